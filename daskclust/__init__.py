@@ -1,0 +1,28 @@
+"""Exact k-means++, k-means, trimmed k-means and TCLUST for data larger than memory."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `daskclust --help` does not wait for Dask, Numba and scikit-learn.
+_HOMES = {
+    "KMeans": "estimators.kmeans",
+    "TrimmedKMeans": "estimators.kmeans",
+    "TCLUST": "estimators.tclust",
+    "kmeans_plusplus": "estimators.plusplus",
+    "load": "estimators.loading",
+    "select": "selection",
+    "read": "readers",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskclust' has no attribute {name!r}")
+    return getattr(import_module(f"daskclust.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
