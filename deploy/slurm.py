@@ -1,0 +1,103 @@
+#!/usr/bin/env python
+"""Run a daskclust command on workers that SLURM starts, with the scheduler in this process.
+
+    deploy/slurm.py --jobs 8 --cores 16 --memory 64GB -- fit points.parquet -k 3 -o result
+
+Settings that have no option here come from dask-jobqueue's jobqueue.yaml.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import dask
+from dask_jobqueue import SLURMCluster
+from distributed import Security
+
+ROLES = ("scheduler", "worker", "client")
+# Dask's HTTP ports ask for no certificate. Other users log in to these nodes, so loopback is not enough:
+# the ports also serve no page.
+HTTP = "127.0.0.1:0"
+WORKER_PROLOGUE = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
+SCHEDULER_CONFIG = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.no-workers-timeout": "1 hour",  # jobs that run out of time are not replaced
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--jobs", type=int, default=4, help="SLURM jobs, one worker each (default 4)")
+    parser.add_argument("--cores", type=int, default=8, help="cores of a job (default 8)")
+    parser.add_argument("--memory", default="16GB", help="memory of a job (default 16GB)")
+    parser.add_argument("--walltime", default="04:00:00", help="time limit of a job (default 04:00:00)")
+    parser.add_argument("--queue", help="partition")
+    parser.add_argument("--account", help="account to charge")
+    parser.add_argument("--interface", help="network interface, such as ib0")
+    parser.add_argument("command", nargs="+", help="after --, the arguments of daskclust")
+    options = parser.parse_args()
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if not shutil.which("sbatch"):
+        parser.error("sbatch was not found: run this on a node of the SLURM cluster")
+    return options
+
+
+def find_certificates() -> Security:
+    certs = Path(os.environ.get("DASKCLUST_CERTS") or "~/.config/daskclust/certs").expanduser().resolve()
+    if shlex.quote(str(certs)) != str(certs):  # dask-jobqueue pastes the path into a shell script unquoted
+        sys.exit(f"Move the certificates from {certs} to a path without spaces or special characters.")
+    files = {"tls_ca_file": certs / "ca.pem"}
+    for role in ROLES:
+        files |= {f"tls_{role}_cert": certs / f"{role}.pem", f"tls_{role}_key": certs / f"{role}.key"}
+    for file in files.values():
+        if not file.is_file():
+            sys.exit(f"{file} is missing. Run deploy/tls/make-certificates.sh, or set DASKCLUST_CERTS.")
+    return Security(require_encryption=True, **{name: str(file) for name, file in files.items()})
+
+
+def make_cluster(options: argparse.Namespace, security: Security) -> SLURMCluster:
+    site = dask.config.get("jobqueue.slurm")
+    with dask.config.set(SCHEDULER_CONFIG):
+        return SLURMCluster(
+            cores=options.cores,
+            processes=1,  # the kernels release the GIL
+            memory=options.memory,
+            walltime=options.walltime,
+            queue=options.queue,
+            account=options.account,
+            interface=options.interface,
+            security=security,
+            scheduler_options=site["scheduler-options"] | {"dashboard": False, "dashboard_address": HTTP},
+            job_script_prologue=[*site["job-script-prologue"], WORKER_PROLOGUE],
+            worker_extra_args=[*site["worker-extra-args"], "--no-dashboard", "--dashboard-address", HTTP],
+        )
+
+
+def main() -> int:
+    options = parse_arguments()
+    security = find_certificates()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, to cancel the jobs
+    with make_cluster(options, security) as cluster:
+        # `scale` only logs a refusal, and would leave us waiting for ever.
+        if subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), text=True).returncode:
+            sys.exit("sbatch refused the job. Check --queue, --account, --cores, --memory and --walltime.")
+        cluster.scale(jobs=options.jobs)
+        print("Waiting for the first worker. See squeue, and the jobs' slurm-*.out.", file=sys.stderr)
+        cluster.wait_for_workers(1)
+        connection = [
+            *("--scheduler", cluster.scheduler_address),
+            *("--tls-ca-file", security.tls_ca_file),
+            *("--tls-cert", security.tls_client_cert),
+            *("--tls-key", security.tls_client_key),
+        ]
+        return subprocess.run([sys.executable, "-m", "daskclust", *options.command, *connection]).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
