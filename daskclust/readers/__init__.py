@@ -1,0 +1,7 @@
+"""Open files as they are stored, as lazy objects that `fit` takes."""
+
+from daskclust.readers.locations import display_name
+from daskclust.readers.opening import open_source, read
+from daskclust.readers.source import Source
+
+__all__ = ["Source", "display_name", "open_source", "read"]

@@ -1,0 +1,105 @@
+"""Turn cells of text into numbers, and say what the other cells are."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "\\n")
+_GROUP_MARKS = " \u00a0\u202f'’"
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
+_INFINITY = r"^[-+]?inf(inity)?$"
+_SIGN = r"[-+−(\s\p{Z}\p{Sc}]*"
+# Numbers dressed for reading ("1,200.50", "12 %", "$5"), or joined by a separator that was not split on.
+_DRESSED = (
+    rf"(?i)^{_SIGN}\d+([{_GROUP_MARKS}.]\d{{3}}|,\d{{2,3}}|[\t;|]-?\d+)*([.,]\d+)?(e[-+]?\d+)?{_SIGN}[%)]?$"
+)
+_DATE = r"^(\d{4}-\d\d\b|\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]+\d{2,4}|\pL{3,9}\.? \d\d?, \d{4}|\d\d?:\d\d)"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its numbers.
+
+    `decimal` is the mark that the user stated, which makes it safe to drop marks between thousands.
+    `either_mark` accepts a decimal comma as well as a point.
+    """
+
+    decimal: str | None = None
+    either_mark: bool = False
+    na_values: tuple[str, ...] = ()
+
+
+def parse(cells: pa.Array, notation: Notation) -> tuple[pa.Array, dict[str, pa.Array]]:
+    """Read cells as the nearest doubles.
+
+    Returns the values, null where a cell is missing or text, and a mask for each kind of cell that occurs:
+    "number", "infinity", "boolean" and "text".
+    """
+    if notation.na_values:
+        cells = _without(cells, pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(notation.na_values)))
+    if notation.decimal is not None:
+        cells = _ungrouped(cells, notation.decimal)
+    if notation.decimal == "," or notation.either_mark:
+        cells = pc.replace_substring(cells, ",", ".")
+    # A cast that fails is slow, so a few cells are tried first.
+    with suppress(pa.ArrowInvalid):
+        cells[:16].cast(pa.float64())
+        values = cells.cast(pa.float64())
+        return values, _occurring(number=pc.is_finite(values), infinity=pc.is_inf(values))
+
+    cells = pc.replace_substring(pc.ascii_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
+    cells = _without(cells, pc.is_in(cells, pa.array(_MISSING)))
+    number = pc.match_substring_regex(cells, _NUMBER)
+    infinity = pc.match_substring_regex(cells, _INFINITY)
+    boolean = pc.is_in(cells, pa.array(["true", "false"]))
+    other = pc.invert(pc.or_(number, infinity))
+    values = pc.if_else(
+        boolean, pc.equal(cells, "true").cast("float64"), _without(cells, other).cast("float64")
+    )
+    return values, _occurring(
+        number=number, infinity=infinity, boolean=boolean, text=pc.and_not(other, boolean)
+    )
+
+
+def describe(text: pa.Array) -> str:
+    """What cells that are not numbers hold: "date", "dressed" (numbers with signs or marks) or "text"."""
+    text = pc.utf8_trim_whitespace(text)
+    for kind, pattern in (("date", _DATE), ("dressed", _DRESSED)):
+        if pc.mean(pc.match_substring_regex(text, pattern)).as_py() > 0.5:
+            return kind
+    return "text"
+
+
+def lossless_types(cells: pa.Array, candidates: list[pa.DataType]) -> list[pa.DataType]:
+    """Those numeric types that give the cells' text back, as none does for "007" or a 25-digit key."""
+
+    def survives(type_: pa.DataType) -> bool:
+        try:
+            numbers = cells.cast(type_)
+        except pa.ArrowInvalid:
+            return False
+        written = pc.replace_substring_regex(cells, r"\.0$", "") if type_ == pa.float64() else cells
+        same = pc.and_(pc.equal(numbers.cast(pa.string()), written), pc.is_finite(numbers))
+        return pc.all(same, min_count=0).as_py()
+
+    return [type_ for type_ in candidates if survives(type_)]
+
+
+def _ungrouped(cells: pa.Array, decimal: str) -> pa.Array:
+    other = "," if decimal == "." else "."
+    marks = f"[{_GROUP_MARKS}{other}]"
+    grouped = rf"^\s*[-+−]?[1-9]\d{{0,2}}({marks}\d{{3}})+(\{decimal}\d*)?\s*$"
+    bare = pc.replace_substring_regex(cells, marks, "")
+    cells = pc.if_else(pc.match_substring_regex(cells, grouped), bare, cells)
+    # Where the comma is the decimal mark, a point that is left makes the cell text.
+    return pc.replace_substring(cells, ".", "?") if decimal == "," else cells
+
+
+def _without(cells: pa.Array, mask: pa.Array) -> pa.Array:
+    return pc.if_else(mask, pa.scalar(None, cells.type), cells)
+
+
+def _occurring(**masks: pa.Array) -> dict[str, pa.Array]:
+    return {kind: mask for kind, mask in masks.items() if pc.any(mask).as_py()}

@@ -1,0 +1,149 @@
+"""Make Dask DataFrames from pieces of tables, whatever their format."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any, Protocol
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskclust.readers import source
+from daskclust.readers.locations import Location
+from daskclust.readers.scratch import Scratch
+from daskclust.readers.source import Source
+
+
+class Piece(Protocol):
+    """Consecutive rows of one file, described in a few bytes that a worker can act on."""
+
+    @property
+    def file(self) -> Location: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The rows, with at least the named columns. Features come in a numeric type."""
+        ...
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One chunk of a temporary copy, in Arrow's file format, which takes no decoding."""
+
+    file: Location
+    n_rows: int
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with self.file.open() as stream:
+            yield from pa.ipc.open_stream(stream)
+
+
+def copy(batches: Iterable[pa.RecordBatch], scratch: Scratch) -> list[Piece]:
+    """Write rows to the temporary folder, one file a chunk."""
+    copies: list[Piece] = []
+    batches = iter(batches)
+    batch = next(batches, None)
+    while batch is not None:
+        file, schema, held, n_bytes = scratch.new_file(".arrow"), batch.schema, [], 0
+        while batch is not None and batch.schema == schema and n_bytes < source.CHUNK_BYTES:
+            held.append(batch)
+            n_bytes += batch.nbytes
+            batch = next(batches, None)
+        with file.open("wb") as stream, pa.ipc.new_stream(stream, schema) as writer:
+            writer.write_table(pa.Table.from_batches(held))
+        copies.append(Copy(file, sum(map(len, held))))
+    return copies
+
+
+@dataclass(frozen=True, repr=False)
+class _Chunk:
+    pieces: tuple[Piece, ...]
+    start: int
+    stop: int
+
+    def __dask_tokenize__(self) -> int:
+        return self.start
+
+
+@dataclass(frozen=True, repr=False)
+class _Loader:
+    features: Sequence[str]
+    dtype: np.dtype
+    keys: Mapping[str, pa.DataType]
+    # Every lazy object made from the frame holds its loader, and through it the temporary copy.
+    scratch: Scratch | None
+    # Files may be rewritten between two calls of `read`, so Dask must never take one frame for the other.
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __dask_tokenize__(self) -> tuple[str, ...]:
+        return self.token, *self.keys
+
+    def __call__(self, chunk: _Chunk) -> pd.DataFrame:
+        # One block of floats, which pandas hands to NumPy without a copy.
+        values = np.empty((len(self.features), chunk.stop - chunk.start), self.dtype)
+        keys: dict[str, list[pa.Array]] = {name: [] for name in self.keys}
+        filled = 0
+        for piece in chunk.pieces:
+            end = filled + piece.n_rows
+            for batch in piece.batches([*self.keys, *self.features]):
+                for column, name in zip(values, self.features, strict=True):
+                    column[filled : filled + len(batch)] = _floats(batch[name], self.dtype)
+                for name, type_ in self.keys.items():
+                    keys[name].append(batch[name].cast(type_))
+                filled += len(batch)
+            if filled != end:
+                raise ValueError(f"{piece.file}: the file has changed since it was opened.")
+        index = pd.RangeIndex(chunk.start, chunk.stop)
+        frame = pd.DataFrame(values.T, index=index, columns=list(self.features), copy=False)
+        for position, (name, type_) in enumerate(self.keys.items()):
+            frame.insert(position, name, pd.arrays.ArrowExtensionArray(pa.chunked_array(keys[name], type_)))
+        return frame
+
+
+def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
+    if pa.types.is_decimal(column.type):
+        # Arrow's direct cast can miss the nearest double.
+        column = column.cast(pa.string())
+    return column.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy(zero_copy_only=False)
+
+
+def row_bytes(features: Sequence[str], dtype: np.dtype) -> int:
+    return len(features) * dtype.itemsize
+
+
+def table_source(
+    pieces: Sequence[Piece],
+    features: list[str],
+    dtype: np.dtype,
+    keys: Mapping[str, pa.DataType],
+    left_out: dict[str, str],
+    scratch: Scratch | None,
+) -> Source:
+    """Gather small pieces into chunks, and index the rows by their position in the whole input."""
+    groups: list[list[Piece]] = []
+    sizes: list[int] = []
+    for piece in pieces:
+        if not groups or (sizes[-1] + piece.n_rows) * row_bytes(features, dtype) > 1.5 * source.CHUNK_BYTES:
+            groups.append([])
+            sizes.append(0)
+        groups[-1].append(piece)
+        sizes[-1] += piece.n_rows
+    edges = [0, *accumulate(sizes)]
+    chunks = [_Chunk(tuple(group), edges[i], edges[i + 1]) for i, group in enumerate(groups)]
+
+    def frame(loader: _Loader) -> Any:
+        meta, divisions = loader(_Chunk((), 0, 0)), (*edges[:-1], edges[-1] - 1)
+        return dd.from_map(
+            loader, chunks, meta=meta, divisions=divisions, label="read", enforce_metadata=False
+        )
+
+    loader = _Loader(features, dtype, {}, scratch)
+    keys = {name: type_ for name, type_ in keys.items() if name not in features}
+    data = frame(loader)
+    with_keys = frame(replace(loader, keys=keys)) if keys else data
+    return Source(data, with_keys, features, left_out, paths=list(dict.fromkeys(p.file.url for p in pieces)))

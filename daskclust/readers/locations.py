@@ -1,0 +1,241 @@
+"""Find the files behind paths, folders, globs and URLs, and name them without their credentials."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+from urllib.parse import unquote
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from daskclust.readers.source import listing
+
+# A password may hold a slash, so "user:" opens one unless a port number follows.
+_USER = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)[^\s?]*|[^/\s?]*)@")
+_QUERY = re.compile(r"(://[^\s?]*)\?(?:(?!::)[^\s'\"])*")
+_SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|connection_string", re.IGNORECASE)
+
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+_SUFFIXES = {
+    "parquet": (".parquet", ".parq", ".pq"),
+    "text": (".csv", ".tsv", ".tab"),
+    "npy": (".npy",),
+    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf"),
+}
+_SIGNATURES = {
+    b"PAR1": "parquet",
+    b"\x93NUMPY": "npy",
+    b"\x89HDF": "hdf5",
+    b"CDF\x01": "netcdf3",
+    b"CDF\x02": "netcdf3",
+}
+_UNSUPPORTED = {
+    b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV, or unpack the archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
+    b"CDF\x05": "a CDF-5 file: convert it to NetCDF-4",
+    b"ARROW1": "a Feather file: save it as Parquet",
+    b"II*\x00": "a TIFF image: open it with xarray and fit that, or save it as NetCDF or Zarr",
+}
+
+
+def display_name(url: str | os.PathLike[str]) -> str:
+    """Return a path or URL without its user name, password and query string.
+
+    Parameters
+    ----------
+    url : str or path
+        A path, a URL, or any text that has URLs in it.
+
+    Examples
+    --------
+    >>> display_name("https://ann:secret@example.org/rows.csv?signature=abc")
+    'https://example.org/rows.csv'
+    """
+    return _QUERY.sub(r"\1", _USER.sub("", os.fspath(url)))
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """A file or store. It travels to workers, which log it when a task fails, so it prints no credentials."""
+
+    fs: fsspec.AbstractFileSystem
+    path: str
+    url: str
+
+    def __repr__(self) -> str:
+        return display_name(self.url)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def compression(self) -> str | None:
+        return _COMPRESSIONS.get(os.path.splitext(str(self).lower())[1])
+
+    @property
+    def suffix(self) -> str:
+        """The extension in lower case, before any that names a compression."""
+        stem, suffix = os.path.splitext(str(self).lower())
+        return os.path.splitext(stem)[1] if suffix in _COMPRESSIONS else suffix
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The values that Hive-style folders, such as ``year=2024``, give to every row of this file."""
+        pairs = (folder.split("=", 1) for folder in str(self).split("/")[:-1] if "=" in folder[1:])
+        return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+    def at(self, path: str) -> "Location":
+        """Another path on the same storage."""
+        if self.url.endswith(self.path):
+            return Location(self.fs, path, self.url.removesuffix(self.path) + path)
+        return Location(self.fs, path, self.fs.unstrip_protocol(path))
+
+    def __truediv__(self, name: str) -> "Location":
+        return self.at(f"{self.path}/{name}")
+
+    @contextmanager
+    def open(self, mode: str = "rb", compression: str | None = None) -> Iterator[IO[bytes]]:
+        # Remote files would read 50 MB ahead of every footer and header.
+        ahead = {"block_size": 2**20} if mode == "rb" else {}
+        with self.naming_errors(), self.fs.open(self.path, mode, **ahead) as file:
+            if compression is None:
+                yield file
+            else:
+                with fsspec.compression.compr[compression](file, mode=mode) as unpacked:
+                    yield unpacked
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Turn whatever a library raises about this file into an error that names it and holds no secret."""
+        try:
+            yield
+        except (ImportError, MemoryError):
+            raise
+        except Exception as error:
+            # Only our own messages start with the file's name, and they are fit to show.
+            if str(error).startswith(f"{self}:") or str(error).startswith(f"{self},"):
+                raise
+            reason = display_name(str(error)) or type(error).__name__
+            for secret in _secrets(self.fs.storage_options):
+                reason = reason.replace(secret, "***")
+            if isinstance(error, FileNotFoundError):
+                raise FileNotFoundError(f"{self}: no such file or folder.") from None
+            kind = OSError if isinstance(error, OSError) or not self.is_local else ValueError
+            failure = (PermissionError if isinstance(error, PermissionError) else kind)(f"{self}: {reason}")
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                failure = OSError(f"{self}: the disk is full. Choose another with temp_dir= (--temp-dir).")
+            raise failure from (error if self.is_local else None)
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and len(value) > 3 and _SECRET_OPTION.search(name):
+            yield value
+
+
+def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
+    """The place that a path or URL names, whether or not anything is there."""
+    if "://" not in url:
+        path = LocalFileSystem._strip_protocol(url)
+        return Location(LocalFileSystem(), path, path)
+    try:
+        # A listing kept from an earlier call would hide files written since.
+        fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
+    except ImportError as error:
+        cure = "pip install 'daskclust[s3]'" if url.startswith("s3") else error
+        raise ImportError(f"{display_name(url)} needs a package that is not installed: {cure}") from None
+    except Exception as error:
+        raise ValueError(f"{display_name(url)}: {display_name(str(error))}") from None
+    return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))
+
+
+def find(urls: list[str], storage_options: Mapping[str, Any] | None) -> tuple[str, list[Location]]:
+    """The inputs' one format, and their files or stores in reading order."""
+    found: list[tuple[str, Location]] = []
+    for url in urls:
+        place = locate(url, storage_options)
+        with place.naming_errors():
+            found += _expand(place)
+    formats = dict(reversed(found))
+    if len(formats) > 1:
+        raise ValueError(
+            f"The inputs mix formats: {' and '.join(map(str, formats.values()))}. "
+            "Name files of one format, for example with a pattern such as 'folder/*.parquet'."
+        )
+    return found[0][0], [place for _, place in found]
+
+
+def _expand(place: Location) -> list[tuple[str, Location]]:
+    fs, path = place.fs, place.path
+    # On the web "?" opens a query, and any page passes for a folder.
+    if path.startswith(("http://", "https://")):
+        return [("zarr" if place.suffix == ".zarr" else _format(place), place)]
+    try:
+        kind = fs.info(path)["type"]
+    except FileNotFoundError:
+        if not glob.has_magic(path):
+            raise
+        matches = [match for match in fs.glob(path) if not _hidden(match.rsplit("/", 1)[-1])]
+        if not matches:
+            raise FileNotFoundError(f"{place}: no file matches this pattern.") from None
+        # "**" matches folders and also the files in them.
+        found = {p.path: (f, p) for m in sorted(matches, key=_natural) for f, p in _expand(place.at(m))}
+        return list(found.values())
+    if kind == "other":
+        raise ValueError(f"{place}: a pipe or device cannot be read twice. Save the data to a file.")
+    if kind != "directory":
+        return [(_format(place), place)]
+    if any(fs.exists(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup")):
+        return [("zarr", place)]
+    return _folder(place)
+
+
+def _folder(folder: Location) -> list[tuple[str, Location]]:
+    inside = (path.removeprefix(folder.path).strip("/") for path in folder.fs.find(folder.path))
+    names = sorted((name for name in inside if not any(map(_hidden, name.split("/")))), key=_natural)
+    if "_delta_log" in {
+        path.rstrip("/").rsplit("/", 1)[-1] for path in folder.fs.ls(folder.path, detail=False)
+    }:
+        raise ValueError(f"{folder}: a Delta table's files include deleted rows. Export it as Parquet.")
+    files = [folder / name for name in names]
+    formats = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
+    # Notes and licences lie beside data, so files with a vague name count only when there is nothing else.
+    data = [file for file in files if file.suffix in formats]
+    data = data or [file for file in files if file.suffix in ("", ".txt", ".dat")]
+    if not data:
+        holds = f"only {listing(names, 3)}" if names else "nothing"
+        raise FileNotFoundError(
+            f"{folder}: no Parquet, CSV, NPY, HDF5 or NetCDF file here; it holds {holds}."
+        )
+    # One look serves each extension: a folder may hold many thousands of remote files.
+    seen = {suffix: _format(file) for suffix, file in {f.suffix: f for f in reversed(data)}.items()}
+    return [(seen[file.suffix], file) for file in data]
+
+
+def _format(file: Location) -> str:
+    with file.open() as stream:
+        start = stream.read(8)
+    for signature, what in _UNSUPPORTED.items():
+        if start.startswith(signature):
+            raise ValueError(f"{file}: this is {what}.")
+    for signature, format_ in _SIGNATURES.items():
+        if start.startswith(signature):
+            return format_
+    return next((format_ for format_, suffixes in _SUFFIXES.items() if file.suffix in suffixes), "text")
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+
+
+def _natural(path: str) -> list[str | int]:
+    """A sort key that puts part.2 before part.10."""
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", path))]

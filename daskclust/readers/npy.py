@@ -1,0 +1,53 @@
+"""Read chunks of NPY files straight into their arrays."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib import format as npy
+
+from daskclust.readers.locations import Location
+from daskclust.readers.stored import StoredArray
+
+
+@dataclass(frozen=True, repr=False)
+class _NpyArray(StoredArray):
+    offset: int = 0
+    fortran_order: bool = False
+
+    def _read(self, key: tuple[slice, ...]) -> np.ndarray:
+        order = slice(None, None, -1 if self.fortran_order else 1)
+        shape = self.shape[order]
+        spans = [range(*part.indices(length)) for part, length in zip(key[order], shape, strict=True)]
+        values = np.empty([len(span) for span in spans], self.dtype)
+        # From the last axis that is cut onwards, the values are one run of bytes in the file.
+        cut = max((axis for axis, span in enumerate(spans) if len(span) < shape[axis]), default=0)
+        with self.file.open() as stream:
+            for outer in np.ndindex(values.shape[:cut]):
+                first = [span[i] for span, i in zip(spans, (*outer, *[0] * (self.ndim - cut)), strict=True)]
+                stream.seek(self.offset + int(np.ravel_multi_index(first, shape)) * self.dtype.itemsize)
+                run = values[outer].reshape(-1).view(np.uint8)
+                if stream.readinto(run) != len(run):  # type: ignore[attr-defined]
+                    raise ValueError(f"{self.file}: the file has been cut short since it was opened.")
+        return values.T if self.fortran_order else values
+
+
+def npy_array(file: Location) -> StoredArray:
+    """The array that an NPY file's header describes."""
+    with file.open() as stream:
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        )
+        shape, fortran_order, dtype = read_header(stream)
+        offset = stream.tell()
+        size = stream.seek(0, 2)
+    if dtype.hasobject:
+        raise ValueError(
+            f"{file}: this holds pickled Python objects, which could run code and are never loaded. "
+            "Save it with a numeric dtype, such as X.astype(float)."
+        )
+    if size < offset + math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"{file}: the file is cut short: {size:,} bytes cannot hold {shape} {dtype} values.")
+    # Fortran order is a block that spans the first axes, which keeps a raster's runs of bytes long.
+    blocks = (shape[0], *[1] * (len(shape) - 1)) if fortran_order and len(shape) > 2 else None
+    return _NpyArray(file, "", shape, dtype, blocks, offset=offset, fortran_order=fortran_order)

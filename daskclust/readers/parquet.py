@@ -1,0 +1,188 @@
+"""Plan the chunks of Parquet files from their footers."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from daskclust.readers import frames, source
+from daskclust.readers.cells import Notation, lossless_types, parse
+from daskclust.readers.census import Census, Sighting
+from daskclust.readers.locations import Location
+from daskclust.readers.scratch import Scratch
+from daskclust.readers.source import Options, Source
+
+# Parquet has no way into the middle of a row group. Past this many pieces, copying it once is the cheaper way.
+_MOST_PIECES = 4
+# A column with no number in this many rows is taken for text without reading the rest.
+_TEXT_ROWS = 1_000_000
+_BATCH_CELLS = 2**19
+
+
+class _Footer(NamedTuple):
+    file: Location
+    schema: pa.Schema
+    group_rows: list[int]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """`n_rows` rows of consecutive row groups, after their first `skip`."""
+
+    file: Location
+    groups: range
+    skip: int
+    n_rows: int
+    from_text: tuple[str, ...] = ()
+    notation: Notation = Notation()  # noqa: RUF009  (it is frozen)
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with self.file.open() as stream:
+            # Without these two settings Arrow holds a whole row group's bytes.
+            reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=max(2**14, 2**23 // len(names)))
+            stored = set(reader.schema_arrow.names)
+            size = max(1024, _BATCH_CELLS // len(names))
+            position = -self.skip
+            for batch in reader.iter_batches(
+                size, self.groups, [n for n in names if n in stored], use_threads=False
+            ):
+                start, stop = max(-position, 0), min(self.n_rows - position, len(batch))
+                position += len(batch)
+                if start < stop:
+                    yield self._complete(batch[start:stop], names, stored)
+                if position >= self.n_rows:
+                    return
+
+    def _complete(self, batch: pa.RecordBatch, names: Sequence[str], stored: set[str]) -> pa.RecordBatch:
+        columns = {
+            name: batch[name]
+            if name in stored
+            else pa.repeat(pa.scalar(self.file.partitions[name], "string"), len(batch))
+            for name in names
+        }
+        for name in self.from_text:
+            columns[name] = parse(columns[name].cast(pa.string()), self.notation)[0]
+        return pa.record_batch(columns)
+
+
+def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> Source:
+    options.allow_only("Parquet files", "keep", "decimal", "na_values")
+    with ThreadPoolExecutor(8) as pool:
+        footers = list(pool.map(_footer, files))
+    footers = [footer for footer in footers if sum(footer.group_rows)]
+    if not footers:
+        raise ValueError(f"{files[0]}: no rows of data.")
+    notation = Notation(options.decimal, na_values=options.na_values)
+    features, left_out = _choose(footers, options, notation)
+
+    types = {_type(footer, name) for footer in footers for name in features}
+    dtype = np.dtype("float32" if types <= {pa.float32(), pa.float16(), pa.null()} else "float64")
+    keys = {name: _key_type(footers, name) for name in options.keep if name not in features}
+    pieces: list[frames.Piece] = []
+    for footer in footers:
+        from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
+        for groups, n_rows in _runs(
+            footer.group_rows, source.CHUNK_BYTES // frames.row_bytes(features, dtype)
+        ):
+            n_pieces = -(-n_rows * frames.row_bytes(features, dtype) // source.WHOLE_BLOCK_BYTES)
+            if n_pieces > _MOST_PIECES:
+                whole = _Rows(footer.file, groups, 0, n_rows, from_text, notation)
+                pieces += frames.copy(whole.batches([*keys, *features]), scratch)
+            else:
+                edges = sorted({n_rows * i // n_pieces for i in range(n_pieces + 1)})
+                pieces += [
+                    _Rows(footer.file, groups, a, b - a, from_text, notation) for a, b in pairwise(edges)
+                ]
+    return frames.table_source(pieces, features, dtype, keys, left_out, scratch)
+
+
+def _footer(file: Location) -> _Footer:
+    with file.open() as stream:
+        reader = pq.ParquetFile(stream)
+        rows = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
+        return _Footer(file, reader.schema_arrow, rows)
+
+
+def _runs(group_rows: list[int], most: int) -> Iterator[tuple[range, int]]:
+    """Consecutive row groups with `most` rows or fewer between them, unless one alone has more."""
+    first = n_rows = 0
+    for group, rows in enumerate(group_rows):
+        if n_rows and n_rows + rows > most:
+            yield range(first, group), n_rows
+            first, n_rows = group, 0
+        n_rows += rows
+    if n_rows:
+        yield range(first, len(group_rows)), n_rows
+
+
+def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tuple[list[str], dict[str, str]]:
+    census = Census(options)
+    as_text: dict[str, list[_Footer]] = {}
+    for footer in footers:
+        index = [
+            name
+            for name in (footer.schema.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(name, str)
+        ]
+        for name in census.enter(footer.file, footer.schema.names, index):
+            kind = _kind(_type(footer, name))
+            if kind == "text":
+                as_text.setdefault(name, []).append(footer)
+            elif kind != "empty":
+                census.note(name, kind, Sighting(footer.file))
+
+    declared_text = [name for name in as_text if not census.kinds(name) and not options.columns]
+    for name, holders in as_text.items():
+        n_seen = 0
+        for n_rows in chain.from_iterable(_inspect(footer, name, notation, census) for footer in holders):
+            n_seen += n_rows
+            if n_seen > _TEXT_ROWS and {"text", "date"} & set(census.kinds(name)):
+                break
+    # Digits that every file stores as text are a code, such as a postcode, unless the user names the column.
+    for name in declared_text:
+        census.set_aside(name, "date" if "date" in census.kinds(name) else "text")
+    return census.conclude()
+
+
+def _inspect(footer: _Footer, name: str, notation: Notation, census: Census) -> Iterator[int]:
+    """Show a column of text to the census, yielding the size of each batch."""
+    seen = 0
+    for batch in _Rows(footer.file, range(len(footer.group_rows)), 0, sum(footer.group_rows)).batches([name]):
+        cells = batch[name].cast(pa.string())
+        census.numbers(name, cells, notation, footer.file, lambda i: f"row {seen + i + 1}")  # noqa: B023
+        seen += len(batch)
+        yield len(batch)
+
+
+def _type(footer: _Footer, name: str) -> pa.DataType:
+    """A column's type. One that the file lacks comes from its folders' names."""
+    position = footer.schema.get_field_index(name)
+    type_ = footer.schema.field(position).type if position >= 0 else pa.string()
+    return type_.value_type if pa.types.is_dictionary(type_) else type_
+
+
+def _kind(type_: pa.DataType) -> str:
+    is_ = pa.types
+    if is_.is_integer(type_) or is_.is_floating(type_) or is_.is_decimal(type_) or is_.is_boolean(type_):
+        return "number"
+    if is_.is_string(type_) or is_.is_large_string(type_) or is_.is_string_view(type_):
+        return "text"
+    if is_.is_temporal(type_):
+        return "date"
+    return "empty" if is_.is_null(type_) else "nested" if is_.is_nested(type_) else "binary"
+
+
+def _key_type(footers: list[_Footer], name: str) -> pa.DataType:
+    """A type that holds a kept column's values from every file, with no loss."""
+    if not any(name in footer.schema.names for footer in footers):
+        folders = pa.array([footer.file.partitions[name] for footer in footers], pa.string())
+        return [*lossless_types(folders, [pa.int64()]), pa.string()][0]
+    types = {_type(footer, name) for footer in footers} - {pa.null()}
+    if len(types) == 1:
+        return types.pop()
+    return pa.int64() if types and all(map(pa.types.is_signed_integer, types)) else pa.string()

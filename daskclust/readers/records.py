@@ -1,0 +1,80 @@
+"""Read structured arrays, and groups of one-dimensional arrays, as tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from daskclust.readers import frames, source
+from daskclust.readers.census import Census, Sighting
+from daskclust.readers.locations import Location
+from daskclust.readers.source import Options, Source, listing, option
+from daskclust.readers.stored import StoredArray, kind, unpack
+
+
+@dataclass(frozen=True)
+class _Rows:
+    file: Location
+    columns: Mapping[str, StoredArray]
+    start: int
+    n_rows: int
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        rows = (slice(self.start, self.start + self.n_rows),)
+        arrays = {array.name: array for array in (self.columns[name] for name in names)}
+        read = {name: array[rows] for name, array in arrays.items()}
+        yield pa.record_batch({name: self._column(name, read[self.columns[name].name]) for name in names})
+
+    def _column(self, name: str, values: np.ndarray) -> pa.Array:
+        values = values[name] if values.dtype.names else values
+        if kind(values.dtype) == "text":
+            return pa.array(values.tolist()).cast(pa.string())
+        return pa.array(unpack(values, self.columns[name]) if kind(values.dtype) == "number" else values)
+
+
+def open_records(files: list[list[StoredArray]], options: Options) -> Source:
+    options.allow_only("a table of arrays", "keep", "variable")
+    census = Census(options)
+    tables = []
+    for arrays in files:
+        file = arrays[0].file
+        if arrays[0].ndim != 1:
+            raise ValueError(
+                f"{file}: a structured array must have one dimension, not the shape {arrays[0].shape}."
+            )
+        named = [(name, a) for a in arrays for name in a.dtype.names or [a.name.rsplit("/", 1)[-1]]]
+        columns = dict(named)
+        for name in census.enter(file, [name for name, _ in named]):
+            census.note(name, kind(_dtype(columns, name)), Sighting(file))
+        tables.append(columns)
+    features, left_out = census.conclude()
+
+    narrow = all(_dtype(columns, name).str[1:] in ("f4", "f2") for columns in tables for name in features)
+    dtype = np.dtype("float32" if narrow else "float64")
+    pieces = []
+    for columns in tables:
+        used = {name: columns[name] for name in (*features, *options.keep)}
+        first = used[features[0]]
+        if len({array.shape for array in used.values()}) > 1:
+            raise ValueError(
+                f"{first.file}: the arrays {listing(used)} differ in length. Choose one with {option('variable')}, "
+                f"or some of equal length with {option('columns')}."
+            )
+        step = max(source.CHUNK_BYTES // max(frames.row_bytes(features, dtype), first.dtype.itemsize), 1)
+        n_rows = first.shape[0]
+        pieces += [
+            _Rows(first.file, used, start, min(step, n_rows - start)) for start in range(0, n_rows, step)
+        ]
+    if not pieces:
+        raise ValueError(f"{files[0][0].file}: no rows of data.")
+    sample = _Rows(pieces[0].file, pieces[0].columns, 0, 1)
+    schema = next(sample.batches(options.keep)).schema
+    return frames.table_source(
+        pieces, features, dtype, {key.name: key.type for key in schema}, left_out, None
+    )
+
+
+def _dtype(columns: Mapping[str, StoredArray], name: str) -> np.dtype:
+    dtype = columns[name].dtype
+    return dtype[name] if dtype.names else dtype

@@ -1,0 +1,178 @@
+"""Parse CSV and TSV files once, checking every cell, into a copy that later passes read."""
+
+import codecs
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from daskclust.readers import frames
+from daskclust.readers.cells import lossless_types
+from daskclust.readers.census import CellError, Census
+from daskclust.readers.dialect import Dialect, sniff, undecodable
+from daskclust.readers.locations import Location
+from daskclust.readers.scratch import Scratch
+from daskclust.readers.source import Options, Source, option
+
+_BLOCK_BYTES = 2 * 2**20
+_TOP_ROWS = 10
+
+
+def open_text(files: list[Location], options: Options, scratch: Scratch) -> Source:
+    options.allow_only(
+        "text files",
+        "keep",
+        "sep",
+        "decimal",
+        "header",
+        "skip_rows",
+        "skip_after_header",
+        "encoding",
+        "na_values",
+    )
+    try:
+        codecs.lookup(options.encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"{option('encoding')} names no known encoding: {options.encoding!r}.") from None
+    census = Census(options)
+    key_types = {name: [pa.int64(), pa.float64()] for name in options.keep}
+    # Every header is checked before the long work starts.
+    dialects = [(file, dialect) for file in files if (dialect := sniff(file, options))]
+    candidates = [census.enter(file, dialect.names) for file, dialect in dialects]
+
+    def parsed() -> Iterator[pa.RecordBatch]:
+        for (file, dialect), names in zip(dialects, candidates, strict=True):
+            for columns in _TextFile(file, dialect, options).columns(names, census):
+                for name in key_types.keys() - set(names):
+                    key_types[name] = lossless_types(columns[name], key_types[name])
+                yield pa.record_batch(dict(sorted(columns.items())))
+
+    pieces = frames.copy(parsed(), scratch)
+    if not pieces:
+        raise ValueError(f"{files[0]}: no rows of data.")
+    features, left_out = census.conclude(
+        f" If the columns were not told apart, state the separator with {option('sep')}; "
+        f"skip a title with {option('skip_rows')}."
+    )
+    # Spreadsheets save unused columns as trailing separators.
+    left_out = {
+        name: why for name, why in left_out.items() if why != "empty" or not name.startswith("Unnamed: ")
+    }
+    keys = {name: [*types, pa.string()][0] for name, types in key_types.items()}
+    return frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch)
+
+
+class _TextFile:
+    """One reading of one file, which keeps count of rows and lines so that a message can name them."""
+
+    def __init__(self, file: Location, dialect: Dialect, options: Options) -> None:
+        self.file, self.dialect, self.options = file, dialect, options
+        self._ragged: csv.InvalidRow | None = None
+        # For each line of only spaces or separators that the parser dropped, the records before it.
+        self._dropped: list[int] = []
+        self._marks: dict[str, str] = {}
+
+    def columns(self, candidates: list[str], census: Census) -> Iterator[dict[str, pa.Array]]:
+        """Each block's candidate features as numbers, and its kept columns as text."""
+        n_rows = 0
+        for cells, records in self._blocks():
+            row = partial(self._row, n_rows, records)
+            columns = {name: cells[name] for name in self.options.keep}
+            for name in candidates:
+                try:
+                    columns[name] = census.numbers(name, cells[name], self.dialect.notation, self.file, row)
+                except CellError as error:
+                    at_top = any(
+                        f"{self.file}, row {i + 1} " in str(error).split(": column")[0] for i in range(3)
+                    )
+                    raise ValueError(f"{error} {self.dialect.hint}" if at_top else str(error)) from None
+                if self.dialect.notation.either_mark and "number" in census.kinds(name):
+                    self._check_marks(name, cells[name], row)
+            n_rows += len(records)
+            yield columns
+
+    def _blocks(self) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
+        """Each block's cells by column, without blank rows, and each row's number among the records."""
+        n_records = 0
+        for batch in self._batches():
+            blank = np.ones(len(batch), dtype=bool)
+            for column in batch.columns:
+                blank &= pc.utf8_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)
+                if not blank.any():
+                    break
+            records = n_records + np.flatnonzero(~blank)
+            n_records += len(batch)
+            if len(records):
+                batch = batch.filter(~blank) if blank.any() else batch
+                folders = {
+                    k: pa.repeat(pa.scalar(v, "string"), len(batch)) for k, v in self.file.partitions.items()
+                }
+                yield folders | dict(zip(self.dialect.names, batch.columns, strict=True)), records
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        names = [str(j) for j in range(len(self.dialect.names))]
+        reading = csv.ReadOptions(
+            column_names=names,
+            skip_rows=self.dialect.skip,
+            encoding=self.options.encoding or "utf8",
+            block_size=max(_BLOCK_BYTES, 1024 * len(names)),
+            use_threads=False,
+        )
+        parsing = csv.ParseOptions(
+            delimiter=self.dialect.sep,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=self._on_ragged,
+        )
+        as_text = csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        )
+        with self.file.open(compression=self.file.compression) as stream:
+            try:
+                yield from csv.open_csv(stream, reading, parsing, as_text)
+            except (pa.ArrowInvalid, UnicodeError) as error:
+                if self._ragged is not None:
+                    raise ValueError(self._ragged_message(self._ragged)) from None
+                if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                    raise undecodable(self.file, self.options) from None
+                if not any(words in str(error) for words in ("Empty CSV", "Could not skip")):
+                    raise
+
+    def _on_ragged(self, row: csv.InvalidRow) -> str:
+        if row.text.replace(self.dialect.sep, "").strip(" \t\x1a"):
+            self._ragged = self._ragged or row
+            return "error"
+        self._dropped.append(row.number - 1 - self.dialect.skip - len(self._dropped))
+        return "skip"
+
+    def _ragged_message(self, row: csv.InvalidRow) -> str:
+        message = (
+            f"{self.file}, line {row.number}: {row.actual_columns} field(s) separated by {self.dialect.sep!r}, "
+            f"where the first line has {row.expected_columns}: {row.text[:60]!r}. Correct or remove that line."
+        )
+        if row.number > self.dialect.skip + _TOP_ROWS:
+            return message
+        return (
+            f"{message} If a title or notes stand above the column names, skip those lines with "
+            f"{option('skip_rows')}. If the separator is another, state it with {option('sep')}, "
+            f"and a decimal comma with {option('decimal', ',')}."
+        )
+
+    def _row(self, n_rows: int, records: np.ndarray, i: int) -> str:
+        line = self.dialect.skip + records[i] + bisect_right(self._dropped, records[i]) + 1
+        return f"row {n_rows + i + 1} (line {line})"
+
+    def _check_marks(self, name: str, cells: pa.Array, row: "partial[str]") -> None:
+        """Beside "1,5", the cell "1.234" may mean a thousand times more than it seems to."""
+        for mark in {".", ","} - self._marks.keys():
+            if (i := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
+                self._marks[mark] = f"{row(i)}: column {name!r} holds {cells[i].as_py()!r}"
+        if len(self._marks) == 2:
+            raise ValueError(
+                f"{self.file}, {self._marks['.']}, but there is a decimal comma in {self._marks[',']}. "
+                f"If points stand between thousands, state {option('decimal', ',')}; otherwise use one mark."
+            )
