@@ -1,0 +1,177 @@
+"""`daskclust fit`, `predict` and `select`."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+import typer
+
+import daskclust
+from daskclust.cli import display
+from daskclust.cli.grouping import split
+from daskclust.cli.job import Job, open_job
+from daskclust.cli.options import Computing, Inputs, Missing, NoReport, Output, Reading, Settings, option
+from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
+from daskclust.cli.wording import flag, with_flags
+
+_METHODS = {"tclust": "TCLUST", "trimmed-kmeans": "TrimmedKMeans", "kmeans": "KMeans"}
+
+
+def fit(
+    *,
+    inputs: Inputs,
+    n_clusters: Annotated[
+        int | None, option("Model", "The number of clusters. Required, unless --init.", "-k", "--n-clusters")
+    ] = None,
+    method: Annotated[
+        Literal["tclust", "trimmed-kmeans", "kmeans"], option("Model", "By default, tclust.")
+    ] = "tclust",
+    alpha: Annotated[float | None, option("Model", "The share of rows to trim as outliers (0.05).")] = None,
+    max_ratio: Annotated[
+        float | None, option("Model", "TCLUST: how much the clusters' spreads may differ (12).")
+    ] = None,
+    settings: Settings,
+    init: Annotated[
+        str | None, option("Search", "Start from this model, with no search.", metavar="MODEL.json")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, option("Search", "Save progress here; the same command resumes from it.", metavar="FILE")
+    ] = None,
+    weights: Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")] = None,
+    reading: Reading,
+    output: Output,
+    no_report: NoReport = False,
+    computing: Computing,
+) -> None:
+    """Find clusters; write model.json, the labels and report.html."""
+    if n_clusters is None and init is None:
+        raise ValueError("Give the number of clusters with -k, or let `daskclust select` suggest one.")
+    if init and settings.n_init:
+        raise ValueError("--n-init does not go with --init, which is the only start.")
+    start = daskclust.load(init) if init else None
+    if start is not None and n_clusters is None:
+        n_clusters = start.n_clusters
+    given = {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio, "init": start}
+    model = _estimator(method, _given(settings, checkpoint=checkpoint, **given))
+
+    files = [MODEL] if no_report else [REPORT, MODEL]
+    extra: dict[str, Any] = {"protect": [init, checkpoint], "columns": _columns_of(start), "weights": weights}
+    with open_job(inputs, reading, output, computing, files=files, **extra) as job:
+        if job.source.feature_dim:
+            model.set_params(feature_dim=job.source.feature_dim)
+        with display.passes_shown():
+            model.fit(job.source.data, sample_weight=_weights(job, weights))
+        write_fit(job, model)
+    display.print_result(model.summary() | job.describe(), output.json)
+
+
+def predict(
+    *,
+    model_file: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model.json from fit or select.", show_default=False)
+    ],
+    inputs: Inputs,
+    missing: Missing = None,
+    reading: Reading,
+    output: Output,
+    computing: Computing,
+) -> None:
+    """Label new rows with a saved model. Columns are matched by name."""
+    model = daskclust.load(model_file)
+    if missing:
+        model.set_params(missing=missing)
+    with open_job(
+        inputs, reading, output, computing, protect=[model_file], columns=_columns_of(model)
+    ) as job:
+        if job.source.feature_dim:
+            model.set_params(feature_dim=job.source.feature_dim)
+        counts = write_prediction(job, model)
+    result = {
+        "n_rows": counts.total(),
+        "columns": _columns_of(model) or job.source.columns,
+        "cluster_sizes": [counts[label] for label in range(model.n_clusters)],
+        "n_trimmed": counts[-1],
+        "n_skipped": counts[-2],
+    }
+    display.print_result(result | job.describe(), output.json)
+
+
+def select(
+    *,
+    inputs: Inputs,
+    n_clusters: Annotated[
+        list[str] | None,
+        option("Model", "Numbers of clusters to try, as 2,3,4 or 2-6.", "-k", "--n-clusters", metavar="LIST"),
+    ] = None,
+    alpha: Annotated[list[str] | None, option("Model", "Shares to trim, as 0,0.05.", metavar="LIST")] = None,
+    max_ratio: Annotated[list[str] | None, option("Model", "Ratios, as 4,16,64.", metavar="LIST")] = None,
+    settings: Settings,
+    reading: Reading,
+    output: Output,
+    no_report: NoReport = False,
+    computing: Computing,
+) -> None:
+    """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
+    parameters = _given(
+        settings,
+        n_clusters=_grid("n_clusters", _spell_out_ranges(split(n_clusters)), int),
+        alpha=_grid("alpha", split(alpha), float),
+        max_ratio=_grid("max_ratio", split(max_ratio), float),
+    )
+    files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
+    with open_job(inputs, reading, output, computing, files=files) as job:
+        with display.passes_shown():
+            selection = daskclust.select(job.source.data, feature_dim=job.source.feature_dim, **parameters)
+        write_fit(job, selection.best_, selection)
+    choice = {
+        "clear": bool(selection.clear_),
+        "reason": with_flags(selection.reason_),
+        "n_passes": selection.n_passes_,
+        "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
+    }
+    display.print_result(selection.best_.summary() | {"selection": choice} | job.describe(), output.json)
+
+
+def _given(settings: Settings, **others: Any) -> dict[str, Any]:
+    """The parameters that the user set."""
+    if settings.max_shape_ratio is not None and settings.restriction != "deter":
+        raise ValueError("--max-shape-ratio applies only with --restriction deter.")
+    return {name: value for name, value in (others | asdict(settings)).items() if value is not None}
+
+
+def _estimator(method: str, parameters: dict[str, Any]) -> Any:
+    def takes(method: str, name: str) -> bool:
+        return name in getattr(daskclust, _METHODS[method])().get_params()
+
+    for name in parameters:
+        if not takes(method, name):
+            users = " or ".join(other for other in _METHODS if takes(other, name))
+            raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
+    return getattr(daskclust, _METHODS[method])(**parameters)
+
+
+def _columns_of(model: Any) -> list[str] | None:
+    return [str(name) for name in getattr(model, "feature_names_in_", [])] or None
+
+
+def _weights(job: Job, column: str | None) -> Any:
+    return job.source.with_keys[column].astype("float64") if column else None
+
+
+def _spell_out_ranges(items: list[str]) -> list[str]:
+    spelled = []
+    for item in items:
+        ends = re.fullmatch(r"(\d{1,6})(?:-|:|\.\.)(\d{1,6})", item)
+        numbers = range(int(ends[1]), int(ends[2]) + 1) if ends else range(0)
+        spelled += [str(number) for number in numbers] or [item]
+    return spelled
+
+
+def _grid(name: str, items: list[str], number: Callable[[str], float]) -> list[float] | None:
+    try:
+        return [number(item) for item in items] or None
+    except ValueError:
+        kind = "whole numbers, such as 2,3,4 or 2-6" if number is int else "numbers, separated by commas"
+        raise ValueError(f"{flag(name)} takes {kind}, not {','.join(items)!r}.") from None

@@ -1,0 +1,140 @@
+"""The options that several commands share. None means "not given", which leaves the library's default."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def option(panel: str | None, help: str, *flags: str, **settings: Any) -> Any:
+    """An option whose help text states its default itself."""
+    return typer.Option(*flags, help=help, rich_help_panel=panel, show_default=False, **settings)
+
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...",
+        help="Files, folders, globs or URLs: Parquet, CSV, TSV, NPY, Zarr, HDF5 or NetCDF.",
+        show_default=False,
+    ),
+]
+Missing = Annotated[
+    Literal["raise", "skip"] | None,
+    option("Input", "A row with a missing value is an error (the default), or is skipped and labelled -2."),
+]
+Json = Annotated[bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")]
+Overwrite = Annotated[bool, option("Output", "Replace an earlier result.", "--overwrite")]
+NoReport = Annotated[bool, option("Output", "Skip report.html, which costs a pass.", "--no-report")]
+StorageOption = Annotated[
+    list[str] | None,
+    option("Input", "An fsspec option for URLs, such as anon=true. Repeatable.", metavar="KEY=VALUE"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The estimators' parameters that `fit` and `select` both take, under the estimators' names."""
+
+    restriction: Annotated[
+        Literal["eigen", "deter"] | None,
+        option("Model", "TCLUST: bound the ratio of eigenvalues (the default) or of determinants."),
+    ] = None
+    max_shape_ratio: Annotated[
+        float | None,
+        option("Model", "With --restriction deter: bound on each cluster's own eigenvalue ratio (1e10)."),
+    ] = None
+    equal_weights: Annotated[
+        bool | None, option("Model", "TCLUST: give all clusters the same prior weight.", "--equal-weights")
+    ] = None
+    assignment: Annotated[
+        Literal["hard", "soft"] | None,
+        option("Model", "TCLUST: each row in one cluster (the default), or a trimmed Gaussian mixture."),
+    ] = None
+    scale: Annotated[
+        Literal["robust", "standard"] | None,
+        option("Model", "Put columns on one scale first: by median and MAD, or by mean and deviation."),
+    ] = None
+    missing: Missing = None
+    solver: Annotated[
+        Literal["exact", "dykstra"] | None,
+        option("Search", "TCLUST: enforce the ratio in closed form (the default) or by Dykstra's algorithm."),
+    ] = None
+    n_init: Annotated[int | None, option("Search", "Starts to try. By default it adapts.", min=1)] = None
+    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=0)] = None
+    tol: Annotated[
+        float | None, option("Search", "Stop at a change this small; 0 waits for a fixed point.", min=0)
+    ] = None
+    random_state: Annotated[
+        int | None, option("Search", "The same seed gives the same result anywhere.", "--seed", min=0)
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read the input."""
+
+    columns: Annotated[
+        list[str] | None, option("Input", "The features. By default, every numeric column.", metavar="A,B")
+    ] = None
+    sep: Annotated[str | None, option("Input", "Text: the separator. Detected by default.")] = None
+    decimal: Annotated[str | None, option("Input", "Text: the decimal mark, '.' or ','.")] = None
+    header: Annotated[
+        bool | None,
+        option(
+            "Input", "Text: whether the first line has names. Detected by default.", "--header/--no-header"
+        ),
+    ] = None
+    skip_rows: Annotated[int, option("Input", "Text: lines to skip at the top, such as a title.", min=0)] = 0
+    variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF: the array to read.")] = None
+    feature_dim: Annotated[str | None, option("Input", "Rasters: the dimension of the features.")] = None
+    storage_option: StorageOption = None
+    temp_dir: Annotated[
+        str | None,
+        option("Input", "Text: where its parsed copy goes. Workers must see it.", metavar="DIR_OR_URL"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """Where the result goes, and in what form."""
+
+    output: Annotated[
+        str, option("Output", "The folder, or URL, for the result.", "-o", "--output", metavar="DIR")
+    ]
+    keep: Annotated[
+        list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
+    ] = None
+    format: Annotated[
+        Literal["parquet", "csv", "zarr", "netcdf"] | None,
+        option("Output", "Of the labels. By default, Parquet for a table and a raster for a raster."),
+    ] = None
+    overwrite: Overwrite = False
+    json: Json = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Computing:
+    """Where the work runs. With none of these: on this process's threads."""
+
+    threads: Annotated[
+        int | None, option("Cluster", "Threads here, or in each of --workers. By default, all cores.", min=1)
+    ] = None
+    workers: Annotated[
+        int | None, option("Cluster", "Start this many worker processes on this machine.", min=1)
+    ] = None
+    memory_limit: Annotated[
+        str | None, option("Cluster", "For each of --workers, such as 2GB.", metavar="SIZE")
+    ] = None
+    scheduler: Annotated[str | None, option("Cluster", "Use a running Dask cluster.", metavar="ADDRESS")] = (
+        None
+    )
+    wait: Annotated[
+        float | None,
+        option("Cluster", "For --scheduler and its first worker to appear (10).", metavar="SECONDS", min=0.1),
+    ] = None
+    tls_ca_file: Annotated[
+        str | None, option("Cluster", "The certificate that signed --scheduler's.", metavar="FILE")
+    ] = None
+    tls_cert: Annotated[str | None, option("Cluster", "This client's certificate.", metavar="FILE")] = None
+    tls_key: Annotated[str | None, option("Cluster", "This client's private key.", metavar="FILE")] = None

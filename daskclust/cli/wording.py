@@ -1,0 +1,63 @@
+"""Turn the library's sentences into the command line's: flags for parameters, and no credentials."""
+
+import os
+import re
+from collections.abc import Iterable
+
+_RENAMED = {
+    "n_clusters": "-k",
+    "random_state": "--seed",
+    "sample_weight": "--weights",
+    "storage_options": "--storage-option",
+    "n_rows": "--rows",
+    "n_features": "--features",
+}
+_PARAMETERS = (
+    "n_clusters|alpha|max_ratio|max_shape_ratio|restriction|equal_weights|assignment|solver|scale|missing|"
+    "init|n_init|max_iter|tol|random_state|sample_weight|checkpoint|columns|keep|sep|decimal|header|skip_rows|"
+    "variable|feature_dim|storage_options|temp_dir|memory_limit|n_rows|n_features|noise|separation|chunk_rows"
+)
+_PARAMETER = re.compile(
+    rf"""(?<![\w'"/.-])(?P<name>{_PARAMETERS})(?![\w'"/-]|\.\w)"""
+    r"""(?P<equals>=(?P<value>"[^"]*"|'[^']*'|\[[^]]*]|\.\.\.|[\w.+-]*\w)?)?"""
+)
+_SECRET_NAME = re.compile("key|secret|token|passw|credential|sas|auth|connection_string", re.IGNORECASE)
+_STORAGE_VARIABLES = ("AWS_", "FSSPEC_", "AZURE_", "GOOGLE_")
+_URL = re.compile(r"(?P<scheme>\b\w[\w+.-]*://)(?:[^/\s]*@)?(?P<rest>[^\s?'\"]*)(?:\?[^\s'\"]*=[^\s'\"]*)?")
+
+
+def flag(parameter: str) -> str:
+    """The flag that sets a parameter of the library."""
+    return _RENAMED.get(parameter, f"--{parameter.replace('_', '-')}")
+
+
+def with_flags(text: str) -> str:
+    """Reword `missing="skip"` as `--missing skip`. Quoted names and paths are the user's, and stay."""
+    return _PARAMETER.sub(_as_flag, text)
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    name, value = match["name"], match["value"]
+    if not match["equals"]:
+        is_plain_word = "_" not in name and not match.string.startswith(" must ", match.end())
+        return name if is_plain_word else flag(name)
+    if value in (None, "True"):
+        return flag(name)
+    if value in ("False", "None"):
+        return "--no-header" if name == "header" else f"no {flag(name)}"
+    value = re.sub(r"""^\[|]$|['"]""", "", value).replace(", ", ",")
+    return (
+        f"{flag(name)} {value}"
+        if re.fullmatch(r"\w[\w.,+-]*|-\d.*|\.\.\.", value)
+        else f"{flag(name)} '{value}'"
+    )
+
+
+def without_credentials(text: str, storage_option: Iterable[str] = ()) -> str:
+    """Drop the user, password and query of every URL, and mask the secrets that this run was given."""
+    pairs = [pair.partition("=")[::2] for pair in storage_option]
+    pairs += [(name, value) for name, value in os.environ.items() if name.startswith(_STORAGE_VARIABLES)]
+    secrets = {value for name, value in pairs if _SECRET_NAME.search(name) and len(value) > 3}
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return _URL.sub(r"\g<scheme>\g<rest>", text)

@@ -1,0 +1,181 @@
+"""The folder that receives a result: checked before the work, and changed only once the result is whole."""
+
+import os
+import posixpath
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A hidden folder in which a result is built."""
+
+    fs: fsspec.AbstractFileSystem
+    path: str
+
+    def open(self, name: str) -> IO[bytes]:
+        """Open a new binary file."""
+        return self.fs.open(f"{self.path}/{name}", "wb")
+
+    def store(self, name: str) -> Any:
+        """Return a place for a new Zarr store."""
+        path = f"{self.path}/{name}"
+        return path if isinstance(self.fs, LocalFileSystem) else self.fs.get_mapper(path)
+
+    @contextmanager
+    def local_file(self, name: str) -> Iterator[Path]:
+        """Give a local path to a writer that needs one; for a remote folder the file is then uploaded."""
+        if isinstance(self.fs, LocalFileSystem):
+            yield Path(self.path, name)
+        else:
+            with tempfile.TemporaryDirectory(prefix="daskclust-") as folder:
+                yield Path(folder, name)
+                self.fs.put_file(os.path.join(folder, name), f"{self.path}/{name}")
+
+
+class Destination:
+    """A local or remote folder, and the files to put in it.
+
+    Parameters
+    ----------
+    folder : str
+        A path or an fsspec URL. It need not exist, and its other contents are left alone.
+    overwrite : bool
+        Whether files of the same names may be replaced.
+    storage_options : dict, optional
+    """
+
+    def __init__(self, folder: str, overwrite: bool, storage_options: Mapping[str, Any] | None = None):
+        self.fs, path = fsspec.url_to_fs(folder, **(storage_options or {}))
+        self.path: str = path.rstrip("/") or "/"
+        self._local = isinstance(self.fs, LocalFileSystem)
+        self._shown, self._overwrite = folder, overwrite
+        self._protected: set[str] = set()
+
+    def protect(self, inputs: Iterable[str]) -> None:
+        """Name files, folders or stores that must not be replaced or written into."""
+        for source in inputs:
+            protocol, path = fsspec.core.split_protocol(source)
+            if self._local and protocol in (None, "file", "local"):
+                self._protected |= _aliases(os.path.expanduser(path))
+            elif not self._local and protocol in _protocols(self.fs):
+                self._protected.add(self.fs._strip_protocol(source).rstrip("/"))
+
+    def check(self, names: Sequence[str]) -> None:
+        """Raise now whatever would stop `names` from being published later."""
+        self._check_free(names)
+        try:
+            with self._staging() as staging, staging.open("probe"):
+                pass
+        except OSError as error:
+            raise OSError(f"Cannot write to {self._shown}: {error.strerror or error}.") from error
+
+    def holds(self, name: str, mark: bytes = b"") -> bool:
+        """Whether `name` is a file in the folder, with `mark` near its start or its end."""
+        path = f"{self.path}/{name}"
+        if not self.fs.isfile(path):
+            return False
+        with self.fs.open(path, "rb", cache_type="none") as file:
+            head = file.read(2**16)
+            file.seek(max(0, self.fs.size(path) - 2**16))
+            return mark in head or mark in file.read()
+
+    @contextmanager
+    def publishing(self, names: Sequence[str], retire: Sequence[str] = ()) -> Iterator[Staging]:
+        """Build `names` in a hidden folder, and move them into place, in order, if the block succeeds.
+
+        Files in `retire` belong to the result that is being replaced, and go with it.
+        """
+        with self._staging() as staging:
+            yield staging
+            self.fs.invalidate_cache()
+            self._check_free(names)
+            if self._local and not os.path.lexists(self.path):
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
+                os.rename(staging.path, self.path)
+            else:
+                self._swap(staging.path, names, [name for name in retire if not self._clash(name)])
+
+    def _check_free(self, names: Sequence[str]) -> None:
+        if self.fs.isfile(self.path):
+            raise ValueError(f"{self._shown} is a file, not a folder: choose another -o.")
+        for name in names:
+            if clash := self._clash(name):
+                raise ValueError(f"Writing {name} there would change the input {clash}: choose another -o.")
+        taken = [name for name in names if self.fs.lexists(f"{self.path}/{name}")]
+        if taken and not self._overwrite:
+            raise FileExistsError(
+                f"{self._shown} already holds {', '.join(taken)}: pass --overwrite, or choose another -o."
+            )
+
+    def _clash(self, name: str) -> str | None:
+        """The protected path that `name` is, lies in or contains."""
+        path = f"{self.path}/{name}"
+        for target in _aliases(path) if self._local else [path]:
+            for source in self._protected:
+                if f"{target}/".startswith(f"{source}/") or source.startswith(f"{target}/"):
+                    return source
+        return None
+
+    @contextmanager
+    def _staging(self) -> Iterator[Staging]:
+        # The nearest folder that exists is on the destination's disk, so that moving is renaming.
+        parent = self.path
+        while self._local and not os.path.lexists(parent):
+            parent = os.path.dirname(parent)
+        path = posixpath.join(parent, f".daskclust-{uuid.uuid4().hex[:12]}")
+        try:
+            self._make_folder(path)
+            yield Staging(self.fs, path)
+        finally:
+            with suppress(OSError):  # already renamed, or never made
+                self.fs.invalidate_cache()
+                self.fs.rm(path, recursive=True)
+
+    def _make_folder(self, path: str) -> None:
+        # Object stores have no folders, and there this call would make a bucket of a mistyped name.
+        if not self.fs.async_impl:
+            self.fs.makedirs(path)
+
+    def _swap(self, staging: str, names: Sequence[str], retire: Sequence[str]) -> None:
+        """Move the old result aside and the new one in, so that the folder never holds a mixture."""
+        old = [name for name in [*reversed(names), *retire] if self.fs.lexists(f"{self.path}/{name}")]
+        moves = [(f"{self.path}/{name}", f"{staging}/old-{name}") for name in old]
+        moves += [(f"{staging}/{name}", f"{self.path}/{name}") for name in names]
+        begun = []
+        try:
+            for source, target in moves:
+                begun.append((source, target))
+                self._move(source, target)
+        except BaseException:
+            self.fs.invalidate_cache()
+            for source, target in reversed(begun):
+                if self.fs.lexists(target):
+                    self._move(target, source)
+            raise
+
+    def _move(self, source: str, target: str) -> None:
+        if self._local:
+            os.rename(source, target)
+            return
+        for file in self.fs.find(source):
+            self.fs.cp_file(file, target + file.removeprefix(source))
+            self.fs.rm_file(file)
+
+
+def _aliases(path: str) -> set[str]:
+    """A local path with every link followed, and with all but its last one followed."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return {os.path.realpath(path), os.path.join(os.path.realpath(folder), name)}
+
+
+def _protocols(fs: fsspec.AbstractFileSystem) -> Sequence[str]:
+    return [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol

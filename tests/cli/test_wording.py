@@ -1,0 +1,32 @@
+import pytest
+
+from daskclust.cli.wording import with_flags, without_credentials
+
+
+@pytest.mark.parametrize(
+    ("python", "shell"),
+    [
+        ('Row 3 is missing: pass missing="skip".', "Row 3 is missing: pass --missing skip."),
+        ("n_clusters=5 is too many; lower n_clusters.", "-k 5 is too many; lower -k."),
+        ("alpha must be below 1, not 2.", "--alpha must be below 1, not 2."),
+        ("Try max_ratio=12.5, or scale='robust'.", "Try --max-ratio 12.5, or --scale robust."),
+        ("Pass columns=['a', 'b'] or sep=';'.", "Pass --columns a,b or --sep ';'."),
+        ("Pass header=False or equal_weights=True.", "Pass --no-header or --equal-weights."),
+        (
+            "Column 'max_ratio' of runs/alpha=0.1/n_init.csv",
+            "Column 'max_ratio' of runs/alpha=0.1/n_init.csv",
+        ),
+    ],
+)
+def test_parameters_become_flags(python, shell):
+    assert with_flags(python) == shell
+
+
+def test_credentials_are_removed(monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "from/the+environment")
+    text = (
+        "ftp://me:p@ss@host/a.csv and https://host/b.csv?Signature=abc failed: from/the+environment hunter2"
+    )
+    cleaned = without_credentials(text, ["secret=hunter2", "region=host"])
+    assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
+    assert without_credentials("s3://bucket/part-?.csv") == "s3://bucket/part-?.csv"
