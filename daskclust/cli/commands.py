@@ -11,7 +11,7 @@ import typer
 import daskclust
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.job import Job, open_job
+from daskclust.cli.job import open_job
 from daskclust.cli.options import Computing, Inputs, Missing, NoReport, Output, Reading, Settings, option
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
@@ -62,7 +62,7 @@ def fit(
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
         with display.passes_shown():
-            model.fit(job.source.data, sample_weight=_weights(job, weights))
+            model.fit(job.source.data, sample_weight=job.weights)
         write_fit(job, model)
     display.print_result(model.summary() | job.describe(), output.json)
 
@@ -154,10 +154,6 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
 
 def _columns_of(model: Any) -> list[str] | None:
     return [str(name) for name in getattr(model, "feature_names_in_", [])] or None
-
-
-def _weights(job: Job, column: str | None) -> Any:
-    return job.source.with_keys[column].astype("float64") if column else None
 
 
 def _spell_out_ranges(items: list[str]) -> list[str]:

@@ -3,9 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from daskclust.cli import display
@@ -25,6 +26,7 @@ class Job:
     """An open input, and what is to be written where. `files` are in the order in which they appear."""
 
     source: "Source"
+    weights: Any
     inputs: list[str]  # free of credentials
     destination: "Destination"
     output: Output
@@ -68,28 +70,42 @@ def open_job(
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
         client = stack.enter_context(_scheduler(computing))
+        settings = asdict(reading) | {"na_values": split(reading.na_values), "storage_options": options}
+        del settings["storage_option"], settings["columns"]
+        opening = partial(open_source, inputs, keep=split(output.keep), **settings)
         with display.bar("Reading"):
-            opening = open_source(
-                inputs,
-                columns=split(reading.columns) or columns,
-                keep=list(dict.fromkeys([*split(output.keep), *([weights] if weights else [])])),
-                sep=reading.sep,
-                decimal=reading.decimal,
-                header=reading.header,
-                skip_rows=reading.skip_rows,
-                variable=reading.variable,
-                feature_dim=reading.feature_dim,
-                storage_options=options or None,
-                temp_dir=reading.temp_dir,
-            )
-            source = stack.enter_context(opening)
+            if reading.columns or (columns and _has_no_names(inputs, opening)):
+                columns = split(reading.columns)
+            if weights and columns and weights not in columns:
+                columns = [*columns, weights]  # read and checked as any feature is
+            source = stack.enter_context(opening(columns=columns or None))
+        source, row_weights = _split_weights(source, weights) if weights else (source, None)
         format = _label_format(source, output.format)
         names = [LABEL_FILES[format], *files]
         destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
         destination.check(names)
         if computing.scheduler:
             _check_visible(client, source, options)
-        yield Job(source, [without_credentials(path) for path in inputs], destination, output, format, names)
+        shown = [without_credentials(path) for path in inputs]
+        yield Job(source, row_weights, shown, destination, output, format, names)
+
+
+def _has_no_names(inputs: list[str], opening: Callable[[], AbstractContextManager["Source"]]) -> bool:
+    """Whether the input is a plain array, whose columns meet a model's by position."""
+    if inputs[0].lower().rstrip("/").endswith((".npy", ".zarr", ".h5", ".hdf5")):  # quick to open twice
+        with suppress(ValueError), opening() as source:
+            return source.columns is None
+    return False
+
+
+def _split_weights(source: "Source", column: str) -> tuple["Source", Any]:
+    if column not in getattr(source.with_keys, "columns", []):
+        raise ValueError(
+            f"--weights needs a table with a numeric column {column!r}, and the input is not one."
+        )
+    features = [name for name in source.data.columns if name != column]
+    weights = source.with_keys[column].astype("float64")
+    return replace(source, data=source.data[features], columns=features), weights
 
 
 def storage_options(pairs: Sequence[str] | None, paths: Sequence[str]) -> dict[str, Any]:

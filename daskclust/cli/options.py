@@ -85,7 +85,14 @@ class Reading:
             "Input", "Text: whether the first line has names. Detected by default.", "--header/--no-header"
         ),
     ] = None
-    skip_rows: Annotated[int, option("Input", "Text: lines to skip at the top, such as a title.", min=0)] = 0
+    skip_rows: Annotated[int, option("Input", "Text: lines to skip at the top, such as a title.")] = 0
+    skip_after_header: Annotated[
+        int, option("Input", "Text: lines to skip below the names, such as units.")
+    ] = 0
+    encoding: Annotated[str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")] = None
+    na_values: Annotated[
+        list[str] | None, option("Input", "Text: more cells that mean 'missing'.", metavar="A,B")
+    ] = None
     variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF: the array to read.")] = None
     feature_dim: Annotated[str | None, option("Input", "Rasters: the dimension of the features.")] = None
     storage_option: StorageOption = None

@@ -23,7 +23,8 @@ _PARAMETER = re.compile(
 )
 _SECRET_NAME = re.compile("key|secret|token|passw|credential|sas|auth|connection_string", re.IGNORECASE)
 _STORAGE_VARIABLES = ("AWS_", "FSSPEC_", "AZURE_", "GOOGLE_")
-_URL = re.compile(r"(?P<scheme>\b\w[\w+.-]*://)(?:[^/\s]*@)?(?P<rest>[^\s?'\"]*)(?:\?[^\s'\"]*=[^\s'\"]*)?")
+# The readers spell an option both ways: skip_rows=2 (--skip-rows 2).
+_BOTH_WAYS = re.compile(r"\b[a-z_]+=\S* \((--[^)]+)\)")
 
 
 def flag(parameter: str) -> str:
@@ -33,7 +34,7 @@ def flag(parameter: str) -> str:
 
 def with_flags(text: str) -> str:
     """Reword `missing="skip"` as `--missing skip`. Quoted names and paths are the user's, and stay."""
-    return _PARAMETER.sub(_as_flag, text)
+    return _PARAMETER.sub(_as_flag, _BOTH_WAYS.sub(r"\1", text))
 
 
 def _as_flag(match: re.Match[str]) -> str:
@@ -55,9 +56,11 @@ def _as_flag(match: re.Match[str]) -> str:
 
 def without_credentials(text: str, storage_option: Iterable[str] = ()) -> str:
     """Drop the user, password and query of every URL, and mask the secrets that this run was given."""
+    from daskclust.readers import display_name
+
     pairs = [pair.partition("=")[::2] for pair in storage_option]
     pairs += [(name, value) for name, value in os.environ.items() if name.startswith(_STORAGE_VARIABLES)]
     secrets = {value for name, value in pairs if _SECRET_NAME.search(name) and len(value) > 3}
     for secret in sorted(secrets, key=len, reverse=True):
         text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return _URL.sub(r"\g<scheme>\g<rest>", text)
+    return display_name(text)

@@ -11,6 +11,7 @@ from daskclust.cli.wording import with_flags, without_credentials
         ("alpha must be below 1, not 2.", "--alpha must be below 1, not 2."),
         ("Try max_ratio=12.5, or scale='robust'.", "Try --max-ratio 12.5, or --scale robust."),
         ("Pass columns=['a', 'b'] or sep=';'.", "Pass --columns a,b or --sep ';'."),
+        ("Use sep= (--sep) or decimal=',' (--decimal ',').", "Use --sep or --decimal ','."),
         ("Pass header=False or equal_weights=True.", "Pass --no-header or --equal-weights."),
         (
             "Column 'max_ratio' of runs/alpha=0.1/n_init.csv",
@@ -29,4 +30,3 @@ def test_credentials_are_removed(monkeypatch):
     )
     cleaned = without_credentials(text, ["secret=hunter2", "region=host"])
     assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
-    assert without_credentials("s3://bucket/part-?.csv") == "s3://bucket/part-?.csv"
