@@ -21,9 +21,7 @@ def open_arrays(files: list[list[StoredArray]], options: Options) -> Source:
     arrays = [array for array, *_ in chosen]
     for array in arrays:
         if kind(array.dtype) != "number":
-            raise ValueError(
-                f"{array.file}: the array holds {kind(array.dtype)} values ({array.dtype}), not numbers."
-            )
+            raise ValueError(f"{array.file}: this holds {kind(array.dtype)} values, not numbers.")
         if not array.ndim:
             raise ValueError(f"{array.file}: this holds one value, not rows.")
         if array.shape[1:] != first.shape[1:]:

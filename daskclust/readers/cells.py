@@ -63,6 +63,12 @@ def parse(cells: pa.Array, notation: Notation) -> tuple[pa.Array, dict[str, pa.A
     )
 
 
+def may_hold_numbers(cells: pa.Array) -> bool:
+    """A quick look, which spares columns of text the whole of `parse`."""
+    pattern = rf"^[\s\p{{Z}}]*[-+−]?[\d.,][\d.,{_GROUP_MARKS}]*([eE][-+]?\d+)?[\s\p{{Z}}]*$"
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
 def describe(text: pa.Array) -> str:
     """What cells that are not numbers hold: "date", "dressed" (numbers with signs or marks) or "text"."""
     text = pc.utf8_trim_whitespace(text)

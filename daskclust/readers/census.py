@@ -8,11 +8,12 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskclust.readers.cells import Notation, describe, parse
+from daskclust.readers.cells import Notation, describe, may_hold_numbers, parse
 from daskclust.readers.locations import Location
 from daskclust.readers.source import Options, listing, option, repeated
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
+_TOP_ROWS = 5
 _NUMERIC = {"number", "infinity", "boolean"}
 
 
@@ -20,22 +21,24 @@ class Sighting(NamedTuple):
     """The first cell of some kind in a column."""
 
     file: Location
-    row: str | None = None
     value: str | None = None
+    row: int | None = None
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"row {self.row}" + (f" (line {self.line})" if self.line else "")
 
     def __str__(self) -> str:
-        return f"{self.file}, {self.row}" if self.row else str(self.file)
-
-
-class CellError(ValueError):
-    """A cell that is not a number, in a column that should hold numbers."""
+        return f"{self.file}, {self.place}" if self.row else str(self.file)
 
 
 class Census:
     """The kinds of cell seen so far in each column. It raises as soon as they contradict each other."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, hint: str = "") -> None:
+        """`hint` is advice for when a file's columns are not the ones expected."""
+        self._options, self._hint = options, hint
         self._names: dict[str, None] = {}
         self._files: dict[frozenset[str], Location] = {}
         self._aside: dict[str, str] = {}
@@ -51,10 +54,10 @@ class Census:
             if absent := [name for name in getattr(options, parameter) or () if name not in present]:
                 raise ValueError(
                     f"{file}: no column {listing(absent)}, which {option(parameter)} or the model asks for. "
-                    f"Its columns are {listing(names)}."
+                    f"Its columns are {listing(names)}.{self._hint}"
                 )
         used = {*(options.columns or names), *options.keep}
-        if twice := [name for name in repeated(names) if name in used]:
+        if twice := [name for name in repeated(names) if name in used and name not in index]:
             raise ValueError(
                 f"{file}: more than one column is called {listing(twice)}. "
                 f"Rename them, or name other columns with {option('columns')}."
@@ -71,6 +74,9 @@ class Census:
         """The kinds of cell seen in a column."""
         return self._kinds[name].keys()
 
+    def is_text(self, name: str) -> bool:
+        return not self._kinds[name].keys() <= _NUMERIC
+
     def set_aside(self, name: str, reason: str) -> None:
         """Leave a column out, whatever its cells are."""
         self._aside[name] = reason
@@ -83,21 +89,27 @@ class Census:
         if odd is None and "number" in kinds and "boolean" in kinds:
             odd = "boolean"
         if odd is not None and (self._options.columns or "number" in kinds or odd == "dressed"):
-            raise CellError(self._complaint(name, odd))
+            raise ValueError(self._complaint(name, odd))
 
     def numbers(
-        self, name: str, cells: pa.Array, notation: Notation, file: Location, row: Callable[[int], str]
-    ) -> pa.Array:
-        """Read cells of text as numbers, noting what they are. `row` words the place of the i-th cell."""
+        self, name: str, cells: pa.Array, notation: Notation, sight: Callable[[str, int], Sighting]
+    ) -> pa.Array | None:
+        """Read cells of text as numbers and note what they are. A column that is no feature gives None.
+
+        `sight(value, i)` places the i-th cell in its file.
+        """
+        known_text = self.is_text(name)
+        if known_text and not may_hold_numbers(cells):
+            return None
         values, masks = parse(cells, notation)
         for kind, mask in masks.items():
-            if kind not in self._kinds[name]:
+            if kind not in self._kinds[name] and not (kind == "text" and known_text):
                 i = pc.index(mask, True).as_py()
                 exact = describe(cells.filter(mask)) if kind == "text" else kind
-                self.note(name, exact, Sighting(file, row(i), cells[i].as_py()))
-        return values
+                self.note(name, exact, sight(cells[i].as_py(), i))
+        return None if self.is_text(name) else values
 
-    def conclude(self, hint: str = "") -> tuple[list[str], dict[str, str]]:
+    def conclude(self) -> tuple[list[str], dict[str, str]]:
         """The features, and the reason for each column that is left out."""
         if self._options.columns:
             return list(self._options.columns), {}
@@ -121,7 +133,9 @@ class Census:
         if not features:
             reasons = ", ".join(f"{listing([name])} ({why})" for name, why in list(left_out.items())[:8])
             file = next(iter(self._files.values()))
-            raise ValueError(f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.{hint}")
+            raise ValueError(
+                f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.{self._hint}"
+            )
         return features, left_out
 
     def _complaint(self, name: str, kind: str) -> str:
@@ -129,7 +143,8 @@ class Census:
         holds = f"{kind} values" if odd.value is None else f"{odd.value[:60]!r}, which is not a number"
         message = f"{odd}: column {name!r} holds {holds}"
         if number is not None:
-            message += f", but it holds {number.value or 'numbers'} in {number}"
+            where = number.place if number.row and number.file == odd.file else number
+            message += f", but it holds {number.value or 'numbers'} in {where}"
         if kind == "dressed" and re.search(r"\d[\t;|]", odd.value or ""):
             cure = f"State the separator with {option('sep')}"
         elif kind == "dressed" and re.fullmatch(r"[-+−\d\s.,'’eE]+", odd.value or ""):
@@ -139,6 +154,13 @@ class Census:
             )
         elif kind == "dressed":
             cure = "Save the column as plain numbers, without currency or percent signs"
+        elif odd.line and odd.row and odd.row <= _TOP_ROWS and not (number and (number.row or 0) < odd.row):
+            cure = (
+                "If this line holds the column names, skip the title above it with "
+                f"{option('skip_rows', odd.line - 1)}. "
+                f"If it is a row of units, skip it with {option('skip_after_header', odd.row)}. "
+                f"Otherwise correct the cell, or declare it missing with {option('na_values')}"
+            )
         elif odd.value is not None:
             cure = f"Correct it, or declare it missing with {option('na_values')}"
         else:

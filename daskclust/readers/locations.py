@@ -16,7 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 from daskclust.readers.source import listing
 
 # A password may hold a slash, so "user:" opens one unless a port number follows.
-_USER = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)[^\s?]*|[^/\s?]*)@")
+_USER = re.compile(r"(?<=://)(?:[^/\s:?]*:(?!\d+[/?]|:)(?:[^\s?]*|[^\s/]*)|[^/\s?]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?(?:(?!::)[^\s'\"])*")
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|connection_string", re.IGNORECASE)
 
@@ -27,6 +27,7 @@ _SUFFIXES = {
     "npy": (".npy",),
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf"),
 }
+_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 _SIGNATURES = {
     b"PAR1": "parquet",
     b"\x93NUMPY": "npy",
@@ -119,18 +120,26 @@ class Location:
             raise
         except Exception as error:
             # Only our own messages start with the file's name, and they are fit to show.
-            if str(error).startswith(f"{self}:") or str(error).startswith(f"{self},"):
+            if str(error).startswith((f"{self}:", f"{self},")):
                 raise
-            reason = display_name(str(error)) or type(error).__name__
-            for secret in _secrets(self.fs.storage_options):
-                reason = reason.replace(secret, "***")
+            reason = _redacted(error, self.url, self.fs.storage_options)
             if isinstance(error, FileNotFoundError):
                 raise FileNotFoundError(f"{self}: no such file or folder.") from None
             kind = OSError if isinstance(error, OSError) or not self.is_local else ValueError
             failure = (PermissionError if isinstance(error, PermissionError) else kind)(f"{self}: {reason}")
             if getattr(error, "errno", None) == errno.ENOSPC:
                 failure = OSError(f"{self}: the disk is full. Choose another with temp_dir= (--temp-dir).")
+            # The original would show in a traceback, secrets and all.
             raise failure from (error if self.is_local else None)
+
+
+def _redacted(error: Exception, url: str, options: Mapping[str, Any]) -> str:
+    """An error's text without the secrets of a URL or its options, which libraries quote in many forms."""
+    text = display_name(str(error)) or type(error).__name__
+    users = [part for user in _USER.findall(url) for part in re.split("[:/@]", user) if len(part) > 3]
+    for secret in [*users, *_secrets(options), url.partition("?")[2] if "=" in url else ""]:
+        text = text.replace(secret, "***") if secret else text
+    return text
 
 
 def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
@@ -153,7 +162,7 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         cure = "pip install 'daskclust[s3]'" if url.startswith("s3") else error
         raise ImportError(f"{display_name(url)} needs a package that is not installed: {cure}") from None
     except Exception as error:
-        raise ValueError(f"{display_name(url)}: {display_name(str(error))}") from None
+        raise ValueError(f"{display_name(url)}: {_redacted(error, url, storage_options or {})}") from None
     return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))
 
 
@@ -193,18 +202,23 @@ def _expand(place: Location) -> list[tuple[str, Location]]:
         raise ValueError(f"{place}: a pipe or device cannot be read twice. Save the data to a file.")
     if kind != "directory":
         return [(_format(place), place)]
-    if any(fs.exists(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup")):
+    if any(fs.exists(f"{path}/{name}") for name in _ZARR_MARKERS):
         return [("zarr", place)]
     return _folder(place)
 
 
 def _folder(folder: Location) -> list[tuple[str, Location]]:
-    inside = (path.removeprefix(folder.path).strip("/") for path in folder.fs.find(folder.path))
-    names = sorted((name for name in inside if not any(map(_hidden, name.split("/")))), key=_natural)
-    if "_delta_log" in {
-        path.rstrip("/").rsplit("/", 1)[-1] for path in folder.fs.ls(folder.path, detail=False)
-    }:
+    inside = sorted(
+        (path.removeprefix(folder.path).strip("/") for path in folder.fs.find(folder.path)), key=_natural
+    )
+    if any("_delta_log/" in name for name in inside):
         raise ValueError(f"{folder}: a Delta table's files include deleted rows. Export it as Parquet.")
+    if stores := [name.rpartition("/")[0] for name in inside if name.rpartition("/")[2] in _ZARR_MARKERS]:
+        store = min(stores, key=len)
+        raise ValueError(
+            f"{folder}: this holds Zarr stores, such as {store!r}. Name those, or other files in it."
+        )
+    names = [name for name in inside if not any(map(_hidden, name.split("/")))]
     files = [folder / name for name in names]
     formats = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
     # Notes and licences lie beside data, so files with a vague name count only when there is nothing else.

@@ -17,10 +17,11 @@ from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
 from daskclust.readers.source import Options, Source
 
-# Parquet has no way into the middle of a row group. Past this many pieces, copying it once is the cheaper way.
+# Parquet has no way into the middle of a row group. Past this many pieces, one copy of it is cheaper.
 _MOST_PIECES = 4
-# A column with no number in this many rows is taken for text without reading the rest.
+# A column stored as text is left out, unread from here on, after this many rows of only text or only digits.
 _TEXT_ROWS = 1_000_000
+_CODE_ROWS = 50_000_000
 _BATCH_CELLS = 2**19
 
 
@@ -141,7 +142,7 @@ def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tup
         n_seen = 0
         for n_rows in chain.from_iterable(_inspect(footer, name, notation, census) for footer in holders):
             n_seen += n_rows
-            if n_seen > _TEXT_ROWS and {"text", "date"} & set(census.kinds(name)):
+            if name in declared_text and n_seen > (_TEXT_ROWS if census.is_text(name) else _CODE_ROWS):
                 break
     # Digits that every file stores as text are a code, such as a postcode, unless the user names the column.
     for name in declared_text:
@@ -151,10 +152,13 @@ def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tup
 
 def _inspect(footer: _Footer, name: str, notation: Notation, census: Census) -> Iterator[int]:
     """Show a column of text to the census, yielding the size of each batch."""
-    seen = 0
-    for batch in _Rows(footer.file, range(len(footer.group_rows)), 0, sum(footer.group_rows)).batches([name]):
-        cells = batch[name].cast(pa.string())
-        census.numbers(name, cells, notation, footer.file, lambda i: f"row {seen + i + 1}")  # noqa: B023
+    rows, seen = _Rows(footer.file, range(len(footer.group_rows)), 0, sum(footer.group_rows)), 0
+
+    def sight(value: str, i: int) -> Sighting:
+        return Sighting(footer.file, value, seen + i + 1)
+
+    for batch in rows.batches([name]):
+        census.numbers(name, batch[name].cast(pa.string()), notation, sight)
         seen += len(batch)
         yield len(batch)
 

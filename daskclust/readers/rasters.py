@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ _DEFAULT_FILL = 9.969209968386869e36
 
 @dataclass(frozen=True, repr=False)
 class _Group:
-    """One group of a file, which is opened anew for each chunk: a mapped or cached file would grow in memory."""
+    """One group of a file, opened anew for each chunk: a mapped or cached file would grow in memory."""
 
     file: Location
     format: str
@@ -30,22 +30,26 @@ class _Group:
     scratch: Scratch
 
     @contextmanager
-    def open(self, **how: Any) -> Iterator[Any]:
+    def open(self, drop: tuple[str, ...] = ()) -> Iterator[Any]:
         xr = needs("xarray", self.file)
+        how: dict[str, Any]
         with self.file.naming_errors(), ExitStack() as stack:
             if self.format == "zarr":
-                target, how = (
-                    zarr_store(self.file),
-                    {"engine": "zarr", "group": self.path, "consolidated": False, **how},
-                )
+                target = zarr_store(self.file)
+                how = {"engine": "zarr", "group": self.path, "consolidated": False}
             elif self.format == "netcdf3":
-                target, how = self.file.path, {"engine": "scipy", **how}
+                target, how = self.file.path, {"engine": "scipy"}
             else:
                 needs("h5netcdf", self.file)
                 target = self.file.path if self.file.is_local else stack.enter_context(self.file.open())
-                how = {"engine": "h5netcdf", "group": self.path, "phony_dims": "sort", **how}
+                how = {"engine": "h5netcdf", "group": self.path, "phony_dims": "sort"}
             # Without decode_timedelta=False, a feature measured in "days" would not be a number.
-            yield stack.enter_context(xr.open_dataset(target, cache=False, decode_timedelta=False, **how))
+            how |= {"cache": False, "decode_times": False, "decode_timedelta": False, "drop_variables": drop}
+            dataset = stack.enter_context(xr.open_dataset(target, **how))
+            # Times in a calendar that xarray cannot decode stay numbers, which serve as well for coordinates.
+            with suppress(ValueError, ImportError):
+                dataset = xr.decode_cf(dataset, mask_and_scale=False, decode_timedelta=False)
+            yield dataset
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -54,7 +58,7 @@ class _Variable(StoredArray):
     others: tuple[str, ...]
 
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
-        with self.group.open(drop_variables=self.others) as dataset:
+        with self.group.open(self.others) as dataset:
             values = dataset.variables[self.name][key].values
         if (
             self.group.format != "zarr"
@@ -90,8 +94,8 @@ def open_rasters(
         )
     except ValueError as error:
         raise ValueError(
-            f"{listing(files, 3)} do not join into one raster. They must hold different variables on one grid, "
-            f"or the same variables on adjoining coordinates. xarray says: {error}"
+            f"{listing(files, 3)} do not join into one raster. They must hold different variables on one "
+            f"grid, or the same variables on adjoining coordinates. xarray says: {error}"
         ) from None
 
     wanted, left_out = _variables(files[0], dataset, variable, options)
@@ -99,7 +103,8 @@ def open_rasters(
     if len(wanted) > 1 or options.columns == tuple(wanted) or dataset[wanted[0]].ndim == 1:
         if options.feature_dim is not None:
             raise ValueError(
-                f"{files[0]}: with {option('feature_dim')}, choose one of {listing(wanted)} with {option('variable')}."
+                f"{files[0]}: with {option('feature_dim')}, choose one of {listing(wanted)} "
+                f"with {option('variable')}."
             )
         data = dataset[wanted]
         return Source(data, data, wanted, left_out, paths=paths)
@@ -184,7 +189,7 @@ def _lazy(group: _Group, feature_dim: str | None) -> Any:
             if name in dataset.data_vars and variable.ndim:
                 # Text and dates are never features, so their type is all that is needed of them.
                 return variable.dims, np.broadcast_to(np.zeros((), variable.dtype), variable.shape)
-            return variable.compute()
+            return variable.dims, np.array(variable.values), variable.attrs
 
         # A variable with no dimensions describes the grid, as a map projection does, and goes with the labels.
         coords = [*dataset.coords, *(name for name in dataset.data_vars if not dataset[name].ndim)]
@@ -240,7 +245,7 @@ def _feature_dim(file: Location, array: Any, given: str | None) -> str:
             return array.dims[1]
     problem = "" if given is None else f", and none is {given!r}"
     raise ValueError(
-        f"{file}: {array.name!r} has the dimensions {listing(array.dims)}{problem}. Name the one that holds the "
-        f"features with {option('feature_dim')}, or cluster its single values with "
+        f"{file}: {array.name!r} has the dimensions {listing(array.dims)}{problem}. Name the one that holds "
+        f"the features with {option('feature_dim')}, or cluster its single values with "
         f"columns=[{array.name!r}] (--columns {array.name})."
     )

@@ -58,8 +58,8 @@ def open_records(files: list[list[StoredArray]], options: Options) -> Source:
         first = used[features[0]]
         if len({array.shape for array in used.values()}) > 1:
             raise ValueError(
-                f"{first.file}: the arrays {listing(used)} differ in length. Choose one with {option('variable')}, "
-                f"or some of equal length with {option('columns')}."
+                f"{first.file}: the arrays {listing(used)} differ in length. "
+                f"Choose one with {option('variable')}, or some of equal length with {option('columns')}."
             )
         step = max(source.CHUNK_BYTES // max(frames.row_bytes(features, dtype), first.dtype.itemsize), 1)
         n_rows = first.shape[0]

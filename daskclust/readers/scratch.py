@@ -1,7 +1,10 @@
 """The temporary folder for parsed copies, which lives as long as something may read from it."""
 
+import atexit
 import os
+import sys
 import tempfile
+import threading
 import uuid
 import weakref
 from collections.abc import Mapping
@@ -11,6 +14,8 @@ from typing import Any
 from daskclust.readers.locations import Location, locate
 
 _ALIVE: "weakref.WeakValueDictionary[str, Scratch]" = weakref.WeakValueDictionary()
+# The process that made each folder still there: a forked child inherits the clean-up but must not run it.
+_OWNERS: dict[str, int] = {}
 
 
 class Scratch:
@@ -22,23 +27,24 @@ class Scratch:
         self._parent = locate(os.fspath(temp_dir or tempfile.gettempdir()), storage_options)
         self._name = f"daskclust-{uuid.uuid4().hex}"
         self._folder = self._parent / self._name
-        self._remove: weakref.finalize | None = None
         self._count = 0
         _ALIVE[self._name] = self
 
     def new_file(self, suffix: str) -> Location:
         """A place to write one more file."""
-        if self._remove is None:
-            self._remove = weakref.finalize(self, _remove, self._folder, os.getpid())
+        if not self._count:
             if self._folder.is_local:
                 with self._parent.naming_errors():
                     os.makedirs(self._folder.path, mode=0o700)
+            _OWNERS[self._folder.url] = os.getpid()
+            # Registered now, so that it runs before a remote file system's own clean-up.
+            atexit.register(_remove, self._folder)
+            weakref.finalize(self, _release, self._folder).atexit = False
         self._count += 1
         return self._folder / f"{self._count}{suffix}"
 
     def close(self) -> None:
-        if self._remove is not None:
-            self._remove()
+        _remove(self._folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy within this process keeps the folder too. A worker gets None, and so never removes it.
@@ -49,8 +55,20 @@ def _find(name: str) -> Scratch | None:
     return _ALIVE.get(name)
 
 
-def _remove(folder: Location, owner: int) -> None:
-    # A forked child inherits the finalizer.
-    if os.getpid() == owner:
-        with suppress(FileNotFoundError), folder.naming_errors():
+def _release(folder: Location) -> None:
+    # After `persist` or `client.compute`, workers go on reading although no lazy object is left here.
+    with suppress(KeyError, ValueError):
+        if sys.modules["distributed"].default_client().futures:
+            return
+    if folder.is_local:
+        _remove(folder)
+    else:
+        # The garbage collector may run on the thread that serves remote requests, which cannot wait for one.
+        with suppress(RuntimeError):
+            threading.Thread(target=_remove, args=(folder,)).start()
+
+
+def _remove(folder: Location) -> None:
+    if _OWNERS.pop(folder.url, None) == os.getpid():
+        with folder.naming_errors(), suppress(FileNotFoundError):
             folder.fs.rm(folder.path, recursive=True)

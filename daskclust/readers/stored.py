@@ -40,7 +40,7 @@ class StoredArray:
         raise NotImplementedError
 
     def lazy(self, chunks: Sequence[int]) -> da.Array:
-        """A Dask array with a name of its own, since the file may be rewritten between two calls of `read`."""
+        """A Dask array with a name of its own: the file may be rewritten between two calls of `read`."""
         meta = np.empty((0,) * self.ndim, self.dtype.newbyteorder("="))
         name = f"read-{uuid.uuid4().hex}"
         return da.from_array(self, tuple(chunks), name, getitem=_load, meta=meta, inline_array=True)
@@ -52,7 +52,7 @@ def _load(array: StoredArray, key: tuple[slice, ...]) -> np.ndarray:
 
 
 def chunk_shape(array: StoredArray, whole: Collection[int], n_arrays: int = 1) -> tuple[int, ...]:
-    """Chunks that span the `whole` axes and are made of whole stored blocks, where those are not too large."""
+    """Chunks that span the `whole` axes and are made of whole stored blocks, unless those are huge."""
     shape = [max(length, 1) for length in array.shape]
     chunks = [
         min(block, length) for block, length in zip(array.blocks or [1] * array.ndim, shape, strict=True)
@@ -73,7 +73,9 @@ def chunk_shape(array: StoredArray, whole: Collection[int], n_arrays: int = 1) -
 def unpack(values: Any, array: StoredArray) -> Any:
     """Apply the attributes by which scientific files mark missing values and store floats as integers."""
     attrs = array.attrs
-    marks = [mark for name in ("_FillValue", "missing_value") for mark in np.ravel(attrs.get(name, []))]
+    marks = [
+        mark for name in ("_FillValue", "missing_value", "nodata") for mark in np.ravel(attrs.get(name, []))
+    ]
     marks = [np.array(mark).astype(values.dtype) for mark in marks if kind(mark.dtype) == "number"]
     if marks:
         missing = np.isin(values, np.array(marks))

@@ -1,5 +1,6 @@
 """List the arrays in Zarr stores and HDF5 files."""
 
+from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from daskclust.readers.locations import Location
 from daskclust.readers.stored import StoredArray, needs
 
-_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
+_PACKING = ("_FillValue", "missing_value", "nodata", "scale_factor", "add_offset")
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,12 +47,20 @@ def zarr_arrays(file: Location) -> tuple[list[StoredArray], bool]:
         members = [("", root)] if isinstance(root, zarr.Array) else sorted(root.members(max_depth=None))
     arrays = {name: array for name, array in members if isinstance(array, zarr.Array)}
     stored: list[StoredArray] = [
-        _ZarrArray(
-            file, name, array.shape, array.dtype, array.chunks, _attrs(array.attrs, _dims(array)), array
-        )
+        _ZarrArray(file, name, array.shape, array.dtype, array.chunks, _zarr_attrs(array), array)
         for name, array in arrays.items()
     ]
     return stored, "" not in arrays and any(map(_dims, arrays.values()))
+
+
+def _zarr_attrs(array: Any) -> dict[str, Any]:
+    attrs = _packing(array.attrs) | {"dims": _dims(array)}
+    # xarray keeps its fill value as the array's own in format 2, and as a double in base64 in format 3.
+    if "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None:
+        attrs["_FillValue"] = array.fill_value
+    elif isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":
+        attrs["_FillValue"] = np.frombuffer(b64decode(attrs["_FillValue"]), "<f8")
+    return attrs
 
 
 def _dims(array: Any) -> tuple[str, ...]:
@@ -72,7 +81,7 @@ def hdf5_arrays(file: Location) -> tuple[list[StoredArray], bool]:
             )
         arrays = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset) and node.shape}
         stored: list[StoredArray] = [
-            _Hdf5Array(file, name, array.shape, array.dtype, array.chunks, _attrs(array.attrs))
+            _Hdf5Array(file, name, array.shape, array.dtype, array.chunks, _packing(array.attrs))
             for name, array in arrays.items()
         ]
         return stored, "_NCProperties" in root.attrs or any(
@@ -87,5 +96,5 @@ def _hdf5(file: Location) -> Iterator[Any]:
         yield root
 
 
-def _attrs(attrs: Any, dims: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {name: attrs[name] for name in _PACKING if name in attrs} | {"dims": dims}
+def _packing(attrs: Any) -> dict[str, Any]:
+    return {name: attrs[name] for name in _PACKING if name in attrs}

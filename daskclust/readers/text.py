@@ -1,9 +1,11 @@
 """Parse CSV and TSV files once, checking every cell, into a copy that later passes read."""
 
 import codecs
+import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +14,8 @@ from pyarrow import csv
 
 from daskclust.readers import frames
 from daskclust.readers.cells import lossless_types
-from daskclust.readers.census import CellError, Census
-from daskclust.readers.dialect import Dialect, sniff, undecodable
+from daskclust.readers.census import Census, Sighting
+from daskclust.readers.dialect import UNNAMED, Dialect, sniff, undecodable
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
 from daskclust.readers.source import Options, Source, option
@@ -38,32 +40,38 @@ def open_text(files: list[Location], options: Options, scratch: Scratch) -> Sour
         codecs.lookup(options.encoding or "utf-8")
     except LookupError:
         raise ValueError(f"{option('encoding')} names no known encoding: {options.encoding!r}.") from None
-    census = Census(options)
+    census = Census(
+        options,
+        f" If the columns were not told apart, state the separator with {option('sep')}; "
+        f"skip a title with {option('skip_rows')}.",
+    )
     key_types = {name: [pa.int64(), pa.float64()] for name in options.keep}
     # Every header is checked before the long work starts.
     dialects = [(file, dialect) for file in files if (dialect := sniff(file, options))]
-    candidates = [census.enter(file, dialect.names) for file, dialect in dialects]
+    candidates = [
+        census.enter(file, dialect.names, _saved_index(dialect.names)) for file, dialect in dialects
+    ]
 
     def parsed() -> Iterator[pa.RecordBatch]:
         for (file, dialect), names in zip(dialects, candidates, strict=True):
             for columns in _TextFile(file, dialect, options).columns(names, census):
                 for name in key_types.keys() - set(names):
                     key_types[name] = lossless_types(columns[name], key_types[name])
-                yield pa.record_batch(dict(sorted(columns.items())))
+                yield pa.record_batch(dict(sorted(columns.items())) or {"": pa.nulls(0)})
 
     pieces = frames.copy(parsed(), scratch)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
-    features, left_out = census.conclude(
-        f" If the columns were not told apart, state the separator with {option('sep')}; "
-        f"skip a title with {option('skip_rows')}."
-    )
+    features, left_out = census.conclude()
     # Spreadsheets save unused columns as trailing separators.
-    left_out = {
-        name: why for name, why in left_out.items() if why != "empty" or not name.startswith("Unnamed: ")
-    }
+    left_out = {name: why for name, why in left_out.items() if why != "empty" or not name.startswith(UNNAMED)}
     keys = {name: [*types, pa.string()][0] for name, types in key_types.items()}
     return frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch)
+
+
+def _saved_index(names: list[str]) -> list[str]:
+    """pandas and R write their row labels first, under no name."""
+    return list(takewhile(lambda name: name.startswith(UNNAMED), names))
 
 
 class _TextFile:
@@ -74,24 +82,21 @@ class _TextFile:
         self._ragged: csv.InvalidRow | None = None
         # For each line of only spaces or separators that the parser dropped, the records before it.
         self._dropped: list[int] = []
-        self._marks: dict[str, str] = {}
+        self._marks: dict[str, tuple[str, Sighting]] = {}
 
     def columns(self, candidates: list[str], census: Census) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers, and its kept columns as text."""
         n_rows = 0
         for cells, records in self._blocks():
-            row = partial(self._row, n_rows, records)
+            sight = partial(self._sight, n_rows, records)
             columns = {name: cells[name] for name in self.options.keep}
             for name in candidates:
-                try:
-                    columns[name] = census.numbers(name, cells[name], self.dialect.notation, self.file, row)
-                except CellError as error:
-                    at_top = any(
-                        f"{self.file}, row {i + 1} " in str(error).split(": column")[0] for i in range(3)
-                    )
-                    raise ValueError(f"{error} {self.dialect.hint}" if at_top else str(error)) from None
-                if self.dialect.notation.either_mark and "number" in census.kinds(name):
-                    self._check_marks(name, cells[name], row)
+                values = census.numbers(name, cells[name], self.dialect.notation, sight)
+                if values is not None:
+                    columns[name] = values
+                    if self.dialect.notation.either_mark:
+                        self._check_marks(name, cells[name], sight)
+            self._check_quotes(cells, census, sight)
             n_rows += len(records)
             yield columns
 
@@ -139,8 +144,7 @@ class _TextFile:
                     raise ValueError(self._ragged_message(self._ragged)) from None
                 if isinstance(error, UnicodeError) or "UTF8" in str(error):
                     raise undecodable(self.file, self.options) from None
-                if not any(words in str(error) for words in ("Empty CSV", "Could not skip")):
-                    raise
+                raise
 
     def _on_ragged(self, row: csv.InvalidRow) -> str:
         if row.text.replace(self.dialect.sep, "").strip(" \t\x1a"):
@@ -151,8 +155,9 @@ class _TextFile:
 
     def _ragged_message(self, row: csv.InvalidRow) -> str:
         message = (
-            f"{self.file}, line {row.number}: {row.actual_columns} field(s) separated by {self.dialect.sep!r}, "
-            f"where the first line has {row.expected_columns}: {row.text[:60]!r}. Correct or remove that line."
+            f"{self.file}, line {row.number}: {row.actual_columns} field(s) separated by "
+            f"{self.dialect.sep!r}, where the first line has {row.expected_columns}: {row.text[:60]!r}. "
+            "Correct or remove that line."
         )
         if row.number > self.dialect.skip + _TOP_ROWS:
             return message
@@ -162,17 +167,37 @@ class _TextFile:
             f"and a decimal comma with {option('decimal', ',')}."
         )
 
-    def _row(self, n_rows: int, records: np.ndarray, i: int) -> str:
-        line = self.dialect.skip + records[i] + bisect_right(self._dropped, records[i]) + 1
-        return f"row {n_rows + i + 1} (line {line})"
+    def _sight(self, n_rows: int, records: np.ndarray, value: str, i: int) -> Sighting:
+        line = self.dialect.skip + int(records[i]) + bisect_right(self._dropped, records[i]) + 1
+        return Sighting(self.file, value, n_rows + i + 1, line)
 
-    def _check_marks(self, name: str, cells: pa.Array, row: "partial[str]") -> None:
+    def _check_marks(self, name: str, cells: pa.Array, sight: Callable[[str, int], Sighting]) -> None:
         """Beside "1,5", the cell "1.234" may mean a thousand times more than it seems to."""
         for mark in {".", ","} - self._marks.keys():
             if (i := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
-                self._marks[mark] = f"{row(i)}: column {name!r} holds {cells[i].as_py()!r}"
+                self._marks[mark] = name, sight(cells[i].as_py(), i)
         if len(self._marks) == 2:
+            (name, point), (_, comma) = self._marks["."], self._marks[","]
             raise ValueError(
-                f"{self.file}, {self._marks['.']}, but there is a decimal comma in {self._marks[',']}. "
-                f"If points stand between thousands, state {option('decimal', ',')}; otherwise use one mark."
+                f"{point}: column {name!r} holds {point.value!r}, but {comma.value!r} in {comma.place} has a "
+                f"decimal comma. If points stand between thousands, state {option('decimal', ',')}; "
+                "otherwise use one mark throughout."
             )
+
+    def _check_quotes(
+        self, cells: dict[str, pa.Array], census: Census, sight: Callable[[str, int], Sighting]
+    ) -> None:
+        """A stray quote at the start of a cell swallows the rows below it, and the file still parses."""
+        names, sep = self.dialect.names, re.escape(self.dialect.sep)
+        numeric = {name for name in names if "number" in census.kinds(name)}
+        fields = [
+            r" *[-+]?[\d.,]*\d[-+eE\d]* *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]
+        ]
+        for name in names if numeric & set(names[:50]) else ():
+            if name not in numeric:
+                found = pc.match_substring_regex(cells[name], r"\n" + sep.join(fields))
+                if (i := pc.index(found, True).as_py()) >= 0:
+                    raise ValueError(
+                        f"{sight('', i)}: a quote in column {name!r} is not closed, so the cell runs on over "
+                        f"the rows below: {cells[name][i].as_py()[:60]!r}. Close or remove the quote."
+                    )

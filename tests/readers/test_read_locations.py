@@ -1,0 +1,128 @@
+import gc
+import traceback
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+from distributed import Client, LocalCluster
+from s3_server import s3_server
+
+from daskclust import read
+from daskclust.readers import display_name, open_source
+
+X = np.random.default_rng(0).normal(size=(200, 3))
+NAMES = ["a.csv.gz", "a.parquet", "a.npy", "a.zarr", "a.h5", "a.nc", "classic.nc", "xarray.zarr"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    frame.to_csv(folder / "a.csv.gz", index=False)
+    frame.to_parquet(folder / "a.parquet")
+    np.save(folder / "a.npy", X)
+    zarr.create_array(folder / "a.zarr", data=X, chunks=(100, 3))
+    with h5py.File(folder / "a.h5", "w") as file:
+        file["X"] = X
+    dataset = xr.Dataset({"X": (("row", "feature"), X)})
+    dataset.to_netcdf(folder / "a.nc", engine="h5netcdf")
+    dataset.to_netcdf(folder / "classic.nc", engine="scipy")
+    dataset.to_zarr(folder / "xarray.zarr", consolidated=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def s3(folder):
+    with s3_server() as server:
+        server.filesystem().put(str(folder), f"{server.url}/formats", recursive=True)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def client(s3):
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "n_workers": 1,
+        "threads_per_worker": 1,
+    }
+    with LocalCluster(**settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://key:se/cr+et@bucket/a.csv", "s3://bucket/a.csv"),
+        ("https://token@host.invalid:8080/a.csv?sig=x@y", "https://host.invalid:8080/a.csv"),
+        ("https://host.invalid:8080/ann@home.csv", "https://host.invalid:8080/ann@home.csv"),
+        ("zip://a.csv::ftp://ann:p@ss@host.invalid/a.zip", "zip://a.csv::ftp://host.invalid/a.zip"),
+        ("ftp://ann:pa?ss@host.invalid/a.csv", "ftp://host.invalid/a.csv"),
+        ("data/ann@home/what?.csv", "data/ann@home/what?.csv"),
+    ],
+)
+def test_a_display_name_has_no_credentials(url, shown):
+    assert display_name(url) == shown
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "message"),
+    [
+        ("absent.csv", FileNotFoundError, r"absent\.csv: no such file"),
+        ("*.tsv", FileNotFoundError, "no file matches"),
+        ("a.[pn]*", ValueError, "mix formats"),
+        ("", ValueError, "holds Zarr stores"),
+    ],
+)
+def test_wrong_inputs_are_named(folder, name, error, message):
+    with pytest.raises(error, match=message):
+        read(folder / name)
+
+
+def test_a_name_may_look_like_a_pattern(tmp_path):
+    (tmp_path / "rows [1]::it's.csv").write_text("a\n1.5\n")
+    assert read(tmp_path / "rows [1]::it's.csv").compute()["a"].tolist() == [1.5]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_worker_process_reads_every_format_from_disk_and_s3(folder, s3, client, name):
+    for place, options in ((folder, None), (f"{s3.url}/formats", s3.storage_options)):
+        np.testing.assert_array_equal(read(f"{place}/{name}", storage_options=options).compute(), X)
+
+
+def test_workers_can_finish_after_the_last_lazy_object_is_gone(folder, client):
+    with client.get_executor() as executor:
+        executor.submit(gc.collect)
+        held = read(folder / "a.csv.gz").persist()
+        gc.collect()
+    np.testing.assert_array_equal(held.compute(), X)
+
+
+def test_s3_folders_patterns_and_a_copy_on_s3(s3):
+    fs = s3.filesystem()
+    fs.pipe({f"{s3.url}/parts/day={i}/rows.csv": f"a\n{i}.5\n".encode() for i in (10, 2)})
+    for url in (f"{s3.url}/parts/", f"{s3.url}/parts/*/*.csv"):
+        with open_source(url, keep=["day"], temp_dir=f"{s3.url}/temp") as found:
+            assert found.with_keys.compute().to_dict("list") == {"day": [2, 10], "a": [2.5, 10.5]}
+            assert found.inputs == [f"{s3.url}/parts/day={i}/rows.csv" for i in (2, 10)]
+            assert found.paths[0].startswith(f"{s3.url}/temp/")
+        assert not fs.find(f"{s3.url}/temp")
+
+
+def test_errors_and_graphs_show_no_credentials(s3):
+    secret = "wrong-" + s3.secret
+    attempts = [
+        (f"{s3.url}/formats/a.npy", s3.storage_options | {"secret": secret}),
+        (f"{s3.url}/absent.npy", s3.storage_options),
+        (f"s3://{s3.key}:{secret}@data/formats/a.npy", s3.storage_options),
+    ]
+    for url, options in attempts:
+        with pytest.raises(OSError, match=r"s3://data/.*\.npy") as caught:
+            read(url, storage_options=options)
+        assert s3.secret not in "".join(traceback.format_exception(caught.value))
+    for name in NAMES:
+        with open_source(f"{s3.url}/formats/{name}", storage_options=s3.storage_options) as found:
+            assert s3.secret not in f"{found} {dict(found.data.__dask_graph__())}"
