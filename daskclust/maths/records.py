@@ -1,0 +1,136 @@
+"""The records that every layer passes around.
+
+Shapes use m for models, k for clusters and p for columns. Everything is done to a batch of m models at once,
+so that many starts share the interpreter's overhead, and many settings share a pass.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+TRIMMED = -1
+SKIPPED = -2
+NO_ROW = np.iinfo(np.int64).max
+
+
+class Batch:
+    """A record whose fields, arrays or other batches, all have one entry a model."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, which: Any) -> Self:
+        which = [which] if np.isscalar(which) else which
+        return type(self)(*(field[which] for field in vars(self).values()))
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        """Put batches end to end."""
+        if len(batches) == 1:
+            return batches[0]
+        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
+        return cls(*(f[0].join(f) if isinstance(f[0], Batch) else np.concatenate(f) for f in fields))
+
+    def put(self, which: Array, other: Self) -> Self:
+        """Return a copy that holds `other` at the ascending positions `which`."""
+        if len(which) == len(self):
+            return other
+        source = np.arange(len(self))
+        source[which] = len(self) + np.arange(len(which))
+        return self.join([self, other])[source]
+
+
+@dataclass(frozen=True)
+class Method:
+    """What all the models of a fit have in common."""
+
+    scale: Array  # (p,) the unit of each column, in which distances and constraints are measured
+    gaussian: bool = False  # TCLUST; otherwise one of the two k-means
+    soft: bool = False
+    equal_weights: bool = True
+    restriction: str = "eigen"
+    max_shape_ratio: float = 1e10
+    solver: str = "exact"
+
+
+@dataclass(frozen=True)
+class Models(Batch):
+    """Settings and parameters, in the data's own units."""
+
+    alpha: Array  # (m,)
+    max_ratio: Array  # (m,)
+    weights: Array  # (m, k); under TCLUST a cluster of weight 0 takes no rows
+    centers: Array  # (m, k, p)
+    covariances: Array  # (m, k, p, p); for k-means (m, k, 0, 0)
+
+    @property
+    def k(self) -> int:
+        return self.centers.shape[1]
+
+    def clusters(self, which: Array) -> Self:
+        """Keep, reorder or repeat clusters: `which` is (m, new k)."""
+        at = np.arange(len(self))[:, None], which
+        return replace(
+            self, weights=self.weights[at], centers=self.centers[at], covariances=self.covariances[at]
+        )
+
+
+def centers_only(centers: Array, alpha: Any = 0.0) -> Models:
+    """The k-means models with these centres (m, k, p)."""
+    m, k, _ = centers.shape
+    return Models(np.zeros(m) + alpha, np.ones(m), np.full((m, k), 1 / k), centers, np.empty((m, k, 0, 0)))
+
+
+@dataclass(frozen=True)
+class Moments(Batch):
+    """Weighted sums over kept rows. They are taken about the models' centres, so that nothing cancels."""
+
+    sizes: Array  # (m, k) weight of the rows that bear each label
+    mass: Array  # (m, k) the same, but shared out by posterior under soft assignment
+    scores: Array  # (m, k)
+    sums: Array  # (m, k, p)
+    scatter: Array  # (m, k, p, p); for k-means (m, k, 0, 0)
+    doubt: Array  # (m,) what the classification likelihood falls short of the mixture's
+    ties: Array  # (m,) rows for which two clusters are exactly as good
+    n_trimmed: Array  # (m,)
+    first: Array  # (m, k) the first row that bears each label, or NO_ROW
+
+    def __add__(self, other: Self) -> Self:
+        pairs = zip(vars(self).items(), vars(other).values(), strict=True)
+        return type(self)(*(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs))
+
+    def clusters(self, which: Array) -> Self:
+        """Reorder clusters, as `Models.clusters` does."""
+        at = np.arange(len(self))[:, None], which
+        return type(self)(*(field[at] if field.ndim > 1 else field for field in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Tally(Batch):
+    """What one pass finds out about each model.
+
+    Rows are ranked by score, and a later row ranks below an earlier one with the same score. The cut is the
+    lowest row that is kept: every row that ranks below it is trimmed.
+    """
+
+    moments: Moments
+    cut_score: Array  # (m,) minus infinity if nothing is trimmed
+    cut_row: Array  # (m,)
+
+    @property
+    def objective(self) -> Array:
+        """The sum of the kept rows' scores: the log-likelihood, or minus the inertia."""
+        with np.errstate(over="ignore"):
+            return self.moments.scores.sum(axis=1)
+
+
+def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
+    """The weight to trim: alpha times the total, rounded up when the weights are whole numbers."""
+    budget = alpha * total
+    # 200 * 0.07 is 14.000000000000002 in floating point, and means 14.
+    return np.ceil(budget * (1 - 4 * np.finfo(float).eps)) if whole else budget
