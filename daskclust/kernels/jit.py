@@ -1,0 +1,64 @@
+"""The one policy by which kernels are compiled.
+
+Kernels are serial and release the GIL: Dask supplies the threads. They allocate nothing, which lets them go
+without reference counts, whose atomic operations would cost more than a small tile's arithmetic.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import parent_process
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
+
+from daskclust.maths.records import Array
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+inner = register_jitable(**_OPTIONS)  # for functions that only kernels call
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and cache it on disk where some folder is writable."""
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def frozen(array: Array) -> Array:
+    """A contiguous, read-only view. Every other layout or flag would be compiled again."""
+    view = (array if array.flags.c_contiguous and array.flags.aligned else array.copy()).view()
+    view.flags.writeable = False
+    return view
+
+
+def scratch(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """Uninitialised memory that starts on a cache line: a vector that straddles two loads at half speed."""
+    size = int(np.dtype(dtype).itemsize)
+    for length in shape:
+        size *= length
+    raw = np.empty(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+class _Announcer(event.Listener):
+    """Explains the wait, once, when the kernels are not in the cache."""
+
+    said = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        ours = compiling.data["dispatcher"].py_func.__module__.startswith(__package__)
+        if ours and not self.said and parent_process() is None:
+            self.said = True
+            print("daskclust: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
