@@ -1,0 +1,117 @@
+"""Blocks, which are what a source stores, and the chunks into which they are cut for the kernels."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskclust.kernels.hashing import checksum
+from daskclust.maths.records import Array
+
+CHUNK_VALUES = 2**22  # bounds every temporary array, however large a block is
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The numbers of a block's rows. A raster's pixels count in reading order, whatever its tiles."""
+
+    corner: tuple[int, ...]
+    shape: tuple[int, ...] = ()  # of a tile; empty for a run of rows
+    whole: tuple[int, ...] = ()
+    skip: int = 0
+
+    def __getitem__(self, positions: Any) -> Any:
+        if not self.shape:
+            return positions + (self.corner[0] + self.skip)
+        within = np.unravel_index(positions + self.skip, self.shape)
+        return np.ravel_multi_index(tuple(map(np.add, within, self.corner)), self.whole)
+
+    def after(self, skip: int) -> "Numbering":
+        return Numbering(self.corner, self.shape, self.whole, skip)
+
+
+@dataclass
+class Chunk:
+    """Rows as the kernels take them."""
+
+    values: Array  # (n, p), contiguous float32 or float64
+    weights: Array | None
+    rows: Numbering
+    number: int = 0  # among all the chunks
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def checksum(self) -> int:
+        """A kernel that has read the values anyway may set this, and spare a second read."""
+        return checksum(self.values)
+
+    @property
+    def fingerprint(self) -> tuple[int, int, int]:
+        return len(self), self.checksum, 0 if self.weights is None else checksum(self.weights)
+
+    def weights_at(self, positions: Array) -> Array:
+        return np.ones(len(positions)) if self.weights is None else self.weights[positions]
+
+    def usable_weights(self) -> Array:
+        """Each row's weight, or 0 where a value is missing."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        finite = np.isfinite(self.values)
+        return weights if finite.all() else weights * finite.all(axis=1)
+
+    def last_position(self, row: int) -> int:
+        """The position of the last row whose number is at most `row`, or -1."""
+        if not self.rows.shape:
+            return max(-1, min(int(row) - self.rows[0], len(self)))
+        return bisect_right(range(len(self)), row, key=self.rows.__getitem__) - 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a block, which is a pandas DataFrame or an array whose last axis holds the columns."""
+
+    n_columns: int
+    dtype: np.dtype
+    select: list[str] | None = None  # of a DataFrame's columns
+
+    def length(self, block: Any) -> int:
+        return int(np.prod(block.shape[:-1]))
+
+    def chunks(self, block: Any, weights: Any, rows: Numbering, number: int = 0) -> Iterator[Chunk]:
+        n, size = self.length(block), max(CHUNK_VALUES // self.n_columns, 1)
+        if self.select is not None:
+            block = block[self.select]
+        if block.shape[-1] != self.n_columns and n:
+            raise ValueError(
+                f"A chunk has {block.shape[-1]} columns, but the data declares {self.n_columns}."
+            )
+        block = block.iloc if hasattr(block, "iloc") else block.reshape(n, self.n_columns)
+        if weights is not None:
+            weights = _numbers(weights, np.dtype(float)).ravel()
+            if len(weights) != n:
+                raise ValueError(
+                    f"sample_weight has {len(weights)} values for a chunk of {n} rows. Give one weight a row."
+                )
+        for i, start in enumerate(range(0, n, size)):
+            part = slice(start, start + size)
+            values = _numbers(block[part], self.dtype)
+            yield Chunk(values, None if weights is None else weights[part], rows.after(start), number + i)
+
+
+def _numbers(data: Any, dtype: np.dtype) -> Array:
+    if hasattr(data, "iloc"):
+        data = data.to_numpy(dtype, na_value=np.nan)
+    elif isinstance(data, np.ma.MaskedArray):
+        data = data.astype(dtype).filled(np.nan)
+    return np.ascontiguousarray(data, dtype)
+
+
+def working_dtype(dtypes: list[Any]) -> np.dtype:
+    """float32 where it holds every value exactly, and otherwise float64."""
+    plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
+    small = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in plain)
+    return np.dtype(np.float32 if small else np.float64)

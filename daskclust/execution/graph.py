@@ -1,0 +1,118 @@
+"""One pass as one Dask graph: a task for each group of blocks, then a tree of sums in a fixed order."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.callbacks
+import dask.threaded
+from dask.base import get_scheduler
+from dask.core import get_dependencies
+from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
+
+FAN_IN = 8
+
+
+def active_client() -> Any:
+    """The distributed client on which work would run now, if there is one."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "run_on_scheduler") else None
+
+
+def unpack(delayed: list[Any]) -> tuple[list[Any], dict[Any, Any]]:
+    """Turn the optimised blocks of one collection into loaders, and the graph that those still need.
+
+    A loader is nested in the task that uses it. A block is then dropped as soon as it is summed, whatever
+    order the scheduler chooses, and memory stays flat.
+    """
+    graph = dict(delayed[0].dask) if delayed else {}
+    shared = {key for node in graph.values() if not isinstance(node, Alias) for key in _needs(graph, node)}
+    loaders = []
+    for block in delayed:
+        key = block.key
+        while isinstance(node := graph.get(key), Alias) and node.target in graph and node.target != key:
+            key = node.target
+        loaders.append(node if isinstance(node, Task) and key not in shared else TaskRef(key))
+    return loaders, graph
+
+
+def _needs(graph: dict[Any, Any], node: Any) -> Any:
+    return node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, task=[node])
+
+
+def run(
+    function: Callable[..., Any],
+    shared: Any,
+    jobs: list[list[Any]],
+    source: dict[Any, Any],
+    tick: Callable[[int], None] | None = None,
+) -> Any:
+    """Return the sum of `function(shared, *job)` over the jobs, whose items may be loaders.
+
+    The order of the sum depends on the jobs alone, so that every scheduler gives the same bits. `tick` hears
+    how many jobs are done.
+    """
+    token = uuid4().hex
+    # One node, not a copy in each task; and not scattered, so that it outlives any worker.
+    graph: dict[Any, Any] = {(name := f"parameters-{token}"): DataNode(name, shared)}
+    level: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
+    graph |= {key: Task(key, function, TaskRef(name), *job) for key, job in zip(level, jobs, strict=True)}
+    wanted = [needed for key in level for needed in graph[key].dependencies]
+    while wanted:
+        if (key := wanted.pop()) in source and key not in graph:
+            graph[key] = source[key]
+            wanted.extend(_needs(source, source[key]))
+    leaves, depth = level, 0
+    while len(level) > 1:
+        groups, depth = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)], depth + 1
+        level = [(f"sum{depth}-{token}", i) for i in range(len(groups))]
+        graph |= {
+            key: Task(key, add_up, *map(TaskRef, group)) for key, group in zip(level, groups, strict=True)
+        }
+
+    get = get_scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
+    if tick is None:
+        return get(graph, level)[0]
+    if client := active_client():
+        return _watch_cluster(client, graph, leaves, level[0], tick)
+    done: set[Any] = set()
+
+    def note(key: Any, *_: Any) -> None:
+        if key[0] == leaves[0][0]:
+            done.add(key)
+            tick(len(done))
+
+    with dask.callbacks.Callback(posttask=note):
+        return get(graph, level)[0]
+
+
+def _watch_cluster(client: Any, graph: dict, leaves: list, root: Any, tick: Callable[[int], None]) -> Any:
+    """Follow some of the jobs through empty markers: a future of a job would hold its result in memory."""
+    from distributed import as_completed
+
+    stride = -(-len(leaves) // 100)
+    markers = {(f"done-{leaf[0]}", leaf[1]): leaf for leaf in leaves[::stride]}
+    graph |= {key: Task(key, _nothing, TaskRef(leaf)) for key, leaf in markers.items()}
+    futures = client.get(graph, [root, *markers], sync=False)
+    try:
+        for count, future in enumerate(as_completed(futures), 1):
+            if future.status != "finished":
+                break
+            tick(min(count * stride, len(leaves)))
+        return futures[0].result()
+    finally:
+        for future in futures:
+            future.release()
+
+
+def add_up(*parts: Any) -> Any:
+    """Add up the parts; None stands for no rows."""
+    present = [part for part in parts if part is not None]
+    return reduce(operator.add, present) if present else None
+
+
+def _nothing(_: Any) -> None:
+    pass

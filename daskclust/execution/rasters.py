@@ -1,0 +1,76 @@
+"""xarray objects as rows: each pixel is a row, and each band or variable a column."""
+
+from typing import Any
+
+import xarray as xr
+
+from daskclust.execution.sources import DaskArray, Output
+
+FEATURE_DIMS = ("band", "bands", "channel", "channels", "feature", "features", "variable", "wavelength")
+
+
+class Raster(DaskArray):
+    """A DataArray whose features lie along one dimension, or a Dataset whose variables are the features."""
+
+    def __init__(self, data: Any, feature_dim: str | None, select: list[str] | None) -> None:
+        self.lazy = bool(
+            data.chunks if isinstance(data, xr.DataArray) else any(v.chunks for v in data.values())
+        )
+        stacked = _stack(data, feature_dim, select) if isinstance(data, xr.Dataset) else _masked(data)
+        dim = "variable" if isinstance(data, xr.Dataset) else _find(stacked, feature_dim)
+        if dim in stacked.coords and all(isinstance(name, str) for name in stacked[dim].values.tolist()):
+            self.names = stacked[dim].values.tolist()
+            if select is not None and self.names != select and set(select) <= set(self.names):
+                stacked, self.names = stacked.sel({dim: select}), select
+        stacked = stacked.transpose(..., dim)
+        self.like = stacked.isel({dim: 0}, drop=True)
+        super().__init__(stacked.data)
+
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        values = super().apply(output)
+        values = values if self.lazy else values.compute()
+        dims, coords = (*self.like.dims, *["cluster"] * len(output.width)), self.like.coords
+        if output.dtype.names:
+            return xr.Dataset({field: (dims, values[field]) for field in output.dtype.names}, coords)
+        return xr.DataArray(values, coords, dims, name=output.name)
+
+
+def _masked(array: Any) -> Any:
+    """Chunk the array, and turn the value that it declares to mean no data into NaN."""
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"The variable {array.name!r} holds {array.dtype}, not numbers. Leave it out.")
+    fills = [array.attrs[name] for name in ("_FillValue", "missing_value", "nodata") if name in array.attrs]
+    array = array if array.chunks else array.chunk("auto")
+    for fill in fills:
+        array = array.where(~array.isin(fill))
+    return array
+
+
+def _stack(data: Any, feature_dim: str | None, select: list[str] | None) -> Any:
+    if feature_dim is not None:
+        raise ValueError(
+            "A Dataset's features are its variables. Leave out feature_dim, or pass one variable."
+        )
+    # A variable with no dimensions, such as a map projection, describes the raster and is not a feature.
+    names = [name for name, variable in data.items() if variable.ndim]
+    names = select if select is not None and set(select) <= set(names) else names
+    shapes = {name: set(data[name].dims) for name in names}
+    if not names or any(dims != shapes[names[0]] for dims in shapes.values()):
+        raise ValueError(
+            f"The variables must share their dimensions, but have {shapes}. Select some that do."
+        )
+    return xr.Dataset({name: _masked(data[name]) for name in names}).to_dataarray("variable")
+
+
+def _find(array: Any, feature_dim: str | None) -> Any:
+    usual = [dim for dim in array.dims if str(dim).lower() in FEATURE_DIMS]
+    if array.ndim >= 2 and feature_dim in array.dims:
+        return feature_dim
+    if array.ndim >= 2 and feature_dim is None and len(usual) == 1:
+        return usual[0]
+    if array.ndim == 2 and feature_dim is None and not {"x", "lon", "longitude"} & set(array.dims):
+        return array.dims[1]
+    raise ValueError(
+        f"Set feature_dim to the dimension that holds the features, one of {array.dims}. "
+        'For a single band, add one with expand_dims("band").'
+    )

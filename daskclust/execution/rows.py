@@ -1,0 +1,185 @@
+"""The rows of a fit, and the one way to run a pass over them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskclust import __version__
+from daskclust.execution import graph
+from daskclust.execution.chunks import Chunk, Layout, Numbering
+from daskclust.execution.sources import Source
+from daskclust.execution.watch import watcher
+from daskclust.execution.weights import weight_blocks
+from daskclust.execution.workers import check_workers, require_version
+from daskclust.maths.records import Array
+
+TASK_VALUES = 2**20  # tiny blocks share a task until it has this much to read
+MIN_TASKS = 32  # but not at the cost of having too few to share out
+BLOCK_STRIDE = 2**40  # more rows than any block has
+
+
+class DataChanged(ValueError):
+    """A pass read other rows than the first pass did."""
+
+    def __init__(self, *_: Any) -> None:
+        super().__init__(
+            "The data changed between passes: a chunk returned other rows than before. Make the source "
+            "repeatable (seed what is random, stop what writes to it), or store it in a file first."
+        )
+
+
+@dataclass(frozen=True)
+class Register:
+    """What the first pass read. Every later pass must read the same."""
+
+    blocks: Array  # (chunks,) the block from which each chunk was cut
+    fingerprints: Array  # (chunks, 3) length, checksum of the values, checksum of the weights
+
+    def lengths(self, n_blocks: int) -> list[int]:
+        return np.bincount(self.blocks, self.fingerprints[:, 0], n_blocks).astype(np.int64).tolist()
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a block stands among the others."""
+
+    block: int
+    rows: Numbering
+    first_chunk: int = 0
+    fingerprints: list[tuple[int, ...]] | None = None  # unknown during the first pass
+
+
+class Rows:
+    """A source and its weights. The active Dask scheduler runs the passes."""
+
+    def __init__(self, source: Source, weights: Any = None) -> None:
+        if client := graph.active_client():
+            check_workers(client)
+        self.source, self.n_passes, self.weighted = source, 0, weights is not None
+        self.register: Register | None = None
+        self._lengths = source.lengths
+        self._loaders, self._graph = source.blocks
+        self._weights: list[Any] = [None] * len(self._loaders)
+        if weights is not None:
+            self._weights, more = weight_blocks(weights, source, self._measure)
+            self._graph = self._graph | more
+
+    def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:
+        """Like `reduce`, over the blocks before `stop`, and register what is read.
+
+        The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`.
+        """
+        places = [Place(block, Numbering((block * BLOCK_STRIDE,))) for block in range(len(self._loaders))][
+            :stop
+        ]
+        found = self._run(_register, function, parameters, places) or _Registered([], [], None)
+        self.adopt(
+            Register(np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3))
+        )
+        return found.result
+
+    def row_number(self, provisional: int) -> int:
+        """The number of a row of the first pass."""
+        block, position = divmod(int(provisional), BLOCK_STRIDE)
+        return int(self.places[block].rows[position])
+
+    def adopt(self, register: Register) -> None:
+        """Hold all later passes to `register`."""
+        if register.blocks.max(initial=-1) >= len(self._loaders):
+            raise DataChanged
+        self.register, self._lengths = register, register.lengths(len(self._loaders))
+        vars(self).pop("places", None)
+
+    def reduce(
+        self, function: Callable[..., Any], *parameters: Any, only: Collection[int] | None = None
+    ) -> Any:
+        """One pass: the sum of `function(chunk, *parameters)` over the chunks, or over the blocks `only`."""
+        places = self.places if only is None else [self.places[block] for block in sorted(only)]
+        return self._run(_verify, function, parameters, places)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        assert self.register is not None
+        assert self._lengths is not None
+        edges = np.searchsorted(self.register.blocks, np.arange(len(self._loaders) + 1)).tolist()
+        prints = [tuple(each) for each in self.register.fingerprints.tolist()]
+        numberings = self.source.tiles or [
+            Numbering((row,)) for row in np.cumsum([0, *self._lengths[:-1]]).tolist()
+        ]
+        return [
+            Place(i, rows, edges[i], prints[edges[i] : edges[i + 1]]) for i, rows in enumerate(numberings)
+        ]
+
+    def _measure(self) -> list[int]:
+        if self._lengths is None:
+            self.first_pass(len)
+        assert self._lengths is not None
+        return self._lengths
+
+    def _run(self, read: Callable[..., Any], function: Any, parameters: tuple, places: list[Place]) -> Any:
+        if not places:
+            return None
+        lengths = self._lengths or [1] * len(self._loaders)
+        most = TASK_VALUES // self.source.layout.n_columns if self._lengths else 0
+        most, filled = min(most, sum(lengths) // MIN_TASKS), np.inf
+        jobs: list[list[Any]] = []
+        for place in places:
+            if filled + lengths[place.block] > most:
+                jobs.append([])
+                filled = 0
+            jobs[-1] += [place, self._loaders[place.block], self._weights[place.block]]
+            filled += lengths[place.block]
+        self.n_passes += 1
+        listener = watcher.get()
+
+        def tick(done: int) -> None:
+            listener.chunks(self.n_passes, done * len(places) // len(jobs), len(places))
+
+        tick(0)
+        shared = __version__, self.source.layout, read, function, parameters
+        return graph.run(_read_blocks, shared, jobs, self._graph, tick if listener.wants_chunks else None)
+
+
+def _read_blocks(shared: tuple, *items: Any) -> Any:
+    version, layout, read, function, parameters = shared
+    require_version("A worker", __version__, version)  # it may have joined after the check
+    blocks = zip(items[::3], items[1::3], items[2::3], strict=True)
+    return graph.add_up(
+        *(read(layout, *block, lambda chunk: function(chunk, *parameters)) for block in blocks)
+    )
+
+
+@dataclass(frozen=True)
+class _Registered:
+    blocks: list[int]
+    prints: list[tuple[int, int, int]]
+    result: Any
+
+    def __add__(self, other: "_Registered") -> "_Registered":
+        return _Registered(
+            self.blocks + other.blocks, self.prints + other.prints, graph.add_up(self.result, other.result)
+        )
+
+
+def _register(layout: Layout, place: Place, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
+    total = None
+    for chunk in layout.chunks(block, weights, place.rows):
+        total = graph.add_up(total, _Registered([place.block], [chunk.fingerprint], work(chunk)))
+    return total
+
+
+def _verify(layout: Layout, place: Place, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
+    assert place.fingerprints is not None
+    if layout.length(block) != sum(length for length, *_ in place.fingerprints):
+        raise DataChanged
+    total = None
+    for chunk, expected in zip(
+        layout.chunks(block, weights, place.rows, place.first_chunk), place.fingerprints, strict=True
+    ):
+        total = graph.add_up(total, work(chunk))
+        if chunk.fingerprint != expected:
+            raise DataChanged
+    return total

@@ -1,0 +1,191 @@
+"""Each kind of input as a list of blocks to load, and results for each row in the shape of that input."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.task_spec import DataNode, Task
+
+from daskclust.execution import graph
+from daskclust.execution.chunks import CHUNK_VALUES, Layout, Numbering, working_dtype
+from daskclust.maths.records import Array
+
+
+@dataclass(frozen=True)
+class Output:
+    """A result for each row."""
+
+    compute: Callable[[Any, int], Array]  # from a block and its number
+    name: str
+    dtype: np.dtype  # structured, for several named results
+    width: tuple[int, ...] = ()  # (k,) for one value a cluster
+
+
+class Source:
+    """Data that can be read block by block, any number of times."""
+
+    layout: Layout
+    names: list[str] | None = None
+    lengths: list[int] | None = None  # of the blocks, where known before a pass
+    tiles: list[Numbering] | None = None
+    lazy = True
+
+    @cached_property
+    def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
+        """A loader for each block, and the graph on which the loaders depend."""
+        raise NotImplementedError
+
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        """Compute `output`, lazily if the source is lazy. A table also carries its columns `keep`."""
+        raise NotImplementedError
+
+
+class InMemory(Source):
+    """A NumPy array or memmap."""
+
+    lazy = False
+
+    def __init__(self, data: Any, layout: Layout | None = None) -> None:
+        self.data, self.layout = data, layout or Layout(data.shape[1], working_dtype([data.dtype]))
+        # Enough blocks to keep a few cores busy, but none so small that its task's overhead shows.
+        size = max(
+            int(np.clip(len(data) * self.layout.n_columns // 16, 2**18, CHUNK_VALUES))
+            // self.layout.n_columns,
+            1,
+        )
+        self.edges = [*range(0, max(len(data), 1), size), len(data)]
+        self.lengths = np.diff(self.edges).tolist()
+
+    @cached_property
+    def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
+        rows = getattr(self.data, "iloc", self.data)
+        return [_loader(rows[start:stop]) for start, stop in pairwise(self.edges)], {}
+
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        jobs = [[loader, number] for number, loader in enumerate(self.blocks[0])]
+        return np.concatenate(graph.run(_listed, output, jobs, {}))
+
+
+class PandasFrame(InMemory):
+    """A pandas DataFrame. As in scikit-learn, results are NumPy arrays; a table of them is a DataFrame."""
+
+    def __init__(self, frame: Any, select: list[str] | None) -> None:
+        layout, self.names = _frame_layout(frame, select)
+        super().__init__(frame, layout)
+
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        values = super().apply(output)
+        return _framed(values, self.data, output.name, keep) if output.dtype.names else values
+
+
+class DaskArray(Source):
+    """A Dask array whose last axis holds the columns."""
+
+    def __init__(self, array: Any) -> None:
+        if array.numblocks[-1] > 1:
+            table = array.ndim == 2 and not np.isnan(array.shape[0])
+            array = array.rechunk({0: "auto", 1: -1} if table else {array.ndim - 1: -1})
+        self.array, self.layout = array, Layout(array.shape[-1], working_dtype([array.dtype]))
+        shapes = list(product(*array.chunks[:-1]))
+        if not np.isnan(array.size):
+            self.lengths = [int(np.prod(shape)) for shape in shapes]
+        if array.ndim > 2:
+            corners = product(*(np.cumsum([0, *sizes[:-1]]).tolist() for sizes in array.chunks[:-1]))
+            self.tiles = [Numbering(*tile, array.shape[:-1]) for tile in zip(corners, shapes, strict=True)]
+
+    @cached_property
+    def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
+        return graph.unpack(self.array.to_delayed().ravel().tolist())
+
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        array = self.array
+        return array.map_blocks(
+            _apply_to_block,
+            _shared(output),
+            array.numblocks,
+            name=f"{output.name}-{uuid4().hex}",
+            chunks=(*array.chunks[:-1], *((size,) for size in output.width)),
+            drop_axis=[] if output.width else [array.ndim - 1],
+            meta=np.empty((0,) * (array.ndim - 1 + len(output.width)), output.dtype),
+        )
+
+
+class DaskFrame(Source):
+    """A Dask DataFrame."""
+
+    def __init__(self, frame: Any, select: list[str] | None) -> None:
+        self.frame = frame
+        self.layout, self.names = _frame_layout(frame, select)
+
+    @cached_property
+    def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
+        return partitions(self.frame)
+
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        empty = self.frame._meta
+        meta = _framed(np.empty((0, *output.width), output.dtype), empty, output.name, keep)
+        # Mapping over the frame itself is what lets the result be assigned to it, whatever its index.
+        return self.frame.map_partitions(
+            _apply_to_partition, _shared(output), keep, meta=meta, enforce_metadata=False
+        )
+
+
+def partitions(frame: Any) -> tuple[list[Any], dict[Any, Any]]:
+    """The loaders of a Dask DataFrame or Series, one for each partition that it declares."""
+    # Tuning merges Parquet partitions by how many columns a query reads, and so differently in each query.
+    with dask.config.set({"optimization.tune.active": False}):
+        return graph.unpack(frame.to_delayed())
+
+
+def _frame_layout(frame: Any, select: list[str] | None) -> tuple[Layout, list[str] | None]:
+    dtypes = frame.dtypes if select is None else frame.dtypes[select]
+    named = all(isinstance(name, str) for name in dtypes.index)
+    return Layout(len(dtypes), working_dtype(list(dtypes)), select), list(dtypes.index) if named else None
+
+
+def _loader(block: Any) -> Any:
+    """A part of a memmap travels as its place in the file: then no graph holds it, and its pages are let go."""
+    root = block
+    while isinstance(root, np.ndarray) and isinstance(root.base, np.ndarray):
+        root = root.base
+    if isinstance(block, np.ma.MaskedArray) or not isinstance(root, np.memmap) or root.mode == "c":
+        return DataNode(None, block)
+    if root.filename is None or not os.path.exists(root.filename) or not block.size:
+        return DataNode(None, block)
+    offset = root.offset + block.ctypes.data - root.ctypes.data
+    return Task(None, _map_part, os.fspath(root.filename), block.shape, block.dtype, offset, block.strides)
+
+
+def _map_part(path: str, shape: tuple, dtype: np.dtype, offset: int, strides: tuple) -> Array:
+    return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)
+
+
+def _shared(output: Output) -> Any:
+    return dask.delayed(output, name=f"model-{uuid4().hex}", traverse=False)
+
+
+def _listed(output: Output, block: Any, number: int) -> list[Array]:
+    return [output.compute(block, number)]
+
+
+def _apply_to_block(block: Array, output: Output, grid: tuple[int, ...], block_id: Any = None) -> Array:
+    number = np.ravel_multi_index(block_id[: len(grid) - 1], grid[:-1])
+    return output.compute(block, int(number)).reshape(*block.shape[:-1], *output.width)
+
+
+def _apply_to_partition(part: Any, output: Output, keep: tuple[str, ...], partition_info: Any = None) -> Any:
+    return _framed(output.compute(part, partition_info["number"]), part, output.name, keep)
+
+
+def _framed(values: Array, like: Any, name: str, keep: tuple[str, ...]) -> Any:
+    import pandas as pd
+
+    if values.dtype.names:
+        return like[list(keep)].assign(**{field: values[field] for field in values.dtype.names})
+    return pd.Series(values, like.index, name=name) if values.ndim == 1 else pd.DataFrame(values, like.index)

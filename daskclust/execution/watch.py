@@ -1,0 +1,21 @@
+"""Where a fit says how far it has come. Nobody listens by default."""
+
+from contextvars import ContextVar
+
+
+class Watcher:
+    """Hears of a fit's progress."""
+
+    wants_chunks = False
+
+    def phase(self, name: str) -> None:
+        """The fit turns to another part of its work."""
+
+    def chunks(self, n_pass: int, done: int, total: int) -> None:
+        """So many chunks of this pass are done."""
+
+    def objective(self, value: float) -> None:
+        """The objective on all the rows, after a step."""
+
+
+watcher: ContextVar[Watcher] = ContextVar("watcher", default=Watcher())  # noqa: B039 (it has no state)

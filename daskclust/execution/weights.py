@@ -1,0 +1,41 @@
+"""Row weights, cut into the same blocks as the data."""
+
+from typing import Any
+
+import dask
+import numpy as np
+from dask.task_spec import DataNode
+
+from daskclust.execution import graph
+from daskclust.execution.sources import Source, partitions
+
+
+def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any], dict[Any, Any]]:
+    """A loader of weights for each block of `source`. Calling `lengths` may cost a pass."""
+    n_blocks = len(source.blocks[0])
+    if hasattr(weights, "dims"):
+        like = getattr(source, "like", weights)
+        weights = weights.broadcast_like(like).transpose(*like.dims).data
+    if dask.is_dask_collection(weights) and hasattr(weights, "divisions"):
+        if source.lengths is None and weights.npartitions == n_blocks:
+            return partitions(weights)
+        with dask.config.set({"optimization.tune.active": False}):
+            weights = weights.to_dask_array(lengths=True)
+    if not dask.is_dask_collection(weights):
+        weights = np.asarray(weights, float)
+    elif np.isnan(weights.size):
+        if source.lengths is None and weights.numblocks == (n_blocks,):
+            return graph.unpack(weights.to_delayed().tolist())
+        weights = weights.copy().compute_chunk_sizes()
+
+    chunks = source.array.chunks[:-1] if source.tiles else (tuple(lengths()),)  # type: ignore[attr-defined]
+    shape = tuple(map(sum, chunks))
+    if weights.shape != shape:
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, expected {shape}: one weight for each row."
+        )
+    if isinstance(weights, np.ndarray) and not source.tiles:
+        return [DataNode(None, part) for part in np.split(weights, np.cumsum(chunks[0][:-1], dtype=int))], {}
+    import dask.array as da
+
+    return graph.unpack(da.asarray(weights).rechunk(chunks).to_delayed().ravel().tolist())
