@@ -1,0 +1,1 @@
+"""The steps of the papers: seeding, sampling, trimming, concentration and the search."""

@@ -1,0 +1,108 @@
+"""A whole fit: search on a sample, polish on a larger one, and finish on all the rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskclust.algorithms.concentration import Run, begin, concentrate
+from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.scan import Census
+from daskclust.algorithms.search import Effort, distinct, search
+from daskclust.algorithms.starts import Setting, spheres
+from daskclust.algorithms.study import Study
+from daskclust.execution.watch import watcher
+from daskclust.maths.records import Array, Method, Models, centers_only
+
+SEARCH_WORK = 1.2e9  # about a second
+
+
+def require_rows(census: Census, k: int, alpha: float) -> None:
+    """Raise a ValueError unless k rows are left after skipping and trimming."""
+    if census.n_usable < k:
+        skipped = f", after skipping {census.n_skipped} with missing values" * bool(census.n_skipped)
+        zeros = " (rows whose weight is zero do not count)" * (
+            census.n_usable + census.n_skipped < census.n_rows
+        )
+        raise ValueError(
+            f"n_clusters={k} is more than the number of usable rows, n_samples={census.n_usable}{skipped}{zeros}. "
+            "Lower n_clusters, or give more rows."
+        )
+    if census.whole and (kept := census.total - census.budgets(np.array(alpha))) < k:
+        raise ValueError(
+            f"alpha={alpha} keeps {kept:.0f} of n_samples={census.total:.0f} rows, too few for n_clusters={k}. "
+            "Lower either, or give more rows."
+        )
+
+
+def find_start(study: Study, setting: Setting, method: Method, n_starts: int | None) -> Models:
+    """The best model that the samples can tell, with its largest cluster first."""
+    rng, method = np.random.default_rng(study.salt), replace(method, solver="exact")
+    small, large = study.samples(setting.alpha, rng)
+    watcher.get().phase("search")
+    work = max(SEARCH_WORK, min(300 * small.cost(setting.k, method), 20 * SEARCH_WORK))
+    best = polish(large, search(small, setting, method, Effort(work, n_starts=n_starts), rng).models, method)
+    return best.models.clusters(by_size(best))
+
+
+def polish(rows: Resident, models: Models, method: Method) -> Run:
+    """Take the best of `models` to its optimum on `rows`, as far as that is cheap."""
+    affordable = int(SEARCH_WORK / rows.cost(models.k, method))
+    run = begin(rows, models[np.arange(min(len(models), max(affordable // 20, 1)))], method)
+    run = distinct(concentrate(rows, run, method, 2, 0.0), 1)
+    return concentrate(rows, run, method, min(max(affordable, 10), 500), 1e-12 if rows.complete else 1e-7)
+
+
+def from_centers(study: Study, centers: Array, setting: Setting, method: Method) -> Models:
+    """The model whose first assignment is that of trimmed k-means from `centers`."""
+    if method.gaussian:
+        return spheres(centers[None], setting, method.scale, study.pilot.values)
+    return centers_only(centers[None], setting.alpha)
+
+
+def finish(study: Study, start: Models, method: Method, max_iter: int, tol: float, hard_first: bool) -> Run:
+    """Concentrate on all the rows, and keep a checkpoint after every pass."""
+    listener = watcher.get()
+
+    def after_step(run: Run) -> None:
+        _require_optimum(run, method)
+        study.checkpoint.keep("steps", run)
+        listener.objective(run.objective[0] if method.gaussian else -run.objective[0])
+
+    listener.phase("step")
+    run = study.checkpoint.stage("steps", Run, lambda: begin(study.all_rows, start, method, hard_first))
+    return concentrate(study.all_rows, run, method, max_iter, tol, after_step)
+
+
+def renumber(study: Study, run: Run, method: Method) -> Run:
+    """Put the largest cluster first."""
+    for _ in range(run.models.k):
+        order = by_size(run)
+        if (order == np.arange(run.models.k)).all():
+            break
+        models, tally = (
+            run.models.clusters(order),
+            replace(run.tally, moments=run.tally.moments.clusters(order)),
+        )
+        # Ties go to the lower number, and a mixture's rounding follows the order: either can move rows.
+        if tally.moments.ties.any() or method.soft:
+            tally = study.all_rows.tally(models, method, run)
+        run = replace(run, models=models, tally=tally, proposal=run.proposal.clusters(order))
+    return run
+
+
+def by_size(run: Run) -> Array:
+    """The clusters from largest to smallest, and equal ones by their first rows."""
+    return np.lexsort((run.tally.moments.first, -run.tally.moments.sizes))
+
+
+def _require_optimum(run: Run, method: Method) -> None:
+    if not (np.abs(run.objective) < 1e305).all():
+        raise ValueError(
+            "Some kept rows are so far away that their squared distances overflow float64. Trim them with a "
+            'larger alpha, or turn such fill values into NaN and use missing="skip".'
+        )
+    if method.gaussian and not run.tally.moments.scatter.any(axis=(1, 2, 3)).all():
+        raise ValueError(
+            "The kept rows have no spread: within each cluster they are identical, so TCLUST's likelihood has "
+            "no maximum. Lower n_clusters or alpha, or use k-means."
+        )

@@ -1,0 +1,174 @@
+"""Ways out of a local optimum.
+
+Concentration steps only ever move a boundary. Each move here edits a model's labels more boldly, and the M-step
+turns the edited labels into a new start. Labels mean the same under every method, so the moves serve them all.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from daskclust.algorithms.concentration import converge
+from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.starts import estimate, standardised
+from daskclust.maths.records import Array, Method, Models
+
+
+@dataclass
+class Draft:
+    """One model's labels, while they are edited."""
+
+    centers: Array
+    labels: Array
+    kept: Array
+    scores: Array
+    gaps: Array
+
+    def members(self, *clusters: int) -> Array:
+        return np.flatnonzero(
+            ((self.labels == clusters[0]) | (self.labels == clusters[-1])) & (self.kept > 0)
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def utility(self, trimmed: bool) -> Array:
+        """What the objective would lose without each cluster. A row can at worst fall to the cut."""
+        kept = self.kept > 0
+        loss = np.fmin(self.gaps, self.scores - self.scores[kept].min()) if trimmed else self.gaps
+        return np.bincount(self.labels[kept], np.nan_to_num(self.kept[kept] * loss[kept]), len(self.centers))
+
+
+class Mover:
+    """Makes new starts from good models."""
+
+    def __init__(self, rows: Resident, method: Method, rng: np.random.Generator) -> None:
+        self.rows, self.method, self.rng = rows, method, rng
+        self.points = standardised(rows.values, method.scale)
+        self.fewest = self.points.shape[1] + 1 if method.gaussian else 1  # rows that determine a cluster
+
+    def shake(self, parents: Models, count: int) -> Models:
+        """Re-estimate from a random part of the rows, which frees those near boundaries and near the cut."""
+        models, drafts = self._drafts(parents, count)
+        for draft in drafts:
+            n, k = len(draft.kept), len(draft.centers)
+            share = self._between(min(3 * k * self.fewest / n, 0.3), 0.9)
+            dropped = self.rng.random(n) > share
+            if self.rng.random() < 0.5:  # disturb one cluster, and leave what is good about the rest
+                dropped &= draft.labels == self.rng.integers(k)
+            before = np.bincount(draft.labels, draft.kept, k)
+            after = np.bincount(draft.labels, draft.kept * ~dropped, k)
+            factor = np.divide(before, after, out=np.ones(k), where=after > 0)
+            draft.kept = np.where(dropped & (after > 0)[draft.labels], 0.0, draft.kept * factor[draft.labels])
+        return self._estimate(models, drafts)
+
+    def relocate(self, parents: Models, count: int) -> Models:
+        """Take one cluster, most often the least useful, and put it somewhere else."""
+        models, drafts = self._drafts(parents, count)
+        for draft, alpha in zip(drafts, models.alpha, strict=True):
+            order = np.argsort(draft.utility(alpha > 0))
+            j = order[int(len(order) * self.rng.random() ** 2.5)]
+            if self.rng.random() < 0.25 and models.k > 1:
+                apart = cdist(draft.centers[[j]] / self.method.scale, draft.centers / self.method.scale)[0]
+                apart[j] = np.inf
+                self._split(draft, int(apart.argmin()), j)
+            else:
+                draft.kept[draft.labels == j] = 0
+                self._place(draft, [j], alpha)
+        return self._estimate(models, drafts)
+
+    def grow(self, parents: Models, count: int, more: int) -> Models:
+        """Add `more` clusters."""
+        k = parents.k
+        models, drafts = self._drafts(parents, count, more)
+        for draft, alpha in zip(drafts, models.alpha, strict=True):
+            self._place(draft, list(range(k, k + more)), alpha)
+        return self._estimate(models, drafts)
+
+    def breathe(self, parents: Models, count: int, depth: int) -> Models:
+        """Add clusters, let them settle, and remove as many of the least useful (Fritzke 2020)."""
+        grown = converge(self.rows, self.grow(parents, count, depth), self.method, 8, 1e-3).proposal
+        _, drafts = self._drafts(grown, count)
+        survivors = []
+        for draft, alpha in zip(drafts, grown.alpha, strict=True):
+            utility, centers = draft.utility(alpha > 0), draft.centers / self.method.scale
+            alive = np.ones(grown.k, bool)
+            for _ in range(depth):
+                j = np.flatnonzero(alive)[utility[alive].argmin()]
+                alive[j] = False
+                # Each of two close clusters looks useless, but only while the other is there.
+                utility[np.flatnonzero(alive)[cdist(centers[[j]], centers[alive]).argmin()]] = np.inf
+            survivors.append(np.flatnonzero(alive))
+        models = grown.clusters(np.array(survivors))
+        weights = models.weights + ~models.weights.any(axis=1, keepdims=True)
+        return replace(models, weights=weights / weights.sum(axis=1, keepdims=True))
+
+    def _place(self, draft: Draft, new: list[int], alpha: float) -> None:
+        """Give rows to the clusters `new`: half of a costly cluster, or the neighbourhood of one row."""
+        kept = draft.kept > 0
+        if not kept.any():
+            return self._plant(draft, new[0], alpha)
+        shortfall = (
+            draft.scores[kept].max() - draft.scores[kept] if self.method.gaussian else -draft.scores[kept]
+        )
+        costs = np.bincount(
+            draft.labels[kept], draft.kept[kept] * np.minimum(shortfall, 1e250), len(draft.centers)
+        )
+        targets = np.argsort(-costs * np.exp(self.rng.normal(size=len(costs)) * self.rng.random()))
+        for j, target in zip(new, targets, strict=False):
+            if self.rng.random() < (0.5 if alpha or self.method.gaussian else 0.2) / len(new) ** 0.5:
+                self._plant(draft, j, alpha)
+            else:
+                self._split(draft, target, j)
+        return None
+
+    def _split(self, draft: Draft, old: int, new: int) -> None:
+        """Share the rows of two clusters between them, on either side of a random plane."""
+        members = draft.members(old, new)
+        if len(members) < 2:
+            return
+        points = self.points[members] - self.points[members].mean(axis=0)
+        direction = self.rng.normal(size=points.shape[1])
+        for _ in range(self.rng.integers(4)):  # power iterations lean it towards the long axis
+            direction = (points @ direction) @ points
+            direction /= np.abs(direction).max() or 1.0
+        along = points @ direction
+        place = 0.0 if self.rng.random() < 0.6 else along[self.rng.integers(len(along))]
+        draft.labels[members] = np.where(along > place, new, old)
+        draft.centers[new] = draft.centers[old]
+
+    def _plant(self, draft: Draft, new: int, alpha: float) -> None:
+        """Start a cluster around one row. A small real cluster often hides among the worst rows."""
+        n, rng = len(self.points), self.rng
+        pool = np.arange(n)
+        if rng.random() < 0.6:
+            worst = max(int((draft.kept < self.rows.weights).sum()) if alpha else 0, n // 20, 1)
+            pool = np.argpartition(draft.scores, worst - 1)[:worst]
+        anchor, size = rng.choice(pool), self._between(self.fewest, max(n / len(draft.centers), self.fewest))
+        if len(pool) < n and rng.random() < 0.6:  # the densest place there is likelier a cluster than noise
+            some = rng.permutation(pool)[:512]
+            neighbour = min(max(self.fewest, 3), len(some) - 1)
+            reach = np.partition(cdist(self.points[some[:32]], self.points[some]), neighbour)[:, neighbour]
+            anchor, size = some[reach.argmin()], self._between(self.fewest, 3 * self.fewest)
+        size = min(round(size), n)
+        near = np.argpartition(cdist(self.points[[anchor]], self.points)[0], size - 1)[:size]
+        draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
+        draft.centers[new] = self.rows.values[anchor]
+
+    def _drafts(self, parents: Models, count: int, more: int = 0) -> tuple[Models, list[Draft]]:
+        """Copies of the parents in turn, with room for `more` clusters."""
+        parents = parents[np.arange(min(len(parents), count))]
+        found, kept = self.rows.assign(parents, self.method)
+        which = np.arange(count) % len(parents)
+        models = parents[which].clusters(np.tile(np.arange(parents.k + more) % parents.k, (count, 1)))
+        self.rows.work += count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1]))
+        return models, [
+            Draft(centers, found.labels[i].copy(), kept[i].copy(), found.scores[i], found.gaps[i])
+            for centers, i in zip(models.centers, which, strict=True)
+        ]
+
+    def _estimate(self, models: Models, drafts: list[Draft]) -> Models:
+        labels, kept = np.array([d.labels for d in drafts]), np.array([d.kept for d in drafts])
+        return estimate(self.rows, models, labels, kept, self.method)
+
+    def _between(self, low: float, high: float) -> float:
+        return float(low * (high / low) ** self.rng.random())

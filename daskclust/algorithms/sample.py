@@ -1,0 +1,84 @@
+"""Bounded samples that can be drawn chunk by chunk and merged.
+
+This is priority sampling (Duffield, Lund and Thorup 2007). A row's priority is its chance divided by a uniform
+number that is hashed from its row number. A sample is the rows whose priority is above some level, so it does
+not depend on the chunking, and one row of enormous chance takes one place and no more.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from daskclust.execution.chunks import Chunk
+from daskclust.kernels.hashing import luck
+from daskclust.maths.records import Array
+
+
+@dataclass(frozen=True)
+class Sample:
+    """At most `capacity` rows, in the order of their numbers."""
+
+    values: Array
+    weights: Array
+    rows: Array
+    chances: Array
+    priorities: Array
+    level: float  # 0 if no row was left out
+    capacity: int
+
+    @classmethod
+    def of(
+        cls, chunk: Chunk, at: Array, chances: Array, salt: int, capacity: int, level: float = 0.0
+    ) -> "Sample":
+        """Sample the rows of `chunk` at the positions `at`."""
+        rows = chunk.rows[at]
+        priorities = chances / luck(rows, salt)
+        level = _level(priorities, capacity, level)
+        if level:
+            at, rows, chances, priorities = (
+                each[priorities > level] for each in (at, rows, chances, priorities)
+            )
+        return cls(
+            chunk.values.take(at, axis=0), chunk.weights_at(at), rows, chances, priorities, level, capacity
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Any) -> Self:
+        return type(self)(*(each[which] for each in self._arrays), self.level, self.capacity)
+
+    def __add__(self, other: Self) -> Self:
+        arrays = map(np.concatenate, zip(self._arrays, other._arrays, strict=True))
+        both = type(self)(*arrays, max(self.level, other.level), self.capacity)  # type: ignore[call-arg]
+        if len(self) and len(other) and other.rows[0] < self.rows[-1]:  # tiles that lie side by side
+            both = both[np.argsort(both.rows, kind="stable")]
+        return both.thinned(self.capacity)
+
+    def thinned(self, capacity: int) -> Self:
+        """A sample of the same rows that is no larger than `capacity`."""
+        level = _level(self.priorities, capacity, self.level)
+        kept = self.priorities > level
+        arrays = self._arrays if kept.all() else (each.compress(kept, axis=0) for each in self._arrays)
+        return type(self)(*arrays, level, capacity)  # type: ignore[call-arg]
+
+    def inclusion(self, chances: Array) -> Array:
+        """The probability that a row of each chance is in this sample."""
+        return np.minimum(chances, self.level) / self.level if self.level else (chances > 0).astype(float)
+
+    @property
+    def stands_for(self) -> Array:
+        """The weight in all the data that each row represents."""
+        return self.weights / self.inclusion(self.chances)
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.values, self.weights, self.rows, self.chances, self.priorities
+
+
+def _level(priorities: Array, capacity: int, at_least: float) -> float:
+    priorities = priorities[priorities > at_least] if at_least else priorities
+    if len(priorities) <= capacity:
+        return at_least
+    return float(np.partition(priorities, -capacity - 1)[-capacity - 1])

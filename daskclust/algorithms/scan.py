@@ -1,0 +1,114 @@
+"""The first pass: count and weigh the rows, and check every value."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from daskclust.execution.chunks import Chunk
+from daskclust.execution.rows import BLOCK_STRIDE, Register, Rows
+from daskclust.maths.records import Array, trim_budget
+
+
+@dataclass(frozen=True)
+class Census:
+    """What the scan found. Skipped rows count for nothing."""
+
+    register: Register
+    chunk_weights: Array
+    n_usable: int  # rows with weight
+    n_skipped: int
+    whole: bool  # every weight is a whole number
+    deviations: Array  # (p,) standard deviations, if asked for
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.register.fingerprints[:, 0].sum())
+
+    @property
+    def total(self) -> float:
+        return float(self.chunk_weights.sum())
+
+    def budgets(self, alpha: Array) -> Array:
+        return trim_budget(alpha, self.total, self.whole)
+
+
+class Flaw(ValueError):
+    """A value that stops the fit: its provisional row number, its column (None: the weight), and itself."""
+
+    def __str__(self) -> str:
+        return f"A chunk holds the value {self.args[2]}."
+
+
+def scan(rows: Rows, skip_missing: bool, deviations: bool = False, stop: int | None = None) -> Census:
+    """Read the blocks before `stop`, and raise a ValueError at the first bad value."""
+    try:
+        found = rows.first_pass(_survey, skip_missing, deviations, stop=stop)
+    except Flaw as flaw:
+        row, column, value = flaw.args
+    else:
+        weights, usable, skipped, whole, moments = zip(*found, strict=True) if found else ((),) * 5
+        total, _, squares = reduce(_merge, filter(None, moments), (0.0, 0.0, np.zeros(1)))
+        assert rows.register is not None
+        spread = np.sqrt(squares / (total or 1))
+        return Census(rows.register, np.array(weights), sum(usable), sum(skipped), all(whole), spread)
+    # Only the blocks before this one can say which row it is, or hold an earlier flaw.
+    scan(rows, skip_missing, stop=row // BLOCK_STRIDE)
+    row = rows.row_number(row)
+    if column is None:
+        raise ValueError(f"sample_weight must be finite and not negative, but row {row} has {value}.")
+    raise ValueError(missing_message(value, rows.source.names[column] if rows.source.names else column, row))
+
+
+def missing_message(value: float, column: Any, row: int | None = None) -> str:
+    where = "A row" if row is None else f"Row {row} (counting from 0)"
+    what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
+    return (
+        f'{where} has {what} in column {column!r}. Mend the data, or leave such rows out with missing="skip".'
+    )
+
+
+def _survey(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:
+    values, weights = chunk.values, chunk.weights
+    if weights is not None and (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise Flaw(chunk.rows[int(bad.argmax())], None, float(weights[bad.argmax()]))
+    finite = np.isfinite(values)
+    if not finite.all():
+        if not skip_missing:
+            row, column = divmod(int(finite.argmin()), values.shape[1])
+            raise Flaw(chunk.rows[row], column, float(values[row, column]))
+        usable = finite.all(axis=1)
+        values, weights = values[usable], None if weights is None else weights[usable]
+    n, skipped = len(values), len(chunk) - len(values)
+    moments = _moments(values, np.ones(n) if weights is None else weights) if deviations else None
+    if weights is None:
+        return [(float(n), n, skipped, True, moments)]
+    return [
+        (
+            float(weights.sum()),
+            int(np.count_nonzero(weights)),
+            skipped,
+            bool((weights % 1 == 0).all()),
+            moments,
+        )
+    ]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _moments(values: Array, weights: Array) -> Any:
+    """Weight, mean and centred sum of squares."""
+    values, weights = values[weights > 0].astype(float), weights[weights > 0]
+    if not len(values):
+        return None
+    # Measured from one of the rows, a constant column has exactly no spread.
+    mean = values[0] + np.einsum("i,ij->j", weights, values - values[0]) / weights.sum()
+    return weights.sum(), mean, np.einsum("i,ij->j", weights, (values - mean) ** 2)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _merge(a: Any, b: Any) -> Any:
+    if not a[0]:
+        return b
+    total, gap = a[0] + b[0], b[1] - a[1]
+    return total, a[1] + gap * (b[0] / total), a[2] + b[2] + gap**2 * (a[0] * b[0] / total)

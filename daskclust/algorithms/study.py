@@ -1,0 +1,170 @@
+"""What a fit learns of the data before it steps: the scan, the scale, and the samples on which it searches."""
+
+from functools import cached_property
+
+import numpy as np
+
+from daskclust.algorithms.plusplus import plusplus, too_few_distinct
+from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.sample import Sample
+from daskclust.algorithms.scan import Census, scan
+from daskclust.algorithms.starts import seed
+from daskclust.algorithms.trimming import AllRows
+from daskclust.execution.checkpoint import Checkpoint
+from daskclust.execution.chunks import Chunk
+from daskclust.execution.rows import Rows
+from daskclust.execution.watch import watcher
+from daskclust.kernels import step
+from daskclust.kernels.cut import trim
+from daskclust.kernels.scorer import Scorer, prepare
+from daskclust.maths.records import Array, Method, centers_only
+
+PILOT_ROWS, PILOT_BYTES = 2**17, 2**25
+
+
+class Study:
+    """The rows of one fit with at most `k` clusters. Each sample costs one pass, when it is first needed."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        k: int,
+        gaussian: bool,
+        skip_missing: bool,
+        scale: str | None,
+        checkpoint: Checkpoint,
+    ) -> None:
+        self.rows, self.k, self.scaling, self.checkpoint = rows, k, scale, checkpoint
+        self.salt, layout = checkpoint.seed, rows.source.layout
+        self.search_rows = search_rows(k, layout.n_columns, gaussian)
+        self.pilot_rows = max(min(PILOT_ROWS, PILOT_BYTES // (8 * layout.n_columns)), 2 * self.search_rows)
+        watcher.get().phase("scan")
+        self.census = checkpoint.stage("scan", Census, lambda: scan(rows, skip_missing, scale == "standard"))
+        rows.adopt(self.census.register)
+        self.all_rows = AllRows(rows, self.census, lambda: self.pilot)
+
+    @cached_property
+    def pilot(self) -> Sample:
+        """Rows drawn in proportion to their weights; all of them, if they are few."""
+        # Where the level is known in advance, each chunk returns only its share.
+        known = not self.rows.weighted and self.census.n_usable > 2 * self.pilot_rows
+        level = self.census.total / (1.1 * self.pilot_rows) if known else 0.0
+        return self._draw("pilot", _uniform, self.salt, self.pilot_rows, level, self.census.n_skipped > 0)
+
+    @cached_property
+    def scale(self) -> Array:
+        """The unit of each column. One with no spread is left as it is."""
+        if self.scaling is None:
+            return np.ones(self.rows.source.layout.n_columns)
+        if self.scaling == "standard":
+            spreads = self.census.deviations
+        else:
+            spreads = np.array([_mad(column, self.pilot.stands_for) for column in self.pilot.values.T])
+        if not (spreads < 1e150).all():
+            raise ValueError('A column\'s standard deviation overflows float64. Use scale="robust".')
+        return np.where(spreads > 0, spreads, 1.0)
+
+    def samples(self, alpha: float, rng: np.random.Generator) -> tuple[Resident, Resident]:
+        """A small sample to search on and a large one to polish on, with weights that stand for all the rows.
+
+        A uniform sample would miss a rare cluster. So each also holds rows drawn by their distance from rough
+        centres. Under trimming that distance is capped at the cut, or outliers would take every place.
+        """
+        pilot = self.pilot
+        everything = Resident(pilot.values, pilot.stands_for, pilot.rows, complete=not pilot.level)
+        if everything.complete and len(pilot) <= 2 * self.search_rows:
+            self._require_distinct(everything)
+            return everything, everything
+        uniform = pilot.thinned(self.search_rows)
+        few = pilot.thinned(max(2048, 8 * self.k))
+        rough = Resident(few.values, few.stands_for, few.rows, complete=False)
+        centers = few.values[seed(rough, self.k, alpha, self.scale, rng)].astype(float)
+        scorer = prepare(centers_only(centers[None]), Method(self.scale), pilot.values.dtype)
+        scores = step.assign(few.values, scorer).scores
+        cap = (
+            -scores[0, trim(scores, rough.weights, rough.budgets(np.array([alpha])))[1][0]] if alpha else 0.0
+        )
+        parameters = scorer, min(cap or np.inf, 1e250), self.salt, self.search_rows // 3
+        if everything.complete:
+            far = _distant(Chunk(pilot.values, pilot.weights, pilot.rows), *parameters)  # type: ignore[arg-type]
+        else:
+            far = self._draw("distant", _distant, *parameters)
+        small = _union(uniform, far, *parameters[:2])
+        large = everything if everything.complete else _union(pilot, far, *parameters[:2])
+        return (small if self._has_distinct(small) else self._require_distinct(large)), large
+
+    def _draw(self, name: str, *work: object) -> Sample:
+        watcher.get().phase("draw")
+        return self.checkpoint.stage(name, Sample, lambda: self.rows.reduce(*work))  # type: ignore[arg-type]
+
+    def _has_distinct(self, rows: Resident) -> bool:
+        # The first column nearly always settles it, and is far quicker to sort.
+        return (
+            len(np.unique(rows.values[:, 0])) >= self.k or len(np.unique(rows.values + 0.0, axis=0)) >= self.k
+        )
+
+    def _require_distinct(self, rows: Resident) -> Resident:
+        """Add to `rows` what they lack of k distinct ones, or say that the data has no more."""
+        if self._has_distinct(rows):
+            return rows
+        if rows.complete:
+            raise ValueError(too_few_distinct(len(np.unique(rows.values + 0.0, axis=0)), self.k))
+        centers, numbers = plusplus(self.rows, self.census, self.k, 1, np.random.default_rng(self.salt))
+        numbers, at = np.unique(np.concatenate([rows.rows, numbers]), return_index=True)
+        weights = np.concatenate([rows.weights, np.full(self.k, rows.weights.min())])
+        return Resident(np.concatenate([rows.values, centers])[at], weights[at], numbers, complete=False)
+
+
+def search_rows(k: int, p: int, gaussian: bool) -> int:
+    """Enough rows to tell good optima from bad ones."""
+    if gaussian:
+        return max(3000, k * (p + 1) * (25 if p < 64 else 10))
+    return max(6000, min(150 * k, 2**14), 16 * k)
+
+
+def _uniform(chunk: Chunk, salt: int, capacity: int, level: float, has_missing: bool) -> Sample:
+    if chunk.weights is None and not has_missing:
+        return Sample.of(chunk, np.arange(len(chunk)), np.ones(len(chunk)), salt, capacity, level)
+    weights = chunk.usable_weights()
+    at = np.flatnonzero(weights)
+    return Sample.of(chunk, at, weights[at], salt, capacity, level)
+
+
+def _chances(values: Array, weights: Array | None, scorer: Scorer, cap: float) -> Array:
+    squares = np.minimum(-step.assign(values, scorer).scores[0], cap)
+    return squares if weights is None else squares * weights
+
+
+def _distant(chunk: Chunk, scorer: Scorer, cap: float, salt: int, capacity: int) -> Sample:
+    chances = _chances(chunk.values, chunk.weights, scorer, cap)
+    at = np.flatnonzero(chances > 0)
+    return Sample.of(chunk, at, chances[at], salt, capacity)
+
+
+def _union(uniform: Sample, far: Sample, scorer: Scorer, cap: float) -> Resident:
+    """Both samples use the same luck, so a row is in either with the greater of its two probabilities."""
+    rows, at = np.unique(np.concatenate([uniform.rows, far.rows]), return_index=True)
+    values, weights = (
+        np.concatenate([uniform.values, far.values])[at],
+        np.concatenate([uniform.weights, far.weights])[at],
+    )
+    inclusion = np.maximum(uniform.inclusion(weights), far.inclusion(_chances(values, weights, scorer, cap)))
+    return Resident(values, weights / inclusion, rows, complete=False)
+
+
+def _mad(column: Array, weights: Array) -> float:
+    """The median absolute deviation, scaled to match a normal's standard deviation.
+
+    Where most of a column is one value it would be 0, and the values that differ decide instead.
+    """
+    deviations = np.abs(column.astype(float) - _median(column.astype(float), weights))
+    spread, differ = _median(deviations, weights), deviations > 0
+    if spread == 0 and differ.any():
+        return _median(deviations[differ], weights[differ])
+    return 1.482602218505602 * spread
+
+
+def _median(values: Array, weights: Array) -> float:
+    lower = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+    upper = -np.quantile(-values, 0.5, weights=weights, method="inverted_cdf")
+    return float(lower / 2 + upper / 2)

@@ -1,0 +1,203 @@
+"""A step over all the rows, with the cut settled exactly in the same pass.
+
+A sample says roughly where the cut lies, and a band is laid around that place. Each chunk sums the rows above
+the band, weighs those below it, and returns those within it, among which the cut is then found. Should the
+band miss, or outgrow its memory, the pass has still narrowed the range that holds the cut, and it is repeated.
+This is the selection algorithm of Floyd and Rivest (1975), with weights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.sample import Sample
+from daskclust.algorithms.scan import Census
+from daskclust.execution.chunks import Chunk
+from daskclust.execution.rows import Rows
+from daskclust.kernels import step
+from daskclust.kernels.cut import trim
+from daskclust.kernels.scorer import Scorer, prepare
+from daskclust.maths.records import NO_ROW, Array, Method, Models, Moments, Tally
+
+BAND_BYTES = 2**25  # for one model; several that share a pass get at least a quarter of it each
+SIGMAS = 4.0  # the band's half-width, in standard errors of the sample's quantile
+
+
+class Rank(NamedTuple):
+    """A place in the order of the rows: by score, and later rows lower."""
+
+    score: float
+    row: int
+
+    def exceeds(self, scores: Array, rows: Array) -> Array:
+        return (scores < self.score) | ((scores == self.score) & (rows > self.row))
+
+
+BOTTOM, TOP = Rank(-np.inf, NO_ROW), Rank(np.inf, NO_ROW)
+
+
+class AllRows:
+    """Tallies models on all the rows of a fit. `pilot` gives a uniform sample, and is called only to trim."""
+
+    def __init__(self, rows: Rows, census: Census, pilot: Callable[[], Sample]) -> None:
+        self.rows, self.census, self.pilot = rows, census, pilot
+        self._guide: Sample | None = None
+
+    def tally(self, models: Models, method: Method, last: Any = None) -> Tally:
+        """Usually one pass, which the models share. `last` is the run from which they were updated."""
+        layout, budgets = self.rows.source.layout, self.census.budgets(models.alpha)
+        capacity = max(
+            BAND_BYTES // min(len(models), 4) // (layout.n_columns * layout.dtype.itemsize + 32), 64
+        )
+        scorers = [prepare(models[i], method, layout.dtype) for i in range(len(models))]
+        hunts = {
+            i: _Hunt(scorers[i], budgets[i], self.census, capacity, self.guide() if budgets[i] else None)
+            for i in range(len(models))
+        }
+        for i, hunt in hunts.items():
+            if last is not None and hunt.crowded():
+                cut = Rank(last.tally.cut_score[i], last.tally.cut_row[i])
+                hunt.calibrate(prepare(last.models[i], method, layout.dtype), cut)
+        tallies: dict[int, Tally] = {}
+        while hunts:
+            bands = [hunt.band() for hunt in hunts.values()]
+            found = self.rows.reduce(_sweep, [scorers[i] for i in hunts], bands, capacity)
+            for (i, hunt), band, part in zip(list(hunts.items()), bands, found.parts, strict=True):
+                if (tally := hunt.settle(band, part)) is not None:
+                    tallies[i] = tally
+                    del hunts[i]
+        return Tally.join([tallies[i] for i in range(len(models))])
+
+    def guide(self) -> Sample:
+        """As much of the pilot as is worth scoring at every step."""
+        if self._guide is None:
+            self._guide = self.pilot().thinned(max(self.census.n_usable // 100, 4096))
+        return self._guide
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What some chunks make of one model and one band."""
+
+    above: Moments
+    below: float
+    within: float
+    band: Sample
+
+    def __add__(self, other: Self) -> "_Part":
+        return _Part(
+            self.above + other.above,
+            self.below + other.below,
+            self.within + other.within,
+            self.band + other.band,
+        )
+
+
+@dataclass(frozen=True)
+class _Parts:
+    parts: list[_Part]
+
+    def __add__(self, other: Self) -> "_Parts":
+        return _Parts([a + b for a, b in zip(self.parts, other.parts, strict=True)])
+
+
+def _sweep(chunk: Chunk, scorers: list[Scorer], bands: list[tuple[Rank, Rank]], capacity: int) -> _Parts:
+    parts = []
+    for scorer, band in zip(scorers, bands, strict=True):
+        low, high = ((edge.score, chunk.last_position(edge.row)) for edge in band)
+        above, below, at, chunk.checksum = step.sweep(
+            chunk.values, chunk.weights, chunk.rows, scorer, low, high
+        )
+        weights = chunk.weights_at(at)
+        # A row without weight still needs a place in the band, to be counted if it is trimmed.
+        parts.append(_Part(above, below, weights.sum(), Sample.of(chunk, at, weights + 1e-300, 0, capacity)))
+    return _Parts(parts)
+
+
+class _Hunt:
+    """The search for one model's cut.
+
+    The cut lies from `low` up to, but not at, `high`. The rows there weigh `inside`, those beneath weigh
+    `under`, and `guide` is a sample of the former.
+    """
+
+    def __init__(
+        self, scorer: Scorer, budget: float, census: Census, capacity: int, guide: Sample | None
+    ) -> None:
+        self.scorer, self.budget, self.capacity = scorer, budget, capacity
+        self.slack = 0.0 if census.whole else 1e-10 * budget
+        self.room = capacity * census.total / census.n_usable  # the weight that a band can usually hold
+        self.low, self.high, self.under, self.inside = BOTTOM, TOP if budget else BOTTOM, 0.0, census.total
+        self.guide = guide
+        if guide is not None:
+            self._aim(guide)
+
+    def _aim(self, guide: Sample) -> None:
+        """Estimate the share of the guide that lies below the cut, and that estimate's error."""
+        scores = step.assign(guide.values, self.scorer).scores[0]
+        inside = ~self.low.exceeds(scores, guide.rows) & self.high.exceeds(scores, guide.rows)
+        self.guide, self.scores = (guide, scores) if inside.all() else (guide[inside], scores[inside])
+        self.weights = self.guide.stands_for
+        self.share = min(max((self.budget - self.under) / self.inside, 0.0), 1.0)
+        self.error = self._error(self.share * (1 - self.share))
+
+    def _error(self, variance: float) -> float:
+        assert self.guide is not None
+        size = self.inside / self.guide.level if self.guide.level else len(self.guide)
+        return float(np.sqrt((variance + 1 / max(size, 1)) / max(size, 1)))
+
+    def crowded(self) -> bool:
+        return self.guide is not None and 2 * SIGMAS * self.error * self.inside > self.room / 4
+
+    def calibrate(self, scorer: Scorer, cut: Rank) -> None:
+        """Use the last step's exact cut: the only doubt that remains is over rows that have crossed it since."""
+        assert self.guide is not None
+        before = cut.exceeds(step.assign(self.guide.values, scorer).scores[0], self.guide.rows)
+        self.share = self.weights[before].sum() / self.weights.sum()
+        crossed = before != self._quantile(self.share).exceeds(self.scores, self.guide.rows)
+        self.error = self._error(self.weights[crossed].sum() / self.weights.sum())
+
+    def band(self) -> tuple[Rank, Rank]:
+        if self.guide is None or not len(self.guide):
+            return self.low, self.high
+        # A band a little too narrow usually holds the cut, where one a little too wide surely overflows.
+        fitting = 0.45 * self.room / self.inside
+        half = min(SIGMAS * self.error, fitting if fitting > 1.5 * self.error else 1.0, 0.25)
+        low = self._quantile(self.share - half) if self.share > half else self.low
+        if self.share + half >= 1:
+            return low, self.high
+        last = self._quantile(self.share + half)
+        return low, Rank(last.score, last.row - 1)
+
+    def _quantile(self, share: float) -> Rank:
+        assert self.guide is not None
+        (at,) = trim(self.scores[None], self.weights, np.array([share * self.weights.sum()]))[1]
+        return Rank(self.scores[at], self.guide.rows[at])
+
+    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Tally | None:
+        """The tally, if this band holds the cut and came back whole. Otherwise narrow the range."""
+        if self.guide is None:
+            return Tally(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]))
+        (low, high), left, guide = band, self.budget - part.below, self.guide
+        if left + self.slack < 0 and low != self.low:
+            self.high, self.inside = low, part.below - self.under
+        elif left + self.slack >= part.within and high != self.high:
+            passed = part.below + part.within
+            self.low, self.under, self.inside = high, passed, self.under + self.inside - passed
+        elif part.band.level:
+            self.low, self.high, self.under, self.inside, guide = (
+                low,
+                high,
+                part.below,
+                part.within,
+                part.band,
+            )
+        else:
+            rows = Resident(part.band.values, part.band.weights, part.band.rows, complete=True)
+            rest = rows.settle(self.scorer, np.array([max(left, 0.0)]), self.slack)
+            return Tally(part.above + rest.moments, rest.cut_score, rest.cut_row)
+        self._aim(guide)
+        return None
