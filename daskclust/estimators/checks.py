@@ -1,0 +1,88 @@
+"""Checks on parameters, made before any data is read."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from daskclust.algorithms.study import search_rows
+
+MAX_CLUSTERS, MAX_COLUMNS = 1_000_000, 1_000_000
+
+
+def _whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and value >= 1  # type: ignore[operator]
+
+
+def _within(low: float, high: float) -> Any:
+    return lambda value: isinstance(value, Real) and not isinstance(value, bool) and low <= value < high  # type: ignore[operator]
+
+
+def _one_of(*choices: Any) -> tuple[Any, str]:
+    words = " or ".join(f'"{choice}"' if isinstance(choice, str) else str(choice) for choice in choices)
+    return lambda value: (value is None or np.isscalar(value)) and value in choices, words
+
+
+RULES = {
+    "n_clusters": (lambda k: _whole(k) and k <= MAX_CLUSTERS, f"a whole number from 1 to {MAX_CLUSTERS:,}"),
+    "alpha": (_within(0, 1), "the share of rows to trim, in [0, 1), such as 0.05"),
+    "max_ratio": (_within(1, np.inf), "a finite number of at least 1, such as 12"),
+    "max_shape_ratio": (_within(1, np.inf), "a finite number of at least 1"),
+    "n_init": (
+        lambda n: _whole(n) or (isinstance(n, str) and n == "auto"),
+        '"auto" or a whole number of at least 1',
+    ),
+    "n_local_trials": (_whole, "a whole number of at least 1"),
+    "max_iter": (_whole, "a whole number of at least 1"),
+    "n": (_whole, "a whole number of at least 1"),
+    "tol": (_within(0, np.inf), "a number of at least 0"),
+    "scale": _one_of(None, "robust", "standard"),
+    "missing": _one_of("raise", "skip"),
+    "restriction": _one_of("eigen", "deter"),
+    "assignment": _one_of("hard", "soft"),
+    "solver": _one_of("exact", "dykstra"),
+    "equal_weights": _one_of(True, False),
+}
+
+
+def check_parameters(**parameters: Any) -> None:
+    """Raise a ValueError that says what the first bad parameter should be."""
+    for name, value in parameters.items():
+        if name in RULES and not RULES[name][0](value):
+            raise ValueError(f"{name} must be {RULES[name][1]}; got {value!r}.")
+
+
+def check_size(k: int, p: int, gaussian: bool) -> None:
+    """Refuse a fit whose statistics and sample cannot fit in this machine's memory."""
+    if p > MAX_COLUMNS:
+        raise ValueError(f"X has {p:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?")
+
+    def need(columns: int) -> int:
+        return 8 * k * columns * (32 * columns if gaussian else 16) + 16 * columns * search_rows(
+            k, columns, gaussian
+        )
+
+    if need(p) < 2**30:
+        return
+    from distributed.system import MEMORY_LIMIT
+
+    if need(p) > MEMORY_LIMIT and (gaussian or 128 * k * p > MEMORY_LIMIT):
+        most = next(q for q in (int(p * 0.9**i) for i in range(999)) if need(q) <= MEMORY_LIMIT)
+        other = "use TrimmedKMeans, which needs no covariances, " * gaussian
+        raise ValueError(
+            f"n_clusters={k} with {p:,} columns needs about {need(p) / 2**30:,.0f} GiB of memory for its statistics, "
+            f"and this machine has {MEMORY_LIMIT / 2**30:,.0f} GiB. Reduce the data to at most {most:,} columns "
+            f"(by PCA, say), {other}or lower n_clusters."
+        )
+
+
+def draw_seed(random_state: Any) -> int:
+    """One number from which everything random in a fit follows."""
+    if isinstance(random_state, Integral):
+        if random_state < 0:
+            raise ValueError(f"random_state must not be negative; got {random_state}.")
+        random_state = np.random.default_rng(int(random_state))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))

@@ -1,0 +1,120 @@
+"""One pass that brings back what a person can look at: a sample, and the worst outliers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskclust.algorithms.sample import Sample
+from daskclust.estimators.outputs import Judge
+from daskclust.execution.chunks import Chunk, Numbering
+from daskclust.execution.rows import Rows
+from daskclust.maths.records import Array, Method, Models
+
+
+@dataclass(frozen=True)
+class Digest:
+    """A bounded view of some data under a fitted model.
+
+    Attributes
+    ----------
+    columns : list of str
+        The columns' names; x0, x1, ... if they have none.
+    n_rows : int
+        The rows, without skipped ones, that the sample stands for.
+    values : ndarray of shape (n_sample, n_columns)
+        A uniform sample.
+    labels, scores : ndarray of shape (n_sample,)
+        As ``predict`` and ``score_samples`` give them.
+    factors : ndarray of shape (n_sample,) or None
+        Discriminant factors, for TCLUST.
+    outliers : pandas.DataFrame
+        As the estimator's ``outliers`` gives them.
+    """
+
+    columns: list[str]
+    n_rows: int
+    values: Array
+    labels: Array
+    scores: Array
+    factors: Array | None
+    outliers: Any
+
+
+@dataclass(frozen=True)
+class _Seen:
+    count: int
+    sample: Sample
+    most: int
+    values: Array  # the worst rows, the worst first
+    scores: Array
+    rows: Array
+
+    def __add__(self, other: "_Seen") -> "_Seen":
+        pairs = zip(
+            (self.values, self.scores, self.rows), (other.values, other.scores, other.rows), strict=True
+        )
+        values, scores, rows = map(np.concatenate, pairs)
+        at = np.lexsort((-rows, scores))[: self.most]
+        return _Seen(
+            self.count + other.count, self.sample + other.sample, self.most, values[at], scores[at], rows[at]
+        )
+
+
+def digest(
+    rows: Rows, judge: Judge, models: Models, method: Method, n_sample: int, n_outliers: int
+) -> Digest:
+    import pandas as pd
+
+    seen = rows.first_pass(_look, judge, n_sample, n_outliers)
+    if seen is None or not seen.count:
+        raise ValueError("X has no usable rows.")
+    columns = judge.names or [f"x{i}" for i in range(models.centers.shape[2])]
+    sample = Chunk(seen.sample.values, None, Numbering((0,)))
+    nearest = judge.assign(seen.values).labels[0]
+    outliers = pd.DataFrame(
+        {
+            "row": rows.row_number(row),
+            "score": score,
+            "cluster": j,
+            **_explain(values, j, models, method, columns),
+        }
+        for row, score, j, values in zip(seen.rows, seen.scores, nearest, seen.values, strict=True)
+    )
+    factors = judge.discriminant_factors(sample) if method.gaussian else None
+    return Digest(
+        columns,
+        seen.count,
+        sample.values.astype(float),
+        judge.labels(sample),
+        judge.scores(sample),
+        factors,
+        outliers,
+    )
+
+
+def _look(chunk: Chunk, judge: Judge, n_sample: int, most: int) -> _Seen:
+    scores = judge.scores(chunk)
+    usable = np.flatnonzero(~np.isnan(scores))
+    sample = Sample.of(chunk, usable, np.ones(len(usable)), 0, n_sample)
+    at = usable if len(usable) <= most else np.flatnonzero(scores <= np.partition(scores, most - 1)[most - 1])
+    at = at[np.lexsort((-at, scores[at]))[:most]]
+    return _Seen(len(usable), sample, most, chunk.values[at], scores[at], chunk.rows[at])
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _explain(values: Array, j: int, models: Models, method: Method, columns: list[str]) -> dict[str, Any]:
+    """Split the squared distance into a term for each column, and name the largest terms."""
+    center = models.centers[0, j]
+    step = (values - center) / method.scale
+    size = np.abs(step).max() or 1.0  # taken out, so that an absurd value does not overflow
+    step = step / size
+    pull = (
+        np.linalg.solve(models.covariances[0, j] / np.outer(method.scale, method.scale), step)
+        if method.gaussian
+        else step
+    )
+    terms = step * pull
+    odd = [a for a in np.argsort(-terms)[:3] if terms[a] >= terms.max() / 4]
+    why = "; ".join(f"{columns[a]} = {values[a]:.6g} (centre {center[a]:.6g})" for a in odd)
+    return {"distance": size * np.sqrt(terms.sum()), "columns": [columns[a] for a in odd], "why": why}

@@ -1,0 +1,165 @@
+"""k-means and trimmed k-means."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from daskclust.algorithms.concentration import Run
+from daskclust.estimators.base import Clusterer
+from daskclust.estimators.outputs import Judge
+from daskclust.maths.records import Method
+
+
+class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+    """A method that scores rows by their squared distance."""
+
+    def transform(self, X: Any) -> Any:
+        """The distance from each row to each centre, in scaled units if `scale` is set.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+
+        Returns
+        -------
+        distances : array of shape (n_rows, n_clusters)
+            Lazy if `X` is.
+        """
+        return self._map(
+            self._source(X), Judge.distances, "distance", np.float64, width=(self._n_features_out,)
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _adopt_results(self, run: Run, method: Method) -> None:
+        self.inertia_ = float(abs(run.objective[0]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+
+class KMeans(_Centers):
+    """k-means on all the rows, in a handful of passes.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : "k-means++", array of shape (n_clusters, n_columns) or fitted model, default="k-means++"
+        "k-means++" searches from many starts on a sample. Centres or a model mean no search: textbook steps
+        over all the rows from there, with the clusters' numbers kept.
+    n_init : "auto" or int, default="auto"
+        The starts to try, fresh or moved from the best so far. "auto" goes on while they find better optima.
+    max_iter : int, default=300
+        The most updates on all the rows. Each costs a pass.
+    tol : float, default=1e-5
+        Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
+    scale : {None, "robust", "standard"}, default=None
+        Measure each column in its median absolute deviation, or its standard deviation.
+    missing : {"raise", "skip"}, default="raise"
+        What to do with a row that holds NaN or infinity. Skipped rows get the label -2.
+    feature_dim : str, optional
+        The dimension of an xarray DataArray that holds the features, if it has no usual name such as "band".
+    checkpoint : path, optional
+        A file that keeps the state after each pass. The same call resumes from it.
+    random_state : int, RandomState or Generator, optional
+        One seed gives the same bits on any scheduler.
+    verbose : bool, default=False
+        Show progress, and then the clusters.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_columns)
+        In the data's own units, the largest cluster first.
+    labels_ : array of shape (n_rows,)
+        Lazy if X was.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        The rows of each cluster, or their weight.
+    inertia_ : float
+        The sum of squared distances, in scaled units if `scale` is set.
+    scale_ : ndarray of shape (n_columns,) or None
+    n_iter_, n_passes_ : int
+        Updates on all the rows, and reads of the data.
+    n_rows_, n_skipped_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from daskclust import KMeans
+    >>> KMeans(2, random_state=0).fit([[0], [1], [10], [11]]).cluster_centers_.ravel()
+    array([ 0.5, 10.5])
+    """
+
+    _name, _figures = "kmeans", (*Clusterer._figures, "inertia")
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-5,
+        scale: str | None = None,
+        missing: str = "raise",
+        feature_dim: str | None = None,
+        checkpoint: Any = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store(locals())
+
+
+class TrimmedKMeans(_Centers):
+    """k-means that leaves out the rows farthest from their centres (Cuesta-Albertos, Gordaliza and Matrán 1997).
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    alpha : float, default=0.05
+        The share of rows to trim: exactly ceil(n * alpha) get the label -1.
+    init, n_init, max_iter, tol, scale, missing, feature_dim, checkpoint, random_state, verbose
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    n_trimmed_ : int
+    threshold_ : float
+        The lowest kept score, which is minus a squared distance; minus infinity if nothing is trimmed.
+    inertia_ : float
+        Over the kept rows. The other attributes are those of `KMeans`.
+
+    Examples
+    --------
+    >>> from daskclust import TrimmedKMeans
+    >>> TrimmedKMeans(2, alpha=0.2, random_state=0).fit_predict([[0], [1], [10], [11], [500]]).tolist()
+    [0, 0, 1, 1, -1]
+    """
+
+    _name, _figures = "trimmed-kmeans", (*KMeans._figures, "n_trimmed", "threshold")
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        alpha: float = 0.05,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-5,
+        scale: str | None = None,
+        missing: str = "raise",
+        feature_dim: str | None = None,
+        checkpoint: Any = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _adopt_results(self, run: Run, method: Method) -> None:
+        super()._adopt_results(run, method)
+        self.n_trimmed_, self.threshold_ = int(run.tally.moments.n_trimmed[0]), float(run.tally.cut_score[0])

@@ -1,0 +1,82 @@
+"""Rebuild a fitted estimator from model.json, trusting nothing in it."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from daskclust.estimators import storage
+from daskclust.estimators.base import Clusterer
+from daskclust.estimators.kmeans import KMeans, TrimmedKMeans
+from daskclust.estimators.tclust import TCLUST
+
+METHODS: dict[str, Any] = {kind._name: kind for kind in (KMeans, TrimmedKMeans, TCLUST)}
+
+# Each figure's axes, and what null stands for where it is allowed.
+_AXES = {"cluster_centers": "kp", "cluster_sizes": "k", "weights": "k", "covariances": "kpp", "scale": "p"}
+_NULLS = {"threshold": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
+
+
+def load(path: str | os.PathLike) -> Clusterer:
+    """Read a model that ``save`` or the command line wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        A model.json file, or an fsspec URL.
+
+    Returns
+    -------
+    model : KMeans, TrimmedKMeans or TCLUST
+        Fitted, with every attribute but ``labels_``.
+    """
+    document = storage.read(path)
+    try:
+        return _rebuild(document)
+    except KeyError as error:
+        raise storage.damaged(f"it lacks the field {error}") from None
+    except (ValueError, TypeError) as error:
+        raise storage.damaged(str(error).rstrip(".")) from None
+
+
+def _rebuild(document: dict[str, Any]) -> Clusterer:
+    if document["method"] not in METHODS:
+        raise ValueError(f"its method {document['method']!r} is none of {list(METHODS)}")
+    model = METHODS[document["method"]](**document["parameters"])
+    model._check_parameters()
+    sizes = {"k": model.n_clusters, "p": np.shape(document["cluster_centers"] or [[]])[-1]}
+    for name in (*model._figures, "scale", "n_rows", "n_skipped"):
+        shape = tuple(sizes[axis] for axis in _AXES.get(name, ""))
+        setattr(model, f"{name}_", _figure(name, document[name], shape))
+    model.n_features_in_ = sizes["p"]
+    if (columns := document["columns"]) is not None:
+        if not isinstance(columns, list) or len({c for c in columns if isinstance(c, str)}) != sizes["p"]:
+            raise ValueError(f"columns must hold {sizes['p']} different names")
+        model.feature_names_in_ = np.array(columns, object)
+    if model.scale_ is not None and not (model.scale_ > 0).all():
+        raise ValueError("scale must be positive")
+    if isinstance(model, TCLUST):
+        _check_gaussians(model.weights_, model.covariances_)
+    return model
+
+
+def _figure(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    if value is None and name in _NULLS:
+        return _NULLS[name]
+    array = np.array(value)
+    if array.dtype.kind not in "biuf" or array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be {f'finite numbers of shape {shape}' if shape else 'a finite number'}"
+        )
+    return (array if name == "cluster_sizes" else array.astype(float)) if shape else array.item()
+
+
+def _check_gaussians(weights: Any, covariances: Any) -> None:
+    if (weights < 0).any() or not np.isclose(weights.sum(), 1, atol=1e-3):
+        raise ValueError("weights must not be negative, and must add up to 1")
+    variances = covariances.diagonal(axis1=1, axis2=2)
+    if (variances > 0).all():
+        correlations = covariances / np.sqrt(variances)[:, :, None] / np.sqrt(variances)[:, None, :]
+        if np.allclose(correlations, correlations.mT) and (np.linalg.eigvalsh(correlations) > 0).all():
+            return
+    raise ValueError("covariances must be symmetric and positive definite")

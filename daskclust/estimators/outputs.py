@@ -1,0 +1,92 @@
+"""What a fitted model says of each row of a chunk."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from threadpoolctl import ThreadpoolController
+
+from daskclust.algorithms.scan import missing_message
+from daskclust.execution.chunks import Chunk
+from daskclust.kernels import step
+from daskclust.kernels.scorer import LIKELIEST, MIXTURE, Scorer
+from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array
+
+TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """Dask supplies the threads. BLAS's own would compete with them, and change the last bits of a result."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@dataclass(frozen=True)
+class Judge:
+    """One model, small enough to travel to the workers."""
+
+    scorer: Scorer
+    threshold: float
+    skip_missing: bool
+    names: list[str] | None
+    cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
+
+    def assign(self, values: Array, gaps: bool = False, rule: int | None = None) -> step.Assignment:
+        found = step.assign(values, self.scorer if rule is None else self.scorer._replace(rule=rule), gaps)
+        if not self.skip_missing and found.labels.min(initial=0) == SKIPPED:
+            row = values[found.labels[0].argmin()]
+            column = int(np.isfinite(row).argmin())
+            raise ValueError(missing_message(row[column], self.names[column] if self.names else column))
+        return found
+
+    def table(self, chunk: Chunk) -> Array:
+        table = np.empty(len(chunk), TABLE)
+        table["label"], table["score"] = self._judge(chunk)
+        return table
+
+    def labels(self, chunk: Chunk) -> Array:
+        return self._judge(chunk)[0]
+
+    def scores(self, chunk: Chunk) -> Array:
+        return self.assign(chunk.values).scores[0]
+
+    def distances(self, chunk: Chunk) -> Array:
+        """Euclidean distances to every centre, in scaled units."""
+        p, skipped = chunk.values.shape[1], self.assign(chunk.values).labels[0] == SKIPPED
+        distances = cdist(
+            chunk.values, self.scorer.centers[0, :, :p], "euclidean", w=self.scorer.unit[:p] ** 2
+        )
+        distances[skipped] = np.nan
+        return distances
+
+    def posteriors(self, chunk: Chunk) -> Array:
+        found = self.assign(chunk.values, rule=MIXTURE)
+        found.shares[found.labels == SKIPPED] = np.nan
+        return found.shares[0]
+
+    @np.errstate(over="ignore")
+    def mahalanobis(self, chunk: Chunk) -> Array:
+        found = self.assign(chunk.values, rule=LIKELIEST)
+        return 2 * np.maximum(-found.scores[0] - self.scorer.constants[0, found.labels[0]], 0)
+
+    def discriminant_factors(self, chunk: Chunk) -> Array:
+        found = self.assign(chunk.values, gaps=True)
+        (scores,), (gaps,) = found.scores, found.gaps
+        return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
+
+    def _judge(self, chunk: Chunk) -> tuple[Array, Array]:
+        found = self.assign(chunk.values)
+        (labels,), (scores,), later = (
+            found.labels,
+            found.scores,
+            slice(chunk.last_position(self.cut_row) + 1, None),
+        )
+        labels[scores < self.threshold] = TRIMMED
+        labels[later][scores[later] == self.threshold] = TRIMMED
+        return labels, scores

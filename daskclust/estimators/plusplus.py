@@ -1,0 +1,54 @@
+"""k-means++ seeding by itself."""
+
+from typing import Any
+
+import numpy as np
+
+from daskclust.algorithms.fit import require_rows
+from daskclust.algorithms.plusplus import plusplus
+from daskclust.algorithms.scan import scan
+from daskclust.estimators.checks import check_parameters, draw_seed
+from daskclust.estimators.inputs import as_source
+from daskclust.execution.rows import Rows
+from daskclust.maths.records import Array
+
+
+def kmeans_plusplus(
+    X: Any, n_clusters: int, *, sample_weight: Any = None, n_local_trials: int = 1, random_state: Any = None
+) -> tuple[Array, Array]:
+    """Draw centres by D² sampling, with exactly the textbook law, in a few passes.
+
+    Parameters
+    ----------
+    X : array or DataFrame of shape (n_rows, n_columns)
+        NumPy, pandas or Dask, with finite values.
+    n_clusters : int
+        The number of centres.
+    sample_weight : array of shape (n_rows,), optional
+        Multiplies every probability.
+    n_local_trials : int, default=1
+        Above 1, the greedy variant: each centre is the best of this many draws. The draws are exact; their
+        costs are estimated from tens of thousands of other D² draws, which spares a pass for each centre.
+    random_state : int, RandomState or Generator, optional
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_columns)
+    rows : ndarray of shape (n_clusters,)
+        Their row numbers in `X`.
+
+    Examples
+    --------
+    >>> from daskclust import kmeans_plusplus
+    >>> centers, rows = kmeans_plusplus([[0.0], [0.0], [5.0]], 2, random_state=0)
+    >>> sorted(centers.ravel().tolist())
+    [0.0, 5.0]
+    """
+    check_parameters(n_clusters=n_clusters, n_local_trials=n_local_trials)
+    rng, rows = np.random.default_rng(draw_seed(random_state)), Rows(as_source(X), sample_weight)
+    try:
+        census = scan(rows, skip_missing=False)
+    except ValueError as error:  # this function has no `missing` to recommend
+        raise type(error)(str(error).replace(' with missing="skip"', "")) from None
+    require_rows(census, n_clusters, 0.0)
+    return plusplus(rows, census, n_clusters, n_local_trials, rng)

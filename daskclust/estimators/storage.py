@@ -1,0 +1,74 @@
+"""model.json: plain JSON with a format version. docs/formats.md describes it."""
+
+import json
+import os
+from numbers import Integral
+from typing import Any
+from uuid import uuid4
+
+import fsspec
+import numpy as np
+
+FORMAT, VERSION = "daskclust-model", 1
+
+# These say how one fit was run, and may hold a path or data. They are no part of the model.
+_NOT_STORED = ("init", "checkpoint", "verbose")
+
+
+def plain(value: Any) -> Any:
+    """A NumPy value as strict JSON, which has no infinity."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def settings(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The estimator's parameters that are worth storing."""
+    stored = {name: plain(value) for name, value in parameters.items() if name not in _NOT_STORED}
+    return stored if isinstance(parameters["random_state"], Integral) else stored | {"random_state": None}
+
+
+def write(path: Any, summary: dict[str, Any], parameters: dict[str, Any]) -> None:
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "method": None,
+        "parameters": settings(parameters),
+        **summary,
+    }
+    del document["notes"]
+    lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
+    files, target = fsspec.url_to_fs(os.fspath(path))
+    if files.isdir(target):
+        raise IsADirectoryError(f"{target} is a folder. Give the name of a file, such as model.json.")
+    temporary = f"{target}.{uuid4().hex}.part"
+    try:
+        files.write_text(temporary, "{\n" + ",\n".join(lines) + "\n}\n")
+        files.mv(temporary, target)
+    finally:
+        if files.exists(temporary):
+            files.rm_file(temporary)
+
+
+def read(path: Any) -> dict[str, Any]:
+    """The document at `path`, if it is a model of a version that this release knows."""
+    files, target = fsspec.url_to_fs(os.fspath(path))
+    try:
+        document = json.loads(files.cat_file(target))
+    except ValueError as error:
+        raise damaged(f"it is not valid JSON ({error})") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise damaged(f'it lacks "format": "{FORMAT}"')
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(
+            f"The model file has format version {version}, newer than this daskclust reads ({VERSION}). Upgrade daskclust."
+        )
+    if version != VERSION:
+        raise damaged(f"its format version is {version!r}")
+    return document
+
+
+def damaged(reason: str) -> ValueError:
+    return ValueError(
+        f"The model file is damaged, or is not a daskclust model: {reason}. Restore it, or fit again."
+    )
