@@ -26,7 +26,8 @@ def open_arrays(files: list[list[StoredArray]], options: Options) -> Source:
             raise ValueError(f"{array.file}: this holds one value, not rows.")
         if array.shape[1:] != first.shape[1:]:
             raise ValueError(
-                f"{array.file}: its shape {array.shape} does not continue the shape {first.shape} of {first.file}."
+                f"{array.file}: its shape {array.shape} does not continue "
+                f"the shape {first.shape} of {first.file}."
             )
     if not (arrays := [array for array in arrays if all(array.shape)]):
         raise ValueError(f"{first.file}: no rows of data.")

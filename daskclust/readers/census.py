@@ -154,7 +154,13 @@ class Census:
             )
         elif kind == "dressed":
             cure = "Save the column as plain numbers, without currency or percent signs"
-        elif odd.line and odd.row and odd.row <= _TOP_ROWS and not (number and (number.row or 0) < odd.row):
+        elif (
+            odd.line
+            and odd.line > 1
+            and odd.row
+            and odd.row <= _TOP_ROWS
+            and not (number and (number.row or 0) < odd.row)
+        ):
             cure = (
                 "If this line holds the column names, skip the title above it with "
                 f"{option('skip_rows', odd.line - 1)}. "

@@ -39,6 +39,8 @@ def sniff(file: Location, options: Options) -> Dialect | None:
     with file.naming_errors():
         numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     numbered = [(line, row) for line, row in numbered if any(row)]
+    if not numbered:
+        return None
     (first_end, first), *rest = numbered
     below = [row for _, row in rest[options.skip_after_header :] if len(row) == len(first)]
 

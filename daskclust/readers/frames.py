@@ -49,8 +49,11 @@ def copy(batches: Iterable[pa.RecordBatch], scratch: Scratch) -> list[Piece]:
     batches = iter(batches)
     batch = next(batches, None)
     while batch is not None:
-        file, schema, held, n_bytes = scratch.new_file(".arrow"), batch.schema, [], 0
-        while batch is not None and batch.schema == schema and n_bytes < source.CHUNK_BYTES:
+        file, schema, n_bytes = scratch.new_file(".arrow"), batch.schema, 0
+        held: list[pa.RecordBatch] = []
+        while batch is not None and batch.schema == schema:
+            if held and n_bytes + batch.nbytes > source.CHUNK_BYTES:
+                break
             held.append(batch)
             n_bytes += batch.nbytes
             batch = next(batches, None)
@@ -128,7 +131,7 @@ def table_source(
     groups: list[list[Piece]] = []
     sizes: list[int] = []
     for piece in pieces:
-        if not groups or (sizes[-1] + piece.n_rows) * row_bytes(features, dtype) > 1.5 * source.CHUNK_BYTES:
+        if not groups or (sizes[-1] + piece.n_rows) * row_bytes(features, dtype) > source.CHUNK_BYTES:
             groups.append([])
             sizes.append(0)
         groups[-1].append(piece)

@@ -1,7 +1,6 @@
-"""Find the files behind paths, folders, globs and URLs, and name them without their credentials."""
+"""Open local and remote files, and name them without their credentials."""
 
 import errno
-import glob
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -13,35 +12,12 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskclust.readers.source import listing
-
 # A password may hold a slash, so "user:" opens one unless a port number follows.
 _USER = re.compile(r"(?<=://)(?:[^/\s:?]*:(?!\d+[/?]|:)(?:[^\s?]*|[^\s/]*)|[^/\s?]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?(?:(?!::)[^\s'\"])*")
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|connection_string", re.IGNORECASE)
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
-_SUFFIXES = {
-    "parquet": (".parquet", ".parq", ".pq"),
-    "text": (".csv", ".tsv", ".tab"),
-    "npy": (".npy",),
-    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf"),
-}
-_ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-_SIGNATURES = {
-    b"PAR1": "parquet",
-    b"\x93NUMPY": "npy",
-    b"\x89HDF": "hdf5",
-    b"CDF\x01": "netcdf3",
-    b"CDF\x02": "netcdf3",
-}
-_UNSUPPORTED = {
-    b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV, or unpack the archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
-    b"CDF\x05": "a CDF-5 file: convert it to NetCDF-4",
-    b"ARROW1": "a Feather file: save it as Parquet",
-    b"II*\x00": "a TIFF image: open it with xarray and fit that, or save it as NetCDF or Zarr",
-}
 
 
 def display_name(url: str | os.PathLike[str]) -> str:
@@ -74,6 +50,10 @@ class Location:
     @property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def is_web(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
 
     @property
     def compression(self) -> str | None:
@@ -164,92 +144,3 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
     except Exception as error:
         raise ValueError(f"{display_name(url)}: {_redacted(error, url, storage_options or {})}") from None
     return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))
-
-
-def find(urls: list[str], storage_options: Mapping[str, Any] | None) -> tuple[str, list[Location]]:
-    """The inputs' one format, and their files or stores in reading order."""
-    found: list[tuple[str, Location]] = []
-    for url in urls:
-        place = locate(url, storage_options)
-        with place.naming_errors():
-            found += _expand(place)
-    formats = dict(reversed(found))
-    if len(formats) > 1:
-        raise ValueError(
-            f"The inputs mix formats: {' and '.join(map(str, formats.values()))}. "
-            "Name files of one format, for example with a pattern such as 'folder/*.parquet'."
-        )
-    return found[0][0], [place for _, place in found]
-
-
-def _expand(place: Location) -> list[tuple[str, Location]]:
-    fs, path = place.fs, place.path
-    # On the web "?" opens a query, and any page passes for a folder.
-    if path.startswith(("http://", "https://")):
-        return [("zarr" if place.suffix == ".zarr" else _format(place), place)]
-    try:
-        kind = fs.info(path)["type"]
-    except FileNotFoundError:
-        if not glob.has_magic(path):
-            raise
-        matches = [match for match in fs.glob(path) if not _hidden(match.rsplit("/", 1)[-1])]
-        if not matches:
-            raise FileNotFoundError(f"{place}: no file matches this pattern.") from None
-        # "**" matches folders and also the files in them.
-        found = {p.path: (f, p) for m in sorted(matches, key=_natural) for f, p in _expand(place.at(m))}
-        return list(found.values())
-    if kind == "other":
-        raise ValueError(f"{place}: a pipe or device cannot be read twice. Save the data to a file.")
-    if kind != "directory":
-        return [(_format(place), place)]
-    if any(fs.exists(f"{path}/{name}") for name in _ZARR_MARKERS):
-        return [("zarr", place)]
-    return _folder(place)
-
-
-def _folder(folder: Location) -> list[tuple[str, Location]]:
-    inside = sorted(
-        (path.removeprefix(folder.path).strip("/") for path in folder.fs.find(folder.path)), key=_natural
-    )
-    if any("_delta_log/" in name for name in inside):
-        raise ValueError(f"{folder}: a Delta table's files include deleted rows. Export it as Parquet.")
-    if stores := [name.rpartition("/")[0] for name in inside if name.rpartition("/")[2] in _ZARR_MARKERS]:
-        store = min(stores, key=len)
-        raise ValueError(
-            f"{folder}: this holds Zarr stores, such as {store!r}. Name those, or other files in it."
-        )
-    names = [name for name in inside if not any(map(_hidden, name.split("/")))]
-    files = [folder / name for name in names]
-    formats = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
-    # Notes and licences lie beside data, so files with a vague name count only when there is nothing else.
-    data = [file for file in files if file.suffix in formats]
-    data = data or [file for file in files if file.suffix in ("", ".txt", ".dat")]
-    if not data:
-        holds = f"only {listing(names, 3)}" if names else "nothing"
-        raise FileNotFoundError(
-            f"{folder}: no Parquet, CSV, NPY, HDF5 or NetCDF file here; it holds {holds}."
-        )
-    # One look serves each extension: a folder may hold many thousands of remote files.
-    seen = {suffix: _format(file) for suffix, file in {f.suffix: f for f in reversed(data)}.items()}
-    return [(seen[file.suffix], file) for file in data]
-
-
-def _format(file: Location) -> str:
-    with file.open() as stream:
-        start = stream.read(8)
-    for signature, what in _UNSUPPORTED.items():
-        if start.startswith(signature):
-            raise ValueError(f"{file}: this is {what}.")
-    for signature, format_ in _SIGNATURES.items():
-        if start.startswith(signature):
-            return format_
-    return next((format_ for format_, suffixes in _SUFFIXES.items() if file.suffix in suffixes), "text")
-
-
-def _hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
-
-
-def _natural(path: str) -> list[str | int]:
-    """A sort key that puts part.2 before part.10."""
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split(r"(\d+)", path))]

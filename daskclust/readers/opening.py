@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from daskclust.readers.locations import Location, find
+from daskclust.readers.finding import find
+from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
 from daskclust.readers.source import Options, Source
 

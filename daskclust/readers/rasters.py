@@ -36,7 +36,8 @@ class _Group:
         with self.file.naming_errors(), ExitStack() as stack:
             if self.format == "zarr":
                 target = zarr_store(self.file)
-                how = {"engine": "zarr", "group": self.path, "consolidated": False}
+                # A web server lists no folders, so there the store's own summary must serve.
+                how = {"engine": "zarr", "group": self.path, "consolidated": self.file.is_web}
             elif self.format == "netcdf3":
                 target, how = self.file.path, {"engine": "scipy"}
             else:
@@ -56,15 +57,15 @@ class _Group:
 class _Variable(StoredArray):
     group: _Group
     others: tuple[str, ...]
+    # A Zarr store holds nothing open, and finding its variables again would take many requests.
+    in_zarr: Any
 
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
+        if self.in_zarr is not None:
+            return self.in_zarr[key].values
         with self.group.open(self.others) as dataset:
             values = dataset.variables[self.name][key].values
-        if (
-            self.group.format != "zarr"
-            and values.dtype.kind == "f"
-            and (unwritten := values == _DEFAULT_FILL).any()
-        ):
+        if values.dtype.kind == "f" and (unwritten := values == _DEFAULT_FILL).any():
             return np.where(unwritten, np.nan, values)
         return values
 
@@ -170,6 +171,7 @@ def _lazy(group: _Group, feature_dim: str | None) -> Any:
                 variable.dtype,
                 variable.encoding.get("chunks") or variable.encoding.get("chunksizes"),
                 group=group,
+                in_zarr=variable if group.format == "zarr" else None,
                 others=tuple(other for other in dataset.variables if other != name),
             )
             for name, variable in dataset.variables.items()
@@ -191,9 +193,11 @@ def _lazy(group: _Group, feature_dim: str | None) -> Any:
                 return variable.dims, np.broadcast_to(np.zeros((), variable.dtype), variable.shape)
             return variable.dims, np.array(variable.values), variable.attrs
 
-        # A variable with no dimensions describes the grid, as a map projection does, and goes with the labels.
+        # A variable with no dimensions describes the grid, like a map projection, and goes with the labels.
         coords = [*dataset.coords, *(name for name in dataset.data_vars if not dataset[name].ndim)]
-        features = {name: detached(name) for name in dataset.data_vars if name not in coords}
+        # A Zarr store lists its variables in no fixed order.
+        names = sorted(dataset.data_vars) if group.format == "zarr" else dataset.data_vars
+        features = {name: detached(name) for name in names if name not in coords}
         return xr.Dataset(features, {name: detached(name) for name in coords}, dataset.attrs)
 
 

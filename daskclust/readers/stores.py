@@ -54,13 +54,13 @@ def zarr_arrays(file: Location) -> tuple[list[StoredArray], bool]:
 
 
 def _zarr_attrs(array: Any) -> dict[str, Any]:
-    attrs = _packing(array.attrs) | {"dims": _dims(array)}
+    attrs = _packing(array.attrs)
     # xarray keeps its fill value as the array's own in format 2, and as a double in base64 in format 3.
     if "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None:
         attrs["_FillValue"] = array.fill_value
     elif isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":
         attrs["_FillValue"] = np.frombuffer(b64decode(attrs["_FillValue"]), "<f8")
-    return attrs
+    return attrs | {"dims": _dims(array)}
 
 
 def _dims(array: Any) -> tuple[str, ...]:

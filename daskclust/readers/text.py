@@ -123,7 +123,7 @@ class _TextFile:
         reading = csv.ReadOptions(
             column_names=names,
             skip_rows=self.dialect.skip,
-            encoding=self.options.encoding or "utf8",
+            encoding=self.options.encoding or "utf-8-sig",
             block_size=max(_BLOCK_BYTES, 1024 * len(names)),
             use_threads=False,
         )

@@ -82,6 +82,15 @@ def test_wrong_inputs_are_named(folder, name, error, message):
         read(folder / name)
 
 
+def test_linked_folders_are_read_once(tmp_path):
+    for name in ("1", "2"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "rows.csv").write_text(f"a\n{name}\n")
+    (tmp_path / "1" / "sibling").symlink_to(tmp_path / "2")
+    (tmp_path / "1" / "self").symlink_to(tmp_path / "1")
+    assert read(tmp_path / "1").compute()["a"].tolist() == [1, 2]
+
+
 def test_a_name_may_look_like_a_pattern(tmp_path):
     (tmp_path / "rows [1]::it's.csv").write_text("a\n1.5\n")
     assert read(tmp_path / "rows [1]::it's.csv").compute()["a"].tolist() == [1.5]
@@ -94,10 +103,10 @@ def test_a_worker_process_reads_every_format_from_disk_and_s3(folder, s3, client
 
 
 def test_workers_can_finish_after_the_last_lazy_object_is_gone(folder, client):
-    with client.get_executor() as executor:
-        executor.submit(gc.collect)
-        held = read(folder / "a.csv.gz").persist()
-        gc.collect()
+    held = read(folder / "a.csv.gz").persist()
+    gc.collect()
+    # A lost worker's chunks are read again.
+    client.restart_workers(list(client.nthreads()))
     np.testing.assert_array_equal(held.compute(), X)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daskclust import read
+from daskclust import KMeans, read
 from daskclust.readers import open_source, source, text
 
 ROWS = [[1.5, -2.25], [1200.5, 0.125], [3.75, 4.5]]
@@ -121,6 +121,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(write, content, flag, 
         ("0,1,2\n5,3,4\n7,1,1\n", "could be column names or a row"),
         ("land,2019,2020\nPeru,5,3\nChad,7,1\n", "could be column names or a row"),
         ('a,b,note\n1,2,"big\n3,4,ok\n5,6,ok\n', "row 1 .*quote in column 'note' is not closed"),
+        pytest.param(b"a,b\n" + b"1,2\n" * 5000 + b"caf\xe9\n", "--encoding", id="late-latin-1"),
         (b"PK\x03\x04....", "save the sheet as CSV"),
     ],
 )
@@ -265,6 +266,15 @@ def test_the_copy_lives_as_long_as_something_made_from_it(write, tmp_path, deriv
     gc.collect()
     assert list(lazy.compute()) == [1.5, 1200.5, 3.75]
     del lazy
+    gc.collect()
+    assert not any((tmp_path / "temp").iterdir())
+
+
+def test_lazy_labels_keep_the_copy(write, tmp_path):
+    labels = KMeans(2, random_state=0).fit(read(write(CLEAN), temp_dir=tmp_path / "temp")).labels_
+    gc.collect()
+    assert list(labels.compute()) == [0, 1, 0]
+    del labels
     gc.collect()
     assert not any((tmp_path / "temp").iterdir())
 
