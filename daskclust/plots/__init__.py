@@ -1,0 +1,7 @@
+"""Matplotlib plots of a fitted model. Each takes and returns axes, and draws from a bounded sample."""
+
+from daskclust.plots.clusters import plot_clusters
+from daskclust.plots.curves import plot_selection
+from daskclust.plots.diagnostics import plot_discriminant_factors, plot_scores
+
+__all__ = ["plot_clusters", "plot_discriminant_factors", "plot_scores", "plot_selection"]

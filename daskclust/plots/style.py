@@ -1,0 +1,76 @@
+"""What the plots share: colours, axes, users' text, and the note on what is not shown."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from daskclust.estimators.digest import Digest
+from daskclust.maths.records import Array
+
+# No grey among them: that is for trimmed rows.
+COLORS = (
+    *("#2a78c2", "#ee8a1d", "#2f9e6e", "#d1495b", "#8a63c7"),
+    *("#17b0c4", "#9c6644", "#e377c2", "#a3a81c", "#27408b"),
+)
+TRIMMED_COLOR, INK, FAINT = "#7b828c", "#1d2430", "#5b6472"
+
+
+def color(cluster: int) -> str:
+    return TRIMMED_COLOR if cluster < 0 else COLORS[cluster % len(COLORS)]
+
+
+def as_digest(model: Any, X: Any) -> Digest:
+    if not isinstance(X, Digest):
+        return model.digest(X, n_outliers=1)
+    if len(X.columns) != model.n_features_in_ or X.labels.max() >= len(model.cluster_sizes_):
+        raise ValueError("This digest is of another model. Make one with model.digest(X).")
+    return X
+
+
+def largest(model: Any, most: int) -> Array:
+    """The numbers of the largest clusters that are not empty, in rising order."""
+    sizes = model.cluster_sizes_
+    return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # only here, as it chooses a backend
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    return ax
+
+
+def short(name: str, most: int = 40) -> str:
+    """A column's name on one line. The middle goes, since long names often differ only at the end."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def name_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x, parse_math=False, usetex=False)
+    ax.set_ylabel(y, parse_math=False, usetex=False)
+
+
+def remark(ax: Axes, *parts: str) -> None:
+    """A small line above the axes, which leaves the title to the caller."""
+    ax.annotate(
+        "; ".join(filter(None, parts)),
+        (1, 1),
+        (0, 4),
+        xycoords="axes fraction",
+        textcoords="offset points",
+        ha="right",
+        size="small",
+        color=FAINT,
+    )
+
+
+def rows_drawn(digest: Digest) -> str:
+    n = len(digest.labels)
+    return f"all {n:,} rows" if n == digest.n_rows else f"a sample of {n:,} rows"
+
+
+def out_of_view(count: int, noun: str = "row") -> str:
+    return f"{count:,} {noun}{'s' * int(count > 1)} out of view" if count else ""

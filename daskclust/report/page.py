@@ -1,0 +1,143 @@
+"""Gather what the report says, and fill in its template."""
+
+import os
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import fsspec
+import jinja2
+import numpy as np
+
+from daskclust import __version__, plots
+from daskclust.estimators.digest import Digest
+from daskclust.plots.diagnostics import DOUBTFUL
+from daskclust.plots.style import color
+from daskclust.report.pictures import picture
+from daskclust.report.profiles import describe
+
+MOST_SETTINGS = 300  # rows of the selection's table
+WIDE, HALF = (9.6, 5.0), (5.2, 4.0)  # inches
+
+
+def write_report(
+    path: str | os.PathLike,
+    model: Any,
+    X: Any,
+    *,
+    inputs: Iterable[str] = (),
+    left_out: Mapping[str, str] | None = None,
+    selection: Any = None,
+) -> None:
+    """Write one HTML page on a fitted model, which needs no other file and no network. `X` is read once.
+
+    Parameters
+    ----------
+    path : str or path
+        A file, or an fsspec URL.
+    model : KMeans, TrimmedKMeans or TCLUST
+        Fitted or loaded.
+    X : array, DataFrame, xarray object or Digest
+        The data on which it was fitted.
+    inputs : list of str, optional
+        The names of the data's files. They are shown as given, so leave out any credentials.
+    left_out : dict, optional
+        The columns that were not used, each with the reason, such as "text".
+    selection : Selection, optional
+        What `daskclust.select` returned, to show how the model was chosen.
+    """
+    digest = X if isinstance(X, Digest) else model.digest(X, _sample_size(model))
+    profiles = describe(model, digest)
+    page = _template().render(
+        version=__version__,
+        model=model,
+        method=_method(model),
+        notes=model.summary()["notes"],
+        settings=_settings(model),
+        inputs=[inputs] if isinstance(inputs, str) else list(inputs),
+        left_out=[f"{name} ({why})" for name, why in (left_out or {}).items()],
+        digest=digest,
+        doubtful=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
+        profiles=profiles,
+        n_occupied=np.count_nonzero(model.cluster_sizes_),
+        outliers=digest.outliers.to_dict("records"),
+        is_raster=hasattr(X, "dims"),
+        selection=selection,
+        grid=None if selection is None else _grid(selection),
+        pictures=_pictures(model, digest, profiles.ranked, selection),
+    )
+    with fsspec.open(os.fspath(path), "wb", expand=False) as file:
+        file.write(page.encode(errors="replace"))  # a file's name need not be valid Unicode
+
+
+def _sample_size(model: Any) -> int:
+    """5,000 rows, or as many very wide ones as fit in 32 MB."""
+    return int(np.clip(4_000_000 // getattr(model, "n_features_in_", 1), 200, 5000))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("daskclust.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=_number, percent=_percent, color=color)
+    return environment.get_template("report.html.jinja")
+
+
+def _number(value: float, digits: int = 4) -> str:
+    """`digits` significant digits, but no exponent for a count."""
+    if np.isnan(value):
+        return "–"
+    text = f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:z,.{digits}g}"
+    return text.replace("inf", "∞")
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _method(model: Any) -> str:
+    if not hasattr(model, "covariances_"):
+        return "trimmed k-means" if hasattr(model, "alpha") else "k-means"
+    return "TCLUST with soft assignment" if model.assignment == "soft" else "TCLUST"
+
+
+def _settings(model: Any) -> list[str]:
+    """The parameters that shape the result: the main ones, and any other that is not at its default."""
+    given, defaults = model.get_params(deep=False), type(model)().get_params()
+    main = [name for name in ("n_clusters", "alpha", "max_ratio") if name in given]
+    settings = [f"{name}={given.pop(name):g}" for name in main]
+    if not isinstance(given.pop("init"), str):
+        settings.append("init=given")
+    if isinstance(seed := given.pop("random_state"), Integral):
+        settings.append(f"random_state={seed}")
+    del given["checkpoint"], given["verbose"]
+    return settings + [f"{name}={value}" for name, value in given.items() if value != defaults[name]]
+
+
+def _grid(selection: Any) -> Any:
+    """The settings tried; of a very large grid, those nearest in the table to the recommended one."""
+    table, best = selection.table_.reset_index(drop=True), selection.best_
+    chosen = (
+        table[["n_clusters", "alpha", "max_ratio"]] == [best.n_clusters, best.alpha, best.max_ratio]
+    ).all(axis=1)
+    first = max(0, min(chosen.argmax() - MOST_SETTINGS // 2, len(table) - MOST_SETTINGS))
+    return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
+
+
+def _pictures(model: Any, digest: Digest, ranked: list[int], selection: Any) -> dict[str, str]:
+    projected, has_factors = len(digest.columns) > 2, digest.factors is not None
+    pictures = {
+        "clusters": picture(plots.plot_clusters, model, digest, size=HALF if projected else WIDE),
+        "scores": picture(plots.plot_scores, model, digest, size=HALF if has_factors else (9.6, 3.2)),
+    }
+    if projected:
+        pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=ranked[:2])
+    if has_factors:
+        pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
+    if selection is not None:
+        pictures["selection"] = picture(plots.plot_selection, selection, size=WIDE)
+    return pictures

@@ -1,0 +1,110 @@
+"""The clusters in the user's columns: centres, spreads, and what sets each apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskclust.estimators.digest import Digest
+from daskclust.maths.records import Array
+from daskclust.plots.style import color, largest
+
+MOST_CLUSTERS, MOST_COLUMNS = 30, 100
+TELLING = 0.3  # the overlap of two equal Gaussians whose centres are 1.5 spreads apart
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One cluster in one column."""
+
+    column: str
+    center: str
+    spread: str | None
+    side: str  # "high", "low" or "middling", against the other clusters' rows
+    apart: float  # the share of those rows more than two spreads from this centre
+
+    @property
+    def telling(self) -> bool:
+        return self.apart >= TELLING
+
+
+@dataclass(frozen=True)
+class Profile:
+    number: int
+    color: str
+    size: float
+    share: float
+    cells: list[Cell]
+    traits: list[Cell]
+
+
+@dataclass(frozen=True)
+class Profiles:
+    clusters: list[Profile]
+    columns: list[int]  # those of the cells, in their order
+    ranked: list[int]  # all the columns, the most telling first
+    exact: bool  # the spreads are the model's, not the sample's
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def describe(model: Any, digest: Digest) -> Profiles:
+    """Profile the largest clusters. Counts of rows compare them, so neither units nor outliers matter."""
+    numbers, sizes = largest(model, MOST_CLUSTERS), model.cluster_sizes_
+    centers = model.cluster_centers_[numbers]
+    # A binding constraint stretches the model's covariances, which then no longer describe the rows.
+    exact = hasattr(model, "covariances_") and model.unconstrained_ratio_ <= model.max_ratio
+    if exact:
+        spreads = np.sqrt(np.diagonal(model.covariances_, axis1=1, axis2=2)[numbers])
+    else:
+        spreads = np.array([_spread(digest.values[digest.labels == j], model, j) for j in numbers])
+    known = ~np.isnan(spreads[:, 0])
+    usual = np.median(spreads[known], axis=0) if known.any() else np.zeros(centers.shape[1])
+    widths = np.where(known[:, None], spreads, usual)
+
+    kept = np.flatnonzero(digest.labels >= 0)
+    kept = kept[:: 1 + len(kept) * len(digest.columns) // 500_000]
+    values, labels = digest.values[kept], digest.labels[kept]
+    below, above = np.zeros((2, *centers.shape))
+    for i, j in enumerate(numbers):
+        if (others := labels != j).any():
+            slack = 2 * widths[i] + 1e-12 * np.abs(centers[i])  # a constant column's centre is rounded
+            below[i] = (values < centers[i] - slack)[others].mean(axis=0)
+            above[i] = (values > centers[i] + slack)[others].mean(axis=0)
+    apart = below + above
+    sides = np.select([above <= apart / 5, below <= apart / 5], ["high", "low"], "middling")
+    merit = apart + np.abs(below - above) / 2  # an extreme says more than a place in the middle
+
+    ranked = np.argsort(-(sizes[numbers] @ apart), kind="stable").tolist()
+    columns = sorted(ranked) if len(ranked) <= 10 else ranked[:MOST_COLUMNS]
+
+    def cell(i: int, a: int) -> Cell:
+        spread = figure(spreads[i, a], widths[i, a]) if known[i] else None
+        return Cell(digest.columns[a], figure(centers[i, a], widths[i, a]), spread, sides[i, a], apart[i, a])
+
+    clusters = [
+        Profile(
+            int(j),
+            color(j),
+            sizes[j],
+            sizes[j] / sizes.sum(),
+            [cell(i, a) for a in columns],
+            [cell(i, a) for a in np.argsort(-merit[i], kind="stable")[:3] if apart[i, a] >= TELLING],
+        )
+        for i, j in enumerate(numbers)
+    ]
+    return Profiles(clusters, columns, ranked, exact)
+
+
+def _spread(rows: Array, model: Any, j: int) -> Array:
+    """The standard deviation about the centre; NaN if the sample has too few of the cluster's rows."""
+    if len(rows) < min(5, max(model.cluster_sizes_[j], 1)):
+        return np.full(rows.shape[1], np.nan)
+    spread = np.sqrt(((rows - model.cluster_centers_[j]) ** 2).mean(axis=0))
+    return np.where(spread > 1e-14 * np.abs(model.cluster_centers_[j]), spread, 0)
+
+
+def figure(value: float, spread: float) -> str:
+    """`value` down to the second digit of `spread`."""
+    if not (0 < spread < np.inf and 1e-5 < max(abs(value), spread) < 1e15):
+        return f"{value:z.6g}"
+    return f"{value:z,.{max(0, 1 - int(np.floor(np.log10(spread))))}f}"
