@@ -13,7 +13,7 @@ import fsspec
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
 
-from daskclust import __version__
+from daskclust.execution.workers import check_workers
 
 __all__ = ["local_cluster", "remote_cluster", "unseen_path"]
 
@@ -103,8 +103,6 @@ def remote_cluster(
     ca_file, cert, key : str, optional
         PEM files for TLS. Those not given come from Dask's configuration.
     """
-    from daskclust.execution.workers import check_workers
-
     files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
     given = {name: path for name, path in files.items() if path}
     security: Any = Security(require_encryption=True, **given) if given else Security()
@@ -123,7 +121,6 @@ def remote_cluster(
             "there, with TLS if and only if the address says so, or allow it longer with --wait."
         ) from error
     with client:
-        _check_scheduler(client)
         try:
             client.wait_for_workers(1, timeout=wait)
         except TimeoutError:
@@ -133,22 +130,6 @@ def remote_cluster(
             ) from None
         check_workers(client)
         yield client
-
-
-def _check_scheduler(client: Client) -> None:
-    def installed() -> str | None:  # nested, so that it travels by value to a process that lacks daskclust
-        try:
-            return __import__("daskclust").__version__
-        except ImportError:
-            return None
-
-    version = client.run_on_scheduler(installed)
-    if version != __version__:
-        found = f"has daskclust {version}" if version else "does not have daskclust"
-        raise ValueError(
-            f"The scheduler {found}, and it needs this version to read the tasks: "
-            f"install daskclust {__version__} there and restart it."
-        )
 
 
 def unseen_path(

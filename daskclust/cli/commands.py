@@ -11,7 +11,7 @@ import typer
 import daskclust
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.job import open_job
+from daskclust.cli.job import columns_of, load_model, open_job
 from daskclust.cli.options import Computing, Inputs, Missing, NoReport, Output, Reading, Settings, option
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
@@ -50,18 +50,18 @@ def fit(
         raise ValueError("Give the number of clusters with -k, or let `daskclust select` suggest one.")
     if init and settings.n_init:
         raise ValueError("--n-init does not go with --init, which is the only start.")
-    start = daskclust.load(init) if init else None
+    start = load_model(init, reading) if init else None
     if start is not None and n_clusters is None:
         n_clusters = start.n_clusters
     given = {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio, "init": start}
     model = _estimator(method, _given(settings, checkpoint=checkpoint, **given))
 
     files = [MODEL] if no_report else [REPORT, MODEL]
-    extra: dict[str, Any] = {"protect": [init, checkpoint], "columns": _columns_of(start), "weights": weights}
+    extra: dict[str, Any] = {"protect": [init, checkpoint], "model": start, "weights": weights}
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
-        with display.passes_shown():
+        with display.passes_shown(output.verbose):
             model.fit(job.source.data, sample_weight=job.weights)
         write_fit(job, model)
     display.print_result(model.summary() | job.describe(), output.json)
@@ -79,18 +79,16 @@ def predict(
     computing: Computing,
 ) -> None:
     """Label new rows with a saved model. Columns are matched by name."""
-    model = daskclust.load(model_file)
+    model = load_model(model_file, reading)
     if missing:
         model.set_params(missing=missing)
-    with open_job(
-        inputs, reading, output, computing, protect=[model_file], columns=_columns_of(model)
-    ) as job:
+    with open_job(inputs, reading, output, computing, protect=[model_file], model=model) as job:
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
         counts = write_prediction(job, model)
     result = {
         "n_rows": counts.total(),
-        "columns": _columns_of(model) or job.source.columns,
+        "columns": columns_of(model) or job.source.columns,
         "cluster_sizes": [counts[label] for label in range(model.n_clusters)],
         "n_trimmed": counts[-1],
         "n_skipped": counts[-2],
@@ -122,7 +120,7 @@ def select(
     )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(inputs, reading, output, computing, files=files) as job:
-        with display.passes_shown():
+        with display.passes_shown(output.verbose):
             selection = daskclust.select(job.source.data, feature_dim=job.source.feature_dim, **parameters)
         write_fit(job, selection.best_, selection)
     choice = {
@@ -142,6 +140,8 @@ def _given(settings: Settings, **others: Any) -> dict[str, Any]:
 
 
 def _estimator(method: str, parameters: dict[str, Any]) -> Any:
+    from daskclust.estimators.checks import check_parameters
+
     def takes(method: str, name: str) -> bool:
         return name in getattr(daskclust, _METHODS[method])().get_params()
 
@@ -149,11 +149,8 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
         if not takes(method, name):
             users = " or ".join(other for other in _METHODS if takes(other, name))
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
+    check_parameters(**parameters)  # now, since opening a large text file takes long
     return getattr(daskclust, _METHODS[method])(**parameters)
-
-
-def _columns_of(model: Any) -> list[str] | None:
-    return [str(name) for name in getattr(model, "feature_names_in_", [])] or None
 
 
 def _spell_out_ranges(items: list[str]) -> list[str]:
@@ -166,8 +163,13 @@ def _spell_out_ranges(items: list[str]) -> list[str]:
 
 
 def _grid(name: str, items: list[str], number: Callable[[str], float]) -> list[float] | None:
+    from daskclust.estimators.checks import check_parameters
+
     try:
-        return [number(item) for item in items] or None
+        values = [number(item) for item in items]
     except ValueError:
         kind = "whole numbers, such as 2,3,4 or 2-6" if number is int else "numbers, separated by commas"
         raise ValueError(f"{flag(name)} takes {kind}, not {','.join(items)!r}.") from None
+    for value in values:
+        check_parameters(**{name: value})
+    return values or None

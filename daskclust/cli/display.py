@@ -14,18 +14,20 @@ from daskclust.cli.wording import with_flags
 _NAMES_SHOWN = 30
 
 
-def passes_shown() -> AbstractContextManager[Any]:
+def passes_shown(verbose: bool) -> AbstractContextManager[Any]:
     """Show the phase, pass, chunks and objective of the library's passes."""
     from daskclust import progress
 
-    return progress.shown() if sys.stderr.isatty() else nullcontext()
+    return progress.shown() if verbose or sys.stderr.isatty() else nullcontext()
 
 
 @contextmanager
-def bar(title: str, chunks: int | None = None) -> Iterator[Callable[[Any], None]]:
-    """Show a bar, and give the function that moves it on by a chunk."""
+def bar(title: str, chunks: int | None = None, verbose: bool = False) -> Iterator[Callable[[Any], None]]:
+    """Show a bar (in a verbose log, its title), and give the function that moves it on by a chunk."""
     columns = [*Progress.get_default_columns()[:2], *([MofNCompleteColumn()] if chunks else [])]
     hidden = not sys.stderr.isatty()
+    if hidden and verbose:
+        print(title, file=sys.stderr)
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as progress:
         task = progress.add_task(title, total=chunks)
         yield lambda chunk: progress.advance(task)

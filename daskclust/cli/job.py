@@ -3,10 +3,12 @@
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from daskclust.cli import display
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from daskclust.writers import Destination
 
 LABEL_FILES = {"parquet": "labels.parquet", "csv": "labels.csv", "zarr": "labels.zarr", "netcdf": "labels.nc"}
+_ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".nc", ".nc4")
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,13 @@ def open_job(
     *,
     files: Sequence[str] = (),
     protect: Sequence[str | None] = (),
-    columns: Sequence[str] | None = None,
+    model: Any = None,
     weights: str | None = None,
 ) -> Iterator[Job]:
     """Check all that is quick to check, then open the input.
 
     `files` are written beside the labels, `protect` names other files that the command reads, and
-    `columns` are the features when the user names none.
+    `model` supplies the features when the user names none.
     """
     from daskclust.readers import open_source
     from daskclust.writers import Destination
@@ -73,12 +76,11 @@ def open_job(
         settings = asdict(reading) | {"na_values": split(reading.na_values), "storage_options": options}
         del settings["storage_option"], settings["columns"]
         opening = partial(open_source, inputs, keep=split(output.keep), **settings)
-        with display.bar("Reading"):
-            if reading.columns or (columns and _has_no_names(inputs, opening)):
-                columns = split(reading.columns)
-            if weights and columns and weights not in columns:
-                columns = [*columns, weights]  # read and checked as any feature is
-            source = stack.enter_context(opening(columns=columns or None))
+        with display.bar("Reading", verbose=output.verbose):
+            wanted = _features(inputs, reading, model, opening)
+            if weights and wanted.get("columns") and weights not in wanted["columns"]:
+                wanted["columns"].append(weights)  # read and checked as any feature is
+            source = stack.enter_context(opening(**wanted))
         source, row_weights = _split_weights(source, weights) if weights else (source, None)
         format = _label_format(source, output.format)
         names = [LABEL_FILES[format], *files]
@@ -90,12 +92,38 @@ def open_job(
         yield Job(source, row_weights, shown, destination, output, format, names)
 
 
-def _has_no_names(inputs: list[str], opening: Callable[[], AbstractContextManager["Source"]]) -> bool:
-    """Whether the input is a plain array, whose columns meet a model's by position."""
-    if inputs[0].lower().rstrip("/").endswith((".npy", ".zarr", ".h5", ".hdf5")):  # quick to open twice
-        with suppress(ValueError), opening() as source:
-            return source.columns is None
-    return False
+def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable[[], Any]) -> dict[str, Any]:
+    """Which features to read: those that the user names, or else the model's."""
+    if reading.columns or model is None:
+        return {"columns": split(reading.columns) or None}
+    names = columns_of(model)
+    if not inputs[0].lower().rstrip("/").endswith(_ARRAY_SUFFIXES):
+        return {"columns": names}
+    # Arrays are quick to open twice. A plain one has no names, and meets the model's columns by position.
+    with suppress(ValueError), opening() as source:
+        return {"columns": names if source.columns else None}
+    return {"columns": names, "feature_dim": reading.feature_dim or model.feature_dim}
+
+
+def columns_of(model: Any) -> list[str] | None:
+    return [str(name) for name in getattr(model, "feature_names_in_", [])] or None
+
+
+def load_model(path: str, reading: Reading) -> Any:
+    """`daskclust.load`, with --storage-option in force for a URL."""
+    import fsspec
+
+    from daskclust import load
+
+    if "://" not in path:
+        return load(path)
+    with tempfile.TemporaryDirectory(prefix="daskclust-") as folder:
+        fs, remote = fsspec.url_to_fs(path, **storage_options(reading.storage_option, [path]))
+        try:
+            Path(folder, "model.json").write_bytes(fs.cat_file(remote))
+        except OSError as error:
+            raise OSError(f"Cannot read {path}: {type(error).__name__} ({error}).") from error
+        return load(Path(folder, "model.json"))
 
 
 def _split_weights(source: "Source", column: str) -> tuple["Source", Any]:

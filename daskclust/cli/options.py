@@ -61,7 +61,7 @@ class Settings:
         option("Search", "TCLUST: enforce the ratio in closed form (the default) or by Dykstra's algorithm."),
     ] = None
     n_init: Annotated[int | None, option("Search", "Starts to try. By default it adapts.", min=1)] = None
-    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=0)] = None
+    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None
     tol: Annotated[
         float | None, option("Search", "Stop at a change this small; 0 waits for a fixed point.", min=0)
     ] = None
@@ -118,6 +118,9 @@ class Output:
     ] = None
     overwrite: Overwrite = False
     json: Json = False
+    verbose: Annotated[bool, option("Output", "Show progress even when not on a terminal.", "--verbose")] = (
+        False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,8 +32,8 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> None:
         if REPORT in job.files:
             from daskclust.report import write_report
 
-            with staging.local_file(REPORT) as path, display.bar("Writing the report"):
-                source = job.source
+            source, verbose = job.source, job.output.verbose
+            with staging.local_file(REPORT) as path, display.bar("Writing the report", verbose=verbose):
                 write_report(
                     path, model, source.data, inputs=job.inputs, left_out=source.left_out, selection=selection
                 )
@@ -63,7 +63,8 @@ def _write_labels(job: Job, model: Any, staging: Any, fitted: bool) -> Counter[i
     as_raster = job.format in ("zarr", "netcdf")
     if is_raster(job.source) and not as_raster:
         table = _as_rows(table)
-    with display.bar("Writing labels", (table["label"].data if as_raster else table).npartitions) as advance:
+    chunks = (table["label"].data if as_raster else table).npartitions
+    with display.bar("Writing labels", chunks, job.output.verbose) as advance:
 
         def on_chunk(chunk: Any) -> None:
             advance(chunk)

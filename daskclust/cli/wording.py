@@ -34,6 +34,9 @@ def flag(parameter: str) -> str:
 
 def with_flags(text: str) -> str:
     """Reword `missing="skip"` as `--missing skip`. Quoted names and paths are the user's, and stay."""
+    text = re.sub(r"^X (?=has|is|must)", "The input ", text).replace(
+        "use TrimmedKMeans", "use --method trimmed-kmeans"
+    )
     return _PARAMETER.sub(_as_flag, _BOTH_WAYS.sub(r"\1", text))
 
 

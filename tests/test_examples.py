@@ -1,0 +1,40 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name):
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_dirty_table_lists_the_planted_slips(run):
+    anomalies, gaps = run("dirty_table").split("Anomalies")[1].split("Rows with gaps:")
+    assert sorted(map(int, re.findall(r"^\d+", anomalies, re.MULTILINE))) == [17, 88, 256, 301, 420, 555]
+    assert gaps.strip() == "[5, 140]"
+
+
+def test_the_photo_keeps_its_shape_and_most_of_its_variance(run):
+    pytest.importorskip("xarray")
+    text = run("photo_raster")
+    assert "{'y': 427, 'x': 640}" in text
+    assert float(re.search(r"([\d.]+)%", text)[1]) > 96
+    assert Path("photo_raster.png").stat().st_size > 50_000
+
+
+def test_tclust_finds_the_centres_that_noise_pulls_kmeans_from(run):
+    kmeans_miss, kmeans_agreement, miss, agreement = map(
+        float, re.findall(r"\d+\.\d+", run("kmeans_or_tclust"))
+    )
+    assert miss < 0.1 < 1 < kmeans_miss
+    assert kmeans_agreement < 0.9 < 0.99 < agreement
