@@ -16,11 +16,11 @@ x-node: &node
       source: ${DASKCLUST_DATA:-~/daskclust-data}
       target: /data
       bind: { create_host_path: false }
-  environment: # passed on where they are set, for s3:// URLs
-    - AWS_ACCESS_KEY_ID
-    - AWS_SECRET_ACCESS_KEY
-    - AWS_SESSION_TOKEN
-    - AWS_ENDPOINT_URL
+  environment: &storage # passed on where they are set, for s3:// URLs
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_SESSION_TOKEN:
+    AWS_ENDPOINT_URL:
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -42,4 +42,7 @@ services:
     <<: *node
     entrypoint: [job.sh, "tls://scheduler:8786"]
     command: [fit, points.parquet, -k, "3", -o, result]
+    environment:
+      <<: *storage
+      TMPDIR: /data # the workers must see the parsed copy of a CSV file
     depends_on: [worker]

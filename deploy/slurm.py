@@ -90,13 +90,11 @@ def main() -> int:
         cluster.scale(jobs=options.jobs)
         print("Waiting for the first worker. See squeue, and the jobs' slurm-*.out.", file=sys.stderr)
         cluster.wait_for_workers(1)
-        connection = [
-            *("--scheduler", cluster.scheduler_address),
-            *("--tls-ca-file", security.tls_ca_file),
-            *("--tls-cert", security.tls_client_cert),
-            *("--tls-key", security.tls_client_key),
-        ]
-        return subprocess.run([sys.executable, "-m", "daskclust", *options.command, *connection]).returncode
+        tls = security.get_tls_config_for_role("client")
+        command = [sys.executable, "-m", "daskclust", *options.command]
+        command += ["--scheduler", cluster.scheduler_address]
+        command += ["--tls-ca-file", tls["ca_file"], "--tls-cert", tls["cert"], "--tls-key", tls["key"]]
+        return subprocess.run(command).returncode
 
 
 if __name__ == "__main__":

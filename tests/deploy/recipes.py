@@ -37,7 +37,8 @@ def require_modules(*names):
 def environment(certs, **variables):
     """The variables of a shell with this Python's environment active and the scripts on its path."""
     path = os.pathsep.join([str(Path(sys.executable).parent), str(TLS), os.environ["PATH"]])
-    return os.environ | {"PATH": path, "DASKCLUST_CERTS": str(certs)} | variables
+    scratch = {"DASK_TEMPORARY_DIRECTORY": str(certs.parent)}  # a killed worker leaves its folder behind
+    return os.environ | scratch | {"PATH": path, "DASKCLUST_CERTS": str(certs)} | variables
 
 
 def run(command, **options):
