@@ -44,9 +44,9 @@ def find_start(study: Study, setting: Setting, method: Method, n_starts: int | N
     return best.models.clusters(by_size(best))
 
 
-def polish(rows: Resident, models: Models, method: Method) -> Run:
+def polish(rows: Resident, models: Models, method: Method, work: float = SEARCH_WORK) -> Run:
     """Take the best of `models` to its optimum on `rows`, as far as that is cheap."""
-    affordable = int(SEARCH_WORK / rows.cost(models.k, method))
+    affordable = int(work / rows.cost(models.k, method))
     run = begin(rows, models[np.arange(min(len(models), max(affordable // 20, 1)))], method)
     run = distinct(concentrate(rows, run, method, 2, 0.0), 1)
     return concentrate(rows, run, method, min(max(affordable, 10), 500), 1e-12 if rows.complete else 1e-7)
@@ -64,7 +64,7 @@ def finish(study: Study, start: Models, method: Method, max_iter: int, tol: floa
     listener = watcher.get()
 
     def after_step(run: Run) -> None:
-        _require_optimum(run, method)
+        require_optimum(run, method)
         study.checkpoint.keep("steps", run)
         listener.objective(run.objective[0] if method.gaussian else -run.objective[0])
 
@@ -95,7 +95,7 @@ def by_size(run: Run) -> Array:
     return np.lexsort((run.tally.moments.first, -run.tally.moments.sizes))
 
 
-def _require_optimum(run: Run, method: Method) -> None:
+def require_optimum(run: Run, method: Method) -> None:
     if not (np.abs(run.objective) < 1e305).all():
         raise ValueError(
             "Some kept rows are so far away that their squared distances overflow float64. Trim them with a "

@@ -87,12 +87,16 @@ class Mover:
     def breathe(self, parents: Models, count: int, depth: int) -> Models:
         """Add clusters, let them settle, and remove as many of the least useful (Fritzke 2020)."""
         grown = converge(self.rows, self.grow(parents, count, depth), self.method, 8, 1e-3).proposal
-        _, drafts = self._drafts(grown, count)
+        return self.shrink(grown, depth)
+
+    def shrink(self, grown: Models, fewer: int) -> Models:
+        """Remove the `fewer` least useful clusters."""
+        _, drafts = self._drafts(grown, len(grown))
         survivors = []
         for draft, alpha in zip(drafts, grown.alpha, strict=True):
             utility, centers = draft.utility(alpha > 0), draft.centers / self.method.scale
             alive = np.ones(grown.k, bool)
-            for _ in range(depth):
+            for _ in range(fewer):
                 j = np.flatnonzero(alive)[utility[alive].argmin()]
                 alive[j] = False
                 # Each of two close clusters looks useless, but only while the other is there.
@@ -151,6 +155,10 @@ class Mover:
             anchor, size = some[reach.argmin()], self._between(self.fewest, 3 * self.fewest)
         size = min(round(size), n)
         near = np.argpartition(cdist(self.points[[anchor]], self.points)[0], size - 1)[:size]
+        if (
+            self.method.gaussian and rng.random() < 0.5
+        ):  # p + 1 of them span a thin shape, which all would blur
+            near = rng.permutation(near)[: self.fewest]
         draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
         draft.centers[new] = self.rows.values[anchor]
 

@@ -1,0 +1,77 @@
+"""The rule by which `select` recommends k and alpha from the trimmed likelihood curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskclust.maths.records import Array
+
+HELPS = 0.01  # log-likelihood for each kept row: the least that a further cluster must add
+DIFFUSE = 6.0  # a cluster with this many times the variance of any other is taken for gathered noise
+
+
+class Curves(NamedTuple):
+    """Fits on a grid of k (rows) and alpha (columns), both ascending."""
+
+    ks: list[int]
+    alphas: list[float]
+    likelihood: Array  # the classification likelihood
+    penalty: Array  # the information criterion's, for k full clusters, in units of likelihood
+    kept: Array
+    widest: Array  # the largest cluster variance without the constraint: a geometric mean over directions
+
+
+class Choice(NamedTuple):
+    k: int  # positions on the grid
+    alpha: int
+    clear: bool
+    reason: str
+
+
+def recommend(curves: Curves) -> Choice:
+    """Find the fewest clusters that suffice at some alpha, and the smallest alpha at which they do.
+
+    Likelihoods are compared only at equal alpha. Too low an alpha leaves noise that further clusters gather
+    up, so they go on helping. Too high an alpha can trim a whole small cluster away, so a larger k that
+    suffices at a lower alpha is preferred, unless its extra clusters are diffuse.
+    """
+    ks, alphas = curves.ks, curves.alphas
+    suffices = np.array([_suffices(curves, i) for i in range(len(ks))])
+    plateaus = [(i, int(row.argmax())) for i, row in enumerate(suffices) if row.any()]
+    if not plateaus:
+        return _no_plateau(curves)
+    (i, a), doubts = plateaus[0], []
+    for more, lower in plateaus[1:]:
+        if lower < a and curves.widest[more, lower] <= DIFFUSE * curves.widest[i, a]:
+            if curves.widest[more, lower] > DIFFUSE / 2 * curves.widest[i, a]:
+                doubts.append(f"k={ks[i]} at alpha={alphas[a]:g} also suffices, by trimming a diffuse group")
+            i, a = more, lower
+    if not suffices[i, a:].all():
+        doubts.append(f"more clusters help again at alpha={alphas[a + int(suffices[i, a:].argmin())]:g}")
+    if 0 < a == len(alphas) - 1:
+        doubts.append("this is the largest alpha tried, so try larger ones")
+    if i == 0 and ks[0] > 1:
+        doubts.append("this is the smallest k tried, so try smaller ones")
+    reason = f"alpha={alphas[a]:g} is the smallest alpha at which more than k={ks[i]} clusters stop helping."
+    if doubts:
+        reason += f" But the curves are unclear: {'; '.join(doubts)}."
+    return Choice(i, a, not doubts, reason)
+
+
+def _suffices(curves: Curves, i: int) -> Array:
+    """For each alpha, whether no larger k on the grid pays for its extra clusters. The largest k cannot tell."""
+    added = np.array(curves.ks[i + 1 :])[:, None] - curves.ks[i]
+    price = np.maximum(curves.penalty[i + 1 :] - curves.penalty[i], HELPS * added * curves.kept[i])
+    return (curves.likelihood[i + 1 :] - curves.likelihood[i] <= price).all(axis=0) & bool(len(added))
+
+
+def _no_plateau(curves: Curves) -> Choice:
+    """Fall back on the largest k, and the alpha at which its curve bends most."""
+    slopes = np.diff(curves.likelihood[-1]) / np.diff(curves.alphas)
+    a = 1 + int(np.diff(slopes).argmin()) if len(slopes) > 1 else len(slopes)
+    why = "more clusters help at every alpha" if len(curves.ks) > 1 else "there is only one k to compare"
+    reason = (
+        f"The curves are unclear: {why}. k={curves.ks[-1]} and alpha={curves.alphas[a]:g} are only a fallback. "
+        'Try more values of k, a larger alpha or max_ratio, or scale="robust" if the columns differ in units.'
+    )
+    return Choice(len(curves.ks) - 1, a, False, reason)

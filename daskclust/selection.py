@@ -1,0 +1,167 @@
+"""Choose the number of clusters, the trimming and the ratio."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from daskclust.algorithms import fit
+from daskclust.algorithms.concentration import Run
+from daskclust.algorithms.grid import fit_grid
+from daskclust.algorithms.study import Study
+from daskclust.estimators.checks import check_parameters, check_size, draw_seed
+from daskclust.estimators.inputs import as_source
+from daskclust.estimators.tclust import TCLUST
+from daskclust.execution.checkpoint import Checkpoint
+from daskclust.execution.rows import Rows
+from daskclust.maths import criteria
+from daskclust.maths.recommend import Curves, recommend
+from daskclust.maths.records import Method
+from daskclust.maths.update import spectra
+
+_NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What `select` found.
+
+    Attributes
+    ----------
+    table_ : pandas.DataFrame
+        One row a setting: ``n_clusters``, ``alpha``, ``max_ratio``, ``log_likelihood``, the information
+        criteria (``clacla``, or ``bic`` and ``icl`` under soft assignment; lower is better, at equal alpha),
+        ``min_weight`` and ``unconstrained_ratio``. Every figure is for all the rows.
+    best_ : TCLUST
+        The recommended setting, fitted.
+    clear_ : bool
+        Whether the curves leave no doubt about it.
+    reason_ : str
+        Why it was chosen, and what is unclear.
+    n_passes_ : int
+        Reads of the data, in all.
+    """
+
+    table_: Any
+    best_: TCLUST
+    clear_: bool
+    reason_: str
+    n_passes_: int
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the trimmed likelihood against alpha, one curve for each number of clusters.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+        """
+        from daskclust.plots import plot_selection
+
+        return plot_selection(self, ax=ax)
+
+    def __repr__(self) -> str:
+        return f"<Selection among {len(self.table_)} settings, max_ratio={self.best_.max_ratio:g}: {self.reason_}>"
+
+
+def select(
+    X: Any,
+    n_clusters: Any = (1, 2, 3, 4, 5, 6),
+    alpha: Any = (0.0, 0.05, 0.1, 0.15, 0.2),
+    max_ratio: Any = (50.0,),
+    random_state: Any = None,
+    *,
+    sample_weight: Any = None,
+    **parameters: Any,
+) -> Selection:
+    """Fit TCLUST over a grid of settings in at most about 20 passes, and recommend one.
+
+    The recommendation is the smallest alpha at which more clusters stop helping, on the curves of the largest
+    ratio; then the ratio with the lowest information criterion. Let `n_clusters` reach past what you expect.
+
+    Parameters
+    ----------
+    X : array, DataFrame or xarray object
+    n_clusters, alpha, max_ratio : list or number
+        The grid.
+    random_state : int, RandomState or Generator, optional
+    sample_weight : array of shape (n_rows,), optional
+    **parameters
+        Those of `TCLUST`, for every setting; but not ``init``, ``max_iter`` or ``checkpoint``.
+
+    Returns
+    -------
+    selection : Selection
+    """
+    if refused := sorted(_NOT_FOR_A_GRID & set(parameters)):
+        raise ValueError(f"select does not take {refused[0]}: its settings share their starts and passes.")
+    axes = (
+        _axis("n_clusters", n_clusters, int),
+        _axis("alpha", alpha, float),
+        _axis("max_ratio", max_ratio, float),
+    )
+    best, k = TCLUST(random_state=random_state, **parameters), axes[0][-1]
+    best._check_parameters()
+    source = as_source(X, best.feature_dim)
+    check_size(k, source.layout.n_columns, gaussian=True)
+    with best._watched():
+        no_file = Checkpoint(None, {}, draw_seed(random_state))
+        study = Study(Rows(source, sample_weight), k, True, best.missing == "skip", best.scale, no_file)
+        fit.require_rows(study.census, k, axes[1][-1])
+        method = best._method(study.scale)
+        run = fit_grid(study, axes, method, None if best.n_init == "auto" else int(best.n_init), best.tol)
+        table = _table(run, axes, method)
+
+        cells = np.arange(len(run)).reshape([len(axis) for axis in axes])
+        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, method))
+        ratios = cells[choice.k, choice.alpha]
+        ratio = int(table["icl" if method.soft else "clacla"].to_numpy()[ratios].argmin())
+        best.set_params(n_clusters=axes[0][choice.k], alpha=axes[1][choice.alpha], max_ratio=axes[2][ratio])
+        best._adopt(
+            study, fit.renumber(study, _unpadded(run[ratios[ratio]], best.n_clusters), method), method
+        )
+    return Selection(table, best, choice.clear, choice.reason, best.n_passes_)
+
+
+def _axis(name: str, values: Any, kind: type) -> list[Any]:
+    values = [values] if np.isscalar(values) else list(values)
+    if not values:
+        raise ValueError(f"{name} is empty. Give at least one value.")
+    for value in values:
+        check_parameters(**{name: value})
+    return sorted({kind(value) for value in values})
+
+
+def _table(run: Run, axes: tuple[list, list, list], method: Method) -> Any:
+    import pandas as pd
+
+    table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
+    return table.assign(
+        log_likelihood=run.objective,
+        **criteria.information_criteria(run.models, run.tally, method),
+        min_weight=[
+            weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
+        ],
+        unconstrained_ratio=criteria.unconstrained_ratio(run.tally.moments, method),
+    )
+
+
+def _curves(run: Run, axes: tuple[list, list, list], method: Method) -> Curves:
+    (ks, alphas, _), moments = axes, run.tally.moments
+    kept, p = moments.sizes.sum(axis=1), run.models.centers.shape[2]
+    count = criteria.free_parameters(np.repeat(ks, len(alphas)), p, run.models.max_ratio, method)
+    values = spectra(moments, method)[0]
+    values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True))  # for a constant column
+    widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
+    figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
+    return Curves(ks, alphas, *(figure.reshape(len(ks), len(alphas)) for figure in figures))
+
+
+def _unpadded(run: Run, k: int) -> Run:
+    own = np.arange(k)[None]
+    tally = replace(run.tally, moments=run.tally.moments.clusters(own))
+    return replace(run, models=run.models.clusters(own), tally=tally, proposal=run.proposal.clusters(own))
