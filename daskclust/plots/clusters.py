@@ -51,18 +51,17 @@ def plot_clusters(
     extents = np.zeros_like(centers)
     extents[marked] = [RADIUS * np.sqrt(shape.diagonal()) for shape in shapes.values()]
     low, high = _view(points, labels >= 0, centers[occupied], extents[occupied])
-    seen, centers_seen = (((low <= each) & (each <= high)).all(axis=1) for each in (points, centers))
+    seen, centers_seen = _within(points, low, high), _within(centers, low, high)
 
     ax = style.axes(ax)
     if len(plane.names) == 1:
         _histogram(ax, points[seen, 0], labels[seen], np.linspace(low[0], high[0], 81))
-        centers = np.c_[centers, np.full(len(centers), 0.95 * ax.get_ylim()[1])]
+        centers = np.c_[centers, np.full(len(centers), 0.92 * ax.get_ylim()[1])]
     else:
         _scatter(ax, points[seen], labels[seen])
         ax.set_ylim(low[1], high[1])
     ax.set_xlim(low[0], high[0])
-    for j in marked[centers_seen[marked]]:
-        _mark(ax, j, centers[j], shapes[j], crowded=len(marked) > 12)
+    _mark(ax, {j: (centers[j], shapes[j]) for j in marked[centers_seen[marked]]})
     if (labels[seen] < 0).any():
         ax.legend(loc="upper right", fontsize="small", handletextpad=0.3)
     style.name_axes(ax, *[*plane.names, "rows"][:2])
@@ -71,7 +70,7 @@ def plot_clusters(
         style.rows_drawn(digest),
         style.out_of_view((~seen).sum()),
         style.out_of_view((occupied & ~centers_seen).sum(), "cluster"),
-        f"the {len(marked)} largest clusters are marked" * int(occupied.sum() > len(marked)),
+        f"{len(marked)} largest marked" * int(occupied.sum() > len(marked)),
     )
     return ax
 
@@ -104,18 +103,24 @@ def _view(points: Array, kept: Array, centers: Array, extents: Array) -> tuple[A
     core = np.vstack([middle, core[(np.abs(core - middle) < far).all(axis=1)]])
     low, high = core.min(axis=0), core.max(axis=0)
     span = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
-    shown = np.vstack([core, points[((low - span <= points) & (points <= high + span)).all(axis=1)]])
+    shown = np.vstack([core, points[_within(points, low - span, high + span)]])
     margin = 0.05 * np.maximum(np.ptp(shown, axis=0), span)
     return shown.min(axis=0) - margin, shown.max(axis=0) + margin
+
+
+def _within(points: Array, low: Array, high: Array) -> Any:
+    return ((low <= points) & (points <= high)).all(axis=1)
 
 
 def _scatter(ax: Axes, points: Array, labels: Array) -> None:
     kept, size = labels >= 0, float(np.clip(600 / np.sqrt(len(points) + 1), 7, 28))
     colors = to_rgba_array(style.COLORS, 0.6)[labels[kept] % len(style.COLORS)]
-    ax.scatter(*points[kept].T, s=size, c=colors, linewidths=0, rasterized=True)
+    ax.scatter(points[kept, 0], points[kept, 1], s=size, c=colors, linewidths=0, rasterized=True)
     if not kept.all():
         looks: dict[str, Any] = {"marker": "x", "color": style.TRIMMED_COLOR, "linewidths": 0.8}
-        ax.scatter(*points[~kept].T, s=1.5 * size, label="trimmed", rasterized=True, **looks)
+        ax.scatter(
+            points[~kept, 0], points[~kept, 1], s=1.5 * size, label="trimmed", rasterized=True, **looks
+        )
 
 
 def _histogram(ax: Axes, values: Array, labels: Array, edges: Any) -> None:
@@ -126,16 +131,39 @@ def _histogram(ax: Axes, values: Array, labels: Array, edges: Any) -> None:
         label = "trimmed" if group < 0 else None
         ax.stairs(above, edges, baseline=below, fill=True, color=style.color(group), label=label)
         below = above
-    ax.set_ylim(0, 1.15 * max(below.max(), 1))
+    ax.set_ylim(0, 1.2 * max(below.max(), 1))
 
 
-def _mark(ax: Axes, j: int, center: Array, covariance: Array, crowded: bool) -> None:
-    x, y, color = center[0], center[1], style.color(j)
-    if len(covariance) == 2 and covariance.any() and np.isfinite(covariance).all():
-        variances, directions = np.linalg.eigh(covariance)
-        height, width = 2 * RADIUS * np.sqrt(np.maximum(variances, 0))
-        angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
-        ax.add_patch(Ellipse((x, y), width, height, angle=angle, fill=False, color=color, linewidth=1.3))
-    badge = {"boxstyle": "circle,pad=0.22", "facecolor": "white", "edgecolor": color, "alpha": 0.9}
-    size = "xx-small" if crowded else "small"
-    ax.text(x, y, str(j), ha="center", va="center", size=size, weight="bold", color=style.INK, bbox=badge)
+def _mark(ax: Axes, clusters: dict[int, tuple[Array, Array]]) -> None:
+    """Draw each cluster's ellipse, and its number on its centre or, if another number is there, beside it."""
+    size = 8 if len(clusters) <= 12 else 6  # points
+    turns = np.radians([90, 270, 0, 180, 45, 225, 135, 315])
+    offsets = np.vstack([[0, 0], 2.2 * size * np.c_[np.cos(turns), np.sin(turns)]])
+    taken = np.empty((0, 2))
+    for j, (center, covariance) in clusters.items():
+        color = style.color(j)
+        if len(covariance) == 2 and covariance.any() and np.isfinite(covariance).all():
+            ax.add_patch(_ellipse(center, covariance, color))
+        places = ax.transData.transform(center) * 72 / ax.figure.dpi + offsets
+        free = (np.linalg.norm(places[:, None] - taken, axis=2) > 1.6 * size).all(axis=1).argmax()
+        taken = np.vstack([taken, places[free]])
+        ax.annotate(
+            str(j),
+            tuple(center),
+            tuple(offsets[free]),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            size=size,
+            weight="bold",
+            color=style.INK,
+            bbox={"boxstyle": "circle,pad=0.22", "facecolor": "white", "edgecolor": color, "alpha": 0.9},
+            arrowprops={"arrowstyle": "-", "lw": 0.6, "shrinkA": 0, "shrinkB": 0} if free else None,
+        )
+
+
+def _ellipse(center: Array, covariance: Array, color: str) -> Ellipse:
+    variances, directions = np.linalg.eigh(covariance)
+    height, width = 2 * RADIUS * np.sqrt(np.maximum(variances, 0))
+    angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
+    return Ellipse(tuple(center), width, height, angle=angle, fill=False, color=color, linewidth=1.3)

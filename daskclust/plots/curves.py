@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 
 from daskclust.plots import style
 
+ABSURD = np.log(1000)  # the loss in each row's log-likelihood if a column's spread grows a thousandfold
+
 
 def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
     """Draw the trimmed log-likelihood against alpha, one curve for each k, and ring the recommendation.
@@ -28,10 +30,9 @@ def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
     table = table[table["max_ratio"] == best.max_ratio].sort_values("alpha")
     values = table["log_likelihood"]
     # Where alpha is too small to trim an absurd row, the likelihood is so low that it would flatten the rest.
-    sound = values[np.isfinite(values) & (table["alpha"] == table["alpha"].max())]
-    floor = min(sound.min() - 2 * max(sound.abs().max(), best.n_rows_), best.log_likelihood_)
-    floor -= 10 * best.n_rows_
-    seen = values >= floor
+    per_row = values / (best.cluster_sizes_.sum() * (1 - table["alpha"]) / (1 - best.alpha))
+    most_trimmed = per_row[np.isfinite(per_row) & (table["alpha"] == table["alpha"].max())]
+    seen = per_row >= most_trimmed.min() - ABSURD * best.n_features_in_
 
     curves = table.assign(log_likelihood=values.where(seen)).groupby("n_clusters")
     for i, (k, curve) in enumerate(curves):

@@ -43,24 +43,24 @@ def plot_scores(model: Any, X: Any, ax: Axes | None = None) -> Axes:
         return top + width * np.sinh(position)
 
     step = -squeeze(low) / 60
-    edges = stretch(step * np.arange(-61, 2))
+    edges = stretch(step * np.arange(-61, 1))
     kept, trimmed = (np.histogram(scores[rows], edges)[0] for rows in (digest.labels >= 0, digest.labels < 0))
     if kept.any():
         ax.stairs(kept + trimmed, edges, baseline=trimmed, fill=True, color="#8fb4dc", label="kept")
     if trimmed.any():
         ax.stairs(trimmed, edges, fill=True, color=style.TRIMMED_COLOR, label="trimmed")
     if cut >= low:
-        ax.axvline(cut, color=style.INK, linestyle="--", linewidth=1.2, label=f"cut at {cut:.5g}")
+        ax.axvline(cut, color=style.INK, linestyle="--", linewidth=1.2, label=f"cut at {_signed(cut, 5)}")
     ax.set_xscale("function", functions=(squeeze, stretch))
-    ax.set_xlim(edges[0], edges[-1])
+    ax.set_xlim(edges[0], stretch(step))
     ticks = _rounded(stretch(step * np.linspace(-57, -3, 6)))
     ticks = ticks[(edges[0] <= ticks) & (ticks <= edges[-1])]
-    ax.set_xticks(ticks, [f"{tick:.6g}".replace("-", "−", tick < 0) for tick in ticks.tolist()])
-    if seen.any() or cut >= low:
+    ax.set_xticks(ticks, [_signed(tick, 6) for tick in ticks])
+    if trimmed.any() or cut >= low:
         ax.legend(loc="upper left", fontsize="small")
     meaning = "minus the squared distance" if digest.factors is None else "log of weight × density"
     style.name_axes(ax, f"score ({meaning})", "rows")
-    cut_remark = f"the cut is at {cut:.3g}" if -np.inf < cut < low else ""
+    cut_remark = f"cut at {_signed(cut, 3)}" if -np.inf < cut < low else ""
     style.remark(ax, style.rows_drawn(digest), style.out_of_view((~seen).sum()), cut_remark)
     return ax
 
@@ -75,11 +75,15 @@ def _bulk(scores: Array, cut: float) -> tuple[float, float, Array]:
     return top, width, scores >= top - 1e6 * width
 
 
+def _signed(value: float, digits: int) -> str:
+    return f"{value:z.{digits}g}".replace("-", "−")
+
+
 def _rounded(ticks: Array) -> Array:
     """Round each tick as far as the distance to its neighbours allows."""
     gaps = np.diff(ticks)
     unit = 10 ** np.floor(np.log10(np.r_[gaps, gaps[-1]]))
-    return np.unique(np.round(ticks / unit) * unit) + 0.0  # no "-0"
+    return np.unique(np.round(ticks / unit) * unit)
 
 
 def plot_discriminant_factors(model: Any, X: Any, ax: Axes | None = None) -> Axes:

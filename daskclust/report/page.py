@@ -64,7 +64,7 @@ def write_report(
         is_raster=hasattr(X, "dims"),
         selection=selection,
         grid=None if selection is None else _grid(selection),
-        pictures=_pictures(model, digest, profiles.ranked, selection),
+        pictures=_pictures(model, digest, profiles.pair, selection),
     )
     with fsspec.open(os.fspath(path), "wb", expand=False) as file:
         file.write(page.encode(errors="replace"))  # a file's name need not be valid Unicode
@@ -80,7 +80,6 @@ def _template() -> jinja2.Template:
         loader=jinja2.PackageLoader("daskclust.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, percent=_percent, color=color)
@@ -128,14 +127,14 @@ def _grid(selection: Any) -> Any:
     return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
 
 
-def _pictures(model: Any, digest: Digest, ranked: list[int], selection: Any) -> dict[str, str]:
+def _pictures(model: Any, digest: Digest, pair: list[int], selection: Any) -> dict[str, str]:
     projected, has_factors = len(digest.columns) > 2, digest.factors is not None
     pictures = {
         "clusters": picture(plots.plot_clusters, model, digest, size=HALF if projected else WIDE),
         "scores": picture(plots.plot_scores, model, digest, size=HALF if has_factors else (9.6, 3.2)),
     }
     if projected:
-        pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=ranked[:2])
+        pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
     if selection is not None:

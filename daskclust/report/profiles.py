@@ -7,10 +7,12 @@ import numpy as np
 
 from daskclust.estimators.digest import Digest
 from daskclust.maths.records import Array
-from daskclust.plots.style import color, largest
+from daskclust.plots.style import largest
 
 MOST_CLUSTERS, MOST_COLUMNS = 30, 100
-TELLING = 0.3  # the overlap of two equal Gaussians whose centres are 1.5 spreads apart
+# Shares of the other clusters' rows that lie clear of a centre. Two equal Gaussians reach them when their
+# centres are two spreads apart, and one.
+TELLING, HINTING = 0.5, 0.15
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,6 @@ class Cell:
 @dataclass(frozen=True)
 class Profile:
     number: int
-    color: str
     size: float
     share: float
     cells: list[Cell]
@@ -42,11 +43,11 @@ class Profile:
 class Profiles:
     clusters: list[Profile]
     columns: list[int]  # those of the cells, in their order
-    ranked: list[int]  # all the columns, the most telling first
+    pair: list[int]  # the two that together best tell the clusters apart
     exact: bool  # the spreads are the model's, not the sample's
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def describe(model: Any, digest: Digest) -> Profiles:
     """Profile the largest clusters. Counts of rows compare them, so neither units nor outliers matter."""
     numbers, sizes = largest(model, MOST_CLUSTERS), model.cluster_sizes_
@@ -70,29 +71,51 @@ def describe(model: Any, digest: Digest) -> Profiles:
             slack = 2 * widths[i] + 1e-12 * np.abs(centers[i])  # a constant column's centre is rounded
             below[i] = (values < centers[i] - slack)[others].mean(axis=0)
             above[i] = (values > centers[i] + slack)[others].mean(axis=0)
-    apart = below + above
-    sides = np.select([above <= apart / 5, below <= apart / 5], ["high", "low"], "middling")
-    merit = apart + np.abs(below - above) / 2  # an extreme says more than a place in the middle
-
-    ranked = np.argsort(-(sizes[numbers] @ apart), kind="stable").tolist()
+    sides = np.select([below > 3 * above, above > 3 * below], ["high", "low"], "middling")
+    apart = np.where(sides == "middling", below + above, np.maximum(below, above))
+    gaps = _gaps(centers, widths)
+    ranked = np.argsort(-_worth(gaps), kind="stable").tolist()
+    with_first = np.argsort(-_worth(np.hypot(gaps, gaps[:, ranked[:1]])), kind="stable").tolist()
+    pair = [ranked[0], *(a for a in with_first if a != ranked[0])][:2]
     columns = sorted(ranked) if len(ranked) <= 10 else ranked[:MOST_COLUMNS]
 
     def cell(i: int, a: int) -> Cell:
-        spread = figure(spreads[i, a], widths[i, a]) if known[i] else None
-        return Cell(digest.columns[a], figure(centers[i, a], widths[i, a]), spread, sides[i, a], apart[i, a])
+        # One column has one number of decimals, unless a cluster's spread is of another order.
+        width = usual[a] if widths[i, a] / 10 < usual[a] < 5 * widths[i, a] else widths[i, a]
+        spread = _figure(spreads[i, a], width) if known[i] else None
+        return Cell(digest.columns[a], _figure(centers[i, a], width), spread, sides[i, a], apart[i, a])
 
     clusters = [
         Profile(
             int(j),
-            color(j),
             sizes[j],
             sizes[j] / sizes.sum(),
             [cell(i, a) for a in columns],
-            [cell(i, a) for a in np.argsort(-merit[i], kind="stable")[:3] if apart[i, a] >= TELLING],
+            [cell(i, a) for a in _traits(apart[i], sides[i] != "middling")],
         )
         for i, j in enumerate(numbers)
     ]
-    return Profiles(clusters, columns, ranked, exact)
+    return Profiles(clusters, columns, pair, exact)
+
+
+def _traits(apart: Array, extreme: Array) -> list[int]:
+    """Up to three columns that set a cluster apart. An extreme says more than a place in the middle."""
+    for fit in (extreme & (apart >= TELLING), apart >= TELLING, extreme & (apart >= HINTING)):
+        if fit.any():
+            return [a for a in np.argsort(-apart, kind="stable").tolist() if fit[a]][:3]
+    return []
+
+
+def _gaps(centers: Array, widths: Array) -> Array:
+    """For each pair of clusters and each column, how many spreads lie between the centres."""
+    u, v = np.triu_indices(len(centers), 1)
+    spreads = (widths[u] + widths[v]) / 2 + 1e-12 * np.abs(centers[u])
+    return np.nan_to_num(np.abs(centers[u] - centers[v]) / spreads)
+
+
+def _worth(gaps: Array) -> Array:
+    """How well each column parts the clusters. A pair that is well apart gains little from a wider gap."""
+    return np.tanh(gaps / 4).sum(axis=0)
 
 
 def _spread(rows: Array, model: Any, j: int) -> Array:
@@ -103,7 +126,7 @@ def _spread(rows: Array, model: Any, j: int) -> Array:
     return np.where(spread > 1e-14 * np.abs(model.cluster_centers_[j]), spread, 0)
 
 
-def figure(value: float, spread: float) -> str:
+def _figure(value: float, spread: float) -> str:
     """`value` down to the second digit of `spread`."""
     if not (0 < spread < np.inf and 1e-5 < max(abs(value), spread) < 1e15):
         return f"{value:z.6g}"

@@ -1,0 +1,205 @@
+import io
+from types import SimpleNamespace
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from scipy.linalg import eigh
+from scipy.stats import chi2, multivariate_normal
+
+from daskclust import TCLUST, KMeans, TrimmedKMeans
+from daskclust.plots import plot_clusters, plot_discriminant_factors, plot_scores, plot_selection
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+
+
+def blobs(p, k=3, n=600, seed=0):
+    random = np.random.default_rng(seed)
+    centers = 12 * random.normal(size=(k, p))
+    centers[:, 0] = 15 * np.arange(k)
+    return centers[np.arange(n) % k] + random.normal(size=(n, p)) @ (np.eye(p) + 0.4 * np.eye(p, k=1))
+
+
+def fitted(kind, k, X, **settings):
+    return kind(k, n_init=4, random_state=0, **settings).fit(X)
+
+
+def drawn(plot, *args, **options):
+    ax = Figure((5, 4), dpi=50).add_subplot()
+    assert plot(*args, ax=ax, **options) is ax
+    ax.figure.savefig(io.BytesIO(), format="raw")
+    return ax
+
+
+def words(ax):
+    return " | ".join(text.get_text() for text in ax.texts)
+
+
+def points(ax):
+    return np.vstack([each.get_offsets() for each in ax.collections])
+
+
+def outline(ellipse):
+    turns = np.linspace(0, 2 * np.pi, 12)
+    return ellipse.get_patch_transform().transform(np.c_[np.cos(turns), np.sin(turns)])
+
+
+def test_two_columns_show_the_rows_themselves_and_95_percent_ellipses():
+    X = blobs(2)
+    model = fitted(TCLUST, 3, X)
+    ax = drawn(plot_clusters, model, X)
+    kept, trimmed = ax.collections
+    np.testing.assert_array_equal(kept.get_offsets(), X[model.labels_ >= 0])
+    np.testing.assert_array_equal(trimmed.get_offsets(), X[model.labels_ == -1])
+    for ellipse, center, covariance in zip(
+        ax.patches, model.cluster_centers_, model.covariances_, strict=True
+    ):
+        steps = outline(ellipse) - center
+        np.testing.assert_allclose((steps @ np.linalg.inv(covariance) * steps).sum(axis=1), chi2.ppf(0.95, 2))
+
+
+def test_the_projection_is_fishers_and_the_ellipses_follow_it():
+    X = blobs(6, k=4, n=2000) * [1, 100, 0.01, 1, 1, 1]
+    model = fitted(TCLUST, 4, X, alpha=0, max_ratio=1e6, scale="robust")
+    ax = drawn(plot_clusters, model, X)
+    within = np.average(model.covariances_, axis=0, weights=model.weights_)
+    between = np.cov(model.cluster_centers_.T, aweights=model.weights_)
+    expected = (X - X.mean(axis=0)) @ eigh(between, within)[1][:, [-1, -2]]
+    shown = points(ax)
+    np.testing.assert_allclose(np.abs(shown - shown.mean(axis=0)), np.abs(expected), atol=1e-6)
+    for j, ellipse in enumerate(ax.patches):
+        unit = ellipse.get_patch_transform().inverted().transform(shown[model.labels_ == j])
+        assert (np.hypot(*unit.T) < 1).mean() == pytest.approx(0.95, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", [KMeans, TrimmedKMeans, TCLUST])
+@pytest.mark.parametrize(("p", "k"), [(1, 1), (1, 3), (3, 1), (3, 2), (50, 3)])
+def test_every_cluster_is_marked_in_any_shape_of_problem(kind, p, k):
+    X = blobs(p, k)
+    model = fitted(kind, k, X)
+    ax = drawn(plot_clusters, model, X)
+    assert words(ax) == " | ".join([*map(str, range(k)), "all 600 rows"])
+    if p == 1:
+        assert sum((bars.get_data().values - bars.get_data().baseline).sum() for bars in ax.patches) == 600
+    else:
+        assert len(ax.patches) == k
+        assert points(ax).std(axis=0).min() > 0.5
+
+
+@pytest.mark.parametrize("kind", [KMeans, TrimmedKMeans, TCLUST])
+@pytest.mark.parametrize("p", [1, 2, 5])
+def test_fill_values_are_counted_and_do_not_squash_the_picture(kind, p):
+    X = blobs(p)
+    X[:4] = 1e36
+    ax = drawn(plot_clusters, fitted(kind, 4 if kind is KMeans else 3, X), X)
+    assert "4 rows out of view" in words(ax)
+    assert ("1 cluster out of view" in words(ax)) == (kind is KMeans)
+    assert 20 < np.ptp(ax.get_xlim()) < 200
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-20, 0), (1e20, 0), (1, 1e9)])
+def test_the_view_follows_units_and_offset(unit, offset):
+    X = blobs(2)
+    plain, moved = (drawn(plot_clusters, fitted(TCLUST, 3, data), data) for data in (X, X * unit + offset))
+    np.testing.assert_allclose((np.array(moved.get_xlim()) - offset) / unit, plain.get_xlim(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [KMeans, TCLUST])
+@pytest.mark.parametrize("constant", [1, 3])
+def test_constant_columns_hide_no_row(kind, constant):
+    X = np.c_[blobs(1), np.full((600, constant), 0.1)]
+    assert len(points(drawn(plot_clusters, fitted(kind, 3, X, scale="robust"), X))) == 600
+
+
+def test_identical_rows_and_empty_clusters():
+    X = np.ones((20, 3))
+    model = KMeans(2, init=[[1, 1, 1], [9, 9, 9]], max_iter=1).fit(X)
+    assert model.cluster_sizes_.tolist() == [20, 0]
+    assert words(drawn(plot_clusters, model, X)) == "0 | all 20 rows"
+    assert words(drawn(plot_scores, model, X)) == "all 20 rows"
+
+
+def test_many_rows_and_clusters_draw_a_bounded_picture():
+    X = np.random.default_rng(0).uniform(size=(30_000, 3))
+    lazy = da.from_array(X, chunks=(7000, 3))
+    ax = drawn(plot_clusters, KMeans(300, init=X[:300], max_iter=1).fit(X), lazy)
+    assert (len(points(ax)), len(ax.patches)) == (5000, 40)
+    assert "a sample of 5,000 rows; 40 largest marked" in words(ax)
+
+
+def test_columns_are_chosen_by_name_or_position_and_names_stay_text():
+    X = pd.DataFrame(blobs(3), columns=["_a", r"$\nonsense{$", "from $1 to $2"])
+    model = fitted(KMeans, 3, X)
+    ax = drawn(plot_clusters, model, X, columns=["from $1 to $2", 1])
+    np.testing.assert_array_equal(points(ax), X.iloc[:, [2, 1]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("from $1 to $2", r"$\nonsense{$")
+    with pytest.raises(ValueError, match="no column 'b'"):
+        plot_clusters(model, X, columns=["_a", "b"])
+    with pytest.raises(ValueError, match="one or two"):
+        plot_clusters(model, X, columns=[0, 1, 2])
+    with pytest.raises(ValueError, match="another model"):
+        plot_clusters(fitted(KMeans, 2, X), model.digest(X))
+
+
+@pytest.mark.parametrize("kind", [TrimmedKMeans, TCLUST])
+def test_scores_fall_on_their_side_of_the_cut(kind):
+    X = blobs(2)
+    X[:3] = [[1e36, 0], [0, 1e150], [60, 60]]
+    model = fitted(kind, 3, X, alpha=0.1)
+    ax = drawn(plot_scores, model, X)
+    kept, trimmed = (bars.get_data() for bars in ax.patches)
+    assert ((kept.values - kept.baseline).sum(), trimmed.values.sum()) == (540, 58)
+    assert ax.lines[0].get_xdata()[0] == model.threshold_
+    assert (trimmed.edges[:-1][trimmed.values > 0] < model.threshold_).all()
+    assert "2 rows out of view" in words(ax)
+
+
+def test_doubtful_rows_are_those_of_the_formula():
+    X = blobs(2) / [6, 12] + np.random.default_rng(1).normal(size=(600, 2))
+    model = fitted(TCLUST, 3, X)
+    parts = zip(model.weights_, model.cluster_centers_, model.covariances_, strict=True)
+    ranked = np.sort([np.log(w) + multivariate_normal(m, S).logpdf(X) for w, m, S in parts], axis=0)
+    factors = np.where(model.labels_ >= 0, ranked[-2] - ranked[-1], ranked[-1] - model.threshold_)
+    ax = drawn(plot_discriminant_factors, model, X)
+    assert words(ax) == f"all 600 rows; {(factors > np.log(0.1)).sum()} doubtful"
+    assert [name.get_text() for name in ax.get_yticklabels()] == ["0", "1", "2", "trimmed"]
+
+
+def test_factors_of_one_cluster_and_of_k_means():
+    X = blobs(2, k=1)
+    assert "; 0 doubtful" in words(drawn(plot_discriminant_factors, fitted(TCLUST, 1, X, alpha=0), X))
+    with pytest.raises(TypeError, match="Only TCLUST"):
+        plot_discriminant_factors(fitted(KMeans, 1, X), X)
+
+
+def test_selection_has_a_curve_for_each_k_at_the_best_ratio():
+    X = blobs(2)
+    X[0] = 1e36
+    fits = {
+        (k, a, c): fitted(TCLUST, k, X, alpha=a, max_ratio=c)
+        for k in (3, 1)
+        for a in (0.1, 0, 0.05)
+        for c in (1, 12)
+    }
+    table = pd.DataFrame(
+        [(*setting, fit.log_likelihood_) for setting, fit in fits.items()],
+        columns=["n_clusters", "alpha", "max_ratio", "log_likelihood"],
+    )
+    best = fits[3, 0.05, 12]
+    ax = drawn(plot_selection, SimpleNamespace(table_=table, best_=best, clear_=True))
+    for k, line in zip((1, 3), ax.lines, strict=True):
+        assert line.get_label() == f"k = {k}"
+        assert line.get_xydata()[1:].tolist() == [[a, fits[k, a, 12].log_likelihood_] for a in (0.05, 0.1)]
+    assert points(ax).tolist() == [[0.05, best.log_likelihood_]]
+    assert words(ax) == "max_ratio = 12; 1 setting out of view"
+
+
+def test_without_axes_a_figure_is_made():
+    from matplotlib import pyplot
+
+    X = blobs(2)
+    ax = plot_clusters(fitted(KMeans, 3, X), X)
+    assert ax.figure is pyplot.gcf()
+    pyplot.close(ax.figure)
