@@ -1,0 +1,71 @@
+"""Measure daskclust beside its peers, and write the tables and the chart of docs/performance.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import contenders, fits, optimum, passes, scale, steps
+from benchmarks.lab import Lab
+from benchmarks.report import publish
+
+DEFAULT = {
+    "tclust-step": steps.tclust,
+    "kmeans-step": steps.kmeans,
+    "soft-step": steps.soft,
+    "wide": steps.wide,
+    "tclust-fit": fits.tclust,
+    "kmeans-fit": fits.kmeans,
+    "startup": fits.startup,
+    "disk": passes.disk,
+    "cores": passes.cores,
+    "growth": passes.growth,
+    "tclust-optimum": optimum.tclust,
+    "kmeans-optimum": optimum.kmeans,
+    "search": optimum.search,
+}
+SCALE = {"sorted": scale.in_order, "scheduler": scale.scheduler, "grid": scale.grid, "billion": scale.billion}
+SUITES = DEFAULT | SCALE
+GROUPS = {"default": list(DEFAULT), "scale": list(SCALE)}
+
+
+def parse() -> argparse.Namespace:
+    groups = " ".join(f"`{group}` stands for {', '.join(names)}." for group, names in GROUPS.items())
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=groups)
+    parser.add_argument("suites", nargs="*", default=["default"], metavar="SUITE", help="suites or groups")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, only to check the harness")
+    parser.add_argument("--rscript", type=Path, help="an Rscript that has the tclust package")
+    parser.add_argument("--reference", type=Path, help="the folder with tclust/cases.json, kmeans/costs.json")
+    parser.add_argument("--output", type=Path, help="default: docs; with --quick, nothing is written")
+    parser.add_argument("--scratch", type=Path, help="a disk for the data; `billion` needs more than memory")
+    options = parser.parse_args()
+    options.suites = [name for given in options.suites for name in GROUPS.get(given, [given])]
+    if unknown := [name for name in options.suites if name not in SUITES]:
+        parser.error(f"there is no suite {unknown[0]}: choose from {', '.join([*GROUPS, *SUITES])}")
+    for path in (options.rscript, options.reference, options.scratch):
+        if path and not path.exists():
+            parser.error(f"{path} does not exist")
+    if not options.output and not options.quick:
+        options.output = Path(__file__).parents[1] / "docs"
+    return options
+
+
+def main() -> None:
+    options = parse()
+    for name in options.suites:
+        print(f"\n{name}", flush=True)
+        rows = []
+        with (
+            tempfile.TemporaryDirectory(prefix="daskclust-benchmarks-", dir=options.scratch) as scratch,
+            Lab(Path(scratch), options.quick, options.rscript, options.reference) as lab,
+        ):
+            if name == options.suites[0]:
+                lab.once(1, contenders.compile_kernels)
+            for row in SUITES[name](lab):
+                print("  " + " | ".join(row.cells()), flush=True)
+                rows.append(row)
+        if rows and options.output:
+            publish(options.output, name, rows)
+
+
+if __name__ == "__main__":
+    main()

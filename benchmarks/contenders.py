@@ -1,0 +1,122 @@
+"""Each library's fit of the rows in a file: from a start for so many steps, or else at its defaults.
+
+Loading is never timed. Imports are local, so that a contender's process holds no other's thread pool.
+"""
+
+import subprocess
+import time
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.data import in_memory
+from benchmarks.objectives import Fit
+
+
+def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    began = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):  # that a fit stopped at max_iter
+        call(*arguments, **options)
+    return time.perf_counter() - began
+
+
+def compile_kernels() -> None:
+    import daskclust
+
+    for dtype in (np.float32, np.float64):
+        X = np.random.default_rng(0).standard_normal((300, 2), dtype)
+        for model in (daskclust.KMeans(2), daskclust.TCLUST(2), daskclust.TCLUST(2, assignment="soft")):
+            model.fit(X)
+
+
+def ours(
+    path: Path,
+    k: int,
+    start: Fit | None = None,
+    steps: int = 0,
+    *,
+    method: str = "TCLUST",
+    on_disk: bool = False,
+    **parameters: Any,
+) -> Fit:
+    import daskclust
+
+    X = daskclust.read(str(path)) if on_disk else in_memory(path)
+    if start is not None:
+        parameters |= {"init": start.centers, "max_iter": steps, "tol": 0}
+        if start.covariances is not None and method == "TCLUST":
+            parameters["init"] = init = daskclust.TCLUST(k)
+            init.cluster_centers_, init.weights_ = start.centers, start.weights
+            init.covariances_ = start.covariances
+    return our_fit(X, k, method, **parameters)
+
+
+def our_fit(X: Any, k: int, method: str = "TCLUST", random_state: int = 0, **parameters: Any) -> Fit:
+    import daskclust
+
+    model = getattr(daskclust, method)(k, random_state=random_state, **parameters)
+    seconds = timed(model.fit, X)
+    shapes = (getattr(model, name, None) for name in ("weights_", "covariances_"))
+    return Fit(model.cluster_centers_, *shapes, seconds, model.n_iter_, model.n_passes_)  # type: ignore[call-arg]
+
+
+def scikit_learn(path: Path, k: int, start: Fit | None = None, steps: int = 0, home: str = "sklearn") -> Fit:
+    X = np.load(path)
+    given = {"init": start.centers.astype(X.dtype), "n_init": 1, "max_iter": steps, "tol": 0} if start else {}
+    model = import_module(f"{home}.cluster").KMeans(k, random_state=0, **given)
+    seconds = timed(model.fit, X)
+    return Fit(model.cluster_centers_, seconds=seconds, steps=model.n_iter_)
+
+
+def intelex(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit:
+    return scikit_learn(path, k, start, steps, "sklearnex")
+
+
+def faiss(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit:
+    X = np.load(path)
+    # By default faiss trains on 256 rows a centre; a step is timed on all of them.
+    given = {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1} if start else {}
+    model = import_module("faiss").Kmeans(X.shape[1], k, **given)
+    seconds = timed(model.train, X, init_centroids=start.centers.astype(X.dtype) if start else None)
+    return Fit(model.centroids, seconds=seconds, steps=len(model.obj))
+
+
+def dask_ml(path: Path, k: int) -> Fit:
+    model = import_module("dask_ml.cluster").KMeans(k, random_state=0)
+    seconds = timed(model.fit, in_memory(path))
+    return Fit(model.cluster_centers_, seconds=seconds, steps=model.n_iter_)
+
+
+def gaussian_mixture(path: Path, k: int, start: Fit, steps: int) -> Fit:
+    model = import_module("sklearn.mixture").GaussianMixture(
+        k,
+        max_iter=steps,
+        tol=0,
+        reg_covar=0,
+        weights_init=start.weights,
+        means_init=start.centers,
+        precisions_init=np.linalg.inv(start.covariances),
+    )
+    seconds = timed(model.fit, np.load(path))
+    return Fit(model.means_, model.weights_, model.covariances_, seconds, model.n_iter_)
+
+
+def r_tclust(path: Path, k: int, start: Fit | None = None, steps: int = 0, *, rscript: Path) -> Fit:
+    """With alpha=0.05 and a ratio of 12, the defaults of both. R's steps begin from the start's labels."""
+    X = np.load(path)
+    rows, labels, result = (path.with_suffix(suffix) for suffix in (".rows", ".labels", ".result"))
+    X.T.tofile(rows)
+    if start is not None:
+        squares = np.column_stack([((X - center) ** 2).sum(axis=1) for center in start.centers])
+        nearest = squares.min(axis=1)
+        np.where(nearest > np.quantile(nearest, 0.95), 0.0, squares.argmin(axis=1) + 1.0).tofile(labels)
+    arguments = (rscript, Path(__file__).with_name("tclust.R"), *X.shape, k, steps, rows, labels, result)
+    subprocess.run(list(map(str, arguments)), check=True)
+    p, values = X.shape[1], np.fromfile(result)
+    seconds, taken, found = values[0], int(values[1]), int(values[2])
+    weights, centers, covariances = np.split(values[3:], [found, found * (1 + p)])
+    return Fit(centers.reshape(found, p), weights, covariances.reshape(found, p, p), float(seconds), taken)

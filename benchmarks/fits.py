@@ -1,0 +1,89 @@
+"""Whole fits at every library's default settings, and the wait for a first result."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import contenders
+from benchmarks.data import planted, unequal_blobs
+from benchmarks.lab import Lab
+from benchmarks.objectives import Fit, objective, shortfall
+from benchmarks.report import Row, contest, figure
+from benchmarks.steps import OURS, installed
+
+FIRST_FIT = """
+import numpy, daskclust
+daskclust.TCLUST(2, random_state=0).fit(numpy.random.default_rng(0).normal(size=(200, 6)))
+"""
+
+
+def fastest(rounds: dict[str, list[Fit]]) -> dict[str, Fit]:
+    return {name: min(fits, key=lambda fit: fit.seconds) for name, fits in rounds.items()}
+
+
+def tclust(lab: Lab) -> Iterator[Row]:
+    path, n = lab.scratch / "rows.npy", lab.rows(100_000)
+    planted(path, n, 10, 5)
+    calls = {OURS: partial(contenders.ours, path, 5)}
+    if lab.rscript:
+        calls["R"] = partial(contenders.r_tclust, path, 5, rscript=lab.rscript)
+    for cores in lab.cores:
+        fits = fastest(lab.race(dict(calls), cores))
+        ends = {name: objective(np.load(path), fit, 0.05) for name, fit in fits.items()}
+        notes = "log-likelihood: " + "; ".join(f"{name} {end:,.2f}" for name, end in ends.items())
+        as_good = shortfall(ends[OURS], max(ends.values())) <= 1e-9
+        ours, peers = fits.pop(OURS).seconds, {name: fit.seconds for name, fit in fits.items()}
+        yield contest(f"Default TCLUST fit, {n:,} × 10, k=5", cores, ours, peers, "s", 100, notes, as_good)
+
+
+def kmeans(lab: Lab) -> Iterator[Row]:
+    path, n = lab.scratch / "rows.npy", lab.rows(4_000_000)
+    truth = unequal_blobs(path, n, 16, 32)
+    X = np.load(path)
+    best = objective(X, truth)
+    goals = {"dask-ml": 30, "scikit-learn": 3}
+    peers = installed(
+        {
+            "dask-ml": ("dask_ml", contenders.dask_ml),
+            "scikit-learn": ("sklearn", contenders.scikit_learn),
+            "scikit-learn-intelex": ("sklearnex", contenders.intelex),
+            "faiss": ("faiss", contenders.faiss),
+        }
+    )
+    everyone = {OURS: partial(contenders.ours, method="KMeans")} | peers
+    for cores in lab.cores:
+        fits = fastest(lab.race({name: partial(each, path, 32) for name, each in everyone.items()}, cores))
+        excess = {name: shortfall(objective(X, fit), best) for name, fit in fits.items()}
+        for name in peers:
+            notes = f"cost against the true centres': {excess[OURS]:+.2%}; {name} {excess[name]:+.2%}"
+            notes += " (it trains on a subsample)" * (name == "faiss")
+            work, times = f"Default k-means fit, {n:,} × 16, k=32", {name: fits[name].seconds}
+            yield contest(
+                work, cores, fits[OURS].seconds, times, "s", goals.get(name), notes, excess[OURS] <= 1e-3
+            )
+
+
+def startup(lab: Lab) -> Iterator[Row]:
+    call = partial(_new_process, lab.scratch / "kernels")
+    seconds, said = lab.run(OURS, 1, call)
+    work, notes = (
+        "A new process, to the end of a 200-row fit",
+        "says that it is compiling" if said else "silent",
+    )
+    yield Row(
+        f"{work}, the first time", 1, f"{figure(seconds)} s", "", None, "25 s", seconds <= 25 and said, notes
+    )
+    seconds, _ = min(lab.race({OURS: call}, 1)[OURS])
+    yield Row(f"{work}, once compiled", 1, f"{figure(seconds)} s", target="3 s", met=seconds <= 3)
+
+
+def _new_process(cache: Path) -> tuple[float, bool]:
+    began, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    done = subprocess.run([sys.executable, "-c", FIRST_FIT], env=environment, capture_output=True, check=True)
+    return time.perf_counter() - began, b"compiling" in done.stderr

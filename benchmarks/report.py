@@ -1,0 +1,108 @@
+"""Results as tables in performance.md, and as one chart. performance.json keeps the latest of each suite."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+HEADER = ("Work", "Cores", "daskclust", "Against", "Ratio", "Target", "Met", "Notes")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement. With a `rival`, the ratio is how many times faster than it daskclust is."""
+
+    work: str
+    cores: int
+    ours: str
+    against: str = ""
+    ratio: float | None = None
+    target: str = ""
+    met: bool | None = None
+    notes: str = ""
+    rival: str = ""
+
+    def cells(self) -> list[str]:
+        ratio = "" if self.ratio is None else f"{figure(self.ratio)}×"
+        met = "" if self.met is None else "yes" if self.met else "**no**"
+        return [self.work, str(self.cores), self.ours, self.against, ratio, self.target, met, self.notes]
+
+
+def figure(value: float) -> str:
+    """Three digits, and no exponent."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def mebibytes(size: float) -> str:
+    return f"{size / 2**20:,.0f} MiB"
+
+
+def contest(
+    work: str,
+    cores: int,
+    ours: float,
+    peers: dict[str, float],
+    unit: str,
+    goal: float | None,
+    notes: str = "",
+    exact: bool = True,
+) -> Row:
+    """Our time against the fastest peer's. Goals are set for one core, and count only for an `exact` result."""
+    if not peers:
+        return Row(work, cores, f"{figure(ours)} {unit}", "not run", notes=notes)
+    rival = min(peers, key=lambda name: np.nan_to_num(peers[name]))  # one untimed peer voids the ratio
+    ratio = peers[rival] / ours
+    against = "; ".join(f"{name} {figure(time)} {unit}" for name, time in peers.items())
+    target, met = (f"{goal:g}×", bool(ratio >= goal and exact)) if goal and cores == 1 else ("", None)
+    return Row(work, cores, f"{figure(ours)} {unit}", against, ratio, target, met, notes, rival)
+
+
+def publish(folder: Path, suite: str, rows: list[Row]) -> None:
+    """Replace the suite's table, or append it if the page has no markers for it, and redraw the chart."""
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    page, store = folder / "performance.md", folder / "performance.json"
+    begin, end = f"<!-- {suite} -->", f"<!-- /{suite} -->"
+    text = page.read_text("utf-8") if page.exists() else "# Performance\n"
+    if begin not in text:
+        text += f"\n{begin}{end}\n"
+    block = f"{begin}\n\n{_table(rows)}\n\n{end}"
+    page.write_text(re.sub(f"{begin}.*?{end}", lambda _: block, text, flags=re.DOTALL), "utf-8")
+
+    results = json.loads(store.read_text()) if store.exists() else {}
+    results[suite] = [asdict(row) for row in rows]
+    store.write_text(json.dumps(results, indent=1) + "\n")
+    if contests := [
+        Row(**row) for stored in results.values() for row in stored if row["rival"] and row["ratio"] > 0
+    ]:
+        _chart(contests, folder / "images" / "performance.png")
+
+
+def _table(rows: list[Row]) -> str:
+    columns = [
+        column for column in zip(HEADER, *(row.cells() for row in rows), strict=True) if any(column[1:])
+    ]
+    header, *body = zip(*columns, strict=True)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *body))
+
+
+def _chart(rows: list[Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    rows = [row for row in rows if row.cores == 1]
+    labels = [f"{row.work} (vs {row.rival})" for row in rows]
+    ratios = [row.ratio or 1.0 for row in rows]
+    chart = Figure(figsize=(10, 1.2 + 0.33 * len(rows)), layout="constrained")
+    axes = chart.subplots()
+    colors = ["#1f77b4" if ratio >= 1 else "#d95f02" for ratio in ratios]
+    bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colors)
+    axes.bar_label(bars, [f"{figure(ratio)}×" for ratio in ratios], padding=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlim=(min(*ratios, 1) / 2.5, max(*ratios, 1) * 2.5))
+    axes.set_xlabel("How many times faster daskclust is, on one core")
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.xaxis.set_minor_formatter("")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    chart.savefig(path, dpi=130)

@@ -1,0 +1,111 @@
+"""The time of one step: the difference between a short fit and a long one from the same start."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import blas, contenders
+from benchmarks.data import overlapping
+from benchmarks.lab import Lab
+from benchmarks.objectives import Fit, objective, shortfall
+from benchmarks.report import Row, contest, figure
+
+SHORT, LONG = 1, 9
+OURS = "daskclust"
+
+Contender = Callable[..., Fit]
+
+
+def two_fits(contender: Contender, path: Path, start: Fit) -> list[Fit]:
+    return [contender(path, len(start.centers), start, steps) for steps in (SHORT, LONG)]
+
+
+def step_seconds(rounds: list[list[Fit]]) -> float:
+    """The best long fit less the best short one, over the steps that were really taken between them."""
+    short, long = (min(fits, key=lambda fit: fit.seconds) for fits in zip(*rounds, strict=True))
+    if long.steps <= short.steps:
+        raise RuntimeError("A contender converged too early for its steps to be timed.")
+    if long.seconds <= short.seconds:  # lost in the noise; this meets no target
+        return math.nan
+    return (long.seconds - short.seconds) / (long.steps - short.steps)
+
+
+def installed(peers: dict[str, tuple[str, Any]]) -> dict[str, Any]:
+    """Of the peers, each given with its module, those that can run here."""
+    for name in [name for name, (module, _) in peers.items() if not find_spec(module)]:
+        print(f"  {name} is left out: it comes with the `bench` dependency group, where it is supported")
+    return {name: peer for name, (module, peer) in peers.items() if find_spec(module)}
+
+
+def tclust(lab: Lab) -> Iterator[Row]:
+    peers = {"R": partial(contenders.r_tclust, rscript=lab.rscript)} if lab.rscript else {}
+    for n, p, k in [(2_000_000, 2, 3), (1_000_000, 10, 5), (200_000, 32, 10)]:
+        yield from _compare(lab, "TCLUST", (n, p, k), contenders.ours, peers, 12, alpha=0.05)
+
+
+def kmeans(lab: Lab) -> Iterator[Row]:
+    peers = installed(
+        {
+            "scikit-learn": ("sklearn", contenders.scikit_learn),
+            "faiss": ("faiss", contenders.faiss),
+            "scikit-learn-intelex": ("sklearnex", contenders.intelex),
+        }
+    )
+    ours = partial(contenders.ours, method="KMeans")
+    for n, p, k, goal in [(4_000_000, 8, 16, 1.5), (1_000_000, 32, 64, 1.25), (100_000, 128, 1024, 1)]:
+        yield from _compare(lab, "k-means", (n, p, k), ours, peers, goal)
+
+
+def soft(lab: Lab) -> Iterator[Row]:
+    ours = partial(contenders.ours, assignment="soft", alpha=0, max_ratio=1e10)
+    yield from _compare(
+        lab, "Soft EM", (400_000, 10, 5), ours, {"scikit-learn": contenders.gaussian_mixture}, 4
+    )
+
+
+def wide(lab: Lab) -> Iterator[Row]:
+    ours = partial(contenders.ours, max_ratio=1e10)
+    n = 12_000_000 if lab.quick else 50_000  # even a quick run needs more rows in each cluster than columns
+    yield from _compare(lab, "TCLUST", (n, 200, 5), ours, {"plain BLAS": blas.tclust}, 1, alpha=0.05)
+    ours = partial(contenders.ours, method="KMeans")
+    yield from _compare(lab, "k-means", (50_000, 768, 256), ours, {"plain BLAS": blas.kmeans}, 1)
+
+
+def _compare(
+    lab: Lab,
+    method: str,
+    shape: tuple[int, int, int],
+    ours: Contender,
+    peers: dict[str, Any],
+    goal: float,
+    alpha: float = 0.0,
+) -> Iterator[Row]:
+    (n, p, k), path = shape, lab.scratch / "rows.npy"
+    n, dtype = lab.rows(n), "float32" if method == "k-means" else "float64"
+    start = overlapping(path, n, p, k, dtype, noise=alpha)
+    # A triangular product for each cluster's score, and one for each scatter matrix that a row adds to.
+    operations = {"k-means": 2 * p * k, "TCLUST": (k + 1) * p * (p + 1), "Soft EM": 2 * k * p * (p + 1)}[
+        method
+    ]
+    calls = {name: partial(two_fits, each, path, start) for name, each in ({OURS: ours} | peers).items()}
+    for cores in lab.cores:
+        rounds = lab.race(calls, cores)
+        times = {name: step_seconds(each) / n * 1e9 for name, each in rounds.items()}
+        time, notes = times.pop(OURS), [f"{n:,} rows"]
+        if cores == 1:
+            rate = lab.run(OURS, 1, partial(blas.rate, dtype)) / 1e9
+            notes += [
+                f"{figure(operations / time)} GFLOP/s, {operations / time / rate:.0%} of BLAS's {rate:.0f}"
+            ]
+            X = np.load(path)
+            ends = {
+                name: objective(X, each[0][1], alpha, method == "Soft EM") for name, each in rounds.items()
+            }
+            gaps = [abs(shortfall(ends[OURS], ends[name])) for name in peers]
+            notes += [f"objectives differ by {max(gaps):.0e}"] if gaps else []
+        yield contest(f"{method} step, p={p}, k={k}", cores, time, times, "ns/row", goal, "; ".join(notes))
