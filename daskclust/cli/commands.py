@@ -12,7 +12,17 @@ import daskclust
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import columns_of, load_model, open_job
-from daskclust.cli.options import Computing, Inputs, Missing, NoReport, Output, Reading, Settings, option
+from daskclust.cli.options import (
+    Computing,
+    Inputs,
+    Missing,
+    NoReport,
+    Output,
+    Reading,
+    Settings,
+    Weights,
+    option,
+)
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 
@@ -33,13 +43,14 @@ def fit(
         float | None, option("Model", "TCLUST: how much the clusters' spreads may differ (12).")
     ] = None,
     settings: Settings,
+    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None,
     init: Annotated[
         str | None, option("Search", "Start from this model, with no search.", metavar="MODEL.json")
     ] = None,
     checkpoint: Annotated[
         str | None, option("Search", "Save progress here; the same command resumes from it.", metavar="FILE")
     ] = None,
-    weights: Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")] = None,
+    weights: Weights = None,
     reading: Reading,
     output: Output,
     no_report: NoReport = False,
@@ -54,7 +65,7 @@ def fit(
     if start is not None and n_clusters is None:
         n_clusters = start.n_clusters
     given = {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio, "init": start}
-    model = _estimator(method, _given(settings, checkpoint=checkpoint, **given))
+    model = _estimator(method, _given(settings, max_iter=max_iter, checkpoint=checkpoint, **given))
 
     files = [MODEL] if no_report else [REPORT, MODEL]
     extra: dict[str, Any] = {"protect": [init, checkpoint], "model": start, "weights": weights}
@@ -106,6 +117,7 @@ def select(
     alpha: Annotated[list[str] | None, option("Model", "Shares to trim, as 0,0.05.", metavar="LIST")] = None,
     max_ratio: Annotated[list[str] | None, option("Model", "Ratios, as 4,16,64.", metavar="LIST")] = None,
     settings: Settings,
+    weights: Weights = None,
     reading: Reading,
     output: Output,
     no_report: NoReport = False,
@@ -119,9 +131,10 @@ def select(
         max_ratio=_grid("max_ratio", split(max_ratio), float),
     )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
-    with open_job(inputs, reading, output, computing, files=files) as job:
+    with open_job(inputs, reading, output, computing, files=files, weights=weights) as job:
         with display.passes_shown(output.verbose):
-            selection = daskclust.select(job.source.data, feature_dim=job.source.feature_dim, **parameters)
+            parameters |= {"feature_dim": job.source.feature_dim, "sample_weight": job.weights}
+            selection = daskclust.select(job.source.data, **parameters)
         write_fit(job, selection.best_, selection)
     choice = {
         "clear": bool(selection.clear_),

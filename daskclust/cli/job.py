@@ -73,7 +73,10 @@ def open_job(
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
         client = stack.enter_context(_scheduler(computing))
-        settings = asdict(reading) | {"na_values": split(reading.na_values), "storage_options": options}
+        settings: dict[str, Any] = asdict(reading) | {
+            "na_values": split(reading.na_values),
+            "storage_options": options,
+        }
         del settings["storage_option"], settings["columns"]
         opening = partial(open_source, inputs, keep=split(output.keep), **settings)
         with display.bar("Reading", verbose=output.verbose):
@@ -174,9 +177,11 @@ def _scheduler(computing: Computing) -> AbstractContextManager[Any]:
 
         return local_cluster(computing.workers, computing.memory_limit, computing.threads)
 
-    import dask
+    import dask.threaded
 
-    return dask.config.set({"num_workers": computing.threads} if computing.threads else {})
+    # Given the function itself, Dask does not import distributed to look for a client.
+    settings = {"scheduler": dask.config.get("scheduler", None) or dask.threaded.get}
+    return dask.config.set(settings | ({"num_workers": computing.threads} if computing.threads else {}))
 
 
 def is_raster(source: "Source") -> bool:

@@ -23,6 +23,7 @@ Missing = Annotated[
     Literal["raise", "skip"] | None,
     option("Input", "A row with a missing value is an error (the default), or is skipped and labelled -2."),
 ]
+Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]
 Json = Annotated[bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")]
 Overwrite = Annotated[bool, option("Output", "Replace an earlier result.", "--overwrite")]
 NoReport = Annotated[bool, option("Output", "Skip report.html, which costs a pass.", "--no-report")]
@@ -61,7 +62,6 @@ class Settings:
         option("Search", "TCLUST: enforce the ratio in closed form (the default) or by Dykstra's algorithm."),
     ] = None
     n_init: Annotated[int | None, option("Search", "Starts to try. By default it adapts.", min=1)] = None
-    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None
     tol: Annotated[
         float | None, option("Search", "Stop at a change this small; 0 waits for a fixed point.", min=0)
     ] = None

@@ -54,6 +54,8 @@ class Destination:
     """
 
     def __init__(self, folder: str, overwrite: bool, storage_options: Mapping[str, Any] | None = None):
+        if not folder:
+            raise ValueError("-o is empty: name a folder, or . for the current one.")
         self.fs, path = fsspec.url_to_fs(folder, **(storage_options or {}))
         self.path: str = path.rstrip("/") or "/"
         self._local = isinstance(self.fs, LocalFileSystem)

@@ -9,10 +9,12 @@ from itertools import islice
 from typing import Any
 
 import dask
-from dask.base import get_scheduler
 from dask.core import flatten
 from dask.optimization import cull
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
+
+from daskclust.execution.graph import active_client
 
 
 @contextmanager
@@ -34,14 +36,14 @@ def streamed(*collections: Any) -> Iterator[Iterator[list[Any]]]:
     jobs = ((cull(graph, list(chunk))[0], list(chunk)) for chunk in zip(*keys, strict=True))
 
     with ExitStack() as stack:
-        client: Any = getattr(get_scheduler(), "__self__", None)
         submit: Any
-        if hasattr(client, "nthreads"):
+        if client := active_client():
             # Finished chunks wait on the workers, so the window can be as wide as the cluster.
             window = 2 * max(1, sum(client.nthreads().values()))
             submit, fetch, cancel = partial(client.get, sync=False), client.gather, client.cancel
         else:
             threads = dask.config.get("num_workers", None) or CPU_COUNT
+            stack.enter_context(threadpool_limits(1, "blas"))  # the chunks already occupy the cores
             pool = stack.enter_context(ThreadPoolExecutor(threads))
             window = threads + 1
             submit, fetch, cancel = partial(pool.submit, dask.get), _result, _cancel

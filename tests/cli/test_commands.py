@@ -17,7 +17,7 @@ from daskclust.cli import app
 from daskclust.cli.wording import flag
 from daskclust.datasets import make_contaminated
 
-FIT = "fit table.csv -k 2 --seed 0 --n-init 4 --no-report"
+FIT = "fit table.csv -k 2 --seed 0 --n-init 50 --no-report"
 
 
 def labels(folder):
@@ -25,7 +25,12 @@ def labels(folder):
 
 
 def flags(command):
-    return {name for parameter in get_command(app).commands[command].params for name in parameter.opts}
+    return {
+        name
+        for parameter in get_command(app).commands[command].params
+        for name in parameter.opts
+        if name[0] == "-"
+    }
 
 
 def test_help_loads_no_heavy_library():
@@ -33,6 +38,13 @@ def test_help_loads_no_heavy_library():
     result = subprocess.run(run, capture_output=True, text=True, check=True)
     assert "daskclust fit table.csv" in result.stdout
     assert not re.findall(r"\| +(numpy|dask|distributed|pandas|fsspec)$", result.stderr, re.MULTILINE)
+
+
+def test_a_fit_on_threads_does_not_load_distributed(table):
+    run = [sys.executable, "-X", "importtime", "-m", "daskclust", *FIT.split(), "--json", "-o", "out"]
+    result = subprocess.run(run, capture_output=True, text=True, check=True)
+    assert json.loads(result.stdout)["cluster_sizes"] == [120, 70]
+    assert not re.search(r"\| +distributed$", result.stderr, re.MULTILINE)
 
 
 def test_version(shell):
@@ -49,7 +61,7 @@ def test_every_parameter_has_a_flag_and_every_flag_is_documented():
 
 def test_swissbank_reaches_the_optimum_of_r(shell, reference):
     data = reference / "tclust" / "data" / "swissbank.csv"
-    result = shell.json("fit -k 2 --alpha 0.1 --max-ratio 50 -o out", data)
+    result = shell.json("fit -k 2 --alpha 0.1 --max-ratio 50 --seed 0 -o out", data)
     assert result["log_likelihood"] == pytest.approx(-496.9406, abs=1e-4)
     assert result["n_trimmed"] == (labels("out").label == -1).sum() == 20
     assert labels("out").query("label >= 0").score.sum() == pytest.approx(-496.9406, abs=1e-4)
@@ -82,7 +94,7 @@ def test_fit_labels_rows_in_input_order(shell, table, method):
 
 def test_keys_are_carried_to_csv_even_when_named_label(shell, table):
     table.rename(columns={"truth": "label"}).to_parquet("table.parquet")
-    result = shell.json("fit table.parquet -k 2 --no-report --keep id,label --format csv -o out")
+    result = shell.json("fit table.parquet -k 2 --seed 0 --no-report --keep id,label --format csv -o out")
     found = pd.read_csv("out/labels.csv")
     assert result["columns"] == ["a", "b"]
     assert list(found) == ["id", "input_label", "label", "score"]
@@ -130,7 +142,7 @@ def test_a_raster_gives_a_raster(shell, name, written):
     coords = {"y": np.arange(6) * -30.0, "x": np.arange(8) * 30.0}
     scene = xr.DataArray(np.stack([halves * 5.0] * 3), coords, dims=("nm", "y", "x"), name="light")
     scene.to_netcdf(name) if name.endswith("nc") else scene.to_zarr(name, consolidated=False)
-    shell.ok(f"fit {name} -k 2 --method kmeans --feature-dim nm --no-report -o out")
+    shell.ok(f"fit {name} -k 2 --method kmeans --feature-dim nm -o out")
     settings = {} if name.endswith("nc") else {"engine": "zarr", "consolidated": False}
     with xr.open_dataset(f"out/{written}", **settings) as found:
         xr.testing.assert_equal(found.label, xr.DataArray(halves, coords))
@@ -240,7 +252,7 @@ def test_input_copy_and_result_on_s3_and_no_credential_anywhere(shell, table):
         fs = s3.filesystem()
         fs.put_file("table.csv", f"{s3.url}/table.csv")
         options = [f"--storage-option={key}={value}" for key, value in s3.storage_options.items()]
-        command = f"fit {s3.url}/table.csv -k 2 --n-init 4 --temp-dir {s3.url}/tmp -o {s3.url}/out"
+        command = f"fit {s3.url}/table.csv -k 2 --seed 0 --temp-dir {s3.url}/tmp -o {s3.url}/out"
         said = [json.dumps(shell.json(command, *options)), shell.error(command, *options)]
         assert "--overwrite" in said[1]
         said.append(shell.ok(f"predict {s3.url}/out/model.json {s3.url}/table.csv -o here", *options))
