@@ -136,14 +136,14 @@ def _histogram(ax: Axes, values: Array, labels: Array, edges: Any) -> None:
 
 def _mark(ax: Axes, clusters: dict[int, tuple[Array, Array]]) -> None:
     """Draw each cluster's ellipse, and its number on its centre or, if another number is there, beside it."""
-    size = 8 if len(clusters) <= 12 else 6  # points
+    size, line = (8, 1.3) if len(clusters) <= 12 else (6, 0.6)  # points
     turns = np.radians([90, 270, 0, 180, 45, 225, 135, 315])
     offsets = np.vstack([[0, 0], 2.2 * size * np.c_[np.cos(turns), np.sin(turns)]])
     taken = np.empty((0, 2))
     for j, (center, covariance) in clusters.items():
         color = style.color(j)
         if len(covariance) == 2 and covariance.any() and np.isfinite(covariance).all():
-            ax.add_patch(_ellipse(center, covariance, color))
+            ax.add_artist(_ellipse(center, covariance, color=color, linewidth=line))
         places = ax.transData.transform(center) * 72 / ax.figure.dpi + offsets
         free = (np.linalg.norm(places[:, None] - taken, axis=2) > 1.6 * size).all(axis=1).argmax()
         taken = np.vstack([taken, places[free]])
@@ -162,8 +162,8 @@ def _mark(ax: Axes, clusters: dict[int, tuple[Array, Array]]) -> None:
         )
 
 
-def _ellipse(center: Array, covariance: Array, color: str) -> Ellipse:
+def _ellipse(center: Array, covariance: Array, **looks: Any) -> Ellipse:
     variances, directions = np.linalg.eigh(covariance)
     height, width = 2 * RADIUS * np.sqrt(np.maximum(variances, 0))
     angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
-    return Ellipse(tuple(center), width, height, angle=angle, fill=False, color=color, linewidth=1.3)
+    return Ellipse(tuple(center), width, height, angle=angle, fill=False, **looks)

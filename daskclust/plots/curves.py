@@ -43,6 +43,7 @@ def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
             markersize=3.5,
             color=style.color(i),
             linewidth=2.2 if k == best.n_clusters else 1.1,
+            zorder=2.5 if k == best.n_clusters else 2,
             label=f"k = {k}",
         )
     verdict = "recommended" if selection.clear_ else "best guess"

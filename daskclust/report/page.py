@@ -67,7 +67,7 @@ def write_report(
         pictures=_pictures(model, digest, profiles.pair, selection),
     )
     with fsspec.open(os.fspath(path), "wb", expand=False) as file:
-        file.write(page.encode(errors="replace"))  # a file's name need not be valid Unicode
+        file.write(page.lstrip().encode(errors="replace"))  # a file's name need not be valid Unicode
 
 
 def _sample_size(model: Any) -> int:
