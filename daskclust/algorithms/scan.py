@@ -57,7 +57,9 @@ def scan(rows: Rows, skip_missing: bool, deviations: bool = False, stop: int | N
     scan(rows, skip_missing, stop=row // BLOCK_STRIDE)
     row = rows.row_number(row)
     if column is None:
-        raise ValueError(f"sample_weight must be finite and not negative, but row {row} has {value}.")
+        raise ValueError(
+            f"sample_weight must be finite (below 1e150) and not negative, but row {row} has {value}."
+        )
     raise ValueError(missing_message(value, rows.source.names[column] if rows.source.names else column, row))
 
 
@@ -71,7 +73,7 @@ def missing_message(value: float, column: Any, row: int | None = None) -> str:
 
 def _survey(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:
     values, weights = chunk.values, chunk.weights
-    if weights is not None and (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+    if weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
         raise Flaw(chunk.rows[int(bad.argmax())], None, float(weights[bad.argmax()]))
     finite = np.isfinite(values)
     if not finite.all():

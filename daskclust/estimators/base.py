@@ -22,7 +22,7 @@ from daskclust.estimators.outputs import TABLE, Judge, one_blas_thread
 from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.rows import DataChanged, Rows
 from daskclust.execution.rowwise import map_rows
-from daskclust.execution.sources import Source
+from daskclust.execution.sources import DaskFrame, Source
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import NO_ROW, Array, Method, Models, centers_only
 
@@ -127,7 +127,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.n_rows_, self.n_skipped_ = census.n_rows, census.n_skipped
         self._adopt_results(run, method)
         self._places, self._cut_row = study.rows.places, int(tally.cut_row[0])
-        self.labels_ = self._map(source, Judge.labels, "label", np.int32, fitted=True)
+        # A later query may make Dask filter, shuffle or cut a DataFrame's partitions otherwise than it did here.
+        strict = not isinstance(source, DaskFrame)
+        self.labels_ = self._map(source, Judge.labels, "label", np.int32, fitted=True, strict=strict)
         self.n_passes_ = study.rows.n_passes + (not source.lazy)
 
     def predict(self, X: Any) -> Any:
@@ -175,8 +177,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         table : DataFrame, xarray Dataset or structured array
             With ``label`` and ``score``. Lazy if `X` is.
         """
+        keep = [keep] if isinstance(keep, str) else list(keep)
         if keep and not hasattr(X, "columns"):
             raise ValueError("keep names columns, and so needs a DataFrame.")
+        if absent := [name for name in keep if name not in X.columns]:
+            raise ValueError(f"keep names the columns {absent}, which X lacks. It has {list(X.columns)}.")
         if clash := set(keep) & {"label", "score"}:
             raise ValueError(
                 f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."

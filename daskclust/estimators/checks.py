@@ -15,6 +15,11 @@ def _whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and value >= 1  # type: ignore[operator]
 
 
+def _seeds(value: Any) -> bool:
+    generator = isinstance(value, np.random.RandomState | np.random.Generator)
+    return generator or value is None or (isinstance(value, Integral) and int(value) >= 0)
+
+
 def _within(low: float, high: float) -> Any:
     return lambda value: isinstance(value, Real) and not isinstance(value, bool) and low <= value < high  # type: ignore[operator]
 
@@ -43,6 +48,7 @@ RULES = {
     "assignment": _one_of("hard", "soft"),
     "solver": _one_of("exact", "dykstra"),
     "equal_weights": _one_of(True, False),
+    "random_state": (_seeds, "None, a whole number of at least 0, a RandomState or a Generator"),
 }
 
 
@@ -79,9 +85,8 @@ def check_size(k: int, p: int, gaussian: bool) -> None:
 
 def draw_seed(random_state: Any) -> int:
     """One number from which everything random in a fit follows."""
+    check_parameters(random_state=random_state)
     if isinstance(random_state, Integral):
-        if random_state < 0:
-            raise ValueError(f"random_state must not be negative; got {random_state}.")
         random_state = np.random.default_rng(int(random_state))
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**63))

@@ -54,7 +54,7 @@ def _check_frame(frame: Any, names: list[str] | None) -> list[str] | None:
     text = [
         name
         for name, kind in frame.dtypes[used].items()
-        if not is_numeric_dtype(kind) or is_complex_dtype(kind)
+        if not (is_numeric_dtype(kind) or kind.kind == "b") or is_complex_dtype(kind)
     ]
     if text:
         raise ValueError(
@@ -72,8 +72,8 @@ def _require_names(present: list[str] | None, wanted: list[str] | None) -> None:
 def _check_lazy_array(X: Any) -> None:
     if getattr(X, "ndim", None) != 2:
         raise ValueError(
-            f"Expected a 2D array of rows by columns, but X has {getattr(X, 'ndim', 'no')} dimensions. Use X[:, None] or "
-            "to_frame() for a single column, or an xarray DataArray for a raster."
+            f"Expected a 2D array of rows by columns, but X has {getattr(X, 'ndim', 'no')} dimensions. "
+            "Use X[:, None] or to_frame() for a single column, or an xarray DataArray for a raster."
         )
     if not X.shape[1] > 0:
         raise ValueError(

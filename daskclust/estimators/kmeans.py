@@ -1,8 +1,10 @@
 """k-means and trimmed k-means."""
 
+from functools import wraps
 from typing import Any
 
 import numpy as np
+from dask import is_dask_collection
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskclust.algorithms.concentration import Run
@@ -41,6 +43,21 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def _unless_lazy(framed: Any) -> Any:
+    """Bypass scikit-learn's `set_output` for lazy input, which it would compute whole, and for rasters."""
+
+    @wraps(framed)
+    def method(self: _Centers, X: Any, *args: Any, **kwargs: Any) -> Any:
+        as_it_is = is_dask_collection(X) or hasattr(X, "dims")
+        return (framed.__wrapped__ if as_it_is else framed)(self, X, *args, **kwargs)
+
+    return method
+
+
+for _name in ("transform", "fit_transform"):
+    setattr(_Centers, _name, _unless_lazy(getattr(_Centers, _name)))
 
 
 class KMeans(_Centers):

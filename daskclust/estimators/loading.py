@@ -44,13 +44,14 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
         raise ValueError(f"its method {document['method']!r} is none of {list(METHODS)}")
     model = METHODS[document["method"]](**document["parameters"])
     model._check_parameters()
-    sizes = {"k": model.n_clusters, "p": np.shape(document["cluster_centers"] or [[]])[-1]}
+    sizes = {"k": model.n_clusters, "p": np.atleast_1d(document["cluster_centers"]).shape[-1]}
     for name in (*model._figures, "scale", "n_rows", "n_skipped"):
         shape = tuple(sizes[axis] for axis in _AXES.get(name, ""))
         setattr(model, f"{name}_", _figure(name, document[name], shape))
     model.n_features_in_ = sizes["p"]
     if (columns := document["columns"]) is not None:
-        if not isinstance(columns, list) or len({c for c in columns if isinstance(c, str)}) != sizes["p"]:
+        names = {name for name in columns if isinstance(name, str)}
+        if not isinstance(columns, list) or not len(names) == len(columns) == sizes["p"]:
             raise ValueError(f"columns must hold {sizes['p']} different names")
         model.feature_names_in_ = np.array(columns, object)
     if model.scale_ is not None and not (model.scale_ > 0).all():

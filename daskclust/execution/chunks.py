@@ -11,7 +11,8 @@ import numpy as np
 from daskclust.kernels.hashing import checksum
 from daskclust.maths.records import Array
 
-CHUNK_VALUES = 2**22  # bounds every temporary array, however large a block is
+# Bounds every temporary array, however large a block is. From 32 MiB, malloc would map fresh pages each time.
+CHUNK_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Layout:
 
     def chunks(self, block: Any, weights: Any, rows: Numbering, number: int = 0) -> Iterator[Chunk]:
         n, size = self.length(block), max(CHUNK_VALUES // self.n_columns, 1)
-        if self.select is not None:
+        if n and self.select is not None and list(block.columns) != self.select:
             block = block[self.select]
         if block.shape[-1] != self.n_columns and n:
             raise ValueError(

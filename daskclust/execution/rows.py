@@ -51,6 +51,10 @@ class Place:
     first_chunk: int = 0
     fingerprints: list[tuple[int, ...]] | None = None  # unknown during the first pass
 
+    @property
+    def length(self) -> int:
+        return sum(length for length, *_ in self.fingerprints or [])
+
 
 class Rows:
     """A source and its weights. The active Dask scheduler runs the passes."""
@@ -173,7 +177,7 @@ def _register(layout: Layout, place: Place, block: Any, weights: Any, work: Call
 
 def _verify(layout: Layout, place: Place, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
     assert place.fingerprints is not None
-    if layout.length(block) != sum(length for length, *_ in place.fingerprints):
+    if layout.length(block) != place.length:
         raise DataChanged
     total = None
     for chunk, expected in zip(

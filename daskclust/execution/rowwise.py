@@ -1,6 +1,6 @@
 """A function of chunks, applied to whatever block a lazy result is later asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,6 +12,8 @@ from daskclust.execution.rows import DataChanged, Place
 from daskclust.execution.sources import Output, Source
 from daskclust.maths.records import Array
 
+MOST_MERGED = 100  # Parquet partitions that Dask reads as one
+
 
 def map_rows(
     source: Source,
@@ -21,12 +23,14 @@ def map_rows(
     width: tuple[int, ...] = (),
     places: list[Place] | None = None,
     keep: tuple[str, ...] = (),
+    strict: bool = True,
 ) -> Any:
     """One result for each row of `source`, in the shape of the input.
 
     With `places`, the source must hold the very rows of that fit, and the chunks know their row numbers.
+    Unless `strict`, a block that the fit did not read is no error, and counts as new rows.
     """
-    work = _Blockwise(function, source.layout, np.empty((0, *width), dtype), places)
+    work = _Blockwise(function, source.layout, np.empty((0, *width), dtype), places, strict)
     return source.apply(Output(work, name, np.dtype(dtype), width), keep)
 
 
@@ -36,40 +40,38 @@ class _Blockwise:
     layout: Layout
     nothing: Array
     places: list[Place] | None
+    strict: bool
 
     def __call__(self, block: Any, number: int) -> Array:
-        chunks = (
-            self.layout.chunks(block, None, Numbering((0,)))
-            if self.places is None
-            else self._find(block, number)
-        )
+        run = None if self.places is None else self._recognise(block, number, self.places)
+        if run is not None:
+            chunks = self._chunks(block, run)
+        elif self.places is not None and self.strict:
+            raise DataChanged
+        else:  # numbered below every row of the fit, none of these comes after the cut
+            chunks = self.layout.chunks(block, None, Numbering((-self.layout.length(block),)))
         return np.concatenate([self.nothing, *map(self.function, chunks)])
 
-    def _find(self, block: Any, number: int) -> Any:
-        """Yield the block's chunks as the fit knew them.
+    def _recognise(self, block: Any, number: int, places: list[Place]) -> list[Place] | None:
+        """The blocks of the fit that this one holds.
 
         Dask may have merged a DataFrame's partitions in runs of r, or picked some out and renumbered them.
         So the block's number is a hint, and the checksums decide.
         """
-        assert self.places is not None
-        n, done = self.layout.length(block), 0
-        rows = getattr(block, "iloc", None)
-        hints = chain([number], range(number, len(self.places), max(number, 1)), range(len(self.places)))
-        while done < n:
-            seen: dict[int, list[tuple[int, int]]] = {}
-            for place in (self.places[hint] for hint in hints if hint < len(self.places)):
-                expected = [fingerprint[:2] for fingerprint in place.fingerprints or []]
-                length = sum(length for length, _ in expected)
-                if not length or done + length > n or (rows is None and length != n):
-                    continue
-                part = block if rows is None else rows[done : done + length]
-                if length not in seen:
-                    seen[length] = [
-                        chunk.fingerprint[:2] for chunk in self.layout.chunks(part, None, place.rows)
-                    ]
-                if seen[length] == expected:
-                    break
-            else:
-                raise DataChanged
+        merges = range(1, MOST_MERGED + 1) if hasattr(block, "iloc") else [1]
+        runs = chain((places[number * r : (number + 1) * r] for r in merges), ([place] for place in places))
+        n, seen = self.layout.length(block), {}
+        for run in runs:
+            if sum(lengths := tuple(place.length for place in run)) == n:
+                if lengths not in seen:
+                    seen[lengths] = [chunk.fingerprint[:2] for chunk in self._chunks(block, run)]
+                if seen[lengths] == [each[:2] for place in run for each in place.fingerprints or []]:
+                    return run
+        return None
+
+    def _chunks(self, block: Any, run: list[Place]) -> Iterator[Chunk]:
+        start = 0
+        for place in run:
+            part = block.iloc[start : start + place.length] if len(run) > 1 else block
             yield from self.layout.chunks(part, None, place.rows)
-            done, hints = done + length, chain(range(place.block + 1, len(self.places)))
+            start += place.length

@@ -139,14 +139,15 @@ class DaskFrame(Source):
 def partitions(frame: Any) -> tuple[list[Any], dict[Any, Any]]:
     """The loaders of a Dask DataFrame or Series, one for each partition that it declares."""
     # Tuning merges Parquet partitions by how many columns a query reads, and so differently in each query.
-    with dask.config.set({"optimization.tune.active": False}):
+    # Of the ways to shuffle, only "tasks" puts the rows in the same order in every pass.
+    with dask.config.set({"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}):
         return graph.unpack(frame.to_delayed())
 
 
 def _frame_layout(frame: Any, select: list[str] | None) -> tuple[Layout, list[str] | None]:
     dtypes = frame.dtypes if select is None else frame.dtypes[select]
-    named = all(isinstance(name, str) for name in dtypes.index)
-    return Layout(len(dtypes), working_dtype(list(dtypes)), select), list(dtypes.index) if named else None
+    names = list(dtypes.index) if all(isinstance(name, str) for name in dtypes.index) else None
+    return Layout(len(dtypes), working_dtype(list(dtypes)), names), names
 
 
 def _loader(block: Any) -> Any:

@@ -15,14 +15,14 @@ def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any]
     n_blocks = len(source.blocks[0])
     if hasattr(weights, "dims"):
         like = getattr(source, "like", weights)
-        weights = weights.broadcast_like(like).transpose(*like.dims).data
+        weights = weights.reindex_like(like).broadcast_like(like).transpose(*like.dims).data
     if dask.is_dask_collection(weights) and hasattr(weights, "divisions"):
         if source.lengths is None and weights.npartitions == n_blocks:
             return partitions(weights)
         with dask.config.set({"optimization.tune.active": False}):
             weights = weights.to_dask_array(lengths=True)
     if not dask.is_dask_collection(weights):
-        weights = np.asarray(weights, float)
+        weights = np.ma.asarray(weights, float).filled(np.nan)
     elif np.isnan(weights.size):
         if source.lengths is None and weights.numblocks == (n_blocks,):
             return graph.unpack(weights.to_delayed().tolist())
