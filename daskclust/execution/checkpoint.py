@@ -1,9 +1,10 @@
 """The state of a fit on disk: a NumPy archive of named records, replaced whole after each pass."""
 
+import glob
+import io
 import json
 import os
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -34,6 +35,9 @@ class Checkpoint:
         elif self.path is not None:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._write()  # finds an unwritable place before the long work, and keeps the seed
+        if self.path is not None:
+            for leftover in self.path.parent.glob(f".{glob.escape(self.path.name)}.{'?' * 8}.part"):
+                leftover.unlink()  # of a driver that was killed as it wrote
 
     @property
     def seed(self) -> int:
@@ -42,7 +46,10 @@ class Checkpoint:
     def stage(self, name: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
         """The record stored under `name`, which is computed and stored if need be."""
         if any(key.startswith(f"{name}.") for key in self.arrays):
-            return _rebuild(kind, name, self.arrays)
+            try:
+                return _rebuild(kind, name, self.arrays)
+            except KeyError as error:
+                raise self.refusal(f"is damaged: it lacks {error}") from None
         record = compute()
         self.keep(name, record)
         return record
@@ -59,15 +66,18 @@ class Checkpoint:
         )
 
     def _read(self, settings: dict[str, Any]) -> None:
+        assert self.path is not None
+        content = io.BytesIO(self.path.read_bytes())  # a failing disk is not to be taken for damage
         try:
-            with open(self.path, "rb") as file:  # type: ignore[arg-type]
-                self.arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-            self.header = json.loads(self.arrays.pop("header").item())
-            version, stored = self.header["version"], dict(self.header["settings"])  # type: ignore[call-overload]
-        except (ValueError, KeyError, EOFError, IsADirectoryError, zipfile.BadZipFile):
+            self.arrays = dict(np.lib.npyio.NpzFile(content, allow_pickle=False))
+            header = json.loads(self.arrays.pop("header").item())
+            version = header["version"]
+            stored = dict(header["settings"]) if version == VERSION else {}
+        except Exception:  # zipfile and NumPy raise errors of many kinds, by where the damage lies
             raise self.refusal("is damaged, or is not a daskclust checkpoint") from None
         if version != VERSION:
             raise self.refusal(f"has format version {version}, which needs a newer daskclust")
+        self.header = header
         changes = [
             f"{key} was {stored.get(key)!r}, now {now!r}"
             for key, now in settings.items()
@@ -79,7 +89,9 @@ class Checkpoint:
     def _write(self) -> None:
         assert self.path is not None
         # The file holds sampled rows, and mkstemp makes it private to the user.
-        handle, temporary = tempfile.mkstemp(dir=self.path.parent, prefix=f".{self.path.name}.")
+        handle, temporary = tempfile.mkstemp(
+            dir=self.path.parent, prefix=f".{self.path.name}.", suffix=".part"
+        )
         try:
             with open(handle, "wb") as file:
                 np.savez(file, header=json.dumps(self.header), **self.arrays)
