@@ -29,7 +29,7 @@ def _write(path: Path, block: np.ndarray, offset: int) -> None:
 
 
 def overlapping(path: Path, n: int, p: int, k: int, dtype: str = "float64", noise: float = 0.05) -> Fit:
-    """Write one Gaussian cloud amid wider noise, and return k of its rows as a start.
+    """Write one Gaussian cloud amid wider noise, and return a start whose centres are equally far out.
 
     With no gaps to find, no method converges within the steps that are timed, and no bound can skip a cluster.
     """
@@ -37,7 +37,8 @@ def overlapping(path: Path, n: int, p: int, k: int, dtype: str = "float64", nois
     X = rng.standard_normal((n, p), np.dtype(dtype))
     X[k:][rng.random(n - k) < noise] *= 5
     np.save(path, X)
-    return Fit(X[:k].astype(float), np.full(k, 1 / k), np.tile(np.eye(p), (k, 1, 1)))
+    centers = X[:k] * (np.sqrt(p) / np.linalg.norm(X[:k], axis=1, keepdims=True))
+    return Fit(centers.astype(float), np.full(k, 1 / k), np.tile(np.eye(p), (k, 1, 1)))
 
 
 def unequal_blobs(path: Path, n: int, p: int, k: int) -> Fit:
