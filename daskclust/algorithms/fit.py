@@ -39,7 +39,11 @@ def find_start(study: Study, setting: Setting, method: Method, n_starts: int | N
     rng, method = np.random.default_rng(study.salt), replace(method, solver="exact")
     small, large = study.samples(setting.alpha, rng)
     watcher.get().phase("search")
-    work = max(SEARCH_WORK, min(300 * small.cost(setting.k, method), 20 * SEARCH_WORK))
+    work = max(
+        SEARCH_WORK,
+        min(2000 * small.cost(setting.k, method), 4 * SEARCH_WORK),
+        60 * small.cost(setting.k, method),
+    )
     best = polish(large, search(small, setting, method, Effort(work, n_starts=n_starts), rng).models, method)
     return best.models.clusters(by_size(best))
 

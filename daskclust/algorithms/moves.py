@@ -24,6 +24,7 @@ class Draft:
     kept: Array
     scores: Array
     gaps: Array
+    promise: Array  # of splitting each cluster
 
     def members(self, *clusters: int) -> Array:
         return np.flatnonzero(
@@ -63,7 +64,7 @@ class Mover:
 
     def relocate(self, parents: Models, count: int) -> Models:
         """Take one cluster, most often the least useful, and put it somewhere else."""
-        models, drafts = self._drafts(parents, count)
+        models, drafts = self._drafts(parents, count, splitting=True)
         for draft, alpha in zip(drafts, models.alpha, strict=True):
             order = np.argsort(draft.utility(alpha > 0))
             j = order[int(len(order) * self.rng.random() ** 2.5)]
@@ -79,7 +80,7 @@ class Mover:
     def grow(self, parents: Models, count: int, more: int) -> Models:
         """Add `more` clusters."""
         k = parents.k
-        models, drafts = self._drafts(parents, count, more)
+        models, drafts = self._drafts(parents, count, more, splitting=True)
         for draft, alpha in zip(drafts, models.alpha, strict=True):
             self._place(draft, list(range(k, k + more)), alpha)
         return self._estimate(models, drafts)
@@ -108,22 +109,37 @@ class Mover:
 
     def _place(self, draft: Draft, new: list[int], alpha: float) -> None:
         """Give rows to the clusters `new`: half of a costly cluster, or the neighbourhood of one row."""
-        kept = draft.kept > 0
-        if not kept.any():
-            return self._plant(draft, new[0], alpha)
-        shortfall = (
-            draft.scores[kept].max() - draft.scores[kept] if self.method.gaussian else -draft.scores[kept]
-        )
-        costs = np.bincount(
-            draft.labels[kept], draft.kept[kept] * np.minimum(shortfall, 1e250), len(draft.centers)
-        )
-        targets = np.argsort(-costs * np.exp(self.rng.normal(size=len(costs)) * self.rng.random()))
+        promise = draft.promise * np.exp(self.rng.normal(size=len(draft.promise)) * self.rng.random())
+        targets = np.argsort(-np.where(np.bincount(draft.labels, draft.kept, len(promise)) > 0, promise, -1))
         for j, target in zip(new, targets, strict=False):
-            if self.rng.random() < (0.5 if alpha or self.method.gaussian else 0.2) / len(new) ** 0.5:
+            odds = (0.5 if alpha or self.method.gaussian else 0.2) / len(new) ** 0.5
+            if self.rng.random() < odds or not draft.kept.any():
                 self._plant(draft, j, alpha)
             else:
                 self._split(draft, target, j)
-        return None
+
+    @np.errstate(all="ignore")
+    def _promise(self, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+        """How much each cluster stands to gain from a split.
+
+        For k-means that goes with its cost. For TCLUST it goes with how much better its rows divide along their
+        long axis than a normal's do, of whose variance 1 - 2 / pi stays within the halves.
+        """
+        if not self.method.gaussian:
+            return np.bincount(labels, np.where(kept > 0, kept * np.minimum(-scores, 1e250), 0), k)
+        promise = np.zeros(k)
+        for j in range(k):
+            members = np.flatnonzero((labels == j) & (kept > 0))
+            if len(members) <= 2 * self.fewest:
+                continue
+            weights = kept[members] / kept[members].sum()
+            points = self.points[members] - weights @ self.points[members]
+            along = points @ _long_axis(points * np.sqrt(weights)[:, None], points[0], 6)
+            order = np.argsort(along)
+            share, moment = weights[order].cumsum()[:-1], (weights * along)[order].cumsum()[:-1]
+            within = 1 - (moment**2 / (share * (1 - share))).max() / (weights @ along**2)
+            promise[j] = kept[members].sum() * np.fmax(np.log((1 - 2 / np.pi) / max(within, 1e-9)), 0.02)
+        return promise
 
     def _split(self, draft: Draft, old: int, new: int) -> None:
         """Share the rows of two clusters between them, on either side of a random plane."""
@@ -131,11 +147,7 @@ class Mover:
         if len(members) < 2:
             return
         points = self.points[members] - self.points[members].mean(axis=0)
-        direction = self.rng.normal(size=points.shape[1])
-        for _ in range(self.rng.integers(4)):  # power iterations lean it towards the long axis
-            direction = (points @ direction) @ points
-            direction /= np.abs(direction).max() or 1.0
-        along = points @ direction
+        along = points @ _long_axis(points, self.rng.normal(size=points.shape[1]), self.rng.integers(6))
         place = 0.0 if self.rng.random() < 0.6 else along[self.rng.integers(len(along))]
         draft.labels[members] = np.where(along > place, new, old)
         draft.centers[new] = draft.centers[old]
@@ -162,15 +174,23 @@ class Mover:
         draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
         draft.centers[new] = self.rows.values[anchor]
 
-    def _drafts(self, parents: Models, count: int, more: int = 0) -> tuple[Models, list[Draft]]:
+    def _drafts(
+        self, parents: Models, count: int, more: int = 0, splitting: bool = False
+    ) -> tuple[Models, list[Draft]]:
         """Copies of the parents in turn, with room for `more` clusters."""
         parents = parents[np.arange(min(len(parents), count))]
         found, kept = self.rows.assign(parents, self.method)
         which = np.arange(count) % len(parents)
         models = parents[which].clusters(np.tile(np.arange(parents.k + more) % parents.k, (count, 1)))
         self.rows.work += count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1]))
+        promises = [
+            self._promise(*each, parents.k) if splitting else np.empty(0)
+            for each in zip(found.labels, kept, found.scores, strict=True)
+        ]
         return models, [
-            Draft(centers, found.labels[i].copy(), kept[i].copy(), found.scores[i], found.gaps[i])
+            Draft(
+                centers, found.labels[i].copy(), kept[i].copy(), found.scores[i], found.gaps[i], promises[i]
+            )
             for centers, i in zip(models.centers, which, strict=True)
         ]
 
@@ -180,3 +200,10 @@ class Mover:
 
     def _between(self, low: float, high: float) -> float:
         return float(low * (high / low) ** self.rng.random())
+
+
+def _long_axis(points: Array, direction: Array, turns: int) -> Array:
+    """Lean `direction` towards the long axis of centred points, by power iterations."""
+    for _ in range(turns):
+        direction = (points @ (direction / (np.abs(direction).max() or 1.0))) @ points
+    return direction / (np.abs(direction).max() or 1.0)

@@ -20,7 +20,7 @@ class Effort:
     """When a search stops."""
 
     work: float  # the most that it spends, in the units of `Resident.cost`
-    patience: int = 3  # rounds without a better optimum; each that does find one adds to this
+    patience: float = 3.0  # rounds without a better optimum; each that does find one adds to this
     n_starts: int | None = None  # instead of the above: exactly this many, fresh or moved
 
 
@@ -59,7 +59,7 @@ def search(
         left -= len(starts)
         before, best = best, distinct(Run.join([best, race(rows, starts, method)]), ELITE)
         if _lead(best.objective[0], before, method) > (1e-9 if rows.complete else 1e-3):
-            idle, patience = 0, patience + effort.patience
+            idle, patience = 0, patience + (effort.patience if rows.complete else 0.5)
         else:
             idle, depth = idle + min(size / 16, 1), max(depth * 2 // 3, 1)  # type: ignore[assignment]
     return best

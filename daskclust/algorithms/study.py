@@ -84,7 +84,7 @@ class Study:
         cap = (
             -scores[0, trim(scores, rough.weights, rough.budgets(np.array([alpha])))[1][0]] if alpha else 0.0
         )
-        parameters = scorer, min(cap or np.inf, 1e250), self.salt, self.search_rows // 3
+        parameters = scorer, cap, self.salt, max(self.search_rows // 3, 2000)
         if everything.complete:
             far = _distant(Chunk(pilot.values, pilot.weights, pilot.rows), *parameters)  # type: ignore[arg-type]
         else:
@@ -131,7 +131,9 @@ def _uniform(chunk: Chunk, salt: int, capacity: int, level: float, has_missing: 
 
 
 def _chances(values: Array, weights: Array | None, scorer: Scorer, cap: float) -> Array:
-    squares = np.minimum(-step.assign(values, scorer).scores[0], cap)
+    squares = np.minimum(-step.assign(values, scorer).scores[0], cap or 1e250)
+    if cap:  # the bulk is not far inside the cut, so it takes a high power to favour the rows beyond
+        squares = np.square(np.square(np.square(squares / cap)))
     return squares if weights is None else squares * weights
 
 
