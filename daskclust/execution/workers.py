@@ -19,9 +19,11 @@ def check_workers(client: Any) -> None:
 
     # A worker that dies just now is not a reason to stop: its tasks go to the others.
     workers = client.run(installed, on_error="ignore")
-    found = {"The scheduler": client.run_on_scheduler(installed)}
-    for who, version in (found | {f"The worker {name}": answer for name, answer in workers.items()}).items():
-        require_version(who, version, __version__)
+    require_version("The scheduler", client.run_on_scheduler(installed), __version__)
+    for name, version in workers.items():
+        require_version(f"The worker {name}", version, __version__)
+    if not workers:  # they are still in a queue, or start on demand: a task waits for the first
+        require_version("The first worker", client.submit(installed, pure=False).result(), __version__)
 
 
 def require_version(who: str, found: str | None, wanted: str) -> None:

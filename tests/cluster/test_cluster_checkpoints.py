@@ -265,4 +265,4 @@ def test_a_checkpoint_of_the_first_release_still_resumes(tmp_path):
     assert resumed.n_iter_ == whole.n_iter_
     assert resumed.n_passes_ == resumed.n_iter_ - 2  # it had made two updates
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
-    assert np.array_equal(resumed.labels_, whole.labels_)
+    assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))

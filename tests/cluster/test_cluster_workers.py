@@ -128,7 +128,7 @@ def test_six_thousand_clusters_fit_on_a_small_worker(client, searched):
     fitted = KMeans(6000, random_state=0, **start).fit(da.from_array(X, -1))
     distances, nearest = KDTree(fitted.cluster_centers_).query(X)
     assert fitted.inertia_ == pytest.approx((distances**2).sum())
-    assert np.array_equal(fitted.labels_, nearest)
+    assert np.array_equal(fitted.labels_.compute(), nearest)
     assert client.run(os.getpid) == workers
 
 
@@ -179,7 +179,11 @@ def test_a_worker_joins_mid_fit(client, tmp_path):
 
 
 WITHOUT = "raise ModuleNotFoundError(\"No module named 'daskclust'\")"
-OLDER = f"__path__, __version__ = {list(daskclust.__path__)!r}, '0.0.1'"
+OLDER = f"""
+__path__ = {list(daskclust.__path__)!r}
+exec(open({daskclust.__file__!r}).read())
+__version__ = "0.0.1"
+"""
 
 
 @pytest.mark.parametrize(
@@ -198,15 +202,30 @@ def test_a_worker_without_this_daskclust_is_named_before_any_read(client, tmp_pa
     assert cue.reads == 0
 
 
-@pytest.mark.parametrize(
-    ("package", "message"),
-    [(WITHOUT, "does not have daskclust installed"), (OLDER, "has daskclust 0.0.1")],
-    ids=["without", "older"],
-)
-def test_a_worker_without_this_daskclust_joins_mid_fit(client, tmp_path, package, message):
-    (tmp_path / "daskclust.py").write_text(package)
-    with pytest.raises(ValueError, match=message):
+def test_an_older_worker_that_joins_mid_fit_is_an_error(client, tmp_path):
+    (tmp_path / "daskclust.py").write_text(OLDER)
+    with pytest.raises(ValueError, match=r"A worker has daskclust 0\.0\.1"):
         fit_while_a_worker_joins(client, tmp_path)
+
+
+def test_a_worker_without_daskclust_that_joins_mid_fit_does_no_harm(client, tmp_path):
+    (tmp_path / "daskclust.py").write_text(WITHOUT)
+    fitted, its_tasks = fit_while_a_worker_joins(client, tmp_path)
+    assert its_tasks == 0
+    assert outcome(fitted) == calm()[0]
+
+
+def test_workers_that_come_after_the_fit_began_are_checked(tmp_path):
+    (tmp_path / "daskclust.py").write_text(WITHOUT)
+    with (
+        ThreadPoolExecutor(1) as driver,
+        LocalCluster(n_workers=0, **LOOPBACK) as empty,
+        Client(empty) as client,
+    ):
+        fitting = driver.submit(model().fit, source())
+        wait_until(lambda: empty.scheduler.tasks)
+        with extra_worker(client, tmp_path), pytest.raises(ValueError, match="does not have daskclust"):
+            fitting.result(timeout=120)
 
 
 @pytest.mark.parametrize("verbose", [False, True])
