@@ -21,11 +21,13 @@ def update(models: Models, moments: Moments, method: Method) -> Models:
     # With no spread at all there is nothing to estimate from.
     flat = ~values.any(axis=(1, 2))
     values[flat] = 1.0
-    values = restrict(values, moments.mass, models.max_ratio, method)
+    # A move of the search may leave a model no rows at all.
+    mass = np.where(moments.mass.any(axis=1, keepdims=True), moments.mass, models.weights)
+    values = restrict(values, mass, models.max_ratio, method)
     scaled = (vectors * values[:, :, None, :]) @ vectors.mT
     covariances = (scaled + scaled.mT) * (np.outer(method.scale, method.scale) / 2)
     covariances[flat] = models.covariances[flat]
-    weights = models.weights > 0 if method.equal_weights else moments.mass
+    weights = models.weights > 0 if method.equal_weights else mass
     weights = weights / weights.sum(axis=1, keepdims=True)
     return replace(models, weights=weights, centers=centers, covariances=covariances)
 

@@ -10,6 +10,7 @@ from daskclust.kernels import step
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import NO_ROW, Method, Models, centers_only
+from daskclust.maths.update import update
 
 pytestmark = strict
 each_rule = pytest.mark.parametrize("rule", ["kmeans", "hard", "soft"])
@@ -199,3 +200,16 @@ def test_weighted_selection_finds_the_cut():
         expected, trimmed = oracle.trim(scores, alpha, weights)
         assert_array_equal(kept[0], expected)
         assert count[0] == trimmed.sum()
+
+
+def test_moments_of_no_rows_leave_a_model_as_it_was():
+    X, model, scorer = problem(1, "hard", np.float64, k=3, n=40)
+    moments = step.accumulate(
+        X, np.arange(40), scorer, step.assign(X, scorer), np.zeros((1, 40)), np.zeros(1)
+    )
+    before = Models(
+        np.zeros(1), np.ones(1), model.weights[None], model.centers[None], model.covariances[None]
+    )
+    after = update(before, moments, Method(np.ones(2), gaussian=True, equal_weights=False))
+    for name, value in vars(before).items():
+        assert_allclose(getattr(after, name), value)
