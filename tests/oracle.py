@@ -1,7 +1,7 @@
 """The methods in plain NumPy, written from their formulas and sharing no code with the package."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -155,7 +155,10 @@ def kmeans(X, centers, steps, alpha=0.0, sample_weight=None):
     X = np.asarray(X, dtype=float)
     model = Model(np.asarray(centers, dtype=float))
     for _ in range(steps):
-        model = replace(model, centers=means(X, assign(X, model, alpha, sample_weight).shares))
+        shares, centers = assign(X, model, alpha, sample_weight).shares, model.centers.copy()
+        filled = shares.any(axis=0)  # an empty cluster keeps its centre
+        centers[filled] = means(X, shares[:, filled])
+        model = Model(centers)
     return model, assign(X, model, alpha, sample_weight)
 
 

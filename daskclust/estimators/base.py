@@ -22,7 +22,7 @@ from daskclust.estimators.outputs import TABLE, Judge, one_blas_thread
 from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.rows import DataChanged, Rows
 from daskclust.execution.rowwise import map_rows
-from daskclust.execution.sources import DaskFrame, Source
+from daskclust.execution.sources import Source
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import NO_ROW, Array, Method, Models, centers_only
 
@@ -113,7 +113,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Take on the results of a finished run of one model."""
         source, census, tally = study.rows.source, study.census, run.tally
         self.n_features_in_ = source.layout.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if source.names is not None:
             self.feature_names_in_ = np.array(source.names, object)
         self.cluster_centers_, self.scale_ = (
@@ -127,9 +127,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.n_rows_, self.n_skipped_ = census.n_rows, census.n_skipped
         self._adopt_results(run, method)
         self._places, self._cut_row = study.rows.places, int(tally.cut_row[0])
-        # A later query may make Dask filter, shuffle or cut a DataFrame's partitions otherwise than it did here.
-        strict = not isinstance(source, DaskFrame)
-        self.labels_ = self._map(source, Judge.labels, "label", np.int32, fitted=True, strict=strict)
+        self.labels_ = self._map(source, Judge.labels, "label", np.int32, fitted=True)
         self.n_passes_ = study.rows.n_passes + (not source.lazy)
 
     def predict(self, X: Any) -> Any:
@@ -271,7 +269,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep the constructor's arguments as they are, which is scikit-learn's rule."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _setting(self) -> Setting:
         return Setting(

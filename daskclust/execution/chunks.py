@@ -107,7 +107,7 @@ def _numbers(data: Any, dtype: np.dtype) -> Array:
     if hasattr(data, "iloc"):
         data = data.to_numpy(dtype, na_value=np.nan)
     elif isinstance(data, np.ma.MaskedArray):
-        data = data.astype(dtype).filled(np.nan)
+        data = np.ma.filled(data.astype(dtype), np.nan)
     return np.ascontiguousarray(data, dtype)
 
 

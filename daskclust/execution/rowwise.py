@@ -23,14 +23,16 @@ def map_rows(
     width: tuple[int, ...] = (),
     places: list[Place] | None = None,
     keep: tuple[str, ...] = (),
-    strict: bool = True,
 ) -> Any:
     """One result for each row of `source`, in the shape of the input.
 
     With `places`, the source must hold the very rows of that fit, and the chunks know their row numbers.
-    Unless `strict`, a block that the fit did not read is no error, and counts as new rows.
+    A block that the fit did not read is an error. Where Dask may have rearranged the rows, it counts as new
+    rows instead, of which none is trimmed for a tie at the cut.
     """
-    work = _Blockwise(function, source.layout, np.empty((0, *width), dtype), places, strict)
+    edges = np.cumsum([0, *(place.length for place in places or [])]).tolist()
+    strict = places is not None and source.steady
+    work = _Blockwise(function, source.layout, np.empty((0, *width), dtype), places or [], edges, strict)
     return source.apply(Output(work, name, np.dtype(dtype), width), keep)
 
 
@@ -39,31 +41,32 @@ class _Blockwise:
     function: Callable[[Chunk], Array]
     layout: Layout
     nothing: Array
-    places: list[Place] | None
+    places: list[Place]
+    edges: list[int]  # the rows before each place, and in all
     strict: bool
 
     def __call__(self, block: Any, number: int) -> Array:
-        run = None if self.places is None else self._recognise(block, number, self.places)
-        if run is not None:
+        if (run := self._recognise(block, number)) is not None:
             chunks = self._chunks(block, run)
-        elif self.places is not None and self.strict:
+        elif self.strict:
             raise DataChanged
         else:  # numbered below every row of the fit, none of these comes after the cut
             chunks = self.layout.chunks(block, None, Numbering((-self.layout.length(block),)))
         return np.concatenate([self.nothing, *map(self.function, chunks)])
 
-    def _recognise(self, block: Any, number: int, places: list[Place]) -> list[Place] | None:
+    def _recognise(self, block: Any, number: int) -> list[Place] | None:
         """The blocks of the fit that this one holds.
 
         Dask may have merged a DataFrame's partitions in runs of r, or picked some out and renumbered them.
         So the block's number is a hint, and the checksums decide.
         """
         merges = range(1, MOST_MERGED + 1) if hasattr(block, "iloc") else [1]
-        runs = chain((places[number * r : (number + 1) * r] for r in merges), ([place] for place in places))
-        n, seen = self.layout.length(block), {}
-        for run in runs:
-            if sum(lengths := tuple(place.length for place in run)) == n:
-                if lengths not in seen:
+        n, count, seen = self.layout.length(block), len(self.places), {}
+        anywhere = ((start, r) for r in merges for start in range(count))
+        for start, r in chain(((number * r, r) for r in merges), anywhere):
+            if start < count and self.edges[min(start + r, count)] - self.edges[start] == n:
+                run = self.places[start : start + r]
+                if (lengths := tuple(place.length for place in run)) not in seen:
                     seen[lengths] = [chunk.fingerprint[:2] for chunk in self._chunks(block, run)]
                 if seen[lengths] == [each[:2] for place in run for each in place.fingerprints or []]:
                     return run

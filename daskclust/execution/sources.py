@@ -16,6 +16,9 @@ from daskclust.execution import graph
 from daskclust.execution.chunks import CHUNK_VALUES, Layout, Numbering, working_dtype
 from daskclust.maths.records import Array
 
+# Dask moves these operations of a DataFrame about, or runs them another way, from one query to the next.
+REARRANGING = {"Filter", "Repartition", "ShuffleBase", "BaseSetIndexSortValues", "Merge", "ApplyConcatApply"}
+
 
 @dataclass(frozen=True)
 class Output:
@@ -35,6 +38,7 @@ class Source:
     lengths: list[int] | None = None  # of the blocks, where known before a pass
     tiles: list[Numbering] | None = None
     lazy = True
+    steady = True  # every query finds the same rows in each block, in the same order
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -122,6 +126,8 @@ class DaskFrame(Source):
     def __init__(self, frame: Any, select: list[str] | None) -> None:
         self.frame = frame
         self.layout, self.names = _frame_layout(frame, select)
+        operations = {kind.__name__ for node in frame.expr.walk() for kind in type(node).__mro__}
+        self.steady = not operations & REARRANGING
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:

@@ -103,6 +103,8 @@ QUERIES = {
     "filter": lambda frame: frame[frame.key > 20],
     "repartition": lambda frame: frame.repartition(npartitions=3),
     "set_index": lambda frame: frame.set_index("key"),
+    "shuffle": lambda frame: frame.shuffle("key"),
+    "groupby": lambda frame: frame.groupby("key").mean(split_out=2),
     "sort": lambda frame: frame.sort_values("key"),
     "merge": lambda frame: frame.merge(dd.from_dict({"key": range(150)}, npartitions=3), on="key"),
 }
@@ -142,6 +144,7 @@ def test_labels_of_selected_parquet_columns_can_be_assigned_to_the_whole_table(t
     assert (labelled.label == -1).sum().compute() == 69
     if not identical:  # Dask renumbers a partition that is picked out, so only its rows can identify it
         assert_array_equal(model.labels_.partitions[11].compute(), expected.labels_[550:])
+        assert_array_equal(model.labels_.partitions[5:].compute(), expected.labels_[250:])
     assert_array_equal(model.labels_.head(9), expected.labels_[:9])
 
 
