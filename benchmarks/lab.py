@@ -61,7 +61,7 @@ class Lab:
         """Each contender's results over a few rounds. They take turns, so a noisy spell hits them all."""
         results: dict[str, list[Any]] = {name: [] for name in calls}
         spent = dict.fromkeys(calls, 0.0)
-        for turn in range(1 if self.quick else ROUNDS):
+        for turn in range(2 if self.quick else ROUNDS):
             for name, call in calls.items():
                 if spent[name] < (LONG if turn < 2 else PATIENCE):
                     began = time.perf_counter()

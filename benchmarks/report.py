@@ -99,7 +99,7 @@ def _chart(rows: list[Row], path: Path) -> None:
     bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colors)
     axes.bar_label(bars, [f"{figure(ratio)}×" for ratio in ratios], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(min(*ratios, 1) / 2.5, max(*ratios, 1) * 2.5))
+    axes.set(xscale="log", xlim=(min(*ratios, 1) / 3, max(*ratios, 1) * 2.5))
     axes.set_xlabel("How many times faster daskclust is, on one core")
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.xaxis.set_minor_formatter("")

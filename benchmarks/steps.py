@@ -69,11 +69,11 @@ def soft(lab: Lab) -> Iterator[Row]:
 
 
 def wide(lab: Lab) -> Iterator[Row]:
-    ours = partial(contenders.ours, max_ratio=1e10)
-    n = 12_000_000 if lab.quick else 50_000  # even a quick run needs more rows in each cluster than columns
-    yield from _compare(lab, "TCLUST", (n, 200, 5), ours, {"plain BLAS": blas.tclust}, 1, alpha=0.05)
-    ours = partial(contenders.ours, method="KMeans")
-    yield from _compare(lab, "k-means", (50_000, 768, 256), ours, {"plain BLAS": blas.kmeans}, 1)
+    fewer = 8 if lab.quick else 1  # with few rows in many columns, a fit converges at once
+    ours, shape = partial(contenders.ours, max_ratio=1e10), (50_000, 200 // fewer, 5)
+    yield from _compare(lab, "TCLUST", shape, ours, {"plain BLAS": blas.tclust}, 1, alpha=0.05)
+    ours, shape = partial(contenders.ours, method="KMeans"), (80_000, 768 // fewer, 128 // fewer)
+    yield from _compare(lab, "k-means", shape, ours, {"plain BLAS": blas.kmeans}, 1)
 
 
 def _compare(
