@@ -22,6 +22,8 @@ from recipes import (
 )
 from s3_server import s3_server
 
+import daskclust
+
 HERE = Path(__file__).parent
 N_ROWS = 400_000
 COPY = "import sys, fsspec.generic; fsspec.generic.rsync(*sys.argv[1:])"
@@ -99,10 +101,10 @@ def test_a_job_without_tls_is_refused_with_a_message(cluster):
 
 def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
     folder, bucket, victim = cluster.folder, cluster.storage.url, cluster.workers[-1]
-    rows = planted_rows(N_ROWS)
     (folder / "points").mkdir()
-    for number, part in enumerate(np.array_split(rows.index, 8)):
-        rows.loc[part].to_parquet(folder / "points" / f"{number}.parquet", index=False)
+    for number, part in enumerate(np.split(planted_rows(N_ROWS).to_numpy(), 8)):
+        np.save(folder / "points" / f"{number}.npy", part)
+    assert daskclust.read(folder / "points" / "*.npy").npartitions == 8  # work for both workers in each pass
 
     def succeed(*command):
         result = cluster.run(*command)
@@ -111,7 +113,7 @@ def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
 
     def fit(name):
         options = ["-k", "3", "--seed", "1", "--no-report", "--json", "-o", f"{bucket}/results/{name}"]
-        return json.loads(succeed("job.sh", cluster.address, "fit", f"{bucket}/points", *options))
+        return json.loads(succeed("job.sh", cluster.address, "fit", f"{bucket}/points/*.npy", *options))
 
     succeed(sys.executable, "-c", COPY, folder / "points", f"{bucket}/points")
     calm = fit("calm")
