@@ -67,6 +67,8 @@ def _borrowed(found: dict[Cell, Run], cell: Cell, setting: Setting, mover: Mover
         )
         if models.k > setting.k:
             models = mover.shrink(models, models.k - setting.k)
+        if models.k + 1 == setting.k:
+            starts += [mover.sow(models[0], 4) for _ in range(3)]
         while models.k < setting.k:  # a split can at most double the clusters
             models = mover.grow(models, 4, min(setting.k - models.k, models.k))
         starts.append(models)

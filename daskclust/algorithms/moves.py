@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import converge
 from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.sprouts import sprout
 from daskclust.algorithms.starts import estimate, standardised
 from daskclust.maths.records import Array, Method, Models
 
@@ -76,6 +77,15 @@ class Mover:
                 draft.kept[draft.labels == j] = 0
                 self._place(draft, [j], alpha)
         return self._estimate(models, drafts)
+
+    def resow(self, parents: Models, count: int) -> Models:
+        """Do without the least useful cluster of one parent, then add the best of many trial clusters."""
+        parent = parents[self.rng.integers(len(parents))]
+        return self.sow(converge(self.rows, self.shrink(parent, 1), self.method, 4, 1e-4).proposal, count)
+
+    def sow(self, parent: Models, count: int) -> Models:
+        """Add one cluster, the best of many trials."""
+        return sprout(self.rows, self.points, parent, self.method, count, self.rng)
 
     def grow(self, parents: Models, count: int, more: int) -> Models:
         """Add `more` clusters."""
@@ -153,24 +163,15 @@ class Mover:
         draft.centers[new] = draft.centers[old]
 
     def _plant(self, draft: Draft, new: int, alpha: float) -> None:
-        """Start a cluster around one row. A small real cluster often hides among the worst rows."""
+        """Start a cluster around one row, most often one of the worst."""
         n, rng = len(self.points), self.rng
         pool = np.arange(n)
         if rng.random() < 0.6:
             worst = max(int((draft.kept < self.rows.weights).sum()) if alpha else 0, n // 20, 1)
             pool = np.argpartition(draft.scores, worst - 1)[:worst]
         anchor, size = rng.choice(pool), self._between(self.fewest, max(n / len(draft.centers), self.fewest))
-        if len(pool) < n and rng.random() < 0.6:  # the densest place there is likelier a cluster than noise
-            some = rng.permutation(pool)[:512]
-            neighbour = min(max(self.fewest, 3), len(some) - 1)
-            reach = np.partition(cdist(self.points[some[:32]], self.points[some]), neighbour)[:, neighbour]
-            anchor, size = some[reach.argmin()], self._between(self.fewest, 3 * self.fewest)
         size = min(round(size), n)
         near = np.argpartition(cdist(self.points[[anchor]], self.points)[0], size - 1)[:size]
-        if (
-            self.method.gaussian and rng.random() < 0.5
-        ):  # p + 1 of them span a thin shape, which all would blur
-            near = rng.permutation(near)[: self.fewest]
         draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
         draft.centers[new] = self.rows.values[anchor]
 

@@ -51,6 +51,7 @@ def search(
         makers: list[Callable[[int], Models]] = [
             lambda n: mover.breathe(parents, n, depth),  # noqa: B023 (called within this round)
             lambda n: mover.relocate(parents, n),  # noqa: B023
+            lambda n: mover.resow(parents, n),  # noqa: B023
             lambda n: mover.shake(parents, n),  # noqa: B023
             fresh,
         ]
@@ -87,9 +88,10 @@ def distinct(run: Run, most: int) -> Run:
 
 
 def _mix(rows: Resident, setting: Setting, method: Method) -> Array:
-    """The shares of breathing, relocating, shaking and fresh starts. With many clusters, luck stops helping."""
+    """The shares of breathing, relocating, resowing, shaking and fresh starts. With many clusters, luck stops helping."""
     luck = min(1.0, (6 / setting.k) ** 2)
-    shares = np.array([1.0, max(luck, 0.25), 1.5 * luck if rows.complete else 0.2 * luck, luck])
+    resow = (setting.k > 1) * (0.8 if method.gaussian or setting.alpha else 0.1)
+    shares = np.array([1.0, max(luck, 0.25), resow, 1.5 * luck if rows.complete else 0.2 * luck, luck])
     return shares / shares.sum()
 
 

@@ -10,7 +10,7 @@ from daskclust.algorithms.resident import Resident
 from daskclust.kernels import step
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import Array, Method, Models, centers_only
+from daskclust.maths.records import Array, Method, Models, Moments, centers_only
 from daskclust.maths.update import update
 
 
@@ -105,13 +105,16 @@ def spheres(centers: Array, setting: Setting, scale: Array, values: Array) -> Mo
 
 
 def estimate(rows: Resident, models: Models, labels: Array, kept: Array, method: Method) -> Models:
-    """The M-step for rows that are labelled and weighted by hand."""
+    """The M-step for rows whose labels and weights are given."""
+    rows.work += len(models) * rows.cost(models.k, method)
+    return update(models, moments_of(rows, models, labels, kept, method), method)
+
+
+def moments_of(rows: Resident, models: Models, labels: Array, kept: Array, method: Method) -> Moments:
     m, n = labels.shape
-    rows.work += m * rows.cost(models.k, method)
-    hard = replace(method, soft=False)
     found = step.Assignment(labels, np.zeros((m, n)), np.empty((m, n, 0)), np.empty((m, 0)), np.zeros(m))
-    scorer = prepare(models, hard, rows.values.dtype)
-    return update(models, step.accumulate(rows.values, rows.rows, scorer, found, kept, np.zeros(m)), hard)
+    scorer = prepare(models, replace(method, soft=False), rows.values.dtype)
+    return step.accumulate(rows.values, rows.rows, scorer, found, kept, np.zeros(m))
 
 
 def _draw(chances: Array, count: int, rng: np.random.Generator) -> Array:

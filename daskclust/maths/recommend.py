@@ -7,7 +7,7 @@ import numpy as np
 from daskclust.maths.records import Array
 
 HELPS = 0.01  # log-likelihood for each kept row: the least that a further cluster must add
-DIFFUSE = 6.0  # a cluster with this many times the variance of any other is taken for gathered noise
+DIFFUSE = 3.0  # a cluster with this many times the variance of any other is taken for gathered noise
 
 
 class Curves(NamedTuple):
@@ -42,10 +42,12 @@ def recommend(curves: Curves) -> Choice:
         return _no_plateau(curves)
     (i, a), doubts = plateaus[0], []
     for more, lower in plateaus[1:]:
-        if lower < a and curves.widest[more, lower] <= DIFFUSE * curves.widest[i, a]:
-            if curves.widest[more, lower] > DIFFUSE / 2 * curves.widest[i, a]:
-                doubts.append(f"k={ks[i]} at alpha={alphas[a]:g} also suffices, by trimming a diffuse group")
-            i, a = more, lower
+        if lower < a:
+            wider = curves.widest[more, lower] / curves.widest[i, a]
+            if DIFFUSE / 1.5 < wider < DIFFUSE * 1.5:
+                doubts = ["one diffuse group could be either a cluster or noise"]
+            if wider <= DIFFUSE:
+                i, a = more, lower
     if not suffices[i, a:].all():
         doubts.append(f"more clusters help again at alpha={alphas[a + int(suffices[i, a:].argmin())]:g}")
     if 0 < a == len(alphas) - 1:

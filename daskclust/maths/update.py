@@ -14,7 +14,7 @@ RESOLVABLE_RATIO = 1e14
 @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
 def update(models: Models, moments: Moments, method: Method) -> Models:
     """Re-estimate weights, centres and covariances. An empty cluster keeps its centre."""
-    centers = models.centers + np.nan_to_num(_shift(moments), posinf=0, neginf=0)
+    centers = new_centers(models, moments)
     if not method.gaussian:
         return replace(models, centers=centers)
     values, vectors = spectra(moments, method)
@@ -24,12 +24,22 @@ def update(models: Models, moments: Moments, method: Method) -> Models:
     # A move of the search may leave a model no rows at all.
     mass = np.where(moments.mass.any(axis=1, keepdims=True), moments.mass, models.weights)
     values = restrict(values, mass, models.max_ratio, method)
-    scaled = (vectors * values[:, :, None, :]) @ vectors.mT
-    covariances = (scaled + scaled.mT) * (np.outer(method.scale, method.scale) / 2)
+    covariances = compose(values, vectors, method)
     covariances[flat] = models.covariances[flat]
     weights = models.weights > 0 if method.equal_weights else mass
     weights = weights / weights.sum(axis=1, keepdims=True)
     return replace(models, weights=weights, centers=centers, covariances=covariances)
+
+
+def new_centers(models: Models, moments: Moments) -> Array:
+    shift = _shift(moments)
+    return models.centers + np.where(np.isfinite(shift), shift, 0.0)
+
+
+def compose(values: Array, vectors: Array, method: Method) -> Array:
+    """Covariances in the data's units, from eigenvalues and eigenvectors in scaled ones."""
+    scaled = (vectors * values[:, :, None, :]) @ vectors.mT
+    return (scaled + scaled.mT) * (np.outer(method.scale, method.scale) / 2)
 
 
 def spectra(moments: Moments, method: Method) -> tuple[Array, Array]:
