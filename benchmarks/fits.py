@@ -18,8 +18,9 @@ from benchmarks.report import Row, contest, figure
 from benchmarks.steps import OURS, installed
 
 FIRST_FIT = """
-import numpy, daskclust
+import time, numpy, daskclust
 daskclust.TCLUST(2, random_state=0).fit(numpy.random.default_rng(0).normal(size=(200, 6)))
+print(time.time())
 """
 
 
@@ -71,7 +72,7 @@ def kmeans(lab: Lab) -> Iterator[Row]:
 
 def startup(lab: Lab) -> Iterator[Row]:
     call = partial(_new_process, lab.scratch / "kernels")
-    seconds, said = lab.run(OURS, 1, call)
+    seconds, _, said = lab.run(OURS, 1, call)
     work, notes = (
         "A new process, to the end of a 200-row fit",
         "says that it is compiling" if said else "silent",
@@ -79,11 +80,12 @@ def startup(lab: Lab) -> Iterator[Row]:
     yield Row(
         f"{work}, the first time", 1, f"{figure(seconds)} s", "", None, "25 s", seconds <= 25 and said, notes
     )
-    seconds, _ = min(lab.race({OURS: call}, 1)[OURS])
-    yield Row(f"{work}, once compiled", 1, f"{figure(seconds)} s", target="3 s", met=seconds <= 3)
+    seconds, to_exit, _ = min(lab.race({OURS: call}, 1)[OURS])
+    notes = f"{figure(to_exit)} s until the interpreter has shut down"
+    yield Row(f"{work}, once compiled", 1, f"{figure(seconds)} s", "", None, "3 s", seconds <= 3, notes)
 
 
-def _new_process(cache: Path) -> tuple[float, bool]:
-    began, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+def _new_process(cache: Path) -> tuple[float, float, bool]:
+    began, environment = time.time(), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
     done = subprocess.run([sys.executable, "-c", FIRST_FIT], env=environment, capture_output=True, check=True)
-    return time.perf_counter() - began, b"compiling" in done.stderr
+    return float(done.stdout) - began, time.time() - began, b"compiling" in done.stderr

@@ -24,7 +24,7 @@ class Resident:
     work: float = 0.0  # spent on these rows so far, in the units of `cost`
 
     def __post_init__(self) -> None:
-        self.total, self.whole = self.weights.sum(), bool((self.weights % 1 == 0).all())
+        self.total, self.whole = self.weights.sum(), bool((self.weights == np.floor(self.weights)).all())
 
     def __len__(self) -> int:
         return len(self.values)

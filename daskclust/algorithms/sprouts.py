@@ -27,7 +27,7 @@ def sprout(
     method, (n, p) = replace(method, soft=False), points.shape
     found, kept = rows.assign(parent, method)
     held = np.maximum(found.scores[0], found.scores[kept > 0].min())  # a trimmed row is worth the cut's score
-    m = int(np.clip(TRIAL_SCORES / (n + 10 * p**2 * method.gaussian), 24, 256))
+    m = int(np.clip(TRIAL_SCORES / (n + 10 * p**2 * method.gaussian), 24, min(max(n, 24), 256)))
     rows.work += 4 * m * (rows.cost(1, method) + 10 * n) + 3e6
 
     worst = np.argsort(found.scores[0])[: max(int((kept == 0).sum()), n // 20, 1)]

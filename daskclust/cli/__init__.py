@@ -1,5 +1,7 @@
 """The `daskclust` command. Dask, Numba and the rest load only once a command runs, so help is instant."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -58,4 +60,5 @@ def _root(
 
 def main() -> None:
     """Run the command line."""
+    atexit.register(gc.freeze)  # a last collection of all that was imported would add half a second
     app(prog_name="daskclust")

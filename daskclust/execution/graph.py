@@ -1,6 +1,7 @@
 """One pass as one Dask graph: a task for each group of blocks, then a tree of sums in a fixed order."""
 
 import operator
+import sys
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -16,9 +17,14 @@ from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 FAN_IN = 8
 
 
+def _scheduler() -> Any:
+    # Dask would import distributed, which is slow, to look for a client that cannot exist without it.
+    return get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+
+
 def active_client() -> Any:
     """The distributed client on which work would run now, if there is one."""
-    owner = getattr(get_scheduler(), "__self__", None)
+    owner = getattr(_scheduler(), "__self__", None)
     return owner if hasattr(owner, "run_on_scheduler") else None
 
 
@@ -73,7 +79,7 @@ def run(
             key: Task(key, add_up, *map(TaskRef, group)) for key, group in zip(level, groups, strict=True)
         }
 
-    get = get_scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
+    get = _scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
     if tick is None:
         return get(graph, level)[0]
     if client := active_client():

@@ -5,11 +5,21 @@ from typing import Any
 import numpy as np
 
 from daskclust.kernels.jit import inner, scratch
-from daskclust.kernels.scorer import BLOCK, MIXTURE, NEAREST, Scorer
-from daskclust.kernels.simd import SHORT, advance, fma, load_row, load_short, store, zero_short
+from daskclust.kernels.scorer import BLOCK, LIKELIEST, MIXTURE, NEAREST, Scorer
+from daskclust.kernels.simd import (
+    SHORT,
+    advance,
+    fma,
+    load_row,
+    load_short,
+    prefetch,
+    store,
+    total,
+    zero_short,
+)
 from daskclust.maths.records import NO_ROW, Array, Moments
 
-STRIP = 1024  # rows that are scored, trimmed and summed while they are still in cache
+STRIP = 1024  # the most rows that are added at once
 GROUP = 64  # rows of one cluster that are added to its scatter matrix together
 SIZE, MASS, SCORE, DOUBT = range(4)
 
@@ -25,7 +35,9 @@ class Ledger:
         self.sums, self.scatter = scratch((m, k, padded)), scratch((m, k, side, side))
         self.sums.fill(0)
         self.scatter.fill(0)
-        self.room = scratch((GROUP, side)), np.empty(STRIP + 1), np.empty(STRIP + 1, np.uint32)
+        lists = k + 1 if side else 0
+        members, counts = np.empty((lists, STRIP + 32), np.uint16), np.empty(lists, np.int64)
+        self.room = scratch((GROUP, side)), np.empty(GROUP), np.empty(STRIP), members, counts
 
     def arguments(self) -> tuple[Any, ...]:
         return self.totals, self.first, self.sums, self.scatter, self.room
@@ -39,7 +51,9 @@ class Ledger:
         sizes, mass, scores, doubt = self.totals.transpose(2, 0, 1).copy()
         mass = mass if self.soft else sizes
         sums = self.sums[:, :, : self.p].copy()
-        return Moments(sizes, mass, scores, sums, scatter, doubt.sum(axis=1), ties, n_trimmed, self.first)
+        with np.errstate(over="ignore"):
+            objective = scores.sum(axis=1)
+        return Moments(sizes, mass, objective, sums, scatter, doubt.sum(axis=1), ties, n_trimmed, self.first)
 
 
 @inner
@@ -57,84 +71,136 @@ def accumulate_rows(
     """Add up to STRIP rows, each with its weight `kept`. The rows are numbered from `offset`."""
     rule, centers = scorer[0], scorer[1][model]
     totals, first, sums, scatter = ledger[0][model], ledger[1][model], ledger[2][model], ledger[3][model]
-    steps, weights, members = ledger[4]
+    steps, weights, shared, members, counts = ledger[4]
     if rule == NEAREST:
-        _count(offset, labels, scores, kept, totals, first)
-        _sum(X, labels, kept, centers, sums)
+        totals[0, SCORE] -= _add_nearest(X, offset, labels, kept, centers, scorer[2], totals, first, sums)
         return
-    if rule == MIXTURE:
-        _count(offset, labels, scores, kept, totals, first)
-        for i in range(len(X)):
-            if kept[i] > 0 and shares[i, labels[i]] < 1:
-                totals[0, DOUBT] -= kept[i] * np.log(shares[i, labels[i]])
+    if rule == LIKELIEST:
+        _list_members(labels, kept, members, counts)
+    else:
+        _count_labels(offset, labels, scores, kept, totals, first)
     for j in range(len(centers)):
-        # List the cluster's rows without a branch, which the processor could not predict.
-        count = np.uint64(0)
         if rule == MIXTURE:
-            for i in range(len(X)):
-                members[count], weights[count] = i, kept[i] * shares[i, j]
-                count += np.uint64((kept[i] > 0) & (shares[i, j] > 0))
-        else:
-            for i in range(len(X)):
-                members[count] = i
-                count += np.uint64((kept[i] > 0) & (labels[i] == j))
-        listed = np.int64(count)
-        mass = score = 0.0
-        for r in range(listed):
-            if rule != MIXTURE:
-                weights[r] = kept[members[r]]
-            mass += weights[r]
-            score += weights[r] * scores[members[r]]
-        totals[j, MASS] += mass
-        if rule != MIXTURE and listed:
-            first[j] = min(first[j], offset + members[0])
-            totals[j, SIZE] += mass
-            totals[j, SCORE] += score
-        for start in range(0, listed, GROUP):
-            stop = min(start + GROUP, listed)
-            _scatter(X, members[start:stop], weights[start:stop], centers[j], steps, sums[j], scatter[j])
+            counts[j], doubt = _list_sharers(j, labels, shares, kept, shared, members[j])
+            totals[j, DOUBT] += doubt
+        elif counts[j]:
+            first[j] = min(first[j], offset + members[j, 0])
+        for start in range(0, counts[j], GROUP):
+            group = members[j][start : min(start + GROUP, counts[j])]
+            mass, score = _gather(
+                X, group, shared if rule == MIXTURE else kept, scores, centers[j], steps, weights, sums[j]
+            )
+            _scatter(steps, weights[: len(group)], X.shape[1], scatter[j])
+            totals[j, MASS] += mass
+            if rule == LIKELIEST:
+                totals[j, SIZE] += mass
+                totals[j, SCORE] += score
 
 
 @inner
-def _count(offset: int, labels: Array, scores: Array, kept: Array, totals: Array, first: Array) -> None:
-    for i in range(len(kept)):
-        if kept[i] > 0:
-            j = np.uint32(labels[i])
+def _add_nearest(
+    X: Array,
+    offset: int,
+    labels: Array,
+    kept: Array,
+    centers: Array,
+    unit: Array,
+    totals: Array,
+    first: Array,
+    sums: Array,
+) -> float:
+    """Add each row straight to its cluster's sums, and return the rows' inertia."""
+    (n, p), squares = X.shape, zero_short()
+    for i in range(n):
+        weight, j, d, own = kept[i], np.uint32(labels[i]), 0, zero_short()
+        if weight > 0:
             if totals[j, SIZE] == 0:
                 first[j] = offset + i
+            totals[j, SIZE] += weight
+            while d < p:
+                prefetch(X, (i + n, d))
+                step = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
+                store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
+                step = step * load_short(unit, (d,))
+                own = fma(step, step, own)
+                d = advance(d, SHORT)
+            squares = fma(own, weight, squares)
+    return total(squares)
+
+
+@inner
+def _count_labels(
+    offset: int, labels: Array, scores: Array, kept: Array, totals: Array, first: Array
+) -> None:
+    for i in range(len(kept)):
+        if kept[i] > 0:
+            j = labels[i]
+            first[j] = min(first[j], offset + i)
             totals[j, SIZE] += kept[i]
             totals[j, SCORE] += kept[i] * scores[i]
 
 
 @inner
-def _sum(X: Array, labels: Array, kept: Array, centers: Array, sums: Array) -> None:
-    p = X.shape[1]
-    for i in range(len(X)):
-        weight, j, d = kept[i], labels[i], 0
-        while weight > 0 and d < p:
-            step = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
-            store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
-            d = advance(d, SHORT)
+def _list_members(labels: Array, kept: Array, members: Array, counts: Array) -> None:
+    """Sort the rows by label. Trimmed ones go to a last list, which spares a branch that cannot be predicted."""
+    for j in range(len(counts)):
+        counts[j] = 0
+    for i in range(len(kept)):
+        j = np.uint32(labels[i] if kept[i] > 0 else len(counts) - 1)
+        members[j, np.uint32(counts[j])] = i
+        counts[j] += 1
 
 
 @inner
-def _scatter(
-    X: Array, members: Array, weights: Array, center: Array, steps: Array, sums: Array, scatter: Array
-) -> None:
-    """Add one cluster's rows to its sums, and their outer products to the lower triangle, 4 × 8 at a time."""
-    p = X.shape[1]
+def _list_sharers(
+    j: int, labels: Array, shares: Array, kept: Array, shared: Array, members: Array
+) -> tuple[int, float]:
+    """List the rows that have a share in cluster j, and sum minus the log of its own rows' shares."""
+    count, doubt = 0, 0.0
+    for i in range(len(kept)):
+        members[np.uint32(count)], shared[i] = i, kept[i] * shares[i, j]
+        count += shared[i] > 0
+    for r in range(count):
+        i = members[r]
+        if labels[i] == j and shares[i, j] < 1:
+            doubt -= kept[i] * np.log(shares[i, j])
+    return count, doubt
+
+
+@inner
+def _gather(
+    X: Array,
+    group: Array,
+    kept: Array,
+    scores: Array,
+    center: Array,
+    steps: Array,
+    weights: Array,
+    sums: Array,
+) -> tuple[float, float]:
+    """Fill `steps` and `weights` for a group of rows, add to `sums`, and return the group's weight and score."""
+    p, mass, score = X.shape[1], 0.0, 0.0
     for d in range(0, p, SHORT):
-        middle, moved = load_short(center, (d,)), load_short(sums, (d,))
-        for r in range(len(members)):
-            step = load_row(X, (members[r], d), p - d) - middle
+        middle, moved, mass, score = load_short(center, (d,)), load_short(sums, (d,)), 0.0, 0.0
+        for r in range(len(group)):
+            i = group[r]
+            step, weight = load_row(X, (i, d), p - d) - middle, kept[i]
             store(steps, (r, d), step)
-            moved = fma(step, weights[r], moved)
+            moved = fma(step, weight, moved)
+            # These sums wait on themselves, so they cost nothing here, and much in a loop of their own.
+            weights[r], mass, score = weight, mass + weight, score + weight * scores[i]
         store(sums, (d,), moved)
+    return mass, score
+
+
+@inner
+def _scatter(steps: Array, weights: Array, p: int, scatter: Array) -> None:
+    """Add the weighted outer products of `steps` to the lower triangle, 4 × 8 at a time."""
     for block in range((p + BLOCK - 1) // BLOCK):
         top = block * BLOCK
         for left in range(0, top + BLOCK, SHORT):
             a = b = c = e = zero_short()
-            for r in range(len(members)):
+            for r in range(len(weights)):
                 x = load_short(steps, (r, left)) * weights[r]
                 a, b = fma(x, steps[r, top], a), fma(x, steps[r, top + 1], b)
                 c, e = fma(x, steps[r, top + 2], c), fma(x, steps[r, top + 3], e)

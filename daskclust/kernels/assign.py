@@ -42,11 +42,13 @@ def assign_rows(
     scores: Array,
     shares: Array,
     gaps: Array,
+    ranked: bool,
 ) -> int:
     """Fill `labels` and `scores`, and return the number of rows that tie between clusters.
 
     `shares` (n, k) gets the posteriors under soft assignment. `gaps`, unless it is empty, gets the best
-    cluster's lead over the second best.
+    cluster's lead over the second best. Unless the rows are to be `ranked`, a k-means score says only
+    whether its row is usable.
     """
     rule, centers, unit, origin, factors, constants = scorer
     centers, origin, factors, constants = centers[model], origin[model], factors[model], constants[model]
@@ -71,9 +73,12 @@ def assign_rows(
                         X, start + lane, rule, centers, unit, losses, lane, spare[LIMIT, lane]
                     )
                     ties += tied
-        if rule == NEAREST:
+        if rule == NEAREST and ranked:
             for lane in range(count):
                 score[lane] = -distance(X, start + lane, centers, label[lane], unit)
+        elif rule == NEAREST:
+            for lane in range(count):
+                score[lane] = -abs(spare[LIMIT, lane])
         else:
             for lane in range(count):
                 score[lane] = -spare[BEST, lane]

@@ -76,6 +76,6 @@ def prepare(models: Models, method: Method, dtype: Any) -> Scorer:
 
 def _padded(array: Array, multiple: int, value: float) -> Array:
     length = array.shape[-1]
-    padded = np.full((*array.shape[:-1], length + -length % multiple), value)
-    padded[..., :length] = array
+    padded = scratch((*array.shape[:-1], length + -length % multiple))
+    padded[..., :length], padded[..., length:] = array, value
     return padded

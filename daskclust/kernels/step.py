@@ -12,8 +12,10 @@ from daskclust.kernels.accumulate import STRIP, Ledger, accumulate_rows
 from daskclust.kernels.assign import assign_rows
 from daskclust.kernels.hashing import sum_words, words
 from daskclust.kernels.jit import frozen, kernel
-from daskclust.kernels.scorer import MIXTURE, Scorer
+from daskclust.kernels.scorer import MIXTURE, NEAREST, Scorer
 from daskclust.maths.records import Array, Moments
+
+STRIP_BYTES = 2**18  # of rows that are scored, trimmed and summed while they are still in cache
 
 
 class Assignment(NamedTuple):
@@ -63,6 +65,7 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
         words(X),
         frozen(np.empty(0) if weights is None else weights),
         (float(low[0]), int(low[1]), float(high[0]), int(high[1])),
+        int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, 64 if scorer.rule == NEAREST else 256, STRIP)),
         scorer.arguments(),
         scorer.workspace(),
         ledger.arguments(),
@@ -92,7 +95,9 @@ def _assign(
     ties: Array,
 ) -> None:
     for m in range(len(labels)):
-        ties[m] = assign_rows(X, scorer, m, workspace, labels[m], scores[m], shares[m], gaps[m])
+        ties[m] = assign_rows(
+            X, scorer, m, workspace, labels[m], scores[m], shares[m], gaps[m], np.bool_(True)
+        )
 
 
 @kernel
@@ -112,6 +117,7 @@ def _sweep(
     all_words: Array,
     weights: Array,
     edges: Any,
+    length: int,
     scorer: Any,
     workspace: Any,
     ledger: Any,
@@ -125,14 +131,18 @@ def _sweep(
     low, low_row, high, high_row = edges
     below, n_below, n_band, ties, checksum = 0.0, 0, 0, 0, np.uint64(0)
     model, row_words = np.int64(0), X.shape[1] * X.itemsize // 4
-    for start in range(0, len(X), STRIP):
-        strip = X[start : start + STRIP]
-        ties += assign_rows(strip, scorer, model, workspace, labels, scores, shares, gaps)
+    for start in range(0, len(X), length):
+        strip = X[start : start + length]
+        ties += assign_rows(strip, scorer, model, workspace, labels, scores, shares, gaps, high > -np.inf)
+        own, others = weights[start : start + length], 0
         for i in range(len(strip)):
-            row, score = start + i, scores[i]
-            weight = weights[row] if weights.size else 1.0
-            kept[i] = 0.0
-            if score > high or (score == high and row <= high_row):
+            kept[i] = (own[i] if own.size else 1.0) if scores[i] > high else 0.0
+            others += not scores[i] > high
+        for i in range(len(strip) if others else 0):
+            if scores[i] > high:
+                continue
+            row, score, weight = start + i, scores[i], own[i] if own.size else 1.0
+            if score == high and row <= high_row:
                 kept[i] = weight
             elif score < low or (score == low and row > low_row):
                 below += weight
@@ -141,5 +151,5 @@ def _sweep(
                 band[n_band] = row
                 n_band += 1
         accumulate_rows(strip, start, scorer, model, ledger, labels, scores, shares, kept[: len(strip)])
-        checksum += sum_words(all_words[start * row_words : (start + STRIP) * row_words], start * row_words)
+        checksum += sum_words(all_words[start * row_words : (start + length) * row_words], start * row_words)
     return below, n_below, n_band, ties, checksum

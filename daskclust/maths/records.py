@@ -92,7 +92,7 @@ class Moments(Batch):
 
     sizes: Array  # (m, k) weight of the rows that bear each label
     mass: Array  # (m, k) the same, but shared out by posterior under soft assignment
-    scores: Array  # (m, k)
+    objective: Array  # (m,) the sum of the scores: the log-likelihood, or minus the inertia
     sums: Array  # (m, k, p)
     scatter: Array  # (m, k, p, p); for k-means (m, k, 0, 0)
     doubt: Array  # (m,) what the classification likelihood falls short of the mixture's
@@ -101,6 +101,7 @@ class Moments(Batch):
     first: Array  # (m, k) the first row that bears each label, or NO_ROW
 
     @np.errstate(over="ignore", invalid="ignore")  # the fit refuses an objective that has overflowed
+    @np.errstate(over="ignore", invalid="ignore")  # the fit reports an objective that has overflowed
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).items(), vars(other).values(), strict=True)
         return type(self)(*(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs))
@@ -125,9 +126,7 @@ class Tally(Batch):
 
     @property
     def objective(self) -> Array:
-        """The sum of the kept rows' scores: the log-likelihood, or minus the inertia."""
-        with np.errstate(over="ignore"):
-            return self.moments.scores.sum(axis=1)
+        return self.moments.objective
 
 
 def trim_budget(alpha: Array, total: float, whole: bool) -> Array:

@@ -73,7 +73,7 @@ def gain(old: Models, new: Models, moments: Moments, method: Method) -> Array:
     moved = (new.centers - old.centers) / method.scale
     if not method.gaussian:
         saved = (moments.mass * (moved**2).sum(axis=2)).sum(axis=1)
-        return np.where(saved > 0, saved / np.abs(moments.scores.sum(axis=1)), 0.0)
+        return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
     units = np.outer(method.scale, method.scale)
     precision = np.linalg.inv(new.covariances / units)
     stretch = precision @ ((new.covariances - old.covariances) / units)

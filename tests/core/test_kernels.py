@@ -54,7 +54,7 @@ def assert_moments(moments, X, model, expected, kept):
     mine = [(expected.labels == j) & (kept > 0) for j in range(len(model.centers))]
     assert_close(moments.sizes[0], [kept[rows].sum() for rows in mine])
     assert_close(moments.mass[0], shares.sum(axis=0))
-    assert_close(moments.scores[0].sum(), kept @ expected.scores)
+    assert_close(moments.objective[0], kept @ expected.scores)
     assert_close(moments.sums[0], np.einsum("nk,knp->kp", shares, away))
     assert_array_equal(moments.first[0], [rows.argmax() if rows.any() else NO_ROW for rows in mine])
     if model.covariances is not None:
