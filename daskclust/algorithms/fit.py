@@ -5,15 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from daskclust.algorithms.concentration import Run, begin, concentrate
-from daskclust.algorithms.resident import Resident
 from daskclust.algorithms.scan import Census
-from daskclust.algorithms.search import Effort, distinct, search
+from daskclust.algorithms.search import SEARCH_WORK, Effort, polish, search, shake_down
 from daskclust.algorithms.starts import Setting, spheres
 from daskclust.algorithms.study import Study
 from daskclust.execution.watch import watcher
 from daskclust.maths.records import Array, Method, Models, centers_only
-
-SEARCH_WORK = 1.2e9  # about a second
 
 
 def require_rows(census: Census, k: int, alpha: float) -> None:
@@ -39,21 +36,14 @@ def find_start(study: Study, setting: Setting, method: Method, n_starts: int | N
     rng, method = np.random.default_rng(study.salt), replace(method, solver="exact")
     small, large = study.samples(setting.alpha, rng)
     watcher.get().phase("search")
-    work = max(
-        SEARCH_WORK,
-        min(2000 * small.cost(setting.k, method), 4 * SEARCH_WORK),
-        60 * small.cost(setting.k, method),
-    )
-    best = polish(large, search(small, setting, method, Effort(work, n_starts=n_starts), rng).models, method)
+    # A costly step earns a longer search, but far from in proportion.
+    step = small.cost(setting.k, method)
+    work = max(SEARCH_WORK, min(2000 * step, 4 * SEARCH_WORK), 60 * step)
+    best = search(small, setting, method, Effort(work, n_starts), rng)
+    best = polish(large, best.models, method, SEARCH_WORK)
+    if large.complete and not small.complete and n_starts is None:
+        best = shake_down(large, best, method, SEARCH_WORK / 2, rng)
     return best.models.clusters(by_size(best))
-
-
-def polish(rows: Resident, models: Models, method: Method, work: float = SEARCH_WORK) -> Run:
-    """Take the best of `models` to its optimum on `rows`, as far as that is cheap."""
-    affordable = int(work / rows.cost(models.k, method))
-    run = begin(rows, models[np.arange(min(len(models), max(affordable // 20, 1)))], method)
-    run = distinct(concentrate(rows, run, method, 2, 0.0), 1)
-    return concentrate(rows, run, method, min(max(affordable, 10), 500), 1e-12 if rows.complete else 1e-7)
 
 
 def from_centers(study: Study, centers: Array, setting: Setting, method: Method) -> Models:

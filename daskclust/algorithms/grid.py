@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 
 from daskclust.algorithms.concentration import Run, begin, concentrate
-from daskclust.algorithms.fit import SEARCH_WORK, by_size, polish, require_optimum
+from daskclust.algorithms.fit import by_size, require_optimum
 from daskclust.algorithms.moves import Mover
 from daskclust.algorithms.resident import Resident
-from daskclust.algorithms.search import Effort, distinct, race, search
+from daskclust.algorithms.search import SEARCH_WORK, Effort, distinct, polish, race, search
 from daskclust.algorithms.starts import Setting
 from daskclust.algorithms.study import Study
 from daskclust.execution.watch import watcher
@@ -35,7 +35,7 @@ def fit_grid(
     watcher.get().phase("search")
     mover, found = Mover(small, exact, rng), dict[Cell, Run]()
     for cell in cells:
-        effort = Effort(SEARCH_WORK if small.complete else SEARCH_WORK / 2, n_starts=n_starts)
+        effort = Effort(SEARCH_WORK if small.complete else SEARCH_WORK / 2, n_starts)
         found[cell] = search(
             small, settings[cell], exact, effort, rng, _borrowed(found, cell, settings[cell], mover)
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.concentration import converge
+from daskclust.algorithms.concentration import Run, converge
 from daskclust.algorithms.resident import Resident
 from daskclust.algorithms.sprouts import sprout
 from daskclust.algorithms.starts import estimate, standardised
@@ -82,6 +82,16 @@ class Mover:
         """Do without the least useful cluster of one parent, then add the best of many trial clusters."""
         parent = parents[self.rng.integers(len(parents))]
         return self.sow(converge(self.rows, self.shrink(parent, 1), self.method, 4, 1e-4).proposal, count)
+
+    def is_firm(self, best: Run) -> bool:
+        """Whether losing any one cluster costs far more than a new one gains, so that no move can pay."""
+        if best.models.k == 1:
+            return False
+        fewer = converge(self.rows, self.shrink(best.models, 1), self.method, 5, 1e-4)
+        grown = Models.join([self.sow(best.models, 2), self.grow(best.models, 2, 1)])
+        more = converge(self.rows, grown, self.method, 4, 1e-4)
+        gained = max(more.objective.max() - best.objective[0], 0.01 * self.method.gaussian * self.rows.total)
+        return bool(best.objective[0] - fewer.objective[0] > 4 * gained)
 
     def sow(self, parent: Models, count: int) -> Models:
         """Add one cluster, the best of many trials."""

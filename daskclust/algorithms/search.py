@@ -1,6 +1,5 @@
-"""The search for the best optimum on rows in memory: many starts, then moves from the best, while they pay."""
+"""The search for the best optimum on rows in memory: many starts, then moves from the best while they pay."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +8,20 @@ from daskclust.algorithms.concentration import Run, begin, concentrate
 from daskclust.algorithms.moves import Mover
 from daskclust.algorithms.resident import Resident
 from daskclust.algorithms.starts import Setting, random_starts, seeded_starts
-from daskclust.maths.records import Array, Method, Models
+from daskclust.maths.records import Method, Models
 
+SEARCH_WORK = 1.2e9  # about a second, in the units of `Resident.cost`
 ELITE = 4  # optima that are kept as parents
-STEPS_A_START = 10  # about, given that most are dropped early
+PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends
+FULL_ROUND = 16  # starts
 
 
 @dataclass(frozen=True)
 class Effort:
-    """When a search stops."""
+    """The most that a search may spend; or else exactly how many starts, fresh or moved, it tries."""
 
-    work: float  # the most that it spends, in the units of `Resident.cost`
-    patience: float = 3.0  # rounds without a better optimum; each that does find one adds to this
-    n_starts: int | None = None  # instead of the above: exactly this many, fresh or moved
+    work: float
+    n_starts: int | None = None
 
 
 def search(
@@ -34,48 +34,54 @@ def search(
 ) -> Run:
     """Return the best distinct optima found, the best first. `known` models join the first round."""
     mover, stop = Mover(rows, method, rng), rows.work + effort.work
-    size = int(np.clip(effort.work / (12 * STEPS_A_START * rows.cost(setting.k, method)), 1, 48))
-    left = np.inf if effort.n_starts is None else effort.n_starts
-
-    def fresh(count: int) -> Models:
-        seeded = max(count // 3, 1)
-        makers = [(seeded_starts, seeded), (random_starts, count - seeded)]
-        return Models.join([make(rows, setting, method, n, rng) for make, n in makers if n])
-
-    starts = fresh(int(min(max(size, 2 * method.gaussian), max(left // 2, 1))))
-    left -= len(starts)
+    size = _round_size(rows, setting.k, method, effort.work / 12, 3 * FULL_ROUND)
+    left = effort.n_starts or np.inf
+    starts = _fresh(mover, setting, int(min(max(size, 2 * method.gaussian), max(left // 2, 1))))
     best = race(rows, starts if known is None else Models.join([known, starts]), method)
-    depth, idle, patience = max(setting.k // 10, 1), 0, effort.patience
+    left -= len(starts)
+    depth, idle, patience = max(setting.k // 10, 1), 0.0, PATIENCE
     while left > 0 and (effort.n_starts or (idle < patience and rows.work < stop)):
-        parents = best.models[np.array([0, 0, 1, 0, 2, 0, 3]) % len(best)]
-        makers: list[Callable[[int], Models]] = [
-            lambda n: mover.breathe(parents, n, depth),  # noqa: B023 (called within this round)
-            lambda n: mover.relocate(parents, n),  # noqa: B023
-            lambda n: mover.resow(parents, n),  # noqa: B023
-            lambda n: mover.shake(parents, n),  # noqa: B023
-            fresh,
-        ]
-        counts = rng.multinomial(int(min(size, left)), _mix(rows, setting, method))
-        starts = Models.join([make(count) for make, count in zip(makers, counts, strict=True) if count])
+        # On all the rows, single rows at the boundaries matter too; on a sample, only the clusters do.
+        if not (idle or effort.n_starts or rows.complete) and mover.is_firm(best[0]):
+            break
+        starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
         left -= len(starts)
         before, best = best, distinct(Run.join([best, race(rows, starts, method)]), ELITE)
-        if _lead(best.objective[0], before, method) > (1e-9 if rows.complete else 1e-3):
-            idle, patience = 0, patience + (effort.patience if rows.complete else 0.5)
+        if _improves(best, before, rows, method):  # a sign of a rugged problem, which earns more rounds
+            idle, patience = 0.0, patience + (PATIENCE if rows.complete else 0.5)
         else:
-            idle, depth = idle + min(size / 16, 1), max(depth * 2 // 3, 1)  # type: ignore[assignment]
+            idle, depth = idle + min(size / FULL_ROUND, 1), max(depth * 2 // 3, 1)
     return best
 
 
 def race(rows: Resident, starts: Models, method: Method) -> Run:
     """Give every start a few steps, the better half some more, and the best of those all that they need."""
-    tol = (
-        0.0 if rows.complete and len(rows) <= 5000 and not method.soft else 1e-6 if method.gaussian else 3e-5
-    )
+    to_the_row = rows.complete and not method.soft and (method.gaussian or len(rows) <= 5000)
+    tol = 0.0 if to_the_row else 1e-6 if method.gaussian else 3e-5
     run = begin(rows, starts, method)
     for max_iter in (3, 8):
         run = concentrate(rows, run, method, max_iter, tol)
         run = distinct(run, -(-len(run) // 2))
     return distinct(concentrate(rows, run, method, 50, tol), ELITE)
+
+
+def polish(rows: Resident, models: Models, method: Method, work: float) -> Run:
+    """Take the best of `models` to its optimum on more rows than the search had, as far as `work` goes."""
+    steps = int(work / rows.cost(models.k, method))
+    run = begin(rows, models[: max(steps // 20, 1)], method)
+    run = distinct(concentrate(rows, run, method, 2, 0.0), 1)
+    return concentrate(rows, run, method, min(max(steps, 10), 500), 1e-12 if rows.complete else 1e-7)
+
+
+def shake_down(rows: Resident, best: Run, method: Method, work: float, rng: np.random.Generator) -> Run:
+    """Look among the optima that differ from `best` by a few rows, which no sample can tell apart."""
+    mover, stop = Mover(rows, method, rng), rows.work + work
+    size, misses = _round_size(rows, best.models.k, method, work / 6, FULL_ROUND), 0
+    while misses < min(size, 3) and rows.work + 10 * rows.cost(best.models.k, method) < stop:
+        shaken = race(rows, mover.shake(best.models, size), method)
+        before, best = best, distinct(Run.join([best, shaken]), 1)
+        misses = 0 if _improves(best, before, rows, method) else misses + 1
+    return best
 
 
 def distinct(run: Run, most: int) -> Run:
@@ -87,16 +93,36 @@ def distinct(run: Run, most: int) -> Run:
     return run[order[differs][:most]]
 
 
-def _mix(rows: Resident, setting: Setting, method: Method) -> Array:
-    """The shares of breathing, relocating, resowing, shaking and fresh starts. With many clusters, luck stops helping."""
-    luck = min(1.0, (6 / setting.k) ** 2)
-    resow = (setting.k > 1) * (0.8 if method.gaussian or setting.alpha else 0.1)
-    shares = np.array([1.0, max(luck, 0.25), resow, 1.5 * luck if rows.complete else 0.2 * luck, luck])
-    return shares / shares.sum()
+def _round_size(rows: Resident, k: int, method: Method, work: float, most: int) -> int:
+    """The starts that `work` pays for, at the ten steps that one takes on average."""
+    return int(np.clip(work / (10 * rows.cost(k, method)), 1, most))
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def _lead(objective: float, over: Run, method: Method) -> float:
-    """By how much `objective` beats a run's best, free of units as `gain` is."""
-    unit = over.tally.moments.mass[0].sum() if method.gaussian else abs(over.objective[0])
-    return (objective - over.objective[0]) / unit
+def _fresh(mover: Mover, setting: Setting, count: int) -> Models:
+    seeded = max(count // 3, 1)
+    kinds = (seeded_starts, seeded), (random_starts, count - seeded)
+    return Models.join([make(mover.rows, setting, mover.method, n, mover.rng) for make, n in kinds if n])
+
+
+def _challengers(mover: Mover, elite: Models, setting: Setting, count: int, depth: int) -> Models:
+    """One round of starts, most of them from the best optimum so far."""
+    parents = elite[np.array([0, 0, 1, 0, 2, 0, 3]) % len(elite)]
+    luck = min(1.0, (6 / setting.k) ** 2)  # with many clusters, blind moves stop helping
+    hiding = 0.8 if mover.method.gaussian or setting.alpha else 0.1  # k-means's seeds find rare clusters
+    moves = [
+        (1.0, lambda n: mover.breathe(parents, n, depth)),
+        (max(luck, 0.25), lambda n: mover.relocate(parents, n)),
+        (hiding * (setting.k > 1), lambda n: mover.resow(parents, n)),
+        (luck * (1.5 if mover.rows.complete else 0.2), lambda n: mover.shake(parents, n)),
+        (luck, lambda n: _fresh(mover, setting, n)),
+    ]
+    odds = np.array([odds for odds, _ in moves])
+    counts = mover.rng.multinomial(count, odds / odds.sum())
+    return Models.join([make(n) for (_, make), n in zip(moves, counts, strict=True) if n])
+
+
+@np.errstate(invalid="ignore")
+def _improves(best: Run, before: Run, rows: Resident, method: Method) -> bool:
+    """Whether the lead is more than rounding or, on a sample, more than its noise."""
+    unit = rows.total if method.gaussian else abs(before.objective[0])
+    return bool(best.objective[0] - before.objective[0] > (1e-9 if rows.complete else 1e-3) * unit)
