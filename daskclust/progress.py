@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
+from rich.text import Text
 
 from daskclust.execution.watch import Watcher, watcher
 
@@ -32,11 +33,13 @@ class _Display(Watcher):
         again, self.counts = self.counts == finished, f"pass {n_pass}, {done}/{total} chunks"
         self._show(completed=done, total=total)
         if self.bar.disable and done == total and not again:
-            self.bar.console.print(self._line(), highlight=False)
+            self.bar.console.print(f"{self.name}: {self.counts}", highlight=False)
 
     def objective(self, value: float) -> None:
         self.value = f"objective {value:.10g}"
         self._show()
+        if self.bar.disable:
+            self.bar.console.print(f"{self.name}: {self.value}", highlight=False)
 
     def _line(self) -> str:
         return f"{self.name}: {', '.join(filter(None, [self.counts, self.value]))}"
@@ -72,8 +75,6 @@ def print_summary(summary: dict[str, Any], console: Console | None = None) -> No
     console : rich.console.Console, optional
         Where to print; standard output by default.
     """
-    from rich.text import Text
-
     console, sizes = console or Console(), summary["cluster_sizes"]
     names = summary["columns"] or [f"x{i}" for i in range(len(summary["cluster_centers"][0]))]
     table, room, shown_names = Table(box=None, pad_edge=False), console.width - 36, []

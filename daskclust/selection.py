@@ -9,7 +9,6 @@ import numpy as np
 from daskclust.algorithms import fit
 from daskclust.algorithms.concentration import Run
 from daskclust.algorithms.grid import fit_grid
-from daskclust.algorithms.study import Study
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.tclust import TCLUST
@@ -110,10 +109,9 @@ def select(
     check_size(k, source.layout.n_columns, gaussian=True)
     with best._watched():
         no_file = Checkpoint(None, {}, draw_seed(random_state))
-        study = Study(Rows(source, sample_weight), k, True, best.missing == "skip", best.scale, no_file)
-        fit.require_rows(study.census, k, axes[1][-1])
+        study = best._study(Rows(source, sample_weight), k, axes[1][-1], no_file)
         method = best._method(study.scale)
-        run = fit_grid(study, axes, method, None if best.n_init == "auto" else int(best.n_init), best.tol)
+        run = fit_grid(study, axes, method, best._n_starts, best.tol)
         table = _table(run, axes, method)
 
         cells = np.arange(len(run)).reshape([len(axis) for axis in axes])

@@ -10,18 +10,39 @@ from daskclust.algorithms.search import SEARCH_WORK, Effort, polish, search, sha
 from daskclust.algorithms.starts import Setting, spheres
 from daskclust.algorithms.study import Study
 from daskclust.execution.watch import watcher
-from daskclust.maths.records import Array, Method, Models, centers_only
+from daskclust.maths.records import Array, Method, Models
+
+
+def fit(
+    study: Study,
+    setting: Setting,
+    method: Method,
+    given: Models | None,
+    n_starts: int | None,
+    max_iter: int,
+    tol: float,
+) -> Run:
+    """Fit one model: from `given`, whose numbering is kept, or else from the best start that a search finds."""
+    if given is None:
+        start = study.checkpoint.stage("start", Models, lambda: find_start(study, setting, method, n_starts))
+        return renumber(study, finish(study, start, method, max_iter, tol), method)
+    if method.gaussian and not given.covariances.size:  # centres alone: assign as trimmed k-means would
+        start = spheres(given.centers, setting, method.scale, study.pilot.values)
+        return finish(study, start, method, max_iter, tol, hard_first=True)
+    return finish(study, given, method, max_iter, tol)
 
 
 def require_rows(census: Census, k: int, alpha: float) -> None:
     """Raise a ValueError unless k rows are left after skipping and trimming."""
     if census.n_usable < k:
-        skipped = f", after skipping {census.n_skipped} with missing values" * bool(census.n_skipped)
-        zeros = " (rows whose weight is zero do not count)" * (
-            census.n_usable + census.n_skipped < census.n_rows
-        )
+        left_out = []
+        if census.n_skipped:
+            left_out.append(f"{census.n_skipped} with missing values")
+        if weightless := census.n_rows - census.n_usable - census.n_skipped:
+            left_out.append(f"{weightless} whose weight is zero")
+        after = f", leaving out {' and '.join(left_out)}" if left_out else ""
         raise ValueError(
-            f"n_clusters={k} is more than the number of usable rows, n_samples={census.n_usable}{skipped}{zeros}. "
+            f"n_clusters={k} is more than the number of usable rows, n_samples={census.n_usable}{after}. "
             "Lower n_clusters, or give more rows."
         )
     if census.whole and (kept := census.total - census.budgets(np.array(alpha))) < k:
@@ -46,14 +67,9 @@ def find_start(study: Study, setting: Setting, method: Method, n_starts: int | N
     return best.models.clusters(by_size(best))
 
 
-def from_centers(study: Study, centers: Array, setting: Setting, method: Method) -> Models:
-    """The model whose first assignment is that of trimmed k-means from `centers`."""
-    if method.gaussian:
-        return spheres(centers[None], setting, method.scale, study.pilot.values)
-    return centers_only(centers[None], setting.alpha)
-
-
-def finish(study: Study, start: Models, method: Method, max_iter: int, tol: float, hard_first: bool) -> Run:
+def finish(
+    study: Study, start: Models, method: Method, max_iter: int, tol: float, hard_first: bool = False
+) -> Run:
     """Concentrate on all the rows, and keep a checkpoint after every pass."""
     listener = watcher.get()
 

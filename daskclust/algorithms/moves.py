@@ -167,7 +167,7 @@ class Mover:
         if len(members) < 2:
             return
         points = self.points[members] - self.points[members].mean(axis=0)
-        along = points @ _long_axis(points, self.rng.normal(size=points.shape[1]), self.rng.integers(6))
+        along = points @ _long_axis(points, self.rng.normal(size=points.shape[1]), int(self.rng.integers(6)))
         place = 0.0 if self.rng.random() < 0.6 else along[self.rng.integers(len(along))]
         draft.labels[members] = np.where(along > place, new, old)
         draft.centers[new] = draft.centers[old]

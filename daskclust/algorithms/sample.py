@@ -5,7 +5,7 @@ number that is hashed from its row number. A sample is the rows whose priority i
 not depend on the chunking, and one row of enormous chance takes one place and no more.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from daskclust.execution.chunks import Chunk
 from daskclust.kernels.hashing import luck
 from daskclust.maths.records import Array
+
+_ROWWISE = ("values", "weights", "rows", "chances", "priorities")
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,12 @@ class Sample:
         return len(self.rows)
 
     def __getitem__(self, which: Any) -> Self:
-        return type(self)(*(each[which] for each in self._arrays), self.level, self.capacity)
+        at = np.arange(len(self))[which]
+        return replace(self, **{name: getattr(self, name).take(at, axis=0) for name in _ROWWISE})
 
     def __add__(self, other: Self) -> Self:
-        arrays = map(np.concatenate, zip(self._arrays, other._arrays, strict=True))
-        both = type(self)(*arrays, max(self.level, other.level), self.capacity)  # type: ignore[call-arg]
+        arrays: Any = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _ROWWISE}
+        both = replace(self, **arrays, level=max(self.level, other.level))
         if len(self) and len(other) and other.rows[0] < self.rows[-1]:  # tiles that lie side by side
             both = both[np.argsort(both.rows, kind="stable")]
         return both.thinned(self.capacity)
@@ -60,8 +63,7 @@ class Sample:
         """A sample of the same rows that is no larger than `capacity`."""
         level = _level(self.priorities, capacity, self.level)
         kept = self.priorities > level
-        arrays = self._arrays if kept.all() else (each.compress(kept, axis=0) for each in self._arrays)
-        return type(self)(*arrays, level, capacity)  # type: ignore[call-arg]
+        return replace(self if kept.all() else self[kept], level=level, capacity=capacity)
 
     def inclusion(self, chances: Array) -> Array:
         """The probability that a row of each chance is in this sample."""
@@ -71,10 +73,6 @@ class Sample:
     def stands_for(self) -> Array:
         """The weight in all the data that each row represents."""
         return self.weights / self.inclusion(self.chances)
-
-    @property
-    def _arrays(self) -> tuple[Array, ...]:
-        return self.values, self.weights, self.rows, self.chances, self.priorities
 
 
 def _level(priorities: Array, capacity: int, at_least: float) -> float:

@@ -116,5 +116,11 @@ def _explain(values: Array, j: int, models: Models, method: Method, columns: lis
     )
     terms = step * pull
     odd = [a for a in np.argsort(-terms)[:3] if terms[a] >= terms.max() / 4]
-    why = "; ".join(f"{columns[a]} = {values[a]:.6g} (centre {center[a]:.6g})" for a in odd)
+    why = "; ".join(_contrast(columns[a], values[a], center[a]) for a in odd)
     return {"distance": size * np.sqrt(terms.sum()), "columns": [columns[a] for a in odd], "why": why}
+
+
+def _contrast(column: str, value: float, center: float) -> str:
+    """A value beside its centre, in enough digits to tell them apart."""
+    digits = next((d for d in range(6, 17) if f"{value:.{d - 2}g}" != f"{center:.{d - 2}g}"), 6)
+    return f"{column} = {value:.{digits}g} (centre {center:.{digits}g})"

@@ -45,7 +45,7 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
     model = METHODS[document["method"]](**document["parameters"])
     model._check_parameters()
     sizes = {"k": model.n_clusters, "p": np.atleast_1d(document["cluster_centers"]).shape[-1]}
-    for name in (*model._figures, "scale", "n_rows", "n_skipped"):
+    for name in model._figures:
         shape = tuple(sizes[axis] for axis in _AXES.get(name, ""))
         setattr(model, f"{name}_", _figure(name, document[name], shape))
     model.n_features_in_ = sizes["p"]

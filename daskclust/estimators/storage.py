@@ -61,7 +61,8 @@ def read(path: Any) -> dict[str, Any]:
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(
-            f"The model file has format version {version}, newer than this daskclust reads ({VERSION}). Upgrade daskclust."
+            f"The model file has format version {version}, newer than this daskclust reads ({VERSION}). "
+            "Upgrade daskclust."
         )
     if version != VERSION:
         raise damaged(f"its format version is {version!r}")

@@ -60,7 +60,7 @@ class TCLUST(Clusterer):
     [0, 0, 0, 1, 1, 1, -1]
     """
 
-    _name = "tclust"
+    _name, _gaussian = "tclust", True
     _figures = (
         *Clusterer._figures,
         *("weights", "covariances", "log_likelihood", "unconstrained_ratio", "n_trimmed", "threshold"),
@@ -183,12 +183,12 @@ class TCLUST(Clusterer):
     def _notes(self) -> list[str]:
         if self.unconstrained_ratio_ <= self.max_ratio * (1 + 1e-6):
             return super()._notes()
+        kind = "eigenvalue" if self.restriction == "eigen" else "determinant"
+        cause = f"without it the {kind} ratio would be {self.unconstrained_ratio_:.4g}"
+        cure = "Try a larger max_ratio"
         if np.isinf(self.unconstrained_ratio_):
-            cause = "a cluster has no spread in some direction. Look for constant or dependent columns, or lower n_clusters."
-        else:
-            kind = "eigenvalue" if self.restriction == "eigen" else "determinant"
-            units = ', or scale="robust" if the columns differ in units' * (
-                self.scale is None and kind == "eigenvalue"
-            )
-            cause = f"without it the {kind} ratio would be {self.unconstrained_ratio_:.4g}. Try a larger max_ratio{units}."
-        return [*super()._notes(), f"The constraint max_ratio={self.max_ratio:g} binds: {cause}"]
+            cause = "a cluster has no spread in some direction"
+            cure = "Look for constant or dependent columns, or lower n_clusters"
+        elif self.scale is None and self.restriction == "eigen":
+            cure += ', or scale="robust" if the columns differ in units'
+        return [*super()._notes(), f"The constraint max_ratio={self.max_ratio:g} binds: {cause}. {cure}."]

@@ -46,7 +46,7 @@ def unpack(delayed: list[Any]) -> tuple[list[Any], dict[Any, Any]]:
 
 
 def _needs(graph: dict[Any, Any], node: Any) -> Any:
-    return node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, task=[node])
+    return node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, task=node)
 
 
 def run(

@@ -4,9 +4,8 @@ from typing import Any
 
 import xarray as xr
 
+from daskclust.dimensions import FEATURE_DIMS
 from daskclust.execution.sources import DaskArray, Output
-
-FEATURE_DIMS = ("band", "bands", "channel", "channels", "feature", "features", "variable", "wavelength")
 
 
 class Raster(DaskArray):
@@ -17,7 +16,7 @@ class Raster(DaskArray):
             data.chunks if isinstance(data, xr.DataArray) else any(v.chunks for v in data.values())
         )
         stacked = _stack(data, feature_dim, select) if isinstance(data, xr.Dataset) else _masked(data)
-        dim = "variable" if isinstance(data, xr.Dataset) else _find(stacked, feature_dim)
+        dim = "variable" if isinstance(data, xr.Dataset) else _find(stacked, feature_dim or _marked(data))
         if dim in stacked.coords and all(isinstance(name, str) for name in stacked[dim].values.tolist()):
             self.names = stacked[dim].values.tolist()
             if select is not None and self.names != select and set(select) <= set(self.names):
@@ -60,6 +59,11 @@ def _stack(data: Any, feature_dim: str | None, select: list[str] | None) -> Any:
             f"The variables must share their dimensions, but have {shapes}. Select some that do."
         )
     return xr.Dataset({name: _masked(data[name]) for name in names}).to_dataarray("variable")
+
+
+def _marked(array: Any) -> str | None:
+    """The dimension that `read` was told, or found, to hold the features."""
+    return dim if (dim := array.attrs.get("feature_dim")) in array.dims else None
 
 
 def _find(array: Any, feature_dim: str | None) -> Any:

@@ -143,8 +143,8 @@ def _count_labels(
 @inner
 def _list_members(labels: Array, kept: Array, members: Array, counts: Array) -> None:
     """Sort the rows by label. Trimmed ones go to a last list, which spares a branch that cannot be predicted."""
-    for j in range(len(counts)):
-        counts[j] = 0
+    for each in range(len(counts)):
+        counts[each] = 0
     for i in range(len(kept)):
         j = np.uint32(labels[i] if kept[i] > 0 else len(counts) - 1)
         members[j, np.uint32(counts[j])] = i

@@ -5,9 +5,11 @@ without reference counts, whose atomic operations would cost more than a small t
 """
 
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import parent_process
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -18,12 +20,17 @@ from numba.extending import register_jitable
 from daskclust.maths.records import Array
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_EDITION = (
+    f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.glob('*.py')))):08x}"
+)
 
 inner = register_jitable(**_OPTIONS)  # for functions that only kernels call
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where some folder is writable."""
+    # Numba would not notice that an inner function in another file has changed, and reuse stale code.
+    function.__qualname__ += f"_{_EDITION}"
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()

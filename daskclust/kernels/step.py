@@ -94,10 +94,9 @@ def _assign(
     gaps: Array,
     ties: Array,
 ) -> None:
+    ranked: Any = np.bool_(True)  # a literal would have the inner function compiled a second time
     for m in range(len(labels)):
-        ties[m] = assign_rows(
-            X, scorer, m, workspace, labels[m], scores[m], shares[m], gaps[m], np.bool_(True)
-        )
+        ties[m] = assign_rows(X, scorer, m, workspace, labels[m], scores[m], shares[m], gaps[m], ranked)
 
 
 @kernel
@@ -130,7 +129,8 @@ def _sweep(
 ) -> tuple[float, int, int, int, np.uint64]:
     low, low_row, high, high_row = edges
     below, n_below, n_band, ties, checksum = 0.0, 0, 0, 0, np.uint64(0)
-    model, row_words = np.int64(0), X.shape[1] * X.itemsize // 4
+    model: Any = np.int64(0)
+    row_words = X.shape[1] * X.itemsize // 4
     for start in range(0, len(X), length):
         strip = X[start : start + length]
         ties += assign_rows(strip, scorer, model, workspace, labels, scores, shares, gaps, high > -np.inf)

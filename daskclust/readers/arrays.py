@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import dask.array as da
 
+from daskclust.dimensions import FEATURE_DIMS
 from daskclust.readers.source import Options, Source, listing, option
-from daskclust.readers.stored import FEATURE_DIMS, StoredArray, chunk_shape, kind, needs, unpack
+from daskclust.readers.stored import StoredArray, chunk_shape, kind, needs, unpack
 
 
 def open_arrays(files: list[list[StoredArray]], options: Options) -> Source:

@@ -89,10 +89,11 @@ def read(
     )
     scratch = Scratch(temp_dir, storage_options)
     try:
-        return _open(inputs, options, storage_options, scratch).data
+        source = _open(inputs, options, storage_options, scratch)
     except BaseException:
         scratch.close()
         raise
+    return source.data.assign_attrs(feature_dim=source.feature_dim) if source.feature_dim else source.data
 
 
 @contextmanager

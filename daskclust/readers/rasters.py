@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.dimensions import FEATURE_DIMS
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
 from daskclust.readers.source import Options, Source, listing, option
-from daskclust.readers.stored import FEATURE_DIMS, StoredArray, chunk_shape, kind, needs
+from daskclust.readers.stored import StoredArray, chunk_shape, kind, needs
 from daskclust.readers.stores import zarr_store
 
 _GRID_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "rlat", "rlon", "easting", "northing"}

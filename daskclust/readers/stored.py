@@ -13,8 +13,6 @@ import numpy as np
 from daskclust.readers import source
 from daskclust.readers.locations import Location
 
-FEATURE_DIMS = ("band", "bands", "channel", "channels", "feature", "features", "variable", "wavelength")
-
 
 @dataclass(frozen=True, repr=False)
 class StoredArray:

@@ -46,7 +46,7 @@ def streamed(*collections: Any) -> Iterator[Iterator[list[Any]]]:
             stack.enter_context(threadpool_limits(1, "blas"))  # the chunks already occupy the cores
             pool = stack.enter_context(ThreadPoolExecutor(threads))
             window = threads + 1
-            submit, fetch, cancel = partial(pool.submit, dask.get), _result, _cancel
+            submit, fetch, cancel = lambda *job: pool.submit(dask.get, *job), _result, _cancel
         running: deque[Any] = deque()
         stack.callback(lambda: running and cancel(list(running)))
 

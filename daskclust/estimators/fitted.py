@@ -1,0 +1,238 @@
+"""What a fitted model can do: label, score, explain and save."""
+
+import os
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from daskclust.algorithms.fit import require_rows
+from daskclust.algorithms.starts import Setting
+from daskclust.algorithms.study import Study
+from daskclust.estimators import storage
+from daskclust.estimators.checks import check_parameters
+from daskclust.estimators.digest import Digest, digest
+from daskclust.estimators.inputs import as_source
+from daskclust.estimators.outputs import TABLE, Judge, one_blas_thread
+from daskclust.execution.checkpoint import Checkpoint
+from daskclust.execution.rows import Place, Rows
+from daskclust.execution.rowwise import map_rows
+from daskclust.execution.sources import Source
+from daskclust.kernels.scorer import prepare
+from daskclust.maths.records import NO_ROW, Array, Method, Models, centers_only
+
+
+class Fitted(ClusterMixin, BaseEstimator):
+    """The half of an estimator that needs only its fitted attributes, and so serves a loaded model too."""
+
+    _name: ClassVar[str]
+    _figures: ClassVar[tuple[str, ...]] = (
+        *("cluster_centers", "cluster_sizes", "scale"),
+        *("n_rows", "n_skipped", "n_iter", "n_passes", "converged"),
+    )
+
+    n_clusters: int
+    missing: str
+    feature_dim: str | None
+    cluster_centers_: Array
+    cluster_sizes_: Array
+    scale_: Array | None
+    n_features_in_: int
+    n_iter_: int
+    converged_: bool
+    _places: list[Place]  # of the fitted rows; with `_cut_row`, they settle ties at the cut
+    _cut_row: int
+
+    def predict(self, X: Any) -> Any:
+        """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+            Named columns are matched by name.
+
+        Returns
+        -------
+        labels : array of shape (n_rows,)
+            Lazy if `X` is, and on the index or the coordinates of `X`.
+        """
+        return self._map(self._source(X), Judge.labels, "label", np.int32)
+
+    def score_samples(self, X: Any) -> Any:
+        """Score each row: minus its squared distance, or for TCLUST its log of weight times density.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+
+        Returns
+        -------
+        scores : array of shape (n_rows,)
+            Higher is better; NaN for a skipped row. Lazy if `X` is.
+        """
+        return self._map(self._source(X), Judge.scores, "score", np.float64)
+
+    def label_table(self, X: Any, fitted: bool = False, keep: Any = ()) -> Any:
+        """Labels and scores from one read of `X`.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        fitted : bool, default=False
+            `X` holds the very rows and chunks of the fit, so ties at the cut fall as in `labels_`.
+        keep : list of str, optional
+            Columns of a DataFrame to carry through.
+
+        Returns
+        -------
+        table : DataFrame, xarray Dataset or structured array
+            With ``label`` and ``score``. Lazy if `X` is.
+        """
+        keep = [keep] if isinstance(keep, str) else list(keep)
+        if keep and not hasattr(X, "columns"):
+            raise ValueError("keep names columns, and so needs a DataFrame.")
+        if absent := [name for name in keep if name not in X.columns]:
+            raise ValueError(f"keep names the columns {absent}, which X lacks. It has {list(X.columns)}.")
+        if clash := set(keep) & {"label", "score"}:
+            raise ValueError(
+                f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
+            )
+        return self._map(self._source(X), Judge.table, "labels", TABLE, fitted=fitted, keep=tuple(keep))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The objective on `X`, of which the share alpha is trimmed anew. Higher is better.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        y : None
+            Present for scikit-learn's pipelines.
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        score : float
+            Minus the inertia; for TCLUST, the mean log-likelihood of the kept rows.
+        """
+        rows, method = Rows(self._source(X), sample_weight), self._fitted_method()
+        with one_blas_thread():
+            study = Study(rows, 1, False, self.missing == "skip", None, Checkpoint(None, {}, 0))
+            require_rows(study.census, 1, self._setting().alpha)
+            tally = study.all_rows.tally(self._models(), method)
+        return float(tally.objective[0] / (tally.moments.sizes.sum() if method.gaussian else 1))
+
+    def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20) -> Digest:
+        """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n_sample, n_outliers : int
+            The most rows of each kind.
+
+        Returns
+        -------
+        digest : Digest
+        """
+        check_parameters(n=n_sample)
+        check_parameters(n=n_outliers)
+        source = self._source(X)
+        return digest(
+            Rows(source), self._judge(source), self._models(), self._fitted_method(), n_sample, n_outliers
+        )
+
+    def outliers(self, X: Any, n: int = 20) -> Any:
+        """The rows of `X` with the lowest scores, and what makes them odd, from one pass.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n : int, default=20
+
+        Returns
+        -------
+        outliers : pandas.DataFrame
+            The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to its centre
+            (Mahalanobis for TCLUST); ``columns`` lists those that add most to it, and ``why`` gives their values.
+        """
+        return self.digest(X, 1, n).outliers
+
+    def summary(self) -> dict[str, Any]:
+        """The fitted attributes as plain JSON values, without the labels, and with notes on what to check.
+
+        Returns
+        -------
+        summary : dict
+            An infinite figure is None.
+        """
+        check_is_fitted(self)
+        values = {name: storage.plain(getattr(self, f"{name}_")) for name in self._figures}
+        return {"method": self._name, "columns": self._names(), **values, "notes": self._notes()}
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model as JSON, whole or not at all. `daskclust.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+            A file, or an fsspec URL.
+        """
+        storage.write(path, self.summary(), self.get_params(deep=False))
+
+    def _setting(self) -> Setting:
+        return Setting(
+            int(self.n_clusters), float(getattr(self, "alpha", 0)), float(getattr(self, "max_ratio", 1))
+        )
+
+    def _method(self, scale: Array) -> Method:
+        return Method(scale)
+
+    def _models(self) -> Models:
+        return centers_only(np.asarray(self.cluster_centers_, float)[None], self._setting().alpha)
+
+    def _notes(self) -> list[str]:
+        empty = int((self.cluster_sizes_ == 0).sum())
+        notes = []
+        if not self.converged_:
+            notes.append(
+                f"The fit had not converged when it stopped, after step {self.n_iter_}. Raise max_iter."
+            )
+        if empty:
+            notes.append(f"{empty} of the {self.n_clusters} clusters came out empty. Lower n_clusters.")
+        return notes
+
+    def _fitted_method(self) -> Method:
+        return self._method(np.ones(self.n_features_in_) if self.scale_ is None else self.scale_)
+
+    def _names(self) -> list[str] | None:
+        return self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+
+    def _source(self, X: Any) -> Source:
+        check_is_fitted(self)
+        is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
+        source = as_source(X, self.feature_dim if is_data_array else None, self._names())
+        if source.layout.n_columns != self.n_features_in_:
+            raise ValueError(
+                f"X has {source.layout.n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Give the columns on which it was fitted."
+            )
+        return source
+
+    def _judge(self, source: Source, cut_row: int = NO_ROW) -> Judge:
+        with one_blas_thread():
+            scorer = prepare(self._models(), self._fitted_method(), source.layout.dtype)
+        return Judge(
+            scorer, getattr(self, "threshold_", -np.inf), self.missing == "skip", self._names(), cut_row
+        )
+
+    def _map(
+        self, source: Source, what: Any, name: str, dtype: Any, fitted: bool = False, **more: Any
+    ) -> Any:
+        if fitted and not hasattr(self, "_places"):
+            raise ValueError("fitted=True needs the model that was fitted, not a loaded one.")
+        judge = self._judge(source, self._cut_row if fitted else NO_ROW)
+        return map_rows(
+            source, partial(what, judge), name, dtype, places=self._places if fitted else None, **more
+        )
