@@ -1,8 +1,6 @@
 """`daskclust fit`, `predict` and `select`."""
 
 import json
-import re
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
@@ -23,6 +21,7 @@ from daskclust.cli.options import (
     Weights,
     option,
 )
+from daskclust.cli.parsing import grid, spell_out_ranges
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 
@@ -126,9 +125,9 @@ def select(
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
     parameters = _given(
         settings,
-        n_clusters=_grid("n_clusters", _spell_out_ranges(split(n_clusters)), int),
-        alpha=_grid("alpha", split(alpha), float),
-        max_ratio=_grid("max_ratio", split(max_ratio), float),
+        n_clusters=grid("n_clusters", spell_out_ranges(split(n_clusters)), int),
+        alpha=grid("alpha", split(alpha), float),
+        max_ratio=grid("max_ratio", split(max_ratio), float),
     )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(inputs, reading, output, computing, files=files, weights=weights) as job:
@@ -164,25 +163,3 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
     check_parameters(**parameters)  # now, since opening a large text file takes long
     return getattr(daskclust, _METHODS[method])(**parameters)
-
-
-def _spell_out_ranges(items: list[str]) -> list[str]:
-    spelled = []
-    for item in items:
-        ends = re.fullmatch(r"(\d{1,6})(?:-|:|\.\.)(\d{1,6})", item)
-        numbers = range(int(ends[1]), int(ends[2]) + 1) if ends else range(0)
-        spelled += [str(number) for number in numbers] or [item]
-    return spelled
-
-
-def _grid(name: str, items: list[str], number: Callable[[str], float]) -> list[float] | None:
-    from daskclust.estimators.checks import check_parameters
-
-    try:
-        values = [number(item) for item in items]
-    except ValueError:
-        kind = "whole numbers, such as 2,3,4 or 2-6" if number is int else "numbers, separated by commas"
-        raise ValueError(f"{flag(name)} takes {kind}, not {','.join(items)!r}.") from None
-    for value in values:
-        check_parameters(**{name: value})
-    return values or None

@@ -51,6 +51,10 @@ def print_result(result: dict[str, Any], as_json: bool) -> None:
         print(f"Columns used: {_some(result['columns'])}")
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
+    if result["n_blank_rows"]:
+        print(
+            f"Blank rows dropped (empty, or only separators): {result['n_blank_rows']:,}. They get no label."
+        )
     if "cluster_centers" in result:
         print_summary(result, Console())
     else:

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import Annotated, Any
 
 from daskclust.cli import display
-from daskclust.cli.job import storage_options
 from daskclust.cli.options import Json, Overwrite, StorageOption, option
+from daskclust.cli.parsing import storage_options
 from daskclust.cli.wording import without_credentials
 
 _FORMATS = ("parquet", "csv", "npy", "zarr")

@@ -1,23 +1,21 @@
 """What a command holds open while it works: a checked destination, a cluster and the input."""
 
-import json
-import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.options import Computing, Output, Reading
-from daskclust.cli.wording import flag, without_credentials
+from daskclust.cli.parsing import storage_options
+from daskclust.cli.scheduling import check_visible, scheduler
+from daskclust.cli.wording import without_credentials
 
 if TYPE_CHECKING:
-    from daskclust.readers import Source
+    from daskclust.readers import OpenedInput
     from daskclust.writers import Destination
 
 LABEL_FILES = {"parquet": "labels.parquet", "csv": "labels.csv", "zarr": "labels.zarr", "netcdf": "labels.nc"}
@@ -28,7 +26,7 @@ _ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".nc", ".nc4")
 class Job:
     """An open input, and what is to be written where. `files` are in the order in which they appear."""
 
-    source: "Source"
+    source: "OpenedInput"
     weights: Any
     inputs: list[str]  # free of credentials
     destination: "Destination"
@@ -39,7 +37,12 @@ class Job:
     def describe(self) -> dict[str, Any]:
         """The part of a result that says what was read and written."""
         where = without_credentials(self.output.output)
-        return {"left_out": dict(self.source.left_out), "output": where, "files": self.files}
+        return {
+            "left_out": dict(self.source.left_out),
+            "n_blank_rows": self.source.n_blank_rows,
+            "output": where,
+            "files": self.files,
+        }
 
 
 @contextmanager
@@ -72,7 +75,7 @@ def open_job(
 
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
-        client = stack.enter_context(_scheduler(computing))
+        client = stack.enter_context(scheduler(computing))
         settings: dict[str, Any] = asdict(reading) | {
             "na_values": split(reading.na_values),
             "storage_options": options,
@@ -90,7 +93,7 @@ def open_job(
         destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
         destination.check(names)
         if computing.scheduler:
-            _check_visible(client, source, options)
+            check_visible(client, source, options)
         shown = [without_credentials(path) for path in inputs]
         yield Job(source, row_weights, shown, destination, output, format, names)
 
@@ -114,22 +117,17 @@ def columns_of(model: Any) -> list[str] | None:
 
 def load_model(path: str, reading: Reading) -> Any:
     """`daskclust.load`, with --storage-option in force for a URL."""
-    import fsspec
-
     from daskclust import load
 
     if "://" not in path:
         return load(path)
-    with tempfile.TemporaryDirectory(prefix="daskclust-") as folder:
-        fs, remote = fsspec.url_to_fs(path, **storage_options(reading.storage_option, [path]))
-        try:
-            Path(folder, "model.json").write_bytes(fs.cat_file(remote))
-        except OSError as error:
-            raise OSError(f"Cannot read {path}: {type(error).__name__} ({error}).") from error
-        return load(Path(folder, "model.json"))
+    try:
+        return load(path, storage_options=storage_options(reading.storage_option, [path]))
+    except OSError as error:  # a store's own message may be as bare as "Forbidden"
+        raise OSError(f"Cannot read {path}: {type(error).__name__} ({error}).") from error
 
 
-def _split_weights(source: "Source", column: str) -> tuple["Source", Any]:
+def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", Any]:
     if column not in getattr(source.with_keys, "columns", []):
         raise ValueError(
             f"--weights needs a table with a numeric column {column!r}, and the input is not one."
@@ -139,75 +137,14 @@ def _split_weights(source: "Source", column: str) -> tuple["Source", Any]:
     return replace(source, data=source.data[features], columns=features), weights
 
 
-def storage_options(pairs: Sequence[str] | None, paths: Sequence[str]) -> dict[str, Any]:
-    """Parse KEY=VALUE pairs. True, false and {JSON objects} are read as such; all else stays text."""
-    if pairs and not any("://" in path for path in paths):
-        raise ValueError("--storage-option applies to URLs, and this command has none.")
-    options: dict[str, Any] = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition("=")
-        if not (key and equals):
-            raise ValueError("Write --storage-option as KEY=VALUE, such as anon=true.")
-        try:
-            is_json = value.startswith("{") or value.lower() in ("true", "false")
-            options[key] = json.loads(value if "{" in value else value.lower()) if is_json else value
-        except json.JSONDecodeError as error:
-            raise ValueError(f"The value of --storage-option {key} is not JSON: {error.msg}.") from None
-    return options
-
-
-def _scheduler(computing: Computing) -> AbstractContextManager[Any]:
-    local = ("workers", "threads", "memory_limit")
-    remote = ("wait", "tls_ca_file", "tls_cert", "tls_key")
-    for name in local if computing.scheduler else remote:
-        if getattr(computing, name) is not None:
-            raise ValueError(f"{flag(name)} {'does not go with' if name in local else 'needs'} --scheduler.")
-    if computing.memory_limit and not computing.workers:
-        raise ValueError("--memory-limit applies to worker processes: add --workers N.")
-
-    if computing.scheduler:
-        from daskclust.cluster import remote_cluster
-
-        files = {"ca_file": computing.tls_ca_file, "cert": computing.tls_cert, "key": computing.tls_key}
-        for path in filter(None, files.values()):
-            os.stat(path)  # the TLS library would not say which file is missing
-        return remote_cluster(computing.scheduler, wait=computing.wait or 10.0, **files)
-    if computing.workers:
-        from daskclust.cluster import local_cluster
-
-        return local_cluster(computing.workers, computing.memory_limit, computing.threads)
-
-    import dask.threaded
-
-    # Given the function itself, Dask does not import distributed to look for a client.
-    settings = {"scheduler": dask.config.get("scheduler", None) or dask.threaded.get}
-    return dask.config.set(settings | ({"num_workers": computing.threads} if computing.threads else {}))
-
-
-def is_raster(source: "Source") -> bool:
+def is_raster(source: "OpenedInput") -> bool:
     return hasattr(source.data, "coords")
 
 
-def _label_format(source: "Source", asked: str | None) -> str:
+def _label_format(source: "OpenedInput", asked: str | None) -> str:
     if is_raster(source):
         from_netcdf = str(source.inputs[0]).lower().endswith((".nc", ".nc4"))
         return asked or ("netcdf" if from_netcdf else "zarr")
     if asked in ("zarr", "netcdf"):
         raise ValueError(f"--format {asked} is for rasters, and the input is a table: use parquet or csv.")
     return asked or "parquet"
-
-
-def _check_visible(client: Any, source: "Source", options: dict[str, Any]) -> None:
-    from daskclust.cluster import unseen_path
-
-    if unseen := unseen_path(client, [str(path) for path in source.paths], options):
-        path, worker = unseen
-        if any(path.startswith(str(original)) for original in source.inputs):
-            raise FileNotFoundError(
-                f"Worker {worker} cannot see {path}, or sees another file there. Put the input on a disk "
-                "that every worker mounts at this path, or at a URL for which they have credentials."
-            )
-        raise FileNotFoundError(
-            f"Worker {worker} cannot see {path}, the parsed copy of the input. "
-            "Pass --temp-dir with a shared folder or a URL that the workers can read."
-        )

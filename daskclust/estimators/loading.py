@@ -17,20 +17,22 @@ _AXES = {"cluster_centers": "kp", "cluster_sizes": "k", "weights": "k", "covaria
 _NULLS = {"threshold": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
 
 
-def load(path: str | os.PathLike) -> Clusterer:
+def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = None) -> Clusterer:
     """Read a model that ``save`` or the command line wrote.
 
     Parameters
     ----------
     path : str or path
         A model.json file, or an fsspec URL.
+    storage_options : dict, optional
+        Settings for the URL's storage, such as credentials.
 
     Returns
     -------
     model : KMeans, TrimmedKMeans or TCLUST
         Fitted, with every attribute but ``labels_``.
     """
-    document = storage.read(path)
+    document = storage.read(path, storage_options)
     try:
         return _rebuild(document)
     except KeyError as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 from uuid import uuid4
@@ -27,7 +28,12 @@ def settings(parameters: dict[str, Any]) -> dict[str, Any]:
     return stored if isinstance(parameters["random_state"], Integral) else stored | {"random_state": None}
 
 
-def write(path: Any, summary: dict[str, Any], parameters: dict[str, Any]) -> None:
+def write(
+    path: Any,
+    summary: dict[str, Any],
+    parameters: dict[str, Any],
+    storage_options: Mapping[str, Any] | None = None,
+) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -37,7 +43,7 @@ def write(path: Any, summary: dict[str, Any], parameters: dict[str, Any]) -> Non
     }
     del document["notes"]
     lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
-    files, target = fsspec.url_to_fs(os.fspath(path))
+    files, target = fsspec.url_to_fs(os.fspath(path), **(storage_options or {}))
     if files.isdir(target):
         raise IsADirectoryError(f"{target} is a folder. Give the name of a file, such as model.json.")
     temporary = f"{target}.{uuid4().hex}.part"
@@ -49,9 +55,9 @@ def write(path: Any, summary: dict[str, Any], parameters: dict[str, Any]) -> Non
             files.rm_file(temporary)
 
 
-def read(path: Any) -> dict[str, Any]:
+def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The document at `path`, if it is a model of a version that this release knows."""
-    files, target = fsspec.url_to_fs(os.fspath(path))
+    files, target = fsspec.url_to_fs(os.fspath(path), **(storage_options or {}))
     try:
         document = json.loads(files.cat_file(target))
     except ValueError as error:

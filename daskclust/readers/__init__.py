@@ -2,6 +2,6 @@
 
 from daskclust.readers.locations import display_name
 from daskclust.readers.opening import open_source, read
-from daskclust.readers.source import Source
+from daskclust.readers.source import OpenedInput
 
-__all__ = ["Source", "display_name", "open_source", "read"]
+__all__ = ["OpenedInput", "display_name", "open_source", "read"]

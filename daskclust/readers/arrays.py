@@ -6,11 +6,11 @@ from dataclasses import replace
 import dask.array as da
 
 from daskclust.dimensions import FEATURE_DIMS
-from daskclust.readers.source import Options, Source, listing, option
+from daskclust.readers.source import OpenedInput, Options, listing, option
 from daskclust.readers.stored import StoredArray, chunk_shape, kind, needs, unpack
 
 
-def open_arrays(files: list[list[StoredArray]], options: Options) -> Source:
+def open_arrays(files: list[list[StoredArray]], options: Options) -> OpenedInput:
     """Open the arrays of each file, and put the files' rows one after another."""
     chosen = [_choose(arrays, options) for arrays in files]
     first = chosen[0][0]
@@ -67,7 +67,7 @@ def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
     raise ValueError(f"{file}: this holds several arrays: {names}. Choose one with {option('variable')}.")
 
 
-def _matrix(arrays: list[StoredArray], options: Options) -> Source:
+def _matrix(arrays: list[StoredArray], options: Options) -> OpenedInput:
     options.allow_only("a plain array, whose rows are known by their position", "variable", "feature_dim")
     first = arrays[0]
     axis = (
@@ -78,10 +78,10 @@ def _matrix(arrays: list[StoredArray], options: Options) -> Source:
     data = da.concatenate(parts)
     if options.columns:
         data = data[:, _positions(first, options.columns, data.shape[1])]
-    return Source(data, data)
+    return OpenedInput(data, data)
 
 
-def _raster(arrays: list[StoredArray], options: Options) -> Source:
+def _raster(arrays: list[StoredArray], options: Options) -> OpenedInput:
     options.allow_only("a raster", "variable", "feature_dim")
     first = arrays[0]
     xr = needs("xarray", first.file)
@@ -111,7 +111,7 @@ def _raster(arrays: list[StoredArray], options: Options) -> Source:
     data.name = first.name.rsplit("/", 1)[-1] or None
     if options.columns:
         data = data.isel({dims[axis]: _positions(first, options.columns, first.shape[axis])})
-    return Source(data, data, feature_dim=dims[axis])
+    return OpenedInput(data, data, feature_dim=dims[axis])
 
 
 def _axis(array: StoredArray, feature_dim: str, dims: Sequence[str]) -> int:

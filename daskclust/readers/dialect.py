@@ -15,17 +15,19 @@ from daskclust.readers.source import Options, listing, option
 
 UNNAMED = "Unnamed: "
 _SAMPLE_LINES = 100
+_SEPARATORS = "\t;,|"
 _BLANK = re.compile(r'[\s,;|"]*')
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How to read one file. Its rows start after `skip` lines."""
+    """How to read one file. Its rows start after `skip` lines, the last `n_blank` of them blank rows."""
 
     sep: str
     names: list[str]
     skip: int
     notation: Notation
+    n_blank: int = 0
 
 
 def sniff(file: Location, options: Options) -> Dialect | None:
@@ -33,7 +35,7 @@ def sniff(file: Location, options: Options) -> Dialect | None:
     skip, lines = _first_lines(file, options)
     if not lines:
         return None
-    sep = options.sep or _separator(lines, options.decimal)
+    sep = options.sep or _separator(lines[0], options.decimal)
     notation = Notation(options.decimal, sep == ";" and options.decimal is None, options.na_values)
     reader = csv.reader(lines, delimiter=sep)
     with file.naming_errors():
@@ -50,7 +52,7 @@ def sniff(file: Location, options: Options) -> Dialect | None:
     if not header:
         if options.skip_after_header:
             raise ValueError(f"{file}: with no header, skip lines with {option('skip_rows')} alone.")
-        return Dialect(sep, [f"x{j}" for j in range(len(first))], skip, notation)
+        return Dialect(sep, [f"x{j}" for j in range(len(first))], skip, notation, skip - options.skip_rows)
     top = first_end + options.skip_after_header
     if len(lines) <= min(top, _SAMPLE_LINES):
         return None
@@ -63,12 +65,9 @@ def sniff(file: Location, options: Options) -> Dialect | None:
 def _first_lines(file: Location, options: Options) -> tuple[int, list[str]]:
     """The number of skipped and blank lines at the top, and the lines that follow."""
     with file.open(compression=file.compression) as stream:
-        text = io.TextIOWrapper(stream, options.encoding or "utf-8")
+        text = io.TextIOWrapper(stream, options.codec)
         try:
             for skip, line in enumerate(text):
-                line = line.removeprefix("\ufeff")
-                if "\0" in line:
-                    raise UnicodeError
                 if skip >= options.skip_rows and not _BLANK.fullmatch(line):
                     return skip, [line, *islice(text, _SAMPLE_LINES)]
         except UnicodeError:
@@ -85,18 +84,14 @@ def undecodable(file: Location, options: Options) -> ValueError:
     )
 
 
-def _separator(lines: list[str], decimal: str | None) -> str:
-    sample = re.sub(r'"[^"]*"', "x", "".join(lines[:20]))
-    candidates = [sep for sep in "\t;,|" if sep in sample.partition("\n")[0]]
-    if not candidates:
-        return ";" if decimal == "," else ","
-    # Commas beside semicolons or tabs are decimal marks or part of a name, however regular they are.
-    if candidates[0] != "," or len(candidates) == 1:
-        return candidates[0]
+def _separator(first_line: str, decimal: str | None) -> str:
+    sniffer = csv.Sniffer()
+    # Commas beside semicolons or tabs are decimal marks or part of a name.
+    sniffer.preferred = list(_SEPARATORS)
     try:
-        return csv.Sniffer().sniff(sample, "".join(candidates)).delimiter
-    except csv.Error:
-        return candidates[0]
+        return sniffer.sniff(re.sub(r'"[^"]*"', "x", first_line), _SEPARATORS).delimiter
+    except csv.Error:  # one column
+        return ";" if decimal == "," else ","
 
 
 def _is_header(file: Location, first: list[str], below: list[list[str]], notation: Notation) -> bool:
@@ -125,13 +120,41 @@ def _is_header(file: Location, first: list[str], below: list[list[str]], notatio
         return True
     years = whole and _are_years(numbers).all() and not _are_years(under).any()
     spectrum = rising and len(numbers) > 5 and not (under[:, 1:] > under[:, :-1]).all(axis=1).any()
-    if n_words or years or spectrum or (unlike and (rising or counting)) or (counting and len(numbers) > 2):
+    positions = (unlike and (rising or counting)) or (counting and len(numbers) > 2)
+    labels = [(first[j], [row[j] for row in below]) for j in np.flatnonzero(is_text)]
+    familiar = any(_pattern(cell) in map(_pattern, column) for cell, column in labels)
+    levels = not familiar and len(numbers) > (1 if labels else 2) and _are_levels(numbers, under)
+    titled = bool(labels) and _is_title(*labels[0])
+    if n_words or years or spectrum or positions or levels or titled:
         raise ValueError(
             f"{file}: the first line ({listing(first, 6)}) could be column names or a row of data. "
             f"Say which with {option('header', True)} or {option('header', False)}, "
             f"or skip a title with {option('skip_rows')}."
         )
     return False
+
+
+def _are_levels(numbers: np.ndarray, under: np.ndarray) -> bool:
+    """Whether numbers look chosen, like doses or times: in order, and tidy as the rows below seldom are."""
+    if abs(np.sign(np.diff(numbers)).sum()) < len(numbers) - 1:
+        return False
+    rows = np.vstack([numbers, under])
+    with np.errstate(all="ignore"):
+        leading = np.abs(rows) / 10 ** np.floor(np.log10(np.abs(rows)))
+        traits = [(rows == 0) | np.isin(leading.round(9), [*range(1, 11), 1.5, 2.5, 7.5])]
+        if len(numbers) > 2:
+            a, b, c = rows[:, :-2], rows[:, 1:-1], rows[:, 2:]
+            traits += [np.isclose(b - a, c - b), np.isclose(b / a, c / b)]
+    return any(trait[0].all() and trait[1:].all(axis=1).mean() < 0.1 for trait in traits)
+
+
+def _pattern(label: str) -> str:
+    return re.sub(r"\d+", "0", label)
+
+
+def _is_title(cell: str, under: list[str]) -> bool:
+    """Whether a word stands above codes or dates, as "id" does above "g1" and "g2"."""
+    return len(under) > 1 and not re.search(r"\d", cell) and all(re.search(r"\d", code) for code in under)
 
 
 def _are_years(numbers: np.ndarray) -> np.ndarray:

@@ -14,7 +14,10 @@ import pyarrow as pa
 from daskclust.readers import source
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import Source
+from daskclust.readers.source import OpenedInput
+
+# Kept columns whose size in memory is not stored are measured on this many rows of each file.
+SAMPLE_ROWS = 1024
 
 
 class Piece(Protocol):
@@ -25,6 +28,11 @@ class Piece(Protocol):
 
     @property
     def n_rows(self) -> int: ...
+
+    @property
+    def key_width(self) -> int:
+        """The bytes that a row's kept columns take in memory, on average."""
+        ...
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The rows, with at least the named columns. Features come in a numeric type."""
@@ -37,13 +45,23 @@ class Copy:
 
     file: Location
     n_rows: int
+    key_width: int
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self.file.open() as stream:
             yield from pa.ipc.open_stream(stream)
 
 
-def copy(batches: Iterable[pa.RecordBatch], scratch: Scratch) -> list[Piece]:
+def key_width(batches: Sequence[pa.RecordBatch], keys: Sequence[str]) -> int:
+    """The bytes a row that the columns `keys` take in these batches, once decoded."""
+    return sum(_decoded_bytes(batch.select(keys)) for batch in batches) // max(sum(map(len, batches)), 1)
+
+
+def _decoded_bytes(batch: pa.RecordBatch) -> int:
+    return sum((c.dictionary_decode() if pa.types.is_dictionary(c.type) else c).nbytes for c in batch.columns)
+
+
+def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], scratch: Scratch) -> list[Piece]:
     """Write rows to the temporary folder, one file a chunk."""
     copies: list[Piece] = []
     batches = iter(batches)
@@ -52,14 +70,14 @@ def copy(batches: Iterable[pa.RecordBatch], scratch: Scratch) -> list[Piece]:
         file, schema, n_bytes = scratch.new_file(".arrow"), batch.schema, 0
         held: list[pa.RecordBatch] = []
         while batch is not None and batch.schema == schema:
-            if held and n_bytes + batch.nbytes > source.CHUNK_BYTES:
+            n_bytes += _decoded_bytes(batch)
+            if held and n_bytes > source.CHUNK_BYTES:
                 break
             held.append(batch)
-            n_bytes += batch.nbytes
             batch = next(batches, None)
         with file.open("wb") as stream, pa.ipc.new_stream(stream, schema) as writer:
             writer.write_table(pa.Table.from_batches(held))
-        copies.append(Copy(file, sum(map(len, held))))
+        copies.append(Copy(file, sum(map(len, held)), key_width(held, keys)))
     return copies
 
 
@@ -115,8 +133,8 @@ def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
     return column.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy(zero_copy_only=False)
 
 
-def row_bytes(features: Sequence[str], dtype: np.dtype) -> int:
-    return len(features) * dtype.itemsize
+def row_bytes(features: Sequence[str], dtype: np.dtype, key_width: int) -> int:
+    return len(features) * dtype.itemsize + key_width
 
 
 def table_source(
@@ -126,16 +144,20 @@ def table_source(
     keys: Mapping[str, pa.DataType],
     left_out: dict[str, str],
     scratch: Scratch | None,
-) -> Source:
+) -> OpenedInput:
     """Gather small pieces into chunks, and index the rows by their position in the whole input."""
     groups: list[list[Piece]] = []
     sizes: list[int] = []
+    room = 0
     for piece in pieces:
-        if not groups or (sizes[-1] + piece.n_rows) * row_bytes(features, dtype) > source.CHUNK_BYTES:
+        n_bytes = piece.n_rows * row_bytes(features, dtype, piece.key_width)
+        if not groups or n_bytes > room:
+            room = source.CHUNK_BYTES
             groups.append([])
             sizes.append(0)
         groups[-1].append(piece)
         sizes[-1] += piece.n_rows
+        room -= n_bytes
     edges = [0, *accumulate(sizes)]
     chunks = [_Chunk(tuple(group), edges[i], edges[i + 1]) for i, group in enumerate(groups)]
 
@@ -149,4 +171,6 @@ def table_source(
     keys = {name: type_ for name, type_ in keys.items() if name not in features}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data
-    return Source(data, with_keys, features, left_out, paths=list(dict.fromkeys(p.file.url for p in pieces)))
+    return OpenedInput(
+        data, with_keys, features, left_out, paths=list(dict.fromkeys(p.file.url for p in pieces))
+    )

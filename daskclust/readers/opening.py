@@ -9,7 +9,7 @@ from typing import Any
 from daskclust.readers.finding import find
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import Options, Source
+from daskclust.readers.source import OpenedInput, Options
 
 Path = str | os.PathLike[str]
 
@@ -103,7 +103,7 @@ def open_source(
     storage_options: Mapping[str, Any] | None = None,
     temp_dir: Path | None = None,
     **options: Any,
-) -> Iterator[Source]:
+) -> Iterator[OpenedInput]:
     """Open data as `read` does, say what was found, and remove any temporary copy on leaving the block.
 
     Parameters
@@ -112,11 +112,11 @@ def open_source(
         As for `read`.
     **options
         The other parameters of `read`, and `keep`: the names of a table's columns that are not features but
-        are carried, unchanged, in `Source.with_keys`.
+        are carried, unchanged, in `OpenedInput.with_keys`.
 
     Yields
     ------
-    Source
+    OpenedInput
     """
     with closing(Scratch(temp_dir, storage_options)) as scratch:
         yield _open(inputs, _options(**options), storage_options, scratch)
@@ -139,7 +139,7 @@ def _open(
     options: Options,
     storage_options: Mapping[str, Any] | None,
     scratch: Scratch,
-) -> Source:
+) -> OpenedInput:
     urls = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not urls or not all(urls):
         raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
@@ -149,7 +149,7 @@ def _open(
     return replace(source, inputs=urls, paths=source.paths or urls)
 
 
-def _read(format_: str, files: list[Location], options: Options, scratch: Scratch) -> Source:
+def _read(format_: str, files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
     # Each reader is imported when it is needed: together their libraries take seconds to load.
     if format_ == "text":
         from daskclust.readers.text import open_text

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -12,10 +13,10 @@ import pyarrow.parquet as pq
 
 from daskclust.readers import frames, source
 from daskclust.readers.cells import Notation, lossless_types, parse
-from daskclust.readers.census import Census, Sighting
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import Options, Source
+from daskclust.readers.source import OpenedInput, Options
+from daskclust.readers.survey import ColumnSurvey, Sighting
 
 # Parquet has no way into the middle of a row group. Past this many pieces, one copy of it is cheaper.
 _MOST_PIECES = 4
@@ -29,6 +30,7 @@ class _Footer(NamedTuple):
     file: Location
     schema: pa.Schema
     group_rows: list[int]
+    key_width: int
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class _Rows:
     groups: range
     skip: int
     n_rows: int
+    key_width: int = 0
     from_text: tuple[str, ...] = ()
     notation: Notation = Notation()  # noqa: RUF009  (it is frozen)
 
@@ -47,7 +50,8 @@ class _Rows:
             # Without these two settings Arrow holds a whole row group's bytes.
             reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=max(2**14, 2**23 // len(names)))
             stored = set(reader.schema_arrow.names)
-            size = max(1024, _BATCH_CELLS // len(names))
+            size = max(1024, _BATCH_CELLS // (len(names) + self.key_width // 8))
+            size = min(size, self.skip + self.n_rows)
             position = -self.skip
             for batch in reader.iter_batches(
                 size, self.groups, [n for n in names if n in stored], use_threads=False
@@ -71,10 +75,10 @@ class _Rows:
         return pa.record_batch(columns)
 
 
-def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> Source:
+def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
     options.allow_only("Parquet files", "keep", "decimal", "na_values")
     with ThreadPoolExecutor(8) as pool:
-        footers = list(pool.map(_footer, files))
+        footers = list(pool.map(partial(_footer, keep=options.keep), files))
     footers = [footer for footer in footers if sum(footer.group_rows)]
     if not footers:
         raise ValueError(f"{files[0]}: no rows of data.")
@@ -87,26 +91,36 @@ def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> S
     pieces: list[frames.Piece] = []
     for footer in footers:
         from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
-        for groups, n_rows in _runs(
-            footer.group_rows, source.CHUNK_BYTES // frames.row_bytes(features, dtype)
-        ):
-            n_pieces = -(-n_rows * frames.row_bytes(features, dtype) // source.WHOLE_BLOCK_BYTES)
+        row_bytes = frames.row_bytes(features, dtype, footer.key_width)
+        for groups, n_rows in _runs(footer.group_rows, source.CHUNK_BYTES // row_bytes):
+            whole = _Rows(footer.file, groups, 0, n_rows, footer.key_width, from_text, notation)
+            n_pieces = -(-n_rows * row_bytes // source.WHOLE_BLOCK_BYTES)
             if n_pieces > _MOST_PIECES:
-                whole = _Rows(footer.file, groups, 0, n_rows, from_text, notation)
-                pieces += frames.copy(whole.batches([*keys, *features]), scratch)
+                pieces += frames.copy(whole.batches([*keys, *features]), list(keys), scratch)
             else:
                 edges = sorted({n_rows * i // n_pieces for i in range(n_pieces + 1)})
-                pieces += [
-                    _Rows(footer.file, groups, a, b - a, from_text, notation) for a, b in pairwise(edges)
-                ]
+                pieces += [replace(whole, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
     return frames.table_source(pieces, features, dtype, keys, left_out, scratch)
 
 
-def _footer(file: Location) -> _Footer:
+def _footer(file: Location, keep: Sequence[str]) -> _Footer:
     with file.open() as stream:
         reader = pq.ParquetFile(stream)
-        rows = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
-        return _Footer(file, reader.schema_arrow, rows)
+        groups = [reader.metadata.row_group(i) for i in range(reader.num_row_groups)]
+        schema = reader.schema_arrow
+    keys = [name for name in keep if name in schema.names]
+    return _Footer(file, schema, [group.num_rows for group in groups], _key_width(file, groups, keys))
+
+
+def _key_width(file: Location, groups: list[pq.RowGroupMetaData], keys: list[str]) -> int:
+    """The footer understates values that repeat, and the first rows miss those that grow: take the larger."""
+    n_rows = sum(group.num_rows for group in groups)
+    if not (keys and n_rows):
+        return 0
+    columns = (group.column(j) for group in groups for j in range(group.num_columns))
+    stored = sum(c.total_uncompressed_size for c in columns if c.path_in_schema in keys)
+    top = _Rows(file, range(len(groups)), 0, min(n_rows, frames.SAMPLE_ROWS))
+    return max(stored // n_rows, frames.key_width(list(top.batches(keys)), keys))
 
 
 def _runs(group_rows: list[int], most: int) -> Iterator[tuple[range, int]]:
@@ -122,7 +136,7 @@ def _runs(group_rows: list[int], most: int) -> Iterator[tuple[range, int]]:
 
 
 def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tuple[list[str], dict[str, str]]:
-    census = Census(options)
+    survey = ColumnSurvey(options)
     as_text: dict[str, list[_Footer]] = {}
     for footer in footers:
         index = [
@@ -130,35 +144,35 @@ def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tup
             for name in (footer.schema.pandas_metadata or {}).get("index_columns", ())
             if isinstance(name, str)
         ]
-        for name in census.enter(footer.file, footer.schema.names, index):
+        for name in survey.enter(footer.file, footer.schema.names, index):
             kind = _kind(_type(footer, name))
             if kind == "text":
                 as_text.setdefault(name, []).append(footer)
             elif kind != "empty":
-                census.note(name, kind, Sighting(footer.file))
+                survey.note(name, kind, Sighting(footer.file))
 
-    declared_text = [name for name in as_text if not census.kinds(name) and not options.columns]
+    declared_text = [name for name in as_text if not survey.kinds(name) and not options.columns]
     for name, holders in as_text.items():
         n_seen = 0
-        for n_rows in chain.from_iterable(_inspect(footer, name, notation, census) for footer in holders):
+        for n_rows in chain.from_iterable(_inspect(footer, name, notation, survey) for footer in holders):
             n_seen += n_rows
-            if name in declared_text and n_seen > (_TEXT_ROWS if census.is_text(name) else _CODE_ROWS):
+            if name in declared_text and n_seen > (_TEXT_ROWS if survey.is_text(name) else _CODE_ROWS):
                 break
     # Digits that every file stores as text are a code, such as a postcode, unless the user names the column.
     for name in declared_text:
-        census.set_aside(name, "date" if "date" in census.kinds(name) else "text")
-    return census.conclude()
+        survey.set_aside(name, "date" if "date" in survey.kinds(name) else "text")
+    return survey.conclude()
 
 
-def _inspect(footer: _Footer, name: str, notation: Notation, census: Census) -> Iterator[int]:
-    """Show a column of text to the census, yielding the size of each batch."""
+def _inspect(footer: _Footer, name: str, notation: Notation, survey: ColumnSurvey) -> Iterator[int]:
+    """Show a column of text to the survey, yielding the size of each batch."""
     rows, seen = _Rows(footer.file, range(len(footer.group_rows)), 0, sum(footer.group_rows)), 0
 
     def sight(value: str, i: int) -> Sighting:
         return Sighting(footer.file, value, seen + i + 1)
 
     for batch in rows.batches([name]):
-        census.numbers(name, batch[name].cast(pa.string()), notation, sight)
+        survey.numbers(name, batch[name].cast(pa.string()), notation, sight)
         seen += len(batch)
         yield len(batch)
 

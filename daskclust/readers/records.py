@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.readers import frames, source
-from daskclust.readers.census import Census, Sighting
 from daskclust.readers.locations import Location
-from daskclust.readers.source import Options, Source, listing, option
+from daskclust.readers.source import OpenedInput, Options, listing, option
 from daskclust.readers.stored import StoredArray, kind, unpack
+from daskclust.readers.survey import ColumnSurvey, Sighting
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class _Rows:
     columns: Mapping[str, StoredArray]
     start: int
     n_rows: int
+    key_width: int = 0
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         rows = (slice(self.start, self.start + self.n_rows),)
@@ -33,9 +34,9 @@ class _Rows:
         return pa.array(unpack(values, self.columns[name]) if kind(values.dtype) == "number" else values)
 
 
-def open_records(files: list[list[StoredArray]], options: Options) -> Source:
+def open_records(files: list[list[StoredArray]], options: Options) -> OpenedInput:
     options.allow_only("a table of arrays", "keep", "variable")
-    census = Census(options)
+    survey = ColumnSurvey(options)
     tables = []
     for arrays in files:
         file = arrays[0].file
@@ -45,10 +46,10 @@ def open_records(files: list[list[StoredArray]], options: Options) -> Source:
             )
         named = [(name, a) for a in arrays for name in a.dtype.names or [a.name.rsplit("/", 1)[-1]]]
         columns = dict(named)
-        for name in census.enter(file, [name for name, _ in named]):
-            census.note(name, kind(_dtype(columns, name)), Sighting(file))
+        for name in survey.enter(file, [name for name, _ in named]):
+            survey.note(name, kind(_dtype(columns, name)), Sighting(file))
         tables.append(columns)
-    features, left_out = census.conclude()
+    features, left_out = survey.conclude()
 
     narrow = all(_dtype(columns, name).str[1:] in ("f4", "f2") for columns in tables for name in features)
     dtype = np.dtype("float32" if narrow else "float64")
@@ -61,10 +62,15 @@ def open_records(files: list[list[StoredArray]], options: Options) -> Source:
                 f"{first.file}: the arrays {listing(used)} differ in length. "
                 f"Choose one with {option('variable')}, or some of equal length with {option('columns')}."
             )
-        step = max(source.CHUNK_BYTES // max(frames.row_bytes(features, dtype), first.dtype.itemsize), 1)
         n_rows = first.shape[0]
+        top = _Rows(first.file, used, 0, min(n_rows, frames.SAMPLE_ROWS))
+        width = frames.key_width(list(top.batches(options.keep)), options.keep)
+        step = max(
+            source.CHUNK_BYTES // max(frames.row_bytes(features, dtype, width), first.dtype.itemsize), 1
+        )
         pieces += [
-            _Rows(first.file, used, start, min(step, n_rows - start)) for start in range(0, n_rows, step)
+            _Rows(first.file, used, start, min(step, n_rows - start), width)
+            for start in range(0, n_rows, step)
         ]
     if not pieces:
         raise ValueError(f"{files[0][0].file}: no rows of data.")

@@ -1,5 +1,6 @@
 """What a reader is asked, and what it answers."""
 
+import codecs
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
@@ -46,6 +47,15 @@ class Options:
             if getattr(self, name) < 0:
                 raise ValueError(f"{option(name)} must be 0 or more, not {getattr(self, name)}.")
 
+    @property
+    def codec(self) -> str:
+        """Python's name for the encoding. UTF-8 may start with a byte-order mark."""
+        try:
+            name = codecs.lookup(self.encoding or "utf-8").name
+        except LookupError:
+            raise ValueError(f"{option('encoding')} names no known encoding: {self.encoding!r}.") from None
+        return "utf-8-sig" if name == "utf-8" else name
+
     def allow_only(self, what: str, *names: str) -> None:
         """Refuse any option, other than `columns` and `names`, that would have no effect on `what`."""
         for known in fields(self):
@@ -54,7 +64,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenedInput:
     """Opened input, of which no row is in memory yet.
 
     Attributes
@@ -74,6 +84,8 @@ class Source:
         The files or stores that workers must be able to open.
     inputs : list of str
         The input files or stores, in the order read. Pass them through `display_name` to show them.
+    n_blank_rows : int
+        How many rows of text were dropped because they were empty or held only separators.
     """
 
     data: Any
@@ -83,6 +95,10 @@ class Source:
     feature_dim: str | None = None
     paths: list[str] = field(default_factory=list, repr=False)
     inputs: list[str] = field(default_factory=list, repr=False)
+    n_blank_rows: int = 0
+
+
+Source = OpenedInput  # the name under which rasters.py imports it
 
 
 def option(name: str, value: object = None) -> str:

@@ -1,9 +1,9 @@
 """Parse CSV and TSV files once, checking every cell, into a copy that later passes read."""
 
-import codecs
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
@@ -14,17 +14,17 @@ from pyarrow import csv
 
 from daskclust.readers import frames
 from daskclust.readers.cells import lossless_types
-from daskclust.readers.census import Census, Sighting
 from daskclust.readers.dialect import UNNAMED, Dialect, sniff, undecodable
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import Options, Source, option
+from daskclust.readers.source import OpenedInput, Options, option
+from daskclust.readers.survey import ColumnSurvey, Sighting
 
 _BLOCK_BYTES = 2 * 2**20
 _TOP_ROWS = 10
 
 
-def open_text(files: list[Location], options: Options, scratch: Scratch) -> Source:
+def open_text(files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
     options.allow_only(
         "text files",
         "keep",
@@ -36,37 +36,32 @@ def open_text(files: list[Location], options: Options, scratch: Scratch) -> Sour
         "encoding",
         "na_values",
     )
-    try:
-        codecs.lookup(options.encoding or "utf-8")
-    except LookupError:
-        raise ValueError(f"{option('encoding')} names no known encoding: {options.encoding!r}.") from None
-    census = Census(
+    survey = ColumnSurvey(
         options,
         f" If the columns were not told apart, state the separator with {option('sep')}; "
         f"skip a title with {option('skip_rows')}.",
     )
     key_types = {name: [pa.int64(), pa.float64()] for name in options.keep}
     # Every header is checked before the long work starts.
-    dialects = [(file, dialect) for file in files if (dialect := sniff(file, options))]
-    candidates = [
-        census.enter(file, dialect.names, _saved_index(dialect.names)) for file, dialect in dialects
-    ]
+    texts = [_TextFile(file, dialect, options) for file in files if (dialect := sniff(file, options))]
+    candidates = [survey.enter(t.file, t.dialect.names, _saved_index(t.dialect.names)) for t in texts]
 
     def parsed() -> Iterator[pa.RecordBatch]:
-        for (file, dialect), names in zip(dialects, candidates, strict=True):
-            for columns in _TextFile(file, dialect, options).columns(names, census):
+        for text, names in zip(texts, candidates, strict=True):
+            for columns in text.columns(names, survey):
                 for name in key_types.keys() - set(names):
                     key_types[name] = lossless_types(columns[name], key_types[name])
                 yield pa.record_batch(dict(sorted(columns.items())) or {"": pa.nulls(0)})
 
-    pieces = frames.copy(parsed(), scratch)
+    pieces = frames.copy(parsed(), options.keep, scratch)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
-    features, left_out = census.conclude()
+    features, left_out = survey.conclude()
     # Spreadsheets save unused columns as trailing separators.
     left_out = {name: why for name, why in left_out.items() if why != "empty" or not name.startswith(UNNAMED)}
     keys = {name: [*types, pa.string()][0] for name, types in key_types.items()}
-    return frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch)
+    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch)
+    return replace(opened, n_blank_rows=sum(text.n_blank for text in texts))
 
 
 def _saved_index(names: list[str]) -> list[str]:
@@ -79,24 +74,25 @@ class _TextFile:
 
     def __init__(self, file: Location, dialect: Dialect, options: Options) -> None:
         self.file, self.dialect, self.options = file, dialect, options
+        self.n_blank = dialect.n_blank
         self._ragged: csv.InvalidRow | None = None
         # For each line of only spaces or separators that the parser dropped, the records before it.
         self._dropped: list[int] = []
         self._marks: dict[str, tuple[str, Sighting]] = {}
 
-    def columns(self, candidates: list[str], census: Census) -> Iterator[dict[str, pa.Array]]:
+    def columns(self, candidates: list[str], survey: ColumnSurvey) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers, and its kept columns as text."""
         n_rows = 0
         for cells, records in self._blocks():
             sight = partial(self._sight, n_rows, records)
             columns = {name: cells[name] for name in self.options.keep}
             for name in candidates:
-                values = census.numbers(name, cells[name], self.dialect.notation, sight)
+                values = survey.numbers(name, cells[name], self.dialect.notation, sight)
                 if values is not None:
                     columns[name] = values
                     if self.dialect.notation.either_mark:
                         self._check_marks(name, cells[name], sight)
-            self._check_quotes(cells, census, sight)
+            self._check_quotes(cells, survey, sight)
             n_rows += len(records)
             yield columns
 
@@ -111,6 +107,7 @@ class _TextFile:
                     break
             records = n_records + np.flatnonzero(~blank)
             n_records += len(batch)
+            self.n_blank += len(batch) - len(records)
             if len(records):
                 batch = batch.filter(~blank) if blank.any() else batch
                 folders = {
@@ -123,7 +120,7 @@ class _TextFile:
         reading = csv.ReadOptions(
             column_names=names,
             skip_rows=self.dialect.skip,
-            encoding=self.options.encoding or "utf-8-sig",
+            encoding=self.options.codec,
             block_size=max(_BLOCK_BYTES, 1024 * len(names)),
             use_threads=False,
         )
@@ -134,7 +131,11 @@ class _TextFile:
             invalid_row_handler=self._on_ragged,
         )
         as_text = csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            # In a file of one column, "" is how a missing value is told from a blank line.
+            quoted_strings_can_be_null=len(names) > 1,
         )
         with self.file.open(compression=self.file.compression) as stream:
             try:
@@ -151,6 +152,7 @@ class _TextFile:
             self._ragged = self._ragged or row
             return "error"
         self._dropped.append(row.number - 1 - self.dialect.skip - len(self._dropped))
+        self.n_blank += 1
         return "skip"
 
     def _ragged_message(self, row: csv.InvalidRow) -> str:
@@ -185,11 +187,11 @@ class _TextFile:
             )
 
     def _check_quotes(
-        self, cells: dict[str, pa.Array], census: Census, sight: Callable[[str, int], Sighting]
+        self, cells: dict[str, pa.Array], survey: ColumnSurvey, sight: Callable[[str, int], Sighting]
     ) -> None:
         """A stray quote at the start of a cell swallows the rows below it, and the file still parses."""
         names, sep = self.dialect.names, re.escape(self.dialect.sep)
-        numeric = {name for name in names if "number" in census.kinds(name)}
+        numeric = {name for name in names if "number" in survey.kinds(name)}
         fields = [
             r" *[-+]?[\d.,]*\d[-+eE\d]* *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]
         ]

@@ -138,9 +138,12 @@ class Destination:
             self._make_folder(path)
             yield Staging(self.fs, path)
         finally:
-            with suppress(OSError):  # already renamed, or never made
-                self.fs.invalidate_cache()
-                self.fs.rm(path, recursive=True)
+            self._remove(path)
+
+    def _remove(self, folder: str) -> None:
+        with suppress(OSError):  # already renamed, or never made
+            self.fs.invalidate_cache()
+            self.fs.rm(folder, recursive=True)
 
     def _make_folder(self, path: str) -> None:
         # Object stores have no folders, and there this call would make a bucket of a mistyped name.
@@ -150,19 +153,34 @@ class Destination:
     def _swap(self, staging: str, names: Sequence[str], retire: Sequence[str]) -> None:
         """Move the old result aside and the new one in, so that the folder never holds a mixture."""
         old = [name for name in [*reversed(names), *retire] if self.fs.lexists(f"{self.path}/{name}")]
-        moves = [(f"{self.path}/{name}", f"{staging}/old-{name}") for name in old]
+        # Outside the staging folder, which is removed whatever happens.
+        aside = f"{staging}-old"
+        moves = [(f"{self.path}/{name}", f"{aside}/{name}") for name in old]
         moves += [(f"{staging}/{name}", f"{self.path}/{name}") for name in names]
         begun = []
         try:
+            self._make_folder(aside)
             for source, target in moves:
                 begun.append((source, target))
                 self._move(source, target)
         except BaseException:
+            self._undo(begun, aside)
+            self._remove(aside)
+            raise
+        self._remove(aside)
+
+    def _undo(self, moves: Sequence[tuple[str, str]], aside: str) -> None:
+        try:
             self.fs.invalidate_cache()
-            for source, target in reversed(begun):
+            for source, target in reversed(moves):
                 if self.fs.lexists(target):
                     self._move(target, source)
-            raise
+        except Exception as error:
+            kept = posixpath.join(self._shown, posixpath.basename(aside))
+            raise OSError(
+                f"Writing to {self._shown} failed, and so did putting the old result back ({error}). "
+                f"Its files that are not in place are kept in {kept}: move them back."
+            ) from error
 
     def _move(self, source: str, target: str) -> None:
         if self._local:

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from typer.main import get_command
 
 import daskclust
 from daskclust.cli import app
+from daskclust.cli.job import load_model
 from daskclust.cli.wording import flag
 from daskclust.datasets import make_contaminated
 
@@ -264,3 +266,23 @@ def test_input_copy_and_result_on_s3_and_no_credential_anywhere(shell, table):
         with fs.open(f"{s3.url}/out/labels.csv") as file:
             assert pd.read_csv(file).label.tolist() == labels("here").label.tolist() == table.truth.tolist()
     assert not any(secret in text for text in said for secret in (s3.key, s3.secret, "a-wrong-secret"))
+
+
+def test_dropped_blank_rows_are_reported(shell, table):
+    clean = shell.json(f"{FIT} -o clean")
+    Path("table.csv").write_text(Path("table.csv").read_text().replace("\nr7,", "\n,,\n,,\nr7,"))
+    assert clean["n_blank_rows"] == 0
+    assert shell.json(f"{FIT} -o out") == clean | {"n_blank_rows": 2, "output": "out"}
+    assert "only separators): 2." in shell.ok("predict out/model.json table.csv -o new")
+
+
+def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):
+    model = daskclust.KMeans(2, random_state=0).fit(table[["a", "b"]])
+    os.mkdir("models")
+    model.save(
+        "dir://model.json", storage_options={"path": os.path.abspath("models"), "target_protocol": "file"}
+    )
+    assert os.listdir("models") == ["model.json"]
+    pairs = [f"path={os.path.abspath('models')}", "target_protocol=file"]
+    loaded = load_model("dir://model.json", SimpleNamespace(storage_option=pairs))
+    np.testing.assert_array_equal(loaded.cluster_centers_, model.cluster_centers_)

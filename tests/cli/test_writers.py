@@ -118,6 +118,23 @@ def test_a_failure_while_replacing_restores_the_old_result(tmp_path, monkeypatch
     assert contents(tmp_path) == {"a": b"old", "b": b"old"}
 
 
+def test_an_old_result_that_cannot_be_put_back_is_kept_and_named(tmp_path, monkeypatch):
+    publish(Destination(str(tmp_path), False), a=b"old", b=b"old")
+    rename, calls = os.rename, iter(range(99))
+
+    def failing_for_good(source, target):
+        if next(calls) >= 2:
+            raise OSError("the disk failed")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", failing_for_good)
+    with pytest.raises(OSError, match="the disk failed") as failure:
+        publish(Destination(str(tmp_path), True), a=b"new", b=b"new")
+    (kept,) = tmp_path.iterdir()
+    assert str(kept) in str(failure.value)
+    assert contents(kept) == {"a": b"old", "b": b"old"}
+
+
 def test_a_result_that_appears_during_the_work_is_not_replaced(tmp_path):
     with pytest.raises(FileExistsError), Destination(str(tmp_path), False).publishing(["a"]) as staging:
         staging.open("a").close()

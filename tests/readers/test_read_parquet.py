@@ -31,7 +31,7 @@ def test_chunks_are_bounded_whatever_the_row_groups(tmp_path, frame, small_chunk
         pd.testing.assert_frame_equal(found.data.compute(), frame)
         assert found.with_keys["id"].compute().tolist() == list(range(2**60, 2**60 + 5000))
         sizes = found.data.map_partitions(len).compute()
-        assert 4 < len(sizes) < 20
+        assert 4 < len(sizes) < 30
         assert sizes.max() <= 1024
         assert (found.paths != found.inputs) == copied
 

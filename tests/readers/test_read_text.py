@@ -130,6 +130,49 @@ def test_a_faulty_file_is_refused_with_the_cause(write, content, message):
         read(write(content))
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "gene,0.1,1,10\nabc,2.3,0.4,1.7\ndef,0.2,1.9,3.3\n",
+        "gene,100,50,25,5\nabc,2.3,0.4,1.7,8\ndef,0.2,1.9,3.3,4\n",
+        "id,10,20,30\nann,12,7,33\nbo,5,41,18\n",
+        "id,12,24,36\nann,12,7,33\nbo,5,41,18\n",
+        "id,17,4,23\ng1,12,7,33\ng2,5,41,18\n",
+        "0.5,1,2\n2.3,0.4,1.7\n0.2,1.9,3.3\n",
+    ],
+)
+def test_numbers_that_may_be_names_are_not_taken_for_a_row(write, content):
+    path = write(content)
+    with pytest.raises(ValueError, match=r"--header.*--no-header"):
+        read(path)
+    assert len(read(path, header=True)) == 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_measurements_with_no_header_need_no_option(write, seed):
+    rng = np.random.default_rng(seed)
+    for values in (rng.normal(size=(50, 3)).round(2), rng.poisson(40, size=(50, 3))):
+        frame = pd.DataFrame(values, index=[f"g{i}" for i in range(50)])
+        np.testing.assert_array_equal(read(write(frame.to_csv(header=False))).compute(), values)
+
+
+def test_blank_rows_are_counted(write):
+    files = [write("a,b\n1,2\n,\n3,4\n,,,\n\n", "1.csv"), write("\na,b\n,\n5,6\n", "2.csv")]
+    with open_source(files) as found:
+        assert (len(found.data), found.n_blank_rows) == (3, 4)
+    with open_source(write(",\n" + BODY)) as found:
+        assert (len(found.data), found.n_blank_rows) == (3, 1)
+
+
+def test_a_quoted_empty_cell_alone_on_its_line_is_missing(write):
+    frame = pd.DataFrame({"a": [1.5, np.nan, 2.5]})
+    pd.testing.assert_frame_equal(read(write(frame.to_csv(index=False) + "\n")).compute(), frame)
+
+
+def test_a_byte_order_mark_is_dropped_when_the_encoding_is_stated(write):
+    assert list(read(write("\ufeff" + CLEAN), encoding="UTF8").columns) == ["a", "b"]
+
+
 def test_a_gzip_file_that_is_cut_short_is_refused(write):
     packed = gzip.compress(("a,b\n" + "".join(f"{i},{i * i}\n" for i in range(50_000))).encode())
     with pytest.raises((ValueError, OSError), match=r"rows\.csv\.gz"):

@@ -33,7 +33,7 @@ class Sighting(NamedTuple):
         return f"{self.file}, {self.place}" if self.row else str(self.file)
 
 
-class Census:
+class ColumnSurvey:
     """The kinds of cell seen so far in each column. It raises as soon as they contradict each other."""
 
     def __init__(self, options: Options, hint: str = "") -> None:

@@ -1,0 +1,47 @@
+"""Read the values of flags that hold more than one thing: pairs, lists and ranges."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from daskclust.cli.wording import flag
+
+
+def storage_options(pairs: Sequence[str] | None, paths: Sequence[str]) -> dict[str, Any]:
+    """Parse KEY=VALUE pairs. True, false and {JSON objects} are read as such; all else stays text."""
+    if pairs and not any("://" in path for path in paths):
+        raise ValueError("--storage-option applies to URLs, and this command has none.")
+    options: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise ValueError("Write --storage-option as KEY=VALUE, such as anon=true.")
+        try:
+            is_json = value.startswith("{") or value.lower() in ("true", "false")
+            options[key] = json.loads(value if "{" in value else value.lower()) if is_json else value
+        except json.JSONDecodeError as error:
+            raise ValueError(f"The value of --storage-option {key} is not JSON: {error.msg}.") from None
+    return options
+
+
+def spell_out_ranges(items: list[str]) -> list[str]:
+    spelled = []
+    for item in items:
+        ends = re.fullmatch(r"(\d{1,6})(?:-|:|\.\.)(\d{1,6})", item)
+        numbers = range(int(ends[1]), int(ends[2]) + 1) if ends else range(0)
+        spelled += [str(number) for number in numbers] or [item]
+    return spelled
+
+
+def grid(name: str, items: list[str], number: Callable[[str], float]) -> list[float] | None:
+    from daskclust.estimators.checks import check_parameters
+
+    try:
+        values = [number(item) for item in items]
+    except ValueError:
+        kind = "whole numbers, such as 2,3,4 or 2-6" if number is int else "numbers, separated by commas"
+        raise ValueError(f"{flag(name)} takes {kind}, not {','.join(items)!r}.") from None
+    for value in values:
+        check_parameters(**{name: value})
+    return values or None
