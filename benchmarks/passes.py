@@ -53,7 +53,12 @@ def _read(path: Path, size: int) -> float:
 
 
 def cores(lab: Lab) -> Iterator[Row]:
-    path, n = lab.scratch / "rows.npy", lab.rows(5_000_000)
+    for n in (4_000_000, 24_000_000):  # a pass on workers has a fixed cost, which the smaller shows
+        yield from _second_core(lab, lab.rows(n))
+
+
+def _second_core(lab: Lab, n: int) -> Iterator[Row]:
+    path = lab.scratch / "rows.npy"
     start = overlapping(path, n, 10, 5)
     threads = partial(two_fits, from_disk, path, start)
     calls: dict[str, dict[str, Any]] = {

@@ -12,7 +12,7 @@ _HOMES = {
     "TCLUST": "estimators.tclust",
     "kmeans_plusplus": "estimators.plusplus",
     "load": "estimators.loading",
-    "select": "selection",
+    "select": "estimators.selection",
     "read": "readers",
 }
 __all__ = list(_HOMES)

@@ -40,7 +40,9 @@ def local_cluster(
         _check_memory_limit(memory_limit)
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="daskclust-"))
-        stack.enter_context(dask.config.set(temporary_directory=scratch))
+        # Dask's setting has malloc return every chunk's memory at once, and fault it in again for the next.
+        reuse = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+        stack.enter_context(dask.config.set(reuse, temporary_directory=scratch))
         with _deaf_to_ctrl_c():
             # A Dask port runs any code sent to it, and the dashboards' default is every interface.
             cluster = LocalCluster(

@@ -43,7 +43,7 @@ class Resident:
 
     def settle(self, scorer: Any, budgets: Array, slack: float = 0.0) -> Tally:
         """The tally of models that trim the weight `budgets` from these rows."""
-        found = step.assign(self.values, scorer)
+        found = step.assign(self.values, scorer, shares=True)
         kept, cuts, counts = trim(found.scores, self.weights, budgets, slack)
         moments = step.accumulate(self.values, self.rows, scorer, found, kept, counts)
         return Tally(moments, found.scores[np.arange(len(cuts)), cuts], self.rows[cuts])

@@ -41,8 +41,11 @@ class Flaw(ValueError):
         return f"A chunk holds the value {self.args[2]}."
 
 
-def scan(rows: Rows, skip_missing: bool, deviations: bool = False, stop: int | None = None) -> Census:
-    """Read the blocks before `stop`, and raise a ValueError at the first bad value."""
+def scan(rows: Rows, skip_missing: bool | None, deviations: bool = False, stop: int | None = None) -> Census:
+    """Read the blocks before `stop`, and raise a ValueError at the first bad value.
+
+    `skip_missing` is None where the user has no such choice.
+    """
     try:
         found = rows.first_pass(_survey, skip_missing, deviations, stop=stop)
     except Flaw as flaw:
@@ -60,15 +63,15 @@ def scan(rows: Rows, skip_missing: bool, deviations: bool = False, stop: int | N
         raise ValueError(
             f"sample_weight must be finite (below 1e150) and not negative, but row {row} has {value}."
         )
-    raise ValueError(missing_message(value, rows.source.names[column] if rows.source.names else column, row))
+    name = rows.source.names[column] if rows.source.names else column
+    raise ValueError(missing_message(value, name, row, could_skip=skip_missing is not None))
 
 
-def missing_message(value: float, column: Any, row: int | None = None) -> str:
+def missing_message(value: float, column: Any, row: int | None = None, could_skip: bool = True) -> str:
     where = "A row" if row is None else f"Row {row} (counting from 0)"
     what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
-    return (
-        f'{where} has {what} in column {column!r}. Mend the data, or leave such rows out with missing="skip".'
-    )
+    how = ' with missing="skip"' if could_skip else ""
+    return f"{where} has {what} in column {column!r}. Mend the data, or leave such rows out{how}."
 
 
 def _survey(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import Run, begin, concentrate
 from daskclust.algorithms.moves import Mover
@@ -13,6 +14,7 @@ from daskclust.maths.records import Method, Models
 SEARCH_WORK = 1.2e9  # about a second, in the units of `Resident.cost`
 ELITE = 4  # optima that are kept as parents
 PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends
+MANY = 100  # clusters, with which no two optima are mere variants
 FULL_ROUND = 16  # starts
 
 
@@ -46,11 +48,12 @@ def search(
             break
         starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
         left -= len(starts)
-        before, best = best, distinct(Run.join([best, race(rows, starts, method)]), ELITE)
+        before, best = best, _elite(Run.join([best, race(rows, starts, method)]), method)
         if _improves(best, before, rows, method):  # a sign of a rugged problem, which earns more rounds
             idle, patience = 0.0, patience + (PATIENCE if rows.complete else 0.5)
         else:
-            idle, depth = idle + min(size / FULL_ROUND, 1), max(depth * 2 // 3, 1)
+            idle += min(size / FULL_ROUND, 1) / (4 if _contested(best, rows, method) else 1)
+            depth = max(depth * 2 // 3, 1)
     return best
 
 
@@ -62,7 +65,7 @@ def race(rows: Resident, starts: Models, method: Method) -> Run:
     for max_iter in (3, 8):
         run = concentrate(rows, run, method, max_iter, tol)
         run = distinct(run, -(-len(run) // 2))
-    return distinct(concentrate(rows, run, method, 50, tol), ELITE)
+    return _elite(concentrate(rows, run, method, 50, tol), method)
 
 
 def polish(rows: Resident, models: Models, method: Method, work: float) -> Run:
@@ -91,6 +94,32 @@ def distinct(run: Run, most: int) -> Run:
     with np.errstate(invalid="ignore"):
         differs = np.concatenate([[True], ranked[:-1] - ranked[1:] > 1e-12 * np.abs(ranked[1:])])
     return run[order[differs][:most]]
+
+
+def _elite(run: Run, method: Method) -> Run:
+    """The best optimum, then the best of those whose centres lie elsewhere. Mere variants of it come last."""
+    run, chosen = distinct(run, len(run)), [0]
+    for i in range(1, len(run)):
+        if len(chosen) < ELITE and all(_apart(run.models, i, j, method) for j in chosen):
+            chosen.append(i)
+    return run[np.array(chosen + [i for i in range(len(run)) if i not in chosen])[:ELITE]]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _apart(models: Models, i: int, j: int, method: Method) -> bool:
+    """Whether model i has a centre where model j has none."""
+    if models.k > MANY:
+        return True
+    ours, theirs = models.centers[[i, j]] / method.scale
+    spacing = np.sort(cdist(ours, ours), axis=1)[:, min(1, models.k - 1)]
+    return bool((cdist(ours, theirs).min(axis=1) > spacing / 20).any())
+
+
+def _contested(best: Run, rows: Resident, method: Method) -> bool:
+    """Whether a quite different optimum is nearly as good, which makes a still better one likely."""
+    if len(best) < 2 or not rows.complete or not method.gaussian:
+        return False
+    return _apart(best.models, 1, 0, method) and best.objective[1] >= best.objective[0] - 0.03 * rows.total
 
 
 def _round_size(rows: Resident, k: int, method: Method, work: float, most: int) -> int:

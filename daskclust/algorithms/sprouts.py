@@ -42,7 +42,7 @@ def sprout(
     gains = np.minimum(np.maximum(lead, 0), 1e250) @ rows.weights
     if method.gaussian and not method.equal_weights:
         gains -= trials.weights[:, 0] * kept.sum()  # what the other clusters' weights lose
-    best = np.unique(-gains, return_index=True)[1][:count]
+    best = _different(np.argsort(-gains), members, count)
 
     copies, trials = parent[np.zeros(len(best), int)], trials[best]
     both = {
@@ -50,6 +50,16 @@ def sprout(
         for name in ("weights", "centers", "covariances")
     }
     return replace(copies, **both | {"weights": both["weights"] / both["weights"].sum(axis=1, keepdims=True)})
+
+
+def _different(ranking: Array, members: Array, count: int) -> Array:
+    """The first trials in `ranking` that do not share most of their rows with a better one."""
+    chosen, taken = list[int](), np.zeros(members.shape[1], bool)
+    for i in ranking:
+        if len(chosen) < count and (not chosen or 2 * taken[members[i]].sum() < members[i].sum()):
+            chosen.append(i)
+            taken |= members[i]
+    return np.array(chosen)
 
 
 def _neighbourhoods(points: Array, anchors: Array, fewest: int, rng: np.random.Generator) -> Array:

@@ -22,7 +22,7 @@ from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Scorer, prepare
 from daskclust.maths.records import NO_ROW, Array, Method, Models, Moments, Tally
 
-BAND_BYTES = 2**25  # for one model; several that share a pass get at least a quarter of it each
+BAND_BYTES = 2**25  # for one model; several that share a pass get up to eight times this in all
 SIGMAS = 4.0  # the band's half-width, in standard errors of the sample's quantile
 
 
@@ -50,7 +50,10 @@ class AllRows:
         """Usually one pass, which the models share. `last` is the run from which they were updated."""
         layout, budgets = self.rows.source.layout, self.census.budgets(models.alpha)
         capacity = max(
-            BAND_BYTES // min(len(models), 4) // (layout.n_columns * layout.dtype.itemsize + 32), 64
+            BAND_BYTES
+            // max(min(len(models), 4), len(models) // 8)
+            // (layout.n_columns * layout.dtype.itemsize + 32),
+            64,
         )
         scorers = [prepare(models[i], method, layout.dtype) for i in range(len(models))]
         hunts = {

@@ -16,10 +16,11 @@ from daskclust.estimators import storage
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.fitted import Fitted
 from daskclust.estimators.inputs import as_source
-from daskclust.estimators.outputs import Judge, one_blas_thread
+from daskclust.estimators.outputs import Judge
 from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.rows import DataChanged, Rows
 from daskclust.execution.sources import Source
+from daskclust.execution.threads import one_blas_thread
 from daskclust.maths.records import Array, Method, Models, centers_only
 
 
@@ -55,7 +56,7 @@ class Clusterer(Fitted):
         """
         self._check_parameters()
         source = as_source(X, self.feature_dim)
-        check_size(self.n_clusters, source.layout.n_columns, self._gaussian)
+        check_size(self.n_clusters, source, self._gaussian)
         given = self._given_start(source)
         with self._watched():
             checkpoint = self._open_checkpoint(source, given, sample_weight is not None)

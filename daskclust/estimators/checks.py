@@ -1,5 +1,6 @@
 """Checks on parameters, made before any data is read."""
 
+from bisect import bisect_right
 from numbers import Integral, Real
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from daskclust.algorithms.study import search_rows
+from daskclust.execution.sources import Source
 
 MAX_CLUSTERS, MAX_COLUMNS = 1_000_000, 1_000_000
 
@@ -38,9 +40,10 @@ RULES = {
         lambda n: _whole(n) or (isinstance(n, str) and n == "auto"),
         '"auto" or a whole number of at least 1',
     ),
-    "n_local_trials": (_whole, "a whole number of at least 1"),
-    "max_iter": (_whole, "a whole number of at least 1"),
-    "n": (_whole, "a whole number of at least 1"),
+    **dict.fromkeys(
+        ["n_local_trials", "max_iter", "n_sample", "n_outliers", "n"],
+        (_whole, "a whole number of at least 1"),
+    ),
     "tol": (_within(0, np.inf), "a number of at least 0"),
     "scale": _one_of(None, "robust", "standard"),
     "missing": _one_of("raise", "skip"),
@@ -59,27 +62,28 @@ def check_parameters(**parameters: Any) -> None:
             raise ValueError(f"{name} must be {RULES[name][1]}; got {value!r}.")
 
 
-def check_size(k: int, p: int, gaussian: bool) -> None:
-    """Refuse a fit whose statistics and sample cannot fit in this machine's memory."""
+def check_size(k: int, source: Source, gaussian: bool, n_models: int = 1) -> None:
+    """Refuse a fit whose statistics and samples cannot fit in this machine's memory."""
+    p, n = source.layout.n_columns, sum(source.lengths) if source.lengths else np.inf
     if p > MAX_COLUMNS:
         raise ValueError(f"X has {p:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?")
 
-    def need(columns: int) -> int:
-        return 8 * k * columns * (32 * columns if gaussian else 16) + 16 * columns * search_rows(
-            k, columns, gaussian
-        )
+    def need(columns: int) -> float:
+        statistics = 8 * k * columns * (16 + 8 * n_models) * (columns if gaussian else 1)
+        return statistics + 32 * columns * min(search_rows(k, columns, gaussian), n)
 
     if need(p) < 2**30:
         return
     from distributed.system import MEMORY_LIMIT
 
-    if need(p) > MEMORY_LIMIT and (gaussian or 128 * k * p > MEMORY_LIMIT):
-        most = next(q for q in (int(p * 0.9**i) for i in range(999)) if need(q) <= MEMORY_LIMIT)
-        other = "use TrimmedKMeans, which needs no covariances, " * gaussian
+    if need(p) > MEMORY_LIMIT:
+        most = bisect_right(range(1, p), float(MEMORY_LIMIT), key=need)
+        cures = [f"Reduce the data to at most {most:,} columns (by PCA, say)"]
+        cures += ["use TrimmedKMeans, which needs no covariances"] if gaussian else []
+        cures += ["try fewer settings"] if n_models > 1 else []
         raise ValueError(
-            f"n_clusters={k} with {p:,} columns needs about {need(p) / 2**30:,.0f} GiB of memory for its statistics, "
-            f"and this machine has {MEMORY_LIMIT / 2**30:,.0f} GiB. Reduce the data to at most {most:,} columns "
-            f"(by PCA, say), {other}or lower n_clusters."
+            f"n_clusters={k} with {p:,} columns needs about {need(p) / 2**30:,.0f} GiB of memory, and this "
+            f"machine has {MEMORY_LIMIT / 2**30:,.0f} GiB. {', '.join(cures)}, or lower n_clusters."
         )
 
 

@@ -15,11 +15,12 @@ from daskclust.estimators import storage
 from daskclust.estimators.checks import check_parameters
 from daskclust.estimators.digest import Digest, digest
 from daskclust.estimators.inputs import as_source
-from daskclust.estimators.outputs import TABLE, Judge, one_blas_thread
+from daskclust.estimators.outputs import TABLE, Judge
 from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.rows import Place, Rows
 from daskclust.execution.rowwise import map_rows
 from daskclust.execution.sources import Source
+from daskclust.execution.threads import one_blas_thread
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import NO_ROW, Array, Method, Models, centers_only
 
@@ -136,8 +137,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         -------
         digest : Digest
         """
-        check_parameters(n=n_sample)
-        check_parameters(n=n_outliers)
+        check_parameters(n_sample=n_sample, n_outliers=n_outliers)
         source = self._source(X)
         return digest(
             Rows(source), self._judge(source), self._models(), self._fitted_method(), n_sample, n_outliers
@@ -157,6 +157,7 @@ class Fitted(ClusterMixin, BaseEstimator):
             The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to its centre
             (Mahalanobis for TCLUST); ``columns`` lists those that add most to it, and ``why`` gives their values.
         """
+        check_parameters(n=n)
         return self.digest(X, 1, n).outliers
 
     def summary(self) -> dict[str, Any]:
@@ -171,15 +172,17 @@ class Fitted(ClusterMixin, BaseEstimator):
         values = {name: storage.plain(getattr(self, f"{name}_")) for name in self._figures}
         return {"method": self._name, "columns": self._names(), **values, "notes": self._notes()}
 
-    def save(self, path: str | os.PathLike) -> None:
+    def save(self, path: str | os.PathLike, *, storage_options: dict[str, Any] | None = None) -> None:
         """Write the model as JSON, whole or not at all. `daskclust.load` reads it.
 
         Parameters
         ----------
         path : str or path
             A file, or an fsspec URL.
+        storage_options : dict, optional
+            Settings for the URL's storage, such as credentials. They are not saved.
         """
-        storage.write(path, self.summary(), self.get_params(deep=False))
+        storage.write(path, self.summary(), self.get_params(deep=False), storage_options)
 
     def _setting(self) -> Setting:
         return Setting(
@@ -197,7 +200,8 @@ class Fitted(ClusterMixin, BaseEstimator):
         notes = []
         if not self.converged_:
             notes.append(
-                f"The fit had not converged when it stopped, after step {self.n_iter_}. Raise max_iter."
+                f"The fit had not converged when it stopped, after step {self.n_iter_}. "
+                "To go on, fit again with init set to this model."
             )
         if empty:
             notes.append(f"{empty} of the {self.n_clusters} clusters came out empty. Lower n_clusters.")

@@ -1,12 +1,9 @@
 """What a fitted model says of each row of a chunk."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from threadpoolctl import ThreadpoolController
 
 from daskclust.algorithms.scan import missing_message
 from daskclust.execution.chunks import Chunk
@@ -15,16 +12,6 @@ from daskclust.kernels.scorer import LIKELIEST, MIXTURE, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """Dask supplies the threads. BLAS's own would compete with them, and change the last bits of a result."""
-    return _blas().limit(limits=1, user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -38,7 +25,8 @@ class Judge:
     cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
 
     def assign(self, values: Array, gaps: bool = False, rule: int | None = None) -> step.Assignment:
-        found = step.assign(values, self.scorer if rule is None else self.scorer._replace(rule=rule), gaps)
+        scorer = self.scorer if rule is None else self.scorer._replace(rule=rule)
+        found = step.assign(values, scorer, gaps, shares=rule == MIXTURE)
         if not self.skip_missing and found.labels.min(initial=0) == SKIPPED:
             row = values[found.labels[0].argmin()]
             column = int(np.isfinite(row).argmin())

@@ -46,9 +46,6 @@ def kmeans_plusplus(
     """
     check_parameters(n_clusters=n_clusters, n_local_trials=n_local_trials)
     rng, rows = np.random.default_rng(draw_seed(random_state)), Rows(as_source(X), sample_weight)
-    try:
-        census = scan(rows, skip_missing=False)
-    except ValueError as error:  # this function has no `missing` to recommend
-        raise type(error)(str(error).replace(' with missing="skip"', "")) from None
+    census = scan(rows, skip_missing=None)
     require_rows(census, n_clusters, 0.0)
     return plusplus(rows, census, n_clusters, n_local_trials, rng)

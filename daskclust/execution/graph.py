@@ -45,6 +45,21 @@ def unpack(delayed: list[Any]) -> tuple[list[Any], dict[Any, Any]]:
     return loaders, graph
 
 
+def upload(client: Any, loaders: list[Any]) -> list[Any]:
+    """Send blocks that lie in the driver's memory to a cluster once, and not with the graph of every pass.
+
+    They go as tasks, so that the scheduler can hand them out again when a worker dies. Scattered data would not.
+    """
+    name = f"block-{uuid4().hex}"
+    held = {
+        (name, i): DataNode((name, i), each.value)
+        for i, each in enumerate(loaders)
+        if isinstance(each, DataNode)
+    }
+    futures = dict(zip(held, client.get(held, list(held), sync=False), strict=True)) if held else {}
+    return [futures.get((name, i), each) for i, each in enumerate(loaders)]
+
+
 def _needs(graph: dict[Any, Any], node: Any) -> Any:
     return node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, task=node)
 

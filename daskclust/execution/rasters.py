@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray as xr
 
-from daskclust.dimensions import FEATURE_DIMS
+from daskclust.dimensions import usual_feature_dim
 from daskclust.execution.sources import DaskArray, Output
 
 
@@ -67,13 +67,9 @@ def _marked(array: Any) -> str | None:
 
 
 def _find(array: Any, feature_dim: str | None) -> Any:
-    usual = [dim for dim in array.dims if str(dim).lower() in FEATURE_DIMS]
-    if array.ndim >= 2 and feature_dim in array.dims:
-        return feature_dim
-    if array.ndim >= 2 and feature_dim is None and len(usual) == 1:
-        return usual[0]
-    if array.ndim == 2 and feature_dim is None and not {"x", "lon", "longitude"} & set(array.dims):
-        return array.dims[1]
+    dim = usual_feature_dim(array) if feature_dim is None else feature_dim
+    if array.ndim > 1 and dim in array.dims:
+        return dim
     raise ValueError(
         f"Set feature_dim to the dimension that holds the features, one of {array.dims}. "
         'For a single band, add one with expand_dims("band").'

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,11 @@ class Rows:
         if weights is not None:
             self._weights, more = weight_blocks(weights, source, self._measure)
             self._graph = self._graph | more
+        if client:
+            self._loaders, self._weights = (
+                graph.upload(client, self._loaders),
+                graph.upload(client, self._weights),
+            )
 
     def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:
         """Like `reduce`, over the blocks before `stop`, and register what is read.
@@ -151,9 +156,8 @@ def _read_blocks(shared: tuple, *items: Any) -> Any:
     version, layout, read, function, parameters = shared
     require_version("A worker", __version__, version)  # it may have joined after the check
     blocks = zip(items[::3], items[1::3], items[2::3], strict=True)
-    return graph.add_up(
-        *(read(layout, *block, lambda chunk: function(chunk, *parameters)) for block in blocks)
-    )
+    results = (read(layout, *block, lambda chunk: function(chunk, *parameters)) for block in blocks)
+    return reduce(graph.add_up, results, None)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Source:
     names: list[str] | None = None
     lengths: list[int] | None = None  # of the blocks, where known before a pass
     tiles: list[Numbering] | None = None
+    grid: tuple[tuple[int, ...], ...] = ()  # a raster's tile sizes along each axis
     lazy = True
     steady = True  # every query finds the same rows in each block, in the same order
 
@@ -93,13 +94,16 @@ class DaskArray(Source):
 
     def __init__(self, array: Any) -> None:
         if array.numblocks[-1] > 1:
-            table = array.ndim == 2 and not np.isnan(array.shape[0])
-            array = array.rechunk({0: "auto", 1: -1} if table else {array.ndim - 1: -1})
+            # Joining the columns multiplies a block's size, so long blocks are cut shorter.
+            large = np.prod(array.chunksize[:-1]) * array.shape[-1] > CHUNK_VALUES
+            rows = dict.fromkeys(range(array.ndim - 1), "auto") if large and not np.isnan(array.size) else {}
+            array = array.rechunk({**rows, array.ndim - 1: -1}, block_size_limit=8 * CHUNK_VALUES)
         self.array, self.layout = array, Layout(array.shape[-1], working_dtype([array.dtype]))
         shapes = list(product(*array.chunks[:-1]))
         if not np.isnan(array.size):
             self.lengths = [int(np.prod(shape)) for shape in shapes]
         if array.ndim > 2:
+            self.grid = array.chunks[:-1]
             corners = product(*(np.cumsum([0, *sizes[:-1]]).tolist() for sizes in array.chunks[:-1]))
             self.tiles = [Numbering(*tile, array.shape[:-1]) for tile in zip(corners, shapes, strict=True)]
 

@@ -28,7 +28,7 @@ def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any]
             return graph.unpack(weights.to_delayed().tolist())
         weights = weights.copy().compute_chunk_sizes()
 
-    chunks = source.array.chunks[:-1] if source.tiles else (tuple(lengths()),)  # type: ignore[attr-defined]
+    chunks = source.grid or (tuple(lengths()),)
     shape = tuple(map(sum, chunks))
     if weights.shape != shape:
         raise ValueError(

@@ -46,7 +46,8 @@ def assign_rows(
 ) -> int:
     """Fill `labels` and `scores`, and return the number of rows that tie between clusters.
 
-    `shares` (n, k) gets the posteriors under soft assignment. `gaps`, unless it is empty, gets the best
+    `shares` (n, k) gets soft assignment's posteriors; one row of it will do as scratch.
+    `gaps`, unless it is empty, gets the best
     cluster's lead over the second best. Unless the rows are to be `ranked`, a k-means score says only
     whether its row is usable.
     """
@@ -85,7 +86,7 @@ def assign_rows(
             for d in range(0, lanes * p, 64 // X.itemsize):
                 prefetch(X, (start + 2 * lanes, d))
         for lane in range(count if rule == MIXTURE else 0):
-            score[lane] += _share_out(losses, lane, label[lane], shares[start + lane])
+            score[lane] += _share_out(losses, lane, label[lane], shares[min(start + lane, len(shares) - 1)])
         if gaps.size:
             _measure_gaps(losses, k, spare)
             for lane in range(count):

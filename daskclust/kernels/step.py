@@ -23,7 +23,7 @@ class Assignment(NamedTuple):
 
     labels: Array  # (m, n)
     scores: Array  # (m, n)
-    shares: Array  # (m, n, k) under soft assignment, otherwise empty
+    shares: Array  # (m, n, k) the posteriors under soft assignment, if asked for
     gaps: Array  # (m, n) the best cluster's lead over the second, if asked for
     ties: Array  # (m,)
 
@@ -37,9 +37,9 @@ class Swept(NamedTuple):
     checksum: int
 
 
-def assign(X: Array, scorer: Scorer, gaps: bool = False) -> Assignment:
-    """Give every row its best cluster and its score, under every model."""
-    result = _room(scorer, len(X), gaps)
+def assign(X: Array, scorer: Scorer, gaps: bool = False, shares: bool = False) -> Assignment:
+    """Give every row its best cluster and its score, under every model; and its gap and shares, if asked."""
+    result = _room(scorer, len(X), gaps, shares)
     _assign(frozen(X), scorer.arguments(), scorer.workspace(), *result)
     return result
 
@@ -59,7 +59,7 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
     `low` and `high` are the band's edges, each a score and a position in `X`. Rows that rank below `low` are
     trimmed, those from `high` upwards are kept, and those between are left for the caller.
     """
-    ledger, room, band = Ledger(scorer), _room(scorer, STRIP, False), np.empty(len(X), np.int64)
+    ledger, room, band = Ledger(scorer), _room(scorer, STRIP, False, True), np.empty(len(X), np.int64)
     below, n_below, n_band, ties, checksum = _sweep(
         frozen(X),
         words(X),
@@ -76,11 +76,11 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
     return Swept(ledger.moments(rows, np.array([ties]), np.array([n_below])), below, band[:n_band], checksum)
 
 
-def _room(scorer: Scorer, n: int, gaps: bool) -> Assignment:
+def _room(scorer: Scorer, n: int, gaps: bool, shares: bool) -> Assignment:
     m, k, _ = scorer.centers.shape
-    shares = np.empty((m, n, k if scorer.rule == MIXTURE else 0))
+    posteriors = np.empty((m, n if shares else 1, k if scorer.rule == MIXTURE else 0))
     leads = np.empty((m, n if gaps else 0))
-    return Assignment(np.empty((m, n), np.int32), np.empty((m, n)), shares, leads, np.zeros(m, np.int64))
+    return Assignment(np.empty((m, n), np.int32), np.empty((m, n)), posteriors, leads, np.zeros(m, np.int64))
 
 
 @kernel

@@ -101,7 +101,6 @@ class Moments(Batch):
     first: Array  # (m, k) the first row that bears each label, or NO_ROW
 
     @np.errstate(over="ignore", invalid="ignore")  # the fit refuses an objective that has overflowed
-    @np.errstate(over="ignore", invalid="ignore")  # the fit reports an objective that has overflowed
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).items(), vars(other).values(), strict=True)
         return type(self)(*(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs))

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.dimensions import FEATURE_DIMS
+from daskclust.dimensions import FEATURE_DIMS, usual_feature_dim
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import Options, Source, listing, option
+from daskclust.readers.source import OpenedInput, Options, listing, option
 from daskclust.readers.stored import StoredArray, chunk_shape, kind, needs
 from daskclust.readers.stores import zarr_store
 
-_GRID_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "rlat", "rlon", "easting", "northing"}
 # NetCDF fills what was never written with this value, and need not say so in an attribute.
 _DEFAULT_FILL = 9.969209968386869e36
 
@@ -73,7 +72,7 @@ class _Variable(StoredArray):
 
 def open_rasters(
     format_: str, files: list[Location], names: list[str], options: Options, scratch: Scratch
-) -> Source:
+) -> OpenedInput:
     """Open files whose arrays, by their paths in the first file, are `names`."""
     options.allow_only("a raster, whose labels carry its coordinates", "variable", "feature_dim")
     xr = needs("xarray", files[0])
@@ -109,7 +108,7 @@ def open_rasters(
                 f"with {option('variable')}."
             )
         data = dataset[wanted]
-        return Source(data, data, wanted, left_out, paths=paths)
+        return OpenedInput(data, data, wanted, left_out, paths=paths)
 
     data = dataset[wanted[0]]
     dim = _feature_dim(files[0], data, options.feature_dim)
@@ -122,7 +121,7 @@ def open_rasters(
             )
         data = data.isel({dim: [labels.index(name) for name in options.columns]})
     columns = list(options.columns or labels) if dim in data.coords else None
-    return Source(data, data, columns, left_out, dim, paths)
+    return OpenedInput(data, data, columns, left_out, dim, paths)
 
 
 def _on_disk(file: Location, scratch: Scratch) -> Location:
@@ -243,11 +242,8 @@ def _variables(
 def _feature_dim(file: Location, array: Any, given: str | None) -> str:
     if given in array.dims:
         return str(given)
-    if given is None:
-        if known := [dim for dim in array.dims if dim.lower() in FEATURE_DIMS]:
-            return known[0]
-        if array.ndim == 2 and array.dims[1].lower() not in _GRID_DIMS and array.shape[1] <= array.shape[0]:
-            return array.dims[1]
+    if given is None and (usual := usual_feature_dim(array)):
+        return str(usual)
     problem = "" if given is None else f", and none is {given!r}"
     raise ValueError(
         f"{file}: {array.name!r} has the dimensions {listing(array.dims)}{problem}. Name the one that holds "

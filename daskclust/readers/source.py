@@ -98,9 +98,6 @@ class OpenedInput:
     n_blank_rows: int = 0
 
 
-Source = OpenedInput  # the name under which rasters.py imports it
-
-
 def option(name: str, value: object = None) -> str:
     """Spell an option for both kinds of user: ``skip_rows=2 (--skip-rows 2)``."""
     flag = name.replace("_", "-")

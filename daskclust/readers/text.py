@@ -82,7 +82,7 @@ class _TextFile:
 
     def columns(self, candidates: list[str], survey: ColumnSurvey) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers, and its kept columns as text."""
-        n_rows = 0
+        n_rows, cells = 0, dict[str, pa.Array]()
         for cells, records in self._blocks():
             sight = partial(self._sight, n_rows, records)
             columns = {name: cells[name] for name in self.options.keep}
@@ -95,6 +95,8 @@ class _TextFile:
             self._check_quotes(cells, survey, sight)
             n_rows += len(records)
             yield columns
+        if cells:
+            self._check_last_row(cells, sight)
 
     def _blocks(self) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
         """Each block's cells by column, without blank rows, and each row's number among the records."""
@@ -172,6 +174,18 @@ class _TextFile:
     def _sight(self, n_rows: int, records: np.ndarray, value: str, i: int) -> Sighting:
         line = self.dialect.skip + int(records[i]) + bisect_right(self._dropped, records[i]) + 1
         return Sighting(self.file, value, n_rows + i + 1, line)
+
+    def _check_last_row(self, cells: dict[str, pa.Array], sight: Callable[[str, int], Sighting]) -> None:
+        """A spreadsheet's totals would pass for one enormous row."""
+        for name, column in cells.items():
+            totals = pc.match_substring_regex(
+                column, r"^\s*(grand total|totals?|sum):?\s*$", ignore_case=True
+            )
+            if pc.index(totals, True).as_py() == len(column) - 1 > 0:
+                raise ValueError(
+                    f"{sight('', len(column) - 1)}: the last row has {column[-1].as_py()!r} in column {name!r}, and "
+                    "looks like a row of totals. Remove it or, if it is data, move it up."
+                )
 
     def _check_marks(self, name: str, cells: pa.Array, sight: Callable[[str, int], Sighting]) -> None:
         """Beside "1,5", the cell "1.234" may mean a thousand times more than it seems to."""

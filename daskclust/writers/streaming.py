@@ -12,9 +12,9 @@ import dask
 from dask.core import flatten
 from dask.optimization import cull
 from dask.system import CPU_COUNT
-from threadpoolctl import threadpool_limits
 
 from daskclust.execution.graph import active_client
+from daskclust.execution.threads import one_blas_thread
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def streamed(*collections: Any) -> Iterator[Iterator[list[Any]]]:
             submit, fetch, cancel = partial(client.get, sync=False), client.gather, client.cancel
         else:
             threads = dask.config.get("num_workers", None) or CPU_COUNT
-            stack.enter_context(threadpool_limits(1, "blas"))  # the chunks already occupy the cores
+            stack.enter_context(one_blas_thread())
             pool = stack.enter_context(ThreadPoolExecutor(threads))
             window = threads + 1
             submit, fetch, cancel = lambda *job: pool.submit(dask.get, *job), _result, _cancel

@@ -96,7 +96,7 @@ def test_missing_values_at_predict_follow_the_same_rule():
 def test_more_clusters_than_usable_rows(method):
     with pytest.raises(ValueError, match=r"n_clusters=5 is more than .*=4"):
         method(5).fit(X[:4])
-    with pytest.raises(ValueError, match="after skipping 3"):
+    with pytest.raises(ValueError, match="leaving out 3 with missing"):
         method(1, missing="skip").fit(np.full((3, 2), np.nan))
 
 

@@ -66,7 +66,7 @@ def assert_moments(moments, X, model, expected, kept):
 def test_labels_scores_and_posteriors(rule, dtype):
     for seed in range(39):
         X, model, scorer = problem(seed, rule, dtype)
-        found, expected = step.assign(X, scorer), oracle.assign(X, model, soft=rule == "soft")
+        found, expected = step.assign(X, scorer, shares=True), oracle.assign(X, model, soft=rule == "soft")
         assert_array_equal(found.labels[0], expected.labels, err_msg=f"seed {seed}")
         assert_close(found.scores[0], expected.scores)
         if rule == "soft":
@@ -79,7 +79,7 @@ def test_accumulated_moments(rule, dtype):
     for seed in range(100, 126):
         X, model, scorer = problem(seed, rule, dtype)
         kept = np.random.default_rng(seed).choice([0, 0.3, 1, 1, 7], len(X))
-        found = step.assign(X, scorer)
+        found = step.assign(X, scorer, shares=True)
         moments = step.accumulate(X, np.arange(len(X)), scorer, found, kept[None], np.zeros(1, int))
         assert_moments(moments, X, model, oracle.assign(X, model, soft=rule == "soft"), kept)
 
@@ -205,7 +205,7 @@ def test_weighted_selection_finds_the_cut():
 def test_moments_of_no_rows_leave_a_model_as_it_was():
     X, model, scorer = problem(1, "hard", np.float64, k=3, n=40)
     moments = step.accumulate(
-        X, np.arange(40), scorer, step.assign(X, scorer), np.zeros((1, 40)), np.zeros(1)
+        X, np.arange(40), scorer, step.assign(X, scorer, shares=True), np.zeros((1, 40)), np.zeros(1)
     )
     before = Models(
         np.zeros(1), np.ones(1), model.weights[None], model.centers[None], model.covariances[None]

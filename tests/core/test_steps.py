@@ -111,7 +111,7 @@ def test_a_loose_tolerance_stops_sooner_and_max_iter_is_reported(method):
     assert loose.n_iter_ < tight.n_iter_
     cut_short = method(3, init=rows[:3], max_iter=2).fit(rows)
     assert (cut_short.n_iter_, cut_short.converged_) == (2, False)
-    assert "max_iter=2" in cut_short.summary()["notes"][0]
+    assert "after step 2" in cut_short.summary()["notes"][0]
 
 
 def test_trimmed_kmeans_is_tclust_with_ratio_one_and_equal_weights():

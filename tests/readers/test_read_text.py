@@ -326,3 +326,12 @@ def test_the_copy_is_removed_at_exit(write, tmp_path):
     script = "import sys, daskclust; X = daskclust.read(sys.argv[1], temp_dir=sys.argv[2])"
     subprocess.run([sys.executable, "-c", script, write(CLEAN), tmp_path / "temp"], check=True)
     assert not any((tmp_path / "temp").iterdir())
+
+
+def test_a_last_row_of_totals_is_refused_but_a_category_of_that_name_is_data(tmp_path):
+    path = tmp_path / "sales.csv"
+    path.write_text("shop,x,y\na,1,2\nb,3,4\nTotal,4,6\n")
+    with pytest.raises(ValueError, match=r"row 3.*totals"):
+        read(path)
+    path.write_text("shop,x,y\nTotal,1,2\nb,3,4\nTotal,4,6\n")
+    assert len(read(path)) == 3

@@ -106,7 +106,7 @@ def select(
     best, k = TCLUST(random_state=random_state, **parameters), axes[0][-1]
     best._check_parameters()
     source = as_source(X, best.feature_dim)
-    check_size(k, source.layout.n_columns, gaussian=True)
+    check_size(k, source, gaussian=True, n_models=int(np.prod([len(axis) for axis in axes])))
     with best._watched():
         no_file = Checkpoint(None, {}, draw_seed(random_state))
         study = best._study(Rows(source, sample_weight), k, axes[1][-1], no_file)
