@@ -60,6 +60,7 @@ def find_start(study: Study, setting: Setting, method: Method, n_starts: int | N
     # A costly step earns a longer search, but far from in proportion.
     step = small.cost(setting.k, method)
     work = max(SEARCH_WORK, min(2000 * step, 4 * SEARCH_WORK), 60 * step)
+    work *= np.clip(len(small) / 320, 0.5, 1)  # few rows have few optima, and their user expects no wait
     best = search(small, setting, method, Effort(work, n_starts), rng)
     best = polish(large, best.models, method, SEARCH_WORK)
     if large.complete and not small.complete and n_starts is None:
