@@ -58,9 +58,13 @@ def seeded_starts(
 ) -> Models:
     """Starts from greedy seeds. For TCLUST, a few steps of trimmed k-means give the first clusters."""
     alpha, centers = setting.alpha, []
+    # Seeding costs as much as a hundred steps, so thousands of centres are seeded on part of the rows.
+    every = max(len(rows) // max(2**14, 4 * setting.k), 1)
+    some = Resident(rows.values[::every], rows.weights[::every], rows.rows[::every], complete=False)
     for _ in range(count):
-        chosen = seed(rows, setting.k, alpha, method.scale, rng)
-        centers.append(rows.values[np.resize(chosen, setting.k)])
+        chosen = seed(some, setting.k, alpha, method.scale, rng)
+        centers.append(some.values[np.resize(chosen, setting.k)])
+    rows.work += some.work
     models = centers_only(np.array(centers, float), alpha)
     if not method.gaussian:
         return models

@@ -76,7 +76,7 @@ class Study:
             self._require_distinct(everything)
             return everything, everything
         uniform = pilot.thinned(self.search_rows)
-        few = pilot.thinned(max(2048, 8 * self.k))
+        few = pilot.thinned(max(2048, 3 * self.k))
         rough = Resident(few.values, few.stands_for, few.rows, complete=False)
         centers = few.values[seed(rough, self.k, alpha, self.scale, rng)].astype(float)
         scorer = prepare(centers_only(centers[None]), Method(self.scale), pilot.values.dtype)
