@@ -25,7 +25,7 @@ class _Display(Watcher):
 
     def phase(self, name: str) -> None:
         self.name, self.counts = name, ""
-        self.bar.reset(self.task, start=False, total=None)
+        self.bar.reset(self.task, total=None)
         self._show()
 
     def chunks(self, n_pass: int, done: int, total: int) -> None:
@@ -77,17 +77,21 @@ def print_summary(summary: dict[str, Any], console: Console | None = None) -> No
     """
     console, sizes = console or Console(), summary["cluster_sizes"]
     names = summary["columns"] or [f"x{i}" for i in range(len(summary["cluster_centers"][0]))]
-    table, room, shown_names = Table(box=None, pad_edge=False), console.width - 36, []
-    for name in names:
-        if (room := room - max(len(name), 11) - 2) < 0:
+    cells = [[f"{value:.5g}" for value in center] for center in summary["cluster_centers"][:MOST_CLUSTERS]]
+    table, room, shown_names = (
+        Table(box=None, pad_edge=False),
+        console.width - 22 - len(f"{max(sizes):,.12g}"),
+        [],
+    )
+    for name, column in zip(names, zip(*cells, strict=True), strict=True):
+        if (room := room - max(map(len, (name, *column))) - 2) < 0:
             break
         shown_names.append(name)
     more = ["…"] * (len(shown_names) < len(names))
     for heading in ["cluster", "size", "share", *shown_names, *more]:
         table.add_column(Text(heading), justify="right")
-    for j, (size, center) in enumerate(zip(sizes[:MOST_CLUSTERS], summary["cluster_centers"], strict=False)):
-        values = (f"{value:.5g}" for value in center[: len(shown_names)])
-        table.add_row(str(j), f"{size:,.12g}", f"{size / sum(sizes):.1%}", *values, *more)
+    for j, (size, center) in enumerate(zip(sizes, cells, strict=False)):
+        table.add_row(str(j), f"{size:,.12g}", f"{size / sum(sizes):.1%}", *center[: len(shown_names)], *more)
     console.print(table)
 
     lines = [f"… and {len(sizes) - MOST_CLUSTERS} more clusters"] * (len(sizes) > MOST_CLUSTERS)
@@ -100,4 +104,4 @@ def print_summary(summary: dict[str, Any], console: Console | None = None) -> No
         f"steps {summary['n_iter']}, passes {summary['n_passes']}"
     )
     for line in lines + summary["notes"]:
-        console.print(line, markup=False, highlight=False, emoji=False)
+        console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -1,6 +1,7 @@
 """What the user sees: progress on a terminal's stderr, and then a summary or JSON on stdout."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from daskclust.cli.wording import with_flags
 
 _NAMES_SHOWN = 30
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key)$)|[a-z]I[dD]$")
 
 
 def passes_shown(verbose: bool) -> AbstractContextManager[Any]:
@@ -40,7 +42,11 @@ def print_json(result: dict[str, Any]) -> None:
 def print_result(result: dict[str, Any], as_json: bool) -> None:
     """Print what `fit`, `select` or `predict` found and wrote."""
     if "notes" in result:
-        result = result | {"notes": [with_flags(note) for note in result["notes"]]}
+        keys = [name for name in result["columns"] or [] if _KEY_NAME.search(name)]
+        about_keys = [
+            f"The column {name!r} was clustered too. If it is a key, name it in --keep." for name in keys
+        ]
+        result = result | {"notes": about_keys + [with_flags(note) for note in result["notes"]]}
     if as_json:
         print_json(result)
         return

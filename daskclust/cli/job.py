@@ -1,5 +1,6 @@
 """What a command holds open while it works: a checked destination, a cluster and the input."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
@@ -119,12 +120,16 @@ def load_model(path: str, reading: Reading) -> Any:
     """`daskclust.load`, with --storage-option in force for a URL."""
     from daskclust import load
 
-    if "://" not in path:
-        return load(path)
+    if os.path.isdir(path):  # the folder that `fit` wrote
+        path = os.path.join(path, "model.json")
     try:
-        return load(path, storage_options=storage_options(reading.storage_option, [path]))
+        return load(
+            path, storage_options=storage_options(reading.storage_option, [path]) if "://" in path else None
+        )
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
     except OSError as error:  # a store's own message may be as bare as "Forbidden"
-        raise OSError(f"Cannot read {path}: {type(error).__name__} ({error}).") from error
+        raise OSError(f"Cannot read {path}: {error.strerror or repr(error)}.") from error
 
 
 def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", Any]:

@@ -54,7 +54,7 @@ def recommend(curves: Curves) -> Choice:
         doubts.append("this is the largest alpha tried, so try larger ones")
     if i == 0 and ks[0] > 1:
         doubts.append("this is the smallest k tried, so try smaller ones")
-    reason = f"alpha={alphas[a]:g} is the smallest alpha at which more than k={ks[i]} clusters stop helping."
+    reason = f"k={ks[i]} with alpha={alphas[a]:g}, the smallest alpha at which more clusters stop helping."
     if doubts:
         reason += f" But the curves are unclear: {'; '.join(doubts)}."
     return Choice(i, a, not doubts, reason)

@@ -139,7 +139,7 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         # A listing kept from an earlier call would hide files written since.
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
     except ImportError as error:
-        cure = "pip install 'daskclust[s3]'" if url.startswith("s3") else error
+        cure = "add daskclust's extra [s3]: pip install s3fs" if url.startswith("s3") else error
         raise ImportError(f"{display_name(url)} needs a package that is not installed: {cure}") from None
     except Exception as error:
         raise ValueError(f"{display_name(url)}: {_redacted(error, url, storage_options or {})}") from None

@@ -97,5 +97,6 @@ def needs(module: str, file: Location) -> Any:
         return import_module(module)
     except ImportError:
         raise ImportError(
-            f"{file} needs {module}, which is not installed: pip install 'daskclust[raster]'"
+            f"{file} needs {module}, which is not installed. Add daskclust's extra [raster]: "
+            "pip install xarray h5py h5netcdf"
         ) from None

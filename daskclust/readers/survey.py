@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -52,9 +53,13 @@ class ColumnSurvey:
         present = frozenset(names)
         for parameter in ("columns", "keep"):
             if absent := [name for name in getattr(options, parameter) or () if name not in present]:
+                asker = option(parameter) + " or the model" * (parameter == "columns")
+                spelled = {name.lower(): name for name in names}
+                close = get_close_matches(absent[0].lower(), spelled, 1, 0.75)
+                cure = f" Did you mean {spelled[close[0]]!r}?" if close else self._hint
                 raise ValueError(
-                    f"{file}: no column {listing(absent)}, which {option(parameter)} or the model asks for. "
-                    f"Its columns are {listing(names)}.{self._hint}"
+                    f"{file}: no column {listing(absent)}, which {asker} asks for. "
+                    f"Its columns are {listing(names)}.{cure}"
                 )
         used = {*(options.columns or names), *options.keep}
         if twice := [name for name in repeated(names) if name in used and name not in index]:

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from daskclust.cli.display import print_result
 from daskclust.cli.wording import with_flags, without_credentials
 
 
@@ -30,3 +33,9 @@ def test_credentials_are_removed(monkeypatch):
     )
     cleaned = without_credentials(text, ["secret=hunter2", "region=host"])
     assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
+
+
+def test_a_feature_that_is_named_like_a_key_gets_a_note(capsys):
+    print_result({"notes": [], "columns": ["Customer ID", "orderId", "acid", "grid"]}, as_json=True)
+    notes = json.loads(capsys.readouterr().out)["notes"]
+    assert [note.split("'")[1] for note in notes] == ["Customer ID", "orderId"]

@@ -214,5 +214,5 @@ def test_netcdf_groups_packing_and_odd_calendars(tmp_path):
 def test_a_missing_package_names_the_extra(tmp_path, monkeypatch):
     save_group(tmp_path / "rows.h5", {"X": X})
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(ImportError, match=r"daskclust\[raster\]"):
+    with pytest.raises(ImportError, match=r"extra \[raster\]"):
         read(tmp_path / "rows.h5")
