@@ -29,6 +29,7 @@ from daskclust.maths.records import SKIPPED, Array
 
 LOWEST = -np.finfo(np.float64).max  # the score of a finite row whose distance overflows
 NEGLIGIBLE = -37.0  # a log-posterior that is lost in rounding
+SLAB = 128  # columns that are summed by themselves: a shorter chain of roundings leaves fewer rows in doubt
 BEST, LIMIT, CODE, GAP = range(4)  # the spare vectors
 
 
@@ -113,32 +114,39 @@ def _expanded_distances(
 ) -> None:
     """|c|² - 2 c·x for every centre, and the limit up to which rounding may have hidden the nearest.
 
-    The error is below g (|c|² + 2 |c| |x|) with g = (p + 8) eps / 2. A centre at distance d has |c| ≤ |x| + d,
+    The error is below g (|c|² + 2 |c| |x|) with g = roundings × eps / 2. A centre at distance d has |c| ≤ |x| + d,
     so that two centres' errors together stay below 2 g (5 |x|² + 3 d²), where d² = best + |x|².
     """
     p, norms, best = len(tile), fill(tile, 0), fill(tile, np.inf)
-    for d in range(p):
-        x = (load(tile, (d, 0)) - origin[d]) * unit[d]
-        store(tile, (d, 0), x)
-        norms = fma(x, x, norms)
-    for block in range(len(factors)):
-        j = block * BLOCK
-        a, b = fill(tile, constants[j]), fill(tile, constants[j + 1])
-        c, e = fill(tile, constants[j + 2]), fill(tile, constants[j + 3])
-        for d in range(p):
-            x = load(tile, (d, 0))
-            a, b = fma(x, factors[block, d, 0], a), fma(x, factors[block, d, 1], b)
-            c, e = fma(x, factors[block, d, 2], c), fma(x, factors[block, d, 3], e)
-        store(losses, (j, 0), a)
-        store(losses, (j + 1, 0), b)
-        store(losses, (j + 2, 0), c)
-        store(losses, (j + 3, 0), e)
-        best = if_less(a, best, a, best)
-        best = if_less(b, best, b, best)
-        best = if_less(c, best, c, best)
-        best = if_less(e, best, e, best)
-    precision = np.finfo(tile.dtype)
-    error = (norms * 8 + best * 3) * ((p + 8) * precision.eps) + (p + 8) * precision.tiny
+    for first in range(0, p, SLAB):
+        slab, best = tile[first : first + SLAB], fill(tile, np.inf)
+        for d in range(len(slab)):
+            x = (load(slab, (d, 0)) - origin[first + d]) * unit[first + d]
+            store(slab, (d, 0), x)
+            norms = fma(x, x, norms)
+        for block in range(len(factors)):
+            j, four = block * BLOCK, factors[block][first:]
+            a = b = c = e = fill(tile, 0)
+            if not first:
+                a, b = fill(tile, constants[j]), fill(tile, constants[j + 1])
+                c, e = fill(tile, constants[j + 2]), fill(tile, constants[j + 3])
+            for d in range(len(slab)):
+                x = load(slab, (d, 0))
+                a, b = fma(x, four[d, 0], a), fma(x, four[d, 1], b)
+                c, e = fma(x, four[d, 2], c), fma(x, four[d, 3], e)
+            if first:
+                a, b = a + load(losses, (j, 0)), b + load(losses, (j + 1, 0))
+                c, e = c + load(losses, (j + 2, 0)), e + load(losses, (j + 3, 0))
+            store(losses, (j, 0), a)
+            store(losses, (j + 1, 0), b)
+            store(losses, (j + 2, 0), c)
+            store(losses, (j + 3, 0), e)
+            best = if_less(a, best, a, best)
+            best = if_less(b, best, b, best)
+            best = if_less(c, best, c, best)
+            best = if_less(e, best, e, best)
+    precision, roundings = np.finfo(tile.dtype), min(p, SLAB) + p // SLAB + 8
+    error = (norms * 8 + best * 3) * (roundings * precision.eps) + (p + 8) * precision.tiny
     store(spare, (BEST, 0), best)
     store(spare, (LIMIT, 0), best + error)
 
