@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -31,6 +31,13 @@ class Run(Batch):
     @property
     def objective(self) -> Array:
         return self.tally.objective
+
+    def clusters(self, which: Array) -> Self:
+        """Keep or reorder clusters, as `Models.clusters` does."""
+        tally = replace(self.tally, moments=self.tally.moments.clusters(which))
+        return replace(
+            self, models=self.models.clusters(which), tally=tally, proposal=self.proposal.clusters(which)
+        )
 
 
 def begin(rows: Tallier, models: Models, method: Method, hard: bool = False) -> Run:

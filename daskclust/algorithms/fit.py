@@ -90,14 +90,10 @@ def renumber(study: Study, run: Run, method: Method) -> Run:
         order = by_size(run)
         if (order == np.arange(run.models.k)).all():
             break
-        models, tally = (
-            run.models.clusters(order),
-            replace(run.tally, moments=run.tally.moments.clusters(order)),
-        )
+        last, run = run, run.clusters(order)
         # Ties go to the lower number, and a mixture's rounding follows the order: either can move rows.
-        if tally.moments.ties.any() or method.soft:
-            tally = study.all_rows.tally(models, method, run)
-        run = replace(run, models=models, tally=tally, proposal=run.proposal.clusters(order))
+        if run.tally.moments.ties.any() or method.soft:
+            run = replace(run, tally=study.all_rows.tally(run.models, method, last))
     return run
 
 

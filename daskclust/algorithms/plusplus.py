@@ -94,7 +94,8 @@ def _draw(rows: Rows, census: Census, scorer: Scorer | None, totals: Array, unif
     parts = rows.reduce(
         _pick, scorer, chunks, targets - edges[chunks], only=set(census.register.blocks[chunks])
     )
-    return Pool(*(np.concatenate(field)[np.argsort(order)] for field in zip(*parts, strict=True)))
+    as_drawn = np.argsort(order)
+    return Pool(*(np.concatenate(field)[as_drawn] for field in zip(*parts, strict=True)))
 
 
 def _pick(chunk: Chunk, scorer: Scorer | None, chunks: Array, targets: Array) -> list[Pool]:

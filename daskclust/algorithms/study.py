@@ -59,7 +59,8 @@ class Study:
         if self.scaling == "standard":
             spreads = self.census.deviations
         else:
-            spreads = np.array([_mad(column, self.pilot.stands_for) for column in self.pilot.values.T])
+            weights = self.pilot.stands_for
+            spreads = np.array([_mad(column.astype(float), weights) for column in self.pilot.values.T])
         if not (spreads < 1e150).all():
             raise ValueError('A column\'s standard deviation overflows float64. Use scale="robust".')
         return np.where(spreads > 0, spreads, 1.0)
@@ -159,7 +160,7 @@ def _mad(column: Array, weights: Array) -> float:
 
     Where most of a column is one value it would be 0, and the values that differ decide instead.
     """
-    deviations = np.abs(column.astype(float) - _median(column.astype(float), weights))
+    deviations = np.abs(column - _median(column, weights))
     spread, differ = _median(deviations, weights), deviations > 0
     if spread == 0 and differ.any():
         return _median(deviations[differ], weights[differ])

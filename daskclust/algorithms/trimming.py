@@ -8,6 +8,7 @@ This is the selection algorithm of Floyd and Rivest (1975), with weights.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,7 +45,6 @@ class AllRows:
 
     def __init__(self, rows: Rows, census: Census, pilot: Callable[[], Sample]) -> None:
         self.rows, self.census, self.pilot = rows, census, pilot
-        self._guide: Sample | None = None
 
     def tally(self, models: Models, method: Method, last: Any = None) -> Tally:
         """Usually one pass, which the models share. `last` is the run from which they were updated."""
@@ -57,7 +57,7 @@ class AllRows:
         )
         scorers = [prepare(models[i], method, layout.dtype) for i in range(len(models))]
         hunts = {
-            i: _Hunt(scorers[i], budgets[i], self.census, capacity, self.guide() if budgets[i] else None)
+            i: _Hunt(scorers[i], budgets[i], self.census, capacity, self.guide if budgets[i] else None)
             for i in range(len(models))
         }
         for i, hunt in hunts.items():
@@ -74,11 +74,10 @@ class AllRows:
                     del hunts[i]
         return Tally.join([tallies[i] for i in range(len(models))])
 
+    @cached_property
     def guide(self) -> Sample:
         """As much of the pilot as is worth scoring at every step."""
-        if self._guide is None:
-            self._guide = self.pilot().thinned(max(self.census.n_usable // 100, 4096))
-        return self._guide
+        return self.pilot().thinned(max(self.census.n_usable // 100, 4096))
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ class _Hunt:
     def __init__(
         self, scorer: Scorer, budget: float, census: Census, capacity: int, guide: Sample | None
     ) -> None:
-        self.scorer, self.budget, self.capacity = scorer, budget, capacity
+        self.scorer, self.budget = scorer, budget
         self.slack = 0.0 if census.whole else 1e-10 * budget
         self.room = capacity * census.total / census.n_usable  # the weight that a band can usually hold
         self.low, self.high, self.under, self.inside = BOTTOM, TOP if budget else BOTTOM, 0.0, census.total

@@ -1,6 +1,6 @@
 """Choose the number of clusters, the trimming and the ratio."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -119,9 +119,8 @@ def select(
         ratios = cells[choice.k, choice.alpha]
         ratio = int(table["icl" if method.soft else "clacla"].to_numpy()[ratios].argmin())
         best.set_params(n_clusters=axes[0][choice.k], alpha=axes[1][choice.alpha], max_ratio=axes[2][ratio])
-        best._adopt(
-            study, fit.renumber(study, _unpadded(run[ratios[ratio]], best.n_clusters), method), method
-        )
+        unpadded = run[ratios[ratio]].clusters(np.arange(best.n_clusters)[None])
+        best._adopt(study, fit.renumber(study, unpadded, method), method)
     return Selection(table, best, choice.clear, choice.reason, best.n_passes_)
 
 
@@ -157,9 +156,3 @@ def _curves(run: Run, axes: tuple[list, list, list], method: Method) -> Curves:
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
     return Curves(ks, alphas, *(figure.reshape(len(ks), len(alphas)) for figure in figures))
-
-
-def _unpadded(run: Run, k: int) -> Run:
-    own = np.arange(k)[None]
-    tally = replace(run.tally, moments=run.tally.moments.clusters(own))
-    return replace(run, models=run.models.clusters(own), tally=tally, proposal=run.proposal.clusters(own))
