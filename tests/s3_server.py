@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import fsspec
 import pytest
 
 BUCKET = "data"
@@ -92,6 +93,8 @@ def s3_server(host="127.0.0.1", *, prefix=()):
         finally:
             process.kill()
             process.wait()
+            # A client reads the environment once, and fsspec would hand it to the tests of the next server.
+            fsspec.get_filesystem_class("s3").clear_instance_cache()
 
 
 def _endpoint(process, log):
