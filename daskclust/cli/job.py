@@ -13,7 +13,7 @@ from daskclust.cli.grouping import split
 from daskclust.cli.options import Computing, Output, Reading
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.scheduling import check_visible, scheduler
-from daskclust.cli.wording import without_credentials
+from daskclust.credentials import display_name
 
 if TYPE_CHECKING:
     from daskclust.readers import OpenedInput
@@ -37,7 +37,7 @@ class Job:
 
     def describe(self) -> dict[str, Any]:
         """The part of a result that says what was read and written."""
-        where = without_credentials(self.output.output)
+        where = display_name(self.output.output)
         return {
             "left_out": dict(self.source.left_out),
             "n_blank_rows": self.source.n_blank_rows,
@@ -95,7 +95,7 @@ def open_job(
         destination.check(names)
         if computing.scheduler:
             check_visible(client, source, options)
-        shown = [without_credentials(path) for path in inputs]
+        shown = [display_name(path) for path in inputs]
         yield Job(source, row_weights, shown, destination, output, format, names)
 
 

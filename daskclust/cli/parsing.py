@@ -8,9 +8,9 @@ from typing import Any
 from daskclust.cli.wording import flag
 
 
-def storage_options(pairs: Sequence[str] | None, paths: Sequence[str]) -> dict[str, Any]:
+def storage_options(pairs: Sequence[str] | None, paths: Sequence[str] = ()) -> dict[str, Any]:
     """Parse KEY=VALUE pairs. True, false and {JSON objects} are read as such; all else stays text."""
-    if pairs and not any("://" in path for path in paths):
+    if pairs and paths and not any("://" in path for path in paths):
         raise ValueError("--storage-option applies to URLs, and this command has none.")
     options: dict[str, Any] = {}
     for pair in pairs or ():

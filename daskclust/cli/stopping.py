@@ -15,7 +15,9 @@ from typing import Any
 
 import typer
 
-from daskclust.cli.wording import with_flags, without_credentials
+from daskclust.cli.parsing import storage_options
+from daskclust.cli.wording import with_flags
+from daskclust.credentials import redacted
 
 _CLEANUP_SECONDS = 5.0  # a repeated signal does not interrupt the clean-up for this long
 
@@ -25,11 +27,14 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
+        options: dict[str, Any] = {}
+
         def say(text: str) -> None:
-            print(without_credentials(text, values.get("storage_option") or ()), file=sys.stderr)
+            print(redacted(text, options), file=sys.stderr)
 
         with _interruptible() as signals, _quiet_libraries(say):
             try:
+                options |= storage_options(values.get("storage_option"))
                 command(**values)
             except (Exception, KeyboardInterrupt) as error:
                 if signals or isinstance(error, KeyboardInterrupt):  # libraries turn it into their own errors

@@ -1,8 +1,6 @@
-"""Turn the library's sentences into the command line's: flags for parameters, and no credentials."""
+"""Turn the library's sentences into the command line's, which has flags for parameters."""
 
-import os
 import re
-from collections.abc import Iterable
 
 _RENAMED = {
     "n_clusters": "-k",
@@ -21,8 +19,6 @@ _PARAMETER = re.compile(
     rf"""(?<![\w'"/.-])(?P<name>{_PARAMETERS})(?![\w'"/-]|\.\w)"""
     r"""(?P<equals>=(?P<value>"[^"]*"|'[^']*'|\[[^]]*]|\.\.\.|[\w.+-]*\w)?)?"""
 )
-_SECRET_NAME = re.compile("key|secret|token|passw|credential|sas|auth|connection_string", re.IGNORECASE)
-_STORAGE_VARIABLES = ("AWS_", "FSSPEC_", "AZURE_", "GOOGLE_")
 # The readers spell an option both ways: skip_rows=2 (--skip-rows 2).
 _BOTH_WAYS = re.compile(r"\b[a-z_]+=\S* \((--[^)]+)\)")
 
@@ -55,15 +51,3 @@ def _as_flag(match: re.Match[str]) -> str:
         if re.fullmatch(r"\w[\w.,+-]*|-\d.*|\.\.\.", value)
         else f"{flag(name)} '{value}'"
     )
-
-
-def without_credentials(text: str, storage_option: Iterable[str] = ()) -> str:
-    """Drop the user, password and query of every URL, and mask the secrets that this run was given."""
-    from daskclust.readers import display_name
-
-    pairs = [pair.partition("=")[::2] for pair in storage_option]
-    pairs += [(name, value) for name, value in os.environ.items() if name.startswith(_STORAGE_VARIABLES)]
-    secrets = {value for name, value in pairs if _SECRET_NAME.search(name) and len(value) > 3}
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return display_name(text)

@@ -1,6 +1,6 @@
 """Open files as they are stored, as lazy objects that `fit` takes."""
 
-from daskclust.readers.locations import display_name
+from daskclust.credentials import display_name
 from daskclust.readers.opening import open_source, read
 from daskclust.readers.source import OpenedInput
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,28 +11,9 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-# A password may hold a slash, so "user:" opens one unless a port number follows.
-_USER = re.compile(r"(?<=://)(?:[^/\s:?]*:(?!\d+[/?]|:)(?:[^\s?]*|[^\s/]*)|[^/\s?]*)@")
-_QUERY = re.compile(r"(://[^\s?]*)\?(?:(?!::)[^\s'\"])*")
-_SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|connection_string", re.IGNORECASE)
+from daskclust.credentials import display_name, redacted
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
-
-
-def display_name(url: str | os.PathLike[str]) -> str:
-    """Return a path or URL without its user name, password and query string.
-
-    Parameters
-    ----------
-    url : str or path
-        A path, a URL, or any text that has URLs in it.
-
-    Examples
-    --------
-    >>> display_name("https://ann:secret@example.org/rows.csv?signature=abc")
-    'https://example.org/rows.csv'
-    """
-    return _QUERY.sub(r"\1", _USER.sub("", os.fspath(url)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,7 +82,7 @@ class Location:
             # Only our own messages start with the file's name, and they are fit to show.
             if str(error).startswith((f"{self}:", f"{self},")):
                 raise
-            reason = _redacted(error, self.url, self.fs.storage_options)
+            reason = redacted(str(error), self.fs.storage_options, self.url) or type(error).__name__
             if isinstance(error, FileNotFoundError):
                 raise FileNotFoundError(f"{self}: no such file or folder.") from None
             kind = OSError if isinstance(error, OSError) or not self.is_local else ValueError
@@ -111,23 +91,6 @@ class Location:
                 failure = OSError(f"{self}: the disk is full. Choose another with temp_dir= (--temp-dir).")
             # The original would show in a traceback, secrets and all.
             raise failure from (error if self.is_local else None)
-
-
-def _redacted(error: Exception, url: str, options: Mapping[str, Any]) -> str:
-    """An error's text without the secrets of a URL or its options, which libraries quote in many forms."""
-    text = display_name(str(error)) or type(error).__name__
-    users = [part for user in _USER.findall(url) for part in re.split("[:/@]", user) if len(part) > 3]
-    for secret in [*users, *_secrets(options), url.partition("?")[2] if "=" in url else ""]:
-        text = text.replace(secret, "***") if secret else text
-    return text
-
-
-def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            yield from _secrets(value)
-        elif isinstance(value, str) and len(value) > 3 and _SECRET_OPTION.search(name):
-            yield value
 
 
 def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
@@ -142,5 +105,5 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         cure = "add daskclust's extra [s3]: pip install s3fs" if url.startswith("s3") else error
         raise ImportError(f"{display_name(url)} needs a package that is not installed: {cure}") from None
     except Exception as error:
-        raise ValueError(f"{display_name(url)}: {_redacted(error, url, storage_options or {})}") from None
+        raise ValueError(f"{display_name(url)}: {redacted(str(error), storage_options, url)}") from None
     return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from daskclust.cli.display import print_result
-from daskclust.cli.wording import with_flags, without_credentials
+from daskclust.cli.wording import with_flags
+from daskclust.credentials import redacted
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,7 @@ def test_credentials_are_removed(monkeypatch):
     text = (
         "ftp://me:p@ss@host/a.csv and https://host/b.csv?Signature=abc failed: from/the+environment hunter2"
     )
-    cleaned = without_credentials(text, ["secret=hunter2", "region=host"])
+    cleaned = redacted(text, {"client_kwargs": {"secret": "hunter2"}, "region": "host"})
     assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
 
 
