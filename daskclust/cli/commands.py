@@ -26,6 +26,11 @@ from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_pre
 from daskclust.cli.wording import flag, with_flags
 
 _METHODS = {"tclust": "TCLUST", "trimmed-kmeans": "TrimmedKMeans", "kmeans": "KMeans"}
+# What --init takes from its model: the parameters that say which problem it solved, and not how.
+_INHERITED = (
+    *("n_clusters", "alpha", "max_ratio", "restriction", "max_shape_ratio"),
+    *("equal_weights", "assignment", "scale", "missing"),
+)
 
 
 def fit(
@@ -35,8 +40,8 @@ def fit(
         int | None, option("Model", "The number of clusters. Required, unless --init.", "-k", "--n-clusters")
     ] = None,
     method: Annotated[
-        Literal["tclust", "trimmed-kmeans", "kmeans"], option("Model", "By default, tclust.")
-    ] = "tclust",
+        Literal["tclust", "trimmed-kmeans", "kmeans"] | None, option("Model", "By default, tclust.")
+    ] = None,
     alpha: Annotated[float | None, option("Model", "The share of rows to trim as outliers (0.05).")] = None,
     max_ratio: Annotated[
         float | None, option("Model", "TCLUST: how much the clusters' spreads may differ (12).")
@@ -44,7 +49,7 @@ def fit(
     settings: Settings,
     max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None,
     init: Annotated[
-        str | None, option("Search", "Start from this model, with no search.", metavar="MODEL.json")
+        str | None, option("Search", "Go on from this model and its settings.", metavar="MODEL.json")
     ] = None,
     checkpoint: Annotated[
         str | None, option("Search", "Save progress here; the same command resumes from it.", metavar="FILE")
@@ -61,10 +66,9 @@ def fit(
     if init and settings.n_init:
         raise ValueError("--n-init does not go with --init, which is the only start.")
     start = load_model(init, reading) if init else None
-    if start is not None and n_clusters is None:
-        n_clusters = start.n_clusters
     given = {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio, "init": start}
-    model = _estimator(method, _given(settings, max_iter=max_iter, checkpoint=checkpoint, **given))
+    parameters = _given(settings, start, max_iter=max_iter, checkpoint=checkpoint, **given)
+    model = _estimator(method or (start.summary()["method"] if start else "tclust"), parameters)
 
     files = [MODEL] if no_report else [REPORT, MODEL]
     extra: dict[str, Any] = {"protect": [init, checkpoint], "model": start, "weights": weights}
@@ -125,6 +129,7 @@ def select(
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
     parameters = _given(
         settings,
+        None,
         n_clusters=grid("n_clusters", spell_out_ranges(split(n_clusters)), int),
         alpha=grid("alpha", split(alpha), float),
         max_ratio=grid("max_ratio", split(max_ratio), float),
@@ -144,11 +149,13 @@ def select(
     display.print_result(selection.best_.summary() | {"selection": choice} | job.describe(), output.json)
 
 
-def _given(settings: Settings, **others: Any) -> dict[str, Any]:
+def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:
     """The parameters that the user set."""
-    if settings.max_shape_ratio is not None and settings.restriction != "deter":
+    restriction = settings.restriction or getattr(start, "restriction", None)
+    if settings.max_shape_ratio is not None and restriction != "deter":
         raise ValueError("--max-shape-ratio applies only with --restriction deter.")
-    return {name: value for name, value in (others | asdict(settings)).items() if value is not None}
+    given = {name: value for name, value in (others | asdict(settings)).items() if value is not None}
+    return given | {"scale": None} if settings.scale == "none" else given
 
 
 def _estimator(method: str, parameters: dict[str, Any]) -> Any:
@@ -161,5 +168,10 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
         if not takes(method, name):
             users = " or ".join(other for other in _METHODS if takes(other, name))
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
+    start = parameters.get("init")
+    inherited = [name for name in _INHERITED if hasattr(start, name) and takes(method, name)]
+    parameters = {name: getattr(start, name) for name in inherited} | parameters
+    if parameters.get("restriction") != "deter":
+        parameters.pop("max_shape_ratio", None)
     check_parameters(**parameters)  # now, since opening a large text file takes long
     return getattr(daskclust, _METHODS[method])(**parameters)

@@ -1,6 +1,7 @@
 """What a command holds open while it works: a checked destination, a cluster and the input."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
@@ -82,7 +83,8 @@ def open_job(
             "storage_options": options,
         }
         del settings["storage_option"], settings["columns"]
-        opening = partial(open_source, inputs, keep=split(output.keep), **settings)
+        keys = [name for name in split(output.keep) if name != weights]  # weights are read as numbers
+        opening = partial(open_source, inputs, keep=keys, **settings)
         with display.bar("Reading", verbose=output.verbose):
             wanted = _features(inputs, reading, model, opening)
             if weights and wanted.get("columns") and weights not in wanted["columns"]:
@@ -108,8 +110,14 @@ def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable
         return {"columns": names}
     # Arrays are quick to open twice. A plain one has no names, and meets the model's columns by position.
     with suppress(ValueError), opening() as source:
-        return {"columns": names if source.columns else None}
+        return {"columns": names if source.columns or _are_chosen_positions(names or []) else None}
     return {"columns": names, "feature_dim": reading.feature_dim or model.feature_dim}
+
+
+def _are_chosen_positions(names: list[str]) -> bool:
+    """Whether these are columns that --columns picked from an array or a file with no header, such as x2, x0."""
+    in_order = [f"x{j}" for j in range(len(names))]
+    return names != in_order and all(re.fullmatch(r"x\d+", name) for name in names)
 
 
 def columns_of(model: Any) -> list[str] | None:
@@ -127,9 +135,9 @@ def load_model(path: str, reading: Reading) -> Any:
             path, storage_options=storage_options(reading.storage_option, [path]) if "://" in path else None
         )
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{path!r}: {error}") from None
     except OSError as error:  # a store's own message may be as bare as "Forbidden"
-        raise OSError(f"Cannot read {path}: {error.strerror or repr(error)}.") from error
+        raise OSError(f"Cannot read {path!r}: {error.strerror or repr(error)}.") from error
 
 
 def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", Any]:

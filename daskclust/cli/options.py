@@ -46,14 +46,15 @@ class Settings:
         option("Model", "With --restriction deter: bound on each cluster's own eigenvalue ratio (1e10)."),
     ] = None
     equal_weights: Annotated[
-        bool | None, option("Model", "TCLUST: give all clusters the same prior weight.", "--equal-weights")
+        bool | None,
+        option("Model", "TCLUST: give all clusters the same prior weight.", "--equal-weights/--free-weights"),
     ] = None
     assignment: Annotated[
         Literal["hard", "soft"] | None,
         option("Model", "TCLUST: each row in one cluster (the default), or a trimmed Gaussian mixture."),
     ] = None
     scale: Annotated[
-        Literal["robust", "standard"] | None,
+        Literal["robust", "standard", "none"] | None,
         option("Model", "Put columns on one scale first: by median and MAD, or by mean and deviation."),
     ] = None
     missing: Missing = None
@@ -91,7 +92,7 @@ class Reading:
     ] = 0
     encoding: Annotated[str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")] = None
     na_values: Annotated[
-        list[str] | None, option("Input", "Text: more cells that mean 'missing'.", metavar="A,B")
+        list[str] | None, option("Input", "Text, Parquet: more values that mean 'missing'.", metavar="A,B")
     ] = None
     variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF: the array to read.")] = None
     feature_dim: Annotated[str | None, option("Input", "Rasters: the dimension of the features.")] = None

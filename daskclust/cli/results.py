@@ -1,30 +1,27 @@
 """Write the files of a result: labels, model, report and selection table."""
 
+import json
 from collections import Counter
 from typing import Any
 
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.job import Job, is_raster
+from daskclust.cli.job import LABEL_FILES, Job, is_raster
 
 MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
-
-# What tells a file of an earlier result from a user's own file of the same name.
-_MARKS = {
-    "labels.parquet": b"daskclust",
-    "labels.csv": b"label,score\n",
-    "labels.zarr/zarr.json": b"daskclust",
-    "labels.nc": b"daskclust",
-    REPORT: b"daskclust",
-    SELECTION: b"n_clusters,alpha,max_ratio",
-}
 
 
 def write_fit(job: Job, model: Any, selection: Any = None) -> None:
     """Publish a fitted model with its labels, and whatever else the job lists."""
+    import numpy as np
+
+    from daskclust.estimators import storage
+
+    if job.source.columns and not hasattr(model, "feature_names_in_"):  # positions in a plain array
+        model.feature_names_in_ = np.array(job.source.columns, object)
     with job.destination.publishing(job.files, retire=_outdated(job)) as staging:
         with staging.local_file(MODEL) as path:
-            model.save(path)
+            storage.write(path, model.summary() | {"files": job.files}, model.get_params(deep=False))
         _write_labels(job, model, staging, fitted=True)
         if selection is not None:
             with staging.open(SELECTION) as file:
@@ -46,11 +43,12 @@ def write_prediction(job: Job, model: Any) -> Counter[int]:
 
 
 def _outdated(job: Job) -> list[str]:
-    """Files that describe the model being replaced, and that nothing new would replace."""
-    if not job.destination.holds(MODEL):
+    """The files that were written with the model being replaced, and that nothing new would replace."""
+    try:
+        written = set(json.loads(job.destination.read(MODEL))["files"])
+    except (OSError, ValueError, LookupError, TypeError):  # no such model, or not from a command
         return []
-    names = [path.split("/")[0] for path, mark in _MARKS.items() if job.destination.holds(path, mark)]
-    return [name for name in names if name not in job.files]
+    return sorted(written & {*LABEL_FILES.values(), REPORT, SELECTION} - set(job.files))
 
 
 def _write_labels(job: Job, model: Any, staging: Any, fitted: bool) -> Counter[int]:

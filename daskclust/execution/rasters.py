@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray as xr
 
-from daskclust.dimensions import usual_feature_dim
+from daskclust.dimensions import feature_names, usual_feature_dim
 from daskclust.execution.sources import DaskArray, Output
 
 
@@ -17,10 +17,13 @@ class Raster(DaskArray):
         )
         stacked = _stack(data, feature_dim, select) if isinstance(data, xr.Dataset) else _masked(data)
         dim = "variable" if isinstance(data, xr.Dataset) else _find(stacked, feature_dim or _marked(data))
-        if dim in stacked.coords and all(isinstance(name, str) for name in stacked[dim].values.tolist()):
-            self.names = stacked[dim].values.tolist()
-            if select is not None and self.names != select and set(select) <= set(self.names):
-                stacked, self.names = stacked.sel({dim: select}), select
+        self.names = names = feature_names(stacked, dim)
+        if names and select and names != select and set(select) <= set(names):
+            stacked, self.names = stacked.isel({dim: [names.index(name) for name in select]}), select
+        elif names and select and stacked[dim].dtype.kind in "iuf" and not set(select) & set(names):
+            self.names = (
+                None  # other years, or bands that the model knows by name: only position can match them
+            )
         stacked = stacked.transpose(..., dim)
         self.like = stacked.isel({dim: 0}, drop=True)
         super().__init__(stacked.data)

@@ -1,6 +1,5 @@
 """Each kind of input as a list of blocks to load, and results for each row in the shape of that input."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,8 +68,8 @@ class InMemory(Source):
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
-        rows = getattr(self.data, "iloc", self.data)
-        return [_loader(rows[start:stop]) for start, stop in pairwise(self.edges)], {}
+        rows, mapped = getattr(self.data, "iloc", self.data), _whole_memmap(self.data)
+        return [_loader(rows[start:stop], mapped) for start, stop in pairwise(self.edges)], {}
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
         jobs = [[loader, number] for number, loader in enumerate(self.blocks[0])]
@@ -160,17 +159,28 @@ def _frame_layout(frame: Any, select: list[str] | None) -> tuple[Layout, list[st
     return Layout(len(dtypes), working_dtype(list(dtypes)), names), names
 
 
-def _loader(block: Any) -> Any:
-    """A part of a memmap travels as its place in the file: then no graph holds it, and its pages are let go."""
-    root = block
+def _whole_memmap(data: Any) -> np.memmap | None:
+    """The memmap of which `data` is a view, if opening its file again gives the same values."""
+    root = data
     while isinstance(root, np.ndarray) and isinstance(root.base, np.ndarray):
         root = root.base
-    if isinstance(block, np.ma.MaskedArray) or not isinstance(root, np.memmap) or root.mode == "c":
-        return DataNode(None, block)
-    if root.filename is None or not os.path.exists(root.filename) or not block.size:
+    if isinstance(data, np.ma.MaskedArray) or not isinstance(root, np.memmap) or root.mode == "c":
+        return None
+    try:
+        again = _map_part(str(root.filename), root.shape, root.dtype, root.offset, root.strides)
+    except (OSError, TypeError, ValueError):  # the file has no name, is gone or has shrunk
+        return None
+    # A file that was replaced keeps its name, while the memmap keeps the old content.
+    probes = np.linspace(0, root.size - 1, 256).astype(np.int64)
+    return root if again.flat[probes].tobytes() == root.flat[probes].tobytes() else None
+
+
+def _loader(block: Any, root: np.memmap | None) -> Any:
+    """A part of a memmap travels as its place in the file: then no graph holds it, and its pages are let go."""
+    if root is None or not block.size:
         return DataNode(None, block)
     offset = root.offset + block.ctypes.data - root.ctypes.data
-    return Task(None, _map_part, os.fspath(root.filename), block.shape, block.dtype, offset, block.strides)
+    return Task(None, _map_part, str(root.filename), block.shape, block.dtype, offset, block.strides)
 
 
 def _map_part(path: str, shape: tuple, dtype: np.dtype, offset: int, strides: tuple) -> Array:

@@ -76,9 +76,8 @@ def _matrix(arrays: list[StoredArray], options: Options) -> OpenedInput:
     parts = [unpack(array.lazy(chunk_shape(array, [axis])), array) for array in arrays]
     parts = [part[:, None] if part.ndim == 1 else part.T if axis == 0 else part for part in parts]
     data = da.concatenate(parts)
-    if options.columns:
-        data = data[:, _positions(first, options.columns, data.shape[1])]
-    return OpenedInput(data, data)
+    data, columns = _pick(data, 1, first, options.columns)
+    return OpenedInput(data, data, columns)
 
 
 def _raster(arrays: list[StoredArray], options: Options) -> OpenedInput:
@@ -86,12 +85,13 @@ def _raster(arrays: list[StoredArray], options: Options) -> OpenedInput:
     first = arrays[0]
     xr = needs("xarray", first.file)
     dims = list(first.attrs.get("dims", ()))
+    known = [axis for axis, dim in enumerate(dims) if dim.lower() in FEATURE_DIMS]
     shortest = [axis for axis, length in enumerate(first.shape) if length == min(first.shape)]
     if options.feature_dim is not None:
         axis = _axis(first, options.feature_dim, dims)
-    elif known := [axis for axis, dim in enumerate(dims) if dim.lower() in FEATURE_DIMS]:
+    elif len(known) == 1:
         axis = known[0]
-    elif shortest in ([0], [first.ndim - 1]):
+    elif not known and shortest in ([0], [first.ndim - 1]):
         axis = shortest[0]
     else:
         raise ValueError(
@@ -105,13 +105,11 @@ def _raster(arrays: list[StoredArray], options: Options) -> OpenedInput:
     if not dims:
         dims = [*(f"dim_{i}" for i in range(first.ndim - 3)), "y", "x"]
         dims.insert(axis, "band")
-    data = xr.DataArray(
-        da.concatenate([unpack(a.lazy(chunk_shape(a, [axis])), a) for a in arrays]), dims=dims
-    )
+    values = da.concatenate([unpack(a.lazy(chunk_shape(a, [axis])), a) for a in arrays])
+    values, columns = _pick(values, axis, first, options.columns)
+    data = xr.DataArray(values, dims=dims)
     data.name = first.name.rsplit("/", 1)[-1] or None
-    if options.columns:
-        data = data.isel({dims[axis]: _positions(first, options.columns, first.shape[axis])})
-    return OpenedInput(data, data, feature_dim=dims[axis])
+    return OpenedInput(data, data, columns, feature_dim=dims[axis])
 
 
 def _axis(array: StoredArray, feature_dim: str, dims: Sequence[str]) -> int:
@@ -125,12 +123,17 @@ def _axis(array: StoredArray, feature_dim: str, dims: Sequence[str]) -> int:
     )
 
 
-def _positions(array: StoredArray, columns: Sequence[str], width: int) -> list[int]:
+def _pick(
+    data: da.Array, axis: int, array: StoredArray, columns: Sequence[str] | None
+) -> tuple[da.Array, list[str] | None]:
     """Columns without names go by position, written 2 or, as in a text file with no header, x2."""
-    digits = [name.removeprefix("x") for name in columns]
+    if not columns:
+        return data, None
+    digits, width = [name.removeprefix("x") for name in columns], data.shape[axis]
     if not all(text.isdecimal() and int(text) < width for text in digits):
         raise ValueError(
             f"{array.file}: its columns have no names, so {option('columns')} takes positions "
             f"from 0 to {width - 1}, not {listing(columns)}."
         )
-    return [int(text) for text in digits]
+    positions = [int(text) for text in digits]
+    return da.take(data, positions, axis), [f"x{position}" for position in positions]

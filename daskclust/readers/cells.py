@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,6 +30,15 @@ class Notation:
     decimal: str | None = None
     either_mark: bool = False
     na_values: tuple[str, ...] = ()
+
+    @property
+    def na_numbers(self) -> tuple[float, ...]:
+        """The numbers among `na_values`. They are missing however a file writes them: -999 or -999.0."""
+        values, _ = parse(pa.array(self.na_values, pa.string()), Notation(either_mark=True))
+        numbers = values.drop_null().to_pylist()
+        # A float32 column holds the nearest value that it can, which still prints as the number.
+        with np.errstate(over="ignore"):
+            return *numbers, *(float(np.float32(n)) for n in numbers if float(str(np.float32(n))) == n)
 
 
 def parse(cells: pa.Array, notation: Notation) -> tuple[pa.Array, dict[str, pa.Array]]:

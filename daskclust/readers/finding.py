@@ -15,6 +15,9 @@ _SUFFIXES = {
     "npy": (".npy",),
     "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf"),
 }
+_FORMATS = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
+_VAGUE = ("", ".txt", ".dat")
+_PACKED = (".zip", ".7z", ".gzip", ".zst", ".zstd", ".lz4", ".snappy", ".br")
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 _SIGNATURES = {
     b"PAR1": "parquet",
@@ -86,10 +89,15 @@ def _folder(folder: Location) -> list[tuple[str, Location]]:
         )
     names = [name for name in inside if not any(map(_hidden, name.split("/")))]
     files = [folder / name for name in names]
-    formats = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
     # Notes and licences lie beside data, so files with a vague name count only when there is nothing else.
-    data = [file for file in files if file.suffix in formats]
-    data = data or [file for file in files if file.suffix in ("", ".txt", ".dat")]
+    data = [file for file in files if file.suffix in _FORMATS]
+    data = data or [file for file in files if file.suffix in _VAGUE]
+    taken = {file.path for file in data}
+    if strays := [file for file in files if file.path not in taken and _may_hold_rows(file, taken)]:
+        raise ValueError(
+            f"{folder}: {listing((file.path.removeprefix(f'{folder.path}/') for file in strays), 3)} may hold rows, "
+            "but would be passed over. Name the files to read, for example with a pattern such as 'folder/part*'."
+        )
     if not data:
         holds = f"only {listing(names, 3)}" if names else "nothing"
         raise FileNotFoundError(
@@ -98,6 +106,14 @@ def _folder(folder: Location) -> list[tuple[str, Location]]:
     # One look serves each extension: a folder may hold many thousands of remote files.
     seen = {suffix: _format(file) for suffix, file in {f.suffix: f for f in reversed(data)}.items()}
     return [(seen[file.suffix], file) for file in data]
+
+
+def _may_hold_rows(file: Location, taken: set[str]) -> bool:
+    """Whether a file is named like one of a table's parts, or like a table that has not been unpacked."""
+    name, unpacked = file.path.rsplit("/", 1)[-1], os.path.splitext(file.path)[0]
+    if file.suffix in _PACKED:
+        return os.path.splitext(unpacked)[1].lower() in _FORMATS and unpacked not in taken
+    return file.suffix in _VAGUE and any(map(str.isdigit, name))
 
 
 def _files_under(folder: Location) -> list[str]:
@@ -124,7 +140,7 @@ def _format(file: Location) -> str:
     for signature, format_ in _SIGNATURES.items():
         if start.startswith(signature):
             return format_
-    return next((format_ for format_, suffixes in _SUFFIXES.items() if file.suffix in suffixes), "text")
+    return _FORMATS.get(file.suffix, "text")
 
 
 def _hidden(name: str) -> bool:

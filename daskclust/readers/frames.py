@@ -96,6 +96,7 @@ class _Loader:
     features: Sequence[str]
     dtype: np.dtype
     keys: Mapping[str, pa.DataType]
+    na_numbers: Sequence[float]
     # Every lazy object made from the frame holds its loader, and through it the temporary copy.
     scratch: Scratch | None
     # Files may be rewritten between two calls of `read`, so Dask must never take one frame for the other.
@@ -119,6 +120,8 @@ class _Loader:
                 filled += len(batch)
             if filled != end:
                 raise ValueError(f"{piece.file}: the file has changed since it was opened.")
+        for number in self.na_numbers:
+            values[values == number] = np.nan
         index = pd.RangeIndex(chunk.start, chunk.stop)
         frame = pd.DataFrame(values.T, index=index, columns=list(self.features), copy=False)
         for position, (name, type_) in enumerate(self.keys.items()):
@@ -144,6 +147,7 @@ def table_source(
     keys: Mapping[str, pa.DataType],
     left_out: dict[str, str],
     scratch: Scratch | None,
+    na_numbers: Sequence[float] = (),
 ) -> OpenedInput:
     """Gather small pieces into chunks, and index the rows by their position in the whole input."""
     groups: list[list[Piece]] = []
@@ -167,7 +171,7 @@ def table_source(
             loader, chunks, meta=meta, divisions=divisions, label="read", enforce_metadata=False
         )
 
-    loader = _Loader(features, dtype, {}, scratch)
+    loader = _Loader(features, dtype, {}, na_numbers, scratch)
     keys = {name: type_ for name, type_ in keys.items() if name not in features}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data

@@ -100,7 +100,7 @@ def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> O
             else:
                 edges = sorted({n_rows * i // n_pieces for i in range(n_pieces + 1)})
                 pieces += [replace(whole, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
-    return frames.table_source(pieces, features, dtype, keys, left_out, scratch)
+    return frames.table_source(pieces, features, dtype, keys, left_out, scratch, notation.na_numbers)
 
 
 def _footer(file: Location, keep: Sequence[str]) -> _Footer:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.dimensions import FEATURE_DIMS, usual_feature_dim
+from daskclust.dimensions import FEATURE_DIMS, feature_names, usual_feature_dim
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
 from daskclust.readers.source import OpenedInput, Options, listing, option
@@ -112,7 +112,7 @@ def open_rasters(
 
     data = dataset[wanted[0]]
     dim = _feature_dim(files[0], data, options.feature_dim)
-    labels = [str(label) for label in data[dim].values]
+    labels = feature_names(data, dim) or [str(label) for label in data[dim].values]
     if options.columns:
         if absent := [name for name in options.columns if name not in labels]:
             raise ValueError(

@@ -60,7 +60,8 @@ def open_text(files: list[Location], options: Options, scratch: Scratch) -> Open
     # Spreadsheets save unused columns as trailing separators.
     left_out = {name: why for name, why in left_out.items() if why != "empty" or not name.startswith(UNNAMED)}
     keys = {name: [*types, pa.string()][0] for name, types in key_types.items()}
-    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch)
+    na_numbers = texts[0].dialect.notation.na_numbers
+    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch, na_numbers)
     return replace(opened, n_blank_rows=sum(text.n_blank for text in texts))
 
 

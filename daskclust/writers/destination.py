@@ -13,6 +13,8 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from daskclust.credentials import display_name
+
 
 @dataclass(frozen=True)
 class Staging:
@@ -59,7 +61,7 @@ class Destination:
         self.fs, path = fsspec.url_to_fs(folder, **(storage_options or {}))
         self.path: str = path.rstrip("/") or "/"
         self._local = isinstance(self.fs, LocalFileSystem)
-        self._shown, self._overwrite = folder, overwrite
+        self._shown, self._overwrite = display_name(folder), overwrite
         self._protected: set[str] = set()
 
     def protect(self, inputs: Iterable[str]) -> None:
@@ -78,17 +80,11 @@ class Destination:
             with self._staging() as staging, staging.open("probe"):
                 pass
         except OSError as error:
-            raise OSError(f"Cannot write to {self._shown}: {error.strerror or error}.") from error
+            raise OSError(f"Cannot write to {self._shown!r}: {error.strerror or error}.") from error
 
-    def holds(self, name: str, mark: bytes = b"") -> bool:
-        """Whether `name` is a file in the folder, with `mark` near its start or its end."""
-        path = f"{self.path}/{name}"
-        if not self.fs.isfile(path):
-            return False
-        with self.fs.open(path, "rb", cache_type="none") as file:
-            head = file.read(2**16)
-            file.seek(max(0, self.fs.size(path) - 2**16))
-            return mark in head or mark in file.read()
+    def read(self, name: str) -> bytes:
+        """The content of a file in the folder."""
+        return self.fs.cat_file(f"{self.path}/{name}")
 
     @contextmanager
     def publishing(self, names: Sequence[str], retire: Sequence[str] = ()) -> Iterator[Staging]:
@@ -108,14 +104,14 @@ class Destination:
 
     def _check_free(self, names: Sequence[str]) -> None:
         if self.fs.isfile(self.path):
-            raise ValueError(f"{self._shown} is a file, not a folder: choose another -o.")
+            raise ValueError(f"{self._shown!r} is a file, not a folder: choose another -o.")
         for name in names:
             if clash := self._clash(name):
-                raise ValueError(f"Writing {name} there would change the input {clash}: choose another -o.")
+                raise ValueError(f"Writing {name} there would change the input {clash!r}: choose another -o.")
         taken = [name for name in names if self.fs.lexists(f"{self.path}/{name}")]
         if taken and not self._overwrite:
             raise FileExistsError(
-                f"{self._shown} already holds {', '.join(taken)}: pass --overwrite, or choose another -o."
+                f"{self._shown!r} already holds {', '.join(taken)}: pass --overwrite, or choose another -o."
             )
 
     def _clash(self, name: str) -> str | None:
@@ -178,8 +174,8 @@ class Destination:
         except Exception as error:
             kept = posixpath.join(self._shown, posixpath.basename(aside))
             raise OSError(
-                f"Writing to {self._shown} failed, and so did putting the old result back ({error}). "
-                f"Its files that are not in place are kept in {kept}: move them back."
+                f"Writing to {self._shown!r} failed, and so did putting the old result back ({error}). "
+                f"Its files that are not in place are kept in {kept!r}: move them back."
             ) from error
 
     def _move(self, source: str, target: str) -> None:

@@ -104,7 +104,7 @@ def test_keys_are_carried_to_csv_even_when_named_label(shell, table):
     assert found.label.tolist() == found.input_label.tolist() == table.truth.tolist()
 
 
-@pytest.mark.parametrize("columns", ["", "--columns x"])
+@pytest.mark.parametrize("columns", ["", "--columns x", "--keep w"])
 def test_weights_and_skipped_rows(shell, columns):
     Path("w.csv").write_text("x;w\n0;1,5\n1;0,5\nNA;1\n10;1\n11;1\n")
     command = f"fit w.csv -k 2 --method kmeans --weights w {columns} --no-report -o out"
@@ -135,6 +135,30 @@ def test_init_keeps_the_numbering_of_a_model(shell, table):
     fewer.to_csv("fewer.csv", index=False)
     result = shell.json("fit fewer.csv --init out/model.json --alpha 0.083 --no-report -o again")
     assert result["cluster_sizes"] == [40, 70]
+
+
+def test_init_goes_on_with_the_settings_of_its_model_unless_flags_differ(shell, table):
+    def fitted(command):
+        shell.ok(f"{command} --no-report --overwrite -o again")
+        return daskclust.load("again/model.json")
+
+    shell.ok(f"{FIT} --method trimmed-kmeans --alpha 0.2 --scale robust -o out")
+    same = fitted("fit table.csv --init out/model.json")
+    assert (type(same), same.alpha, same.scale) == (daskclust.TrimmedKMeans, 0.2, "robust")
+    other = fitted("fit table.csv --init out/model.json --method tclust --scale none")
+    assert (type(other), other.alpha, other.scale) == (daskclust.TCLUST, 0.2, None)
+    shell.ok(f"{FIT} --restriction deter --max-shape-ratio 3 --equal-weights --overwrite -o out")
+    assert fitted("fit table.csv --init out --max-shape-ratio 4").equal_weights
+    assert not fitted("fit table.csv --init out --restriction eigen --free-weights").equal_weights
+
+
+@pytest.mark.parametrize("shape", [(200, 3), (20, 10, 3)])
+def test_predict_takes_the_positions_that_the_fit_chose(shell, table, shape):
+    pytest.importorskip("xarray")
+    np.save("rows.npy", np.column_stack([table.a, table.b + 500, -table.a]).reshape(shape))
+    shell.ok("fit rows.npy -k 2 --seed 0 --columns 1,0 --format parquet -o out")
+    shell.ok("predict out rows.npy --format parquet -o new")
+    pd.testing.assert_frame_equal(labels("new"), labels("out"))
 
 
 @pytest.mark.parametrize(("name", "written"), [("scene.nc", "labels.nc"), ("scene.zarr", "labels.zarr")])
@@ -214,6 +238,16 @@ def test_overwrite_replaces_the_result_and_nothing_else(shell, table):
     shell.ok(f"{FIT} --alpha 0.1 --overwrite -o out")
     assert (labels("out").label == -1).sum() == 20
     assert {name: Path("out", name).read_text() for name in mine} == mine
+
+
+def test_overwrite_takes_the_old_fits_files_along_but_not_a_prediction(shell, table):
+    shell.ok(f"{FIT} --format csv -o alpha=0.1")
+    assert "'alpha=0.1' already holds" in shell.error(f"{FIT} -o alpha=0.1")
+    shell.ok(f"{FIT} --overwrite -o alpha=0.1")
+    assert sorted(os.listdir("alpha=0.1")) == ["labels.parquet", "model.json"]
+    shell.ok("predict alpha=0.1/model.json table.csv --format csv -o alpha=0.1")
+    shell.ok(f"{FIT} --overwrite -o alpha=0.1")
+    assert sorted(os.listdir("alpha=0.1")) == ["labels.csv", "labels.parquet", "model.json"]
 
 
 @pytest.mark.parametrize(

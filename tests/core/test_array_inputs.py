@@ -97,6 +97,16 @@ def test_memmaps_and_their_slices(tmp_path, order, mode):
         assert_same_fit(model, quick(KMeans).fit(expected[part]))
 
 
+@pytest.mark.parametrize("successor", [X + 1000, X[:10], None], ids=["other", "shorter", "none"])
+def test_a_memmap_outlives_its_file(tmp_path, successor):
+    np.save(tmp_path / "x.npy", X)
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    (tmp_path / "x.npy").unlink()
+    if successor is not None:
+        np.save(tmp_path / "x.npy", successor)
+    assert_same_fit(quick(KMeans).fit(mapped), quick(KMeans).fit(X))
+
+
 def test_a_raw_memmap_at_an_unaligned_offset(tmp_path):
     (tmp_path / "x.bin").write_bytes(b"abc" + X.tobytes())
     mapped = np.memmap(tmp_path / "x.bin", float, "r", offset=3, shape=X.shape)

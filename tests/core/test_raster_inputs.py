@@ -111,3 +111,13 @@ def test_weights_on_other_coordinates_are_matched_by_them():
 def test_an_unclear_feature_dimension_is_an_error(data, options, message):
     with pytest.raises(ValueError, match=message):
         KMeans(2, **options).fit(data)
+
+
+def test_numbered_bands_match_by_number_where_they_share_one():
+    image = raster().assign_coords(band=[450, 550, 650])
+    model = quick(KMeans).fit(image)
+    assert list(model.feature_names_in_) == ["450", "550", "650"]
+    assert model.predict(image[::-1].assign_coords(band=[650.0, 550.0, 450.0])).equals(model.labels_)
+    assert model.predict(image.assign_coords(band=[1, 2, 3])).equals(model.labels_)
+    with pytest.raises(ValueError, match=r"lacks the columns \['450'\]"):
+        model.predict(image.assign_coords(band=[550, 650, 750]))

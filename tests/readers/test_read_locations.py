@@ -82,6 +82,25 @@ def test_wrong_inputs_are_named(folder, name, error, message):
         read(folder / name)
 
 
+@pytest.mark.parametrize("stray", ["000000_0", "b.csv.zip", "b.parquet.gzip", "day2.txt"])
+def test_a_folder_passes_over_notes_but_never_over_rows(tmp_path, stray):
+    for name in ("a.csv", "a.csv.zip", "a.csv.md5", "README.txt", "LICENSE", "notes2.pdf"):
+        (tmp_path / name).write_text("a\n1.5\n")
+    assert read(tmp_path).compute()["a"].tolist() == [1.5]
+    (tmp_path / stray).write_text("a\n2.5\n")
+    with pytest.raises(ValueError, match=f"'{stray}' may hold rows"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_number_that_means_missing_does_so_however_it_is_stored(tmp_path, format, dtype):
+    frame = pd.DataFrame({"a": np.array([1.5, -999, -99.9], dtype), "b": [-999, 2, 3]})
+    getattr(frame, f"to_{format}")(tmp_path / f"rows.{format}", index=False)
+    found = read(tmp_path / f"rows.{format}", na_values=[-999, "-99.90", "?"]).compute()
+    np.testing.assert_array_equal(found, [[1.5, np.nan], [np.nan, 2], [np.nan, 3]])
+
+
 def test_linked_folders_are_read_once(tmp_path):
     for name in ("1", "2"):
         (tmp_path / name).mkdir()
