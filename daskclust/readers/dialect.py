@@ -56,6 +56,8 @@ def sniff(file: Location, options: Options) -> Dialect | None:
     top = first_end + options.skip_after_header
     if len(lines) <= min(top, _SAMPLE_LINES):
         return None
+    if all(line.startswith('"') for line in lines) and {len(row) for _, row in rest} == {len(first) + 1}:
+        first.insert(0, "")  # R's write.table gives its quoted row names no place in the header
     if first[0] not in (options.columns or ()):
         # NumPy's savetxt writes its header as a comment.
         first[0] = first[0].removeprefix("# ")

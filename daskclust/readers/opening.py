@@ -18,6 +18,7 @@ def read(
     inputs: Path | Iterable[Path],
     *,
     columns: Iterable[str | int] | None = None,
+    keep: Iterable[str] = (),
     sep: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -42,6 +43,9 @@ def read(
     columns : list, optional
         The features: a table's columns, a Dataset's variables, labels along a raster's feature dimension, or
         positions in a plain array. By default, all that hold numbers.
+    keep : list of str, optional
+        A table's key columns, to come first and unchanged: the features come as floats. Drop them for `fit`,
+        and name them in `label_table`.
     sep : str, optional
         The separator in text. By default a comma, semicolon, tab or bar is recognised.
     decimal : {".", ","}, optional
@@ -77,6 +81,7 @@ def read(
     """
     options = _options(
         columns=columns,
+        keep=keep,
         sep=sep,
         decimal=decimal,
         header=header,
@@ -93,7 +98,9 @@ def read(
     except BaseException:
         scratch.close()
         raise
-    return source.data.assign_attrs(feature_dim=source.feature_dim) if source.feature_dim else source.data
+    return (
+        source.data.assign_attrs(feature_dim=source.feature_dim) if source.feature_dim else source.with_keys
+    )
 
 
 @contextmanager
@@ -111,8 +118,7 @@ def open_source(
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`, and `keep`: the names of a table's columns that are not features but
-        are carried, unchanged, in `OpenedInput.with_keys`.
+        The other parameters of `read`.
 
     Yields
     ------

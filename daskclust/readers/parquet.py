@@ -1,8 +1,8 @@
 """Plan the chunks of Parquet files from their footers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskclust.readers import frames, source
+from daskclust.readers import frames, source, vectors
 from daskclust.readers.cells import Notation, lossless_types, parse
 from daskclust.readers.locations import Location
 from daskclust.readers.scratch import Scratch
@@ -28,9 +28,10 @@ _BATCH_CELLS = 2**19
 
 class _Footer(NamedTuple):
     file: Location
-    schema: pa.Schema
+    schema: pa.Schema  # with each vector's parts in its place
     group_rows: list[int]
     key_width: int
+    widths: dict[str, int]  # of the vectors
 
 
 @dataclass(frozen=True)
@@ -44,29 +45,33 @@ class _Rows:
     key_width: int = 0
     from_text: tuple[str, ...] = ()
     notation: Notation = Notation()  # noqa: RUF009  (it is frozen)
+    widths: Mapping[str, int] = field(default_factory=dict)
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self.file.open() as stream:
             # Without these two settings Arrow holds a whole row group's bytes.
             reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=max(2**14, 2**23 // len(names)))
             stored = set(reader.schema_arrow.names)
+            above = sum(reader.metadata.row_group(i).num_rows for i in range(self.groups.start)) + self.skip
+            wanted = [name for name in dict.fromkeys([*names, *self.widths]) if name in stored]
             size = max(1024, _BATCH_CELLS // (len(names) + self.key_width // 8))
             size = min(size, self.skip + self.n_rows)
             position = -self.skip
-            for batch in reader.iter_batches(
-                size, self.groups, [n for n in names if n in stored], use_threads=False
-            ):
+            for batch in reader.iter_batches(size, self.groups, wanted, use_threads=False):
                 start, stop = max(-position, 0), min(self.n_rows - position, len(batch))
-                position += len(batch)
                 if start < stop:
-                    yield self._complete(batch[start:stop], names, stored)
+                    yield self._complete(batch[start:stop], names, above + position + start)
+                position += len(batch)
                 if position >= self.n_rows:
                     return
 
-    def _complete(self, batch: pa.RecordBatch, names: Sequence[str], stored: set[str]) -> pa.RecordBatch:
+    def _complete(self, batch: pa.RecordBatch, names: Sequence[str], first_row: int) -> pa.RecordBatch:
+        found = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name, width in self.widths.items():
+            found |= vectors.spread(name, batch[name], width, first_row)
         columns = {
-            name: batch[name]
-            if name in stored
+            name: found[name]
+            if name in found
             else pa.repeat(pa.scalar(self.file.partitions[name], "string"), len(batch))
             for name in names
         }
@@ -78,10 +83,13 @@ class _Rows:
 def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
     options.allow_only("Parquet files", "keep", "decimal", "na_values")
     with ThreadPoolExecutor(8) as pool:
-        footers = list(pool.map(partial(_footer, keep=options.keep), files))
+        footers = list(pool.map(partial(_footer, options=options), files))
     footers = [footer for footer in footers if sum(footer.group_rows)]
     if not footers:
         raise ValueError(f"{files[0]}: no rows of data.")
+    if options.columns:
+        parts = (vectors.parts(name, footers[0].widths) for name in options.columns)
+        options = replace(options, columns=tuple(chain.from_iterable(parts)))
     notation = Notation(options.decimal, na_values=options.na_values)
     features, left_out = _choose(footers, options, notation)
 
@@ -93,7 +101,9 @@ def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> O
         from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
         row_bytes = frames.row_bytes(features, dtype, footer.key_width)
         for groups, n_rows in _runs(footer.group_rows, source.CHUNK_BYTES // row_bytes):
-            whole = _Rows(footer.file, groups, 0, n_rows, footer.key_width, from_text, notation)
+            whole = _Rows(
+                footer.file, groups, 0, n_rows, footer.key_width, from_text, notation, footer.widths
+            )
             n_pieces = -(-n_rows * row_bytes // source.WHOLE_BLOCK_BYTES)
             if n_pieces > _MOST_PIECES:
                 pieces += frames.copy(whole.batches([*keys, *features]), list(keys), scratch)
@@ -103,23 +113,41 @@ def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> O
     return frames.table_source(pieces, features, dtype, keys, left_out, scratch, notation.na_numbers)
 
 
-def _footer(file: Location, keep: Sequence[str]) -> _Footer:
+def _footer(file: Location, options: Options) -> _Footer:
     with file.open() as stream:
         reader = pq.ParquetFile(stream)
         groups = [reader.metadata.row_group(i) for i in range(reader.num_row_groups)]
         schema = reader.schema_arrow
-    keys = [name for name in keep if name in schema.names]
-    return _Footer(file, schema, [group.num_rows for group in groups], _key_width(file, groups, keys))
+    group_rows, keys = [group.num_rows for group in groups], [n for n in options.keep if n in schema.names]
+    top = _Rows(file, range(len(groups)), 0, min(sum(group_rows), frames.SAMPLE_ROWS))
+    widths = _widths(top, schema, options)
+    fields = [
+        pa.field(part, each.type.value_type) if each.name in widths else each
+        for each in schema
+        for part in vectors.parts(each.name, widths)
+    ]
+    return _Footer(
+        file, pa.schema(fields, schema.metadata), group_rows, _key_width(top, groups, keys), widths
+    )
 
 
-def _key_width(file: Location, groups: list[pq.RowGroupMetaData], keys: list[str]) -> int:
+def _widths(top: _Rows, schema: pa.Schema, options: Options) -> dict[str, int]:
+    """The length of each vector that may be among the features, as the first rows tell it."""
+    asked = {name.split("[")[0] for name in options.columns or ()} | set(options.columns or schema.names)
+    names = [f.name for f in schema if vectors.may_be_vector(f.type) and f.name in asked - set(options.keep)]
+    if not (names and top.n_rows):
+        return {}
+    rows = pa.Table.from_batches(top.batches(names))
+    return {name: width for name in names if (width := vectors.width(rows[name]))}
+
+
+def _key_width(top: _Rows, groups: list[pq.RowGroupMetaData], keys: list[str]) -> int:
     """The footer understates values that repeat, and the first rows miss those that grow: take the larger."""
     n_rows = sum(group.num_rows for group in groups)
     if not (keys and n_rows):
         return 0
     columns = (group.column(j) for group in groups for j in range(group.num_columns))
     stored = sum(c.total_uncompressed_size for c in columns if c.path_in_schema in keys)
-    top = _Rows(file, range(len(groups)), 0, min(n_rows, frames.SAMPLE_ROWS))
     return max(stored // n_rows, frames.key_width(list(top.batches(keys)), keys))
 
 

@@ -174,6 +174,8 @@ class ColumnSurvey:
             )
         elif odd.value is not None:
             cure = f"Correct it, or declare it missing with {option('na_values')}"
+        elif kind == "nested":
+            cure = "Store it as numbers, or as lists of floats that all have one length"
         else:
             cure = "Store it as numbers"
         return (

@@ -119,3 +119,30 @@ def test_a_damaged_or_changed_file_is_named(tmp_path, frame):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(ValueError, match=r"rows\.parquet: .*corrupted"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    "type_",
+    [pa.list_(pa.float32()), pa.large_list(pa.float64()), pa.list_(pa.float16(), 3), pa.list_(pa.int8(), 3)],
+)
+def test_a_column_of_embeddings_gives_its_numbers(tmp_path, type_):
+    rows = np.random.default_rng(0).integers(-99, 99, (2500, 3))
+    lists = pa.array(list(rows.astype(type_.value_type.to_pandas_dtype())), type_)
+    table = pa.table({"id": 2**60 + np.arange(2500), "emb": lists, "tags": [[1, 2]] * 2500})
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=700)
+    found = read(tmp_path / "rows.parquet", keep=["id"]).compute()
+    assert list(found) == ["id", "emb[0]", "emb[1]", "emb[2]"]
+    assert found.pop("id").tolist() == table["id"].to_pylist()
+    np.testing.assert_array_equal(found, rows)
+    np.testing.assert_array_equal(read(tmp_path / "rows.parquet", columns=["emb"]).compute(), rows)
+    np.testing.assert_array_equal(read(tmp_path / "rows.parquet", columns=["emb[2]"]).compute(), rows[:, 2:])
+
+
+def test_an_absent_embedding_is_missing_and_one_of_another_length_is_an_error(tmp_path):
+    lists = [[1.5, 2.5], None, [], [None, 3.5]]
+    pq.write_table(pa.table({"emb": lists, "ragged": [[1.5], [1.5, 2.5]] * 2}), tmp_path / "rows.parquet")
+    expected = [[1.5, 2.5], [np.nan] * 2, [np.nan] * 2, [np.nan, 3.5]]
+    np.testing.assert_array_equal(read(tmp_path / "rows.parquet").compute(), expected)
+    pq.write_table(pa.table({"emb": [*lists * 500, [1.5]]}), tmp_path / "rows.parquet", row_group_size=700)
+    with pytest.raises(ValueError, match=r"rows.parquet: column 'emb' holds 1 numbers in row 2001"):
+        read(tmp_path / "rows.parquet").compute()

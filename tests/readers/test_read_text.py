@@ -335,3 +335,8 @@ def test_a_last_row_of_totals_is_refused_but_a_category_of_that_name_is_data(tmp
         read(path)
     path.write_text("shop,x,y\nTotal,1,2\nb,3,4\nTotal,4,6\n")
     assert len(read(path)) == 3
+
+
+def test_the_row_names_that_r_writes_under_a_short_header_are_an_index(tmp_path):
+    (tmp_path / "r.tsv").write_text('"a"\t"b"\n"1"\t1.5\t2\n"2"\t3.5\t4\n')
+    assert read(tmp_path / "r.tsv").compute().to_dict("list") == {"a": [1.5, 3.5], "b": [2, 4]}
