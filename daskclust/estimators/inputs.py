@@ -20,6 +20,8 @@ def as_source(X: Any, feature_dim: str | None = None, names: list[str] | None = 
         return source
     if feature_dim is not None:
         raise ValueError(f"feature_dim={feature_dim!r} is for xarray input, but X is a {type(X).__name__}.")
+    if package in ("pyarrow", "polars") and hasattr(X, "to_pandas"):  # NumPy would drop the columns' names
+        X = X.to_pandas()
     if hasattr(X, "columns") and hasattr(X, "iloc"):
         select = _check_frame(X, names)
         return DaskFrame(X, select) if hasattr(X, "divisions") else PandasFrame(X, select)
@@ -42,6 +44,11 @@ def _check_frame(frame: Any, names: list[str] | None) -> list[str] | None:
     from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
     present = list(frame.columns)
+    if len({isinstance(name, str) for name in present}) > 1:
+        raise TypeError(
+            "Some of X's column names are text and some are not, so they cannot be matched by name. "
+            "Use X.rename(columns=str)."
+        )
     select = (
         names if names not in (None, present) and all(isinstance(name, str) for name in present) else None
     )

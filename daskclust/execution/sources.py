@@ -16,7 +16,9 @@ from daskclust.execution.chunks import CHUNK_VALUES, Layout, Numbering, working_
 from daskclust.maths.records import Array
 
 # Dask moves these operations of a DataFrame about, or runs them another way, from one query to the next.
-REARRANGING = {"Filter", "Repartition", "ShuffleBase", "BaseSetIndexSortValues", "Merge", "ApplyConcatApply"}
+SHUFFLING = {"ShuffleBase", "BaseSetIndexSortValues", "Merge", "ApplyConcatApply"}
+REARRANGING = {"Filter", "Repartition", *SHUFFLING}
+NO_TUNING = {"optimization.tune.active": False}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Source:
     grid: tuple[tuple[int, ...], ...] = ()  # a raster's tile sizes along each axis
     lazy = True
     steady = True  # every query finds the same rows in each block, in the same order
+    ordered = True  # every query finds the rows in the same order, though perhaps in other blocks
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -130,26 +133,31 @@ class DaskFrame(Source):
         self.frame = frame
         self.layout, self.names = _frame_layout(frame, select)
         operations = {kind.__name__ for node in frame.expr.walk() for kind in type(node).__mro__}
-        self.steady = not operations & REARRANGING
+        self.steady, self.ordered = not operations & REARRANGING, not operations & SHUFFLING
+        self.tunable = "ReadParquet" in operations and frame.npartitions > 1
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
         return partitions(self.frame)
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+        if self.tunable:
+            # Tuning would merge the partitions of the result and of its frame differently, and `assign` would then
+            # lose labels without a word. That happens in the user's later queries, so it stays off.
+            dask.config.set(NO_TUNING)
         empty = self.frame._meta
         meta = _framed(np.empty((0, *output.width), output.dtype), empty, output.name, keep)
         # Mapping over the frame itself is what lets the result be assigned to it, whatever its index.
-        return self.frame.map_partitions(
-            _apply_to_partition, _shared(output), keep, meta=meta, enforce_metadata=False
-        )
+        # Dask fails to fuse a lone partition with a shared node, and there nothing needs sharing.
+        work = _shared(output) if self.frame.npartitions > 1 else output
+        return self.frame.map_partitions(_apply_to_partition, work, keep, meta=meta, enforce_metadata=False)
 
 
 def partitions(frame: Any) -> tuple[list[Any], dict[Any, Any]]:
     """The loaders of a Dask DataFrame or Series, one for each partition that it declares."""
     # Tuning merges Parquet partitions by how many columns a query reads, and so differently in each query.
     # Of the ways to shuffle, only "tasks" puts the rows in the same order in every pass.
-    with dask.config.set({"optimization.tune.active": False, "dataframe.shuffle.method": "tasks"}):
+    with dask.config.set(NO_TUNING | {"dataframe.shuffle.method": "tasks"}):
         return graph.unpack(frame.to_delayed())
 
 

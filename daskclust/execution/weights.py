@@ -7,7 +7,7 @@ import numpy as np
 from dask.task_spec import DataNode
 
 from daskclust.execution import graph
-from daskclust.execution.sources import Source, partitions
+from daskclust.execution.sources import NO_TUNING, Source, partitions
 
 
 def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any], dict[Any, Any]]:
@@ -16,10 +16,16 @@ def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any]
     if hasattr(weights, "dims"):
         like = getattr(source, "like", weights)
         weights = weights.reindex_like(like).broadcast_like(like).transpose(*like.dims).data
-    if dask.is_dask_collection(weights) and hasattr(weights, "divisions"):
-        if source.lengths is None and weights.npartitions == n_blocks:
-            return partitions(weights)
-        with dask.config.set({"optimization.tune.active": False}):
+    is_series = hasattr(weights, "divisions")
+    if is_series and source.lengths is None and weights.npartitions == n_blocks:
+        return partitions(weights)
+    if not source.ordered:
+        raise ValueError(
+            "The rows of a shuffled, sorted or merged DataFrame have no fixed order. Give sample_weight as a "
+            "column of that frame, such as frame['weight'], and not as an array."
+        )
+    if is_series:
+        with dask.config.set(NO_TUNING):
             weights = weights.to_dask_array(lengths=True)
     if not dask.is_dask_collection(weights):
         weights = np.ma.asarray(weights, float).filled(np.nan)

@@ -1,8 +1,10 @@
 """pandas and Dask DataFrames: columns by name, and results on the frame's own index."""
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from core_support import assert_same_fit, blobs, no_computing, quick, strict, three_methods
 from numpy.testing import assert_allclose, assert_array_equal
@@ -122,6 +124,37 @@ def test_frames_that_dask_rearranges_differently_in_each_query(tmp_path, query):
     assert len(frame[model.labels_ == -1].compute()) == model.n_trimmed_
 
 
+@pytest.mark.parametrize("query", ["set_index", "shuffle", "sort"])
+def test_a_shuffled_frame_takes_weights_from_a_column_and_not_by_position(query):
+    table = FRAME.assign(key=np.arange(400) % 7, w=FRAME.a.abs())
+    frame = QUERIES[query](dd.from_pandas(table, npartitions=4))
+    model = KMeans(1).fit(frame[["a", "b", "c"]], sample_weight=frame.w)
+    assert_allclose(model.cluster_centers_[0], np.average(X, 0, table.w))
+    with pytest.raises(ValueError, match="no fixed order"):
+        KMeans(1).fit(frame[["a", "b", "c"]], sample_weight=frame.w.values)
+
+
+def test_no_label_is_lost_when_a_query_reads_fewer_columns_than_the_fit(tmp_path):
+    dd.from_pandas(FRAME.assign(d=1, e=2, f=3), npartitions=6).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    with dask.config.set({"optimization.tune.active": True}):
+        model = quick(TrimmedKMeans).fit(frame[["a", "b", "c"]])
+        found = frame.assign(label=model.labels_)[["a", "label"]].compute()
+    assert_array_equal(found.label, quick(TrimmedKMeans).fit_predict(X))
+
+
+def test_the_labels_of_a_lone_partition_turn_into_an_array():
+    labels = quick(KMeans).fit(in_parts(FRAME)).labels_
+    assert_array_equal(labels.values.compute(), quick(KMeans).fit_predict(X))
+
+
+def test_an_arrow_table_matches_by_name_and_mixed_names_are_refused():
+    model = quick(KMeans).fit(pa.table(FRAME))
+    assert_array_equal(model.predict(pa.table(FRAME[["c", "a", "b"]])), model.labels_)
+    with pytest.raises(TypeError, match="rename"):
+        KMeans(3).fit(FRAME.set_axis(["a", "b", 2020], axis=1))
+
+
 def test_label_table_refuses_other_rows_as_the_fitted_ones():
     model = quick(TCLUST).fit(dd.from_pandas(FRAME, npartitions=3))
     with pytest.raises(ValueError, match="other rows"):
@@ -137,7 +170,8 @@ def test_labels_of_selected_parquet_columns_can_be_assigned_to_the_whole_table(t
     frame, expected = dd.read_parquet(tmp_path), quick(TrimmedKMeans, alpha=0.115).fit(values)
     assert (expected.predict(values) != expected.labels_).any()
     model = quick(TrimmedKMeans, alpha=0.115).fit(frame[["a", "b", "c"]])
-    assert_array_equal(model.labels_.compute(), expected.labels_)
+    with dask.config.set({"optimization.tune.active": True}):
+        assert_array_equal(model.labels_.compute(), expected.labels_)
     labelled = frame.assign(label=model.labels_)
     assert_array_equal(labelled.compute().label, expected.labels_)
     assert_array_equal(labelled[["t0", "label"]].compute().label, expected.labels_)
