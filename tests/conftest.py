@@ -1,9 +1,17 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_environment():
+    """A LocalCluster sets variables for good, and which files share a process differs from run to run."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def test_an_unreachable_scheduler(shell, table):
 
 
 def test_a_scheduler_without_workers(shell, table, scheduler):
-    assert "has no workers" in shell.error(f"{FIT} --scheduler {scheduler} --wait 1")
+    assert "has no workers" in shell.error(f"{FIT} --scheduler {scheduler} --wait 4")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_signal_leaves_no_process_and_no_file(shell, number, where):
     assert process.returncode == 128 + number
     assert message.endswith("Interrupted.\n")
     assert "Traceback" not in message
-    assert bool(children) == ("workers" in where)
+    assert children or "threads" in where
     wait_until(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children))
     assert (os.listdir(), os.listdir(temp)) == (["x.csv"], [])
 

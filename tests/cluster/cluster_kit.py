@@ -91,18 +91,28 @@ def wait_until(condition, seconds=60):
 
 @contextmanager
 def extra_worker(client, folder):
-    """Start one more worker, as a user would. Its imports look in `folder` first."""
+    """Start one more worker, as a user would, whose imports look in `folder` first.
+
+    Yields a list that gets its address. One that dies at its first task is gone too soon to be polled for.
+    """
+    from distributed import SchedulerPlugin
+
+    scheduler, arrivals = client.cluster.scheduler, []
+
+    class Doorkeeper(SchedulerPlugin):
+        def add_worker(self, scheduler, worker):
+            if scheduler.workers[worker].name == "extra":
+                arrivals.append(worker)
+
+    scheduler.add_plugin(Doorkeeper(), name="doorkeeper")
     command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--name", "extra"]
     command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--no-nanny"]
     command += ["--nthreads", "1", "--local-directory", str(folder)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parent)])}
     with subprocess.Popen(command, cwd=folder, env=environment) as process:
         try:
-            yield process
+            yield arrivals
         finally:
             process.kill()
-    wait_until(lambda: not has_extra_worker(client))
-
-
-def has_extra_worker(client):
-    return "extra" in client.cluster.scheduler.aliases
+            scheduler.remove_plugin("doorkeeper")
+    wait_until(lambda: "extra" not in scheduler.aliases)

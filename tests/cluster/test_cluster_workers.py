@@ -18,7 +18,6 @@ from cluster_kit import (
     die,
     extra_worker,
     fail,
-    has_extra_worker,
     model,
     outcome,
     source,
@@ -30,7 +29,7 @@ from scipy.spatial import KDTree
 import daskclust
 from daskclust import KMeans, TrimmedKMeans, kmeans_plusplus
 
-MEMORY_LIMIT = 500_000_000
+MEMORY_LIMIT = 750_000_000  # the libraries take half, and Dask pauses a worker at four fifths
 on_threads = partial(dask.config.set, scheduler="threads")
 
 
@@ -101,7 +100,7 @@ def test_weights_and_unknown_lengths_give_the_same_bits(client, parameters):
 
 def test_a_fit_of_data_four_times_the_memory_limit(client):
     shape = (2**16, 32)
-    X = source(make=partial(_shifted, shape), n_chunks=120, shape=shape)
+    X = source(make=partial(_shifted, shape), n_chunks=180, shape=shape)
     assert X.nbytes >= 4 * MEMORY_LIMIT
     trimmed = TrimmedKMeans(3, n_init=1, max_iter=1, random_state=0)
     workers = client.run(os.getpid)
@@ -122,14 +121,18 @@ def _shifted(shape, number):
 
 
 @pytest.mark.parametrize("searched", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_six_thousand_clusters_fit_on_a_small_worker(client, searched):
+def test_six_thousand_clusters_fit_on_a_small_worker(searched):
     X = np.random.default_rng(0).random((250_000, 2))
-    workers, start = client.run(os.getpid), {} if searched else {"init": X[:6000], "max_iter": 1}
-    fitted = KMeans(6000, random_state=0, **start).fit(da.from_array(X, -1))
-    distances, nearest = KDTree(fitted.cluster_centers_).query(X)
-    assert fitted.inertia_ == pytest.approx((distances**2).sum())
-    assert np.array_equal(fitted.labels_.compute(), nearest)
-    assert client.run(os.getpid) == workers
+    start = {} if searched else {"init": X[:6000], "max_iter": 1}
+    calm()  # compiles the kernels, which takes more memory than to load them
+    small = LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=500_000_000, **LOOPBACK)
+    with small, Client(small) as client:
+        workers = client.run(os.getpid)
+        fitted = KMeans(6000, random_state=0, **start).fit(da.from_array(X, -1))
+        distances, nearest = KDTree(fitted.cluster_centers_).query(X)
+        assert fitted.inertia_ == pytest.approx((distances**2).sum())
+        assert np.array_equal(fitted.labels_.compute(), nearest)
+        assert client.run(os.getpid) == workers
 
 
 @pytest.mark.parametrize(
@@ -163,13 +166,12 @@ def fit_while_a_worker_joins(client, folder):
     with ThreadPoolExecutor(1) as driver:
         fitting = driver.submit(model().fit, source(cue))
         wait_until(lambda: cue.reads == 2)
-        with extra_worker(client, folder):
-            wait_until(lambda: has_extra_worker(client))
-            address = client.cluster.scheduler.aliases["extra"]
+        with extra_worker(client, folder) as arrivals:
+            wait_until(lambda: arrivals)
             (folder / "go").touch()
             fitted = fitting.result(timeout=120)
             executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
-            return fitted, executed.get(address, 0)
+            return fitted, executed.get(arrivals[0], 0)
 
 
 def test_a_worker_joins_mid_fit(client, tmp_path):
@@ -194,10 +196,9 @@ __version__ = "0.0.1"
 def test_a_worker_without_this_daskclust_is_named_before_any_read(client, tmp_path, package, message):
     (tmp_path / "daskclust.py").write_text(package)
     cue = Cue(tmp_path)
-    with extra_worker(client, tmp_path):
-        wait_until(lambda: has_extra_worker(client))
-        address = client.cluster.scheduler.aliases["extra"]
-        with pytest.raises(ValueError, match=f"{address} {message}.*Install the same version"):
+    with extra_worker(client, tmp_path) as arrivals:
+        wait_until(lambda: arrivals)
+        with pytest.raises(ValueError, match=f"{arrivals[0]} {message}.*Install the same version"):
             model().fit(source(cue))
     assert cue.reads == 0
 

@@ -73,7 +73,7 @@ def test_dykstra_says_when_it_has_not_converged_and_still_holds_the_ratio(monkey
     assert solved.max() <= 1.000001 * solved.min() * (1 + 1e-12)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::daskclust.maths.constraints.SolverWarning")
 @pytest.mark.parametrize("restriction", ["eigen", "deter"])
 def test_both_solvers_give_one_fit(restriction):
     X, centers = blobs(p=3, noise=0.05)

@@ -1,9 +1,9 @@
 """The commands of the Compose file and the DaskJob, run on loopback in place of their containers."""
 
-import socket
 from contextlib import ExitStack
 
 import pandas as pd
+import psutil
 import yaml
 from recipes import (
     DEPLOY,
@@ -24,8 +24,9 @@ N_ROWS = 2000
 
 def run_together(scheduler, worker, job, host_name, folder):
     """Start all three at once, as an orchestrator does, and wait for the job."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    # Below the range from which the system hands ports out, or another test could take it meanwhile.
+    taken = {connection.laddr.port for connection in psutil.net_connections() if connection.laddr}
+    port = str(min(set(range(18786, 18886)) - taken))
     options = {"env": environment(make_certificates(folder / "certs")), "cwd": folder}
 
     def here(command):

@@ -100,6 +100,7 @@ def test_a_job_without_tls_is_refused_with_a_message(cluster):
 
 
 def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
+    """This comes last, since it leaves the cluster a worker short."""
     folder, bucket, victim = cluster.folder, cluster.storage.url, cluster.workers[-1]
     (folder / "points").mkdir()
     for number, part in enumerate(np.split(planted_rows(N_ROWS).to_numpy(), 8)):
