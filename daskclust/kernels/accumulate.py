@@ -21,6 +21,7 @@ from daskclust.maths.records import NO_ROW, Array, Moments
 
 STRIP = 1024  # the most rows that are added at once
 GROUP = 64  # rows of one cluster that are added to its scatter matrix together
+CACHED_SUMS = 2**15  # k × p up to which k-means's sums and centres stay in cache
 SIZE, MASS, SCORE, DOUBT = range(4)
 
 
@@ -35,8 +36,8 @@ class Ledger:
         self.sums, self.scatter = scratch((m, k, padded)), scratch((m, k, side, side))
         self.sums.fill(0)
         self.scatter.fill(0)
-        lists = k + 1 if side else 0
-        members, counts = np.empty((lists, STRIP + 32), np.uint16), np.empty(lists, np.int64)
+        members, counts = np.empty((k + 1 if side else 1, STRIP + 32), np.uint16), np.empty(k + 1, np.int64)
+        members[0] = np.arange(STRIP + 32)  # k-means has one list, of all the rows
         self.room = scratch((GROUP, side)), np.empty(GROUP), np.empty(STRIP), members, counts
 
     def arguments(self) -> tuple[Any, ...]:
@@ -50,7 +51,7 @@ class Ledger:
         scatter = np.where(np.tri(lower.shape[2], dtype=bool), lower, lower.mT)
         sizes, mass, scores, doubt = self.totals.transpose(2, 0, 1).copy()
         mass = mass if self.soft else sizes
-        sums = self.sums[:, :, : self.p].copy()
+        sums = np.ascontiguousarray(self.sums[:, :, : self.p])
         with np.errstate(over="ignore"):
             objective = scores.sum(axis=1)
         return Moments(sizes, mass, objective, sums, scatter, doubt.sum(axis=1), ties, n_trimmed, self.first)
@@ -73,7 +74,11 @@ def accumulate_rows(
     totals, first, sums, scatter = ledger[0][model], ledger[1][model], ledger[2][model], ledger[3][model]
     steps, weights, shared, members, counts = ledger[4]
     if rule == NEAREST:
-        totals[0, SCORE] -= _add_nearest(X, offset, labels, kept, centers, scorer[2], totals, first, sums)
+        if sums.size > CACHED_SUMS:
+            _sort_by_label(labels[: len(X)], members[0], counts)
+        totals[0, SCORE] -= _add_nearest(
+            X, offset, members[0], labels, kept, centers, scorer[2], totals, first, sums
+        )
         return
     if rule == LIKELIEST:
         _list_members(labels, kept, members, counts)
@@ -101,6 +106,7 @@ def accumulate_rows(
 def _add_nearest(
     X: Array,
     offset: int,
+    order: Array,
     labels: Array,
     kept: Array,
     centers: Array,
@@ -111,14 +117,15 @@ def _add_nearest(
 ) -> float:
     """Add each row straight to its cluster's sums, and return the rows' inertia."""
     (n, p), squares = X.shape, zero_short()
-    for i in range(n):
+    for r in range(n):
+        i = order[r]
         weight, j, d, own = kept[i], np.uint32(labels[i]), 0, zero_short()
         if weight > 0:
             if totals[j, SIZE] == 0:
                 first[j] = offset + i
             totals[j, SIZE] += weight
             while d < p:
-                prefetch(X, (i + n, d))
+                prefetch(X, (order[r + 2], d))
                 step = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
                 store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
                 step = step * load_short(unit, (d,))
@@ -126,6 +133,21 @@ def _add_nearest(
                 d = advance(d, SHORT)
             squares = fma(own, weight, squares)
     return total(squares)
+
+
+@inner
+def _sort_by_label(labels: Array, order: Array, counts: Array) -> None:
+    """Put each cluster's rows together, in their order, so that its sums are fetched once. Skipped rows join 0."""
+    for j in range(len(counts)):
+        counts[j] = 0
+    for label in labels:
+        counts[max(label, 0) + 1] += 1
+    for j in range(1, len(counts)):
+        counts[j] += counts[j - 1]
+    for i in range(len(labels)):
+        j = max(labels[i], 0)
+        order[counts[j]] = i
+        counts[j] += 1
 
 
 @inner

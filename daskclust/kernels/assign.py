@@ -29,7 +29,7 @@ from daskclust.maths.records import SKIPPED, Array
 
 LOWEST = -np.finfo(np.float64).max  # the score of a finite row whose distance overflows
 NEGLIGIBLE = -37.0  # a log-posterior that is lost in rounding
-SLAB = 128  # columns that are summed by themselves: a shorter chain of roundings leaves fewer rows in doubt
+SLAB = 128  # columns that are summed by themselves: they stay in cache, and fewer roundings leave less doubt
 BEST, LIMIT, CODE, GAP = range(4)  # the spare vectors
 
 
@@ -58,14 +58,11 @@ def assign_rows(
     (n, p), k, lanes = X.shape, len(centers), tile.shape[1]
     ties = 0
     for start in range(0, n, lanes):
-        count, d = min(lanes, n - start), 0
-        while d < p:
-            for lane in range(0, lanes, SHORT):
-                transpose(X, (start + lane, d), tile, lane)
-            d = advance(d, SHORT)
+        count = min(lanes, n - start)
         if rule == NEAREST:
-            _expanded_distances(tile[:p], origin, unit, factors[0], constants, losses, spare)
+            _expanded_distances(X, start, tile, origin, unit, factors[0], constants, losses, spare)
         else:
+            _fill_tile(X, start, np.int64(0), tile[:p])
             _gaussian_losses(tile[:p], centers, factors, constants, losses, spare)
         label, score = labels[start : start + count], scores[start : start + count]
         if not _pick(losses, k, spare, label):
@@ -109,17 +106,38 @@ def distance(X: Array, i: int, centers: Array, j: int, unit: Array) -> float:
 
 
 @inner
+def _fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
+    """Transpose the rows from `start`, as many of their columns from `first` as the tile has room for."""
+    d = 0
+    while d < len(tile):
+        for lane in range(0, tile.shape[1], SHORT):
+            transpose(X, (start + lane, first + d), tile, (d, lane))
+        d = advance(d, SHORT)
+
+
+@inner
 def _expanded_distances(
-    tile: Array, origin: Array, unit: Array, factors: Array, constants: Array, losses: Array, spare: Array
+    X: Array,
+    start: int,
+    tile: Array,
+    origin: Array,
+    unit: Array,
+    factors: Array,
+    constants: Array,
+    losses: Array,
+    spare: Array,
 ) -> None:
     """|c|² - 2 c·x for every centre, and the limit up to which rounding may have hidden the nearest.
 
     The error is below g (|c|² + 2 |c| |x|) with g = roundings × eps / 2. A centre at distance d has |c| ≤ |x| + d,
     so that two centres' errors together stay below 2 g (5 |x|² + 3 d²), where d² = best + |x|².
     """
-    p, norms, best = len(tile), fill(tile, 0), fill(tile, np.inf)
+    p, lanes, norms, best = X.shape[1], tile.shape[1], fill(tile, 0), fill(tile, np.inf)
+    # The next tile is fetched little by little, while the multipliers are busy and memory is not.
+    ahead, pace = 0, min(-(-lanes // len(factors)), 64 // X.itemsize)
     for first in range(0, p, SLAB):
-        slab, best = tile[first : first + SLAB], fill(tile, np.inf)
+        slab, best = tile[: min(SLAB, p - first)], fill(tile, np.inf)
+        _fill_tile(X, start, first, slab)
         for d in range(len(slab)):
             x = (load(slab, (d, 0)) - origin[first + d]) * unit[first + d]
             store(slab, (d, 0), x)
@@ -131,7 +149,8 @@ def _expanded_distances(
                 a, b = fill(tile, constants[j]), fill(tile, constants[j + 1])
                 c, e = fill(tile, constants[j + 2]), fill(tile, constants[j + 3])
             for d in range(len(slab)):
-                x = load(slab, (d, 0))
+                prefetch(X, (start + lanes, ahead))
+                x, ahead = load(slab, (d, 0)), ahead + pace
                 a, b = fma(x, four[d, 0], a), fma(x, four[d, 1], b)
                 c, e = fma(x, four[d, 2], c), fma(x, four[d, 3], e)
             if first:

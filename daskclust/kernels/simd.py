@@ -120,8 +120,8 @@ def load_row(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
-def transpose(_: Any, array: Any, index: Any, tile: Any, lane: Any) -> Any:
-    """Copy the 8 × 8 block at `array[i, d]` to `tile[d, lane]`, transposed. Past its end, the last row repeats."""
+def transpose(_: Any, array: Any, index: Any, tile: Any, place: Any) -> Any:
+    """Copy the 8 × 8 block at `array[index]` to `tile[place]`, transposed. Past its end, the last row repeats."""
     stored, wanted = Vector(array.dtype, SHORT), Vector(tile.dtype, SHORT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -142,13 +142,15 @@ def transpose(_: Any, array: Any, index: Any, tile: Any, lane: Any) -> Any:
                 builder.shuffle_vector(rows[r & ~bit], rows[r | bit], high if r & bit else low)
                 for r in range(SHORT)
             ]
+        top, lane = cgutils.unpack_tuple(builder, args[3])
         for r, column in enumerate(rows):
             address = cgutils.get_item_pointer(
-                context, builder, tile, target, [builder.add(d, d.type(r)), args[3]]
+                context, builder, tile, target, [builder.add(top, top.type(r)), lane]
             )
             builder.store(column, builder.bitcast(address, wanted.ir.as_pointer()), align=4)
 
-    return types.void(array, types.UniTuple(types.intp, 2), tile, types.intp), emit
+    pair = types.UniTuple(types.intp, 2)
+    return types.void(array, pair, tile, pair), emit
 
 
 @intrinsic

@@ -65,7 +65,7 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
         words(X),
         frozen(np.empty(0) if weights is None else weights),
         (float(low[0]), int(low[1]), float(high[0]), int(high[1])),
-        int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, 64 if scorer.rule == NEAREST else 256, STRIP)),
+        int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, 512 if scorer.rule == NEAREST else 256, STRIP)),
         scorer.arguments(),
         scorer.workspace(),
         ledger.arguments(),

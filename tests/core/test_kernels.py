@@ -7,6 +7,7 @@ from core_support import strict
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskclust.kernels import step
+from daskclust.kernels.accumulate import CACHED_SUMS
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import NO_ROW, Method, Models, centers_only
@@ -213,3 +214,13 @@ def test_moments_of_no_rows_leave_a_model_as_it_was():
     after = update(before, moments, Method(np.ones(2), gaussian=True, equal_weights=False))
     for name, value in vars(before).items():
         assert_allclose(getattr(after, name), value)
+
+
+@each_dtype
+def test_sums_that_outgrow_the_cache_are_added_cluster_by_cluster(dtype):
+    X, model, scorer = problem(2, "kmeans", dtype, p=300, k=110, n=700)
+    assert scorer.centers.size > CACHED_SUMS
+    weights, holed = np.random.default_rng(0).choice([0, 0.3, 1], 700), X.copy()
+    holed[::50, 299] = np.nan
+    swept = step.sweep(holed, weights, np.arange(700), scorer, (-np.inf, 700), (-np.inf, 700))
+    assert_moments(swept.moments, X, model, oracle.assign(X, model), weights * (np.arange(700) % 50 > 0))
