@@ -65,6 +65,10 @@ class Sample:
         kept = self.priorities > level
         return replace(self if kept.all() else self[kept], level=level, capacity=capacity)
 
+    def redrawn(self, chances: Array, salt: int, capacity: int) -> Self:
+        """A sample by other chances, from one that left no row out."""
+        return replace(self, chances=chances, priorities=chances / luck(self.rows, salt)).thinned(capacity)
+
     def inclusion(self, chances: Array) -> Array:
         """The probability that a row of each chance is in this sample."""
         return np.minimum(chances, self.level) / self.level if self.level else (chances > 0).astype(float)

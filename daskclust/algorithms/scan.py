@@ -64,14 +64,14 @@ def scan(rows: Rows, skip_missing: bool | None, deviations: bool = False, stop: 
             f"sample_weight must be finite (below 1e150) and not negative, but row {row} has {value}."
         )
     name = rows.source.names[column] if rows.source.names else column
-    raise ValueError(missing_message(value, name, row, could_skip=skip_missing is not None))
+    raise ValueError(f"Row {row} (counting from 0) {complaint(value, name, skip_missing is not None)}")
 
 
-def missing_message(value: float, column: Any, row: int | None = None, could_skip: bool = True) -> str:
-    where = "A row" if row is None else f"Row {row} (counting from 0)"
+def complaint(value: float, column: Any, could_skip: bool = True) -> str:
+    """The rest of a sentence that begins with a row."""
     what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
     how = ' with missing="skip"' if could_skip else ""
-    return f"{where} has {what} in column {column!r}. Mend the data, or leave such rows out{how}."
+    return f"has {what} in column {column!r}. Mend the data, or leave such rows out{how}."
 
 
 def _survey(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:

@@ -85,13 +85,13 @@ class Study:
         cap = (
             -scores[0, trim(scores, rough.weights, rough.budgets(np.array([alpha])))[1][0]] if alpha else 0.0
         )
-        parameters = scorer, cap, self.salt, max(self.search_rows // 3, 2000)
+        n_far = max(self.search_rows // 3, 2000)
         if everything.complete:
-            far = _distant(Chunk(pilot.values, pilot.weights, pilot.rows), *parameters)  # type: ignore[arg-type]
+            far = pilot.redrawn(_chances(pilot.values, pilot.weights, scorer, cap), self.salt, n_far)
         else:
-            far = self._draw("distant", _distant, *parameters)
-        small = _union(uniform, far, *parameters[:2])
-        large = everything if everything.complete else _union(pilot, far, *parameters[:2])
+            far = self._draw("distant", _distant, scorer, cap, self.salt, n_far)
+        small = _union(uniform, far, scorer, cap)
+        large = everything if everything.complete else _union(pilot, far, scorer, cap)
         return (small if self._has_distinct(small) else self._require_distinct(large)), large
 
     def _draw(self, name: str, *work: object) -> Sample:

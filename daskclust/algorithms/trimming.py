@@ -24,6 +24,7 @@ from daskclust.kernels.scorer import Scorer, prepare
 from daskclust.maths.records import NO_ROW, Array, Method, Models, Moments, Tally
 
 BAND_BYTES = 2**25  # for one model; several that share a pass get up to eight times this in all
+ROW_EXTRAS = 32  # bytes that a row of the band takes beside its values
 SIGMAS = 4.0  # the band's half-width, in standard errors of the sample's quantile
 
 
@@ -49,27 +50,24 @@ class AllRows:
     def tally(self, models: Models, method: Method, last: Any = None) -> Tally:
         """Usually one pass, which the models share. `last` is the run from which they were updated."""
         layout, budgets = self.rows.source.layout, self.census.budgets(models.alpha)
-        capacity = max(
-            BAND_BYTES
-            // max(min(len(models), 4), len(models) // 8)
-            // (layout.n_columns * layout.dtype.itemsize + 32),
-            64,
-        )
-        scorers = [prepare(models[i], method, layout.dtype) for i in range(len(models))]
-        hunts = {
-            i: _Hunt(scorers[i], budgets[i], self.census, capacity, self.guide if budgets[i] else None)
-            for i in range(len(models))
-        }
-        for i, hunt in hunts.items():
+        share = BAND_BYTES // max(min(len(models), 4), len(models) // 8)
+        capacity = max(share // (layout.n_columns * layout.dtype.itemsize + ROW_EXTRAS), 64)
+        hunts: dict[int, _Hunt | _NoHunt] = {}
+        for i, budget in enumerate(budgets):
+            scorer = prepare(models[i], method, layout.dtype)
+            if not budget:
+                hunts[i] = _NoHunt(scorer)
+                continue
+            hunts[i] = hunt = _Hunt(scorer, budget, self.census, capacity, self.guide)
             if last is not None and hunt.crowded():
                 cut = Rank(last.tally.cut_score[i], last.tally.cut_row[i])
                 hunt.calibrate(prepare(last.models[i], method, layout.dtype), cut)
         tallies: dict[int, Tally] = {}
         while hunts:
-            bands = [hunt.band() for hunt in hunts.values()]
-            found = self.rows.reduce(_sweep, [scorers[i] for i in hunts], bands, capacity)
-            for (i, hunt), band, part in zip(list(hunts.items()), bands, found.parts, strict=True):
-                if (tally := hunt.settle(band, part)) is not None:
+            bands = [each.band() for each in hunts.values()]
+            found = self.rows.reduce(_sweep, [each.scorer for each in hunts.values()], bands, capacity)
+            for i, band, part in zip(list(hunts), bands, found.parts, strict=True):
+                if (tally := hunts[i].settle(band, part)) is not None:
                     tallies[i] = tally
                     del hunts[i]
         return Tally.join([tallies[i] for i in range(len(models))])
@@ -119,6 +117,19 @@ def _sweep(chunk: Chunk, scorers: list[Scorer], bands: list[tuple[Rank, Rank]], 
     return _Parts(parts)
 
 
+@dataclass(frozen=True)
+class _NoHunt:
+    """A model that trims nothing: its band lies beneath every row."""
+
+    scorer: Scorer
+
+    def band(self) -> tuple[Rank, Rank]:
+        return BOTTOM, BOTTOM
+
+    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Tally:
+        return Tally(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]))
+
+
 class _Hunt:
     """The search for one model's cut.
 
@@ -126,16 +137,12 @@ class _Hunt:
     `under`, and `guide` is a sample of the former.
     """
 
-    def __init__(
-        self, scorer: Scorer, budget: float, census: Census, capacity: int, guide: Sample | None
-    ) -> None:
+    def __init__(self, scorer: Scorer, budget: float, census: Census, capacity: int, guide: Sample) -> None:
         self.scorer, self.budget = scorer, budget
         self.slack = 0.0 if census.whole else 1e-10 * budget
         self.room = capacity * census.total / census.n_usable  # the weight that a band can usually hold
-        self.low, self.high, self.under, self.inside = BOTTOM, TOP if budget else BOTTOM, 0.0, census.total
-        self.guide = guide
-        if guide is not None:
-            self._aim(guide)
+        self.low, self.high, self.under, self.inside = BOTTOM, TOP, 0.0, census.total
+        self._aim(guide)
 
     def _aim(self, guide: Sample) -> None:
         """Estimate the share of the guide that lies below the cut, and that estimate's error."""
@@ -147,23 +154,21 @@ class _Hunt:
         self.error = self._error(self.share * (1 - self.share))
 
     def _error(self, variance: float) -> float:
-        assert self.guide is not None
         size = self.inside / self.guide.level if self.guide.level else len(self.guide)
         return float(np.sqrt((variance + 1 / max(size, 1)) / max(size, 1)))
 
     def crowded(self) -> bool:
-        return self.guide is not None and 2 * SIGMAS * self.error * self.inside > self.room / 4
+        return 2 * SIGMAS * self.error * self.inside > self.room / 4
 
     def calibrate(self, scorer: Scorer, cut: Rank) -> None:
         """Use the last step's exact cut: the only doubt that remains is over rows that have crossed it since."""
-        assert self.guide is not None
         before = cut.exceeds(step.assign(self.guide.values, scorer).scores[0], self.guide.rows)
         self.share = self.weights[before].sum() / self.weights.sum()
         crossed = before != self._quantile(self.share).exceeds(self.scores, self.guide.rows)
         self.error = self._error(self.weights[crossed].sum() / self.weights.sum())
 
     def band(self) -> tuple[Rank, Rank]:
-        if self.guide is None or not len(self.guide):
+        if not len(self.guide):
             return self.low, self.high
         # A band a little too narrow usually holds the cut, where one a little too wide surely overflows.
         fitting = 0.45 * self.room / self.inside
@@ -175,14 +180,11 @@ class _Hunt:
         return low, Rank(last.score, last.row - 1)
 
     def _quantile(self, share: float) -> Rank:
-        assert self.guide is not None
         (at,) = trim(self.scores[None], self.weights, np.array([share * self.weights.sum()]))[1]
         return Rank(self.scores[at], self.guide.rows[at])
 
     def settle(self, band: tuple[Rank, Rank], part: _Part) -> Tally | None:
         """The tally, if this band holds the cut and came back whole. Otherwise narrow the range."""
-        if self.guide is None:
-            return Tally(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]))
         (low, high), left, guide = band, self.budget - part.below, self.guide
         if left + self.slack < 0 and low != self.low:
             self.high, self.inside = low, part.below - self.under
@@ -190,13 +192,8 @@ class _Hunt:
             passed = part.below + part.within
             self.low, self.under, self.inside = high, passed, self.under + self.inside - passed
         elif part.band.level:
-            self.low, self.high, self.under, self.inside, guide = (
-                low,
-                high,
-                part.below,
-                part.within,
-                part.band,
-            )
+            self.low, self.high, self.under, self.inside = low, high, part.below, part.within
+            guide = part.band
         else:
             rows = Resident(part.band.values, part.band.weights, part.band.rows, complete=True)
             rest = rows.settle(self.scorer, np.array([max(left, 0.0)]), self.slack)

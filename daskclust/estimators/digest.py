@@ -82,15 +82,8 @@ def digest(
         for row, score, j, values in zip(seen.rows, seen.scores, nearest, seen.values, strict=True)
     )
     factors = judge.discriminant_factors(sample) if method.gaussian else None
-    return Digest(
-        columns,
-        seen.count,
-        sample.values.astype(float),
-        judge.labels(sample),
-        judge.scores(sample),
-        factors,
-        outliers,
-    )
+    values, table = sample.values.astype(float), judge.table(sample)
+    return Digest(columns, seen.count, values, table["label"], table["score"], factors, outliers)
 
 
 def _look(chunk: Chunk, judge: Judge, n_sample: int, most: int) -> _Seen:

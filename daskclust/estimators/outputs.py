@@ -1,12 +1,14 @@
 """What a fitted model says of each row of a chunk."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.scan import missing_message
+from daskclust.algorithms.scan import complaint
 from daskclust.execution.chunks import Chunk
+from daskclust.execution.rowwise import BadRow
 from daskclust.kernels import step
 from daskclust.kernels.scorer import LIKELIEST, MIXTURE, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array
@@ -27,10 +29,7 @@ class Judge:
     def assign(self, values: Array, gaps: bool = False, rule: int | None = None) -> step.Assignment:
         scorer = self.scorer if rule is None else self.scorer._replace(rule=rule)
         found = step.assign(values, scorer, gaps, shares=rule == MIXTURE)
-        if not self.skip_missing and found.labels.min(initial=0) == SKIPPED:
-            row = values[found.labels[0].argmin()]
-            column = int(np.isfinite(row).argmin())
-            raise ValueError(missing_message(row[column], self.names[column] if self.names else column))
+        self._check(values, found.labels[0] == SKIPPED)
         return found
 
     def table(self, chunk: Chunk) -> Array:
@@ -46,7 +45,8 @@ class Judge:
 
     def distances(self, chunk: Chunk) -> Array:
         """Euclidean distances to every centre, in scaled units."""
-        p, skipped = chunk.values.shape[1], self.assign(chunk.values).labels[0] == SKIPPED
+        p, skipped = chunk.values.shape[1], ~np.isfinite(chunk.values).all(axis=1)
+        self._check(chunk.values, skipped)
         distances = cdist(
             chunk.values, self.scorer.centers[0, :, :p], "euclidean", w=self.scorer.unit[:p] ** 2
         )
@@ -68,13 +68,16 @@ class Judge:
         (scores,), (gaps,) = found.scores, found.gaps
         return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
 
+    def _check(self, values: Array, unusable: Any) -> None:
+        if not self.skip_missing and unusable.any():
+            i = int(unusable.argmax())
+            column = int(np.isfinite(values[i]).argmin())
+            raise BadRow(i, complaint(values[i, column], self.names[column] if self.names else column))
+
     def _judge(self, chunk: Chunk) -> tuple[Array, Array]:
         found = self.assign(chunk.values)
-        (labels,), (scores,), later = (
-            found.labels,
-            found.scores,
-            slice(chunk.last_position(self.cut_row) + 1, None),
-        )
+        (labels,), (scores,) = found.labels, found.scores
+        later = slice(chunk.last_position(self.cut_row) + 1, None)
         labels[scores < self.threshold] = TRIMMED
         labels[later][scores[later] == self.threshold] = TRIMMED
         return labels, scores

@@ -115,9 +115,7 @@ class Rows:
         assert self._lengths is not None
         edges = np.searchsorted(self.register.blocks, np.arange(len(self._loaders) + 1)).tolist()
         prints = [tuple(each) for each in self.register.fingerprints.tolist()]
-        numberings = self.source.tiles or [
-            Numbering((row,)) for row in np.cumsum([0, *self._lengths[:-1]]).tolist()
-        ]
+        numberings = self.source.numberings(self._lengths)
         return [
             Place(i, rows, edges[i], prints[edges[i] : edges[i + 1]]) for i, rows in enumerate(numberings)
         ]

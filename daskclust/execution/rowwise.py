@@ -15,6 +15,13 @@ from daskclust.maths.records import Array
 MOST_MERGED = 100  # Parquet partitions that Dask reads as one
 
 
+class BadRow(ValueError):
+    """A row's position in its chunk, and what is wrong with it."""
+
+    def __str__(self) -> str:
+        return f"A row {self.args[1]}"
+
+
 def map_rows(
     source: Source,
     function: Callable[[Chunk], Array],
@@ -32,7 +39,9 @@ def map_rows(
     """
     edges = np.cumsum([0, *(place.length for place in places or [])]).tolist()
     strict = places is not None and source.steady
-    work = _Blockwise(function, source.layout, np.empty((0, *width), dtype), places or [], edges, strict)
+    numberings = None if source.lengths is None else source.numberings(source.lengths)
+    nothing = np.empty((0, *width), dtype)
+    work = _Blockwise(function, source.layout, nothing, places or [], edges, strict, numberings)
     return source.apply(Output(work, name, np.dtype(dtype), width), keep)
 
 
@@ -44,6 +53,9 @@ class _Blockwise:
     places: list[Place]
     edges: list[int]  # the rows before each place, and in all
     strict: bool
+    numberings: (
+        list[Numbering] | None
+    )  # of the blocks, unless they are a Dask DataFrame's or of unknown length
 
     def __call__(self, block: Any, number: int) -> Array:
         if (run := self._recognise(block, number)) is not None:
@@ -52,7 +64,21 @@ class _Blockwise:
             raise DataChanged
         else:  # numbered below every row of the fit, none of these comes after the cut
             chunks = self.layout.chunks(block, None, Numbering((-self.layout.length(block),)))
-        return np.concatenate([self.nothing, *map(self.function, chunks)])
+        results = [self.nothing]
+        try:
+            for chunk in chunks:
+                results.append(self.function(chunk))
+        except BadRow as error:
+            position, complaint = sum(map(len, results)) + error.args[0], error.args[1]
+            raise ValueError(f"{self._name(block, number, position)} {complaint}") from None
+        return np.concatenate(results)
+
+    def _name(self, block: Any, number: int, position: int) -> str:
+        if self.numberings is not None:
+            return f"Row {self.numberings[number][position]} (counting from 0)"
+        if hasattr(block, "iloc"):
+            return f"The row with index {block.index[position]}"
+        return f"Row {position} of chunk {number} (counting from 0)"
 
     def _recognise(self, block: Any, number: int) -> list[Place] | None:
         """The blocks of the fit that this one holds.

@@ -52,6 +52,10 @@ class Source:
         """Compute `output`, lazily if the source is lazy. A table also carries its columns `keep`."""
         raise NotImplementedError
 
+    def numberings(self, lengths: list[int]) -> list[Numbering]:
+        """The numbers of the rows of each block, given the blocks' lengths."""
+        return self.tiles or [Numbering((row,)) for row in np.cumsum([0, *lengths[:-1]]).tolist()]
+
 
 class InMemory(Source):
     """A NumPy array or memmap."""

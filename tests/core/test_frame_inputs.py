@@ -1,6 +1,7 @@
 """pandas and Dask DataFrames: columns by name, and results on the frame's own index."""
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -203,3 +204,21 @@ def test_label_table_names_a_column_that_it_cannot_keep(kind):
         model.label_table(kind(FRAME.assign(label=1)), keep=["label"])
     with pytest.raises(ValueError, match="'id'"):
         model.label_table(kind(FRAME), keep=["id"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "named"),
+    [
+        (np.asarray, "Row 307 "),
+        (lambda frame: da.from_array(frame.to_numpy(), (90, 3)), "Row 307 "),
+        (lambda frame: in_parts(frame.set_axis(frame.index + 1000), 90), "row with index 1307 "),
+        (lambda frame: in_parts(frame, 90).values, "Row 217 of chunk 1 "),
+    ],
+)
+@pytest.mark.parametrize("what", ["predict", "transform"])
+def test_a_missing_value_in_new_rows_is_named(monkeypatch, kind, named, what):
+    model, holed = quick(KMeans).fit(X), FRAME.copy()
+    holed.loc[307, "b"] = np.nan
+    monkeypatch.setattr("daskclust.execution.chunks.CHUNK_VALUES", 60)
+    with pytest.raises(ValueError, match=f"{named}.*NaN"):
+        np.asarray(getattr(model, what)(kind(holed)))
