@@ -133,7 +133,9 @@ def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
     if pa.types.is_decimal(column.type):
         # Arrow's direct cast can miss the nearest double.
         column = column.cast(pa.string())
-    return column.cast(pa.from_numpy_dtype(dtype), safe=False).to_numpy(zero_copy_only=False)
+    if not pa.types.is_floating(column.type):
+        column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
+    return column.to_numpy(zero_copy_only=False)
 
 
 def row_bytes(features: Sequence[str], dtype: np.dtype, key_width: int) -> int:

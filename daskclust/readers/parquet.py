@@ -54,7 +54,9 @@ class _Rows:
             stored = set(reader.schema_arrow.names)
             above = sum(reader.metadata.row_group(i).num_rows for i in range(self.groups.start)) + self.skip
             wanted = [name for name in dict.fromkeys([*names, *self.widths]) if name in stored]
-            size = max(1024, _BATCH_CELLS // (len(names) + self.key_width // 8))
+            # Each column of each batch has an overhead, which the many columns of a vector would feel.
+            cells = _BATCH_CELLS * (6 if self.widths else 1)
+            size = max(1024, cells // (len(names) + self.key_width // 8))
             size = min(size, self.skip + self.n_rows)
             position = -self.skip
             for batch in reader.iter_batches(size, self.groups, wanted, use_threads=False):

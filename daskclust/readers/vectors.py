@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_STRIP = 64  # rows that are transposed at once, which keeps them in cache
+
 
 def may_be_vector(type_: pa.DataType) -> bool:
     """Lists of whole numbers are more often tags or tokens, unless their length is declared."""
@@ -34,7 +36,11 @@ def spread(name: str, cells: pa.Array, width: int, first_row: int) -> dict[str, 
             f"column {name!r} holds {lengths[odd[0]]} numbers in row {first_row + odd[0] + 1}, and {width} in its "
             "first rows. Give the lists one length, or name other columns as the features."
         )
-    values = cells.flatten().to_numpy(zero_copy_only=False)
-    columns = np.full((width, len(cells)), np.nan, np.result_type(values.dtype, np.float32))
-    columns[:, lengths > 0] = values.reshape(-1, width).T
+    rows = cells.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
+    if len(rows) < len(cells):
+        rows, present = np.full((len(cells), width), np.nan), rows
+        rows[lengths > 0] = present
+    columns = np.empty((width, len(cells)), np.result_type(rows.dtype, np.float32))
+    for start in range(0, len(rows), _STRIP):
+        columns[:, start : start + _STRIP] = rows[start : start + _STRIP].T
     return dict(zip(parts(name, {name: width}), map(pa.array, columns), strict=True))
