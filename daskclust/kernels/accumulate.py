@@ -37,7 +37,7 @@ class Ledger:
         self.sums.fill(0)
         self.scatter.fill(0)
         members, counts = np.empty((k + 1 if side else 1, STRIP + 32), np.uint16), np.empty(k + 1, np.int64)
-        members[0] = np.arange(STRIP + 32)  # k-means has one list, of all the rows
+        members[0] = 0  # k-means has one list, of all the rows, and looks a little past its end
         self.room = scratch((GROUP, side)), np.empty(GROUP), np.empty(STRIP), members, counts
 
     def arguments(self) -> tuple[Any, ...]:
@@ -116,16 +116,16 @@ def _add_nearest(
     sums: Array,
 ) -> float:
     """Add each row straight to its cluster's sums, and return the rows' inertia."""
-    (n, p), squares = X.shape, zero_short()
+    (n, p), squares, by_cluster = X.shape, zero_short(), sums.size > CACHED_SUMS
     for r in range(n):
-        i = order[r]
+        i, soon = (np.int64(order[r]), np.int64(order[r + 2])) if by_cluster else (r, r + n)
         weight, j, d, own = kept[i], np.uint32(labels[i]), 0, zero_short()
         if weight > 0:
             if totals[j, SIZE] == 0:
                 first[j] = offset + i
             totals[j, SIZE] += weight
             while d < p:
-                prefetch(X, (order[r + 2], d))
+                prefetch(X, (soon, d))
                 step = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
                 store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
                 step = step * load_short(unit, (d,))

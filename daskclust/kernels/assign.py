@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.jit import inner
+from daskclust.kernels.jit import inlined, inner
 from daskclust.kernels.scorer import BLOCK, MIXTURE, NEAREST
 from daskclust.kernels.simd import (
     SHORT,
@@ -105,7 +105,7 @@ def distance(X: Array, i: int, centers: Array, j: int, unit: Array) -> float:
     return total(squares)
 
 
-@inner
+@inlined
 def _fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
     """Transpose the rows from `start`, as many of their columns from `first` as the tile has room for."""
     d = 0
@@ -115,7 +115,7 @@ def _fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
         d = advance(d, SHORT)
 
 
-@inner
+@inlined
 def _expanded_distances(
     X: Array,
     start: int,
@@ -170,7 +170,7 @@ def _expanded_distances(
     store(spare, (LIMIT, 0), best + error)
 
 
-@inner
+@inlined
 def _gaussian_losses(
     tile: Array, centers: Array, factors: Array, constants: Array, losses: Array, spare: Array
 ) -> None:
@@ -191,7 +191,7 @@ def _gaussian_losses(
     store(spare, (LIMIT, 0), best)
 
 
-@inner
+@inlined
 def _pick(losses: Array, k: int, spare: Array, labels: Array) -> bool:
     """Label the rows that have just one cluster within the limit, and say whether all have.
 

@@ -25,6 +25,9 @@ _EDITION = (
 )
 
 inner = register_jitable(**_OPTIONS)  # for functions that only kernels call
+inlined = register_jitable(
+    forceinline=True, **_OPTIONS
+)  # for those whose call would cost a narrow tile dearly
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskclust.kernels.accumulate import STRIP, Ledger, accumulate_rows
+from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Ledger, accumulate_rows
 from daskclust.kernels.assign import assign_rows
 from daskclust.kernels.hashing import sum_words, words
 from daskclust.kernels.jit import frozen, kernel
@@ -60,12 +60,14 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
     trimmed, those from `high` upwards are kept, and those between are left for the caller.
     """
     ledger, room, band = Ledger(scorer), _room(scorer, STRIP, False, True), np.empty(len(X), np.int64)
+    # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
+    fewest = 256 if scorer.rule != NEAREST else 512 if scorer.centers.size > CACHED_SUMS else 64
     below, n_below, n_band, ties, checksum = _sweep(
         frozen(X),
         words(X),
         frozen(np.empty(0) if weights is None else weights),
         (float(low[0]), int(low[1]), float(high[0]), int(high[1])),
-        int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, 512 if scorer.rule == NEAREST else 256, STRIP)),
+        int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP)),
         scorer.arguments(),
         scorer.workspace(),
         ledger.arguments(),
