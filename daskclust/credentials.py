@@ -30,15 +30,15 @@ def display_name(url: str | os.PathLike[str]) -> str:
 
 def redacted(text: str, options: Mapping[str, Any] | None = None, url: str = "") -> str:
     """`text` without the secrets of `url`, the storage `options` and the environment, however it quotes them."""
+    given = {*_secrets(options or {}), url.partition("?")[2] if "=" in url else ""}
+    given |= {part for user in _USER.findall(url) for part in re.split("[:/@]", user)}
     variables = {name: value for name, value in os.environ.items() if name.startswith(_STORAGE_VARIABLES)}
-    secrets = {*_secrets(variables), *_secrets(options or {}), url.partition("?")[2] if "=" in url else ""}
-    secrets |= {part for user in _USER.findall(url) for part in re.split("[:/@]", user)}
-    text = display_name(text)
-    for secret in sorted(secrets, key=len, reverse=True):
-        # A short one may also be part of an ordinary word.
-        pattern = re.escape(secret) if len(secret) > 7 else rf"(?<!\w){re.escape(secret)}(?!\w)"
+    for secret in sorted(given | set(_secrets(variables)), key=len, reverse=True):
+        # A short one from the environment may have nothing to do with this call, and be part of a plain word.
+        anywhere = secret in given or len(secret) > 7
+        pattern = re.escape(secret) if anywhere else rf"(?<!\w){re.escape(secret)}(?!\w)"
         text = re.sub(pattern, "***", text) if len(secret) > 3 else text
-    return text
+    return display_name(text)
 
 
 def _secrets(options: Mapping[str, Any]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from daskclust.cli import display
 from daskclust.cli.options import Json, Overwrite, StorageOption, option
 from daskclust.cli.parsing import storage_options
-from daskclust.credentials import display_name
+from daskclust.credentials import redacted
 
 _FORMATS = ("parquet", "csv", "npy", "zarr")
 
@@ -79,7 +79,7 @@ def generate(
         for destination, name, array in plans:
             _write(array, stack.enter_context(destination.publishing([name])), name)
 
-    shown = display_name(output)
+    shown = redacted(output)
     if json:
         parameters = {"cluster_centers": planted.centers, "covariances": planted.covariances}
         counts = {"n_rows": rows, "cluster_sizes": planted.sizes.tolist(), "n_noise": planted.n_noise}

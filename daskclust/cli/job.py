@@ -14,7 +14,7 @@ from daskclust.cli.grouping import split
 from daskclust.cli.options import Computing, Output, Reading
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.scheduling import check_visible, scheduler
-from daskclust.credentials import display_name
+from daskclust.credentials import redacted
 
 if TYPE_CHECKING:
     from daskclust.readers import OpenedInput
@@ -38,7 +38,7 @@ class Job:
 
     def describe(self) -> dict[str, Any]:
         """The part of a result that says what was read and written."""
-        where = display_name(self.output.output)
+        where = redacted(self.output.output)
         return {
             "left_out": dict(self.source.left_out),
             "n_blank_rows": self.source.n_blank_rows,
@@ -97,7 +97,7 @@ def open_job(
         destination.check(names)
         if computing.scheduler:
             check_visible(client, source, options)
-        shown = [display_name(path) for path in inputs]
+        shown = [redacted(path) for path in inputs]
         yield Job(source, row_weights, shown, destination, output, format, names)
 
 

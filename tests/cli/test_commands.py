@@ -49,6 +49,11 @@ def test_a_fit_on_threads_does_not_load_distributed(table):
     assert not re.search(r"\| +distributed$", result.stderr, re.MULTILINE)
 
 
+def test_a_secret_of_the_environment_stays_out_of_the_names_in_a_result(shell, table, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "a-token")
+    assert shell.json(f"{FIT} -o a-token/out")["output"] == "***/out"
+
+
 def test_version(shell):
     assert shell.ok("--version") == f"daskclust {daskclust.__version__}\n"
 

@@ -40,3 +40,7 @@ def test_a_feature_that_is_named_like_a_key_gets_a_note(capsys):
     print_result({"notes": [], "columns": ["Customer ID", "orderId", "acid", "grid"]}, as_json=True)
     notes = json.loads(capsys.readouterr().out)["notes"]
     assert [note.split("'")[1] for note in notes] == ["Customer ID", "orderId"]
+
+
+def test_a_short_secret_is_hidden_even_inside_a_word():
+    assert redacted("bad header auth_hunter2x", {"password": "hunter2"}) == "bad header auth_***x"
