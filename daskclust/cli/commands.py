@@ -67,7 +67,7 @@ def fit(
         raise ValueError("--n-init does not go with --init, which is the only start.")
     start = load_model(init, reading) if init else None
     given = {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio, "init": start}
-    parameters = _given(settings, start, max_iter=max_iter, checkpoint=checkpoint, **given)
+    parameters = _given(settings, max_iter=max_iter, checkpoint=checkpoint, **given)
     model = _estimator(method or (start.summary()["method"] if start else "tclust"), parameters)
 
     files = [MODEL] if no_report else [REPORT, MODEL]
@@ -129,7 +129,6 @@ def select(
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
     parameters = _given(
         settings,
-        None,
         n_clusters=grid("n_clusters", spell_out_ranges(split(n_clusters)), int),
         alpha=grid("alpha", split(alpha), float),
         max_ratio=grid("max_ratio", split(max_ratio), float),
@@ -149,9 +148,9 @@ def select(
     display.print_result(selection.best_.summary() | {"selection": choice} | job.describe(), output.json)
 
 
-def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:
+def _given(settings: Settings, **others: Any) -> dict[str, Any]:
     """The parameters that the user set."""
-    restriction = settings.restriction or getattr(start, "restriction", None)
+    restriction = settings.restriction or getattr(others.get("init"), "restriction", None)
     if settings.max_shape_ratio is not None and restriction != "deter":
         raise ValueError("--max-shape-ratio applies only with --restriction deter.")
     given = {name: value for name, value in (others | asdict(settings)).items() if value is not None}

@@ -21,9 +21,8 @@ class Raster(DaskArray):
         if names and select and names != select and set(select) <= set(names):
             stacked, self.names = stacked.isel({dim: [names.index(name) for name in select]}), select
         elif names and select and stacked[dim].dtype.kind in "iuf" and not set(select) & set(names):
-            self.names = (
-                None  # other years, or bands that the model knows by name: only position can match them
-            )
+            # Other years, or bands that the model knows by name: only position can match them.
+            self.names = None
         stacked = stacked.transpose(..., dim)
         self.like = stacked.isel({dim: 0}, drop=True)
         super().__init__(stacked.data)

@@ -53,9 +53,7 @@ class _Blockwise:
     places: list[Place]
     edges: list[int]  # the rows before each place, and in all
     strict: bool
-    numberings: (
-        list[Numbering] | None
-    )  # of the blocks, unless they are a Dask DataFrame's or of unknown length
+    numberings: list[Numbering] | None  # of the blocks, if their lengths are known
 
     def __call__(self, block: Any, number: int) -> Array:
         if (run := self._recognise(block, number)) is not None:

@@ -25,9 +25,8 @@ _EDITION = (
 )
 
 inner = register_jitable(**_OPTIONS)  # for functions that only kernels call
-inlined = register_jitable(
-    forceinline=True, **_OPTIONS
-)  # for those whose call would cost a narrow tile dearly
+# For those whose call would cost a narrow tile dearly.
+inlined = register_jitable(forceinline=True, **_OPTIONS)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -38,7 +38,8 @@ class Notation:
         numbers = values.drop_null().to_pylist()
         # A float32 column holds the nearest value that it can, which still prints as the number.
         with np.errstate(over="ignore"):
-            return *numbers, *(float(np.float32(n)) for n in numbers if float(str(np.float32(n))) == n)
+            narrow = [float(np.float32(n)) for n in numbers if float(str(np.float32(n))) == n]
+        return tuple({*numbers, *narrow})
 
 
 def parse(cells: pa.Array, notation: Notation) -> tuple[pa.Array, dict[str, pa.Array]]:

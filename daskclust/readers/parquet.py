@@ -46,13 +46,13 @@ class _Rows:
     from_text: tuple[str, ...] = ()
     notation: Notation = Notation()  # noqa: RUF009  (it is frozen)
     widths: Mapping[str, int] = field(default_factory=dict)
+    above: int = 0  # the file's rows before these groups
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self.file.open() as stream:
             # Without these two settings Arrow holds a whole row group's bytes.
             reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=max(2**14, 2**23 // len(names)))
             stored = set(reader.schema_arrow.names)
-            above = sum(reader.metadata.row_group(i).num_rows for i in range(self.groups.start)) + self.skip
             wanted = [name for name in dict.fromkeys([*names, *self.widths]) if name in stored]
             # Each column of each batch has an overhead, which the many columns of a vector would feel.
             cells = _BATCH_CELLS * (6 if self.widths else 1)
@@ -62,7 +62,7 @@ class _Rows:
             for batch in reader.iter_batches(size, self.groups, wanted, use_threads=False):
                 start, stop = max(-position, 0), min(self.n_rows - position, len(batch))
                 if start < stop:
-                    yield self._complete(batch[start:stop], names, above + position + start)
+                    yield self._complete(batch[start:stop], names, self.above + self.skip + position + start)
                 position += len(batch)
                 if position >= self.n_rows:
                     return
@@ -102,10 +102,12 @@ def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> O
     for footer in footers:
         from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
         row_bytes = frames.row_bytes(features, dtype, footer.key_width)
+        above = 0
         for groups, n_rows in _runs(footer.group_rows, source.CHUNK_BYTES // row_bytes):
             whole = _Rows(
-                footer.file, groups, 0, n_rows, footer.key_width, from_text, notation, footer.widths
+                footer.file, groups, 0, n_rows, footer.key_width, from_text, notation, footer.widths, above
             )
+            above += n_rows
             n_pieces = -(-n_rows * row_bytes // source.WHOLE_BLOCK_BYTES)
             if n_pieces > _MOST_PIECES:
                 pieces += frames.copy(whole.batches([*keys, *features]), list(keys), scratch)

@@ -138,11 +138,13 @@ def test_a_column_of_embeddings_gives_its_numbers(tmp_path, type_):
     np.testing.assert_array_equal(read(tmp_path / "rows.parquet", columns=["emb[2]"]).compute(), rows[:, 2:])
 
 
-def test_an_absent_embedding_is_missing_and_one_of_another_length_is_an_error(tmp_path):
+def test_an_absent_embedding_is_missing_and_one_of_another_length_is_an_error(tmp_path, monkeypatch):
     lists = [[1.5, 2.5], None, [], [None, 3.5]]
     pq.write_table(pa.table({"emb": lists, "ragged": [[1.5], [1.5, 2.5]] * 2}), tmp_path / "rows.parquet")
     expected = [[1.5, 2.5], [np.nan] * 2, [np.nan] * 2, [np.nan, 3.5]]
     np.testing.assert_array_equal(read(tmp_path / "rows.parquet").compute(), expected)
     pq.write_table(pa.table({"emb": [*lists * 500, [1.5]]}), tmp_path / "rows.parquet", row_group_size=700)
-    with pytest.raises(ValueError, match=r"rows.parquet: column 'emb' holds 1 numbers in row 2001"):
-        read(tmp_path / "rows.parquet").compute()
+    for chunk_bytes in (10**6, 1000):  # one piece, and one for each row group
+        monkeypatch.setattr("daskclust.readers.source.CHUNK_BYTES", chunk_bytes)
+        with pytest.raises(ValueError, match=r"rows.parquet: column 'emb' holds 1 numbers in row 2001"):
+            read(tmp_path / "rows.parquet").compute()
