@@ -48,4 +48,6 @@ def spell(text: str | BaseException, spelling: Callable[[Parameter], str]) -> st
         text = text.args[0] if len(text.args) == 1 and isinstance(text.args[0], Message) else str(text)
     if not isinstance(text, Message):
         return text
-    return "".join(spelling(part) if isinstance(part, Parameter) else spell(part, spelling) for part in text.parts)
+    return "".join(
+        spelling(part) if isinstance(part, Parameter) else spell(part, spelling) for part in text.parts
+    )

@@ -9,12 +9,12 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from daskclust.execution.watch import Watcher, watcher
+from daskclust.execution.callbacks import Callbacks, callbacks
 
 MOST_CLUSTERS = 30  # in the table
 
 
-class _Display(Watcher):
+class _Display(Callbacks):
     """A live bar on a terminal or in a notebook; in a log, a line for each pass."""
 
     wants_chunks = True
@@ -51,18 +51,18 @@ class _Display(Watcher):
 @contextmanager
 def shown() -> Iterator[None]:
     """Show the phase, pass, chunks and objective of the fits within, on standard error."""
-    if watcher.get().wants_chunks:
+    if callbacks.get().wants_chunks:
         yield
         return
     console = Console(stderr=True)
     columns = TimeElapsedColumn(), BarColumn(20), TextColumn("{task.description}")
     live = console.is_terminal or console.is_jupyter
     with Progress(*columns, console=console, transient=True, disable=not live, redirect_stdout=False) as bar:
-        token = watcher.set(_Display(bar))
+        token = callbacks.set(_Display(bar))
         try:
             yield
         finally:
-            watcher.reset(token)
+            callbacks.reset(token)
 
 
 def print_summary(summary: dict[str, Any], console: Console | None = None) -> None:

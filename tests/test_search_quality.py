@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
-from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.in_memory import InMemoryRows
 
 
 def planted(n, p, weights, noise, seed, apart=6.0):
@@ -79,18 +79,18 @@ def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
 
 
 def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
-    tallied, tally = [], Resident.tally
+    tallied, evaluation = [], InMemoryRows.evaluation
 
     def counting(self, models, *rest):
         tallied.append(len(models))
-        return tally(self, models, *rest)
+        return evaluation(self, models, *rest)
 
     def steps(model, X):
         tallied.clear()
         model.set_params(random_state=0).fit(X)
         return sum(tallied)
 
-    monkeypatch.setattr(Resident, "tally", counting)
+    monkeypatch.setattr(InMemoryRows, "evaluation", counting)
     easy, _ = planted(600, 2, [1, 1, 1], 0, seed=0, apart=30)
     hard = np.random.default_rng(0).random((600, 2))
     assert steps(KMeans(3), easy) < steps(KMeans(20), hard) / 3

@@ -6,48 +6,51 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from daskclust.maths.records import Array, Batch, Method, Models, Tally
+from daskclust.maths.records import Array, Batch, Evaluation, Method, Models
 from daskclust.maths.update import gain, update
 
 ROUNDING = 1e-24  # a gain this small is a fixed point
 
 
-class Tallier(Protocol):
+class Evaluator(Protocol):
     """Rows that can score, assign, trim and sum themselves."""
 
-    def tally(self, models: Models, method: Method, last: Any = None) -> Tally: ...
+    def evaluate(self, models: Models, method: Method, last: Any = None) -> Evaluation: ...
 
 
 @dataclass(frozen=True)
 class Run(Batch):
-    """Models on their way to an optimum. The tally always belongs to `models`; `proposal` is their update."""
+    """Models on their way to an optimum. The evaluation always belongs to `models`; `proposal` is their update."""
 
     models: Models
-    tally: Tally
+    evaluation: Evaluation
     proposal: Models
     n_iter: Array
     converged: Array
 
     @property
     def objective(self) -> Array:
-        return self.tally.objective
+        return self.evaluation.objective
 
     def clusters(self, which: Array) -> Self:
         """Keep or reorder clusters, as `Models.clusters` does."""
-        tally = replace(self.tally, moments=self.tally.moments.clusters(which))
+        evaluation = replace(self.evaluation, moments=self.evaluation.moments.clusters(which))
         return replace(
-            self, models=self.models.clusters(which), tally=tally, proposal=self.proposal.clusters(which)
+            self,
+            models=self.models.clusters(which),
+            evaluation=evaluation,
+            proposal=self.proposal.clusters(which),
         )
 
 
-def begin(rows: Tallier, models: Models, method: Method, hard: bool = False) -> Run:
+def begin(rows: Evaluator, models: Models, method: Method, hard: bool = False) -> Run:
     """Tally the starts; with `hard`, by hard assignment whatever the method."""
-    tally = rows.tally(models, replace(method, soft=False) if hard else method)
-    return Run(models, tally, update(models, tally.moments, method), *_zeros(len(models)))
+    evaluation = rows.evaluate(models, replace(method, soft=False) if hard else method)
+    return Run(models, evaluation, update(models, evaluation.moments, method), *_zeros(len(models)))
 
 
 def concentrate(
-    rows: Tallier,
+    rows: Evaluator,
     run: Run,
     method: Method,
     max_iter: int,
@@ -58,19 +61,19 @@ def concentrate(
     while len(live := np.flatnonzero(~run.converged & (run.n_iter < max_iter))):
         last = run if len(live) == len(run) else run[live]
         models = last.proposal
-        tally = rows.tally(models, method, last)  # score, assign, trim, accumulate
-        proposal = update(models, tally.moments, method)  # estimate, and enforce the constraint
-        ahead = gain(models, proposal, tally.moments, method)
+        evaluation = rows.evaluate(models, method, last)  # score, assign, trim, accumulate
+        proposal = update(models, evaluation.moments, method)  # estimate, and enforce the constraint
+        ahead = gain(models, proposal, evaluation.moments, method)
         # With ill-conditioned clusters, rounding alone keeps the parameters moving a little.
-        stalled = (tally.objective <= last.objective) & (ahead < 1e-12)
+        stalled = (evaluation.objective <= last.objective) & (ahead < 1e-12)
         run = run.put(
-            live, Run(models, tally, proposal, last.n_iter + 1, (ahead <= max(tol, ROUNDING)) | stalled)
+            live, Run(models, evaluation, proposal, last.n_iter + 1, (ahead <= max(tol, ROUNDING)) | stalled)
         )
         after_step(run)
     return run
 
 
-def converge(rows: Tallier, models: Models, method: Method, max_iter: int, tol: float) -> Run:
+def converge(rows: Evaluator, models: Models, method: Method, max_iter: int, tol: float) -> Run:
     """Begin, and concentrate."""
     return concentrate(rows, begin(rows, models, method), method, max_iter, tol)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from daskclust.algorithms.concentration import Run, begin, concentrate
 from daskclust.algorithms.fit import by_size, require_optimum
-from daskclust.algorithms.moves import Mover
-from daskclust.algorithms.resident import Resident
-from daskclust.algorithms.search import SEARCH_WORK, Effort, distinct, polish, race, search
-from daskclust.algorithms.starts import Setting
-from daskclust.algorithms.study import Study
-from daskclust.execution.watch import watcher
+from daskclust.algorithms.fit_data import FitData
+from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.execution.callbacks import callbacks
 from daskclust.maths.records import Method, Models
+from daskclust.search.moves import Mover
+from daskclust.search.race import SEARCH_WORK, Effort, distinct, polish, race, search
+from daskclust.search.starts import Setting
 
 LAST_PASS = 15  # no step begins after it, which leaves room within 20 for a missed band and for the labels
 
@@ -21,18 +21,18 @@ Cell = tuple[int, int, int]  # positions along k, alpha and ratio
 
 
 def fit_grid(
-    study: Study,
+    data: FitData,
     axes: tuple[list[int], list[float], list[float]],
     method: Method,
     n_starts: int | None,
     tol: float,
 ) -> Run:
     """Fit every setting on ascending `axes`, in row-major order. Models are padded to the largest k."""
-    rng, exact = np.random.default_rng(study.salt), replace(method, solver="exact")
+    rng, exact = np.random.default_rng(data.hash_seed), replace(method, solver="exact")
     cells: list[Cell] = list(product(*(range(len(axis)) for axis in axes)))  # type: ignore[arg-type]
     settings = {cell: Setting(*(axis[i] for axis, i in zip(axes, cell, strict=True))) for cell in cells}  # type: ignore[index]
-    small, large = study.samples(axes[1][-1], rng)
-    watcher.get().phase("search")
+    small, large = data.samples(axes[1][-1], rng)
+    callbacks.get().phase("search")
     mover, found = Mover(small, exact, rng), dict[Cell, Run]()
     for cell in cells:
         effort = Effort(SEARCH_WORK if small.complete else SEARCH_WORK / 2, n_starts)
@@ -44,11 +44,11 @@ def fit_grid(
             found[cell] = distinct(Run.join([found[cell], race(small, starts, exact)]), 2)
     models = Models.join([_padded(_polished(large, found[cell], exact), axes[0][-1]) for cell in cells])
 
-    watcher.get().phase("step")
-    run, steps = begin(study.all_rows, models, method), 0
-    while not steps or (not run.converged.all() and study.rows.n_passes < LAST_PASS):
+    callbacks.get().phase("step")
+    run, steps = begin(data.all_rows, models, method), 0
+    while not steps or (not run.converged.all() and data.passes.n_passes < LAST_PASS):
         steps += 1
-        run = concentrate(study.all_rows, run, method, steps, tol)
+        run = concentrate(data.all_rows, run, method, steps, tol)
         require_optimum(run, method)
     return run if method.equal_weights else _monotone(run, cells)
 
@@ -75,7 +75,7 @@ def _borrowed(found: dict[Cell, Run], cell: Cell, setting: Setting, mover: Mover
     return Models.join(starts) if starts else None
 
 
-def _polished(rows: Resident, found: Run, method: Method) -> Models:
+def _polished(rows: InMemoryRows, found: Run, method: Method) -> Models:
     best = polish(rows, found.models, method, SEARCH_WORK / 4)
     return best.models.clusters(by_size(best))
 

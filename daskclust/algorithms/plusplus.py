@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.scan import Census
+from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.chunks import Chunk
-from daskclust.execution.rows import Rows
+from daskclust.execution.passes import PassRunner
 from daskclust.kernels import step
 from daskclust.kernels.scorer import Scorer, prepare
 from daskclust.maths.records import Array, Method, centers_only
@@ -25,38 +25,38 @@ class Pool(NamedTuple):
     """Rows drawn independently, in the order of their draws."""
 
     values: Array
-    rows: Array
+    row_numbers: Array
     weights: Array
     chances: Array  # weight times D², when drawn
 
 
 def plusplus(
-    rows: Rows, census: Census, k: int, trials: int, rng: np.random.Generator
+    passes: PassRunner, scanned: ScanResult, k: int, trials: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return k centres and their row numbers. With several trials, the best of that many draws is taken."""
-    layout = rows.source.layout
+    layout = passes.source.layout
     size = max(POOL_ROWS, 16 * k * trials)
     if trials == 1:  # nothing is estimated from the pool, so few rows need few draws
-        size = min(size, 16 * census.n_usable + 256)
+        size = min(size, 16 * scanned.n_usable + 256)
     size = min(size, max(POOL_BYTES // (8 * layout.n_columns), 16))
-    first = _draw(rows, census, None, census.chunk_weights, rng.random(1))
-    centers, numbers = [first.values[0]], [first.rows[0]]
+    first = _draw(passes, scanned, None, scanned.chunk_weights, rng.random(1))
+    centers, numbers = [first.values[0]], [first.row_numbers[0]]
     candidates: list[tuple[Array, int]] = []
     while len(centers) < k:
         scorer = prepare(
             centers_only(np.array(centers, float)[None]), Method(np.ones(layout.n_columns)), layout.dtype
         )
-        totals = np.array(rows.reduce(_weigh, scorer))
+        totals = np.array(passes.reduce(_weigh, scorer))
         if not totals.any():
             raise ValueError(too_few_distinct(len(centers), k))
         if not np.isfinite(totals.sum()):
             raise ValueError("Squared distances overflow float64. Remove the values beyond about 1e150.")
-        pool = _draw(rows, census, scorer, totals, rng.random(size))
+        pool = _draw(passes, scanned, scorer, totals, rng.random(size))
         values, drawn = pool.values.astype(float), pool.chances / pool.weights
         now, bars, cursor = drawn, drawn * rng.random(size), 0
         while len(centers) < k:
             accepted = cursor + np.flatnonzero(now[cursor:] > bars[cursor:])[: trials - len(candidates)]
-            candidates += [(pool.values[i], pool.rows[i]) for i in accepted]
+            candidates += [(pool.values[i], pool.row_numbers[i]) for i in accepted]
             if len(candidates) < trials:
                 break
             cursor = accepted[-1] + 1
@@ -85,14 +85,16 @@ def _weigh(chunk: Chunk, scorer: Scorer) -> list[float]:
         return [np.nansum(_chances(chunk, scorer))]
 
 
-def _draw(rows: Rows, census: Census, scorer: Scorer | None, totals: Array, uniforms: Array) -> Pool:
+def _draw(
+    passes: PassRunner, scanned: ScanResult, scorer: Scorer | None, totals: Array, uniforms: Array
+) -> Pool:
     """The first stage: place each uniform number on the chunks' cumulative weights."""
     order = np.argsort(uniforms)
     edges = np.concatenate([[0.0], totals.cumsum()])
     targets = uniforms[order] * edges[-1]
     chunks = np.minimum(np.searchsorted(edges, targets, "right") - 1, np.flatnonzero(totals)[-1])
-    parts = rows.reduce(
-        _pick, scorer, chunks, targets - edges[chunks], only=set(census.register.blocks[chunks])
+    parts = passes.reduce(
+        _pick, scorer, chunks, targets - edges[chunks], only=set(scanned.index.blocks[chunks])
     )
     as_drawn = np.argsort(order)
     return Pool(*(np.concatenate(field)[as_drawn] for field in zip(*parts, strict=True)))
@@ -106,4 +108,4 @@ def _pick(chunk: Chunk, scorer: Scorer | None, chunks: Array, targets: Array) ->
     chances = chunk.usable_weights() if scorer is None else np.nan_to_num(_chances(chunk, scorer))
     cumulative = chances.cumsum()
     at = np.minimum(np.searchsorted(cumulative, mine, "right"), np.searchsorted(cumulative, cumulative[-1]))
-    return [Pool(chunk.values[at], chunk.rows[at], chunk.weights_at(at), chances[at])]
+    return [Pool(chunk.values[at], chunk.row_numbers[at], chunk.weights_at(at), chances[at])]

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from daskclust.execution.chunks import Chunk
-from daskclust.kernels.hashing import luck
+from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import Array
 
-_ROWWISE = ("values", "weights", "rows", "chances", "priorities")
+_ROWWISE = ("values", "weights", "row_numbers", "chances", "priorities")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Sample:
 
     values: Array
     weights: Array
-    rows: Array
+    row_numbers: Array
     chances: Array
     priorities: Array
     level: float  # 0 if no row was left out
@@ -31,22 +31,22 @@ class Sample:
 
     @classmethod
     def of(
-        cls, chunk: Chunk, at: Array, chances: Array, salt: int, capacity: int, level: float = 0.0
+        cls, chunk: Chunk, at: Array, chances: Array, hash_seed: int, capacity: int, level: float = 0.0
     ) -> "Sample":
         """Sample the rows of `chunk` at the positions `at`."""
-        rows = chunk.rows[at]
-        priorities = chances / luck(rows, salt)
+        numbers = chunk.row_numbers[at]
+        priorities = chances / uniform_hash(numbers, hash_seed)
         level = _level(priorities, capacity, level)
         if level:
-            at, rows, chances, priorities = (
-                each[priorities > level] for each in (at, rows, chances, priorities)
+            at, numbers, chances, priorities = (
+                each[priorities > level] for each in (at, numbers, chances, priorities)
             )
         return cls(
-            chunk.values.take(at, axis=0), chunk.weights_at(at), rows, chances, priorities, level, capacity
+            chunk.values.take(at, axis=0), chunk.weights_at(at), numbers, chances, priorities, level, capacity
         )
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.row_numbers)
 
     def __getitem__(self, which: Any) -> Self:
         at = np.arange(len(self))[which]
@@ -55,8 +55,10 @@ class Sample:
     def __add__(self, other: Self) -> Self:
         arrays: Any = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _ROWWISE}
         both = replace(self, **arrays, level=max(self.level, other.level))
-        if len(self) and len(other) and other.rows[0] < self.rows[-1]:  # tiles that lie side by side
-            both = both[np.argsort(both.rows, kind="stable")]
+        if (
+            len(self) and len(other) and other.row_numbers[0] < self.row_numbers[-1]
+        ):  # tiles that lie side by side
+            both = both[np.argsort(both.row_numbers, kind="stable")]
         return both.thinned(self.capacity)
 
     def thinned(self, capacity: int) -> Self:
@@ -65,9 +67,11 @@ class Sample:
         kept = self.priorities > level
         return replace(self if kept.all() else self[kept], level=level, capacity=capacity)
 
-    def redrawn(self, chances: Array, salt: int, capacity: int) -> Self:
+    def redrawn(self, chances: Array, hash_seed: int, capacity: int) -> Self:
         """A sample by other chances, from one that left no row out."""
-        return replace(self, chances=chances, priorities=chances / luck(self.rows, salt)).thinned(capacity)
+        return replace(
+            self, chances=chances, priorities=chances / uniform_hash(self.row_numbers, hash_seed)
+        ).thinned(capacity)
 
     def inclusion(self, chances: Array) -> Array:
         """The probability that a row of each chance is in this sample."""

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from daskclust.execution.chunks import Chunk
-from daskclust.execution.rows import BLOCK_STRIDE, Register, Rows
+from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.maths.records import Array, trim_budget
 
 
 @dataclass(frozen=True)
-class Census:
+class ScanResult:
     """What the scan found. Skipped rows count for nothing."""
 
-    register: Register
+    index: ChunkIndex
     chunk_weights: Array
     n_usable: int  # rows with weight
     n_skipped: int
@@ -24,7 +24,7 @@ class Census:
 
     @property
     def n_rows(self) -> int:
-        return int(self.register.fingerprints[:, 0].sum())
+        return int(self.index.fingerprints[:, 0].sum())
 
     @property
     def total(self) -> float:
@@ -34,40 +34,44 @@ class Census:
         return trim_budget(alpha, self.total, self.whole)
 
 
-class Flaw(ValueError):
+class BadValue(ValueError):
     """A value that stops the fit: its provisional row number, its column (None: the weight), and itself."""
 
     def __str__(self) -> str:
         return f"A chunk holds the value {self.args[2]}."
 
 
-def scan(rows: Rows, skip_missing: bool | None, deviations: bool = False, stop: int | None = None) -> Census:
+def scan(
+    passes: PassRunner, skip_missing: bool | None, deviations: bool = False, stop: int | None = None
+) -> ScanResult:
     """Read the blocks before `stop`, and raise a ValueError at the first bad value.
 
     `skip_missing` is None where the user has no such choice.
     """
     try:
-        found = rows.first_pass(_survey, skip_missing, deviations, stop=stop)
-    except Flaw as flaw:
+        found = passes.first_pass(_survey, skip_missing, deviations, stop=stop)
+    except BadValue as flaw:
         row, column, value = flaw.args
     else:
         weights, usable, skipped, whole, moments = zip(*found, strict=True) if found else ((),) * 5
         total, _, squares = reduce(_merge, filter(None, moments), (0.0, 0.0, np.zeros(1)))
-        assert rows.register is not None
+        assert passes.index is not None
         spread = np.sqrt(squares / (total or 1))
-        return Census(rows.register, np.array(weights), sum(usable), sum(skipped), all(whole), spread)
+        return ScanResult(passes.index, np.array(weights), sum(usable), sum(skipped), all(whole), spread)
     # Only the blocks before this one can say which row it is, or hold an earlier flaw.
-    scan(rows, skip_missing, stop=row // BLOCK_STRIDE)
-    row = rows.row_number(row)
+    scan(passes, skip_missing, stop=row // BLOCK_STRIDE)
+    row = passes.row_number(row)
     if column is None:
         raise ValueError(
             f"sample_weight must be finite (below 1e150) and not negative, but row {row} has {value}."
         )
-    name = rows.source.names[column] if rows.source.names else column
-    raise ValueError(f"Row {row} (counting from 0) {complaint(value, name, skip_missing is not None)}")
+    name = passes.source.names[column] if passes.source.names else column
+    raise ValueError(
+        f"Row {row} (counting from 0) {describe_bad_value(value, name, skip_missing is not None)}"
+    )
 
 
-def complaint(value: float, column: Any, could_skip: bool = True) -> str:
+def describe_bad_value(value: float, column: Any, could_skip: bool = True) -> str:
     """The rest of a sentence that begins with a row."""
     what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
     how = ' with missing="skip"' if could_skip else ""
@@ -77,12 +81,12 @@ def complaint(value: float, column: Any, could_skip: bool = True) -> str:
 def _survey(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:
     values, weights = chunk.values, chunk.weights
     if weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
-        raise Flaw(chunk.rows[int(bad.argmax())], None, float(weights[bad.argmax()]))
+        raise BadValue(chunk.row_numbers[int(bad.argmax())], None, float(weights[bad.argmax()]))
     finite = np.isfinite(values)
     if not finite.all():
         if not skip_missing:
             row, column = divmod(int(finite.argmin()), values.shape[1])
-            raise Flaw(chunk.rows[row], column, float(values[row, column]))
+            raise BadValue(chunk.row_numbers[row], column, float(values[row, column]))
         usable = finite.all(axis=1)
         values, weights = values[usable], None if weights is None else weights[usable]
     n, skipped = len(values), len(chunk) - len(values)

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.algorithms.sample import Sample
-from daskclust.algorithms.scan import Census
+from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.chunks import Chunk
-from daskclust.execution.rows import Rows
+from daskclust.execution.passes import PassRunner
 from daskclust.kernels import step
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Scorer, prepare
-from daskclust.maths.records import NO_ROW, Array, Method, Models, Moments, Tally
+from daskclust.maths.records import NO_ROW, Array, Evaluation, Method, Models, Moments
 
 BAND_BYTES = 2**25  # for one model; several that share a pass get up to eight times this in all
 ROW_EXTRAS = 32  # bytes that a row of the band takes beside its values
@@ -44,38 +44,38 @@ BOTTOM, TOP = Rank(-np.inf, NO_ROW), Rank(np.inf, NO_ROW)
 class AllRows:
     """Tallies models on all the rows of a fit. `pilot` gives a uniform sample, and is called only to trim."""
 
-    def __init__(self, rows: Rows, census: Census, pilot: Callable[[], Sample]) -> None:
-        self.rows, self.census, self.pilot = rows, census, pilot
+    def __init__(self, passes: PassRunner, scanned: ScanResult, pilot: Callable[[], Sample]) -> None:
+        self.passes, self.scanned, self.pilot = passes, scanned, pilot
 
-    def tally(self, models: Models, method: Method, last: Any = None) -> Tally:
+    def evaluate(self, models: Models, method: Method, last: Any = None) -> Evaluation:
         """Usually one pass, which the models share. `last` is the run from which they were updated."""
-        layout, budgets = self.rows.source.layout, self.census.budgets(models.alpha)
+        layout, budgets = self.passes.source.layout, self.scanned.budgets(models.alpha)
         share = BAND_BYTES // max(min(len(models), 4), len(models) // 8)
         capacity = max(share // (layout.n_columns * layout.dtype.itemsize + ROW_EXTRAS), 64)
-        hunts: dict[int, _Hunt | _NoHunt] = {}
+        hunts: dict[int, _CutSearch | _NoCut] = {}
         for i, budget in enumerate(budgets):
             scorer = prepare(models[i], method, layout.dtype)
             if not budget:
-                hunts[i] = _NoHunt(scorer)
+                hunts[i] = _NoCut(scorer)
                 continue
-            hunts[i] = hunt = _Hunt(scorer, budget, self.census, capacity, self.guide)
+            hunts[i] = hunt = _CutSearch(scorer, budget, self.scanned, capacity, self.guide)
             if last is not None and hunt.crowded():
-                cut = Rank(last.tally.cut_score[i], last.tally.cut_row[i])
+                cut = Rank(last.evaluation.cut_score[i], last.evaluation.cut_row[i])
                 hunt.calibrate(prepare(last.models[i], method, layout.dtype), cut)
-        tallies: dict[int, Tally] = {}
+        evaluations: dict[int, Evaluation] = {}
         while hunts:
             bands = [each.band() for each in hunts.values()]
-            found = self.rows.reduce(_sweep, [each.scorer for each in hunts.values()], bands, capacity)
+            found = self.passes.reduce(_sweep, [each.scorer for each in hunts.values()], bands, capacity)
             for i, band, part in zip(list(hunts), bands, found.parts, strict=True):
-                if (tally := hunts[i].settle(band, part)) is not None:
-                    tallies[i] = tally
+                if (evaluation := hunts[i].settle(band, part)) is not None:
+                    evaluations[i] = evaluation
                     del hunts[i]
-        return Tally.join([tallies[i] for i in range(len(models))])
+        return Evaluation.join([evaluations[i] for i in range(len(models))])
 
     @cached_property
     def guide(self) -> Sample:
         """As much of the pilot as is worth scoring at every step."""
-        return self.pilot().thinned(max(self.census.n_usable // 100, 4096))
+        return self.pilot().thinned(max(self.scanned.n_usable // 100, 4096))
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _sweep(chunk: Chunk, scorers: list[Scorer], bands: list[tuple[Rank, Rank]], 
     for scorer, band in zip(scorers, bands, strict=True):
         low, high = ((edge.score, chunk.last_position(edge.row)) for edge in band)
         above, below, at, chunk.checksum = step.sweep(
-            chunk.values, chunk.weights, chunk.rows, scorer, low, high
+            chunk.values, chunk.weights, chunk.row_numbers, scorer, low, high
         )
         weights = chunk.weights_at(at)
         # A row without weight still needs a place in the band, to be counted if it is trimmed.
@@ -118,7 +118,7 @@ def _sweep(chunk: Chunk, scorers: list[Scorer], bands: list[tuple[Rank, Rank]], 
 
 
 @dataclass(frozen=True)
-class _NoHunt:
+class _NoCut:
     """A model that trims nothing: its band lies beneath every row."""
 
     scorer: Scorer
@@ -126,28 +126,30 @@ class _NoHunt:
     def band(self) -> tuple[Rank, Rank]:
         return BOTTOM, BOTTOM
 
-    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Tally:
-        return Tally(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]))
+    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Evaluation:
+        return Evaluation(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]))
 
 
-class _Hunt:
+class _CutSearch:
     """The search for one model's cut.
 
     The cut lies from `low` up to, but not at, `high`. The rows there weigh `inside`, those beneath weigh
     `under`, and `guide` is a sample of the former.
     """
 
-    def __init__(self, scorer: Scorer, budget: float, census: Census, capacity: int, guide: Sample) -> None:
+    def __init__(
+        self, scorer: Scorer, budget: float, scanned: ScanResult, capacity: int, guide: Sample
+    ) -> None:
         self.scorer, self.budget = scorer, budget
-        self.slack = 0.0 if census.whole else 1e-10 * budget
-        self.room = capacity * census.total / census.n_usable  # the weight that a band can usually hold
-        self.low, self.high, self.under, self.inside = BOTTOM, TOP, 0.0, census.total
+        self.slack = 0.0 if scanned.whole else 1e-10 * budget
+        self.room = capacity * scanned.total / scanned.n_usable  # the weight that a band can usually hold
+        self.low, self.high, self.under, self.inside = BOTTOM, TOP, 0.0, scanned.total
         self._aim(guide)
 
     def _aim(self, guide: Sample) -> None:
         """Estimate the share of the guide that lies below the cut, and that estimate's error."""
         scores = step.assign(guide.values, self.scorer).scores[0]
-        inside = ~self.low.exceeds(scores, guide.rows) & self.high.exceeds(scores, guide.rows)
+        inside = ~self.low.exceeds(scores, guide.row_numbers) & self.high.exceeds(scores, guide.row_numbers)
         self.guide, self.scores = (guide, scores) if inside.all() else (guide[inside], scores[inside])
         self.weights = self.guide.stands_for
         self.share = min(max((self.budget - self.under) / self.inside, 0.0), 1.0)
@@ -162,9 +164,9 @@ class _Hunt:
 
     def calibrate(self, scorer: Scorer, cut: Rank) -> None:
         """Use the last step's exact cut: the only doubt that remains is over rows that have crossed it since."""
-        before = cut.exceeds(step.assign(self.guide.values, scorer).scores[0], self.guide.rows)
+        before = cut.exceeds(step.assign(self.guide.values, scorer).scores[0], self.guide.row_numbers)
         self.share = self.weights[before].sum() / self.weights.sum()
-        crossed = before != self._quantile(self.share).exceeds(self.scores, self.guide.rows)
+        crossed = before != self._quantile(self.share).exceeds(self.scores, self.guide.row_numbers)
         self.error = self._error(self.weights[crossed].sum() / self.weights.sum())
 
     def band(self) -> tuple[Rank, Rank]:
@@ -181,10 +183,10 @@ class _Hunt:
 
     def _quantile(self, share: float) -> Rank:
         (at,) = trim(self.scores[None], self.weights, np.array([share * self.weights.sum()]))[1]
-        return Rank(self.scores[at], self.guide.rows[at])
+        return Rank(self.scores[at], self.guide.row_numbers[at])
 
-    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Tally | None:
-        """The tally, if this band holds the cut and came back whole. Otherwise narrow the range."""
+    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Evaluation | None:
+        """The evaluation, if this band holds the cut and came back whole. Otherwise narrow the range."""
         (low, high), left, guide = band, self.budget - part.below, self.guide
         if left + self.slack < 0 and low != self.low:
             self.high, self.inside = low, part.below - self.under
@@ -195,8 +197,8 @@ class _Hunt:
             self.low, self.high, self.under, self.inside = low, high, part.below, part.within
             guide = part.band
         else:
-            rows = Resident(part.band.values, part.band.weights, part.band.rows, complete=True)
+            rows = InMemoryRows(part.band.values, part.band.weights, part.band.row_numbers, complete=True)
             rest = rows.settle(self.scorer, np.array([max(left, 0.0)]), self.slack)
-            return Tally(part.above + rest.moments, rest.cut_score, rest.cut_row)
+            return Evaluation(part.above + rest.moments, rest.cut_score, rest.cut_row)
         self._aim(guide)
         return None

@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from daskclust.algorithms import fit
 from daskclust.algorithms.concentration import Run
-from daskclust.algorithms.study import Study
+from daskclust.algorithms.fit_data import FitData
 from daskclust.estimators import storage
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.fitted import Fitted
 from daskclust.estimators.inputs import as_source
-from daskclust.estimators.outputs import Judge
+from daskclust.estimators.predictor import Predictor
 from daskclust.execution.checkpoint import Checkpoint
-from daskclust.execution.rows import DataChanged, Rows
+from daskclust.execution.passes import DataChanged, PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.maths.records import Array, Method, Models, centers_only
@@ -60,21 +60,21 @@ class Clusterer(Fitted):
         given = self._given_start(source)
         with self._watched():
             checkpoint = self._open_checkpoint(source, given, sample_weight is not None)
-            rows = Rows(source, sample_weight)
-            first_pass = rows.n_passes + 1
+            passes = PassRunner(source, sample_weight)
+            first_pass = passes.n_passes + 1
             try:
-                study = self._study(rows, self.n_clusters, self._setting().alpha, checkpoint)
-                method = self._method(study.scale)
-                run = fit.fit(study, self._setting(), method, given, self._n_starts, self.max_iter, self.tol)
-                if rows.n_passes < first_pass:  # a finished checkpoint must still be held against the data
-                    rows.reduce(len)
+                data = self._fit_data(passes, self.n_clusters, self._setting().alpha, checkpoint)
+                method = self._method(data.scale)
+                run = fit.fit(data, self._setting(), method, given, self._n_starts, self.max_iter, self.tol)
+                if passes.n_passes < first_pass:  # a finished checkpoint must still be held against the data
+                    passes.reduce(len)
             except DataChanged:
-                if checkpoint.resumed and rows.n_passes <= first_pass:
+                if checkpoint.resumed and passes.n_passes <= first_pass:
                     raise checkpoint.refusal(
                         "belongs to other data, or to the same data in other chunks"
                     ) from None
                 raise
-            self._adopt(study, run, method)
+            self._adopt(data, run, method)
         if self.verbose:
             _display().print_summary(self.summary())
         return self
@@ -83,14 +83,14 @@ class Clusterer(Fitted):
     def _n_starts(self) -> int | None:
         return None if self.n_init == "auto" else int(self.n_init)
 
-    def _study(self, rows: Rows, k: int, alpha: float, checkpoint: Checkpoint) -> Study:
-        study = Study(rows, k, self._gaussian, self.missing == "skip", self.scale, checkpoint)
-        fit.require_rows(study.census, k, alpha)
-        return study
+    def _fit_data(self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint) -> FitData:
+        data = FitData(passes, k, self._gaussian, self.missing == "skip", self.scale, checkpoint)
+        fit.require_rows(data.scanned, k, alpha)
+        return data
 
-    def _adopt(self, study: Study, run: Run, method: Method) -> None:
+    def _adopt(self, data: FitData, run: Run, method: Method) -> None:
         """Take on the results of a finished run of one model."""
-        source, census, tally = study.rows.source, study.census, run.tally
+        source, scanned, evaluation = data.passes.source, data.scanned, run.evaluation
         self.n_features_in_ = source.layout.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if source.names is not None:
@@ -100,14 +100,16 @@ class Clusterer(Fitted):
             None if self.scale is None else method.scale,
         )
         self.cluster_sizes_ = (
-            tally.moments.sizes[0].round().astype(np.int64) if census.whole else tally.moments.sizes[0]
+            evaluation.moments.sizes[0].round().astype(np.int64)
+            if scanned.whole
+            else evaluation.moments.sizes[0]
         )
         self.n_iter_, self.converged_ = int(run.n_iter[0]), bool(run.converged[0])
-        self.n_rows_, self.n_skipped_ = census.n_rows, census.n_skipped
+        self.n_rows_, self.n_skipped_ = scanned.n_rows, scanned.n_skipped
         self._adopt_results(run, method)
-        self._places, self._cut_row = study.rows.places, int(tally.cut_row[0])
-        self.labels_ = self._map(source, Judge.labels, "label", np.int32, fitted=True)
-        self.n_passes_ = study.rows.n_passes + (not source.lazy)
+        self._places, self._cut_row = data.passes.places, int(evaluation.cut_row[0])
+        self.labels_ = self._map(source, Predictor.labels, "label", np.int32, fitted=True)
+        self.n_passes_ = data.passes.n_passes + (not source.lazy)
 
     def _adopt_results(self, run: Run, method: Method) -> None:
         raise NotImplementedError

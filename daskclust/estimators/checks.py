@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from daskclust.algorithms.study import search_rows
+from daskclust.algorithms.fit_data import search_rows
 from daskclust.execution.sources import Source
 
 MAX_CLUSTERS, MAX_COLUMNS = 1_000_000, 1_000_000

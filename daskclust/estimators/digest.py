@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from daskclust.algorithms.sample import Sample
-from daskclust.estimators.outputs import Judge
+from daskclust.estimators.predictor import Predictor
 from daskclust.execution.chunks import Chunk, Numbering
-from daskclust.execution.rows import Rows
+from daskclust.execution.passes import PassRunner
 from daskclust.maths.records import Array, Method, Models
 
 
@@ -48,11 +48,13 @@ class _Seen:
     most: int
     values: Array  # the worst rows, the worst first
     scores: Array
-    rows: Array
+    row_numbers: Array
 
     def __add__(self, other: "_Seen") -> "_Seen":
         pairs = zip(
-            (self.values, self.scores, self.rows), (other.values, other.scores, other.rows), strict=True
+            (self.values, self.scores, self.row_numbers),
+            (other.values, other.scores, other.row_numbers),
+            strict=True,
         )
         values, scores, rows = map(np.concatenate, pairs)
         at = np.lexsort((-rows, scores))[: self.most]
@@ -62,37 +64,37 @@ class _Seen:
 
 
 def digest(
-    rows: Rows, judge: Judge, models: Models, method: Method, n_sample: int, n_outliers: int
+    passes: PassRunner, predictor: Predictor, models: Models, method: Method, n_sample: int, n_outliers: int
 ) -> Digest:
     import pandas as pd
 
-    seen = rows.first_pass(_look, judge, n_sample, n_outliers)
+    seen = passes.first_pass(_look, predictor, n_sample, n_outliers)
     if seen is None or not seen.count:
         raise ValueError("X has no usable rows.")
-    columns = judge.names or [f"x{i}" for i in range(models.centers.shape[2])]
+    columns = predictor.names or [f"x{i}" for i in range(models.centers.shape[2])]
     sample = Chunk(seen.sample.values, None, Numbering((0,)))
-    nearest = judge.assign(seen.values).labels[0]
+    nearest = predictor.assign(seen.values).labels[0]
     outliers = pd.DataFrame(
         {
-            "row": rows.row_number(row),
+            "row": passes.row_number(row),
             "score": score,
             "cluster": j,
             **_explain(values, j, models, method, columns),
         }
-        for row, score, j, values in zip(seen.rows, seen.scores, nearest, seen.values, strict=True)
+        for row, score, j, values in zip(seen.row_numbers, seen.scores, nearest, seen.values, strict=True)
     )
-    factors = judge.discriminant_factors(sample) if method.gaussian else None
-    values, table = sample.values.astype(float), judge.table(sample)
+    factors = predictor.discriminant_factors(sample) if method.gaussian else None
+    values, table = sample.values.astype(float), predictor.table(sample)
     return Digest(columns, seen.count, values, table["label"], table["score"], factors, outliers)
 
 
-def _look(chunk: Chunk, judge: Judge, n_sample: int, most: int) -> _Seen:
-    scores = judge.scores(chunk)
+def _look(chunk: Chunk, predictor: Predictor, n_sample: int, most: int) -> _Seen:
+    scores = predictor.scores(chunk)
     usable = np.flatnonzero(~np.isnan(scores))
     sample = Sample.of(chunk, usable, np.ones(len(usable)), 0, n_sample)
     at = usable if len(usable) <= most else np.flatnonzero(scores <= np.partition(scores, most - 1)[most - 1])
     at = at[np.lexsort((-at, scores[at]))[:most]]
-    return _Seen(len(usable), sample, most, chunk.values[at], scores[at], chunk.rows[at])
+    return _Seen(len(usable), sample, most, chunk.values[at], scores[at], chunk.row_numbers[at])
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -9,20 +9,20 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.algorithms.fit import require_rows
-from daskclust.algorithms.starts import Setting
-from daskclust.algorithms.study import Study
+from daskclust.algorithms.fit_data import FitData
 from daskclust.estimators import storage
 from daskclust.estimators.checks import check_parameters
 from daskclust.estimators.digest import Digest, digest
 from daskclust.estimators.inputs import as_source
-from daskclust.estimators.outputs import TABLE, Judge
+from daskclust.estimators.predictor import TABLE, Predictor
 from daskclust.execution.checkpoint import Checkpoint
-from daskclust.execution.rows import Place, Rows
+from daskclust.execution.passes import BlockInfo, PassRunner
 from daskclust.execution.rowwise import map_rows
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import NO_ROW, Array, Method, Models, centers_only
+from daskclust.search.starts import Setting
 
 
 class Fitted(ClusterMixin, BaseEstimator):
@@ -43,7 +43,7 @@ class Fitted(ClusterMixin, BaseEstimator):
     n_features_in_: int
     n_iter_: int
     converged_: bool
-    _places: list[Place]  # of the fitted rows; with `_cut_row`, they settle ties at the cut
+    _places: list[BlockInfo]  # of the fitted rows; with `_cut_row`, they settle ties at the cut
     _cut_row: int
 
     def predict(self, X: Any) -> Any:
@@ -59,7 +59,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         labels : array of shape (n_rows,)
             Lazy if `X` is, and on the index or the coordinates of `X`.
         """
-        return self._map(self._source(X), Judge.labels, "label", np.int32)
+        return self._map(self._source(X), Predictor.labels, "label", np.int32)
 
     def score_samples(self, X: Any) -> Any:
         """Score each row: minus its squared distance, or for TCLUST its log of weight times density.
@@ -73,7 +73,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         scores : array of shape (n_rows,)
             Higher is better; NaN for a skipped row. Lazy if `X` is.
         """
-        return self._map(self._source(X), Judge.scores, "score", np.float64)
+        return self._map(self._source(X), Predictor.scores, "score", np.float64)
 
     def label_table(self, X: Any, fitted: bool = False, keep: Any = ()) -> Any:
         """Labels and scores from one read of `X`.
@@ -100,7 +100,7 @@ class Fitted(ClusterMixin, BaseEstimator):
             raise ValueError(
                 f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
             )
-        return self._map(self._source(X), Judge.table, "labels", TABLE, fitted=fitted, keep=tuple(keep))
+        return self._map(self._source(X), Predictor.table, "labels", TABLE, fitted=fitted, keep=tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective on `X`, of which the share alpha is trimmed anew. Higher is better.
@@ -117,12 +117,12 @@ class Fitted(ClusterMixin, BaseEstimator):
         score : float
             Minus the inertia; for TCLUST, the mean log-likelihood of the kept rows.
         """
-        rows, method = Rows(self._source(X), sample_weight), self._fitted_method()
+        passes, method = PassRunner(self._source(X), sample_weight), self._fitted_method()
         with one_blas_thread():
-            study = Study(rows, 1, False, self.missing == "skip", None, Checkpoint(None, {}, 0))
-            require_rows(study.census, 1, self._setting().alpha)
-            tally = study.all_rows.tally(self._models(), method)
-        return float(tally.objective[0] / (tally.moments.sizes.sum() if method.gaussian else 1))
+            data = FitData(passes, 1, False, self.missing == "skip", None, Checkpoint(None, {}, 0))
+            require_rows(data.scanned, 1, self._setting().alpha)
+            evaluation = data.all_rows.evaluate(self._models(), method)
+        return float(evaluation.objective[0] / (evaluation.moments.sizes.sum() if method.gaussian else 1))
 
     def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20) -> Digest:
         """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
@@ -140,7 +140,12 @@ class Fitted(ClusterMixin, BaseEstimator):
         check_parameters(n_sample=n_sample, n_outliers=n_outliers)
         source = self._source(X)
         return digest(
-            Rows(source), self._judge(source), self._models(), self._fitted_method(), n_sample, n_outliers
+            PassRunner(source),
+            self._predictor(source),
+            self._models(),
+            self._fitted_method(),
+            n_sample,
+            n_outliers,
         )
 
     def outliers(self, X: Any, n: int = 20) -> Any:
@@ -224,10 +229,10 @@ class Fitted(ClusterMixin, BaseEstimator):
             )
         return source
 
-    def _judge(self, source: Source, cut_row: int = NO_ROW) -> Judge:
+    def _predictor(self, source: Source, cut_row: int = NO_ROW) -> Predictor:
         with one_blas_thread():
             scorer = prepare(self._models(), self._fitted_method(), source.layout.dtype)
-        return Judge(
+        return Predictor(
             scorer, getattr(self, "threshold_", -np.inf), self.missing == "skip", self._names(), cut_row
         )
 
@@ -236,7 +241,7 @@ class Fitted(ClusterMixin, BaseEstimator):
     ) -> Any:
         if fitted and not hasattr(self, "_places"):
             raise ValueError("fitted=True needs the model that was fitted, not a loaded one.")
-        judge = self._judge(source, self._cut_row if fitted else NO_ROW)
+        predictor = self._predictor(source, self._cut_row if fitted else NO_ROW)
         return map_rows(
-            source, partial(what, judge), name, dtype, places=self._places if fitted else None, **more
+            source, partial(what, predictor), name, dtype, places=self._places if fitted else None, **more
         )

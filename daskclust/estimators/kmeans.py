@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskclust.algorithms.concentration import Run
 from daskclust.estimators.base import Clusterer
-from daskclust.estimators.outputs import Judge
+from daskclust.estimators.predictor import Predictor
 from daskclust.maths.records import Method
 
 
@@ -29,7 +29,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             Lazy if `X` is.
         """
         return self._map(
-            self._source(X), Judge.distances, "distance", np.float64, width=(self._n_features_out,)
+            self._source(X), Predictor.distances, "distance", np.float64, width=(self._n_features_out,)
         )
 
     @property
@@ -179,4 +179,7 @@ class TrimmedKMeans(_Centers):
 
     def _adopt_results(self, run: Run, method: Method) -> None:
         super()._adopt_results(run, method)
-        self.n_trimmed_, self.threshold_ = int(run.tally.moments.n_trimmed[0]), float(run.tally.cut_score[0])
+        self.n_trimmed_, self.threshold_ = (
+            int(run.evaluation.moments.n_trimmed[0]),
+            float(run.evaluation.cut_score[0]),
+        )

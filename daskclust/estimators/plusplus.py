@@ -9,7 +9,7 @@ from daskclust.algorithms.plusplus import plusplus
 from daskclust.algorithms.scan import scan
 from daskclust.estimators.checks import check_parameters, draw_seed
 from daskclust.estimators.inputs import as_source
-from daskclust.execution.rows import Rows
+from daskclust.execution.passes import PassRunner
 from daskclust.maths.records import Array
 
 
@@ -45,7 +45,7 @@ def kmeans_plusplus(
     [0.0, 5.0]
     """
     check_parameters(n_clusters=n_clusters, n_local_trials=n_local_trials)
-    rng, rows = np.random.default_rng(draw_seed(random_state)), Rows(as_source(X), sample_weight)
-    census = scan(rows, skip_missing=None)
-    require_rows(census, n_clusters, 0.0)
-    return plusplus(rows, census, n_clusters, n_local_trials, rng)
+    rng, passes = np.random.default_rng(draw_seed(random_state)), PassRunner(as_source(X), sample_weight)
+    scanned = scan(passes, skip_missing=None)
+    require_rows(scanned, n_clusters, 0.0)
+    return plusplus(passes, scanned, n_clusters, n_local_trials, rng)

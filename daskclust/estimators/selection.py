@@ -13,7 +13,7 @@ from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.checkpoint import Checkpoint
-from daskclust.execution.rows import Rows
+from daskclust.execution.passes import PassRunner
 from daskclust.maths import criteria
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Method
@@ -109,9 +109,9 @@ def select(
     check_size(k, source, gaussian=True, n_models=int(np.prod([len(axis) for axis in axes])))
     with best._watched():
         no_file = Checkpoint(None, {}, draw_seed(random_state))
-        study = best._study(Rows(source, sample_weight), k, axes[1][-1], no_file)
-        method = best._method(study.scale)
-        run = fit_grid(study, axes, method, best._n_starts, best.tol)
+        data = best._fit_data(PassRunner(source, sample_weight), k, axes[1][-1], no_file)
+        method = best._method(data.scale)
+        run = fit_grid(data, axes, method, best._n_starts, best.tol)
         table = _table(run, axes, method)
 
         cells = np.arange(len(run)).reshape([len(axis) for axis in axes])
@@ -120,7 +120,7 @@ def select(
         ratio = int(table["icl" if method.soft else "clacla"].to_numpy()[ratios].argmin())
         best.set_params(n_clusters=axes[0][choice.k], alpha=axes[1][choice.alpha], max_ratio=axes[2][ratio])
         unpadded = run[ratios[ratio]].clusters(np.arange(best.n_clusters)[None])
-        best._adopt(study, fit.renumber(study, unpadded, method), method)
+        best._adopt(data, fit.renumber(data, unpadded, method), method)
     return Selection(table, best, choice.clear, choice.reason, best.n_passes_)
 
 
@@ -139,16 +139,16 @@ def _table(run: Run, axes: tuple[list, list, list], method: Method) -> Any:
     table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
     return table.assign(
         log_likelihood=run.objective,
-        **criteria.information_criteria(run.models, run.tally, method),
+        **criteria.information_criteria(run.models, run.evaluation, method),
         min_weight=[
             weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
         ],
-        unconstrained_ratio=criteria.unconstrained_ratio(run.tally.moments, method),
+        unconstrained_ratio=criteria.unconstrained_ratio(run.evaluation.moments, method),
     )
 
 
 def _curves(run: Run, axes: tuple[list, list, list], method: Method) -> Curves:
-    (ks, alphas, _), moments = axes, run.tally.moments
+    (ks, alphas, _), moments = axes, run.evaluation.moments
     kept, p = moments.sizes.sum(axis=1), run.models.centers.shape[2]
     count = criteria.free_parameters(np.repeat(ks, len(alphas)), p, run.models.max_ratio, method)
     values = spectra(moments, method)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskclust.algorithms.concentration import Run
 from daskclust.estimators.base import Clusterer
-from daskclust.estimators.outputs import Judge
+from daskclust.estimators.predictor import Predictor
 from daskclust.maths.criteria import unconstrained_ratio
 from daskclust.maths.records import Array, Method, Models
 
@@ -111,7 +111,7 @@ class TCLUST(Clusterer):
             NaN for a skipped row. Lazy if `X` is.
         """
         return self._map(
-            self._source(X), Judge.posteriors, "probability", np.float64, width=(len(self.weights_),)
+            self._source(X), Predictor.posteriors, "probability", np.float64, width=(len(self.weights_),)
         )
 
     def mahalanobis(self, X: Any) -> Any:
@@ -126,7 +126,7 @@ class TCLUST(Clusterer):
         distances : array of shape (n_rows,)
             Lazy if `X` is.
         """
-        return self._map(self._source(X), Judge.mahalanobis, "mahalanobis", np.float64)
+        return self._map(self._source(X), Predictor.mahalanobis, "mahalanobis", np.float64)
 
     def discriminant_factors(self, X: Any) -> Any:
         """How sure each decision is: at most 0, and doubtful near 0 (above log 0.1, say).
@@ -143,7 +143,7 @@ class TCLUST(Clusterer):
         factors : array of shape (n_rows,)
             Minus infinity for a kept row if there is one cluster. Lazy if `X` is.
         """
-        return self._map(self._source(X), Judge.discriminant_factors, "factor", np.float64)
+        return self._map(self._source(X), Predictor.discriminant_factors, "factor", np.float64)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -177,8 +177,11 @@ class TCLUST(Clusterer):
     def _adopt_results(self, run: Run, method: Method) -> None:
         self.weights_, self.covariances_ = run.models.weights[0], run.models.covariances[0]
         self.log_likelihood_ = float(run.objective[0])
-        self.unconstrained_ratio_ = float(unconstrained_ratio(run.tally.moments, method)[0])
-        self.n_trimmed_, self.threshold_ = int(run.tally.moments.n_trimmed[0]), float(run.tally.cut_score[0])
+        self.unconstrained_ratio_ = float(unconstrained_ratio(run.evaluation.moments, method)[0])
+        self.n_trimmed_, self.threshold_ = (
+            int(run.evaluation.moments.n_trimmed[0]),
+            float(run.evaluation.cut_score[0]),
+        )
 
     def _notes(self) -> list[str]:
         if self.unconstrained_ratio_ <= self.max_ratio * (1 + 1e-6):

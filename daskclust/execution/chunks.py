@@ -40,7 +40,7 @@ class Chunk:
 
     values: Array  # (n, p), contiguous float32 or float64
     weights: Array | None
-    rows: Numbering
+    row_numbers: Numbering
     number: int = 0  # among all the chunks
 
     def __len__(self) -> int:
@@ -66,9 +66,9 @@ class Chunk:
 
     def last_position(self, row: int) -> int:
         """The position of the last row whose number is at most `row`, or -1."""
-        if not self.rows.shape:
-            return max(-1, min(int(row) - self.rows[0], len(self)))
-        return bisect_right(range(len(self)), row, key=self.rows.__getitem__) - 1
+        if not self.row_numbers.shape:
+            return max(-1, min(int(row) - self.row_numbers[0], len(self)))
+        return bisect_right(range(len(self)), row, key=self.row_numbers.__getitem__) - 1
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Layout:
     def length(self, block: Any) -> int:
         return int(np.prod(block.shape[:-1]))
 
-    def chunks(self, block: Any, weights: Any, rows: Numbering, number: int = 0) -> Iterator[Chunk]:
+    def chunks(self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0) -> Iterator[Chunk]:
         n, size = self.length(block), max(CHUNK_VALUES // self.n_columns, 1)
         if n and self.select is not None and list(block.columns) != self.select:
             block = block[self.select]
@@ -100,7 +100,9 @@ class Layout:
         for i, start in enumerate(range(0, n, size)):
             part = slice(start, start + size)
             values = _numbers(block[part], self.dtype)
-            yield Chunk(values, None if weights is None else weights[part], rows.after(start), number + i)
+            yield Chunk(
+                values, None if weights is None else weights[part], row_numbers.after(start), number + i
+            )
 
 
 def _numbers(data: Any, dtype: np.dtype) -> Array:

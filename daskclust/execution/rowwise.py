@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.execution.chunks import Chunk, Layout, Numbering
-from daskclust.execution.rows import DataChanged, Place
+from daskclust.execution.passes import BlockInfo, DataChanged
 from daskclust.execution.sources import Output, Source
 from daskclust.maths.records import Array
 
@@ -28,7 +28,7 @@ def map_rows(
     name: str,
     dtype: Any,
     width: tuple[int, ...] = (),
-    places: list[Place] | None = None,
+    places: list[BlockInfo] | None = None,
     keep: tuple[str, ...] = (),
 ) -> Any:
     """One result for each row of `source`, in the shape of the input.
@@ -50,7 +50,7 @@ class _Blockwise:
     function: Callable[[Chunk], Array]
     layout: Layout
     nothing: Array
-    places: list[Place]
+    places: list[BlockInfo]
     edges: list[int]  # the rows before each place, and in all
     strict: bool
     numberings: list[Numbering] | None  # of the blocks, if their lengths are known
@@ -78,7 +78,7 @@ class _Blockwise:
             return f"The row with index {block.index[position]}"
         return f"Row {position} of chunk {number} (counting from 0)"
 
-    def _recognise(self, block: Any, number: int) -> list[Place] | None:
+    def _recognise(self, block: Any, number: int) -> list[BlockInfo] | None:
         """The blocks of the fit that this one holds.
 
         Dask may have merged a DataFrame's partitions in runs of r, or picked some out and renumbered them.
@@ -96,9 +96,9 @@ class _Blockwise:
                     return run
         return None
 
-    def _chunks(self, block: Any, run: list[Place]) -> Iterator[Chunk]:
+    def _chunks(self, block: Any, run: list[BlockInfo]) -> Iterator[Chunk]:
         start = 0
         for place in run:
             part = block.iloc[start : start + place.length] if len(run) > 1 else block
-            yield from self.layout.chunks(part, None, place.rows)
+            yield from self.layout.chunks(part, None, place.row_numbers)
             start += place.length

@@ -25,7 +25,7 @@ CACHED_SUMS = 2**15  # k × p up to which k-means's sums and centres stay in cac
 SIZE, MASS, SCORE, DOUBT = range(4)
 
 
-class Ledger:
+class Accumulator:
     """The arrays into which the kernel sums, for a batch of models."""
 
     def __init__(self, scorer: Scorer) -> None:
@@ -63,7 +63,7 @@ def accumulate_rows(
     offset: int,
     scorer: Any,
     model: int,
-    ledger: Any,
+    accumulator: Any,
     labels: Array,
     scores: Array,
     shares: Array,
@@ -71,8 +71,13 @@ def accumulate_rows(
 ) -> None:
     """Add up to STRIP rows, each with its weight `kept`. The rows are numbered from `offset`."""
     rule, centers = scorer[0], scorer[1][model]
-    totals, first, sums, scatter = ledger[0][model], ledger[1][model], ledger[2][model], ledger[3][model]
-    steps, weights, shared, members, counts = ledger[4]
+    totals, first, sums, scatter = (
+        accumulator[0][model],
+        accumulator[1][model],
+        accumulator[2][model],
+        accumulator[3][model],
+    )
+    steps, weights, shared, members, counts = accumulator[4]
     if rule == NEAREST:
         if sums.size > CACHED_SUMS:
             _sort_by_label(labels[: len(X)], members[0], counts)

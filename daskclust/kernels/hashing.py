@@ -28,18 +28,18 @@ def _checksum(all_words: Array) -> np.uint64:
     return sum_words(all_words, np.int64(0))  # type: ignore[arg-type]
 
 
-def luck(rows: Array, salt: int) -> Array:
+def uniform_hash(rows: Array, hash_seed: int) -> Array:
     """A uniform number in (0, 1) for each row number: the same under any chunking."""
     result = np.empty(len(rows))
-    _mix(frozen(rows), np.uint64(salt), result)
+    _mix(frozen(rows), np.uint64(hash_seed), result)
     return result
 
 
 @kernel
-def _mix(rows: Array, salt: np.uint64, result: Array) -> None:
+def _mix(rows: Array, hash_seed: np.uint64, result: Array) -> None:
     # The constants are those of SplitMix64 (Steele, Lea and Flood 2014).
     for i in range(len(rows)):
-        z = salt + np.uint64(rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
+        z = hash_seed + np.uint64(rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
         z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         result[i] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Ledger, accumulate_rows
+from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Accumulator, accumulate_rows
 from daskclust.kernels.assign import assign_rows
 from daskclust.kernels.hashing import sum_words, words
 from daskclust.kernels.jit import frozen, kernel
@@ -48,9 +48,9 @@ def accumulate(
     X: Array, rows: Any, scorer: Scorer, found: Assignment, kept: Array, n_trimmed: Array
 ) -> Moments:
     """Sum the rows, with weights `kept` (m, n), into the clusters that `found` gives them."""
-    ledger = Ledger(scorer)
-    _accumulate(frozen(X), scorer.arguments(), ledger.arguments(), *found[:3], kept)
-    return ledger.moments(rows, found.ties, n_trimmed)
+    accumulator = Accumulator(scorer)
+    _accumulate(frozen(X), scorer.arguments(), accumulator.arguments(), *found[:3], kept)
+    return accumulator.moments(rows, found.ties, n_trimmed)
 
 
 def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple, high: tuple) -> Swept:
@@ -59,7 +59,11 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
     `low` and `high` are the band's edges, each a score and a position in `X`. Rows that rank below `low` are
     trimmed, those from `high` upwards are kept, and those between are left for the caller.
     """
-    ledger, room, band = Ledger(scorer), _room(scorer, STRIP, False, True), np.empty(len(X), np.int64)
+    accumulator, room, band = (
+        Accumulator(scorer),
+        _room(scorer, STRIP, False, True),
+        np.empty(len(X), np.int64),
+    )
     # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
     fewest = 256 if scorer.rule != NEAREST else 512 if scorer.centers.size > CACHED_SUMS else 64
     below, n_below, n_band, ties, checksum = _sweep(
@@ -70,12 +74,14 @@ def sweep(X: Array, weights: Array | None, rows: Any, scorer: Scorer, low: tuple
         int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP)),
         scorer.arguments(),
         scorer.workspace(),
-        ledger.arguments(),
+        accumulator.arguments(),
         *(field[0] for field in room[:4]),
         np.empty(STRIP),
         band,
     )
-    return Swept(ledger.moments(rows, np.array([ties]), np.array([n_below])), below, band[:n_band], checksum)
+    return Swept(
+        accumulator.moments(rows, np.array([ties]), np.array([n_below])), below, band[:n_band], checksum
+    )
 
 
 def _room(scorer: Scorer, n: int, gaps: bool, shares: bool) -> Assignment:
@@ -103,13 +109,13 @@ def _assign(
 
 @kernel
 def _accumulate(
-    X: Array, scorer: Any, ledger: Any, labels: Array, scores: Array, shares: Array, kept: Array
+    X: Array, scorer: Any, accumulator: Any, labels: Array, scores: Array, shares: Array, kept: Array
 ) -> None:
     for m in range(len(labels)):
         for start in range(0, len(X), STRIP):
             part = slice(start, start + STRIP)
             found = labels[m][part], scores[m][part], shares[m][part]
-            accumulate_rows(X[part], start, scorer, m, ledger, *found, kept[m][part])
+            accumulate_rows(X[part], start, scorer, m, accumulator, *found, kept[m][part])
 
 
 @kernel
@@ -121,7 +127,7 @@ def _sweep(
     length: int,
     scorer: Any,
     workspace: Any,
-    ledger: Any,
+    accumulator: Any,
     labels: Array,
     scores: Array,
     shares: Array,
@@ -152,6 +158,6 @@ def _sweep(
             elif score >= low:  # not so for a skipped row, whose score is NaN
                 band[n_band] = row
                 n_band += 1
-        accumulate_rows(strip, start, scorer, model, ledger, labels, scores, shares, kept[: len(strip)])
+        accumulate_rows(strip, start, scorer, model, accumulator, labels, scores, shares, kept[: len(strip)])
         checksum += sum_words(all_words[start * row_words : (start + length) * row_words], start * row_words)
     return below, n_below, n_band, ties, checksum

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskclust.maths.records import Array, Method, Models, Moments, Tally
+from daskclust.maths.records import Array, Evaluation, Method, Models, Moments
 from daskclust.maths.update import RESOLVABLE_RATIO, spectra
 
 
@@ -28,11 +28,11 @@ def free_parameters(k: Array, p: int, ratio: Array, method: Method) -> Array:
     return k * p + (0 if method.equal_weights else k - 1) + k * p * (p - 1) / 2 + 1 + spreads
 
 
-def information_criteria(models: Models, tally: Tally, method: Method) -> dict[str, Array]:
+def information_criteria(models: Models, evaluation: Evaluation, method: Method) -> dict[str, Array]:
     """Penalised likelihoods, lower being better: CLA-CLA for hard assignment, BIC and ICL for soft."""
-    mass = tally.moments.mass
+    mass = evaluation.moments.mass
     count = free_parameters((mass > 0).sum(axis=1), models.centers.shape[2], models.max_ratio, method)
-    criterion = -2 * tally.objective + count * np.log(mass.sum(axis=1))
+    criterion = -2 * evaluation.objective + count * np.log(mass.sum(axis=1))
     if method.soft:
-        return {"bic": criterion, "icl": criterion + 2 * tally.moments.doubt}
+        return {"bic": criterion, "icl": criterion + 2 * evaluation.moments.doubt}
     return {"clacla": criterion}

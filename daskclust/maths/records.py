@@ -112,7 +112,7 @@ class Moments(Batch):
 
 
 @dataclass(frozen=True)
-class Tally(Batch):
+class Evaluation(Batch):
     """What one pass finds out about each model.
 
     Rows are ranked by score, and a later row ranks below an earlier one with the same score. The cut is the

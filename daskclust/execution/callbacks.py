@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 
 
-class Watcher:
+class Callbacks:
     """Hears of a fit's progress."""
 
     wants_chunks = False
@@ -18,4 +18,4 @@ class Watcher:
         """The objective on all the rows, after a step."""
 
 
-watcher: ContextVar[Watcher] = ContextVar("watcher", default=Watcher())  # noqa: B039 (it has no state)
+callbacks: ContextVar[Callbacks] = ContextVar("callbacks", default=Callbacks())  # noqa: B039 (it has no state)

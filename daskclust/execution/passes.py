@@ -9,9 +9,9 @@ import numpy as np
 
 from daskclust import __version__
 from daskclust.execution import graph
+from daskclust.execution.callbacks import callbacks
 from daskclust.execution.chunks import Chunk, Layout, Numbering
 from daskclust.execution.sources import Source
-from daskclust.execution.watch import watcher
 from daskclust.execution.weights import weight_blocks
 from daskclust.execution.workers import check_workers, require_version
 from daskclust.maths.records import Array
@@ -32,7 +32,7 @@ class DataChanged(ValueError):
 
 
 @dataclass(frozen=True)
-class Register:
+class ChunkIndex:
     """What the first pass read. Every later pass must read the same."""
 
     blocks: Array  # (chunks,) the block from which each chunk was cut
@@ -43,11 +43,11 @@ class Register:
 
 
 @dataclass(frozen=True)
-class Place:
+class BlockInfo:
     """Where a block stands among the others."""
 
     block: int
-    rows: Numbering
+    row_numbers: Numbering
     first_chunk: int = 0
     fingerprints: list[tuple[int, ...]] | None = None  # unknown during the first pass
 
@@ -56,14 +56,14 @@ class Place:
         return sum(length for length, *_ in self.fingerprints or [])
 
 
-class Rows:
+class PassRunner:
     """A source and its weights. The active Dask scheduler runs the passes."""
 
     def __init__(self, source: Source, weights: Any = None) -> None:
         if client := graph.active_client():
             check_workers(client)
         self.source, self.n_passes, self.weighted = source, 0, weights is not None
-        self.register: Register | None = None
+        self.index: ChunkIndex | None = None
         self._lengths = source.lengths
         self._loaders, self._graph = source.blocks
         self._weights: list[Any] = [None] * len(self._loaders)
@@ -81,25 +81,25 @@ class Rows:
 
         The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`.
         """
-        places = [Place(block, Numbering((block * BLOCK_STRIDE,))) for block in range(len(self._loaders))][
-            :stop
-        ]
-        found = self._run(_register, function, parameters, places) or _Registered([], [], None)
+        places = [
+            BlockInfo(block, Numbering((block * BLOCK_STRIDE,))) for block in range(len(self._loaders))
+        ][:stop]
+        found = self._run(_index, function, parameters, places) or _Indexed([], [], None)
         self.adopt(
-            Register(np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3))
+            ChunkIndex(np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3))
         )
         return found.result
 
     def row_number(self, provisional: int) -> int:
         """The number of a row of the first pass."""
         block, position = divmod(int(provisional), BLOCK_STRIDE)
-        return int(self.places[block].rows[position])
+        return int(self.places[block].row_numbers[position])
 
-    def adopt(self, register: Register) -> None:
-        """Hold all later passes to `register`."""
-        if register.blocks.max(initial=-1) >= len(self._loaders):
+    def adopt(self, index: ChunkIndex) -> None:
+        """Hold all later passes to `index`."""
+        if index.blocks.max(initial=-1) >= len(self._loaders):
             raise DataChanged
-        self.register, self._lengths = register, register.lengths(len(self._loaders))
+        self.index, self._lengths = index, index.lengths(len(self._loaders))
         vars(self).pop("places", None)
 
     def reduce(
@@ -110,14 +110,14 @@ class Rows:
         return self._run(_verify, function, parameters, places)
 
     @cached_property
-    def places(self) -> list[Place]:
-        assert self.register is not None
+    def places(self) -> list[BlockInfo]:
+        assert self.index is not None
         assert self._lengths is not None
-        edges = np.searchsorted(self.register.blocks, np.arange(len(self._loaders) + 1)).tolist()
-        prints = [tuple(each) for each in self.register.fingerprints.tolist()]
+        edges = np.searchsorted(self.index.blocks, np.arange(len(self._loaders) + 1)).tolist()
+        prints = [tuple(each) for each in self.index.fingerprints.tolist()]
         numberings = self.source.numberings(self._lengths)
         return [
-            Place(i, rows, edges[i], prints[edges[i] : edges[i + 1]]) for i, rows in enumerate(numberings)
+            BlockInfo(i, rows, edges[i], prints[edges[i] : edges[i + 1]]) for i, rows in enumerate(numberings)
         ]
 
     def _measure(self) -> list[int]:
@@ -126,7 +126,9 @@ class Rows:
         assert self._lengths is not None
         return self._lengths
 
-    def _run(self, read: Callable[..., Any], function: Any, parameters: tuple, places: list[Place]) -> Any:
+    def _run(
+        self, read: Callable[..., Any], function: Any, parameters: tuple, places: list[BlockInfo]
+    ) -> Any:
         if not places:
             return None
         lengths = self._lengths or [1] * len(self._loaders)
@@ -140,7 +142,7 @@ class Rows:
             jobs[-1] += [place, self._loaders[place.block], self._weights[place.block]]
             filled += lengths[place.block]
         self.n_passes += 1
-        listener = watcher.get()
+        listener = callbacks.get()
 
         def tick(done: int) -> None:
             listener.chunks(self.n_passes, done * len(places) // len(jobs), len(places))
@@ -159,31 +161,31 @@ def _read_blocks(shared: tuple, *items: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Registered:
+class _Indexed:
     blocks: list[int]
     prints: list[tuple[int, int, int]]
     result: Any
 
-    def __add__(self, other: "_Registered") -> "_Registered":
-        return _Registered(
+    def __add__(self, other: "_Indexed") -> "_Indexed":
+        return _Indexed(
             self.blocks + other.blocks, self.prints + other.prints, graph.add_up(self.result, other.result)
         )
 
 
-def _register(layout: Layout, place: Place, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
+def _index(layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
     total = None
-    for chunk in layout.chunks(block, weights, place.rows):
-        total = graph.add_up(total, _Registered([place.block], [chunk.fingerprint], work(chunk)))
+    for chunk in layout.chunks(block, weights, place.row_numbers):
+        total = graph.add_up(total, _Indexed([place.block], [chunk.fingerprint], work(chunk)))
     return total
 
 
-def _verify(layout: Layout, place: Place, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
+def _verify(layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
     assert place.fingerprints is not None
     if layout.length(block) != place.length:
         raise DataChanged
     total = None
     for chunk, expected in zip(
-        layout.chunks(block, weights, place.rows, place.first_chunk), place.fingerprints, strict=True
+        layout.chunks(block, weights, place.row_numbers, place.first_chunk), place.fingerprints, strict=True
     ):
         total = graph.add_up(total, work(chunk))
         if chunk.fingerprint != expected:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.scan import complaint
+from daskclust.algorithms.scan import describe_bad_value
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.rowwise import BadRow
 from daskclust.kernels import step
@@ -17,7 +17,7 @@ TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
 
 
 @dataclass(frozen=True)
-class Judge:
+class Predictor:
     """One model, small enough to travel to the workers."""
 
     scorer: Scorer
@@ -34,11 +34,11 @@ class Judge:
 
     def table(self, chunk: Chunk) -> Array:
         table = np.empty(len(chunk), TABLE)
-        table["label"], table["score"] = self._judge(chunk)
+        table["label"], table["score"] = self._label(chunk)
         return table
 
     def labels(self, chunk: Chunk) -> Array:
-        return self._judge(chunk)[0]
+        return self._label(chunk)[0]
 
     def scores(self, chunk: Chunk) -> Array:
         return self.assign(chunk.values).scores[0]
@@ -72,9 +72,11 @@ class Judge:
         if not self.skip_missing and unusable.any():
             i = int(unusable.argmax())
             column = int(np.isfinite(values[i]).argmin())
-            raise BadRow(i, complaint(values[i, column], self.names[column] if self.names else column))
+            raise BadRow(
+                i, describe_bad_value(values[i, column], self.names[column] if self.names else column)
+            )
 
-    def _judge(self, chunk: Chunk) -> tuple[Array, Array]:
+    def _label(self, chunk: Chunk) -> tuple[Array, Array]:
         found = self.assign(chunk.values)
         (labels,), (scores,) = found.labels, found.scores
         later = slice(chunk.last_position(self.cut_row) + 1, None)

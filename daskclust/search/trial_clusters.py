@@ -9,19 +9,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.resident import Resident
-from daskclust.algorithms.starts import moments_of
+from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.kernels import step
 from daskclust.kernels.scorer import prepare
 from daskclust.maths.records import Array, Method, Models
 from daskclust.maths.update import compose, new_centers, restrict, spectra
+from daskclust.search.starts import moments_of
 
 TRIAL_SCORES = 300_000  # trials times rows
 
 
 @np.errstate(all="ignore")  # a trial may be empty, or sit on an absurd value
-def sprout(
-    rows: Resident, points: Array, parent: Models, method: Method, count: int, rng: np.random.Generator
+def add_trial_clusters(
+    rows: InMemoryRows, points: Array, parent: Models, method: Method, count: int, rng: np.random.Generator
 ) -> Models:
     """Return up to `count` copies of one model, each with a promising new cluster. `points` are standardised rows."""
     method, (n, p) = replace(method, soft=False), points.shape
@@ -76,7 +76,7 @@ def _neighbourhoods(points: Array, anchors: Array, fewest: int, rng: np.random.G
 
 
 def _estimate(
-    rows: Resident, parent: Models, trials: Models, kept: Array, total: float, method: Method
+    rows: InMemoryRows, parent: Models, trials: Models, kept: Array, total: float, method: Method
 ) -> Models:
     """The M-step of one-cluster models, constrained as if each stood beside the parent's clusters."""
     moments = moments_of(rows, trials, np.zeros(kept.shape, np.int32), kept, method)

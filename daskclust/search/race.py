@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import Run, begin, concentrate
-from daskclust.algorithms.moves import Mover
-from daskclust.algorithms.resident import Resident
-from daskclust.algorithms.starts import Setting, random_starts, seeded_starts
+from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.maths.records import Method, Models
+from daskclust.search.moves import Mover
+from daskclust.search.starts import Setting, random_starts, seeded_starts
 
-SEARCH_WORK = 1.2e9  # about a second, in the units of `Resident.cost`
+SEARCH_WORK = 1.2e9  # about a second, in the units of `InMemoryRows.cost`
 ELITE = 4  # optima that are kept as parents
 PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends
 MANY = 100  # clusters, with which no two optima are mere variants
@@ -27,7 +27,7 @@ class Effort:
 
 
 def search(
-    rows: Resident,
+    rows: InMemoryRows,
     setting: Setting,
     method: Method,
     effort: Effort,
@@ -57,7 +57,7 @@ def search(
     return best
 
 
-def race(rows: Resident, starts: Models, method: Method) -> Run:
+def race(rows: InMemoryRows, starts: Models, method: Method) -> Run:
     """Give every start a few steps, the better half some more, and the best of those all that they need."""
     to_the_row = rows.complete and not method.soft and (method.gaussian or len(rows) <= 5000)
     tol = 0.0 if to_the_row else 1e-6 if method.gaussian else 3e-5
@@ -68,7 +68,7 @@ def race(rows: Resident, starts: Models, method: Method) -> Run:
     return _elite(concentrate(rows, run, method, 50, tol), method)
 
 
-def polish(rows: Resident, models: Models, method: Method, work: float) -> Run:
+def polish(rows: InMemoryRows, models: Models, method: Method, work: float) -> Run:
     """Take the best of `models` to its optimum on more rows than the search had, as far as `work` goes."""
     steps = int(work / rows.cost(models.k, method))
     run = begin(rows, models[: max(steps // 20, 1)], method)
@@ -76,7 +76,7 @@ def polish(rows: Resident, models: Models, method: Method, work: float) -> Run:
     return concentrate(rows, run, method, min(max(steps, 10), 500), 1e-12 if rows.complete else 1e-7)
 
 
-def shake_down(rows: Resident, best: Run, method: Method, work: float, rng: np.random.Generator) -> Run:
+def shake_down(rows: InMemoryRows, best: Run, method: Method, work: float, rng: np.random.Generator) -> Run:
     """Look among the optima that differ from `best` by a few rows, which no sample can tell apart."""
     mover, stop = Mover(rows, method, rng), rows.work + work
     size, misses = _round_size(rows, best.models.k, method, work / 6, FULL_ROUND), 0
@@ -115,14 +115,14 @@ def _apart(models: Models, i: int, j: int, method: Method) -> bool:
     return bool((cdist(ours, theirs).min(axis=1) > spacing / 20).any())
 
 
-def _contested(best: Run, rows: Resident, method: Method) -> bool:
+def _contested(best: Run, rows: InMemoryRows, method: Method) -> bool:
     """Whether a quite different optimum is nearly as good, which makes a still better one likely."""
     if len(best) < 2 or not rows.complete or not method.gaussian:
         return False
     return _apart(best.models, 1, 0, method) and best.objective[1] >= best.objective[0] - 0.03 * rows.total
 
 
-def _round_size(rows: Resident, k: int, method: Method, work: float, most: int) -> int:
+def _round_size(rows: InMemoryRows, k: int, method: Method, work: float, most: int) -> int:
     """The starts that `work` pays for, at the ten steps that one takes on average."""
     return int(np.clip(work / (10 * rows.cost(k, method)), 1, most))
 
@@ -151,7 +151,7 @@ def _challengers(mover: Mover, elite: Models, setting: Setting, count: int, dept
 
 
 @np.errstate(invalid="ignore")
-def _improves(best: Run, before: Run, rows: Resident, method: Method) -> bool:
+def _improves(best: Run, before: Run, rows: InMemoryRows, method: Method) -> bool:
     """Whether the lead is more than rounding or, on a sample, more than its noise."""
     unit = rows.total if method.gaussian else abs(before.objective[0])
     return bool(best.objective[0] - before.objective[0] > (1e-9 if rows.complete else 1e-3) * unit)

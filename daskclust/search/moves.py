@@ -10,10 +10,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import Run, converge
-from daskclust.algorithms.resident import Resident
-from daskclust.algorithms.sprouts import sprout
-from daskclust.algorithms.starts import estimate, standardised
+from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.maths.records import Array, Method, Models
+from daskclust.search.starts import estimate, standardised
+from daskclust.search.trial_clusters import add_trial_clusters
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Draft:
 class Mover:
     """Makes new starts from good models."""
 
-    def __init__(self, rows: Resident, method: Method, rng: np.random.Generator) -> None:
+    def __init__(self, rows: InMemoryRows, method: Method, rng: np.random.Generator) -> None:
         self.rows, self.method, self.rng = rows, method, rng
         self.points = standardised(rows.values, method.scale)
         self.fewest = self.points.shape[1] + 1 if method.gaussian else 1  # rows that determine a cluster
@@ -95,7 +95,7 @@ class Mover:
 
     def sow(self, parent: Models, count: int) -> Models:
         """Add one cluster, the best of many trials."""
-        return sprout(self.rows, self.points, parent, self.method, count, self.rng)
+        return add_trial_clusters(self.rows, self.points, parent, self.method, count, self.rng)
 
     def grow(self, parents: Models, count: int, more: int) -> Models:
         """Add `more` clusters."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import converge
-from daskclust.algorithms.resident import Resident
+from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.kernels import step
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import prepare
@@ -23,7 +23,7 @@ class Setting:
     max_ratio: float = 1.0
 
 
-def seed(rows: Resident, k: int, alpha: float, scale: Array, rng: np.random.Generator) -> Array:
+def seed(rows: InMemoryRows, k: int, alpha: float, scale: Array, rng: np.random.Generator) -> Array:
     """Greedy k-means++ that outliers cannot capture. Returns k positions, or fewer if no distinct row is left.
 
     D² is capped at its trimming quantile, both in the draw and in judging the trials. An outlier then saves
@@ -54,13 +54,15 @@ def standardised(values: Array, scale: Array) -> Array:
 
 
 def seeded_starts(
-    rows: Resident, setting: Setting, method: Method, count: int, rng: np.random.Generator
+    rows: InMemoryRows, setting: Setting, method: Method, count: int, rng: np.random.Generator
 ) -> Models:
     """Starts from greedy seeds. For TCLUST, a few steps of trimmed k-means give the first clusters."""
     alpha, centers = setting.alpha, []
     # Seeding costs as much as a hundred steps, so thousands of centres are seeded on part of the rows.
     every = max(len(rows) // max(2**14, 4 * setting.k), 1)
-    some = Resident(rows.values[::every], rows.weights[::every], rows.rows[::every], complete=False)
+    some = InMemoryRows(
+        rows.values[::every], rows.weights[::every], rows.row_numbers[::every], complete=False
+    )
     for _ in range(count):
         chosen = seed(some, setting.k, alpha, method.scale, rng)
         centers.append(some.values[np.resize(chosen, setting.k)])
@@ -77,7 +79,7 @@ def seeded_starts(
 
 
 def random_starts(
-    rows: Resident, setting: Setting, method: Method, count: int, rng: np.random.Generator
+    rows: InMemoryRows, setting: Setting, method: Method, count: int, rng: np.random.Generator
 ) -> Models:
     """The papers' starts: each cluster is fitted to a few rows drawn at random, p + 1 of them for TCLUST."""
     (n, p), k = rows.values.shape, setting.k
@@ -108,17 +110,17 @@ def spheres(centers: Array, setting: Setting, scale: Array, values: Array) -> Mo
     )
 
 
-def estimate(rows: Resident, models: Models, labels: Array, kept: Array, method: Method) -> Models:
+def estimate(rows: InMemoryRows, models: Models, labels: Array, kept: Array, method: Method) -> Models:
     """The M-step for rows whose labels and weights are given."""
     rows.work += len(models) * rows.cost(models.k, method)
     return update(models, moments_of(rows, models, labels, kept, method), method)
 
 
-def moments_of(rows: Resident, models: Models, labels: Array, kept: Array, method: Method) -> Moments:
+def moments_of(rows: InMemoryRows, models: Models, labels: Array, kept: Array, method: Method) -> Moments:
     m, n = labels.shape
     found = step.Assignment(labels, np.zeros((m, n)), np.empty((m, n, 0)), np.empty((m, 0)), np.zeros(m))
     scorer = prepare(models, replace(method, soft=False), rows.values.dtype)
-    return step.accumulate(rows.values, rows.rows, scorer, found, kept, np.zeros(m))
+    return step.accumulate(rows.values, rows.row_numbers, scorer, found, kept, np.zeros(m))
 
 
 def _draw(chances: Array, count: int, rng: np.random.Generator) -> Array:

@@ -8,18 +8,18 @@ import numpy as np
 from daskclust.kernels import step
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import Array, Method, Models, Tally, trim_budget
+from daskclust.maths.records import Array, Evaluation, Method, Models, trim_budget
 
 BATCH_SCORES = 2**17  # models times rows at once, which keeps the scores in cache
 
 
 @dataclass
-class Resident:
+class InMemoryRows:
     """Weighted rows, in the order of their numbers."""
 
     values: Array
     weights: Array
-    rows: Array
+    row_numbers: Array
     complete: bool  # these are all the rows, and so an optimum here is the real one
     work: float = 0.0  # spent on these rows so far, in the units of `cost`
 
@@ -33,20 +33,20 @@ class Resident:
         # A sample must keep something, even where alpha leaves the data little.
         return np.minimum(trim_budget(alpha, self.total, self.whole), self.total - self.weights.min())
 
-    def tally(self, models: Models, method: Method, last: Any = None) -> Tally:
+    def evaluate(self, models: Models, method: Method, last: Any = None) -> Evaluation:
         """Assign, trim and accumulate. With every score at hand, the `last` step is of no help."""
         self.work += len(models) * self.cost(models.k, method) + 500_000
         scorer, budgets = prepare(models, method, self.values.dtype), self.budgets(models.alpha)
         size = max(BATCH_SCORES // len(self), 1)
         parts = [slice(start, start + size) for start in range(0, len(models), size)]
-        return Tally.join([self.settle(scorer.part(part), budgets[part]) for part in parts])
+        return Evaluation.join([self.settle(scorer.part(part), budgets[part]) for part in parts])
 
-    def settle(self, scorer: Any, budgets: Array, slack: float = 0.0) -> Tally:
-        """The tally of models that trim the weight `budgets` from these rows."""
+    def settle(self, scorer: Any, budgets: Array, slack: float = 0.0) -> Evaluation:
+        """The evaluation of models that trim the weight `budgets` from these rows."""
         found = step.assign(self.values, scorer, shares=True)
         kept, cuts, counts = trim(found.scores, self.weights, budgets, slack)
-        moments = step.accumulate(self.values, self.rows, scorer, found, kept, counts)
-        return Tally(moments, found.scores[np.arange(len(cuts)), cuts], self.rows[cuts])
+        moments = step.accumulate(self.values, self.row_numbers, scorer, found, kept, counts)
+        return Evaluation(moments, found.scores[np.arange(len(cuts)), cuts], self.row_numbers[cuts])
 
     def assign(self, models: Models, method: Method) -> tuple[step.Assignment, Array]:
         """Each row's label, score and gap, and the weight that it keeps."""

@@ -4,60 +4,64 @@ from functools import cached_property
 
 import numpy as np
 
+from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.algorithms.plusplus import plusplus, too_few_distinct
-from daskclust.algorithms.resident import Resident
 from daskclust.algorithms.sample import Sample
-from daskclust.algorithms.scan import Census, scan
-from daskclust.algorithms.starts import seed
+from daskclust.algorithms.scan import ScanResult, scan
 from daskclust.algorithms.trimming import AllRows
+from daskclust.execution.callbacks import callbacks
 from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.chunks import Chunk
-from daskclust.execution.rows import Rows
-from daskclust.execution.watch import watcher
+from daskclust.execution.passes import PassRunner
 from daskclust.kernels import step
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Scorer, prepare
 from daskclust.maths.records import Array, Method, centers_only
+from daskclust.search.starts import seed
 
 PILOT_ROWS, PILOT_BYTES = 2**17, 2**25
 
 
-class Study:
+class FitData:
     """The rows of one fit with at most `k` clusters. Each sample costs one pass, when it is first needed."""
 
     def __init__(
         self,
-        rows: Rows,
+        passes: PassRunner,
         k: int,
         gaussian: bool,
         skip_missing: bool,
         scale: str | None,
         checkpoint: Checkpoint,
     ) -> None:
-        self.rows, self.k, self.scaling, self.checkpoint = rows, k, scale, checkpoint
-        self.salt, layout = checkpoint.seed, rows.source.layout
+        self.passes, self.k, self.scaling, self.checkpoint = passes, k, scale, checkpoint
+        self.hash_seed, layout = checkpoint.seed, passes.source.layout
         self.search_rows = search_rows(k, layout.n_columns, gaussian)
         self.pilot_rows = max(min(PILOT_ROWS, PILOT_BYTES // (8 * layout.n_columns)), 2 * self.search_rows)
-        watcher.get().phase("scan")
-        self.census = checkpoint.stage("scan", Census, lambda: scan(rows, skip_missing, scale == "standard"))
-        rows.adopt(self.census.register)
-        self.all_rows = AllRows(rows, self.census, lambda: self.pilot)
+        callbacks.get().phase("scan")
+        self.scanned = checkpoint.stage(
+            "scan", ScanResult, lambda: scan(passes, skip_missing, scale == "standard")
+        )
+        passes.adopt(self.scanned.index)
+        self.all_rows = AllRows(passes, self.scanned, lambda: self.pilot)
 
     @cached_property
     def pilot(self) -> Sample:
         """Rows drawn in proportion to their weights; all of them, if they are few."""
         # Where the level is known in advance, each chunk returns only its share.
-        known = not self.rows.weighted and self.census.n_usable > 2 * self.pilot_rows
-        level = self.census.total / (1.1 * self.pilot_rows) if known else 0.0
-        return self._draw("pilot", _uniform, self.salt, self.pilot_rows, level, self.census.n_skipped > 0)
+        known = not self.passes.weighted and self.scanned.n_usable > 2 * self.pilot_rows
+        level = self.scanned.total / (1.1 * self.pilot_rows) if known else 0.0
+        return self._draw(
+            "pilot", _uniform, self.hash_seed, self.pilot_rows, level, self.scanned.n_skipped > 0
+        )
 
     @cached_property
     def scale(self) -> Array:
         """The unit of each column. One with no spread is left as it is."""
         if self.scaling is None:
-            return np.ones(self.rows.source.layout.n_columns)
+            return np.ones(self.passes.source.layout.n_columns)
         if self.scaling == "standard":
-            spreads = self.census.deviations
+            spreads = self.scanned.deviations
         else:
             weights = self.pilot.stands_for
             spreads = np.array([_mad(column.astype(float), weights) for column in self.pilot.values.T])
@@ -65,20 +69,20 @@ class Study:
             raise ValueError('A column\'s standard deviation overflows float64. Use scale="robust".')
         return np.where(spreads > 0, spreads, 1.0)
 
-    def samples(self, alpha: float, rng: np.random.Generator) -> tuple[Resident, Resident]:
+    def samples(self, alpha: float, rng: np.random.Generator) -> tuple[InMemoryRows, InMemoryRows]:
         """A small sample to search on and a large one to polish on, with weights that stand for all the rows.
 
         A uniform sample would miss a rare cluster. So each also holds rows drawn by their distance from rough
         centres. Under trimming that distance is capped at the cut, or outliers would take every place.
         """
         pilot = self.pilot
-        everything = Resident(pilot.values, pilot.stands_for, pilot.rows, complete=not pilot.level)
+        everything = InMemoryRows(pilot.values, pilot.stands_for, pilot.row_numbers, complete=not pilot.level)
         if everything.complete and len(pilot) <= 2 * self.search_rows:
             self._require_distinct(everything)
             return everything, everything
         uniform = pilot.thinned(self.search_rows)
         few = pilot.thinned(max(2048, 3 * self.k))
-        rough = Resident(few.values, few.stands_for, few.rows, complete=False)
+        rough = InMemoryRows(few.values, few.stands_for, few.row_numbers, complete=False)
         centers = few.values[seed(rough, self.k, alpha, self.scale, rng)].astype(float)
         scorer = prepare(centers_only(centers[None]), Method(self.scale), pilot.values.dtype)
         scores = step.assign(few.values, scorer).scores
@@ -87,33 +91,35 @@ class Study:
         )
         n_far = max(self.search_rows // 3, 2000)
         if everything.complete:
-            far = pilot.redrawn(_chances(pilot.values, pilot.weights, scorer, cap), self.salt, n_far)
+            far = pilot.redrawn(_chances(pilot.values, pilot.weights, scorer, cap), self.hash_seed, n_far)
         else:
-            far = self._draw("distant", _distant, scorer, cap, self.salt, n_far)
+            far = self._draw("distant", _distant, scorer, cap, self.hash_seed, n_far)
         small = _union(uniform, far, scorer, cap)
         large = everything if everything.complete else _union(pilot, far, scorer, cap)
         return (small if self._has_distinct(small) else self._require_distinct(large)), large
 
     def _draw(self, name: str, *work: object) -> Sample:
-        watcher.get().phase("draw")
-        return self.checkpoint.stage(name, Sample, lambda: self.rows.reduce(*work))  # type: ignore[arg-type]
+        callbacks.get().phase("draw")
+        return self.checkpoint.stage(name, Sample, lambda: self.passes.reduce(*work))  # type: ignore[arg-type]
 
-    def _has_distinct(self, rows: Resident) -> bool:
+    def _has_distinct(self, rows: InMemoryRows) -> bool:
         # The first column nearly always settles it, and is far quicker to sort.
         return (
             len(np.unique(rows.values[:, 0])) >= self.k or len(np.unique(rows.values + 0.0, axis=0)) >= self.k
         )
 
-    def _require_distinct(self, rows: Resident) -> Resident:
+    def _require_distinct(self, rows: InMemoryRows) -> InMemoryRows:
         """Add to `rows` what they lack of k distinct ones, or say that the data has no more."""
         if self._has_distinct(rows):
             return rows
         if rows.complete:
             raise ValueError(too_few_distinct(len(np.unique(rows.values + 0.0, axis=0)), self.k))
-        centers, numbers = plusplus(self.rows, self.census, self.k, 1, np.random.default_rng(self.salt))
-        numbers, at = np.unique(np.concatenate([rows.rows, numbers]), return_index=True)
+        centers, numbers = plusplus(
+            self.passes, self.scanned, self.k, 1, np.random.default_rng(self.hash_seed)
+        )
+        numbers, at = np.unique(np.concatenate([rows.row_numbers, numbers]), return_index=True)
         weights = np.concatenate([rows.weights, np.full(self.k, rows.weights.min())])
-        return Resident(np.concatenate([rows.values, centers])[at], weights[at], numbers, complete=False)
+        return InMemoryRows(np.concatenate([rows.values, centers])[at], weights[at], numbers, complete=False)
 
 
 def search_rows(k: int, p: int, gaussian: bool) -> int:
@@ -123,12 +129,12 @@ def search_rows(k: int, p: int, gaussian: bool) -> int:
     return max(6000, min(150 * k, 2**14), 16 * k)
 
 
-def _uniform(chunk: Chunk, salt: int, capacity: int, level: float, has_missing: bool) -> Sample:
+def _uniform(chunk: Chunk, hash_seed: int, capacity: int, level: float, has_missing: bool) -> Sample:
     if chunk.weights is None and not has_missing:
-        return Sample.of(chunk, np.arange(len(chunk)), np.ones(len(chunk)), salt, capacity, level)
+        return Sample.of(chunk, np.arange(len(chunk)), np.ones(len(chunk)), hash_seed, capacity, level)
     weights = chunk.usable_weights()
     at = np.flatnonzero(weights)
-    return Sample.of(chunk, at, weights[at], salt, capacity, level)
+    return Sample.of(chunk, at, weights[at], hash_seed, capacity, level)
 
 
 def _chances(values: Array, weights: Array | None, scorer: Scorer, cap: float) -> Array:
@@ -138,21 +144,21 @@ def _chances(values: Array, weights: Array | None, scorer: Scorer, cap: float) -
     return squares if weights is None else squares * weights
 
 
-def _distant(chunk: Chunk, scorer: Scorer, cap: float, salt: int, capacity: int) -> Sample:
+def _distant(chunk: Chunk, scorer: Scorer, cap: float, hash_seed: int, capacity: int) -> Sample:
     chances = _chances(chunk.values, chunk.weights, scorer, cap)
     at = np.flatnonzero(chances > 0)
-    return Sample.of(chunk, at, chances[at], salt, capacity)
+    return Sample.of(chunk, at, chances[at], hash_seed, capacity)
 
 
-def _union(uniform: Sample, far: Sample, scorer: Scorer, cap: float) -> Resident:
+def _union(uniform: Sample, far: Sample, scorer: Scorer, cap: float) -> InMemoryRows:
     """Both samples use the same luck, so a row is in either with the greater of its two probabilities."""
-    rows, at = np.unique(np.concatenate([uniform.rows, far.rows]), return_index=True)
+    rows, at = np.unique(np.concatenate([uniform.row_numbers, far.row_numbers]), return_index=True)
     values, weights = (
         np.concatenate([uniform.values, far.values])[at],
         np.concatenate([uniform.weights, far.weights])[at],
     )
     inclusion = np.maximum(uniform.inclusion(weights), far.inclusion(_chances(values, weights, scorer, cap)))
-    return Resident(values, weights / inclusion, rows, complete=False)
+    return InMemoryRows(values, weights / inclusion, rows, complete=False)
 
 
 def _mad(column: Array, weights: Array) -> float:
