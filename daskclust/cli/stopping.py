@@ -16,8 +16,9 @@ from typing import Any
 import typer
 
 from daskclust.cli.parsing import storage_options
-from daskclust.cli.wording import with_flags
+from daskclust.cli.wording import flag, with_flags
 from daskclust.credentials import redacted
+from daskclust.messages import spell
 
 _CLEANUP_SECONDS = 5.0  # a repeated signal does not interrupt the clean-up for this long
 
@@ -52,7 +53,7 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return with_flags(str(error))
+        return with_flags(spell(error, lambda each: flag(each.name) if each.value is ... else str(each)))
     if isinstance(error, MemoryError):
         return f"Out of memory. {with_flags(str(error)) or 'Try fewer --threads.'}"
     if type(error).__name__ == "KilledWorker":  # by name, to leave distributed unimported

@@ -2,6 +2,6 @@
 
 from daskclust.credentials import display_name
 from daskclust.readers.opening import open_source, read
-from daskclust.readers.source import OpenedInput
+from daskclust.readers.options import OpenedInput
 
 __all__ = ["OpenedInput", "display_name", "open_source", "read"]

@@ -6,8 +6,9 @@ from dataclasses import replace
 import dask.array as da
 
 from daskclust.dimensions import FEATURE_DIMS
-from daskclust.readers.source import OpenedInput, Options, listing, option
-from daskclust.readers.stored import StoredArray, chunk_shape, kind, needs, unpack
+from daskclust.messages import Parameter
+from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, needs, unpack
+from daskclust.readers.options import OpenedInput, Options, listing, refusal
 
 
 def open_arrays(files: list[list[StoredArray]], options: Options) -> OpenedInput:
@@ -15,9 +16,9 @@ def open_arrays(files: list[list[StoredArray]], options: Options) -> OpenedInput
     chosen = [_choose(arrays, options) for arrays in files]
     first = chosen[0][0]
     if first.dtype.names or len(chosen[0]) > 1 or (first.ndim == 1 and first.name and options.columns):
-        from daskclust.readers.records import open_records
+        from daskclust.readers.structured import open_structured
 
-        return open_records(chosen, options)
+        return open_structured(chosen, options)
 
     arrays = [array for array, *_ in chosen]
     for array in arrays:
@@ -44,12 +45,12 @@ def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
     file, names = arrays[0].file, listing(array.name for array in arrays)
     if options.variable is not None:
         if not arrays[0].name:
-            raise ValueError(f"{file}: this holds a single array, so leave out {option('variable')}.")
+            raise refusal(f"{file}: this holds a single array, so leave out ", Parameter("variable"), ".")
         wanted = options.variable.strip("/")
         inside = [array for array in arrays if array.name == wanted or array.name.startswith(f"{wanted}/")]
         if not inside:
-            raise ValueError(
-                f"{file}: {option('variable')} names no array here: {wanted!r}. There are {names}."
+            raise refusal(
+                f"{file}: ", Parameter("variable"), f" names no array here: {wanted!r}. There are {names}."
             )
         arrays = inside
     if len(arrays) == 1:
@@ -64,7 +65,7 @@ def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
         return tables
     if vectors and not tables:
         return vectors
-    raise ValueError(f"{file}: this holds several arrays: {names}. Choose one with {option('variable')}.")
+    raise refusal(f"{file}: this holds several arrays: {names}. Choose one with ", Parameter("variable"), ".")
 
 
 def _matrix(arrays: list[StoredArray], options: Options) -> OpenedInput:
@@ -94,9 +95,10 @@ def _raster(arrays: list[StoredArray], options: Options) -> OpenedInput:
     elif not known and shortest in ([0], [first.ndim - 1]):
         axis = shortest[0]
     else:
-        raise ValueError(
-            f"{first.file}: which axis of the shape {first.shape} holds the features? "
-            f"Give its number with {option('feature_dim')}: 0 is the first and -1 the last."
+        raise refusal(
+            f"{first.file}: which axis of the shape {first.shape} holds the features? Give its number with ",
+            Parameter("feature_dim"),
+            ": 0 is the first and -1 the last.",
         )
     if axis == 0 and len(arrays) > 1:
         raise ValueError(
@@ -117,9 +119,11 @@ def _axis(array: StoredArray, feature_dim: str, dims: Sequence[str]) -> int:
         return dims.index(feature_dim)
     if array.ndim > 1 and feature_dim in map(str, range(-array.ndim, array.ndim)):
         return int(feature_dim) % array.ndim
-    raise ValueError(
-        f"{array.file}: {option('feature_dim')} must be the number of an axis of the shape {array.shape}"
-        f"{f' or one of {listing(dims)}' if dims else ''}, not {feature_dim!r}."
+    raise refusal(
+        f"{array.file}: ",
+        Parameter("feature_dim"),
+        f" must be the number of an axis of the shape {array.shape}"
+        f"{f' or one of {listing(dims)}' if dims else ''}, not {feature_dim!r}.",
     )
 
 
@@ -131,9 +135,10 @@ def _pick(
         return data, None
     digits, width = [name.removeprefix("x") for name in columns], data.shape[axis]
     if not all(text.isdecimal() and int(text) < width for text in digits):
-        raise ValueError(
-            f"{array.file}: its columns have no names, so {option('columns')} takes positions "
-            f"from 0 to {width - 1}, not {listing(columns)}."
+        raise refusal(
+            f"{array.file}: its columns have no names, so ",
+            Parameter("columns"),
+            f" takes positions from 0 to {width - 1}, not {listing(columns)}.",
         )
     positions = [int(text) for text in digits]
     return da.take(data, positions, axis), [f"x{position}" for position in positions]

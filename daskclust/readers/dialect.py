@@ -9,9 +9,10 @@ from itertools import compress, islice
 import numpy as np
 import pyarrow as pa
 
+from daskclust.messages import Parameter
 from daskclust.readers.cells import Notation, parse
 from daskclust.readers.locations import Location
-from daskclust.readers.source import Options, listing, option
+from daskclust.readers.options import Options, listing, refusal
 
 UNNAMED = "Unnamed: "
 _SAMPLE_LINES = 100
@@ -51,7 +52,7 @@ def sniff(file: Location, options: Options) -> Dialect | None:
         header = options.skip_after_header > 0 or _is_header(file, first, below, notation)
     if not header:
         if options.skip_after_header:
-            raise ValueError(f"{file}: with no header, skip lines with {option('skip_rows')} alone.")
+            raise refusal(f"{file}: with no header, skip lines with ", Parameter("skip_rows"), " alone.")
         return Dialect(sep, [f"x{j}" for j in range(len(first))], skip, notation, skip - options.skip_rows)
     top = first_end + options.skip_after_header
     if len(lines) <= min(top, _SAMPLE_LINES):
@@ -79,10 +80,12 @@ def _first_lines(file: Location, options: Options) -> tuple[int, list[str]]:
 
 def undecodable(file: Location, options: Options) -> ValueError:
     """The error for bytes that are not text in the stated encoding."""
-    return ValueError(
-        f"{file}: this is not {options.encoding or 'UTF-8'} text. State its encoding: "
-        f"{option('encoding', 'cp1252')} for Excel's CSV, {option('encoding', 'utf-16')} for its Unicode "
-        "text. The other formats read are Parquet, NPY, Zarr, HDF5 and NetCDF."
+    return refusal(
+        f"{file}: this is not {options.encoding or 'UTF-8'} text. State its encoding: ",
+        Parameter("encoding", "cp1252"),
+        " for Excel's CSV, ",
+        Parameter("encoding", "utf-16"),
+        " for its Unicode text. The other formats read are Parquet, NPY, Zarr, HDF5 and NetCDF.",
     )
 
 
@@ -128,10 +131,15 @@ def _is_header(file: Location, first: list[str], below: list[list[str]], notatio
     levels = not familiar and len(numbers) > (1 if labels else 2) and _are_levels(numbers, under)
     titled = bool(labels) and _is_title(*labels[0])
     if n_words or years or spectrum or positions or levels or titled:
-        raise ValueError(
+        raise refusal(
             f"{file}: the first line ({listing(first, 6)}) could be column names or a row of data. "
-            f"Say which with {option('header', True)} or {option('header', False)}, "
-            f"or skip a title with {option('skip_rows')}."
+            "Say which with ",
+            Parameter("header", True),
+            " or ",
+            Parameter("header", False),
+            ", or skip a title with ",
+            Parameter("skip_rows"),
+            ".",
         )
     return False
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from daskclust.readers.locations import Location, locate
-from daskclust.readers.source import listing
+from daskclust.readers.options import listing
 
 _SUFFIXES = {
     "parquet": (".parquet", ".parq", ".pq"),

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskclust.readers import source
+from daskclust.readers import sizes
 from daskclust.readers.locations import Location
-from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import OpenedInput
+from daskclust.readers.options import OpenedInput
+from daskclust.readers.temp_folder import TempFolder
 
 # Kept columns whose size in memory is not stored are measured on this many rows of each file.
 SAMPLE_ROWS = 1024
@@ -61,17 +61,17 @@ def _decoded_bytes(batch: pa.RecordBatch) -> int:
     return sum((c.dictionary_decode() if pa.types.is_dictionary(c.type) else c).nbytes for c in batch.columns)
 
 
-def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], scratch: Scratch) -> list[Piece]:
+def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], temp: TempFolder) -> list[Piece]:
     """Write rows to the temporary folder, one file a chunk."""
     copies: list[Piece] = []
     batches = iter(batches)
     batch = next(batches, None)
     while batch is not None:
-        file, schema, n_bytes = scratch.new_file(".arrow"), batch.schema, 0
+        file, schema, n_bytes = temp.new_file(".arrow"), batch.schema, 0
         held: list[pa.RecordBatch] = []
         while batch is not None and batch.schema == schema:
             n_bytes += _decoded_bytes(batch)
-            if held and n_bytes > source.CHUNK_BYTES:
+            if held and n_bytes > sizes.CHUNK_BYTES:
                 break
             held.append(batch)
             batch = next(batches, None)
@@ -98,7 +98,7 @@ class _Loader:
     keys: Mapping[str, pa.DataType]
     na_numbers: Sequence[float]
     # Every lazy object made from the frame holds its loader, and through it the temporary copy.
-    scratch: Scratch | None
+    temp: TempFolder | None
     # Files may be rewritten between two calls of `read`, so Dask must never take one frame for the other.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -148,23 +148,23 @@ def table_source(
     dtype: np.dtype,
     keys: Mapping[str, pa.DataType],
     left_out: dict[str, str],
-    scratch: Scratch | None,
+    temp: TempFolder | None,
     na_numbers: Sequence[float] = (),
 ) -> OpenedInput:
     """Gather small pieces into chunks, and index the rows by their position in the whole input."""
     groups: list[list[Piece]] = []
-    sizes: list[int] = []
+    lengths: list[int] = []
     room = 0
     for piece in pieces:
         n_bytes = piece.n_rows * row_bytes(features, dtype, piece.key_width)
         if not groups or n_bytes > room:
-            room = source.CHUNK_BYTES
+            room = sizes.CHUNK_BYTES
             groups.append([])
-            sizes.append(0)
+            lengths.append(0)
         groups[-1].append(piece)
-        sizes[-1] += piece.n_rows
+        lengths[-1] += piece.n_rows
         room -= n_bytes
-    edges = [0, *accumulate(sizes)]
+    edges = [0, *accumulate(lengths)]
     chunks = [_Chunk(tuple(group), edges[i], edges[i + 1]) for i, group in enumerate(groups)]
 
     def frame(loader: _Loader) -> Any:
@@ -173,7 +173,7 @@ def table_source(
             loader, chunks, meta=meta, divisions=divisions, label="read", enforce_metadata=False
         )
 
-    loader = _Loader(features, dtype, {}, na_numbers, scratch)
+    loader = _Loader(features, dtype, {}, na_numbers, temp)
     keys = {name: type_ for name, type_ in keys.items() if name not in features}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data

@@ -1,9 +1,8 @@
 """Open local and remote files, and name them without their credentials."""
 
-import errno
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import unquote
@@ -12,6 +11,8 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskclust.credentials import display_name, redacted
+from daskclust.files import naming_errors
+from daskclust.messages import Message, Parameter
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 
@@ -71,26 +72,10 @@ class Location:
                 with fsspec.compression.compr[compression](file, mode=mode) as unpacked:
                     yield unpacked
 
-    @contextmanager
-    def naming_errors(self) -> Iterator[None]:
+    def naming_errors(self) -> AbstractContextManager[None]:
         """Turn whatever a library raises about this file into an error that names it and holds no secret."""
-        try:
-            yield
-        except (ImportError, MemoryError):
-            raise
-        except Exception as error:
-            # Only our own messages start with the file's name, and they are fit to show.
-            if str(error).startswith((f"{self}:", f"{self},")):
-                raise
-            reason = redacted(str(error), self.fs.storage_options, self.url) or type(error).__name__
-            if isinstance(error, FileNotFoundError):
-                raise FileNotFoundError(f"{self}: no such file or folder.") from None
-            kind = OSError if isinstance(error, OSError) or not self.is_local else ValueError
-            failure = (PermissionError if isinstance(error, PermissionError) else kind)(f"{self}: {reason}")
-            if getattr(error, "errno", None) == errno.ENOSPC:
-                failure = OSError(f"{self}: the disk is full. Choose another with temp_dir= (--temp-dir).")
-            # The original would show in a traceback, secrets and all.
-            raise failure from (error if self.is_local else None)
+        if_full = Message("Choose another with ", Parameter("temp_dir"), ".")
+        return naming_errors(self.url, self.fs.storage_options, if_full)
 
 
 def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
@@ -102,8 +87,8 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         # A listing kept from an earlier call would hide files written since.
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
     except ImportError as error:
-        cure = "add daskclust's extra [s3]: pip install s3fs" if url.startswith("s3") else error
-        raise ImportError(f"{display_name(url)} needs a package that is not installed: {cure}") from None
+        advice = "add daskclust's extra [s3]: pip install s3fs" if url.startswith("s3") else error
+        raise ImportError(f"{display_name(url)} needs a package that is not installed: {advice}") from None
     except Exception as error:
         raise ValueError(f"{display_name(url)}: {redacted(str(error), storage_options, url)}") from None
     return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib import format as npy
 
+from daskclust.readers.lazy_array import StoredArray
 from daskclust.readers.locations import Location
-from daskclust.readers.stored import StoredArray
 
 
 @dataclass(frozen=True, repr=False)

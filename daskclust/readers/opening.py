@@ -8,8 +8,8 @@ from typing import Any
 
 from daskclust.readers.finding import find
 from daskclust.readers.locations import Location
-from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import OpenedInput, Options
+from daskclust.readers.options import OpenedInput, Options
+from daskclust.readers.temp_folder import TempFolder
 
 Path = str | os.PathLike[str]
 
@@ -92,11 +92,11 @@ def read(
         variable=variable,
         feature_dim=feature_dim,
     )
-    scratch = Scratch(temp_dir, storage_options)
+    temp = TempFolder(temp_dir, storage_options)
     try:
-        source = _open(inputs, options, storage_options, scratch)
+        source = _open(inputs, options, storage_options, temp)
     except BaseException:
-        scratch.close()
+        temp.close()
         raise
     return (
         source.data.assign_attrs(feature_dim=source.feature_dim) if source.feature_dim else source.with_keys
@@ -124,8 +124,8 @@ def open_source(
     ------
     OpenedInput
     """
-    with closing(Scratch(temp_dir, storage_options)) as scratch:
-        yield _open(inputs, _options(**options), storage_options, scratch)
+    with closing(TempFolder(temp_dir, storage_options)) as temp:
+        yield _open(inputs, _options(**options), storage_options, temp)
 
 
 def _options(**given: Any) -> Options:
@@ -144,39 +144,41 @@ def _open(
     inputs: Path | Iterable[Path],
     options: Options,
     storage_options: Mapping[str, Any] | None,
-    scratch: Scratch,
+    temp: TempFolder,
 ) -> OpenedInput:
     urls = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not urls or not all(urls):
         raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
     format_, files = find(urls, storage_options)
-    source = _read(format_, files, options, scratch)
+    source = _read(format_, files, options, temp)
     urls = [file.url for file in files]
     return replace(source, inputs=urls, paths=source.paths or urls)
 
 
-def _read(format_: str, files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
+def _read(format_: str, files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     # Each reader is imported when it is needed: together their libraries take seconds to load.
     if format_ == "text":
         from daskclust.readers.text import open_text
 
-        return open_text(files, options, scratch)
+        return open_text(files, options, temp)
     if format_ == "parquet":
         from daskclust.readers.parquet import open_parquet
 
-        return open_parquet(files, options, scratch)
+        return open_parquet(files, options, temp)
 
-    from daskclust.readers import arrays, npy, rasters, stores
+    from daskclust.readers import arrays, netcdf, npy, zarr_hdf5
 
     if format_ == "npy":
         return arrays.open_arrays([[npy.npy_array(file)] for file in files], options)
     if format_ == "netcdf3":
-        return rasters.open_rasters(format_, files, [], options, scratch)
-    contents = [(stores.zarr_arrays if format_ == "zarr" else stores.hdf5_arrays)(file) for file in files]
+        return netcdf.open_netcdf(format_, files, [], options, temp)
+    contents = [
+        (zarr_hdf5.zarr_arrays if format_ == "zarr" else zarr_hdf5.hdf5_arrays)(file) for file in files
+    ]
     for file, (stored, _) in zip(files, contents, strict=True):
         if not stored:
             raise ValueError(f"{file}: this holds no array.")
     stored, has_dims = contents[0]
     if has_dims:
-        return rasters.open_rasters(format_, files, [array.name for array in stored], options, scratch)
+        return netcdf.open_netcdf(format_, files, [array.name for array in stored], options, temp)
     return arrays.open_arrays([stored for stored, _ in contents], options)

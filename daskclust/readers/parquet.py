@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskclust.readers import frames, source, vectors
+from daskclust.readers import frames, sizes, vectors
 from daskclust.readers.cells import Notation, lossless_types, parse
+from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.locations import Location
-from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import OpenedInput, Options
-from daskclust.readers.survey import ColumnSurvey, Sighting
+from daskclust.readers.options import OpenedInput, Options
+from daskclust.readers.temp_folder import TempFolder
 
 # Parquet has no way into the middle of a row group. Past this many pieces, one copy of it is cheaper.
 _MOST_PIECES = 4
@@ -82,7 +82,7 @@ class _Rows:
         return pa.record_batch(columns)
 
 
-def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
+def open_parquet(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     options.allow_only("Parquet files", "keep", "decimal", "na_values")
     with ThreadPoolExecutor(8) as pool:
         footers = list(pool.map(partial(_footer, options=options), files))
@@ -103,18 +103,18 @@ def open_parquet(files: list[Location], options: Options, scratch: Scratch) -> O
         from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
         row_bytes = frames.row_bytes(features, dtype, footer.key_width)
         above = 0
-        for groups, n_rows in _runs(footer.group_rows, source.CHUNK_BYTES // row_bytes):
+        for groups, n_rows in _runs(footer.group_rows, sizes.CHUNK_BYTES // row_bytes):
             whole = _Rows(
                 footer.file, groups, 0, n_rows, footer.key_width, from_text, notation, footer.widths, above
             )
             above += n_rows
-            n_pieces = -(-n_rows * row_bytes // source.WHOLE_BLOCK_BYTES)
+            n_pieces = -(-n_rows * row_bytes // sizes.WHOLE_BLOCK_BYTES)
             if n_pieces > _MOST_PIECES:
-                pieces += frames.copy(whole.batches([*keys, *features]), list(keys), scratch)
+                pieces += frames.copy(whole.batches([*keys, *features]), list(keys), temp)
             else:
                 edges = sorted({n_rows * i // n_pieces for i in range(n_pieces + 1)})
                 pieces += [replace(whole, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
-    return frames.table_source(pieces, features, dtype, keys, left_out, scratch, notation.na_numbers)
+    return frames.table_source(pieces, features, dtype, keys, left_out, temp, notation.na_numbers)
 
 
 def _footer(file: Location, options: Options) -> _Footer:
@@ -168,7 +168,7 @@ def _runs(group_rows: list[int], most: int) -> Iterator[tuple[range, int]]:
 
 
 def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tuple[list[str], dict[str, str]]:
-    survey = ColumnSurvey(options)
+    seen_types = ColumnTypes(options)
     as_text: dict[str, list[_Footer]] = {}
     for footer in footers:
         index = [
@@ -176,35 +176,35 @@ def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tup
             for name in (footer.schema.pandas_metadata or {}).get("index_columns", ())
             if isinstance(name, str)
         ]
-        for name in survey.enter(footer.file, footer.schema.names, index):
+        for name in seen_types.enter(footer.file, footer.schema.names, index):
             kind = _kind(_type(footer, name))
             if kind == "text":
                 as_text.setdefault(name, []).append(footer)
             elif kind != "empty":
-                survey.note(name, kind, Sighting(footer.file))
+                seen_types.note(name, kind, Cell(footer.file))
 
-    declared_text = [name for name in as_text if not survey.kinds(name) and not options.columns]
+    declared_text = [name for name in as_text if not seen_types.kinds(name) and not options.columns]
     for name, holders in as_text.items():
         n_seen = 0
-        for n_rows in chain.from_iterable(_inspect(footer, name, notation, survey) for footer in holders):
+        for n_rows in chain.from_iterable(_inspect(footer, name, notation, seen_types) for footer in holders):
             n_seen += n_rows
-            if name in declared_text and n_seen > (_TEXT_ROWS if survey.is_text(name) else _CODE_ROWS):
+            if name in declared_text and n_seen > (_TEXT_ROWS if seen_types.is_text(name) else _CODE_ROWS):
                 break
     # Digits that every file stores as text are a code, such as a postcode, unless the user names the column.
     for name in declared_text:
-        survey.set_aside(name, "date" if "date" in survey.kinds(name) else "text")
-    return survey.conclude()
+        seen_types.set_aside(name, "date" if "date" in seen_types.kinds(name) else "text")
+    return seen_types.conclude()
 
 
-def _inspect(footer: _Footer, name: str, notation: Notation, survey: ColumnSurvey) -> Iterator[int]:
-    """Show a column of text to the survey, yielding the size of each batch."""
+def _inspect(footer: _Footer, name: str, notation: Notation, seen_types: ColumnTypes) -> Iterator[int]:
+    """Show a column of text to the seen_types, yielding the size of each batch."""
     rows, seen = _Rows(footer.file, range(len(footer.group_rows)), 0, sum(footer.group_rows)), 0
 
-    def sight(value: str, i: int) -> Sighting:
-        return Sighting(footer.file, value, seen + i + 1)
+    def cell_at(value: str, i: int) -> Cell:
+        return Cell(footer.file, value, seen + i + 1)
 
     for batch in rows.batches([name]):
-        survey.numbers(name, batch[name].cast(pa.string()), notation, sight)
+        seen_types.numbers(name, batch[name].cast(pa.string()), notation, cell_at)
         seen += len(batch)
         yield len(batch)
 

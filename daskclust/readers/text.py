@@ -12,19 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from daskclust.messages import Message, Parameter
 from daskclust.readers import frames
 from daskclust.readers.cells import lossless_types
+from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.dialect import UNNAMED, Dialect, sniff, undecodable
 from daskclust.readers.locations import Location
-from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import OpenedInput, Options, option
-from daskclust.readers.survey import ColumnSurvey, Sighting
+from daskclust.readers.options import OpenedInput, Options, refusal
+from daskclust.readers.temp_folder import TempFolder
 
 _BLOCK_BYTES = 2 * 2**20
 _TOP_ROWS = 10
 
 
-def open_text(files: list[Location], options: Options, scratch: Scratch) -> OpenedInput:
+def open_text(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     options.allow_only(
         "text files",
         "keep",
@@ -36,32 +37,37 @@ def open_text(files: list[Location], options: Options, scratch: Scratch) -> Open
         "encoding",
         "na_values",
     )
-    survey = ColumnSurvey(
+    types = ColumnTypes(
         options,
-        f" If the columns were not told apart, state the separator with {option('sep')}; "
-        f"skip a title with {option('skip_rows')}.",
+        Message(
+            " If the columns were not told apart, state the separator with ",
+            Parameter("sep"),
+            "; skip a title with ",
+            Parameter("skip_rows"),
+            ".",
+        ),
     )
     key_types = {name: [pa.int64(), pa.float64()] for name in options.keep}
     # Every header is checked before the long work starts.
     texts = [_TextFile(file, dialect, options) for file in files if (dialect := sniff(file, options))]
-    candidates = [survey.enter(t.file, t.dialect.names, _saved_index(t.dialect.names)) for t in texts]
+    candidates = [types.enter(t.file, t.dialect.names, _saved_index(t.dialect.names)) for t in texts]
 
     def parsed() -> Iterator[pa.RecordBatch]:
         for text, names in zip(texts, candidates, strict=True):
-            for columns in text.columns(names, survey):
+            for columns in text.columns(names, types):
                 for name in key_types.keys() - set(names):
                     key_types[name] = lossless_types(columns[name], key_types[name])
                 yield pa.record_batch(dict(sorted(columns.items())) or {"": pa.nulls(0)})
 
-    pieces = frames.copy(parsed(), options.keep, scratch)
+    pieces = frames.copy(parsed(), options.keep, temp)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
-    features, left_out = survey.conclude()
+    features, left_out = types.conclude()
     # Spreadsheets save unused columns as trailing separators.
     left_out = {name: why for name, why in left_out.items() if why != "empty" or not name.startswith(UNNAMED)}
     keys = {name: [*types, pa.string()][0] for name, types in key_types.items()}
     na_numbers = texts[0].dialect.notation.na_numbers
-    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, scratch, na_numbers)
+    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, temp, na_numbers)
     return replace(opened, n_blank_rows=sum(text.n_blank for text in texts))
 
 
@@ -79,25 +85,25 @@ class _TextFile:
         self._ragged: csv.InvalidRow | None = None
         # For each line of only spaces or separators that the parser dropped, the records before it.
         self._dropped: list[int] = []
-        self._marks: dict[str, tuple[str, Sighting]] = {}
+        self._marks: dict[str, tuple[str, Cell]] = {}
 
-    def columns(self, candidates: list[str], survey: ColumnSurvey) -> Iterator[dict[str, pa.Array]]:
+    def columns(self, candidates: list[str], types: ColumnTypes) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers, and its kept columns as text."""
         n_rows, cells = 0, dict[str, pa.Array]()
         for cells, records in self._blocks():
-            sight = partial(self._sight, n_rows, records)
+            cell_at = partial(self._cell_at, n_rows, records)
             columns = {name: cells[name] for name in self.options.keep}
             for name in candidates:
-                values = survey.numbers(name, cells[name], self.dialect.notation, sight)
+                values = types.numbers(name, cells[name], self.dialect.notation, cell_at)
                 if values is not None:
                     columns[name] = values
                     if self.dialect.notation.either_mark:
-                        self._check_marks(name, cells[name], sight)
-            self._check_quotes(cells, survey, sight)
+                        self._check_marks(name, cells[name], cell_at)
+            self._check_quotes(cells, types, cell_at)
             n_rows += len(records)
             yield columns
         if cells:
-            self._check_last_row(cells, sight)
+            self._check_last_row(cells, cell_at)
 
     def _blocks(self) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
         """Each block's cells by column, without blank rows, and each row's number among the records."""
@@ -166,17 +172,22 @@ class _TextFile:
         )
         if row.number > self.dialect.skip + _TOP_ROWS:
             return message
-        return (
-            f"{message} If a title or notes stand above the column names, skip those lines with "
-            f"{option('skip_rows')}. If the separator is another, state it with {option('sep')}, "
-            f"and a decimal comma with {option('decimal', ',')}."
+        return Message(
+            message,
+            " If a title or notes stand above the column names, skip those lines with ",
+            Parameter("skip_rows"),
+            ". If the separator is another, state it with ",
+            Parameter("sep"),
+            ", and a decimal comma with ",
+            Parameter("decimal", ","),
+            ".",
         )
 
-    def _sight(self, n_rows: int, records: np.ndarray, value: str, i: int) -> Sighting:
+    def _cell_at(self, n_rows: int, records: np.ndarray, value: str, i: int) -> Cell:
         line = self.dialect.skip + int(records[i]) + bisect_right(self._dropped, records[i]) + 1
-        return Sighting(self.file, value, n_rows + i + 1, line)
+        return Cell(self.file, value, n_rows + i + 1, line)
 
-    def _check_last_row(self, cells: dict[str, pa.Array], sight: Callable[[str, int], Sighting]) -> None:
+    def _check_last_row(self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell]) -> None:
         """A spreadsheet's totals would pass for one enormous row."""
         for name, column in cells.items():
             totals = pc.match_substring_regex(
@@ -184,29 +195,30 @@ class _TextFile:
             )
             if pc.index(totals, True).as_py() == len(column) - 1 > 0:
                 raise ValueError(
-                    f"{sight('', len(column) - 1)}: the last row has {column[-1].as_py()!r} in column {name!r}, and "
+                    f"{cell_at('', len(column) - 1)}: the last row has {column[-1].as_py()!r} in column {name!r}, and "
                     "looks like a row of totals. Remove it or, if it is data, move it up."
                 )
 
-    def _check_marks(self, name: str, cells: pa.Array, sight: Callable[[str, int], Sighting]) -> None:
+    def _check_marks(self, name: str, cells: pa.Array, cell_at: Callable[[str, int], Cell]) -> None:
         """Beside "1,5", the cell "1.234" may mean a thousand times more than it seems to."""
         for mark in {".", ","} - self._marks.keys():
             if (i := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
-                self._marks[mark] = name, sight(cells[i].as_py(), i)
+                self._marks[mark] = name, cell_at(cells[i].as_py(), i)
         if len(self._marks) == 2:
             (name, point), (_, comma) = self._marks["."], self._marks[","]
-            raise ValueError(
+            raise refusal(
                 f"{point}: column {name!r} holds {point.value!r}, but {comma.value!r} in {comma.place} has a "
-                f"decimal comma. If points stand between thousands, state {option('decimal', ',')}; "
-                "otherwise use one mark throughout."
+                "decimal comma. If points stand between thousands, state ",
+                Parameter("decimal", ","),
+                "; otherwise use one mark throughout.",
             )
 
     def _check_quotes(
-        self, cells: dict[str, pa.Array], survey: ColumnSurvey, sight: Callable[[str, int], Sighting]
+        self, cells: dict[str, pa.Array], types: ColumnTypes, cell_at: Callable[[str, int], Cell]
     ) -> None:
         """A stray quote at the start of a cell swallows the rows below it, and the file still parses."""
         names, sep = self.dialect.names, re.escape(self.dialect.sep)
-        numeric = {name for name in names if "number" in survey.kinds(name)}
+        numeric = {name for name in names if "number" in types.kinds(name)}
         fields = [
             r" *[-+]?[\d.,]*\d[-+eE\d]* *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]
         ]
@@ -215,6 +227,6 @@ class _TextFile:
                 found = pc.match_substring_regex(cells[name], r"\n" + sep.join(fields))
                 if (i := pc.index(found, True).as_py()) >= 0:
                     raise ValueError(
-                        f"{sight('', i)}: a quote in column {name!r} is not closed, so the cell runs on over "
+                        f"{cell_at('', i)}: a quote in column {name!r} is not closed, so the cell runs on over "
                         f"the rows below: {cells[name][i].as_py()[:60]!r}. Close or remove the quote."
                     )

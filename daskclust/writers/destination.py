@@ -14,6 +14,9 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskclust.credentials import display_name
+from daskclust.messages import Message, Parameter
+
+_OTHER_OUTPUT = Message("choose another ", Parameter("output"), ".")
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,9 @@ class Destination:
 
     def __init__(self, folder: str, overwrite: bool, storage_options: Mapping[str, Any] | None = None):
         if not folder:
-            raise ValueError("-o is empty: name a folder, or . for the current one.")
+            raise ValueError(
+                Message(Parameter("output"), " is empty: name a folder, or . for the current one.")
+            )
         self.fs, path = fsspec.url_to_fs(folder, **(storage_options or {}))
         self.path: str = path.rstrip("/") or "/"
         self._local = isinstance(self.fs, LocalFileSystem)
@@ -104,14 +109,17 @@ class Destination:
 
     def _check_free(self, names: Sequence[str]) -> None:
         if self.fs.isfile(self.path):
-            raise ValueError(f"{self._shown!r} is a file, not a folder: choose another -o.")
+            raise ValueError(Message(f"{self._shown!r} is a file, not a folder: ", _OTHER_OUTPUT))
         for name in names:
             if clash := self._clash(name):
-                raise ValueError(f"Writing {name} there would change the input {clash!r}: choose another -o.")
+                raise ValueError(
+                    Message(f"Writing {name} there would change the input {clash!r}: ", _OTHER_OUTPUT)
+                )
         taken = [name for name in names if self.fs.lexists(f"{self.path}/{name}")]
         if taken and not self._overwrite:
+            holds = f"{self._shown!r} already holds {', '.join(taken)}"
             raise FileExistsError(
-                f"{self._shown!r} already holds {', '.join(taken)}: pass --overwrite, or choose another -o."
+                Message(f"{holds}: pass ", Parameter("overwrite", True), ", or ", _OTHER_OUTPUT)
             )
 
     def _clash(self, name: str) -> str | None:

@@ -159,7 +159,7 @@ def test_an_input_is_protected_under_any_name(tmp_path, monkeypatch, source):
 def test_a_remote_folder_is_replaced_and_protected_too(tmp_path):
     fs, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     fs.pipe({f"{url}/a/part-0": b"old", f"{url}/ab": b"mine"})
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="overwrite"):
         Destination(url, False).check(["a"])
     destination = Destination(url, True)
     publish(destination, a=b"new")

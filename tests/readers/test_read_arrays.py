@@ -7,7 +7,7 @@ import xarray as xr
 import zarr
 
 from daskclust import read
-from daskclust.readers import open_source, source
+from daskclust.readers import open_source, sizes
 
 X = np.random.default_rng(0).normal(size=(1000, 3))
 CUBE = np.random.default_rng(1).normal(size=(3, 40, 30)).astype("float32")
@@ -15,8 +15,8 @@ CUBE = np.random.default_rng(1).normal(size=(3, 40, 30)).astype("float32")
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_BYTES", 4000)
-    monkeypatch.setattr(source, "WHOLE_BLOCK_BYTES", 12_000)
+    monkeypatch.setattr(sizes, "CHUNK_BYTES", 4000)
+    monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 12_000)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_npy_files_follow_one_another_and_columns_go_by_position(tmp_path):
         (X.astype(complex), "complex values"),
         (X[:0], "no rows"),
         (np.float64(1), "one value"),
-        (np.zeros((4, 4, 4)), "--feature-dim"),
+        (np.zeros((4, 4, 4)), "feature_dim"),
     ],
 )
 def test_an_unfit_npy_is_refused(tmp_path, array, message):
@@ -123,7 +123,7 @@ def test_the_array_in_a_group_is_found_or_asked_for(tmp_path, name):
         np.testing.assert_array_equal(found.data.compute(), X)
         assert found.left_out == {"y": "other array"}
     save_group(path, {"train/X": X, "test/X": X.T.copy()})
-    with pytest.raises(ValueError, match=r"'test/X', 'train/X'.*--variable"):
+    with pytest.raises(ValueError, match=r"'test/X', 'train/X'.*variable"):
         read(path)
     np.testing.assert_array_equal(read(path, variable="/test/X", feature_dim=0).compute(), X)
     save_group(path, {"a": X[:, 0], "b": X[:, 1], "id": np.arange(1000)})
@@ -184,7 +184,7 @@ def test_variables_on_one_grid_are_the_features(save, scene):
         assert found.left_out == {"depth": "other dimensions"}
         xr.testing.assert_equal(found.data.compute(), dataset.assign_coords(crs=0))
     assert list(read(path, columns=["g"])) == ["g"]
-    with pytest.raises(ValueError, match=r"--feature-dim.*--columns g"):
+    with pytest.raises(ValueError, match=r"feature_dim.*columns=.*'g'"):
         read(path, variable="g")
     with pytest.raises(ValueError, match="no variable of numbers is called 'z'"):
         read(path, columns=["g", "z"])

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daskclust.readers import open_source, parquet, source, text
+from daskclust.readers import open_source, parquet, sizes, text
 
 N = 8000
 NOTES = {
@@ -24,8 +24,8 @@ SAVERS = {
     [(name, notes) for name in SAVERS for notes in (NOTES if "parquet" in name else ["distinct"])],
 )
 def test_kept_columns_count_towards_the_size_of_a_chunk(tmp_path, monkeypatch, name, notes):
-    monkeypatch.setattr(source, "CHUNK_BYTES", 250_000)
-    monkeypatch.setattr(source, "WHOLE_BLOCK_BYTES", 250_000)
+    monkeypatch.setattr(sizes, "CHUNK_BYTES", 250_000)
+    monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 250_000)
     monkeypatch.setattr(text, "_BLOCK_BYTES", 2**14)
     monkeypatch.setattr(parquet, "_BATCH_CELLS", 2**14)
     frame = pd.DataFrame({"a": np.arange(N) / 2, "note": NOTES[notes]})

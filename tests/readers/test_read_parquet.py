@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from daskclust import read
-from daskclust.readers import open_source, parquet, source
+from daskclust.readers import open_source, parquet, sizes
 
 
 @pytest.fixture
@@ -18,8 +18,8 @@ def frame():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(source, "CHUNK_BYTES", 8000)
-    monkeypatch.setattr(source, "WHOLE_BLOCK_BYTES", 24_000)
+    monkeypatch.setattr(sizes, "CHUNK_BYTES", 8000)
+    monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 24_000)
     monkeypatch.setattr(parquet, "_BATCH_CELLS", 1)
 
 
@@ -145,6 +145,6 @@ def test_an_absent_embedding_is_missing_and_one_of_another_length_is_an_error(tm
     np.testing.assert_array_equal(read(tmp_path / "rows.parquet").compute(), expected)
     pq.write_table(pa.table({"emb": [*lists * 500, [1.5]]}), tmp_path / "rows.parquet", row_group_size=700)
     for chunk_bytes in (10**6, 1000):  # one piece, and one for each row group
-        monkeypatch.setattr("daskclust.readers.source.CHUNK_BYTES", chunk_bytes)
+        monkeypatch.setattr("daskclust.readers.sizes.CHUNK_BYTES", chunk_bytes)
         with pytest.raises(ValueError, match=r"rows.parquet: column 'emb' holds 1 numbers in row 2001"):
             read(tmp_path / "rows.parquet").compute()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from daskclust import KMeans, read
-from daskclust.readers import open_source, source, text
+from daskclust.readers import open_source, sizes, text
 
 ROWS = [[1.5, -2.25], [1200.5, 0.125], [3.75, 4.5]]
 CLEAN = "a,b\n1.5,-2.25\n1200.5,0.125\n3.75,4.5\n"
@@ -31,7 +31,7 @@ def write(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "_BLOCK_BYTES", 4096)
-    monkeypatch.setattr(source, "CHUNK_BYTES", 8192)
+    monkeypatch.setattr(sizes, "CHUNK_BYTES", 8192)
 
 
 SAVED_FORMS = {
@@ -75,31 +75,31 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(write, name):
 
 
 @pytest.mark.parametrize(
-    ("content", "flag", "cure"),
+    ("content", "named", "options"),
     [
-        ("Sales 2024\n\n" + CLEAN, "--skip-rows", {"skip_rows": 2}),
-        ("Sales,\n,\n" + CLEAN, "--skip-rows 2", {"skip_rows": 2}),
-        ("Sales\n" + GERMAN, "--skip-rows", {"skip_rows": 1}),
-        ("Sales\n" + CLEAN.replace(",", "\t"), "--skip-rows", {"skip_rows": 1}),
-        ("Year,2024\n" + CLEAN, "--skip-rows", {"skip_rows": 1}),
-        ("sep=;\n" + GERMAN, "--skip-rows", {"skip_rows": 1}),
-        ("a,b\nm,kg\n" + BODY, "--skip-after-header 1", {"skip_after_header": 1}),
-        ("2019,2020\n" + BODY, "--header", {"header": True}),
-        (CLEAN.replace(",", " "), "--sep", {"sep": " "}),
-        (GERMAN.replace(";", "\t"), "--decimal ','", {"decimal": ","}),
-        ('a,b\n"1,5","-2,25"\n"1200,5","0,125"\n"3,75","4,5"\n', "--decimal ','", {"decimal": ","}),
-        (GERMAN.replace("1200", "1.200"), "--decimal ','", {"decimal": ","}),
-        (GERMAN.replace("1200", "1\u00a0200"), "--decimal ','", {"decimal": ","}),
-        (CLEAN.replace("1200.5", '"1,200.5"'), "--decimal '.'", {"decimal": "."}),
-        (CLEAN.replace("a", "größe").encode("cp1252"), "--encoding 'cp1252'", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "--encoding 'utf-16'", {"encoding": "utf-16"}),
+        ("Sales 2024\n\n" + CLEAN, "skip_rows", {"skip_rows": 2}),
+        ("Sales,\n,\n" + CLEAN, "skip_rows=2", {"skip_rows": 2}),
+        ("Sales\n" + GERMAN, "skip_rows", {"skip_rows": 1}),
+        ("Sales\n" + CLEAN.replace(",", "\t"), "skip_rows", {"skip_rows": 1}),
+        ("Year,2024\n" + CLEAN, "skip_rows", {"skip_rows": 1}),
+        ("sep=;\n" + GERMAN, "skip_rows", {"skip_rows": 1}),
+        ("a,b\nm,kg\n" + BODY, "skip_after_header=1", {"skip_after_header": 1}),
+        ("2019,2020\n" + BODY, "header", {"header": True}),
+        (CLEAN.replace(",", " "), "sep", {"sep": " "}),
+        (GERMAN.replace(";", "\t"), 'decimal=","', {"decimal": ","}),
+        ('a,b\n"1,5","-2,25"\n"1200,5","0,125"\n"3,75","4,5"\n', 'decimal=","', {"decimal": ","}),
+        (GERMAN.replace("1200", "1.200"), 'decimal=","', {"decimal": ","}),
+        (GERMAN.replace("1200", "1\u00a0200"), 'decimal=","', {"decimal": ","}),
+        (CLEAN.replace("1200.5", '"1,200.5"'), 'decimal="."', {"decimal": "."}),
+        (CLEAN.replace("a", "größe").encode("cp1252"), 'encoding="cp1252"', {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), 'encoding="utf-16"', {"encoding": "utf-16"}),
     ],
 )
-def test_an_ambiguous_file_names_the_flag_that_settles_it(write, content, flag, cure):
+def test_an_ambiguous_file_names_the_option_that_settles_it(write, content, named, options):
     path = write(content)
-    with pytest.raises(ValueError, match=rf"rows\.csv.*{flag}"):
+    with pytest.raises(ValueError, match=rf"rows\.csv.*{named}"):
         read(path)
-    assert read(path, **cure).compute().to_numpy().tolist() == ROWS
+    assert read(path, **options).compute().to_numpy().tolist() == ROWS
 
 
 @pytest.mark.parametrize(
@@ -112,8 +112,8 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(write, content, flag, 
         ("a,a\n1,2\n", "more than one column is called 'a'"),
         ("a,b\n1,2\n3\n", "line 3: 1 field"),
         ("a,b\n1,2,3\n", "line 2: 3 field"),
-        ("a\n1,5\n2,5\n", "--decimal"),
-        ("a;b\n1,5;1.234\n", r"row 1 \(line 2\): column 'b' holds '1.234'.*--decimal"),
+        ("a\n1,5\n2,5\n", "decimal"),
+        ("a;b\n1,5;1.234\n", r"row 1 \(line 2\): column 'b' holds '1.234'.*decimal"),
         ("a,b\n1,$5\n2,$6\n", "column 'b' holds '.5'.*currency"),
         ("a,b\n1,5%\n2,6%\n", "column 'b' holds '5%'"),
         ("a,b\n1,2\n3,TRUE\n", "column 'b' holds 'TRUE'"),
@@ -121,7 +121,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(write, content, flag, 
         ("0,1,2\n5,3,4\n7,1,1\n", "could be column names or a row"),
         ("land,2019,2020\nPeru,5,3\nChad,7,1\n", "could be column names or a row"),
         ('a,b,note\n1,2,"big\n3,4,ok\n5,6,ok\n', "row 1 .*quote in column 'note' is not closed"),
-        pytest.param(b"a,b\n" + b"1,2\n" * 5000 + b"caf\xe9\n", "--encoding", id="late-latin-1"),
+        pytest.param(b"a,b\n" + b"1,2\n" * 5000 + b"caf\xe9\n", "encoding", id="late-latin-1"),
         (b"PK\x03\x04....", "save the sheet as CSV"),
     ],
 )
@@ -143,7 +143,7 @@ def test_a_faulty_file_is_refused_with_the_cause(write, content, message):
 )
 def test_numbers_that_may_be_names_are_not_taken_for_a_row(write, content):
     path = write(content)
-    with pytest.raises(ValueError, match=r"--header.*--no-header"):
+    with pytest.raises(ValueError, match=r"header=True.*header=False"):
         read(path)
     assert len(read(path, header=True)) == 2
 
@@ -259,7 +259,7 @@ def test_kept_columns_come_through_unchanged(write, small_blocks):
 def test_named_columns_must_exist_and_be_numbers(write):
     path = write("a,b,name\n1,2,Ann\n")
     assert list(read(path, columns=["b", "a"]).compute().iloc[0]) == [2, 1]
-    with pytest.raises(ValueError, match=r"no column 'c'.*--columns.*'a', 'b', 'name'"):
+    with pytest.raises(ValueError, match=r"no column 'c'.*columns.*'a', 'b', 'name'"):
         read(path, columns=["c"])
     with pytest.raises(ValueError, match="column 'name' holds 'Ann'"):
         read(path, columns=["name"])
@@ -277,7 +277,7 @@ def test_named_columns_must_exist_and_be_numbers(write):
     ],
 )
 def test_a_bad_option_is_named(write, options):
-    with pytest.raises(ValueError, match="--" + next(iter(options)).replace("_", "-")):
+    with pytest.raises(ValueError, match=next(iter(options))):
         read(write(CLEAN), **options)
 
 

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskclust.messages import Message, Parameter
 from daskclust.readers.cells import Notation, describe, may_hold_numbers, parse
 from daskclust.readers.locations import Location
-from daskclust.readers.source import Options, listing, option, repeated
+from daskclust.readers.options import Options, listing, refusal, repeated
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
 _TOP_ROWS = 5
 _NUMERIC = {"number", "infinity", "boolean"}
 
 
-class Sighting(NamedTuple):
+class Cell(NamedTuple):
     """The first cell of some kind in a column."""
 
     file: Location
@@ -34,7 +35,7 @@ class Sighting(NamedTuple):
         return f"{self.file}, {self.place}" if self.row else str(self.file)
 
 
-class ColumnSurvey:
+class ColumnTypes:
     """The kinds of cell seen so far in each column. It raises as soon as they contradict each other."""
 
     def __init__(self, options: Options, hint: str = "") -> None:
@@ -43,7 +44,7 @@ class ColumnSurvey:
         self._names: dict[str, None] = {}
         self._files: dict[frozenset[str], Location] = {}
         self._aside: dict[str, str] = {}
-        self._kinds: dict[str, dict[str, Sighting]] = defaultdict(dict)
+        self._kinds: dict[str, dict[str, Cell]] = defaultdict(dict)
 
     def enter(self, file: Location, names: Sequence[str], index: Collection[str] = ()) -> list[str]:
         """Note a file's columns, and return those that may be features."""
@@ -53,19 +54,23 @@ class ColumnSurvey:
         present = frozenset(names)
         for parameter in ("columns", "keep"):
             if absent := [name for name in getattr(options, parameter) or () if name not in present]:
-                asker = option(parameter) + " or the model" * (parameter == "columns")
+                asker = Message(Parameter(parameter), " or the model" * (parameter == "columns"))
                 spelled = {name.lower(): name for name in names}
                 close = get_close_matches(absent[0].lower(), spelled, 1, 0.75)
-                cure = f" Did you mean {spelled[close[0]]!r}?" if close else self._hint
-                raise ValueError(
-                    f"{file}: no column {listing(absent)}, which {asker} asks for. "
-                    f"Its columns are {listing(names)}.{cure}"
+                advice = f" Did you mean {spelled[close[0]]!r}?" if close else self._hint
+                raise refusal(
+                    f"{file}: no column {listing(absent)}, which ",
+                    asker,
+                    f" asks for. Its columns are {listing(names)}.",
+                    advice,
                 )
         used = {*(options.columns or names), *options.keep}
         if twice := [name for name in repeated(names) if name in used and name not in index]:
-            raise ValueError(
+            raise refusal(
                 f"{file}: more than one column is called {listing(twice)}. "
-                f"Rename them, or name other columns with {option('columns')}."
+                "Rename them, or name other columns with ",
+                Parameter("columns"),
+                ".",
             )
         self._files.setdefault(present, file)
         self._names |= dict.fromkeys(names)
@@ -86,10 +91,10 @@ class ColumnSurvey:
         """Leave a column out, whatever its cells are."""
         self._aside[name] = reason
 
-    def note(self, name: str, kind: str, sighting: Sighting) -> None:
+    def note(self, name: str, kind: str, cell: Cell) -> None:
         """Record that a column holds a kind of cell."""
         kinds = self._kinds[name]
-        kinds.setdefault(kind, sighting)
+        kinds.setdefault(kind, cell)
         odd = next((other for other in kinds if other not in _NUMERIC), None)
         if odd is None and "number" in kinds and "boolean" in kinds:
             odd = "boolean"
@@ -97,11 +102,11 @@ class ColumnSurvey:
             raise ValueError(self._complaint(name, odd))
 
     def numbers(
-        self, name: str, cells: pa.Array, notation: Notation, sight: Callable[[str, int], Sighting]
+        self, name: str, cells: pa.Array, notation: Notation, cell_at: Callable[[str, int], Cell]
     ) -> pa.Array | None:
         """Read cells of text as numbers and note what they are. A column that is no feature gives None.
 
-        `sight(value, i)` places the i-th cell in its file.
+        `cell_at(value, i)` places the i-th cell in its file.
         """
         known_text = self.is_text(name)
         if known_text and not may_hold_numbers(cells):
@@ -111,7 +116,7 @@ class ColumnSurvey:
             if kind not in self._kinds[name] and not (kind == "text" and known_text):
                 i = pc.index(mask, True).as_py()
                 exact = describe(cells.filter(mask)) if kind == "text" else kind
-                self.note(name, exact, sight(cells[i].as_py(), i))
+                self.note(name, exact, cell_at(cells[i].as_py(), i))
         return None if self.is_text(name) else values
 
     def conclude(self) -> tuple[list[str], dict[str, str]]:
@@ -131,15 +136,17 @@ class ColumnSurvey:
         for present, file in self._files.items():
             if absent := [name for name in features if name not in present]:
                 other = next(iter(self._kinds[absent[0]].values())).file
-                raise ValueError(
+                raise refusal(
                     f"{file}: no column {listing(absent)}, which {other} has. Columns match by name: "
-                    f"name those that all files share with {option('columns')}."
+                    "name those that all files share with ",
+                    Parameter("columns"),
+                    ".",
                 )
         if not features:
             reasons = ", ".join(f"{listing([name])} ({why})" for name, why in list(left_out.items())[:8])
             file = next(iter(self._files.values()))
-            raise ValueError(
-                f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.{self._hint}"
+            raise refusal(
+                f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.", self._hint
             )
         return features, left_out
 
@@ -150,15 +157,19 @@ class ColumnSurvey:
         if number is not None:
             where = number.place if number.row and number.file == odd.file else number
             message += f", but it holds {number.value or 'numbers'} in {where}"
+        advice: str
         if kind == "dressed" and re.search(r"\d[\t;|]", odd.value or ""):
-            cure = f"State the separator with {option('sep')}"
+            advice = Message("State the separator with ", Parameter("sep"))
         elif kind == "dressed" and re.fullmatch(r"[-+−\d\s.,'’eE]+", odd.value or ""):
-            cure = (
-                f"State the decimal mark, {option('decimal', ',')} or {option('decimal', '.')}, "
-                "and any marks between thousands are dropped"
+            advice = Message(
+                "State the decimal mark, ",
+                Parameter("decimal", ","),
+                " or ",
+                Parameter("decimal", "."),
+                ", and any marks between thousands are dropped",
             )
         elif kind == "dressed":
-            cure = "Save the column as plain numbers, without currency or percent signs"
+            advice = "Save the column as plain numbers, without currency or percent signs"
         elif (
             odd.line
             and odd.line > 1
@@ -166,19 +177,26 @@ class ColumnSurvey:
             and odd.row <= _TOP_ROWS
             and not (number and (number.row or 0) < odd.row)
         ):
-            cure = (
-                "If this line holds the column names, skip the title above it with "
-                f"{option('skip_rows', odd.line - 1)}. "
-                f"If it is a row of units, skip it with {option('skip_after_header', odd.row)}. "
-                f"Otherwise correct the cell, or declare it missing with {option('na_values')}"
+            advice = Message(
+                "If this line holds the column names, skip the title above it with ",
+                Parameter("skip_rows", odd.line - 1),
+                ". If it is a row of units, skip it with ",
+                Parameter("skip_after_header", odd.row),
+                ". Otherwise correct the cell, or declare it missing with ",
+                Parameter("na_values"),
             )
         elif odd.value is not None:
-            cure = f"Correct it, or declare it missing with {option('na_values')}"
+            advice = Message("Correct it, or declare it missing with ", Parameter("na_values"))
         elif kind == "nested":
-            cure = "Store it as numbers, or as lists of floats that all have one length"
+            advice = "Store it as numbers, or as lists of floats that all have one length"
         else:
-            cure = "Store it as numbers"
-        return (
-            f"{message}. {cure}. If the column is not a feature, name the features with {option('columns')} "
-            f"or carry it through with {option('keep')}."
+            advice = "Store it as numbers"
+        return Message(
+            f"{message}. ",
+            advice,
+            ". If the column is not a feature, name the features with ",
+            Parameter("columns"),
+            " or carry it through with ",
+            Parameter("keep"),
+            ".",
         )

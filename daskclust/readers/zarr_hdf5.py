@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.readers.lazy_array import StoredArray, needs
 from daskclust.readers.locations import Location
-from daskclust.readers.stored import StoredArray, needs
 
 _PACKING = ("_FillValue", "missing_value", "nodata", "scale_factor", "add_offset")
 

@@ -6,11 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-# Constants, never taken from the machine: a checkpoint must meet the same chunks on every run.
-# Under 32 MiB, glibc hands one chunk's memory to the next; above it, every page is mapped and zeroed anew.
-CHUNK_BYTES = 32_000_000
-# A stored block up to this size is one chunk, since each piece of it would decode it again.
-WHOLE_BLOCK_BYTES = 96 * 2**20
+from daskclust.messages import Message, Parameter
 
 
 @dataclass(frozen=True)
@@ -31,21 +27,23 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.columns == ():
-            raise ValueError(f"{option('columns')} is empty: name at least one column, or leave it out.")
+            raise refusal(Parameter("columns"), " is empty: name at least one column, or leave it out.")
         for name in ("columns", "keep"):
             if twice := repeated(getattr(self, name) or ()):
-                raise ValueError(f"{option(name)} names {listing(twice)} more than once.")
+                raise refusal(Parameter(name), f" names {listing(twice)} more than once.")
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '\r\n"'):
-            raise ValueError(
-                f"{option('sep')} must be one character, such as ';' or '\\t', not {self.sep!r}."
+            raise refusal(
+                Parameter("sep"), f" must be one character, such as ';' or '\\t', not {self.sep!r}."
             )
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
+            raise refusal(Parameter("decimal"), f" must be '.' or ',', not {self.decimal!r}.")
         if not isinstance(self.header, bool | None):
-            raise TypeError(f"header must be True, False or None, not {self.header!r}.")
+            raise TypeError(
+                Message(Parameter("header"), f" must be True, False or None, not {self.header!r}.")
+            )
         for name in ("skip_rows", "skip_after_header"):
             if getattr(self, name) < 0:
-                raise ValueError(f"{option(name)} must be 0 or more, not {getattr(self, name)}.")
+                raise refusal(Parameter(name), f" must be 0 or more, not {getattr(self, name)}.")
 
     @property
     def codec(self) -> str:
@@ -53,14 +51,14 @@ class Options:
         try:
             name = codecs.lookup(self.encoding or "utf-8").name
         except LookupError:
-            raise ValueError(f"{option('encoding')} names no known encoding: {self.encoding!r}.") from None
+            raise refusal(Parameter("encoding"), f" names no known encoding: {self.encoding!r}.") from None
         return "utf-8-sig" if name == "utf-8" else name
 
     def allow_only(self, what: str, *names: str) -> None:
         """Refuse any option, other than `columns` and `names`, that would have no effect on `what`."""
         for known in fields(self):
             if known.name not in ("columns", *names) and getattr(self, known.name) != known.default:
-                raise ValueError(f"{option(known.name)} does not apply to {what}: leave it out.")
+                raise refusal(Parameter(known.name), f" does not apply to {what}: leave it out.")
 
 
 @dataclass(frozen=True)
@@ -98,14 +96,9 @@ class OpenedInput:
     n_blank_rows: int = 0
 
 
-def option(name: str, value: object = None) -> str:
-    """Spell an option for both kinds of user: ``skip_rows=2 (--skip-rows 2)``."""
-    flag = name.replace("_", "-")
-    if value is None:
-        return f"{name}= (--{flag})"
-    if isinstance(value, bool):
-        return f"{name}={value} (--{flag if value else f'no-{flag}'})"
-    return f"{name}={value!r} (--{flag} {value!r})"
+def refusal(*parts: str | Parameter) -> ValueError:
+    """The error for input that cannot be read as asked, from the parts of its message."""
+    return ValueError(Message(*parts))
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from daskclust.dimensions import FEATURE_DIMS, feature_names, usual_feature_dim
+from daskclust.messages import Parameter
+from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, needs
 from daskclust.readers.locations import Location
-from daskclust.readers.scratch import Scratch
-from daskclust.readers.source import OpenedInput, Options, listing, option
-from daskclust.readers.stored import StoredArray, chunk_shape, kind, needs
-from daskclust.readers.stores import zarr_store
+from daskclust.readers.options import OpenedInput, Options, listing, refusal
+from daskclust.readers.temp_folder import TempFolder
+from daskclust.readers.zarr_hdf5 import zarr_store
 
 # NetCDF fills what was never written with this value, and need not say so in an attribute.
 _DEFAULT_FILL = 9.969209968386869e36
@@ -27,7 +28,7 @@ class _Group:
     file: Location
     format: str
     path: str | None
-    scratch: Scratch
+    temp: TempFolder
 
     @contextmanager
     def open(self, drop: tuple[str, ...] = ()) -> Iterator[Any]:
@@ -70,16 +71,16 @@ class _Variable(StoredArray):
         return values
 
 
-def open_rasters(
-    format_: str, files: list[Location], names: list[str], options: Options, scratch: Scratch
+def open_netcdf(
+    format_: str, files: list[Location], names: list[str], options: Options, temp: TempFolder
 ) -> OpenedInput:
     """Open files whose arrays, by their paths in the first file, are `names`."""
     options.allow_only("a raster, whose labels carry its coordinates", "variable", "feature_dim")
     xr = needs("xarray", files[0])
     if format_ == "netcdf3":
-        files = [_on_disk(file, scratch) for file in files]
+        files = [_on_disk(file, temp) for file in files]
     path, variable = _split(files[0], options.variable, names)
-    opened = [_lazy(_Group(file, format_, path, scratch), options.feature_dim) for file in files]
+    opened = [_lazy(_Group(file, format_, path, temp), options.feature_dim) for file in files]
     try:
         dataset = (
             opened[0]
@@ -103,9 +104,12 @@ def open_rasters(
     paths = [file.url for file in files]
     if len(wanted) > 1 or options.columns == tuple(wanted) or dataset[wanted[0]].ndim == 1:
         if options.feature_dim is not None:
-            raise ValueError(
-                f"{files[0]}: with {option('feature_dim')}, choose one of {listing(wanted)} "
-                f"with {option('variable')}."
+            raise refusal(
+                f"{files[0]}: with ",
+                Parameter("feature_dim"),
+                f", choose one of {listing(wanted)} with ",
+                Parameter("variable"),
+                ".",
             )
         data = dataset[wanted]
         return OpenedInput(data, data, wanted, left_out, paths=paths)
@@ -115,23 +119,25 @@ def open_rasters(
     labels = feature_names(data, dim) or [str(label) for label in data[dim].values]
     if options.columns:
         if absent := [name for name in options.columns if name not in labels]:
-            raise ValueError(
-                f"{files[0]}: {option('columns')} or the model asks for {listing(absent)}, "
-                f"but the dimension {dim!r} of {wanted[0]!r} has {listing(labels)}."
+            raise refusal(
+                f"{files[0]}: ",
+                Parameter("columns"),
+                f" or the model asks for {listing(absent)}, "
+                f"but the dimension {dim!r} of {wanted[0]!r} has {listing(labels)}.",
             )
         data = data.isel({dim: [labels.index(name) for name in options.columns]})
     columns = list(options.columns or labels) if dim in data.coords else None
     return OpenedInput(data, data, columns, left_out, dim, paths)
 
 
-def _on_disk(file: Location, scratch: Scratch) -> Location:
+def _on_disk(file: Location, temp: TempFolder) -> Location:
     """SciPy reads classic NetCDF in parts only from a local file."""
     if file.is_local:
         return file
-    copy = scratch.new_file(".nc")
+    copy = temp.new_file(".nc")
     if not copy.is_local:
-        raise ValueError(
-            f"{file}: classic NetCDF must be copied to a disk. Give {option('temp_dir')} a folder."
+        raise refusal(
+            f"{file}: classic NetCDF must be copied to a disk. Give ", Parameter("temp_dir"), " a folder."
         )
     with file.open() as remote, copy.open("wb") as local:
         shutil.copyfileobj(remote, local, 2**23)
@@ -143,17 +149,21 @@ def _split(file: Location, variable: str | None, names: list[str]) -> tuple[str 
     groups = sorted({name.rpartition("/")[0] for name in names})
     if variable is None:
         if len(groups) > 1:
-            raise ValueError(
+            raise refusal(
                 f"{file}: this holds several groups: {listing(group or '/' for group in groups)}. "
-                f"Choose one, or an array in one, with {option('variable')}."
+                "Choose one, or an array in one, with ",
+                Parameter("variable"),
+                ".",
             )
         return "".join(groups) or None, None
     variable = variable.strip("/")
     if variable in groups:
         return variable or None, None
     if names and variable not in names:
-        raise ValueError(
-            f"{file}: {option('variable')} names no array here: {variable!r}. There are {listing(names)}."
+        raise refusal(
+            f"{file}: ",
+            Parameter("variable"),
+            f" names no array here: {variable!r}. There are {listing(names)}.",
         )
     group, _, name = variable.rpartition("/")
     return group or None, name
@@ -230,9 +240,12 @@ def _variables(
             )
     if len({frozenset(dataset[name].dims) for name in wanted}) > 1:
         shapes = listing(f"{name}({', '.join(dataset[name].dims)})" for name in wanted)
-        raise ValueError(
-            f"{file}: the variables lie on different dimensions: {shapes}. Name some that share theirs "
-            f"with {option('columns')}, or choose one with {option('variable')}."
+        raise refusal(
+            f"{file}: the variables lie on different dimensions: {shapes}. Name some that share theirs with ",
+            Parameter("columns"),
+            ", or choose one with ",
+            Parameter("variable"),
+            ".",
         )
     if not dataset[wanted[0]].size:
         raise ValueError(f"{file}: no rows of data.")
@@ -245,8 +258,11 @@ def _feature_dim(file: Location, array: Any, given: str | None) -> str:
     if given is None and (usual := usual_feature_dim(array)):
         return str(usual)
     problem = "" if given is None else f", and none is {given!r}"
-    raise ValueError(
+    raise refusal(
         f"{file}: {array.name!r} has the dimensions {listing(array.dims)}{problem}. Name the one that holds "
-        f"the features with {option('feature_dim')}, or cluster its single values with "
-        f"columns=[{array.name!r}] (--columns {array.name})."
+        "the features with ",
+        Parameter("feature_dim"),
+        ", or cluster its single values with ",
+        Parameter("columns", [array.name]),
+        ".",
     )

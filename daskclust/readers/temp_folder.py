@@ -13,12 +13,12 @@ from typing import Any
 
 from daskclust.readers.locations import Location, locate
 
-_ALIVE: "weakref.WeakValueDictionary[str, Scratch]" = weakref.WeakValueDictionary()
+_ALIVE: "weakref.WeakValueDictionary[str, TempFolder]" = weakref.WeakValueDictionary()
 # The process that made each folder still there: a forked child inherits the clean-up but must not run it.
 _OWNERS: dict[str, int] = {}
 
 
-class Scratch:
+class TempFolder:
     """A folder made on first use, and removed on `close`, with the last reference to it, or at exit."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Scratch:
         return _find, (self._name,)
 
 
-def _find(name: str) -> Scratch | None:
+def _find(name: str) -> TempFolder | None:
     return _ALIVE.get(name)
 
 

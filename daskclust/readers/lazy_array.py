@@ -10,7 +10,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from daskclust.readers import source
+from daskclust.readers import sizes
 from daskclust.readers.locations import Location
 
 
@@ -60,10 +60,10 @@ def chunk_shape(array: StoredArray, whole: Collection[int], n_arrays: int = 1) -
     # Small integers become floats in a pass, and that is the size that must fit in memory.
     cell_bytes = max(array.dtype.itemsize, 4) * n_arrays
     for axis in free:
-        n_pieces = math.ceil(math.prod(chunks) * cell_bytes / source.WHOLE_BLOCK_BYTES)
+        n_pieces = math.ceil(math.prod(chunks) * cell_bytes / sizes.WHOLE_BLOCK_BYTES)
         chunks[axis] = math.ceil(chunks[axis] / n_pieces)
     for axis in reversed(free):
-        room = max(source.CHUNK_BYTES // (math.prod(chunks) * cell_bytes), 1)
+        room = max(sizes.CHUNK_BYTES // (math.prod(chunks) * cell_bytes), 1)
         chunks[axis] = min(chunks[axis] * room, shape[axis])
     return tuple(chunks)
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from daskclust.readers import frames, source
+from daskclust.messages import Parameter
+from daskclust.readers import frames, sizes
+from daskclust.readers.column_types import Cell, ColumnTypes
+from daskclust.readers.lazy_array import StoredArray, kind, unpack
 from daskclust.readers.locations import Location
-from daskclust.readers.source import OpenedInput, Options, listing, option
-from daskclust.readers.stored import StoredArray, kind, unpack
-from daskclust.readers.survey import ColumnSurvey, Sighting
+from daskclust.readers.options import OpenedInput, Options, listing, refusal
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class _Rows:
         return pa.array(unpack(values, self.columns[name]) if kind(values.dtype) == "number" else values)
 
 
-def open_records(files: list[list[StoredArray]], options: Options) -> OpenedInput:
+def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedInput:
     options.allow_only("a table of arrays", "keep", "variable")
-    survey = ColumnSurvey(options)
+    types = ColumnTypes(options)
     tables = []
     for arrays in files:
         file = arrays[0].file
@@ -46,10 +47,10 @@ def open_records(files: list[list[StoredArray]], options: Options) -> OpenedInpu
             )
         named = [(name, a) for a in arrays for name in a.dtype.names or [a.name.rsplit("/", 1)[-1]]]
         columns = dict(named)
-        for name in survey.enter(file, [name for name, _ in named]):
-            survey.note(name, kind(_dtype(columns, name)), Sighting(file))
+        for name in types.enter(file, [name for name, _ in named]):
+            types.note(name, kind(_dtype(columns, name)), Cell(file))
         tables.append(columns)
-    features, left_out = survey.conclude()
+    features, left_out = types.conclude()
 
     narrow = all(_dtype(columns, name).str[1:] in ("f4", "f2") for columns in tables for name in features)
     dtype = np.dtype("float32" if narrow else "float64")
@@ -58,15 +59,18 @@ def open_records(files: list[list[StoredArray]], options: Options) -> OpenedInpu
         used = {name: columns[name] for name in (*features, *options.keep)}
         first = used[features[0]]
         if len({array.shape for array in used.values()}) > 1:
-            raise ValueError(
-                f"{first.file}: the arrays {listing(used)} differ in length. "
-                f"Choose one with {option('variable')}, or some of equal length with {option('columns')}."
+            raise refusal(
+                f"{first.file}: the arrays {listing(used)} differ in length. Choose one with ",
+                Parameter("variable"),
+                ", or some of equal length with ",
+                Parameter("columns"),
+                ".",
             )
         n_rows = first.shape[0]
         top = _Rows(first.file, used, 0, min(n_rows, frames.SAMPLE_ROWS))
         width = frames.key_width(list(top.batches(options.keep)), options.keep)
         step = max(
-            source.CHUNK_BYTES // max(frames.row_bytes(features, dtype, width), first.dtype.itemsize), 1
+            sizes.CHUNK_BYTES // max(frames.row_bytes(features, dtype, width), first.dtype.itemsize), 1
         )
         pieces += [
             _Rows(first.file, used, start, min(step, n_rows - start), width)

@@ -1,0 +1,122 @@
+"""Read and write one file, local or remote, with errors that name it and hold no credentials."""
+
+import errno
+import glob
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from daskclust.credentials import display_name, redacted
+from daskclust.messages import Message
+
+# Seconds before each new attempt at a request. Together they outlast a server's restart or a burst of throttling.
+RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+
+
+def read_whole(path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> bytes:
+    """The content of a file or an fsspec URL."""
+    url = os.fspath(path)
+    with naming_errors(url, storage_options):
+        fs, target = fsspec.url_to_fs(url, **(storage_options or {}))
+        for delay in RETRY_DELAYS:
+            try:
+                return fs.cat_file(target)
+            except Exception as error:
+                if not is_transient(error):
+                    raise
+            time.sleep(delay)
+        return fs.cat_file(target)
+
+
+def write_whole(
+    path: str | os.PathLike[str],
+    content: bytes,
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    private: bool = False,
+) -> None:
+    """Replace a file or an fsspec URL with `content`, whole or not at all.
+
+    A `private` local file can be read only by its owner.
+    """
+    url = os.fspath(path)
+    with naming_errors(url, storage_options):
+        fs, target = fsspec.url_to_fs(url, **(storage_options or {}))
+        if fs.isdir(target):
+            raise IsADirectoryError(f"{display_name(url)}: this is a folder. Give the name of a file.")
+        folder, slash, name = target.rpartition("/")
+        partial = f"{folder}{slash}.{name}.{uuid4().hex[:8]}.part"
+        try:
+            if isinstance(fs, LocalFileSystem):
+                mode = 0o600 if private else 0o666
+                with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(partial, target)
+            else:
+                fs.pipe_file(partial, content)
+                fs.mv(partial, target)
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to report
+                fs.rm_file(partial)
+            raise
+
+
+def remove_partial_writes(path: str | os.PathLike[str]) -> None:
+    """Delete what `write_whole` left beside a local file when its process was killed."""
+    folder, name = os.path.split(os.fspath(path))
+    for partial in glob.glob(glob.escape(os.path.join(folder, f".{name}.")) + "????????.part"):
+        os.unlink(partial)
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the same request to a web server may succeed later. Object stores' own clients retry."""
+    broken_off = type(error).__module__.startswith("aiohttp") and _is_broken_off(error)
+    return getattr(error, "status", None) in _TRANSIENT_STATUSES or broken_off
+
+
+def _is_broken_off(error: BaseException) -> bool:
+    import aiohttp
+
+    never_connected = isinstance(error, aiohttp.ClientConnectorError)
+    return not never_connected and isinstance(
+        error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError
+    )
+
+
+@contextmanager
+def naming_errors(
+    url: str, storage_options: Mapping[str, Any] | None = None, if_full: str = "Free some space."
+) -> Iterator[None]:
+    """Turn whatever a library raises about a file into an error that names it and holds no secret."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        name, is_local = display_name(url), "://" not in url
+        # Only our own messages start with the file's name, and they are fit to show.
+        if str(error).startswith((f"{name}:", f"{name},")):
+            raise
+        kind: type[Exception] = OSError if isinstance(error, OSError) or not is_local else ValueError
+        reason = redacted(getattr(error, "strerror", None) or str(error), storage_options, url)
+        if isinstance(error, FileNotFoundError):
+            kind, reason = FileNotFoundError, "no such file or folder."
+        elif isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
+            kind = type(error)
+        elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            reason = Message("the disk is full. ", if_full)
+        elif isinstance(status := getattr(error, "status", None), int):
+            kind = PermissionError if status in (401, 403) else OSError
+            answer = redacted(f"{status} {getattr(error, 'message', '')}".strip(), storage_options, url)
+            reason = f"the server answered {answer}."
+        # The original would show in a traceback, secrets and all.
+        raise kind(Message(f"{name}: ", reason or type(error).__name__)) from (error if is_local else None)

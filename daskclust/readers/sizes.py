@@ -1,0 +1,6 @@
+"""How large a chunk is. These never depend on the machine: a checkpoint must meet the same chunks on every run."""
+
+# Under 32 MiB, glibc hands one chunk's memory to the next; above it, every page is mapped and zeroed anew.
+CHUNK_BYTES = 32_000_000
+# A stored block up to this size is one chunk, since each piece of it would decode it again.
+WHOLE_BLOCK_BYTES = 96 * 2**20
