@@ -1,7 +1,7 @@
 """Blocks, which are what a source stores, and the chunks into which they are cut for the kernels."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,9 +42,15 @@ class Chunk:
     weights: Array | None
     row_numbers: Numbering
     number: int = 0  # among all the chunks
+    untransformed: Array | None = None  # if the layout has a transform
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def raw(self) -> Array:
+        """The values as the source holds them, before any transform."""
+        return self.values if self.untransformed is None else self.untransformed
 
     @cached_property
     def checksum(self) -> int:
@@ -53,7 +59,10 @@ class Chunk:
 
     @property
     def fingerprint(self) -> tuple[int, int, int]:
-        return len(self), self.checksum, 0 if self.weights is None else checksum(self.weights)
+        """The length, and checksums of the raw values and of the weights."""
+        # A transform may round differently on another worker's processor, so its result is not what is checked.
+        of_values = self.checksum if self.untransformed is None else checksum(self.untransformed)
+        return len(self), of_values, 0 if self.weights is None else checksum(self.weights)
 
     def weights_at(self, positions: Array) -> Array:
         return np.ones(len(positions)) if self.weights is None else self.weights[positions]
@@ -78,6 +87,8 @@ class Layout:
     n_columns: int
     dtype: np.dtype
     select: list[str] | None = None  # of a DataFrame's columns
+    # Applied to each chunk's values. It returns a new array of the same shape and dtype.
+    transform: Callable[[Array], Array] | None = None
 
     def length(self, block: Any) -> int:
         return int(np.prod(block.shape[:-1]))
@@ -100,9 +111,11 @@ class Layout:
         for i, start in enumerate(range(0, n, size)):
             part = slice(start, start + size)
             values = _numbers(block[part], self.dtype)
-            yield Chunk(
-                values, None if weights is None else weights[part], row_numbers.after(start), number + i
-            )
+            rest = None if weights is None else weights[part], row_numbers.after(start), number + i
+            if self.transform is None:
+                yield Chunk(values, *rest)
+            else:
+                yield Chunk(np.ascontiguousarray(self.transform(values), self.dtype), *rest, values)
 
 
 def _numbers(data: Any, dtype: np.dtype) -> Array:

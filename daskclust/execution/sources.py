@@ -1,10 +1,11 @@
 """Each kind of input as a list of blocks to load, and results for each row in the shape of that input."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 import dask
@@ -14,11 +15,6 @@ from dask.task_spec import DataNode, Task
 from daskclust.execution import graph
 from daskclust.execution.chunks import CHUNK_VALUES, Layout, Numbering, working_dtype
 from daskclust.maths.records import Array
-
-# Dask moves these operations of a DataFrame about, or runs them another way, from one query to the next.
-SHUFFLING = {"ShuffleBase", "BaseSetIndexSortValues", "Merge", "ApplyConcatApply"}
-REARRANGING = {"Filter", "Repartition", *SHUFFLING}
-NO_TUNING = {"optimization.tune.active": False}
 
 
 @dataclass(frozen=True)
@@ -51,6 +47,12 @@ class Source:
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
         """Compute `output`, lazily if the source is lazy. A table also carries its columns `keep`."""
         raise NotImplementedError
+
+    def transformed(self, function: Callable[[Array], Array] | None) -> Self:
+        """A copy whose chunks hold `function(values)` of the stored values; see `Layout.transform`."""
+        other = copy(self)
+        other.layout = replace(self.layout, transform=function)
+        return other
 
     def numberings(self, lengths: list[int]) -> list[Numbering]:
         """The numbers of the rows of each block, given the blocks' lengths."""
@@ -134,35 +136,35 @@ class DaskFrame(Source):
     """A Dask DataFrame."""
 
     def __init__(self, frame: Any, select: list[str] | None) -> None:
+        from daskclust.execution import expressions  # dask.dataframe is slow to import
+
         self.frame = frame
         self.layout, self.names = _frame_layout(frame, select)
-        operations = {kind.__name__ for node in frame.expr.walk() for kind in type(node).__mro__}
-        self.steady, self.ordered = not operations & REARRANGING, not operations & SHUFFLING
-        self.tunable = "ReadParquet" in operations and frame.npartitions > 1
+        self.steady, self.ordered = expressions.keeps_partitions(frame), expressions.keeps_order(frame)
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
         return partitions(self.frame)
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
-        if self.tunable:
-            # Tuning would merge the partitions of the result and of its frame differently, and `assign` would then
-            # lose labels without a word. That happens in the user's later queries, so it stays off.
-            dask.config.set(NO_TUNING)
-        empty = self.frame._meta
-        meta = _framed(np.empty((0, *output.width), output.dtype), empty, output.name, keep)
-        # Mapping over the frame itself is what lets the result be assigned to it, whatever its index.
+        from daskclust.execution import expressions
+
+        frame = self.frame
+        meta = _framed(np.empty((0, *output.width), output.dtype), frame._meta, output.name, keep)
         # Dask fails to fuse a lone partition with a shared node, and there nothing needs sharing.
-        work = _shared(output) if self.frame.npartitions > 1 else output
-        return self.frame.map_partitions(_apply_to_partition, work, keep, meta=meta, enforce_metadata=False)
+        work = _shared(output) if frame.npartitions > 1 else output
+        numbers = expressions.partition_numbers(frame)
+        # Mapping over the frame itself is what lets the result be assigned to it, whatever its index.
+        return expressions.unmerged(
+            frame.map_partitions(_apply_to_partition, numbers, work, keep, meta=meta, enforce_metadata=False)
+        )
 
 
 def partitions(frame: Any) -> tuple[list[Any], dict[Any, Any]]:
     """The loaders of a Dask DataFrame or Series, one for each partition that it declares."""
-    # Tuning merges Parquet partitions by how many columns a query reads, and so differently in each query.
-    # Of the ways to shuffle, only "tasks" puts the rows in the same order in every pass.
-    with dask.config.set(NO_TUNING | {"dataframe.shuffle.method": "tasks"}):
-        return graph.unpack(frame.to_delayed())
+    from daskclust.execution import expressions
+
+    return graph.unpack(expressions.delayed_partitions(frame))
 
 
 def _frame_layout(frame: Any, select: list[str] | None) -> tuple[Layout, list[str] | None]:
@@ -212,8 +214,8 @@ def _apply_to_block(block: Array, output: Output, grid: tuple[int, ...], block_i
     return output.compute(block, int(number)).reshape(*block.shape[:-1], *output.width)
 
 
-def _apply_to_partition(part: Any, output: Output, keep: tuple[str, ...], partition_info: Any = None) -> Any:
-    return _framed(output.compute(part, partition_info["number"]), part, output.name, keep)
+def _apply_to_partition(part: Any, number: int, output: Output, keep: tuple[str, ...]) -> Any:
+    return _framed(output.compute(part, number), part, output.name, keep)
 
 
 def _framed(values: Array, like: Any, name: str, keep: tuple[str, ...]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from dask.task_spec import DataNode
 
 from daskclust.execution import graph
-from daskclust.execution.sources import NO_TUNING, Source, partitions
+from daskclust.execution.sources import Source, partitions
 
 
 def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any], dict[Any, Any]]:
@@ -25,8 +25,9 @@ def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any]
             "column of that frame, such as frame['weight'], and not as an array."
         )
     if is_series:
-        with dask.config.set(NO_TUNING):
-            weights = weights.to_dask_array(lengths=True)
+        from daskclust.execution.expressions import unmerged
+
+        weights = unmerged(weights).to_dask_array(lengths=True)
     if not dask.is_dask_collection(weights):
         weights = np.ma.asarray(weights, float).filled(np.nan)
     elif np.isnan(weights.size):

@@ -24,6 +24,8 @@ _EDITION = (
     f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.glob('*.py')))):08x}"
 )
 
+_kernel_ids: set[int] = set()
+
 inner = register_jitable(**_OPTIONS)  # for functions that only kernels call
 # For those whose call would cost a narrow tile dearly.
 inlined = register_jitable(forceinline=True, **_OPTIONS)
@@ -36,6 +38,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
+    _kernel_ids.add(id(compiled))
     return compiled
 
 
@@ -61,7 +64,8 @@ class _Announcer(event.Listener):
     said = False
 
     def on_start(self, compiling: event.Event) -> None:
-        ours = compiling.data["dispatcher"].py_func.__module__.startswith(__package__)
+        # Every compilation in the process comes here, so nothing is assumed of the function.
+        ours = id(compiling.data["dispatcher"]) in _kernel_ids
         if ours and not self.said and parent_process() is None:
             self.said = True
             print("daskclust: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
