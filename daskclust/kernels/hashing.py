@@ -1,0 +1,51 @@
+"""Hashes: of a chunk, to notice that it has changed, and of a row's number, to sample it."""
+
+import numpy as np
+
+from daskclust.kernels.jit import frozen, inner, kernel
+from daskclust.maths.records import Array
+
+
+def checksum(values: Array) -> int:
+    """A sum of 32-bit words times odd numbers, which any single change or exchange of words alters."""
+    return int(_checksum(words(values)))
+
+
+def version_1_checksum(values: Array) -> int:
+    """The checksum that checkpoints of format version 1 hold: the sum of words times odd numbers."""
+    stored = words(values).astype(np.uint64)
+    return int((stored * np.arange(1, 2 * len(stored), 2, dtype=np.uint32)).sum())
+
+
+def words(values: Array) -> Array:
+    return frozen(values).reshape(-1).view(np.uint32)
+
+
+@inner
+def sum_words(some: Array, offset: int) -> np.uint64:
+    result = np.uint64(0)
+    for i in range(len(some)):
+        result += np.uint64(some[i]) * np.uint64(np.uint32(2 * (offset + i) + 1))
+    return result
+
+
+@kernel
+def _checksum(all_words: Array) -> np.uint64:
+    return sum_words(all_words, np.int64(0))  # type: ignore[arg-type]
+
+
+def uniform_hash(rows: Array, hash_seed: int) -> Array:
+    """A uniform number in (0, 1) for each row number: the same under any chunking."""
+    result = np.empty(len(rows))
+    _mix(frozen(rows), np.uint64(hash_seed), result)
+    return result
+
+
+@kernel
+def _mix(rows: Array, hash_seed: np.uint64, result: Array) -> None:
+    # The constants are those of SplitMix64 (Steele, Lea and Flood 2014).
+    for i in range(len(rows)):
+        z = hash_seed + np.uint64(rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        result[i] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
