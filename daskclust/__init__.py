@@ -12,7 +12,7 @@ _HOMES = {
     "TCLUST": "estimators.tclust",
     "kmeans_plusplus": "estimators.plusplus",
     "load": "estimators.loading",
-    "select": "estimators.selection",
+    "select": "selection",
     "read": "readers",
 }
 __all__ = list(_HOMES)

@@ -79,18 +79,18 @@ def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
 
 
 def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
-    tallied, evaluation = [], InMemoryRows.evaluation
+    evaluated, evaluation = [], InMemoryRows.evaluate
 
     def counting(self, models, *rest):
-        tallied.append(len(models))
+        evaluated.append(len(models))
         return evaluation(self, models, *rest)
 
     def steps(model, X):
-        tallied.clear()
+        evaluated.clear()
         model.set_params(random_state=0).fit(X)
-        return sum(tallied)
+        return sum(evaluated)
 
-    monkeypatch.setattr(InMemoryRows, "evaluation", counting)
+    monkeypatch.setattr(InMemoryRows, "evaluate", counting)
     easy, _ = planted(600, 2, [1, 1, 1], 0, seed=0, apart=30)
     hard = np.random.default_rng(0).random((600, 2))
     assert steps(KMeans(3), easy) < steps(KMeans(20), hard) / 3

@@ -1,1 +1,1 @@
-"""The steps of the papers: seeding, sampling, trimming, concentration and the search."""
+"""Steps, trimming, samples and exact seeding: the parts of a fit that read rows."""

@@ -1,4 +1,4 @@
-"""The fitting loop: concentration steps, for every method, on a sample or on all the rows."""
+"""The fitting loop: concentration steps, for every family, on a sample or on all the rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,8 +6,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from daskclust.maths.records import Array, Batch, Evaluation, Method, Models
-from daskclust.maths.update import gain, update
+from daskclust.families.base import Family
+from daskclust.maths.records import Array, Batch, Evaluation, Models
 
 ROUNDING = 1e-24  # a gain this small is a fixed point
 
@@ -15,7 +15,7 @@ ROUNDING = 1e-24  # a gain this small is a fixed point
 class Evaluator(Protocol):
     """Rows that can score, assign, trim and sum themselves."""
 
-    def evaluate(self, models: Models, method: Method, last: Any = None) -> Evaluation: ...
+    def evaluate(self, models: Models, family: Family, last: Any = None) -> Evaluation: ...
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,16 @@ class Run(Batch):
         )
 
 
-def begin(rows: Evaluator, models: Models, method: Method, hard: bool = False) -> Run:
-    """Tally the starts; with `hard`, by hard assignment whatever the method."""
-    evaluation = rows.evaluate(models, replace(method, soft=False) if hard else method)
-    return Run(models, evaluation, update(models, evaluation.moments, method), *_zeros(len(models)))
+def begin(rows: Evaluator, models: Models, family: Family, hard: bool = False) -> Run:
+    """Evaluate the starts; with `hard`, by hard assignment whatever the family."""
+    evaluation = rows.evaluate(models, family.hard() if hard else family)
+    return Run(models, evaluation, family.update(models, evaluation.moments), *_zeros(len(models)))
 
 
 def concentrate(
     rows: Evaluator,
     run: Run,
-    method: Method,
+    family: Family,
     max_iter: int,
     tol: float,
     after_step: Callable[[Run], None] = lambda run: None,
@@ -61,9 +61,9 @@ def concentrate(
     while len(live := np.flatnonzero(~run.converged & (run.n_iter < max_iter))):
         last = run if len(live) == len(run) else run[live]
         models = last.proposal
-        evaluation = rows.evaluate(models, method, last)  # score, assign, trim, accumulate
-        proposal = update(models, evaluation.moments, method)  # estimate, and enforce the constraint
-        ahead = gain(models, proposal, evaluation.moments, method)
+        evaluation = rows.evaluate(models, family, last)  # score, assign, trim, accumulate
+        proposal = family.update(models, evaluation.moments)  # estimate, and enforce the constraint
+        ahead = family.gain(models, proposal, evaluation.moments)
         # With ill-conditioned clusters, rounding alone keeps the parameters moving a little.
         stalled = (evaluation.objective <= last.objective) & (ahead < 1e-12)
         run = run.put(
@@ -73,9 +73,9 @@ def concentrate(
     return run
 
 
-def converge(rows: Evaluator, models: Models, method: Method, max_iter: int, tol: float) -> Run:
+def converge(rows: Evaluator, models: Models, family: Family, max_iter: int, tol: float) -> Run:
     """Begin, and concentrate."""
-    return concentrate(rows, begin(rows, models, method), method, max_iter, tol)
+    return concentrate(rows, begin(rows, models, family), family, max_iter, tol)
 
 
 def _zeros(m: int) -> tuple[Array, Array]:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels import step
+from daskclust.families.base import Family
 from daskclust.kernels.cut import trim
-from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import Array, Evaluation, Method, Models, trim_budget
+from daskclust.kernels.scorer import Assignment, Scorer
+from daskclust.maths.records import Array, Evaluation, Models, trim_budget
 
 BATCH_SCORES = 2**17  # models times rows at once, which keeps the scores in cache
+CALL_COST = 500_000  # nanoseconds that the interpreter spends on a step, whatever its size
 
 
 @dataclass
@@ -33,34 +34,27 @@ class InMemoryRows:
         # A sample must keep something, even where alpha leaves the data little.
         return np.minimum(trim_budget(alpha, self.total, self.whole), self.total - self.weights.min())
 
-    def evaluate(self, models: Models, method: Method, last: Any = None) -> Evaluation:
+    def evaluate(self, models: Models, family: Family, last: Any = None) -> Evaluation:
         """Assign, trim and accumulate. With every score at hand, the `last` step is of no help."""
-        self.work += len(models) * self.cost(models.k, method) + 500_000
-        scorer, budgets = prepare(models, method, self.values.dtype), self.budgets(models.alpha)
+        self.work += len(models) * self.cost(models.k, family) + CALL_COST
+        scorer, budgets = family.scorer(models, self.values.dtype), self.budgets(models.alpha)
         size = max(BATCH_SCORES // len(self), 1)
         parts = [slice(start, start + size) for start in range(0, len(models), size)]
         return Evaluation.join([self.settle(scorer.part(part), budgets[part]) for part in parts])
 
-    def settle(self, scorer: Any, budgets: Array, slack: float = 0.0) -> Evaluation:
+    def settle(self, scorer: Scorer, budgets: Array, slack: float = 0.0) -> Evaluation:
         """The evaluation of models that trim the weight `budgets` from these rows."""
-        found = step.assign(self.values, scorer, shares=True)
+        found = scorer.assign(self.values, shares=True)
         kept, cuts, counts = trim(found.scores, self.weights, budgets, slack)
-        moments = step.accumulate(self.values, self.row_numbers, scorer, found, kept, counts)
+        moments = scorer.accumulate(self.values, self.row_numbers, found, kept, counts)
         return Evaluation(moments, found.scores[np.arange(len(cuts)), cuts], self.row_numbers[cuts])
 
-    def assign(self, models: Models, method: Method) -> tuple[step.Assignment, Array]:
+    def assign(self, models: Models, family: Family) -> tuple[Assignment, Array]:
         """Each row's label, score and gap, and the weight that it keeps."""
-        self.work += len(models) * self.cost(models.k, method)
-        found = step.assign(self.values, prepare(models, method, self.values.dtype), gaps=True)
+        self.work += len(models) * self.cost(models.k, family)
+        found = family.scorer(models, self.values.dtype).assign(self.values, gaps=True)
         return found, trim(found.scores, self.weights, self.budgets(models.alpha))[0]
 
-    def cost(self, k: int, method: Method) -> float:
-        """Roughly the nanoseconds that one model's step takes.
-
-        The search is budgeted by this formula and not by the clock, so that a seed always gives one result.
-        """
-        p = self.values.shape[1]
-        if not method.gaussian:
-            return len(self) * (15 + p / 2 + k * (p + 4) * self.values.itemsize / 250) + 20 * k * p
-        row = 20 + 2 * p + (k + 3) * (p + 4) ** 2 / 80 + method.soft * k * (25 + p**2 / 40)
-        return len(self) * row + k * (3000 + 200 * p**2 + p**3 / 2)
+    def cost(self, k: int, family: Family) -> float:
+        """Roughly the nanoseconds that one model's step takes."""
+        return family.step_cost(len(self), k, self.values.itemsize)

@@ -14,9 +14,10 @@ from scipy.spatial.distance import cdist
 from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import PassRunner
-from daskclust.kernels import step
-from daskclust.kernels.scorer import Scorer, prepare
-from daskclust.maths.records import Array, Method, centers_only
+from daskclust.families.centers import Centers
+from daskclust.kernels.scorer import Scorer
+from daskclust.maths.records import Array, centers_only
+from daskclust.messages import Message, Parameter
 
 POOL_ROWS, POOL_BYTES = 2**15, 2**26
 
@@ -31,7 +32,12 @@ class Pool(NamedTuple):
 
 
 def plusplus(
-    passes: PassRunner, scanned: ScanResult, k: int, trials: int, rng: np.random.Generator
+    passes: PassRunner,
+    scanned: ScanResult,
+    k: int,
+    trials: int,
+    rng: np.random.Generator,
+    scale: Array | float = 1.0,
 ) -> tuple[Array, Array]:
     """Return k centres and their row numbers. With several trials, the best of that many draws is taken."""
     layout = passes.source.layout
@@ -43,16 +49,15 @@ def plusplus(
     centers, numbers = [first.values[0]], [first.row_numbers[0]]
     candidates: list[tuple[Array, int]] = []
     while len(centers) < k:
-        scorer = prepare(
-            centers_only(np.array(centers, float)[None]), Method(np.ones(layout.n_columns)), layout.dtype
-        )
+        chosen = centers_only(np.array(centers, float)[None])
+        scorer = Centers(np.ones(layout.n_columns) * scale).scorer(chosen, layout.dtype)
         totals = np.array(passes.reduce(_weigh, scorer))
         if not totals.any():
             raise ValueError(too_few_distinct(len(centers), k))
         if not np.isfinite(totals.sum()):
             raise ValueError("Squared distances overflow float64. Remove the values beyond about 1e150.")
         pool = _draw(passes, scanned, scorer, totals, rng.random(size))
-        values, drawn = pool.values.astype(float), pool.chances / pool.weights
+        values, drawn = pool.values.astype(float) / scale, pool.chances / pool.weights
         now, bars, cursor = drawn, drawn * rng.random(size), 0
         while len(centers) < k:
             accepted = cursor + np.flatnonzero(now[cursor:] > bars[cursor:])[: trials - len(candidates)]
@@ -60,7 +65,9 @@ def plusplus(
             if len(candidates) < trials:
                 break
             cursor = accepted[-1] + 1
-            after = np.minimum(now, cdist([value for value, _ in candidates], values, "sqeuclidean"))
+            after = np.minimum(
+                now, cdist([value.astype(float) / scale for value, _ in candidates], values, "sqeuclidean")
+            )
             # The pool was drawn by D², so the share of its D² that is left estimates the cost that is left.
             best = (after / drawn).sum(axis=1).argmin()
             centers.append(candidates[best][0])
@@ -69,15 +76,21 @@ def plusplus(
     return np.array(centers), np.array(numbers)
 
 
-def too_few_distinct(found: int, k: int) -> str:
+def too_few_distinct(found: int, k: int) -> Message:
     rows = "row (no spread at all)" if found == 1 else "rows"
-    return f"The data has only {found} distinct {rows}, too few for n_clusters={k}. Lower n_clusters."
+    return Message(
+        f"The data has only {found} distinct {rows}, too few for ",
+        Parameter("n_clusters", k),
+        ". Lower ",
+        Parameter("n_clusters"),
+        ".",
+    )
 
 
 def _chances(chunk: Chunk, scorer: Scorer | None) -> Array:
     weights = np.ones(len(chunk)) if chunk.weights is None else chunk.weights
     with np.errstate(over="ignore"):
-        return weights if scorer is None else weights * -step.assign(chunk.values, scorer).scores[0]
+        return weights if scorer is None else weights * -scorer.assign(chunk.values).scores[0]
 
 
 def _weigh(chunk: Chunk, scorer: Scorer) -> list[float]:

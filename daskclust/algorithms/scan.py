@@ -9,6 +9,7 @@ import numpy as np
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.maths.records import Array, trim_budget
+from daskclust.messages import Message, Parameter
 
 
 @dataclass(frozen=True)
@@ -49,36 +50,39 @@ def scan(
     `skip_missing` is None where the user has no such choice.
     """
     try:
-        found = passes.first_pass(_survey, skip_missing, deviations, stop=stop)
-    except BadValue as flaw:
-        row, column, value = flaw.args
+        found = passes.first_pass(_inspect, skip_missing, deviations, stop=stop)
+    except BadValue as bad:
+        row, column, value = bad.args
     else:
         weights, usable, skipped, whole, moments = zip(*found, strict=True) if found else ((),) * 5
         total, _, squares = reduce(_merge, filter(None, moments), (0.0, 0.0, np.zeros(1)))
         assert passes.index is not None
         spread = np.sqrt(squares / (total or 1))
         return ScanResult(passes.index, np.array(weights), sum(usable), sum(skipped), all(whole), spread)
-    # Only the blocks before this one can say which row it is, or hold an earlier flaw.
+    # Only the blocks before this one can say which row it is, or hold an earlier bad value.
     scan(passes, skip_missing, stop=row // BLOCK_STRIDE)
     row = passes.row_number(row)
     if column is None:
         raise ValueError(
-            f"sample_weight must be finite (below 1e150) and not negative, but row {row} has {value}."
+            Message(
+                Parameter("sample_weight"),
+                f" must be finite (below 1e150) and not negative, but row {row} has {value}.",
+            )
         )
     name = passes.source.names[column] if passes.source.names else column
     raise ValueError(
-        f"Row {row} (counting from 0) {describe_bad_value(value, name, skip_missing is not None)}"
+        Message(f"Row {row} (counting from 0) ", describe_bad_value(value, name, skip_missing is not None))
     )
 
 
-def describe_bad_value(value: float, column: Any, could_skip: bool = True) -> str:
+def describe_bad_value(value: float, column: Any, could_skip: bool = True) -> Message:
     """The rest of a sentence that begins with a row."""
     what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
-    how = ' with missing="skip"' if could_skip else ""
-    return f"has {what} in column {column!r}. Mend the data, or leave such rows out{how}."
+    how = Message(" with ", Parameter("missing", "skip")) if could_skip else ""
+    return Message(f"has {what} in column {column!r}. Fix the data, or leave such rows out", how, ".")
 
 
-def _survey(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:
+def _inspect(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:
     values, weights = chunk.values, chunk.weights
     if weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
         raise BadValue(chunk.row_numbers[int(bad.argmax())], None, float(weights[bad.argmax()]))

@@ -18,10 +18,10 @@ from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import PassRunner
-from daskclust.kernels import step
+from daskclust.families.base import Family
 from daskclust.kernels.cut import trim
-from daskclust.kernels.scorer import Scorer, prepare
-from daskclust.maths.records import NO_ROW, Array, Evaluation, Method, Models, Moments
+from daskclust.kernels.scorer import Scorer
+from daskclust.maths.records import NO_ROW, Array, Evaluation, Models, Moments
 
 BAND_BYTES = 2**25  # for one model; several that share a pass get up to eight times this in all
 ROW_EXTRAS = 32  # bytes that a row of the band takes beside its values
@@ -34,42 +34,42 @@ class Rank(NamedTuple):
     score: float
     row: int
 
-    def exceeds(self, scores: Array, rows: Array) -> Array:
-        return (scores < self.score) | ((scores == self.score) & (rows > self.row))
+    def exceeds(self, scores: Array, row_numbers: Array) -> Array:
+        return (scores < self.score) | ((scores == self.score) & (row_numbers > self.row))
 
 
 BOTTOM, TOP = Rank(-np.inf, NO_ROW), Rank(np.inf, NO_ROW)
 
 
 class AllRows:
-    """Tallies models on all the rows of a fit. `pilot` gives a uniform sample, and is called only to trim."""
+    """Evaluates models on all the rows of a fit. `pilot` gives a uniform sample, and is called only to trim."""
 
     def __init__(self, passes: PassRunner, scanned: ScanResult, pilot: Callable[[], Sample]) -> None:
         self.passes, self.scanned, self.pilot = passes, scanned, pilot
 
-    def evaluate(self, models: Models, method: Method, last: Any = None) -> Evaluation:
+    def evaluate(self, models: Models, family: Family, last: Any = None) -> Evaluation:
         """Usually one pass, which the models share. `last` is the run from which they were updated."""
         layout, budgets = self.passes.source.layout, self.scanned.budgets(models.alpha)
         share = BAND_BYTES // max(min(len(models), 4), len(models) // 8)
         capacity = max(share // (layout.n_columns * layout.dtype.itemsize + ROW_EXTRAS), 64)
-        hunts: dict[int, _CutSearch | _NoCut] = {}
+        searches: dict[int, _CutSearch | _NoCut] = {}
         for i, budget in enumerate(budgets):
-            scorer = prepare(models[i], method, layout.dtype)
+            scorer = family.scorer(models[i], layout.dtype)
             if not budget:
-                hunts[i] = _NoCut(scorer)
+                searches[i] = _NoCut(scorer)
                 continue
-            hunts[i] = hunt = _CutSearch(scorer, budget, self.scanned, capacity, self.guide)
-            if last is not None and hunt.crowded():
+            searches[i] = search = _CutSearch(scorer, budget, self.scanned, capacity, self.guide)
+            if last is not None and search.crowded():
                 cut = Rank(last.evaluation.cut_score[i], last.evaluation.cut_row[i])
-                hunt.calibrate(prepare(last.models[i], method, layout.dtype), cut)
+                search.calibrate(family.scorer(last.models[i], layout.dtype), cut)
         evaluations: dict[int, Evaluation] = {}
-        while hunts:
-            bands = [each.band() for each in hunts.values()]
-            found = self.passes.reduce(_sweep, [each.scorer for each in hunts.values()], bands, capacity)
-            for i, band, part in zip(list(hunts), bands, found.parts, strict=True):
-                if (evaluation := hunts[i].settle(band, part)) is not None:
+        while searches:
+            bands = [each.band() for each in searches.values()]
+            found = self.passes.reduce(_sweep, [each.scorer for each in searches.values()], bands, capacity)
+            for i, band, part in zip(list(searches), bands, found.parts, strict=True):
+                if (evaluation := searches[i].settle(band, part)) is not None:
                     evaluations[i] = evaluation
-                    del hunts[i]
+                    del searches[i]
         return Evaluation.join([evaluations[i] for i in range(len(models))])
 
     @cached_property
@@ -108,9 +108,11 @@ def _sweep(chunk: Chunk, scorers: list[Scorer], bands: list[tuple[Rank, Rank]], 
     parts = []
     for scorer, band in zip(scorers, bands, strict=True):
         low, high = ((edge.score, chunk.last_position(edge.row)) for edge in band)
-        above, below, at, chunk.checksum = step.sweep(
-            chunk.values, chunk.weights, chunk.row_numbers, scorer, low, high
+        above, below, at, checksum, *_ = scorer.sweep(
+            chunk.values, chunk.weights, chunk.row_numbers, low, high
         )
+        if checksum is not None:
+            chunk.checksum = checksum
         weights = chunk.weights_at(at)
         # A row without weight still needs a place in the band, to be counted if it is trimmed.
         parts.append(_Part(above, below, weights.sum(), Sample.of(chunk, at, weights + 1e-300, 0, capacity)))
@@ -148,7 +150,7 @@ class _CutSearch:
 
     def _aim(self, guide: Sample) -> None:
         """Estimate the share of the guide that lies below the cut, and that estimate's error."""
-        scores = step.assign(guide.values, self.scorer).scores[0]
+        scores = self.scorer.assign(guide.values).scores[0]
         inside = ~self.low.exceeds(scores, guide.row_numbers) & self.high.exceeds(scores, guide.row_numbers)
         self.guide, self.scores = (guide, scores) if inside.all() else (guide[inside], scores[inside])
         self.weights = self.guide.stands_for
@@ -164,7 +166,7 @@ class _CutSearch:
 
     def calibrate(self, scorer: Scorer, cut: Rank) -> None:
         """Use the last step's exact cut: the only doubt that remains is over rows that have crossed it since."""
-        before = cut.exceeds(step.assign(self.guide.values, scorer).scores[0], self.guide.row_numbers)
+        before = cut.exceeds(scorer.assign(self.guide.values).scores[0], self.guide.row_numbers)
         self.share = self.weights[before].sum() / self.weights.sum()
         crossed = before != self._quantile(self.share).exceeds(self.scores, self.guide.row_numbers)
         self.error = self._error(self.weights[crossed].sum() / self.weights.sum())

@@ -9,25 +9,26 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from daskclust.algorithms import fit
 from daskclust.algorithms.concentration import Run
-from daskclust.algorithms.fit_data import FitData
 from daskclust.estimators import storage
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.fitted import Fitted
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.predictor import Predictor
-from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.passes import DataChanged, PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
-from daskclust.maths.records import Array, Method, Models, centers_only
+from daskclust.families.base import Family
+from daskclust.families.centers import Centers
+from daskclust.fitting import fit
+from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.fit_data import FitData
+from daskclust.maths.records import Models, centers_only
+from daskclust.messages import Message, Parameter
 
 
 class Clusterer(Fitted):
-    """A subclass says which method it is, and names its results."""
-
-    _gaussian = False
+    """A subclass names its family."""
 
     init: Any
     n_init: int | str
@@ -56,16 +57,16 @@ class Clusterer(Fitted):
         """
         self._check_parameters()
         source = as_source(X, self.feature_dim)
-        check_size(self.n_clusters, source, self._gaussian)
-        given = self._given_start(source)
+        check_size(self.n_clusters, source, self._unscaled_family(source))
+        init = self._start(source)
         with self._watched():
-            checkpoint = self._open_checkpoint(source, given, sample_weight is not None)
+            checkpoint = self._open_checkpoint(source, init, sample_weight is not None)
             passes = PassRunner(source, sample_weight)
             first_pass = passes.n_passes + 1
             try:
                 data = self._fit_data(passes, self.n_clusters, self._setting().alpha, checkpoint)
-                method = self._method(data.scale)
-                run = fit.fit(data, self._setting(), method, given, self._n_starts, self.max_iter, self.tol)
+                family = self._family(data.scale)
+                run = fit.fit(data, self._setting(), family, init, self._n_starts, self.max_iter, self.tol)
                 if passes.n_passes < first_pass:  # a finished checkpoint must still be held against the data
                     passes.reduce(len)
             except DataChanged:
@@ -74,7 +75,7 @@ class Clusterer(Fitted):
                         "belongs to other data, or to the same data in other chunks"
                     ) from None
                 raise
-            self._adopt(data, run, method)
+            self._adopt(data, run, family)
         if self.verbose:
             _display().print_summary(self.summary())
         return self
@@ -84,21 +85,22 @@ class Clusterer(Fitted):
         return None if self.n_init == "auto" else int(self.n_init)
 
     def _fit_data(self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint) -> FitData:
-        data = FitData(passes, k, self._gaussian, self.missing == "skip", self.scale, checkpoint)
+        data = FitData(
+            passes, k, self._unscaled_family(passes.source), self.missing == "skip", self.scale, checkpoint
+        )
         fit.require_rows(data.scanned, k, alpha)
         return data
 
-    def _adopt(self, data: FitData, run: Run, method: Method) -> None:
+    def _adopt(self, data: FitData, run: Run, family: Family) -> None:
         """Take on the results of a finished run of one model."""
         source, scanned, evaluation = data.passes.source, data.scanned, run.evaluation
         self.n_features_in_ = source.layout.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if source.names is not None:
             self.feature_names_in_ = np.array(source.names, object)
-        self.cluster_centers_, self.scale_ = (
-            run.models.centers[0],
-            None if self.scale is None else method.scale,
-        )
+        for name, value in family.figures(run.models, evaluation.moments).items():
+            setattr(self, f"{name}_", value)
+        self.scale_ = None if self.scale is None else family.scale
         self.cluster_sizes_ = (
             evaluation.moments.sizes[0].round().astype(np.int64)
             if scanned.whole
@@ -106,13 +108,15 @@ class Clusterer(Fitted):
         )
         self.n_iter_, self.converged_ = int(run.n_iter[0]), bool(run.converged[0])
         self.n_rows_, self.n_skipped_ = scanned.n_rows, scanned.n_skipped
-        self._adopt_results(run, method)
+        if "threshold" in self._figures:
+            self.n_trimmed_, self.threshold_ = (
+                int(evaluation.moments.n_trimmed[0]),
+                float(evaluation.cut_score[0]),
+            )
+        self._left_out = getattr(source, "left_out", {})
         self._places, self._cut_row = data.passes.places, int(evaluation.cut_row[0])
         self.labels_ = self._map(source, Predictor.labels, "label", np.int32, fitted=True)
         self.n_passes_ = data.passes.n_passes + (not source.lazy)
-
-    def _adopt_results(self, run: Run, method: Method) -> None:
-        raise NotImplementedError
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep the constructor's arguments as they are, which is scikit-learn's rule."""
@@ -126,46 +130,68 @@ class Clusterer(Fitted):
         with one_blas_thread(), _display().shown() if self.verbose else nullcontext():
             yield
 
-    def _given_start(self, source: Source) -> Models | None:
-        """`init` as a model in the source's columns, without covariances if only its centres apply."""
+    def _start(self, source: Source) -> Models | str:
+        """`init` as a name, or as a model in the source's columns, without shapes if only its centres apply."""
         init, shape = self.init, (self.n_clusters, source.layout.n_columns)
-        if isinstance(init, str) and init == "k-means++":
-            return None
-        if isinstance(init, str) or callable(init):
+        if callable(init) or (isinstance(init, str) and init not in ("k-means++", "exact-k-means++")):
+            choices = '"k-means++", "exact-k-means++", an array of centres or a fitted model'
+            raise ValueError(Message(Parameter("init"), f" must be {choices}; got {init!r}."))
+        if self.n_init not in ("auto", 1) and not (isinstance(init, str) and init == "k-means++"):
             raise ValueError(
-                f'init must be "k-means++", an array of centres or a fitted model; got {init!r}.'
+                Message(
+                    Parameter("n_init", self.n_init),
+                    " asks for a search, and ",
+                    Parameter("init"),
+                    " gives the start. Leave out one of them.",
+                )
             )
-        if self.n_init not in ("auto", 1):
-            raise ValueError(
-                f"n_init={self.n_init} asks for a search, and init gives the start. Leave out one of them."
-            )
+        if isinstance(init, str):
+            return init
         if hasattr(init, "fit"):
             check_is_fitted(init)
         centers = np.array(getattr(init, "cluster_centers_", init), float)
         if centers.shape != shape or not np.isfinite(centers).all():
             raise ValueError(
-                f"init must give finite centres of shape (n_clusters, columns) = {shape}; got shape {centers.shape}."
+                Message(
+                    Parameter("init"),
+                    f" must give finite centres of shape (clusters, columns) = {shape}; got shape {centers.shape}.",
+                )
             )
         names = list(getattr(init, "feature_names_in_", getattr(init, "columns", [])))
         order = np.arange(shape[1])
         if source.names and names and all(isinstance(name, str) for name in names):
             if set(names) != set(source.names):
-                raise ValueError(f"init has the columns {names}, but X has {source.names}.")
+                raise ValueError(
+                    Message(Parameter("init"), f" has the columns {names}, but the data has {source.names}.")
+                )
             order = np.array([names.index(name) for name in source.names])
-        return self._start_from(init, centers_only(centers[None][:, :, order], self._setting().alpha), order)
+        given = self._start_from(init) or centers_only(centers[None], self._setting().alpha)
+        family = self._unscaled_family(source) if given.shapes.size else Centers(np.ones(shape[1]))
+        return family.reordered(given, order)
 
-    def _start_from(self, init: Any, centers: Models, order: Array) -> Models:
-        return centers
+    def _start_from(self, init: Any) -> Models | None:
+        """`init` as a whole model, if more of it applies than its centres."""
+        return None
 
-    def _open_checkpoint(self, source: Source, given: Models | None, weighted: bool) -> Checkpoint:
+    def _unscaled_family(self, source: Source) -> Family:
+        return self._family(np.ones(source.layout.n_columns))
+
+    def _open_checkpoint(self, source: Source, init: Models | str, weighted: bool) -> Checkpoint:
         # From a given start only the bands are random, and those must not make two fits differ in rounding.
-        seed = draw_seed(self.random_state) if given is None else 0
+        seed = draw_seed(self.random_state) if isinstance(init, str) else 0
         if self.checkpoint is None:
             return Checkpoint(None, {}, seed)
         settings = {"method": self._name, **storage.settings(self.get_params(deep=False)), "init": None}
-        if given is not None:
+        if init == "exact-k-means++":
+            settings["init"] = init
+        elif isinstance(init, Models):
             settings["init"] = hashlib.sha256(
-                b"".join(map(np.ndarray.tobytes, vars(given).values()))
+                b"".join(
+                    map(
+                        np.ndarray.tobytes,
+                        (init.alpha, init.max_ratio, init.weights, init.centers, init.shapes),
+                    )
+                )
             ).hexdigest()[:16]
         data = {
             "weighted": weighted,

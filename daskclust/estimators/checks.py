@@ -1,14 +1,16 @@
 """Checks on parameters, made before any data is read."""
 
 from bisect import bisect_right
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from daskclust.algorithms.fit_data import search_rows
 from daskclust.execution.sources import Source
+from daskclust.families.base import Family
+from daskclust.messages import Message, Parameter
 
 MAX_CLUSTERS, MAX_COLUMNS = 1_000_000, 1_000_000
 
@@ -59,18 +61,19 @@ def check_parameters(**parameters: Any) -> None:
     """Raise a ValueError that says what the first bad parameter should be."""
     for name, value in parameters.items():
         if name in RULES and not RULES[name][0](value):
-            raise ValueError(f"{name} must be {RULES[name][1]}; got {value!r}.")
+            raise ValueError(Message(Parameter(name), f" must be {RULES[name][1]}; got {value!r}."))
 
 
-def check_size(k: int, source: Source, gaussian: bool, n_models: int = 1) -> None:
+def check_size(k: int, source: Source, family: Family, n_models: int = 1) -> None:
     """Refuse a fit whose statistics and samples cannot fit in this machine's memory."""
     p, n = source.layout.n_columns, sum(source.lengths) if source.lengths else np.inf
     if p > MAX_COLUMNS:
-        raise ValueError(f"X has {p:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?")
+        raise ValueError(f"The data has {p:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?")
 
     def need(columns: int) -> float:
-        statistics = 8 * k * columns * (16 + 8 * n_models) * (columns if gaussian else 1)
-        return statistics + 32 * columns * min(search_rows(k, columns, gaussian), n)
+        narrower = replace(family, scale=family.scale[:columns])
+        statistics = 8 * k * (16 + 8 * n_models) * max(narrower.shape_size, columns)
+        return statistics + 32 * columns * min(narrower.search_rows(k), n)
 
     if need(p) < 2**30:
         return
@@ -78,12 +81,17 @@ def check_size(k: int, source: Source, gaussian: bool, n_models: int = 1) -> Non
 
     if need(p) > MEMORY_LIMIT:
         most = bisect_right(range(1, p), float(MEMORY_LIMIT), key=need)
-        cures = [f"Reduce the data to at most {most:,} columns (by PCA, say)"]
-        cures += ["use TrimmedKMeans, which needs no covariances"] if gaussian else []
-        cures += ["try fewer settings"] if n_models > 1 else []
+        options = [f"Reduce the data to at most {most:,} columns (by PCA, say)"]
+        options += ["use trimmed k-means, which needs no covariances"] if family.shape_size else []
+        options += ["try fewer settings"] if n_models > 1 else []
         raise ValueError(
-            f"n_clusters={k} with {p:,} columns needs about {need(p) / 2**30:,.0f} GiB of memory, and this "
-            f"machine has {MEMORY_LIMIT / 2**30:,.0f} GiB. {', '.join(cures)}, or lower n_clusters."
+            Message(
+                Parameter("n_clusters", k),
+                f" with {p:,} columns needs about {need(p) / 2**30:,.0f} GiB of memory, and this machine has "
+                f"{MEMORY_LIMIT / 2**30:,.0f} GiB. {', '.join(options)}, or lower ",
+                Parameter("n_clusters"),
+                ".",
+            )
         )
 
 

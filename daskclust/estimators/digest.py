@@ -9,7 +9,8 @@ from daskclust.algorithms.sample import Sample
 from daskclust.estimators.predictor import Predictor
 from daskclust.execution.chunks import Chunk, Numbering
 from daskclust.execution.passes import PassRunner
-from daskclust.maths.records import Array, Method, Models
+from daskclust.families.base import Family
+from daskclust.maths.records import Array, Models
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,10 @@ class _Seen:
         )
 
 
-def digest(
-    passes: PassRunner, predictor: Predictor, models: Models, method: Method, n_sample: int, n_outliers: int
-) -> Digest:
+def digest(passes: PassRunner, predictor: Predictor, n_sample: int, n_outliers: int) -> Digest:
     import pandas as pd
 
+    models, family = predictor.models, predictor.family
     seen = passes.first_pass(_look, predictor, n_sample, n_outliers)
     if seen is None or not seen.count:
         raise ValueError("X has no usable rows.")
@@ -79,11 +79,11 @@ def digest(
             "row": passes.row_number(row),
             "score": score,
             "cluster": j,
-            **_explain(values, j, models, method, columns),
+            **_explain(values, j, models, family, columns),
         }
         for row, score, j, values in zip(seen.row_numbers, seen.scores, nearest, seen.values, strict=True)
     )
-    factors = predictor.discriminant_factors(sample) if method.gaussian else None
+    factors = predictor.discriminant_factors(sample) if family.shape_size else None
     values, table = sample.values.astype(float), predictor.table(sample)
     return Digest(columns, seen.count, values, table["label"], table["score"], factors, outliers)
 
@@ -98,18 +98,13 @@ def _look(chunk: Chunk, predictor: Predictor, n_sample: int, most: int) -> _Seen
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _explain(values: Array, j: int, models: Models, method: Method, columns: list[str]) -> dict[str, Any]:
+def _explain(values: Array, j: int, models: Models, family: Family, columns: list[str]) -> dict[str, Any]:
     """Split the squared distance into a term for each column, and name the largest terms."""
     center = models.centers[0, j]
-    step = (values - center) / method.scale
+    step = (values - center) / family.scale
     size = np.abs(step).max() or 1.0  # taken out, so that an absurd value does not overflow
     step = step / size
-    pull = (
-        np.linalg.solve(models.covariances[0, j] / np.outer(method.scale, method.scale), step)
-        if method.gaussian
-        else step
-    )
-    terms = step * pull
+    terms = step * family.precision_times(models, j, step)
     odd = [a for a in np.argsort(-terms)[:3] if terms[a] >= terms.max() / 4]
     why = "; ".join(_contrast(columns[a], values[a], center[a]) for a in odd)
     return {"distance": size * np.sqrt(terms.sum()), "columns": [columns[a] for a in odd], "why": why}

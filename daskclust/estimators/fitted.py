@@ -1,6 +1,7 @@
 """What a fitted model can do: label, score, explain and save."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,30 +9,29 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from daskclust.algorithms.fit import require_rows
-from daskclust.algorithms.fit_data import FitData
-from daskclust.estimators import storage
+from daskclust.estimators import advice, storage
 from daskclust.estimators.checks import check_parameters
 from daskclust.estimators.digest import Digest, digest
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.predictor import TABLE, Predictor
-from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.passes import BlockInfo, PassRunner
 from daskclust.execution.rowwise import map_rows
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
-from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import NO_ROW, Array, Method, Models, centers_only
-from daskclust.search.starts import Setting
+from daskclust.families.base import Family
+from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.fit import require_rows
+from daskclust.fitting.fit_data import FitData
+from daskclust.maths.records import NO_ROW, Array, Models, Setting
 
 
 class Fitted(ClusterMixin, BaseEstimator):
     """The half of an estimator that needs only its fitted attributes, and so serves a loaded model too."""
 
-    _name: ClassVar[str]
-    _figures: ClassVar[tuple[str, ...]] = (
-        *("cluster_centers", "cluster_sizes", "scale"),
-        *("n_rows", "n_skipped", "n_iter", "n_passes", "converged"),
+    _name: ClassVar[str]  # in files, and on the command line
+    _title: ClassVar[str]  # for people
+    _figures: ClassVar[tuple[str, ...]] = (  # beside the family's
+        *("cluster_sizes", "scale", "n_rows", "n_skipped", "n_iter", "n_passes", "converged"),
     )
 
     n_clusters: int
@@ -45,6 +45,7 @@ class Fitted(ClusterMixin, BaseEstimator):
     converged_: bool
     _places: list[BlockInfo]  # of the fitted rows; with `_cut_row`, they settle ties at the cut
     _cut_row: int
+    _left_out: Mapping[str, str] = {}  # columns that `read` did not take as features, and why
 
     def predict(self, X: Any) -> Any:
         """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
@@ -117,12 +118,11 @@ class Fitted(ClusterMixin, BaseEstimator):
         score : float
             Minus the inertia; for TCLUST, the mean log-likelihood of the kept rows.
         """
-        passes, method = PassRunner(self._source(X), sample_weight), self._fitted_method()
+        passes, family = PassRunner(self._source(X), sample_weight), self._fitted_family()
         with one_blas_thread():
-            data = FitData(passes, 1, False, self.missing == "skip", None, Checkpoint(None, {}, 0))
+            data = FitData(passes, 1, family, self.missing == "skip", None, Checkpoint(None, {}, 0))
             require_rows(data.scanned, 1, self._setting().alpha)
-            evaluation = data.all_rows.evaluate(self._models(), method)
-        return float(evaluation.objective[0] / (evaluation.moments.sizes.sum() if method.gaussian else 1))
+            return family.mean_score(data.all_rows.evaluate(self._models(), family).moments)
 
     def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20) -> Digest:
         """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
@@ -139,14 +139,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         """
         check_parameters(n_sample=n_sample, n_outliers=n_outliers)
         source = self._source(X)
-        return digest(
-            PassRunner(source),
-            self._predictor(source),
-            self._models(),
-            self._fitted_method(),
-            n_sample,
-            n_outliers,
-        )
+        return digest(PassRunner(source), self._predictor(source), n_sample, n_outliers)
 
     def outliers(self, X: Any, n: int = 20) -> Any:
         """The rows of `X` with the lowest scores, and what makes them odd, from one pass.
@@ -174,10 +167,23 @@ class Fitted(ClusterMixin, BaseEstimator):
             An infinite figure is None.
         """
         check_is_fitted(self)
-        values = {name: storage.plain(getattr(self, f"{name}_")) for name in self._figures}
-        return {"method": self._name, "columns": self._names(), **values, "notes": self._notes()}
+        figures = self._family_figures() | {name: getattr(self, f"{name}_") for name in self._figures}
+        values = {name: storage.plain(value) for name, value in figures.items()}
+        return {
+            "method": self._name,
+            "columns": self._names(),
+            **values,
+            "left_out": dict(self._left_out),
+            "notes": advice.notes(self),
+        }
 
-    def save(self, path: str | os.PathLike, *, storage_options: dict[str, Any] | None = None) -> None:
+    def save(
+        self,
+        path: str | os.PathLike,
+        *,
+        storage_options: dict[str, Any] | None = None,
+        extra: dict[str, Any] | None = None,
+    ) -> None:
         """Write the model as JSON, whole or not at all. `daskclust.load` reads it.
 
         Parameters
@@ -186,34 +192,29 @@ class Fitted(ClusterMixin, BaseEstimator):
             A file, or an fsspec URL.
         storage_options : dict, optional
             Settings for the URL's storage, such as credentials. They are not saved.
+        extra : dict, optional
+            Further JSON fields for the file, which `load` passes over.
         """
-        storage.write(path, self.summary(), self.get_params(deep=False), storage_options)
+        storage.write(path, (extra or {}) | self.summary(), self.get_params(deep=False), storage_options)
 
     def _setting(self) -> Setting:
         return Setting(
             int(self.n_clusters), float(getattr(self, "alpha", 0)), float(getattr(self, "max_ratio", 1))
         )
 
-    def _method(self, scale: Array) -> Method:
-        return Method(scale)
+    def _family(self, scale: Array) -> Family:
+        raise NotImplementedError
+
+    def _fitted_family(self) -> Any:
+        return self._family(np.ones(self.n_features_in_) if self.scale_ is None else self.scale_)
+
+    def _family_figures(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, f"{name}_") for name in self._fitted_family().figure_shapes(self.n_clusters)
+        }
 
     def _models(self) -> Models:
-        return centers_only(np.asarray(self.cluster_centers_, float)[None], self._setting().alpha)
-
-    def _notes(self) -> list[str]:
-        empty = int((self.cluster_sizes_ == 0).sum())
-        notes = []
-        if not self.converged_:
-            notes.append(
-                f"The fit had not converged when it stopped, after step {self.n_iter_}. "
-                "To go on, fit again with init set to this model."
-            )
-        if empty:
-            notes.append(f"{empty} of the {self.n_clusters} clusters came out empty. Lower n_clusters.")
-        return notes
-
-    def _fitted_method(self) -> Method:
-        return self._method(np.ones(self.n_features_in_) if self.scale_ is None else self.scale_)
+        return self._fitted_family().models(self._family_figures(), self._setting())
 
     def _names(self) -> list[str] | None:
         return self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
@@ -229,19 +230,26 @@ class Fitted(ClusterMixin, BaseEstimator):
             )
         return source
 
-    def _predictor(self, source: Source, cut_row: int = NO_ROW) -> Predictor:
+    def _predictor(self, source: Source, cut_row: int = NO_ROW, family: Family | None = None) -> Predictor:
+        family, models = family or self._fitted_family(), self._models()
         with one_blas_thread():
-            scorer = prepare(self._models(), self._fitted_method(), source.layout.dtype)
-        return Predictor(
-            scorer, getattr(self, "threshold_", -np.inf), self.missing == "skip", self._names(), cut_row
-        )
+            scorer = family.scorer(models, source.layout.dtype)
+        threshold = getattr(self, "threshold_", -np.inf)
+        return Predictor(family, models, scorer, threshold, self.missing == "skip", self._names(), cut_row)
 
     def _map(
-        self, source: Source, what: Any, name: str, dtype: Any, fitted: bool = False, **more: Any
+        self,
+        source: Source,
+        what: Any,
+        name: str,
+        dtype: Any,
+        fitted: bool = False,
+        family: Family | None = None,
+        **more: Any,
     ) -> Any:
+        """Apply the `Predictor` method `what` to each chunk, under the fitted family or a variant of it."""
         if fitted and not hasattr(self, "_places"):
             raise ValueError("fitted=True needs the model that was fitted, not a loaded one.")
-        predictor = self._predictor(source, self._cut_row if fitted else NO_ROW)
-        return map_rows(
-            source, partial(what, predictor), name, dtype, places=self._places if fitted else None, **more
-        )
+        predictor = self._predictor(source, self._cut_row if fitted else NO_ROW, family)
+        places = self._places if fitted else None
+        return map_rows(source, partial(what, predictor), name, dtype, places=places, **more)

@@ -7,10 +7,11 @@ import numpy as np
 from dask import is_dask_collection
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from daskclust.algorithms.concentration import Run
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
-from daskclust.maths.records import Method
+from daskclust.families.base import Family
+from daskclust.families.centers import Centers
+from daskclust.maths.records import Array
 
 
 class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -36,8 +37,8 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _adopt_results(self, run: Run, method: Method) -> None:
-        self.inertia_ = float(abs(run.objective[0]))
+    def _family(self, scale: Array) -> Family:
+        return Centers(scale)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,9 +67,10 @@ class KMeans(_Centers):
     Parameters
     ----------
     n_clusters : int, default=8
-    init : "k-means++", array of shape (n_clusters, n_columns) or fitted model, default="k-means++"
-        "k-means++" searches from many starts on a sample. Centres or a model mean no search: textbook steps
-        over all the rows from there, with the clusters' numbers kept.
+    init : "k-means++", "exact-k-means++", array of shape (n_clusters, n_columns) or fitted model, default="k-means++"
+        "k-means++" searches from many starts on a sample. "exact-k-means++" is the paper's algorithm: one
+        draw by D² on all the rows, then plain steps. Centres or a model mean no search: steps from there, with
+        the clusters' numbers kept.
     n_init : "auto" or int, default="auto"
         The starts to try, fresh or moved from the best so far. "auto" goes on while they find better optima.
     max_iter : int, default=300
@@ -111,7 +113,7 @@ class KMeans(_Centers):
     array([ 0.5, 10.5])
     """
 
-    _name, _figures = "kmeans", (*Clusterer._figures, "inertia")
+    _name, _title = "kmeans", "k-means"
 
     def __init__(
         self,
@@ -157,7 +159,8 @@ class TrimmedKMeans(_Centers):
     [0, 0, 1, 1, -1]
     """
 
-    _name, _figures = "trimmed-kmeans", (*KMeans._figures, "n_trimmed", "threshold")
+    _name, _title = "trimmed-kmeans", "trimmed k-means"
+    _figures = (*Clusterer._figures, "n_trimmed", "threshold")
 
     def __init__(
         self,
@@ -176,10 +179,3 @@ class TrimmedKMeans(_Centers):
         verbose: bool = False,
     ) -> None:
         self._store(locals())
-
-    def _adopt_results(self, run: Run, method: Method) -> None:
-        super()._adopt_results(run, method)
-        self.n_trimmed_, self.threshold_ = (
-            int(run.evaluation.moments.n_trimmed[0]),
-            float(run.evaluation.cut_score[0]),
-        )

@@ -12,8 +12,7 @@ from daskclust.estimators.tclust import TCLUST
 
 METHODS: dict[str, Any] = {kind._name: kind for kind in (KMeans, TrimmedKMeans, TCLUST)}
 
-# Each figure's axes, and what null stands for where it is allowed.
-_AXES = {"cluster_centers": "kp", "cluster_sizes": "k", "weights": "k", "covariances": "kpp", "scale": "p"}
+# What null stands for, where it is allowed.
 _NULLS = {"threshold": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
 
 
@@ -46,20 +45,22 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
         raise ValueError(f"its method {document['method']!r} is none of {list(METHODS)}")
     model = METHODS[document["method"]](**document["parameters"])
     model._check_parameters()
-    sizes = {"k": model.n_clusters, "p": np.atleast_1d(document["cluster_centers"]).shape[-1]}
-    for name in model._figures:
-        shape = tuple(sizes[axis] for axis in _AXES.get(name, ""))
-        setattr(model, f"{name}_", _figure(name, document[name], shape))
-    model.n_features_in_ = sizes["p"]
+    k, p = model.n_clusters, np.atleast_1d(document["cluster_centers"]).shape[-1]
+    family = model._family(np.ones(p))
+    shapes = (
+        family.figure_shapes(k) | dict.fromkeys(model._figures, ()) | {"cluster_sizes": (k,), "scale": (p,)}
+    )
+    figures = {name: _figure(name, document[name], shape) for name, shape in shapes.items()}
+    family.check_figures(figures)
+    vars(model).update({f"{name}_": value for name, value in figures.items()})
+    model.n_features_in_, model._left_out = p, dict(document.get("left_out", {}))
     if (columns := document["columns"]) is not None:
         names = {name for name in columns if isinstance(name, str)}
-        if not isinstance(columns, list) or not len(names) == len(columns) == sizes["p"]:
-            raise ValueError(f"columns must hold {sizes['p']} different names")
+        if not isinstance(columns, list) or not len(names) == len(columns) == p:
+            raise ValueError(f"columns must hold {p} different names")
         model.feature_names_in_ = np.array(columns, object)
     if model.scale_ is not None and not (model.scale_ > 0).all():
         raise ValueError("scale must be positive")
-    if isinstance(model, TCLUST):
-        _check_gaussians(model.weights_, model.covariances_)
     return model
 
 
@@ -72,14 +73,3 @@ def _figure(name: str, value: Any, shape: tuple[int, ...]) -> Any:
             f"{name} must be {f'finite numbers of shape {shape}' if shape else 'a finite number'}"
         )
     return (array if name == "cluster_sizes" else array.astype(float)) if shape else array.item()
-
-
-def _check_gaussians(weights: Any, covariances: Any) -> None:
-    if (weights < 0).any() or not np.isclose(weights.sum(), 1, atol=1e-3):
-        raise ValueError("weights must not be negative, and must add up to 1")
-    variances = covariances.diagonal(axis1=1, axis2=2)
-    if (variances > 0).all():
-        correlations = covariances / np.sqrt(variances)[:, :, None] / np.sqrt(variances)[:, None, :]
-        if np.allclose(correlations, correlations.mT) and (np.linalg.eigvalsh(correlations) > 0).all():
-            return
-    raise ValueError("covariances must be symmetric and positive definite")

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.algorithms.fit import require_rows
 from daskclust.algorithms.plusplus import plusplus
 from daskclust.algorithms.scan import scan
 from daskclust.estimators.checks import check_parameters, draw_seed
 from daskclust.estimators.inputs import as_source
 from daskclust.execution.passes import PassRunner
+from daskclust.fitting.fit import require_rows
 from daskclust.maths.records import Array
 
 

@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 from daskclust.algorithms.scan import describe_bad_value
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.rowwise import BadRow
-from daskclust.kernels import step
-from daskclust.kernels.scorer import LIKELIEST, MIXTURE, Scorer
-from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array
+from daskclust.families.base import Family
+from daskclust.kernels.scorer import Assignment, Scorer
+from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
 
@@ -20,15 +20,16 @@ TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
 class Predictor:
     """One model, small enough to travel to the workers."""
 
+    family: Family
+    models: Models
     scorer: Scorer
     threshold: float
     skip_missing: bool
     names: list[str] | None
     cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
 
-    def assign(self, values: Array, gaps: bool = False, rule: int | None = None) -> step.Assignment:
-        scorer = self.scorer if rule is None else self.scorer._replace(rule=rule)
-        found = step.assign(values, scorer, gaps, shares=rule == MIXTURE)
+    def assign(self, values: Array, gaps: bool = False, shares: bool = False) -> Assignment:
+        found = self.scorer.assign(values, gaps, shares)
         self._check(values, found.labels[0] == SKIPPED)
         return found
 
@@ -45,23 +46,23 @@ class Predictor:
 
     def distances(self, chunk: Chunk) -> Array:
         """Euclidean distances to every centre, in scaled units."""
-        p, skipped = chunk.values.shape[1], ~np.isfinite(chunk.values).all(axis=1)
+        skipped = ~np.isfinite(chunk.values).all(axis=1)
         self._check(chunk.values, skipped)
-        distances = cdist(
-            chunk.values, self.scorer.centers[0, :, :p], "euclidean", w=self.scorer.unit[:p] ** 2
-        )
+        distances = cdist(chunk.values, self.models.centers[0], "euclidean", w=(1 / self.family.scale) ** 2)
         distances[skipped] = np.nan
         return distances
 
     def posteriors(self, chunk: Chunk) -> Array:
-        found = self.assign(chunk.values, rule=MIXTURE)
+        """Needs a family with soft assignment."""
+        found = self.assign(chunk.values, shares=True)
         found.shares[found.labels == SKIPPED] = np.nan
         return found.shares[0]
 
     @np.errstate(over="ignore")
-    def mahalanobis(self, chunk: Chunk) -> Array:
-        found = self.assign(chunk.values, rule=LIKELIEST)
-        return 2 * np.maximum(-found.scores[0] - self.scorer.constants[0, found.labels[0]], 0)
+    def mahalanobis(self, chunk: Chunk, peak_scores: Array) -> Array:
+        """Needs a family with hard assignment."""
+        found = self.assign(chunk.values)
+        return 2 * np.maximum(peak_scores[found.labels[0]] - found.scores[0], 0)
 
     def discriminant_factors(self, chunk: Chunk) -> Array:
         found = self.assign(chunk.values, gaps=True)

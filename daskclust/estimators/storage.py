@@ -1,14 +1,13 @@
 """model.json: plain JSON with a format version. docs/formats.md describes it."""
 
 import json
-import os
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
-from uuid import uuid4
 
-import fsspec
 import numpy as np
+
+from daskclust.files import read_whole, write_whole
 
 FORMAT, VERSION = "daskclust-model", 1
 
@@ -43,23 +42,14 @@ def write(
     }
     del document["notes"]
     lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
-    files, target = fsspec.url_to_fs(os.fspath(path), **(storage_options or {}))
-    if files.isdir(target):
-        raise IsADirectoryError(f"{target} is a folder. Give the name of a file, such as model.json.")
-    temporary = f"{target}.{uuid4().hex}.part"
-    try:
-        files.write_text(temporary, "{\n" + ",\n".join(lines) + "\n}\n")
-        files.mv(temporary, target)
-    finally:
-        if files.exists(temporary):
-            files.rm_file(temporary)
+    write_whole(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode(), storage_options)
 
 
 def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The document at `path`, if it is a model of a version that this release knows."""
-    files, target = fsspec.url_to_fs(os.fspath(path), **(storage_options or {}))
+    content = read_whole(path, storage_options)
     try:
-        document = json.loads(files.cat_file(target))
+        document = json.loads(content)
     except ValueError as error:
         raise damaged(f"it is not valid JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:

@@ -1,15 +1,17 @@
 """TCLUST."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
-from daskclust.maths.criteria import unconstrained_ratio
-from daskclust.maths.records import Array, Method, Models
+from daskclust.families.full import FullCovariance
+from daskclust.families.gaussian import Gaussian
+from daskclust.maths.records import Array, Models
+from daskclust.messages import Message, Parameter
 
 DEFAULT_SHAPE_RATIO = 1e10
 
@@ -60,12 +62,11 @@ class TCLUST(Clusterer):
     [0, 0, 0, 1, 1, 1, -1]
     """
 
-    _name, _gaussian = "tclust", True
-    _figures = (
-        *Clusterer._figures,
-        *("weights", "covariances", "log_likelihood", "unconstrained_ratio", "n_trimmed", "threshold"),
-    )
+    _name, _title = "tclust", "TCLUST"
+    _figures = (*Clusterer._figures, "n_trimmed", "threshold")
 
+    weights_: Array
+    log_likelihood_: float
     alpha: float
     max_ratio: float
     restriction: str
@@ -110,8 +111,9 @@ class TCLUST(Clusterer):
         probabilities : array of shape (n_rows, n_clusters)
             NaN for a skipped row. Lazy if `X` is.
         """
+        source, soft = self._source(X), replace(self._fitted_family(), soft=True)
         return self._map(
-            self._source(X), Predictor.posteriors, "probability", np.float64, width=(len(self.weights_),)
+            source, Predictor.posteriors, "probability", np.float64, family=soft, width=(len(self.weights_),)
         )
 
     def mahalanobis(self, X: Any) -> Any:
@@ -126,7 +128,9 @@ class TCLUST(Clusterer):
         distances : array of shape (n_rows,)
             Lazy if `X` is.
         """
-        return self._map(self._source(X), Predictor.mahalanobis, "mahalanobis", np.float64)
+        source, hard = self._source(X), self._fitted_family().hard()
+        distances = partial(Predictor.mahalanobis, peak_scores=hard.peak_scores(self._models())[0])
+        return self._map(source, distances, "mahalanobis", np.float64, family=hard)
 
     def discriminant_factors(self, X: Any) -> Any:
         """How sure each decision is: at most 0, and doubtful near 0 (above log 0.1, say).
@@ -149,49 +153,20 @@ class TCLUST(Clusterer):
         super()._check_parameters()
         if self.restriction == "eigen" and self.max_shape_ratio != DEFAULT_SHAPE_RATIO:
             raise ValueError(
-                'max_shape_ratio applies only with restriction="deter". Set that, or leave it out.'
+                Message(
+                    Parameter("max_shape_ratio"),
+                    " applies only with ",
+                    Parameter("restriction", "deter"),
+                    ". Set that, or leave it out.",
+                )
             )
 
-    def _method(self, scale: Array) -> Method:
+    def _family(self, scale: Array) -> Gaussian:
         soft, equal = self.assignment == "soft", bool(self.equal_weights)
-        return Method(scale, True, soft, equal, self.restriction, float(self.max_shape_ratio), self.solver)
+        return FullCovariance(scale, soft, equal, self.restriction, float(self.max_shape_ratio), self.solver)
 
-    def _models(self) -> Models:
-        return self._with_shapes(super()._models(), self.weights_, self.covariances_)
-
-    def _start_from(self, init: Any, centers: Models, order: Array) -> Models:
+    def _start_from(self, init: Any) -> Models | None:
         if not isinstance(init, TCLUST):
-            return centers
-        weights = centers.weights[0] if self.equal_weights else init.weights_
-        return self._with_shapes(centers, weights, init.covariances_[:, order][:, :, order])
-
-    def _with_shapes(self, centers: Models, weights: Array, covariances: Array) -> Models:
-        ratio = np.array([self.max_ratio], float)
-        return replace(
-            centers,
-            max_ratio=ratio,
-            weights=np.array([weights], float),
-            covariances=np.array([covariances], float),
-        )
-
-    def _adopt_results(self, run: Run, method: Method) -> None:
-        self.weights_, self.covariances_ = run.models.weights[0], run.models.covariances[0]
-        self.log_likelihood_ = float(run.objective[0])
-        self.unconstrained_ratio_ = float(unconstrained_ratio(run.evaluation.moments, method)[0])
-        self.n_trimmed_, self.threshold_ = (
-            int(run.evaluation.moments.n_trimmed[0]),
-            float(run.evaluation.cut_score[0]),
-        )
-
-    def _notes(self) -> list[str]:
-        if self.unconstrained_ratio_ <= self.max_ratio * (1 + 1e-6):
-            return super()._notes()
-        kind = "eigenvalue" if self.restriction == "eigen" else "determinant"
-        cause = f"without it the {kind} ratio would be {self.unconstrained_ratio_:.4g}"
-        cure = "Try a larger max_ratio"
-        if np.isinf(self.unconstrained_ratio_):
-            cause = "a cluster has no spread in some direction"
-            cure = "Look for constant or dependent columns, or lower n_clusters"
-        elif self.scale is None and self.restriction == "eigen":
-            cure += ', or scale="robust" if the columns differ in units'
-        return [*super()._notes(), f"The constraint max_ratio={self.max_ratio:g} binds: {cause}. {cure}."]
+            return None
+        models = init._fitted_family().models(init._family_figures(), self._setting())
+        return replace(models, weights=np.full((1, models.k), 1 / models.k)) if self.equal_weights else models

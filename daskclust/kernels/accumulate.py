@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.kernels.jit import inner, scratch
-from daskclust.kernels.scorer import BLOCK, LIKELIEST, MIXTURE, NEAREST, Scorer
+from daskclust.kernels.layout import BLOCK, LIKELIEST, MIXTURE, NEAREST, PackedModels
 from daskclust.kernels.simd import (
     SHORT,
     advance,
@@ -28,10 +28,10 @@ SIZE, MASS, SCORE, DOUBT = range(4)
 class Accumulator:
     """The arrays into which the kernel sums, for a batch of models."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        m, k, padded = scorer.centers.shape
-        self.p, self.soft = scorer.origin.shape[1], scorer.rule == MIXTURE
-        side = 0 if scorer.rule == NEAREST else padded
+    def __init__(self, packed: PackedModels) -> None:
+        m, k, padded = packed.centers.shape
+        self.p, self.soft = packed.origin.shape[1], packed.rule == MIXTURE
+        side = 0 if packed.rule == NEAREST else padded
         self.totals, self.first = np.zeros((m, k, 4)), np.full((m, k), NO_ROW)
         self.sums, self.scatter = scratch((m, k, padded)), scratch((m, k, side, side))
         self.sums.fill(0)
@@ -43,10 +43,10 @@ class Accumulator:
     def arguments(self) -> tuple[Any, ...]:
         return self.totals, self.first, self.sums, self.scatter, self.room
 
-    def moments(self, rows: Any, ties: Array, n_trimmed: Array) -> Moments:
-        """Close the books. `rows` gives the number, in all the data, of each row that the kernel saw."""
+    def moments(self, row_numbers: Any, ties: Array, n_trimmed: Array) -> Moments:
+        """The sums so far. `row_numbers` gives the number, in all the data, of each row that the kernel saw."""
         seen = self.first != NO_ROW
-        self.first[seen] = rows[self.first[seen]]
+        self.first[seen] = row_numbers[self.first[seen]]
         lower = self.scatter[:, :, : self.p, : self.p]
         scatter = np.where(np.tri(lower.shape[2], dtype=bool), lower, lower.mT)
         sizes, mass, scores, doubt = self.totals.transpose(2, 0, 1).copy()
@@ -61,7 +61,7 @@ class Accumulator:
 def accumulate_rows(
     X: Array,
     offset: int,
-    scorer: Any,
+    packed: Any,
     model: int,
     accumulator: Any,
     labels: Array,
@@ -70,7 +70,7 @@ def accumulate_rows(
     kept: Array,
 ) -> None:
     """Add up to STRIP rows, each with its weight `kept`. The rows are numbered from `offset`."""
-    rule, centers = scorer[0], scorer[1][model]
+    rule, centers = packed[0], packed[1][model]
     totals, first, sums, scatter = (
         accumulator[0][model],
         accumulator[1][model],
@@ -82,7 +82,7 @@ def accumulate_rows(
         if sums.size > CACHED_SUMS:
             _sort_by_label(labels[: len(X)], members[0], counts)
         totals[0, SCORE] -= _add_nearest(
-            X, offset, members[0], labels, kept, centers, scorer[2], totals, first, sums
+            X, offset, members[0], labels, kept, centers, packed[2], totals, first, sums
         )
         return
     if rule == LIKELIEST:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.kernels.jit import inlined, inner
-from daskclust.kernels.scorer import BLOCK, MIXTURE, NEAREST
+from daskclust.kernels.layout import BLOCK, MIXTURE, NEAREST
 from daskclust.kernels.simd import (
     SHORT,
     advance,
@@ -36,7 +36,7 @@ BEST, LIMIT, CODE, GAP = range(4)  # the spare vectors
 @inner
 def assign_rows(
     X: Array,
-    scorer: Any,
+    packed: Any,
     model: int,
     workspace: Any,
     labels: Array,
@@ -52,7 +52,7 @@ def assign_rows(
     cluster's lead over the second best. Unless the rows are to be `ranked`, a k-means score says only
     whether its row is usable.
     """
-    rule, centers, unit, origin, factors, constants = scorer
+    rule, centers, unit, origin, factors, constants = packed
     centers, origin, factors, constants = centers[model], origin[model], factors[model], constants[model]
     tile, losses, spare = workspace
     (n, p), k, lanes = X.shape, len(centers), tile.shape[1]

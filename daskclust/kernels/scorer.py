@@ -1,81 +1,66 @@
-"""Models laid out as the scoring kernel reads them."""
+"""What every back end offers: a batch of models that can score, assign and sum rows."""
 
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from daskclust.kernels.jit import frozen, scratch
-from daskclust.kernels.simd import SHORT, tile_rows
-from daskclust.maths.records import Array, Method, Models
-
-BLOCK = 4  # running sums that the kernel keeps in registers
-NEAREST, LIKELIEST, MIXTURE = range(3)  # the rule: k-means, hard TCLUST, soft TCLUST
+from daskclust.maths.records import Array, Moments
 
 
-class Scorer(NamedTuple):
-    """A batch of models, ready to score rows of one dtype. The kernel minimises a loss, which is minus a score.
+class Assignment(NamedTuple):
+    """What m models make of n rows."""
 
-    For k-means the loss is |c|² - 2 c·x, in the rows' own precision, about an origin among the centres. For
-    TCLUST it is |W (x - c)|² - log weight - log of the density's constant, with W triangular, in float64.
+    labels: Array  # (m, n); SKIPPED for a row that cannot be scored
+    scores: Array  # (m, n); NaN for such a row
+    shares: Array  # (m, n, k) the posteriors under soft assignment, if asked for
+    gaps: Array  # (m, n) the best cluster's lead over the second, if asked for
+    ties: Array  # (m,) the rows for which two clusters are exactly as good
+
+
+class Swept(NamedTuple):
+    """What one model makes of a chunk, given a band."""
+
+    moments: Moments  # of the rows above the band; n_trimmed counts those below it
+    below: float  # their weight
+    band: Array  # positions of the rows within it
+    checksum: int | None  # of the rows, if the back end took it on the way
+    scores: Array  # (n,) if gaps were asked for
+    gaps: Array
+
+
+class Scorer(ABC):
+    """A batch of models, laid out for rows of one dtype. It is sent to the workers, and shared by threads.
+
+    A row's label and score must not depend on the rows beside it, or a result would depend on the chunking.
     """
 
-    rule: int
-    centers: Array  # (m, k, p padded to whole short vectors)
-    unit: Array  # (p padded,) one over the scale
-    origin: Array  # (m, p)
-    factors: Array  # (m, 1 or k, blocks, p, BLOCK): -2 c of four centres, or four rows of one W
-    constants: Array  # (m, k padded to whole blocks)
-
-    def part(self, which: slice) -> "Scorer":
+    @abstractmethod
+    def part(self, which: slice) -> Self:
         """Some of the models."""
-        fields = (
-            self.centers[which],
-            self.unit,
-            self.origin[which],
-            self.factors[which],
-            self.constants[which],
-        )
-        return Scorer(self.rule, *fields)
 
-    def arguments(self) -> tuple[Any, ...]:
-        """The fields, as a plain tuple of the types that the kernels were compiled for."""
-        return self.rule, *map(frozen, self[1:])
+    @abstractmethod
+    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
+        """Give every row its best cluster and its score, under every model; and its gap and shares, if asked."""
 
-    def workspace(self) -> tuple[Array, Array, Array]:
-        """Room for a transposed tile, its table of losses, and four spare vectors."""
-        dtype, p, k = self.factors.dtype, len(self.unit), self.constants.shape[1]
-        room = scratch((p + k + 4, tile_rows(dtype)), dtype)
-        return room[:p], room[p : p + k], room[p + k :]
+    @abstractmethod
+    def accumulate(
+        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+    ) -> Moments:
+        """Sum the rows, with weights `kept` (m, n), into the clusters that `found` gives them."""
 
+    def sweep(
+        self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
+    ) -> Swept:
+        """Score, assign, trim and accumulate a chunk, for one model. A back end may fuse these into one read.
 
-@np.errstate(over="ignore", divide="ignore", invalid="ignore")  # empty clusters, and centres at absurd values
-def prepare(models: Models, method: Method, dtype: Any) -> Scorer:
-    """Lay out `models` for rows of `dtype`."""
-    m, k, p = models.centers.shape
-    if method.gaussian:
-        rule, dtype, origin = MIXTURE if method.soft else LIKELIEST, np.float64, np.zeros((m, p))
-        lower = np.linalg.cholesky(models.covariances / np.outer(method.scale, method.scale))
-        log_root = np.log(lower.diagonal(axis1=2, axis2=3) * method.scale).sum(axis=2)
-        constants = log_root + p / 2 * np.log(2 * np.pi) - np.log(models.weights)
-        # Longest rows first, so that the last block, which may be part padding, is the cheapest.
-        rows = (np.tril(np.linalg.inv(lower)) * (np.sqrt(0.5) / method.scale))[:, :, ::-1]
-    else:
-        rule, origin = NEAREST, np.sort(models.centers, axis=1)[:, k // 2].astype(dtype)
-        centred = (models.centers - origin[:, None]) / method.scale
-        rows, constants = -2 * centred[:, None], (centred**2).sum(axis=2)
-    blocks = _padded(rows.mT, BLOCK, 0.0).reshape(m, rows.shape[1], p, -1, BLOCK)
-    return Scorer(
-        rule,
-        _padded(models.centers, SHORT, 0.0),
-        _padded(1 / method.scale, SHORT, 0.0),
-        origin,
-        np.ascontiguousarray(blocks.swapaxes(2, 3), dtype),
-        _padded(constants, BLOCK, np.inf).astype(dtype),
-    )
-
-
-def _padded(array: Array, multiple: int, value: float) -> Array:
-    length = array.shape[-1]
-    padded = scratch((*array.shape[:-1], length + -length % multiple))
-    padded[..., :length], padded[..., length:] = array, value
-    return padded
+        `low` and `high` are the band's edges, each a score and a position in `X`. Rows that rank below `low`
+        are trimmed, those from `high` upwards are kept, and those between are left for the caller.
+        """
+        found, positions = self.assign(X, gaps, shares=True), np.arange(len(X))
+        scores, weights = found.scores[0], np.ones(len(X)) if weights is None else weights
+        above = (scores > high[0]) | ((scores == high[0]) & (positions <= high[1]))
+        below = (scores < low[0]) | ((scores == low[0]) & (positions > low[1]))
+        moments = self.accumulate(X, row_numbers, found, (weights * above)[None], below.sum(keepdims=True))
+        band = np.flatnonzero(~above & ~below & ~np.isnan(scores))
+        return Swept(moments, float(weights[below].sum()), band, None, scores, found.gaps[0])

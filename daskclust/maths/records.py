@@ -16,6 +16,7 @@ Array = NDArray[Any]
 TRIMMED = -1
 SKIPPED = -2
 NO_ROW = np.iinfo(np.int64).max
+HUGE = 1e250  # stands for a loss that has overflowed; sums of many such are still finite
 
 
 class Batch:
@@ -46,16 +47,12 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Method:
-    """What all the models of a fit have in common."""
+class Setting:
+    """The problem that one search solves."""
 
-    scale: Array  # (p,) the unit of each column, in which distances and constraints are measured
-    gaussian: bool = False  # TCLUST; otherwise one of the two k-means
-    soft: bool = False
-    equal_weights: bool = True
-    restriction: str = "eigen"
-    max_shape_ratio: float = 1e10
-    solver: str = "exact"
+    k: int
+    alpha: float
+    max_ratio: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class Models(Batch):
     max_ratio: Array  # (m,)
     weights: Array  # (m, k); under TCLUST a cluster of weight 0 takes no rows
     centers: Array  # (m, k, p)
-    covariances: Array  # (m, k, p, p); for k-means (m, k, 0, 0)
+    shapes: Array  # (m, k, ...) whatever else the family knows of a cluster, such as its covariance
 
     @property
     def k(self) -> int:
@@ -75,9 +72,7 @@ class Models(Batch):
     def clusters(self, which: Array) -> Self:
         """Keep, reorder or repeat clusters: `which` is (m, new k)."""
         at = np.arange(len(self))[:, None], which
-        return replace(
-            self, weights=self.weights[at], centers=self.centers[at], covariances=self.covariances[at]
-        )
+        return replace(self, weights=self.weights[at], centers=self.centers[at], shapes=self.shapes[at])
 
 
 def centers_only(centers: Array, alpha: Any = 0.0) -> Models:
@@ -94,7 +89,7 @@ class Moments(Batch):
     mass: Array  # (m, k) the same, but shared out by posterior under soft assignment
     objective: Array  # (m,) the sum of the scores: the log-likelihood, or minus the inertia
     sums: Array  # (m, k, p)
-    scatter: Array  # (m, k, p, p); for k-means (m, k, 0, 0)
+    scatter: Array  # (m, k, ...) the sums from which the family estimates a cluster's shape
     doubt: Array  # (m,) what the classification likelihood falls short of the mixture's
     ties: Array  # (m,) rows for which two clusters are exactly as good
     n_trimmed: Array  # (m,)
@@ -104,6 +99,21 @@ class Moments(Batch):
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).items(), vars(other).values(), strict=True)
         return type(self)(*(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs))
+
+    @property
+    def divisor(self) -> Array:
+        """The mass, or 1 for an empty cluster."""
+        return np.where(self.mass > 0, self.mass, 1.0)
+
+    @property
+    def shift(self) -> Array:
+        """From each centre to the mean of its rows."""
+        return self.sums / self.divisor[:, :, None]
+
+    def means(self, centers: Array) -> Array:
+        """The mean of each cluster's rows. An empty cluster keeps its centre, as does one whose sums overflow."""
+        shift = self.shift
+        return centers + np.where(np.isfinite(shift), shift, 0.0)
 
     def clusters(self, which: Array) -> Self:
         """Reorder clusters, as `Models.clusters` does."""

@@ -1,7 +1,7 @@
 """Ways out of a local optimum.
 
-Concentration steps only ever move a boundary. Each move here edits a model's labels more boldly, and the M-step
-turns the edited labels into a new start. Labels mean the same under every method, so the moves serve them all.
+Concentration steps only ever move a boundary. Each move here changes many labels at once, and the M-step
+turns the edited labels into a new start. Labels mean the same in every family, so the moves serve them all.
 """
 
 from dataclasses import dataclass, replace
@@ -11,9 +11,13 @@ from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import Run, converge
 from daskclust.algorithms.in_memory import InMemoryRows
-from daskclust.maths.records import Array, Method, Models
+from daskclust.families.base import Family
+from daskclust.maths.axes import long_axis
+from daskclust.maths.records import Array, Models
 from daskclust.search.starts import estimate, standardised
 from daskclust.search.trial_clusters import add_trial_clusters
+
+DECISIVE_RATIO = 4  # of loss to gain; both are estimated from a few steps, so a smaller one proves nothing
 
 
 @dataclass
@@ -25,7 +29,7 @@ class Draft:
     kept: Array
     scores: Array
     gaps: Array
-    promise: Array  # of splitting each cluster
+    split_gains: Array
 
     def members(self, *clusters: int) -> Array:
         return np.flatnonzero(
@@ -43,10 +47,14 @@ class Draft:
 class Mover:
     """Makes new starts from good models."""
 
-    def __init__(self, rows: InMemoryRows, method: Method, rng: np.random.Generator) -> None:
-        self.rows, self.method, self.rng = rows, method, rng
-        self.points = standardised(rows.values, method.scale)
-        self.fewest = self.points.shape[1] + 1 if method.gaussian else 1  # rows that determine a cluster
+    def __init__(self, rows: InMemoryRows, family: Family, rng: np.random.Generator) -> None:
+        self.rows, self.family, self.rng = rows, family, rng
+        self.points = standardised(rows.values, family.scale)
+        self.fewest = family.fewest_rows
+
+    def may_hide_clusters(self, alpha: float) -> bool:
+        """Whether a rare cluster is likely to have been passed over by the seeds."""
+        return bool(alpha) or not self.family.tuning.seeds_find_rare_clusters
 
     def shake(self, parents: Models, count: int) -> Models:
         """Re-estimate from a random part of the rows, which frees those near boundaries and near the cut."""
@@ -70,7 +78,7 @@ class Mover:
             order = np.argsort(draft.utility(alpha > 0))
             j = order[int(len(order) * self.rng.random() ** 2.5)]
             if self.rng.random() < 0.25 and models.k > 1:
-                apart = cdist(draft.centers[[j]] / self.method.scale, draft.centers / self.method.scale)[0]
+                apart = cdist(draft.centers[[j]] / self.family.scale, draft.centers / self.family.scale)[0]
                 apart[j] = np.inf
                 self._split(draft, int(apart.argmin()), j)
             else:
@@ -78,24 +86,27 @@ class Mover:
                 self._place(draft, [j], alpha)
         return self._estimate(models, drafts)
 
-    def resow(self, parents: Models, count: int) -> Models:
+    def replace_least_useful(self, parents: Models, count: int) -> Models:
         """Do without the least useful cluster of one parent, then add the best of many trial clusters."""
         parent = parents[self.rng.integers(len(parents))]
-        return self.sow(converge(self.rows, self.shrink(parent, 1), self.method, 4, 1e-4).proposal, count)
+        return self.add_best_trials(
+            converge(self.rows, self.shrink(parent, 1), self.family, 4, 1e-4).proposal, count
+        )
 
-    def is_firm(self, best: Run) -> bool:
+    def cannot_improve(self, best: Run) -> bool:
         """Whether losing any one cluster costs far more than a new one gains, so that no move can pay."""
         if best.models.k == 1:
             return False
-        fewer = converge(self.rows, self.shrink(best.models, 1), self.method, 5, 1e-4)
-        grown = Models.join([self.sow(best.models, 2), self.grow(best.models, 2, 1)])
-        more = converge(self.rows, grown, self.method, 4, 1e-4)
-        gained = max(more.objective.max() - best.objective[0], 0.01 * self.method.gaussian * self.rows.total)
-        return bool(best.objective[0] - fewer.objective[0] > 4 * gained)
+        fewer = converge(self.rows, self.shrink(best.models, 1), self.family, 5, 1e-4)
+        grown = Models.join([self.add_best_trials(best.models, 2), self.grow(best.models, 2, 1)])
+        more = converge(self.rows, grown, self.family, 4, 1e-4)
+        least = self.family.tuning.least_gain * self.family.objective_unit(best.objective[0], self.rows.total)
+        gained = max(more.objective.max() - best.objective[0], least)
+        return bool(best.objective[0] - fewer.objective[0] > DECISIVE_RATIO * gained)
 
-    def sow(self, parent: Models, count: int) -> Models:
+    def add_best_trials(self, parent: Models, count: int) -> Models:
         """Add one cluster, the best of many trials."""
-        return add_trial_clusters(self.rows, self.points, parent, self.method, count, self.rng)
+        return add_trial_clusters(self.rows, self.points, parent, self.family, count, self.rng)
 
     def grow(self, parents: Models, count: int, more: int) -> Models:
         """Add `more` clusters."""
@@ -107,7 +118,7 @@ class Mover:
 
     def breathe(self, parents: Models, count: int, depth: int) -> Models:
         """Add clusters, let them settle, and remove as many of the least useful (Fritzke 2020)."""
-        grown = converge(self.rows, self.grow(parents, count, depth), self.method, 8, 1e-3).proposal
+        grown = converge(self.rows, self.grow(parents, count, depth), self.family, 8, 1e-3).proposal
         return self.shrink(grown, depth)
 
     def shrink(self, grown: Models, fewer: int) -> Models:
@@ -115,7 +126,7 @@ class Mover:
         _, drafts = self._drafts(grown, len(grown))
         survivors = []
         for draft, alpha in zip(drafts, grown.alpha, strict=True):
-            utility, centers = draft.utility(alpha > 0), draft.centers / self.method.scale
+            utility, centers = draft.utility(alpha > 0), draft.centers / self.family.scale
             alive = np.ones(grown.k, bool)
             for _ in range(fewer):
                 j = np.flatnonzero(alive)[utility[alive].argmin()]
@@ -129,37 +140,14 @@ class Mover:
 
     def _place(self, draft: Draft, new: list[int], alpha: float) -> None:
         """Give rows to the clusters `new`: half of a costly cluster, or the neighbourhood of one row."""
-        promise = draft.promise * np.exp(self.rng.normal(size=len(draft.promise)) * self.rng.random())
-        targets = np.argsort(-np.where(np.bincount(draft.labels, draft.kept, len(promise)) > 0, promise, -1))
+        gains = draft.split_gains * np.exp(self.rng.normal(size=len(draft.split_gains)) * self.rng.random())
+        targets = np.argsort(-np.where(np.bincount(draft.labels, draft.kept, len(gains)) > 0, gains, -1))
         for j, target in zip(new, targets, strict=False):
-            odds = (0.5 if alpha or self.method.gaussian else 0.2) / len(new) ** 0.5
+            odds = (0.5 if self.may_hide_clusters(alpha) else 0.2) / len(new) ** 0.5
             if self.rng.random() < odds or not draft.kept.any():
-                self._plant(draft, j, alpha)
+                self._start_near_row(draft, j, alpha)
             else:
                 self._split(draft, target, j)
-
-    @np.errstate(all="ignore")
-    def _promise(self, labels: Array, kept: Array, scores: Array, k: int) -> Array:
-        """How much each cluster stands to gain from a split.
-
-        For k-means that goes with its cost. For TCLUST it goes with how much better its rows divide along their
-        long axis than a normal's do, of whose variance 1 - 2 / pi stays within the halves.
-        """
-        if not self.method.gaussian:
-            return np.bincount(labels, np.where(kept > 0, kept * np.minimum(-scores, 1e250), 0), k)
-        promise = np.zeros(k)
-        for j in range(k):
-            members = np.flatnonzero((labels == j) & (kept > 0))
-            if len(members) <= 2 * self.fewest:
-                continue
-            weights = kept[members] / kept[members].sum()
-            points = self.points[members] - weights @ self.points[members]
-            along = points @ _long_axis(points * np.sqrt(weights)[:, None], points[0], 6)
-            order = np.argsort(along)
-            share, moment = weights[order].cumsum()[:-1], (weights * along)[order].cumsum()[:-1]
-            within = 1 - (moment**2 / (share * (1 - share))).max() / (weights @ along**2)
-            promise[j] = kept[members].sum() * np.fmax(np.log((1 - 2 / np.pi) / max(within, 1e-9)), 0.02)
-        return promise
 
     def _split(self, draft: Draft, old: int, new: int) -> None:
         """Share the rows of two clusters between them, on either side of a random plane."""
@@ -167,12 +155,12 @@ class Mover:
         if len(members) < 2:
             return
         points = self.points[members] - self.points[members].mean(axis=0)
-        along = points @ _long_axis(points, self.rng.normal(size=points.shape[1]), int(self.rng.integers(6)))
+        along = points @ long_axis(points, self.rng.normal(size=points.shape[1]), int(self.rng.integers(6)))
         place = 0.0 if self.rng.random() < 0.6 else along[self.rng.integers(len(along))]
         draft.labels[members] = np.where(along > place, new, old)
         draft.centers[new] = draft.centers[old]
 
-    def _plant(self, draft: Draft, new: int, alpha: float) -> None:
+    def _start_near_row(self, draft: Draft, new: int, alpha: float) -> None:
         """Start a cluster around one row, most often one of the worst."""
         n, rng = len(self.points), self.rng
         pool = np.arange(n)
@@ -190,31 +178,22 @@ class Mover:
     ) -> tuple[Models, list[Draft]]:
         """Copies of the parents in turn, with room for `more` clusters."""
         parents = parents[np.arange(min(len(parents), count))]
-        found, kept = self.rows.assign(parents, self.method)
+        found, kept = self.rows.assign(parents, self.family)
         which = np.arange(count) % len(parents)
         models = parents[which].clusters(np.tile(np.arange(parents.k + more) % parents.k, (count, 1)))
         self.rows.work += count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1]))
-        promises = [
-            self._promise(*each, parents.k) if splitting else np.empty(0)
+        gains = [
+            self.family.split_gains(self.points, *each, parents.k) if splitting else np.empty(0)
             for each in zip(found.labels, kept, found.scores, strict=True)
         ]
         return models, [
-            Draft(
-                centers, found.labels[i].copy(), kept[i].copy(), found.scores[i], found.gaps[i], promises[i]
-            )
+            Draft(centers, found.labels[i].copy(), kept[i].copy(), found.scores[i], found.gaps[i], gains[i])
             for centers, i in zip(models.centers, which, strict=True)
         ]
 
     def _estimate(self, models: Models, drafts: list[Draft]) -> Models:
         labels, kept = np.array([d.labels for d in drafts]), np.array([d.kept for d in drafts])
-        return estimate(self.rows, models, labels, kept, self.method)
+        return estimate(self.rows, models, labels, kept, self.family)
 
     def _between(self, low: float, high: float) -> float:
         return float(low * (high / low) ** self.rng.random())
-
-
-def _long_axis(points: Array, direction: Array, turns: int) -> Array:
-    """Lean `direction` towards the long axis of centred points, by power iterations."""
-    for _ in range(turns):
-        direction = (points @ (direction / (np.abs(direction).max() or 1.0))) @ points
-    return direction / (np.abs(direction).max() or 1.0)

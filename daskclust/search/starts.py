@@ -1,26 +1,17 @@
 """Starting points for the search, made on rows in memory."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.concentration import converge
 from daskclust.algorithms.in_memory import InMemoryRows
-from daskclust.kernels import step
+from daskclust.families.base import Family
+from daskclust.families.centers import Centers
 from daskclust.kernels.cut import trim
-from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import Array, Method, Models, Moments, centers_only
-from daskclust.maths.update import update
+from daskclust.kernels.scorer import Assignment
+from daskclust.maths.records import Array, Models, Moments, Setting, centers_only
 
-
-@dataclass(frozen=True)
-class Setting:
-    """The problem that one search solves."""
-
-    k: int
-    alpha: float
-    max_ratio: float = 1.0
+SEEDING_ROWS = 2**14  # seeding costs as much as a hundred steps, so it gets only part of a large sample
 
 
 def seed(rows: InMemoryRows, k: int, alpha: float, scale: Array, rng: np.random.Generator) -> Array:
@@ -54,73 +45,57 @@ def standardised(values: Array, scale: Array) -> Array:
 
 
 def seeded_starts(
-    rows: InMemoryRows, setting: Setting, method: Method, count: int, rng: np.random.Generator
+    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
 ) -> Models:
-    """Starts from greedy seeds. For TCLUST, a few steps of trimmed k-means give the first clusters."""
-    alpha, centers = setting.alpha, []
-    # Seeding costs as much as a hundred steps, so thousands of centres are seeded on part of the rows.
-    every = max(len(rows) // max(2**14, 4 * setting.k), 1)
+    """Starts from greedy seeds. Where clusters have shapes, a few steps of trimmed k-means give their first rows."""
+    every = max(len(rows) // max(SEEDING_ROWS, 4 * setting.k), 1)
     some = InMemoryRows(
         rows.values[::every], rows.weights[::every], rows.row_numbers[::every], complete=False
     )
-    for _ in range(count):
-        chosen = seed(some, setting.k, alpha, method.scale, rng)
-        centers.append(some.values[np.resize(chosen, setting.k)])
+    seeds = [
+        np.resize(seed(some, setting.k, setting.alpha, family.scale, rng), setting.k) for _ in range(count)
+    ]
     rows.work += some.work
-    models = centers_only(np.array(centers, float), alpha)
-    if not method.gaussian:
+    models = centers_only(some.values[np.array(seeds)].astype(float), setting.alpha)
+    if not family.shape_size:
         return models
-    plain = Method(method.scale)
-    models = converge(rows, models, plain, 3, 1e-3).proposal
-    found, kept = rows.assign(models, plain)
+    return with_shapes(rows, converge(rows, models, Centers(family.scale), 3, 1e-3).proposal, setting, family)
+
+
+def with_shapes(rows: InMemoryRows, centers: Models, setting: Setting, family: Family) -> Models:
+    """The family's models of the clusters that these trimmed k-means models make of the rows."""
+    found, kept = rows.assign(centers, Centers(family.scale))
     return estimate(
-        rows, spheres(models.centers, setting, method.scale, rows.values), found.labels, kept, method
+        rows, family.from_centers(centers.centers, setting, rows.values), found.labels, kept, family
     )
 
 
 def random_starts(
-    rows: InMemoryRows, setting: Setting, method: Method, count: int, rng: np.random.Generator
+    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
 ) -> Models:
-    """The papers' starts: each cluster is fitted to a few rows drawn at random, p + 1 of them for TCLUST."""
-    (n, p), k = rows.values.shape, setting.k
-    drawn = _draw(rows.weights, count * k * (p + 1 if method.gaussian else 1), rng).reshape(count, k, -1)
-    centers = rows.values[drawn[:, :, 0]].astype(float)
-    if not method.gaussian:
-        return centers_only(centers, setting.alpha)
+    """The papers' starts: each cluster is fitted to the fewest rows that determine it, drawn at random."""
+    n, k = len(rows), setting.k
+    drawn = _draw(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
+    models = family.from_centers(rows.values[drawn[:, :, 0]].astype(float), setting, rows.values)
+    if not family.shape_size:
+        return models
     labels, kept, each = np.zeros((count, n), np.int32), np.zeros((count, n)), np.arange(count)[:, None, None]
     labels[each, drawn], kept[each, drawn] = np.arange(k)[:, None], rng.random((count, k, 1)) + 0.1
-    return estimate(rows, spheres(centers, setting, method.scale, rows.values), labels, kept, method)
+    return estimate(rows, models, labels, kept, family)
 
 
-def spheres(centers: Array, setting: Setting, scale: Array, values: Array) -> Models:
-    """TCLUST models with equal, round clusters, which assign and trim as trimmed k-means does.
-
-    Their size is that of `values` about the first model's centres, so that the density's constant does not
-    drown the distances. It is a power of 4, which keeps ties exact.
-    """
-    m, k, _ = centers.shape
-    models = centers_only(centers, setting.alpha)
-    squares = -step.assign(
-        values[:: max(len(values) // 1024, 1)], prepare(models[0], Method(scale), values.dtype)
-    ).scores[0]
-    typical = np.sort(squares[squares > 0])[: max(len(squares) // 4, 1)][-1] if squares.any() else 1.0
-    covariance = np.diag(4.0 ** (min(np.frexp(typical)[1], 600) // 2) * scale**2)
-    return replace(
-        models, max_ratio=np.full(m, setting.max_ratio), covariances=np.tile(covariance, (m, k, 1, 1))
-    )
-
-
-def estimate(rows: InMemoryRows, models: Models, labels: Array, kept: Array, method: Method) -> Models:
+def estimate(rows: InMemoryRows, models: Models, labels: Array, kept: Array, family: Family) -> Models:
     """The M-step for rows whose labels and weights are given."""
-    rows.work += len(models) * rows.cost(models.k, method)
-    return update(models, moments_of(rows, models, labels, kept, method), method)
+    rows.work += len(models) * rows.cost(models.k, family)
+    return family.update(models, moments_of(rows, models, labels, kept, family))
 
 
-def moments_of(rows: InMemoryRows, models: Models, labels: Array, kept: Array, method: Method) -> Moments:
+def moments_of(rows: InMemoryRows, models: Models, labels: Array, kept: Array, family: Family) -> Moments:
+    """The moments of rows whose labels (m, n) and weights (m, n) are given."""
     m, n = labels.shape
-    found = step.Assignment(labels, np.zeros((m, n)), np.empty((m, n, 0)), np.empty((m, 0)), np.zeros(m))
-    scorer = prepare(models, replace(method, soft=False), rows.values.dtype)
-    return step.accumulate(rows.values, rows.row_numbers, scorer, found, kept, np.zeros(m))
+    found = Assignment(labels, np.zeros((m, n)), np.empty((m, n, 0)), np.empty((m, 0)), np.zeros(m))
+    scorer = family.hard().scorer(models, rows.values.dtype)
+    return scorer.accumulate(rows.values, rows.row_numbers, found, kept, np.zeros(m))
 
 
 def _draw(chances: Array, count: int, rng: np.random.Generator) -> Array:

@@ -10,44 +10,41 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.in_memory import InMemoryRows
-from daskclust.kernels import step
-from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import Array, Method, Models
-from daskclust.maths.update import compose, new_centers, restrict, spectra
+from daskclust.families.base import Family
+from daskclust.maths.records import HUGE, Array, Models
 from daskclust.search.starts import moments_of
 
-TRIAL_SCORES = 300_000  # trials times rows
+TRIAL_SCORES = 300_000  # trials times rows: about a millisecond of scoring
 
 
 @np.errstate(all="ignore")  # a trial may be empty, or sit on an absurd value
 def add_trial_clusters(
-    rows: InMemoryRows, points: Array, parent: Models, method: Method, count: int, rng: np.random.Generator
+    rows: InMemoryRows, points: Array, parent: Models, family: Family, count: int, rng: np.random.Generator
 ) -> Models:
     """Return up to `count` copies of one model, each with a promising new cluster. `points` are standardised rows."""
-    method, (n, p) = replace(method, soft=False), points.shape
-    found, kept = rows.assign(parent, method)
+    family, n = family.hard(), len(points)
+    found, kept = rows.assign(parent, family)
     held = np.maximum(found.scores[0], found.scores[kept > 0].min())  # a trimmed row is worth the cut's score
-    m = int(np.clip(TRIAL_SCORES / (n + 10 * p**2 * method.gaussian), 24, min(max(n, 24), 256)))
-    rows.work += 4 * m * (rows.cost(1, method) + 10 * n) + 3e6
+    m = int(np.clip(TRIAL_SCORES / (n + 10 * family.shape_size), 24, min(max(n, 24), 256)))
+    rows.work += 4 * m * (rows.cost(1, family) + 10 * n) + 3e6
 
     worst = np.argsort(found.scores[0])[: max(int((kept == 0).sum()), n // 20, 1)]
     anchors = np.where(rng.random(m) < 0.6, rng.choice(worst, m), rng.integers(n, size=m))
-    members = _neighbourhoods(points, anchors, p + 1 if method.gaussian else 1, rng)
+    members = _neighbourhoods(points, anchors, family.fewest_rows, rng)
     trials = parent[np.zeros(m, int)].clusters(np.zeros((m, 1), int))
     trials = replace(trials, centers=rows.values[anchors, None].astype(float))
     for _ in range(3):
-        trials = _estimate(rows, parent, trials, members * rows.weights, kept.sum(), method)
-        lead = step.assign(rows.values, prepare(trials, method, rows.values.dtype)).scores - held
+        moments = moments_of(rows, trials, np.zeros(members.shape, np.int32), members * rows.weights, family)
+        trials, lost = family.update_trials(parent, trials, moments, kept.sum(), rows.weights.min())
+        lead = family.scorer(trials, rows.values.dtype).assign(rows.values).scores - held
         members = lead > 0
-    gains = np.minimum(np.maximum(lead, 0), 1e250) @ rows.weights
-    if method.gaussian and not method.equal_weights:
-        gains -= trials.weights[:, 0] * kept.sum()  # what the other clusters' weights lose
+    gains = np.minimum(np.maximum(lead, 0), HUGE) @ rows.weights - lost
     best = _different(np.argsort(-gains), members, count)
 
     copies, trials = parent[np.zeros(len(best), int)], trials[best]
     both = {
         name: np.concatenate([vars(copies)[name], vars(trials)[name]], axis=1)
-        for name in ("weights", "centers", "covariances")
+        for name in ("weights", "centers", "shapes")
     }
     return replace(copies, **both | {"weights": both["weights"] / both["weights"].sum(axis=1, keepdims=True)})
 
@@ -73,23 +70,3 @@ def _neighbourhoods(points: Array, anchors: Array, fewest: int, rng: np.random.G
         near = np.argpartition(distances, size - 1)[:size]
         member[rng.permutation(near)[:fewest] if rng.random() < 0.5 else near] = True
     return members
-
-
-def _estimate(
-    rows: InMemoryRows, parent: Models, trials: Models, kept: Array, total: float, method: Method
-) -> Models:
-    """The M-step of one-cluster models, constrained as if each stood beside the parent's clusters."""
-    moments = moments_of(rows, trials, np.zeros(kept.shape, np.int32), kept, method)
-    trials = replace(trials, centers=new_centers(trials, moments))
-    if not method.gaussian:
-        return trials
-    values, vectors = spectra(moments, method)
-    others = np.linalg.eigvalsh(parent.covariances / np.outer(method.scale, method.scale)).repeat(
-        len(trials), axis=0
-    )
-    sizes = np.concatenate([(parent.weights * total).repeat(len(trials), axis=0), moments.mass], axis=1)
-    values = restrict(np.concatenate([others.clip(0), values], axis=1), sizes, trials.max_ratio, method)[
-        :, -1:
-    ]
-    weights = trials.weights if method.equal_weights else np.maximum(moments.mass, rows.weights.min()) / total
-    return replace(trials, weights=weights, covariances=compose(values, vectors, method))

@@ -145,7 +145,7 @@ def test_kept_rows_whose_squares_overflow_are_an_error(method):
 
 def test_statistics_that_cannot_fit_in_memory_are_refused_at_once(monkeypatch):
     monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 64 * 2**30)
-    with no_computing(), pytest.raises(ValueError, match=r"20,000 columns .* GiB.*at most .*TrimmedKMeans"):
+    with no_computing(), pytest.raises(ValueError, match=r"20,000 columns .* GiB.*at most .*trimmed k-means"):
         TCLUST().fit(da.zeros((10**6, 20_000)))
 
 

@@ -6,12 +6,11 @@ import pytest
 from core_support import strict
 from numpy.testing import assert_allclose, assert_array_equal
 
-from daskclust.kernels import step
+from daskclust.families.centers import Centers
+from daskclust.families.full import FullCovariance
 from daskclust.kernels.accumulate import CACHED_SUMS
 from daskclust.kernels.cut import trim
-from daskclust.kernels.scorer import prepare
-from daskclust.maths.records import NO_ROW, Method, Models, centers_only
-from daskclust.maths.update import update
+from daskclust.maths.records import NO_ROW, Models, centers_only
 
 pytestmark = strict
 each_rule = pytest.mark.parametrize("rule", ["kmeans", "hard", "soft"])
@@ -42,7 +41,9 @@ def scorer_of(models, rule, dtype, scale=None):
         weights, covariances = zip(*((model.weights, model.covariances) for model in models), strict=True)
         batch = Models(np.zeros(m), np.ones(m), np.array(weights), centers, np.array(covariances))
     scale = np.ones(centers.shape[2]) if scale is None else scale
-    return prepare(batch, Method(scale, rule != "kmeans", rule == "soft"), dtype)
+    return (Centers(scale) if rule == "kmeans" else FullCovariance(scale, rule == "soft")).scorer(
+        batch, dtype
+    )
 
 
 def assert_close(actual, expected):
@@ -67,7 +68,7 @@ def assert_moments(moments, X, model, expected, kept):
 def test_labels_scores_and_posteriors(rule, dtype):
     for seed in range(39):
         X, model, scorer = problem(seed, rule, dtype)
-        found, expected = step.assign(X, scorer, shares=True), oracle.assign(X, model, soft=rule == "soft")
+        found, expected = scorer.assign(X, shares=True), oracle.assign(X, model, soft=rule == "soft")
         assert_array_equal(found.labels[0], expected.labels, err_msg=f"seed {seed}")
         assert_close(found.scores[0], expected.scores)
         if rule == "soft":
@@ -80,8 +81,8 @@ def test_accumulated_moments(rule, dtype):
     for seed in range(100, 126):
         X, model, scorer = problem(seed, rule, dtype)
         kept = np.random.default_rng(seed).choice([0, 0.3, 1, 1, 7], len(X))
-        found = step.assign(X, scorer, shares=True)
-        moments = step.accumulate(X, np.arange(len(X)), scorer, found, kept[None], np.zeros(1, int))
+        found = scorer.assign(X, shares=True)
+        moments = scorer.accumulate(X, np.arange(len(X)), found, kept[None], np.zeros(1, int))
         assert_moments(moments, X, model, oracle.assign(X, model, soft=rule == "soft"), kept)
 
 
@@ -92,11 +93,11 @@ def test_sweep_sums_above_the_band_and_returns_the_band(rule, dtype):
         X, model, scorer = problem(seed, rule, dtype)
         n, expected = len(X), oracle.assign(X, model, soft=rule == "soft")
         weights = np.random.default_rng(seed).uniform(0.1, 3, n) if seed % 2 else None
-        scores = step.assign(X, scorer).scores[0]
+        scores = scorer.assign(X).scores[0]
         order = np.lexsort((-np.arange(n), scores))
         below, band, above = np.split(order, [n // 10, n // 4])
         low, high = ((scores[at], at) for at in order[[n // 10, n // 4]])
-        swept = step.sweep(X, weights, np.arange(n), scorer, low, high)
+        swept = scorer.sweep(X, weights, np.arange(n), low, high)
         weights = np.ones(n) if weights is None else weights
         assert_array_equal(swept.band, np.sort(band))
         assert_close(swept.below, weights[below].sum())
@@ -108,7 +109,7 @@ def test_sweep_sums_above_the_band_and_returns_the_band(rule, dtype):
 @each_dtype
 def test_wide_data_and_many_clusters(rule, p, k, dtype):
     X, model, scorer = problem(1, rule, dtype, p, k, 300)
-    swept = step.sweep(X, None, np.arange(300), scorer, (-np.inf, 300), (-np.inf, 300))
+    swept = scorer.sweep(X, None, np.arange(300), (-np.inf, 300), (-np.inf, 300))
     assert_moments(swept.moments, X, model, oracle.assign(X, model), np.ones(300))
 
 
@@ -117,16 +118,16 @@ def test_wide_data_and_many_clusters(rule, p, k, dtype):
 def test_a_row_scores_the_same_bits_wherever_it_stands(rule, dtype):
     for seed in range(13):
         X, _, scorer = problem(seed, rule, dtype, n=300)
-        whole = step.assign(X, scorer).scores[0]
+        whole = scorer.assign(X).scores[0]
         for start, stop in [(0, 1), (5, 38), (37, 300)]:
-            assert_array_equal(step.assign(X[start:stop], scorer).scores[0], whole[start:stop])
+            assert_array_equal(scorer.assign(X[start:stop]).scores[0], whole[start:stop])
 
 
 @each_rule
 def test_models_in_a_batch_do_not_affect_each_other(rule):
     problems = [problem(seed, rule, np.float64, p=3, k=5, n=70) for seed in range(4)]
     X, models = problems[0][0], [model for _, model, _ in problems]
-    found = step.assign(X, scorer_of(models, rule, X.dtype))
+    found = scorer_of(models, rule, X.dtype).assign(X)
     for scores, model in zip(found.scores, models, strict=True):
         assert_close(scores, oracle.assign(X, model, soft=rule == "soft").scores)
 
@@ -138,7 +139,7 @@ def test_near_ties_far_from_the_origin_are_settled_by_differences(dtype):
     centers = np.concatenate([side * far + rng.normal(size=(6, 3)) for side in (-1, 0, 1)])
     X = (centers[rng.integers(18, size=2000)] + rng.normal(size=(2000, 3))).astype(dtype)
     model = oracle.Model(centers)
-    found, expected = step.assign(X, scorer_of([model], "kmeans", dtype)), oracle.assign(X, model)
+    found, expected = scorer_of([model], "kmeans", dtype).assign(X), oracle.assign(X, model)
     assert_array_equal(found.labels[0], expected.labels)
     assert_close(found.scores[0], expected.scores)
 
@@ -147,7 +148,7 @@ def test_near_ties_far_from_the_origin_are_settled_by_differences(dtype):
 def test_float32_rows_whose_squares_leave_the_range_of_float32(unit):
     rng = np.random.default_rng(0)
     X, model = (rng.normal(size=(500, 3)) * unit).astype("f4"), oracle.Model(rng.normal(size=(7, 3)) * unit)
-    found = step.assign(X, scorer_of([model], "kmeans", X.dtype))
+    found = scorer_of([model], "kmeans", X.dtype).assign(X)
     assert_array_equal(found.labels[0], oracle.assign(X, model).labels)
 
 
@@ -155,7 +156,7 @@ def test_float32_rows_whose_squares_leave_the_range_of_float32(unit):
 def test_an_exact_tie_goes_to_the_lower_cluster(dtype):
     grid = np.indices((9, 9)).reshape(2, -1).T.astype(dtype)
     model = oracle.Model(np.array([[6.0, 6], [2, 2], [2, 6], [6, 2], [4, 4], [2, 2]]))
-    found = step.assign(grid, scorer_of([model], "kmeans", dtype))
+    found = scorer_of([model], "kmeans", dtype).assign(grid)
     assert_array_equal(found.labels[0], oracle.assign(grid, model).labels)
 
 
@@ -163,7 +164,7 @@ def test_an_exact_tie_goes_to_the_lower_cluster(dtype):
 def test_distances_are_measured_in_scaled_units(dtype):
     rng, scale = np.random.default_rng(0), np.array([1e-6, 1.0, 1e7])
     X, centers = (rng.normal(size=(200, 3)) * scale).astype(dtype), rng.normal(size=(5, 3)) * scale
-    found = step.assign(X, scorer_of([oracle.Model(centers)], "kmeans", dtype, scale))
+    found = scorer_of([oracle.Model(centers)], "kmeans", dtype, scale).assign(X)
     expected = oracle.assign(X / scale, oracle.Model(centers / scale))
     assert_array_equal(found.labels[0], expected.labels)
     assert_close(found.scores[0], expected.scores)
@@ -173,10 +174,10 @@ def test_distances_are_measured_in_scaled_units(dtype):
 @each_dtype
 def test_missing_and_absurd_rows_leave_their_neighbours_alone(rule, dtype):
     X, _, scorer = problem(3, rule, dtype, n=100)
-    clean, huge = step.assign(X, scorer), np.finfo(dtype).max
+    clean, huge = scorer.assign(X), np.finfo(dtype).max
     X[[3, 40, 41], [0, 1, -1]] = np.nan, np.inf, -np.inf
     X[70], X[71, 0] = huge, -huge
-    found, others = step.assign(X, scorer), ~np.isin(np.arange(100), [3, 40, 41, 70, 71])
+    found, others = scorer.assign(X), ~np.isin(np.arange(100), [3, 40, 41, 70, 71])
     assert_array_equal(found.scores[0, others], clean.scores[0, others])
     assert (found.labels[0, [3, 40, 41]] == -2).all()
     assert (found.labels[0, 70:72] >= 0).all()
@@ -186,7 +187,7 @@ def test_missing_and_absurd_rows_leave_their_neighbours_alone(rule, dtype):
 def test_gaps_are_the_lead_over_the_second_best():
     X, model, scorer = problem(5, "hard", np.float64, k=6, n=200)
     ranked = np.sort(oracle.cluster_scores(X, model), axis=1)
-    assert_close(step.assign(X, scorer, gaps=True).gaps[0], ranked[:, -1] - ranked[:, -2])
+    assert_close(scorer.assign(X, gaps=True).gaps[0], ranked[:, -1] - ranked[:, -2])
 
 
 def test_weighted_selection_finds_the_cut():
@@ -205,13 +206,13 @@ def test_weighted_selection_finds_the_cut():
 
 def test_moments_of_no_rows_leave_a_model_as_it_was():
     X, model, scorer = problem(1, "hard", np.float64, k=3, n=40)
-    moments = step.accumulate(
-        X, np.arange(40), scorer, step.assign(X, scorer, shares=True), np.zeros((1, 40)), np.zeros(1)
+    moments = scorer.accumulate(
+        X, np.arange(40), scorer.assign(X, shares=True), np.zeros((1, 40)), np.zeros(1)
     )
     before = Models(
         np.zeros(1), np.ones(1), model.weights[None], model.centers[None], model.covariances[None]
     )
-    after = update(before, moments, Method(np.ones(2), gaussian=True, equal_weights=False))
+    after = FullCovariance(np.ones(2)).update(before, moments)
     for name, value in vars(before).items():
         assert_allclose(getattr(after, name), value)
 
@@ -219,8 +220,8 @@ def test_moments_of_no_rows_leave_a_model_as_it_was():
 @each_dtype
 def test_sums_that_outgrow_the_cache_are_added_cluster_by_cluster(dtype):
     X, model, scorer = problem(2, "kmeans", dtype, p=300, k=110, n=700)
-    assert scorer.centers.size > CACHED_SUMS
+    assert scorer.packed.centers.size > CACHED_SUMS
     weights, holed = np.random.default_rng(0).choice([0, 0.3, 1], 700), X.copy()
     holed[::50, 299] = np.nan
-    swept = step.sweep(holed, weights, np.arange(700), scorer, (-np.inf, 700), (-np.inf, 700))
+    swept = scorer.sweep(holed, weights, np.arange(700), (-np.inf, 700), (-np.inf, 700))
     assert_moments(swept.moments, X, model, oracle.assign(X, model), weights * (np.arange(700) % 50 > 0))

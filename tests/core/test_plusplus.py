@@ -12,6 +12,8 @@ from scipy.stats import chisquare
 
 from daskclust import kmeans_plusplus
 from daskclust.algorithms import plusplus
+from daskclust.estimators.kmeans import KMeans, TrimmedKMeans
+from daskclust.estimators.tclust import TCLUST
 
 pytestmark = strict
 POINTS = np.array([[0.0, 0], [1, 0], [0, 2], [3, 3], [-2, 1]])
@@ -121,3 +123,24 @@ def test_outliers_of_every_magnitude_are_drawn_in_turn():
 def test_mistakes_are_named(X, options, message):
     with pytest.raises(ValueError, match=message):
         kmeans_plusplus(X, random_state=0, **options)
+
+
+def test_exact_init_is_the_papers_draw_and_then_plain_steps():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    for seed in range(5):
+        model = KMeans(5, init="exact-k-means++", max_iter=1, random_state=seed).fit(X)
+        seeds = kmeans_plusplus(X, 5, random_state=seed)[0]
+        labels = ((X[:, None] - seeds) ** 2).sum(axis=2).argmin(axis=1)
+        means = np.array([X[labels == j].mean(axis=0) for j in range(5)])
+        np.testing.assert_allclose(np.sort(model.cluster_centers_, axis=0), np.sort(means, axis=0))
+
+
+@pytest.mark.parametrize("method", [KMeans, TrimmedKMeans, TCLUST])
+def test_exact_init_draws_in_scaled_units(method):
+    X = np.random.default_rng(0).normal(size=(300, 2)) + 20 * np.eye(3, 2).repeat(100, axis=0)
+    fits = [
+        method(3, init="exact-k-means++", scale="standard", random_state=1).fit(X * u) for u in (1, [1, 1e6])
+    ]
+    np.testing.assert_array_equal(fits[0].labels_, fits[1].labels_)
+    with pytest.raises(ValueError, match="asks for a search"):
+        method(3, init="exact-k-means++", n_init=5).fit(X)

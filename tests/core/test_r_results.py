@@ -7,8 +7,7 @@ from core_support import assert_figures_belong, model_holding, objective, r_data
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskclust import TCLUST, TrimmedKMeans
-from daskclust.maths.criteria import free_parameters
-from daskclust.maths.records import Method
+from daskclust.families.full import FullCovariance
 
 pytestmark = strict
 
@@ -74,8 +73,8 @@ def test_unconstrained_ratio(banknotes):
 @pytest.mark.parametrize(("criterion", "kind"), [("CLACLA", "hard"), ("MIXMIX", "mixt")])
 def test_the_penalty_of_the_information_criteria(reference, criterion, kind):
     r = r_results(reference, "selection")["tclust_ic"]
-    method = Method(np.ones(2), gaussian=True, equal_weights=False)
-    count = free_parameters(np.array(r[f"k_found_{kind}"]), 2, np.array(r["c"], float), method)
+    family = FullCovariance(np.ones(2))
+    count = family.free_parameters(np.array(r[f"k_found_{kind}"]), np.array(r["c"], float))
     assert_allclose(-2 * np.array(r[f"objective_{kind}"]) + count * np.log(r["n_kept"]), r[criterion])
 
 

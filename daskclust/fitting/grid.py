@@ -6,14 +6,14 @@ from itertools import product
 import numpy as np
 
 from daskclust.algorithms.concentration import Run, begin, concentrate
-from daskclust.algorithms.fit import by_size, require_optimum
-from daskclust.algorithms.fit_data import FitData
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.execution.callbacks import callbacks
-from daskclust.maths.records import Method, Models
+from daskclust.families.gaussian import Gaussian
+from daskclust.fitting.fit import by_size, require_optimum
+from daskclust.fitting.fit_data import FitData
+from daskclust.maths.records import Models, Setting
 from daskclust.search.moves import Mover
 from daskclust.search.race import SEARCH_WORK, Effort, distinct, polish, race, search
-from daskclust.search.starts import Setting
 
 LAST_PASS = 15  # no step begins after it, which leaves room within 20 for a missed band and for the labels
 
@@ -23,12 +23,12 @@ Cell = tuple[int, int, int]  # positions along k, alpha and ratio
 def fit_grid(
     data: FitData,
     axes: tuple[list[int], list[float], list[float]],
-    method: Method,
+    family: Gaussian,
     n_starts: int | None,
     tol: float,
 ) -> Run:
     """Fit every setting on ascending `axes`, in row-major order. Models are padded to the largest k."""
-    rng, exact = np.random.default_rng(data.hash_seed), replace(method, solver="exact")
+    rng, exact = np.random.default_rng(data.hash_seed), family.for_search()
     cells: list[Cell] = list(product(*(range(len(axis)) for axis in axes)))  # type: ignore[arg-type]
     settings = {cell: Setting(*(axis[i] for axis, i in zip(axes, cell, strict=True))) for cell in cells}  # type: ignore[index]
     small, large = data.samples(axes[1][-1], rng)
@@ -45,12 +45,12 @@ def fit_grid(
     models = Models.join([_padded(_polished(large, found[cell], exact), axes[0][-1]) for cell in cells])
 
     callbacks.get().phase("step")
-    run, steps = begin(data.all_rows, models, method), 0
+    run, steps = begin(data.all_rows, models, family), 0
     while not steps or (not run.converged.all() and data.passes.n_passes < LAST_PASS):
         steps += 1
-        run = concentrate(data.all_rows, run, method, steps, tol)
-        require_optimum(run, method)
-    return run if method.equal_weights else _monotone(run, cells)
+        run = concentrate(data.all_rows, run, family, steps, tol)
+        require_optimum(run, family)
+    return run if family.equal_weights else _monotone(run, cells)
 
 
 def _borrowed(found: dict[Cell, Run], cell: Cell, setting: Setting, mover: Mover) -> Models | None:
@@ -68,15 +68,15 @@ def _borrowed(found: dict[Cell, Run], cell: Cell, setting: Setting, mover: Mover
         if models.k > setting.k:
             models = mover.shrink(models, models.k - setting.k)
         if models.k + 1 == setting.k:
-            starts += [mover.sow(models[0], 4) for _ in range(3)]
+            starts += [mover.add_best_trials(models[0], 4) for _ in range(3)]
         while models.k < setting.k:  # a split can at most double the clusters
             models = mover.grow(models, 4, min(setting.k - models.k, models.k))
         starts.append(models)
     return Models.join(starts) if starts else None
 
 
-def _polished(rows: InMemoryRows, found: Run, method: Method) -> Models:
-    best = polish(rows, found.models, method, SEARCH_WORK / 4)
+def _polished(rows: InMemoryRows, found: Run, family: Gaussian) -> Models:
+    best = polish(rows, found.models, family, SEARCH_WORK / 4)
     return best.models.clusters(by_size(best))
 
 

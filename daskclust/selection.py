@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.algorithms import fit
 from daskclust.algorithms.concentration import Run
-from daskclust.algorithms.grid import fit_grid
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.tclust import TCLUST
-from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.passes import PassRunner
-from daskclust.maths import criteria
+from daskclust.families.gaussian import Gaussian
+from daskclust.fitting import fit
+from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.grid import fit_grid
 from daskclust.maths.recommend import Curves, recommend
-from daskclust.maths.records import Method
-from daskclust.maths.update import spectra
+from daskclust.messages import Message, Parameter
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
 
@@ -106,52 +105,52 @@ def select(
     best, k = TCLUST(random_state=random_state, **parameters), axes[0][-1]
     best._check_parameters()
     source = as_source(X, best.feature_dim)
-    check_size(k, source, gaussian=True, n_models=int(np.prod([len(axis) for axis in axes])))
+    check_size(k, source, best._unscaled_family(source), n_models=int(np.prod([len(axis) for axis in axes])))
     with best._watched():
         no_file = Checkpoint(None, {}, draw_seed(random_state))
         data = best._fit_data(PassRunner(source, sample_weight), k, axes[1][-1], no_file)
-        method = best._method(data.scale)
-        run = fit_grid(data, axes, method, best._n_starts, best.tol)
-        table = _table(run, axes, method)
+        family = best._family(data.scale)
+        run = fit_grid(data, axes, family, best._n_starts, best.tol)
+        table = _table(run, axes, family)
 
         cells = np.arange(len(run)).reshape([len(axis) for axis in axes])
-        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, method))
+        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family))
         ratios = cells[choice.k, choice.alpha]
-        ratio = int(table["icl" if method.soft else "clacla"].to_numpy()[ratios].argmin())
+        ratio = int(table["icl" if family.soft else "clacla"].to_numpy()[ratios].argmin())
         best.set_params(n_clusters=axes[0][choice.k], alpha=axes[1][choice.alpha], max_ratio=axes[2][ratio])
         unpadded = run[ratios[ratio]].clusters(np.arange(best.n_clusters)[None])
-        best._adopt(data, fit.renumber(data, unpadded, method), method)
+        best._adopt(data, fit.renumber(data, unpadded, family), family)
     return Selection(table, best, choice.clear, choice.reason, best.n_passes_)
 
 
 def _axis(name: str, values: Any, kind: type) -> list[Any]:
     values = [values] if np.isscalar(values) else list(values)
     if not values:
-        raise ValueError(f"{name} is empty. Give at least one value.")
+        raise ValueError(Message(Parameter(name), " is empty. Give at least one value."))
     for value in values:
         check_parameters(**{name: value})
     return sorted({kind(value) for value in values})
 
 
-def _table(run: Run, axes: tuple[list, list, list], method: Method) -> Any:
+def _table(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Any:
     import pandas as pd
 
     table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
     return table.assign(
         log_likelihood=run.objective,
-        **criteria.information_criteria(run.models, run.evaluation, method),
+        **family.information_criteria(run.models, run.evaluation.moments),
         min_weight=[
             weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
         ],
-        unconstrained_ratio=criteria.unconstrained_ratio(run.evaluation.moments, method),
+        unconstrained_ratio=family.unconstrained_ratio(run.evaluation.moments),
     )
 
 
-def _curves(run: Run, axes: tuple[list, list, list], method: Method) -> Curves:
+def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Curves:
     (ks, alphas, _), moments = axes, run.evaluation.moments
-    kept, p = moments.sizes.sum(axis=1), run.models.centers.shape[2]
-    count = criteria.free_parameters(np.repeat(ks, len(alphas)), p, run.models.max_ratio, method)
-    values = spectra(moments, method)[0]
+    kept = moments.sizes.sum(axis=1)
+    count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
+    values = family.eigenvalues(moments)
     values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True))  # for a constant column
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest

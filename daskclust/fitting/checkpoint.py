@@ -1,20 +1,49 @@
 """The state of a fit on disk: a NumPy archive of named records, replaced whole after each pass."""
 
-import glob
 import io
 import json
-import os
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from daskclust.algorithms.concentration import Run
+from daskclust.algorithms.sample import Sample
+from daskclust.algorithms.scan import ScanResult
+from daskclust.files import remove_partial_writes, write_whole
+from daskclust.maths.records import Array, Models
+from daskclust.messages import Message, Parameter
+
 FORMAT, VERSION = "daskclust-checkpoint", 1
 
 Record = TypeVar("Record")
+
+
+def _same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def _within(entry: str, field: str, entries: dict[str, str]) -> dict[str, str]:
+    return {f"{entry}.{name}": f"{field}.{inner}" for name, inner in entries.items()}
+
+
+# The format: for each record, its entries in the file and the fields that they fill. Only fields may be renamed.
+_MODELS = _same("alpha", "max_ratio", "weights", "centers") | {"covariances": "shapes"}
+_MOMENTS = _same("sizes", "mass", "objective", "sums", "scatter", "doubt", "ties", "n_trimmed", "first")
+ENTRIES: dict[type, dict[str, str]] = {
+    ScanResult: _within("register", "index", _same("blocks", "fingerprints"))
+    | _same("chunk_weights", "n_usable", "n_skipped", "whole", "deviations"),
+    Sample: _same("values", "weights", "chances", "priorities", "level", "capacity")
+    | {"rows": "row_numbers"},
+    Models: _MODELS,
+    Run: _within("models", "models", _MODELS)
+    | _within("tally", "evaluation", _within("moments", "moments", _MOMENTS) | _same("cut_score", "cut_row"))
+    | _within("proposal", "proposal", _MODELS)
+    | _same("n_iter", "converged"),
+}
 
 
 class Checkpoint:
@@ -28,7 +57,7 @@ class Checkpoint:
         self.header = {"format": FORMAT, "version": VERSION, "settings": settings, "seed": seed}
         self.arrays: dict[str, Any] = {}
         if "://" in str(path):
-            raise ValueError("checkpoint must be a path on this machine, not a URL.")
+            raise ValueError(Message(Parameter("checkpoint"), " must be a path on this machine, not a URL."))
         self.resumed = self.path is not None and self.path.exists()
         if self.resumed:
             self._read(settings)
@@ -36,8 +65,7 @@ class Checkpoint:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._write()  # finds an unwritable place before the long work, and keeps the seed
         if self.path is not None:
-            for leftover in self.path.parent.glob(f".{glob.escape(self.path.name)}.{'?' * 8}.part"):
-                leftover.unlink()  # of a driver that was killed as it wrote
+            remove_partial_writes(self.path)  # of a driver that was killed as it wrote
 
     @property
     def seed(self) -> int:
@@ -88,29 +116,27 @@ class Checkpoint:
 
     def _write(self) -> None:
         assert self.path is not None
-        # The file holds sampled rows, and mkstemp makes it private to the user.
-        handle, temporary = tempfile.mkstemp(
-            dir=self.path.parent, prefix=f".{self.path.name}.", suffix=".part"
-        )
-        try:
-            with open(handle, "wb") as file:
-                np.savez(file, header=json.dumps(self.header), **self.arrays)
-                file.flush()
-                os.fsync(handle)
-            os.replace(temporary, self.path)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
+        archive = io.BytesIO()
+        np.savez(archive, header=json.dumps(self.header), **self.arrays)
+        write_whole(self.path, archive.getvalue(), private=True)  # it holds sampled rows
 
 
-def _flatten(name: str, record: Any) -> Iterator[tuple[str, Any]]:
-    if not is_dataclass(record):
-        yield name, np.asarray(record)
-        return
-    for field in fields(record):
-        yield from _flatten(f"{name}.{field.name}", getattr(record, field.name))
+def _flatten(name: str, record: Any) -> dict[str, Array]:
+    return {
+        f"{name}.{entry}": np.asarray(attrgetter(field)(record))
+        for entry, field in ENTRIES[type(record)].items()
+    }
 
 
-def _rebuild(kind: Any, name: str, arrays: dict[str, Any]) -> Any:
+def _rebuild(kind: Any, name: str, arrays: dict[str, Array]) -> Any:
+    return _assemble(kind, {field: arrays[f"{name}.{entry}"] for entry, field in ENTRIES[kind].items()})
+
+
+def _assemble(kind: Any, values: dict[str, Array], path: str = "") -> Any:
     if not is_dataclass(kind):
-        return arrays[name] if arrays[name].ndim else arrays[name].item()
-    return kind(*(_rebuild(field.type, f"{name}.{field.name}", arrays) for field in fields(kind)))  # type: ignore[operator]
+        return values[path] if values[path].ndim else values[path].item()
+    inner = {
+        field.name: _assemble(field.type, values, f"{path}.{field.name}".lstrip("."))
+        for field in fields(kind)
+    }
+    return kind(**inner)  # type: ignore[operator]

@@ -10,13 +10,15 @@ from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.scan import ScanResult, scan
 from daskclust.algorithms.trimming import AllRows
 from daskclust.execution.callbacks import callbacks
-from daskclust.execution.checkpoint import Checkpoint
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import PassRunner
-from daskclust.kernels import step
+from daskclust.families.base import Family
+from daskclust.families.centers import Centers
+from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.kernels.cut import trim
-from daskclust.kernels.scorer import Scorer, prepare
-from daskclust.maths.records import Array, Method, centers_only
+from daskclust.kernels.scorer import Scorer
+from daskclust.maths.records import HUGE, Array, centers_only
+from daskclust.messages import Message, Parameter
 from daskclust.search.starts import seed
 
 PILOT_ROWS, PILOT_BYTES = 2**17, 2**25
@@ -29,14 +31,14 @@ class FitData:
         self,
         passes: PassRunner,
         k: int,
-        gaussian: bool,
+        family: Family,
         skip_missing: bool,
         scale: str | None,
         checkpoint: Checkpoint,
     ) -> None:
         self.passes, self.k, self.scaling, self.checkpoint = passes, k, scale, checkpoint
         self.hash_seed, layout = checkpoint.seed, passes.source.layout
-        self.search_rows = search_rows(k, layout.n_columns, gaussian)
+        self.search_rows = family.search_rows(k)
         self.pilot_rows = max(min(PILOT_ROWS, PILOT_BYTES // (8 * layout.n_columns)), 2 * self.search_rows)
         callbacks.get().phase("scan")
         self.scanned = checkpoint.stage(
@@ -66,7 +68,11 @@ class FitData:
             weights = self.pilot.stands_for
             spreads = np.array([_mad(column.astype(float), weights) for column in self.pilot.values.T])
         if not (spreads < 1e150).all():
-            raise ValueError('A column\'s standard deviation overflows float64. Use scale="robust".')
+            raise ValueError(
+                Message(
+                    "A column's standard deviation overflows float64. Use ", Parameter("scale", "robust"), "."
+                )
+            )
         return np.where(spreads > 0, spreads, 1.0)
 
     def samples(self, alpha: float, rng: np.random.Generator) -> tuple[InMemoryRows, InMemoryRows]:
@@ -84,8 +90,8 @@ class FitData:
         few = pilot.thinned(max(2048, 3 * self.k))
         rough = InMemoryRows(few.values, few.stands_for, few.row_numbers, complete=False)
         centers = few.values[seed(rough, self.k, alpha, self.scale, rng)].astype(float)
-        scorer = prepare(centers_only(centers[None]), Method(self.scale), pilot.values.dtype)
-        scores = step.assign(few.values, scorer).scores
+        scorer = Centers(self.scale).scorer(centers_only(centers[None]), pilot.values.dtype)
+        scores = scorer.assign(few.values).scores
         cap = (
             -scores[0, trim(scores, rough.weights, rough.budgets(np.array([alpha])))[1][0]] if alpha else 0.0
         )
@@ -97,6 +103,13 @@ class FitData:
         small = _union(uniform, far, scorer, cap)
         large = everything if everything.complete else _union(pilot, far, scorer, cap)
         return (small if self._has_distinct(small) else self._require_distinct(large)), large
+
+    def exact_seeds(self) -> Array:
+        """k centres by k-means++ on all the rows, with distances in scaled units."""
+        callbacks.get().phase("draw")
+        return plusplus(
+            self.passes, self.scanned, self.k, 1, np.random.default_rng(self.hash_seed), self.scale
+        )[0]
 
     def _draw(self, name: str, *work: object) -> Sample:
         callbacks.get().phase("draw")
@@ -122,13 +135,6 @@ class FitData:
         return InMemoryRows(np.concatenate([rows.values, centers])[at], weights[at], numbers, complete=False)
 
 
-def search_rows(k: int, p: int, gaussian: bool) -> int:
-    """Enough rows to tell good optima from bad ones."""
-    if gaussian:
-        return max(3000, k * (p + 1) * (25 if p < 64 else 10))
-    return max(6000, min(150 * k, 2**14), 16 * k)
-
-
 def _uniform(chunk: Chunk, hash_seed: int, capacity: int, level: float, has_missing: bool) -> Sample:
     if chunk.weights is None and not has_missing:
         return Sample.of(chunk, np.arange(len(chunk)), np.ones(len(chunk)), hash_seed, capacity, level)
@@ -138,7 +144,7 @@ def _uniform(chunk: Chunk, hash_seed: int, capacity: int, level: float, has_miss
 
 
 def _chances(values: Array, weights: Array | None, scorer: Scorer, cap: float) -> Array:
-    squares = np.minimum(-step.assign(values, scorer).scores[0], cap or 1e250)
+    squares = np.minimum(-scorer.assign(values).scores[0], cap or HUGE)
     if cap:  # the bulk is not far inside the cut, so it takes a high power to favour the rows beyond
         squares = np.square(np.square(np.square(squares / cap)))
     return squares if weights is None else squares * weights
@@ -151,7 +157,7 @@ def _distant(chunk: Chunk, scorer: Scorer, cap: float, hash_seed: int, capacity:
 
 
 def _union(uniform: Sample, far: Sample, scorer: Scorer, cap: float) -> InMemoryRows:
-    """Both samples use the same luck, so a row is in either with the greater of its two probabilities."""
+    """Both samples hash row numbers with the same seed, so the greater of a row's two probabilities holds."""
     rows, at = np.unique(np.concatenate([uniform.row_numbers, far.row_numbers]), return_index=True)
     values, weights = (
         np.concatenate([uniform.values, far.values])[at],

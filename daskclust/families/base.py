@@ -1,0 +1,163 @@
+"""The interface of a cluster model.
+
+A family owns all that differs between models. The loop, the search, trimming, checkpoints and the estimators ask
+the family, and never ask which one it is. Shapes use m for models, k for clusters and p for columns.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+from daskclust.kernels.scorer import Scorer
+from daskclust.maths.records import Array, Models, Moments, Setting
+
+
+class SearchTuning(NamedTuple):
+    """What the search needs to know of a family's optima. Gains are in the family's `objective_unit`."""
+
+    fewest_starts: int  # in the first round, however costly a step is
+    tol: float  # the gain at which a start counts as converged
+    fixed_point_rows: float  # with no more rows than this in all, starts run to a fixed point instead
+    least_gain: float  # what one more cluster is assumed to add, even where no trial shows it
+    rival_margin: float  # a different optimum this close to the best suggests that a better one exists
+    seeds_find_rare_clusters: bool  # without trimming; if not, more of the search goes to looking for them
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A cluster model, with the options that all the starts of one fit share."""
+
+    scale: Array  # (p,) the unit of each column, in which distances and constraints are measured
+
+    objective_name: ClassVar[str]  # of the attribute that reports it
+    objective_sign: ClassVar[int]  # from the sum of the scores to that attribute
+
+    @property
+    def p(self) -> int:
+        return len(self.scale)
+
+    # Steps
+
+    @abstractmethod
+    def scorer(self, models: Models, dtype: Any) -> Scorer:
+        """Lay out `models` for rows of `dtype`."""
+
+    @abstractmethod
+    def update(self, models: Models, moments: Moments) -> Models:
+        """The M-step: the best parameters that the constraint allows."""
+
+    @abstractmethod
+    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+        """What the update from `old` to `new` adds to the objective, in units of `objective_unit`.
+
+        It is taken from the parameters, so that the objective's rounding does not drown it.
+        """
+
+    @abstractmethod
+    def objective_unit(self, objective: Any, weight: Any) -> Any:
+        """The amount of the objective of which `tol` is a share, for rows that weigh `weight` in all."""
+
+    @abstractmethod
+    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+        """The moments that the same rows would have under `new`, if each stayed in its cluster.
+
+        This is linear in `moments`, which may be a difference of two sets of rows and have negative masses.
+        """
+
+    def require_optimum(self, moments: Moments) -> None:  # noqa: B027 (most families have nothing to check)
+        """Raise a ValueError if these moments of all the rows show that the objective has no maximum."""
+
+    def hard(self) -> Self:
+        """This family, with each row in one cluster."""
+        return self
+
+    @property
+    def is_hard(self) -> bool:
+        return self.hard() is self
+
+    # Starts and the search
+
+    @property
+    @abstractmethod
+    def tuning(self) -> SearchTuning: ...
+
+    @property
+    @abstractmethod
+    def fewest_rows(self) -> int:
+        """The rows that determine a cluster."""
+
+    def for_search(self) -> Self:
+        """This family, without options that only make a step slower."""
+        return self
+
+    @abstractmethod
+    def from_centers(self, centers: Array, setting: Setting, values: Array) -> Models:
+        """Models that assign and trim the rows `values` as trimmed k-means with `centers` (m, k, p) would."""
+
+    @abstractmethod
+    def split_gains(self, points: Array, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+        """How much each cluster stands to gain from a split, up to a factor. `points` are standardised rows."""
+
+    @abstractmethod
+    def update_trials(
+        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
+    ) -> tuple[Models, Array]:
+        """The M-step of one-cluster models, as if each stood beside the clusters of one parent.
+
+        The parent's rows weigh `total`, and no row is lighter than `lightest`. Also returns what the parent's
+        clusters lose from the objective by making room for each trial.
+        """
+
+    # Costs
+
+    @abstractmethod
+    def step_cost(self, n: int, k: int, itemsize: int) -> float:
+        """Roughly the nanoseconds that one model's step on n rows takes.
+
+        The search is budgeted by this formula and not by the clock, so that a seed always gives one result.
+        """
+
+    @abstractmethod
+    def search_rows(self, k: int) -> int:
+        """Enough rows to tell good optima from bad ones."""
+
+    @property
+    @abstractmethod
+    def shape_size(self) -> int:
+        """The numbers in one cluster's shape."""
+
+    # Results
+
+    @abstractmethod
+    def figures(self, models: Models, moments: Moments) -> dict[str, Any]:
+        """One model's fitted attributes, without their underscores, as `figure_shapes` lists them."""
+
+    @abstractmethod
+    def figure_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
+        """The name and shape of each figure of a model. They are also the fields of its JSON."""
+
+    @abstractmethod
+    def models(self, figures: dict[str, Any], setting: Setting) -> Models:
+        """The model that `figures` describe."""
+
+    def check_figures(self, figures: dict[str, Any]) -> None:  # noqa: B027 (any finite centres will do)
+        """Raise a ValueError unless these finite figures of the right shapes, read from a file, make a model."""
+
+    @abstractmethod
+    def reordered(self, models: Models, order: Array) -> Models:
+        """The same models for the columns in another order."""
+
+    @abstractmethod
+    def mean_score(self, moments: Moments) -> float:
+        """What the estimator's `score` returns."""
+
+    @abstractmethod
+    def covariance(self, models: Models, j: int, basis: Array | None = None) -> Array | None:
+        """The covariance of the first model's cluster j, in the data's units; None if the family has none.
+
+        With a `basis` (p, q), it is that of `rows @ basis`, which needs no p × p matrix.
+        """
+
+    @abstractmethod
+    def precision_times(self, models: Models, j: int, step: Array) -> Array:
+        """The inverse covariance of the first model's cluster j times `step` (p,), both in scaled units."""

@@ -1,0 +1,101 @@
+"""k-means and trimmed k-means: a cluster is a centre, and a row's score is minus its squared distance."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskclust.families.base import Family, SearchTuning
+from daskclust.kernels.layout import pack_centers
+from daskclust.kernels.scorer import Scorer
+from daskclust.kernels.tiles import TileScorer
+from daskclust.maths.records import HUGE, Array, Models, Moments, Setting, centers_only
+
+
+@dataclass(frozen=True)
+class Centers(Family):
+    """See `Family` for what each method does."""
+
+    objective_name, objective_sign = "inertia", -1
+
+    def scorer(self, models: Models, dtype: Any) -> Scorer:
+        return TileScorer(pack_centers(models.centers, self.scale, dtype))
+
+    @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
+    def update(self, models: Models, moments: Moments) -> Models:
+        return replace(models, centers=moments.means(models.centers))
+
+    @np.errstate(all="ignore")
+    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+        moved = (new.centers - old.centers) / self.scale
+        saved = (moments.mass * (moved**2).sum(axis=2)).sum(axis=1)
+        return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
+
+    def objective_unit(self, objective: Any, weight: Any) -> Any:
+        return abs(objective)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+        moved = new.centers - old.centers
+        sums = moments.sums - moments.mass[:, :, None] * moved
+        saved = (moved * (moments.sums + sums) / self.scale**2).sum(axis=(1, 2))
+        return replace(moments, sums=sums, objective=moments.objective + saved)
+
+    @property
+    def tuning(self) -> SearchTuning:
+        return SearchTuning(
+            fewest_starts=1,
+            tol=3e-5,
+            fixed_point_rows=5000,
+            least_gain=0.0,
+            rival_margin=0.0,
+            seeds_find_rare_clusters=True,
+        )
+
+    @property
+    def fewest_rows(self) -> int:
+        return 1
+
+    def from_centers(self, centers: Array, setting: Setting, values: Array) -> Models:
+        return centers_only(centers, setting.alpha)
+
+    @np.errstate(all="ignore")
+    def split_gains(self, points: Array, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+        """A split saves about the same share of any cluster's inertia."""
+        return np.bincount(labels, np.where(kept > 0, kept * np.minimum(-scores, HUGE), 0), k)
+
+    def update_trials(
+        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
+    ) -> tuple[Models, Array]:
+        return self.update(trials, moments), np.zeros(len(trials))
+
+    def step_cost(self, n: int, k: int, itemsize: int) -> float:
+        return n * (15 + self.p / 2 + k * (self.p + 4) * itemsize / 250) + 20 * k * self.p
+
+    def search_rows(self, k: int) -> int:
+        return max(6000, min(150 * k, 2**14), 16 * k)
+
+    @property
+    def shape_size(self) -> int:
+        return 0
+
+    def figures(self, models: Models, moments: Moments) -> dict[str, Any]:
+        return {"cluster_centers": models.centers[0], "inertia": float(abs(moments.objective[0]))}
+
+    def figure_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
+        return {"cluster_centers": (k, self.p), "inertia": ()}
+
+    def models(self, figures: dict[str, Any], setting: Setting) -> Models:
+        return centers_only(np.asarray(figures["cluster_centers"], float)[None], setting.alpha)
+
+    def reordered(self, models: Models, order: Array) -> Models:
+        return replace(models, centers=models.centers[:, :, order])
+
+    def mean_score(self, moments: Moments) -> float:
+        return float(moments.objective[0])  # a sum, as in scikit-learn
+
+    def covariance(self, models: Models, j: int, basis: Array | None = None) -> None:
+        return None
+
+    def precision_times(self, models: Models, j: int, step: Array) -> Array:
+        return step

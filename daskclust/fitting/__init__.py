@@ -1,0 +1,1 @@
+"""A whole fit: its samples, its search, its passes and its checkpoint."""

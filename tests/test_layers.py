@@ -1,0 +1,68 @@
+"""Imports point one way, and nothing outside a family asks which family it has."""
+
+import ast
+import re
+from pathlib import Path
+
+import daskclust
+
+PACKAGE = Path(daskclust.__file__).parent
+# Each may import only from those before it.
+LAYERS = [
+    *(
+        "messages",
+        "credentials",
+        "files",
+        "dimensions",
+        "maths",
+        "kernels",
+        "families",
+        "execution",
+        "progress",
+    ),
+    *(
+        "algorithms",
+        "search",
+        "fitting",
+        "cluster",
+        "datasets",
+        "readers",
+        "estimators",
+        "metrics",
+        "writers",
+    ),
+    *("plots", "selection", "report", "cli", "__main__"),
+]
+
+
+def imported(path):
+    """The top-level modules of the package that a file imports, also within functions."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for name in (name.split(".")[1] for name in names if name.startswith("daskclust.")):
+            yield daskclust._HOMES.get(name, name).partition(".")[0]
+
+
+def test_imports_point_one_way():
+    upward = []
+    for path in sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        allowed = {"__version__", *LAYERS[: LAYERS.index(layer) + 1]}
+        upward += [f"{path.relative_to(PACKAGE)} imports {name}" for name in set(imported(path)) - allowed]
+    assert not upward
+
+
+def test_nothing_asks_which_family_it_has():
+    question = re.compile(
+        r"""isinstance\([\w.]*family\b|type\([\w.]*family\)|hasattr\(\w+, "covariances_"\)"""
+    )
+    asking = [
+        str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.py") if question.search(path.read_text())
+    ]
+    assert not asking
