@@ -1,4 +1,4 @@
-"""Keep credentials out of the names and messages that are shown."""
+"""Keep credentials and terminal escapes out of the names and messages that are shown."""
 
 import os
 import re
@@ -10,6 +10,7 @@ _USER = re.compile(r"(?<=://)(?:[^/\s:?]*:(?!\d+[/?]|:)(?:[^\s?]*|[^\s/]*)|[^/\s
 _QUERY = re.compile(r"(://[^\s?]*)\?(?:(?!::)[^\s'\"])*")
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|sas|auth|connection_string", re.IGNORECASE)
 _STORAGE_VARIABLES = ("AWS_", "FSSPEC_", "AZURE_", "GOOGLE_")
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def display_name(url: str | os.PathLike[str]) -> str:
@@ -47,3 +48,8 @@ def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
             yield from _secrets(value)
         elif isinstance(value, str) and _SECRET_NAME.search(name):
             yield value
+
+
+def printable(text: str) -> str:
+    """`text` with the characters that a terminal would obey, other than newlines, written as escapes."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

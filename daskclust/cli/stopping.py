@@ -53,7 +53,9 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return with_flags(spell(error, lambda each: flag(each.name) if each.value is ... else str(each)))
+        return with_flags(
+            spell(error, lambda each: flag(each.name) if each.value in (..., True) else str(each))
+        )
     if isinstance(error, MemoryError):
         return f"Out of memory. {with_flags(str(error)) or 'Try fewer --threads.'}"
     if type(error).__name__ == "KilledWorker":  # by name, to leave distributed unimported
