@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest lint bench
 
 demo: $(VENV)/plain
 	$(BIN)/daskclust generate --rows 1e7 --features 6 -k 4 --noise 0.05 --seed 1 -o demo/data.parquet --overwrite
@@ -12,6 +12,9 @@ demo: $(VENV)/plain
 
 test: $(VENV)/test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-oldest: $(VENV)-oldest/test
+	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py
 
 lint: $(VENV)/lint
 	$(BIN)/ruff check .
@@ -31,4 +34,11 @@ $(VENV)/plain: pyproject.toml | $(BIN)/pip
 
 $(VENV)/test $(VENV)/lint $(VENV)/bench: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[all]" --group $(@F)
+	@touch $@
+
+# The oldest versions that pyproject.toml allows of the direct dependencies. pip cannot choose those, but uv can.
+$(VENV)-oldest/test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[all]" "pytest>=8"
 	@touch $@
