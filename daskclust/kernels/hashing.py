@@ -5,9 +5,11 @@ import numpy as np
 from daskclust.kernels.jit import frozen, inner, kernel
 from daskclust.maths.records import Array
 
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples are spread evenly
+
 
 def checksum(values: Array) -> int:
-    """A sum of 32-bit words times odd numbers, which any single change or exchange of words alters."""
+    """A sum of 32-bit words, each scrambled by its position. A change to any single word alters it."""
     return int(_checksum(words(values)))
 
 
@@ -23,9 +25,12 @@ def words(values: Array) -> Array:
 
 @inner
 def sum_words(some: Array, offset: int) -> np.uint64:
-    result = np.uint64(0)
+    """The part of the checksum from the words that start at position `offset`."""
+    result, key = np.uint64(0), np.uint64(offset + 1) * np.uint64(_GOLDEN)
     for i in range(len(some)):
-        result += np.uint64(some[i]) * np.uint64(np.uint32(2 * (offset + i) + 1))
+        # Mixing a product with an exclusive or is what keeps several changes from cancelling.
+        result += (np.uint64(np.uint32(np.uint64(some[i]) + key)) * np.uint64(0x85EBCA6B)) ^ key
+        key += np.uint64(_GOLDEN)
     return result
 
 
@@ -45,7 +50,7 @@ def uniform_hash(rows: Array, hash_seed: int) -> Array:
 def _mix(rows: Array, hash_seed: np.uint64, result: Array) -> None:
     # The constants are those of SplitMix64 (Steele, Lea and Flood 2014).
     for i in range(len(rows)):
-        z = hash_seed + np.uint64(rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
+        z = hash_seed + np.uint64(rows[i] + 1) * np.uint64(_GOLDEN)
         z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         result[i] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52

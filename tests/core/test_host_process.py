@@ -19,7 +19,7 @@ from daskclust import KMeans, TrimmedKMeans
 from daskclust.estimators.inputs import as_source
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.threads import one_blas_thread
-from daskclust.kernels.hashing import version_1_checksum
+from daskclust.kernels.hashing import checksum, version_1_checksum
 
 X, CENTERS = blobs(400, 3, noise=0.03)
 COLUMNS = ["a", "b", "c"]
@@ -114,6 +114,13 @@ def test_overlapping_fits_keep_blas_serial_and_then_restore_it():
         assert blas_threads() == before
         list(pool.map(lambda k: quick(KMeans, k).fit(X), range(2, 8)))
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("base", [0, 1, 2**23])
+def test_the_checksum_tells_all_rows_of_two_values_apart(dtype, base):
+    rows = (base + (np.arange(2**12)[:, None] >> np.arange(12) & 1)).astype(dtype)
+    assert len({checksum(row) for row in rows}) == len(rows)
 
 
 def test_the_checksum_of_version_1_by_hand():
