@@ -15,14 +15,17 @@ _HOMES = {
     "select": "selection",
     "read": "readers",
 }
+_MODULES = ("datasets", "metrics", "plots", "report")
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"daskclust.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskclust' has no attribute {name!r}")
     return getattr(import_module(f"daskclust.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_MODULES, "__version__"]

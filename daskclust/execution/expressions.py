@@ -10,7 +10,7 @@ from typing import Any
 
 import dask
 from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import Blockwise, Expr, Filter, Partitions
+from dask.dataframe.dask_expr._expr import Blockwise, Expr, Filter, Partitions, are_co_aligned
 from dask.dataframe.dask_expr._merge import Merge
 from dask.dataframe.dask_expr._reductions import ApplyConcatApply
 from dask.dataframe.dask_expr._repartition import Repartition
@@ -30,6 +30,11 @@ def keeps_order(frame: Any) -> bool:
 def keeps_partitions(frame: Any) -> bool:
     """Whether every query also finds each row in the same partition."""
     return not _contains(frame, (Filter, Repartition, *_SHUFFLING))
+
+
+def share_partitions(a: Any, b: Any) -> bool:
+    """Whether two collections come from one frame, so that their partitions hold the same rows."""
+    return hasattr(a, "divisions") and hasattr(b, "divisions") and are_co_aligned(a.expr, b.expr)
 
 
 def unmerged(frame: Any) -> Any:

@@ -59,7 +59,7 @@ class BlockInfo:
 class PassRunner:
     """A source and its weights. The active Dask scheduler runs the passes."""
 
-    def __init__(self, source: Source, weights: Any = None) -> None:
+    def __init__(self, source: Source, weights: Any = None, noun: str = "weight") -> None:
         if client := graph.active_client():
             check_workers(client)
         self.source, self.n_passes, self.weighted = source, 0, weights is not None
@@ -68,7 +68,7 @@ class PassRunner:
         self._loaders, self._graph = source.blocks
         self._weights: list[Any] = [None] * len(self._loaders)
         if weights is not None:
-            self._weights, more = weight_blocks(weights, source, self._measure)
+            self._weights, more = weight_blocks(weights, source, self._measure, noun)
             self._graph = self._graph | more
         if client:
             self._loaders, self._weights = (
@@ -77,7 +77,7 @@ class PassRunner:
             )
 
     def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:
-        """Like `reduce`, over the blocks before `stop`, and register what is read.
+        """Like `reduce`, over the blocks before `stop`, and record what is read in `index`.
 
         The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`.
         """
@@ -96,7 +96,7 @@ class PassRunner:
         return int(self.places[block].row_numbers[position])
 
     def adopt(self, index: ChunkIndex) -> None:
-        """Hold all later passes to `index`."""
+        """Check that all later passes read what `index` records."""
         if index.blocks.max(initial=-1) >= len(self._loaders):
             raise DataChanged
         self.index, self._lengths = index, index.lengths(len(self._loaders))

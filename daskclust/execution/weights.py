@@ -8,10 +8,15 @@ from dask.task_spec import DataNode
 
 from daskclust.execution import graph
 from daskclust.execution.sources import Source, partitions
+from daskclust.messages import Message, Parameter
 
 
-def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any], dict[Any, Any]]:
-    """A loader of weights for each block of `source`. Calling `lengths` may cost a pass."""
+def weight_blocks(weights: Any, source: Source, lengths: Any, noun: str) -> tuple[list[Any], dict[Any, Any]]:
+    """A loader of weights for each block of `source`. Calling `lengths` may cost a pass.
+
+    Other numbers for each row, such as labels, can travel the same way. Errors call each of them `noun`.
+    """
+    name = Parameter("sample_weight") if noun == "weight" else f"{noun}s"
     n_blocks = len(source.blocks[0])
     if hasattr(weights, "dims"):
         like = getattr(source, "like", weights)
@@ -21,8 +26,11 @@ def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any]
         return partitions(weights)
     if not source.ordered:
         raise ValueError(
-            "The rows of a shuffled, sorted or merged DataFrame have no fixed order. Give sample_weight as a "
-            "column of that frame, such as frame['weight'], and not as an array."
+            Message(
+                "The rows of a shuffled, sorted or merged DataFrame have no fixed order. Give ",
+                name,
+                " as a column of that frame, such as frame['weight'], and not as an array.",
+            )
         )
     if is_series:
         from daskclust.execution.expressions import unmerged
@@ -39,7 +47,7 @@ def weight_blocks(weights: Any, source: Source, lengths: Any) -> tuple[list[Any]
     shape = tuple(map(sum, chunks))
     if weights.shape != shape:
         raise ValueError(
-            f"sample_weight has shape {weights.shape}, expected {shape}: one weight for each row."
+            Message(name, f" has shape {weights.shape}, expected {shape}: one {noun} for each row.")
         )
     if isinstance(weights, np.ndarray) and not source.tiles:
         return [DataNode(None, part) for part in np.split(weights, np.cumsum(chunks[0][:-1], dtype=int))], {}
