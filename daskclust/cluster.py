@@ -14,12 +14,14 @@ from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
 
 from daskclust.execution.workers import check_workers
+from daskclust.messages import Message, Parameter
 
 __all__ = ["local_cluster", "remote_cluster", "unseen_path"]
 
 _LOOPBACK = "127.0.0.1"
 _SMALLEST_WORKER = 300e6  # bytes: Python, Numba and Arrow take about this much before any data is read
 _PATHS_TRIED = 8
+_TLS_FILES = Message(Parameter("ca_file"), ", ", Parameter("cert"), " and ", Parameter("key"))
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def local_cluster(
         # Dask's setting has malloc return every chunk's memory at once, and fault it in again for the next.
         reuse = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
         stack.enter_context(dask.config.set(reuse, temporary_directory=scratch))
-        with _deaf_to_ctrl_c():
+        with _ignoring_ctrl_c():
             # A Dask port runs any code sent to it, and the dashboards' default is every interface.
             cluster = LocalCluster(
                 n_workers=n_workers,
@@ -65,11 +67,15 @@ def _check_memory_limit(text: str) -> None:
     except ValueError:
         enough = False
     if not enough:
-        raise ValueError(f"memory_limit must be a size of 300MB or more, such as 2GB, not {text!r}.")
+        raise ValueError(
+            Message(
+                Parameter("memory_limit"), f" must be a size of 300MB or more, such as 2GB, not {text!r}."
+            )
+        )
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
+def _ignoring_ctrl_c() -> Iterator[None]:
     """Have the threads and processes started here ignore Ctrl-C, which a terminal sends to all of them.
 
     The driver alone then decides how to stop, and no nanny restarts a worker meanwhile.
@@ -111,24 +117,34 @@ def remote_cluster(
     if "://" not in address:
         address = f"{'tls' if security.require_encryption else 'tcp'}://{address}"
     if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
-        raise ValueError(f"{address} needs a certificate: pass --tls-ca-file, --tls-cert and --tls-key.")
+        raise ValueError(Message(f"{address} needs a certificate: pass ", _TLS_FILES, "."))
     if given and address.startswith("tcp://"):
-        raise ValueError(f"{address} is not encrypted: with the TLS flags, give a tls:// address.")
+        raise ValueError(
+            Message(f"{address} is not encrypted: with ", _TLS_FILES, ", give a tls:// address.")
+        )
 
     try:
         client = Client(address, timeout=wait, security=security)
     except OSError as error:
         raise ConnectionError(
-            f"Cannot reach a Dask scheduler at {address} ({error.__cause__ or error}). Check that it runs "
-            "there, with TLS if and only if the address says so, or allow it longer with --wait."
+            Message(
+                f"Cannot reach a Dask scheduler at {address} ({error.__cause__ or error}). Check that it runs "
+                "there, with TLS if and only if the address says so, or allow it longer with ",
+                Parameter("wait"),
+                ".",
+            )
         ) from error
     with client:
         try:
             client.wait_for_workers(1, timeout=wait)
         except TimeoutError:
             raise ConnectionError(
-                f"The scheduler at {address} has no workers after {wait:g} s. "
-                f"Start some with `dask worker {address}`, or allow them longer with --wait."
+                Message(
+                    f"The scheduler at {address} has no workers after {wait:g} s. "
+                    f"Start some with `dask worker {address}`, or allow them longer with ",
+                    Parameter("wait"),
+                    ".",
+                )
             ) from None
         check_workers(client)
         yield client

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.spatial import KDTree
 
+from daskclust.messages import Message, Parameter
+
 __all__ = ["Contaminated", "Truth", "make_contaminated"]
 
 _CHUNK_BYTES = 32 * 2**20
@@ -96,16 +98,22 @@ def make_contaminated(
     counts = {"n_rows": n_rows, "n_features": n_features, "n_clusters": n_clusters, "chunk_rows": chunk_rows}
     for name, count in counts.items():
         if count is not None and count < 1:
-            raise ValueError(f"{name} must be at least 1, not {count}.")
+            raise ValueError(Message(Parameter(name), f" must be at least 1, not {count}."))
     if not 0 <= noise < 1:
-        raise ValueError(f"noise must be at least 0 and below 1, not {noise}.")
+        raise ValueError(Message(Parameter("noise"), f" must be at least 0 and below 1, not {noise}."))
     if not 0 < separation < math.inf:
-        raise ValueError(f"separation must be a positive number, not {separation}.")
+        raise ValueError(Message(Parameter("separation"), f" must be a positive number, not {separation}."))
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
     n_noise = round(n_rows * noise)
     if n_rows - n_noise < n_clusters:
-        raise ValueError(f"{n_rows - n_noise} clean rows cannot fill {n_clusters} clusters: raise n_rows.")
+        raise ValueError(
+            Message(
+                f"{n_rows - n_noise} clean rows cannot fill {n_clusters} clusters: raise ",
+                Parameter("n_rows"),
+                ".",
+            )
+        )
 
     rng = np.random.default_rng(random_state)
     centers = _place_centers(rng, n_clusters, n_features, separation)

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from daskclust.credentials import printable
 from daskclust.execution.callbacks import Callbacks, callbacks
 
 MOST_CLUSTERS = 30  # in the table
@@ -77,6 +78,7 @@ def print_summary(summary: dict[str, Any], console: Console | None = None) -> No
     """
     console, sizes = console or Console(), summary["cluster_sizes"]
     names = summary["columns"] or [f"x{i}" for i in range(len(summary["cluster_centers"][0]))]
+    names = [printable(name) for name in names]
     cells = [[f"{value:.5g}" for value in center] for center in summary["cluster_centers"][:MOST_CLUSTERS]]
     table, room, shown_names = (
         Table(box=None, pad_edge=False),
@@ -104,4 +106,4 @@ def print_summary(summary: dict[str, Any], console: Console | None = None) -> No
         f"steps {summary['n_iter']}, passes {summary['n_passes']}"
     )
     for line in lines + summary["notes"]:
-        console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)

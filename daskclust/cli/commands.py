@@ -10,18 +10,9 @@ import daskclust
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import columns_of, load_model, open_job
-from daskclust.cli.options import (
-    Computing,
-    Inputs,
-    Missing,
-    NoReport,
-    Output,
-    Reading,
-    Settings,
-    Weights,
-    option,
-)
+from daskclust.cli.options import Computing, Missing, NoReport, Settings, Weights, option
 from daskclust.cli.parsing import grid, spell_out_ranges
+from daskclust.cli.reading import Inputs, Output, Reading
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 

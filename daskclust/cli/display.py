@@ -1,7 +1,6 @@
 """What the user sees: progress on a terminal's stderr, and then a summary or JSON on stdout."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -11,9 +10,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from daskclust.cli.wording import with_flags
+from daskclust.credentials import printable
 
 _NAMES_SHOWN = 30
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key)$)|[a-z]I[dD]$")
 
 
 def passes_shown(verbose: bool) -> AbstractContextManager[Any]:
@@ -42,25 +41,21 @@ def print_json(result: dict[str, Any]) -> None:
 def print_result(result: dict[str, Any], as_json: bool) -> None:
     """Print what `fit`, `select` or `predict` found and wrote."""
     if "notes" in result:
-        keys = [name for name in result["columns"] or [] if _KEY_NAME.search(name)]
-        about_keys = [
-            f"The column {name!r} was clustered too. If it is a key, name it in --keep." for name in keys
-        ]
-        result = result | {"notes": about_keys + [with_flags(note) for note in result["notes"]]}
+        result = result | {"notes": [with_flags(note) for note in result["notes"]]}
     if as_json:
         print_json(result)
         return
 
     from daskclust.progress import print_summary
 
+    if result.get("array"):
+        print(f"Array: {printable(result['array'])}")
     if result["columns"]:
         print(f"Columns used: {_some(result['columns'])}")
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
     if result["n_blank_rows"]:
-        print(
-            f"Blank rows dropped (empty, or only separators): {result['n_blank_rows']:,}. They get no label."
-        )
+        print(f"Blank lines passed over: {result['n_blank_rows']:,}.")
     if "cluster_centers" in result:
         print_summary(result, Console())
     else:
@@ -70,9 +65,9 @@ def print_result(result: dict[str, Any], as_json: bool) -> None:
         print(f"  trimmed: {result['n_trimmed']:,}\n  skipped: {result['n_skipped']:,}")
     if selection := result.get("selection"):
         print(f"{'Chosen' if selection['clear'] else 'No clear choice'}: {selection['reason']}")
-    print(f"Wrote {', '.join(result['files'])} to {result['output']}")
+    print(f"Wrote {', '.join(result['files'])} to {printable(result['output'])}")
 
 
 def _some(names: list[str]) -> str:
     rest = len(names) - _NAMES_SHOWN
-    return ", ".join(map(str, names[:_NAMES_SHOWN])) + (f" and {rest:,} more" if rest > 0 else "")
+    return printable(", ".join(map(str, names[:_NAMES_SHOWN]))) + (f" and {rest:,} more" if rest > 0 else "")

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.options import Computing, Output, Reading
+from daskclust.cli.options import Computing
 from daskclust.cli.parsing import storage_options
+from daskclust.cli.reading import Output, Reading
 from daskclust.cli.scheduling import check_visible, scheduler
 from daskclust.credentials import redacted
 

@@ -11,14 +11,6 @@ def option(panel: str | None, help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, help=help, rich_help_panel=panel, show_default=False, **settings)
 
 
-Inputs = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="INPUT...",
-        help="Files, folders, globs or URLs: Parquet, CSV, TSV, NPY, Zarr, HDF5 or NetCDF.",
-        show_default=False,
-    ),
-]
 Missing = Annotated[
     Literal["raise", "skip"] | None,
     option("Input", "A row with a missing value is an error (the default), or is skipped and labelled -2."),
@@ -69,59 +61,6 @@ class Settings:
     random_state: Annotated[
         int | None, option("Search", "The same seed gives the same result anywhere.", "--seed", min=0)
     ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How to read the input."""
-
-    columns: Annotated[
-        list[str] | None, option("Input", "The features. By default, every numeric column.", metavar="A,B")
-    ] = None
-    sep: Annotated[str | None, option("Input", "Text: the separator. Detected by default.")] = None
-    decimal: Annotated[str | None, option("Input", "Text: the decimal mark, '.' or ','.")] = None
-    header: Annotated[
-        bool | None,
-        option(
-            "Input", "Text: whether the first line has names. Detected by default.", "--header/--no-header"
-        ),
-    ] = None
-    skip_rows: Annotated[int, option("Input", "Text: lines to skip at the top, such as a title.")] = 0
-    skip_after_header: Annotated[
-        int, option("Input", "Text: lines to skip below the names, such as units.")
-    ] = 0
-    encoding: Annotated[str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")] = None
-    na_values: Annotated[
-        list[str] | None, option("Input", "Text, Parquet: more values that mean 'missing'.", metavar="A,B")
-    ] = None
-    variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF: the array to read.")] = None
-    feature_dim: Annotated[str | None, option("Input", "Rasters: the dimension of the features.")] = None
-    storage_option: StorageOption = None
-    temp_dir: Annotated[
-        str | None,
-        option("Input", "Text: where its parsed copy goes. Workers must see it.", metavar="DIR_OR_URL"),
-    ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Output:
-    """Where the result goes, and in what form."""
-
-    output: Annotated[
-        str, option("Output", "The folder, or URL, for the result.", "-o", "--output", metavar="DIR")
-    ]
-    keep: Annotated[
-        list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
-    ] = None
-    format: Annotated[
-        Literal["parquet", "csv", "zarr", "netcdf"] | None,
-        option("Output", "Of the labels. By default, Parquet for a table and a raster for a raster."),
-    ] = None
-    overwrite: Overwrite = False
-    json: Json = False
-    verbose: Annotated[bool, option("Output", "Show progress even when not on a terminal.", "--verbose")] = (
-        False
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

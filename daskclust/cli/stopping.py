@@ -16,9 +16,8 @@ from typing import Any
 import typer
 
 from daskclust.cli.parsing import storage_options
-from daskclust.cli.wording import flag, with_flags
+from daskclust.cli.wording import with_flags
 from daskclust.credentials import redacted
-from daskclust.messages import spell
 
 _CLEANUP_SECONDS = 5.0  # a repeated signal does not interrupt the clean-up for this long
 
@@ -53,11 +52,9 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return with_flags(
-            spell(error, lambda each: flag(each.name) if each.value in (..., True) else str(each))
-        )
+        return with_flags(error)
     if isinstance(error, MemoryError):
-        return f"Out of memory. {with_flags(str(error)) or 'Try fewer --threads.'}"
+        return f"Out of memory. {with_flags(error) or 'Try fewer --threads.'}"
     if type(error).__name__ == "KilledWorker":  # by name, to leave distributed unimported
         return "Several workers died on the same chunk, most likely out of memory: give each worker more."
     return f"{type(error).__name__}: {error} (DASKCLUST_DEBUG=1 shows where.)"
@@ -67,7 +64,7 @@ def _describe(error: BaseException) -> str:
 def _quiet_libraries(say: Callable[[str], None]) -> Iterator[None]:
     """Warnings become single lines, and logs, which may quote credentials, are off."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {with_flags(str(message))}")
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {with_flags(message)}")
         logging.disable()
         try:
             yield

@@ -1,26 +1,26 @@
-"""Turn the library's sentences into the command line's, which has flags for parameters."""
+"""Spell the parameters in the library's messages as the command line's flags."""
 
-import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from daskclust.messages import Parameter, spell
 
 _RENAMED = {
     "n_clusters": "-k",
+    "output": "-o",
     "random_state": "--seed",
     "sample_weight": "--weights",
     "storage_options": "--storage-option",
+    "transforms": "--transform",
     "n_rows": "--rows",
     "n_features": "--features",
+    "n_workers": "--workers",
+    "ca_file": "--tls-ca-file",
+    "cert": "--tls-cert",
+    "key": "--tls-key",
 }
-_PARAMETERS = (
-    "n_clusters|alpha|max_ratio|max_shape_ratio|restriction|equal_weights|assignment|solver|scale|missing|"
-    "init|n_init|max_iter|tol|random_state|sample_weight|checkpoint|columns|keep|sep|decimal|header|skip_rows|"
-    "variable|feature_dim|storage_options|temp_dir|memory_limit|n_rows|n_features|noise|separation|chunk_rows"
-)
-_PARAMETER = re.compile(
-    rf"""(?<![\w'"/.-])(?P<name>{_PARAMETERS})(?![\w'"/-]|\.\w)"""
-    r"""(?P<equals>=(?P<value>"[^"]*"|'[^']*'|\[[^]]*]|\.\.\.|[\w.+-]*\w)?)?"""
-)
-# The readers spell an option both ways: skip_rows=2 (--skip-rows 2).
-_BOTH_WAYS = re.compile(r"\b[a-z_]+=\S* \((--[^)]+)\)")
+_NEGATED = {"equal_weights": "--free-weights"}
 
 
 def flag(parameter: str) -> str:
@@ -28,26 +28,24 @@ def flag(parameter: str) -> str:
     return _RENAMED.get(parameter, f"--{parameter.replace('_', '-')}")
 
 
-def with_flags(text: str) -> str:
-    """Reword `missing="skip"` as `--missing skip`. Quoted names and paths are the user's, and stay."""
-    text = re.sub(r"^X (?=has|is|must)", "The input ", text).replace(
-        "use TrimmedKMeans", "use --method trimmed-kmeans"
-    )
-    return _PARAMETER.sub(_as_flag, _BOTH_WAYS.sub(r"\1", text))
+def with_flags(message: str | BaseException) -> str:
+    """A message, with `Parameter("missing", "skip")` written as `--missing skip`. Other text stays as it is."""
+    return spell(message, as_flag)
 
 
-def _as_flag(match: re.Match[str]) -> str:
-    name, value = match["name"], match["value"]
-    if not match["equals"]:
-        is_plain_word = "_" not in name and not match.string.startswith(" must ", match.end())
-        return name if is_plain_word else flag(name)
-    if value in (None, "True"):
+def as_flag(parameter: Parameter) -> str:
+    """What a user would type to set this parameter."""
+    name, value = parameter.name, parameter.value
+    if value is ... or value is True:
         return flag(name)
-    if value in ("False", "None"):
-        return "--no-header" if name == "header" else f"no {flag(name)}"
-    value = re.sub(r"""^\[|]$|['"]""", "", value).replace(", ", ",")
-    return (
-        f"{flag(name)} {value}"
-        if re.fullmatch(r"\w[\w.,+-]*|-\d.*|\.\.\.", value)
-        else f"{flag(name)} '{value}'"
-    )
+    if value is False:
+        return _NEGATED.get(name, flag(f"no_{name}"))
+    if isinstance(value, Mapping):  # from each column to its setting
+        return " ".join(as_flag(Parameter(name, f"{each}:{column}")) for column, each in value.items())
+    return f"{flag(name)} {shlex.quote(_text(value))}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_text, value))
+    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)

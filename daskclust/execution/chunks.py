@@ -10,6 +10,7 @@ import numpy as np
 
 from daskclust.kernels.hashing import checksum
 from daskclust.maths.records import Array
+from daskclust.messages import Message, Parameter
 
 # Bounds every temporary array, however large a block is. From 32 MiB, malloc would map fresh pages each time.
 CHUNK_VALUES = 4_000_000
@@ -106,7 +107,10 @@ class Layout:
             weights = _numbers(weights, np.dtype(float)).ravel()
             if len(weights) != n:
                 raise ValueError(
-                    f"sample_weight has {len(weights)} values for a chunk of {n} rows. Give one weight a row."
+                    Message(
+                        Parameter("sample_weight"),
+                        f" has {len(weights)} values for a chunk of {n} rows. Give one weight a row.",
+                    )
                 )
         for i, start in enumerate(range(0, n, size)):
             part = slice(start, start + size)

@@ -10,6 +10,7 @@ from daskclust.execution.chunks import Chunk, Layout, Numbering
 from daskclust.execution.passes import BlockInfo, DataChanged
 from daskclust.execution.sources import Output, Source
 from daskclust.maths.records import Array
+from daskclust.messages import Message
 
 
 class BadRow(ValueError):
@@ -63,7 +64,7 @@ class _Blockwise:
                 results.append(self.function(chunk))
         except BadRow as error:
             position, complaint = sum(map(len, results)) + error.args[0], error.args[1]
-            raise ValueError(f"{self._name(block, number, position)} {complaint}") from None
+            raise ValueError(Message(self._name(block, number, position), " ", complaint)) from None
         return np.concatenate(results)
 
     def _name(self, block: Any, number: int, position: int) -> str:

@@ -1,6 +1,8 @@
 """Each kind of input as a list of blocks to load, and results for each row in the shape of that input."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -180,13 +182,22 @@ def _whole_memmap(data: Any) -> np.memmap | None:
         root = root.base
     if isinstance(data, np.ma.MaskedArray) or not isinstance(root, np.memmap) or root.mode == "c":
         return None
-    try:
-        again = _map_part(str(root.filename), root.shape, root.dtype, root.offset, root.strides)
-    except (OSError, TypeError, ValueError):  # the file has no name, is gone or has shrunk
-        return None
     # A file that was replaced keeps its name, while the memmap keeps the old content.
-    probes = np.linspace(0, root.size - 1, 256).astype(np.int64)
-    return root if again.flat[probes].tobytes() == root.flat[probes].tobytes() else None
+    is_current = root.filename is not None and _mapped_path(root.ctypes.data) == os.path.realpath(
+        root.filename
+    )
+    return root if is_current else None
+
+
+def _mapped_path(address: int) -> str | None:
+    """The file that Linux has mapped at this address, with " (deleted)" added if so. None on other systems."""
+    with suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as mappings:
+        for line in mappings:
+            span, *_, path = line.rstrip("\n").split(maxsplit=5)
+            start, stop = (int(edge, 16) for edge in span.split("-"))
+            if start <= address < stop:
+                return path
+    return None
 
 
 def _loader(block: Any, root: np.memmap | None) -> Any:

@@ -88,8 +88,8 @@ def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[in
 
 
 def _covariance(model: Any, j: int, plane: Plane, points: Array) -> Array:
-    if hasattr(model, "covariances_"):
-        return plane.basis.T @ model.covariances_[j] @ plane.basis
+    if (fitted := model._fitted_family().covariance(model._models(), j, plane.basis)) is not None:
+        return fitted
     steps = points - plane(model.cluster_centers_[j])
     return steps.T @ steps / len(steps) if len(steps) >= 5 else np.zeros((points.shape[1],) * 2)
 

@@ -312,7 +312,7 @@ def test_dropped_blank_rows_are_reported(shell, table):
     Path("table.csv").write_text(Path("table.csv").read_text().replace("\nr7,", "\n,,\n,,\nr7,"))
     assert clean["n_blank_rows"] == 0
     assert shell.json(f"{FIT} -o out") == clean | {"n_blank_rows": 2, "output": "out"}
-    assert "only separators): 2." in shell.ok("predict out/model.json table.csv -o new")
+    assert "passed over: 2." in shell.ok("predict out/model.json table.csv -o new")
 
 
 def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):

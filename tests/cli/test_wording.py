@@ -1,30 +1,50 @@
-import json
+import ast
+import re
+from pathlib import Path
 
 import pytest
 
-from daskclust.cli.display import print_result
+import daskclust
 from daskclust.cli.wording import with_flags
 from daskclust.credentials import redacted
+from daskclust.messages import Message, Parameter
 
 
 @pytest.mark.parametrize(
-    ("python", "shell"),
+    ("parameter", "typed"),
     [
-        ('Row 3 is missing: pass missing="skip".', "Row 3 is missing: pass --missing skip."),
-        ("n_clusters=5 is too many; lower n_clusters.", "-k 5 is too many; lower -k."),
-        ("alpha must be below 1, not 2.", "--alpha must be below 1, not 2."),
-        ("Try max_ratio=12.5, or scale='robust'.", "Try --max-ratio 12.5, or --scale robust."),
-        ("Pass columns=['a', 'b'] or sep=';'.", "Pass --columns a,b or --sep ';'."),
-        ("Use sep= (--sep) or decimal=',' (--decimal ',').", "Use --sep or --decimal ','."),
-        ("Pass header=False or equal_weights=True.", "Pass --no-header or --equal-weights."),
+        (Parameter("missing", "skip"), "--missing skip"),
+        (Parameter("n_clusters"), "-k"),
+        (Parameter("max_ratio", 12.0), "--max-ratio 12"),
+        (Parameter("columns", ["a b", "c"]), "--columns 'a b,c'"),
+        (Parameter("sep", ";"), "--sep ';'"),
+        (Parameter("header", False), "--no-header"),
+        (Parameter("equal_weights", True), "--equal-weights"),
+        (Parameter("scale", None), "--scale none"),
         (
-            "Column 'max_ratio' of runs/alpha=0.1/n_init.csv",
-            "Column 'max_ratio' of runs/alpha=0.1/n_init.csv",
+            Parameter("transforms", {"price": "log", "CD3": "arcsinh:5"}),
+            "--transform log:price --transform arcsinh:5:CD3",
         ),
     ],
 )
-def test_parameters_become_flags(python, shell):
-    assert with_flags(python) == shell
+def test_parameters_become_flags(parameter, typed):
+    assert with_flags(ValueError(Message("Try ", Message(parameter), "."))) == f"Try {typed}."
+
+
+def test_text_that_only_looks_like_a_parameter_stays():
+    text = "Column max_ratio of runs/alpha=0.1/n_init.csv holds missing=skip"
+    assert with_flags(Message(text)) == with_flags(ValueError(text)) == text
+
+
+def test_the_library_names_no_flag():
+    package = Path(daskclust.__file__).parent
+    for path in set(package.rglob("*.py")) - set(package.glob("cli/*.py")):
+        texts = [
+            node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)
+        ]
+        assert not [text for text in texts if isinstance(text, str) and re.search(r"(^|\s)--[a-z]", text)], (
+            path
+        )
 
 
 def test_credentials_are_removed(monkeypatch):
@@ -36,10 +56,13 @@ def test_credentials_are_removed(monkeypatch):
     assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
 
 
-def test_a_feature_that_is_named_like_a_key_gets_a_note(capsys):
-    print_result({"notes": [], "columns": ["Customer ID", "orderId", "acid", "grid"]}, as_json=True)
-    notes = json.loads(capsys.readouterr().out)["notes"]
-    assert [note.split("'")[1] for note in notes] == ["Customer ID", "orderId"]
+def test_a_column_name_cannot_send_escapes_to_the_terminal(shell, table):
+    table.drop(columns="truth").rename(columns={"a": "a\x1b[2J\x07", "id": "\x1b]0;x"}).to_parquet(
+        "odd.parquet"
+    )
+    printed = shell.ok("fit odd.parquet -k 2 --n-init 2 --no-report -o out")
+    assert r"a\x1b[2J" in printed
+    assert not {"\x1b", "\x07"} & set(printed)
 
 
 def test_a_short_secret_is_hidden_even_inside_a_word():

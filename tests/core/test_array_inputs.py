@@ -157,3 +157,12 @@ def test_a_model_of_float32_predicts_on_other_dtypes():
 def test_what_is_no_table_of_numbers_is_refused(data, error, message):
     with pytest.raises(error, match=message):
         KMeans(2).fit(data)
+
+
+def test_a_memmap_whose_file_was_replaced_in_a_few_rows_gives_the_mapped_rows(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(5000, 2))
+    np.save(tmp_path / "rows.npy", rows)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    np.save(tmp_path / "new.npy", np.where(np.isin(np.arange(5000), range(3, 12))[:, None], 1e3, rows))
+    (tmp_path / "new.npy").replace(tmp_path / "rows.npy")
+    np.testing.assert_allclose(KMeans(1).fit(mapped).cluster_centers_[0], rows.mean(axis=0))
