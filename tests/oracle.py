@@ -29,11 +29,28 @@ class Assignment:
 
 def of(estimator):
     """The parameters of a fitted estimator."""
-    return Model(
-        np.asarray(estimator.cluster_centers_, dtype=float),
-        getattr(estimator, "weights_", None),
-        getattr(estimator, "covariances_", None),
-    )
+    centers = np.asarray(estimator.cluster_centers_, dtype=float)
+    if not hasattr(estimator, "weights_"):
+        return Model(centers)
+    return Model(centers, estimator.weights_, matrices_of(estimator))
+
+
+def matrices_of(estimator):
+    """A fitted TCLUST's covariances as k matrices, in the data's units."""
+    (k, p), kind = np.shape(estimator.cluster_centers_), estimator.covariance
+    if kind == "lowrank":
+        return np.array(
+            [
+                W.T @ W + np.diag(D)
+                for W, D in zip(estimator.loadings_, estimator.noise_variances_, strict=True)
+            ]
+        )
+    if kind == "spherical":
+        units = np.ones(p) if estimator.scale_ is None else estimator.scale_
+        return np.array([np.diag(variance * units**2) for variance in estimator.covariances_])
+    if kind == "diag":
+        return np.array([np.diag(variances) for variances in estimator.covariances_])
+    return np.broadcast_to(estimator.covariances_, (k, p, p))
 
 
 def squared_distances(X, centers):
@@ -138,16 +155,55 @@ def raw_covariances(X, shares):
     return np.array([np.cov(X.T, aweights=z, bias=True).reshape(X.shape[1], -1) for z in shares.T])
 
 
-def update(X, shares, max_ratio=12.0, restriction="eigen", max_shape_ratio=1e10, equal_weights=False):
+def spectra(raw, sizes, covariance="full", rank=None, loadings=None):
+    """The eigenvalues and eigenvectors of the best unconstrained covariances of a kind.
+
+    "lowrank" is probabilistic PCA. Given the last step's `loadings`, it sees `raw` only along those.
+    """
+    k, p, _ = raw.shape
+    if covariance in ("diag", "spherical"):
+        values = raw.diagonal(axis1=1, axis2=2)
+        values = values if covariance == "diag" else values.mean(axis=1, keepdims=True) * np.ones(p)
+        return values, np.tile(np.eye(p), (k, 1, 1))
+    if covariance == "tied":
+        raw = np.tile(np.average(raw, axis=0, weights=sizes), (k, 1, 1))
+    if covariance != "lowrank":
+        return np.linalg.eigh(raw)
+    seen = raw
+    if loadings is not None:
+        axes = (loadings / np.linalg.norm(loadings, axis=2, keepdims=True)).mT
+        seen = raw @ axes @ np.linalg.inv(axes.mT @ raw @ axes) @ axes.mT @ raw
+    values, vectors = np.linalg.eigh(seen)
+    for own, trace in zip(values, np.trace(raw, axis1=1, axis2=2), strict=True):
+        for flat in range(p - rank, p + 1):
+            own[:flat] = (trace - own[flat:].sum()) / flat
+            if flat == p or own[flat] >= own[0]:
+                break
+    return values, vectors
+
+
+def update(X, shares, **options):
     """TCLUST's constrained M-step. No cluster may be empty."""
-    sizes = shares.sum(axis=0)
-    values, vectors = np.linalg.eigh(raw_covariances(X, shares))
+    return constrained(means(X, shares), raw_covariances(X, shares), shares.sum(axis=0), **options)
+
+
+def constrained(
+    centers,
+    raw,
+    sizes,
+    max_ratio=12.0,
+    restriction="eigen",
+    max_shape_ratio=1e10,
+    equal_weights=False,
+    **kind,
+):
+    values, vectors = spectra(raw, sizes, **kind)
     if restriction == "eigen":
         values = restrict_eigenvalues(values, sizes, max_ratio)
     else:
         values = restrict_determinants(values, sizes, max_ratio, max_shape_ratio)
     weights = np.full(len(sizes), 1 / len(sizes)) if equal_weights else sizes / sizes.sum()
-    return Model(means(X, shares), weights, np.einsum("kij,kj,klj->kil", vectors, values, vectors))
+    return Model(centers, weights, np.einsum("kij,kj,klj->kil", vectors, values, vectors))
 
 
 def kmeans(X, centers, steps, alpha=0.0, sample_weight=None):

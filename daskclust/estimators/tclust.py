@@ -6,14 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.algorithms.concentration import Run
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
+from daskclust.families.base import Family
+from daskclust.families.diagonal import DiagonalCovariance, SphericalCovariance
 from daskclust.families.full import FullCovariance
 from daskclust.families.gaussian import Gaussian
+from daskclust.families.lowrank import LowRankCovariance
+from daskclust.families.tied import TiedCovariance
+from daskclust.fitting.fit_data import FitData
 from daskclust.maths.records import Array, Models
 from daskclust.messages import Message, Parameter
 
 DEFAULT_SHAPE_RATIO = 1e10
+FAMILIES: dict[str, Any] = {
+    "full": FullCovariance,
+    "tied": TiedCovariance,
+    "diag": DiagonalCovariance,
+    "spherical": SphericalCovariance,
+    "lowrank": LowRankCovariance,
+}
 
 
 class TCLUST(Clusterer):
@@ -24,6 +37,12 @@ class TCLUST(Clusterer):
     n_clusters : int, default=3
     alpha : float, default=0.05
         The share of rows to trim: exactly ceil(n * alpha) get the label -1.
+    covariance : {"full", "tied", "diag", "spherical", "lowrank"}, default="full"
+        A matrix for each cluster; one matrix for all; a variance for each column of a cluster; one variance
+        a cluster; or `rank` long axes a cluster and one variance in all other directions. The last three
+        take time and memory in proportion to the number of columns.
+    rank : int, optional
+        With "lowrank", the dimension of the subspace along which each cluster lies.
     max_ratio : float, default=12.0
         The most by which the clusters' eigenvalues, or their determinants, may differ.
     restriction : {"eigen", "deter"}, default="eigen"
@@ -45,7 +64,13 @@ class TCLUST(Clusterer):
     Attributes
     ----------
     weights_ : ndarray of shape (n_clusters,)
-    covariances_ : ndarray of shape (n_clusters, n_columns, n_columns)
+    covariances_ : ndarray
+        Of shape (n_clusters, n_columns, n_columns) if "full", (n_columns, n_columns) if "tied",
+        (n_clusters, n_columns) if "diag", and (n_clusters,) if "spherical". The last is in scaled units.
+    loadings_ : ndarray of shape (n_clusters, rank, n_columns)
+    noise_variances_ : ndarray of shape (n_clusters, n_columns)
+        With "lowrank", these two stand in place of ``covariances_``: cluster j has the covariance
+        ``loadings_[j].T @ loadings_[j] + np.diag(noise_variances_[j])``.
     log_likelihood_ : float
         Summed over the kept rows, with all constants, and like the parameters in the data's own units.
     unconstrained_ratio_ : float
@@ -68,6 +93,8 @@ class TCLUST(Clusterer):
     weights_: Array
     log_likelihood_: float
     alpha: float
+    covariance: str
+    rank: int | None
     max_ratio: float
     restriction: str
     max_shape_ratio: float
@@ -80,6 +107,8 @@ class TCLUST(Clusterer):
         n_clusters: int = 3,
         *,
         alpha: float = 0.05,
+        covariance: str = "full",
+        rank: int | None = None,
         max_ratio: float = 12.0,
         restriction: str = "eigen",
         max_shape_ratio: float = DEFAULT_SHAPE_RATIO,
@@ -151,22 +180,60 @@ class TCLUST(Clusterer):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if self.restriction == "eigen" and self.max_shape_ratio != DEFAULT_SHAPE_RATIO:
+        covariance, deter = Parameter("covariance", self.covariance), Parameter("restriction", "deter")
+        if self.covariance == "lowrank" and self.rank is None:
             raise ValueError(
                 Message(
-                    Parameter("max_shape_ratio"),
-                    " applies only with ",
-                    Parameter("restriction", "deter"),
-                    ". Set that, or leave it out.",
+                    covariance, " needs ", Parameter("rank"), ", the dimension of each cluster's subspace."
                 )
             )
+        if self.covariance != "lowrank" and self.rank is not None:
+            raise _applies_only("rank", Parameter("covariance", "lowrank"))
+        if self.covariance == "tied" and self.restriction == "deter":
+            reason = (
+                ", where all determinants are equal. Leave it out, to bound the matrix's own eigenvalues."
+            )
+            raise ValueError(Message(deter, " has no meaning with ", covariance, reason))
+        if self.max_shape_ratio != DEFAULT_SHAPE_RATIO:
+            if self.covariance == "spherical":
+                reason = ", where every cluster is round. Leave it out."
+                raise ValueError(
+                    Message(Parameter("max_shape_ratio"), " has no meaning with ", covariance, reason)
+                )
+            if self.restriction == "eigen":
+                raise _applies_only("max_shape_ratio", deter)
 
     def _family(self, scale: Array) -> Gaussian:
         soft, equal = self.assignment == "soft", bool(self.equal_weights)
-        return FullCovariance(scale, soft, equal, self.restriction, float(self.max_shape_ratio), self.solver)
+        options = soft, equal, self.restriction, float(self.max_shape_ratio), self.solver
+        if self.rank is None:
+            return FAMILIES[self.covariance](scale, *options)
+        if self.rank >= len(scale):
+            raise ValueError(
+                Message(
+                    Parameter("rank", self.rank),
+                    f" must be below the number of columns, n_features={len(scale)}. Lower it, or use ",
+                    Parameter("covariance", "full"),
+                    ".",
+                )
+            )
+        return FAMILIES[self.covariance](scale, *options, rank=int(self.rank))
+
+    def _adopt(self, data: FitData, run: Run, family: Family) -> None:
+        for name in ("covariances_", "loadings_", "noise_variances_"):  # of a fit with another `covariance`
+            self.__dict__.pop(name, None)
+        super()._adopt(data, run, family)
 
     def _start_from(self, init: Any) -> Models | None:
-        if not isinstance(init, TCLUST):
+        if not isinstance(init, TCLUST) or (init.covariance, init.rank) != (self.covariance, self.rank):
+            return None
+        if self.covariance == "spherical" and init.scale != self.scale:  # its variances are in other units
             return None
         models = init._fitted_family().models(init._family_figures(), self._setting())
         return replace(models, weights=np.full((1, models.k), 1 / models.k)) if self.equal_weights else models
+
+
+def _applies_only(name: str, setting: Parameter) -> ValueError:
+    return ValueError(
+        Message(Parameter(name), " applies only with ", setting, ". Set that, or leave it out.")
+    )

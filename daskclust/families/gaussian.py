@@ -1,4 +1,4 @@
-"""What all of TCLUST's families share: weights, soft or hard assignment, and the constraint on eigenvalues."""
+"""What all of TCLUST's families share: weights, soft or hard assignment, the M-step and its constraint."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -30,21 +30,107 @@ class Gaussian(Family):
 
     objective_name, objective_sign = "log_likelihood", 1
 
+    # What a kind of covariance defines. Eigenvalues are in scaled units, and there are p for each cluster.
+
     @abstractmethod
     def spheres(self, variance: float) -> Array:
         """The shape of a cluster with this variance in every direction, in scaled units."""
 
     @abstractmethod
-    def eigenvalues(self, moments: Moments) -> Array:
-        """Those of the unconstrained covariances (m, k, p), in scaled units."""
+    def spectra(self, moments: Moments, shapes: Any = None) -> tuple[Array, Any]:
+        """The eigenvalues (m, k, p) of the unconstrained estimates, and what `compose` needs of their axes.
+
+        `shapes` are those under which the moments were taken, for a family whose scatter depends on them.
+        """
 
     @abstractmethod
+    def compose(self, values: Array, axes: Any) -> Array:
+        """The shapes that have these eigenvalues and axes."""
+
+    @abstractmethod
+    def variances(self, shapes: Array) -> Array:
+        """The eigenvalues (m, k, p) of these shapes."""
+
+    @abstractmethod
+    def log_determinants(self, shapes: Array) -> Array:
+        """Those of the covariances (m, k), in scaled units."""
+
+    @abstractmethod
+    def divergence(self, old: Array, new: Array, moved: Array) -> Array:
+        """The Kullback-Leibler divergence (m, k), to second order, of shapes whose centres have `moved`."""
+
+    @abstractmethod
+    def recentred(self, moments: Moments, old: Models, new: Models) -> Array:
+        """The scatter that `transferred` returns."""
+
+    @abstractmethod
+    def distance_sums(self, models: Models, moments: Moments) -> Array:
+        """The summed squared Mahalanobis distances (m,) of rows with these moments."""
+
+    @abstractmethod
+    def shape_parameters(self, k: Array, ratio: Array) -> Array:
+        """The free parameters of k clusters' covariances."""
+
+    @abstractmethod
+    def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
+        """The name and shape of each figure that describes the covariances."""
+
+    @abstractmethod
+    def check_shapes(self, shapes: Array) -> None:
+        """Raise a ValueError unless one model's shapes are covariances."""
+
+    def shape_figures(self, shapes: Array) -> dict[str, Array]:
+        """One model's shapes as its figures."""
+        return {"covariances": shapes}
+
+    def shapes_of(self, figures: dict[str, Any]) -> Array:
+        """One model's shapes, bit for bit, from its figures."""
+        return np.array(figures["covariances"], float)
+
+    def eigenvalues(self, moments: Moments) -> Array:
+        """Those of the unconstrained covariances (m, k, p)."""
+        return self.spectra(moments)[0]
+
+    # Steps
+
+    @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
+    def update(self, models: Models, moments: Moments) -> Models:
+        values, axes = self.spectra(moments, models.shapes)
+        # With no spread at all there is nothing to estimate from.
+        flat = ~values.any(axis=(1, 2))
+        values[flat] = 1.0
+        # A move of the search may leave a model no rows at all.
+        mass = np.where(moments.mass.any(axis=1, keepdims=True), moments.mass, models.weights)
+        shapes = self.compose(self.restrict(values, mass, models.max_ratio), axes)
+        shapes = np.where(flat.reshape(-1, *[1] * (shapes.ndim - 1)), models.shapes, shapes)
+        weights = models.weights > 0 if self.equal_weights else mass
+        weights = weights / weights.sum(axis=1, keepdims=True)
+        return replace(models, weights=weights, centers=moments.means(models.centers), shapes=shapes)
+
+    @np.errstate(all="ignore")
+    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+        """The Kullback-Leibler divergence, to second order."""
+        each = self.divergence(old.shapes, new.shapes, (new.centers - old.centers) / self.scale)
+        each = each + np.log(new.weights / old.weights) ** 2 / 2
+        return np.where(moments.mass > 0, moments.mass * each, 0.0).sum(axis=1) / moments.mass.sum(axis=1)
+
+    @np.errstate(all="ignore")
+    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+        sums = moments.sums - moments.mass[:, :, None] * (new.centers - old.centers)
+        after = replace(moments, sums=sums, scatter=self.recentred(moments, old, new))
+        change = self._likelihood(new, after) - self._likelihood(old, moments)
+        return replace(after, objective=moments.objective + change)
+
+    def _likelihood(self, models: Models, moments: Moments) -> Array:
+        """The classification likelihood of rows with these moments."""
+        peaks = np.where(models.weights > 0, moments.mass * self.peak_scores(models), 0.0)
+        return peaks.sum(axis=1) - self.distance_sums(models, moments) / 2
+
+    @np.errstate(divide="ignore")  # an empty cluster has weight 0
     def peak_scores(self, models: Models) -> Array:
         """Each cluster's log of weight times density at its own centre (m, k)."""
-
-    @abstractmethod
-    def free_parameters(self, k: Array, ratio: Array) -> Array:
-        """The count by which the information criteria penalise k clusters."""
+        log_volume = self.log_determinants(models.shapes) / 2 + np.log(self.scale).sum()
+        return np.log(models.weights) - log_volume - self.p / 2 * np.log(2 * np.pi)
 
     def objective_unit(self, objective: Any, weight: Any) -> Any:
         return weight
@@ -67,6 +153,8 @@ class Gaussian(Family):
 
     def for_search(self) -> Self:
         return replace(self, solver="exact")
+
+    # Starts and the search
 
     @property
     def tuning(self) -> SearchTuning:
@@ -112,8 +200,51 @@ class Gaussian(Family):
             gains[j] = kept[members].sum() * np.fmax(np.log(NORMAL_HALVES / max(within, 1e-9)), 0.02)
         return gains
 
+    def update_trials(
+        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
+    ) -> tuple[Models, Array]:
+        weights = trials.weights if self.equal_weights else np.maximum(moments.mass, lightest) / total
+        shapes = self.trial_shapes(parent, trials, moments, total)
+        trials = replace(trials, weights=weights, centers=moments.means(trials.centers), shapes=shapes)
+        return trials, np.zeros(len(trials)) if self.equal_weights else weights[:, 0] * total
+
+    def trial_shapes(self, parent: Models, trials: Models, moments: Moments, total: float) -> Array:
+        """The trials' shapes, under the constraint that they would share with the parent's clusters."""
+        values, axes = self.spectra(moments, trials.shapes)
+        others = self.variances(parent.shapes).repeat(len(trials), axis=0)
+        sizes = np.concatenate([(parent.weights * total).repeat(len(trials), axis=0), moments.mass], axis=1)
+        values = self.restrict(np.concatenate([others, values], axis=1), sizes, trials.max_ratio)
+        return self.compose(values[:, -1:], axes)
+
+    # Results
+
+    def figures(self, models: Models, moments: Moments) -> dict[str, Any]:
+        return {
+            "cluster_centers": models.centers[0],
+            "weights": models.weights[0],
+            **self.shape_figures(models.shapes[0]),
+            "log_likelihood": float(moments.objective[0]),
+            "unconstrained_ratio": float(self.unconstrained_ratio(moments)[0]),
+        }
+
+    def figure_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
+        arrays = {"cluster_centers": (k, self.p), "weights": (k,), **self.shape_fields(k)}
+        return {**arrays, "log_likelihood": (), "unconstrained_ratio": ()}
+
+    def models(self, figures: dict[str, Any], setting: Setting) -> Models:
+        weights, centers = (np.array([figures[name]], float) for name in ("weights", "cluster_centers"))
+        alpha, ratio = np.array([setting.alpha]), np.array([setting.max_ratio])
+        return Models(alpha, ratio, weights, centers, self.shapes_of(figures)[None])
+
+    def check_figures(self, figures: dict[str, Any]) -> None:
+        if (figures["weights"] < 0).any() or not np.isclose(figures["weights"].sum(), 1, atol=1e-3):
+            raise ValueError("weights must not be negative, and must add up to 1")
+        self.check_shapes(self.shapes_of(figures))
+
     def mean_score(self, moments: Moments) -> float:
         return float(moments.objective[0] / moments.sizes.sum())
+
+    # The constraint
 
     def restrict(self, values: Array, sizes: Array, ratio: Array) -> Array:
         """Apply the constraint to eigenvalues (m, k, p)."""
@@ -136,6 +267,21 @@ class Gaussian(Family):
         smallest = logs.min(axis=(1, 2), where=filled, initial=np.inf)
         return np.where(np.isfinite(smallest), np.exp(largest - smallest), np.inf)
 
+    def free_parameters(self, k: Array, ratio: Array) -> Array:
+        """The count by which the information criteria penalise k clusters."""
+        return k * self.p + (0 if self.equal_weights else k - 1) + self.shape_parameters(k, ratio)
+
+    def free_eigenvalues(self, k: Array, each: int, ratio: Array) -> Array:
+        """What k clusters with `each` different eigenvalues count for, given the constraint on them.
+
+        This is the count of Cerioli, García-Escudero, Mayo-Iscar and Riani (2018).
+        """
+        if self.restriction == "deter":
+            return (
+                1 + (k - 1) * (1 - ratio ** (-1 / self.p)) + k * (each - 1) * (1 - 1 / self.max_shape_ratio)
+            )
+        return 1 + (k * each - 1) * (1 - 1 / ratio)
+
     def information_criteria(self, models: Models, moments: Moments) -> dict[str, Array]:
         """Penalised likelihoods, lower being better: CLA-CLA for hard assignment, BIC and ICL for soft."""
         count = self.free_parameters((moments.mass > 0).sum(axis=1), models.max_ratio)
@@ -143,3 +289,17 @@ class Gaussian(Family):
         return (
             {"bic": criterion, "icl": criterion + 2 * moments.doubt} if self.soft else {"clacla": criterion}
         )
+
+
+def above_rounding(values: Array, shift: Array) -> Array:
+    """Eigenvalues (m, k, p) that were taken about centres `shift` away from the means, without their rounding.
+
+    A long move of a centre leaves this much in the subtraction of its square. The next step removes it.
+    """
+    noise = 1e-15 * (shift**2).sum(axis=2, keepdims=True)
+    return np.maximum(values, without_overflow(noise))
+
+
+def without_overflow(values: Array) -> Array:
+    """Zero in place of what is not a number, or so large that sums of it would not be."""
+    return np.where(np.abs(values) < 1e290, values, 0.0)
