@@ -19,7 +19,7 @@ from daskclust.cli.wording import flag, with_flags
 _METHODS = {"tclust": "TCLUST", "trimmed-kmeans": "TrimmedKMeans", "kmeans": "KMeans"}
 # What --init takes from its model: the parameters that say which problem it solved, and not how.
 _INHERITED = (
-    *("n_clusters", "alpha", "max_ratio", "restriction", "max_shape_ratio"),
+    *("n_clusters", "alpha", "covariance", "rank", "max_ratio", "restriction", "max_shape_ratio"),
     *("equal_weights", "assignment", "scale", "missing"),
 )
 
@@ -160,6 +160,8 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
     start = parameters.get("init")
     inherited = [name for name in _INHERITED if hasattr(start, name) and takes(method, name)]
+    if parameters.get("covariance", "lowrank") != "lowrank" and "rank" in inherited:
+        inherited.remove("rank")
     parameters = {name: getattr(start, name) for name in inherited} | parameters
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)

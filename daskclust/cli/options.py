@@ -29,6 +29,13 @@ StorageOption = Annotated[
 class Settings:
     """The estimators' parameters that `fit` and `select` both take, under the estimators' names."""
 
+    covariance: Annotated[
+        Literal["full", "tied", "diag", "spherical", "lowrank"] | None,
+        option("Model", "TCLUST: the kind of covariance (full). The last three suit many columns."),
+    ] = None
+    rank: Annotated[
+        int | None, option("Model", "With --covariance lowrank: the long axes of each cluster.", min=1)
+    ] = None
     restriction: Annotated[
         Literal["eigen", "deter"] | None,
         option("Model", "TCLUST: bound the ratio of eigenvalues (the default) or of determinants."),

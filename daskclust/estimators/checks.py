@@ -49,6 +49,8 @@ RULES = {
     "tol": (_within(0, np.inf), "a number of at least 0"),
     "scale": _one_of(None, "robust", "standard"),
     "missing": _one_of("raise", "skip"),
+    "covariance": _one_of("full", "tied", "diag", "spherical", "lowrank"),
+    "rank": (lambda rank: rank is None or _whole(rank), "None or a whole number of at least 1"),
     "restriction": _one_of("eigen", "deter"),
     "assignment": _one_of("hard", "soft"),
     "solver": _one_of("exact", "dykstra"),
@@ -81,14 +83,18 @@ def check_size(k: int, source: Source, family: Family, n_models: int = 1) -> Non
 
     if need(p) > MEMORY_LIMIT:
         most = bisect_right(range(1, p), float(MEMORY_LIMIT), key=need)
-        options = [f"Reduce the data to at most {most:,} columns (by PCA, say)"]
-        options += ["use trimmed k-means, which needs no covariances"] if family.shape_size else []
+        options: list[str] = [f"Reduce the data to at most {most:,} columns (by PCA, say)"]
+        if family.shape_size >= p**2:
+            diag, lowrank = Parameter("covariance", "diag"), Parameter("covariance", "lowrank")
+            options += [Message("use ", diag, ", ", lowrank, " or trimmed k-means, which need no matrices")]
         options += ["try fewer settings"] if n_models > 1 else []
         raise ValueError(
             Message(
                 Parameter("n_clusters", k),
                 f" with {p:,} columns needs about {need(p) / 2**30:,.0f} GiB of memory, and this machine has "
-                f"{MEMORY_LIMIT / 2**30:,.0f} GiB. {', '.join(options)}, or lower ",
+                f"{MEMORY_LIMIT / 2**30:,.0f} GiB. ",
+                *(Message(option, ", ") for option in options),
+                "or lower ",
                 Parameter("n_clusters"),
                 ".",
             )

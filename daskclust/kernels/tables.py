@@ -85,7 +85,10 @@ class TableScorer(Scorer):
         length = max(SWEEP_SHARES // self.constants.shape[1], LANES) if self.soft else len(X) + 1
         parts = []
         for start in range(0, max(len(X), 1), length):
-            strip, edges = slice(start, start + length), ((low[0], low[1] - start), (high[0], high[1] - start))
+            strip, edges = (
+                slice(start, start + length),
+                ((low[0], low[1] - start), (high[0], high[1] - start)),
+            )
             own = None if weights is None else weights[strip]
             swept = super().sweep(X[strip], own, _Shifted(row_numbers, start), *edges, gaps)
             parts.append(swept._replace(band=swept.band + start))

@@ -135,10 +135,12 @@ def test_the_search_finds_blobs_and_the_model_survives_saving(kind, assignment, 
     X, centers = blobs(900, 6, noise=0.04)
     X = pd.DataFrame(X * [1, 10, 100, 1, 1, 1e-3], columns=list("abcdef"))
     options = kind | {"assignment": assignment, "scale": "robust", "max_ratio": 50}
-    model = quick(TCLUST, checkpoint=tmp_path / "fit.npz", **options).fit(X)
+    model = quick(TCLUST, n_init=16, checkpoint=tmp_path / "fit.npz", **options).fit(X)
     assert_allclose(model.cluster_centers_[:, 0], centers[:, 0], atol=0.3)
     assert_figures_belong(model, X.to_numpy())
-    assert_same_fit(model, quick(TCLUST, checkpoint=tmp_path / "fit.npz", **options).fit(X), rtol=0)
+    assert_same_fit(
+        model, quick(TCLUST, n_init=16, checkpoint=tmp_path / "fit.npz", **options).fit(X), rtol=0
+    )
     model.save(tmp_path / "model.json")
     loaded = load(tmp_path / "model.json")
     assert_array_equal(loaded.score_samples(X), model.score_samples(X))
@@ -227,7 +229,9 @@ def test_far_clusters_and_constant_columns_keep_their_digits(kind):
 def test_select_counts_the_kinds_own_parameters(kind):
     X, _ = blobs(300, 4, noise=0.04)
     chosen = select(X, (2, 3, 4), 0.05, 8, 0, n_init=4, **kind)
-    angles, spreads = {"tied": (6, 4), "diag": (0, 12), "spherical": (0, 3), "lowrank": (15, 9)}[kind["covariance"]]
+    angles, spreads = {"tied": (6, 4), "diag": (0, 12), "spherical": (0, 3), "lowrank": (15, 9)}[
+        kind["covariance"]
+    ]
     shapes = angles + 1 + (spreads - 1) * (1 - 1 / 8)
     row = chosen.table_.iloc[1]
     assert_allclose(row["clacla"] + 2 * row["log_likelihood"], (12 + 2 + shapes) * np.log(285))
@@ -237,14 +241,14 @@ def test_select_counts_the_kinds_own_parameters(kind):
 
 @pytest.mark.parametrize("name", ["diag", "spherical", "lowrank"])
 def test_no_square_matrix_is_built(name):
-    X = np.random.default_rng(0).normal(size=(60, 4000))
+    X = np.random.default_rng(0).normal(size=(40, 3000))
     model = TCLUST(2, n_init=2, scale=None, random_state=0, **KINDS[name])
     model.fit(X[:, :5])  # compiling takes memory too
     tracemalloc.start()
     model.fit(X).outliers(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4000**2 * 8 / 2
+    assert peak < 3000**2 * 8 / 2
 
 
 @pytest.mark.parametrize(
