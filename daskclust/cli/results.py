@@ -15,13 +15,11 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> None:
     """Publish a fitted model with its labels, and whatever else the job lists."""
     import numpy as np
 
-    from daskclust.estimators import storage
-
     if job.source.columns and not hasattr(model, "feature_names_in_"):  # positions in a plain array
         model.feature_names_in_ = np.array(job.source.columns, object)
     with job.destination.publishing(job.files, retire=_outdated(job)) as staging:
         with staging.local_file(MODEL) as path:
-            storage.write(path, model.summary() | {"files": job.files}, model.get_params(deep=False))
+            model.save(path, extra={"files": job.files})
         _write_labels(job, model, staging, fitted=True)
         if selection is not None:
             with staging.open(SELECTION) as file:

@@ -166,15 +166,18 @@ class Fitted(ClusterMixin, BaseEstimator):
         summary : dict
             An infinite figure is None.
         """
+        fields = {name: storage.plain(value) for name, value in self._fields().items()}
+        return fields | {"notes": advice.notes(self)}
+
+    def _fields(self) -> dict[str, Any]:
+        """What a summary and a model file have in common. Arrays stay arrays."""
         check_is_fitted(self)
         figures = self._family_figures() | {name: getattr(self, f"{name}_") for name in self._figures}
-        values = {name: storage.plain(value) for name, value in figures.items()}
         return {
             "method": self._name,
             "columns": self._names(),
-            **values,
+            **figures,
             "left_out": dict(self._left_out),
-            "notes": advice.notes(self),
         }
 
     def save(
@@ -195,7 +198,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         extra : dict, optional
             Further JSON fields for the file, which `load` passes over.
         """
-        storage.write(path, (extra or {}) | self.summary(), self.get_params(deep=False), storage_options)
+        storage.write(path, (extra or {}) | self._fields(), self.get_params(deep=False), storage_options)
 
     def _setting(self) -> Setting:
         return Setting(

@@ -45,7 +45,10 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
         raise ValueError(f"its method {document['method']!r} is none of {list(METHODS)}")
     model = METHODS[document["method"]](**document["parameters"])
     model._check_parameters()
-    k, p = model.n_clusters, np.atleast_1d(document["cluster_centers"]).shape[-1]
+    k, p = (
+        model.n_clusters,
+        np.atleast_1d(storage.array("cluster_centers", document["cluster_centers"])).shape[-1],
+    )
     family = model._family(np.ones(p))
     shapes = (
         family.figure_shapes(k) | dict.fromkeys(model._figures, ()) | {"cluster_sizes": (k,), "scale": (p,)}
@@ -67,7 +70,7 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
 def _figure(name: str, value: Any, shape: tuple[int, ...]) -> Any:
     if value is None and name in _NULLS:
         return _NULLS[name]
-    array = np.array(value)
+    array = storage.array(name, value)
     if array.dtype.kind not in "biuf" or array.shape != shape or not np.isfinite(array).all():
         raise ValueError(
             f"{name} must be {f'finite numbers of shape {shape}' if shape else 'a finite number'}"

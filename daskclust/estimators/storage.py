@@ -1,5 +1,6 @@
 """model.json: plain JSON with a format version. docs/formats.md describes it."""
 
+import base64
 import json
 from collections.abc import Mapping
 from numbers import Integral
@@ -8,8 +9,12 @@ from typing import Any
 import numpy as np
 
 from daskclust.files import read_whole, write_whole
+from daskclust.maths.records import Array
 
-FORMAT, VERSION = "daskclust-model", 1
+FORMAT, VERSION = "daskclust-model", 2
+LISTED_VALUES = (
+    2**16
+)  # a larger array is stored as bytes: as text it would be twice the size, and ten times as slow
 
 # These say how one fit was run, and may hold a path or data. They are no part of the model.
 _NOT_STORED = ("init", "checkpoint", "verbose")
@@ -29,7 +34,7 @@ def settings(parameters: dict[str, Any]) -> dict[str, Any]:
 
 def write(
     path: Any,
-    summary: dict[str, Any],
+    fields: dict[str, Any],
     parameters: dict[str, Any],
     storage_options: Mapping[str, Any] | None = None,
 ) -> None:
@@ -38,11 +43,27 @@ def write(
         "version": VERSION,
         "method": None,
         "parameters": settings(parameters),
-        **summary,
+        **fields,
     }
-    del document["notes"]
-    lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
-    write_whole(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode(), storage_options)
+    lines = (b"  %b: %b" % (json.dumps(key).encode(), _encoded(value)) for key, value in document.items())
+    write_whole(path, b"{\n%b\n}\n" % b",\n".join(lines), storage_options)
+
+
+def _encoded(value: Any) -> bytes:
+    if not (isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > LISTED_VALUES):
+        return json.dumps(plain(value), allow_nan=False).encode()
+    content = base64.b64encode(np.ascontiguousarray(value, "<f8").data)
+    return b'{"shape": %b, "float64": "%b"}' % (json.dumps(value.shape).encode(), content)
+
+
+def array(name: str, value: Any) -> Array:
+    """The array that the field `name` holds, as nested lists or as bytes."""
+    if not isinstance(value, dict):
+        return np.array(value)
+    try:
+        return np.frombuffer(base64.b64decode(value["float64"], validate=True), "<f8").reshape(value["shape"])
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(f'{name} must hold a "shape", and as many numbers in "float64"') from None
 
 
 def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -60,7 +81,7 @@ def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[st
             f"The model file has format version {version}, newer than this daskclust reads ({VERSION}). "
             "Upgrade daskclust."
         )
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):  # version 2 only adds to what version 1 may hold
         raise damaged(f"its format version is {version!r}")
     return document
 

@@ -1,5 +1,6 @@
 """model.json: whole, exact, readable by later releases, and not trusted."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -30,6 +31,16 @@ def test_a_loaded_model_is_the_saved_one_to_the_bit(tmp_path, method, scale):
     for dtype in ("f4", "f8", "i2"):
         assert_array_equal(loaded.predict(frame.iloc[:, ::-1].astype(dtype)), model.predict(frame))
     assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
+
+
+def test_a_large_array_is_stored_as_bytes(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(4, 2**15))
+    model = KMeans(3, init=rows[:3]).fit(rows)
+    model.save(tmp_path / "model.json")
+    stored = json.loads((tmp_path / "model.json").read_text())["cluster_centers"]
+    assert stored["shape"] == [3, 2**15]
+    assert base64.b64decode(stored["float64"]) == model.cluster_centers_.astype("<f8").tobytes()
+    assert load(tmp_path / "model.json").summary() == model.summary()
 
 
 def test_infinite_figures_and_odd_parameters_are_saved_as_strict_json(tmp_path):
@@ -70,7 +81,7 @@ def test_files_of_format_version_1_still_open(name, kind):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2, newer.*Upgrade"),
+        ({"version": 3}, "version 3, newer.*Upgrade"),
         ({"version": "1"}, "damaged.*version"),
         ({"format": "other"}, "not a daskclust model"),
         ({"method": "dbscan"}, "damaged.*dbscan"),
@@ -82,6 +93,9 @@ def test_files_of_format_version_1_still_open(name, kind):
         ({"cluster_centers": [[0, 0], [1], [2, 2]]}, "damaged"),
         ({"cluster_centers": None}, "damaged.*cluster_centers"),
         ({"cluster_centers": 5}, "damaged.*cluster_centers"),
+        ({"cluster_centers": {"shape": [3, 2], "float64": "AAAAAAAAAAA="}}, "damaged.*cluster_centers"),
+        ({"cluster_centers": {"shape": [3, 2], "float64": "?"}}, "damaged.*cluster_centers"),
+        ({"weights": {"shape": [3]}}, "damaged.*weights"),
         ({"weights": [0.5, 0.7, -0.2]}, "damaged.*weights"),
         ({"covariances": [[[1, 2], [2, 1]]] * 3}, "damaged.*positive definite"),
         ({"covariances": [[[1, 0.5], [0, 1]]] * 3}, "damaged.*symmetric"),
