@@ -4,9 +4,9 @@ import errno
 import glob
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import fsspec
@@ -19,20 +19,15 @@ from daskclust.messages import Message
 RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
+Result = TypeVar("Result")
+
 
 def read_whole(path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> bytes:
     """The content of a file or an fsspec URL."""
     url = os.fspath(path)
     with naming_errors(url, storage_options):
         fs, target = fsspec.url_to_fs(url, **(storage_options or {}))
-        for delay in RETRY_DELAYS:
-            try:
-                return fs.cat_file(target)
-            except Exception as error:
-                if not is_transient(error):
-                    raise
-            time.sleep(delay)
-        return fs.cat_file(target)
+        return retried(lambda: fs.cat_file(target))
 
 
 def write_whole(
@@ -77,6 +72,18 @@ def remove_partial_writes(path: str | os.PathLike[str]) -> None:
         os.unlink(partial)
 
 
+def retried(request: Callable[[], Result]) -> Result:
+    """Make a request, and again after each transient failure."""
+    for delay in RETRY_DELAYS:
+        try:
+            return request()
+        except Exception as error:
+            if not is_transient(error):
+                raise
+        time.sleep(delay)
+    return request()
+
+
 def is_transient(error: BaseException) -> bool:
     """Whether the same request to a web server may succeed later. Object stores' own clients retry."""
     broken_off = type(error).__module__.startswith("aiohttp") and _is_broken_off(error)
@@ -94,7 +101,11 @@ def _is_broken_off(error: BaseException) -> bool:
 
 @contextmanager
 def naming_errors(
-    url: str, storage_options: Mapping[str, Any] | None = None, if_full: str = "Free some space."
+    url: str,
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+    if_full: str = "Free some space.",
 ) -> Iterator[None]:
     """Turn whatever a library raises about a file into an error that names it and holds no secret."""
     try:
@@ -102,7 +113,7 @@ def naming_errors(
     except (ImportError, MemoryError):
         raise
     except Exception as error:
-        name, is_local = display_name(url), "://" not in url
+        name, is_local = name or display_name(url), "://" not in url
         # Only our own messages start with the file's name, and they are fit to show.
         if str(error).startswith((f"{name}:", f"{name},")):
             raise

@@ -14,6 +14,7 @@ LAYERS = [
         "credentials",
         "files",
         "dimensions",
+        "nodata",
         "maths",
         "kernels",
         "families",

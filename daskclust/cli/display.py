@@ -55,7 +55,7 @@ def print_result(result: dict[str, Any], as_json: bool) -> None:
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
     if result["n_blank_rows"]:
-        print(f"Blank lines passed over: {result['n_blank_rows']:,}.")
+        print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
     if "cluster_centers" in result:
         print_summary(result, Console())
     else:

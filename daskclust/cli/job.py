@@ -16,13 +16,22 @@ from daskclust.cli.parsing import storage_options
 from daskclust.cli.reading import Output, Reading
 from daskclust.cli.scheduling import check_visible, scheduler
 from daskclust.credentials import redacted
+from daskclust.dimensions import as_list
 
 if TYPE_CHECKING:
     from daskclust.readers import OpenedInput
     from daskclust.writers import Destination
 
-LABEL_FILES = {"parquet": "labels.parquet", "csv": "labels.csv", "zarr": "labels.zarr", "netcdf": "labels.nc"}
-_ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".nc", ".nc4")
+LABEL_FILES = {
+    "parquet": ["labels.parquet"],
+    "csv": ["labels.csv"],
+    "zarr": ["labels.zarr"],
+    "netcdf": ["labels.nc"],
+    "geotiff": ["labels.tif", "scores.tif"],
+}
+RASTER_FORMATS = ("zarr", "netcdf", "geotiff")
+COUNTS = "counts.csv"  # of a cytometry study's events, by file and cluster
+_ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".mat", ".nc", ".nc4")
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,7 @@ class Job:
         where = redacted(self.output.output)
         return {
             "left_out": dict(self.source.left_out),
+            "array": self.source.array,
             "n_blank_rows": self.source.n_blank_rows,
             "output": where,
             "files": self.files,
@@ -74,26 +84,21 @@ def open_job(
     )
     destination = Destination(output.output, output.overwrite, options)
     destination.protect([*inputs, *others])
-    destination.check([LABEL_FILES[output.format or "parquet"], *files])
+    destination.check([*LABEL_FILES[output.format or "parquet"], *files])
 
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
         client = stack.enter_context(scheduler(computing))
-        settings: dict[str, Any] = asdict(reading) | {
-            "na_values": split(reading.na_values),
-            "storage_options": options,
-        }
+        settings: dict[str, Any] = asdict(reading) | {"storage_options": options, "weights": weights}
+        settings |= {name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")}
         del settings["storage_option"], settings["columns"]
         keys = [name for name in split(output.keep) if name != weights]  # weights are read as numbers
         opening = partial(open_source, inputs, keep=keys, **settings)
         with display.bar("Reading", verbose=output.verbose):
-            wanted = _features(inputs, reading, model, opening)
-            if weights and wanted.get("columns") and weights not in wanted["columns"]:
-                wanted["columns"].append(weights)  # read and checked as any feature is
-            source = stack.enter_context(opening(**wanted))
+            source = stack.enter_context(opening(**_features(inputs, reading, model, opening)))
         source, row_weights = _split_weights(source, weights) if weights else (source, None)
         format = _label_format(source, output.format)
-        names = [LABEL_FILES[format], *files]
+        names = [*LABEL_FILES[format], *[COUNTS] * (source.format == "fcs"), *files]
         destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
         destination.check(names)
         if computing.scheduler:
@@ -112,7 +117,8 @@ def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable
     # Arrays are quick to open twice. A plain one has no names, and meets the model's columns by position.
     with suppress(ValueError), opening() as source:
         return {"columns": names if source.columns or _are_chosen_positions(names or []) else None}
-    return {"columns": names, "feature_dim": reading.feature_dim or model.feature_dim}
+    dims = split(reading.feature_dim) or as_list(model.feature_dim)
+    return {"columns": None if dims[1:] else names, "feature_dim": dims}
 
 
 def _are_chosen_positions(names: list[str]) -> bool:
@@ -151,14 +157,18 @@ def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", A
     return replace(source, data=source.data[features], columns=features), weights
 
 
-def is_raster(source: "OpenedInput") -> bool:
-    return hasattr(source.data, "coords")
-
-
 def _label_format(source: "OpenedInput", asked: str | None) -> str:
-    if is_raster(source):
-        from_netcdf = str(source.inputs[0]).lower().endswith((".nc", ".nc4"))
-        return asked or ("netcdf" if from_netcdf else "zarr")
-    if asked in ("zarr", "netcdf"):
-        raise ValueError(f"--format {asked} is for rasters, and the input is a table: use parquet or csv.")
-    return asked or "parquet"
+    if source.kind != "raster":
+        if asked in RASTER_FORMATS:
+            raise ValueError(
+                f"--format {asked} is for rasters, and the input is a table: use parquet or csv."
+            )
+        return asked or "parquet"
+    from_netcdf = str(source.inputs[0]).lower().endswith((".nc", ".nc4"))
+    format = asked or ("geotiff" if source.format == "tiff" else "netcdf" if from_netcdf else "zarr")
+    if format == "geotiff":
+        from daskclust.writers.geotiff import map_dimensions
+
+        dims = source.data.dims if source.feature_dim else source.data[(source.columns or [])[0]].dims
+        map_dimensions(source.data, [dim for dim in dims if dim not in as_list(source.feature_dim)])
+    return format

@@ -11,7 +11,8 @@ Inputs = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT...",
-        help="Files, folders, globs or URLs: Parquet, CSV, TSV, NPY, Zarr, HDF5 or NetCDF.",
+        help="Files, folders, globs or URLs: Parquet, CSV, JSON Lines, Arrow, Delta, NPY, Zarr, HDF5, NetCDF, "
+        "GeoTIFF, h5ad or FCS.",
         show_default=False,
     ),
 ]
@@ -22,8 +23,12 @@ class Reading:
     """How to read the input."""
 
     columns: Annotated[
-        list[str] | None, option("Input", "The features. By default, every numeric column.", metavar="A,B")
+        list[str] | None,
+        option("Input", "The features. By default, the numeric columns but keys and times.", metavar="A,B"),
     ] = None
+    exclude: Annotated[list[str] | None, option("Input", "Columns that are no features.", metavar="A,B")] = (
+        None
+    )
     sep: Annotated[str | None, option("Input", "Text: the separator. Detected by default.")] = None
     decimal: Annotated[str | None, option("Input", "Text: the decimal mark, '.' or ','.")] = None
     header: Annotated[
@@ -38,14 +43,19 @@ class Reading:
     ] = 0
     encoding: Annotated[str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")] = None
     na_values: Annotated[
-        list[str] | None, option("Input", "Text, Parquet: more values that mean 'missing'.", metavar="A,B")
+        list[str] | None, option("Input", "More values that mean 'missing'.", metavar="A,B")
     ] = None
-    variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF: the array to read.")] = None
-    feature_dim: Annotated[str | None, option("Input", "Rasters: the dimension of the features.")] = None
+    variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF, h5ad: the array to read.")] = None
+    feature_dim: Annotated[
+        list[str] | None,
+        option("Input", "Rasters: the dimension of the features, or several.", metavar="A,B"),
+    ] = None
     storage_option: StorageOption = None
     temp_dir: Annotated[
         str | None,
-        option("Input", "Text: where its parsed copy goes. Workers must see it.", metavar="DIR_OR_URL"),
+        option(
+            "Input", "Where a temporary copy goes, as of text. Workers must see it.", metavar="DIR_OR_URL"
+        ),
     ] = None
 
 
@@ -60,7 +70,7 @@ class Output:
         list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
     ] = None
     format: Annotated[
-        Literal["parquet", "csv", "zarr", "netcdf"] | None,
+        Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
         option("Output", "Of the labels. By default, Parquet for a table and a raster for a raster."),
     ] = None
     overwrite: Overwrite = False

@@ -2,21 +2,19 @@
 
 import json
 from collections import Counter
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.job import LABEL_FILES, Job, is_raster
+from daskclust.cli.job import COUNTS, LABEL_FILES, RASTER_FORMATS, Job
 
 MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
 
 
 def write_fit(job: Job, model: Any, selection: Any = None) -> None:
     """Publish a fitted model with its labels, and whatever else the job lists."""
-    import numpy as np
-
-    if job.source.columns and not hasattr(model, "feature_names_in_"):  # positions in a plain array
-        model.feature_names_in_ = np.array(job.source.columns, object)
     with job.destination.publishing(job.files, retire=_outdated(job)) as staging:
         with staging.local_file(MODEL) as path:
             model.save(path, extra={"files": job.files})
@@ -46,45 +44,100 @@ def _outdated(job: Job) -> list[str]:
         written = set(json.loads(job.destination.read(MODEL))["files"])
     except (OSError, ValueError, LookupError, TypeError):  # no such model, or not from a command
         return []
-    return sorted(written & {*LABEL_FILES.values(), REPORT, SELECTION} - set(job.files))
+    return sorted(written & {*chain(*LABEL_FILES.values()), COUNTS, REPORT, SELECTION} - set(job.files))
 
 
 def _write_labels(job: Job, model: Any, staging: Any, fitted: bool) -> Counter[int]:
-    import numpy as np
+    """Write the labels in the job's format, and count the rows with each. A fit has counted them already."""
+    from daskclust.writers import parts, write_raster, write_table
 
-    from daskclust.writers import write_raster, write_table
-
-    table = _label_table(job, model, fitted)
-    counts: Counter[int] = Counter()
-    as_raster = job.format in ("zarr", "netcdf")
-    if is_raster(job.source) and not as_raster:
-        table = _as_rows(table)
-    chunks = (table["label"].data if as_raster else table).npartitions
+    table, name = _label_table(job, model, fitted), job.files[0]
+    by_file = COUNTS in job.files
+    count = partial(_count, by_file=by_file) if by_file or not fitted else _count_nothing
+    counts: Counter[tuple[str, int]] = Counter()
+    index = job.source.has_index and not by_file
+    chunks = (table["label"].data if job.format in RASTER_FORMATS else table).npartitions
     with display.bar("Writing labels", chunks, job.output.verbose) as advance:
 
         def on_chunk(chunk: Any) -> None:
             advance(chunk)
-            if not fitted:  # a fit has counted them already
-                labels, sizes = np.unique(np.asarray(chunk["label"]), return_counts=True)
-                counts.update(dict(zip(labels.tolist(), sizes.tolist(), strict=True)))
+            counts.update(count(chunk))
 
-        if as_raster:
-            write_raster(table, staging, job.files[0], job.format, on_chunk=on_chunk)
+        if job.format == "geotiff":
+            from daskclust.plots.style import color
+            from daskclust.writers.geotiff import write_geotiff
+
+            colors = [color(label) for label in (*range(len(model.cluster_centers_)), -1)]
+            write_geotiff(table, staging, LABEL_FILES["geotiff"], colors, on_chunk=on_chunk)
+        elif job.format in RASTER_FORMATS:
+            write_raster(table, staging, name, job.format, on_chunk=on_chunk)
+        elif (
+            job.format == "parquet"
+            and job.source.n_rows >= parts.LEAST_ROWS
+            and parts.workers_can_write(staging)
+        ):
+            done = [0]
+
+            def tick(n_done: int) -> None:
+                for _ in range(done[-1], n_done):
+                    advance(None)
+                done.append(n_done)
+
+            for part in parts.write_parts(table, staging, name, index=index, summarise=count, tick=tick):
+                counts.update(part)
         else:
-            with staging.open(job.files[0]) as file:
-                write_table(table, file, job.format, on_chunk=on_chunk)
-    return counts
+            with staging.open(name) as file:
+                write_table(table, file, job.format, index=index, on_chunk=on_chunk)
+    if by_file:
+        _write_counts(counts, len(model.cluster_centers_), staging)
+    totals: Counter[int] = Counter()
+    for (_, label), size in counts.items():
+        totals[label] += size
+    return totals
+
+
+def _count(chunk: Any, by_file: bool) -> Counter[tuple[str, int]]:
+    """The rows of a chunk with each file and label."""
+    import numpy as np
+
+    if by_file:
+        return Counter(chunk.groupby(["file", "label"], sort=False).size().to_dict())
+    labels, sizes = np.unique(np.asarray(chunk["label"]), return_counts=True)
+    return Counter({("", label): size for label, size in zip(labels.tolist(), sizes.tolist(), strict=True)})
+
+
+def _count_nothing(chunk: Any) -> Counter[tuple[str, int]]:
+    return Counter()
+
+
+def _write_counts(counts: Counter[tuple[str, int]], n_clusters: int, staging: Any) -> None:
+    import pandas as pd
+
+    from daskclust.writers.tables import write_chunks
+
+    files = list(dict.fromkeys(file for file, _ in counts))
+    names = {label: f"cluster_{label}" for label in range(n_clusters)} | {-1: "trimmed", -2: "skipped"}
+    columns = {name: [counts[file, label] for file in files] for label, name in names.items()}
+    with staging.open(COUNTS) as file:
+        write_chunks(iter([pd.DataFrame({"file": files, **columns})]), file, "csv")
 
 
 def _label_table(job: Job, model: Any, fitted: bool) -> Any:
     keep = list(dict.fromkeys(split(job.output.keep)))
-    if not keep:
-        return model.label_table(job.source.data, fitted=fitted)
-    rows = job.source.with_keys
+    rows = job.source.with_keys if keep else job.source.data
     renamed = {name: f"input_{name}" for name in keep if name in ("label", "score")}
     if renamed:
         rows = rows.assign(**{new: rows[old] for old, new in renamed.items()})
-    return model.label_table(rows, fitted=fitted, keep=[renamed.get(name, name) for name in keep])
+    table = model.label_table(rows, fitted=fitted, keep=[renamed.get(name, name) for name in keep])
+    if job.source.kind == "raster" and job.format not in RASTER_FORMATS:
+        return _as_rows(table)
+    if COUNTS in job.files and "file" not in keep:
+        return table.map_partitions(_with_file_column)
+    return table
+
+
+def _with_file_column(part: Any) -> Any:
+    return part.reset_index()
 
 
 def _as_rows(raster: Any) -> Any:

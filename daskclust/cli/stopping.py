@@ -9,7 +9,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any
 
@@ -17,7 +17,7 @@ import typer
 
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.wording import with_flags
-from daskclust.credentials import redacted
+from daskclust.credentials import printable, redacted
 
 _CLEANUP_SECONDS = 5.0  # a repeated signal does not interrupt the clean-up for this long
 
@@ -30,7 +30,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         options: dict[str, Any] = {}
 
         def say(text: str) -> None:
-            print(redacted(text, options), file=sys.stderr)
+            with suppress(OSError):  # the terminal may have hung up
+                print(printable(redacted(text, options)), file=sys.stderr)
 
         with _interruptible() as signals, _quiet_libraries(say):
             try:
@@ -74,7 +75,7 @@ def _quiet_libraries(say: Callable[[str], None]) -> Iterator[None]:
 
 @contextmanager
 def _interruptible() -> Iterator[list[int]]:
-    """Have SIGTERM unwind the stack as Ctrl-C does, and list the signals that arrive."""
+    """Have SIGTERM and SIGHUP unwind the stack as Ctrl-C does, and list the signals that arrive."""
     received: list[int] = []
     deaf_until = 0.0
 
@@ -94,7 +95,10 @@ def _interruptible() -> Iterator[list[int]]:
         else:
             previous_hook(unraisable)
 
-    previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, interrupt) for number in numbers}
     previous_hook, sys.unraisablehook = sys.unraisablehook, resend
     try:
         yield received

@@ -113,7 +113,7 @@ class Clusterer(Fitted):
                 int(evaluation.moments.n_trimmed[0]),
                 float(evaluation.cut_score[0]),
             )
-        self._left_out = getattr(source, "left_out", {})
+        self._left_out, self._array_name = source.left_out, source.array_name
         self._places, self._cut_row = data.passes.places, int(evaluation.cut_row[0])
         self.labels_ = self._map(source, Predictor.labels, "label", np.int32, fitted=True)
         self.n_passes_ = data.passes.n_passes + (not source.lazy)
@@ -214,6 +214,7 @@ class Clusterer(Fitted):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing == "skip"
         return tags
 

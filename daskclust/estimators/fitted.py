@@ -1,7 +1,7 @@
 """What a fitted model can do: label, score, explain and save."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -36,7 +36,7 @@ class Fitted(ClusterMixin, BaseEstimator):
 
     n_clusters: int
     missing: str
-    feature_dim: str | None
+    feature_dim: str | list[str] | None
     cluster_centers_: Array
     cluster_sizes_: Array
     scale_: Array | None
@@ -46,6 +46,7 @@ class Fitted(ClusterMixin, BaseEstimator):
     _places: list[BlockInfo]  # of the fitted rows; with `_cut_row`, they settle ties at the cut
     _cut_row: int
     _left_out: Mapping[str, str] = {}  # columns that `read` did not take as features, and why
+    _array_name: str | None = None
 
     def predict(self, X: Any) -> Any:
         """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
@@ -93,15 +94,12 @@ class Fitted(ClusterMixin, BaseEstimator):
             With ``label`` and ``score``. Lazy if `X` is.
         """
         keep = [keep] if isinstance(keep, str) else list(keep)
-        if keep and not hasattr(X, "columns"):
-            raise ValueError("keep names columns, and so needs a DataFrame.")
-        if absent := [name for name in keep if name not in X.columns]:
-            raise ValueError(f"keep names the columns {absent}, which X lacks. It has {list(X.columns)}.")
         if clash := set(keep) & {"label", "score"}:
             raise ValueError(
                 f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
             )
-        return self._map(self._source(X), Predictor.table, "labels", TABLE, fitted=fitted, keep=tuple(keep))
+        source = self._source(X, keep)
+        return self._map(source, Predictor.table, "labels", TABLE, fitted=fitted, keep=tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective on `X`, of which the share alpha is trimmed anew. Higher is better.
@@ -178,6 +176,7 @@ class Fitted(ClusterMixin, BaseEstimator):
             "columns": self._names(),
             **figures,
             "left_out": dict(self._left_out),
+            "array": self._array_name,
         }
 
     def save(
@@ -222,10 +221,10 @@ class Fitted(ClusterMixin, BaseEstimator):
     def _names(self) -> list[str] | None:
         return self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
 
-    def _source(self, X: Any) -> Source:
+    def _source(self, X: Any, keep: Sequence[str] = ()) -> Source:
         check_is_fitted(self)
         is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
-        source = as_source(X, self.feature_dim if is_data_array else None, self._names())
+        source = as_source(X, self.feature_dim if is_data_array else None, self._names(), keep)
         if source.layout.n_columns != self.n_features_in_:
             raise ValueError(
                 f"X has {source.layout.n_columns} features, but {type(self).__name__} is expecting "
@@ -238,7 +237,8 @@ class Fitted(ClusterMixin, BaseEstimator):
         with one_blas_thread():
             scorer = family.scorer(models, source.layout.dtype)
         threshold = getattr(self, "threshold_", -np.inf)
-        return Predictor(family, models, scorer, threshold, self.missing == "skip", self._names(), cut_row)
+        skip, blank = self.missing == "skip", source.has_blank_rows
+        return Predictor(family, models, scorer, threshold, skip, self._names(), cut_row, blank)
 
     def _map(
         self,

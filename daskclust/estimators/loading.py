@@ -57,6 +57,7 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
     family.check_figures(figures)
     vars(model).update({f"{name}_": value for name, value in figures.items()})
     model.n_features_in_, model._left_out = p, dict(document.get("left_out", {}))
+    model._array_name = document.get("array")
     if (columns := document["columns"]) is not None:
         names = {name for name in columns if isinstance(name, str)}
         if not isinstance(columns, list) or not len(names) == len(columns) == p:

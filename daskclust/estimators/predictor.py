@@ -27,6 +27,7 @@ class Predictor:
     skip_missing: bool
     names: list[str] | None
     cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
+    skip_blank: bool = False  # rows with no value at all are skipped even without `skip_missing`
 
     def assign(self, values: Array, gaps: bool = False, shares: bool = False) -> Assignment:
         found = self.scorer.assign(values, gaps, shares)
@@ -70,6 +71,8 @@ class Predictor:
         return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
 
     def _check(self, values: Array, unusable: Any) -> None:
+        if self.skip_blank and unusable.any():
+            unusable = unusable & ~np.isnan(values).all(axis=1)
         if not self.skip_missing and unusable.any():
             i = int(unusable.argmax())
             column = int(np.isfinite(values[i]).argmin())

@@ -1,7 +1,7 @@
 """Each kind of input as a list of blocks to load, and results for each row in the shape of that input."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -40,6 +40,11 @@ class Source:
     lazy = True
     steady = True  # every query finds the same rows in each block, in the same order
     ordered = True  # every query finds the rows in the same order, though perhaps in other blocks
+    # "table" if the columns have units of their own, "vectors" for a plain array or embeddings, or "raster".
+    kind = "vectors"
+    left_out: Mapping[str, str] = {}  # columns of the input that are no features, each with the reason
+    array_name: str | None = None  # of the array that was read, in a file that can hold several
+    has_blank_rows = False  # rows with no value at all stand for blank lines, and are always skipped
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -90,6 +95,8 @@ class InMemory(Source):
 class PandasFrame(InMemory):
     """A pandas DataFrame. As in scikit-learn, results are NumPy arrays; a table of them is a DataFrame."""
 
+    kind = "table"
+
     def __init__(self, frame: Any, select: list[str] | None) -> None:
         layout, self.names = _frame_layout(frame, select)
         super().__init__(frame, layout)
@@ -136,6 +143,8 @@ class DaskArray(Source):
 
 class DaskFrame(Source):
     """A Dask DataFrame."""
+
+    kind = "table"
 
     def __init__(self, frame: Any, select: list[str] | None) -> None:
         from daskclust.execution import expressions  # dask.dataframe is slow to import

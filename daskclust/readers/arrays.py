@@ -1,43 +1,42 @@
 """Choose the features among plain arrays: a matrix, columns side by side, or a raster."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import dask.array as da
 
-from daskclust.dimensions import FEATURE_DIMS
+from daskclust.dimensions import feature_axes
 from daskclust.messages import Parameter
-from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, needs, unpack
-from daskclust.readers.options import OpenedInput, Options, listing, refusal
+from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
+from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import Options, listing, needs, refusal
 
 
 def open_arrays(files: list[list[StoredArray]], options: Options) -> OpenedInput:
     """Open the arrays of each file, and put the files' rows one after another."""
     chosen = [_choose(arrays, options) for arrays in files]
     first = chosen[0][0]
+    unused = [] if options.variable else [a for a in files[0] if not any(a is used for used in chosen[0])]
+    others = {array.name: "other array" for array in unused}
     if first.dtype.names or len(chosen[0]) > 1 or (first.ndim == 1 and first.name and options.columns):
         from daskclust.readers.structured import open_structured
 
-        return open_structured(chosen, options)
+        opened = open_structured(chosen, options)
+        name = first.name if first.dtype.names else None
+        return replace(opened, left_out=opened.left_out | others, array=name or None)
 
+    options.allow_only(
+        "a plain array, whose rows are known by position", "variable", "feature_dim", "na_values"
+    )
     arrays = [array for array, *_ in chosen]
     for array in arrays:
         if kind(array.dtype) != "number":
             raise ValueError(f"{array.file}: this holds {kind(array.dtype)} values, not numbers.")
         if not array.ndim:
             raise ValueError(f"{array.file}: this holds one value, not rows.")
-        if array.shape[1:] != first.shape[1:]:
-            raise ValueError(
-                f"{array.file}: its shape {array.shape} does not continue "
-                f"the shape {first.shape} of {first.file}."
-            )
     if not (arrays := [array for array in arrays if all(array.shape)]):
         raise ValueError(f"{first.file}: no rows of data.")
-    named = options.variable is not None
-    left_out = {} if named else {array.name: "other array" for array in files[0] if array is not first}
-    return replace(
-        _raster(arrays, options) if first.ndim > 2 else _matrix(arrays, options), left_out=left_out
-    )
+    opened = _raster(arrays, options) if first.ndim > 2 else _matrix(arrays, options)
+    return replace(opened, left_out=opened.left_out | others, array=first.name or None)
 
 
 def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
@@ -47,12 +46,11 @@ def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
         if not arrays[0].name:
             raise refusal(f"{file}: this holds a single array, so leave out ", Parameter("variable"), ".")
         wanted = options.variable.strip("/")
-        inside = [array for array in arrays if array.name == wanted or array.name.startswith(f"{wanted}/")]
-        if not inside:
+        arrays = [array for array in arrays if array.name == wanted or array.name.startswith(f"{wanted}/")]
+        if not arrays:
             raise refusal(
                 f"{file}: ", Parameter("variable"), f" names no array here: {wanted!r}. There are {names}."
             )
-        arrays = inside
     if len(arrays) == 1:
         return arrays
     vectors = [array for array in arrays if array.ndim == 1 and not array.dtype.names]
@@ -61,84 +59,82 @@ def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
     ]
     if options.columns and set(options.columns) <= {array.name.rsplit("/", 1)[-1] for array in vectors}:
         return vectors
-    if len(tables) == 1:
-        return tables
-    if vectors and not tables:
-        return vectors
+    # A sparse matrix is stored as several vectors, and may well be the data that is meant.
+    if not any(array.name.endswith("indptr") for array in vectors):
+        if len(tables) == 1:
+            return tables
+        if vectors and not tables:
+            return vectors
     raise refusal(f"{file}: this holds several arrays: {names}. Choose one with ", Parameter("variable"), ".")
 
 
 def _matrix(arrays: list[StoredArray], options: Options) -> OpenedInput:
-    options.allow_only("a plain array, whose rows are known by their position", "variable", "feature_dim")
     first = arrays[0]
-    axis = (
-        1 if options.feature_dim is None else _axis(first, options.feature_dim, first.attrs.get("dims", ()))
-    )
-    parts = [unpack(array.lazy(chunk_shape(array, [axis])), array) for array in arrays]
-    parts = [part[:, None] if part.ndim == 1 else part.T if axis == 0 else part for part in parts]
-    data = da.concatenate(parts)
-    data, columns = _pick(data, 1, first, options.columns)
-    return OpenedInput(data, data, columns)
+    if first.ndim == 1 and not options.feature_dim:
+        data = _joined(arrays, 0, [], options)[:, None]
+    else:
+        # Unlike a labelled array of two dimensions, which may be a map, a plain one is a table.
+        given = options.feature_dim or ["0" if first.transposed else "1"]
+        (axis,) = feature_axes(first.shape, first.dims, given, f"{first.file}: the array")
+        data = _joined(arrays, 1 - axis, [axis], options).transpose(1 - axis, axis)
+    data, columns, left_out = _pick(data, 1, first, options)
+    return OpenedInput(data, data, "vectors", columns, left_out, n_rows=len(data))
 
 
 def _raster(arrays: list[StoredArray], options: Options) -> OpenedInput:
-    options.allow_only("a raster", "variable", "feature_dim")
     first = arrays[0]
-    xr = needs("xarray", first.file)
-    dims = list(first.attrs.get("dims", ()))
-    known = [axis for axis, dim in enumerate(dims) if dim.lower() in FEATURE_DIMS]
-    shortest = [axis for axis, length in enumerate(first.shape) if length == min(first.shape)]
-    if options.feature_dim is not None:
-        axis = _axis(first, options.feature_dim, dims)
-    elif len(known) == 1:
-        axis = known[0]
-    elif not known and shortest in ([0], [first.ndim - 1]):
-        axis = shortest[0]
-    else:
-        raise refusal(
-            f"{first.file}: which axis of the shape {first.shape} holds the features? Give its number with ",
-            Parameter("feature_dim"),
-            ": 0 is the first and -1 the last.",
-        )
-    if axis == 0 and len(arrays) > 1:
+    xr = needs("xarray", "raster", first.file)
+    axes = feature_axes(first.shape, first.dims, options.feature_dim, f"{first.file}: the array")
+    if 0 in axes and len(arrays) > 1:
         raise ValueError(
             f"{first.file}: rasters with their features first cannot be joined. Give one at a time."
         )
-    if not dims:
-        dims = [*(f"dim_{i}" for i in range(first.ndim - 3)), "y", "x"]
-        dims.insert(axis, "band")
-    values = da.concatenate([unpack(a.lazy(chunk_shape(a, [axis])), a) for a in arrays])
-    values, columns = _pick(values, axis, first, options.columns)
-    data = xr.DataArray(values, dims=dims)
+    dims = list(first.dims) or [f"dim_{i}" for i in range(first.ndim)]
+    if len(axes) == 1 and not first.dims:
+        dims = [*dims[:-3], "y", "x"]
+        dims.insert(axes[0], "band")
+    if len(axes) > 1:
+        options.refuse_columns(f"{first.file}: with several feature dimensions")
+    values, columns, left_out = _pick(_joined(arrays, 0, axes, options), axes[0], first, options)
+    data = xr.DataArray(values, {dims[axes[0]]: columns} if columns else None, dims)
     data.name = first.name.rsplit("/", 1)[-1] or None
-    return OpenedInput(data, data, columns, feature_dim=dims[axis])
-
-
-def _axis(array: StoredArray, feature_dim: str, dims: Sequence[str]) -> int:
-    if feature_dim in dims:
-        return dims.index(feature_dim)
-    if array.ndim > 1 and feature_dim in map(str, range(-array.ndim, array.ndim)):
-        return int(feature_dim) % array.ndim
-    raise refusal(
-        f"{array.file}: ",
-        Parameter("feature_dim"),
-        f" must be the number of an axis of the shape {array.shape}"
-        f"{f' or one of {listing(dims)}' if dims else ''}, not {feature_dim!r}.",
+    features = [dims[axis] for axis in axes]
+    return OpenedInput(
+        data, data, "raster", columns, left_out, feature_dim=features if axes[1:] else features[0]
     )
 
 
+def _joined(arrays: list[StoredArray], along: int, whole: list[int], options: Options) -> da.Array:
+    """The arrays one after another, in chunks that span the `whole` axes."""
+    first = arrays[0]
+    for array in arrays:
+        if [*array.shape[:along], *array.shape[along + 1 :]] != [
+            *first.shape[:along],
+            *first.shape[along + 1 :],
+        ]:
+            raise ValueError(
+                f"{array.file}: its shape {array.shape} does not continue the shape {first.shape} of {first.file}."
+            )
+    return da.concatenate([a.lazy(chunk_shape(a, whole), na_numbers(options)) for a in arrays], along)
+
+
 def _pick(
-    data: da.Array, axis: int, array: StoredArray, columns: Sequence[str] | None
-) -> tuple[da.Array, list[str] | None]:
+    data: da.Array, axis: int, array: StoredArray, options: Options
+) -> tuple[da.Array, list[str] | None, dict[str, str]]:
     """Columns without names go by position, written 2 or, as in a text file with no header, x2."""
-    if not columns:
-        return data, None
-    digits, width = [name.removeprefix("x") for name in columns], data.shape[axis]
-    if not all(text.isdecimal() and int(text) < width for text in digits):
-        raise refusal(
-            f"{array.file}: its columns have no names, so ",
-            Parameter("columns"),
-            f" takes positions from 0 to {width - 1}, not {listing(columns)}.",
-        )
-    positions = [int(text) for text in digits]
-    return da.take(data, positions, axis), [f"x{position}" for position in positions]
+    if not (options.columns or options.exclude):
+        return data, None, {}
+    width = data.shape[axis]
+
+    def positions(parameter: str) -> list[int]:
+        names = getattr(options, parameter) or ()
+        digits = [name.removeprefix("x") for name in names]
+        if not all(text.isdecimal() and int(text) < width for text in digits):
+            takes = f" takes positions from 0 to {width - 1}, not {listing(names)}."
+            raise refusal(f"{array.file}: its columns have no names, so ", Parameter(parameter), takes)
+        return [int(text) for text in digits]
+
+    excluded = positions("exclude")
+    if not (chosen := [j for j in positions("columns") or range(width) if j not in excluded]):
+        raise refusal(f"{array.file}: no feature is left after ", Parameter("exclude"), ".")
+    return da.take(data, chosen, axis), [f"x{j}" for j in chosen], {f"x{j}": "excluded" for j in excluded}

@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "\\n")
+MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "\\n")
 _GROUP_MARKS = " \u00a0\u202f'’"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _INFINITY = r"^[-+]?inf(inity)?$"
-_SIGN = r"[-+−(\s\p{Z}\p{Sc}]*"
-# Numbers dressed for reading ("1,200.50", "12 %", "$5"), or joined by a separator that was not split on.
-_DRESSED = (
-    rf"(?i)^{_SIGN}\d+([{_GROUP_MARKS}.]\d{{3}}|,\d{{2,3}}|[\t;|]-?\d+)*([.,]\d+)?(e[-+]?\d+)?{_SIGN}[%)]?$"
+_SIGN = r"[-+−(\[\s\p{Z}\p{Sc}]*"
+# Numbers formatted for reading ("1,200.50", "12 %", "$5"), or joined by a separator that was not split on.
+_FORMATTED = (
+    rf"(?i)^{_SIGN}\d+([{_GROUP_MARKS}.]\d{{3}}|,\d{{2,3}}|[\t;|]-?\d+)*([.,]\d+)?(e[-+]?\d+)?{_SIGN}[%)\]]?$"
 )
+_LIST = r"^[\[({]\s*-?\d[-+.\deE]*([,;\s]+-?\d[-+.\deE]*)+,?\s*[\])}]$"
 _DATE = r"^(\d{4}-\d\d\b|\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]+\d{2,4}|\pL{3,9}\.? \d\d?, \d{4}|\d\d?:\d\d)"
 
 
@@ -61,7 +62,7 @@ def parse(cells: pa.Array, notation: Notation) -> tuple[pa.Array, dict[str, pa.A
         return values, _occurring(number=pc.is_finite(values), infinity=pc.is_inf(values))
 
     cells = pc.replace_substring(pc.ascii_lower(pc.utf8_trim_whitespace(cells)), "−", "-")
-    cells = _without(cells, pc.is_in(cells, pa.array(_MISSING)))
+    cells = _without(cells, pc.is_in(cells, pa.array(MISSING)))
     number = pc.match_substring_regex(cells, _NUMBER)
     infinity = pc.match_substring_regex(cells, _INFINITY)
     boolean = pc.is_in(cells, pa.array(["true", "false"]))
@@ -81,9 +82,9 @@ def may_hold_numbers(cells: pa.Array) -> bool:
 
 
 def describe(text: pa.Array) -> str:
-    """What cells that are not numbers hold: "date", "dressed" (numbers with signs or marks) or "text"."""
+    """What cells that are not numbers hold: "date", "lists as text", "formatted" (numbers with signs) or "text"."""
     text = pc.utf8_trim_whitespace(text)
-    for kind, pattern in (("date", _DATE), ("dressed", _DRESSED)):
+    for kind, pattern in (("date", _DATE), ("lists as text", _LIST), ("formatted", _FORMATTED)):
         if pc.mean(pc.match_substring_regex(text, pattern)).as_py() > 0.5:
             return kind
     return "text"

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ import pyarrow.compute as pc
 
 from daskclust.messages import Message, Parameter
 from daskclust.readers.cells import Notation, describe, may_hold_numbers, parse
+from daskclust.readers.keys import FirstRows
 from daskclust.readers.locations import Location
-from daskclust.readers.options import Options, listing, refusal, repeated
+from daskclust.readers.options import Options, asker, listing, refusal, repeated
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
 _TOP_ROWS = 5
@@ -25,11 +27,19 @@ class Cell(NamedTuple):
     file: Location
     value: str | None = None
     row: int | None = None
-    line: int | None = None
+    find_line: Callable[[int], int | None] | None = None  # from the row
+
+    @property
+    def line(self) -> int | None:
+        return self.find_line(self.row) if self.find_line and self.row else None
 
     @property
     def place(self) -> str:
-        return f"row {self.row}" + (f" (line {self.line})" if self.line else "")
+        return f"row {self.row}" + (f" (line {line})" if (line := self.line) else "")
+
+    def seen_from(self, other: "Cell") -> str:
+        """Where this cell is, in a message that has named the place of another."""
+        return self.place if self.row and self.file == other.file else str(self)
 
     def __str__(self) -> str:
         return f"{self.file}, {self.place}" if self.row else str(self.file)
@@ -40,32 +50,33 @@ class ColumnTypes:
 
     def __init__(self, options: Options, hint: str = "") -> None:
         """`hint` is advice for when a file's columns are not the ones expected."""
+        if options.columns:
+            named = [name for name in options.columns if name not in options.exclude]
+            if not named:
+                raise refusal("No feature is left after ", Parameter("exclude"), ".")
+            weights = [options.weights] if options.weights else []
+            options = replace(options, columns=tuple(dict.fromkeys([*named, *weights])))
         self._options, self._hint = options, hint
+        self.first_rows = FirstRows()
         self._names: dict[str, None] = {}
         self._files: dict[frozenset[str], Location] = {}
         self._aside: dict[str, str] = {}
         self._kinds: dict[str, dict[str, Cell]] = defaultdict(dict)
 
-    def enter(self, file: Location, names: Sequence[str], index: Collection[str] = ()) -> list[str]:
-        """Note a file's columns, and return those that may be features."""
+    def enter(
+        self, file: Location, names: Sequence[str], aside: Mapping[str, str] | None = None
+    ) -> list[str]:
+        """Note a file's columns, and return those that may be features. `aside` has reasons why some are not."""
+        aside = aside or {}
         options = self._options
         partitions = [name for name in file.partitions if name not in names]
         names = [*names, *partitions]
         present = frozenset(names)
         for parameter in ("columns", "keep"):
             if absent := [name for name in getattr(options, parameter) or () if name not in present]:
-                asker = Message(Parameter(parameter), " or the model" * (parameter == "columns"))
-                spelled = {name.lower(): name for name in names}
-                close = get_close_matches(absent[0].lower(), spelled, 1, 0.75)
-                advice = f" Did you mean {spelled[close[0]]!r}?" if close else self._hint
-                raise refusal(
-                    f"{file}: no column {listing(absent)}, which ",
-                    asker,
-                    f" asks for. Its columns are {listing(names)}.",
-                    advice,
-                )
-        used = {*(options.columns or names), *options.keep}
-        if twice := [name for name in repeated(names) if name in used and name not in index]:
+                raise self._absent(file, absent, parameter, names)
+        used = {*(options.columns or names), *options.keep} - set(options.exclude)
+        if twice := [name for name in repeated(names) if name in used and name not in aside]:
             raise refusal(
                 f"{file}: more than one column is called {listing(twice)}. "
                 "Rename them, or name other columns with ",
@@ -76,9 +87,31 @@ class ColumnTypes:
         self._names |= dict.fromkeys(names)
         if options.columns:
             return list(options.columns)
-        self._aside |= {name: "index" for name in names if name in index or _SAVED_INDEX.fullmatch(name)}
-        self._aside |= dict.fromkeys(partitions, "partition")
+        self._aside |= {name: "index" for name in names if _SAVED_INDEX.fullmatch(name)}
+        self._aside |= {
+            **aside,
+            **dict.fromkeys(partitions, "partition"),
+            **dict.fromkeys(options.exclude, "excluded"),
+        }
+        self._aside.pop(options.weights or "", None)
         return [name for name in names if name not in self._aside and name not in options.keep]
+
+    def check_excluded(self) -> None:
+        """Raise if `exclude` names a column that no file has."""
+        absent = [name for name in self._options.exclude if name not in self._names]
+        if absent and self._files and not self._options.columns:
+            raise self._absent(next(iter(self._files.values())), absent, "exclude", list(self._names))
+
+    def _absent(self, file: Location, absent: list[str], parameter: str, names: list[str]) -> ValueError:
+        spelled = {name.lower(): name for name in names}
+        close = get_close_matches(absent[0].lower(), spelled, 1, 0.75)
+        advice = f" Did you mean {spelled[close[0]]!r}?" if close else self._hint
+        has = f" asks for. Its columns are {listing(names)}."
+        return refusal(f"{file}: no column {listing(absent)}, which ", asker(parameter), has, advice)
+
+    def rows_wanted(self, file: Location, n_columns: int) -> int:
+        """How many more of a file's rows `first_rows` needs. Named columns are features, whatever they hold."""
+        return 0 if self._options.columns else self.first_rows.wanted(file, n_columns)
 
     def kinds(self, name: str) -> Collection[str]:
         """The kinds of cell seen in a column."""
@@ -98,7 +131,7 @@ class ColumnTypes:
         odd = next((other for other in kinds if other not in _NUMERIC), None)
         if odd is None and "number" in kinds and "boolean" in kinds:
             odd = "boolean"
-        if odd is not None and (self._options.columns or "number" in kinds or odd == "dressed"):
+        if odd is not None and (self._options.columns or "number" in kinds or odd == "formatted"):
             raise ValueError(self._complaint(name, odd))
 
     def numbers(
@@ -123,6 +156,7 @@ class ColumnTypes:
         """The features, and the reason for each column that is left out."""
         if self._options.columns:
             return list(self._options.columns), {}
+        self.check_excluded()
         features, left_out = [], {}
         for name in self._names:
             kinds = self._kinds[name]
@@ -133,6 +167,11 @@ class ColumnTypes:
             else:
                 odd = next((kind for kind in kinds if kind not in _NUMERIC), "empty")
                 left_out[name] = self._aside.get(name, odd)
+        measured = [name for name in features if name != self._options.weights]
+        keys = {name: why for name in measured if (why := self.first_rows.reason_to_leave_out(name))}
+        if len(keys) < len(measured):  # otherwise they are all that the user can have meant
+            features = [name for name in features if name not in keys]
+            left_out = {name: why for name in self._names if (why := left_out.get(name) or keys.get(name))}
         for present, file in self._files.items():
             if absent := [name for name in features if name not in present]:
                 other = next(iter(self._kinds[absent[0]].values())).file
@@ -155,12 +194,11 @@ class ColumnTypes:
         holds = f"{kind} values" if odd.value is None else f"{odd.value[:60]!r}, which is not a number"
         message = f"{odd}: column {name!r} holds {holds}"
         if number is not None:
-            where = number.place if number.row and number.file == odd.file else number
-            message += f", but it holds {number.value or 'numbers'} in {where}"
+            message += f", but it holds {number.value or 'numbers'} in {number.seen_from(odd)}"
         advice: str
-        if kind == "dressed" and re.search(r"\d[\t;|]", odd.value or ""):
+        if kind == "formatted" and re.search(r"\d[\t;|]", odd.value or ""):
             advice = Message("State the separator with ", Parameter("sep"))
-        elif kind == "dressed" and re.fullmatch(r"[-+−\d\s.,'’eE]+", odd.value or ""):
+        elif kind == "formatted" and re.fullmatch(r"[-+−\d\s.,'’eE]+", odd.value or ""):
             advice = Message(
                 "State the decimal mark, ",
                 Parameter("decimal", ","),
@@ -168,18 +206,17 @@ class ColumnTypes:
                 Parameter("decimal", "."),
                 ", and any marks between thousands are dropped",
             )
-        elif kind == "dressed":
-            advice = "Save the column as plain numbers, without currency or percent signs"
+        elif kind == "formatted":
+            advice = "Save the column as plain numbers, without brackets, currency or percent signs"
         elif (
-            odd.line
-            and odd.line > 1
-            and odd.row
+            odd.row
             and odd.row <= _TOP_ROWS
+            and (line := odd.line or 0) > 1
             and not (number and (number.row or 0) < odd.row)
         ):
             advice = Message(
                 "If this line holds the column names, skip the title above it with ",
-                Parameter("skip_rows", odd.line - 1),
+                Parameter("skip_rows", line - 1),
                 ". If it is a row of units, skip it with ",
                 Parameter("skip_after_header", odd.row),
                 ". Otherwise correct the cell, or declare it missing with ",
@@ -188,13 +225,15 @@ class ColumnTypes:
         elif odd.value is not None:
             advice = Message("Correct it, or declare it missing with ", Parameter("na_values"))
         elif kind == "nested":
-            advice = "Store it as numbers, or as lists of floats that all have one length"
+            advice = "Store it as numbers, or as lists of numbers that all have one length"
         else:
             advice = "Store it as numbers"
         return Message(
             f"{message}. ",
             advice,
-            ". If the column is not a feature, name the features with ",
+            ". If the column is not a feature, leave it out with ",
+            Parameter("exclude"),
+            ", name the features with ",
             Parameter("columns"),
             " or carry it through with ",
             Parameter("keep"),

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, islice
 
@@ -16,19 +17,20 @@ from daskclust.readers.options import Options, listing, refusal
 
 UNNAMED = "Unnamed: "
 _SAMPLE_LINES = 100
+_LONG_CELL = 10_000
 _SEPARATORS = "\t;,|"
 _BLANK = re.compile(r'[\s,;|"]*')
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How to read one file. Its rows start after `skip` lines, the last `n_blank` of them blank rows."""
+    """How to read one file. Its rows start after `skip` lines."""
 
     sep: str
     names: list[str]
     skip: int
     notation: Notation
-    n_blank: int = 0
+    has_row_names: bool = False
 
 
 def sniff(file: Location, options: Options) -> Dialect | None:
@@ -38,7 +40,7 @@ def sniff(file: Location, options: Options) -> Dialect | None:
         return None
     sep = options.sep or _separator(lines[0], options.decimal)
     notation = Notation(options.decimal, sep == ";" and options.decimal is None, options.na_values)
-    reader = csv.reader(lines, delimiter=sep)
+    reader = csv.reader(io.StringIO(_shortened("".join(lines), sep)), delimiter=sep)
     with file.naming_errors():
         numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     numbered = [(line, row) for line, row in numbered if any(row)]
@@ -53,16 +55,37 @@ def sniff(file: Location, options: Options) -> Dialect | None:
     if not header:
         if options.skip_after_header:
             raise refusal(f"{file}: with no header, skip lines with ", Parameter("skip_rows"), " alone.")
-        return Dialect(sep, [f"x{j}" for j in range(len(first))], skip, notation, skip - options.skip_rows)
+        return Dialect(sep, [f"x{j}" for j in range(len(first))], options.skip_rows, notation)
     top = first_end + options.skip_after_header
     if len(lines) <= min(top, _SAMPLE_LINES):
         return None
-    if all(line.startswith('"') for line in lines) and {len(row) for _, row in rest} == {len(first) + 1}:
+    quoted = all(line.startswith('"') for line in lines)
+    if has_row_names := quoted and {len(row) for _, row in rest} == {len(first) + 1}:
         first.insert(0, "")  # R's write.table gives its quoted row names no place in the header
     if first[0] not in (options.columns or ()):
         # NumPy's savetxt writes its header as a comment.
         first[0] = first[0].removeprefix("# ")
-    return Dialect(sep, [name or f"{UNNAMED}{j}" for j, name in enumerate(first)], skip + top, notation)
+    names = [name or f"{UNNAMED}{j}" for j, name in enumerate(first)]
+    return Dialect(sep, names, skip + top, notation, has_row_names)
+
+
+def _shortened(text: str, sep: str) -> str:
+    """Cut very long cells short. The csv module's limit on them is global, and so not ours to raise."""
+    cell = rf'"(?:[^"]++|"")*+"?[^{re.escape(sep)}\n]*|[^{re.escape(sep)}\n]+'
+    return re.sub(cell, lambda found: found[0] if len(found[0]) < _LONG_CELL else "text", text)
+
+
+def line_of(file: Location, dialect: Dialect, options: Options, row: int) -> int | None:
+    """The line on which a row starts, both counted from 1. Only an error needs it, so it is looked up anew."""
+    with file.open(compression=file.compression) as stream, suppress(csv.Error):
+        lines = islice(io.TextIOWrapper(stream, options.codec, errors="replace"), dialect.skip, None)
+        reader, above = csv.reader(lines, delimiter=dialect.sep), 0
+        for cells in reader:
+            row -= 1 < len(cells) <= len(dialect.names) or cells == [""] or any(map(str.strip, cells))
+            if not row:
+                return dialect.skip + above + 1
+            above = reader.line_num
+    return None
 
 
 def _first_lines(file: Location, options: Options) -> tuple[int, list[str]]:
@@ -85,7 +108,7 @@ def undecodable(file: Location, options: Options) -> ValueError:
         Parameter("encoding", "cp1252"),
         " for Excel's CSV, ",
         Parameter("encoding", "utf-16"),
-        " for its Unicode text. The other formats read are Parquet, NPY, Zarr, HDF5 and NetCDF.",
+        " for its Unicode text.",
     )
 
 
@@ -94,7 +117,7 @@ def _separator(first_line: str, decimal: str | None) -> str:
     # Commas beside semicolons or tabs are decimal marks or part of a name.
     sniffer.preferred = list(_SEPARATORS)
     try:
-        return sniffer.sniff(re.sub(r'"[^"]*"', "x", first_line), _SEPARATORS).delimiter
+        return sniffer.sniff(re.sub(r'"[^"]*"|[^\t;,|]{100,}', "x", first_line), _SEPARATORS).delimiter
     except csv.Error:  # one column
         return ";" if decimal == "," else ","
 

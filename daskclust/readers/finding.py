@@ -1,87 +1,97 @@
-"""Find the files behind paths, folders, patterns and URLs, and their format."""
+"""Find the files behind paths, folders, patterns and URLs."""
 
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
+from daskclust.readers.formats import BY_SUFFIX, READABLE, format_of
 from daskclust.readers.locations import Location, locate
 from daskclust.readers.options import listing
+from daskclust.readers.temp_folder import TempFolder
 
-_SUFFIXES = {
-    "parquet": (".parquet", ".parq", ".pq"),
-    "text": (".csv", ".tsv", ".tab"),
-    "npy": (".npy",),
-    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf"),
-}
-_FORMATS = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
 _VAGUE = ("", ".txt", ".dat")
 _PACKED = (".zip", ".7z", ".gzip", ".zst", ".zstd", ".lz4", ".snappy", ".br")
 _ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-_SIGNATURES = {
-    b"PAR1": "parquet",
-    b"\x93NUMPY": "npy",
-    b"\x89HDF": "hdf5",
-    b"CDF\x01": "netcdf3",
-    b"CDF\x02": "netcdf3",
-}
-_UNSUPPORTED = {
-    b"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV, or unpack the archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
-    b"CDF\x05": "a CDF-5 file: convert it to NetCDF-4",
-    b"ARROW1": "a Feather file: save it as Parquet",
-    b"II*\x00": "a TIFF image: open it with xarray and fit that, or save it as NetCDF or Zarr",
+# What marks the top folder of a table whose files include deleted and replaced rows, and how to read it.
+_TABLE_FORMATS = {
+    "_delta_log": "a Delta table, whose files include deleted rows. Name that folder itself",
+    ".hoodie": "a Hudi table, whose files include deleted rows. Export it as Parquet",
+    "metadata": "an Iceberg table, whose files include deleted rows. Export it as Parquet, or fit a scan of it, "
+    "such as PyIceberg's table.scan().to_arrow_batch_reader()",
 }
 
+Found = tuple[str, Location]  # a format, and a file or store
 
-def find(urls: list[str], storage_options: Mapping[str, Any] | None) -> tuple[str, list[Location]]:
+
+def find(
+    urls: list[str], storage_options: Mapping[str, Any] | None, codec: str, temp: TempFolder
+) -> tuple[str, list[Location]]:
     """The inputs' one format, and their files or stores in reading order."""
-    found: list[tuple[str, Location]] = []
+    found: list[Found] = []
     for url in urls:
         place = locate(url, storage_options)
         with place.naming_errors():
-            found += _expand(place)
+            found += [_on_the_web(place, codec, temp)] if place.is_web else _expand(place, codec)
     formats = dict(reversed(found))
     if len(formats) > 1:
+        _refuse_table_parts([file for _, file in found])
         raise ValueError(
             f"The inputs mix formats: {' and '.join(map(str, formats.values()))}. "
             "Name files of one format, for example with a pattern such as 'folder/*.parquet'."
         )
-    return found[0][0], [place for _, place in found]
+    format_, files = found[0][0], [place for _, place in found]
+    if format_ in ("zarr", "delta"):
+        return format_, files
+    if format_ == "parquet":
+        _refuse_table_parts(files)
+    with ThreadPoolExecutor(8) as pool:
+        return format_, list(pool.map(Location.as_it_is_now, files))
 
 
-def _expand(place: Location) -> list[tuple[str, Location]]:
+def _on_the_web(place: Location, codec: str, temp: TempFolder) -> Found:
+    """On the web "?" opens a query and any page passes for a folder, so a URL names one file or store."""
+    if place.suffix == ".zarr":
+        return "zarr", place
+    if place.fs.info(place.path)["size"] is None:  # the server sends only whole files
+        place = temp.copy_of(place)
+    return format_of(place, codec), place
+
+
+def _expand(place: Location, codec: str) -> list[Found]:
     fs, path = place.fs, place.path
-    # On the web "?" opens a query, and any page passes for a folder.
-    if place.is_web:
-        return [("zarr" if place.suffix == ".zarr" else _format(place), place)]
     try:
         kind = fs.info(path)["type"]
     except FileNotFoundError:
         if not glob.has_magic(path):
             raise
-        matches = [match for match in fs.glob(path) if not _hidden(match.rsplit("/", 1)[-1])]
+        matches = [match for match in fs.glob(path) if not _hidden(posixpath.basename(match))]
         if not matches:
             raise FileNotFoundError(f"{place}: no file matches this pattern.") from None
         # "**" matches folders and also the files in them.
-        found = {p.path: (f, p) for m in sorted(matches, key=_natural) for f, p in _expand(place.at(m))}
+        found = {
+            p.path: (f, p) for m in sorted(matches, key=_natural) for f, p in _expand(place.at(m), codec)
+        }
         return list(found.values())
     if kind == "other":
         raise ValueError(f"{place}: a pipe or device cannot be read twice. Save the data to a file.")
     if kind != "directory":
-        return [(_format(place), place)]
+        return [(format_of(place, codec), place)]
     if any(fs.exists(f"{path}/{name}") for name in _ZARR_MARKERS):
         return [("zarr", place)]
-    return _folder(place)
+    if fs.exists(f"{path}/_delta_log"):
+        return [("delta", place)]
+    return _folder(place, codec)
 
 
-def _folder(folder: Location) -> list[tuple[str, Location]]:
+def _folder(folder: Location, codec: str) -> list[Found]:
     inside = sorted(
         (path.removeprefix(folder.path).strip("/") for path in _files_under(folder)), key=_natural
     )
-    if any("_delta_log/" in name for name in inside):
-        raise ValueError(f"{folder}: a Delta table's files include deleted rows. Export it as Parquet.")
     if stores := [name.rpartition("/")[0] for name in inside if name.rpartition("/")[2] in _ZARR_MARKERS]:
         store = min(stores, key=len)
         raise ValueError(
@@ -90,10 +100,15 @@ def _folder(folder: Location) -> list[tuple[str, Location]]:
     names = [name for name in inside if not any(map(_hidden, name.split("/")))]
     files = [folder / name for name in names]
     # Notes and licences lie beside data, so files with a vague name count only when there is nothing else.
-    data = [file for file in files if file.suffix in _FORMATS]
-    data = data or [file for file in files if file.suffix in _VAGUE]
+    choices = ([file for file in files if file.suffix in kinds] for kinds in (BY_SUFFIX, _VAGUE, [".json"]))
+    data = next(filter(None, choices), [])
+    if instruments := {BY_SUFFIX.get(file.suffix) for file in data} & {"fcs", "tiff"}:
+        # Text beside an instrument's files describes them, as a study's list of samples does.
+        data = [file for file in data if BY_SUFFIX[file.suffix] != "text" or "tiff" in instruments]
+        files = [file for file in files if file.suffix not in _VAGUE]
     taken = {file.path for file in data}
     if strays := [file for file in files if file.path not in taken and _may_hold_rows(file, taken)]:
+        _refuse_table_parts(data)
         raise ValueError(
             f"{folder}: {listing((file.path.removeprefix(f'{folder.path}/') for file in strays), 3)} may hold rows, "
             "but would be passed over. Name the files to read, for example with a pattern such as 'folder/part*'."
@@ -101,24 +116,26 @@ def _folder(folder: Location) -> list[tuple[str, Location]]:
     if not data:
         holds = f"only {listing(names, 3)}" if names else "nothing"
         raise FileNotFoundError(
-            f"{folder}: no Parquet, CSV, NPY, HDF5 or NetCDF file here; it holds {holds}."
+            f"{folder}: no file of data here; it holds {holds}. The formats are {READABLE}."
         )
     # One look serves each extension: a folder may hold many thousands of remote files.
-    seen = {suffix: _format(file) for suffix, file in {f.suffix: f for f in reversed(data)}.items()}
+    seen = {suffix: format_of(file, codec) for suffix, file in {f.suffix: f for f in reversed(data)}.items()}
     return [(seen[file.suffix], file) for file in data]
 
 
 def _may_hold_rows(file: Location, taken: set[str]) -> bool:
     """Whether a file is named like one of a table's parts, or like a table that has not been unpacked."""
-    name, unpacked = file.path.rsplit("/", 1)[-1], os.path.splitext(file.path)[0]
+    name, unpacked = posixpath.basename(file.path), os.path.splitext(file.path)[0]
     if file.suffix in _PACKED:
-        return os.path.splitext(unpacked)[1].lower() in _FORMATS and unpacked not in taken
+        return os.path.splitext(unpacked)[1].lower() in BY_SUFFIX and unpacked not in taken
     return file.suffix in _VAGUE and any(map(str.isdigit, name))
 
 
 def _files_under(folder: Location) -> list[str]:
     if not folder.is_local:
-        return folder.fs.find(folder.path)
+        # Writers mark an object store's folders with empty objects, which have no extension.
+        found = folder.fs.find(folder.path, detail=True)
+        return [path for path, info in found.items() if info["size"] or "." in posixpath.basename(path)]
 
     # fsspec would pass over linked and unreadable folders, and their rows with them.
     def fail(error: OSError) -> None:
@@ -131,20 +148,32 @@ def _files_under(folder: Location) -> list[str]:
     return [path for paths in files.values() for path in paths]
 
 
-def _format(file: Location) -> str:
-    with file.open() as stream:
-        start = stream.read(8)
-    for signature, what in _UNSUPPORTED.items():
-        if start.startswith(signature):
-            raise ValueError(f"{file}: this is {what}.")
-    for signature, format_ in _SIGNATURES.items():
-        if start.startswith(signature):
-            return format_
-    return _FORMATS.get(file.suffix, "text")
+def _refuse_table_parts(files: list[Location]) -> None:
+    """Raise if a file lies at any depth in a Delta, Hudi or Iceberg table."""
+    seen = set()
+    for file in (file for file in files if not file.is_web and file.temp is None):
+        for path in {file.path, os.path.realpath(file.path) if file.is_local else file.path}:
+            while (path := posixpath.dirname(path)).strip("/") and path not in seen:
+                seen.add(path)
+                # Each look at a remote folder is a request, and a table may have thousands of partitions.
+                if (file.is_local or "=" not in posixpath.basename(path)) and (
+                    what := _table_at(file.at(path))
+                ):
+                    raise ValueError(f"{file}: this is part of {file.at(path)}, {what}.")
+
+
+def _table_at(folder: Location) -> str | None:
+    for marker, what in _TABLE_FORMATS.items():
+        with suppress(OSError):  # no such folder, or one above those that the user may read
+            names = folder.fs.ls(f"{folder.path}/{marker}", detail=False)
+            if any(marker != "metadata" or ".metadata.json" in name for name in names):
+                return what
+    return None
 
 
 def _hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+    is_private = name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+    return is_private or name.endswith("_$folder$")
 
 
 def _natural(path: str) -> list[str | int]:

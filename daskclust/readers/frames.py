@@ -1,6 +1,7 @@
 """Make Dask DataFrames from pieces of tables, whatever their format."""
 
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -13,10 +14,10 @@ import pyarrow as pa
 
 from daskclust.readers import sizes
 from daskclust.readers.locations import Location
-from daskclust.readers.options import OpenedInput
+from daskclust.readers.opened import OpenedInput
 from daskclust.readers.temp_folder import TempFolder
 
-# Kept columns whose size in memory is not stored are measured on this many rows of each file.
+# The lengths of vectors and of fixed-width text are taken from this many rows of each file.
 SAMPLE_ROWS = 1024
 
 
@@ -81,11 +82,20 @@ def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], temp: TempFolde
     return copies
 
 
+@dataclass(frozen=True)
+class RowLabels:
+    """The index of a table: some of its columns, or else runs of numbers, or else the rows' positions."""
+
+    columns: Mapping[str, pa.DataType] = field(default_factory=dict)
+    names: Sequence[str | None] = ()
+    numbers: Sequence[range] = ()
+
+
 @dataclass(frozen=True, repr=False)
 class _Chunk:
     pieces: tuple[Piece, ...]
     start: int
-    stop: int
+    numbers: tuple[range, ...]  # of its rows
 
     def __dask_tokenize__(self) -> int:
         return self.start
@@ -97,8 +107,7 @@ class _Loader:
     dtype: np.dtype
     keys: Mapping[str, pa.DataType]
     na_numbers: Sequence[float]
-    # Every lazy object made from the frame holds its loader, and through it the temporary copy.
-    temp: TempFolder | None
+    labels: RowLabels
     # Files may be rewritten between two calls of `read`, so Dask must never take one frame for the other.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -107,26 +116,36 @@ class _Loader:
 
     def __call__(self, chunk: _Chunk) -> pd.DataFrame:
         # One block of floats, which pandas hands to NumPy without a copy.
-        values = np.empty((len(self.features), chunk.stop - chunk.start), self.dtype)
-        keys: dict[str, list[pa.Array]] = {name: [] for name in self.keys}
+        values = np.empty((len(self.features), sum(piece.n_rows for piece in chunk.pieces)), self.dtype)
+        types = {**self.keys, **self.labels.columns}
+        parts: dict[str, list[pa.Array]] = {name: [] for name in types}
         filled = 0
         for piece in chunk.pieces:
             end = filled + piece.n_rows
-            for batch in piece.batches([*self.keys, *self.features]):
+            for batch in piece.batches(list(dict.fromkeys([*types, *self.features]))):
                 for column, name in zip(values, self.features, strict=True):
                     column[filled : filled + len(batch)] = _floats(batch[name], self.dtype)
-                for name, type_ in self.keys.items():
-                    keys[name].append(batch[name].cast(type_))
+                for name, type_ in types.items():
+                    parts[name].append(batch[name].cast(type_))
                 filled += len(batch)
             if filled != end:
-                raise ValueError(f"{piece.file}: the file has changed since it was opened.")
+                raise piece.file.changed()
         for number in self.na_numbers:
             values[values == number] = np.nan
-        index = pd.RangeIndex(chunk.start, chunk.stop)
-        frame = pd.DataFrame(values.T, index=index, columns=list(self.features), copy=False)
-        for position, (name, type_) in enumerate(self.keys.items()):
-            frame.insert(position, name, pd.arrays.ArrowExtensionArray(pa.chunked_array(keys[name], type_)))
+        carried = {name: pa.chunked_array(parts[name], type_) for name, type_ in types.items()}
+        frame = pd.DataFrame(values.T, self._index(chunk, carried), list(self.features), copy=False)
+        for position, name in enumerate(self.keys):
+            frame.insert(position, name, pd.arrays.ArrowExtensionArray(carried[name]))
         return frame
+
+    def _index(self, chunk: _Chunk, carried: Mapping[str, pa.ChunkedArray]) -> pd.Index:
+        if not self.labels.columns:
+            first, *rest = map(pd.RangeIndex.from_range, chunk.numbers or [range(0)])
+            return first.append(rest) if rest else first
+        # pandas refuses to merge or group on a name that both a column and the index have.
+        names = [None if name in (*self.keys, *self.features) else name for name in self.labels.names]
+        levels = [pd.Index(carried[name].to_pandas()) for name in self.labels.columns]
+        return pd.MultiIndex.from_arrays(levels, names=names) if levels[1:] else levels[0].rename(names[0])
 
 
 def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
@@ -148,10 +167,10 @@ def table_source(
     dtype: np.dtype,
     keys: Mapping[str, pa.DataType],
     left_out: dict[str, str],
-    temp: TempFolder | None,
     na_numbers: Sequence[float] = (),
+    labels: RowLabels = RowLabels(),
 ) -> OpenedInput:
-    """Gather small pieces into chunks, and index the rows by their position in the whole input."""
+    """Gather small pieces into chunks, and make a frame of them."""
     groups: list[list[Piece]] = []
     lengths: list[int] = []
     room = 0
@@ -165,18 +184,36 @@ def table_source(
         lengths[-1] += piece.n_rows
         room -= n_bytes
     edges = [0, *accumulate(lengths)]
-    chunks = [_Chunk(tuple(group), edges[i], edges[i + 1]) for i, group in enumerate(groups)]
+    runs = deque(labels.numbers or [range(edges[-1])])
+    by_position = not labels.columns and list(accumulate(map(len, runs), initial=0))[:-1] == [
+        r[0] for r in runs
+    ]
+    by_position &= all(run.step == 1 for run in runs)
+    chunks = [_Chunk(tuple(group), edges[i], _take(runs, lengths[i])) for i, group in enumerate(groups)]
 
     def frame(loader: _Loader) -> Any:
-        meta, divisions = loader(_Chunk((), 0, 0)), (*edges[:-1], edges[-1] - 1)
+        meta, divisions = loader(_Chunk((), 0, ())), (*edges[:-1], edges[-1] - 1) if by_position else None
         return dd.from_map(
             loader, chunks, meta=meta, divisions=divisions, label="read", enforce_metadata=False
         )
 
-    loader = _Loader(features, dtype, {}, na_numbers, temp)
+    loader = _Loader(features, dtype, {}, na_numbers, replace(labels, numbers=()))
     keys = {name: type_ for name, type_ in keys.items() if name not in features}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data
+    paths = list(dict.fromkeys(piece.file.url for piece in pieces))
     return OpenedInput(
-        data, with_keys, features, left_out, paths=list(dict.fromkeys(p.file.url for p in pieces))
+        data, with_keys, "table", features, left_out, has_index=not by_position, n_rows=edges[-1], paths=paths
     )
+
+
+def _take(runs: deque[range], count: int) -> tuple[range, ...]:
+    """Remove the first `count` numbers from the runs."""
+    taken = []
+    while count:
+        run = runs.popleft()
+        taken.append(run[:count])
+        if run[count:]:
+            runs.appendleft(run[count:])
+        count -= len(taken[-1])
+    return tuple(taken)

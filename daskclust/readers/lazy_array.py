@@ -4,14 +4,16 @@ import math
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from daskclust import nodata
+from daskclust.messages import Parameter
 from daskclust.readers import sizes
 from daskclust.readers.locations import Location
+from daskclust.readers.options import Options, listing, refusal
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +25,10 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     blocks: tuple[int, ...] | None = None
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)  # those that mark missing values and pack numbers
+    marks: Sequence[Any] = ()  # further values that are missing, by the rules of the format
+    dims: tuple[str, ...] = ()
+    transposed: bool = False  # its writer shows it with the axes the other way round
 
     @property
     def ndim(self) -> int:
@@ -37,11 +42,15 @@ class StoredArray:
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
         raise NotImplementedError
 
-    def lazy(self, chunks: Sequence[int]) -> da.Array:
-        """A Dask array with a name of its own: the file may be rewritten between two calls of `read`."""
+    def decoder(self, na_numbers: Sequence[float] = ()) -> nodata.Decoder:
+        return nodata.decoder(self.dtype, self.attrs, [*self.marks, *na_numbers])
+
+    def lazy(self, chunks: Sequence[int], na_numbers: Sequence[float] = ()) -> da.Array:
+        """The decoded values. The name is new each time: the file may be rewritten between two calls of `read`."""
         meta = np.empty((0,) * self.ndim, self.dtype.newbyteorder("="))
         name = f"read-{uuid.uuid4().hex}"
-        return da.from_array(self, tuple(chunks), name, getitem=_load, meta=meta, inline_array=True)
+        stored = da.from_array(self, tuple(chunks), name, getitem=_load, meta=meta, inline_array=True)
+        return nodata.decoded(stored, self.decoder(na_numbers))
 
 
 def _load(array: StoredArray, key: tuple[slice, ...]) -> np.ndarray:
@@ -68,35 +77,17 @@ def chunk_shape(array: StoredArray, whole: Collection[int], n_arrays: int = 1) -
     return tuple(chunks)
 
 
-def unpack(values: Any, array: StoredArray) -> Any:
-    """Apply the attributes by which scientific files mark missing values and store floats as integers."""
-    attrs = array.attrs
-    marks = [
-        mark for name in ("_FillValue", "missing_value", "nodata") for mark in np.ravel(attrs.get(name, []))
-    ]
-    marks = [np.array(mark).astype(values.dtype) for mark in marks if kind(mark.dtype) == "number"]
-    if marks:
-        missing = np.isin(values, np.array(marks))
-        values = np.where(missing, np.nan, values.astype(np.result_type(values.dtype, np.float32)))
-    if "scale_factor" in attrs or "add_offset" in attrs:
-        values = (
-            values * np.ravel(attrs.get("scale_factor", 1.0))[0] + np.ravel(attrs.get("add_offset", 0.0))[0]
-        )
-    return values
+def na_numbers(options: Options) -> list[float]:
+    """`na_values`, for arrays, which hold no text."""
+    try:
+        return [int(text) if text.lstrip("-").isdecimal() else float(text) for text in options.na_values]
+    except ValueError:
+        raise refusal(
+            "For an array, ", Parameter("na_values"), f" takes numbers, not {listing(options.na_values)}."
+        ) from None
 
 
 def kind(dtype: np.dtype) -> str:
     """Return "number", or the reason to leave such values out."""
     kinds = dict.fromkeys("biuf", "number") | dict.fromkeys("Mm", "date") | dict.fromkeys("SUTO", "text")
     return kinds.get(dtype.kind, "complex" if dtype.kind == "c" else "nested")
-
-
-def needs(module: str, file: Location) -> Any:
-    """Import one of the `raster` extra's packages."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise ImportError(
-            f"{file} needs {module}, which is not installed. Add daskclust's extra [raster]: "
-            "pip install xarray h5py h5netcdf"
-        ) from None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -15,6 +15,8 @@ from daskclust.files import naming_errors
 from daskclust.messages import Message, Parameter
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+# The entries by which file systems tell one version of a file from the next.
+_VERSION_KEYS = ("mtime", "ETag", "etag", "LastModified", "created")
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,9 +26,12 @@ class Location:
     fs: fsspec.AbstractFileSystem
     path: str
     url: str
+    version: tuple[Any, ...] | None = None  # if set, reading any other version of the file is an error
+    temp: Any = None  # the temporary folder that holds it, which lasts as long as this reference
+    copy_of: str | None = None  # the name of the original, which messages use
 
     def __repr__(self) -> str:
-        return display_name(self.url)
+        return self.copy_of or display_name(self.url)
 
     @property
     def is_local(self) -> bool:
@@ -49,11 +54,17 @@ class Location:
     @property
     def partitions(self) -> dict[str, str | None]:
         """The values that Hive-style folders, such as ``year=2024``, give to every row of this file."""
-        pairs = (folder.split("=", 1) for folder in str(self).split("/")[:-1] if "=" in folder[1:])
+        return self.partitions_in(str(self))
+
+    @staticmethod
+    def partitions_in(name: str) -> dict[str, str | None]:
+        pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder[1:])
         return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
 
     def at(self, path: str) -> "Location":
         """Another path on the same storage."""
+        if self.is_web:
+            return Location(self.fs, path, path + self.url[len(self.url.partition("?")[0]) :])
         if self.url.endswith(self.path):
             return Location(self.fs, path, self.url.removesuffix(self.path) + path)
         return Location(self.fs, path, self.fs.unstrip_protocol(path))
@@ -61,11 +72,38 @@ class Location:
     def __truediv__(self, name: str) -> "Location":
         return self.at(f"{self.path}/{name}")
 
+    def as_it_is_now(self) -> "Location":
+        """This file, held to its present version."""
+        with self.naming_errors():
+            info = self.fs.info(self.path)
+        changed = next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
+        return replace(self, version=(info["size"], changed))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Name the file in any error of the block, and then make sure that it has not changed."""
+        try:
+            with self.naming_errors():
+                yield
+        except Exception:
+            self.check_unchanged()  # a change is the likely cause, and the clearer message
+            raise
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        if self.version is not None and self.as_it_is_now().version != self.version:
+            raise self.changed()
+
+    def changed(self) -> ValueError:
+        return ValueError(
+            f"{self}: the file has changed since it was opened. Read it again once it is complete."
+        )
+
     @contextmanager
     def open(self, mode: str = "rb", compression: str | None = None) -> Iterator[IO[bytes]]:
         # Remote files would read 50 MB ahead of every footer and header.
         ahead = {"block_size": 2**20} if mode == "rb" else {}
-        with self.naming_errors(), self.fs.open(self.path, mode, **ahead) as file:
+        with self.reading(), self.fs.open(self.path, mode, **ahead) as file:
             if compression is None:
                 yield file
             else:
@@ -75,7 +113,7 @@ class Location:
     def naming_errors(self) -> AbstractContextManager[None]:
         """Turn whatever a library raises about this file into an error that names it and holds no secret."""
         if_full = Message("Choose another with ", Parameter("temp_dir"), ".")
-        return naming_errors(self.url, self.fs.storage_options, if_full)
+        return naming_errors(self.url, self.fs.storage_options, name=self.copy_of, if_full=if_full)
 
 
 def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
@@ -84,10 +122,16 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         path = LocalFileSystem._strip_protocol(url)
         return Location(LocalFileSystem(), path, path)
     try:
+        if url.startswith(("http://", "https://")):
+            from daskclust.readers.web import WebFileSystem
+
+            path, _, query = url.partition("?")
+            return Location(WebFileSystem(query=query, **(storage_options or {})), path.rstrip("/"), url)
         # A listing kept from an earlier call would hide files written since.
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
     except ImportError as error:
-        advice = "add daskclust's extra [s3]: pip install s3fs" if url.startswith("s3") else error
+        extra = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}.get(url.partition("://")[0])
+        advice = f'add daskclust\'s extra [{extra}]: pip install "daskclust[{extra}]"' if extra else error
         raise ImportError(f"{display_name(url)} needs a package that is not installed: {advice}") from None
     except Exception as error:
         raise ValueError(f"{display_name(url)}: {redacted(str(error), storage_options, url)}") from None

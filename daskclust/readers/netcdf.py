@@ -1,24 +1,25 @@
 """Open NetCDF files and xarray's Zarr stores, whose arrays have named dimensions and coordinates."""
 
 import math
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from daskclust.dimensions import FEATURE_DIMS, feature_names, usual_feature_dim
+from daskclust import nodata
+from daskclust.dimensions import auxiliary_variables, feature_axes, feature_names
 from daskclust.messages import Parameter
-from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, needs
+from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
 from daskclust.readers.locations import Location
-from daskclust.readers.options import OpenedInput, Options, listing, refusal
+from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import Options, listing, needs, refusal
 from daskclust.readers.temp_folder import TempFolder
 from daskclust.readers.zarr_hdf5 import zarr_store
 
-# NetCDF fills what was never written with this value, and need not say so in an attribute.
-_DEFAULT_FILL = 9.969209968386869e36
+# These are acted on here, and must not be acted on again when the estimator gets the data.
+_APPLIED = (*nodata.ATTRIBUTES, "flag_values", "flag_masks", "ancillary_variables")
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,13 +29,14 @@ class _Group:
     file: Location
     format: str
     path: str | None
-    temp: TempFolder
+    dropped: tuple[str, ...] = ()  # variables that need not be opened
 
     @contextmanager
-    def open(self, drop: tuple[str, ...] = ()) -> Iterator[Any]:
-        xr = needs("xarray", self.file)
+    def open(self) -> Iterator[Any]:
+        """The group as a Dataset of the stored values and attributes."""
+        xr = needs("xarray", "raster", self.file)
         how: dict[str, Any]
-        with self.file.naming_errors(), ExitStack() as stack:
+        with self.file.reading(), ExitStack() as stack:
             if self.format == "zarr":
                 target = zarr_store(self.file)
                 # A web server lists no folders, so there the store's own summary must serve.
@@ -42,57 +44,37 @@ class _Group:
             elif self.format == "netcdf3":
                 target, how = self.file.path, {"engine": "scipy"}
             else:
-                needs("h5netcdf", self.file)
+                needs("h5netcdf", "raster", self.file)
                 target = self.file.path if self.file.is_local else stack.enter_context(self.file.open())
                 how = {"engine": "h5netcdf", "group": self.path, "phony_dims": "sort"}
-            # Without decode_timedelta=False, a feature measured in "days" would not be a number.
-            how |= {"cache": False, "decode_times": False, "decode_timedelta": False, "drop_variables": drop}
-            dataset = stack.enter_context(xr.open_dataset(target, **how))
-            # Times in a calendar that xarray cannot decode stay numbers, which serve as well for coordinates.
-            with suppress(ValueError, ImportError):
-                dataset = xr.decode_cf(dataset, mask_and_scale=False, decode_timedelta=False)
-            yield dataset
+            plain = {"cache": False, "decode_cf": False, "drop_variables": self.dropped}
+            yield stack.enter_context(xr.open_dataset(target, **plain, **how))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _Variable(StoredArray):
     group: _Group
-    others: tuple[str, ...]
-    # A Zarr store holds nothing open, and finding its variables again would take many requests.
-    in_zarr: Any
 
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
-        if self.in_zarr is not None:
-            return self.in_zarr[key].values
-        with self.group.open(self.others) as dataset:
-            values = dataset.variables[self.name][key].values
-        if values.dtype.kind == "f" and (unwritten := values == _DEFAULT_FILL).any():
-            return np.where(unwritten, np.nan, values)
-        return values
+        with self.group.open() as dataset:
+            return dataset.variables[self.name][key].values
 
 
 def open_netcdf(
-    format_: str, files: list[Location], names: list[str], options: Options, temp: TempFolder
+    format_: str, files: list[Location], contents: list[list[StoredArray]], options: Options, temp: TempFolder
 ) -> OpenedInput:
-    """Open files whose arrays, by their paths in the first file, are `names`."""
-    options.allow_only("a raster, whose labels carry its coordinates", "variable", "feature_dim")
-    xr = needs("xarray", files[0])
-    if format_ == "netcdf3":
-        files = [_on_disk(file, temp) for file in files]
-    path, variable = _split(files[0], options.variable, names)
-    opened = [_lazy(_Group(file, format_, path, temp), options.feature_dim) for file in files]
+    """Open files, given the arrays in each. Those of classic NetCDF are not known yet."""
+    options.allow_only("a raster, whose labels carry its coordinates", "variable", "feature_dim", "na_values")
+    xr = needs("xarray", "raster", files[0])
+    if format_ == "netcdf3":  # SciPy reads it in parts only from a local file
+        files = [file if file.is_local else temp.copy_of(file, local=True) for file in files]
+    path, variable = _split(files[0], options.variable, [array.name for array in contents[0]])
+    groups = [_Group(file, format_, path) for file in files]
+    opened = [_lazy(group, arrays, options) for group, arrays in zip(groups, contents, strict=True)]
     try:
+        same = {"data_vars": "minimal", "coords": "minimal", "compat": "equals", "join": "exact"}
         dataset = (
-            opened[0]
-            if len(opened) == 1
-            else xr.combine_by_coords(
-                opened,
-                data_vars="minimal",
-                coords="minimal",
-                compat="equals",
-                join="exact",
-                combine_attrs="drop_conflicts",
-            )
+            xr.combine_by_coords(opened, combine_attrs="drop_conflicts", **same) if opened[1:] else opened[0]
         )
     except ValueError as error:
         raise ValueError(
@@ -100,48 +82,38 @@ def open_netcdf(
             f"grid, or the same variables on adjoining coordinates. xarray says: {error}"
         ) from None
 
-    wanted, left_out = _variables(files[0], dataset, variable, options)
+    wanted, left_out, options = _variables(files[0], dataset, variable, options)
+    for described in (dataset, *dataset.variables.values()):
+        described.attrs = {name: value for name, value in described.attrs.items() if name not in _APPLIED}
     paths = [file.url for file in files]
     if len(wanted) > 1 or options.columns == tuple(wanted) or dataset[wanted[0]].ndim == 1:
-        if options.feature_dim is not None:
-            raise refusal(
-                f"{files[0]}: with ",
-                Parameter("feature_dim"),
-                f", choose one of {listing(wanted)} with ",
-                Parameter("variable"),
-                ".",
-            )
-        data = dataset[wanted]
-        return OpenedInput(data, data, wanted, left_out, paths=paths)
-
-    data = dataset[wanted[0]]
-    dim = _feature_dim(files[0], data, options.feature_dim)
-    labels = feature_names(data, dim) or [str(label) for label in data[dim].values]
-    if options.columns:
-        if absent := [name for name in options.columns if name not in labels]:
-            raise refusal(
-                f"{files[0]}: ",
-                Parameter("columns"),
-                f" or the model asks for {listing(absent)}, "
-                f"but the dimension {dim!r} of {wanted[0]!r} has {listing(labels)}.",
-            )
-        data = data.isel({dim: [labels.index(name) for name in options.columns]})
-    columns = list(options.columns or labels) if dim in data.coords else None
-    return OpenedInput(data, data, columns, left_out, dim, paths)
+        if options.feature_dim:
+            choose = f", choose one of {listing(wanted)} with "
+            raise refusal(f"{files[0]}: with ", Parameter("feature_dim"), choose, Parameter("variable"), ".")
+        return OpenedInput(dataset[wanted], dataset[wanted], "raster", wanted, left_out, paths=paths)
+    single = open_labelled(files[0], dataset[wanted[0]], options)
+    return replace(single, left_out=left_out | single.left_out, array=wanted[0], paths=paths)
 
 
-def _on_disk(file: Location, temp: TempFolder) -> Location:
-    """SciPy reads classic NetCDF in parts only from a local file."""
-    if file.is_local:
-        return file
-    copy = temp.new_file(".nc")
-    if not copy.is_local:
-        raise refusal(
-            f"{file}: classic NetCDF must be copied to a disk. Give ", Parameter("temp_dir"), " a folder."
-        )
-    with file.open() as remote, copy.open("wb") as local:
-        shutil.copyfileobj(remote, local, 2**23)
-    return copy
+def open_labelled(file: Location, data: Any, options: Options) -> OpenedInput:
+    """Find the feature dimensions of a DataArray, and choose among their labels."""
+    try:
+        axes = feature_axes(data.shape, data.dims, options.feature_dim, f"{file}: {data.name!r}")
+    except ValueError as error:
+        single = Parameter("columns", [data.name])
+        raise refusal(error.args[0], " Or cluster its single values with ", single, ".") from None
+    dim, *others = dims = [data.dims[axis] for axis in axes]
+    if others:
+        options.refuse_columns(f"{file}: with several feature dimensions")
+        return OpenedInput(data, data, "raster", feature_dim=dims)
+    labels = feature_names(data, dims) or [str(label) for label in data[dim].values]
+    chosen = options.choose(labels, f"{file}: the dimension {dim!r}")
+    if chosen != labels:
+        data = data.isel({dim: [labels.index(name) for name in chosen]})
+    left_out = dict.fromkeys(options.exclude, "excluded")
+    return OpenedInput(
+        data, data, "raster", chosen if dim in data.coords else None, left_out, feature_dim=dim
+    )
 
 
 def _split(file: Location, variable: str | None, names: list[str]) -> tuple[str | None, str | None]:
@@ -169,35 +141,38 @@ def _split(file: Location, variable: str | None, names: list[str]) -> tuple[str 
     return group or None, name
 
 
-def _lazy(group: _Group, feature_dim: str | None) -> Any:
+def _lazy(group: _Group, arrays: list[StoredArray], options: Options) -> Any:
     """The group as a Dataset of Dask arrays, cut alike along each dimension."""
-    xr = needs("xarray", group.file)
-    with group.open() as dataset:
+    xr = needs("xarray", "raster", group.file)
+    listed = {array.name.removeprefix(f"{group.path}/"): array for array in arrays}
+    with group.open() as raw:
+        # Without decode_timedelta=False, a feature measured in "days" would not be a number.
+        dataset = xr.decode_cf(raw.copy(), decode_times=False, decode_timedelta=False)
+        # Times in a calendar that xarray cannot decode stay numbers, which serve as well for coordinates.
+        with suppress(ValueError, ImportError):
+            dataset = xr.decode_cf(dataset, mask_and_scale=False, decode_timedelta=False)
         stored = {
-            name: _Variable(
-                group.file,
-                name,
-                variable.shape,
-                variable.dtype,
-                variable.encoding.get("chunks") or variable.encoding.get("chunksizes"),
-                group=group,
-                in_zarr=variable if group.format == "zarr" else None,
-                others=tuple(other for other in dataset.variables if other != name),
-            )
+            name: _stored(group, raw, name, listed.get(name))
             for name, variable in dataset.variables.items()
             if variable.ndim and name not in dataset.indexes and kind(variable.dtype) == "number"
         }
         sizes: dict[str, int] = {}
         for name in sorted(stored, key=lambda name: -math.prod(stored[name].shape)):
-            dims = dataset[name].dims
-            whole = [i for i, dim in enumerate(dims) if dim == feature_dim or dim.lower() in FEATURE_DIMS]
+            dims, whole = dataset[name].dims, []
+            with suppress(ValueError):  # its features are not along a dimension
+                whole = feature_axes(stored[name].shape, dims, options.feature_dim, name)
             n_alike = sum(other.dims == dims for other in dataset.data_vars.values())
             sizes = dict(zip(dims, chunk_shape(stored[name], whole, max(n_alike, 1)), strict=True)) | sizes
 
         def detached(name: str) -> Any:
             variable = dataset.variables[name]
             if name in stored:
-                return variable.dims, stored[name].lazy([sizes[dim] for dim in variable.dims]), variable.attrs
+                marks = na_numbers(options) if name in dataset.data_vars else []
+                return (
+                    variable.dims,
+                    stored[name].lazy([sizes[d] for d in variable.dims], marks),
+                    variable.attrs,
+                )
             if name in dataset.data_vars and variable.ndim:
                 # Text and dates are never features, so their type is all that is needed of them.
                 return variable.dims, np.broadcast_to(np.zeros((), variable.dtype), variable.shape)
@@ -211,58 +186,58 @@ def _lazy(group: _Group, feature_dim: str | None) -> Any:
         return xr.Dataset(features, {name: detached(name) for name in coords}, dataset.attrs)
 
 
+def _stored(group: _Group, raw: Any, name: str, listed: StoredArray | None) -> StoredArray:
+    """A variable's stored values, with the marks that apply to them."""
+    variable = raw.variables[name]
+    marks = [*nodata.file_marks(raw.attrs), *(listed.marks if listed else ())]
+    if group.format == "zarr" and listed:
+        # A Zarr store holds nothing open, and finding its variables again would take many requests.
+        return replace(listed, marks=marks)
+    attrs = {key: variable.attrs[key] for key in nodata.ATTRIBUTES if key in variable.attrs}
+    alone = replace(group, dropped=tuple(other for other in raw.variables if other != name))
+    if variable.dtype.itemsize == 1:  # HDF5 repeats NetCDF's default fill, which does not hold for bytes
+        marks = nodata.file_marks(raw.attrs)
+    marks += nodata.netcdf_fill(variable.dtype, attrs)
+    blocks = variable.encoding.get("chunksizes")
+    return _Variable(group.file, name, variable.shape, variable.dtype, blocks, attrs, marks, group=alone)
+
+
 def _variables(
     file: Location, dataset: Any, variable: str | None, options: Options
-) -> tuple[list[str], dict[str, str]]:
-    """The variables that hold the features, and the reason for each other one."""
+) -> tuple[list[str], dict[str, str], Options]:
+    """The variables that hold the features, the reason for each other one, and the options that remain."""
     names = list(dataset.data_vars)
-    reasons = {name: kind(dataset[name].dtype) for name in names}
-    reasons |= {
-        c.attrs["bounds"]: "bounds" for c in dataset.coords.values() if c.attrs.get("bounds") in names
-    }
-    numeric = [name for name in names if reasons[name] == "number"]
+    numeric = [name for name in names if kind(dataset[name].dtype) == "number"]
+    excluded = dict.fromkeys((name for name in options.exclude if name in names), "excluded")
+    reasons = {name: kind(dataset[name].dtype) for name in names if name not in numeric}
+    reasons |= auxiliary_variables(dataset) | excluded
+    eligible = [name for name in names if name not in reasons]
+    options = replace(options, exclude=tuple(name for name in options.exclude if name not in excluded))
     if variable is not None or (options.columns and set(options.columns) & set(names)):
-        wanted, left_out = [variable] if variable else list(options.columns or ()), {}
-        if unfit := [name for name in wanted if name not in numeric]:
+        wanted = [variable] if variable else [name for name in options.columns or () if name not in excluded]
+        if (unfit := [name for name in wanted if name not in numeric]) or not wanted:
             raise ValueError(
                 f"{file}: no variable of numbers is called {listing(unfit)}. There are {listing(numeric)}."
             )
-    elif not numeric:
-        raise ValueError(f"{file}: no variable of numbers to cluster among {listing(dataset.variables)}.")
+        options, left_out = options if variable else replace(options, columns=tuple(wanted)), {}
+    elif not eligible:
+        others = ", ".join(f"{listing([name])} ({why})" for name, why in reasons.items()) or "none"
+        raise ValueError(f"{file}: no variable of numbers to cluster. Left out: {others}.")
     else:
-        eligible = [name for name in numeric if options.feature_dim in dataset[name].dims] or numeric
+        eligible = [
+            name for name in eligible if set(options.feature_dim) <= set(dataset[name].dims)
+        ] or eligible
         most = max(dataset[name].ndim for name in eligible)
         wanted = [name for name in eligible if dataset[name].ndim == most]
-        left_out = {n: "other dimensions" if n in numeric else reasons[n] for n in names if n not in wanted}
-        if options.columns and len(wanted) > 1:
-            raise ValueError(
-                f"{file}: no variable is called {listing(options.columns)}. There are {listing(numeric)}."
-            )
+        left_out = {name: reasons.get(name, "other dimensions") for name in names if name not in wanted}
+    if len(wanted) > 1 or options.columns == tuple(wanted):
+        options.choose(numeric, f"{file}: the list of variables")
     if len({frozenset(dataset[name].dims) for name in wanted}) > 1:
         shapes = listing(f"{name}({', '.join(dataset[name].dims)})" for name in wanted)
-        raise refusal(
-            f"{file}: the variables lie on different dimensions: {shapes}. Name some that share theirs with ",
-            Parameter("columns"),
-            ", or choose one with ",
-            Parameter("variable"),
-            ".",
+        problem = (
+            f"{file}: the variables lie on different dimensions: {shapes}. Name some that share theirs with "
         )
+        raise refusal(problem, Parameter("columns"), ", or choose one with ", Parameter("variable"), ".")
     if not dataset[wanted[0]].size:
         raise ValueError(f"{file}: no rows of data.")
-    return wanted, {} if options.columns else left_out
-
-
-def _feature_dim(file: Location, array: Any, given: str | None) -> str:
-    if given in array.dims:
-        return str(given)
-    if given is None and (usual := usual_feature_dim(array)):
-        return str(usual)
-    problem = "" if given is None else f", and none is {given!r}"
-    raise refusal(
-        f"{file}: {array.name!r} has the dimensions {listing(array.dims)}{problem}. Name the one that holds "
-        "the features with ",
-        Parameter("feature_dim"),
-        ", or cluster its single values with ",
-        Parameter("columns", [array.name]),
-        ".",
-    )
+    return wanted, {} if options.columns else left_out, options

@@ -1,7 +1,9 @@
 """Read chunks of NPY files straight into their arrays."""
 
+import io
 import math
 from dataclasses import dataclass
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -28,17 +30,24 @@ class _NpyArray(StoredArray):
                 stream.seek(self.offset + int(np.ravel_multi_index(first, shape)) * self.dtype.itemsize)
                 run = values[outer].reshape(-1).view(np.uint8)
                 if stream.readinto(run) != len(run):  # type: ignore[attr-defined]
-                    raise ValueError(f"{self.file}: the file has been cut short since it was opened.")
+                    raise self.file.changed()
         return values.T if self.fortran_order else values
+
+
+def _header(stream: IO[bytes]) -> tuple[Any, ...]:
+    major, _ = npy.read_magic(stream)
+    if major == 1:
+        return npy.read_array_header_1_0(stream)
+    # Version 3 differs from 2 only in being UTF-8, and NumPy has no public reader of it.
+    text = stream.read(int.from_bytes(stream.read(4), "little")).decode("utf-8" if major > 2 else "latin-1")
+    header = text.encode("ascii", "backslashreplace")
+    return npy.read_array_header_2_0(io.BytesIO(len(header).to_bytes(4, "little") + header))
 
 
 def npy_array(file: Location) -> StoredArray:
     """The array that an NPY file's header describes."""
     with file.open() as stream:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        )
-        shape, fortran_order, dtype = read_header(stream)
+        shape, fortran_order, dtype = _header(stream)
         offset = stream.tell()
         size = stream.seek(0, 2)
     if dtype.hasobject:

@@ -1,23 +1,33 @@
 """The public way in: find the inputs, and hand them to the reader of their format."""
 
+import glob
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from daskclust.dimensions import as_list
 from daskclust.readers.finding import find
 from daskclust.readers.locations import Location
-from daskclust.readers.options import OpenedInput, Options
+from daskclust.readers.opened import OpenedInput, mark, warn_of_doubtful_columns
+from daskclust.readers.options import Options
 from daskclust.readers.temp_folder import TempFolder
 
 Path = str | os.PathLike[str]
 
+# The tables of other libraries that do not offer Arrow's stream interface.
+_TABLE_CLASSES = {
+    *("anndata.AnnData", "deltalake.DeltaTable", "polars.LazyFrame", "pyarrow.Dataset", "pyarrow.Scanner")
+}
+
 
 def read(
-    inputs: Path | Iterable[Path],
+    inputs: Any,
     *,
     columns: Iterable[str | int] | None = None,
+    exclude: Iterable[str | int] = (),
     keep: Iterable[str] = (),
     sep: str | None = None,
     decimal: str | None = None,
@@ -25,24 +35,29 @@ def read(
     skip_rows: int = 0,
     skip_after_header: int = 0,
     encoding: str | None = None,
-    na_values: Iterable[str] = (),
+    na_values: Iterable[str | float] = (),
     variable: str | None = None,
-    feature_dim: str | int | None = None,
+    feature_dim: str | int | Iterable[str | int] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     temp_dir: Path | None = None,
 ) -> Any:
-    """Open Parquet, CSV, TSV, NPY, Zarr, HDF5 or NetCDF data as a lazy object that `fit` takes.
+    """Open files, or a table of another library, as a lazy object that `fit` takes.
 
-    Text is parsed and checked now, into a temporary copy. The copy is removed when the last lazy object
-    made from it is gone, or at exit.
+    The formats are Parquet, CSV, TSV, JSON Lines, Arrow IPC, Delta, NPY, Zarr, HDF5, NetCDF, GeoTIFF, h5ad and
+    FCS. What can be read only from its start, such as text or a query, is read and checked now, into a
+    temporary copy. The copy is removed when the last lazy object made from it is gone, or at exit.
 
     Parameters
     ----------
-    inputs : path or list of paths
-        Files, folders, glob patterns or fsspec URLs, all of one format.
+    inputs : path, list of paths, or table
+        Files, folders, glob patterns or fsspec URLs, all of one format. Or a Polars frame, a DuckDB relation,
+        a DeltaTable, an AnnData, or a pyarrow Table, Dataset, Scanner or RecordBatchReader.
     columns : list, optional
         The features: a table's columns, a Dataset's variables, labels along a raster's feature dimension, or
-        positions in a plain array. By default, all that hold numbers.
+        positions in a plain array. By default, all that hold numbers, other than row counters, keys and
+        timestamps. A warning names any numbers that are left out.
+    exclude : list, optional
+        Columns, named in the same way, that are no features.
     keep : list of str, optional
         A table's key columns, to come first and unchanged: the features come as floats. Drop them for `fit`,
         and name them in `label_table`.
@@ -58,12 +73,14 @@ def read(
         Lines to skip below the column names, such as a row of units.
     encoding : str, optional
         The encoding of text, if it is not UTF-8.
-    na_values : list of str, optional
-        Cells that mean "missing", beside empty ones, NA, N/A, NaN, NULL and None.
+    na_values : list, optional
+        Values that mean "missing", beside those that the format declares. In text, those are empty cells, NA,
+        N/A, NaN, NULL and None. In a packed array, give the stored value.
     variable : str, optional
-        The array or group to read from a Zarr store or an HDF5 or NetCDF file.
-    feature_dim : str or int, optional
-        The dimension of an array that holds the features: its name, or its number if it has none.
+        The array or group to read from a Zarr store or an HDF5 or NetCDF file. Of an AnnData, a matrix other
+        than X, such as "layers/counts" or "obsm/X_pca".
+    feature_dim : str, int or list, optional
+        The dimension of an array that holds the features, or several: by name, or by number if they have none.
     storage_options : dict, optional
         Settings for the URLs' fsspec file system, such as an endpoint and keys.
     temp_dir : path or URL, optional
@@ -72,7 +89,7 @@ def read(
     Returns
     -------
     Dask DataFrame, Dask array, xarray.DataArray or xarray.Dataset
-        A table's features, indexed by row number; a plain matrix; or a raster.
+        A table's features, on the index that pandas would give them; a plain matrix; or a raster.
 
     Examples
     --------
@@ -81,6 +98,7 @@ def read(
     """
     options = _options(
         columns=columns,
+        exclude=exclude,
         keep=keep,
         sep=sep,
         decimal=decimal,
@@ -94,18 +112,17 @@ def read(
     )
     temp = TempFolder(temp_dir, storage_options)
     try:
-        source = _open(inputs, options, storage_options, temp)
+        opened = _open(inputs, options, storage_options, temp)
+        warn_of_doubtful_columns(opened, stacklevel=2)
     except BaseException:
         temp.close()
         raise
-    return (
-        source.data.assign_attrs(feature_dim=source.feature_dim) if source.feature_dim else source.with_keys
-    )
+    return opened.with_keys
 
 
 @contextmanager
 def open_source(
-    inputs: Path | Iterable[Path],
+    inputs: Any,
     *,
     storage_options: Mapping[str, Any] | None = None,
     temp_dir: Path | None = None,
@@ -118,7 +135,7 @@ def open_source(
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`.
+        The other parameters of `read`, and `weights`: a column to read as a feature, whatever it looks like.
 
     Yields
     ------
@@ -130,32 +147,85 @@ def open_source(
 
 def _options(**given: Any) -> Options:
     given = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() & {"columns", "keep", "na_values"}:
-        given[name] = (given[name],) if isinstance(given[name], str) else tuple(map(str, given[name]))
-    if "feature_dim" in given:
-        given["feature_dim"] = str(given["feature_dim"])
+    for name in given.keys() & {"columns", "exclude", "keep", "na_values", "feature_dim"}:
+        several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
+        given[name] = tuple(map(str, given[name] if several else [given[name]]))
     # A tab is hard to type in a shell.
     if given.get("sep") in ("\\t", "tab"):
         given["sep"] = "\t"
     return Options(**given)
 
 
+def packages_of(thing: Any) -> set[str]:
+    """The packages that define an object's class and its bases. Asking so imports none of them."""
+    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+
+
+def is_table_object(thing: Any) -> bool:
+    """Whether `read` takes this object of another library."""
+    classes = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(thing).__mro__}
+    is_stream = hasattr(type(thing), "__arrow_c_stream__") and "xarray" not in packages_of(thing)
+    return is_stream or bool(classes & _TABLE_CLASSES)
+
+
 def _open(
-    inputs: Path | Iterable[Path],
+    inputs: Any, options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
+) -> OpenedInput:
+    if is_table_object(inputs):
+        opened = _read_object(inputs, options, temp)
+    else:
+        paths = (
+            [inputs] if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable) else inputs
+        )
+        urls = [_url(path) for path in paths]
+        if not urls or not all(urls):
+            raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
+        format_, files = find(urls, storage_options, options.codec, temp)
+        one_folder = len(urls) == 1 and not glob.has_magic(urls[0])
+        opened = _read_files(format_, files, options, storage_options, temp, one_folder)
+        names = [file.copy_of or file.url for file in files]
+        opened = replace(
+            opened, format=format_, inputs=names, paths=opened.paths or [file.url for file in files]
+        )
+    if opened.kind == "raster":
+        features = as_list(opened.feature_dim)
+        like = opened.data if features else next(iter(opened.data.values()))
+        opened = replace(opened, n_rows=math.prod(n for dim, n in like.sizes.items() if dim not in features))
+    if opened.feature_dim:
+        opened.data.attrs["feature_dim"] = opened.feature_dim
+    mark(opened)
+    return opened
+
+
+def _url(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            "read takes paths or URLs, a Polars frame, a DuckDB relation, a DeltaTable, an AnnData or an Arrow "
+            f"table or stream, not {type(path).__name__}. Give an array or a Dask collection straight to fit."
+        )
+    return os.fspath(path)
+
+
+def _read_object(table: Any, options: Options, temp: TempFolder) -> OpenedInput:
+    packages = packages_of(table)
+    if "anndata" in packages:
+        from daskclust.readers.annotated import open_anndata
+
+        return open_anndata(table, options, temp)
+    from daskclust.readers import delta, streams
+
+    stream = delta.table_stream(table) if "deltalake" in packages else streams.object_stream(table, packages)
+    return streams.open_streams([stream], options, temp)
+
+
+def _read_files(
+    format_: str,
+    files: list[Location],
     options: Options,
     storage_options: Mapping[str, Any] | None,
     temp: TempFolder,
+    one_folder: bool,
 ) -> OpenedInput:
-    urls = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    if not urls or not all(urls):
-        raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
-    format_, files = find(urls, storage_options)
-    source = _read(format_, files, options, temp)
-    urls = [file.url for file in files]
-    return replace(source, inputs=urls, paths=source.paths or urls)
-
-
-def _read(format_: str, files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     # Each reader is imported when it is needed: together their libraries take seconds to load.
     if format_ == "text":
         from daskclust.readers.text import open_text
@@ -164,21 +234,38 @@ def _read(format_: str, files: list[Location], options: Options, temp: TempFolde
     if format_ == "parquet":
         from daskclust.readers.parquet import open_parquet
 
-        return open_parquet(files, options, temp)
+        return open_parquet(files, options, temp, one_folder=one_folder)
+    if format_ == "tiff":
+        from daskclust.readers.geotiff import open_geotiff
+
+        return open_geotiff(files, options)
+    if format_ in ("json", "arrow", "delta", "fcs"):
+        from daskclust.readers import delta, fcs, streams
+
+        each = {
+            "json": map(streams.json_stream, files),
+            "arrow": map(streams.arrow_stream, files),
+            "delta": (delta.delta_stream(folder, storage_options) for folder in files),
+            "fcs": fcs.fcs_streams(files),
+        }
+        return streams.open_streams(each[format_], options, temp)
 
     from daskclust.readers import arrays, netcdf, npy, zarr_hdf5
 
     if format_ == "npy":
         return arrays.open_arrays([[npy.npy_array(file)] for file in files], options)
     if format_ == "netcdf3":
-        return netcdf.open_netcdf(format_, files, [], options, temp)
-    contents = [
-        (zarr_hdf5.zarr_arrays if format_ == "zarr" else zarr_hdf5.hdf5_arrays)(file) for file in files
-    ]
-    for file, (stored, _) in zip(files, contents, strict=True):
+        return netcdf.open_netcdf(format_, files, [[] for _ in files], options, temp)
+    if zarr_hdf5.is_anndata(files[0], format_):
+        from daskclust.readers.annotated import open_anndata_files
+
+        return open_anndata_files(files, format_, options, temp)
+    listed = [(zarr_hdf5.zarr_arrays if format_ == "zarr" else zarr_hdf5.hdf5_arrays)(file) for file in files]
+    contents = [stored for stored, _ in listed]
+    for file, stored in zip(files, contents, strict=True):
         if not stored:
             raise ValueError(f"{file}: this holds no array.")
-    stored, has_dims = contents[0]
+    _, has_dims = listed[0]
     if has_dims:
-        return netcdf.open_netcdf(format_, files, [array.name for array in stored], options, temp)
-    return arrays.open_arrays([stored for stored, _ in contents], options)
+        return netcdf.open_netcdf(format_, files, contents, options, temp)
+    return arrays.open_arrays(contents, options)

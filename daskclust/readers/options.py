@@ -1,9 +1,10 @@
-"""What a reader is asked, and what it answers."""
+"""What a reader is asked, and the wording of its refusals."""
 
 import codecs
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from importlib import import_module
 from typing import Any
 
 from daskclust.messages import Message, Parameter
@@ -14,7 +15,9 @@ class Options:
     """The parameters of `read` that say which values to take and how they are written."""
 
     columns: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    weights: str | None = None  # a column that is read as a feature is, whatever it looks like
     sep: str | None = None
     decimal: str | None = None
     header: bool | None = None
@@ -23,7 +26,7 @@ class Options:
     encoding: str | None = None
     na_values: tuple[str, ...] = ()
     variable: str | None = None
-    feature_dim: str | None = None
+    feature_dim: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.columns == ():
@@ -55,45 +58,49 @@ class Options:
         return "utf-8-sig" if name == "utf-8" else name
 
     def allow_only(self, what: str, *names: str) -> None:
-        """Refuse any option, other than `columns` and `names`, that would have no effect on `what`."""
+        """Refuse any option, other than `names` and those that choose columns, that would have no effect on `what`."""
         for known in fields(self):
-            if known.name not in ("columns", *names) and getattr(self, known.name) != known.default:
+            if (
+                known.name not in ("columns", "exclude", "weights", *names)
+                and getattr(self, known.name) != known.default
+            ):
                 raise refusal(Parameter(known.name), f" does not apply to {what}: leave it out.")
 
+    def refuse_columns(self, when: str) -> None:
+        """Refuse a choice of columns where there is no one dimension along which to choose."""
+        for name in ("columns", "exclude"):
+            if getattr(self, name):
+                raise refusal(f"{when}, ", Parameter(name), " does not apply: leave it out.")
 
-@dataclass(frozen=True)
-class OpenedInput:
-    """Opened input, of which no row is in memory yet.
+    def choose(self, names: Sequence[str], where: str) -> list[str]:
+        """Those of `names` that `columns` and `exclude` leave. `where` says whose names they are."""
+        known = set(names)
+        for parameter in ("columns", "exclude"):
+            if absent := [name for name in getattr(self, parameter) or () if name not in known]:
+                raise refusal(
+                    f"{where} has no {listing(absent)}, which ",
+                    asker(parameter),
+                    f" names. It has {listing(names)}.",
+                )
+        if not (chosen := [name for name in self.columns or names if name not in self.exclude]):
+            raise refusal(f"{where} has no feature left after ", Parameter("exclude"), ".")
+        return chosen
 
-    Attributes
-    ----------
-    data : Dask DataFrame, Dask array, xarray.DataArray or xarray.Dataset
-        The features, as `read` returns them.
-    with_keys : same type as `data`
-        The same rows in the same chunks, with the `keep` columns too.
-    columns : list of str or None
-        The features' names, if they have any.
-    left_out : dict
-        For each column that is neither a feature nor kept, the reason: "text", "date", "index" and so on.
-        Empty when the columns were named.
-    feature_dim : str or None
-        The feature dimension of a DataArray.
-    paths : list of str
-        The files or stores that workers must be able to open.
-    inputs : list of str
-        The input files or stores, in the order read. Pass them through `display_name` to show them.
-    n_blank_rows : int
-        How many rows of text were dropped because they were empty or held only separators.
-    """
 
-    data: Any
-    with_keys: Any
-    columns: list[str] | None = None
-    left_out: dict[str, str] = field(default_factory=dict)
-    feature_dim: str | None = None
-    paths: list[str] = field(default_factory=list, repr=False)
-    inputs: list[str] = field(default_factory=list, repr=False)
-    n_blank_rows: int = 0
+def asker(parameter: str) -> Message:
+    """Who asked for a column. At a prediction, `columns` comes from the model."""
+    return Message(Parameter(parameter), " or the model" * (parameter == "columns"))
+
+
+def needs(module: str, extra: str, what: object) -> Any:
+    """Import a package that one of daskclust's extras installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ImportError(
+            f"{what} needs {module.partition('.')[0]}, which is not installed. Add daskclust's extra [{extra}]: "
+            f'pip install "daskclust[{extra}]"'
+        ) from None
 
 
 def refusal(*parts: str | Parameter) -> ValueError:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,7 +16,8 @@ from daskclust.readers import frames, sizes, vectors
 from daskclust.readers.cells import Notation, lossless_types, parse
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.locations import Location
-from daskclust.readers.options import OpenedInput, Options
+from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import Options
 from daskclust.readers.temp_folder import TempFolder
 
 # Parquet has no way into the middle of a row group. Past this many pieces, one copy of it is cheaper.
@@ -24,14 +26,11 @@ _MOST_PIECES = 4
 _TEXT_ROWS = 1_000_000
 _CODE_ROWS = 50_000_000
 _BATCH_CELLS = 2**19
+# Text is of unknown length until it has been read, so it is first read this many rows at a time.
+_TEXT_BATCH_ROWS = 4096
 
-
-class _Footer(NamedTuple):
-    file: Location
-    schema: pa.Schema  # with each vector's parts in its place
-    group_rows: list[int]
-    key_width: int
-    widths: dict[str, int]  # of the vectors
+# pandas teaches Arrow its types when it first converts one. Until then, a Period column reads as integers.
+pa.array(pd.array([], "period[D]"))
 
 
 @dataclass(frozen=True)
@@ -47,16 +46,18 @@ class _Rows:
     notation: Notation = Notation()  # noqa: RUF009  (it is frozen)
     widths: Mapping[str, int] = field(default_factory=dict)
     above: int = 0  # the file's rows before these groups
+    int96_unit: str = "us"
 
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def batches(self, names: Sequence[str], size: int | None = None) -> Iterator[pa.RecordBatch]:
         with self.file.open() as stream:
             # Without these two settings Arrow holds a whole row group's bytes.
-            reader = pq.ParquetFile(stream, pre_buffer=False, buffer_size=max(2**14, 2**23 // len(names)))
+            lean = {"pre_buffer": False, "buffer_size": max(2**14, 2**23 // len(names))}
+            reader = pq.ParquetFile(stream, coerce_int96_timestamp_unit=self.int96_unit, **lean)
             stored = set(reader.schema_arrow.names)
             wanted = [name for name in dict.fromkeys([*names, *self.widths]) if name in stored]
             # Each column of each batch has an overhead, which the many columns of a vector would feel.
             cells = _BATCH_CELLS * (6 if self.widths else 1)
-            size = max(1024, cells // (len(names) + self.key_width // 8))
+            size = size or max(1024, cells // (len(names) + self.key_width // 8))
             size = min(size, self.skip + self.n_rows)
             position = -self.skip
             for batch in reader.iter_batches(size, self.groups, wanted, use_threads=False):
@@ -82,129 +83,228 @@ class _Rows:
         return pa.record_batch(columns)
 
 
-def open_parquet(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
-    options.allow_only("Parquet files", "keep", "decimal", "na_values")
+class _Footer(NamedTuple):
+    rows: _Rows  # all of the file's
+    schema: pa.Schema  # with each vector's parts in its place
+    group_rows: list[int]
+    key_widths: list[int]  # in each row group
+    widths: dict[str, int]  # of the vectors
+
+    @property
+    def file(self) -> Location:
+        return self.rows.file
+
+    def first(self, n_rows: int) -> _Rows:
+        return replace(self.rows, n_rows=min(n_rows, self.rows.n_rows))
+
+
+def open_parquet(
+    files: list[Location],
+    options: Options,
+    temp: TempFolder,
+    *,
+    one_folder: bool = False,
+    aside: Mapping[str, str] | None = None,
+    index: Sequence[str] = (),
+) -> OpenedInput:
+    """Open files as one table.
+
+    `aside` gives reasons to leave columns out, and `index` names columns that label the rows. pandas can read
+    `one_folder` too, and does so in an order of its own.
+    """
+    options.allow_only("a table whose columns have types", "keep", "decimal", "na_values")
     with ThreadPoolExecutor(8) as pool:
-        footers = list(pool.map(partial(_footer, options=options), files))
-    footers = [footer for footer in footers if sum(footer.group_rows)]
+        footers = list(pool.map(partial(_footer, options=options, index=index), files))
+    footers = [footer for footer in footers if footer.rows.n_rows]
     if not footers:
         raise ValueError(f"{files[0]}: no rows of data.")
     if options.columns:
-        parts = (vectors.parts(name, footers[0].widths) for name in options.columns)
-        options = replace(options, columns=tuple(chain.from_iterable(parts)))
+        named = (name for name in options.columns if name not in options.exclude)
+        parts = (vectors.parts(name, footers[0].widths) for name in named)
+        options = replace(options, columns=tuple(chain.from_iterable(parts)) or options.columns)
     notation = Notation(options.decimal, na_values=options.na_values)
-    features, left_out = _choose(footers, options, notation)
+    features, left_out = _choose(footers, options, notation, aside or {})
 
     types = {_type(footer, name) for footer in footers for name in features}
     dtype = np.dtype("float32" if types <= {pa.float32(), pa.float16(), pa.null()} else "float64")
     keys = {name: _key_type(footers, name) for name in options.keep if name not in features}
+    saved = [dict(zip(index, index, strict=True)) or _saved_index(footer.schema) for footer in footers]
+    levels = saved[0] if all(each == saved[0] for each in saved) else {}
+    index_types = {name: _key_type(footers, name) for name in levels}
+    carried = list(keys | index_types)
+
     pieces: list[frames.Piece] = []
     for footer in footers:
         from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
-        row_bytes = frames.row_bytes(features, dtype, footer.key_width)
-        above = 0
-        for groups, n_rows in _runs(footer.group_rows, sizes.CHUNK_BYTES // row_bytes):
-            whole = _Rows(
-                footer.file, groups, 0, n_rows, footer.key_width, from_text, notation, footer.widths, above
+        rows = replace(footer.rows, from_text=from_text, notation=notation, widths=footer.widths)
+        for run in _runs(rows, footer, frames.row_bytes(features, dtype, 0)):
+            n_pieces = -(
+                -run.n_rows * frames.row_bytes(features, dtype, run.key_width) // sizes.WHOLE_BLOCK_BYTES
             )
-            above += n_rows
-            n_pieces = -(-n_rows * row_bytes // sizes.WHOLE_BLOCK_BYTES)
             if n_pieces > _MOST_PIECES:
-                pieces += frames.copy(whole.batches([*keys, *features]), list(keys), temp)
+                pieces += frames.copy(run.batches(list(dict.fromkeys([*carried, *features]))), carried, temp)
             else:
-                edges = sorted({n_rows * i // n_pieces for i in range(n_pieces + 1)})
-                pieces += [replace(whole, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
-    return frames.table_source(pieces, features, dtype, keys, left_out, temp, notation.na_numbers)
+                edges = sorted({run.n_rows * i // n_pieces for i in range(n_pieces + 1)})
+                pieces += [replace(run, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
+    labels = frames.RowLabels(index_types, list(levels.values()), _row_numbers(footers, one_folder))
+    opened = frames.table_source(pieces, features, dtype, keys, left_out, notation.na_numbers, labels)
+    in_vectors = {part for name in footers[0].widths for part in vectors.parts(name, footers[0].widths)}
+    return replace(opened, kind="vectors") if 2 * len(in_vectors & set(features)) > len(features) else opened
 
 
-def _footer(file: Location, options: Options) -> _Footer:
+def _footer(file: Location, options: Options, index: Sequence[str]) -> _Footer:
     with file.open() as stream:
         reader = pq.ParquetFile(stream)
-        groups = [reader.metadata.row_group(i) for i in range(reader.num_row_groups)]
-        schema = reader.schema_arrow
-    group_rows, keys = [group.num_rows for group in groups], [n for n in options.keep if n in schema.names]
-    top = _Rows(file, range(len(groups)), 0, min(sum(group_rows), frames.SAMPLE_ROWS))
-    widths = _widths(top, schema, options)
+        group_rows = [reader.metadata.row_group(i).num_rows for i in range(reader.num_row_groups)]
+        named = dict.fromkeys([*options.keep, *index, *_saved_index(reader.schema_arrow)])
+        keys = [name for name in named if name in reader.schema_arrow.names]
+        legacy = [c.path for c in reader.schema if c.physical_type == "INT96" and c.path in keys]
+        rows = _Rows(file, range(len(group_rows)), 0, sum(group_rows))
+        rows = replace(rows, int96_unit=_int96_unit(rows, legacy) if legacy and rows.n_rows else "us")
+        schema = pq.ParquetFile(
+            stream, metadata=reader.metadata, coerce_int96_timestamp_unit=rows.int96_unit
+        ).schema_arrow
+    widths = _widths(replace(rows, n_rows=min(rows.n_rows, frames.SAMPLE_ROWS)), schema, options)
     fields = [
-        pa.field(part, each.type.value_type) if each.name in widths else each
+        pa.field(part, vectors.element_type(each.type)) if each.name in widths else each
         for each in schema
         for part in vectors.parts(each.name, widths)
     ]
-    return _Footer(
-        file, pa.schema(fields, schema.metadata), group_rows, _key_width(top, groups, keys), widths
-    )
+    key_widths = _key_widths(rows, group_rows, schema, keys)
+    return _Footer(rows, pa.schema(fields, schema.metadata), group_rows, key_widths, widths)
+
+
+def _int96_unit(rows: _Rows, names: list[str]) -> str:
+    """The unit that keeps old-style timestamps as they are. Nanoseconds reach only from 1678 to 2262."""
+    distant = fine = False
+    for micro, nano in zip(rows.batches(names), replace(rows, int96_unit="ns").batches(names), strict=True):
+        for name in names:
+            micros, nanos = (batch[name].cast(pa.int64()).drop_null().to_numpy() for batch in (micro, nano))
+            near = np.abs(micros) < 2**63 // 1000
+            distant, fine = distant or not near.all(), fine or bool((nanos[near] % 1000).any())
+    return "ns" if fine and not distant else "us"
 
 
 def _widths(top: _Rows, schema: pa.Schema, options: Options) -> dict[str, int]:
     """The length of each vector that may be among the features, as the first rows tell it."""
     asked = {name.split("[")[0] for name in options.columns or ()} | set(options.columns or schema.names)
-    names = [f.name for f in schema if vectors.may_be_vector(f.type) and f.name in asked - set(options.keep)]
-    if not (names and top.n_rows):
+    asked -= {*options.keep, *options.exclude}
+    types = {
+        each.name: each.type for each in schema if each.name in asked and vectors.element_type(each.type)
+    }
+    if not (types and top.n_rows):
         return {}
-    rows = pa.Table.from_batches(top.batches(names))
-    return {name: width for name in names if (width := vectors.width(rows[name]))}
+    rows = pa.Table.from_batches(top.batches(list(types)))
+    widths = {name: width for name in types if (width := vectors.width(rows[name]))}
+    # Beside an embedding, or with one item each, lists of whole numbers are taken for tokens or tags.
+    sure = {
+        name: width
+        for name, width in widths.items()
+        if options.columns or not vectors.may_be_tags(types[name])
+    }
+    return sure or {name: width for name, width in widths.items() if width > 1}
 
 
-def _key_width(top: _Rows, groups: list[pq.RowGroupMetaData], keys: list[str]) -> int:
-    """The footer understates values that repeat, and the first rows miss those that grow: take the larger."""
-    n_rows = sum(group.num_rows for group in groups)
-    if not (keys and n_rows):
-        return 0
-    columns = (group.column(j) for group in groups for j in range(group.num_columns))
-    stored = sum(c.total_uncompressed_size for c in columns if c.path_in_schema in keys)
-    return max(stored // n_rows, frames.key_width(list(top.batches(keys)), keys))
+def _key_widths(rows: _Rows, group_rows: list[int], schema: pa.Schema, keys: list[str]) -> list[int]:
+    """The most bytes a row that some columns take in each row group. The footer understates what repeats."""
+    varying = [name for name in keys if not pa.types.is_primitive(schema.field(name).type)]
+    widths, edges, start = np.zeros(len(group_rows), int), np.cumsum(group_rows), 0
+    for batch in rows.batches(varying, _TEXT_BATCH_ROWS) if varying and rows.n_rows else ():
+        first, last = np.searchsorted(edges, [start, start + len(batch) - 1], "right")
+        widths[first : last + 1] = np.maximum(widths[first : last + 1], frames.key_width([batch], varying))
+        start += len(batch)
+    return (widths + 8 * (len(keys) - len(varying))).tolist()
 
 
-def _runs(group_rows: list[int], most: int) -> Iterator[tuple[range, int]]:
-    """Consecutive row groups with `most` rows or fewer between them, unless one alone has more."""
-    first = n_rows = 0
-    for group, rows in enumerate(group_rows):
-        if n_rows and n_rows + rows > most:
-            yield range(first, group), n_rows
-            first, n_rows = group, 0
-        n_rows += rows
-    if n_rows:
-        yield range(first, len(group_rows)), n_rows
+def _runs(rows: _Rows, footer: _Footer, feature_bytes: int) -> Iterator[_Rows]:
+    """Consecutive row groups that fill a chunk or less between them, unless one alone is larger."""
+    run = replace(rows, groups=range(0), n_rows=0)
+    for group, (n_rows, width) in enumerate(zip(footer.group_rows, footer.key_widths, strict=True)):
+        if (
+            run.n_rows
+            and (run.n_rows + n_rows) * (feature_bytes + max(width, run.key_width)) > sizes.CHUNK_BYTES
+        ):
+            yield run
+            run = replace(rows, groups=range(group, group), n_rows=0, above=run.above + run.n_rows)
+        groups = range(run.groups.start, group + 1)
+        run = replace(run, groups=groups, n_rows=run.n_rows + n_rows, key_width=max(width, run.key_width))
+    if run.n_rows:
+        yield run
 
 
-def _choose(footers: list[_Footer], options: Options, notation: Notation) -> tuple[list[str], dict[str, str]]:
-    seen_types = ColumnTypes(options)
+def _saved_index(schema: pa.Schema) -> dict[str, str | None]:
+    """The columns in which pandas or Dask saved an index, each with the name that it had."""
+    described = schema.pandas_metadata or {}
+    names = {column.get("field_name"): column["name"] for column in described.get("columns", ())}
+    stored = [name for name in described.get("index_columns", ()) if name in schema.names]
+    return {name: None if name.startswith("__") else names.get(name, name) for name in stored}
+
+
+def _row_numbers(footers: list[_Footer], one_folder: bool) -> list[range]:
+    """The numbers that pandas gives each file's rows. It reads a folder by plain order of name: 10 before 2."""
+    ordered = sorted(footers, key=lambda footer: footer.file.path) if one_folder else footers
+    edges = [0, *accumulate(footer.rows.n_rows for footer in ordered)]
+    numbers = range(edges[-1])
+    for saved in (ordered[0].schema.pandas_metadata or {}).get("index_columns", ()):
+        if (
+            isinstance(saved, dict)
+            and len(span := range(saved["start"], saved["stop"], saved["step"])) == edges[-1]
+        ):
+            numbers = span
+    spans = {id(footer): numbers[a:b] for footer, (a, b) in zip(ordered, pairwise(edges), strict=True)}
+    return [spans[id(footer)] for footer in footers]
+
+
+def _choose(
+    footers: list[_Footer], options: Options, notation: Notation, aside: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    columns = ColumnTypes(options)
     as_text: dict[str, list[_Footer]] = {}
     for footer in footers:
-        index = [
-            name
-            for name in (footer.schema.pandas_metadata or {}).get("index_columns", ())
-            if isinstance(name, str)
-        ]
-        for name in seen_types.enter(footer.file, footer.schema.names, index):
+        reasons = dict.fromkeys(_saved_index(footer.schema), "index") | dict(aside)
+        for name in columns.enter(footer.file, footer.schema.names, reasons):
             kind = _kind(_type(footer, name))
             if kind == "text":
                 as_text.setdefault(name, []).append(footer)
             elif kind != "empty":
-                seen_types.note(name, kind, Cell(footer.file))
+                columns.note(name, kind, Cell(footer.file))
+        _sample(footer, columns)
 
-    declared_text = [name for name in as_text if not seen_types.kinds(name) and not options.columns]
+    declared_text = [name for name in as_text if not columns.kinds(name) and not options.columns]
     for name, holders in as_text.items():
         n_seen = 0
-        for n_rows in chain.from_iterable(_inspect(footer, name, notation, seen_types) for footer in holders):
+        for n_rows in chain.from_iterable(_inspect(footer, name, notation, columns) for footer in holders):
             n_seen += n_rows
-            if name in declared_text and n_seen > (_TEXT_ROWS if seen_types.is_text(name) else _CODE_ROWS):
+            if name in declared_text and n_seen > (_TEXT_ROWS if columns.is_text(name) else _CODE_ROWS):
                 break
-    # Digits that every file stores as text are a code, such as a postcode, unless the user names the column.
+    # Digits that every file stores as text may be a code, such as a postcode, unless the user names the column.
     for name in declared_text:
-        seen_types.set_aside(name, "date" if "date" in seen_types.kinds(name) else "text")
-    return seen_types.conclude()
+        if not columns.is_text(name):
+            columns.set_aside(name, "numbers as text" if "number" in columns.kinds(name) else "text")
+    return columns.conclude()
 
 
-def _inspect(footer: _Footer, name: str, notation: Notation, seen_types: ColumnTypes) -> Iterator[int]:
-    """Show a column of text to the seen_types, yielding the size of each batch."""
-    rows, seen = _Rows(footer.file, range(len(footer.group_rows)), 0, sum(footer.group_rows)), 0
+def _sample(footer: _Footer, columns: ColumnTypes) -> None:
+    """Show `columns` the first rows of a file's plain numbers and text."""
+    parts = {part for name in footer.widths for part in vectors.parts(name, footer.widths)}
+    types = {name: _type(footer, name) for name in footer.schema.names if name not in parts}
+    types = {name: pa.string() if _kind(type_) == "text" else type_ for name, type_ in types.items()}
+    plain = (pa.types.is_integer, pa.types.is_float64, pa.types.is_float32, pa.types.is_string)
+    names = [name for name, type_ in types.items() if any(test(type_) for test in plain)]
+    if names and (n_rows := columns.rows_wanted(footer.file, len(types))):
+        for batch in footer.first(n_rows).batches(names, _TEXT_BATCH_ROWS):
+            columns.first_rows.add({name: batch[name].cast(types[name]) for name in names})
+
+
+def _inspect(footer: _Footer, name: str, notation: Notation, columns: ColumnTypes) -> Iterator[int]:
+    """Show a column of text to `columns`, yielding the size of each batch."""
+    seen = 0
 
     def cell_at(value: str, i: int) -> Cell:
         return Cell(footer.file, value, seen + i + 1)
 
-    for batch in rows.batches([name]):
-        seen_types.numbers(name, batch[name].cast(pa.string()), notation, cell_at)
+    for batch in footer.rows.batches([name], _TEXT_BATCH_ROWS):
+        columns.numbers(name, batch[name].cast(pa.string()), notation, cell_at)
         seen += len(batch)
         yield len(batch)
 
@@ -222,9 +322,15 @@ def _kind(type_: pa.DataType) -> str:
         return "number"
     if is_.is_string(type_) or is_.is_large_string(type_) or is_.is_string_view(type_):
         return "text"
-    if is_.is_temporal(type_):
+    if is_.is_temporal(type_) or getattr(type_, "extension_name", None) == "pandas.period":
         return "date"
-    return "empty" if is_.is_null(type_) else "nested" if is_.is_nested(type_) else "binary"
+    return (
+        "empty"
+        if is_.is_null(type_)
+        else "nested"
+        if is_.is_nested(getattr(type_, "storage_type", type_))
+        else "binary"
+    )
 
 
 def _key_type(footers: list[_Footer], name: str) -> pa.DataType:
@@ -232,7 +338,9 @@ def _key_type(footers: list[_Footer], name: str) -> pa.DataType:
     if not any(name in footer.schema.names for footer in footers):
         folders = pa.array([footer.file.partitions[name] for footer in footers], pa.string())
         return [*lossless_types(folders, [pa.int64()]), pa.string()][0]
-    types = {_type(footer, name) for footer in footers} - {pa.null()}
-    if len(types) == 1:
-        return types.pop()
-    return pa.int64() if types and all(map(pa.types.is_signed_integer, types)) else pa.string()
+    first, *others = [type_ for footer in footers if (type_ := _type(footer, name)) != pa.null()] or [
+        pa.string()
+    ]
+    if all(other == first for other in others):
+        return first
+    return pa.int64() if all(map(pa.types.is_signed_integer, [first, *others])) else pa.string()

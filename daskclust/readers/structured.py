@@ -1,7 +1,7 @@
 """Read structured arrays, and groups of one-dimensional arrays, as tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,10 @@ import pyarrow as pa
 from daskclust.messages import Parameter
 from daskclust.readers import frames, sizes
 from daskclust.readers.column_types import Cell, ColumnTypes
-from daskclust.readers.lazy_array import StoredArray, kind, unpack
+from daskclust.readers.lazy_array import StoredArray, kind, na_numbers
 from daskclust.readers.locations import Location
-from daskclust.readers.options import OpenedInput, Options, listing, refusal
+from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import Options, listing, refusal
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class _Rows:
     start: int
     n_rows: int
     key_width: int = 0
+    features: Collection[str] = ()
+    marks: Sequence[float] = ()  # more values that are missing in the features
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         rows = (slice(self.start, self.start + self.n_rows),)
@@ -32,11 +35,14 @@ class _Rows:
         values = values[name] if values.dtype.names else values
         if kind(values.dtype) == "text":
             return pa.array(values.tolist()).cast(pa.string())
-        return pa.array(unpack(values, self.columns[name]) if kind(values.dtype) == "number" else values)
+        if kind(values.dtype) != "number":
+            return pa.array(values)
+        marks = self.marks if name in self.features else ()
+        return pa.array(replace(self.columns[name], dtype=values.dtype).decoder(marks)(values))
 
 
 def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedInput:
-    options.allow_only("a table of arrays", "keep", "variable")
+    options.allow_only("a table of arrays", "keep", "variable", "na_values")
     types = ColumnTypes(options)
     tables = []
     for arrays in files:
@@ -50,6 +56,14 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
         for name in types.enter(file, [name for name, _ in named]):
             types.note(name, kind(_dtype(columns, name)), Cell(file))
         tables.append(columns)
+        plain = [
+            name
+            for name in columns
+            if _dtype(columns, name).kind in "iuf" and columns[name].shape == arrays[0].shape
+        ]
+        if plain and (n_rows := min(types.rows_wanted(file, len(columns)), arrays[0].shape[0])):
+            top_rows = next(_Rows(file, columns, 0, n_rows).batches(plain))
+            types.first_rows.add({name: top_rows[name] for name in plain})
     features, left_out = types.conclude()
 
     narrow = all(_dtype(columns, name).str[1:] in ("f4", "f2") for columns in tables for name in features)
@@ -73,16 +87,14 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
             sizes.CHUNK_BYTES // max(frames.row_bytes(features, dtype, width), first.dtype.itemsize), 1
         )
         pieces += [
-            _Rows(first.file, used, start, min(step, n_rows - start), width)
+            _Rows(first.file, used, start, min(step, n_rows - start), width, features, na_numbers(options))
             for start in range(0, n_rows, step)
         ]
     if not pieces:
         raise ValueError(f"{files[0][0].file}: no rows of data.")
     sample = _Rows(pieces[0].file, pieces[0].columns, 0, 1)
     schema = next(sample.batches(options.keep)).schema
-    return frames.table_source(
-        pieces, features, dtype, {key.name: key.type for key in schema}, left_out, None
-    )
+    return frames.table_source(pieces, features, dtype, {key.name: key.type for key in schema}, left_out)
 
 
 def _dtype(columns: Mapping[str, StoredArray], name: str) -> np.dtype:

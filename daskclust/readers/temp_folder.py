@@ -9,9 +9,13 @@ import uuid
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from daskclust.files import retried
+from daskclust.messages import Parameter
 from daskclust.readers.locations import Location, locate
+from daskclust.readers.options import refusal
 
 _ALIVE: "weakref.WeakValueDictionary[str, TempFolder]" = weakref.WeakValueDictionary()
 # The process that made each folder still there: a forked child inherits the clean-up but must not run it.
@@ -41,7 +45,29 @@ class TempFolder:
             atexit.register(_remove, self._folder)
             weakref.finalize(self, _release, self._folder).atexit = False
         self._count += 1
-        return self._folder / f"{self._count}{suffix}"
+        return replace(self._folder / f"{self._count}{suffix}", temp=self)
+
+    def new_local_file(self, suffix: str, original: Location) -> Location:
+        """A place for a copy of `original` that a library can read only from a disk."""
+        if not self._folder.is_local:
+            raise refusal(
+                f"{original}: this must be copied to a disk. Give ", Parameter("temp_dir"), " a folder."
+            )
+        return self.new_file(suffix)
+
+    def copy_of(self, file: Location, local: bool = False) -> Location:
+        """Download a file. The copy goes by the name of the original."""
+        copy = self.new_local_file("", file) if local else self.new_file("")
+
+        def download() -> None:
+            with file.fs.open(file.path) as remote, copy.fs.open(copy.path, "wb") as target:
+                while block := remote.read(2**23):
+                    with copy.naming_errors():
+                        target.write(block)
+
+        with file.reading():
+            retried(download)
+        return replace(copy, copy_of=str(file))
 
     def close(self) -> None:
         _remove(self._folder)
@@ -57,7 +83,7 @@ def _find(name: str) -> TempFolder | None:
 
 def _release(folder: Location) -> None:
     # After `persist` or `client.compute`, workers go on reading although no lazy object is left here.
-    with suppress(KeyError, ValueError):
+    with suppress(KeyError, AttributeError, ValueError):  # not imported, half imported, or with no client
         if sys.modules["distributed"].default_client().futures:
             return
     if folder.is_local:

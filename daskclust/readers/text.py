@@ -1,8 +1,9 @@
 """Parse CSV and TSV files once, checking every cell, into a copy that later passes read."""
 
 import re
-from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -14,181 +15,213 @@ from pyarrow import csv
 
 from daskclust.messages import Message, Parameter
 from daskclust.readers import frames
-from daskclust.readers.cells import lossless_types
+from daskclust.readers.cells import MISSING, lossless_types, may_hold_numbers
 from daskclust.readers.column_types import Cell, ColumnTypes
-from daskclust.readers.dialect import UNNAMED, Dialect, sniff, undecodable
+from daskclust.readers.decimal_marks import DecimalMarks
+from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff, undecodable
 from daskclust.readers.locations import Location
-from daskclust.readers.options import OpenedInput, Options, refusal
+from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import Options, refusal
 from daskclust.readers.temp_folder import TempFolder
 
 _BLOCK_BYTES = 2 * 2**20
+# A row must fit in a block. The parser reads many blocks ahead, so large ones are used only when needed.
+_LONGEST_ROW = 16 * 2**20
 _TOP_ROWS = 10
+_OPTIONS = ("keep", "sep", "decimal", "header", "skip_rows", "skip_after_header", "encoding", "na_values")
 
 
 def open_text(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
-    options.allow_only(
-        "text files",
-        "keep",
-        "sep",
-        "decimal",
-        "header",
-        "skip_rows",
-        "skip_after_header",
-        "encoding",
-        "na_values",
-    )
+    options.allow_only("text files", *_OPTIONS)
+    hint = " If the columns were not told apart, state the separator with "
     types = ColumnTypes(
-        options,
-        Message(
-            " If the columns were not told apart, state the separator with ",
-            Parameter("sep"),
-            "; skip a title with ",
-            Parameter("skip_rows"),
-            ".",
-        ),
+        options, Message(hint, Parameter("sep"), "; skip a title with ", Parameter("skip_rows"), ".")
     )
-    key_types = {name: [pa.int64(), pa.float64()] for name in options.keep}
+    marks = DecimalMarks()
     # Every header is checked before the long work starts.
     texts = [_TextFile(file, dialect, options) for file in files if (dialect := sniff(file, options))]
-    candidates = [types.enter(t.file, t.dialect.names, _saved_index(t.dialect.names)) for t in texts]
+    candidates = [
+        types.enter(text.file, text.dialect.names, _saved_index(text.dialect.names)) for text in texts
+    ]
+    types.check_excluded()
+    # pandas takes a first column with no place in the header for the index.
+    index = [f"{UNNAMED}0"] if texts and all(text.dialect.has_row_names for text in texts) else []
+    key_types = {name: [pa.int64(), pa.float64()] for name in (*options.keep, *index)}
 
     def parsed() -> Iterator[pa.RecordBatch]:
         for text, names in zip(texts, candidates, strict=True):
-            for columns in text.columns(names, types):
+            for columns in text.columns(names, list(key_types), types, marks):
                 for name in key_types.keys() - set(names):
                     key_types[name] = lossless_types(columns[name], key_types[name])
                 yield pa.record_batch(dict(sorted(columns.items())) or {"": pa.nulls(0)})
 
-    pieces = frames.copy(parsed(), options.keep, temp)
+    pieces = frames.copy(parsed(), list(key_types), temp)
+    n_blank = sum(text.n_blank for text in texts)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
     features, left_out = types.conclude()
+    marks.conclude()
     # Spreadsheets save unused columns as trailing separators.
     left_out = {name: why for name, why in left_out.items() if why != "empty" or not name.startswith(UNNAMED)}
-    keys = {name: [*types, pa.string()][0] for name, types in key_types.items()}
+    keys = {name: [*lossless, pa.string()][0] for name, lossless in key_types.items()}
+    labels = frames.RowLabels({name: keys[name] for name in index}, [None] * len(index))
+    keys = {name: keys[name] for name in options.keep}
     na_numbers = texts[0].dialect.notation.na_numbers
-    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, temp, na_numbers)
-    return replace(opened, n_blank_rows=sum(text.n_blank for text in texts))
+    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, na_numbers, labels)
+    return replace(opened, n_blank_rows=n_blank)
 
 
-def _saved_index(names: list[str]) -> list[str]:
+def _saved_index(names: list[str]) -> dict[str, str]:
     """pandas and R write their row labels first, under no name."""
-    return list(takewhile(lambda name: name.startswith(UNNAMED), names))
+    return dict.fromkeys(takewhile(lambda name: name.startswith(UNNAMED), names), "index")
 
 
 class _TextFile:
-    """One reading of one file, which keeps count of rows and lines so that a message can name them."""
+    """One reading of one file. Its rows are those that pandas finds: empty lines are none, but `,,` is one."""
 
     def __init__(self, file: Location, dialect: Dialect, options: Options) -> None:
         self.file, self.dialect, self.options = file, dialect, options
-        self.n_blank = dialect.n_blank
+        self.n_blank = 0
         self._ragged: csv.InvalidRow | None = None
-        # For each line of only spaces or separators that the parser dropped, the records before it.
-        self._dropped: list[int] = []
-        self._marks: dict[str, tuple[str, Cell]] = {}
+        # The parser skips every line of the wrong length. Those of too few separators are put back, as these rows.
+        self._short_rows: list[int] = []
+        self._n_dropped = 0
 
-    def columns(self, candidates: list[str], types: ColumnTypes) -> Iterator[dict[str, pa.Array]]:
-        """Each block's candidate features as numbers, and its kept columns as text."""
-        n_rows, cells = 0, dict[str, pa.Array]()
-        for cells, records in self._blocks():
-            cell_at = partial(self._cell_at, n_rows, records)
-            columns = {name: cells[name] for name in self.options.keep}
-            for name in candidates:
-                values = types.numbers(name, cells[name], self.dialect.notation, cell_at)
-                if values is not None:
-                    columns[name] = values
-                    if self.dialect.notation.either_mark:
-                        self._check_marks(name, cells[name], cell_at)
+    def columns(
+        self, candidates: list[str], keys: list[str], types: ColumnTypes, marks: DecimalMarks
+    ) -> Iterator[dict[str, pa.Array]]:
+        """Each block's candidate features as numbers, and its `keys` as text."""
+        n_rows, last = 0, None
+        for cells, blank in self._blocks():
+            cell_at = partial(self._cell_at, n_rows)
+            numbers = {
+                name: types.numbers(name, cells[name], self.dialect.notation, cell_at) for name in candidates
+            }
+            numbers = {name: values for name, values in numbers.items() if values is not None}
+            if self.dialect.sep != "," and self.options.decimal is None:
+                for name in numbers:
+                    marks.note(name, cells[name], self.dialect.sep, cell_at)
             self._check_quotes(cells, types, cell_at)
-            n_rows += len(records)
-            yield columns
-        if cells:
-            self._check_last_row(cells, cell_at)
+            self._sample(cells, numbers, types)
+            n_rows += len(blank)
+            self.n_blank += int(blank.sum())
+            if not blank.all():
+                end = len(blank) - int(blank[::-1].argmin())
+                last = {name: column[:end] for name, column in cells.items()}, cell_at
+            yield {name: cells[name] for name in keys} | numbers
+        if last:
+            self._check_last_row(*last)
+
+    def _sample(self, cells: dict[str, pa.Array], numbers: dict[str, pa.Array], types: ColumnTypes) -> None:
+        if n_rows := types.rows_wanted(self.file, len(cells)):
+            top = {name: column[:n_rows] for name, column in cells.items()}
+            sample = {name: column for name, column in top.items() if not may_hold_numbers(column)}
+            for name, values in numbers.items():
+                sample[name] = values[:n_rows]
+                with suppress(pa.ArrowInvalid):  # a double would round a long key
+                    sample[name] = top[name].cast(pa.int64())
+            types.first_rows.add(sample)
 
     def _blocks(self) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
-        """Each block's cells by column, without blank rows, and each row's number among the records."""
-        n_records = 0
+        """Each block's cells by column, and which of its rows are blank."""
         for batch in self._batches():
+            if batch.num_columns == 1:  # a line of spaces has the right length here, but is no row
+                batch = batch.filter(pc.invert(pc.utf8_is_space(batch[0]).fill_null(False)))
             blank = np.ones(len(batch), dtype=bool)
             for column in batch.columns:
                 blank &= pc.utf8_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)
                 if not blank.any():
                     break
-            records = n_records + np.flatnonzero(~blank)
-            n_records += len(batch)
-            self.n_blank += len(batch) - len(records)
-            if len(records):
-                batch = batch.filter(~blank) if blank.any() else batch
+            if len(batch):
                 folders = {
                     k: pa.repeat(pa.scalar(v, "string"), len(batch)) for k, v in self.file.partitions.items()
                 }
-                yield folders | dict(zip(self.dialect.names, batch.columns, strict=True)), records
+                yield folders | dict(zip(self.dialect.names, batch.columns, strict=True)), blank
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
+        n_given, usual = 0, max(_BLOCK_BYTES, 1024 * len(self.dialect.names))
+        for block_bytes in (usual, max(usual, _LONGEST_ROW)):
+            n_seen = 0
+            with self.file.open(compression=self.file.compression) as stream:
+                try:
+                    for batch in self._parse(stream, block_bytes):
+                        yield batch[max(n_given - n_seen, 0) :]
+                        n_seen += len(batch)
+                        n_given = max(n_given, n_seen)
+                    return
+                except (pa.ArrowInvalid, UnicodeError) as error:
+                    if self._ragged is not None:
+                        raise ValueError(self._ragged_message(self._ragged)) from None
+                    if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                        raise undecodable(self.file, self.options) from None
+                    if not re.search("straddl|larger than block size", str(error)):
+                        raise
+        raise ValueError(
+            f"{self.file}: a row after row {n_given} is longer than {_LONGEST_ROW // 2**20} MiB, the most that is "
+            "read from text. Close any quote that is left open there, or save the table as Parquet."
+        )
+
+    def _parse(self, stream: object, block_bytes: int) -> Iterator[pa.RecordBatch]:
         names = [str(j) for j in range(len(self.dialect.names))]
         reading = csv.ReadOptions(
             column_names=names,
             skip_rows=self.dialect.skip,
             encoding=self.options.codec,
-            block_size=max(_BLOCK_BYTES, 1024 * len(names)),
+            block_size=block_bytes,
             use_threads=False,
         )
         parsing = csv.ParseOptions(
-            delimiter=self.dialect.sep,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=self._on_ragged,
+            delimiter=self.dialect.sep, newlines_in_values=True, invalid_row_handler=self._on_ragged
         )
         as_text = csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            # In a file of one column, "" is how a missing value is told from a blank line.
-            quoted_strings_can_be_null=len(names) > 1,
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
-        with self.file.open(compression=self.file.compression) as stream:
-            try:
-                yield from csv.open_csv(stream, reading, parsing, as_text)
-            except (pa.ArrowInvalid, UnicodeError) as error:
-                if self._ragged is not None:
-                    raise ValueError(self._ragged_message(self._ragged)) from None
-                if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                    raise undecodable(self.file, self.options) from None
-                raise
+        self._short_rows, self._n_dropped, n_rows = [], 0, 0
+        reader = csv.open_csv(stream, reading, parsing, as_text)
+        for batch in reader:
+            gaps: list[int] = []
+            while self._short_rows and self._short_rows[0] < n_rows + len(batch) + len(gaps):
+                gaps.append(self._short_rows.pop(0) - n_rows)
+            if gaps:
+                is_gap = np.isin(np.arange(len(batch) + len(gaps)), gaps)
+                batch = batch.take(pa.array(np.cumsum(~is_gap) - 1, mask=is_gap))
+            n_rows += len(batch)
+            yield batch
+        yield pa.record_batch([pa.nulls(len(self._short_rows), pa.string())] * len(names), names)
 
     def _on_ragged(self, row: csv.InvalidRow) -> str:
         if row.text.replace(self.dialect.sep, "").strip(" \t\x1a"):
             self._ragged = self._ragged or row
             return "error"
-        self._dropped.append(row.number - 1 - self.dialect.skip - len(self._dropped))
-        self.n_blank += 1
+        if 1 < row.actual_columns < row.expected_columns:
+            self._short_rows.append(row.number - 1 - self.dialect.skip - self._n_dropped)
+        else:
+            self._n_dropped += 1
         return "skip"
 
     def _ragged_message(self, row: csv.InvalidRow) -> str:
+        number = row.number - self.dialect.skip - self._n_dropped
+        line = self._cell_at(number - 1, "", 0).line
         message = (
-            f"{self.file}, line {row.number}: {row.actual_columns} field(s) separated by "
+            f"{self.file}, {f'line {line}' if line else f'row {number}'}: {row.actual_columns} field(s) separated by "
             f"{self.dialect.sep!r}, where the first line has {row.expected_columns}: {row.text[:60]!r}. "
-            "Correct or remove that line."
         )
-        if row.number > self.dialect.skip + _TOP_ROWS:
-            return message
+        if row.text.count('"') % 2:
+            return f"{message}A quote in it is not closed. Close or remove the quote."
+        if number > _TOP_ROWS:
+            return f"{message}Correct or remove that line."
         return Message(
-            message,
-            " If a title or notes stand above the column names, skip those lines with ",
-            Parameter("skip_rows"),
-            ". If the separator is another, state it with ",
-            Parameter("sep"),
-            ", and a decimal comma with ",
-            Parameter("decimal", ","),
-            ".",
+            f"{message}Correct or remove that line. If a title or notes stand above the column names, skip those "
+            "lines with ",
+            *(Parameter("skip_rows"), ". If the separator is another, state it with ", Parameter("sep")),
+            *(", and a decimal comma with ", Parameter("decimal", ","), "."),
         )
 
-    def _cell_at(self, n_rows: int, records: np.ndarray, value: str, i: int) -> Cell:
-        line = self.dialect.skip + int(records[i]) + bisect_right(self._dropped, records[i]) + 1
-        return Cell(self.file, value, n_rows + i + 1, line)
+    def _cell_at(self, n_rows: int, value: str, i: int) -> Cell:
+        return Cell(self.file, value, n_rows + i + 1, partial(line_of, self.file, self.dialect, self.options))
 
     def _check_last_row(self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell]) -> None:
-        """A spreadsheet's totals would pass for one enormous row."""
+        """A spreadsheet's totals would pass for one enormous row, and an open quote for one long cell."""
         for name, column in cells.items():
             totals = pc.match_substring_regex(
                 column, r"^\s*(grand total|totals?|sum):?\s*$", ignore_case=True
@@ -198,35 +231,30 @@ class _TextFile:
                     f"{cell_at('', len(column) - 1)}: the last row has {column[-1].as_py()!r} in column {name!r}, and "
                     "looks like a row of totals. Remove it or, if it is data, move it up."
                 )
-
-    def _check_marks(self, name: str, cells: pa.Array, cell_at: Callable[[str, int], Cell]) -> None:
-        """Beside "1,5", the cell "1.234" may mean a thousand times more than it seems to."""
-        for mark in {".", ","} - self._marks.keys():
-            if (i := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
-                self._marks[mark] = name, cell_at(cells[i].as_py(), i)
-        if len(self._marks) == 2:
-            (name, point), (_, comma) = self._marks["."], self._marks[","]
-            raise refusal(
-                f"{point}: column {name!r} holds {point.value!r}, but {comma.value!r} in {comma.place} has a "
-                "decimal comma. If points stand between thousands, state ",
-                Parameter("decimal", ","),
-                "; otherwise use one mark throughout.",
-            )
+        name = self.dialect.names[-1]
+        if re.search(r"[\r\n]\s*\S", cell := cells[name][-1].as_py() or ""):
+            with self.file.open(compression=self.file.compression) as stream:
+                ending = b"".join(deque(iter(partial(stream.read, 2**20), b""), 2))
+            if not ending.rstrip(b" \t\r\n\x00\x1a" + self.dialect.sep.encode()).endswith(b'"'):
+                raise _open_quote(cell_at(cell, len(cells[name]) - 1), name)
 
     def _check_quotes(
         self, cells: dict[str, pa.Array], types: ColumnTypes, cell_at: Callable[[str, int], Cell]
     ) -> None:
-        """A stray quote at the start of a cell swallows the rows below it, and the file still parses."""
+        """A stray quote at the start of a cell swallows the rows down to the next quote, and the file still parses."""
         names, sep = self.dialect.names, re.escape(self.dialect.sep)
         numeric = {name for name in names if "number" in types.kinds(name)}
-        fields = [
-            r" *[-+]?[\d.,]*\d[-+eE\d]* *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]
-        ]
-        for name in names if numeric & set(names[:50]) else ():
+        number = "|".join([r"[-+]?[\d.,]*\d[-+e\d]*", *map(re.escape, (*MISSING, *self.options.na_values))])
+        fields = [f" *({number}) *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]]
+        for name in names if numeric & set(names[:50]) and len(names) > 1 else ():
             if name not in numeric:
-                found = pc.match_substring_regex(cells[name], r"\n" + sep.join(fields))
+                found = pc.match_substring_regex(cells[name], rf"(?i)\n{sep.join(fields)}({sep}|\r|\n|$)")
                 if (i := pc.index(found, True).as_py()) >= 0:
-                    raise ValueError(
-                        f"{cell_at('', i)}: a quote in column {name!r} is not closed, so the cell runs on over "
-                        f"the rows below: {cells[name][i].as_py()[:60]!r}. Close or remove the quote."
-                    )
+                    raise _open_quote(cell_at(cells[name][i].as_py(), i), name)
+
+
+def _open_quote(cell: Cell, name: str) -> ValueError:
+    return refusal(
+        f"{cell}: a quote in column {name!r} is not closed, so the cell runs on over the rows below: "
+        f"{str(cell.value)[:60]!r}. Close or remove the quote."
+    )

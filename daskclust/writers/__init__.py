@@ -1,7 +1,7 @@
 """Write lazy results in order, in bounded memory, whole or not at all.
 
-Workers only compute. Each chunk comes back to the driver, which alone writes, so a task that runs twice
-cannot duplicate or tear a row, and workers need no access to the destination.
+Each chunk comes back to the driver, which writes it, so workers need no access to the destination. Only a large
+table is written by the workers, as parts, if they can reach it.
 """
 
 from daskclust.writers.arrays import write_array

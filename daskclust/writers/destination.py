@@ -13,7 +13,7 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskclust.credentials import display_name
+from daskclust.credentials import display_name, redacted
 from daskclust.messages import Message, Parameter
 
 _OTHER_OUTPUT = Message("choose another ", Parameter("output"), ".")
@@ -26,6 +26,17 @@ class Staging:
     fs: fsspec.AbstractFileSystem
     path: str
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def folder(self, name: str) -> "Staging":
+        """Make a folder in this one."""
+        # Object stores have no folders, and there this call would make a bucket of a mistyped name.
+        if not self.fs.async_impl:
+            self.fs.makedirs(posixpath.join(self.path, name))
+        return Staging(self.fs, posixpath.join(self.path, name))
+
     def open(self, name: str) -> IO[bytes]:
         """Open a new binary file."""
         return self.fs.open(f"{self.path}/{name}", "wb")
@@ -33,12 +44,12 @@ class Staging:
     def store(self, name: str) -> Any:
         """Return a place for a new Zarr store."""
         path = f"{self.path}/{name}"
-        return path if isinstance(self.fs, LocalFileSystem) else self.fs.get_mapper(path)
+        return path if self.is_local else self.fs.get_mapper(path)
 
     @contextmanager
     def local_file(self, name: str) -> Iterator[Path]:
         """Give a local path to a writer that needs one; for a remote folder the file is then uploaded."""
-        if isinstance(self.fs, LocalFileSystem):
+        if self.is_local:
             yield Path(self.path, name)
         else:
             with tempfile.TemporaryDirectory(prefix="daskclust-") as folder:
@@ -81,11 +92,20 @@ class Destination:
     def check(self, names: Sequence[str]) -> None:
         """Raise now whatever would stop `names` from being published later."""
         self._check_free(names)
+        with self._naming_failures(), self._staging() as staging, staging.open("probe"):
+            pass
+
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
         try:
-            with self._staging() as staging, staging.open("probe"):
-                pass
+            yield
         except OSError as error:
-            raise OSError(f"Cannot write to {self._shown!r}: {error.strerror or error}.") from error
+            # The readers' errors name their own files.
+            if error.args and isinstance(error.args[0], Message):
+                raise
+            reason = os.strerror(error.errno) if error.errno and self._local else error.strerror or str(error)
+            reason = redacted(reason, self.fs.storage_options).rstrip(".")
+            raise OSError(f"Cannot write to {self._shown!r}: {reason}.") from (error if self._local else None)
 
     def read(self, name: str) -> bytes:
         """The content of a file in the folder."""
@@ -97,7 +117,7 @@ class Destination:
 
         Files in `retire` belong to the result that is being replaced, and go with it.
         """
-        with self._staging() as staging:
+        with self._naming_failures(), self._staging() as staging:
             yield staging
             self.fs.invalidate_cache()
             self._check_free(names)
@@ -150,9 +170,8 @@ class Destination:
             self.fs.rm(folder, recursive=True)
 
     def _make_folder(self, path: str) -> None:
-        # Object stores have no folders, and there this call would make a bucket of a mistyped name.
-        if not self.fs.async_impl:
-            self.fs.makedirs(path)
+        parent, name = posixpath.split(path)
+        Staging(self.fs, parent).folder(name)
 
     def _swap(self, staging: str, names: Sequence[str], retire: Sequence[str]) -> None:
         """Move the old result aside and the new one in, so that the folder never holds a mixture."""

@@ -30,7 +30,7 @@ def write_raster(
     on_chunk : callable, optional
         Called with each chunk, as a dict of the variables.
     """
-    raster = raster.drop_encoding().assign_attrs(daskclust=__version__)
+    raster = raster.copy().drop_encoding().assign_attrs(daskclust=__version__)
     for coordinate in raster.coords.values():
         if coordinate.dtype.kind not in "fiu":  # dates and text need xarray's encoding
             coordinate.variable.load()
@@ -40,6 +40,9 @@ def write_raster(
 
         lazy = [key for key, variable in raster.variables.items() if variable.chunks]
         encoding = {key: {"chunks": raster[key].data.chunksize} for key in lazy}
+        if (no_data := raster["label"].attrs.pop("_FillValue", None)) is not None:
+            # GDAL takes the array's own fill value for no data. The attribute would make xarray read floats.
+            encoding["label"]["fill_value"] = no_data
         store = staging.store(name)
         # Only the driver writes, so uneven chunks cannot race for one stored chunk.
         raster.to_zarr(store, compute=False, encoding=encoding, safe_chunks=False, consolidated=False)

@@ -307,12 +307,19 @@ def test_input_copy_and_result_on_s3_and_no_credential_anywhere(shell, table):
     assert not any(secret in text for text in said for secret in (s3.key, s3.secret, "a-wrong-secret"))
 
 
-def test_dropped_blank_rows_are_reported(shell, table):
+def test_blank_rows_are_skipped_and_keep_their_place(shell, table):
     clean = shell.json(f"{FIT} -o clean")
     Path("table.csv").write_text(Path("table.csv").read_text().replace("\nr7,", "\n,,\n,,\nr7,"))
     assert clean["n_blank_rows"] == 0
-    assert shell.json(f"{FIT} -o out") == clean | {"n_blank_rows": 2, "output": "out"}
-    assert "passed over: 2." in shell.ok("predict out/model.json table.csv -o new")
+    assert shell.json(f"{FIT} -o out") == clean | {
+        "n_blank_rows": 2,
+        "n_skipped": 2,
+        "n_rows": 202,
+        "output": "out",
+    }
+    assert "Blank rows, labelled -2: 2." in shell.ok("predict out/model.json table.csv -o new")
+    expected = np.insert(pd.read_parquet("clean/labels.parquet").label, 7, [-2, -2])
+    assert pd.read_parquet("out/labels.parquet").label.tolist() == expected.tolist()
 
 
 def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):

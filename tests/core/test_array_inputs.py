@@ -3,7 +3,6 @@
 import dask.array as da
 import numpy as np
 import pytest
-import scipy.sparse
 from core_support import (
     assert_same_fit,
     blobs,
@@ -150,7 +149,8 @@ def test_a_model_of_float32_predicts_on_other_dtypes():
         (np.array([["a", "b"]] * 3), ValueError, "strings"),
         (da.ones((5, 2), dtype=complex), ValueError, "real numbers"),
         (np.zeros((5, 2), "datetime64[s]"), ValueError, "real numbers"),
-        (scipy.sparse.eye_array(5).tocsr(), TypeError, "[Ss]parse"),
+        ({"a": [1, 2]}, TypeError, "X is a dict. It must be a NumPy"),
+        ((row for row in np.eye(5)), TypeError, "X is a generator"),
         ("data.csv", TypeError, r"daskclust\.read"),
     ],
 )

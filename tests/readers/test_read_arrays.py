@@ -67,9 +67,10 @@ def test_an_npy_that_is_cut_short_is_refused(tmp_path):
     np.save(path, X)
     lazy = read(path)
     path.write_bytes(path.read_bytes()[:-8])
-    for attempt in (lazy.compute, lambda: read(path)):
-        with pytest.raises(ValueError, match="cut short"):
-            attempt()
+    with pytest.raises(ValueError, match="has changed"):
+        lazy.compute()
+    with pytest.raises(ValueError, match="cut short"):
+        read(path)
 
 
 @pytest.mark.parametrize("order", "CF")

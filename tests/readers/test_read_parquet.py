@@ -59,7 +59,7 @@ def test_every_numeric_type_is_a_feature(tmp_path):
         np.testing.assert_array_equal(
             found.data.compute(), [[1, 2.0**64, 1, 0.1], [np.nan, 0, np.nan, 123456.789]]
         )
-        assert found.left_out == {"name": "text", "zip": "text", "day": "date", "list": "nested"}
+        assert found.left_out == {"name": "text", "zip": "numbers as text", "day": "date", "list": "nested"}
     with open_source(tmp_path / "rows.PARQUET", columns=["zip"], keep=["name", "day"]) as found:
         assert found.with_keys.compute().iloc[0].tolist() == ["x", date(2024, 1, 5), 1234]
     with pytest.raises(ValueError, match="column 'day' holds date values"):

@@ -52,7 +52,7 @@ SAVED_FORMS = {
     "windows.csv": CLEAN.replace("\n", "\r\n"),
     "old-mac.csv": CLEAN.replace("\n", "\r"),
     "no-last-newline.csv": CLEAN.strip(),
-    "blank-rows.csv": "\n,\n" + CLEAN.replace("\n", "\n\n , \n  \n,,,\n"),
+    "blank-rows.csv": "\n,\n" + CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "padded.csv": CLEAN.replace(",", " , "),
     "quoted.csv": "".join(f'"{line}"\n'.replace(",", '","') for line in CLEAN.split()),
     "trailing-separators.csv": CLEAN.replace("\n", ",,\n"),
@@ -156,12 +156,12 @@ def test_measurements_with_no_header_need_no_option(write, seed):
         np.testing.assert_array_equal(read(write(frame.to_csv(header=False))).compute(), values)
 
 
-def test_blank_rows_are_counted(write):
+def test_a_line_of_separators_is_a_row_and_an_empty_line_is_none(write):
     files = [write("a,b\n1,2\n,\n3,4\n,,,\n\n", "1.csv"), write("\na,b\n,\n5,6\n", "2.csv")]
     with open_source(files) as found:
-        assert (len(found.data), found.n_blank_rows) == (3, 4)
+        assert (len(found.data), found.n_blank_rows) == (5, 2)
     with open_source(write(",\n" + BODY)) as found:
-        assert (len(found.data), found.n_blank_rows) == (3, 1)
+        assert (len(found.data), found.n_blank_rows) == (4, 1)
 
 
 def test_a_quoted_empty_cell_alone_on_its_line_is_missing(write):

@@ -1,0 +1,103 @@
+"""What a reader found, and how that travels with the lazy data to the estimators."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from daskclust.messages import Message, Parameter
+from daskclust.readers.options import listing
+
+# Columns that are left out for these reasons hold numbers, and so may have been meant as features.
+_DOUBTFUL = (
+    "numbers as text",
+    "lists as text",
+    "nested",
+    "key",
+    "row counter",
+    "timestamp",
+    "other dimensions",
+)
+_MARK = "_daskclust_opened"
+
+
+@dataclass(frozen=True)
+class OpenedInput:
+    """Opened input, of which no row is in memory yet.
+
+    Attributes
+    ----------
+    data : Dask DataFrame, Dask array, xarray.DataArray or xarray.Dataset
+        The features, as `read` returns them.
+    with_keys : same type as `data`
+        The same rows in the same chunks, with the `keep` columns too.
+    kind : {"table", "vectors", "raster"}
+        Whether the features are columns with units of their own, the coordinates of vectors, or bands.
+    columns : list of str or None
+        The features' names, if they have any.
+    left_out : dict
+        For each column that is neither a feature nor kept, the reason: "text", "key", "index" and so on.
+        Empty when the columns were named.
+    array : str or None
+        The name of the array that was read, in a file that can hold several.
+    feature_dim : str, list of str or None
+        The feature dimension of a DataArray, or its several.
+    format : str or None
+        The format of the input files, such as "parquet" or "tiff".
+    has_index : bool
+        Whether a DataFrame's index is something other than its rows' positions.
+    n_rows : int
+    paths : list of str
+        The files or stores that workers must be able to open.
+    inputs : list of str
+        The input files or stores, in the order read. Pass them through `display_name` to show them.
+    n_blank_rows : int
+        How many rows of text held only separators. They are skipped, and labelled -2.
+    """
+
+    data: Any
+    with_keys: Any
+    kind: Literal["table", "vectors", "raster"]
+    columns: list[str] | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    array: str | None = None
+    feature_dim: str | list[str] | None = None
+    format: str | None = None
+    has_index: bool = False
+    n_rows: int = 0
+    paths: list[str] = field(default_factory=list, repr=False)
+    inputs: list[str] = field(default_factory=list, repr=False)
+    n_blank_rows: int = 0
+
+
+def mark(opened: OpenedInput) -> None:
+    """Attach what was found to the lazy data, for `description_of`."""
+    # With no reference to the data, the description keeps no temporary copy alive. URLs may hold credentials.
+    description = replace(opened, data=None, with_keys=None, paths=[], inputs=[])
+    for data in (opened.data, opened.with_keys):
+        if hasattr(data, "coords"):
+            data.encoding[_MARK] = description
+        else:
+            vars(getattr(data, "expr", data))[_MARK] = description
+
+
+def description_of(X: Any) -> OpenedInput | None:
+    """What the reader found in the input from which `X` comes. A DataFrame may have been changed since."""
+    if hasattr(type(X), "coords"):
+        return X.encoding.get(_MARK)
+    holders = X.expr.walk() if hasattr(type(X), "divisions") else [X]
+    marked = (getattr(holder, "__dict__", {}).get(_MARK) for holder in holders)
+    return next(filter(None, marked), None)
+
+
+def warn_of_doubtful_columns(opened: OpenedInput, stacklevel: int) -> None:
+    """Warn of the columns that were left out although they hold numbers."""
+    if doubtful := {name: why for name, why in opened.left_out.items() if why in _DOUBTFUL}:
+        reasons = ", ".join(dict.fromkeys(doubtful.values()))
+        message = Message(
+            f"Left out of the features: {listing(doubtful)} ({reasons}). To use one, name the features in read's ",
+            Parameter("columns"),
+            ". To leave it out with no warning, name it in ",
+            Parameter("exclude"),
+            ".",
+        )
+        warnings.warn(message, stacklevel=stacklevel + 1)
