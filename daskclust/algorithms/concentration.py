@@ -1,32 +1,29 @@
 """The fitting loop: concentration steps, for every family, on a sample or on all the rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, Batch, Evaluation, Models
 
-ROUNDING = 1e-24  # a gain this small is a fixed point
-
-
-class Evaluator(Protocol):
-    """Rows that can score, assign, trim and sum themselves."""
-
-    def evaluate(self, models: Models, family: Family, last: Any = None) -> Evaluation: ...
+FIXED_POINT = 1e-24  # a gain this small is rounding
+STALLED = 1e-12  # with ill-conditioned clusters, rounding alone keeps the parameters moving this much
 
 
 @dataclass(frozen=True)
 class Run(Batch):
-    """Models on their way to an optimum. The evaluation always belongs to `models`; `proposal` is their update."""
+    """Models on their way to an optimum. The evaluation always belongs to `models`; `proposal` is tried next."""
 
     models: Models
     evaluation: Evaluation
     proposal: Models
     n_iter: Array
     converged: Array
+    reach: Array  # how far the proposal looks beyond the plain update; at 0 it is that update
 
     @property
     def objective(self) -> Array:
@@ -42,11 +39,33 @@ class Run(Batch):
             proposal=self.proposal.clusters(which),
         )
 
+    def by_size(self) -> Array:
+        """The clusters from largest to smallest, and equal ones by their first rows."""
+        return np.lexsort((self.evaluation.moments.first, -self.evaluation.moments.sizes))
+
+
+class Evaluator(ABC):
+    """Rows that can score, assign, trim and sum themselves."""
+
+    @abstractmethod
+    def evaluate(self, models: Models, family: Family, last: Run | None = None) -> Evaluation:
+        """What these rows make of `models`. `last` is the run that proposed them."""
+
+    @abstractmethod
+    def worst_rows(self, model: Models, family: Family, count: int) -> Array:
+        """Up to `count` different kept rows that lie far from every centre of one model."""
+
+
+Accelerator = Callable[
+    [Run, Run], Run
+]  # from the last run and the new one, the new one with a bolder proposal
+
 
 def begin(rows: Evaluator, models: Models, family: Family, hard: bool = False) -> Run:
     """Evaluate the starts; with `hard`, by hard assignment whatever the family."""
     evaluation = rows.evaluate(models, family.hard() if hard else family)
-    return Run(models, evaluation, family.update(models, evaluation.moments), *_zeros(len(models)))
+    zeros = np.zeros(len(models), np.int64)
+    return Run(models, evaluation, _update(rows, models, evaluation, family)[0], zeros, zeros > 0, zeros)
 
 
 def concentrate(
@@ -55,6 +74,7 @@ def concentrate(
     family: Family,
     max_iter: int,
     tol: float,
+    accelerate: Accelerator | None = None,
     after_step: Callable[[Run], None] = lambda run: None,
 ) -> Run:
     """Step each model until its next update would gain at most `tol`, or it has had `max_iter` updates."""
@@ -62,13 +82,16 @@ def concentrate(
         last = run if len(live) == len(run) else run[live]
         models = last.proposal
         evaluation = rows.evaluate(models, family, last)  # score, assign, trim, accumulate
-        proposal = family.update(models, evaluation.moments)  # estimate, and enforce the constraint
+        proposal, refilled = _update(rows, models, evaluation, family)  # estimate, and enforce the constraint
         ahead = family.gain(models, proposal, evaluation.moments)
-        # With ill-conditioned clusters, rounding alone keeps the parameters moving a little.
-        stalled = (evaluation.objective <= last.objective) & (ahead < 1e-12)
-        run = run.put(
-            live, Run(models, evaluation, proposal, last.n_iter + 1, (ahead <= max(tol, ROUNDING)) | stalled)
-        )
+        stalled = (evaluation.objective <= last.objective) & (ahead < STALLED)
+        converged = ((ahead <= max(tol, FIXED_POINT)) | stalled) & ~refilled
+        new = Run(models, evaluation, proposal, last.n_iter + 1, converged, np.zeros_like(last.reach))
+        if accelerate:
+            new = _accelerated(
+                last, new, family, tol, accelerate, ~converged & ~refilled & (new.n_iter < max_iter)
+            )
+        run = run.put(live, new)
         after_step(run)
     return run
 
@@ -78,5 +101,55 @@ def converge(rows: Evaluator, models: Models, family: Family, max_iter: int, tol
     return concentrate(rows, begin(rows, models, family), family, max_iter, tol)
 
 
-def _zeros(m: int) -> tuple[Array, Array]:
-    return np.zeros(m, np.int64), np.zeros(m, bool)
+def _update(rows: Evaluator, models: Models, evaluation: Evaluation, family: Family) -> tuple[Models, Array]:
+    """The M-step, and the models in which it has moved an empty cluster.
+
+    A cluster that is only a centre costs nothing, so an empty one is always better placed on a badly fitted row.
+    """
+    proposal, refilled = family.update(models, evaluation.moments), np.zeros(len(models), bool)
+    if not family.shape_size:
+        empty = evaluation.moments.mass == 0
+        for i in np.flatnonzero(empty.any(axis=1)):
+            places = rows.worst_rows(proposal[i], family, int(empty[i].sum()))
+            proposal.centers[i, np.flatnonzero(empty[i])[: len(places)]], refilled[i] = (
+                places,
+                len(places) > 0,
+            )
+    return proposal, refilled
+
+
+@np.errstate(invalid="ignore")
+def _accelerated(
+    last: Run, new: Run, family: Family, tol: float, accelerate: Accelerator, going_on: Array
+) -> Run:
+    """Undo bold proposals that have lowered the objective, and make new ones after the others."""
+    unit = family.objective_unit(last.objective, last.evaluation.moments.sizes.sum(axis=1))
+    failed = (last.reach > 0) & ~(new.objective >= last.objective - max(tol, STALLED) * unit)
+    if len(bold := np.flatnonzero(going_on & ~failed)):
+        new = new.put(bold, accelerate(last[bold], new[bold]))
+    if failed.any():
+        back = last[failed]
+        plain = family.update(back.models, back.evaluation.moments)
+        back = replace(back, proposal=plain, n_iter=back.n_iter + 1, reach=np.zeros_like(back.reach))
+        new = new.put(np.flatnonzero(failed), back)
+    return new
+
+
+def momentum(family: Family) -> Accelerator:
+    """Nesterov's method on the moments, which keeps the constraint. Where clusters touch, it saves most steps."""
+
+    @np.errstate(all="ignore")
+    def accelerate(last: Run, new: Run) -> Run:
+        now, reach = new.evaluation.moments, last.reach + 1
+        before = family.transferred(last.evaluation.moments, last.models, new.models)
+        ahead = now.moved(now - before, reach / (reach + 2))
+        # A cluster that is fast losing its rows would be carried to a negative weight.
+        sound = np.flatnonzero((ahead.mass >= now.mass / 2).all(axis=1) & np.isfinite(ahead.objective))
+        if not len(sound):
+            return new
+        bold = new[sound]
+        return new.put(
+            sound, replace(bold, proposal=family.update(bold.models, ahead[sound]), reach=reach[sound])
+        )
+
+    return accelerate

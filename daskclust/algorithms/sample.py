@@ -45,6 +45,13 @@ class Sample:
             chunk.values.take(at, axis=0), chunk.weights_at(at), numbers, chances, priorities, level, capacity
         )
 
+    @classmethod
+    def of_all(cls, chunk: Chunk, chances: Array, hash_seed: int, capacity: int, level: float) -> "Sample":
+        """Sample the rows of `chunk`, given a chance for each."""
+        bars = level * uniform_hash(chunk.row_numbers[np.arange(len(chunk))], hash_seed) if level else 0.0
+        at = np.flatnonzero(chances > bars)
+        return cls.of(chunk, at, chances[at], hash_seed, capacity, level)
+
     def __len__(self) -> int:
         return len(self.row_numbers)
 
@@ -66,12 +73,6 @@ class Sample:
         level = _level(self.priorities, capacity, self.level)
         kept = self.priorities > level
         return replace(self if kept.all() else self[kept], level=level, capacity=capacity)
-
-    def redrawn(self, chances: Array, hash_seed: int, capacity: int) -> Self:
-        """A sample by other chances, from one that left no row out."""
-        return replace(
-            self, chances=chances, priorities=chances / uniform_hash(self.row_numbers, hash_seed)
-        ).thinned(capacity)
 
     def inclusion(self, chances: Array) -> Array:
         """The probability that a row of each chance is in this sample."""

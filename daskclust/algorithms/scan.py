@@ -1,13 +1,15 @@
-"""The first pass: count and weigh the rows, and check every value."""
+"""The first pass: count and weigh the rows, check every value, and draw the uniform sample."""
 
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from daskclust.execution.chunks import Chunk
+from daskclust.algorithms.sample import Sample
+from daskclust.execution.chunks import Chunk, Numbering
+from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
+from daskclust.kernels.hashing import version_1_checksum
 from daskclust.maths.records import Array, trim_budget
 from daskclust.messages import Message, Parameter
 
@@ -22,6 +24,7 @@ class ScanResult:
     n_skipped: int
     whole: bool  # every weight is a whole number
     deviations: Array  # (p,) standard deviations, if asked for
+    missing_shares: Array  # (p,) of the usable rows' weight, the share that lacks each column
 
     @property
     def n_rows(self) -> int:
@@ -35,6 +38,22 @@ class ScanResult:
         return trim_budget(alpha, self.total, self.whole)
 
 
+class ScanOptions(NamedTuple):
+    """What a scan is to do, beside counting."""
+
+    missing: str | None  # "raise", "skip" or "partial"; None where the user has no such choice
+    deviations: bool = False
+    sample_rows: int = 0  # to draw, which needs the blocks' lengths
+    hash_seed: int = 0
+    old_checksums: bool = False  # those of a checkpoint of format version 1
+
+
+class Findings(NamedTuple):
+    result: ScanResult
+    sample: Sample | None  # if one was asked for, and came out whole
+    old_fingerprints: Array
+
+
 class BadValue(ValueError):
     """A value that stops the fit: its provisional row number, its column (None: the weight), and itself."""
 
@@ -42,86 +61,165 @@ class BadValue(ValueError):
         return f"A chunk holds the value {self.args[2]}."
 
 
-def scan(
-    passes: PassRunner, skip_missing: bool | None, deviations: bool = False, stop: int | None = None
-) -> ScanResult:
-    """Read the blocks before `stop`, and raise a ValueError at the first bad value.
-
-    `skip_missing` is None where the user has no such choice.
-    """
+def scan(passes: PassRunner, options: ScanOptions, stop: int | None = None) -> Findings:
+    """Read the blocks before `stop`, and raise a ValueError at the first bad value."""
+    source, draw = passes.source, None
+    if options.sample_rows and source.lengths is not None:
+        # Where chunks may differ in their weight, each must return more than its share.
+        surplus = 4 if passes.weighted or options.missing == "skip" else 1.1
+        draw = source.numberings(source.lengths), sum(source.lengths) / (surplus * options.sample_rows)
     try:
-        found = passes.first_pass(_inspect, skip_missing, deviations, stop=stop)
+        found = passes.first_pass(
+            _inspect, options, draw, getattr(source, "has_blank_rows", False), stop=stop
+        )
     except BadValue as bad:
         row, column, value = bad.args
     else:
-        weights, usable, skipped, whole, moments = zip(*found, strict=True) if found else ((),) * 5
-        total, _, squares = reduce(_merge, filter(None, moments), (0.0, 0.0, np.zeros(1)))
-        assert passes.index is not None
-        spread = np.sqrt(squares / (total or 1))
-        return ScanResult(passes.index, np.array(weights), sum(usable), sum(skipped), all(whole), spread)
+        return _conclude(passes, found or _Counts.of_nothing(source.layout.n_columns), options, stop is None)
     # Only the blocks before this one can say which row it is, or hold an earlier bad value.
-    scan(passes, skip_missing, stop=row // BLOCK_STRIDE)
+    scan(passes, ScanOptions(options.missing), stop=row // BLOCK_STRIDE)
     row = passes.row_number(row)
     if column is None:
-        raise ValueError(
-            Message(
-                Parameter("sample_weight"),
-                f" must be finite (below 1e150) and not negative, but row {row} has {value}.",
-            )
-        )
-    name = passes.source.names[column] if passes.source.names else column
+        problem = f" must be finite (below 1e150) and not negative, but row {row} has {value}."
+        raise ValueError(Message(Parameter("sample_weight"), problem))
+    name = source.names[column] if source.names else column
     raise ValueError(
-        Message(f"Row {row} (counting from 0) ", describe_bad_value(value, name, skip_missing is not None))
+        Message(f"Row {row} (counting from 0) ", describe_bad_value(value, name, bool(options.missing)))
     )
 
 
-def describe_bad_value(value: float, column: Any, could_skip: bool = True) -> Message:
+def describe_bad_value(value: float, column: Any, has_choice: bool = True) -> Message:
     """The rest of a sentence that begins with a row."""
     what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
-    how = Message(" with ", Parameter("missing", "skip")) if could_skip else ""
+    skip, partial = Parameter("missing", "skip"), Parameter("missing", "partial")
+    how = Message(" with ", skip, ", or use the cells that they have with ", partial) if has_choice else ""
     return Message(f"has {what} in column {column!r}. Fix the data, or leave such rows out", how, ".")
 
 
-def _inspect(chunk: Chunk, skip_missing: bool, deviations: bool) -> list[tuple[float, int, int, bool, Any]]:
-    values, weights = chunk.values, chunk.weights
-    if weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
-        raise BadValue(chunk.row_numbers[int(bad.argmax())], None, float(weights[bad.argmax()]))
-    finite = np.isfinite(values)
-    if not finite.all():
-        if not skip_missing:
-            row, column = divmod(int(finite.argmin()), values.shape[1])
-            raise BadValue(chunk.row_numbers[row], column, float(values[row, column]))
-        usable = finite.all(axis=1)
-        values, weights = values[usable], None if weights is None else weights[usable]
-    n, skipped = len(values), len(chunk) - len(values)
-    moments = _moments(values, np.ones(n) if weights is None else weights) if deviations else None
-    if weights is None:
-        return [(float(n), n, skipped, True, moments)]
-    return [
-        (
-            float(weights.sum()),
-            int(np.count_nonzero(weights)),
-            skipped,
-            bool((weights % 1 == 0).all()),
-            moments,
+def usable_weights(chunk: Chunk, missing: str | None) -> Array:
+    """Each row's weight, or 0 if it is skipped."""
+    if missing != "partial":
+        return chunk.usable_weights()
+    return chunk.weights_at(np.arange(len(chunk))) * np.isfinite(chunk.values).any(axis=1)
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """For each column, the weight of its cells, their mean, and their centred sum of squares."""
+
+    weight: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of(cls, values: Array, weights: Array) -> Self | None:
+        values, weights = values[weights > 0].astype(float), weights[weights > 0]
+        if not len(values):
+            return None
+        present = np.isfinite(values)
+        cells = present * weights[:, None]
+        # Measured from one of its cells, a constant column has exactly no spread.
+        origin = np.nan_to_num(values[present.argmax(axis=0), np.arange(values.shape[1])], posinf=0, neginf=0)
+        steps, weight = np.where(present, values - origin, 0), cells.sum(axis=0)
+        shift = np.einsum("ij,ij->j", cells, steps) / np.where(weight > 0, weight, 1)
+        return cls(weight, origin + shift, np.einsum("ij,ij->j", cells, (steps - shift) ** 2))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __add__(self, other: Self) -> Self:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / np.where(weight > 0, weight, 1)
+        squares = self.squares + other.squares + gap * (gap * self.weight * share)
+        return type(self)(weight, self.mean + gap * share, squares)
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """What the scan has found in some chunks. Every field adds up."""
+
+    chunk_weights: list[float]
+    n_usable: int
+    n_skipped: int
+    n_fractional: int  # weights that are not whole numbers
+    n_present: Array  # (p,) cells, also of skipped rows
+    missing_weight: Array  # (p,) of the usable rows
+    old_fingerprints: list[tuple[int, int, int]]
+    spread: _Spread | None = None
+    sample: Sample | None = None
+
+    @classmethod
+    def of_nothing(cls, p: int) -> Self:
+        return cls([], 0, 0, 0, np.zeros(p), np.zeros(p), [])
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            *(add_up(a, b) for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
-    ]
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _moments(values: Array, weights: Array) -> Any:
-    """Weight, mean and centred sum of squares."""
-    values, weights = values[weights > 0].astype(float), weights[weights > 0]
-    if not len(values):
-        return None
-    # Measured from one of the rows, a constant column has exactly no spread.
-    mean = values[0] + np.einsum("i,ij->j", weights, values - values[0]) / weights.sum()
-    return weights.sum(), mean, np.einsum("i,ij->j", weights, (values - mean) ** 2)
+def _inspect(
+    chunk: Chunk, options: ScanOptions, draw: tuple[list[Numbering], float] | None, has_blank_rows: bool
+) -> _Counts:
+    (n, p), weights = chunk.values.shape, chunk.weights_at(np.arange(len(chunk)))
+    if chunk.weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
+        raise BadValue(chunk.row_numbers[int(bad.argmax())], None, float(weights[bad.argmax()]))
+    present, n_skipped, n_present, missing_weight = np.isfinite(chunk.values), 0, np.full(p, n), np.zeros(p)
+    if not present.all():
+        allowed = present | np.isnan(chunk.raw).all(axis=1, keepdims=True) if has_blank_rows else present
+        if options.missing not in ("skip", "partial") and not allowed.all():
+            row, column = divmod(int(allowed.argmin()), p)
+            raise BadValue(chunk.row_numbers[row], column, float(chunk.values[row, column]))
+        usable = present.any(axis=1) if options.missing == "partial" else present.all(axis=1)
+        weights, n_skipped, n_present = weights * usable, n - int(usable.sum()), present.sum(axis=0)
+        missing_weight = (
+            np.einsum("i,ij->j", weights, ~present) if options.missing == "partial" else missing_weight
+        )
+    total, sample, old = float(weights.sum()), None, []
+    if options.old_checksums:
+        old = [
+            (
+                n,
+                version_1_checksum(chunk.raw),
+                0 if chunk.weights is None else version_1_checksum(chunk.weights),
+            )
+        ]
+    if draw is not None:
+        numberings, spacing = draw
+        numbering = numberings[chunk.row_numbers.corner[0] // BLOCK_STRIDE].after(chunk.row_numbers.skip)
+        level = spacing * total / n if spacing > 1 else 0.0
+        sample = Sample.of_all(
+            replace(chunk, row_numbers=numbering), weights, options.hash_seed, options.sample_rows, level
+        )
+    n_fractional = 0 if chunk.weights is None else int(np.count_nonzero(weights % 1))
+    spread = _Spread.of(chunk.values, weights) if options.deviations else None
+    n_usable = n - n_skipped if chunk.weights is None else int(np.count_nonzero(weights))
+    return _Counts([total], n_usable, n_skipped, n_fractional, n_present, missing_weight, old, spread, sample)
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _merge(a: Any, b: Any) -> Any:
-    if not a[0]:
-        return b
-    total, gap = a[0] + b[0], b[1] - a[1]
-    return total, a[1] + gap * (b[0] / total), a[2] + b[2] + gap**2 * (a[0] * b[0] / total)
+def _conclude(passes: PassRunner, found: _Counts, options: ScanOptions, saw_all: bool) -> Findings:
+    assert passes.index is not None
+    if (
+        saw_all
+        and options.missing == "skip"
+        and found.n_skipped
+        and len(empty := np.flatnonzero(found.n_present == 0))
+    ):
+        names = [passes.source.names[j] if passes.source.names else int(j) for j in empty[:12]]
+        raise ValueError(
+            f"The columns {names} hold no value at all, so every row would be skipped. Leave them out."
+        )
+    weights, spread, sample = np.array(found.chunk_weights), found.spread, found.sample
+    deviations = (
+        np.zeros(1)
+        if spread is None
+        else np.sqrt(spread.squares / np.where(spread.weight > 0, spread.weight, 1))
+    )
+    shares = found.missing_weight / (weights.sum() or 1)
+    result = ScanResult(
+        passes.index, weights, found.n_usable, found.n_skipped, not found.n_fractional, deviations, shares
+    )
+    # A heavy chunk may have set the level so high that too few rows are left.
+    short = sample is not None and sample.level and len(sample) < options.sample_rows
+    return Findings(
+        result, None if short else sample, np.array(found.old_fingerprints, np.uint64).reshape(-1, 3)
+    )

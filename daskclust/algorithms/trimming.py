@@ -7,18 +7,22 @@ This is the selection algorithm of Floyd and Rivest (1975), with weights.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from daskclust.algorithms.concentration import Evaluator, Run
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.chunks import Chunk
+from daskclust.execution.graph import add_up
+from daskclust.execution.parallel import parallel_map
 from daskclust.execution.passes import PassRunner
 from daskclust.families.base import Family
+from daskclust.kernels.boundary import BoundaryChances
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import NO_ROW, Array, Evaluation, Models, Moments
@@ -41,36 +45,77 @@ class Rank(NamedTuple):
 BOTTOM, TOP = Rank(-np.inf, NO_ROW), Rank(np.inf, NO_ROW)
 
 
-class AllRows:
-    """Evaluates models on all the rows of a fit. `pilot` gives a uniform sample, and is called only to trim."""
+class Draw(NamedTuple):
+    """A sample that a pass is to draw for one model, as it evaluates it."""
+
+    chances: BoundaryChances
+    hash_seed: int
+    capacity: int
+    level: float
+
+
+Band = tuple[Rank, Rank]
+
+
+class AllRows(Evaluator):
+    """Evaluates models on all the rows of a fit. `pilot` gives a uniform sample of them."""
 
     def __init__(self, passes: PassRunner, scanned: ScanResult, pilot: Callable[[], Sample]) -> None:
         self.passes, self.scanned, self.pilot = passes, scanned, pilot
 
-    def evaluate(self, models: Models, family: Family, last: Any = None) -> Evaluation:
-        """Usually one pass, which the models share. `last` is the run from which they were updated."""
-        layout, budgets = self.passes.source.layout, self.scanned.budgets(models.alpha)
-        share = BAND_BYTES // max(min(len(models), 4), len(models) // 8)
-        capacity = max(share // (layout.n_columns * layout.dtype.itemsize + ROW_EXTRAS), 64)
-        searches: dict[int, _CutSearch | _NoCut] = {}
-        for i, budget in enumerate(budgets):
-            scorer = family.scorer(models[i], layout.dtype)
-            if not budget:
-                searches[i] = _NoCut(scorer)
-                continue
-            searches[i] = search = _CutSearch(scorer, budget, self.scanned, capacity, self.guide)
+    def evaluate(self, models: Models, family: Family, last: Run | None = None) -> Evaluation:
+        """Usually one pass, which the models share."""
+        return self.evaluate_and_draw(models, family, last, None)[0]
+
+    def evaluate_and_draw(
+        self, models: Models, family: Family, last: Run | None, plan: Callable[[Scorer, Band], Draw] | None
+    ) -> tuple[Evaluation, list[Sample]]:
+        """Evaluate, and draw for each model the sample that `plan` asks for.
+
+        A caller that draws means to go on from a sample anyway. So for it a band that outgrows its memory is
+        settled from the part that came back, and that evaluation is marked as not exact.
+        """
+        dtype, budgets = self.passes.source.layout.dtype, self.scanned.budgets(models.alpha)
+        capacity, guide = self.capacity(len(models)), self.guide if budgets.any() else None
+
+        def prepare(i: int) -> "_CutSearch | _NoCut":
+            scorer = family.scorer(models[i], dtype)
+            if guide is None or not budgets[i]:
+                return _NoCut(scorer)
+            search = _CutSearch(scorer, budgets[i], self.scanned, capacity, guide, plan is not None)
             if last is not None and search.crowded():
                 cut = Rank(last.evaluation.cut_score[i], last.evaluation.cut_row[i])
-                search.calibrate(family.scorer(last.models[i], layout.dtype), cut)
+                search.calibrate(family.scorer(last.models[i], dtype), cut)
+            return search
+
+        searches = dict(enumerate(parallel_map(prepare, range(len(models)))))
         evaluations: dict[int, Evaluation] = {}
+        samples: list[Sample] = []
         while searches:
-            bands = [each.band() for each in searches.values()]
-            found = self.passes.reduce(_sweep, [each.scorer for each in searches.values()], bands, capacity)
+            scorers, bands = (
+                [each.scorer for each in searches.values()],
+                [each.band() for each in searches.values()],
+            )
+            draws = [plan and plan(*each) for each in zip(scorers, bands, strict=True)]
+            found = self.passes.reduce(_sweep, scorers, bands, draws, capacity)
             for i, band, part in zip(list(searches), bands, found.parts, strict=True):
+                samples += [part.drawn] if part.drawn is not None else []
                 if (evaluation := searches[i].settle(band, part)) is not None:
                     evaluations[i] = evaluation
                     del searches[i]
-        return Evaluation.join([evaluations[i] for i in range(len(models))])
+            plan = None  # the first pass has drawn the samples
+        return Evaluation.join([evaluations[i] for i in range(len(models))]), samples
+
+    def worst_rows(self, model: Models, family: Family, count: int) -> Array:
+        pilot = self.pilot()
+        return InMemoryRows(pilot.values, pilot.stands_for, pilot.row_numbers, False).worst_rows(
+            model, family, count
+        )
+
+    def capacity(self, n_models: int) -> int:
+        """The rows that a band or a sample may hold, for each of the models that share a pass."""
+        layout, share = self.passes.source.layout, BAND_BYTES // max(min(n_models, 4), n_models // 8)
+        return max(share // (layout.n_columns * layout.dtype.itemsize + ROW_EXTRAS), 64)
 
     @cached_property
     def guide(self) -> Sample:
@@ -86,14 +131,10 @@ class _Part:
     below: float
     within: float
     band: Sample
+    drawn: Sample | None
 
     def __add__(self, other: Self) -> "_Part":
-        return _Part(
-            self.above + other.above,
-            self.below + other.below,
-            self.within + other.within,
-            self.band + other.band,
-        )
+        return _Part(*(add_up(a, b) for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -104,18 +145,24 @@ class _Parts:
         return _Parts([a + b for a, b in zip(self.parts, other.parts, strict=True)])
 
 
-def _sweep(chunk: Chunk, scorers: list[Scorer], bands: list[tuple[Rank, Rank]], capacity: int) -> _Parts:
-    parts = []
-    for scorer, band in zip(scorers, bands, strict=True):
+def _sweep(
+    chunk: Chunk, scorers: list[Scorer], bands: list[Band], draws: list[Draw | None], capacity: int
+) -> _Parts:
+    parts, drawn = [], None
+    for scorer, band, draw in zip(scorers, bands, draws, strict=True):
         low, high = ((edge.score, chunk.last_position(edge.row)) for edge in band)
-        above, below, at, checksum, *_ = scorer.sweep(
-            chunk.values, chunk.weights, chunk.row_numbers, low, high
-        )
-        if checksum is not None:
-            chunk.checksum = checksum
-        weights = chunk.weights_at(at)
+        swept = scorer.sweep(chunk.values, chunk.weights, chunk.row_numbers, low, high, gaps=draw is not None)
+        if swept.checksum is not None:
+            chunk.checksum = swept.checksum
+        weights = chunk.weights_at(swept.band)
         # A row without weight still needs a place in the band, to be counted if it is trimmed.
-        parts.append(_Part(above, below, weights.sum(), Sample.of(chunk, at, weights + 1e-300, 0, capacity)))
+        within = Sample.of(chunk, swept.band, weights + 1e-300, 0, capacity)
+        if draw is not None:
+            chances = draw.chances.of(swept.scores, swept.gaps)
+            drawn = Sample.of_all(
+                chunk, chances if chunk.weights is None else chances * chunk.weights, *draw[1:]
+            )
+        parts.append(_Part(swept.moments, swept.below, weights.sum(), within, drawn))
     return _Parts(parts)
 
 
@@ -125,11 +172,11 @@ class _NoCut:
 
     scorer: Scorer
 
-    def band(self) -> tuple[Rank, Rank]:
+    def band(self) -> Band:
         return BOTTOM, BOTTOM
 
-    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Evaluation:
-        return Evaluation(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]))
+    def settle(self, band: Band, part: _Part) -> Evaluation:
+        return Evaluation(part.above, np.array([BOTTOM.score]), np.array([BOTTOM.row]), np.array([True]))
 
 
 class _CutSearch:
@@ -140,9 +187,15 @@ class _CutSearch:
     """
 
     def __init__(
-        self, scorer: Scorer, budget: float, scanned: ScanResult, capacity: int, guide: Sample
+        self,
+        scorer: Scorer,
+        budget: float,
+        scanned: ScanResult,
+        capacity: int,
+        guide: Sample,
+        may_estimate: bool,
     ) -> None:
-        self.scorer, self.budget = scorer, budget
+        self.scorer, self.budget, self.may_estimate = scorer, budget, may_estimate
         self.slack = 0.0 if scanned.whole else 1e-10 * budget
         self.room = capacity * scanned.total / scanned.n_usable  # the weight that a band can usually hold
         self.low, self.high, self.under, self.inside = BOTTOM, TOP, 0.0, scanned.total
@@ -171,7 +224,7 @@ class _CutSearch:
         crossed = before != self._quantile(self.share).exceeds(self.scores, self.guide.row_numbers)
         self.error = self._error(self.weights[crossed].sum() / self.weights.sum())
 
-    def band(self) -> tuple[Rank, Rank]:
+    def band(self) -> Band:
         if not len(self.guide):
             return self.low, self.high
         # A band a little too narrow usually holds the cut, where one a little too wide surely overflows.
@@ -187,7 +240,7 @@ class _CutSearch:
         (at,) = trim(self.scores[None], self.weights, np.array([share * self.weights.sum()]))[1]
         return Rank(self.scores[at], self.guide.row_numbers[at])
 
-    def settle(self, band: tuple[Rank, Rank], part: _Part) -> Evaluation | None:
+    def settle(self, band: Band, part: _Part) -> Evaluation | None:
         """The evaluation, if this band holds the cut and came back whole. Otherwise narrow the range."""
         (low, high), left, guide = band, self.budget - part.below, self.guide
         if left + self.slack < 0 and low != self.low:
@@ -195,12 +248,15 @@ class _CutSearch:
         elif left + self.slack >= part.within and high != self.high:
             passed = part.below + part.within
             self.low, self.under, self.inside = high, passed, self.under + self.inside - passed
-        elif part.band.level:
+        elif part.band.level and not self.may_estimate:
             self.low, self.high, self.under, self.inside = low, high, part.below, part.within
             guide = part.band
         else:
-            rows = InMemoryRows(part.band.values, part.band.weights, part.band.row_numbers, complete=True)
+            weights = part.band.weights
+            if part.band.level:
+                weights = part.band.stands_for * (part.within / part.band.stands_for.sum())
+            rows = InMemoryRows(part.band.values, weights, part.band.row_numbers, complete=True)
             rest = rows.settle(self.scorer, np.array([max(left, 0.0)]), self.slack)
-            return Evaluation(part.above + rest.moments, rest.cut_score, rest.cut_row)
+            return replace(rest, moments=part.above + rest.moments, exact=np.array([not part.band.level]))
         self._aim(guide)
         return None

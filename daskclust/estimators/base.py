@@ -1,12 +1,14 @@
 """The fit that the three estimators share."""
 
 import hashlib
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.algorithms.concentration import Run
@@ -76,6 +78,10 @@ class Clusterer(Fitted):
                     ) from None
                 raise
             self._adopt(data, run, family)
+        if not self.converged_:
+            advice = " steps were not enough to converge. Raise it, or go on from this model with "
+            message = Message(Parameter("max_iter", self.max_iter), advice, Parameter("init"), ".")
+            warnings.warn(ConvergenceWarning(message), stacklevel=2)
         if self.verbose:
             _display().print_summary(self.summary())
         return self
@@ -85,9 +91,7 @@ class Clusterer(Fitted):
         return None if self.n_init == "auto" else int(self.n_init)
 
     def _fit_data(self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint) -> FitData:
-        data = FitData(
-            passes, k, self._unscaled_family(passes.source), self.missing == "skip", self.scale, checkpoint
-        )
+        data = FitData(passes, k, self._unscaled_family(passes.source), self.missing, self.scale, checkpoint)
         fit.require_rows(data.scanned, k, alpha)
         return data
 
@@ -198,7 +202,8 @@ class Clusterer(Fitted):
             "columns": source.names or source.layout.n_columns,
             "chunks": len(source.blocks[0]),
         }
-        return Checkpoint(self.checkpoint, settings | data, seed)
+        defaults = storage.settings(type(self)().get_params(deep=False))
+        return Checkpoint(self.checkpoint, settings | data, seed, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would carry their whole source along.

@@ -118,7 +118,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         """
         passes, family = PassRunner(self._source(X), sample_weight), self._fitted_family()
         with one_blas_thread():
-            data = FitData(passes, 1, family, self.missing == "skip", None, Checkpoint(None, {}, 0))
+            data = FitData(passes, 1, family, self.missing, None, Checkpoint(None, {}, 0))
             require_rows(data.scanned, 1, self._setting().alpha)
             return family.mean_score(data.all_rows.evaluate(self._models(), family).moments)
 

@@ -17,7 +17,7 @@ from daskclust.files import remove_partial_writes, write_whole
 from daskclust.maths.records import Array, Models
 from daskclust.messages import Message, Parameter
 
-FORMAT, VERSION = "daskclust-checkpoint", 1
+FORMAT, VERSION = "daskclust-checkpoint", 2
 
 Record = TypeVar("Record")
 
@@ -35,32 +35,40 @@ _MODELS = _same("alpha", "max_ratio", "weights", "centers") | {"covariances": "s
 _MOMENTS = _same("sizes", "mass", "objective", "sums", "scatter", "doubt", "ties", "n_trimmed", "first")
 ENTRIES: dict[type, dict[str, str]] = {
     ScanResult: _within("register", "index", _same("blocks", "fingerprints"))
-    | _same("chunk_weights", "n_usable", "n_skipped", "whole", "deviations"),
+    | _same("chunk_weights", "n_usable", "n_skipped", "whole", "deviations", "missing_shares"),
     Sample: _same("values", "weights", "chances", "priorities", "level", "capacity")
     | {"rows": "row_numbers"},
     Models: _MODELS,
     Run: _within("models", "models", _MODELS)
-    | _within("tally", "evaluation", _within("moments", "moments", _MOMENTS) | _same("cut_score", "cut_row"))
+    | _within(
+        "tally",
+        "evaluation",
+        _within("moments", "moments", _MOMENTS) | _same("cut_score", "cut_row", "exact"),
+    )
     | _within("proposal", "proposal", _MODELS)
-    | _same("n_iter", "converged"),
+    | _same("n_iter", "converged", "reach"),
 }
 
 
 class Checkpoint:
     """Remembers each stage of one fit. With no path it remembers nothing.
 
-    `settings` must be those of the fit that wrote the file. `seed` is used only if there is no file yet.
+    `settings` must be those of the fit that wrote the file; one that the file is too old to know must have its
+    value in `defaults`. `seed` is used only if there is no file yet.
     """
 
-    def __init__(self, path: Any, settings: dict[str, Any], seed: int) -> None:
+    def __init__(
+        self, path: Any, settings: dict[str, Any], seed: int, defaults: dict[str, Any] | None = None
+    ) -> None:
         self.path = None if path is None else Path(path)
         self.header = {"format": FORMAT, "version": VERSION, "settings": settings, "seed": seed}
         self.arrays: dict[str, Any] = {}
+        self.old_fingerprints: Array | None = None  # of a version 1 file, which a fresh scan must confirm
         if "://" in str(path):
             raise ValueError(Message(Parameter("checkpoint"), " must be a path on this machine, not a URL."))
         self.resumed = self.path is not None and self.path.exists()
         if self.resumed:
-            self._read(settings)
+            self._read(settings, defaults or {})
         elif self.path is not None:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._write()  # finds an unwritable place before the long work, and keeps the seed
@@ -93,19 +101,19 @@ class Checkpoint:
             f"The checkpoint {self.path} {reason}. Delete it or choose another path to start afresh."
         )
 
-    def _read(self, settings: dict[str, Any]) -> None:
+    def _read(self, settings: dict[str, Any], defaults: dict[str, Any]) -> None:
         assert self.path is not None
         content = io.BytesIO(self.path.read_bytes())  # a failing disk is not to be taken for damage
         try:
             self.arrays = dict(np.lib.npyio.NpzFile(content, allow_pickle=False))
             header = json.loads(self.arrays.pop("header").item())
             version = header["version"]
-            stored = dict(header["settings"]) if version == VERSION else {}
+            stored = defaults | header["settings"] if version in (1, VERSION) else {}
         except Exception:  # zipfile and NumPy raise errors of many kinds, by where the damage lies
             raise self.refusal("is damaged, or is not a daskclust checkpoint") from None
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise self.refusal(f"has format version {version}, which needs a newer daskclust")
-        self.header = header
+        self.header = header | {"version": VERSION, "settings": settings}
         changes = [
             f"{key} was {stored.get(key)!r}, now {now!r}"
             for key, now in settings.items()
@@ -113,6 +121,19 @@ class Checkpoint:
         ]
         if changes:
             raise self.refusal(f"belongs to a fit with other settings or other data ({'; '.join(changes)})")
+
+        if version == 1:
+            self._migrate()
+
+    def _migrate(self) -> None:
+        """Keep the latest model of a version 1 file as the start. Its scan has other checksums, and is redone."""
+        old, self.arrays = self.arrays, {}
+        self.old_fingerprints = old.get("scan.register.fingerprints")
+        if any(key.startswith("steps.") for key in old):
+            old = {
+                key.replace("steps.proposal.", "start."): old[key] for key in old if key.startswith("steps.")
+            }
+        self.arrays = {key: array for key, array in old.items() if key.startswith("start.")}
 
     def _write(self) -> None:
         assert self.path is not None

@@ -1,17 +1,19 @@
-"""A whole fit: search on a sample, polish on a larger one, and finish on all the rows."""
+"""A whole fit: find a start on samples, then finish on all the rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run, begin, concentrate
+from daskclust.algorithms.concentration import Accelerator, Evaluator, Run, begin, concentrate
+from daskclust.algorithms.leaps import Leaps
 from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.fitting.fit_data import FitData
-from daskclust.maths.records import Array, Models, Setting, centers_only
+from daskclust.fitting.start import find_start, search_again, warm_start
+from daskclust.maths.records import Models, Setting, centers_only
 from daskclust.messages import Message, Parameter
-from daskclust.search.race import SEARCH_WORK, Effort, polish, refine_by_shaking, search
 
 
 def fit(
@@ -24,24 +26,63 @@ def fit(
     tol: float,
 ) -> Run:
     """Fit one model: from a given one, whose numbering is kept, or else from the start that `init` names."""
-    if isinstance(init, Models):
-        return _fit_from(data, setting, family, init, max_iter, tol)
-    if init == "exact-k-means++":
-        seeds = data.checkpoint.stage(
-            "start", Models, lambda: centers_only(data.exact_seeds()[None].astype(float), setting.alpha)
+    given, searched = isinstance(init, Models), init == "k-means++"
+    start = data.checkpoint.stage("start", Models, lambda: _start(data, setting, family, init, n_starts))
+    # Centres alone assign their first rows as trimmed k-means would.
+    hard_first = not searched and not (isinstance(init, Models) and init.shapes.size)
+    if not searched and not (given and tol):  # the textbook's steps, a pass for each
+        run = finish(
+            data,
+            data.all_rows,
+            family,
+            max_iter,
+            tol,
+            lambda: begin(data.all_rows, start, family, hard_first),
         )
-        return renumber(data, _fit_from(data, setting, family, seeds, max_iter, tol), family)
-    start = data.checkpoint.stage("start", Models, lambda: find_start(data, setting, family, n_starts))
-    return renumber(data, finish(data, start, family, max_iter, tol), family)
+    elif not data.pilot.level:  # the pilot holds every row
+        run = data.checkpoint.stage(
+            "steps", Run, lambda: finish_in_memory(data, start, family, max_iter, tol, hard_first)
+        )
+        callbacks.get().objective(family.objective_sign * run.objective[0])
+    else:
+        leaps = Leaps(data.all_rows, family, tol, data.hash_seed, renumber=searched)
+
+        def first_step() -> Run:
+            near = start if searched else warm_start(data, start, family, hard_first)
+            run = begin(leaps, near, family, hard_first and near is start)
+            require_optimum(run, family)
+            better = (
+                search_again(data, leaps.sample(run), near, setting, family)
+                if searched and n_starts is None
+                else None
+            )
+            return leaps.accelerate(None, run) if better is None else leaps.propose(run, better)
+
+        run = finish(data, leaps, family, max_iter, tol, first_step, leaps.accelerate)
+    return run if given else renumber(data, run, family)
 
 
-def _fit_from(
-    data: FitData, setting: Setting, family: Family, given: Models, max_iter: int, tol: float
+def _start(
+    data: FitData, setting: Setting, family: Family, init: Models | str, n_starts: int | None
+) -> Models:
+    if init == "k-means++":
+        return find_start(data, setting, family, n_starts)
+    if not isinstance(init, Models):
+        init = centers_only(data.exact_seeds()[None].astype(float), setting.alpha)
+    if family.shape_size and not init.shapes.size:
+        return family.from_centers(init.centers, setting, data.pilot_rows(setting.alpha).filled)
+    return init
+
+
+def finish_in_memory(
+    data: FitData, start: Models, family: Family, max_iter: int, tol: float, hard_first: bool = False
 ) -> Run:
-    if family.shape_size and not given.shapes.size:  # centres alone: assign as trimmed k-means would
-        start = family.from_centers(given.centers, setting, data.pilot.values)
-        return finish(data, start, family, max_iter, tol, hard_first=True)
-    return finish(data, given, family, max_iter, tol)
+    """Concentrate on a pilot that holds every row. One pass then gives the figures, as it does for any fit."""
+    callbacks.get().phase("step")
+    rows = data.pilot_rows(start.alpha[0])
+    run = concentrate(rows, begin(rows, start, family, hard_first), family, max_iter, tol)
+    require_optimum(run, family)
+    return replace(run, evaluation=data.all_rows.evaluate(run.models, family))
 
 
 def require_rows(scanned: ScanResult, k: int, alpha: float) -> None:
@@ -72,24 +113,14 @@ def require_rows(scanned: ScanResult, k: int, alpha: float) -> None:
         )
 
 
-def find_start(data: FitData, setting: Setting, family: Family, n_starts: int | None) -> Models:
-    """The best model that the samples can tell, with its largest cluster first."""
-    rng, family = np.random.default_rng(data.hash_seed), family.for_search()
-    small, large = data.samples(setting.alpha, rng)
-    callbacks.get().phase("search")
-    # A costly step earns a longer search, but far from in proportion.
-    step = small.cost(setting.k, family)
-    work = max(SEARCH_WORK, min(2000 * step, 4 * SEARCH_WORK), 60 * step)
-    work *= np.clip(len(small) / 320, 0.5, 1)  # few rows have few optima, and their user expects no wait
-    best = search(small, setting, family, Effort(work, n_starts), rng)
-    best = polish(large, best.models, family, SEARCH_WORK)
-    if large.complete and not small.complete and n_starts is None:
-        best = refine_by_shaking(large, best, family, SEARCH_WORK / 2, rng)
-    return best.models.clusters(by_size(best))
-
-
 def finish(
-    data: FitData, start: Models, family: Family, max_iter: int, tol: float, hard_first: bool = False
+    data: FitData,
+    rows: Evaluator,
+    family: Family,
+    max_iter: int,
+    tol: float,
+    first_step: Callable[[], Run],
+    accelerate: Accelerator | None = None,
 ) -> Run:
     """Concentrate on all the rows, and keep a checkpoint after every pass."""
     listener = callbacks.get()
@@ -97,17 +128,24 @@ def finish(
     def after_step(run: Run) -> None:
         require_optimum(run, family)
         data.checkpoint.keep("steps", run)
-        listener.objective(family.objective_sign * run.objective[0])
+        if len(run) == 1:
+            listener.objective(family.objective_sign * run.objective[0])
 
     listener.phase("step")
-    run = data.checkpoint.stage("steps", Run, lambda: begin(data.all_rows, start, family, hard_first))
-    return concentrate(data.all_rows, run, family, max_iter, tol, after_step)
+    run = concentrate(
+        rows, data.checkpoint.stage("steps", Run, first_step), family, max_iter, tol, accelerate, after_step
+    )
+    if len(rough := np.flatnonzero(~run.evaluation.exact)):
+        last = run[rough]
+        run = run.put(rough, replace(last, evaluation=data.all_rows.evaluate(last.models, family, last)))
+        after_step(run)
+    return run
 
 
 def renumber(data: FitData, run: Run, family: Family) -> Run:
     """Put the largest cluster first."""
     for _ in range(run.models.k):
-        order = by_size(run)
+        order = run.by_size()
         if (order == np.arange(run.models.k)).all():
             break
         last, run = run, run.clusters(order)
@@ -115,11 +153,6 @@ def renumber(data: FitData, run: Run, family: Family) -> Run:
         if run.evaluation.moments.ties.any() or not family.is_hard:
             run = replace(run, evaluation=data.all_rows.evaluate(run.models, family, last))
     return run
-
-
-def by_size(run: Run) -> Array:
-    """The clusters from largest to smallest, and equal ones by their first rows."""
-    return np.lexsort((run.evaluation.moments.first, -run.evaluation.moments.sizes))
 
 
 def require_optimum(run: Run, family: Family) -> None:

@@ -1,21 +1,25 @@
 """Fit a grid of settings that share their samples, their warm starts and their passes."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run, begin, concentrate
+from daskclust.algorithms.concentration import Run, begin
 from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.algorithms.leaps import Leaps
 from daskclust.execution.callbacks import callbacks
+from daskclust.execution.parallel import parallel_map
 from daskclust.families.gaussian import Gaussian
-from daskclust.fitting.fit import by_size, require_optimum
+from daskclust.fitting.fit import finish, finish_in_memory
 from daskclust.fitting.fit_data import FitData
+from daskclust.fitting.start import search_sample, search_work
 from daskclust.maths.records import Models, Setting
 from daskclust.search.moves import Mover
 from daskclust.search.race import SEARCH_WORK, Effort, distinct, polish, race, search
 
-LAST_PASS = 15  # no step begins after it, which leaves room within 20 for a missed band and for the labels
+MOST_STEPS = 12  # on all the rows, so that one slow setting cannot hold up the whole grid
 
 Cell = tuple[int, int, int]  # positions along k, alpha and ratio
 
@@ -31,25 +35,51 @@ def fit_grid(
     rng, exact = np.random.default_rng(data.hash_seed), family.for_search()
     cells: list[Cell] = list(product(*(range(len(axis)) for axis in axes)))  # type: ignore[arg-type]
     settings = {cell: Setting(*(axis[i] for axis, i in zip(axes, cell, strict=True))) for cell in cells}  # type: ignore[index]
-    small, large = data.samples(axes[1][-1], rng)
+    strata = data.strata(axes[1][-1], rng)
+    work = search_work(data, axes[0][-1], exact)
+    small, large = search_sample(data, strata, axes[0][-1], exact, work / 2, rng), strata.rows
     callbacks.get().phase("search")
     mover, found = Mover(small, exact, rng), dict[Cell, Run]()
-    for cell in cells:
-        effort = Effort(SEARCH_WORK if small.complete else SEARCH_WORK / 2, n_starts)
-        found[cell] = search(
-            small, settings[cell], exact, effort, rng, _borrowed(found, cell, settings[cell], mover)
-        )
-    for cell in reversed(cells):  # now each can also learn from the neighbours that came after it
-        if (starts := _borrowed(found, cell, settings[cell], mover)) is not None:
-            found[cell] = distinct(Run.join([found[cell], race(small, starts, exact)]), 2)
-    models = Models.join([_padded(_polished(large, found[cell], exact), axes[0][-1]) for cell in cells])
+    effort = Effort(work if small.complete else work / 2, n_starts)
 
-    callbacks.get().phase("step")
-    run, steps = begin(data.all_rows, models, family), 0
-    while not steps or (not run.converged.all() and data.passes.n_passes < LAST_PASS):
-        steps += 1
-        run = concentrate(data.all_rows, run, family, steps, tol)
-        require_optimum(run, family)
+    def explore(cell: Cell, mover: Mover) -> Run:
+        known = _borrowed(found, cell, settings[cell], mover)
+        return search(
+            replace(small), settings[cell], exact, effort, mover.rng, known
+        )  # with its own count of work
+
+    def revisit(cell: Cell, mover: Mover) -> Run:
+        starts = _borrowed(found, cell, settings[cell], mover)
+        return (
+            found[cell]
+            if starts is None
+            else distinct(Run.join([found[cell], race(small, starts, exact)]), 2)
+        )
+
+    # The cells of a diagonal are no neighbours, so they can be searched at once. On the way back each can also
+    # learn from the neighbours that came after it.
+    diagonals = [[cell for cell in cells if sum(cell) == total] for total in range(sum(cells[-1]) + 1)]
+    for visit, order in (explore, diagonals), (revisit, diagonals[::-1]):
+        for diagonal in order:
+            jobs = [partial(visit, cell, mover.spawn()) for cell in diagonal]
+            found.update(zip(diagonal, parallel_map(lambda job: job(), jobs), strict=True))
+    starts = Models.join(
+        parallel_map(lambda cell: _padded(_polished(large, found[cell], exact), axes[0][-1]), cells)
+    )
+
+    if large.complete:
+        run = finish_in_memory(data, starts, family, MOST_STEPS * 25, tol)
+    else:
+        leaps = Leaps(data.all_rows, family, tol, data.hash_seed, renumber=True)
+        run = finish(
+            data,
+            leaps,
+            family,
+            MOST_STEPS,
+            tol,
+            lambda: leaps.accelerate(None, begin(leaps, starts, family)),
+            leaps.accelerate,
+        )
     return run if family.equal_weights else _monotone(run, cells)
 
 
@@ -77,7 +107,7 @@ def _borrowed(found: dict[Cell, Run], cell: Cell, setting: Setting, mover: Mover
 
 def _polished(rows: InMemoryRows, found: Run, family: Gaussian) -> Models:
     best = polish(rows, found.models, family, SEARCH_WORK / 4)
-    return best.models.clusters(by_size(best))
+    return best.models.clusters(best.by_size())
 
 
 def _padded(models: Models, k: int) -> Models:

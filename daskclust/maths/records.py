@@ -26,7 +26,7 @@ class Batch:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, which: Any) -> Self:
-        which = [which] if np.isscalar(which) else which
+        which = [which] if isinstance(which, int | np.integer) else which
         return type(self)(*(field[which] for field in vars(self).values()))
 
     @classmethod
@@ -100,6 +100,18 @@ class Moments(Batch):
         pairs = zip(vars(self).items(), vars(other).values(), strict=True)
         return type(self)(*(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs))
 
+    @np.errstate(over="ignore", invalid="ignore")
+    def __sub__(self, other: Self) -> Self:
+        pairs = zip(vars(self).items(), vars(other).values(), strict=True)
+        return type(self)(*(a if name == "first" else a - b for (name, a), b in pairs))
+
+    def moved(self, change: Self, factors: Array) -> Self:
+        """These moments with `change` added `factors` (m,) times, in all that an update reads."""
+        names = "sizes", "mass", "objective", "sums", "scatter"
+        return replace(
+            self, **{name: vars(self)[name] + (vars(change)[name].T * factors).T for name in names}
+        )
+
     @property
     def divisor(self) -> Array:
         """The mass, or 1 for an empty cluster."""
@@ -132,6 +144,7 @@ class Evaluation(Batch):
     moments: Moments
     cut_score: Array  # (m,) minus infinity if nothing is trimmed
     cut_row: Array  # (m,)
+    exact: Array  # (m,) if not, the rows next to the cut were counted by a large sample of them
 
     @property
     def objective(self) -> Array:

@@ -4,7 +4,9 @@ Concentration steps only ever move a boundary. Each move here changes many label
 turns the edited labels into a new start. Labels mean the same in every family, so the moves serve them all.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -49,8 +51,14 @@ class Mover:
 
     def __init__(self, rows: InMemoryRows, family: Family, rng: np.random.Generator) -> None:
         self.rows, self.family, self.rng = rows, family, rng
-        self.points = standardised(rows.values, family.scale)
+        self.points = standardised(rows.filled, family.scale)
         self.fewest = family.fewest_rows
+
+    def spawn(self) -> Self:
+        """A mover for another thread, with random numbers of its own."""
+        other = copy(self)
+        other.rng = self.rng.spawn(1)[0]
+        return other
 
     def may_hide_clusters(self, alpha: float) -> bool:
         """Whether a rare cluster is likely to have been passed over by the seeds."""
@@ -171,7 +179,7 @@ class Mover:
         size = min(round(size), n)
         near = np.argpartition(cdist(self.points[[anchor]], self.points)[0], size - 1)[:size]
         draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
-        draft.centers[new] = self.rows.values[anchor]
+        draft.centers[new] = self.rows.filled[anchor]
 
     def _drafts(
         self, parents: Models, count: int, more: int = 0, splitting: bool = False
@@ -181,7 +189,7 @@ class Mover:
         found, kept = self.rows.assign(parents, self.family)
         which = np.arange(count) % len(parents)
         models = parents[which].clusters(np.tile(np.arange(parents.k + more) % parents.k, (count, 1)))
-        self.rows.work += count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1]))
+        self.rows.charge(count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1])))
         gains = [
             self.family.split_gains(self.points, *each, parents.k) if splitting else np.empty(0)
             for each in zip(found.labels, kept, found.scores, strict=True)

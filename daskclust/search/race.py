@@ -1,12 +1,16 @@
 """The search for the best optimum on rows in memory: many starts, then moves from the best while they pay."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.concentration import Run, begin, concentrate
+from daskclust.algorithms.concentration import Run, begin, concentrate, momentum
 from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.execution.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.maths.records import Models, Setting
 from daskclust.search.moves import Mover
@@ -18,6 +22,10 @@ PATIENCE = 3.0  # full rounds without a better optimum, after which a search end
 MANY_CLUSTERS = 100  # above this many clusters, treat any two optima as different
 FULL_ROUND = 16  # starts; a round of fewer counts for less against the patience
 STEPS_PER_START = 10  # on average, since most starts leave the race early
+GROUP_COST = 2e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
+MOMENTUM_ROWS = 4000  # on fewer, steps reach a fixed point before momentum could help
+TRIAL_STEPS = 3  # on the pilot, after which the best of the search's optima is clear
+POLISH_TOL = 1e-6  # smaller gains on a sample only fit its noise
 SAMPLE_NOISE = 1e-3  # a smaller gain on a sample says nothing about all the rows
 
 
@@ -63,19 +71,40 @@ def search(
 def race(rows: InMemoryRows, starts: Models, family: Family) -> Run:
     """Give every start a few steps, the better half some more, and the best of those all that they need."""
     tol = 0.0 if rows.complete and len(rows) <= family.tuning.fixed_point_rows else family.tuning.tol
-    run = begin(rows, starts, family)
-    for max_iter in (3, 8):
-        run = concentrate(rows, run, family, max_iter, tol)
+    run = _in_groups(
+        rows, starts, family, lambda some: _steps(rows, begin(rows, some, family), family, 3, tol)
+    )
+    for max_iter in (8, 50):
         run = distinct(run, -(-len(run) // 2))
-    return _elite(concentrate(rows, run, family, 50, tol), family)
+        run = _in_groups(rows, run, family, partial(_steps, rows, family=family, max_iter=max_iter, tol=tol))
+    return _elite(run, family)
 
 
 def polish(rows: InMemoryRows, models: Models, family: Family, work: float) -> Run:
     """Take the best of `models` to its optimum on more rows than the search had, as far as `work` goes."""
     steps = int(work / rows.cost(models.k, family))
-    run = begin(rows, models[: max(steps // 20, 1)], family)
-    run = distinct(concentrate(rows, run, family, 2, 0.0), 1)
-    return concentrate(rows, run, family, min(max(steps, 10), 500), 1e-12 if rows.complete else 1e-7)
+    run = _in_groups(
+        rows,
+        models[: max(steps // 10, 1)],
+        family,
+        lambda some: _steps(rows, begin(rows, some, family), family, TRIAL_STEPS, 0.0),
+    )
+    return _steps(
+        rows, distinct(run, 1), family, min(max(steps, 10), 500), 1e-12 if rows.complete else POLISH_TOL
+    )
+
+
+def _steps(rows: InMemoryRows, run: Run, family: Family, max_iter: int, tol: float) -> Run:
+    return concentrate(
+        rows, run, family, max_iter, tol, momentum(family) if len(rows) >= MOMENTUM_ROWS else None
+    )
+
+
+def _in_groups(rows: InMemoryRows, batch: Models | Run, family: Family, work: Callable[[Any], Run]) -> Run:
+    """Share a batch among the cores. The groups depend on the cost of a step alone, so the result does too."""
+    k = batch.k if isinstance(batch, Models) else batch.models.k
+    count = int(np.clip(len(batch) * rows.cost(k, family) // GROUP_COST // 2 * 2, 1, len(batch)))
+    return Run.join(parallel_map(lambda at: work(batch[at]), np.array_split(np.arange(len(batch)), count)))
 
 
 def refine_by_shaking(
@@ -144,15 +173,16 @@ def _challengers(mover: Mover, elite: Models, setting: Setting, count: int, dept
     blind = min(1.0, (6 / setting.k) ** 2)  # with many clusters, blind moves stop helping
     hiding = 0.8 if mover.may_hide_clusters(setting.alpha) else 0.1
     moves = [
-        (1.0, lambda n: mover.breathe(parents, n, depth)),
-        (max(blind, 0.25), lambda n: mover.relocate(parents, n)),
-        (hiding * (setting.k > 1), lambda n: mover.replace_least_useful(parents, n)),
-        (blind * (1.5 if mover.rows.complete else 0.2), lambda n: mover.shake(parents, n)),
-        (blind, lambda n: _fresh(mover, setting, n)),
+        (1.0, lambda mover, n: mover.breathe(parents, n, depth)),
+        (max(blind, 0.25), lambda mover, n: mover.relocate(parents, n)),
+        (hiding * (setting.k > 1), lambda mover, n: mover.replace_least_useful(parents, n)),
+        (blind * (1.5 if mover.rows.complete else 0.2), lambda mover, n: mover.shake(parents, n)),
+        (blind, lambda mover, n: _fresh(mover, setting, n)),
     ]
     odds = np.array([odds for odds, _ in moves])
     counts = mover.rng.multinomial(count, odds / odds.sum())
-    return Models.join([make(n) for (_, make), n in zip(moves, counts, strict=True) if n])
+    jobs = [partial(make, mover.spawn(), n) for (_, make), n in zip(moves, counts, strict=True) if n]
+    return Models.join(parallel_map(lambda job: job(), jobs))
 
 
 @np.errstate(invalid="ignore")

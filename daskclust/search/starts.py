@@ -1,5 +1,7 @@
 """Starting points for the search, made on rows in memory."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -20,9 +22,9 @@ def seed(rows: InMemoryRows, k: int, alpha: float, scale: Array, rng: np.random.
     D² is capped at its trimming quantile, both in the draw and in judging the trials. An outlier then saves
     only its own capped cost, where a row of a cluster that has no centre yet saves the whole cluster's.
     """
-    points, weights, budget = standardised(rows.values, scale), rows.weights, rows.budgets(np.array([alpha]))
+    points, weights, budget = standardised(rows.filled, scale), rows.weights, rows.budgets(np.array([alpha]))
     norms, trials = np.einsum("ij,ij->i", points, points), 2 + int(np.log(k)) + 2 * (alpha > 0)
-    rows.work += k * (len(rows) * (trials * 3 + points.shape[1] * 1.5 + 8) + 50_000)
+    rows.charge(k * (len(rows) * (trials * 3 + points.shape[1] * 1.5 + 8) + 50_000))
     chosen = [_draw(weights, 1, rng)[0]]
     nearest = cdist(points[chosen], points, "sqeuclidean")[0]
     while len(chosen) < k and nearest.any():
@@ -49,24 +51,26 @@ def seeded_starts(
 ) -> Models:
     """Starts from greedy seeds. Where clusters have shapes, a few steps of trimmed k-means give their first rows."""
     every = max(len(rows) // max(SEEDING_ROWS, 4 * setting.k), 1)
-    some = InMemoryRows(
-        rows.values[::every], rows.weights[::every], rows.row_numbers[::every], complete=False
+    some = replace(
+        rows.take(slice(None, None, every), rows.weights[::every].copy()), extra_trim=rows.extra_trim / every
     )
     seeds = [
         np.resize(seed(some, setting.k, setting.alpha, family.scale, rng), setting.k) for _ in range(count)
     ]
-    rows.work += some.work
-    models = centers_only(some.values[np.array(seeds)].astype(float), setting.alpha)
+    rows.charge(some.work)
+    models = centers_only(some.filled[np.array(seeds)].astype(float), setting.alpha)
     if not family.shape_size:
         return models
-    return with_shapes(rows, converge(rows, models, Centers(family.scale), 3, 1e-3).proposal, setting, family)
+    return with_shapes(
+        rows, converge(rows.without_gaps, models, Centers(family.scale), 3, 1e-3).proposal, setting, family
+    )
 
 
 def with_shapes(rows: InMemoryRows, centers: Models, setting: Setting, family: Family) -> Models:
     """The family's models of the clusters that these trimmed k-means models make of the rows."""
-    found, kept = rows.assign(centers, Centers(family.scale))
+    found, kept = rows.without_gaps.assign(centers, Centers(family.scale))
     return estimate(
-        rows, family.from_centers(centers.centers, setting, rows.values), found.labels, kept, family
+        rows, family.from_centers(centers.centers, setting, rows.filled), found.labels, kept, family
     )
 
 
@@ -76,7 +80,7 @@ def random_starts(
     """The papers' starts: each cluster is fitted to the fewest rows that determine it, drawn at random."""
     n, k = len(rows), setting.k
     drawn = _draw(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
-    models = family.from_centers(rows.values[drawn[:, :, 0]].astype(float), setting, rows.values)
+    models = family.from_centers(rows.filled[drawn[:, :, 0]].astype(float), setting, rows.filled)
     if not family.shape_size:
         return models
     labels, kept, each = np.zeros((count, n), np.int32), np.zeros((count, n)), np.arange(count)[:, None, None]
@@ -86,7 +90,7 @@ def random_starts(
 
 def estimate(rows: InMemoryRows, models: Models, labels: Array, kept: Array, family: Family) -> Models:
     """The M-step for rows whose labels and weights are given."""
-    rows.work += len(models) * rows.cost(models.k, family)
+    rows.charge(len(models) * rows.cost(models.k, family))
     return family.update(models, moments_of(rows, models, labels, kept, family))
 
 

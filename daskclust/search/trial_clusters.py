@@ -26,13 +26,13 @@ def add_trial_clusters(
     found, kept = rows.assign(parent, family)
     held = np.maximum(found.scores[0], found.scores[kept > 0].min())  # a trimmed row is worth the cut's score
     m = int(np.clip(TRIAL_SCORES / (n + 10 * family.shape_size), 24, min(max(n, 24), 256)))
-    rows.work += 4 * m * (rows.cost(1, family) + 10 * n) + 3e6
+    rows.charge(4 * m * (rows.cost(1, family) + 10 * n) + 3e6)
 
     worst = np.argsort(found.scores[0])[: max(int((kept == 0).sum()), n // 20, 1)]
     anchors = np.where(rng.random(m) < 0.6, rng.choice(worst, m), rng.integers(n, size=m))
     members = _neighbourhoods(points, anchors, family.fewest_rows, rng)
     trials = parent[np.zeros(m, int)].clusters(np.zeros((m, 1), int))
-    trials = replace(trials, centers=rows.values[anchors, None].astype(float))
+    trials = replace(trials, centers=rows.filled[anchors, None].astype(float))
     for _ in range(3):
         moments = moments_of(rows, trials, np.zeros(members.shape, np.int32), members * rows.weights, family)
         trials, lost = family.update_trials(parent, trials, moments, kept.sum(), rows.weights.min())

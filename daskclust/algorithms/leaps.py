@@ -1,0 +1,144 @@
+"""Leaps: many steps between two passes, taken on a sample and corrected by the last pass.
+
+Where clusters touch, plain steps crawl, and each costs a read of the data. A pass at the parameters θ₀ gives their
+exact moments S(θ₀), and draws a sample whose own moments are s. Steps are then taken with
+
+    S(θ) ≈ S(θ₀) + [s(θ) − s(θ₀)]
+
+while the sample trims a fixed weight. Only rows that change sides add noise, so the sample favours the rows that
+are near a boundary between clusters, or near the cut. The next pass checks the result exactly.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskclust.algorithms.concentration import Evaluator, Run, concentrate, momentum
+from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.algorithms.sample import Sample
+from daskclust.algorithms.trimming import AllRows, Draw, Rank
+from daskclust.execution.parallel import parallel_map
+from daskclust.families.base import Family
+from daskclust.kernels.boundary import BoundaryChances
+from daskclust.kernels.scorer import Scorer
+from daskclust.maths.records import HUGE, Array, Evaluation, Models, Moments
+
+SAMPLE_SHARE = 1 / 32  # of the rows, so that the steps of a leap cost about as much as a pass
+FEWEST_ROWS, MOST_ROWS = 2**16, 2**20
+GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
+NEAR_SHARE = 0.02  # of the rows: about as many as change sides in a leap
+# The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
+UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
+SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
+FULL_REACH = 4  # a leap takes at most 4 ** reach steps; after one that failed, the reach grows again from 1
+INNER_TOL = 0.01  # of `tol`, so that what a leap leaves undone is small beside its noise
+
+
+class Leaps(Evaluator):
+    """All the rows, with a sample drawn in each pass, from which `accelerate` makes the next proposal.
+
+    With `renumber`, proposals have their largest cluster first, which spares a pass at the end.
+    """
+
+    def __init__(self, rows: AllRows, family: Family, tol: float, hash_seed: int, renumber: bool) -> None:
+        self.rows, self.family, self.tol, self.hash_seed, self.renumber = (
+            rows,
+            family,
+            tol,
+            hash_seed,
+            renumber,
+        )
+        self._samples: dict[bytes, Sample] = {}
+
+    def evaluate(self, models: Models, family: Family, last: Run | None = None) -> Evaluation:
+        size = int(np.clip(self.rows.scanned.n_usable * SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS))
+        size = min(size, self.rows.capacity(len(models)))
+        hash_seed = self.hash_seed + 1 + (0 if last is None else 1 + int(last.n_iter.max()))
+        self._samples = {}  # let go of them before the pass brings new ones
+        evaluation, samples = self.rows.evaluate_and_draw(
+            models, family, last, lambda scorer, band: self._plan(scorer, band, size, hash_seed)
+        )
+        self._samples = {_key(models[i]): sample for i, sample in enumerate(samples)}
+        return evaluation
+
+    def worst_rows(self, model: Models, family: Family, count: int) -> Array:
+        return self.rows.worst_rows(model, family, count)
+
+    def sample(self, run: Run) -> InMemoryRows:
+        """The last pass's sample for a run of one model. It trims the weight that it has below the exact cut."""
+        drawn, evaluation = self._samples[_key(run.models)], run.evaluation
+        rows = InMemoryRows(drawn.values, drawn.stands_for, drawn.row_numbers, complete=False)
+        if not run.models.alpha[0]:
+            return rows
+        scores = self.family.scorer(run.models, rows.values.dtype).assign(rows.values).scores[0]
+        trimmed = Rank(evaluation.cut_score[0], evaluation.cut_row[0]).exceeds(scores, rows.row_numbers)
+        return rows.trimming(rows.weights[trimmed].sum(), run.models.alpha)
+
+    def accelerate(self, last: Run | None, new: Run) -> Run:
+        reach = np.full(len(new), FULL_REACH) if last is None else np.minimum(last.reach + 1, FULL_REACH)
+        proposals = parallel_map(lambda i: self._leap(new[i], 4 ** int(reach[i])), range(len(new)))
+        return replace(new, proposal=Models.join(proposals), reach=reach)
+
+    def propose(self, run: Run, models: Models) -> Run:
+        """`run` with a proposal from elsewhere, which is undone like a leap if it turns out worse."""
+        return replace(run, proposal=models, reach=np.full(len(run), FULL_REACH))
+
+    def _leap(self, run: Run, max_steps: int) -> Models:
+        family, sample = self.family.for_search(), self.sample(run)
+        if not len(sample):
+            return run.proposal
+        missed = run.evaluation.moments - sample.evaluate(run.models, family).moments
+        rows = _CorrectedSample(sample, run.models, missed)
+        start = replace(run, n_iter=np.zeros_like(run.n_iter))
+        leap = concentrate(rows, start, family, max_steps, INNER_TOL * self.tol, momentum(family))
+        proposal = self.family.update(leap.models, leap.evaluation.moments)
+        return proposal.clusters(leap.by_size()) if self.renumber else proposal
+
+    @np.errstate(all="ignore")
+    def _plan(self, scorer: Scorer, band: tuple[Rank, Rank], size: int, hash_seed: int) -> Draw:
+        """Set the chances so that about `size` rows are drawn."""
+        guide = self.rows.pilot().thinned(GUIDE_ROWS)
+        found, weights = scorer.assign(guide.values, gaps=True), guide.stands_for
+        scores, gaps, (low, high) = found.scores[0], found.gaps[0], (edge.score for edge in band)
+        margins = np.where(scores < low, low - scores, np.fmin(gaps, scores - high))
+        margins = margins[(margins > 0) & (margins < HUGE)]
+        width = np.quantile(margins, NEAR_SHARE) if len(margins) else 1.0
+        width = width if self.family.is_hard else max(width, SOFT_WIDTH)
+        chances = BoundaryChances(low, high, scores.max(), width, 0, 0, 0)
+        near, far = (
+            weights @ chances._replace(**term).of(scores, gaps) for term in ({"near": 1}, {"far": 1e-200})
+        )
+        total = weights.sum()
+        chances = chances._replace(
+            uniform=UNIFORM / total,
+            near=NEAR / max(float(near), total / GUIDE_ROWS),
+            far=FAR * 1e-200 / max(float(far), 1e-250),
+        )
+        # No row is drawn twice, so the level must be lower than 1 / size by what the likeliest rows exceed it.
+        each, level = guide.weights * chances.of(scores, gaps), 1 / size
+        for _ in range(8):
+            level *= (weights / guide.weights) @ np.minimum(each / level, 1) / size
+        return Draw(chances, hash_seed, 2 * size, level)
+
+
+@dataclass(frozen=True)
+class _CorrectedSample(Evaluator):
+    """A sample, plus the moments that it missed at the parameters `origin`."""
+
+    sample: InMemoryRows
+    origin: Models
+    missed: Moments
+
+    def evaluate(self, models: Models, family: Family, last: Run | None = None) -> Evaluation:
+        evaluation = self.sample.evaluate(models, family)
+        moments = evaluation.moments + family.transferred(self.missed, self.origin, models)
+        # Where the correction leaves a cluster less than no rows, the sample alone is the better estimate.
+        unsound = (moments.mass < 0).any() or not np.isfinite(moments.objective).all()
+        return evaluation if unsound else replace(evaluation, moments=moments)
+
+    def worst_rows(self, model: Models, family: Family, count: int) -> Array:
+        return self.sample.values[:0]  # only a pass can tell that a cluster is empty
+
+
+def _key(model: Models) -> bytes:
+    return b"".join(array.tobytes() for array in (model.alpha, model.max_ratio, model.weights, model.centers))

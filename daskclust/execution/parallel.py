@@ -1,0 +1,50 @@
+"""Work on rows in memory, shared among this process's cores."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import dask
+from dask.system import CPU_COUNT
+
+Result = TypeVar("Result")
+
+_pool = cache(lambda size: ThreadPoolExecutor(size, "daskclust"))
+
+
+def n_threads() -> int:
+    """As many as Dask's local scheduler would use."""
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """`function` of each item, in order. It gains only where `function` releases the GIL.
+
+    The calling thread takes items too, and never waits for a helper that has not begun, so calls may be nested.
+    """
+    waiting = list(enumerate(items))[::-1]
+    if len(waiting) < 2 or (helpers := n_threads() - 1) < 1:
+        return [function(item) for _, item in waiting[::-1]]
+    results: list[Any] = [None] * len(waiting)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, item = waiting.pop()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    futures = [_pool(helpers).submit(copy_context().run, work) for _ in range(min(helpers, len(waiting) - 1))]
+    work()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return results

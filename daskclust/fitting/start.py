@@ -1,0 +1,130 @@
+"""Where the steps on all the rows begin: the best model that samples can tell."""
+
+import numpy as np
+
+from daskclust.algorithms.concentration import Run, begin
+from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.execution.callbacks import callbacks
+from daskclust.families.base import Family
+from daskclust.families.centers import Centers
+from daskclust.fitting.fit_data import TRIM_ROWS, FitData, has_distinct
+from daskclust.maths.records import HUGE, Models, Setting
+from daskclust.search.race import (
+    SAMPLE_NOISE,
+    SEARCH_WORK,
+    Effort,
+    distinct,
+    polish,
+    refine_by_shaking,
+    search,
+)
+from daskclust.search.starts import with_shapes
+from daskclust.search.strata import Strata
+
+FEWEST_STEPS = 60  # that a search needs to compare a few starts
+SEARCH_STEPS = 2000  # that a thorough one takes
+POLISH_SHARE = 0.3  # of the search's work; the leaps do the rest
+FULL_EFFORT_ROWS = 320  # fewer rows have few optima, and their user expects no wait
+# A cluster's worth is judged with the others standing still, which overstates it by up to about this factor.
+OVERSTATED = 8
+
+
+def find_start(data: FitData, setting: Setting, family: Family, n_starts: int | None) -> Models:
+    """Search on a small sample and polish on the pilot. The largest cluster comes first."""
+    rng, family = np.random.default_rng(data.hash_seed), family.for_search()
+    one_pass = step_cost(data, data.scanned.n_usable, setting.k, family)
+    least = FEWEST_STEPS * step_cost(data, min(data.search_rows, len(data.pilot)), setting.k, family)
+    if family.shape_size and n_starts is None and least > 8 * max(SEARCH_WORK, one_pass):
+        # A search would cost many times the rest of the fit, so trimmed k-means picks the start.
+        centers = _search(data, setting, Centers(family.scale), None, rng)
+        return with_shapes(data.pilot_rows(setting.alpha), centers, setting, family)
+    return _search(data, setting, family, n_starts, rng)
+
+
+def _search(
+    data: FitData, setting: Setting, family: Family, n_starts: int | None, rng: np.random.Generator
+) -> Models:
+    strata, work = data.strata(setting.alpha, rng), search_work(data, setting.k, family)
+    small, large = search_sample(data, strata, setting.k, family, work, rng), strata.rows
+    callbacks.get().phase("search")
+    best = search(small, setting, family, Effort(work, n_starts), rng)
+    best = polish(large, best.models, family, work * POLISH_SHARE if not large.complete else work)
+    if large.complete and not small.complete and n_starts is None:
+        best = refine_by_shaking(large, best, family, SEARCH_WORK / 2, rng)
+        if _overlooked(small, large, best.models, family):
+            best = _search_near(data, large, best.models, setting, family)
+    return best.models.clusters(best.by_size())
+
+
+def step_cost(data: FitData, n_rows: int, k: int, family: Family) -> float:
+    return family.step_cost(n_rows, k, data.passes.source.layout.dtype.itemsize)
+
+
+def search_work(data: FitData, k: int, family: Family) -> float:
+    """What a search may spend. A costly step or a costly pass earns more, but far from in proportion."""
+    n_rows = min(family.search_rows(k), len(data.pilot))
+    step, one_pass = step_cost(data, n_rows, k, family), step_cost(data, data.scanned.n_usable, k, family)
+    work = max(
+        SEARCH_WORK,
+        min(SEARCH_STEPS * step, 4 * SEARCH_WORK),
+        FEWEST_STEPS * step,
+        np.sqrt(4 * one_pass * SEARCH_WORK),
+    )
+    return work * np.clip(n_rows / FULL_EFFORT_ROWS, 0.5, 1)
+
+
+def search_sample(
+    data: FitData, strata: Strata, k: int, family: Family, work: float, rng: np.random.Generator
+) -> InMemoryRows:
+    """As many rows as `work` allows a thorough search, since few cannot tell close optima apart."""
+    size = family.search_rows(k)
+    if strata.rows.complete and len(strata.rows) <= 2 * size:
+        return strata.rows
+    size = int(size * max(work / (SEARCH_STEPS * step_cost(data, size, k, family)), 1))
+    small = strata.draw(size, rng, TRIM_ROWS)
+    return small if has_distinct(small, k) else strata.rows
+
+
+def search_again(
+    data: FitData, drawn: InMemoryRows, start: Models, setting: Setting, family: Family
+) -> Models | None:
+    """A better start, if the first pass has `drawn` rows that the pilot lacked and that are worth a cluster."""
+    family = family.for_search()
+    if not _overlooked(data.pilot_rows(setting.alpha), drawn, start, family):
+        return None
+    best = _search_near(data, drawn, start, setting, family)
+    return best.models.clusters(best.by_size())
+
+
+@np.errstate(all="ignore")
+def _overlooked(seen: InMemoryRows, more: InMemoryRows, model: Models, family: Family) -> bool:
+    """Whether the kept rows of `more` that fit worse than any of `seen` cost as much as a cluster is worth."""
+    if model.k == 1 or not len(more):
+        return False
+    found, kept = seen.assign(model, family)
+    floor = found.scores[kept > 0].min()
+    worth = np.bincount(found.labels[0], np.where(kept > 0, kept * np.fmin(found.gaps, HUGE), 0)[0], model.k)
+    found, kept = more.assign(model, family)
+    excess = np.where(kept > 0, kept * np.clip(floor - found.scores, 0, HUGE), 0).sum()
+    return bool(excess * OVERSTATED > worth.min())
+
+
+def _search_near(data: FitData, rows: InMemoryRows, model: Models, setting: Setting, family: Family) -> Run:
+    """Search on a sample that favours the `rows` which `model` fits badly. The result is no worse on them."""
+    rng, work = np.random.default_rng(data.hash_seed + 1), search_work(data, setting.k, family)
+    small = Strata(rows, model, family).draw(family.search_rows(setting.k), rng, None)
+    found = search(small, setting, family, Effort(work), rng, model)
+    return distinct(Run.join([polish(rows, each, family, work / 2) for each in (found.models, model)]), 1)
+
+
+def warm_start(data: FitData, given: Models, family: Family, hard_first: bool) -> Models:
+    """`given` after steps on the pilot; or itself, unless they gain more than fitting the pilot's noise would."""
+    rows, family = data.pilot_rows(given.alpha[0]), family.for_search()
+    first = begin(rows, given, family, hard_first)
+    # The pilot cannot speak for a cluster of which it has hardly any rows.
+    if (first.evaluation.moments.sizes < family.fewest_rows * data.pilot.level)[given.weights > 0].any():
+        return given
+    near = polish(rows, first.proposal, family, 100 * rows.cost(given.k, family))
+    noise = max(SAMPLE_NOISE, 2 * given.k * (2 + family.shape_size) / len(rows))
+    gain = near.objective[0] - first.objective[0]
+    return near.models if gain > noise * family.objective_unit(near.objective[0], rows.total) else given
