@@ -33,6 +33,7 @@ def as_source(
     if feature_dim is not None and "xarray" not in packages:
         problem = f" is for xarray input, but X is a {type(X).__name__}."
         raise ValueError(Message(Parameter("feature_dim", feature_dim), problem))
+    is_anndata = "anndata" in packages and hasattr(type(X), "obs")
     X = _as_frame(X, packages, names, keep)
     is_frame = hasattr(type(X), "columns") and hasattr(type(X), "iloc")
     if keep and not is_frame:
@@ -47,7 +48,7 @@ def as_source(
 
         source = Raster(X, feature_dim, names)
         _require_names(source.names, names)
-    elif "anndata" in packages:
+    elif is_anndata:
         source = converted.ComputedFrame(X, _chosen_columns(X, names))
     elif is_frame:
         source = _frame_source(X, names)
@@ -134,6 +135,8 @@ def _frame_source(frame: Any, names: list[str] | None) -> Source:
         raise ValueError(
             f"The columns {text} hold text, dates, lists of several lengths or other things that are not numeric. "
             f"Leave them out with X.drop(columns={text}), or convert them to numbers."
+            + is_lazy
+            * ' Dask turns lists into text unless its setting "dataframe.convert-string" is False.'
         )
     features = [part for name in dtypes for part in vectors.parts(name, widths)]
     found = features if all(isinstance(name, str) for name in dtypes) else None

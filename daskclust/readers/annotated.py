@@ -7,13 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from daskclust.messages import Parameter
-from daskclust.readers import sizes
+from daskclust.readers import frames, sizes
 from daskclust.readers.lazy_array import na_numbers
 from daskclust.readers.locations import Location, locate
 from daskclust.readers.opened import OpenedInput
@@ -198,7 +197,7 @@ def _opened(
         kept = pd.DataFrame({key: obs[key] for key in keys}, obs.index)
         chunks = [_Chunk(part, kept.iloc[start : start + step]) for start, part in parts.items()]
         meta = loader(_Chunk(np.empty((0, width), dtype), kept.iloc[:0]))
-        return dd.from_map(loader, chunks, meta=meta, label="read", enforce_metadata=False)
+        return frames.lazy_frame(loader, chunks, meta)
 
     data, left_out = frame(()), dict.fromkeys(options.exclude, "excluded")
     with_keys = frame(options.keep) if options.keep else data

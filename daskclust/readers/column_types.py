@@ -18,6 +18,8 @@ from daskclust.readers.options import Options, asker, listing, refusal, repeated
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
 _TOP_ROWS = 5
+# Marks for missing values are few, so this many different words are no such marks.
+_MANY_WORDS = 10
 _NUMERIC = {"number", "infinity", "boolean"}
 
 
@@ -145,6 +147,9 @@ class ColumnTypes:
         if known_text and not may_hold_numbers(cells):
             return None
         values, masks = parse(cells, notation)
+        if masks.keys() >= {"number", "text"} and not self._options.columns and _are_codes(cells, masks):
+            self.set_aside(name, "mostly text")
+            del masks["number"]
         for kind, mask in masks.items():
             if kind not in self._kinds[name] and not (kind == "text" and known_text):
                 i = pc.index(mask, True).as_py()
@@ -239,3 +244,9 @@ class ColumnTypes:
             Parameter("keep"),
             ".",
         )
+
+
+def _are_codes(cells: pa.Array, masks: Mapping[str, pa.Array]) -> bool:
+    """Whether these are names or codes of which a few happen to be digits, as models of aircraft are."""
+    words = cells.filter(masks["text"])
+    return len(words) > 4 * masks["number"].true_count and len(words.unique()) >= _MANY_WORDS

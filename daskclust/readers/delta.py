@@ -1,15 +1,23 @@
 """The live rows of one version of a Delta table, as `deltalake` reads them."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from daskclust.files import naming_errors
-from daskclust.readers.locations import Location
-from daskclust.readers.options import needs
-from daskclust.readers.streams import Stream, dataset_batches
+from daskclust.readers.locations import Location, locate
+from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import Options, listing, needs
+from daskclust.readers.parquet import open_parquet
+from daskclust.readers.streams import Stream, dataset_batches, open_streams
+from daskclust.readers.temp_folder import TempFolder
 
 # deltalake has its own client for S3, and its own names for the settings of fsspec's.
 _S3_SETTINGS = {
@@ -22,32 +30,70 @@ _S3_SETTINGS = {
 }
 
 
-def delta_stream(folder: Location, storage_options: Mapping[str, Any] | None) -> Stream:
-    """The stream of the latest version of the table in a folder."""
+def open_delta_folders(
+    folders: list[Location], options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
+) -> OpenedInput:
+    """Open the latest version of the table in a folder."""
+    folder, *others = folders
+    if others:
+        raise ValueError(f"{listing(folders, 3)}: give one Delta table at a time.")
     deltalake = needs("deltalake", "delta", f"{folder}, a Delta table,")
     settings = {} if folder.is_local else _settings(folder.url, storage_options or {})
     with folder.naming_errors():
-        return table_stream(deltalake.DeltaTable(folder.url, storage_options=settings), folder)
+        table = deltalake.DeltaTable(folder.url, storage_options=settings)
+    return open_delta(table, options, temp, folder)
 
 
-def table_stream(table: Any, folder: Location | None = None) -> Stream:
-    """The stream of the version that a DeltaTable has loaded."""
+def open_delta(table: Any, options: Options, temp: TempFolder, folder: Location | None = None) -> OpenedInput:
+    """Open the version that a DeltaTable has loaded: its files where they lie if possible, or else a copy."""
     from deltalake.exceptions import DeltaProtocolError
 
     name = str(folder or "The DeltaTable")
+    if folder is None and table.table_uri.startswith("file://"):
+        folder = locate(unquote(table.table_uri.removeprefix("file://")), None)
+    errors = folder.naming_errors if folder else partial(naming_errors, table.table_uri, name=name)
+    partitions = dict.fromkeys(table.metadata().partition_columns, "partition")
+    with errors():
+        try:
+            dataset = table.to_pyarrow_dataset()
+        except DeltaProtocolError:  # only deltalake's own engine applies deletion vectors and renamed columns
+            dataset = None
+        needs_partitions = partitions.keys() & {*(options.columns or ()), *options.keep, options.weights}
+        files = (
+            []
+            if dataset is None or needs_partitions or not folder
+            else _plain_files(dataset, folder, partitions)
+        )
+    if files:
+        return open_parquet(files, options, temp)
 
     def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
-        with folder.naming_errors() if folder else naming_errors(table.table_uri, name=name):
-            try:
-                dataset = table.to_pyarrow_dataset()
-            except DeltaProtocolError:
-                # Only deltalake's own engine applies deletion vectors and renamed columns. It keeps no order.
+        with errors():
+            if dataset is None:
                 yield from pa.RecordBatchReader.from_stream(table.scan(columns=names))
             else:
                 yield from dataset_batches(dataset, names)
 
-    partitions = dict.fromkeys(table.metadata().partition_columns, "partition")
-    return Stream(name, [each.name for each in table.schema().fields], batches, partitions)
+    columns = [each.name for each in table.schema().fields]
+    return open_streams([Stream(name, columns, batches, partitions)], options, temp)
+
+
+def _plain_files(dataset: Any, folder: Location, partitions: Collection[str]) -> list[Location]:
+    """The live files, if each lies in the folder and holds just the table's columns, with no index of pandas."""
+    stored = [name for name in dataset.schema.names if name not in partitions]
+    paths = [part.path for part in dataset.get_fragments()]
+    if any(re.match(r"/|\w+://", path) for path in paths):
+        return []
+
+    def plain(path: str) -> Location | None:
+        file = (folder / path).as_it_is_now()
+        with file.open() as stream:
+            schema = pq.read_schema(stream)
+        return file if schema.names == stored and not schema.pandas_metadata else None
+
+    with ThreadPoolExecutor(8) as pool:
+        files = list(filter(None, pool.map(plain, paths)))
+    return files if len(files) == len(paths) else []
 
 
 def _settings(url: str, options: Mapping[str, Any]) -> dict[str, str]:

@@ -193,9 +193,7 @@ def table_source(
 
     def frame(loader: _Loader) -> Any:
         meta, divisions = loader(_Chunk((), 0, ())), (*edges[:-1], edges[-1] - 1) if by_position else None
-        return dd.from_map(
-            loader, chunks, meta=meta, divisions=divisions, label="read", enforce_metadata=False
-        )
+        return lazy_frame(loader, chunks, meta, divisions)
 
     loader = _Loader(features, dtype, {}, na_numbers, replace(labels, numbers=()))
     keys = {name: type_ for name, type_ in keys.items() if name not in features}
@@ -205,6 +203,13 @@ def table_source(
     return OpenedInput(
         data, with_keys, "table", features, left_out, has_index=not by_position, n_rows=edges[-1], paths=paths
     )
+
+
+def lazy_frame(loader: Any, chunks: Sequence[Any], meta: pd.DataFrame, divisions: Any = None) -> Any:
+    """A Dask DataFrame of exactly what `loader` makes of each chunk."""
+    frame = dd.from_map(loader, chunks, meta=meta, divisions=divisions, label="read", enforce_metadata=False)
+    # Dask may add a step that turns objects into its own strings, and pandas then finds the index to be another.
+    return dd.DataFrame([*frame.expr.dependencies(), frame.expr][0])
 
 
 def _take(runs: deque[range], count: int) -> tuple[range, ...]:

@@ -1,5 +1,6 @@
 """GeoTIFF files, read by tiles: one file with all the bands, or several on one grid."""
 
+import io
 import os
 import posixpath
 import re
@@ -7,7 +8,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from functools import partial
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -20,6 +22,8 @@ from daskclust.readers.netcdf import open_labelled
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, needs, refusal, repeated
 
+_REMOTE_NAME = "raster.tif"  # what GDAL is told, so that it sees no URL and no credentials
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _Bands(StoredArray):
@@ -31,7 +35,7 @@ class _Bands(StoredArray):
     alpha: int | None  # the band that is 0 where there is no data
 
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
-        window = [part.indices(length)[:2] for part, length in zip(key[1:], self.shape[1:], strict=True)]
+        window = tuple(part.indices(n)[:2] for part, n in zip(key[1:], self.shape[1:], strict=True))
         with _open(self.file) as raster:
             stored = raster.read(self.numbers[key[0]], window=window)
             masks = [raster.read_masks(self.numbers[0], window=window)] if self.masked else []
@@ -44,20 +48,49 @@ class _Bands(StoredArray):
         return values
 
 
+class _RemoteFile(io.RawIOBase):
+    """A remote file, or one beside it with its mask or projection, as GDAL opens it.
+
+    GDAL would print an exception and go on without it, so each is kept in `errors`.
+    """
+
+    def __init__(self, file: Location, errors: list[Exception], path: str, mode: str = "rb") -> None:
+        if not path.startswith(_REMOTE_NAME) or (file.is_web and path != _REMOTE_NAME):
+            raise FileNotFoundError(path)
+        try:
+            self._stream = file.fs.open(file.path + path.removeprefix(_REMOTE_NAME), "rb", block_size=2**20)
+        except Exception as error:
+            if path == _REMOTE_NAME or not isinstance(error, FileNotFoundError | PermissionError):
+                errors.append(error)
+            raise FileNotFoundError(path) from None
+        self._errors = errors
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return b"" if self._errors else self._stream.read(size)
+        except Exception as error:
+            self._errors.append(error)
+            return b""
+
+
 @contextmanager
 def _open(file: Location) -> Iterator[Any]:
-    rasterio = needs("rasterio", "geotiff", file)
-
-    def remote(path: str, mode: str = "rb") -> IO[bytes]:
-        # GDAL also asks for the files that may lie beside it and hold its mask or its projection.
-        if not path.startswith("raster.tif") or (file.is_web and path != "raster.tif"):
-            raise FileNotFoundError(path)
-        return file.fs.open(file.path + path.removeprefix("raster.tif"), "rb", block_size=2**20)
-
+    rasterio, errors = needs("rasterio", "geotiff", file), list[Exception]()
+    target, opener = (
+        (file.path, None) if file.is_local else (_REMOTE_NAME, partial(_RemoteFile, file, errors))
+    )
     with file.reading():
-        target, opener = (file.path, None) if file.is_local else ("raster.tif", remote)
-        with rasterio.open(target, driver="GTiff", opener=opener) as raster:
-            yield raster
+        try:
+            with rasterio.open(target, driver="GTiff", opener=opener) as raster:
+                yield raster
+        except rasterio.errors.RasterioIOError as error:
+            raise OSError(str(error.__cause__ or error)) from None  # its own text only points to its cause
+        finally:
+            if errors:
+                raise errors[0]
 
 
 def open_geotiff(files: list[Location], options: Options) -> OpenedInput:
@@ -130,7 +163,7 @@ def _alpha_band(raster: Any) -> int | None:
     numbers = [i for i, role in zip(raster.indexes, raster.colorinterp, strict=True) if role.name == "alpha"]
     if not numbers or raster.count == 1:
         return None
-    middle = [(max(length // 2 - 256, 0), min(length // 2 + 256, length)) for length in raster.shape]
+    middle = tuple((max(length // 2 - 256, 0), min(length // 2 + 256, length)) for length in raster.shape)
     return numbers[0] if np.isin(raster.read(numbers[0], window=middle), (0, 255, 65535)).all() else None
 
 

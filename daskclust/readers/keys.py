@@ -69,6 +69,7 @@ class FirstRows:
             return None
         n_distinct, span = len(np.unique(values)), float(values.max()) - float(values.min()) + 1
         if n_distinct == len(values):
+            span /= float(np.gcd.reduce(np.diff(np.sort(values)).astype(np.uint64)))  # it may count in tens
             # Measurements in so narrow a range would have met this many times, however they are spread.
             if len(values) ** 2 / (2 * span) >= _LEAST_ROWS / 2:
                 return "row counter"

@@ -11,6 +11,7 @@ from daskclust.readers.options import listing
 _DOUBTFUL = (
     "numbers as text",
     "lists as text",
+    "mostly text",
     "nested",
     "key",
     "row counter",

@@ -214,8 +214,9 @@ def _read_object(table: Any, options: Options, temp: TempFolder) -> OpenedInput:
         return open_anndata(table, options, temp)
     from daskclust.readers import delta, streams
 
-    stream = delta.table_stream(table) if "deltalake" in packages else streams.object_stream(table, packages)
-    return streams.open_streams([stream], options, temp)
+    if "deltalake" in packages:
+        return delta.open_delta(table, options, temp)
+    return streams.open_streams([streams.object_stream(table, packages)], options, temp)
 
 
 def _read_files(
@@ -239,13 +240,16 @@ def _read_files(
         from daskclust.readers.geotiff import open_geotiff
 
         return open_geotiff(files, options)
-    if format_ in ("json", "arrow", "delta", "fcs"):
-        from daskclust.readers import delta, fcs, streams
+    if format_ == "delta":
+        from daskclust.readers.delta import open_delta_folders
+
+        return open_delta_folders(files, options, storage_options, temp)
+    if format_ in ("json", "arrow", "fcs"):
+        from daskclust.readers import fcs, streams
 
         each = {
             "json": map(streams.json_stream, files),
             "arrow": map(streams.arrow_stream, files),
-            "delta": (delta.delta_stream(folder, storage_options) for folder in files),
             "fcs": fcs.fcs_streams(files),
         }
         return streams.open_streams(each[format_], options, temp)

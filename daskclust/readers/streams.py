@@ -209,7 +209,8 @@ def json_stream(file: Location) -> Stream:
         ]
         with file.naming_errors():
             schema = pa.unify_schemas([schema, pa.schema(fields)], promote_options="permissive")
-    if any(pa.types.is_struct(each.type) and "0" in each.type.names for each in schema):
+    by_row_number = any(pa.types.is_struct(each.type) and "0" in each.type.names for each in schema)
+    if by_row_number or set(schema.names) == {"columns", "index", "data"}:  # as pandas writes JSON
         raise ValueError(f"{file}: this is JSON by columns. Save it as JSON Lines, with one object a line.")
     known = json.ParseOptions(pa.schema(each for each in schema if each.type != pa.null()), False, "ignore")
     return Stream(str(file), known.explicit_schema.names, lambda names: blocks(known))

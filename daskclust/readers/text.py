@@ -28,6 +28,9 @@ _BLOCK_BYTES = 2 * 2**20
 # A row must fit in a block. The parser reads many blocks ahead, so large ones are used only when needed.
 _LONGEST_ROW = 16 * 2**20
 _TOP_ROWS = 10
+# Totals are often of numbers that were rounded afterwards. In a shorter table, a row may equal them by chance.
+_TOTALS_TOLERANCE, _LEAST_ROWS_WITH_TOTALS = 1e-3, 10
+_TOTAL = r"^\s*(grand total|totals?|sum):?\s*$"
 _OPTIONS = ("keep", "sep", "decimal", "header", "skip_rows", "skip_after_header", "encoding", "na_values")
 
 
@@ -91,7 +94,7 @@ class _TextFile:
         self, candidates: list[str], keys: list[str], types: ColumnTypes, marks: DecimalMarks
     ) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers, and its `keys` as text."""
-        n_rows, last = 0, None
+        n_rows, last, sums = 0, None, dict.fromkeys(candidates, 0.0)
         for cells, blank in self._blocks():
             cell_at = partial(self._cell_at, n_rows)
             numbers = {
@@ -105,12 +108,19 @@ class _TextFile:
             self._sample(cells, numbers, types)
             n_rows += len(blank)
             self.n_blank += int(blank.sum())
+            for name, values in numbers.items():
+                sums[name] += pc.sum(values, min_count=0).as_py()
             if not blank.all():
                 end = len(blank) - int(blank[::-1].argmin())
                 last = {name: column[:end] for name, column in cells.items()}, cell_at
+                ends = {name: values[end - 1].as_py() for name, values in numbers.items()}
             yield {name: cells[name] for name in keys} | numbers
         if last:
-            self._check_last_row(*last)
+            # A spreadsheet's totals would pass for one enormous row. Each is half the sum of its column.
+            halves = [
+                abs(sums[name] / value - 2) < _TOTALS_TOLERANCE for name, value in ends.items() if value
+            ]
+            self._check_last_row(*last, n_rows >= _LEAST_ROWS_WITH_TOTALS and 2 * sum(halves) > len(halves))
 
     def _sample(self, cells: dict[str, pa.Array], numbers: dict[str, pa.Array], types: ColumnTypes) -> None:
         if n_rows := types.rows_wanted(self.file, len(cells)):
@@ -220,23 +230,21 @@ class _TextFile:
     def _cell_at(self, n_rows: int, value: str, i: int) -> Cell:
         return Cell(self.file, value, n_rows + i + 1, partial(line_of, self.file, self.dialect, self.options))
 
-    def _check_last_row(self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell]) -> None:
-        """A spreadsheet's totals would pass for one enormous row, and an open quote for one long cell."""
-        for name, column in cells.items():
-            totals = pc.match_substring_regex(
-                column, r"^\s*(grand total|totals?|sum):?\s*$", ignore_case=True
+    def _check_last_row(
+        self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell], adds_up: bool
+    ) -> None:
+        """Refuse a row of totals, known by its numbers or its label, and a quote that runs to the end."""
+        name, end = self.dialect.names[-1], len(cells[self.dialect.names[-1]]) - 1
+        labelled = (pc.match_substring_regex(column, _TOTAL, ignore_case=True) for column in cells.values())
+        if adds_up or any(pc.index(found, True).as_py() == end > 0 for found in labelled):
+            raise ValueError(
+                f"{cell_at('', end)}: the last row looks like a row of totals. Remove it or, if it is data, move it up."
             )
-            if pc.index(totals, True).as_py() == len(column) - 1 > 0:
-                raise ValueError(
-                    f"{cell_at('', len(column) - 1)}: the last row has {column[-1].as_py()!r} in column {name!r}, and "
-                    "looks like a row of totals. Remove it or, if it is data, move it up."
-                )
-        name = self.dialect.names[-1]
         if re.search(r"[\r\n]\s*\S", cell := cells[name][-1].as_py() or ""):
             with self.file.open(compression=self.file.compression) as stream:
                 ending = b"".join(deque(iter(partial(stream.read, 2**20), b""), 2))
             if not ending.rstrip(b" \t\r\n\x00\x1a" + self.dialect.sep.encode()).endswith(b'"'):
-                raise _open_quote(cell_at(cell, len(cells[name]) - 1), name)
+                raise _open_quote(cell_at(cell, end), name)
 
     def _check_quotes(
         self, cells: dict[str, pa.Array], types: ColumnTypes, cell_at: Callable[[str, int], Cell]

@@ -91,7 +91,7 @@ def write_geotiff(
             for region, (numbers, fits) in zip(slices_from_chunks(arrays[0].chunks), chunks, strict=True):
                 on_chunk({"label": numbers, "score": fits})
                 n_labelled += int((numbers != SKIPPED).sum())
-                window = [(part.start, part.stop) for part in (region[::-1] if flipped else region)]
+                window = tuple((part.start, part.stop) for part in (region[::-1] if flipped else region))
                 stored = np.select([numbers == SKIPPED, numbers == TRIMMED], [no_data, no_data - 1], numbers)
                 with np.errstate(over="ignore"):
                     for file, values in ((labels, stored.astype(dtype)), (scores, fits.astype("float32"))):

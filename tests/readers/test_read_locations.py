@@ -1,6 +1,8 @@
 import gc
+import re
 import traceback
 
+import fsspec
 import h5py
 import numpy as np
 import pandas as pd
@@ -9,8 +11,9 @@ import xarray as xr
 import zarr
 from distributed import Client, LocalCluster
 from s3_server import s3_server
+from web_server import web_server
 
-from daskclust import read
+from daskclust import KMeans, load, read
 from daskclust.readers import display_name, open_source
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -154,3 +157,55 @@ def test_errors_and_graphs_show_no_credentials(s3):
     for name in NAMES:
         with open_source(f"{s3.url}/formats/{name}", storage_options=s3.storage_options) as found:
             assert s3.secret not in f"{found} {dict(found.data.__dask_graph__())}"
+
+
+def test_s3_keys_that_stand_for_folders_are_passed_over(folder, s3):
+    fs = s3.filesystem()
+    fs.pipe({f"{s3.url}/hive/year=2023/0.parquet": (folder / "a.parquet").read_bytes()})
+    fs.pipe({f"{s3.url}/hive/year=2023_$folder$": b"", f"{s3.url}/hive/_SUCCESS": b""})
+    np.testing.assert_array_equal(read(f"{s3.url}/hive").compute(), X)
+
+
+def test_empty_objects_that_stand_for_folders_are_passed_over(folder, monkeypatch):
+    """pyarrow writes keys that end in a slash, which the test server cannot store."""
+    fs = fsspec.filesystem("memory")
+    objects = {"/hive/year=2023/0.parquet": (folder / "a.parquet").read_bytes()}
+    fs.pipe(objects)
+    listed = fs.find("/hive", detail=True) | {"/hive/year=2023/": {"size": 0}}
+    monkeypatch.setattr(type(fs), "find", lambda *_, **__: listed)
+    np.testing.assert_array_equal(read("memory://hive").compute(scheduler="sync"), X)
+
+
+@pytest.fixture
+def web(folder):
+    with web_server(folder) as server:
+        yield server
+
+
+@pytest.mark.parametrize("whole_and_packed", [False, True])
+@pytest.mark.parametrize("name", NAMES[:-1])
+def test_a_signed_url_is_read_whether_or_not_its_server_sends_parts(web, name, whole_and_packed):
+    web.signature, web.whole_and_packed = "sig=a%2Fb%3D&se=2030", whole_and_packed
+    np.testing.assert_array_equal(read(f"{web.url}/{name}?{web.signature}").compute(scheduler="sync"), X)
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.npy", "a.zarr", "a.h5"])
+def test_a_passing_failure_is_retried_and_a_lasting_one_has_its_status(web, name):
+    lazy = read(f"{web.url}/{name}")
+    web.failures = [503, 429]
+    np.testing.assert_array_equal(lazy.compute(scheduler="sync"), X)
+    for status in (401, 403, 503):
+        for attempt in (lambda: read(f"{web.url}/{name}"), lambda: lazy.compute(scheduler="sync")):
+            web.failures = [status] * 100
+            with pytest.raises(OSError, match=f"{name}.*answered {status}"):
+                attempt()
+
+
+def test_a_url_shows_no_credentials_in_any_error(web):
+    url = web.url.replace("//", "//ann:hunter2@") + "/absent.json?sig=" + "opensesame"
+    model = KMeans(1, init=X[:1]).fit(X)
+    for web.signature in ("sig=" + "opensesame", ""):
+        for attempt in (load, model.save, read):
+            with pytest.raises(OSError, match=r"127\.0\.0\.1:\d+/absent\.json") as caught:
+                attempt(url)
+            assert not re.search("hunter2|opensesame", "".join(traceback.format_exception(caught.value)))

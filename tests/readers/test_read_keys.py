@@ -1,0 +1,97 @@
+"""Columns that name or date a row are left out of the features, and measurements are not."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from daskclust import read
+from daskclust.estimators.inputs import as_source
+from daskclust.readers import open_source
+
+N = 3000
+rng = np.random.default_rng(0)
+BLOB = {"x": rng.normal(size=N), "y": rng.normal(size=N)}
+NO_FEATURES = {
+    "n": (np.arange(N), "row counter"),
+    "shuffled": (rng.permutation(N) + 10_000, "row counter"),
+    "filtered": (np.sort(rng.choice(3 * N, N, replace=False)).astype(float), "row counter"),
+    "stepped": (1000 * np.arange(N), "row counter"),
+    "customer_id": (rng.integers(0, 50, N), "key"),
+    "hash": (rng.integers(-(2**63), 2**63, N), "key"),
+    "millis": (1_700_000_000_000 + rng.integers(0, 10**10, N), "timestamp"),
+    "seconds": (1.7e9 + rng.exponential(size=N).cumsum(), "timestamp"),
+    "day": (20240100 + rng.integers(1, 29, N), "timestamp"),
+}
+FEATURES = {
+    "age": rng.integers(18, 90, N),
+    "sorted": np.sort(rng.integers(0, 1000, N)),
+    "income": rng.lognormal(11, 1, N).round(),
+    "population": rng.lognormal(20, 1, N).round(),
+    "large": 1e8 * rng.normal(size=N) + 1.5e9,
+    "paid": rng.integers(0, 2, N),
+    "air_time": rng.integers(20, 600, N),
+    "year": rng.integers(1990, 2024, N),
+}
+
+
+@pytest.fixture(params=["csv", "parquet", "npy"])
+def write(request, tmp_path):
+    def write(columns):
+        frame, path = pd.DataFrame(columns), tmp_path / f"rows.{request.param}"
+        if request.param == "npy":
+            np.save(path, frame.to_records(index=False))
+        else:
+            getattr(frame, f"to_{request.param}")(path, index=False)
+        return path
+
+    return write
+
+
+def test_counters_keys_and_timestamps_are_left_out_and_listed(write):
+    path = write(BLOB | {name: values for name, (values, _) in NO_FEATURES.items()} | FEATURES)
+    with pytest.warns(UserWarning, match="'n', 'shuffled'"):
+        source = as_source(read(path))
+    assert source.left_out == {name: why for name, (_, why) in NO_FEATURES.items()}
+    assert (source.names, source.kind) == ([*BLOB, *FEATURES], "table")
+
+
+def test_columns_brings_one_back_and_exclude_leaves_one_out(write):
+    path = write(BLOB | {"n": np.arange(N)})
+    with warnings.catch_warnings(action="error"):
+        assert list(read(path, columns=["n", "x"]).columns) == ["n", "x"]
+        assert list(read(path, exclude=["n", "x"]).columns) == ["y"]
+        assert list(read(path, keep="n").columns) == ["n", "x", "y"]
+    with pytest.raises(ValueError, match="no column 'z', which exclude"):
+        read(path, exclude="z")
+
+
+def test_a_counter_that_starts_again_in_each_file(tmp_path):
+    for part in range(3):
+        pd.DataFrame(BLOB | {"n": np.arange(N)}).to_parquet(tmp_path / f"{part}.parquet")
+    with open_source(tmp_path) as source:
+        assert source.left_out == {"n": "row counter"}
+
+
+def test_a_number_that_stands_for_some_text_is_a_key(tmp_path):
+    flight = rng.integers(1, 800, 10 * N)
+    destination, delay = rng.integers(0, 50, 800)[flight], rng.integers(0, 800, 10 * N)
+    frame = pd.DataFrame({"flight": flight, "to": [f"D{d}" for d in destination], "delay": delay})
+    frame.assign(band=[f"B{d // 100}" for d in delay]).to_parquet(tmp_path / "a.parquet")
+    with open_source(tmp_path / "a.parquet") as source:
+        assert (source.columns, source.left_out["flight"]) == (["delay"], "key")
+
+
+def test_arrays_are_vectors_and_take_exclude_by_position(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(300).reshape(100, 3))
+    source = as_source(read(tmp_path / "a.npy", exclude=[1]))
+    assert (source.names, source.left_out, source.kind) == (["x0", "x2"], {"x1": "excluded"}, "vectors")
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_codes_of_which_a_few_are_digits_are_text(tmp_path, format):
+    frame = pd.DataFrame(BLOB | {"model": [f"A{i}" if i % 50 else "150" for i in range(N)]})
+    getattr(frame, f"to_{format}")(tmp_path / f"a.{format}", index=False)
+    with pytest.warns(UserWarning, match="'model' .mostly text"):
+        assert list(read(tmp_path / f"a.{format}").columns) == ["x", "y"]
