@@ -1,10 +1,12 @@
 """Choose the number of clusters, the trimming and the ratio."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from daskclust.algorithms.concentration import Run
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
@@ -14,8 +16,10 @@ from daskclust.execution.passes import PassRunner
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting import fit
 from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.constant_columns import VaryingColumns
 from daskclust.fitting.grid import fit_grid
 from daskclust.maths.recommend import Curves, recommend
+from daskclust.maths.records import Setting
 from daskclust.messages import Message, Parameter
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
@@ -30,7 +34,7 @@ class Selection:
     table_ : pandas.DataFrame
         One row a setting: ``n_clusters``, ``alpha``, ``max_ratio``, ``log_likelihood``, the information
         criteria (``clacla``, or ``bic`` and ``icl`` under soft assignment; lower is better, at equal alpha),
-        ``min_weight`` and ``unconstrained_ratio``. Every figure is for all the rows.
+        ``min_weight``, ``unconstrained_ratio`` and ``converged``. Every figure is for all the rows.
     best_ : TCLUST
         The recommended setting, fitted.
     clear_ : bool
@@ -76,7 +80,7 @@ def select(
     sample_weight: Any = None,
     **parameters: Any,
 ) -> Selection:
-    """Fit TCLUST over a grid of settings in at most about 20 passes, and recommend one.
+    """Fit TCLUST over a grid of settings in a few shared passes, and recommend one.
 
     The recommendation is the smallest alpha at which more clusters stop helping, on the curves of the largest
     ratio; then the ratio with the lowest information criterion. Let `n_clusters` reach past what you expect.
@@ -105,12 +109,14 @@ def select(
     best, k = TCLUST(random_state=random_state, **parameters), axes[0][-1]
     best._check_parameters()
     source = as_source(X, best.feature_dim)
+    source = best._prepared(source, source.names)
     check_size(k, source, best._unscaled_family(source), n_models=int(np.prod([len(axis) for axis in axes])))
     with best._watched():
         no_file = Checkpoint(None, {}, draw_seed(random_state))
         data = best._fit_data(PassRunner(source, sample_weight), k, axes[1][-1], no_file)
-        family = best._family(data.scale)
-        run = fit_grid(data, axes, family, best._n_starts, best.tol)
+        part = VaryingColumns(data, best._family(data.scale))
+        family: Any = best._suited_to(part.data, Setting(k, axes[1][-1], axes[2][-1]), part.family)
+        run = fit_grid(part.data, axes, family, best._n_starts, best.tol)
         table = _table(run, axes, family)
 
         cells = np.arange(len(run)).reshape([len(axis) for axis in axes])
@@ -119,7 +125,12 @@ def select(
         ratio = int(table["icl" if family.soft else "clacla"].to_numpy()[ratios].argmin())
         best.set_params(n_clusters=axes[0][choice.k], alpha=axes[1][choice.alpha], max_ratio=axes[2][ratio])
         unpadded = run[ratios[ratio]].clusters(np.arange(best.n_clusters)[None])
-        best._adopt(data, fit.renumber(data, unpadded, family), family)
+        best._adopt(data, part.widened(fit.renumber(part.data, unpadded, family)), part.whole_family)
+    if not run.converged.all():
+        count = f"{np.count_nonzero(~run.converged)} of the {len(run)} settings had not converged when select stopped"
+        warnings.warn(
+            f"{count}. The table's column 'converged' says which.", ConvergenceWarning, stacklevel=2
+        )
     return Selection(table, best, choice.clear, choice.reason, best.n_passes_)
 
 
@@ -129,6 +140,8 @@ def _axis(name: str, values: Any, kind: type) -> list[Any]:
         raise ValueError(Message(Parameter(name), " is empty. Give at least one value."))
     for value in values:
         check_parameters(**{name: value})
+        if isinstance(value, str):
+            raise ValueError(Message(Parameter(name), f" must hold the numbers to compare; got {value!r}."))
     return sorted({kind(value) for value in values})
 
 
@@ -143,6 +156,7 @@ def _table(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Any:
             weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
         ],
         unconstrained_ratio=family.unconstrained_ratio(run.evaluation.moments),
+        converged=run.converged,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from daskclust.algorithms.sample import Sample
-from daskclust.execution.chunks import Chunk, Numbering
+from daskclust.execution.chunks import BadRow, Chunk, Numbering
 from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.kernels.hashing import version_1_checksum
@@ -54,38 +54,15 @@ class Findings(NamedTuple):
     old_fingerprints: Array
 
 
-class BadValue(ValueError):
-    """A value that stops the fit: its provisional row number, its column (None: the weight), and itself."""
-
-    def __str__(self) -> str:
-        return f"A chunk holds the value {self.args[2]}."
-
-
-def scan(passes: PassRunner, options: ScanOptions, stop: int | None = None) -> Findings:
-    """Read the blocks before `stop`, and raise a ValueError at the first bad value."""
+def scan(passes: PassRunner, options: ScanOptions) -> Findings:
+    """Read every row, and raise a ValueError at the first bad value."""
     source, draw = passes.source, None
     if options.sample_rows and source.lengths is not None:
         # Where chunks may differ in their weight, each must return more than its share.
-        surplus = 4 if passes.weighted or options.missing == "skip" else 1.1
+        surplus = 4 if passes.weighted or options.missing == "skip" or source.has_blank_rows else 1.1
         draw = source.numberings(source.lengths), sum(source.lengths) / (surplus * options.sample_rows)
-    try:
-        found = passes.first_pass(
-            _inspect, options, draw, getattr(source, "has_blank_rows", False), stop=stop
-        )
-    except BadValue as bad:
-        row, column, value = bad.args
-    else:
-        return _conclude(passes, found or _Counts.of_nothing(source.layout.n_columns), options, stop is None)
-    # Only the blocks before this one can say which row it is, or hold an earlier bad value.
-    scan(passes, ScanOptions(options.missing), stop=row // BLOCK_STRIDE)
-    row = passes.row_number(row)
-    if column is None:
-        problem = f" must be finite (below 1e150) and not negative, but row {row} has {value}."
-        raise ValueError(Message(Parameter("sample_weight"), problem))
-    name = source.names[column] if source.names else column
-    raise ValueError(
-        Message(f"Row {row} (counting from 0) ", describe_bad_value(value, name, bool(options.missing)))
-    )
+    found = passes.first_pass(_inspect, options, draw, source.has_blank_rows, source.names)
+    return _conclude(passes, found or _Counts.of_nothing(source.layout.n_columns), options)
 
 
 def describe_bad_value(value: float, column: Any, has_choice: bool = True) -> Message:
@@ -158,17 +135,26 @@ class _Counts:
 
 
 def _inspect(
-    chunk: Chunk, options: ScanOptions, draw: tuple[list[Numbering], float] | None, has_blank_rows: bool
+    chunk: Chunk,
+    options: ScanOptions,
+    draw: tuple[list[Numbering], float] | None,
+    has_blank_rows: bool,
+    names: list[str] | None,
 ) -> _Counts:
     (n, p), weights = chunk.values.shape, chunk.weights_at(np.arange(len(chunk)))
     if chunk.weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
-        raise BadValue(chunk.row_numbers[int(bad.argmax())], None, float(weights[bad.argmax()]))
+        rule = " must be finite (below 1e150) and not negative."
+        raise BadRow(
+            int(bad.argmax()),
+            Message(f"has the weight {weights[bad.argmax()]}, but ", Parameter("sample_weight"), rule),
+        )
     present, n_skipped, n_present, missing_weight = np.isfinite(chunk.values), 0, np.full(p, n), np.zeros(p)
     if not present.all():
         allowed = present | np.isnan(chunk.raw).all(axis=1, keepdims=True) if has_blank_rows else present
         if options.missing not in ("skip", "partial") and not allowed.all():
             row, column = divmod(int(allowed.argmin()), p)
-            raise BadValue(chunk.row_numbers[row], column, float(chunk.values[row, column]))
+            name = names[column] if names else column
+            raise BadRow(row, describe_bad_value(chunk.values[row, column], name, bool(options.missing)))
         usable = present.any(axis=1) if options.missing == "partial" else present.all(axis=1)
         weights, n_skipped, n_present = weights * usable, n - int(usable.sum()), present.sum(axis=0)
         missing_weight = (
@@ -196,14 +182,10 @@ def _inspect(
     return _Counts([total], n_usable, n_skipped, n_fractional, n_present, missing_weight, old, spread, sample)
 
 
-def _conclude(passes: PassRunner, found: _Counts, options: ScanOptions, saw_all: bool) -> Findings:
+def _conclude(passes: PassRunner, found: _Counts, options: ScanOptions) -> Findings:
     assert passes.index is not None
-    if (
-        saw_all
-        and options.missing == "skip"
-        and found.n_skipped
-        and len(empty := np.flatnonzero(found.n_present == 0))
-    ):
+    empty = np.flatnonzero(found.n_present == 0)
+    if options.missing == "skip" and 0 < len(empty) < len(found.n_present):
         names = [passes.source.names[j] if passes.source.names else int(j) for j in empty[:12]]
         raise ValueError(
             f"The columns {names} hold no value at all, so every row would be skipped. Leave them out."

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,15 +18,17 @@ from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.fitted import Fitted
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.predictor import Predictor
+from daskclust.execution.chunks import BadRow
 from daskclust.execution.passes import DataChanged, PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
-from daskclust.families.centers import Centers
 from daskclust.fitting import fit
+from daskclust.fitting.automatic import estimate_alpha
 from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.constant_columns import VaryingColumns
 from daskclust.fitting.fit_data import FitData
-from daskclust.maths.records import Models, centers_only
+from daskclust.maths.records import Models, Setting, centers_only
 from daskclust.messages import Message, Parameter
 
 
@@ -59,6 +62,7 @@ class Clusterer(Fitted):
         """
         self._check_parameters()
         source = as_source(X, self.feature_dim)
+        source = self._prepared(source, source.names)
         check_size(self.n_clusters, source, self._unscaled_family(source))
         init = self._start(source)
         with self._watched():
@@ -68,7 +72,7 @@ class Clusterer(Fitted):
             try:
                 data = self._fit_data(passes, self.n_clusters, self._setting().alpha, checkpoint)
                 family = self._family(data.scale)
-                run = fit.fit(data, self._setting(), family, init, self._n_starts, self.max_iter, self.tol)
+                run = self._run(data, family, init)
                 if passes.n_passes < first_pass:  # a finished checkpoint must still be held against the data
                     passes.reduce(len)
             except DataChanged:
@@ -90,8 +94,25 @@ class Clusterer(Fitted):
     def _n_starts(self) -> int | None:
         return None if self.n_init == "auto" else int(self.n_init)
 
+    def _run(self, data: FitData, family: Family, init: Models | str) -> Run:
+        """Decide what is automatic, and fit."""
+        part, setting = VaryingColumns(data, family), self._setting()
+        given = part.narrowed(init) if isinstance(init, Models) else None
+        family = self._suited_to(part.data, setting, part.family)
+        if getattr(self, "alpha", None) == "auto":
+            setting = replace(setting, alpha=estimate_alpha(part.data, setting, family, given))
+        start = init if given is None else replace(given, alpha=np.array([setting.alpha]))
+        return part.widened(
+            fit.fit(part.data, setting, family, start, self._n_starts, self.max_iter, self.tol)
+        )
+
+    def _suited_to(self, data: FitData, setting: Setting, family: Any) -> Family:
+        """`family`, with any option that the data decides."""
+        return family
+
     def _fit_data(self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint) -> FitData:
-        data = FitData(passes, k, self._unscaled_family(passes.source), self.missing, self.scale, checkpoint)
+        scale = checkpoint.settings.get("scale", self.scale)
+        data = FitData(passes, k, self._unscaled_family(passes.source), self.missing, scale, checkpoint)
         fit.require_rows(data.scanned, k, alpha)
         return data
 
@@ -104,7 +125,11 @@ class Clusterer(Fitted):
             self.feature_names_in_ = np.array(source.names, object)
         for name, value in family.figures(run.models, evaluation.moments).items():
             setattr(self, f"{name}_", value)
-        self.scale_ = None if self.scale is None else family.scale
+        self.__dict__.pop("transformed_centers_", None)
+        if transforms := self._transforms(source.names, self.n_features_in_):
+            self.transformed_centers_ = self.cluster_centers_
+            self.cluster_centers_ = transforms.undo(self.transformed_centers_)
+        self.scale_ = family.scale if data.scaled else None
         self.cluster_sizes_ = (
             evaluation.moments.sizes[0].round().astype(np.int64)
             if scanned.whole
@@ -113,6 +138,7 @@ class Clusterer(Fitted):
         self.n_iter_, self.converged_ = int(run.n_iter[0]), bool(run.converged[0])
         self.n_rows_, self.n_skipped_ = scanned.n_rows, scanned.n_skipped
         if "threshold" in self._figures:
+            self.alpha_ = float(run.models.alpha[0])
             self.n_trimmed_, self.threshold_ = (
                 int(evaluation.moments.n_trimmed[0]),
                 float(evaluation.cut_score[0]),
@@ -169,9 +195,15 @@ class Clusterer(Fitted):
                     Message(Parameter("init"), f" has the columns {names}, but the data has {source.names}.")
                 )
             order = np.array([names.index(name) for name in source.names])
-        given = self._start_from(init) or centers_only(centers[None], self._setting().alpha)
-        family = self._unscaled_family(source) if given.shapes.size else Centers(np.ones(shape[1]))
-        return family.reordered(given, order)
+        if given := self._start_from(init):
+            return self._unscaled_family(source).reordered(given, order)
+        transforms = self._transforms(source.names, shape[1]) or np.asarray
+        try:
+            return centers_only(transforms(centers[:, order])[None], self._setting().alpha)
+        except BadRow as bad:
+            raise ValueError(
+                Message(f"Centre {bad.args[0]} of ", Parameter("init"), " ", bad.args[1])
+            ) from None
 
     def _start_from(self, init: Any) -> Models | None:
         """`init` as a whole model, if more of it applies than its centres."""

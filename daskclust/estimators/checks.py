@@ -1,6 +1,7 @@
 """Checks on parameters, made before any data is read."""
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -28,6 +29,10 @@ def _within(low: float, high: float) -> Any:
     return lambda value: isinstance(value, Real) and not isinstance(value, bool) and low <= value < high  # type: ignore[operator]
 
 
+def _auto_or(rule: Any) -> Any:
+    return lambda value: value == "auto" if isinstance(value, str) else rule(value)
+
+
 def _one_of(*choices: Any) -> tuple[Any, str]:
     words = " or ".join(f'"{choice}"' if isinstance(choice, str) else str(choice) for choice in choices)
     return lambda value: (value is None or np.isscalar(value)) and value in choices, words
@@ -35,11 +40,11 @@ def _one_of(*choices: Any) -> tuple[Any, str]:
 
 RULES = {
     "n_clusters": (lambda k: _whole(k) and k <= MAX_CLUSTERS, f"a whole number from 1 to {MAX_CLUSTERS:,}"),
-    "alpha": (_within(0, 1), "the share of rows to trim, in [0, 1), such as 0.05"),
+    "alpha": (_auto_or(_within(0, 1)), 'the share of rows to trim, in [0, 1), such as 0.05, or "auto"'),
     "max_ratio": (_within(1, np.inf), "a finite number of at least 1, such as 12"),
-    "max_shape_ratio": (_within(1, np.inf), "a finite number of at least 1"),
+    "max_shape_ratio": (_auto_or(_within(1, np.inf)), 'a finite number of at least 1, or "auto"'),
     "n_init": (
-        lambda n: _whole(n) or (isinstance(n, str) and n == "auto"),
+        _auto_or(_whole),
         '"auto" or a whole number of at least 1',
     ),
     **dict.fromkeys(
@@ -47,7 +52,11 @@ RULES = {
         (_whole, "a whole number of at least 1"),
     ),
     "tol": (_within(0, np.inf), "a number of at least 0"),
-    "scale": _one_of(None, "robust", "standard"),
+    "scale": _one_of(None, "auto", "robust", "standard"),
+    "transforms": (
+        lambda transforms: transforms is None or isinstance(transforms, str | Mapping),
+        'one such as "log" for all the columns, or a dict such as {"price": "log"}',
+    ),
     "missing": _one_of("raise", "skip"),
     "covariance": _one_of("full", "tied", "diag", "spherical", "lowrank"),
     "rank": (lambda rank: rank is None or _whole(rank), "None or a whole number of at least 1"),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from daskclust.estimators.checks import check_parameters
 from daskclust.estimators.digest import Digest, digest
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.predictor import TABLE, Predictor
+from daskclust.estimators.transforms import Transforms
 from daskclust.execution.passes import BlockInfo, PassRunner
 from daskclust.execution.rowwise import map_rows
 from daskclust.execution.sources import Source
@@ -35,11 +37,13 @@ class Fitted(ClusterMixin, BaseEstimator):
     )
 
     n_clusters: int
+    transforms: str | Mapping[Any, str] | None
     missing: str
     feature_dim: str | list[str] | None
     cluster_centers_: Array
     cluster_sizes_: Array
     scale_: Array | None
+    alpha_: float
     n_features_in_: int
     n_iter_: int
     converged_: bool
@@ -119,7 +123,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         passes, family = PassRunner(self._source(X), sample_weight), self._fitted_family()
         with one_blas_thread():
             data = FitData(passes, 1, family, self.missing, None, Checkpoint(None, {}, 0))
-            require_rows(data.scanned, 1, self._setting().alpha)
+            require_rows(data.scanned, 1, self._models().alpha[0])
             return family.mean_score(data.all_rows.evaluate(self._models(), family).moments)
 
     def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20) -> Digest:
@@ -170,7 +174,10 @@ class Fitted(ClusterMixin, BaseEstimator):
     def _fields(self) -> dict[str, Any]:
         """What a summary and a model file have in common. Arrays stay arrays."""
         check_is_fitted(self)
-        figures = self._family_figures() | {name: getattr(self, f"{name}_") for name in self._figures}
+        centers = ("cluster_centers", "transformed_centers") if self.transforms else ()
+        figures = self._family_figures() | {
+            name: getattr(self, f"{name}_") for name in (*centers, *self._figures)
+        }
         return {
             "method": self._name,
             "columns": self._names(),
@@ -200,9 +207,16 @@ class Fitted(ClusterMixin, BaseEstimator):
         storage.write(path, (extra or {}) | self._fields(), self.get_params(deep=False), storage_options)
 
     def _setting(self) -> Setting:
-        return Setting(
-            int(self.n_clusters), float(getattr(self, "alpha", 0)), float(getattr(self, "max_ratio", 1))
-        )
+        """The problem that the parameters pose. An alpha that is yet to be found stands as 0."""
+        alpha, ratio = getattr(self, "alpha", 0), getattr(self, "max_ratio", 1)
+        return Setting(int(self.n_clusters), 0.0 if alpha == "auto" else float(alpha), float(ratio))
+
+    def _transforms(self, names: list[str] | None, p: int) -> Transforms | None:
+        return Transforms.of(self.transforms, names, p)
+
+    def _prepared(self, source: Source, names: list[str] | None) -> Source:
+        """`source`, with its chunks as the model takes them."""
+        return source.transformed(self._transforms(names, source.layout.n_columns))
 
     def _family(self, scale: Array) -> Family:
         raise NotImplementedError
@@ -211,12 +225,16 @@ class Fitted(ClusterMixin, BaseEstimator):
         return self._family(np.ones(self.n_features_in_) if self.scale_ is None else self.scale_)
 
     def _family_figures(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, f"{name}_") for name in self._fitted_family().figure_shapes(self.n_clusters)
-        }
+        """The fitted attributes that the family defines, in transformed units."""
+        names = self._fitted_family().figure_shapes(self.n_clusters)
+        figures = {name: getattr(self, f"{name}_") for name in names}
+        return figures | {"cluster_centers": getattr(self, "transformed_centers_", self.cluster_centers_)}
 
     def _models(self) -> Models:
-        return self._fitted_family().models(self._family_figures(), self._setting())
+        setting = self._setting()
+        if getattr(self, "alpha", None) == "auto":
+            setting = replace(setting, alpha=self.alpha_)
+        return self._fitted_family().models(self._family_figures(), setting)
 
     def _names(self) -> list[str] | None:
         return self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
@@ -230,7 +248,7 @@ class Fitted(ClusterMixin, BaseEstimator):
                 f"X has {source.layout.n_columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Give the columns on which it was fitted."
             )
-        return source
+        return self._prepared(source, self._names())
 
     def _predictor(self, source: Source, cut_row: int = NO_ROW, family: Family | None = None) -> Predictor:
         family, models = family or self._fitted_family(), self._models()

@@ -1,5 +1,6 @@
 """k-means and trimmed k-means."""
 
+from collections.abc import Mapping
 from functools import wraps
 from typing import Any
 
@@ -77,8 +78,12 @@ class KMeans(_Centers):
         The most updates on all the rows. Each costs a pass.
     tol : float, default=1e-5
         Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
-    scale : {None, "robust", "standard"}, default=None
-        Measure each column in its median absolute deviation, or its standard deviation.
+    scale : {None, "auto", "robust", "standard"}, default=None
+        Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" is
+        "robust" if the columns' spreads differ more than tenfold, and otherwise None.
+    transforms : str or dict, optional
+        "log", "log1p", "sqrt", "arcsinh" or "arcsinh:5" (of a fifth of the value), for all the columns or by
+        column name or position. They are applied as the rows are read, before any scale.
     missing : {"raise", "skip"}, default="raise"
         What to do with a row that holds NaN or infinity. Skipped rows get the label -2.
     feature_dim : str, optional
@@ -93,7 +98,9 @@ class KMeans(_Centers):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_columns)
-        In the data's own units, the largest cluster first.
+        In the data's own units, the largest cluster first. Any `transforms` are undone.
+    transformed_centers_ : ndarray of shape (n_clusters, n_columns)
+        With `transforms`, the centres in the units in which every other figure is.
     labels_ : array of shape (n_rows,)
         Lazy if X was.
     cluster_sizes_ : ndarray of shape (n_clusters,)
@@ -101,6 +108,7 @@ class KMeans(_Centers):
     inertia_ : float
         The sum of squared distances, in scaled units if `scale` is set.
     scale_ : ndarray of shape (n_columns,) or None
+        The unit of each column; None if the columns were left as they are.
     n_iter_, n_passes_ : int
         Updates on all the rows, and reads of the data.
     n_rows_, n_skipped_ : int
@@ -124,6 +132,7 @@ class KMeans(_Centers):
         max_iter: int = 300,
         tol: float = 1e-5,
         scale: str | None = None,
+        transforms: str | Mapping[Any, str] | None = None,
         missing: str = "raise",
         feature_dim: str | None = None,
         checkpoint: Any = None,
@@ -139,13 +148,16 @@ class TrimmedKMeans(_Centers):
     Parameters
     ----------
     n_clusters : int, default=8
-    alpha : float, default=0.05
-        The share of rows to trim: exactly ceil(n * alpha) get the label -1.
-    init, n_init, max_iter, tol, scale, missing, feature_dim, checkpoint, random_state, verbose
+    alpha : float or "auto", default=0.05
+        The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the share of
+        the rows that belong to no cluster.
+    init, n_init, max_iter, tol, scale, transforms, missing, feature_dim, checkpoint, random_state, verbose
         As for `KMeans`.
 
     Attributes
     ----------
+    alpha_ : float
+        The share that was trimmed.
     n_trimmed_ : int
     threshold_ : float
         The lowest kept score, which is minus a squared distance; minus infinity if nothing is trimmed.
@@ -160,18 +172,19 @@ class TrimmedKMeans(_Centers):
     """
 
     _name, _title = "trimmed-kmeans", "trimmed k-means"
-    _figures = (*Clusterer._figures, "n_trimmed", "threshold")
+    _figures = (*Clusterer._figures, "alpha", "n_trimmed", "threshold")
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
-        alpha: float = 0.05,
+        alpha: float | str = 0.05,
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-5,
         scale: str | None = None,
+        transforms: str | Mapping[Any, str] | None = None,
         missing: str = "raise",
         feature_dim: str | None = None,
         checkpoint: Any = None,

@@ -53,6 +53,9 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
     shapes = (
         family.figure_shapes(k) | dict.fromkeys(model._figures, ()) | {"cluster_sizes": (k,), "scale": (p,)}
     )
+    if model.transforms:
+        shapes["transformed_centers"] = (k, p)
+    document = {"alpha": document["parameters"].get("alpha")} | document  # version 1 has only the parameter
     figures = {name: _figure(name, document[name], shape) for name, shape in shapes.items()}
     family.check_figures(figures)
     vars(model).update({f"{name}_": value for name, value in figures.items()})
@@ -63,6 +66,7 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
         if not isinstance(columns, list) or not len(names) == len(columns) == p:
             raise ValueError(f"columns must hold {p} different names")
         model.feature_names_in_ = np.array(columns, object)
+    model._transforms(columns, p)  # raises if they are malformed
     if model.scale_ is not None and not (model.scale_ > 0).all():
         raise ValueError("scale must be positive")
     return model

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.scan import describe_bad_value
-from daskclust.execution.chunks import Chunk
-from daskclust.execution.rowwise import BadRow
+from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.families.base import Family
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models

@@ -22,6 +22,8 @@ _NOT_STORED = ("init", "checkpoint", "verbose")
 
 def plain(value: Any) -> Any:
     """A NumPy value as strict JSON, which has no infinity."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     return None if isinstance(value, float) and not np.isfinite(value) else value
 

@@ -1,5 +1,6 @@
 """TCLUST."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,11 +16,12 @@ from daskclust.families.full import FullCovariance
 from daskclust.families.gaussian import Gaussian
 from daskclust.families.lowrank import LowRankCovariance
 from daskclust.families.tied import TiedCovariance
+from daskclust.fitting.automatic import without_collapse
 from daskclust.fitting.fit_data import FitData
-from daskclust.maths.records import Array, Models
+from daskclust.maths.records import Array, Models, Setting
 from daskclust.messages import Message, Parameter
 
-DEFAULT_SHAPE_RATIO = 1e10
+FREE_SHAPE_RATIO = 1e10  # no real bound, as in R
 FAMILIES: dict[str, Any] = {
     "full": FullCovariance,
     "tied": TiedCovariance,
@@ -35,8 +37,9 @@ class TCLUST(Clusterer):
     Parameters
     ----------
     n_clusters : int, default=3
-    alpha : float, default=0.05
-        The share of rows to trim: exactly ceil(n * alpha) get the label -1.
+    alpha : float or "auto", default=0.05
+        The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the share of
+        the rows that belong to no cluster.
     covariance : {"full", "tied", "diag", "spherical", "lowrank"}, default="full"
         A matrix for each cluster; one matrix for all; a variance for each column of a cluster; one variance
         a cluster; or `rank` long axes a cluster and one variance in all other directions. The last three
@@ -47,8 +50,9 @@ class TCLUST(Clusterer):
         The most by which the clusters' eigenvalues, or their determinants, may differ.
     restriction : {"eigen", "deter"}, default="eigen"
         Which of the two `max_ratio` bounds.
-    max_shape_ratio : float, default=1e10
-        With "deter", the most by which one cluster's own eigenvalues may differ.
+    max_shape_ratio : float or "auto", default="auto"
+        With "deter", the most by which one cluster's own eigenvalues may differ. "auto" is 1e10, or 100 where a
+        cluster would then lie flat on one repeated value of a column.
     equal_weights : bool, default=False
         Fix every cluster's weight at 1 / n_clusters.
     assignment : {"hard", "soft"}, default="hard"
@@ -57,9 +61,10 @@ class TCLUST(Clusterer):
         The constraint's solver for the steps on all the rows. Both give one answer; Dykstra's is slower.
     tol : float, default=1e-6
         Stop when the next update would add no more than this to the log-likelihood of the average kept row.
-    init, n_init, max_iter, scale, missing, feature_dim, checkpoint, random_state, verbose
-        As for `KMeans`. From centres, the first assignment is that of trimmed k-means. With `scale`, the
-        constraint holds in scaled units.
+    scale : {"auto", None, "robust", "standard"}, default="auto"
+        As for `KMeans`. The constraint holds in scaled units.
+    init, n_init, max_iter, transforms, missing, feature_dim, checkpoint, random_state, verbose
+        As for `KMeans`. From centres, the first assignment is that of trimmed k-means.
 
     Attributes
     ----------
@@ -75,6 +80,8 @@ class TCLUST(Clusterer):
         Summed over the kept rows, with all constants, and like the parameters in the data's own units.
     unconstrained_ratio_ : float
         The ratio that these clusters would have without the constraint. Above `max_ratio`, it binds.
+    alpha_ : float
+        The share that was trimmed.
     n_trimmed_ : int
     threshold_ : float
         The lowest kept score; minus infinity if nothing is trimmed. The other attributes are those of
@@ -88,16 +95,16 @@ class TCLUST(Clusterer):
     """
 
     _name, _title = "tclust", "TCLUST"
-    _figures = (*Clusterer._figures, "n_trimmed", "threshold")
+    _figures = (*Clusterer._figures, "alpha", "n_trimmed", "threshold")
 
     weights_: Array
     log_likelihood_: float
-    alpha: float
+    alpha: float | str
     covariance: str
     rank: int | None
     max_ratio: float
     restriction: str
-    max_shape_ratio: float
+    max_shape_ratio: float | str
     equal_weights: bool
     assignment: str
     solver: str
@@ -106,12 +113,12 @@ class TCLUST(Clusterer):
         self,
         n_clusters: int = 3,
         *,
-        alpha: float = 0.05,
+        alpha: float | str = 0.05,
         covariance: str = "full",
         rank: int | None = None,
         max_ratio: float = 12.0,
         restriction: str = "eigen",
-        max_shape_ratio: float = DEFAULT_SHAPE_RATIO,
+        max_shape_ratio: float | str = "auto",
         equal_weights: bool = False,
         assignment: str = "hard",
         solver: str = "exact",
@@ -119,7 +126,8 @@ class TCLUST(Clusterer):
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-6,
-        scale: str | None = None,
+        scale: str | None = "auto",
+        transforms: str | Mapping[Any, str] | None = None,
         missing: str = "raise",
         feature_dim: str | None = None,
         checkpoint: Any = None,
@@ -194,7 +202,7 @@ class TCLUST(Clusterer):
                 ", where all determinants are equal. Leave it out, to bound the matrix's own eigenvalues."
             )
             raise ValueError(Message(deter, " has no meaning with ", covariance, reason))
-        if self.max_shape_ratio != DEFAULT_SHAPE_RATIO:
+        if self.max_shape_ratio not in ("auto", FREE_SHAPE_RATIO):
             if self.covariance == "spherical":
                 reason = ", where every cluster is round. Leave it out."
                 raise ValueError(
@@ -205,7 +213,8 @@ class TCLUST(Clusterer):
 
     def _family(self, scale: Array) -> Gaussian:
         soft, equal = self.assignment == "soft", bool(self.equal_weights)
-        options = soft, equal, self.restriction, float(self.max_shape_ratio), self.solver
+        shape_ratio = FREE_SHAPE_RATIO if self.max_shape_ratio == "auto" else float(self.max_shape_ratio)
+        options = soft, equal, self.restriction, shape_ratio, self.solver
         if self.rank is None:
             return FAMILIES[self.covariance](scale, *options)
         if self.rank >= len(scale):
@@ -219,6 +228,10 @@ class TCLUST(Clusterer):
             )
         return FAMILIES[self.covariance](scale, *options, rank=int(self.rank))
 
+    def _suited_to(self, data: FitData, setting: Setting, family: Any) -> Family:
+        automatic = self.restriction == "deter" and self.max_shape_ratio == "auto"
+        return without_collapse(data, setting, family) if automatic else family
+
     def _adopt(self, data: FitData, run: Run, family: Family) -> None:
         for name in ("covariances_", "loadings_", "noise_variances_"):  # of a fit with another `covariance`
             self.__dict__.pop(name, None)
@@ -227,7 +240,9 @@ class TCLUST(Clusterer):
     def _start_from(self, init: Any) -> Models | None:
         if not isinstance(init, TCLUST) or (init.covariance, init.rank) != (self.covariance, self.rank):
             return None
-        if self.covariance == "spherical" and init.scale != self.scale:  # its variances are in other units
+        if init.transforms != self.transforms or (
+            self.covariance == "spherical" and init.scale != self.scale
+        ):  # its variances are in other units
             return None
         models = init._fitted_family().models(init._family_figures(), self._setting())
         return replace(models, weights=np.full((1, models.k), 1 / models.k)) if self.equal_weights else models

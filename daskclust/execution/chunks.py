@@ -16,6 +16,13 @@ from daskclust.messages import Message, Parameter
 CHUNK_VALUES = 4_000_000
 
 
+class BadRow(ValueError):
+    """A row's position in its chunk, and what is wrong with it."""
+
+    def __str__(self) -> str:
+        return f"A row {self.args[1]}"
+
+
 @dataclass(frozen=True)
 class Numbering:
     """The numbers of a block's rows. A raster's pixels count in reading order, whatever its tiles."""
@@ -88,7 +95,7 @@ class Layout:
     n_columns: int
     dtype: np.dtype
     select: list[str] | None = None  # of a DataFrame's columns
-    # Applied to each chunk's values. It returns a new array of the same shape and dtype.
+    # Applied to each chunk's values. It returns a new array with the same rows and dtype.
     transform: Callable[[Array], Array] | None = None
 
     def length(self, block: Any) -> int:

@@ -10,11 +10,12 @@ import numpy as np
 from daskclust import __version__
 from daskclust.execution import graph
 from daskclust.execution.callbacks import callbacks
-from daskclust.execution.chunks import Chunk, Layout, Numbering
+from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
 from daskclust.execution.sources import Source
 from daskclust.execution.weights import weight_blocks
 from daskclust.execution.workers import check_workers, require_version
 from daskclust.maths.records import Array
+from daskclust.messages import Message
 
 TASK_VALUES = 2**20  # tiny blocks share a task until it has this much to read
 MIN_TASKS = 32  # but not at the cost of having too few to share out
@@ -79,12 +80,19 @@ class PassRunner:
     def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:
         """Like `reduce`, over the blocks before `stop`, and record what is read in `index`.
 
-        The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`.
+        The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`. A
+        `BadRow` becomes a ValueError that names the first such row.
         """
         places = [
             BlockInfo(block, Numbering((block * BLOCK_STRIDE,))) for block in range(len(self._loaders))
         ][:stop]
-        found = self._run(_index, function, parameters, places) or _Indexed([], [], None)
+        try:
+            found = self._run(_index, function, parameters, places) or _Indexed([], [], None)
+        except BadRow as bad:
+            row, complaint = bad.args
+            # Only the blocks before this one can say which row it is, or hold an earlier bad value.
+            self.first_pass(function, *parameters, stop=row // BLOCK_STRIDE)
+            raise ValueError(Message(f"Row {self.row_number(row)} (counting from 0) ", complaint)) from None
         self.adopt(
             ChunkIndex(np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3))
         )
@@ -173,9 +181,13 @@ class _Indexed:
 
 
 def _index(layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
-    total = None
-    for chunk in layout.chunks(block, weights, place.row_numbers):
-        total = graph.add_up(total, _Indexed([place.block], [chunk.fingerprint], work(chunk)))
+    total, done = None, 0
+    try:
+        for chunk in layout.chunks(block, weights, place.row_numbers):
+            total = graph.add_up(total, _Indexed([place.block], [chunk.fingerprint], work(chunk)))
+            done += len(chunk)
+    except BadRow as bad:
+        raise BadRow(place.row_numbers[done + bad.args[0]], bad.args[1]) from None
     return total
 
 

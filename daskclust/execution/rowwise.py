@@ -6,18 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.execution.chunks import Chunk, Layout, Numbering
+from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
 from daskclust.execution.passes import BlockInfo, DataChanged
 from daskclust.execution.sources import Output, Source
 from daskclust.maths.records import Array
 from daskclust.messages import Message
-
-
-class BadRow(ValueError):
-    """A row's position in its chunk, and what is wrong with it."""
-
-    def __str__(self) -> str:
-        return f"A row {self.args[1]}"
 
 
 def map_rows(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise, product
 from typing import Any, Self
 from uuid import uuid4
@@ -56,7 +56,11 @@ class Source:
         raise NotImplementedError
 
     def transformed(self, function: Callable[[Array], Array] | None) -> Self:
-        """A copy whose chunks hold `function(values)` of the stored values; see `Layout.transform`."""
+        """A copy whose chunks hold `function(values)` of this one's; see `Layout.transform`."""
+        if function is None:
+            return self
+        if self.layout.transform is not None:
+            function = partial(_in_turn, self.layout.transform, function)
         other = copy(self)
         other.layout = replace(self.layout, transform=function)
         return other
@@ -64,6 +68,10 @@ class Source:
     def numberings(self, lengths: list[int]) -> list[Numbering]:
         """The numbers of the rows of each block, given the blocks' lengths."""
         return self.tiles or [Numbering((row,)) for row in np.cumsum([0, *lengths[:-1]]).tolist()]
+
+
+def _in_turn(first: Callable[[Array], Array], second: Callable[[Array], Array], values: Array) -> Array:
+    return second(first(values))
 
 
 class InMemory(Source):

@@ -5,8 +5,10 @@ the family, and never ask which one it is. Shapes use m for models, k for cluste
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, Models, Moments, Setting
@@ -74,6 +76,29 @@ class Family(ABC):
     @property
     def is_hard(self) -> bool:
         return self.hard() is self
+
+    def peak_scores(self, models: Models) -> Array:
+        """The score (m, k) that each cluster gives to its own centre."""
+        return np.zeros(models.weights.shape)
+
+    # Constant columns
+
+    @property
+    def constrains_columns(self) -> bool:
+        """Whether each column has a variance of its own, which a constraint ties to the others."""
+        return False
+
+    def on_columns(self, columns: Array) -> Self:
+        """This family, for some of the columns."""
+        return replace(
+            self, **{name: each[columns] for name, each in vars(self).items() if np.ndim(each) == 1}
+        )
+
+    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+        """Models of `columns` alone, on all the columns. The others always have the values of `row`."""
+        centers = np.tile(row.astype(float), (*models.weights.shape, 1))
+        centers[:, :, columns] = models.centers
+        return replace(models, centers=centers)
 
     # Starts and the search
 

@@ -37,6 +37,10 @@ class DiagonalCovariance(Factors):
         return (moved**2 / new / 2 + (1 - old / new) ** 2 / 4).sum(axis=2)
 
     @property
+    def constrains_columns(self) -> bool:
+        return True
+
+    @property
     def fewest_rows(self) -> int:
         return 3  # two would do, but the variance of two rows is often next to nothing
 
@@ -62,6 +66,10 @@ class SphericalCovariance(DiagonalCovariance):
 
     def spectra(self, moments: Moments, shapes: Any = None) -> tuple[Array, None]:
         return super().spectra(moments)[0].mean(axis=2, keepdims=True).repeat(self.p, axis=2), None
+
+    @property
+    def constrains_columns(self) -> bool:
+        return False
 
     def compose(self, values: Array, axes: None) -> Array:
         return values.mean(axis=2)

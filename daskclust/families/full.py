@@ -66,6 +66,10 @@ class FullCovariance(Gaussian):
         return (self.precisions(models.shapes) * (moments.scatter / self._units)).sum(axis=(1, 2, 3))
 
     @property
+    def constrains_columns(self) -> bool:
+        return True
+
+    @property
     def fewest_rows(self) -> int:
         return self.p + 1
 

@@ -244,6 +244,14 @@ class Gaussian(Family):
     def mean_score(self, moments: Moments) -> float:
         return float(moments.objective[0] / moments.sizes.sum())
 
+    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+        """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""
+        shape = self.spheres(self.on_columns(columns).variances(models.shapes).min())
+        shapes = np.tile(shape, (*models.weights.shape, *[1] * shape.ndim))
+        cells: Any = ..., *np.ix_(*[columns] * shape.ndim)
+        shapes[cells] = models.shapes
+        return replace(super().widened(models, columns, row), shapes=shapes)
+
     # The constraint
 
     def restrict(self, values: Array, sizes: Array, ratio: Array) -> Array:

@@ -19,6 +19,8 @@ from daskclust.messages import Message, Parameter
 
 FORMAT, VERSION = "daskclust-checkpoint", 2
 
+FORMER_DEFAULTS = {"scale": None, "max_shape_ratio": 1e10}  # in version 1, of what is now "auto"
+
 Record = TypeVar("Record")
 
 
@@ -79,6 +81,11 @@ class Checkpoint:
     def seed(self) -> int:
         return self.header["seed"]  # type: ignore[return-value]
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those with which the fit began, and so goes on."""
+        return self.header["settings"]  # type: ignore[return-value]
+
     def stage(self, name: str, kind: type[Record], compute: Callable[[], Record]) -> Record:
         """The record stored under `name`, which is computed and stored if need be."""
         if any(key.startswith(f"{name}.") for key in self.arrays):
@@ -113,7 +120,14 @@ class Checkpoint:
             raise self.refusal("is damaged, or is not a daskclust checkpoint") from None
         if version not in (1, VERSION):
             raise self.refusal(f"has format version {version}, which needs a newer daskclust")
-        self.header = header | {"version": VERSION, "settings": settings}
+        first_version = header.get("first_version", version)
+        if first_version == 1:  # its fit goes on under the defaults of its time
+            settings = settings | {
+                key: old
+                for key, old in FORMER_DEFAULTS.items()
+                if settings.get(key) == "auto" and stored.get(key) == old
+            }
+        self.header = header | {"version": VERSION, "first_version": first_version, "settings": settings}
         changes = [
             f"{key} was {stored.get(key)!r}, now {now!r}"
             for key, now in settings.items()

@@ -16,6 +16,7 @@ from daskclust.execution.passes import DataChanged, PassRunner
 from daskclust.families.base import Family
 from daskclust.families.centers import Centers
 from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.scaling import robust_spreads, units_differ
 from daskclust.maths.records import Array, centers_only
 from daskclust.messages import Message, Parameter
 from daskclust.search.starts import seed
@@ -88,21 +89,28 @@ class FitData:
 
     def pilot_rows(self, alpha: float) -> InMemoryRows:
         """The pilot, ready for steps that trim the share `alpha` and a margin for its sampling error."""
-        pilot = self.pilot
-        error = np.sqrt(alpha * (1 - alpha) * pilot.level * self.scanned.total)  # of the trimmed weight
-        margin = TRIM_SIGMAS * error + TRIM_ROWS * pilot.level
+        pilot, margin = self.pilot, self.trim_margin(alpha)
         return InMemoryRows(pilot.values, pilot.stands_for, pilot.row_numbers, not pilot.level, margin)
+
+    def trim_margin(self, alpha: float) -> float:
+        """The weight by which the pilot may misjudge a group of rows whose share is `alpha`."""
+        level = self.pilot.level  # the weight for which one of its rows stands
+        return TRIM_SIGMAS * np.sqrt(alpha * (1 - alpha) * level * self.scanned.total) + TRIM_ROWS * level
+
+    @cached_property
+    def scaled(self) -> bool:
+        """Whether each column has a unit of its own."""
+        return units_differ(self.pilot) if self.scaling == "auto" else self.scaling is not None
 
     @cached_property
     def scale(self) -> Array:
         """The unit of each column. One with no spread is left as it is."""
-        if self.scaling is None:
+        if not self.scaled:
             return np.ones(self.passes.source.layout.n_columns)
         if self.scaling == "standard":
             spreads = self.scanned.deviations
         else:
-            pilot = self.pilot.thinned(PILOT_ROWS)
-            spreads = np.array([_mad(column.astype(float), pilot.stands_for) for column in pilot.values.T])
+            spreads = robust_spreads(self.pilot.thinned(PILOT_ROWS))
         if not (spreads < 1e150).all():
             raise ValueError(
                 Message(
@@ -149,21 +157,3 @@ def has_distinct(rows: InMemoryRows, k: int) -> bool:
 
 def _uniform(chunk: Chunk, missing: str, hash_seed: int, capacity: int, level: float) -> Sample:
     return Sample.of_all(chunk, usable_weights(chunk, missing), hash_seed, capacity, level)
-
-
-def _mad(column: Array, weights: Array) -> float:
-    """The median absolute deviation, scaled to match a normal's standard deviation.
-
-    Where most of a column is one value it would be 0, and the values that differ decide instead.
-    """
-    deviations = np.abs(column - _median(column, weights))
-    spread, differ = _median(deviations, weights), deviations > 0
-    if spread == 0 and differ.any():
-        return _median(deviations[differ], weights[differ])
-    return 1.482602218505602 * spread
-
-
-def _median(values: Array, weights: Array) -> float:
-    lower = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
-    upper = -np.quantile(-values, 0.5, weights=weights, method="inverted_cdf")
-    return float(lower / 2 + upper / 2)

@@ -30,27 +30,35 @@ OVERSTATED = 8
 
 
 def find_start(data: FitData, setting: Setting, family: Family, n_starts: int | None) -> Models:
-    """Search on a small sample and polish on the pilot. The largest cluster comes first."""
-    rng, family = np.random.default_rng(data.hash_seed), family.for_search()
+    """The best model that the pilot can tell, with its largest cluster first."""
+    return search_on_pilot(
+        data, setting, family.for_search(), np.random.default_rng(data.hash_seed), n_starts
+    )
+
+
+def search_on_pilot(
+    data: FitData,
+    setting: Setting,
+    family: Family,
+    rng: np.random.Generator,
+    n_starts: int | None = None,
+    known: Models | None = None,
+    effort: float = 1.0,
+) -> Models:
+    """Search on a small sample with the share `effort` of the usual work, and polish on the pilot."""
     one_pass = step_cost(data, data.scanned.n_usable, setting.k, family)
     least = FEWEST_STEPS * step_cost(data, min(data.search_rows, len(data.pilot)), setting.k, family)
     if family.shape_size and n_starts is None and least > 8 * max(SEARCH_WORK, one_pass):
         # A search would cost many times the rest of the fit, so trimmed k-means picks the start.
-        centers = _search(data, setting, Centers(family.scale), None, rng)
+        centers = search_on_pilot(data, setting, Centers(family.scale), rng, effort=effort)
         return with_shapes(data.pilot_rows(setting.alpha), centers, setting, family)
-    return _search(data, setting, family, n_starts, rng)
-
-
-def _search(
-    data: FitData, setting: Setting, family: Family, n_starts: int | None, rng: np.random.Generator
-) -> Models:
-    strata, work = data.strata(setting.alpha, rng), search_work(data, setting.k, family)
+    strata, work = data.strata(setting.alpha, rng), effort * search_work(data, setting.k, family)
     small, large = search_sample(data, strata, setting.k, family, work, rng), strata.rows
     callbacks.get().phase("search")
-    best = search(small, setting, family, Effort(work, n_starts), rng)
-    best = polish(large, best.models, family, work * POLISH_SHARE if not large.complete else work)
+    best = search(small, setting, family, Effort(work, n_starts), rng, known)
+    best = polish(large, best.models, family, work if large.complete else work * POLISH_SHARE)
     if large.complete and not small.complete and n_starts is None:
-        best = refine_by_shaking(large, best, family, SEARCH_WORK / 2, rng)
+        best = refine_by_shaking(large, best, family, effort * SEARCH_WORK / 2, rng)
         if _overlooked(small, large, best.models, family):
             best = _search_near(data, large, best.models, setting, family)
     return best.models.clusters(best.by_size())

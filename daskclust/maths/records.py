@@ -125,7 +125,8 @@ class Moments(Batch):
     def means(self, centers: Array) -> Array:
         """The mean of each cluster's rows. An empty cluster keeps its centre, as does one whose sums overflow."""
         shift = self.shift
-        return centers + np.where(np.isfinite(shift), shift, 0.0)
+        means = centers + np.where(np.isfinite(shift), shift, 0.0)
+        return np.where(np.abs(means) < 1e-14 * np.abs(centers), 0.0, means)  # all that is left is rounding
 
     def clusters(self, which: Array) -> Self:
         """Reorder clusters, as `Models.clusters` does."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from daskclust import TCLUST
 
-N_CHUNKS, CHUNK_ROWS = 12, 25_000  # more than a fit samples, so that it draws twice before it steps
+N_CHUNKS, CHUNK_ROWS = 12, 25_000  # more than a fit samples, so that each step is a pass
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
@@ -25,7 +25,7 @@ LOOPBACK = {
 def chunk(number):
     """Three overlapping clusters, on which a fit takes several steps, and some noise."""
     rng = np.random.default_rng(number)
-    rows = rng.normal(size=(CHUNK_ROWS, 3)) + 4 * np.eye(3)[rng.integers(3, size=CHUNK_ROWS)]
+    rows = rng.normal(size=(CHUNK_ROWS, 3)) + 2 * np.eye(3)[rng.integers(3, size=CHUNK_ROWS)]
     rows[::25] = rng.uniform(-30, 30, (CHUNK_ROWS // 25, 3))
     return rows
 

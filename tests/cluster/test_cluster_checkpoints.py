@@ -55,7 +55,7 @@ def rewrite(path, change):
 
 def test_storage_fails_at_each_pass_in_turn(path, tmp_path):
     expected, passes = calm()
-    assert passes >= 6
+    assert passes >= 5
     interrupt(model(checkpoint=path), tmp_path, 1)
     for _ in range(passes - 1):  # each call gets one pass further
         interrupt(model(checkpoint=path), tmp_path, 2)
@@ -67,7 +67,7 @@ def test_storage_fails_at_each_pass_in_turn(path, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "parameters", "weighted"),
     [
-        (KMeans, {"init": np.arange(10.0).reshape(5, 2), "n_clusters": 5}, False),
+        (KMeans, {"init": np.arange(10.0).reshape(5, 2), "n_clusters": 5, "tol": 0}, False),
         (TrimmedKMeans, {"scale": "robust", "random_state": 1, "n_init": 2}, True),
         (model, {"assignment": "soft", "scale": "standard", "max_iter": 3}, False),
         (model, {"restriction": "deter", "solver": "dykstra", "missing": "skip"}, True),
@@ -84,11 +84,11 @@ def test_every_method_resumes_from_every_pass(path, tmp_path, kind, parameters, 
 
 def test_the_driver_is_killed(path, tmp_path):
     program = "import sys; from cluster_kit import *; "
-    program += "model(checkpoint=sys.argv[1]).fit(source(Cue(sys.argv[2], 5, die)))"
+    program += "model(checkpoint=sys.argv[1]).fit(source(Cue(sys.argv[2], 4, die)))"
     killed = subprocess.run([sys.executable, "-c", program, path, tmp_path], cwd=HERE)
     assert killed.returncode == -signal.SIGKILL
     resumed = model(checkpoint=path).fit(source())
-    assert (outcome(resumed), resumed.n_passes_ + 4) == calm()
+    assert (outcome(resumed), resumed.n_passes_ + 3) == calm()
 
 
 def test_the_driver_is_killed_while_it_writes(path):
@@ -101,12 +101,12 @@ cluster_kit.model(checkpoint={str(path)!r}).fit(tests.small())
     assert subprocess.run([sys.executable, "-c", program], cwd=HERE).returncode == -signal.SIGKILL
     resumed, whole = model(checkpoint=path).fit(small()), model().fit(small())
     assert outcome(resumed) == outcome(whole)
-    assert resumed.n_passes_ == whole.n_passes_ - 2
+    assert resumed.n_passes_ == whole.n_passes_ - 1
     assert os.listdir(path.parent) == [path.name]  # the half-written file holds rows, and is cleared away
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(path, tmp_path, monkeypatch):
-    interrupt(model(checkpoint=path), tmp_path, 3, small)
+    interrupt(model(checkpoint=path), tmp_path, 2, small)
     before = path.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fail)
@@ -141,7 +141,7 @@ def one_value_changed(number):
     return rows
 
 
-@pytest.mark.parametrize("read", [2, 3, None], ids=["scanned", "searched", "finished"])
+@pytest.mark.parametrize("read", [2, None], ids=["searched", "finished"])
 @pytest.mark.parametrize(
     "other",
     [
@@ -178,7 +178,7 @@ def test_other_weights_are_refused(path, weights):
         (model(n_clusters=4), "n_clusters was 3, now 4"),
         (model(alpha=0.1), "alpha was 0.05, now 0.1"),
         (model(random_state=1), "random_state was 0, now 1"),
-        (model(scale="robust"), "scale was None, now 'robust'"),
+        (model(scale="robust"), "scale was 'auto', now 'robust'"),
         (model(init=np.eye(3, 2), n_init="auto"), "init was None"),
         (KMeans(3), "method was 'tclust', now 'kmeans'"),
     ],
@@ -223,8 +223,8 @@ def test_a_missing_array_is_damage(path):
 
 def test_a_newer_version_is_refused_whatever_its_layout(path):
     model(checkpoint=path).fit(small())
-    rewrite(path, lambda _: {"header": json.dumps({"format": "daskclust-checkpoint", "version": 2})})
-    with pytest.raises(ValueError, match="version 2, which needs a newer daskclust"):
+    rewrite(path, lambda _: {"header": json.dumps({"format": "daskclust-checkpoint", "version": 3})})
+    with pytest.raises(ValueError, match="version 3, which needs a newer daskclust"):
         model(checkpoint=path).fit(small())
 
 
@@ -260,9 +260,19 @@ def stored_model(checkpoint):
 
 def test_a_checkpoint_of_the_first_release_still_resumes(tmp_path):
     """The file is `stored_model` on `small`, cut short in its sixth pass. Never write it anew."""
-    resumed = stored_model(shutil.copy(HERE / "stored" / "version-1.checkpoint", tmp_path)).fit(small())
-    whole = stored_model(None).fit(small())
-    assert resumed.n_iter_ == whole.n_iter_
-    assert resumed.n_passes_ == resumed.n_iter_ - 2  # it had made two updates
+    path = shutil.copy(HERE / "stored" / "version-1.checkpoint", tmp_path)
+    with pytest.raises(ValueError, match="belongs to other data"):
+        stored_model(path).fit(small(make=one_value_changed))
+    assert Path(path).read_bytes() == (HERE / "stored" / "version-1.checkpoint").read_bytes()
+    interrupt(stored_model(path), tmp_path, 2, small)  # after it has been written in the current format
+    resumed, whole = stored_model(path).fit(small()), stored_model(None).fit(small())
+    assert resumed.n_iter_ == whole.n_iter_ - 3  # it had made two updates, and proposed a third
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
     assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
+
+
+def test_a_checkpoint_of_the_first_release_keeps_its_columns_unscaled(tmp_path, monkeypatch):
+    monkeypatch.setattr("daskclust.fitting.fit_data.units_differ", lambda sample: True)
+    path = shutil.copy(HERE / "stored" / "version-1.checkpoint", tmp_path)
+    assert stored_model(None).fit(small()).scale_ is not None
+    assert [stored_model(path).fit(small()).scale_ for _ in range(2)] == [None, None]

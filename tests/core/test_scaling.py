@@ -68,7 +68,7 @@ def test_the_robust_scale_of_many_sorted_rows_ignores_fill_values():
 
 def test_the_summary_says_when_the_constraint_binds_and_what_to_try():
     rows = X * [1, 1, 100]
-    bound, freed = quick(TCLUST).fit(rows), quick(TCLUST, scale="robust", max_ratio=100).fit(rows)
+    bound, freed = quick(TCLUST, scale=None).fit(rows), quick(TCLUST, scale="robust", max_ratio=100).fit(rows)
     (note,) = bound.summary()["notes"]
     assert "max_ratio=12 binds" in note
     assert f"{bound.unconstrained_ratio_:.4g}" in note

@@ -154,7 +154,7 @@ def test_refitting_shifted_data_from_a_model_takes_a_few_steps_and_keeps_the_num
     assert second.cluster_sizes_.argmax() == 1
 
 
-@each_method()
+@each_method(["tclust", "soft", "deter"])
 def test_an_empty_cluster_spoils_nothing(method):
     rows, centers = blobs(k=2)
     model = method(3, init=[centers[0], [1e4, 1e4], centers[1]]).fit(rows)

@@ -1,0 +1,67 @@
+"""Keep constant columns out of a fit.
+
+They say nothing about clusters, but their variance of 0 would take up the whole of the ratio constraint.
+"""
+
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from daskclust.algorithms.concentration import Run
+from daskclust.algorithms.trimming import AllRows
+from daskclust.families.base import Family
+from daskclust.fitting.fit_data import FitData
+from daskclust.maths.records import Array, Models
+
+
+class VaryingColumns:
+    """The `data` and `family` of a fit, on the columns that vary in its pilot."""
+
+    def __init__(self, data: FitData, family: Family) -> None:
+        self.whole, self.whole_family = self.data, self.family = data, family
+        self.columns: Array | None = None  # if some are left out
+        if not family.constrains_columns:
+            return
+        values = data.pilot_rows(0).filled
+        self.row, varies = values[0], (values != values[0]).any(axis=0)
+        if varies.any() and not varies.all():
+            self.columns = np.flatnonzero(varies)
+            self.data, self.family = _narrowed(data, self.columns), family.on_columns(self.columns)
+
+    def narrowed(self, models: Models) -> Models:
+        """Models of all the columns, on those that vary."""
+        if self.columns is None:
+            return models
+        if not models.shapes.size:
+            return replace(models, centers=models.centers[:, :, self.columns])
+        return self.whole_family.reordered(models, self.columns)
+
+    def widened(self, run: Run) -> Run:
+        """A finished run on all the columns. One more pass gives the figures that belong to it."""
+        if self.columns is None:
+            return run
+        self.whole.passes.n_passes = self.data.passes.n_passes
+        models = self.whole_family.widened(run.models, self.columns, self.row)
+        evaluation = self.whole.all_rows.evaluate(models, self.whole_family)
+        return replace(run, models=models, proposal=models, evaluation=evaluation)
+
+
+def _narrowed(data: FitData, columns: Array) -> FitData:
+    narrow = copy(data)
+    narrow.passes = copy(data.passes)
+    narrow.passes.source = data.passes.source.transformed(
+        partial(_select, columns, data.missing != "partial")
+    )
+    narrow.pilot = replace(data.pilot, values=data.pilot.values.take(columns, axis=1))
+    narrow.scale = data.scale[columns]
+    narrow.all_rows = AllRows(narrow.passes, data.scanned, lambda: narrow.pilot)
+    return narrow
+
+
+def _select(columns: Array, whole_rows_only: bool, values: Array) -> Array:
+    selected = values.take(columns, axis=1)
+    if whole_rows_only and not (finite := np.isfinite(values)).all():
+        selected[~finite.all(axis=1)] = np.nan
+    return selected
