@@ -14,6 +14,7 @@ _HOMES = {
     "load": "estimators.loading",
     "select": "selection",
     "read": "readers",
+    "DoubtfulResultWarning": "estimators.advice",
 }
 _MODULES = ("datasets", "metrics", "plots", "report")
 __all__ = list(_HOMES)

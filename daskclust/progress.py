@@ -1,7 +1,8 @@
 """What ``verbose=True`` and the command line show: a fit's progress, and then its summary."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from rich.console import Console
@@ -11,6 +12,7 @@ from rich.text import Text
 
 from daskclust.credentials import printable
 from daskclust.execution.callbacks import Callbacks, callbacks
+from daskclust.maths.records import Array
 
 MOST_CLUSTERS = 30  # in the table
 
@@ -66,44 +68,40 @@ def shown() -> Iterator[None]:
             callbacks.reset(token)
 
 
-def print_summary(summary: dict[str, Any], console: Console | None = None) -> None:
-    """Print a model's `summary()` as a table of clusters, with the trimmed count and any notes.
+@dataclass(frozen=True)
+class Overview:
+    """What the terminal shows of a fitted model."""
 
-    Parameters
-    ----------
-    summary : dict
-        What a fitted estimator's ``summary()`` returns.
-    console : rich.console.Console, optional
-        Where to print; standard output by default.
-    """
-    console, sizes = console or Console(), summary["cluster_sizes"]
-    names = summary["columns"] or [f"x{i}" for i in range(len(summary["cluster_centers"][0]))]
-    names = [printable(name) for name in names]
-    cells = [[f"{value:.5g}" for value in center] for center in summary["cluster_centers"][:MOST_CLUSTERS]]
-    table, room, shown_names = (
-        Table(box=None, pad_edge=False),
-        console.width - 22 - len(f"{max(sizes):,.12g}"),
-        [],
-    )
-    for name, column in zip(names, zip(*cells, strict=True), strict=True):
-        if (room := room - max(map(len, (name, *column))) - 2) < 0:
+    sizes: Array  # of all the clusters
+    centers: Array
+    columns: list[str]
+    telling: list[int]  # the columns' positions, from the one that best tells the clusters apart
+    lines: list[str]  # below the table
+
+
+def print_summary(
+    overview: Overview, console: Console | None = None, spell: Callable[[str], str] = str
+) -> None:
+    """Print a table of the clusters in as many of the most telling columns as fit, and the lines below it."""
+    console, sizes = console or Console(), overview.sizes
+    room, shown = console.width - 22 - len(f"{sizes.max():,.12g}"), {}
+    for a in overview.telling:
+        column = [printable(overview.columns[a]), *(f"{x:.5g}" for x in overview.centers[:MOST_CLUSTERS, a])]
+        if (room := room - max(map(len, column)) - 2) < 0:
             break
-        shown_names.append(name)
-    more = ["…"] * (len(shown_names) < len(names))
-    for heading in ["cluster", "size", "share", *shown_names, *more]:
+        shown[a] = column
+    n_hidden = len(overview.columns) - len(shown)
+    columns = [shown[a] for a in (shown if n_hidden else sorted(shown))]
+    table, more = Table(box=None, pad_edge=False), ["…"] * bool(n_hidden)
+    for heading in ["cluster", "size", "share", *(column[0] for column in columns), *more]:
         table.add_column(Text(heading), justify="right")
-    for j, (size, center) in enumerate(zip(sizes, cells, strict=False)):
-        table.add_row(str(j), f"{size:,.12g}", f"{size / sum(sizes):.1%}", *center[: len(shown_names)], *more)
+    for j, size in enumerate(sizes[:MOST_CLUSTERS]):
+        cells = [column[j + 1] for column in columns]
+        table.add_row(str(j), f"{size:,.12g}", f"{size / sizes.sum():.1%}", *cells, *more)
     console.print(table)
 
-    lines = [f"… and {len(sizes) - MOST_CLUSTERS} more clusters"] * (len(sizes) > MOST_CLUSTERS)
-    counts = [f"{summary['n_rows']:,} rows"]
-    counts += [f"{summary['n_trimmed']:,} trimmed"] if "n_trimmed" in summary else []
-    counts += [f"{summary['n_skipped']:,} skipped as missing"] * bool(summary["n_skipped"])
-    name = "log_likelihood" if "log_likelihood" in summary else "inertia"
-    lines.append(
-        f"{', '.join(counts)}; {name.replace('_', '-')} {summary[name]:.10g}; "
-        f"steps {summary['n_iter']}, passes {summary['n_passes']}"
-    )
-    for line in lines + summary["notes"]:
-        console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
+    lines = [f"… and {len(sizes) - MOST_CLUSTERS:,} more clusters"] * (len(sizes) > MOST_CLUSTERS)
+    if n_hidden:
+        lines.append(f"These are the {len(shown)} most telling of {len(overview.columns):,} columns.")
+    for line in lines + overview.lines:
+        console.print(printable(spell(line)), markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -10,9 +10,14 @@ from scipy.linalg import eigh
 from scipy.stats import chi2, multivariate_normal
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
-from daskclust.plots import plot_clusters, plot_discriminant_factors, plot_scores, plot_selection
+from daskclust.plots import plot_clusters, plot_discriminant_factors, plot_map, plot_scores, plot_selection
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning",
+    "error::UserWarning",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::daskclust.DoubtfulResultWarning",
+)
 
 
 def blobs(p, k=3, n=600, seed=0):
@@ -203,3 +208,19 @@ def test_without_axes_a_figure_is_made():
     ax = plot_clusters(fitted(KMeans, 3, X), X)
     assert ax.figure is pyplot.gcf()
     pyplot.close(ax.figure)
+
+
+def test_a_map_shows_evenly_spaced_pixels_with_north_up():
+    xarray = pytest.importorskip("xarray")
+    values = np.random.default_rng(0).normal(size=(1, 1100, 40))
+    values[:, 300:] += 50
+    coords = {"y": np.arange(1100) * -30.0, "x": np.arange(40) * 30.0}
+    X = xarray.DataArray(values, dims=("band", "y", "x"), coords=coords).chunk(y=401, x=17)
+    model = fitted(TrimmedKMeans, 2, X)
+    digest = model.digest(X)
+    np.testing.assert_array_equal(digest.label_map, model.predict(X)[::3, ::3])
+    ax = drawn(plot_map, model, digest)
+    assert ax.images[0].get_array().shape == (367, 14, 4)
+    assert ax.get_ylim()[0] < ax.get_ylim()[1] == 45
+    with pytest.raises(TypeError, match="needs a raster"):
+        plot_map(model, values[0, :, :1])

@@ -1,6 +1,7 @@
 import base64
 import re
 import sys
+import tracemalloc
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -14,7 +15,12 @@ import daskclust
 from daskclust import TCLUST, KMeans, TrimmedKMeans
 from daskclust.report import write_report
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning",
+    "error::UserWarning",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::daskclust.DoubtfulResultWarning",
+)
 
 
 class Page(HTMLParser):
@@ -210,3 +216,42 @@ def test_matplotlibs_settings_neither_matter_nor_change(report, people, monkeypa
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black", "svg.fonttype": "path"}):
         assert report(model, people).html == plain
         assert (matplotlib.rcParams["text.usetex"], matplotlib.rcParams["svg.fonttype"]) == (True, "path")
+
+
+def test_kept_columns_name_the_outliers_and_profile_the_clusters(report, people):
+    import dask.dataframe as dd
+
+    model = fitted(TCLUST, 3, people, scale="robust", alpha=0.01)
+    people.loc[812, "age"] = 400
+    people["id"] = [f"<b>p{i}" for i in range(1000)]
+    people["town"] = np.repeat(["Ayr", "Bath", "Ayr", None], [450, 350, 150, 50])
+    lazy, labels = dd.from_pandas(people, npartitions=7), model.predict(people)
+    counted = model.digest(lazy, keep=["id", "town"]).categories
+    assert list(counted) == ["town"]
+    expected = pd.crosstab(labels, people["town"].fillna(""))
+    np.testing.assert_array_equal(counted["town"].loc[expected.index, expected.columns], expected)
+    page = report(model, lazy, keep=["id", "town"])
+    assert page.tables["outliers"][1][:3] == ["812", "<b>p812", "Ayr"]
+    assert page.tables["categories"][2] == ["1", "Bath 100.0%"]
+
+
+def test_missing_cells_are_counted_by_column(report, people):
+    people.loc[:29, "height"], people.loc[20:24, "age"] = np.nan, np.inf
+    page = report(fitted(TCLUST, 3, people, scale="robust", missing="skip"), people)
+    assert page.tables["missing"][1:] == [["height", "30", "3.0%"], ["age", "5", "0.5%"]]
+
+
+@pytest.mark.parametrize("settings", [{"covariance": "diag"}, {"covariance": "lowrank", "rank": 2}])
+def test_wide_models_need_no_square_matrix(report, settings):
+    p, random = 6000, np.random.default_rng(0)
+    X = random.standard_normal((60, p), np.float32)
+    X[:20, 17] += 400
+    model = TCLUST(2, init=X[[0, -1]], max_iter=2, scale=None, **settings).fit(X)
+    report(model, X)  # loads the kernels and fonts
+    tracemalloc.start()
+    try:
+        page = report(model, X)
+        assert tracemalloc.get_traced_memory()[1] < 4 * p**2 / 2
+    finally:
+        tracemalloc.stop()
+    assert page.tables["centres"][1][0] == "x17"

@@ -66,10 +66,10 @@ def fit(
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
-        with display.passes_shown(output.verbose):
+        with display.fitting(output.verbose):
             model.fit(job.source.data, sample_weight=job.weights)
         write_fit(job, model)
-    display.print_result(model.summary() | job.describe(), output.json)
+    display.print_result(job.describe(), output.json, model)
 
 
 def predict(
@@ -78,6 +78,9 @@ def predict(
         str, typer.Argument(metavar="MODEL", help="A model.json from fit or select.", show_default=False)
     ],
     inputs: Inputs,
+    no_trim: Annotated[
+        bool, option("Model", "Give every row its best cluster, however badly it fits.", "--no-trim")
+    ] = False,
     missing: Missing = None,
     reading: Reading,
     output: Output,
@@ -90,13 +93,14 @@ def predict(
     with open_job(inputs, reading, output, computing, protect=[model_file], model=model) as job:
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
-        counts = write_prediction(job, model)
+        digest = write_prediction(job, model, trim=not no_trim)
     result = {
-        "n_rows": counts.total(),
+        "n_rows": digest.n_rows + digest.n_skipped,
         "columns": columns_of(model) or job.source.columns,
-        "cluster_sizes": [counts[label] for label in range(model.n_clusters)],
-        "n_trimmed": counts[-1],
-        "n_skipped": counts[-2],
+        "cluster_sizes": digest.cluster_sizes.tolist(),
+        "n_trimmed": digest.n_trimmed,
+        "n_skipped": digest.n_skipped,
+        "notes": model._shift_notes(digest),
     }
     display.print_result(result | job.describe(), output.json)
 
@@ -126,7 +130,7 @@ def select(
     )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(inputs, reading, output, computing, files=files, weights=weights) as job:
-        with display.passes_shown(output.verbose):
+        with display.fitting(output.verbose):
             parameters |= {"feature_dim": job.source.feature_dim, "sample_weight": job.weights}
             selection = daskclust.select(job.source.data, **parameters)
         write_fit(job, selection.best_, selection)
@@ -136,7 +140,7 @@ def select(
         "n_passes": selection.n_passes_,
         "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
     }
-    display.print_result(selection.best_.summary() | {"selection": choice} | job.describe(), output.json)
+    display.print_result({"selection": choice} | job.describe(), output.json, selection.best_)
 
 
 def _given(settings: Settings, **others: Any) -> dict[str, Any]:

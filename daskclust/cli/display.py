@@ -2,8 +2,9 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich.console import Console
@@ -15,54 +16,62 @@ from daskclust.credentials import printable
 _NAMES_SHOWN = 30
 
 
-def passes_shown(verbose: bool) -> AbstractContextManager[Any]:
-    """Show the phase, pass, chunks and objective of the library's passes."""
-    from daskclust import progress
+@contextmanager
+def fitting(verbose: bool) -> Iterator[None]:
+    """Show the phase, pass, chunks and objective of a fit. Its doubts wait for the summary, which has them too."""
+    from daskclust import DoubtfulResultWarning, progress
 
-    return progress.shown() if verbose or sys.stderr.isatty() else nullcontext()
+    with (
+        progress.shown() if verbose or sys.stderr.isatty() else nullcontext(),
+        warnings.catch_warnings(action="ignore", category=DoubtfulResultWarning),
+    ):
+        yield
 
 
 @contextmanager
-def bar(title: str, chunks: int | None = None, verbose: bool = False) -> Iterator[Callable[[Any], None]]:
-    """Show a bar (in a verbose log, its title), and give the function that moves it on by a chunk."""
+def bar(title: str, chunks: int | None = None, verbose: bool = False) -> Iterator[Callable[[int], None]]:
+    """Show a bar (in a verbose log, its title), and give the function that hears how many chunks are done."""
     columns = [*Progress.get_default_columns()[:2], *([MofNCompleteColumn()] if chunks else [])]
     hidden = not sys.stderr.isatty()
     if hidden and verbose:
         print(title, file=sys.stderr)
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as progress:
         task = progress.add_task(title, total=chunks)
-        yield lambda chunk: progress.advance(task)
+        yield lambda n_done: progress.update(task, completed=n_done)
 
 
 def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
-def print_result(result: dict[str, Any], as_json: bool) -> None:
-    """Print what `fit`, `select` or `predict` found and wrote."""
-    if "notes" in result:
-        result = result | {"notes": [with_flags(note) for note in result["notes"]]}
+def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> None:
+    """Print what `fit`, `select` or `predict` found and wrote. A fitted `model` adds its summary."""
     if as_json:
-        print_json(result)
+        result = (model.summary() if model else {}) | result
+        print_json(result | {"notes": [with_flags(note) for note in result["notes"]]})
         return
 
-    from daskclust.progress import print_summary
+    from daskclust.progress import MOST_CLUSTERS, print_summary
 
     if result.get("array"):
         print(f"Array: {printable(result['array'])}")
-    if result["columns"]:
-        print(f"Columns used: {_some(result['columns'])}")
+    if columns := model._names() if model else result["columns"]:
+        print(f"Columns used: {_some(columns)}")
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
     if result["n_blank_rows"]:
         print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
-    if "cluster_centers" in result:
-        print_summary(result, Console())
+    if model:
+        print_summary(model._overview(), Console(), with_flags)
     else:
         print(f"Labelled {result['n_rows']:,} rows.")
-        for label, size in enumerate(result["cluster_sizes"]):
+        for label, size in enumerate(result["cluster_sizes"][:MOST_CLUSTERS]):
             print(f"  cluster {label}: {size:,}")
+        if others := result["cluster_sizes"][MOST_CLUSTERS:]:
+            print(f"  {len(others):,} more clusters: {sum(others):,}")
         print(f"  trimmed: {result['n_trimmed']:,}\n  skipped: {result['n_skipped']:,}")
+        for note in result["notes"]:
+            print(printable(with_flags(note)))
     if selection := result.get("selection"):
         print(f"{'Chosen' if selection['clear'] else 'No clear choice'}: {selection['reason']}")
     print(f"Wrote {', '.join(result['files'])} to {printable(result['output'])}")

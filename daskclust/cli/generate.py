@@ -2,6 +2,7 @@
 
 import posixpath
 from contextlib import ExitStack
+from itertools import count
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -97,7 +98,12 @@ def _format(name: str) -> str:
 def _write(array: Any, staging: Any, name: str) -> None:
     from daskclust.writers import write_array, write_table
 
-    with display.bar("Writing", array.npartitions) as advance:
+    with display.bar("Writing", array.npartitions) as show:
+        n_done = count(1)
+
+        def advance(chunk: Any) -> None:
+            show(next(n_done))
+
         if _format(name) in ("npy", "zarr"):
             write_array(array, staging, name, _format(name), on_chunk=advance)
             return

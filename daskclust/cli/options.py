@@ -18,7 +18,7 @@ Missing = Annotated[
 Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]
 Json = Annotated[bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")]
 Overwrite = Annotated[bool, option("Output", "Replace an earlier result.", "--overwrite")]
-NoReport = Annotated[bool, option("Output", "Skip report.html, which costs a pass.", "--no-report")]
+NoReport = Annotated[bool, option("Output", "Skip report.html.", "--no-report")]
 StorageOption = Annotated[
     list[str] | None,
     option("Input", "An fsspec option for URLs, such as anon=true. Repeatable.", metavar="KEY=VALUE"),

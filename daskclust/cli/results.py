@@ -1,41 +1,49 @@
 """Write the files of a result: labels, model, report and selection table."""
 
 import json
+import operator
 from collections import Counter
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import COUNTS, LABEL_FILES, RASTER_FORMATS, Job
+from daskclust.cli.wording import with_flags
+
+if TYPE_CHECKING:
+    from daskclust.estimators.digest import Digest, Digester, Tally
+    from daskclust.execution.sources import Source
 
 MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
 
 
 def write_fit(job: Job, model: Any, selection: Any = None) -> None:
-    """Publish a fitted model with its labels, and whatever else the job lists."""
+    """Publish a fitted model with its labels, and whatever else the job lists. The input is read once."""
     with job.destination.publishing(job.files, retire=_outdated(job)) as staging:
         with staging.local_file(MODEL) as path:
             model.save(path, extra={"files": job.files})
-        _write_labels(job, model, staging, fitted=True)
         if selection is not None:
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
-        if REPORT in job.files:
-            from daskclust.report import write_report
+        if REPORT not in job.files:
+            _write_labels(job, model, staging, fitted=True, n_sample=1, n_outliers=1)
+            return
+        from daskclust.report.page import render, sample_size
 
-            source, verbose = job.source, job.output.verbose
-            with staging.local_file(REPORT) as path, display.bar("Writing the report", verbose=verbose):
-                write_report(
-                    path, model, source.data, inputs=job.inputs, left_out=source.left_out, selection=selection
-                )
+        digest = _write_labels(job, model, staging, fitted=True, n_sample=sample_size(model))
+        with staging.open(REPORT) as file, display.bar("Writing the report", verbose=job.output.verbose):
+            file.write(render(model, digest, job.inputs, job.source.left_out, selection, with_flags))
 
 
-def write_prediction(job: Job, model: Any) -> Counter[int]:
-    """Publish the labels of new rows, and count the rows with each label."""
+def write_prediction(job: Job, model: Any, trim: bool) -> "Digest":
+    """Publish the labels of new rows, and return their digest."""
+    from daskclust.estimators.advice import SAMPLE_ROWS
+
     with job.destination.publishing(job.files) as staging:
-        return _write_labels(job, model, staging, fitted=False)
+        return _write_labels(job, model, staging, trim=trim, n_sample=SAMPLE_ROWS, n_outliers=1)
 
 
 def _outdated(job: Job) -> list[str]:
@@ -47,67 +55,88 @@ def _outdated(job: Job) -> list[str]:
     return sorted(written & {*chain(*LABEL_FILES.values()), COUNTS, REPORT, SELECTION} - set(job.files))
 
 
-def _write_labels(job: Job, model: Any, staging: Any, fitted: bool) -> Counter[int]:
-    """Write the labels in the job's format, and count the rows with each. A fit has counted them already."""
-    from daskclust.writers import parts, write_raster, write_table
+@dataclass(frozen=True)
+class _Summary:
+    tally: "Tally"
+    by_file: Counter[tuple[str, int]]  # the rows with each file and label, in a cytometry study
 
-    table, name = _label_table(job, model, fitted), job.files[0]
-    by_file = COUNTS in job.files
-    count = partial(_count, by_file=by_file) if by_file or not fitted else _count_nothing
-    counts: Counter[tuple[str, int]] = Counter()
-    index = job.source.has_index and not by_file
-    chunks = (table["label"].data if job.format in RASTER_FORMATS else table).npartitions
-    with display.bar("Writing labels", chunks, job.output.verbose) as advance:
+    def __add__(self, other: "_Summary") -> "_Summary":
+        return _Summary(self.tally + other.tally, self.by_file + other.by_file)
 
-        def on_chunk(chunk: Any) -> None:
-            advance(chunk)
-            counts.update(count(chunk))
 
-        if job.format == "geotiff":
-            from daskclust.plots.style import color
-            from daskclust.writers.geotiff import write_geotiff
+@dataclass(frozen=True)
+class _Labeller:
+    """Turns a block of the input into the labels to write, and their summary."""
 
-            colors = [color(label) for label in (*range(len(model.cluster_centers_)), -1)]
-            write_geotiff(table, staging, LABEL_FILES["geotiff"], colors, on_chunk=on_chunk)
-        elif job.format in RASTER_FORMATS:
-            write_raster(table, staging, name, job.format, on_chunk=on_chunk)
-        elif (
-            job.format == "parquet"
-            and job.source.n_rows >= parts.LEAST_ROWS
-            and parts.workers_can_write(staging)
-        ):
-            done = [0]
+    digester: "Digester"
+    by_file: bool
 
-            def tick(n_done: int) -> None:
-                for _ in range(done[-1], n_done):
-                    advance(None)
-                done.append(n_done)
+    def __call__(self, block: Any, number: int) -> tuple[Any, _Summary]:
+        table, tally = self.digester(block, number)
+        if not hasattr(block, "iloc"):
+            return table.reshape(block.shape[:-1]), _Summary(tally, Counter())
+        keys = block[list(self.digester.keep)].rename(
+            columns={"label": "input_label", "score": "input_score"}
+        )
+        frame = keys.assign(label=table["label"], score=table["score"])
+        if not self.by_file:
+            return frame, _Summary(tally, Counter())
+        frame = frame if "file" in frame else frame.reset_index()
+        return frame, _Summary(tally, Counter(frame.groupby(["file", "label"], sort=False).size().to_dict()))
 
-            for part in parts.write_parts(table, staging, name, index=index, summarise=count, tick=tick):
-                counts.update(part)
+
+def _write_labels(job: Job, model: Any, staging: Any, **settings: Any) -> "Digest":
+    """Write the labels in the job's format, and make a digest with these settings from the same read."""
+    from daskclust.execution import graph
+    from daskclust.writers import parts
+    from daskclust.writers.streaming import streamed_keys
+
+    keep, by_file = list(dict.fromkeys(split(job.output.keep))), COUNTS in job.files
+    source, digester = model._digester(
+        job.source.with_keys if keep else job.source.data, keep=keep, **settings
+    )
+    labeller, index = _Labeller(digester, by_file), job.source.has_index and not by_file
+    is_large = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS
+    total: Any = None
+    with display.bar("Writing labels", len(source.blocks[0]), job.output.verbose) as show:
+        if job.format == "parquet" and is_large and parts.workers_can_write(staging):
+            total = parts.write_parts(source, labeller, staging, job.files[0], index=index, tick=show)
         else:
-            with staging.open(name) as file:
-                write_table(table, file, job.format, index=index, on_chunk=on_chunk)
+            with streamed_keys(*graph.tasks(operator.call, labeller, *source.block_jobs())) as results:
+
+                def chunks() -> Iterator[Any]:
+                    nonlocal total
+                    for n_done, [(chunk, summary)] in enumerate(results, 1):
+                        total = graph.add_up(total, summary)
+                        show(n_done)
+                        yield chunk
+
+                _write_chunks(job, source, digester, chunks(), staging, index)
     if by_file:
-        _write_counts(counts, len(model.cluster_centers_), staging)
-    totals: Counter[int] = Counter()
-    for (_, label), size in counts.items():
-        totals[label] += size
-    return totals
+        _write_counts(total.by_file, len(model.cluster_sizes_), staging)
+    return digester.digest(source, total.tally)
 
 
-def _count(chunk: Any, by_file: bool) -> Counter[tuple[str, int]]:
-    """The rows of a chunk with each file and label."""
-    import numpy as np
+def _write_chunks(
+    job: Job, source: "Source", digester: "Digester", chunks: Iterator[Any], staging: Any, index: bool
+) -> None:
+    from daskclust.writers import write_raster
+    from daskclust.writers.tables import write_chunks
 
-    if by_file:
-        return Counter(chunk.groupby(["file", "label"], sort=False).size().to_dict())
-    labels, sizes = np.unique(np.asarray(chunk["label"]), return_counts=True)
-    return Counter({("", label): size for label, size in zip(labels.tolist(), sizes.tolist(), strict=True)})
+    raster = source.apply(digester.labelling) if job.source.kind == "raster" else None  # never computed
+    if job.format == "geotiff":
+        from daskclust.plots.style import color
+        from daskclust.writers.geotiff import write_geotiff
 
-
-def _count_nothing(chunk: Any) -> Counter[tuple[str, int]]:
-    return Counter()
+        colors = [color(label) for label in (*range(len(digester.cluster_sizes)), -1)]
+        write_geotiff(raster, chunks, staging, LABEL_FILES["geotiff"], colors)
+    elif job.format in RASTER_FORMATS:
+        write_raster(raster, chunks, staging, job.files[0], job.format)
+    else:
+        with staging.open(job.files[0]) as file:
+            write_chunks(
+                chunks if raster is None else _as_rows(raster["label"], chunks), file, job.format, index
+            )
 
 
 def _write_counts(counts: Counter[tuple[str, int]], n_clusters: int, staging: Any) -> None:
@@ -122,26 +151,23 @@ def _write_counts(counts: Counter[tuple[str, int]], n_clusters: int, staging: An
         write_chunks(iter([pd.DataFrame({"file": files, **columns})]), file, "csv")
 
 
-def _label_table(job: Job, model: Any, fitted: bool) -> Any:
-    keep = list(dict.fromkeys(split(job.output.keep)))
-    rows = job.source.with_keys if keep else job.source.data
-    renamed = {name: f"input_{name}" for name in keep if name in ("label", "score")}
-    if renamed:
-        rows = rows.assign(**{new: rows[old] for old, new in renamed.items()})
-    table = model.label_table(rows, fitted=fitted, keep=[renamed.get(name, name) for name in keep])
-    if job.source.kind == "raster" and job.format not in RASTER_FORMATS:
-        return _as_rows(table)
-    if COUNTS in job.files and "file" not in keep:
-        return table.map_partitions(_with_file_column)
-    return table
+def _as_rows(raster: Any, tiles: Iterator[Any]) -> Iterator[Any]:
+    """One row a pixel, with its coordinates, in row-major order: a table for each strip of tiles."""
+    import numpy as np
+    import pandas as pd
+    from dask.array.core import slices_from_chunks
 
-
-def _with_file_column(part: Any) -> Any:
-    return part.reset_index()
-
-
-def _as_rows(raster: Any) -> Any:
-    """One row a pixel, with its coordinates, in row-major order."""
-    dims = raster["label"].dims
-    strips = raster.chunk(dict.fromkeys(dims[1:], -1))
-    return strips.to_dask_dataframe(dim_order=dims)[[*dims, "label", "score"]]
+    (heights, *across), start = raster.chunks, 0
+    first, *others = (raster[dim].values for dim in raster.dims)
+    for height in heights:
+        strip = np.empty((height, *raster.shape[1:]), [("label", np.int32), ("score", float)])
+        for region in slices_from_chunks(((height,), *across)):
+            strip[region] = next(tiles)
+        places = np.meshgrid(first[start : start + height], *others, indexing="ij")
+        columns = {
+            **dict(zip(raster.dims, places, strict=True)),
+            "label": strip["label"],
+            "score": strip["score"],
+        }
+        yield pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+        start += height

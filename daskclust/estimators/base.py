@@ -13,11 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.algorithms.concentration import Run
-from daskclust.estimators import storage
+from daskclust.estimators import advice, storage
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.fitted import Fitted
 from daskclust.estimators.inputs import as_source
-from daskclust.estimators.predictor import Predictor
 from daskclust.execution.chunks import BadRow
 from daskclust.execution.passes import DataChanged, PassRunner
 from daskclust.execution.sources import Source
@@ -83,11 +82,16 @@ class Clusterer(Fitted):
                 raise
             self._adopt(data, run, family)
         if not self.converged_:
-            advice = " steps were not enough to converge. Raise it, or go on from this model with "
-            message = Message(Parameter("max_iter", self.max_iter), advice, Parameter("init"), ".")
+            remedy = " steps were not enough to converge. Raise it, or go on from this model with "
+            message = Message(Parameter("max_iter", self.max_iter), remedy, Parameter("init"), ".")
             warnings.warn(ConvergenceWarning(message), stacklevel=2)
+        return self._announce()
+
+    def _announce(self) -> Self:
+        """End a fit: show its summary if asked to, and warn of its doubts."""
         if self.verbose:
-            _display().print_summary(self.summary())
+            _display().print_summary(self._overview())
+        advice.warn(advice.notes(self, self._findings), stacklevel=3)
         return self
 
     @property
@@ -145,7 +149,8 @@ class Clusterer(Fitted):
             )
         self._left_out, self._array_name = source.left_out, source.array_name
         self._places, self._cut_row = data.passes.places, int(evaluation.cut_row[0])
-        self.labels_ = self._map(source, Predictor.labels, "label", np.int32, fitted=True)
+        self.labels_ = self._fitted_labels(source)
+        self._findings = advice.findings(self, sample.values) if (sample := data.sample_at_hand) else []
         self.n_passes_ = data.passes.n_passes + (not source.lazy)
 
     def _store(self, arguments: dict[str, Any]) -> None:

@@ -63,7 +63,7 @@ RULES = {
     "restriction": _one_of("eigen", "deter"),
     "assignment": _one_of("hard", "soft"),
     "solver": _one_of("exact", "dykstra"),
-    "equal_weights": _one_of(True, False),
+    **dict.fromkeys(["equal_weights", "trim"], _one_of(True, False)),
     "random_state": (_seeds, "None, a whole number of at least 0, a RandomState or a Generator"),
 }
 

@@ -12,19 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from daskclust.estimators import advice, storage
 from daskclust.estimators.checks import check_parameters
-from daskclust.estimators.digest import Digest, digest
+from daskclust.estimators.columns import names_or_positions
+from daskclust.estimators.digest import Digest, Digester
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.predictor import TABLE, Predictor
 from daskclust.estimators.transforms import Transforms
 from daskclust.execution.passes import BlockInfo, PassRunner
-from daskclust.execution.rowwise import map_rows
-from daskclust.execution.sources import Source
+from daskclust.execution.rowwise import row_output
+from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
 from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.fit import require_rows
 from daskclust.fitting.fit_data import FitData
-from daskclust.maths.records import NO_ROW, Array, Models, Setting
+from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, Setting
+from daskclust.messages import Message
 
 
 class Fitted(ClusterMixin, BaseEstimator):
@@ -45,27 +47,43 @@ class Fitted(ClusterMixin, BaseEstimator):
     scale_: Array | None
     alpha_: float
     n_features_in_: int
+    n_rows_: int
+    n_skipped_: int
     n_iter_: int
     converged_: bool
     _places: list[BlockInfo]  # of the fitted rows; with `_cut_row`, they settle ties at the cut
     _cut_row: int
     _left_out: Mapping[str, str] = {}  # columns that `read` did not take as features, and why
     _array_name: str | None = None
+    _findings: Sequence[Message] = ()  # the notes for which the fit had evidence in its sample
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, trim: bool = True) -> Any:
         """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
+
+        If far more rows are trimmed than in the fit, a `DoubtfulResultWarning` names the columns that moved.
+        A lazy result warns as it is computed, of the first such chunk.
 
         Parameters
         ----------
         X : array, DataFrame or xarray object
             Named columns are matched by name.
+        trim : bool, default=True
+            If false, every row gets its best cluster, however badly it fits.
 
         Returns
         -------
         labels : array of shape (n_rows,)
             Lazy if `X` is, and on the index or the coordinates of `X`.
         """
-        return self._map(self._source(X), Predictor.labels, "label", np.int32)
+        check_parameters(trim=trim)
+        source = self._source(X)
+        check = self._shift_check(self._predictor(source, trim=trim))
+        if source.lazy:
+            return source.apply(row_output(source, check.labels, "label", np.int32))
+        labels = source.apply(row_output(source, check.predictor.labels, "label", np.int32))
+        if check.is_high(int((labels == TRIMMED).sum()), int((labels != SKIPPED).sum())):
+            advice.warn(self._shift_notes(self.digest(X, advice.SAMPLE_ROWS, 1)))
+        return labels
 
     def score_samples(self, X: Any) -> Any:
         """Score each row: minus its squared distance, or for TCLUST its log of weight times density.
@@ -81,7 +99,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         """
         return self._map(self._source(X), Predictor.scores, "score", np.float64)
 
-    def label_table(self, X: Any, fitted: bool = False, keep: Any = ()) -> Any:
+    def label_table(self, X: Any, fitted: bool = False, keep: Any = (), trim: bool = True) -> Any:
         """Labels and scores from one read of `X`.
 
         Parameters
@@ -91,6 +109,8 @@ class Fitted(ClusterMixin, BaseEstimator):
             `X` holds the very rows and chunks of the fit, so ties at the cut fall as in `labels_`.
         keep : list of str, optional
             Columns of a DataFrame to carry through.
+        trim : bool, default=True
+            As for `predict`.
 
         Returns
         -------
@@ -102,8 +122,9 @@ class Fitted(ClusterMixin, BaseEstimator):
             raise ValueError(
                 f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
             )
+        check_parameters(trim=trim)
         source = self._source(X, keep)
-        return self._map(source, Predictor.table, "labels", TABLE, fitted=fitted, keep=tuple(keep))
+        return source.apply(self._labelling(source, fitted, trim)[1], tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective on `X`, of which the share alpha is trimmed anew. Higher is better.
@@ -126,7 +147,7 @@ class Fitted(ClusterMixin, BaseEstimator):
             require_rows(data.scanned, 1, self._models().alpha[0])
             return family.mean_score(data.all_rows.evaluate(self._models(), family).moments)
 
-    def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20) -> Digest:
+    def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = ()) -> Digest:
         """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
 
         Parameters
@@ -134,14 +155,18 @@ class Fitted(ClusterMixin, BaseEstimator):
         X : array, DataFrame or xarray object
         n_sample, n_outliers : int
             The most rows of each kind.
+        keep : list of str, optional
+            Other columns of a DataFrame. They name the outliers, and those with few values profile the clusters.
 
         Returns
         -------
         digest : Digest
         """
         check_parameters(n_sample=n_sample, n_outliers=n_outliers)
-        source = self._source(X)
-        return digest(PassRunner(source), self._predictor(source), n_sample, n_outliers)
+        source, digester = self._digester(X, n_sample, n_outliers, [keep] if isinstance(keep, str) else keep)
+        if not (digest := digester.digest(source)).n_rows:
+            raise ValueError("X has no usable rows.")
+        return digest
 
     def outliers(self, X: Any, n: int = 20) -> Any:
         """The rows of `X` with the lowest scores, and what makes them odd, from one pass.
@@ -169,7 +194,7 @@ class Fitted(ClusterMixin, BaseEstimator):
             An infinite figure is None.
         """
         fields = {name: storage.plain(value) for name, value in self._fields().items()}
-        return fields | {"notes": advice.notes(self)}
+        return fields | {"notes": advice.notes(self, self._findings)}
 
     def _fields(self) -> dict[str, Any]:
         """What a summary and a model file have in common. Arrays stay arrays."""
@@ -236,6 +261,27 @@ class Fitted(ClusterMixin, BaseEstimator):
             setting = replace(setting, alpha=self.alpha_)
         return self._fitted_family().models(self._family_figures(), setting)
 
+    def _centers(self) -> Array:
+        """The clusters' centres, after any transforms."""
+        return self._models().centers[0]
+
+    def _cluster_of_component(self) -> Array:
+        """A cluster is one of the family's components, unless the estimator merges them."""
+        return np.arange(len(self.cluster_sizes_))
+
+    def _own_notes(self) -> list[Message | None]:
+        return [advice.empty_clusters(self), advice.binding_constraint(self)]
+
+    def _overview(self) -> Any:
+        """What the terminal shows."""
+        from daskclust.progress import Overview  # it brings in rich, which a quiet fit need not wait for
+
+        names = names_or_positions(self._names(), self.n_features_in_)
+        lines = [advice.figures_line(self), *advice.notes(self, self._findings)]
+        return Overview(
+            self.cluster_sizes_, self.cluster_centers_, names, advice.telling_columns(self), lines
+        )
+
     def _names(self) -> list[str] | None:
         return self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
 
@@ -250,11 +296,13 @@ class Fitted(ClusterMixin, BaseEstimator):
             )
         return self._prepared(source, self._names())
 
-    def _predictor(self, source: Source, cut_row: int = NO_ROW, family: Family | None = None) -> Predictor:
+    def _predictor(
+        self, source: Source, cut_row: int = NO_ROW, family: Family | None = None, trim: bool = True
+    ) -> Predictor:
         family, models = family or self._fitted_family(), self._models()
         with one_blas_thread():
             scorer = family.scorer(models, source.layout.dtype)
-        threshold = getattr(self, "threshold_", -np.inf)
+        threshold = getattr(self, "threshold_", -np.inf) if trim else -np.inf
         skip, blank = self.missing == "skip", source.has_blank_rows
         return Predictor(family, models, scorer, threshold, skip, self._names(), cut_row, blank)
 
@@ -264,13 +312,50 @@ class Fitted(ClusterMixin, BaseEstimator):
         what: Any,
         name: str,
         dtype: Any,
-        fitted: bool = False,
         family: Family | None = None,
-        **more: Any,
+        width: tuple[int, ...] = (),
     ) -> Any:
         """Apply the `Predictor` method `what` to each chunk, under the fitted family or a variant of it."""
+        predictor = self._predictor(source, family=family)
+        return source.apply(row_output(source, partial(what, predictor), name, dtype, width))
+
+    def _fitted_labels(self, source: Source) -> Any:
+        labels = self._predictor(source, self._cut_row).labels
+        return source.apply(row_output(source, labels, "label", np.int32, places=self._places))
+
+    def _labelling(self, source: Source, fitted: bool, trim: bool) -> tuple[Predictor, Output]:
+        """Labels and scores. If the rows are the `fitted` ones, ties at the cut fall as they did in the fit."""
         if fitted and not hasattr(self, "_places"):
             raise ValueError("fitted=True needs the model that was fitted, not a loaded one.")
-        predictor = self._predictor(source, self._cut_row if fitted else NO_ROW, family)
+        predictor = self._predictor(source, self._cut_row if fitted and trim else NO_ROW, trim=trim)
         places = self._places if fitted else None
-        return map_rows(source, partial(what, predictor), name, dtype, places=places, **more)
+        return predictor, row_output(source, predictor.table, "labels", TABLE, places=places)
+
+    def _digester(
+        self,
+        X: Any,
+        n_sample: int,
+        n_outliers: int = 20,
+        keep: Sequence[str] = (),
+        fitted: bool = False,
+        trim: bool = True,
+    ) -> tuple[Source, Digester]:
+        source = self._source(X, keep)
+        n_usable = self.n_rows_ - self.n_skipped_ if fitted else 0
+        labelling = self._labelling(source, fitted, trim)
+        return source, Digester.of(
+            source, *labelling, self.cluster_sizes_, n_sample, n_outliers, keep, n_usable
+        )
+
+    def _shift_check(self, predictor: Predictor) -> advice.ShiftCheck:
+        share = getattr(self, "n_trimmed_", 0) / (self.n_rows_ - self.n_skipped_)
+        places = getattr(self, "_places", [])
+        chunks = frozenset(each[:2] for place in places for each in place.fingerprints or [])
+        return advice.ShiftCheck(predictor, share, chunks)
+
+    def _shift_notes(self, digest: Digest) -> list[Message]:
+        """What to say of new rows, if far more of them are trimmed than in the fit."""
+        if not digest.n_trimmed:
+            return []
+        check = self._shift_check(self._predictor(InMemory(digest.points)))
+        return check.notes(digest.n_trimmed, digest.n_rows, digest.points[digest.labels == TRIMMED])

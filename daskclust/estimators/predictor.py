@@ -33,6 +33,10 @@ class Predictor:
         self._check(values, found.labels[0] == SKIPPED)
         return found
 
+    def clusters_of(self, components: Any) -> Any:
+        """The cluster to which each of the family's components belongs."""
+        return components
+
     def table(self, chunk: Chunk) -> Array:
         table = np.empty(len(chunk), TABLE)
         table["label"], table["score"] = self._label(chunk)

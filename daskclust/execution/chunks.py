@@ -101,6 +101,14 @@ class Layout:
     def length(self, block: Any) -> int:
         return int(np.prod(block.shape[:-1]))
 
+    def take(self, block: Any, positions: Array) -> Any:
+        """Some of a block's rows, as a block."""
+        if hasattr(block, "iloc"):
+            return block.iloc[positions]
+        if hasattr(block, "tocsr"):
+            return block.tocsr()[positions]
+        return block[np.unravel_index(positions, block.shape[:-1])]
+
     def chunks(self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0) -> Iterator[Chunk]:
         n, size = self.length(block), max(CHUNK_VALUES // self.n_columns, 1)
         if n and self.select is not None and list(block.columns) != self.select:

@@ -64,6 +64,23 @@ def _needs(graph: dict[Any, Any], node: Any) -> Any:
     return node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, task=node)
 
 
+def tasks(
+    function: Callable[..., Any], shared: Any, jobs: list[list[Any]], source: dict[Any, Any]
+) -> tuple[dict[Any, Any], list[Any]]:
+    """A graph that holds `function(shared, *job)` for each job, with what it needs of `source`; and their keys."""
+    token = uuid4().hex
+    # One node, not a copy in each task; and not scattered, so that it outlives any worker.
+    graph: dict[Any, Any] = {(name := f"parameters-{token}"): DataNode(name, shared)}
+    keys: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
+    graph |= {key: Task(key, function, TaskRef(name), *job) for key, job in zip(keys, jobs, strict=True)}
+    wanted = [needed for key in keys for needed in graph[key].dependencies]
+    while wanted:
+        if (key := wanted.pop()) in source and key not in graph:
+            graph[key] = source[key]
+            wanted.extend(_needs(source, source[key]))
+    return graph, keys
+
+
 def run(
     function: Callable[..., Any],
     shared: Any,
@@ -77,15 +94,7 @@ def run(
     how many jobs are done.
     """
     token = uuid4().hex
-    # One node, not a copy in each task; and not scattered, so that it outlives any worker.
-    graph: dict[Any, Any] = {(name := f"parameters-{token}"): DataNode(name, shared)}
-    level: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
-    graph |= {key: Task(key, function, TaskRef(name), *job) for key, job in zip(level, jobs, strict=True)}
-    wanted = [needed for key in level for needed in graph[key].dependencies]
-    while wanted:
-        if (key := wanted.pop()) in source and key not in graph:
-            graph[key] = source[key]
-            wanted.extend(_needs(source, source[key]))
+    graph, level = tasks(function, shared, jobs, source)
     leaves, depth = level, 0
     while len(level) > 1:
         groups, depth = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)], depth + 1

@@ -13,16 +13,15 @@ from daskclust.maths.records import Array
 from daskclust.messages import Message
 
 
-def map_rows(
+def row_output(
     source: Source,
     function: Callable[[Chunk], Array],
     name: str,
     dtype: Any,
     width: tuple[int, ...] = (),
     places: list[BlockInfo] | None = None,
-    keep: tuple[str, ...] = (),
-) -> Any:
-    """One result for each row of `source`, in the shape of the input.
+) -> Output:
+    """One result for each row of `source`, which `source.apply` gives the shape of the input.
 
     With `places`, the source must hold the very rows of that fit, and the chunks know their row numbers.
     A block that the fit did not read is an error. Where Dask may have rearranged the rows, it counts as new
@@ -32,7 +31,7 @@ def map_rows(
     numberings = None if source.lengths is None else source.numberings(source.lengths)
     nothing = np.empty((0, *width), dtype)
     work = _Blockwise(function, source.layout, nothing, places or [], strict, numberings)
-    return source.apply(Output(work, name, np.dtype(dtype), width), keep)
+    return Output(work, name, np.dtype(dtype), width)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,11 @@ class Source:
         """Compute `output`, lazily if the source is lazy. A table also carries its columns `keep`."""
         raise NotImplementedError
 
+    def block_jobs(self) -> tuple[list[list[Any]], dict[Any, Any]]:
+        """Each block's loader and number, as `graph.run` takes them, and the graph on which the loaders depend."""
+        loaders, needed = self.blocks
+        return [[loader, number] for number, loader in enumerate(loaders)], needed
+
     def transformed(self, function: Callable[[Array], Array] | None) -> Self:
         """A copy whose chunks hold `function(values)` of this one's; see `Layout.transform`."""
         if function is None:
@@ -96,8 +101,7 @@ class InMemory(Source):
         return [_loader(rows[start:stop], mapped) for start, stop in pairwise(self.edges)], {}
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
-        jobs = [[loader, number] for number, loader in enumerate(self.blocks[0])]
-        return np.concatenate(graph.run(_listed, output, jobs, {}))
+        return np.concatenate(graph.run(_listed, output, *self.block_jobs()))
 
 
 class PandasFrame(InMemory):

@@ -79,6 +79,11 @@ class FitData:
         """
         return self.checkpoint.stage("pilot", Sample, lambda: self._drawn or self._draw_pilot())
 
+    @property
+    def sample_at_hand(self) -> Sample | None:
+        """The pilot, if it costs no pass."""
+        return vars(self).get("pilot", self._drawn)
+
     def _draw_pilot(self) -> Sample:
         callbacks.get().phase("draw")
         size = self._pilot_rows(self.scanned.n_rows)

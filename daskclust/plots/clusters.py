@@ -10,7 +10,7 @@ from matplotlib.patches import Ellipse
 
 from daskclust.maths.records import Array
 from daskclust.plots import style
-from daskclust.plots.plane import Plane, discriminant, of_columns, reach
+from daskclust.plots.plane import discriminant, of_columns, reach
 
 MOST_MARKED = 40  # more numbers and ellipses would hide the rows
 RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a Gaussian in the plane
@@ -27,8 +27,9 @@ def plot_clusters(
 
     Parameters
     ----------
-    model : KMeans, TrimmedKMeans or TCLUST
-        Fitted. TCLUST's ellipses are its covariances; those of k-means come from the sample.
+    model : estimator
+        Fitted. TCLUST's ellipses are its covariances, MergedTCLUST has one for each component, and those of
+        k-means come from the sample.
     X : array, DataFrame, xarray object or Digest
         Data is read once; ``model.digest(X)`` shares that pass between plots.
     ax : matplotlib.axes.Axes, optional
@@ -41,13 +42,24 @@ def plot_clusters(
     ax : matplotlib.axes.Axes
     """
     digest = style.as_digest(model, X)
+    rows, known = style.filled(model, digest), np.ones(len(digest.labels), bool)
     if columns is None and len(digest.columns) > 2:
-        plane = discriminant(model, digest)
+        plane = discriminant(model, rows, digest.columns)
     else:
-        plane = of_columns(digest.columns, _positions(columns, digest.columns))
-    points, labels, centers = plane(digest.values), digest.labels, plane(model.cluster_centers_)
-    occupied, marked = model.cluster_sizes_ > 0, style.largest(model, MOST_MARKED)
-    shapes = {j: _covariance(model, j, plane, points[labels == j]) for j in marked}
+        positions = _positions(columns, digest.columns)
+        plane, known = (
+            of_columns(digest.columns, positions),
+            np.isfinite(digest.points[:, positions]).all(axis=1),
+        )
+    # A centre and an ellipse belong to a component, which is a whole cluster unless the model merges them.
+    models, sizes, clusters = model._models(), style.component_sizes(model), model._cluster_of_component()
+    points, labels, centers = plane(rows[known]), digest.labels[known], plane(models.centers[0])
+    occupied = sizes > 0
+    marked = np.argsort(-sizes, kind="stable")[: min(MOST_MARKED, occupied.sum())]
+    family, shapes = model._fitted_family(), {}
+    for j in marked:
+        fitted = family.covariance(models, j, plane.basis)
+        shapes[j] = _covariance(points[labels == j] - centers[j]) if fitted is None else fitted
     extents = np.zeros_like(centers)
     extents[marked] = [RADIUS * np.sqrt(shape.diagonal()) for shape in shapes.values()]
     low, high = _view(points, labels >= 0, centers[occupied], extents[occupied])
@@ -61,7 +73,7 @@ def plot_clusters(
         _scatter(ax, points[seen], labels[seen])
         ax.set_ylim(low[1], high[1])
     ax.set_xlim(low[0], high[0])
-    _mark(ax, {j: (centers[j], shapes[j]) for j in marked[centers_seen[marked]]})
+    _mark(ax, [(clusters[j], centers[j], shapes[j]) for j in marked[centers_seen[marked]]])
     if (labels[seen] < 0).any():
         ax.legend(loc="upper right", fontsize="small", handletextpad=0.3)
     style.name_axes(ax, *[*plane.names, "rows"][:2])
@@ -69,7 +81,8 @@ def plot_clusters(
         ax,
         style.rows_drawn(digest),
         style.out_of_view((~seen).sum()),
-        style.out_of_view((occupied & ~centers_seen).sum(), "cluster"),
+        f"{(~known).sum():,} with a missing value" * int(not known.all()),
+        style.out_of_view(len(np.setdiff1d(clusters[occupied], clusters[centers_seen])), "cluster"),
         f"{len(marked)} largest marked" * int(occupied.sum() > len(marked)),
     )
     return ax
@@ -87,11 +100,8 @@ def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[in
     return [names.index(column) if isinstance(column, str) else int(column) for column in columns]
 
 
-def _covariance(model: Any, j: int, plane: Plane, points: Array) -> Array:
-    if (fitted := model._fitted_family().covariance(model._models(), j, plane.basis)) is not None:
-        return fitted
-    steps = points - plane(model.cluster_centers_[j])
-    return steps.T @ steps / len(steps) if len(steps) >= 5 else np.zeros((points.shape[1],) * 2)
+def _covariance(steps: Array) -> Array:
+    return steps.T @ steps / len(steps) if len(steps) >= 5 else np.zeros((steps.shape[1],) * 2)
 
 
 def _view(points: Array, kept: Array, centers: Array, extents: Array) -> tuple[Array, Array]:
@@ -134,16 +144,20 @@ def _histogram(ax: Axes, values: Array, labels: Array, edges: Any) -> None:
     ax.set_ylim(0, 1.2 * max(below.max(), 1))
 
 
-def _mark(ax: Axes, clusters: dict[int, tuple[Array, Array]]) -> None:
-    """Draw each cluster's ellipse, and its number on its centre or, if another number is there, beside it."""
-    size, line = (8, 1.3) if len(clusters) <= 12 else (6, 0.6)  # points
+def _mark(ax: Axes, components: list[tuple[int, Array, Array]]) -> None:
+    """Draw each ellipse, and each cluster's number on its first centre or, if another number is there, beside it."""
+    unnumbered = {j for j, *_ in components}
+    size, line = 8 if len(unnumbered) <= 12 else 6, 1.3 if len(components) <= 12 else 0.6  # points
     turns = np.radians([90, 270, 0, 180, 45, 225, 135, 315])
     offsets = np.vstack([[0, 0], 2.2 * size * np.c_[np.cos(turns), np.sin(turns)]])
     taken = np.empty((0, 2))
-    for j, (center, covariance) in clusters.items():
+    for j, center, covariance in components:
         color = style.color(j)
         if len(covariance) == 2 and covariance.any() and np.isfinite(covariance).all():
             ax.add_artist(_ellipse(center, covariance, color=color, linewidth=line))
+        if j not in unnumbered:
+            continue
+        unnumbered.remove(j)
         places = ax.transData.transform(center) * 72 / ax.figure.dpi + offsets
         free = (np.linalg.norm(places[:, None] - taken, axis=2) > 1.6 * size).all(axis=1).argmax()
         taken = np.vstack([taken, places[free]])

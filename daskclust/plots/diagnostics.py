@@ -20,7 +20,7 @@ def plot_scores(model: Any, X: Any, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    model : KMeans, TrimmedKMeans or TCLUST
+    model : estimator
         Fitted.
     X : array, DataFrame, xarray object or Digest
         Data is read once; ``model.digest(X)`` shares that pass between plots.
@@ -104,8 +104,7 @@ def plot_discriminant_factors(model: Any, X: Any, ax: Axes | None = None) -> Axe
     -------
     ax : matplotlib.axes.Axes
     """
-    digest = style.as_digest(model, X) if hasattr(model, "discriminant_factors") else None
-    if digest is None or digest.factors is None:
+    if not hasattr(model, "discriminant_factors") or (digest := style.as_digest(model, X)).factors is None:
         raise TypeError("Only TCLUST has discriminant factors. For k-means, use plot_scores.")
     ax, labels, factors = style.axes(ax), digest.labels, np.maximum(digest.factors, CERTAIN)
     named = style.largest(model, MOST_GROUPS)

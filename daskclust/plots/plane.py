@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.utils.extmath import randomized_svd
 
-from daskclust.estimators.digest import Digest
+from daskclust.estimators.columns import MOST_COMPARED, pooled_covariance
 from daskclust.maths.records import Array
+from daskclust.plots import style
 from daskclust.plots.style import short
 
 
@@ -29,27 +30,28 @@ def of_columns(names: list[str], chosen: list[int]) -> Plane:
     return Plane(np.zeros(len(names)), basis, [short(names[a]) for a in chosen])
 
 
-def discriminant(model: Any, digest: Digest) -> Plane:
+def discriminant(model: Any, points: Array, columns: list[str]) -> Plane:
     """Fisher's discriminant coordinates: where the centres differ most, in units of the clusters' spread.
 
     For k-means that unit is the model's own distance, so these are the principal axes of the centres. Where
-    the centres span no plane, it is completed by the directions in which the rows spread most.
+    the centres span no plane, it is completed by the directions in which the complete rows `points` spread most.
     """
-    sizes, origin = model.cluster_sizes_, np.median(digest.values, axis=0)
-    unit, root = _metric(model)
-
-    def whitened(values: Array) -> Array:
-        steps = (values - origin) / unit
-        return steps if root is None else solve_triangular(root, steps.T, lower=True, check_finite=False).T
-
-    rows, centers = (
-        whitened(digest.values[:: -(-len(digest.values) // 1000)]),
-        whitened(model.cluster_centers_),
+    origin, sizes, centers = (
+        np.median(points, axis=0),
+        style.component_sizes(model),
+        model._models().centers[0],
     )
+    rows, centers = points[:: -(-len(points) // 1000)] - origin, centers - origin
+    unit = model._fitted_family().scale
+    whitening = _whitening(model, rows / unit, centers[sizes > 0] / unit)
+    rows, centers = (
+        each / unit if whitening is None else each / unit @ whitening for each in (rows, centers)
+    )
+    width = rows.shape[1]
     lengths = np.linalg.norm(rows, axis=1)
     far = reach(lengths)
     near = (np.linalg.norm(centers, axis=1) <= far) & (sizes > 0)
-    between = np.empty((0, len(origin)))
+    between = np.empty((0, width))
     if near.sum() > 1:
         steps = centers[near] - np.average(centers[near], axis=0, weights=sizes[near])
         between = _directions(steps * np.sqrt(sizes[near, None]))[: near.sum() - 1]
@@ -58,12 +60,13 @@ def discriminant(model: Any, digest: Digest) -> Plane:
         rows = rows[lengths <= far]
         spread = _directions(rows - rows @ between.T @ between)
         # Two of the columns' own axes stand by, for rows that lie on one line or in one point.
-        found = np.linalg.qr(np.vstack([between, spread, np.eye(2, len(origin))]).T)[0].T[:2]
+        found = np.linalg.qr(np.vstack([between, spread, np.eye(2, width)]).T)[0].T[:2]
 
-    loadings = found.T if root is None else solve_triangular(root, found.T, lower=True, trans="T")
-    loadings = loadings * np.sign(loadings[np.abs(loadings).argmax(axis=0), [0, 1]])
+    loadings = found.T if whitening is None else whitening @ found.T
+    strengths = loadings * (1 if whitening is None else _spreads(points / unit)[:, None])
+    loadings = loadings * np.sign(loadings[np.abs(strengths).argmax(axis=0), [0, 1]])
     kinds = ["discriminant"] * len(between) + ["direction"] * 2
-    names = [f"{kinds[i]} {i + 1} ({_mostly(loadings[:, i], digest.columns)})" for i in range(2)]
+    names = [f"{kinds[i]} {i + 1} ({_mostly(strengths[:, i], columns)})" for i in range(2)]
     return Plane(origin, loadings / unit[:, None], names)
 
 
@@ -76,20 +79,40 @@ def reach(distances: Array) -> float:
     return float(min(1e6 * median, 100 * most))
 
 
-def _metric(model: Any) -> tuple[Array, Array | None]:
-    """Each column's unit, and the Cholesky factor of the pooled covariance in those units."""
-    if not hasattr(model, "covariances_"):
-        return np.ones(model.n_features_in_) if model.scale_ is None else model.scale_, None
-    pooled = np.tensordot(model.cluster_sizes_ / model.cluster_sizes_.sum(), model.covariances_, 1)
-    unit = np.sqrt(pooled.diagonal())
-    return unit, np.linalg.cholesky(pooled / np.outer(unit, unit) + 1e-12 * np.eye(len(unit)))
+def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
+    """A (p, q) map of scaled rows under which the pooled covariance is the identity; None if there is none.
+
+    Of many columns it keeps only the space in which the centres and the rows spread most.
+    """
+    family, models = model._fitted_family(), model._models()
+    if not family.shape_size:
+        return None
+    if family.p <= MOST_COMPARED:
+        space = np.eye(family.p)
+    else:
+        both = np.vstack([centers, rows])
+        both = both / np.maximum(
+            np.abs(both).max(axis=1, keepdims=True), 1e-300
+        )  # so that no far row decides
+        axes = [_directions(part, MOST_COMPARED // 2) for part in np.split(both, [len(centers)])]
+        space = np.linalg.qr(np.vstack([*axes, np.eye(2, family.p)]).T)[0]
+    pooled: Any = pooled_covariance(models, family, space / family.scale[:, None])
+    spreads = np.sqrt(pooled.diagonal())
+    root = np.linalg.cholesky(pooled / np.outer(spreads, spreads) + 1e-12 * np.eye(len(spreads)))
+    return solve_triangular(root, (space / spreads).T, lower=True).T
 
 
-def _directions(points: Array) -> Array:
-    """Up to two principal directions about zero, without those along which nothing varies."""
+def _spreads(points: Array) -> Array:
+    """Each column's interquartile range; where that is 0, the smallest of the others."""
+    spreads = np.subtract(*np.quantile(points, [0.75, 0.25], axis=0))
+    return np.maximum(spreads, spreads[spreads > 0].min() if spreads.any() else 1.0)
+
+
+def _directions(points: Array, most: int = 2) -> Array:
+    """Principal directions about zero, without those along which nothing varies."""
     if not points.any():
         return points[:0]
-    _, strengths, directions = randomized_svd(points / np.abs(points).max(), 2, random_state=0)
+    _, strengths, directions = randomized_svd(points / np.abs(points).max(), most, random_state=0)
     return directions[strengths > 1e-9 * strengths[0]]
 
 

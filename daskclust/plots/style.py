@@ -34,6 +34,20 @@ def largest(model: Any, most: int) -> Array:
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
 
 
+def component_sizes(model: Any) -> Array:
+    """The sizes of the clusters or, if the model merges components into them, of those."""
+    return getattr(model, "components_", model).cluster_sizes_
+
+
+def filled(model: Any, digest: Digest) -> Array:
+    """The sample as the model sees it, with each missing cell taken from the row's nearest centre."""
+    if (known := np.isfinite(digest.points)).all():
+        return digest.points
+    models = model._models()
+    nearest = model._fitted_family().scorer(models, digest.points.dtype).assign(digest.points).labels[0]
+    return np.where(known, digest.points, models.centers[0, nearest])
+
+
 def axes(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # only here, as it chooses a backend

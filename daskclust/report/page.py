@@ -1,18 +1,21 @@
 """Gather what the report says, and fill in its template."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-import fsspec
 import jinja2
 import numpy as np
 
 from daskclust import __version__, plots
+from daskclust.estimators import advice
 from daskclust.estimators.digest import Digest
+from daskclust.files import write_whole
+from daskclust.messages import Parameter
 from daskclust.plots.diagnostics import DOUBTFUL
-from daskclust.plots.style import color
+from daskclust.plots.style import as_digest, color
+from daskclust.report.categories import by_category
 from daskclust.report.pictures import picture
 from daskclust.report.profiles import describe
 
@@ -25,6 +28,7 @@ def write_report(
     model: Any,
     X: Any,
     *,
+    keep: Iterable[str] = (),
     inputs: Iterable[str] = (),
     left_out: Mapping[str, str] | None = None,
     selection: Any = None,
@@ -35,42 +39,65 @@ def write_report(
     ----------
     path : str or path
         A file, or an fsspec URL.
-    model : KMeans, TrimmedKMeans or TCLUST
+    model : estimator
         Fitted or loaded.
     X : array, DataFrame, xarray object or Digest
         The data on which it was fitted.
+    keep : list of str, optional
+        Other columns of a DataFrame. They name the outliers, and those with few values profile the clusters.
     inputs : list of str, optional
         The names of the data's files. They are shown as given, so leave out any credentials.
     left_out : dict, optional
-        The columns that were not used, each with the reason, such as "text".
+        The columns that were not used, each with the reason, such as "text". By default, those that `read`
+        left out.
     selection : Selection, optional
         What `daskclust.select` returned, to show how the model was chosen.
     """
-    digest = X if isinstance(X, Digest) else model.digest(X, _sample_size(model))
-    profiles = describe(model, digest)
+    digest = as_digest(model, X) if isinstance(X, Digest) else model.digest(X, sample_size(model), keep=keep)
+    inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+    write_whole(
+        path, render(model, digest, inputs, model._left_out if left_out is None else left_out, selection)
+    )
+
+
+def render(
+    model: Any,
+    digest: Digest,
+    inputs: list[str],
+    left_out: Mapping[str, str],
+    selection: Any,
+    spell: Callable[[str], str] = str,
+) -> bytes:
+    """The page. `spell` writes out the parameters that its notes name."""
+    profiles, family = describe(model, digest), model._fitted_family()
+    missing = np.argsort(-digest.n_missing, kind="stable")[: np.count_nonzero(digest.n_missing)]
     page = _template().render(
         version=__version__,
         model=model,
-        method=_method(model),
-        notes=model.summary()["notes"],
+        method=model._title + " with soft assignment" * (model._name == "tclust" and not family.is_hard),
+        figures=model._family_figures(),
+        notes=[spell(note) for note in advice.notes(model, advice.findings(model, digest.points))],
         settings=_settings(model),
-        inputs=[inputs] if isinstance(inputs, str) else list(inputs),
-        left_out=[f"{name} ({why})" for name, why in (left_out or {}).items()],
+        inputs=inputs,
+        array=model._array_name,
+        left_out=[f"{name} ({why})" for name, why in left_out.items()],
+        missing=[(digest.columns[a], digest.n_missing[a]) for a in missing],
         digest=digest,
         doubtful=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
         profiles=profiles,
+        categories=by_category(digest, [each.number for each in profiles.clusters]),
         n_occupied=np.count_nonzero(model.cluster_sizes_),
         outliers=digest.outliers.to_dict("records"),
-        is_raster=hasattr(X, "dims"),
+        outlier_keys=digest.outlier_keys.to_numpy(),
         selection=selection,
+        reason=None if selection is None else spell(selection.reason_),
         grid=None if selection is None else _grid(selection),
         pictures=_pictures(model, digest, profiles.pair, selection),
     )
-    with fsspec.open(os.fspath(path), "wb", expand=False) as file:
-        file.write(page.lstrip().encode(errors="replace"))  # a file's name need not be valid Unicode
+    return page.lstrip().encode(errors="replace")  # a file's name need not be valid Unicode
 
 
-def _sample_size(model: Any) -> int:
+def sample_size(model: Any) -> int:
     """5,000 rows, or as many very wide ones as fit in 32 MB."""
     return int(np.clip(4_000_000 // getattr(model, "n_features_in_", 1), 200, 5000))
 
@@ -98,17 +125,11 @@ def _percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
-def _method(model: Any) -> str:
-    if not hasattr(model, "covariances_"):
-        return "trimmed k-means" if hasattr(model, "alpha") else "k-means"
-    return "TCLUST with soft assignment" if model.assignment == "soft" else "TCLUST"
-
-
 def _settings(model: Any) -> list[str]:
     """The parameters that shape the result: the main ones, and any other that is not at its default."""
     given, defaults = model.get_params(deep=False), type(model)().get_params()
     main = [name for name in ("n_clusters", "alpha", "max_ratio") if name in given]
-    settings = [f"{name}={given.pop(name):g}" for name in main]
+    settings = [str(Parameter(name, given.pop(name))) for name in main]
     if not isinstance(given.pop("init"), str):
         settings.append("init=given")
     if isinstance(seed := given.pop("random_state"), Integral):
@@ -137,6 +158,8 @@ def _pictures(model: Any, digest: Digest, pair: list[int], selection: Any) -> di
         pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
+    if digest.label_map is not None:
+        pictures["map"] = picture(plots.plot_map, model, digest, size=(9.6, 6.5))
     if selection is not None:
         pictures["selection"] = picture(plots.plot_selection, selection, size=WIDE)
     return pictures

@@ -44,33 +44,34 @@ class Profiles:
     clusters: list[Profile]
     columns: list[int]  # those of the cells, in their order
     pair: list[int]  # the two that together best tell the clusters apart
-    exact: bool  # the spreads are the model's, not the sample's
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def describe(model: Any, digest: Digest) -> Profiles:
     """Profile the largest clusters. Counts of rows compare them, so neither units nor outliers matter."""
     numbers, sizes = largest(model, MOST_CLUSTERS), model.cluster_sizes_
-    centers = model.cluster_centers_[numbers]
-    # A binding constraint stretches the model's covariances, which then no longer describe the rows.
-    exact = hasattr(model, "covariances_") and model.unconstrained_ratio_ <= model.max_ratio
-    if exact:
-        spreads = np.sqrt(np.diagonal(model.covariances_, axis1=1, axis2=2)[numbers])
-    else:
-        spreads = np.array([_spread(digest.values[digest.labels == j], model, j) for j in numbers])
-    known = ~np.isnan(spreads[:, 0])
-    usual = np.median(spreads[known], axis=0) if known.any() else np.zeros(centers.shape[1])
-    widths = np.where(known[:, None], spreads, usual)
+    centers = model._centers()[numbers]
+    # The model's covariances would not do: a constraint stretches them, and some families share or round them.
+    spreads = np.array(
+        [
+            _spread(digest.points[digest.labels == j], c, sizes[j])
+            for j, c in zip(numbers, centers, strict=True)
+        ]
+    )
+    known = ~np.isnan(spreads)
+    usual = np.ma.median(np.ma.masked_invalid(spreads), axis=0).filled(0.0)
+    widths = np.where(known, spreads, usual)
 
     kept = np.flatnonzero(digest.labels >= 0)
     kept = kept[:: 1 + len(kept) * len(digest.columns) // 500_000]
-    values, labels = digest.values[kept], digest.labels[kept]
+    values, labels = digest.points[kept], digest.labels[kept]
     below, above = np.zeros((2, *centers.shape))
     for i, j in enumerate(numbers):
         if (others := labels != j).any():
             slack = 2 * widths[i] + 1e-12 * np.abs(centers[i])  # a constant column's centre is rounded
-            below[i] = (values < centers[i] - slack)[others].mean(axis=0)
-            above[i] = (values > centers[i] + slack)[others].mean(axis=0)
+            present = np.maximum(np.isfinite(values)[others].sum(axis=0), 1)
+            below[i] = (values < centers[i] - slack)[others].sum(axis=0) / present
+            above[i] = (values > centers[i] + slack)[others].sum(axis=0) / present
     sides = np.select([below > 3 * above, above > 3 * below], ["high", "low"], "middling")
     apart = np.where(sides == "middling", below + above, np.maximum(below, above))
     gaps = _gaps(centers, widths)
@@ -82,7 +83,7 @@ def describe(model: Any, digest: Digest) -> Profiles:
     def cell(i: int, a: int) -> Cell:
         # One column has one number of decimals, unless a cluster's spread is of another order.
         width = usual[a] if widths[i, a] / 10 < usual[a] < 5 * widths[i, a] else widths[i, a]
-        spread = _figure(spreads[i, a], width) if known[i] else None
+        spread = _figure(spreads[i, a], width) if known[i, a] else None
         return Cell(digest.columns[a], _figure(centers[i, a], width), spread, sides[i, a], apart[i, a])
 
     clusters = [
@@ -95,7 +96,7 @@ def describe(model: Any, digest: Digest) -> Profiles:
         )
         for i, j in enumerate(numbers)
     ]
-    return Profiles(clusters, columns, pair, exact)
+    return Profiles(clusters, columns, pair)
 
 
 def _traits(apart: Array, extreme: Array) -> list[int]:
@@ -118,12 +119,12 @@ def _worth(gaps: Array) -> Array:
     return np.tanh(gaps / 4).sum(axis=0)
 
 
-def _spread(rows: Array, model: Any, j: int) -> Array:
-    """The standard deviation about the centre; NaN if the sample has too few of the cluster's rows."""
-    if len(rows) < min(5, max(model.cluster_sizes_[j], 1)):
-        return np.full(rows.shape[1], np.nan)
-    spread = np.sqrt(((rows - model.cluster_centers_[j]) ** 2).mean(axis=0))
-    return np.where(spread > 1e-14 * np.abs(model.cluster_centers_[j]), spread, 0)
+def _spread(rows: Array, center: Array, size: float) -> Array:
+    """The standard deviation about the centre; NaN where the sample has too few of the cluster's cells."""
+    present = np.isfinite(rows)
+    spread = np.sqrt(((rows - center) ** 2).sum(axis=0, where=present) / present.sum(axis=0))
+    spread = np.where(spread > 1e-14 * np.abs(center), spread, 0)
+    return np.where(present.sum(axis=0) < min(5, max(size, 1)), np.nan, spread)
 
 
 def _figure(value: float, spread: float) -> str:

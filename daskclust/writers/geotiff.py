@@ -1,7 +1,7 @@
 """GeoTIFF files of labels and scores from a lazy raster."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,7 +12,6 @@ from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.messages import Message, Parameter
 from daskclust.readers.options import needs
 from daskclust.writers.destination import Staging
-from daskclust.writers.streaming import streamed
 
 _TILE = 256
 _CACHE_BYTES = 2**27  # GDAL would fill a twentieth of the machine's memory with tiles
@@ -34,12 +33,7 @@ def map_dimensions(raster: Any, row_dims: Sequence[str]) -> tuple[str, str]:
 
 
 def write_geotiff(
-    raster: Any,
-    staging: Staging,
-    names: Sequence[str],
-    colors: Sequence[str],
-    *,
-    on_chunk: Callable[[Any], object] = lambda chunk: None,
+    raster: Any, tiles: Iterable[Any], staging: Staging, names: Sequence[str], colors: Sequence[str]
 ) -> None:
     """Write a lazy Dataset of `label` and `score` as two tiled files, a chunk at a time.
 
@@ -48,14 +42,13 @@ def write_geotiff(
 
     Parameters
     ----------
-    raster : xarray.Dataset
+    raster, tiles
+        As for `write_raster`.
     staging : Staging
     names : list of str
         Of the labels' file and the scores'.
     colors : list of str
         Such as "#2a78c2": one for each cluster, and a last one for trimmed pixels.
-    on_chunk : callable, optional
-        Called with each chunk, as a dict of the variables.
     """
     import rasterio
 
@@ -77,19 +70,18 @@ def write_geotiff(
             "compress": "deflate",
         }
         profile |= {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "bigtiff": "if_safer"}
-        arrays, n_labelled = (raster["label"].data, raster["score"].data), 0
+        n_labelled = 0
         with (
             rasterio.open(paths[0], "w", dtype=dtype, nodata=no_data, **profile) as labels,
             rasterio.open(paths[1], "w", dtype="float32", nodata=np.nan, **profile) as scores,
-            streamed(*arrays) as chunks,
         ):
             if dtype.itemsize <= 2:  # the largest type that can have a colour table
                 table = dict(zip([*range(len(colors) - 1), no_data - 1], colors, strict=True))
                 labels.write_colormap(
                     1, {value: (*bytes.fromhex(color[1:]), 255) for value, color in table.items()}
                 )
-            for region, (numbers, fits) in zip(slices_from_chunks(arrays[0].chunks), chunks, strict=True):
-                on_chunk({"label": numbers, "score": fits})
+            for region, tile in zip(slices_from_chunks(raster["label"].chunks), tiles, strict=True):
+                numbers, fits = tile["label"], tile["score"]
                 n_labelled += int((numbers != SKIPPED).sum())
                 window = tuple((part.start, part.stop) for part in (region[::-1] if flipped else region))
                 stored = np.select([numbers == SKIPPED, numbers == TRIMMED], [no_data, no_data - 1], numbers)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from daskclust.execution import graph
-from daskclust.execution.sources import partitions
+from daskclust.execution.sources import Source
 from daskclust.files import write_whole
 from daskclust.writers.destination import Staging
 from daskclust.writers.tables import write_chunks
@@ -39,33 +39,36 @@ async def _probe_off_loop(staging: Staging, dask_worker: Any) -> str | None:
 
 
 def write_parts(
-    table: Any,
+    source: Source,
+    make: Callable[[Any, int], tuple[Any, Any]],
     staging: Staging,
     name: str,
     *,
     index: bool = False,
-    summarise: Callable[[Any], Any],
     tick: Callable[[int], None] | None = None,
-) -> list[Any]:
-    """Write each chunk of a lazy table as one file of the folder `name`. The files' names sort in row order.
+) -> Any:
+    """Write one file for each block of a source into the folder `name`. The files' names sort in row order.
 
     Parameters
     ----------
-    table, index
-        As for `write_table`.
+    source : Source
+    make : callable
+        Called on a worker with a block and its number. It gives the table to write, and a summary of it.
     staging : Staging
     name : str
-    summarise : callable
-        Called with each chunk, on its worker. What it gives is returned, in order.
+    index : bool, default=False
+        As for `write_table`.
     tick : callable, optional
         Hears how many parts are done.
+
+    Returns
+    -------
+    The sum of the summaries.
     """
-    is_frame = hasattr(type(table), "divisions")
-    loaders, needed = partitions(table) if is_frame else graph.unpack(table.to_delayed().ravel().tolist())
-    folder = staging.folder(name)
-    names = [f"part-{number:0{len(str(len(loaders)))}}.parquet" for number in range(len(loaders))]
-    jobs = [[loader, part] for loader, part in zip(loaders, names, strict=True)]
-    summaries = graph.run(_write_part, (folder, index, summarise), jobs, needed, tick)
+    (jobs, needed), folder = source.block_jobs(), staging.folder(name)
+    names = [f"part-{number:0{len(str(len(jobs)))}}.parquet" for number in range(len(jobs))]
+    jobs = [[*job, part] for job, part in zip(jobs, names, strict=True)]
+    summary = graph.run(_write_part, (folder, index, make), jobs, needed, tick)
     folder.fs.invalidate_cache()
     found = {path.rpartition("/")[2] for path in folder.fs.ls(folder.path, detail=False)}
     if missing := set(names) - found:
@@ -74,14 +77,17 @@ def write_parts(
         )
     for leftover in found - set(names):  # of a worker that died as it wrote
         folder.fs.rm_file(f"{folder.path}/{leftover}")
-    return summaries
+    return summary
 
 
-def _write_part(settings: tuple[Staging, bool, Callable[[Any], Any]], chunk: Any, name: str) -> list[Any]:
-    folder, index, summarise = settings
+def _write_part(
+    settings: tuple[Staging, bool, Callable[..., Any]], block: Any, number: int, name: str
+) -> Any:
+    folder, index, make = settings
+    chunk, summary = make(block, number)
     content = io.BytesIO()
     write_chunks(iter([chunk]), content, "parquet", index)
     # A task may run twice, even at once, so each part is replaced whole.
     url = f"{folder.path}/{name}" if folder.is_local else folder.fs.unstrip_protocol(f"{folder.path}/{name}")
     write_whole(url, content.getvalue(), None if folder.is_local else folder.fs.storage_options)
-    return [summarise(chunk)]
+    return summary

@@ -1,6 +1,6 @@
 """A Zarr store or NetCDF file, with coordinates, from a lazy raster of labels."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from dask.array.core import slices_from_chunks
@@ -10,25 +10,18 @@ from daskclust.writers.destination import Staging
 from daskclust.writers.streaming import streamed
 
 
-def write_raster(
-    raster: Any,
-    staging: Staging,
-    name: str,
-    format: str,
-    *,
-    on_chunk: Callable[[Any], object] = lambda chunk: None,
-) -> None:
-    """Write a lazy xarray Dataset a chunk at a time.
+def write_raster(raster: Any, tiles: Iterable[Any], staging: Staging, name: str, format: str) -> None:
+    """Write an xarray Dataset a chunk at a time.
 
     Parameters
     ----------
     raster : xarray.Dataset
-        Its variables have the same chunks, and are computed together.
+        Lazy. It gives the coordinates, the types and the chunks, which all its variables share.
+    tiles : iterable
+        The values of each chunk, in row-major order, as a structured array with a field for each variable.
     staging : Staging
     name : str
     format : {"zarr", "netcdf"}
-    on_chunk : callable, optional
-        Called with each chunk, as a dict of the variables.
     """
     raster = raster.copy().drop_encoding().assign_attrs(daskclust=__version__)
     for coordinate in raster.coords.values():
@@ -46,28 +39,23 @@ def write_raster(
         store = staging.store(name)
         # Only the driver writes, so uneven chunks cannot race for one stored chunk.
         raster.to_zarr(store, compute=False, encoding=encoding, safe_chunks=False, consolidated=False)
-        _fill(zarr.open_group(store, mode="r+"), raster, on_chunk)
+        _fill(zarr.open_group(store, mode="r+"), raster, tiles)
     else:
         import h5netcdf
 
         with staging.local_file(name) as path:
             raster.to_netcdf(path, engine="h5netcdf", compute=False)
             with h5netcdf.File(path, "r+") as file:
-                _fill(file, raster, on_chunk)
+                _fill(file, raster, tiles)
 
 
-def _fill(target: Any, raster: Any, on_chunk: Callable[[Any], object]) -> None:
-    _fill_together(target, {name: variable.data for name, variable in raster.data_vars.items()}, on_chunk)
+def _fill(target: Any, raster: Any, tiles: Iterable[Any]) -> None:
+    variables = {name: target[name] for name in raster.data_vars}
+    for region, tile in zip(slices_from_chunks(raster["label"].chunks), tiles, strict=True):
+        for name, variable in variables.items():
+            variable[region] = tile[name]
     for name, coordinate in raster.coords.items():
         if coordinate.chunks is not None:  # such as the latitudes of a swath, as large as a band
-            _fill_together(target, {name: coordinate.data}, lambda chunk: None)
-
-
-def _fill_together(target: Any, arrays: dict[str, Any], on_chunk: Callable[[Any], object]) -> None:
-    regions = slices_from_chunks(next(iter(arrays.values())).chunks)
-    variables = [target[name] for name in arrays]
-    with streamed(*arrays.values()) as chunks:
-        for region, values in zip(regions, chunks, strict=True):
-            for variable, value in zip(variables, values, strict=True):
-                variable[region] = value
-            on_chunk(dict(zip(arrays, values, strict=True)))
+            with streamed(coordinate.data) as chunks:
+                for region, (values,) in zip(slices_from_chunks(coordinate.chunks), chunks, strict=True):
+                    target[name][region] = values

@@ -1,9 +1,9 @@
 """Bring the chunks of a lazy collection to the driver, in order and a few at a time."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,8 +17,7 @@ from daskclust.execution.graph import active_client
 from daskclust.execution.threads import one_blas_thread
 
 
-@contextmanager
-def streamed(*collections: Any) -> Iterator[Iterator[list[Any]]]:
+def streamed(*collections: Any) -> AbstractContextManager[Iterator[list[Any]]]:
     """Compute collections of equal chunking side by side; leaving the block cancels what still runs.
 
     Yields
@@ -33,6 +32,12 @@ def streamed(*collections: Any) -> Iterator[Iterator[list[Any]]]:
         ready = collection.optimize() if hasattr(collection, "optimize") else collection
         graph.update(ready.__dask_graph__())
         keys.append(flatten(ready.__dask_keys__()))
+    return streamed_keys(graph, *keys)
+
+
+@contextmanager
+def streamed_keys(graph: dict[Any, Any], *keys: Iterable[Any]) -> Iterator[Iterator[list[Any]]]:
+    """As `streamed`, for lists of a graph's keys."""
     jobs = ((cull(graph, list(chunk))[0], list(chunk)) for chunk in zip(*keys, strict=True))
 
     with ExitStack() as stack:
