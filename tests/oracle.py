@@ -6,6 +6,7 @@ from itertools import permutations
 
 import numpy as np
 from scipy.special import logsumexp
+from scipy.stats import chi2
 
 
 @dataclass(frozen=True)
@@ -242,3 +243,55 @@ def plusplus_law(X, k, sample_weight=None):
         if chance > 0:
             law[rows] = chance
     return law
+
+
+# Rows with gaps. A cell is missing unless it is finite, and every row has at least one.
+
+
+def marginal(row, model, j):
+    """A row's squared distance and log of weight times density on its own cells, and EM's expectations."""
+    has, center, covariance = np.isfinite(row), model.centers[j], model.covariances[j]
+    block, step = covariance[np.ix_(has, has)], (row - center)[has]
+    square, regression = step @ np.linalg.solve(block, step), np.linalg.solve(block, covariance[has])
+    loss = (has.sum() * math.log(2 * math.pi) + np.linalg.slogdet(block)[1] + square) / 2
+    doubt = covariance - covariance[:, has] @ regression
+    return square, math.log(model.weights[j]) - loss, center + step @ regression, doubt
+
+
+def assign_partial(X, model, alpha=0.0, sample_weight=None, soft=False):
+    """As `assign`. Scores rank the rows by how unlikely they are; the objective is that of their own cells."""
+    X = np.asarray(X, dtype=float)
+    (n, p), k, cells = X.shape, len(model.centers), np.isfinite(X).sum(axis=1)
+    if model.covariances is None:
+        each = -np.where(np.isfinite(X)[:, None], (X[:, None] - model.centers) ** 2, 0).sum(axis=2)
+        best, terms = each.argmax(axis=1), each.max(axis=1)
+        scores = terms * chi2.isf(alpha, p) / chi2.isf(alpha, cells) if alpha else terms
+    else:
+        squares, each = np.array([[marginal(row, model, j)[:2] for j in range(k)] for row in X]).transpose(
+            2, 0, 1
+        )
+        best, terms = each.argmax(axis=1), logsumexp(each, axis=1) if soft else each.max(axis=1)
+        normal = (np.cbrt(squares[np.arange(n), best] / cells) - 1 + 2 / (9 * cells)) / np.sqrt(
+            2 / (9 * cells)
+        )
+        alike = p * (1 - 2 / (9 * p) + normal * math.sqrt(2 / (9 * p))) ** 3
+        scores = cluster_scores(model.centers, model).diagonal()[best] - alike / 2 + terms - each.max(axis=1)
+    shares = np.exp(each - terms[:, None]) if soft else np.eye(k)[best]
+    kept, trimmed = trim(scores, alpha, sample_weight)
+    threshold = scores[kept > 0].min() if alpha else -math.inf
+    return Assignment(
+        np.where(trimmed, -1, best), scores, kept, shares * kept[:, None], kept @ terms, threshold
+    )
+
+
+def update_partial(X, model, shares, **options):
+    """The M-step from the cells that the rows have."""
+    X, sizes = np.asarray(X, dtype=float), shares.sum(axis=0)
+    if model.covariances is None:
+        return Model(shares.T @ np.where(np.isfinite(X), X, 0) / (shares.T @ np.isfinite(X)))
+    centers, raw = [], []
+    for j, z in enumerate(shares.T):
+        rows, doubts = map(np.array, zip(*(marginal(row, model, j)[2:] for row in X), strict=True))
+        centers.append(np.average(rows, axis=0, weights=z))
+        raw.append(np.cov(rows.T, aweights=z, bias=True) + np.average(doubts, axis=0, weights=z))
+    return constrained(np.array(centers), np.array(raw), sizes, **options)

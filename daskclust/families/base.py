@@ -5,7 +5,7 @@ the family, and never ask which one it is. Shapes use m for models, k for cluste
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,8 @@ class Family(ABC):
     """A cluster model, with the options that all the starts of one fit share."""
 
     scale: Array  # (p,) the unit of each column, in which distances and constraints are measured
+    # (p,) the share of the rows that lack each column, if rows are to count with the cells that they have
+    missing_shares: Array | None = field(default=None, kw_only=True)
 
     objective_name: ClassVar[str]  # of the attribute that reports it
     objective_sign: ClassVar[int]  # from the sum of the scores to that attribute
@@ -111,6 +113,10 @@ class Family(ABC):
     def fewest_rows(self) -> int:
         """The rows that determine a cluster."""
 
+    def as_centers(self) -> "Family":
+        """k-means, in the same units and with the same treatment of gaps."""
+        return self
+
     def for_search(self) -> Self:
         """This family, without options that only make a step slower."""
         return self
@@ -141,6 +147,13 @@ class Family(ABC):
 
         The search is budgeted by this formula and not by the clock, so that a seed always gives one result.
         """
+
+    def gaps_per_row(self) -> tuple[float, float]:
+        """Roughly the share of the rows that have gaps, and the cells that each of those lacks."""
+        if self.missing_shares is None or not self.missing_shares.any():
+            return 0.0, 0.0
+        share = max(1 - (1 - self.missing_shares).prod(), self.missing_shares.max())
+        return share, self.missing_shares.sum() / share
 
     @abstractmethod
     def search_rows(self, k: int) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.families.base import Family, SearchTuning
+from daskclust.kernels.gaps import CellDistances, PartialScorer
 from daskclust.kernels.layout import pack_centers
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
@@ -19,16 +20,23 @@ class Centers(Family):
     objective_name, objective_sign = "inertia", -1
 
     def scorer(self, models: Models, dtype: Any) -> Scorer:
-        return TileScorer(pack_centers(models.centers, self.scale, dtype))
+        scorer = TileScorer(pack_centers(models.centers, self.scale, dtype))
+        if self.missing_shares is None:
+            return scorer
+        return PartialScorer(scorer, CellDistances.of(models.centers, self.scale, models.alpha))
+
+    def _cells(self, moments: Moments) -> Array:
+        """The weight behind each coordinate of each centre."""
+        return moments.mass[:, :, None] if self.missing_shares is None else moments.scatter
 
     @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
     def update(self, models: Models, moments: Moments) -> Models:
-        return replace(models, centers=moments.means(models.centers))
+        return replace(models, centers=moments.means(models.centers, self._cells(moments)))
 
     @np.errstate(all="ignore")
     def gain(self, old: Models, new: Models, moments: Moments) -> Array:
         moved = (new.centers - old.centers) / self.scale
-        saved = (moments.mass * (moved**2).sum(axis=2)).sum(axis=1)
+        saved = (self._cells(moments) * moved**2).sum(axis=(1, 2))
         return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
 
     def objective_unit(self, objective: Any, weight: Any) -> Any:
@@ -37,7 +45,7 @@ class Centers(Family):
     @np.errstate(over="ignore", invalid="ignore")
     def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
         moved = new.centers - old.centers
-        sums = moments.sums - moments.mass[:, :, None] * moved
+        sums = moments.sums - self._cells(moments) * moved
         saved = (moved * (moments.sums + sums) / self.scale**2).sum(axis=(1, 2))
         return replace(moments, sums=sums, objective=moments.objective + saved)
 
@@ -70,7 +78,8 @@ class Centers(Family):
         return self.update(trials, moments), np.zeros(len(trials))
 
     def step_cost(self, n: int, k: int, itemsize: int) -> float:
-        return n * (15 + self.p / 2 + k * (self.p + 4) * itemsize / 250) + 20 * k * self.p
+        gaps = self.gaps_per_row()[0] * (40 + 3 * self.p + k * (self.p + 4) / 10)
+        return n * (15 + gaps + self.p / 2 + k * (self.p + 4) * itemsize / 250) + 20 * k * self.p
 
     def search_rows(self, k: int) -> int:
         return max(6000, min(150 * k, 2**14), 16 * k)

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from daskclust.families.gaussian import Gaussian
 from daskclust.kernels.factors import FactorScorer
+from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, Models, Moments
 
@@ -33,9 +33,13 @@ class Factors(Gaussian):
         """The rows that take a step, in the data's units, to its coordinates along `axes`."""
         return self.axes(shapes) / self.scale
 
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def complete_scorer(self, models: Models) -> Scorer:
         shapes = *self.parts(models.shapes), self.probes(models.shapes)
         return FactorScorer.of(self.soft, self.peak_scores(models), models.centers, *shapes)
+
+    def marginals(self, models: Models) -> Marginals:
+        shapes = *self.parts(models.shapes), self.probes(models.shapes)
+        return Marginals.of_factors(self.soft, self.peak_scores(models), models.centers, *shapes)
 
     def log_determinants(self, shapes: Array) -> Array:
         noise, _, inner = self._woodbury(shapes)
@@ -68,6 +72,9 @@ class Factors(Gaussian):
             + summing
             + self.soft * (20 + k * (6 + summing / 2))
         )
+        share, lacking = self.gaps_per_row()
+        solving = 40 + p * (3 + r) + lacking * r**2 / 2 + r**3 / 6
+        row += share * (100 + 5 * k + solving * (-(-k // 8) * (1 + 3 * self.soft) + 3 * (not self.soft)))
         return n * row + 30_000 + k * (p * (200 + 100 * r + 10 * r**2) + 3000 * r)
 
     @property

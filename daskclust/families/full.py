@@ -7,6 +7,7 @@ import numpy as np
 
 from daskclust.families.gaussian import Gaussian, above_rounding, without_overflow
 from daskclust.kernels.layout import pack_gaussians
+from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import Array, Models, Moments
@@ -20,10 +21,13 @@ class FullCovariance(Gaussian):
     def _units(self) -> Array:
         return np.outer(self.scale, self.scale)
 
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def complete_scorer(self, models: Models) -> Scorer:
         return TileScorer(
             pack_gaussians(models.weights, models.centers, models.shapes, self.scale, self.soft)
         )
+
+    def marginals(self, models: Models) -> Marginals:
+        return Marginals.of_matrices(self.soft, self.peak_scores(models), models.centers, models.shapes)
 
     def spheres(self, variance: float) -> Array:
         return np.diag(variance * self.scale**2)
@@ -76,7 +80,14 @@ class FullCovariance(Gaussian):
     def step_cost(self, n: int, k: int, itemsize: int) -> float:
         p = self.p
         row = 20 + 2 * p + (k + 3) * (p + 4) ** 2 / 80 + self.soft * k * (25 + p**2 / 40)
+        row += self.cost_of_gaps(k)
         return n * row + k * (3000 + 200 * p**2 + p**3 / 2)
+
+    def cost_of_gaps(self, k: int) -> float:
+        """What rows with gaps add to the nanoseconds of the average row."""
+        share, lacking = self.gaps_per_row()
+        solving = 60 + self.p**2 / 2 + 10 * lacking + lacking**3 / 6
+        return share * (100 + 5 * k + solving * (-(-k // 8) * (1 + 2 * self.soft) + 2 * (not self.soft)))
 
     def search_rows(self, k: int) -> int:
         return max(3000, k * (self.p + 1) * (25 if self.p < 64 else 10))

@@ -8,6 +8,9 @@ import numpy as np
 
 from daskclust.families.base import Family, SearchTuning
 from daskclust.families.centers import Centers
+from daskclust.kernels.gaps import PartialScorer
+from daskclust.kernels.marginals import Marginals
+from daskclust.kernels.scorer import Scorer
 from daskclust.maths.axes import long_axis
 from daskclust.maths.constraints import SOLVERS, determinant
 from daskclust.maths.records import Array, Models, Moments, Setting, centers_only
@@ -31,6 +34,14 @@ class Gaussian(Family):
     objective_name, objective_sign = "log_likelihood", 1
 
     # What a kind of covariance defines. Eigenvalues are in scaled units, and there are p for each cluster.
+
+    @abstractmethod
+    def complete_scorer(self, models: Models) -> Scorer:
+        """Lay out `models` for rows that have every cell."""
+
+    @abstractmethod
+    def marginals(self, models: Models) -> Marginals:
+        """Lay out `models` for rows with gaps."""
 
     @abstractmethod
     def spheres(self, variance: float) -> Array:
@@ -93,6 +104,12 @@ class Gaussian(Family):
 
     # Steps
 
+    def scorer(self, models: Models, dtype: Any) -> Scorer:
+        scorer = self.complete_scorer(models)
+        if self.missing_shares is None:
+            return scorer
+        return PartialScorer(scorer, self.marginals(models).balanced(models.weights, self.missing_shares))
+
     @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
     def update(self, models: Models, moments: Moments) -> Models:
         values, axes = self.spectra(moments, models.shapes)
@@ -151,6 +168,9 @@ class Gaussian(Family):
     def hard(self) -> Self:
         return replace(self, soft=False) if self.soft else self
 
+    def as_centers(self) -> Centers:
+        return Centers(self.scale, missing_shares=self.missing_shares)
+
     def for_search(self) -> Self:
         return replace(self, solver="exact")
 
@@ -176,7 +196,7 @@ class Gaussian(Family):
         m, k, _ = centers.shape
         models = centers_only(centers, setting.alpha)
         some = values[:: max(len(values) // 1024, 1)]
-        squares = -Centers(self.scale).scorer(models[0], values.dtype).assign(some).scores[0]
+        squares = -self.as_centers().scorer(models[0], values.dtype).assign(some).scores[0]
         squares, quarter = np.sort(squares[squares > 0]), max(len(squares) // 4, 1)
         typical = squares[:quarter][-1] if len(squares) else 1.0
         shape = self.spheres(4.0 ** (min(np.frexp(typical)[1], 600) // 2))
@@ -223,7 +243,7 @@ class Gaussian(Family):
             "cluster_centers": models.centers[0],
             "weights": models.weights[0],
             **self.shape_figures(models.shapes[0]),
-            "log_likelihood": float(moments.objective[0]),
+            "log_likelihood": float(moments.objective[0] - moments.allowance[0]),
             "unconstrained_ratio": float(self.unconstrained_ratio(moments)[0]),
         }
 
@@ -242,7 +262,7 @@ class Gaussian(Family):
         self.check_shapes(self.shapes_of(figures))
 
     def mean_score(self, moments: Moments) -> float:
-        return float(moments.objective[0] / moments.sizes.sum())
+        return float((moments.objective[0] - moments.allowance[0]) / moments.sizes.sum())
 
     def widened(self, models: Models, columns: Array, row: Array) -> Models:
         """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""

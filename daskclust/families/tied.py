@@ -1,12 +1,13 @@
 """TCLUST with one covariance matrix for all clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from daskclust.families.full import FullCovariance
 from daskclust.families.gaussian import above_rounding, without_overflow
+from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tied import TiedScorer
 from daskclust.maths.records import Array, Models, Moments
@@ -19,10 +20,13 @@ class TiedCovariance(FullCovariance):
     What is the same for all clusters is worked out for the first, and has one entry in place of k.
     """
 
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def complete_scorer(self, models: Models) -> Scorer:
         return TiedScorer.of(
             self.soft, self.peak_scores(models), models.centers, models.shapes[:, 0], self.scale
         )
+
+    def marginals(self, models: Models) -> Marginals:
+        return super().marginals(replace(models, shapes=models.shapes[:, :1]))
 
     def spectra(self, moments: Moments, shapes: Any = None) -> tuple[Array, Array]:
         total = moments.mass.sum(axis=1, keepdims=True)
@@ -57,6 +61,7 @@ class TiedCovariance(FullCovariance):
     def step_cost(self, n: int, k: int, itemsize: int) -> float:
         p = self.p
         row = 20 + 2 * p + (p + 4) ** 2 / 25 + k * (p + 4) / 25 + self.soft * (20 + k * (8 + p / 5))
+        row += self.cost_of_gaps(k)
         return n * row + 60_000 + (200 + 5 * k) * p**2 + p**3 / 2
 
     def search_rows(self, k: int) -> int:

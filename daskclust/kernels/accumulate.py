@@ -54,7 +54,8 @@ class Accumulator:
         sums = np.ascontiguousarray(self.sums[:, :, : self.p])
         with np.errstate(over="ignore"):
             objective = scores.sum(axis=1)
-        return Moments(sizes, mass, objective, sums, scatter, doubt.sum(axis=1), ties, n_trimmed, self.first)
+        counts = ties, n_trimmed, self.first
+        return Moments(sizes, mass, objective, sums, scatter, doubt.sum(axis=1), *counts, np.zeros(len(ties)))
 
 
 @inner

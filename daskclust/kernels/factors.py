@@ -56,14 +56,14 @@ class FactorScorer(TableScorer):
         fields = self.constants, self.centers, self.inverse_deviations, self.projectors
         _fill_losses(X, *(frozen(each[model]) for each in fields), tile_for(X), losses)
 
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array]:
+    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
         m, k, r, padded = self.probes.shape
         sums, scatter = scratch((m, k, padded)), scratch((m, k, 1 + r, padded))
         sums.fill(0)
         scatter.fill(0)
         given = found.labels, found.shares, kept, self.centers, self.probes
         _sum_rows(X, *map(frozen, given), scratch((padded,)), sums, scatter)
-        return sums[..., : X.shape[1]], scatter[..., : X.shape[1]]
+        return sums[..., : X.shape[1]], scatter[..., : X.shape[1]], found.scores
 
 
 def in_blocks(matrices: Array) -> Array:

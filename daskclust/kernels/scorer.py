@@ -49,6 +49,10 @@ class Scorer(ABC):
     ) -> Moments:
         """Sum the rows, with weights `kept` (m, n), into the clusters that `found` gives them."""
 
+    def completed(self, X: Array, labels: Array) -> Array:
+        """The rows, with what their clusters in the first model expect in the missing cells that it allows."""
+        return X
+
     def sweep(
         self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
     ) -> Swept:

@@ -36,12 +36,21 @@ class TableScorer(Scorer):
         """Fill `losses` (k, at least n padded to whole tiles) for one model."""
 
     @abstractmethod
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array]:
-        """The `sums` and `scatter` of `Moments`."""
+    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
+        """The `sums` and `scatter` of `Moments`, and each row's term in the objective (m, n)."""
 
     def unusable(self, X: Array) -> Array:
         """Which of these rows, whose losses are not finite, have no score. The others merely overflow."""
         return np.isfinite(X).sum(axis=1) < X.shape[1]
+
+    def decide(self, X: Array, model: int, losses: Array, results: list[Array]) -> int:
+        """Fill a strip's labels, scores, shares and gaps, and return the rows that tie."""
+        self.fill_losses(X, model, losses)
+        return self.pick(losses, results)
+
+    def pick(self, losses: Array, results: list[Array]) -> int:
+        """The same from a full table, which is overwritten."""
+        return _decide(losses, self.soft, scratch((4, LANES)), *results)
 
     def part(self, which: slice) -> Self:
         return replace(self, **{name: each[which] for name, each in vars(self).items() if np.ndim(each)})
@@ -56,13 +65,12 @@ class TableScorer(Scorer):
             np.zeros(m, np.int64),
         )
         length = (min(n, TABLE_LOSSES // k) // LANES + 1) * LANES
-        losses, spare = scratch((k, length)), scratch((4, LANES))
+        losses = scratch((k, length))
         for model in range(m):
             for start in range(0, n, length):
                 strip = slice(start, start + length)
-                self.fill_losses(X[strip], model, losses)
-                results = (each[model, strip] for each in found[:4])
-                found.ties[model] += _decide(losses, self.soft, spare, *results)
+                results = [each[model, strip] for each in found[:4]]
+                found.ties[model] += self.decide(X[strip], model, losses, results)
         suspects = np.flatnonzero(found.scores[0] == LOWEST)
         skipped = suspects[self.unusable(X[suspects])]
         found.labels[:, skipped], found.scores[:, skipped] = SKIPPED, np.nan
@@ -74,10 +82,12 @@ class TableScorer(Scorer):
         m, k = self.constants.shape
         (sizes, mass), (objective, doubt) = np.zeros((2, m, k)), np.zeros((2, m))
         first = np.full((m, k), NO_ROW)
-        _tally(*map(frozen, (*found[:3], kept)), sizes, mass, objective, doubt, first)
+        sums, scatter, scores = self.shape_sums(frozen(X), found, kept)
+        _tally(*map(frozen, (found.labels, scores, found.shares, kept)), sizes, mass, objective, doubt, first)
         first[first != NO_ROW] = row_numbers[first[first != NO_ROW]]
-        sums, scatter = self.shape_sums(frozen(X), found, kept)
-        return Moments(sizes, mass, objective, sums, scatter, doubt, found.ties, n_trimmed, first)
+        return Moments(
+            sizes, mass, objective, sums, scatter, doubt, found.ties, n_trimmed, first, np.zeros(m)
+        )
 
     def sweep(
         self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False

@@ -52,7 +52,7 @@ class TiedScorer(TableScorer):
         _fill_losses(X, *(frozen(each[model]) for each in fields), tile_for(X), losses)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array]:
+    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
         (m, k, padded), p = self.centers.shape, X.shape[1]
         sums, scatter = np.zeros((m, k, padded)), np.zeros((m, k, p, p))
         for model, centers in enumerate(self.centers):
@@ -63,7 +63,7 @@ class TiedScorer(TableScorer):
                 together = _outer_sums(shares, weights)[j, other]
                 j, other, together = j[together > 0], other[together > 0], together[together > 0]
                 scatter[model, 0] += _outer_sums(centers[j, :p] - centers[other, :p], together)
-        return sums[..., :p], scatter
+        return sums[..., :p], scatter, found.scores
 
 
 def _outer_sums(rows: Array, weights: Array) -> Array:

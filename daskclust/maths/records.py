@@ -94,6 +94,7 @@ class Moments(Batch):
     ties: Array  # (m,) rows for which two clusters are exactly as good
     n_trimmed: Array  # (m,)
     first: Array  # (m, k) the first row that bears each label, or NO_ROW
+    allowance: Array  # (m,) the part of `objective` that only makes up for missing cells, and is not reported
 
     @np.errstate(over="ignore", invalid="ignore")  # the fit refuses an objective that has overflowed
     def __add__(self, other: Self) -> Self:
@@ -122,9 +123,12 @@ class Moments(Batch):
         """From each centre to the mean of its rows."""
         return self.sums / self.divisor[:, :, None]
 
-    def means(self, centers: Array) -> Array:
-        """The mean of each cluster's rows. An empty cluster keeps its centre, as does one whose sums overflow."""
-        shift = self.shift
+    def means(self, centers: Array, cells: Array | None = None) -> Array:
+        """The mean of each cluster's rows. An empty cluster keeps its centre, as does one whose sums overflow.
+
+        `cells` (m, k, p) is the weight that went into each sum, if that is not the cluster's mass.
+        """
+        shift = self.shift if cells is None else self.sums / np.where(cells > 0, cells, np.inf)
         means = centers + np.where(np.isfinite(shift), shift, 0.0)
         return np.where(np.abs(means) < 1e-14 * np.abs(centers), 0.0, means)  # all that is left is rounding
 
