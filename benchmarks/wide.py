@@ -62,7 +62,12 @@ def mixture(_):
         for kind in "tied", "diag", "spherical":
             ours = stepper(centers, covariance=kind, alpha=0, assignment="soft", max_ratio=1e10)
             theirs = partial(
-                GaussianMixture, k, covariance_type=kind, means_init=centers, init_params="random_from_data", tol=0
+                GaussianMixture,
+                k,
+                covariance_type=kind,
+                means_init=centers,
+                init_params="random_from_data",
+                tol=0,
             )
             a, b = step_seconds(ours, X, 8), step_seconds(theirs, X, rounds=2)
             yield f"{kind}, p={p}, k={k}: {a / n * 1e9:,.0f} ns a row, {b / a:.1f}× GaussianMixture's speed"
@@ -92,7 +97,9 @@ def memory(_):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.npy"
         with path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (n, p)})
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": "<f4", "fortran_order": False, "shape": (n, p)}
+            )
             for _ in range(n // 5000):
                 y, X = rng.integers(-1, k, size=5000), rng.standard_normal((5000, p), np.float32)
                 for j in range(k):
@@ -116,7 +123,10 @@ def gaps(_):
     for name, rows in ("complete", X), ("with gaps", gappy):
         model = TCLUST(5, missing="partial", random_state=0).fit(rows)
         order = np.linalg.norm(truth.centers[:, None] - model.cluster_centers_, axis=2).argmin(axis=1)
-        volume = np.trace(model.covariances_[order] @ np.linalg.inv(truth.covariances), axis1=1, axis2=2).mean() / 10
+        volume = (
+            np.trace(model.covariances_[order] @ np.linalg.inv(truth.covariances), axis1=1, axis2=2).mean()
+            / 10
+        )
         yield (
             f"{name}: adjusted Rand index {adjusted_rand_score(y, model.labels_):.3f}, "
             f"{(model.labels_[y < 0] == -1).mean():.1%} of the noise trimmed, centres within "
@@ -130,7 +140,9 @@ def gaps(_):
     gappy = np.where((rng.random(X.shape) < 0.3) & (rng.random((len(X), 1)) < 0.1), np.nan, X)
     for method in TCLUST, TrimmedKMeans, KMeans:
         plain = step_seconds(stepper(centers, method), X, 8)
-        same, partly = (step_seconds(stepper(centers, method, missing="partial"), each, 8) for each in (X, gappy))
+        same, partly = (
+            step_seconds(stepper(centers, method, missing="partial"), each, 8) for each in (X, gappy)
+        )
         yield f"{method.__name__} step, p=10, k=5: {same / plain:.2f}× on complete data, {partly / plain:.2f}× with gaps"
 
 
@@ -138,7 +150,9 @@ def clouds(options):
     """ndvi, whose cloudy cells are missing: the cells that a pixel has, beside skipping and filling by the mean."""
     data = np.load(options.reference / "real" / "ndvi.npz")
     X, y = np.where(data["cloud"], np.nan, data["X"].astype("f4")), data["y"]
-    seen = X[:, ~data["cloud"].all(axis=0)]  # skipping and filling can do nothing with a date that is all cloud
+    seen = X[
+        :, ~data["cloud"].all(axis=0)
+    ]  # skipping and filling can do nothing with a date that is all cloud
     ways = {"partial": X, "skip": seen, "raise": np.where(np.isnan(seen), np.nanmean(seen, axis=0), seen)}
     for name, method in ("KMeans", KMeans), ("TCLUST", TCLUST), ("rank 8", partial(TCLUST, **LOWRANK)):
         for missing, rows in ways.items():
@@ -196,7 +210,9 @@ SUITES = {suite.__name__: suite for suite in (mixture, growth, memory, gaps, clo
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.wide", description=__doc__)
     parser.add_argument("suites", nargs="+", choices=SUITES)
-    parser.add_argument("--reference", type=Path, help="for clouds and real: the folder with real/ and tclust/")
+    parser.add_argument(
+        "--reference", type=Path, help="for clouds and real: the folder with real/ and tclust/"
+    )
     parser.add_argument("--fashion-labels", type=Path, help="an NPY file of the 10,000 test images' classes")
     parser.add_argument("--rscript", type=Path, help="an Rscript that has the tclust package")
     parser.add_argument("--patience", type=int, default=600, help="seconds to wait for rlg")

@@ -114,7 +114,7 @@ def select(
     with best._watched():
         no_file = Checkpoint(None, {}, draw_seed(random_state))
         data = best._fit_data(PassRunner(source, sample_weight), k, axes[1][-1], no_file)
-        part = VaryingColumns(data, best._family(data.scale))
+        part = VaryingColumns(data, data.with_gaps(best._family(data.scale)))
         family: Any = best._suited_to(part.data, Setting(k, axes[1][-1], axes[2][-1]), part.family)
         run = fit_grid(part.data, axes, family, best._n_starts, best.tol)
         table = _table(run, axes, family)
@@ -150,7 +150,7 @@ def _table(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Any:
 
     table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
     return table.assign(
-        log_likelihood=run.objective,
+        log_likelihood=run.objective - run.evaluation.moments.allowance,
         **family.information_criteria(run.models, run.evaluation.moments),
         min_weight=[
             weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)

@@ -46,18 +46,16 @@ class InMemoryRows(Evaluator):
         return replace(self, values=values, weights=weights, row_numbers=self.row_numbers[at], complete=False)
 
     @cached_property
+    def medians(self) -> Array:
+        """Of each column's cells; 0 where it has none."""
+        columns = (column[np.isfinite(column)] for column in self.values.T)
+        return np.array([np.median(cells) if len(cells) else 0 for cells in columns], self.values.dtype)
+
+    @cached_property
     def filled(self) -> Array:
         """The values, with each missing cell set to the median of its column. Starts are made from these."""
         present = np.isfinite(self.values)
-        if present.all():
-            return self.values
-        medians = np.ma.median(np.ma.array(self.values, mask=~present), axis=0).filled(0)
-        return np.where(present, self.values, medians).astype(self.values.dtype)
-
-    @property
-    def without_gaps(self) -> Self:
-        """These rows, with their values `filled`."""
-        return self if self.filled is self.values else replace(self, values=self.filled)
+        return self.values if present.all() else np.where(present, self.values, self.medians)
 
     def budgets(self, alpha: Array) -> Array:
         budgets = trim_budget(alpha, self.total, self.whole) + (alpha > 0) * self.extra_trim
@@ -105,9 +103,10 @@ class InMemoryRows(Evaluator):
 
     def worst_rows(self, model: Models, family: Family, count: int) -> Array:
         found, kept = self.assign(model, family)
-        at = np.flatnonzero((kept[0] > 0) & (found.scores[0] < 0) & np.isfinite(self.values).all(axis=1))
+        at = np.flatnonzero((kept[0] > 0) & (found.scores[0] < 0))
         worst = at[np.argsort(found.scores[0, at], kind="stable")[:count]]
-        return np.unique(self.values[worst], axis=0)
+        scorer = family.scorer(model, self.values.dtype)
+        return np.unique(scorer.completed(self.values[worst], found.labels[0, worst]), axis=0)
 
     def cost(self, k: int, family: Family) -> float:
         """Roughly the nanoseconds that one model's step takes."""

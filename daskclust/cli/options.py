@@ -12,8 +12,10 @@ def option(panel: str | None, help: str, *flags: str, **settings: Any) -> Any:
 
 
 Missing = Annotated[
-    Literal["raise", "skip"] | None,
-    option("Input", "A row with a missing value is an error (the default), or is skipped and labelled -2."),
+    Literal["raise", "skip", "partial"] | None,
+    option(
+        "Input", "A row with gaps is an error (the default), is skipped (-2), or counts with its other cells."
+    ),
 ]
 Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]
 Json = Annotated[bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")]

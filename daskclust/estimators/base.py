@@ -70,7 +70,7 @@ class Clusterer(Fitted):
             first_pass = passes.n_passes + 1
             try:
                 data = self._fit_data(passes, self.n_clusters, self._setting().alpha, checkpoint)
-                family = self._family(data.scale)
+                family = data.with_gaps(self._family(data.scale))
                 run = self._run(data, family, init)
                 if passes.n_passes < first_pass:  # a finished checkpoint must still be held against the data
                     passes.reduce(len)
@@ -257,7 +257,7 @@ class Clusterer(Fitted):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "skip"
+        tags.input_tags.allow_nan = self.missing in ("skip", "partial")
         return tags
 
 

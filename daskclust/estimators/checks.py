@@ -57,7 +57,7 @@ RULES = {
         lambda transforms: transforms is None or isinstance(transforms, str | Mapping),
         'one such as "log" for all the columns, or a dict such as {"price": "log"}',
     ),
-    "missing": _one_of("raise", "skip"),
+    "missing": _one_of("raise", "skip", "partial"),
     "covariance": _one_of("full", "tied", "diag", "spherical", "lowrank"),
     "rank": (lambda rank: rank is None or _whole(rank), "None or a whole number of at least 1"),
     "restriction": _one_of("eigen", "deter"),

@@ -247,7 +247,9 @@ class Fitted(ClusterMixin, BaseEstimator):
         raise NotImplementedError
 
     def _fitted_family(self) -> Any:
-        return self._family(np.ones(self.n_features_in_) if self.scale_ is None else self.scale_)
+        family = self._family(np.ones(self.n_features_in_) if self.scale_ is None else self.scale_)
+        # The shares matter only while fitting.
+        return replace(family, missing_shares=np.zeros(family.p)) if self.missing == "partial" else family
 
     def _family_figures(self) -> dict[str, Any]:
         """The fitted attributes that the family defines, in transformed units."""
@@ -303,7 +305,7 @@ class Fitted(ClusterMixin, BaseEstimator):
         with one_blas_thread():
             scorer = family.scorer(models, source.layout.dtype)
         threshold = getattr(self, "threshold_", -np.inf) if trim else -np.inf
-        skip, blank = self.missing == "skip", source.has_blank_rows
+        skip, blank = self.missing != "raise", source.has_blank_rows
         return Predictor(family, models, scorer, threshold, skip, self._names(), cut_row, blank)
 
     def _map(

@@ -84,8 +84,9 @@ class KMeans(_Centers):
     transforms : str or dict, optional
         "log", "log1p", "sqrt", "arcsinh" or "arcsinh:5" (of a fifth of the value), for all the columns or by
         column name or position. They are applied as the rows are read, before any scale.
-    missing : {"raise", "skip"}, default="raise"
-        What to do with a row that holds NaN or infinity. Skipped rows get the label -2.
+    missing : {"raise", "skip", "partial"}, default="raise"
+        What to do with a row that holds NaN or infinity. Skipped rows get the label -2. With "partial" a row
+        counts with the cells that it has, and only a row with none is skipped.
     feature_dim : str, optional
         The dimension of an xarray DataArray that holds the features, if it has no usual name such as "band".
     checkpoint : path, optional

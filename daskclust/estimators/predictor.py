@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from daskclust.algorithms.scan import describe_bad_value
 from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.families.base import Family
+from daskclust.kernels.gaps import rows_with_gaps, squares_over_cells
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models
 
@@ -49,11 +50,15 @@ class Predictor:
         return self.assign(chunk.values).scores[0]
 
     def distances(self, chunk: Chunk) -> Array:
-        """Euclidean distances to every centre, in scaled units."""
-        skipped = ~np.isfinite(chunk.values).all(axis=1)
-        self._check(chunk.values, skipped)
-        distances = cdist(chunk.values, self.models.centers[0], "euclidean", w=(1 / self.family.scale) ** 2)
-        distances[skipped] = np.nan
+        """Euclidean distances to every centre, in scaled units; over its own cells for a row with gaps."""
+        values, centers, scale = chunk.values, self.models.centers[0], self.family.scale
+        incomplete = ~np.isfinite(values).all(axis=1)
+        self._check(values, incomplete)
+        distances = cdist(values, centers, "euclidean", w=(1 / scale) ** 2)
+        distances[incomplete] = np.nan
+        if self.family.missing_shares is not None:
+            at = rows_with_gaps(values)
+            distances[at] = np.sqrt(squares_over_cells(values[at], centers, scale))
         return distances
 
     def posteriors(self, chunk: Chunk) -> Array:

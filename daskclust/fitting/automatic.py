@@ -42,7 +42,8 @@ def estimate_alpha(data: FitData, setting: Setting, family: Family, given: Model
     )
     if not family.shape_size and setting.k <= MANY_CLUSTERS:
         # k-means would sooner halve a large cluster than take in a small one, which would then pass for outliers.
-        family, setting = SphericalCovariance(family.scale), replace(setting, max_ratio=VARIANCE_RATIO)
+        family = data.with_gaps(SphericalCovariance(family.scale))
+        setting = replace(setting, max_ratio=VARIANCE_RATIO)
     for _ in range(ROUNDS):
         rows, trimming = data.pilot_rows(alpha), replace(setting, alpha=alpha)
         if given is None:

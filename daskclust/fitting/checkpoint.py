@@ -34,7 +34,9 @@ def _within(entry: str, field: str, entries: dict[str, str]) -> dict[str, str]:
 
 # The format: for each record, its entries in the file and the fields that they fill. Only fields may be renamed.
 _MODELS = _same("alpha", "max_ratio", "weights", "centers") | {"covariances": "shapes"}
-_MOMENTS = _same("sizes", "mass", "objective", "sums", "scatter", "doubt", "ties", "n_trimmed", "first")
+_MOMENTS = _same(
+    "sizes", "mass", "objective", "sums", "scatter", "doubt", "ties", "n_trimmed", "first", "allowance"
+)
 ENTRIES: dict[type, dict[str, str]] = {
     ScanResult: _within("register", "index", _same("blocks", "fingerprints"))
     | _same("chunk_weights", "n_usable", "n_skipped", "whole", "deviations", "missing_shares"),

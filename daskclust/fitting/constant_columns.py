@@ -54,7 +54,9 @@ def _narrowed(data: FitData, columns: Array) -> FitData:
     narrow.passes.source = data.passes.source.transformed(
         partial(_select, columns, data.missing != "partial")
     )
-    narrow.pilot = replace(data.pilot, values=data.pilot.values.take(columns, axis=1))
+    pilot = replace(data.pilot, values=data.pilot.values.take(columns, axis=1))
+    narrow.pilot = pilot[np.isfinite(pilot.values).any(axis=1)]  # a row with gaps may have no cell left
+    narrow.scanned = replace(data.scanned, missing_shares=data.scanned.missing_shares[columns])
     narrow.scale = data.scale[columns]
     narrow.all_rows = AllRows(narrow.passes, data.scanned, lambda: narrow.pilot)
     return narrow

@@ -1,7 +1,9 @@
 """What a fit learns of the data before it steps: the scan, the scale, and the samples on which it searches."""
 
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -26,6 +28,8 @@ PILOT_SHARE, PILOT_ROWS, MOST_PILOT_ROWS, PILOT_BYTES = 1 / 16, 2**17, 2**20, 2*
 # A sample holds more far outliers than their share as often as fewer, and a search would spend a cluster on the
 # surplus. So the pilot trims this many standard errors beyond alpha, and samples of it a few rows more.
 TRIM_SIGMAS, TRIM_ROWS = 4.0, 3.0
+
+SomeFamily = TypeVar("SomeFamily", bound=Family)
 
 
 class FitData:
@@ -124,19 +128,32 @@ class FitData:
             )
         return np.where(spreads > 0, spreads, 1.0)
 
+    def with_gaps(self, family: SomeFamily) -> SomeFamily:
+        """`family`, ready for the rows with gaps that count in this fit, if there are any."""
+        shares = self.scanned.missing_shares
+        return replace(family, missing_shares=shares) if shares.any() else family
+
     def strata(self, alpha: float, rng: np.random.Generator) -> Strata:
         """The pilot in the order of rough centres, from which to draw the search's samples."""
         rows, few = self._require_distinct(self.pilot_rows(alpha)), self.pilot.thinned(max(2048, 3 * self.k))
         rough = InMemoryRows(few.values, few.stands_for, few.row_numbers, False)
         centers = rough.filled[seed(rough, self.k, alpha, self.scale, rng)].astype(float)
-        return Strata(rows, centers_only(centers[None], alpha), Centers(self.scale))
+        return Strata(rows, centers_only(centers[None], alpha), self.with_gaps(Centers(self.scale)))
 
     def exact_seeds(self) -> Array:
         """k centres by k-means++ on all the rows, with distances in scaled units."""
         callbacks.get().phase("draw")
-        return plusplus(
-            self.passes, self.scanned, self.k, 1, np.random.default_rng(self.hash_seed), self.scale
-        )[0]
+        return self._plusplus(self.scale)[0]
+
+    def _plusplus(self, scale: Array | float) -> tuple[Array, Array]:
+        """A centre needs every cell, so rows with gaps are drawn with the columns' medians in them."""
+        passes = self.passes
+        if self.scanned.missing_shares.any():
+            passes = copy(passes)
+            passes.source = passes.source.transformed(partial(_filled, self.pilot_rows(0).medians))
+        seeds = plusplus(passes, self.scanned, self.k, 1, np.random.default_rng(self.hash_seed), scale)
+        self.passes.n_passes = passes.n_passes
+        return seeds
 
     def _require_distinct(self, rows: InMemoryRows) -> InMemoryRows:
         """Add to `rows` what they lack of k distinct ones, or say that the data has no more."""
@@ -144,9 +161,7 @@ class FitData:
             return rows
         if rows.complete:
             raise ValueError(too_few_distinct(len(np.unique(rows.values + 0.0, axis=0)), self.k))
-        centers, numbers = plusplus(
-            self.passes, self.scanned, self.k, 1, np.random.default_rng(self.hash_seed)
-        )
+        centers, numbers = self._plusplus(1.0)
         numbers, at = np.unique(np.concatenate([rows.row_numbers, numbers]), return_index=True)
         weights = np.concatenate([rows.weights, np.full(self.k, rows.weights.min())])
         return replace(
@@ -158,6 +173,11 @@ def has_distinct(rows: InMemoryRows, k: int) -> bool:
     """Whether at least k of the rows differ."""
     # The start of the first column nearly always settles it, and is far quicker to sort.
     return len(np.unique(rows.values[: 16 * k, 0])) >= k or len(np.unique(rows.values + 0.0, axis=0)) >= k
+
+
+def _filled(medians: Array, values: Array) -> Array:
+    present = np.isfinite(values)
+    return np.where(present | ~present.any(axis=1, keepdims=True), values, medians)
 
 
 def _uniform(chunk: Chunk, missing: str, hash_seed: int, capacity: int, level: float) -> Sample:

@@ -6,7 +6,6 @@ from daskclust.algorithms.concentration import Run, begin
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
-from daskclust.families.centers import Centers
 from daskclust.fitting.fit_data import TRIM_ROWS, FitData, has_distinct
 from daskclust.maths.records import HUGE, Models, Setting
 from daskclust.search.race import (
@@ -50,7 +49,7 @@ def search_on_pilot(
     least = FEWEST_STEPS * step_cost(data, min(data.search_rows, len(data.pilot)), setting.k, family)
     if family.shape_size and n_starts is None and least > 8 * max(SEARCH_WORK, one_pass):
         # A search would cost many times the rest of the fit, so trimmed k-means picks the start.
-        centers = search_on_pilot(data, setting, Centers(family.scale), rng, effort=effort)
+        centers = search_on_pilot(data, setting, family.as_centers(), rng, effort=effort)
         return with_shapes(data.pilot_rows(setting.alpha), centers, setting, family)
     strata, work = data.strata(setting.alpha, rng), effort * search_work(data, setting.k, family)
     small, large = search_sample(data, strata, setting.k, family, work, rng), strata.rows

@@ -141,6 +141,13 @@ class CellDistances(CellScorer):
         return replace(complete, scatter=complete.mass[:, :, None]) + own
 
 
+def squares_over_cells(X: Array, centers: Array, scale: Array) -> Array:
+    """The squared distances (n, k) from rows to `centers` (k, p), over the cells that each row has."""
+    squares = np.empty((len(centers), len(X) + LANES))
+    _fill_distances(frozen(X), frozen(centers), frozen(1 / scale), tile_for(X), squares)
+    return squares[:, : len(X)].T
+
+
 def count_cells(X: Array) -> Array:
     """The cells that each row has."""
     counts = np.empty(len(X), np.int32)

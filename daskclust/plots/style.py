@@ -40,12 +40,12 @@ def component_sizes(model: Any) -> Array:
 
 
 def filled(model: Any, digest: Digest) -> Array:
-    """The sample as the model sees it, with each missing cell taken from the row's nearest centre."""
-    if (known := np.isfinite(digest.points)).all():
+    """The sample as the model sees it, with what its cluster expects in each missing cell of a row."""
+    if np.isfinite(digest.points).all():
         return digest.points
     models = model._models()
-    nearest = model._fitted_family().scorer(models, digest.points.dtype).assign(digest.points).labels[0]
-    return np.where(known, digest.points, models.centers[0, nearest])
+    scorer = model._fitted_family().scorer(models, digest.points.dtype)
+    return scorer.completed(digest.points, scorer.assign(digest.points).labels[0])
 
 
 def axes(ax: Axes | None) -> Axes:

@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 from daskclust.algorithms.concentration import converge
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
-from daskclust.families.centers import Centers
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment
 from daskclust.maths.records import Array, Models, Moments, Setting, centers_only
@@ -61,14 +60,12 @@ def seeded_starts(
     models = centers_only(some.filled[np.array(seeds)].astype(float), setting.alpha)
     if not family.shape_size:
         return models
-    return with_shapes(
-        rows, converge(rows.without_gaps, models, Centers(family.scale), 3, 1e-3).proposal, setting, family
-    )
+    return with_shapes(rows, converge(rows, models, family.as_centers(), 3, 1e-3).proposal, setting, family)
 
 
 def with_shapes(rows: InMemoryRows, centers: Models, setting: Setting, family: Family) -> Models:
     """The family's models of the clusters that these trimmed k-means models make of the rows."""
-    found, kept = rows.without_gaps.assign(centers, Centers(family.scale))
+    found, kept = rows.assign(centers, family.as_centers())
     return estimate(
         rows, family.from_centers(centers.centers, setting, rows.filled), found.labels, kept, family
     )

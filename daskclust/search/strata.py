@@ -23,7 +23,7 @@ class Strata:
 
     @np.errstate(all="ignore")
     def __init__(self, rows: InMemoryRows, model: Models, family: Family) -> None:
-        found, kept = rows.without_gaps.assign(model, family)
+        found, kept = rows.assign(model, family)
         self.rows, self.alpha, self.trimmed_share = rows, model.alpha, 1 - kept[0] / rows.weights
         loss, trimmed = np.minimum(found.scores.max() - found.scores[0], HUGE), kept[0] == 0
         within = np.log1p(loss / (np.median(loss[:: max(len(loss) // 1024, 1)]) or 1.0)).clip(max=999) / 1000
