@@ -14,7 +14,7 @@ test: $(VENV)/test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 test-oldest: $(VENV)-oldest/test
-	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py
+	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py tests/readers/test_read_libraries.py tests/cli/test_result_files.py
 
 lint: $(VENV)/lint
 	$(BIN)/ruff check .

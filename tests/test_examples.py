@@ -38,3 +38,13 @@ def test_tclust_finds_the_centres_that_noise_pulls_kmeans_from(run):
     )
     assert miss < 0.1 < 1 < kmeans_miss
     assert kmeans_agreement < 0.9 < 0.99 < agreement
+
+
+def test_the_landsat_map_has_water_and_vegetation_on_the_scenes_grid(run, reference, monkeypatch):
+    rasterio = pytest.importorskip("rasterio")
+    monkeypatch.setattr("sys.argv", ["", path := str(reference / "real/files/L7_ETMs.tif")])
+    indices = [float(index) for index in re.findall(r"index (\S+)", run("landsat_map"))]
+    assert min(indices) < -0.5 < 0.2 < max(indices)
+    with rasterio.open(path) as scene, rasterio.open("landsat_labels.tif") as labels:
+        assert (labels.crs, labels.shape, labels.nodata) == (scene.crs, scene.shape, -2)
+        assert labels.transform.almost_equals(scene.transform)

@@ -1,6 +1,7 @@
 """Tables that come as Arrow batches. Each is copied once to Parquet, and from there read as any Parquet is."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,8 @@ from daskclust.readers.temp_folder import TempFolder
 # Rows to ask a library for at once: few enough that wide embeddings stay small, and enough to hide the overhead.
 BATCH_ROWS = 8192
 _JSON_BLOCK_BYTES = 8 * 2**20
+# Python's json module writes these two words, which are not JSON.
+_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 
 
 @dataclass(frozen=True)
@@ -191,6 +194,8 @@ def json_stream(file: Location) -> Stream:
     def blocks(parsing: json.ParseOptions | None = None) -> Iterator[pa.Table]:
         with file.open(compression=file.compression) as stream:
             while block := stream.read(_JSON_BLOCK_BYTES) + stream.readline():
+                if b"NaN" in block or b"Infinity" in block:
+                    block = _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", block)
                 if block.strip():
                     try:
                         yield json.read_json(

@@ -5,7 +5,6 @@ import os
 import signal
 from pathlib import Path
 
-import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,10 +75,8 @@ def test_a_cloud_optimised_geotiff_at_a_url(tmp_path):
 def test_a_geotiff_in_an_object_store_keeps_the_mask_that_lies_beside_it(tmp_path):
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
         write_tiff(tmp_path / "a.tif", mask=RIGHT)
-    fsspec.filesystem("memory").pipe(
-        {f"/scene/{path.name}": path.read_bytes() for path in tmp_path.iterdir()}
-    )
-    np.testing.assert_array_equal(read("memory://scene/a.tif"), np.where(RIGHT, SCENE, np.nan))
+    scene = read("dir://a.tif", storage_options={"path": str(tmp_path), "target_protocol": "file"})
+    np.testing.assert_array_equal(scene, np.where(RIGHT, SCENE, np.nan))
 
 
 def test_geotiffs_that_are_damaged_or_on_other_grids_are_named_and_nothing_is_written(shell):

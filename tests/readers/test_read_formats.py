@@ -37,6 +37,12 @@ def test_json_lines_is_never_taken_for_csv(tmp_path, name):
     assert found.to_numpy().tolist() == [["2024-01-31", 0, 1, 1, 0], ["2024-02-01", 5, 6.5, 7, 8]]
 
 
+def test_the_nan_of_pythons_json_is_missing(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"a": NaN, "note": "\\": NaN,"}\n{"a": 1.5, "note": ""}')
+    found = read(tmp_path / "a.jsonl", keep="note").compute()
+    assert (found.a.isna().tolist(), found.note[0]) == ([True, False], '": NaN,')
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -1,0 +1,203 @@
+"""Peak memory of a fit on each kind of input, and where making a sparse matrix dense stops paying.
+
+python -m benchmarks.inputs [--chunks 30] [KIND ...]
+python -m benchmarks.inputs --sparse
+"""
+
+import argparse
+import multiprocessing
+import os
+import re
+import shutil
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from scipy import sparse
+
+import daskclust
+
+warnings.filterwarnings("ignore", "max_iter")  # a few steps are enough here
+
+WIDTH, ROWS = 64, 2**17  # a chunk of float32 is then 32 MiB
+NAMES = [f"c{j}" for j in range(WIDTH)]
+START = np.arange(2.0).repeat(WIDTH).reshape(2, WIDTH) * 8
+
+
+def chunk(number):
+    rng = np.random.default_rng(number)
+    return (rng.integers(0, 2, (ROWS, WIDTH), "i1") + 8 * rng.integers(0, 2, (ROWS, 1), "i1")).astype("f4")
+
+
+def plain(n):
+    return da.concatenate([da.from_delayed(dask.delayed(chunk)(i), (ROWS, WIDTH), "f4") for i in range(n)])
+
+
+def batches(n):
+    tables = (pa.record_batch(list(chunk(i).T), NAMES) for i in range(n))
+    return pa.RecordBatchReader.from_batches(pa.schema(dict.fromkeys(NAMES, pa.float32())), tables)
+
+
+def write_batches(writer, path, reader):
+    with writer(path, reader.schema) as file:
+        for batch in reader:
+            file.write_batch(batch)
+
+
+def write_parquet(path, n):
+    write_batches(pq.ParquetWriter, path, batches(n))
+
+
+def write_vectors(path, n):
+    lists = (pa.FixedSizeListArray.from_arrays(chunk(i).ravel(), WIDTH) for i in range(n))
+    schema = pa.schema({"emb": pa.list_(pa.float32(), WIDTH)})
+    reader = pa.RecordBatchReader.from_batches(schema, (pa.record_batch([each], schema) for each in lists))
+    write_batches(pq.ParquetWriter, path, reader)
+
+
+def write_json(path, n):
+    import polars as pl
+
+    with open(path, "wb") as file:
+        for batch in batches(n):
+            pl.from_arrow(batch).cast(pl.Int8).write_ndjson(file)
+
+
+def write_delta(path, n):
+    from deltalake import write_deltalake
+
+    write_deltalake(path, batches(n))
+
+
+def write_geotiff(path, n):
+    import rasterio
+
+    shape = {"height": 256 * n, "width": 512, "count": WIDTH, "dtype": "float32", "tiled": True}
+    with rasterio.open(path, "w", "GTiff", transform=rasterio.Affine.scale(30, -30), **shape) as file:
+        for i in range(n):
+            file.write(chunk(i).T.reshape(WIDTH, 256, 512), window=((256 * i, 256 * (i + 1)), (0, 512)))
+
+
+def write_h5ad(path, n):
+    import anndata
+
+    X = sparse.vstack([sparse.csr_matrix(chunk(i)) for i in range(n)])
+    anndata.AnnData(X, var=pd.DataFrame(index=NAMES)).write_h5ad(path)
+
+
+def write_fcs(path, n):
+    from array import array
+
+    import flowio
+
+    os.mkdir(path)
+    for i in range(n):
+        with open(f"{path}/{i}.fcs", "wb") as file:
+            flowio.create_fcs(file, array("f", chunk(i).tobytes()), NAMES)
+
+
+def polars_query(path, n):
+    import polars as pl
+
+    return pl.scan_parquet(path)
+
+
+def duckdb_query(path, n):
+    import duckdb
+
+    return duckdb.read_parquet(path)
+
+
+def read(path, n):
+    return daskclust.read(path)
+
+
+# How each kind is written, if it is a file, and how it is opened.
+KINDS = {
+    "plain": (None, lambda path, n: plain(n)),
+    "parquet": (write_parquet, read),
+    "polars": (write_parquet, polars_query),
+    "duckdb": (write_parquet, duckdb_query),
+    "dataset": (write_parquet, lambda path, n: ds.dataset(path)),
+    "stream": (None, lambda path, n: batches(n)),
+    "ipc": (lambda path, n: write_batches(pa.ipc.new_file, path, batches(n)), read),
+    "jsonl": (write_json, read),
+    "delta": (write_delta, read),
+    "geotiff": (write_geotiff, read),
+    "h5ad": (write_h5ad, read),
+    "fcs": (write_fcs, read),
+    "sparse": (None, lambda path, n: plain(n).map_blocks(sparse.csr_matrix)),
+    "vectors": (write_vectors, read),
+}
+
+
+def write(kind, path, n):
+    if writer := KINDS[kind][0]:
+        writer(path, n)
+
+
+def fit(kind, path, n):
+    """The centres, the processor time, and the process's peak memory in MB, on two threads."""
+    started = time.process_time()
+    with dask.config.set(num_workers=2):
+        model = daskclust.KMeans(2, init=START, max_iter=1).fit(KINDS[kind][1](path, n))
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return model.cluster_centers_, time.process_time() - started, peak / 1000
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def memory(kinds, n):
+    print(f"{n * ROWS:,} rows of {WIDTH} columns, {n * ROWS * WIDTH * 4 / 1e6:,.0f} MB as float32")
+    expected = None
+    for kind in dict.fromkeys(["plain", *kinds]):
+        path = f"{(folder := tempfile.mkdtemp())}/data"
+        try:
+            in_new_process(write, kind, path, n)
+            centers, seconds, peak = in_new_process(fit, kind, path, n)
+        finally:
+            shutil.rmtree(folder)
+        expected = centers if expected is None else expected
+        gap = np.abs(centers - expected).max()
+        print(
+            f"{kind:8} peak {peak:5.0f} MB, {seconds:5.1f} s, centres within {gap:.0e} of plain", flush=True
+        )
+
+
+def sparse_widths(n=20_000, held=30, k=10, steps=5):
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    rng = np.random.default_rng(0)
+    for width in (100, 100, 300, 1000, 3000, 10_000):  # the first warms both up
+        cells = rng.random(n * held, "f4"), (np.arange(n).repeat(held), rng.integers(0, width, n * held))
+        X, times = sparse.csr_matrix(cells, (n, width)), []
+        for kind, more in ((daskclust.KMeans, {}), (KMeans, {"n_init": 1})):
+            started = time.process_time()
+            with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
+                model = kind(k, init=X[:k].toarray(), max_iter=steps, tol=0, **more).fit(X)
+            times.append((time.process_time() - started) / model.n_iter_)
+        print(
+            f"{width:6,} columns, {held / width:5.1%} filled: {times[0] / times[1]:5.1f} of scikit-learn's time"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=list(KINDS), metavar="KIND", help=", ".join(KINDS))
+    parser.add_argument("--chunks", type=int, default=30)
+    parser.add_argument("--sparse", action="store_true", help="compare with scikit-learn's sparse k-means")
+    options = parser.parse_args()
+    sparse_widths() if options.sparse else memory(options.kinds, options.chunks)
