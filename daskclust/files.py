@@ -114,8 +114,10 @@ def naming_errors(
         raise
     except Exception as error:
         name, is_local = name or display_name(url), "://" not in url
-        # Only our own messages start with the file's name, and they are fit to show.
-        if str(error).startswith((f"{name}:", f"{name},")):
+        # Only our own messages start with the file's name, and they are fit to show. One from an inner
+        # block is about another file, such as the source of a copy that is being written.
+        if str(error).startswith((f"{name}:", f"{name},")) or getattr(error, "names_its_file", False):
+            error.names_its_file = True  # type: ignore[attr-defined]
             raise
         kind: type[Exception] = OSError if isinstance(error, OSError) or not is_local else ValueError
         reason = redacted(getattr(error, "strerror", None) or str(error), storage_options, url)
@@ -129,5 +131,7 @@ def naming_errors(
             kind = PermissionError if status in (401, 403) else OSError
             answer = redacted(f"{status} {getattr(error, 'message', '')}".strip(), storage_options, url)
             reason = f"the server answered {answer}."
+        named = kind(Message(f"{name}: ", reason or type(error).__name__))
+        named.names_its_file = True  # type: ignore[attr-defined]
         # The original would show in a traceback, secrets and all.
-        raise kind(Message(f"{name}: ", reason or type(error).__name__)) from (error if is_local else None)
+        raise named from (error if is_local else None)

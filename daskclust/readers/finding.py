@@ -57,7 +57,13 @@ def _on_the_web(place: Location, codec: str, temp: TempFolder) -> Found:
     """On the web "?" opens a query and any page passes for a folder, so a URL names one file or store."""
     if place.suffix == ".zarr":
         return "zarr", place
-    if place.fs.info(place.path)["size"] is None:  # the server sends only whole files
+    try:
+        size = place.fs.info(place.path)["size"]
+    except FileNotFoundError:
+        if any(place.fs.exists(f"{place.path}/{name}") for name in _ZARR_MARKERS):
+            return "zarr", place
+        raise
+    if size is None:  # the server sends only whole files
         place = temp.copy_of(place)
     return format_of(place, codec), place
 

@@ -125,8 +125,9 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         if url.startswith(("http://", "https://")):
             from daskclust.readers.web import WebFileSystem
 
-            path, _, query = url.partition("?")
-            return Location(WebFileSystem(query=query, **(storage_options or {})), path.rstrip("/"), url)
+            path, mark, query = url.partition("?")
+            path = path.rstrip("/")
+            return Location(WebFileSystem(query=query, **(storage_options or {})), path, path + mark + query)
         # A listing kept from an earlier call would hide files written since.
         fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
     except ImportError as error:

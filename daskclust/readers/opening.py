@@ -174,10 +174,11 @@ def _open(
     if is_table_object(inputs):
         opened = _read_object(inputs, options, temp)
     else:
-        paths = (
-            [inputs] if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable) else inputs
+        # A Dataset or a frame would give the names of its columns.
+        several = isinstance(inputs, Iterable) and not (
+            isinstance(inputs, str) or hasattr(type(inputs), "items")
         )
-        urls = [_url(path) for path in paths]
+        urls = [_url(path) for path in (inputs if several else [inputs])]
         if not urls or not all(urls):
             raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
         format_, files = find(urls, storage_options, options.codec, temp)
@@ -268,7 +269,10 @@ def _read_files(
     contents = [stored for stored, _ in listed]
     for file, stored in zip(files, contents, strict=True):
         if not stored:
-            raise ValueError(f"{file}: this holds no array.")
+            advice = " On the web, a Zarr group needs consolidated metadata." * (
+                file.is_web and format_ == "zarr"
+            )
+            raise ValueError(f"{file}: this holds no array.{advice}")
     _, has_dims = listed[0]
     if has_dims:
         return netcdf.open_netcdf(format_, files, contents, options, temp)

@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -56,25 +56,19 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location,
     complete = named - set(Location.partitions_in(stream.name)) <= present
     names = [name for name in stream.columns if name in named or not (options.columns and complete)]
     batches = _named_errors(stream, names or list(stream.columns))
-    file, unstorable = temp.new_file(".parquet"), dict[str, str]()
-    with file.open("wb") as output, ExitStack() as stack:
-        writer = None
-        for table in _row_groups(batches if complete else islice(batches, 1)):
-            if writer is None:
-                unstorable = {
-                    each.name: _reason(each.type) for each in table.schema if not _is_storable(each)
-                }
-                if needed := unstorable.keys() & named:
-                    raise ValueError(
-                        f"{stream.name}: column {min(needed)!r} has a type that cannot be copied. Cast it."
-                    )
+    tables = _row_groups(batches if complete else islice(batches, 1))
+    first, file = next(tables, pa.table({})), temp.new_file(".parquet")
+    unstorable = {each.name: _reason(each.type) for each in first.schema if not _is_storable(each)}
+    if needed := unstorable.keys() & named:
+        raise ValueError(f"{stream.name}: column {min(needed)!r} has a type that cannot be copied. Cast it.")
+    fields = [pa.field(each.name, pa.null()) if each.name in unstorable else each for each in first.schema]
+    schema = pa.schema(fields, first.schema.metadata)
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with file.open("wb") as output, pq.ParquetWriter(output, schema, **plain) as writer:
+        for table in chain([first], tables):
             for name in unstorable:
-                table = table.set_column(table.schema.get_field_index(name), name, pa.nulls(len(table)))
-            plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-            writer = writer or stack.enter_context(pq.ParquetWriter(output, table.schema, **plain))
-            writer.write_table(table.cast(writer.schema), row_group_size=len(table))
-        if writer is None:
-            pq.write_table(pa.table({}), output)
+                table = table.set_column(schema.get_field_index(name), name, pa.nulls(len(table)))
+            writer.write_table(table.cast(schema), row_group_size=max(len(table), 1))
     return replace(file, copy_of=stream.name), unstorable
 
 
@@ -147,7 +141,11 @@ def object_stream(table: Any, packages: set[str]) -> Stream:
 
         return Stream(name, table.columns, fetched)
     if hasattr(table, "scanner"):
-        return Stream(name, table.schema.names, lambda names: dataset_batches(table, names))
+        from pyarrow.dataset import get_partition_keys
+
+        keys = (get_partition_keys(part.partition_expression) for part in islice(table.get_fragments(), 1))
+        partitions = dict.fromkeys(chain.from_iterable(keys), "partition")
+        return Stream(name, table.schema.names, partial(dataset_batches, table), partitions)
     reader = table.to_reader() if hasattr(table, "to_reader") else pa.RecordBatchReader.from_stream(table)
     return Stream(
         f"{name} (which can be read only once)" if hasattr(table, "read_next_batch") else name,

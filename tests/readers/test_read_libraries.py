@@ -103,6 +103,17 @@ def test_chunks_do_not_depend_on_how_a_stream_was_cut():
     assert len(first) > 4
 
 
+def test_the_partitions_of_a_dataset_are_no_features():
+    pq.write_to_dataset(TABLE.append_column("year", pa.array(2020 + TRUTH)), "d", partition_cols=["year"])
+    assert list(read(ds.dataset("d", partitioning="hive")).columns) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("other", [X, {"a": [1]}, dd.from_pandas(FRAME, 2), xr.Dataset({"a": ("x", [1])})])
+def test_read_says_what_it_takes(other):
+    with pytest.raises(TypeError, match="read takes paths"):
+        read(other)
+
+
 def test_a_stream_that_was_used_up_says_so():
     model = fitted(stream := TABLE.to_reader())
     with pytest.raises(ValueError, match=r"only once.*no rows"):
@@ -306,7 +317,7 @@ DAMAGED = {
 def test_a_file_that_is_cut_short_is_named(tmp_path, name):
     path = tmp_path / saved(DAMAGED[name], name)
     path.write_bytes(path.read_bytes()[:-1001])
-    with pytest.raises((ValueError, OSError), match=name):
+    with pytest.raises((ValueError, OSError), match=f"^{path}: "):
         read(path).compute()
 
 

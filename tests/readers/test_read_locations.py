@@ -189,6 +189,17 @@ def test_a_signed_url_is_read_whether_or_not_its_server_sends_parts(web, name, w
     np.testing.assert_array_equal(read(f"{web.url}/{name}?{web.signature}").compute(scheduler="sync"), X)
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_zarr_group_on_the_web_needs_its_summary_but_no_extension(tmp_path):
+    dataset = xr.Dataset({"X": (("row", "feature"), X)})
+    dataset.to_zarr(tmp_path / "store")
+    dataset.to_zarr(tmp_path / "a.zarr", consolidated=False)
+    with web_server(tmp_path) as web:
+        np.testing.assert_array_equal(read(f"{web.url}/store/").compute(scheduler="sync"), X)
+        with pytest.raises(ValueError, match="needs consolidated metadata"):
+            read(f"{web.url}/a.zarr/")
+
+
 @pytest.mark.parametrize("name", ["a.parquet", "a.npy", "a.zarr", "a.h5"])
 def test_a_passing_failure_is_retried_and_a_lasting_one_has_its_status(web, name):
     lazy = read(f"{web.url}/{name}")
