@@ -10,6 +10,7 @@ are near a boundary between clusters, or near the cut. The next pass checks the 
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,15 +24,25 @@ from daskclust.kernels.boundary import BoundaryChances
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import HUGE, Array, Evaluation, Models, Moments
 
-SAMPLE_SHARE = 1 / 32  # of the rows, so that the steps of a leap cost about as much as a pass
+
+class Stage(NamedTuple):
+    """How one leap is taken."""
+
+    sample_share: float  # of the rows
+    near_share: float  # of the rows: about as many as change sides in the leap
+    tol_share: float  # of `tol`: the gain at which its steps end
+
+
+# The first leap is long, and goes on through stretches where plain steps would stop. A leap leaves noise in
+# proportion to the rows that it moves, so later ones move few, on more rows, until that noise is below `tol`.
+STAGES = Stage(1 / 32, 0.08, 0.03), Stage(1 / 16, 0.04, 0.3), Stage(1 / 12, 0.02, 0.6)
 FEWEST_ROWS, MOST_ROWS = 2**16, 2**20
 GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
-NEAR_SHARE = 0.02  # of the rows: about as many as change sides in a leap
 # The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
+HEAVIEST = 1.5  # times the mean: the most for which a row of the sample stands in a leap
 SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
 FULL_REACH = 4  # a leap takes at most 4 ** reach steps; after one that failed, the reach grows again from 1
-INNER_TOL = 0.01  # of `tol`, so that what a leap leaves undone is small beside its noise
 
 
 class Leaps(Evaluator):
@@ -51,12 +62,14 @@ class Leaps(Evaluator):
         self._samples: dict[bytes, Sample] = {}
 
     def evaluate(self, models: Models, family: Family, last: Run | None = None) -> Evaluation:
-        size = int(np.clip(self.rows.scanned.n_usable * SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS))
+        n_steps = 0 if last is None else 1 + int(last.n_iter.max())
+        stage = _stage(n_steps)
+        size = int(np.clip(self.rows.scanned.n_usable * stage.sample_share, FEWEST_ROWS, MOST_ROWS))
         size = min(size, self.rows.capacity(len(models)))
-        hash_seed = self.hash_seed + 1 + (0 if last is None else 1 + int(last.n_iter.max()))
+        hash_seed = self.hash_seed + 1 + n_steps
         self._samples = {}  # let go of them before the pass brings new ones
         evaluation, samples = self.rows.evaluate_and_draw(
-            models, family, last, lambda scorer, band: self._plan(scorer, band, size, hash_seed)
+            models, family, last, lambda scorer, band: self._plan(scorer, band, stage, size, hash_seed)
         )
         self._samples = {_key(models[i]): sample for i, sample in enumerate(samples)}
         return evaluation
@@ -64,15 +77,25 @@ class Leaps(Evaluator):
     def worst_rows(self, model: Models, family: Family, count: int) -> Array:
         return self.rows.worst_rows(model, family, count)
 
-    def sample(self, run: Run) -> InMemoryRows:
-        """The last pass's sample for a run of one model. It trims the weight that it has below the exact cut."""
+    def sample(self, run: Run, cautious: bool = False) -> InMemoryRows:
+        """The last pass's sample for a run of one model. It trims the weight that it has below the exact cut.
+
+        A `cautious` one stands for too few of the rows that lie deep within a cluster, and never for too many.
+        In a leap the others keep their cluster, which holds the steps back where the sample is thin.
+        """
         drawn, evaluation = self._samples[_key(run.models)], run.evaluation
-        rows = InMemoryRows(drawn.values, drawn.stands_for, drawn.row_numbers, complete=False)
-        if not run.models.alpha[0]:
-            return rows
-        scores = self.family.scorer(run.models, rows.values.dtype).assign(rows.values).scores[0]
-        trimmed = Rank(evaluation.cut_score[0], evaluation.cut_row[0]).exceeds(scores, rows.row_numbers)
-        return rows.trimming(rows.weights[trimmed].sum(), run.models.alpha)
+        found = self.family.scorer(run.models, drawn.values.dtype).assign(drawn.values)
+        trimmed = Rank(evaluation.cut_score[0], evaluation.cut_row[0]).exceeds(
+            found.scores[0], drawn.row_numbers
+        )
+        weights = drawn.stands_for
+        if cautious and len(drawn):
+            weights = np.minimum(weights, np.maximum(drawn.weights, HEAVIEST * weights.mean()))
+            sizes, labels = evaluation.moments.sizes[0], found.labels[0]
+            estimates = np.bincount(labels, weights * ~trimmed, len(sizes))
+            weights *= np.divide(sizes, estimates, out=np.ones(len(sizes)), where=estimates > sizes)[labels]
+        rows = InMemoryRows(drawn.values, weights, drawn.row_numbers, complete=False)
+        return rows.trimming(weights[trimmed].sum(), run.models.alpha)
 
     def accelerate(self, last: Run | None, new: Run) -> Run:
         reach = np.full(len(new), FULL_REACH) if last is None else np.minimum(last.reach + 1, FULL_REACH)
@@ -84,25 +107,27 @@ class Leaps(Evaluator):
         return replace(run, proposal=models, reach=np.full(len(run), FULL_REACH))
 
     def _leap(self, run: Run, max_steps: int) -> Models:
-        family, sample = self.family.for_search(), self.sample(run)
+        family, sample = self.family.for_search(), self.sample(run, cautious=True)
         if not len(sample):
             return run.proposal
         missed = run.evaluation.moments - sample.evaluate(run.models, family).moments
         rows = _CorrectedSample(sample, run.models, missed)
         start = replace(run, n_iter=np.zeros_like(run.n_iter))
-        leap = concentrate(rows, start, family, max_steps, INNER_TOL * self.tol, momentum(family))
+        leap = concentrate(
+            rows, start, family, max_steps, _stage(run.n_iter[0]).tol_share * self.tol, momentum(family)
+        )
         proposal = self.family.update(leap.models, leap.evaluation.moments)
         return proposal.clusters(leap.by_size()) if self.renumber else proposal
 
     @np.errstate(all="ignore")
-    def _plan(self, scorer: Scorer, band: tuple[Rank, Rank], size: int, hash_seed: int) -> Draw:
+    def _plan(self, scorer: Scorer, band: tuple[Rank, Rank], stage: Stage, size: int, hash_seed: int) -> Draw:
         """Set the chances so that about `size` rows are drawn."""
         guide = self.rows.pilot().thinned(GUIDE_ROWS)
         found, weights = scorer.assign(guide.values, gaps=True), guide.stands_for
         scores, gaps, (low, high) = found.scores[0], found.gaps[0], (edge.score for edge in band)
         margins = np.where(scores < low, low - scores, np.fmin(gaps, scores - high))
         margins = margins[(margins > 0) & (margins < HUGE)]
-        width = np.quantile(margins, NEAR_SHARE) if len(margins) else 1.0
+        width = np.quantile(margins, stage.near_share) if len(margins) else 1.0
         width = width if self.family.is_hard else max(width, SOFT_WIDTH)
         chances = BoundaryChances(low, high, scores.max(), width, 0, 0, 0)
         near, far = (
@@ -138,6 +163,10 @@ class _CorrectedSample(Evaluator):
 
     def worst_rows(self, model: Models, family: Family, count: int) -> Array:
         return self.sample.values[:0]  # only a pass can tell that a cluster is empty
+
+
+def _stage(n_steps: int) -> Stage:
+    return STAGES[min(n_steps, len(STAGES) - 1)]
 
 
 def _key(model: Models) -> bytes:
