@@ -4,26 +4,21 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import contenders, fits, optimum, passes, scale, steps
+from benchmarks import contenders, fits, optimum, passes, real, scale, steps
 from benchmarks.lab import Lab
 from benchmarks.report import publish
 
+# Each suite answers one question, and fills one table.
 DEFAULT = {
-    "tclust-step": steps.tclust,
-    "kmeans-step": steps.kmeans,
-    "soft-step": steps.soft,
-    "wide": steps.wide,
-    "tclust-fit": fits.tclust,
-    "kmeans-fit": fits.kmeans,
-    "startup": fits.startup,
-    "disk": passes.disk,
-    "cores": passes.cores,
-    "growth": passes.growth,
-    "tclust-optimum": optimum.tclust,
-    "kmeans-optimum": optimum.kmeans,
-    "search": optimum.search,
+    "peers": [real.peers],
+    "release": [real.release],
+    "workflows": [real.workflows],
+    "steps": [steps.tclust, steps.kmeans, steps.soft, steps.wide],
+    "planted": [fits.tclust, fits.kmeans, fits.startup, optimum.search],
+    "optimum": [optimum.tclust, optimum.kmeans],
+    "growth": [passes.disk, passes.cores, passes.growth],
 }
-SCALE = {"sorted": scale.in_order, "scheduler": scale.scheduler, "grid": scale.grid, "billion": scale.billion}
+SCALE = {"sorted": [scale.in_order], "billion": [scale.billion], "scheduler": [scale.scheduler]}
 SUITES = DEFAULT | SCALE
 GROUPS = {"default": list(DEFAULT), "scale": list(SCALE)}
 
@@ -34,7 +29,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", default=["default"], metavar="SUITE", help="suites or groups")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, only to check the harness")
     parser.add_argument("--rscript", type=Path, help="an Rscript that has the tclust package")
-    parser.add_argument("--reference", type=Path, help="the folder with tclust/cases.json, kmeans/costs.json")
+    parser.add_argument("--reference", type=Path, help="the folder of reference data: real, tclust, kmeans")
     parser.add_argument("--output", type=Path, help="default: docs; with --quick, nothing is written")
     parser.add_argument("--scratch", type=Path, help="a disk for the data; `billion` needs more than memory")
     options = parser.parse_args()
@@ -60,8 +55,8 @@ def main() -> None:
         ):
             if name == options.suites[0]:
                 lab.once(1, contenders.compile_kernels)
-            for row in SUITES[name](lab):
-                print("  " + " | ".join(row.cells()), flush=True)
+            for row in (row for part in SUITES[name] for row in part(lab)):
+                print("  " + " | ".join([*row.cells(), row.verdict()]), flush=True)
                 rows.append(row)
         if rows and options.output:
             publish(options.output, name, rows)

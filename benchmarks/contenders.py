@@ -47,7 +47,7 @@ def ours(
 
     X = daskclust.read(str(path)) if on_disk else in_memory(path)
     if start is not None:
-        parameters |= {"init": start.centers, "max_iter": steps, "tol": 0}
+        parameters |= {"init": start.centers, "max_iter": steps, "tol": 0, "scale": None}
         if start.covariances is not None and method == "TCLUST":
             parameters["init"] = init = daskclust.TCLUST(k)
             init.cluster_centers_, init.weights_ = start.centers, start.weights

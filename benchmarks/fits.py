@@ -34,13 +34,12 @@ def tclust(lab: Lab) -> Iterator[Row]:
     calls = {OURS: partial(contenders.ours, path, 5)}
     if lab.rscript:
         calls["R"] = partial(contenders.r_tclust, path, 5, rscript=lab.rscript)
-    for cores in lab.cores:
-        fits = fastest(lab.race(dict(calls), cores))
-        ends = {name: objective(np.load(path), fit, 0.05) for name, fit in fits.items()}
-        notes = "log-likelihood: " + "; ".join(f"{name} {end:,.2f}" for name, end in ends.items())
-        as_good = shortfall(ends[OURS], max(ends.values())) <= 1e-9
-        ours, peers = fits.pop(OURS).seconds, {name: fit.seconds for name, fit in fits.items()}
-        yield contest(f"Default TCLUST fit, {n:,} × 10, k=5", cores, ours, peers, "s", 100, notes, as_good)
+    fits = fastest(lab.race(dict(calls), 1))
+    ends = {name: objective(np.load(path), fit, 0.05) for name, fit in fits.items()}
+    notes = "log-likelihood: " + "; ".join(f"{name} {end:,.2f}" for name, end in ends.items())
+    as_good = shortfall(ends[OURS], max(ends.values())) <= 1e-9
+    ours, peers = fits.pop(OURS).seconds, {name: fit.seconds for name, fit in fits.items()}
+    yield contest(f"Default TCLUST fit, {n:,} × 10, k=5", 1, ours, peers, "s", 100, notes, as_good)
 
 
 def kmeans(lab: Lab) -> Iterator[Row]:
@@ -53,21 +52,17 @@ def kmeans(lab: Lab) -> Iterator[Row]:
         {
             "dask-ml": ("dask_ml", contenders.dask_ml),
             "scikit-learn": ("sklearn", contenders.scikit_learn),
-            "scikit-learn-intelex": ("sklearnex", contenders.intelex),
             "faiss": ("faiss", contenders.faiss),
         }
     )
     everyone = {OURS: partial(contenders.ours, method="KMeans")} | peers
-    for cores in lab.cores:
-        fits = fastest(lab.race({name: partial(each, path, 32) for name, each in everyone.items()}, cores))
-        excess = {name: shortfall(objective(X, fit), best) for name, fit in fits.items()}
-        for name in peers:
-            notes = f"cost against the true centres': {excess[OURS]:+.2%}; {name} {excess[name]:+.2%}"
-            notes += " (it trains on a subsample)" * (name == "faiss")
-            work, times = f"Default k-means fit, {n:,} × 16, k=32", {name: fits[name].seconds}
-            yield contest(
-                work, cores, fits[OURS].seconds, times, "s", goals.get(name), notes, excess[OURS] <= 1e-3
-            )
+    fits = fastest(lab.race({name: partial(each, path, 32) for name, each in everyone.items()}, 1))
+    excess = {name: shortfall(objective(X, fit), best) for name, fit in fits.items()}
+    for name in peers:
+        notes = f"cost against the true centres': {excess[OURS]:+.2%}; {name} {excess[name]:+.2%}"
+        notes += " (it trains on a subsample)" * (name == "faiss")
+        work, times = f"Default k-means fit, {n:,} × 16, k=32", {name: fits[name].seconds}
+        yield contest(work, 1, fits[OURS].seconds, times, "s", goals.get(name), notes, excess[OURS] <= 1e-3)
 
 
 def startup(lab: Lab) -> Iterator[Row]:

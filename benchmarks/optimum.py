@@ -65,7 +65,7 @@ def _fit_case(lab: Lab, case: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if case["method"] == "tkmeans":
         sign, parameters = -1, {"method": "TrimmedKMeans"}
     else:
-        sign, parameters = 1, {"max_ratio": case["restr_fact"], "restriction": case["restr"]}
+        sign, parameters = 1, {"max_ratio": case["restr_fact"], "restriction": case["restr"], "scale": None}
         parameters |= {"equal_weights": case["equal_weights"], "assignment": "soft" if soft else "hard"}
         parameters |= {"max_shape_ratio": case["cshape"]} if case["restr"] == "deter" else {}
     best = sign * case.get("textbook_em", case)["objective_std"]
@@ -77,6 +77,8 @@ def _fit_case(lab: Lab, case: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def kmeans(lab: Lab) -> Iterator[Row]:
     """On public data sets, against the recorded costs of breathing k-means and the other peers."""
+    peers = ("scikit_learn", "dask_ml", "faiss")
+    excess: dict[str, list[float]] = {name: [] for name in (OURS, *peers)}
     for entry in _reference(lab, "kmeans/costs.json"):
         assert lab.reference is not None
         name, folder = entry["data"], lab.reference / "kmeans"
@@ -85,14 +87,13 @@ def kmeans(lab: Lab) -> Iterator[Row]:
         else:
             X = np.loadtxt(folder / f"{name}.data.gz")
         fits = _seeded(lab, X, entry["k"], method="KMeans")
-        excess = float(np.median([-objective(X, fit) for fit in fits])) / entry["bkmeans"] - 1
-        peers = ("scikit_learn", "dask_ml", "faiss")
-        against = "; ".join(
-            f"{peer.replace('_', '-')} {entry[peer] / entry['bkmeans'] - 1:+.1%}" for peer in peers
-        )
-        work = f"{name}, k={entry['k']}: cost against breathing k-means"
-        notes = f"{figure(float(np.median([fit.seconds for fit in fits])))} s"
-        yield Row(work, 1, f"{excess:+.2%}", against, None, "+0.5%", excess <= 0.005, notes)
+        costs = entry | {OURS: float(np.median([-objective(X, fit) for fit in fits]))}
+        for who, each in excess.items():
+            each.append(costs[who] / entry["bkmeans"] - 1)
+    if own := excess.pop(OURS):
+        against = "; ".join(f"{who.replace('_', '-')} up to {max(each):+.0%}" for who, each in excess.items())
+        work = f"k-means on {len(own)} public cases: cost against breathing k-means"
+        yield Row(work, 1, f"{min(own):+.2%} to {max(own):+.2%}", against, None, "+0.5%", max(own) <= 0.005)
 
 
 def search(lab: Lab) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-HEADER = ("Work", "Cores", "daskclust", "Against", "Ratio", "Target", "Met", "Notes")
+HEADER = ("Work", "Cores", "daskclust", "Against", "Ratio", "Notes")
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,11 @@ class Row:
 
     def cells(self) -> list[str]:
         ratio = "" if self.ratio is None else f"{figure(self.ratio)}×"
-        met = "" if self.met is None else "yes" if self.met else "**no**"
-        return [self.work, str(self.cores), self.ours, self.against, ratio, self.target, met, self.notes]
+        return [self.work, str(self.cores), self.ours, self.against, ratio, self.notes]
+
+    def verdict(self) -> str:
+        """For whoever runs the benchmarks. The manual has no use for targets."""
+        return "" if self.met is None else f"target {self.target}: {'met' if self.met else 'MISSED'}"
 
 
 def figure(value: float) -> str:
@@ -83,6 +86,7 @@ def _table(rows: list[Row]) -> str:
     columns = [
         column for column in zip(HEADER, *(row.cells() for row in rows), strict=True) if any(column[1:])
     ]
+    columns = [column for column in columns if set(column) != {"Cores", "1"}]
     header, *body = zip(*columns, strict=True)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *body))
 

@@ -12,7 +12,7 @@ import psutil
 from scipy.spatial.distance import cdist
 
 from benchmarks.contenders import our_fit
-from benchmarks.data import in_memory, planted
+from benchmarks.data import planted
 from benchmarks.lab import Lab, peak_memory
 from benchmarks.objectives import Fit
 from benchmarks.passes import from_disk
@@ -30,7 +30,7 @@ def in_order(lab: Lab) -> Iterator[Row]:
     yield Row(
         work, 2, f"{figure(fit.seconds)} s", notes=f"{path.stat().st_size / 1e9:.1f} GB of NPY; two threads"
     )
-    yield Row("Passes", 2, str(fit.passes), target="at most 10", met=fit.passes <= 10)
+    yield Row("Passes", 2, str(fit.passes), target="at most 3", met=fit.passes <= 3)
     yield Row("Peak memory", 2, mebibytes(peak), target="1,536 MiB", met=peak <= 1.5 * 2**30)
     yield _recovery(fit, truth)
 
@@ -124,22 +124,3 @@ def _traffic(method: str, n_chunks: int) -> tuple[int, int, int]:
         _steps(method, n_chunks, 2)
     each = sum(size for key, size in sizes.items() if key[0].startswith("pass-"))
     return len(pickle.dumps(graphs[0])), each, list(sizes.values())[-1]
-
-
-def grid(lab: Lab) -> Iterator[Row]:
-    path, n = lab.scratch / "rows.npy", lab.rows(1_000_000)
-    planted(path, n, 5, 4, noise=0.1)
-    seconds, passes, k, alpha = lab.once(2, partial(_select, path))
-    yield Row(f"`select` over 6 values of k and 5 of alpha, {n:,} × 5", 2, f"{figure(seconds)} s")
-    yield Row("Passes", 2, str(passes), target="at most 20", met=passes <= 20)
-    yield Row("Its choice", 2, f"k={k}, alpha={alpha:g}", target="k=4, alpha=0.1", met=(k, alpha) == (4, 0.1))
-
-
-def _select(path: Path) -> tuple[float, int, int, float]:
-    from daskclust import select
-
-    X, began = in_memory(path), time.perf_counter()
-    found = select(
-        X, n_clusters=[1, 2, 3, 4, 5, 6], alpha=[0, 0.05, 0.1, 0.15, 0.2], max_ratio=[12], random_state=0
-    )
-    return time.perf_counter() - began, found.n_passes_, int(found.best_.n_clusters), float(found.best_.alpha)

@@ -13,7 +13,7 @@ from benchmarks import blas, contenders
 from benchmarks.data import overlapping
 from benchmarks.lab import Lab
 from benchmarks.objectives import Fit, objective, shortfall
-from benchmarks.report import Row, contest, figure
+from benchmarks.report import Row, contest
 
 SHORT, LONG = 1, 9
 OURS = "daskclust"
@@ -88,24 +88,9 @@ def _compare(
     (n, p, k), path = shape, lab.scratch / "rows.npy"
     n, dtype = lab.rows(n), "float32" if method == "k-means" else "float64"
     start = overlapping(path, n, p, k, dtype, noise=alpha)
-    # A triangular product for each cluster's score, and one for each scatter matrix that a row adds to.
-    operations = {"k-means": 2 * p * k, "TCLUST": (k + 1) * p * (p + 1), "Soft EM": 2 * k * p * (p + 1)}[
-        method
-    ]
     calls = {name: partial(two_fits, each, path, start) for name, each in ({OURS: ours} | peers).items()}
-    for cores in lab.cores:
-        rounds = lab.race(calls, cores)
-        times = {name: step_seconds(each) / n * 1e9 for name, each in rounds.items()}
-        time, notes = times.pop(OURS), [f"{n:,} rows"]
-        if cores == 1:
-            rate = lab.run(OURS, 1, partial(blas.rate, dtype)) / 1e9
-            notes += [
-                f"{figure(operations / time)} GFLOP/s, {operations / time / rate:.0%} of BLAS's {rate:.0f}"
-            ]
-            X = np.load(path)
-            ends = {
-                name: objective(X, each[0][1], alpha, method == "Soft EM") for name, each in rounds.items()
-            }
-            gaps = [abs(shortfall(ends[OURS], ends[name])) for name in peers]
-            notes += [f"objectives differ by {max(gaps):.0e}"] if gaps else []
-        yield contest(f"{method} step, p={p}, k={k}", cores, time, times, "ns/row", goal, "; ".join(notes))
+    rounds, X = lab.race(calls, 1), np.load(path)
+    times = {name: step_seconds(each) / n * 1e9 for name, each in rounds.items()}
+    ends = [objective(X, each[0][1], alpha, method == "Soft EM") for each in rounds.values()]
+    alike = max(abs(shortfall(ends[0], end)) for end in ends) < 1e-3  # or the steps were not the same work
+    yield contest(f"{method} step, p={p}, k={k}", 1, times.pop(OURS), times, "ns/row", goal, exact=alike)

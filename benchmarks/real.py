@@ -1,0 +1,196 @@
+"""Default fits of real data: beside release 0.1.0, beside other libraries, and in common workflows."""
+
+import json
+import subprocess
+import sys
+import tarfile
+from collections.abc import Iterator
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from runpy import run_path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import contenders
+from benchmarks.data import in_memory, planted
+from benchmarks.lab import Call, Lab
+from benchmarks.objectives import Fit, objective
+from benchmarks.report import Row, contest, figure
+from benchmarks.steps import OURS, installed
+
+RELEASE, RELEASE_COMMIT = "0.1.0", "3c92eb2"
+NAMES = {"KMeans": "k-means", "TrimmedKMeans": "trimmed k-means", "TCLUST": "TCLUST"}
+ROWS, R_ROWS = 4_000_000, 20_000
+
+
+def _loader(lab: Lab, name: str) -> Any:
+    assert lab.reference is not None
+    return run_path(str(lab.reference / "real" / "real_data.py"))[name]
+
+
+def _grown(lab: Lab, name: str, n: int) -> Path:
+    path = lab.scratch / f"{name}-{n}.npy"
+    if not path.exists():
+        np.save(path, _loader(lab, "grown")(name, lab.rows(n)))
+    return path
+
+
+def _cases(lab: Lab) -> list[dict[str, Any]]:
+    if lab.reference is None:
+        print("  left out: it needs --reference")
+        return []
+    return json.loads((lab.reference / "real" / "fits-0.1.0.json").read_text())
+
+
+def _title(case: dict[str, Any]) -> str:
+    return f"{case['data']}, {'soft ' * bool(case['parameters'])}{NAMES[case['estimator']]}, k={case['n_clusters']}"
+
+
+def _lead(ours: float, theirs: float, n: int, fit: Fit) -> str:
+    """How much better our objective is, in the unit of its method."""
+    if fit.covariances is None:
+        return f"inertia {ours / theirs - 1:+.2%}"
+    return f"log-likelihood {(ours - theirs) / n:+.4f} a row"
+
+
+def _in_release(folder: Path, call: Call) -> Any:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    return call()
+
+
+def release(lab: Lab) -> Iterator[Row]:
+    """The medians of three seeds, and the range of the passes."""
+    archive = ["git", "-C", str(Path(__file__).parents[1]), "archive", RELEASE_COMMIT, "daskclust"]
+    with tarfile.open(fileobj=BytesIO(subprocess.check_output(archive))) as files:
+        files.extractall(lab.scratch, filter="data")
+    wrappers: dict[str, Any] = {OURS: partial, RELEASE: partial(partial, _in_release, lab.scratch)}
+    for name, wrap in wrappers.items():
+        lab.run(name, 1, wrap(contenders.compile_kernels))
+    for case in _cases(lab):
+        path, options = (
+            _grown(lab, case["data"], ROWS),
+            {"method": case["estimator"], "scale": None, **case["parameters"]},
+        )
+        fits: dict[str, list[Fit]] = {name: [] for name in wrappers}
+        for seed in lab.seeds:
+            for name, wrap in wrappers.items():
+                call = partial(contenders.ours, path, case["n_clusters"], random_state=seed, **options)
+                fits[name].append(lab.run(name, 1, wrap(call)))
+        X, alpha = np.load(path), 0.0 if case["estimator"] == "KMeans" else 0.05
+        ends = [
+            np.median([objective(X, fit, alpha, bool(case["parameters"])) for fit in each])
+            for each in fits.values()
+        ]
+        times = [float(np.median([fit.seconds for fit in each])) for each in fits.values()]
+        passes = [sorted({fit.passes for fit in each}) for each in fits.values()]
+        ours, theirs = (
+            f"{figure(time)} s, {counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} passes"
+            for time, counts in zip(times, passes, strict=True)
+        )
+        met = bool(passes[0][-1] <= 6 and ends[0] >= ends[1] and times[0] <= times[1])
+        notes, target = _lead(ends[0], ends[1], len(X), fits[OURS][0]), "6 passes, no slower, no worse"
+        yield Row(_title(case), 1, ours, f"{RELEASE}: {theirs}", times[1] / times[0], target, met, notes)
+
+
+def peers(lab: Lab) -> Iterator[Row]:
+    """Every library at its defaults. R gets as many rows as it can bear."""
+    for_kmeans = installed(
+        {"scikit-learn": ("sklearn", contenders.scikit_learn), "faiss": ("faiss", contenders.faiss)}
+    )
+    for_tclust = {"R": partial(contenders.r_tclust, rscript=lab.rscript)} if lab.rscript else {}
+    lab.run(OURS, 1, contenders.compile_kernels)
+    for case in _cases(lab):
+        method, k = case["estimator"], case["n_clusters"]
+        if method == "TrimmedKMeans" or case["parameters"]:
+            continue
+        others, n, alpha = (for_kmeans, ROWS, 0.0) if method == "KMeans" else (for_tclust, R_ROWS, 0.05)
+        path = _grown(lab, case["data"], n)
+        if method == "TCLUST":
+            np.save(path, np.load(path).astype(float))
+        X, ours = (
+            np.load(path),
+            lab.run(OURS, 1, partial(contenders.ours, path, k, method=method, scale=None)),
+        )
+        end = objective(X, ours, alpha)
+        for name, peer in others.items():
+            theirs = lab.run(name, 1, partial(peer, path, k))
+            notes = _lead(end, objective(X, theirs, alpha), len(X), ours)
+            yield contest(
+                f"{_title(case)}, {len(X):,} rows", 1, ours.seconds, {name: theirs.seconds}, "s", None, notes
+            )
+
+
+def workflows(lab: Lab) -> Iterator[Row]:
+    if not _cases(lab):
+        return
+    passes = lab.run(OURS, 1, partial(_warm_starts, _loader(lab, "load")("cytof"), lab.rows(1_000_000)))
+    work = "Warm start on each other cytometry sample, 1,000,000 rows"
+    yield Row(work, 1, f"{min(passes)} to {max(passes)} passes", target="at most 4", met=max(passes) <= 4)
+
+    path = _grown(lab, "cytof", 1_000_000)
+    calls = {
+        "`select`, default grid, cytof, 1,000,000 rows": partial(_select, path),
+        "TCLUST, k=20, cytof, 100,000 rows": partial(contenders.ours, _grown(lab, "cytof", 100_000), 20),
+    }
+    for work, call in calls.items():
+        for cores in lab.cores:
+            lab.run(OURS, cores, contenders.compile_kernels)
+        one, two = (lab.run(OURS, cores, call) for cores in (1, lab.cores[-1]))
+        ours, ratio = f"{figure(two.seconds)} s, {two.passes} passes", one.seconds / two.seconds
+        yield Row(
+            work,
+            2,
+            ours,
+            f"one core: {figure(one.seconds)} s",
+            ratio,
+            "1.6×",
+            ratio >= 1.6 and two.passes <= 8,
+        )
+
+    path, p = lab.scratch / "wide.npy", 40 if lab.quick else 1000
+    centers = planted(path, lab.rows(10_000), p, 3).centers
+    searched, given = (
+        lab.run(OURS, 1, partial(contenders.ours, path, 3, init=init)) for init in ("k-means++", centers)
+    )
+    ratio, against = searched.seconds / given.seconds, f"from the true centres: {figure(given.seconds)} s"
+    yield Row(
+        f"TCLUST, k=3, planted, 10,000 × {p:,}",
+        1,
+        f"{figure(searched.seconds)} s",
+        against,
+        1 / ratio,
+        "0.25×",
+        ratio <= 4,
+    )
+
+
+def _warm_starts(study: dict[str, np.ndarray], n: int) -> list[int]:
+    import dask.array as da
+
+    from daskclust import TCLUST
+
+    rng, model, passes = np.random.default_rng(0), None, []
+    for sample in np.unique(study["sample"]):
+        rows = study["X"][study["sample"] == sample]
+        rows = rows[np.sort(rng.integers(len(rows), size=n))] + rng.normal(0, 0.1, (n, rows.shape[1])).astype(
+            "f4"
+        )
+        X = da.from_array(rows, (250_000, -1), name=False)
+        if model is None:
+            model = TCLUST(8, random_state=0).fit(X)
+        else:
+            passes.append(TCLUST(8, init=model).fit(X).n_passes_)
+    return passes
+
+
+def _select(path: Path) -> Fit:
+    from daskclust import select
+
+    X, found = in_memory(path), []
+    seconds = contenders.timed(lambda: found.append(select(X, random_state=0)))
+    if not found[0].table_["converged"].all():
+        raise RuntimeError("Not every setting has converged.")
+    return Fit(found[0].best_.cluster_centers_, seconds=seconds, passes=found[0].n_passes_)
