@@ -1,4 +1,4 @@
-"""The steps as one would write them on plain BLAS, and the rate at which BLAS multiplies matrices."""
+"""The steps as one would write them on plain BLAS."""
 
 import time
 from pathlib import Path
@@ -7,16 +7,9 @@ import numpy as np
 from scipy.linalg.blas import dtrmm
 from scipy.sparse import csr_array
 
-from benchmarks.contenders import timed
 from benchmarks.objectives import Fit
 
 TILE = 1024  # rows: enough for BLAS to reach its rate, and few enough to stay in cache
-
-
-def rate(dtype: str) -> float:
-    """Floating-point operations a second, at best."""
-    square = np.ones((1536, 1536), dtype)
-    return 2 * len(square) ** 3 / min(timed(np.matmul, square, square) for _ in range(6))
 
 
 def kmeans(path: Path, k: int, start: Fit, steps: int) -> Fit:
