@@ -109,9 +109,14 @@ def open_job(
 
 def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable[[], Any]) -> dict[str, Any]:
     """Which features to read: those that the user names, or else the model's."""
+    from daskclust.readers.opened import anndata_matrix
+
+    names = split(reading.columns) or columns_of(model)
+    matrix = reading.variable is None and model is not None and anndata_matrix(model.summary()["array"])
+    if matrix and inputs[0].lower().rstrip("/").endswith((".h5ad", ".zarr")):
+        return {"columns": names, "variable": matrix}
     if reading.columns or model is None:
-        return {"columns": split(reading.columns) or None}
-    names = columns_of(model)
+        return {"columns": names}
     if not inputs[0].lower().rstrip("/").endswith(_ARRAY_SUFFIXES):
         return {"columns": names}
     # Arrays are quick to open twice. A plain one has no names, and meets the model's columns by position.

@@ -290,7 +290,9 @@ class Fitted(ClusterMixin, BaseEstimator):
     def _source(self, X: Any, keep: Sequence[str] = ()) -> Source:
         check_is_fitted(self)
         is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
-        source = as_source(X, self.feature_dim if is_data_array else None, self._names(), keep)
+        source = as_source(
+            X, self.feature_dim if is_data_array else None, self._names(), keep, self._array_name
+        )
         if source.layout.n_columns != self.n_features_in_:
             raise ValueError(
                 f"X has {source.layout.n_columns} features, but {type(self).__name__} is expecting "

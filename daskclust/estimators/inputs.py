@@ -13,7 +13,7 @@ from daskclust.execution import converted
 from daskclust.execution.chunks import working_dtype
 from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, PandasFrame, Source
 from daskclust.messages import Message, Parameter
-from daskclust.readers.opened import description_of
+from daskclust.readers.opened import anndata_matrix, description_of
 from daskclust.readers.opening import is_table_object, packages_of, read
 
 _ACCEPTED = (
@@ -23,18 +23,25 @@ _ACCEPTED = (
 
 
 def as_source(
-    X: Any, feature_dim: Any = None, names: list[str] | None = None, keep: Sequence[str] = ()
+    X: Any,
+    feature_dim: Any = None,
+    names: list[str] | None = None,
+    keep: Sequence[str] = (),
+    array: str | None = None,
 ) -> Source:
     """Wrap `X`, reading it only if it can be read just once.
 
     If its columns have names, `names` picks and orders them. `keep` names more columns that it must have.
+    `array` names the array on which a model was fitted, so that an AnnData gives the same matrix.
     """
     packages = packages_of(X)
     if feature_dim is not None and "xarray" not in packages:
         problem = f" is for xarray input, but X is a {type(X).__name__}."
         raise ValueError(Message(Parameter("feature_dim", feature_dim), problem))
     is_anndata = "anndata" in packages and hasattr(type(X), "obs")
-    X = _as_frame(X, packages, names, keep)
+    if is_anndata:
+        X = read(X, columns=names, keep=keep, variable=anndata_matrix(array))
+    X = _as_frame(X, packages_of(X), names, keep)
     is_frame = hasattr(type(X), "columns") and hasattr(type(X), "iloc")
     if keep and not is_frame:
         raise ValueError(Message(Parameter("keep"), " names columns, and so needs a DataFrame."))

@@ -90,6 +90,11 @@ def description_of(X: Any) -> OpenedInput | None:
     return next(filter(None, marked), None)
 
 
+def anndata_matrix(array: str | None) -> str | None:
+    """An array's name, if it is that of an AnnData's matrix other than X. A layer has the same columns as X."""
+    return array if str(array).startswith(("layers/", "obsm/", "raw/")) else None
+
+
 def warn_of_doubtful_columns(opened: OpenedInput, stacklevel: int) -> None:
     """Warn of the columns that were left out although they hold numbers."""
     if doubtful := {name: why for name, why in opened.left_out.items() if why in _DOUBTFUL}:

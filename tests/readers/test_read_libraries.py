@@ -17,8 +17,10 @@ import xarray as xr
 from pyarrow import feather
 from s3_server import s3_server
 from scipy import sparse
+from typer.testing import CliRunner
 
 from daskclust import KMeans, read
+from daskclust.cli import app
 from daskclust.estimators.inputs import as_source
 from daskclust.readers import open_source, sizes
 
@@ -195,6 +197,18 @@ def test_anndata_gives_x_by_marker_with_labels_for_obs(form, matrix):
     np.testing.assert_array_equal(read(data, variable="obsm/X_pca").compute(), X + 1)
     counts = read(data, variable="counts", columns=["CD8"], keep="donor").compute()
     assert (counts.CD8.tolist(), counts.donor.tolist()) == ((2 * X[:, 2]).tolist(), adata.obs.donor.tolist())
+
+
+def test_a_model_of_a_layer_predicts_on_that_layer():
+    adata = cells(np.array)
+    adata.X[:] = 0
+    model = KMeans(2, init=2 * X[:2]).fit(read(adata, variable="counts"))
+    assert model.predict(adata).tolist() == TRUTH.tolist()
+    model.save("model.json")
+    CliRunner().invoke(app, ["predict", "model.json", saved(adata.write_h5ad, "a.h5ad"), "-o", "out"])
+    assert (
+        adata.obs.assign(label=pd.read_parquet("out/labels.parquet").label).label.tolist() == TRUTH.tolist()
+    )
 
 
 def test_the_matrices_of_an_anndata_view_are_arrays():
