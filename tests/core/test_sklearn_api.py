@@ -19,12 +19,15 @@ X, CENTERS = blobs(300)
 
 
 def expected_failures(estimator):
-    return {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "random starts differ between repeated and weighted rows, as in scikit-learn's own KMeans; "
-            "test_sample_weights.py checks the equivalence from fixed centres"
-        )
-    }
+    reasons = dict.fromkeys(
+        [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+        "random starts differ between repeated and weighted rows, as in scikit-learn's own KMeans; "
+        "test_sample_weights.py checks the equivalence from fixed centres",
+    )
+    if hasattr(estimator, "predict_proba"):
+        checks = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
+        reasons |= dict.fromkeys(checks, "the check takes whatever has predict_proba for a classifier")
+    return reasons
 
 
 @parametrize_with_checks(
