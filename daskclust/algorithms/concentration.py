@@ -68,6 +68,16 @@ def begin(rows: Evaluator, models: Models, family: Family, hard: bool = False) -
     return Run(models, evaluation, _update(rows, models, evaluation, family)[0], zeros, zeros > 0, zeros)
 
 
+def check(rows: Evaluator, models: Models, family: Family, tol: float) -> Run:
+    """Evaluate models that a search has just updated. That counts as a step, and it may be the last."""
+    run = begin(rows, models, family)
+    moments = run.evaluation.moments
+    converged = (family.gain(models, run.proposal, moments) <= max(tol, FIXED_POINT)) & moments.mass.all(
+        axis=1
+    )
+    return replace(run, n_iter=run.n_iter + 1, converged=converged)
+
+
 def concentrate(
     rows: Evaluator,
     run: Run,

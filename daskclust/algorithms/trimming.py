@@ -91,13 +91,14 @@ class AllRows(Evaluator):
         searches = dict(enumerate(parallel_map(prepare, range(len(models)))))
         evaluations: dict[int, Evaluation] = {}
         samples: list[Sample] = []
+        sums_bytes = 8 * models.k * (family.p + 3)
         while searches:
             scorers, bands = (
                 [each.scorer for each in searches.values()],
                 [each.band() for each in searches.values()],
             )
             draws = [plan and plan(*each) for each in zip(scorers, bands, strict=True)]
-            found = self.passes.reduce(_sweep, scorers, bands, draws, capacity)
+            found = self.passes.reduce(_sweep, scorers, bands, draws, capacity, result_bytes=sums_bytes)
             for i, band, part in zip(list(searches), bands, found.parts, strict=True):
                 samples += [part.drawn] if part.drawn is not None else []
                 if (evaluation := searches[i].settle(band, part)) is not None:

@@ -69,7 +69,9 @@ class Clusterer(Fitted):
             passes = PassRunner(source, sample_weight)
             first_pass = passes.n_passes + 1
             try:
-                data = self._fit_data(passes, self.n_clusters, self._setting().alpha, checkpoint)
+                data = self._fit_data(
+                    passes, self.n_clusters, self._setting().alpha, checkpoint, init == "k-means++"
+                )
                 family = data.with_gaps(self._family(data.scale))
                 run = self._run(data, family, init)
                 if passes.n_passes < first_pass:  # a finished checkpoint must still be held against the data
@@ -104,6 +106,7 @@ class Clusterer(Fitted):
         given = part.narrowed(init) if isinstance(init, Models) else None
         family = self._suited_to(part.data, setting, part.family)
         if getattr(self, "alpha", None) == "auto":
+            part.data.prepare_for_starts(family)
             setting = replace(setting, alpha=estimate_alpha(part.data, setting, family, given))
         start = init if given is None else replace(given, alpha=np.array([setting.alpha]))
         return part.widened(
@@ -114,9 +117,13 @@ class Clusterer(Fitted):
         """`family`, with any option that the data decides."""
         return family
 
-    def _fit_data(self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint) -> FitData:
+    def _fit_data(
+        self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint, searched: bool = False
+    ) -> FitData:
         scale = checkpoint.settings.get("scale", self.scale)
-        data = FitData(passes, k, self._unscaled_family(passes.source), self.missing, scale, checkpoint)
+        data = FitData(
+            passes, k, self._unscaled_family(passes.source), self.missing, scale, checkpoint, searched
+        )
         fit.require_rows(data.scanned, k, alpha)
         return data
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from daskclust.algorithms.compressed import row_bytes, sample_size
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.messages import Message, Parameter
@@ -60,6 +61,7 @@ RULES = {
     "missing": _one_of("raise", "skip", "partial"),
     "covariance": _one_of("full", "tied", "diag", "spherical", "lowrank"),
     "rank": (lambda rank: rank is None or _whole(rank), "None or a whole number of at least 1"),
+    "metric": _one_of("euclidean", "cosine"),
     "restriction": _one_of("eigen", "deter"),
     "assignment": _one_of("hard", "soft"),
     "solver": _one_of("exact", "dykstra"),
@@ -83,6 +85,8 @@ def check_size(k: int, source: Source, family: Family, n_models: int = 1) -> Non
 
     def need(columns: int) -> float:
         narrower = replace(family, scale=family.scale[:columns])
+        if family.is_many(k):
+            return 8 * k * 16 * columns + row_bytes(columns) * min(sample_size(k, columns, 0), n)
         statistics = 8 * k * (16 + 8 * n_models) * max(narrower.shape_size, columns)
         return statistics + 32 * columns * min(narrower.search_rows(k), n)
 

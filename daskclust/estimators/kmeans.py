@@ -1,7 +1,7 @@
 """k-means and trimmed k-means."""
 
-from collections.abc import Mapping
-from functools import wraps
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,22 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
+from daskclust.execution.chunks import BadRow, Chunk
+from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.centers import Centers
+from daskclust.families.directions import Directions, unit_length
 from daskclust.maths.records import Array
+from daskclust.messages import Message, Parameter
 
 
 class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
-    """A method that scores rows by their squared distance."""
+    """A method that scores rows by their squared distance, or by one minus their cosine."""
+
+    metric: str
 
     def transform(self, X: Any) -> Any:
-        """The distance from each row to each centre, in scaled units if `scale` is set.
+        """The distance from each row to each centre, in scaled units if `scale` is set; or one minus the cosine.
 
         Parameters
         ----------
@@ -30,21 +36,56 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         distances : array of shape (n_rows, n_clusters)
             Lazy if `X` is.
         """
-        return self._map(
-            self._source(X), Predictor.distances, "distance", np.float64, width=(self._n_features_out,)
-        )
+        distances = _cosine_distances if self.metric == "cosine" else Predictor.distances
+        return self._map(self._source(X), distances, "distance", np.float64, width=(self._n_features_out,))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
     def _family(self, scale: Array) -> Family:
-        return Centers(scale)
+        return Directions.of(len(scale)) if self.metric == "cosine" else Centers(scale)
+
+    def _prepared(self, source: Source, names: list[str] | None) -> Source:
+        source = super()._prepared(source, names)
+        if self.metric != "cosine":
+            return source
+        return source.transformed(partial(_directions, source.layout.transform, self.missing == "skip"))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.metric != "cosine":
+            return
+        cosine = Parameter("metric", "cosine")
+        if self.scale is not None:
+            reason = " compares the directions of the rows as they are. Leave out "
+            raise ValueError(Message(cosine, reason, Parameter("scale", self.scale), "."))
+        if self.missing == "partial":
+            reason = " needs every cell of a row for its direction. Use "
+            raise ValueError(Message(cosine, reason, Parameter("missing", "skip"), "."))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def _directions(first: Callable[[Array], Array] | None, skip: bool, values: Array) -> Array:
+    """Rows of unit length, after the transform `first`. A row of zeros counts as missing."""
+    values = values if first is None else first(values)
+    result = unit_length(values)
+    if not skip and (zeros := np.isnan(result[:, 0]) & (values[:, 0] == 0)).any():
+        cosine, skipping = Parameter("metric", "cosine"), Parameter("missing", "skip")
+        remedy = ". Fix the data, or leave such rows out with "
+        raise BadRow(
+            int(zeros.argmax()),
+            Message("is all zeros, and so has no direction for ", cosine, remedy, skipping, "."),
+        )
+    return result
+
+
+def _cosine_distances(predictor: Predictor, chunk: Chunk) -> Array:
+    return np.square(predictor.distances(chunk))
 
 
 def _unless_lazy(framed: Any) -> Any:
@@ -68,16 +109,21 @@ class KMeans(_Centers):
     Parameters
     ----------
     n_clusters : int, default=8
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows count by their direction alone, centres have unit length, and one minus the cosine
+        takes the place of the squared distance. A row of zeros counts as missing.
     init : "k-means++", "exact-k-means++", array of shape (n_clusters, n_columns) or fitted model, default="k-means++"
         "k-means++" searches from many starts on a sample. "exact-k-means++" is the paper's algorithm: one
         draw by D² on all the rows, then plain steps. Centres or a model mean no search: steps from there, with
         the clusters' numbers kept.
     n_init : "auto" or int, default="auto"
         The starts to try, fresh or moved from the best so far. "auto" goes on while they find better optima.
+        With many centres there is one start, and this counts the rounds in which its clusters are relocated.
     max_iter : int, default=300
         The most updates on all the rows. Each costs a pass.
     tol : float, default=1e-5
         Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
+        With many centres, 1e-3 or more also shortens the search.
     scale : {None, "auto", "robust", "standard"}, default=None
         Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" is
         "robust" if the columns' spreads differ more than tenfold, and otherwise None.
@@ -128,6 +174,7 @@ class KMeans(_Centers):
         self,
         n_clusters: int = 8,
         *,
+        metric: str = "euclidean",
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
@@ -152,7 +199,7 @@ class TrimmedKMeans(_Centers):
     alpha : float or "auto", default=0.05
         The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the share of
         the rows that belong to no cluster.
-    init, n_init, max_iter, tol, scale, transforms, missing, feature_dim, checkpoint, random_state, verbose
+    metric, init, n_init, max_iter, tol, scale, transforms, missing, feature_dim, checkpoint, random_state, verbose
         As for `KMeans`.
 
     Attributes
@@ -180,6 +227,7 @@ class TrimmedKMeans(_Centers):
         n_clusters: int = 8,
         *,
         alpha: float | str = 0.05,
+        metric: str = "euclidean",
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,

@@ -111,11 +111,22 @@ class PassRunner:
         vars(self).pop("places", None)
 
     def reduce(
-        self, function: Callable[..., Any], *parameters: Any, only: Collection[int] | None = None
+        self,
+        function: Callable[..., Any],
+        *parameters: Any,
+        only: Collection[int] | None = None,
+        result_bytes: int = 0,
     ) -> Any:
-        """One pass: the sum of `function(chunk, *parameters)` over the chunks, or over the blocks `only`."""
+        """One pass: the sum of `function(chunk, *parameters)` over the chunks, or over the blocks `only`.
+
+        Blocks share a task until it reads as much as the `result_bytes` that it returns.
+        """
         places = self.places if only is None else [self.places[block] for block in sorted(only)]
-        return self._run(_verify, function, parameters, places)
+        return self._run(_verify, function, parameters, places, result_bytes)
+
+    def reduce_part(self, blocks: range, function: Callable[..., Any], *parameters: Any) -> Any:
+        """Like `reduce`, for a result too large to gather at once. Calls for consecutive `blocks` make one pass."""
+        return self._run(_verify, function, parameters, self.places[blocks.start : blocks.stop], part=blocks)
 
     @cached_property
     def places(self) -> list[BlockInfo]:
@@ -135,25 +146,34 @@ class PassRunner:
         return self._lengths
 
     def _run(
-        self, read: Callable[..., Any], function: Any, parameters: tuple, places: list[BlockInfo]
+        self,
+        read: Callable[..., Any],
+        function: Any,
+        parameters: tuple,
+        places: list[BlockInfo],
+        result_bytes: int = 0,
+        part: range | None = None,
     ) -> Any:
         if not places:
             return None
         lengths = self._lengths or [1] * len(self._loaders)
         most = TASK_VALUES // self.source.layout.n_columns if self._lengths else 0
         most, filled = min(most, sum(lengths) // MIN_TASKS), np.inf
+        least = result_bytes / (self.source.layout.n_columns * self.source.layout.dtype.itemsize)
+        left = sum(lengths[place.block] for place in places)
         jobs: list[list[Any]] = []
         for place in places:
-            if filled + lengths[place.block] > most:
+            if not jobs or (filled + lengths[place.block] > most and min(filled, left) >= least):
                 jobs.append([])
                 filled = 0
             jobs[-1] += [place, self._loaders[place.block], self._weights[place.block]]
-            filled += lengths[place.block]
-        self.n_passes += 1
+            filled, left = filled + lengths[place.block], left - lengths[place.block]
+        before, total = (part.start, len(self._loaders)) if part else (0, len(places))
+        self.n_passes += not before
         listener = callbacks.get()
 
         def tick(done: int) -> None:
-            listener.chunks(self.n_passes, done * len(places) // len(jobs), len(places))
+            listener.chunks(self.n_passes, before + done * len(places) // len(jobs), total)
 
         tick(0)
         shared = __version__, self.source.layout, read, function, parameters

@@ -35,6 +35,7 @@ class Family(ABC):
 
     objective_name: ClassVar[str]  # of the attribute that reports it
     objective_sign: ClassVar[int]  # from the sum of the scores to that attribute
+    spherical: ClassVar[bool] = False  # rows and centres have unit length
 
     @property
     def p(self) -> int:
@@ -116,6 +117,14 @@ class Family(ABC):
     def as_centers(self) -> "Family":
         """k-means, in the same units and with the same treatment of gaps."""
         return self
+
+    def is_many(self, k: int) -> bool:
+        """Whether k clusters call for the search for many centres, which knows of nothing but distances."""
+        return False
+
+    def constrained(self, models: Models) -> Models:
+        """`models`, with centres from elsewhere moved to the nearest places that this family allows."""
+        return models
 
     def for_search(self) -> Self:
         """This family, without options that only make a step slower."""

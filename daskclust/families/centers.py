@@ -9,8 +9,13 @@ from daskclust.families.base import Family, SearchTuning
 from daskclust.kernels.gaps import CellDistances, PartialScorer
 from daskclust.kernels.layout import pack_centers
 from daskclust.kernels.scorer import Scorer
+from daskclust.kernels.screened import ScreenedScorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import HUGE, Array, Models, Moments, Setting, centers_only
+
+SCREENED_FROM = 64  # centres; with fewer, rounding a row takes longer than it saves
+MANY_CENTERS = 512  # from here a search over many starts is too slow
+MANY_WIDE_CENTERS, WIDE_COLUMNS = 48, 32  # and from here, with so many columns
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,9 @@ class Centers(Family):
     objective_name, objective_sign = "inertia", -1
 
     def scorer(self, models: Models, dtype: Any) -> Scorer:
-        scorer = TileScorer(pack_centers(models.centers, self.scale, dtype))
+        screen = len(models) == 1 and models.k >= SCREENED_FROM
+        screened = ScreenedScorer.of(models.centers[0], self.scale, dtype) if screen else None
+        scorer = screened or TileScorer(pack_centers(models.centers, self.scale, dtype))
         if self.missing_shares is None:
             return scorer
         return PartialScorer(scorer, CellDistances.of(models.centers, self.scale, models.alpha))
@@ -59,6 +66,9 @@ class Centers(Family):
             rival_margin=0.0,
             seeds_find_rare_clusters=True,
         )
+
+    def is_many(self, k: int) -> bool:
+        return k >= (MANY_WIDE_CENTERS if self.p >= WIDE_COLUMNS else MANY_CENTERS)
 
     @property
     def fewest_rows(self) -> int:

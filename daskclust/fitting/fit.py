@@ -5,12 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Accelerator, Evaluator, Run, begin, concentrate
+from daskclust.algorithms.concentration import (
+    Accelerator,
+    Evaluator,
+    Run,
+    begin,
+    check,
+    concentrate,
+)
 from daskclust.algorithms.leaps import Leaps
 from daskclust.algorithms.scan import ScanResult
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.fitting.fit_data import FitData
+from daskclust.fitting.many import start_many
 from daskclust.fitting.start import find_start, search_again, warm_start
 from daskclust.maths.records import Models, Setting, centers_only
 from daskclust.messages import Message, Parameter
@@ -27,7 +35,7 @@ def fit(
 ) -> Run:
     """Fit one model: from a given one, whose numbering is kept, or else from the start that `init` names."""
     given, searched = isinstance(init, Models), init == "k-means++"
-    start = data.checkpoint.stage("start", Models, lambda: _start(data, setting, family, init, n_starts))
+    start = data.checkpoint.stage("start", Models, lambda: _start(data, setting, family, init, n_starts, tol))
     # Centres alone assign their first rows as trimmed k-means would.
     hard_first = not searched and not (isinstance(init, Models) and init.shapes.size)
     if not searched and not (given and tol):  # the textbook's steps, a pass for each
@@ -39,6 +47,11 @@ def fit(
             tol,
             lambda: begin(data.all_rows, start, family, hard_first),
         )
+    elif data.has_many_centers:  # no sample that a pass could draw is large enough for leaps
+        run = finish(
+            data, data.all_rows, family, max_iter, tol, lambda: check(data.all_rows, start, family, tol)
+        )
+        require_optimum(run, family)
     elif not data.pilot.level:  # the pilot holds every row
         run = data.checkpoint.stage(
             "steps", Run, lambda: finish_in_memory(data, start, family, max_iter, tol, hard_first)
@@ -63,15 +76,18 @@ def fit(
 
 
 def _start(
-    data: FitData, setting: Setting, family: Family, init: Models | str, n_starts: int | None
+    data: FitData, setting: Setting, family: Family, init: Models | str, n_starts: int | None, tol: float
 ) -> Models:
     if init == "k-means++":
+        if data.has_many_centers and (start := start_many(data, setting, family, n_starts, tol)) is not None:
+            return start
+        data.prepare_for_starts(family)
         return find_start(data, setting, family, n_starts)
     if not isinstance(init, Models):
         init = centers_only(data.exact_seeds()[None].astype(float), setting.alpha)
     if family.shape_size and not init.shapes.size:
         return family.from_centers(init.centers, setting, data.pilot_rows(setting.alpha).filled)
-    return init
+    return family.constrained(init)
 
 
 def finish_in_memory(

@@ -28,12 +28,13 @@ PILOT_SHARE, PILOT_ROWS, MOST_PILOT_ROWS, PILOT_BYTES = 1 / 16, 2**17, 2**20, 2*
 # A sample holds more far outliers than their share as often as fewer, and a search would spend a cluster on the
 # surplus. So the pilot trims this many standard errors beyond alpha, and samples of it a few rows more.
 TRIM_SIGMAS, TRIM_ROWS = 4.0, 3.0
+SMALL_STEP = 2**26  # multiplications, if a distance counts as 16 more than it has columns
 
 SomeFamily = TypeVar("SomeFamily", bound=Family)
 
 
 class FitData:
-    """The rows of one fit with at most `k` clusters."""
+    """The rows of one fit with at most `k` clusters, which is `searched` if it is given no start."""
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class FitData:
         missing: str,
         scale: str | None,
         checkpoint: Checkpoint,
+        searched: bool = False,
     ) -> None:
         self.passes, self.k, self.missing, self.scaling, self.checkpoint = (
             passes,
@@ -51,12 +53,28 @@ class FitData:
             scale,
             checkpoint,
         )
-        self.hash_seed, self.search_rows = checkpoint.seed, family.search_rows(k)
+        self._many = searched and family.is_many(k)
+        # The search for many centres draws a sample of its own.
+        self.hash_seed, self.search_rows = checkpoint.seed, 0 if self._many else family.search_rows(k)
         self._drawn: Sample | None = None
         callbacks.get().phase("scan")
         self.scanned = checkpoint.stage("scan", ScanResult, self._scan)
         passes.adopt(self.scanned.index)
         self.all_rows = AllRows(passes, self.scanned, lambda: self.pilot)
+
+    @property
+    def has_many_centers(self) -> bool:
+        """Whether the fit takes the search for many centres. A small one can afford many starts instead."""
+        step = self.scanned.n_usable * self.k * (self.passes.source.layout.n_columns + 16)
+        return self._many and step > SMALL_STEP and not self.scanned.missing_shares.any()
+
+    def prepare_for_starts(self, family: Family) -> None:
+        """Make the pilot large enough for the search over many starts, at the cost of a pass if it is not."""
+        if not self._many:
+            return
+        small, self.search_rows = self._pilot_rows(self.scanned.n_rows), family.search_rows(self.k)
+        if small < min(self._pilot_rows(self.scanned.n_rows), self.scanned.n_usable):
+            self.pilot = self._draw_pilot()
 
     def _scan(self) -> ScanResult:
         old, size = self.checkpoint.old_fingerprints, self._pilot_rows(sum(self.passes.source.lengths or [0]))

@@ -64,7 +64,7 @@ def fit_grid(
             jobs = [partial(visit, cell, mover.spawn()) for cell in diagonal]
             found.update(zip(diagonal, parallel_map(lambda job: job(), jobs), strict=True))
     starts = Models.join(
-        parallel_map(lambda cell: _padded(_polished(large, found[cell], exact), axes[0][-1]), cells)
+        parallel_map(lambda cell: padded(_polished(large, found[cell], exact), axes[0][-1]), cells)
     )
 
     if large.complete:
@@ -110,7 +110,7 @@ def _polished(rows: InMemoryRows, found: Run, family: Gaussian) -> Models:
     return best.models.clusters(best.by_size())
 
 
-def _padded(models: Models, k: int) -> Models:
+def padded(models: Models, k: int) -> Models:
     """Add clusters of weight 0, which never take a row and cost the kernel nothing."""
     padded = models.clusters(np.minimum(np.arange(k), models.k - 1)[None])
     padded.weights[:, models.k :] = 0

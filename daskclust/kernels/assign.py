@@ -62,7 +62,7 @@ def assign_rows(
         if rule == NEAREST:
             _expanded_distances(X, start, tile, origin, unit, factors[0], constants, losses, spare)
         else:
-            _fill_tile(X, start, np.int64(0), tile[:p])
+            fill_tile(X, start, np.int64(0), tile[:p])
             _gaussian_losses(tile[:p], centers, factors, constants, losses, spare)
         label, score = labels[start : start + count], scores[start : start + count]
         if not _pick(losses, k, spare, label):
@@ -89,7 +89,7 @@ def assign_rows(
             _measure_gaps(losses, k, spare)
             for lane in range(count):
                 gaps[start + lane] = spare[GAP, lane]
-    _mark_unusable(X, labels, scores)
+    mark_unusable(X, labels, scores)
     return ties
 
 
@@ -106,7 +106,7 @@ def distance(X: Array, i: int, centers: Array, j: int, unit: Array) -> float:
 
 
 @inlined
-def _fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
+def fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
     """Transpose the rows from `start`, as many of their columns from `first` as the tile has room for."""
     d = 0
     while d < len(tile):
@@ -137,7 +137,7 @@ def _expanded_distances(
     ahead, pace = 0, min(-(-lanes // len(factors)), 64 // X.itemsize)
     for first in range(0, p, SLAB):
         slab, best = tile[: min(SLAB, p - first)], fill(tile, np.inf)
-        _fill_tile(X, start, first, slab)
+        fill_tile(X, start, first, slab)
         for d in range(len(slab)):
             x = (load(slab, (d, 0)) - origin[first + d]) * unit[first + d]
             store(slab, (d, 0), x)
@@ -252,7 +252,7 @@ def _measure_gaps(losses: Array, k: int, spare: Array) -> None:
 
 
 @inner
-def _mark_unusable(X: Array, labels: Array, scores: Array) -> None:
+def mark_unusable(X: Array, labels: Array, scores: Array) -> None:
     """Tell rows with a missing value from rows whose distance merely overflows."""
     suspects = 0
     for i in range(len(X)):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.assign import _fill_tile
+from daskclust.kernels.assign import fill_tile
 from daskclust.kernels.jit import frozen, inlined, kernel, scratch
-from daskclust.kernels.layout import BLOCK, _padded
+from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import (
     SHORT,
@@ -49,7 +49,7 @@ class FactorScorer(TableScorer):
         lower = np.linalg.cholesky(np.eye(loadings.shape[2]) + relative @ relative.mT)
         projectors = in_blocks(np.linalg.inv(lower) @ relative * inverse[:, :, None])
         return cls(
-            soft, -peak_scores, _padded(centers, SHORT, 0), inverse, projectors, _padded(probes, SHORT, 0)
+            soft, -peak_scores, padded(centers, SHORT, 0), inverse, projectors, padded(probes, SHORT, 0)
         )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
@@ -68,8 +68,8 @@ class FactorScorer(TableScorer):
 
 def in_blocks(matrices: Array) -> Array:
     """Matrices (..., r, p) as (..., blocks, p, BLOCK), so that a kernel can apply four of their rows at once."""
-    padded = _padded(matrices.mT, BLOCK, 0)
-    blocks = padded.reshape(*padded.shape[:-1], padded.shape[-1] // BLOCK, BLOCK)
+    whole = padded(matrices.mT, BLOCK, 0)
+    blocks = whole.reshape(*whole.shape[:-1], whole.shape[-1] // BLOCK, BLOCK)
     return np.ascontiguousarray(blocks.swapaxes(-2, -3))
 
 
@@ -95,7 +95,7 @@ def _fill_losses(
 ) -> None:
     n, p = X.shape
     for start in range(0, n, LANES):
-        _fill_tile(X, start, np.int64(0), tile[:p])
+        fill_tile(X, start, np.int64(0), tile[:p])
         for j in range(len(constants)):
             squares = explained = fill(tile, 0)
             if constants[j] < np.inf:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtri
 
-from daskclust.kernels.assign import LOWEST, _fill_tile
+from daskclust.kernels.assign import LOWEST, fill_tile
 from daskclust.kernels.factors import tile_for
 from daskclust.kernels.jit import frozen, kernel
 from daskclust.kernels.scorer import Assignment, Scorer, Swept
@@ -174,7 +174,7 @@ def _count_cells(X: Array, counts: Array) -> None:
 def _fill_distances(X: Array, centers: Array, units: Array, tile: Array, losses: Array) -> None:
     n, p = X.shape
     for start in range(0, n, LANES):
-        _fill_tile(X, start, np.int64(0), tile[:p])
+        fill_tile(X, start, np.int64(0), tile[:p])
         for j in range(len(centers)):
             squares = fill(tile, 0)
             for d in range(p):

@@ -76,19 +76,20 @@ def _pack(
     rule: int, centers: Array, scale: Array, origin: Array, factors: Array, constants: Array, dtype: Any
 ) -> PackedModels:
     m, _, p = centers.shape
-    blocks = _padded(factors.mT, BLOCK, 0.0).reshape(m, factors.shape[1], p, -1, BLOCK)
+    blocks = padded(factors.mT, BLOCK, 0.0).reshape(m, factors.shape[1], p, -1, BLOCK)
     return PackedModels(
         rule,
-        _padded(centers, SHORT, 0.0),
-        _padded(1 / scale, SHORT, 0.0),
+        padded(centers, SHORT, 0.0),
+        padded(1 / scale, SHORT, 0.0),
         origin,
         np.ascontiguousarray(blocks.swapaxes(2, 3), dtype),
-        _padded(constants, BLOCK, np.inf).astype(dtype),
+        padded(constants, BLOCK, np.inf).astype(dtype),
     )
 
 
-def _padded(array: Array, multiple: int, value: float) -> Array:
+def padded(array: Array, multiple: int, value: float) -> Array:
+    """A copy whose last axis is filled up with `value`, to a multiple of `multiple`."""
     length = array.shape[-1]
-    padded = scratch((*array.shape[:-1], length + -length % multiple))
-    padded[..., :length], padded[..., length:] = array, value
-    return padded
+    result = scratch((*array.shape[:-1], length + -length % multiple))
+    result[..., :length], result[..., length:] = array, value
+    return result

@@ -1,11 +1,12 @@
 """All of the vector code: a few operations on LLVM's portable vector types.
 
 Left to itself, the compiler will not keep a block of running sums in registers. These operations let a kernel
-say so. LLVM maps them to whatever the processor has (AVX-512, AVX2, NEON, SSE2); no instruction is named here.
+say so. LLVM maps them to whatever the processor has (AVX-512, AVX2, NEON, SSE2). Only the products of bytes
+name instructions, and they have a portable form too.
 
-There are two widths. A *wide* vector holds one column of a tile of rows, and spans several registers. A *short*
-vector holds eight columns of one row, as float64. Indices are tuples, unchecked, and arithmetic broadcasts
-scalars.
+There are three widths. A *wide* vector holds one column of a tile of rows, and spans several registers. A *short*
+vector holds eight columns of one row, as float64, and a *line* holds sixteen, as float32. Indices are tuples,
+unchecked, and arithmetic broadcasts scalars.
 """
 
 import operator
@@ -22,7 +23,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Four running sums and one operand of this size must fit in the registers.
 WIDE_BYTES = 256 if "+avx512f" in _FEATURES else 64
-SHORT = 8
+SHORT, LINE = 8, 16
+FAST_BYTES = "+avx2" in _FEATURES  # `dot_bytes` then multiplies up to four times as many numbers as `fma`
+_PAIRS_256 = 256, {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx2.pmadd.wd"}
+_PAIRS_512 = 512, {8: "llvm.x86.avx512.pmaddubs.w.512", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
 _INT = ir.IntType(32)
 
@@ -33,10 +37,11 @@ def tile_rows(dtype: Any) -> int:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        self.ir = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), lanes)
-        self.suffix = f"v{lanes}f{dtype.bitwidth}"
+    def __init__(self, dtype: types.Number, lanes: int) -> None:
+        self.dtype, self.lanes, self.whole = dtype, lanes, isinstance(dtype, types.Integer)
+        real = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.ir = ir.VectorType(ir.IntType(dtype.bitwidth) if self.whole else real, lanes)
+        self.suffix = f"v{lanes}{'i' if self.whole else 'f'}{dtype.bitwidth}"
         super().__init__(f"Vector({self.suffix})")
 
 
@@ -50,9 +55,13 @@ def _wide(array: types.Array) -> Vector:
     return Vector(array.dtype, tile_rows(array.dtype.name))
 
 
+def _lanes(first: int, count: int) -> Any:
+    return ir.VectorType(_INT, count)(list(range(first, first + count)))
+
+
 def _repeat(builder: Any, value: Any, lanes: int) -> Any:
-    single = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _INT(0))
-    return builder.shuffle_vector(single, single, ir.VectorType(_INT, lanes)(None))
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))
 
 
 def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -81,23 +90,37 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
 
 
 def _load_some(builder: Any, address: Any, count: Any, stored: Vector, wanted: Vector) -> Any:
-    """Load the first `count` lanes, touching no memory for the rest, which become zero."""
-    lanes = ir.VectorType(_INT, SHORT)(list(range(SHORT)))
-    mask = builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _INT), SHORT))
+    """Load the first `count` lanes, touching no memory for the rest, which become zero. Integers must be padded."""
+    if stored.whole:  # few processors can mask narrow lanes
+        return _convert(
+            builder, builder.load(builder.bitcast(address, stored.ir.as_pointer()), align=2), stored, wanted
+        )
+    mask = builder.icmp_signed("<", _lanes(0, SHORT), _repeat(builder, builder.trunc(count, _INT), SHORT))
     pointer = builder.bitcast(address, stored.ir.as_pointer())
     value = _call(
         builder, f"llvm.masked.load.{stored.suffix}.p0", stored.ir, pointer, _INT(4), mask, stored.ir(None)
     )
-    return value if stored == wanted else builder.fpext(value, wanted.ir)
+    return _convert(builder, value, stored, wanted)
+
+
+def _convert(builder: Any, value: Any, given: Vector, wanted: Vector) -> Any:
+    if given == wanted:
+        return value
+    if given.whole:
+        return builder.sitofp(value, wanted.ir)
+    if wanted.whole:
+        return builder.trunc(builder.fptosi(value, ir.VectorType(_INT, wanted.lanes)), wanted.ir)
+    return (builder.fpext if given.dtype.bitwidth == 32 else builder.fptrunc)(value, wanted.ir)
 
 
 def _loader(vector_of: Callable[[types.Array], Vector]) -> Any:
     def typer(_: Any, array: Any, index: Any) -> Any:
         vector = vector_of(array)
+        stored = Vector(array.dtype, vector.lanes)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pointer = builder.bitcast(_address(context, builder, signature, args), vector.ir.as_pointer())
-            return builder.load(pointer, align=4)
+            pointer = builder.bitcast(_address(context, builder, signature, args), stored.ir.as_pointer())
+            return _convert(builder, builder.load(pointer, align=2), stored, vector)
 
         return vector(array, index), emit
 
@@ -106,6 +129,7 @@ def _loader(vector_of: Callable[[types.Array], Vector]) -> Any:
 
 load = _loader(_wide)
 load_short = _loader(lambda array: Vector(array.dtype, SHORT))
+load_line = _loader(lambda array: Vector(types.float32, LINE))
 
 
 @intrinsic
@@ -117,6 +141,26 @@ def load_row(_: Any, array: Any, index: Any, count: Any) -> Any:
         return _load_some(builder, _address(context, builder, signature, args), args[2], stored, wanted)
 
     return wanted(array, index, types.intp), emit
+
+
+@intrinsic
+def load_like(_: Any, array: Any, index: Any, count: Any, like: Any) -> Any:
+    """As `load_row`, in the type of the array `like`."""
+    stored, wanted = Vector(array.dtype, SHORT), Vector(like.dtype, SHORT)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _load_some(builder, _address(context, builder, signature, args), args[2], stored, wanted)
+
+    return wanted(array, index, types.intp, like), emit
+
+
+@intrinsic
+def single(_: Any, vector: Any) -> Any:
+    """A vector in float32."""
+    wanted = Vector(types.float32, vector.lanes)
+    return wanted(vector), lambda context, builder, signature, args: _convert(
+        builder, args[0], vector, wanted
+    )
 
 
 @intrinsic
@@ -166,11 +210,14 @@ def advance(_: Any, counter: Any, step: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, args), vector.ir.as_pointer())
-        builder.store(args[2], pointer, align=4)
+    """Store a vector in the array's type. For an array of integers, it must hold whole numbers that fit."""
+    stored = Vector(array.dtype, vector.lanes)
 
-    return (types.void(array, index, vector), emit) if array.dtype == vector.dtype else None
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, signature, args), stored.ir.as_pointer())
+        builder.store(_convert(builder, args[2], vector, stored), pointer, align=1)
+
+    return types.void(array, index, vector), emit
 
 
 @intrinsic
@@ -201,6 +248,84 @@ def zero_short(_: Any) -> Any:
 
 
 @intrinsic
+def zero_line(_: Any) -> Any:
+    vector = Vector(types.float32, LINE)
+    return vector(), lambda *_: vector.ir(None)
+
+
+def _multiply_pairs(builder: Any, a: Any, b: Any, bits: int) -> Any:
+    """Multiply integers of 8 bits (`a` unsigned) or 16, and add each two neighbours at twice the width."""
+    count = a.type.count * 32 // bits
+    a, b = (builder.bitcast(each, ir.VectorType(ir.IntType(bits), count)) for each in (a, b))
+    if not FAST_BYTES:
+        wide = ir.VectorType(ir.IntType(2 * bits), count)
+        products = builder.mul((builder.zext if bits == 8 else builder.sext)(a, wide), builder.sext(b, wide))
+        halves = (ir.VectorType(_INT, count // 2)(list(range(first, count, 2))) for first in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
+    size, names = _PAIRS_512 if "+avx512bw" in _FEATURES else _PAIRS_256
+    step, parts = size // bits, []
+    for start in range(0, count, step):
+        some = (builder.shuffle_vector(each, each, _lanes(start, step)) for each in (a, b))
+        parts.append(_call(builder, names[bits], ir.VectorType(ir.IntType(2 * bits), step // 2), *some))
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [builder.shuffle_vector(x, y, _lanes(0, 2 * x.type.count)) for x, y in pairs]
+    return parts[0]
+
+
+@intrinsic
+def dot_bytes(_: Any, unsigned: Any, signed: Any, sums: Any) -> Any:
+    """Multiply each lane's four bytes of `unsigned` by those of `signed`, which must lie within ±64.
+
+    The float32 lanes only carry bits. Each lane of `sums` is two int16, which may wrap around: one gains the first
+    two products, and one the last two.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b, c = _operands(context, builder, signature, args)
+        products = _multiply_pairs(builder, a, b, 8)
+        return builder.bitcast(builder.add(builder.bitcast(c, products.type), products), sums.ir)
+
+    return sums(unsigned, signed, sums), emit
+
+
+@intrinsic
+def add_halves(_: Any, sums: Any) -> Any:
+    """The sum of the two int16 that each lane carries, as a float."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        ones = ir.VectorType(_INT, sums.lanes)([0x10001] * sums.lanes)
+        return builder.sitofp(_multiply_pairs(builder, args[0], ones, 16), sums.ir)
+
+    return sums(sums), emit
+
+
+@intrinsic
+def larger_half(_: Any, short: Any) -> Any:
+    """The greater of the sums of lanes 0, 1, 4, 5 and 2, 3, 6, 7: the columns that `dot_bytes` sums together."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = [builder.extract_element(args[0], _INT(i)) for i in range(SHORT)]
+        a, b = (
+            builder.fadd(builder.fadd(*lanes[i : i + 2]), builder.fadd(*lanes[i + 4 : i + 6])) for i in (0, 2)
+        )
+        return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+    return short.dtype(short), emit
+
+
+@intrinsic
+def lanes_within(_: Any, a: Any, limit: Any) -> Any:
+    """A number whose bit i is set if lane i of `a` is at most that of `limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(a.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, limit), emit
+
+
+@intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, fused where the processor can."""
 
@@ -210,30 +335,42 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), emit
 
 
-@intrinsic
-def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Lane by lane, `then if a < b else otherwise`."""
+def _selector(comparison: str) -> Any:
+    """An operation that takes, lane by lane, `then` where a compares so with b. A NaN gives `otherwise`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left, right, *choices = _operands(context, builder, signature, args)
-        return builder.select(builder.fcmp_ordered("<", left, right), *choices)
+    def typer(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            a, b, then, otherwise = _operands(context, builder, signature, args)
+            return builder.select(builder.fcmp_ordered(comparison, a, b), then, otherwise)
 
-    return a(a, b, then, otherwise), emit
+        return a(a, b, then, otherwise), emit
+
+    return intrinsic(typer)
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, always in the same order."""
+if_less, if_equal = _selector("<"), _selector("==")
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], vector.lanes // 2
-        while half:
-            parts = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))
-            value = builder.fadd(*(builder.shuffle_vector(value, value, part) for part in parts))
-            half //= 2
-        return builder.extract_element(value, _INT(0))
 
-    return vector.dtype(vector), emit
+def _reducer(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """An operation that combines the lanes, always in the same order."""
+
+    def typer(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, half = args[0], vector.lanes // 2
+            while half:
+                value = combine(
+                    builder, *(builder.shuffle_vector(value, value, _lanes(i, half)) for i in (0, half))
+                )
+                half //= 2
+            return builder.extract_element(value, _INT(0))
+
+        return vector.dtype(vector), emit
+
+    return intrinsic(typer)
+
+
+total = _reducer(lambda builder, a, b: builder.fadd(a, b))
+largest = _reducer(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 
 
 def _define(symbol: Any, instruction: str) -> None:

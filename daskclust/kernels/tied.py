@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from daskclust.kernels.accumulate import GROUP, _scatter
-from daskclust.kernels.assign import _fill_tile
+from daskclust.kernels.assign import fill_tile
 from daskclust.kernels.factors import four_products, in_blocks, tile_for
 from daskclust.kernels.jit import frozen, kernel, scratch
-from daskclust.kernels.layout import BLOCK, _padded
+from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import SHORT, advance, fill, fma, load, load_row, load_short, store, zero_short
 from daskclust.kernels.tables import LANES, TableScorer
@@ -44,7 +44,7 @@ class TiedScorer(TableScorer):
         origin = np.take_along_axis(centers, np.abs(centers).argmin(axis=1, keepdims=True), axis=1)
         white_centers = (centers - origin) @ whiteners.mT
         return cls(
-            soft, -peak_scores, _padded(centers, SHORT, 0), origin[:, 0], in_blocks(whiteners), white_centers
+            soft, -peak_scores, padded(centers, SHORT, 0), origin[:, 0], in_blocks(whiteners), white_centers
         )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
@@ -88,7 +88,7 @@ def _fill_losses(
 ) -> None:
     n, p = X.shape
     for start in range(0, n, LANES):
-        _fill_tile(X, start, np.int64(0), tile[:p])
+        fill_tile(X, start, np.int64(0), tile[:p])
         for block in range(len(whitener) - 1, -1, -1):  # from the last, so that it can be done in place
             top = block * BLOCK
             a, b, c, e = four_products(tile, origin, whitener[block], min(top + BLOCK, p))

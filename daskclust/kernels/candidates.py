@@ -1,0 +1,131 @@
+"""For each row, a short list of the centres that are about its nearest. The search tries only those."""
+
+from typing import Any
+
+import numpy as np
+
+from daskclust.kernels.jit import inner, kernel
+from daskclust.kernels.layout import BLOCK
+from daskclust.kernels.screen import PANEL, SKIP, bound_panel, round_tile
+from daskclust.kernels.simd import prefetch
+from daskclust.maths.records import Array
+
+# Each group of centres can put only one on a row's list. Smaller groups would miss fewer, and take longer.
+GROUPS, LARGEST_GROUP = 64, 32
+ASKED_ROWS = 128  # of a cluster, for the centres near it; the lists of more would add little
+
+
+@kernel
+def list_among(
+    at: Array, codes: Array, factors: Array, screen: Any, order: Any, workspace: Any, candidates: Array
+) -> None:
+    """List the candidates of the rows `at`: the first one as it was, if any, and then the nearest others.
+
+    `order` holds the number of the centre at each place of the screen, and the place of each centre.
+    """
+    _list(at, codes, factors, screen, order, workspace, candidates)
+
+
+@inner
+def _list(
+    at: Array, codes: Array, factors: Array, screen: Any, order: Any, workspace: Any, candidates: Array
+) -> None:
+    (numbers, places), terms, best = order, workspace[4], workspace[6]
+    strict: Any = np.bool_(False)  # a literal would have the inner function compiled a second time
+    group = min(-(-len(numbers) // (GROUPS * BLOCK)) * BLOCK, LARGEST_GROUP)
+    for start in range(0, len(at), best.shape[2]):
+        tile = at[start : start + best.shape[2]]
+        round_tile(codes, factors, at[start:], screen, workspace)
+        for lane in range(len(tile)):  # its own centre would hide all the others in that group
+            own = candidates[tile[lane], 0]
+            terms[SKIP, lane] = places[own] if own >= 0 else -1
+        for first in range(0, len(numbers), PANEL):
+            bound_panel(screen, workspace, first, group, strict)
+        for lane in range(len(tile)):
+            listed = candidates[tile[lane]]
+            earlier, last, kept = (listed[1], listed[2]), len(listed) - 1, np.int64(listed[0] >= 0)
+            for rank in range(kept, len(listed)):
+                listed[rank] = numbers[np.int64(best[1, rank - kept, lane])]
+            for j in earlier:  # a near centre may have been hidden by a nearer one in its group
+                present = j < 0
+                for other in listed:
+                    present |= other == j
+                if not present:
+                    listed[last], last = j, last - 1
+
+
+@kernel
+def list_nearby(
+    low: int,
+    high: int,
+    groups: Any,
+    known: Array,
+    codes: Array,
+    factors: Array,
+    screen: Any,
+    room: Any,
+    workspace: Any,
+    candidates: Array,
+) -> None:
+    """List the candidates of the rows grouped under the centres from `low` to `high`, among nearby centres only.
+
+    `known` holds the rows' earlier lists, which say what is nearby. `room` holds a small screen.
+    """
+    (members, edges), (small, numbers, places, seen) = groups, room
+    for j in range(low, high):
+        if edges[j] == edges[j + 1]:
+            continue
+        _find_nearby(j, members, edges, known, numbers, seen)
+        places[j] = 0
+        for place in range(len(numbers)):
+            _copy_center(screen, numbers[place], small, place)
+        _list(
+            members[edges[j] : edges[j + 1]], codes, factors, small, (numbers, places), workspace, candidates
+        )
+
+
+@inner
+def _find_nearby(j: int, members: Array, edges: Array, lists: Array, numbers: Array, seen: Array) -> None:
+    """Fill `numbers` with the centres that the rows of j list, then those that their rows list, and so on."""
+    # The nearest come first, and are dealt out to different blocks: each block puts only one on a row's list.
+    n, n_blocks, count, done, spare = len(numbers), len(numbers) // BLOCK, 1, 0, j
+    numbers[0], seen[j] = j, j
+    while count < n:
+        if done == count:  # nothing more is linked to j
+            spare = (spare + 1) % len(seen)
+            if seen[spare] != j:
+                numbers[count % n_blocks * BLOCK + count // n_blocks], seen[spare] = spare, j
+                count += 1
+            continue
+        source = numbers[done % n_blocks * BLOCK + done // n_blocks]
+        own, done = members[edges[source] : edges[source + 1]], done + 1
+        own = own[: ASKED_ROWS if source == j else ASKED_ROWS // 8]
+        for i in own:
+            prefetch(lists, (i, 0))
+        for rank in range(lists.shape[1]):
+            for i in own:
+                other = lists[i, rank]
+                if seen[other] != j and count < n:
+                    numbers[count % n_blocks * BLOCK + count // n_blocks], seen[other] = other, j
+                    count += 1
+
+
+@inner
+def _copy_center(screen: Any, j: int, small: Any, place: int) -> None:
+    for source, target in ((screen[4], small[4]), (screen[5], small[5])):
+        given, wanted = source[j // BLOCK], target[place // BLOCK]
+        column, to = np.uint64(j % BLOCK), np.uint64(place % BLOCK)
+        for d in range(np.uint64(len(given))):
+            wanted[d, to] = given[d, column]
+    for term in range(screen[6].shape[1]):
+        small[6][place, term] = screen[6][j, term]
+
+
+@kernel
+def add_twins(candidates: Array, twins: Array) -> None:
+    """Where a row lists a cluster that was split, list its other half too, in the place of a far candidate."""
+    for i in range(len(candidates)):
+        listed, last = candidates[i], candidates.shape[1] - 1
+        for rank in range(candidates.shape[1] // 2):
+            if twins[listed[rank]] >= 0:
+                listed[last], last = twins[listed[rank]], last - 1

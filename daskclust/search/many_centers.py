@@ -1,0 +1,79 @@
+"""The search for many centres: one start, which is improved while the sample grows.
+
+Rows move between clusters one by one (Hartigan and Wong 1979), each trying only a short list of near centres.
+Clusters that are cheap to lose are moved to split others, as in e-means (Bessa et al. 2026). Most of that is done
+while a centre has only a few rows, where a move costs little and changes much.
+"""
+
+import numpy as np
+
+from daskclust.algorithms.compressed import CompressedRows
+from daskclust.maths.records import Array, Setting
+from daskclust.search.many_partition import Partition
+
+FIRST_ROWS = 8  # for each centre, in the first stage
+PLENTY_ROWS = (
+    100  # for each centre. From here a stage grows faster, and tries to split only the widest clusters
+)
+PUSH = 0.02  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
+WORTH_A_ROUND = (
+    3e-3  # the share of the loss that a round on the whole sample must save, for another to follow
+)
+MOST_ROUNDS = 16
+ROUGH_TOL = 1e-3  # from here, the next update gains less than `tol` without a last look at every centre
+CHECKED_SHARE = 1 / 32  # of the rows, which tell whether to look at every centre once more
+MOST_LOOKS = 3
+
+
+def search_many(
+    sample: CompressedRows,
+    p: int,
+    setting: Setting,
+    spherical: bool,
+    n_rounds: int | None,
+    tol: float,
+    rng: np.random.Generator,
+) -> Array | None:
+    """Centres in the sample's coordinates, the largest cluster first; None if its codes cannot tell k apart."""
+    k, size = setting.k, len(sample)
+    if len(seeds := sample.first_distinct(k)) < k:
+        return None
+    partition, n = (
+        Partition(sample, p, seeds, setting.alpha, spherical, rng),
+        max(FIRST_ROWS * k, seeds[-1] + 1),
+    )
+    while 1.4 * n < size:
+        partition.grow(int(n))
+        partition.sweep(PUSH)
+        for _ in range(2 if n < PLENTY_ROWS * k else 1):
+            _round(partition)
+        n *= 2 if n < PLENTY_ROWS * k else 3
+    partition.grow(size)
+    partition.sweep(PUSH)
+    for _ in range(n_rounds or MOST_ROUNDS):
+        before = partition.loss()
+        _round(partition)
+        if n_rounds is None and not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
+            break
+    if not partition.is_resolved():
+        return None
+    partition.settle(tol, 9, PUSH / 2)
+    # On a part of the rows, the passes have the last word anyway.
+    for look in range(MOST_LOOKS if tol < ROUGH_TOL and not sample.level else 0):
+        if look and partition.missed_gain(CHECKED_SHARE) <= tol / 2:
+            break
+        partition.list_all()
+        partition.settle(tol / 2, 6)
+        partition.settle(tol / 3, 200, foresight=False)
+    partition.recompute_centers()
+    return partition.centers[np.argsort(-partition.mass, kind="stable")]
+
+
+def _round(partition: Partition) -> None:
+    """Relocate clusters, and let the rows follow."""
+    plenty = partition.n >= PLENTY_ROWS * partition.k
+    if partition.relocate(partition.k // 8 if plenty else partition.k) or not plenty:
+        partition.list_nearby()
+    partition.sweep(PUSH)
+    if partition.n < len(partition.sample):
+        partition.sweep(PUSH)
