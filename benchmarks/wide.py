@@ -28,7 +28,9 @@ LOWRANK = {"covariance": "lowrank", "rank": 8}
 RLG = """
 a <- commandArgs(TRUE); n <- as.integer(a[2:5]); set.seed(0)
 x <- matrix(readBin(a[1], "double", n[1] * n[2]), n[1], byrow = TRUE)
-seconds <- system.time(fit <- tclust::rlg(x, d = rep(n[4], n[3]), alpha = as.numeric(a[6])))[["user.self"]]
+few <- if (n[2] > 10) list(nstart = 3, nkeep = 1)  # in place of 500, which would take hours
+given <- c(list(x, d = rep(n[4], n[3]), alpha = as.numeric(a[6])), few)
+seconds <- system.time(fit <- do.call(tclust::rlg, given))[["user.self"]]
 cat(seconds, fit$cluster)
 """
 
@@ -108,7 +110,7 @@ def memory(_):
                 file.write(X)
                 truth.append(y)
         with dask.config.set(scheduler="threads", num_workers=2):
-            model, seconds = timed(TCLUST(k, max_ratio=1e3, random_state=0, **LOWRANK).fit, read(path).data)
+            model, seconds = timed(TCLUST(k, max_ratio=1e3, random_state=0, **LOWRANK).fit, read(path))
             index = adjusted_rand_score(np.concatenate(truth), model.labels_.compute())
     yield f"{peak_memory() / 2**30:.2f} GiB, {seconds:.0f} s, {model.n_passes_} passes, adjusted Rand index {index:.3f}"
 
@@ -179,11 +181,11 @@ def real(options):
         k = len(np.unique(y)) - (name == "LG5data")  # whose noise has a label
         ours = partial(TCLUST, k, alpha=alpha, random_state=0)
         methods = {"KMeans": KMeans(k, random_state=0)}
-        methods |= {kind: ours(covariance=kind) for kind in ("spherical", "diag", "tied")}
+        matrices = X.shape[1] <= 200  # on fashion they take many minutes
+        methods |= {kind: ours(covariance=kind) for kind in ("spherical", "diag", "tied")[: 2 + matrices]}
         methods["lowrank"] = ours(covariance="lowrank", rank=rank)
         methods["lowrank, max_ratio=1e4"] = ours(covariance="lowrank", rank=rank, max_ratio=1e4)
-        methods["tied, max_ratio=1e4"] = ours(covariance="tied", max_ratio=1e4)
-        for kind in "diag", "tied", "full":
+        for kind in ("diag", "full")[: 1 + matrices]:
             methods[f"GaussianMixture, {kind}"] = GaussianMixture(k, covariance_type=kind, random_state=0)
         for method, model in methods.items():
             labels, seconds = timed(model.fit_predict, X.astype(float) if "Gaussian" in method else X)
@@ -219,7 +221,7 @@ def main():
     options = parser.parse_args()
     if {"clouds", "real"} & set(options.suites) and not options.reference:
         parser.error("clouds and real need --reference")
-    warnings.filterwarnings("ignore", ".*converge")  # the fits that time a step are cut short
+    warnings.simplefilter("ignore", UserWarning)  # the fits that time a step are cut short, on data with no clusters
     with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
         for name in options.suites:
             print(f"\n{name}", flush=True)

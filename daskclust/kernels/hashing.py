@@ -10,7 +10,12 @@ _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples are s
 
 def checksum(values: Array) -> int:
     """A sum of 32-bit words, each scrambled by its position. A change to any single word alters it."""
-    return int(_checksum(words(values)))
+    return int(_checksum(words(values), 0))
+
+
+def partial_checksum(values: Array, start: int, stop: int) -> int:
+    """What the rows from `start` to `stop` add to the checksum, modulo 2**64."""
+    return int(_checksum(words(values[start:stop]), values[:start].nbytes // 4))
 
 
 def version_1_checksum(values: Array) -> int:
@@ -35,8 +40,8 @@ def sum_words(some: Array, offset: int) -> np.uint64:
 
 
 @kernel
-def _checksum(all_words: Array) -> np.uint64:
-    return sum_words(all_words, np.int64(0))  # type: ignore[arg-type]
+def _checksum(some: Array, offset: int) -> np.uint64:
+    return sum_words(some, offset)
 
 
 def uniform_hash(rows: Array, hash_seed: int) -> Array:

@@ -61,10 +61,13 @@ class Scorer(ABC):
         `low` and `high` are the band's edges, each a score and a position in `X`. Rows that rank below `low`
         are trimmed, those from `high` upwards are kept, and those between are left for the caller.
         """
-        found, positions = self.assign(X, gaps, shares=True), np.arange(len(X))
-        scores, weights = found.scores[0], np.ones(len(X)) if weights is None else weights
-        above = (scores > high[0]) | ((scores == high[0]) & (positions <= high[1]))
-        below = (scores < low[0]) | ((scores == low[0]) & (positions > low[1]))
-        moments = self.accumulate(X, row_numbers, found, (weights * above)[None], below.sum(keepdims=True))
-        band = np.flatnonzero(~above & ~below & ~np.isnan(scores))
-        return Swept(moments, float(weights[below].sum()), band, None, scores, found.gaps[0])
+        found = self.assign(X, gaps, shares=True)
+        kept = np.ones(len(X)) if weights is None else weights.astype(float)
+        at = np.flatnonzero(~(found.scores[0] > high[0]))
+        scores = found.scores[0, at]
+        above = (scores == high[0]) & (at <= high[1])
+        below = (scores < low[0]) | ((scores == low[0]) & (at > low[1]))
+        trimmed, kept[at[~above]] = float(kept[at[below]].sum()), 0
+        moments = self.accumulate(X, row_numbers, found, kept[None], below.sum(keepdims=True))
+        band = at[~above & ~below & ~np.isnan(scores)]
+        return Swept(moments, trimmed, band, None, found.scores[0], found.gaps[0])

@@ -6,12 +6,12 @@ of size rows × clusters is ever held for a whole chunk.
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
 from daskclust.kernels.assign import LOWEST, NEGLIGIBLE
+from daskclust.kernels.hashing import partial_checksum
 from daskclust.kernels.jit import frozen, inlined, kernel, scratch
 from daskclust.kernels.scorer import Assignment, Scorer, Swept
 from daskclust.kernels.simd import fill, fma, if_less, load, store, tile_rows
@@ -92,17 +92,25 @@ class TableScorer(Scorer):
     def sweep(
         self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
     ) -> Swept:
-        length = max(SWEEP_SHARES // self.constants.shape[1], LANES) if self.soft else len(X) + 1
-        parts = []
+        length, moments, below, checksum, rowwise = self.strip_rows(X), None, 0.0, 0, []
         for start in range(0, max(len(X), 1), length):
-            strip, edges = (
-                slice(start, start + length),
-                ((low[0], low[1] - start), (high[0], high[1] - start)),
-            )
+            strip = slice(start, start + length)
+            edges = (low[0], low[1] - start), (high[0], high[1] - start)
             own = None if weights is None else weights[strip]
             swept = super().sweep(X[strip], own, _Shifted(row_numbers, start), *edges, gaps)
-            parts.append(swept._replace(band=swept.band + start))
-        return reduce(_joined, parts)
+            moments, below = (
+                swept.moments if moments is None else moments + swept.moments,
+                below + swept.below,
+            )
+            rowwise.append((swept.band + start, swept.scores if gaps else np.empty(0), swept.gaps))
+            checksum += partial_checksum(X, start, start + length)
+        assert moments is not None
+        band, scores, leads = map(np.concatenate, zip(*rowwise, strict=True))
+        return Swept(moments, below, band, checksum % 2**64, scores, leads)
+
+    def strip_rows(self, X: Array) -> int:
+        """How many of these rows a sweep scores before it sums them."""
+        return max(SWEEP_SHARES // self.constants.shape[1], LANES) if self.soft else len(X) + 1
 
 
 @dataclass(frozen=True)
@@ -114,11 +122,6 @@ class _Shifted:
 
     def __getitem__(self, positions: Any) -> Any:
         return self.row_numbers[positions + self.start]
-
-
-def _joined(a: Swept, b: Swept) -> Swept:
-    band, scores, gaps = map(np.concatenate, ((a.band, b.band), (a.scores, b.scores), (a.gaps, b.gaps)))
-    return Swept(a.moments + b.moments, a.below + b.below, band, None, scores, gaps)
 
 
 @kernel
