@@ -97,10 +97,8 @@ class _TextFile:
         n_rows, last, sums = 0, None, dict.fromkeys(candidates, 0.0)
         for cells, blank in self._blocks():
             cell_at = partial(self._cell_at, n_rows)
-            numbers = {
-                name: types.numbers(name, cells[name], self.dialect.notation, cell_at) for name in candidates
-            }
-            numbers = {name: values for name, values in numbers.items() if values is not None}
+            parsed = (types.numbers(name, cells[name], self.dialect.notation, cell_at) for name in candidates)
+            numbers = {name: each for name, each in zip(candidates, parsed, strict=True) if each is not None}
             if self.dialect.sep != "," and self.options.decimal is None:
                 for name in numbers:
                     marks.note(name, cells[name], self.dialect.sep, cell_at)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from s3_server import s3_server
 from web_server import web_server
 
 from daskclust import read
@@ -156,10 +157,13 @@ def test_workers_write_a_large_result_whole_or_not_at_all(shell, shuffled, monke
     shuffled.assign(a=shuffled.a.where(np.arange(len(shuffled)) < 1900)).to_parquet(
         "b.parquet", row_group_size=150
     )
-    with local_cluster(1) as client:
+    with s3_server() as s3, local_cluster(1) as client:
         predict = f"predict out --scheduler {client.scheduler.address} --overwrite -o new"
         assert shell.json(f"{predict} a.parquet")["cluster_sizes"] == [40 * 32, 40 * 16]
         assert "NaN" in shell.error(f"{predict} b.parquet")
+        shell.ok(f"{predict} a.parquet -o {s3.url}/new")
+        stored = s3.filesystem().find(s3.url)
+        assert [path.rpartition("/")[2] for path in stored] == sorted(os.listdir("new/labels.parquet"))
     assert len(os.listdir("new/labels.parquet")) > 10
     pd.testing.assert_frame_equal(
         pd.read_parquet("new/labels.parquet"), pd.read_parquet("out/labels.parquet")

@@ -234,7 +234,8 @@ def test_a_study_of_fcs_files_matches_channels_by_marker(tmp_path):
     assert model.labels_.compute().index.value_counts().to_dict() == {"s1.fcs": 1000, "s2.fcs": 500}
 
 
-def test_a_cytometers_own_file(reference):
+def test_a_cytometers_own_file(reference, monkeypatch):
+    monkeypatch.setattr(sizes, "CHUNK_BYTES", 2**20)
     path = reference / "real/files/68983.fcs"
     found = read(path).compute()
     assert list(found.columns[5:9]) == ["SSC-W", "GFP", "CD8", "l/d"]
