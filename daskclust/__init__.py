@@ -10,6 +10,7 @@ _HOMES = {
     "KMeans": "estimators.kmeans",
     "TrimmedKMeans": "estimators.kmeans",
     "TCLUST": "estimators.tclust",
+    "MergedTCLUST": "estimators.merged",
     "kmeans_plusplus": "estimators.plusplus",
     "load": "estimators.loading",
     "select": "selection",

@@ -105,13 +105,19 @@ class Clusterer(Fitted):
         part, setting = VaryingColumns(data, family), self._setting()
         given = part.narrowed(init) if isinstance(init, Models) else None
         family = self._suited_to(part.data, setting, part.family)
-        if getattr(self, "alpha", None) == "auto":
+        if given is None and (given := self._own_start(part.data, setting, family)) is not None:
+            setting = replace(setting, alpha=float(given.alpha[0]))
+        elif getattr(self, "alpha", None) == "auto":
             part.data.prepare_for_starts(family)
             setting = replace(setting, alpha=estimate_alpha(part.data, setting, family, given))
         start = init if given is None else replace(given, alpha=np.array([setting.alpha]))
         return part.widened(
             fit.fit(part.data, setting, family, start, self._n_starts, self.max_iter, self.tol)
         )
+
+    def _own_start(self, data: FitData, setting: Setting, family: Family) -> Models | None:
+        """A start, with its alpha, that takes the place of the search."""
+        return None
 
     def _suited_to(self, data: FitData, setting: Setting, family: Any) -> Family:
         """`family`, with any option that the data decides."""

@@ -8,9 +8,10 @@ import numpy as np
 from daskclust.estimators import storage
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.kmeans import KMeans, TrimmedKMeans
+from daskclust.estimators.merged import MergedTCLUST
 from daskclust.estimators.tclust import TCLUST
 
-METHODS: dict[str, Any] = {kind._name: kind for kind in (KMeans, TrimmedKMeans, TCLUST)}
+METHODS: dict[str, Any] = {kind._name: kind for kind in (KMeans, TrimmedKMeans, TCLUST, MergedTCLUST)}
 
 # What null stands for, where it is allowed.
 _NULLS = {"threshold": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
@@ -28,7 +29,7 @@ def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = No
 
     Returns
     -------
-    model : KMeans, TrimmedKMeans or TCLUST
+    model : KMeans, TrimmedKMeans, TCLUST or MergedTCLUST
         Fitted, with every attribute but ``labels_``.
     """
     document = storage.read(path, storage_options)
@@ -45,6 +46,8 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
         raise ValueError(f"its method {document['method']!r} is none of {list(METHODS)}")
     model = METHODS[document["method"]](**document["parameters"])
     model._check_parameters()
+    if isinstance(model, MergedTCLUST):
+        return _rebuild_merged(model, document)
     k, p = (
         model.n_clusters,
         np.atleast_1d(storage.array("cluster_centers", document["cluster_centers"])).shape[-1],
@@ -69,6 +72,24 @@ def _rebuild(document: dict[str, Any]) -> Clusterer:
     model._transforms(columns, p)  # raises if they are malformed
     if model.scale_ is not None and not (model.scale_ > 0).all():
         raise ValueError("scale must be positive")
+    return model
+
+
+def _rebuild_merged(model: MergedTCLUST, document: dict[str, Any]) -> MergedTCLUST:
+    clusters = np.array(document["component_labels"])
+    if clusters.ndim != 1 or clusters.dtype.kind != "i" or set(clusters) != set(range(len(set(clusters)))):
+        raise ValueError("component_labels must number the clusters from 0, with no gap")
+    own = {
+        key.removeprefix("component_"): value
+        for key, value in document.items()
+        if key.startswith("component_")
+    }
+    own |= {"cluster_centers": document["component_centers"], "cluster_sizes": document["component_sizes"]}
+    own |= {"method": TCLUST._name, "parameters": model._component_parameters(len(clusters))}
+    components: Any = _rebuild(document | own)
+    if not (np.bincount(clusters, components.weights_) > 0).all():
+        raise ValueError("every cluster must have a component with weight")
+    model._merge(components, clusters.astype(np.int32))
     return model
 
 

@@ -55,9 +55,14 @@ def estimate_alpha(data: FitData, setting: Setting, family: Family, given: Model
         before, alpha = alpha, _outlying_share(rows, model, family)
         if abs(alpha - before) < SETTLED:
             break
+    return with_margin(alpha, data, setting.k)
+
+
+def with_margin(alpha: float, data: FitData, k: int) -> float:
+    """The share to trim of all the rows, if the share `alpha` of the pilot is outlying."""
     # The pilot may hold fewer far outliers than their share, and a single one that is kept can ruin a cluster.
     alpha += data.trim_margin(alpha) / data.scanned.total
-    return round(min(alpha, MOST_ALPHA, max(1 - setting.k / data.scanned.n_usable - 1e-6, 0)) + 4.9e-7, 6)
+    return round(min(alpha, MOST_ALPHA, max(1 - k / data.scanned.n_usable - 1e-6, 0)) + 4.9e-7, 6)
 
 
 @np.errstate(all="ignore")

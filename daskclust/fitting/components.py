@@ -1,0 +1,150 @@
+"""The start of a mixture whose many components only have to cover the data, and the peaks of such a mixture.
+
+Which optimum such a mixture ends in hardly changes its density. So one well-spread start does as well as a search.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import gammaln
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from daskclust.algorithms.concentration import converge
+from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.execution.callbacks import callbacks
+from daskclust.families.base import Family
+from daskclust.families.gaussian import Gaussian
+from daskclust.fitting.automatic import FIRST_ALPHA, MOST_ALPHA, with_margin
+from daskclust.fitting.fit_data import TRIM_ROWS, FitData
+from daskclust.maths.records import Array, Models, Setting
+from daskclust.maths.valleys import LEAST_SHARE, Peaks, find_peaks, strays
+from daskclust.search.starts import seeded_starts, standardised
+
+ALL_COLUMNS, MOST_AXES = (
+    10,
+    24,
+)  # beyond so many columns, valleys are sought along the centres' principal axes
+SETTLED = 0.001  # the change of alpha at which the rounds end, or a twentieth of it
+NOISE_MARGIN = 2.0  # a row is outlying unless the mixture is this many times as dense as the noise
+NOISE_PEAK = 8.0  # a component whose peak is not this many times as dense has settled on noise
+LEAST_CONTRAST = 12.0  # rows at more than this fraction of the clusters' median density are never noise
+ROUNDS, STEPS, TOL = 10, 30, 1e-3  # starts at most while alpha is sought, and the steps of each
+# Trimming gives a mixture a sharp edge, beyond which it cannot see a cluster's tail. So a row is also taken back if
+# its nearest kept row is within this many times the usual volume, among so many kept rows.
+ADJACENT_VOLUME, ADJACENT_SAMPLE = 36.0, 512
+# A group of outlying rows is a sparse cluster if doubling its rows takes this many times the radius that it would in
+# even noise. Among fewer rows than the next figure, that happens by chance.
+CLUMP_CONTRAST, CLUMP_ROWS = 1.6, 15
+CLUMP_DENSITY = 4.0  # times the noise's, at least
+CLUMP_RADIUS = (
+    12.0  # times the median distance from a row to its component; a wider group is a cloud of outliers
+)
+CLUMP_SAMPLE, CLUMP_CENTERS = 4096, 400  # rows among which such groups are sought, and around which
+
+
+def peaks_of(models: Models, family: Family, n_rows: float) -> Peaks:
+    """The peaks of the density of one model's components that have weight."""
+    used = np.flatnonzero(models.weights[0] > 0)
+    weights, centers = models.weights[0, used], models.centers[0, used]
+    steps = (centers - weights @ centers) / family.scale
+    if family.p <= ALL_COLUMNS:
+        axes = np.eye(family.p)
+    else:
+        axes = np.linalg.svd(steps, full_matrices=False)[2][: np.clip(len(used) - 1, 1, MOST_AXES)].T
+    covariances = np.array([family.covariance(models, j, axes / family.scale[:, None]) for j in used])
+    return find_peaks(weights, steps @ axes, covariances, n_rows, family.p)
+
+
+def covering_start(data: FitData, setting: Setting, family: Gaussian, find_alpha: bool) -> Models:
+    """Components that cover the rows which belong to clusters. With `find_alpha`, it also finds the others' share.
+
+    It trims far too much at first, and takes back the rows at which the mixture is denser than the trimmed rows
+    would be as even noise, until the share settles. Distances from the components, by which `estimate_alpha`
+    judges, would not do: many narrow components give a cluster no tail.
+    """
+    callbacks.get().phase("search")
+    family, rng = family.for_search(), np.random.default_rng(data.hash_seed)
+    if not find_alpha:
+        return _start(data, setting, family, rng)
+    alpha, n_rows = FIRST_ALPHA, data.scanned.total if data.scanned.whole else data.scanned.n_usable
+    soft, points = replace(family, soft=True), standardised(data.pilot_rows(0).filled, family.scale)
+    for _ in range(ROUNDS):
+        rows, model = data.pilot_rows(alpha), _start(data, replace(setting, alpha=alpha), family, rng)
+        found, kept = rows.assign(model, soft)
+        trimmed = kept[0] < rows.weights
+        noise = _noise_density(rows, trimmed, alpha, family.scale)
+        most = np.median(found.scores[0, kept[0] > 0]) - np.log(LEAST_CONTRAST)
+        model = _without_noise(model, soft, min(noise + np.log(NOISE_PEAK), most), n_rows * (1 - alpha))
+        outlying = ~(rows.assign(model, soft)[0].scores[0] > min(noise + np.log(NOISE_MARGIN), most))
+        outlying[outlying] = ~_are_adjacent(points[outlying], points[~outlying])
+        some = rows.filled[:: -(-len(rows) // CLUMP_SAMPLE)] / family.scale
+        radius = CLUMP_RADIUS * np.median(cdist(some, model.centers[0] / family.scale).min(axis=1))
+        dense = noise + np.log(CLUMP_DENSITY) + np.log(family.scale).sum()  # in scaled units
+        sparse = _in_sparse_clusters(points, np.flatnonzero(outlying), radius, dense)
+        before, alpha = alpha, min(rows.weights[outlying & ~sparse].sum() / rows.total, MOST_ALPHA)
+        if abs(alpha - before) <= max(SETTLED, before / 20) and not sparse.any():
+            break
+    return replace(model, alpha=np.array([with_margin(alpha, data, setting.k)]))
+
+
+def _start(data: FitData, setting: Setting, family: Family, rng: np.random.Generator) -> Models:
+    rows = data.strata(setting.alpha, rng).draw(family.search_rows(setting.k), rng, TRIM_ROWS)
+    return converge(rows, seeded_starts(rows, setting, family, 1, rng), family, STEPS, TOL).models
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def _noise_density(rows: InMemoryRows, trimmed: Array, alpha: float, scale: Array) -> float:
+    """The log-density of the trimmed rows, if they filled their box evenly."""
+    if not trimmed.any() or trimmed.all():
+        return -np.inf
+    outside = rows.filled[trimmed].astype(float)
+    # A few fill values must not stretch the box.
+    low, high = np.quantile(outside, [0.25, 0.75], axis=0)
+    widths = np.minimum(np.ptp(outside, axis=0), 4 * (high - low))
+    widths = np.maximum(widths, np.ptp(rows.filled[~trimmed], axis=0))
+    volume = np.log(np.where(widths > 0, widths, scale)).sum()
+    return np.log(alpha / (1 - alpha)) - volume  # the mixture's weights add up to 1 without the noise
+
+
+def _without_noise(model: Models, family: Gaussian, level: float, n_rows: float) -> Models:
+    """`model`, with no weight for the components that have settled on noise or on a few stray rows."""
+    weights = model.weights.copy()
+    weights[weights > 0] *= ~strays(peaks_of(model, family, n_rows))
+    weights *= family.peak_scores(model) > level
+    return replace(model, weights=weights / weights.sum()) if weights.any() else model
+
+
+def _are_adjacent(outlying: Array, kept: Array) -> Array:
+    """Which outlying points lie nearly as close to the kept ones as those do to each other."""
+    if len(kept) < 2 or not len(outlying):
+        return np.zeros(len(outlying), bool)
+    some = kept[:: -(-len(kept) // ADJACENT_SAMPLE)]
+    spacing = np.median(np.partition(cdist(some, some), 1, axis=1)[:, 1])
+    return pairwise_distances_argmin_min(outlying, some)[1] < spacing * ADJACENT_VOLUME ** (1 / some.shape[1])
+
+
+@np.errstate(divide="ignore")
+def _in_sparse_clusters(points: Array, outlying: Array, radius: float, least_density: float) -> Array:
+    """Which of the `outlying` points lie in a group of their own, with emptier space around it.
+
+    Its radius must be below `radius`, and its log-density above `least_density`.
+    """
+    sparse, every, p = np.zeros(len(points), bool), -(-len(points) // CLUMP_SAMPLE), points.shape[1]
+    some = points[::every]
+    fewest = max(CLUMP_ROWS, int(0.75 * LEAST_SHARE * len(some)))
+    counts = np.arange(fewest, min(len(outlying) // every, len(some) // 2))
+    if not len(counts):
+        return sparse
+    log_ball = p / 2 * np.log(np.pi) - gammaln(p / 2 + 1)
+    widest = np.minimum(radius, np.exp((np.log(counts / len(some)) - least_density - log_ball) / p))
+    candidates = points[outlying]
+    centers = candidates[:: -(-len(outlying) // CLUMP_CENTERS)]
+    is_outlying = np.isin(np.arange(0, len(points), every), outlying)
+    for center, distances in zip(centers, cdist(centers, some), strict=True):
+        order = np.argsort(distances)
+        inner, outer = distances[order[counts]], distances[order[2 * counts]]
+        apart = (outer > CLUMP_CONTRAST * 2 ** (1 / p) * inner) & (inner < widest)
+        if (apart := apart & (is_outlying[order].cumsum()[counts] > counts / 2)).any():
+            sparse[outlying] |= cdist([center], candidates)[0] <= 1.25 * inner[apart].max()
+    return sparse
