@@ -16,10 +16,12 @@ from daskclust.execution.passes import PassRunner
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting import fit
 from daskclust.fitting.checkpoint import Checkpoint
+from daskclust.fitting.components import peaks_of
 from daskclust.fitting.constant_columns import VaryingColumns
 from daskclust.fitting.grid import fit_grid
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
+from daskclust.maths.valleys import group_components
 from daskclust.messages import Message, Parameter
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
@@ -168,4 +170,8 @@ def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Curves
     values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True))  # for a constant column
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
-    return Curves(ks, alphas, *(figure.reshape(len(ks), len(alphas)) for figure in figures))
+    largest = range(len(run) - len(alphas), len(run))
+    peaks = np.array(
+        [group_components(peaks_of(run.models[i], family, kept[i]), None).max() + 1 for i in largest]
+    )
+    return Curves(ks, alphas, *(figure.reshape(len(ks), len(alphas)) for figure in figures), peaks=peaks)

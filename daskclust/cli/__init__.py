@@ -15,8 +15,9 @@ from daskclust.cli.stopping import guarded
 
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     fit: [
+        "fit data.parquet -o out",
         "fit table.csv -k 3 --alpha 0.1 -o out",
-        "fit 'sales/*.parquet' -k 8 --scale robust --keep id -o out",
+        "fit 'sales/*.parquet' -k 8 --transform log:price --keep id -o out",
         "fit scene.zarr -k 6 --method kmeans --missing skip -o out",
         "fit s3://bucket/data -k 5 --workers 4 --memory-limit 2GB -o out",
     ],

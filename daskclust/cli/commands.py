@@ -11,16 +11,22 @@ from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import columns_of, load_model, open_job
 from daskclust.cli.options import Computing, Missing, NoReport, Settings, Weights, option
-from daskclust.cli.parsing import grid, spell_out_ranges
+from daskclust.cli.parsing import grid, number_or_auto, spell_out_ranges, transforms
 from daskclust.cli.reading import Inputs, Output, Reading
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 
-_METHODS = {"tclust": "TCLUST", "trimmed-kmeans": "TrimmedKMeans", "kmeans": "KMeans"}
+_METHODS = {
+    "merged": "MergedTCLUST",
+    "tclust": "TCLUST",
+    "trimmed-kmeans": "TrimmedKMeans",
+    "kmeans": "KMeans",
+}
+_STARTS = ("k-means++", "exact-k-means++")
 # What --init takes from its model: the parameters that say which problem it solved, and not how.
 _INHERITED = (
     *("n_clusters", "alpha", "covariance", "rank", "max_ratio", "restriction", "max_shape_ratio"),
-    *("equal_weights", "assignment", "scale", "missing"),
+    *("equal_weights", "assignment", "scale", "transforms", "missing", "metric"),
 )
 
 
@@ -28,19 +34,38 @@ def fit(
     *,
     inputs: Inputs,
     n_clusters: Annotated[
-        int | None, option("Model", "The number of clusters. Required, unless --init.", "-k", "--n-clusters")
+        str | None,
+        option(
+            "Model", "The number of clusters. By default it is found.", "-k", "--n-clusters", metavar="N|auto"
+        ),
     ] = None,
     method: Annotated[
-        Literal["tclust", "trimmed-kmeans", "kmeans"] | None, option("Model", "By default, tclust.")
+        Literal["merged", "tclust", "trimmed-kmeans", "kmeans"] | None,
+        option("Model", "By default, tclust with -k, and merged without."),
     ] = None,
-    alpha: Annotated[float | None, option("Model", "The share of rows to trim as outliers (0.05).")] = None,
+    alpha: Annotated[
+        str | None,
+        option("Model", "The share of rows to trim as outliers (0.05; merged: auto).", metavar="SHARE|auto"),
+    ] = None,
+    n_components: Annotated[
+        str | None, option("Model", "Merged: the Gaussian pieces to fit and join (auto).", metavar="N|auto")
+    ] = None,
+    metric: Annotated[
+        Literal["euclidean", "cosine"] | None,
+        option("Model", "K-means: with cosine, rows count by their direction alone."),
+    ] = None,
     max_ratio: Annotated[
         float | None, option("Model", "TCLUST: how much the clusters' spreads may differ (12).")
     ] = None,
     settings: Settings,
     max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None,
     init: Annotated[
-        str | None, option("Search", "Go on from this model and its settings.", metavar="MODEL.json")
+        str | None,
+        option(
+            "Search",
+            "Go on from this model and its settings; or exact-k-means++, the paper's start.",
+            metavar="MODEL.json|NAME",
+        ),
     ] = None,
     checkpoint: Annotated[
         str | None, option("Search", "Save progress here; the same command resumes from it.", metavar="FILE")
@@ -52,20 +77,33 @@ def fit(
     computing: Computing,
 ) -> None:
     """Find clusters; write model.json, the labels and report.html."""
-    if n_clusters is None and init is None:
-        raise ValueError("Give the number of clusters with -k, or let `daskclust select` suggest one.")
-    if init and settings.n_init:
+    if init not in (None, _STARTS[0]) and settings.n_init:
         raise ValueError("--n-init does not go with --init, which is the only start.")
-    start = load_model(init, reading) if init else None
-    given = {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio, "init": start}
-    parameters = _given(settings, max_iter=max_iter, checkpoint=checkpoint, **given)
-    model = _estimator(method or (start.summary()["method"] if start else "tclust"), parameters)
+    start_file = None if init in _STARTS else init
+    start = load_model(start_file, reading) if start_file else None
+    parameters = _given(
+        settings,
+        n_clusters=number_or_auto("n_clusters", n_clusters, int),
+        n_components=number_or_auto("n_components", n_components, int),
+        alpha=number_or_auto("alpha", alpha, float),
+        max_ratio=max_ratio,
+        metric=metric,
+        init=start or init,
+        max_iter=max_iter,
+        checkpoint=checkpoint,
+    )
+    k_is_given = parameters.get("n_clusters", "auto") != "auto"
+    usual = "tclust" if k_is_given and not n_components else "merged"
+    model = _estimator(method or (start._name if start else usual), parameters)
 
     files = [MODEL] if no_report else [REPORT, MODEL]
-    extra: dict[str, Any] = {"protect": [init, checkpoint], "model": start, "weights": weights}
+    extra: dict[str, Any] = {"protect": [start_file, checkpoint], "model": start, "weights": weights}
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
+        # Embeddings and bands share their units, and so keep each estimator's own default.
+        if job.source.kind == "table" and "scale" not in parameters and not start and metric != "cosine":
+            model.set_params(scale="auto")
         with display.fitting(output.verbose):
             model.fit(job.source.data, sample_weight=job.weights)
         write_fit(job, model)
@@ -148,13 +186,15 @@ def _given(settings: Settings, **others: Any) -> dict[str, Any]:
     restriction = settings.restriction or getattr(others.get("init"), "restriction", None)
     if settings.max_shape_ratio is not None and restriction != "deter":
         raise ValueError("--max-shape-ratio applies only with --restriction deter.")
-    given = {name: value for name, value in (others | asdict(settings)).items() if value is not None}
+    parsed = {
+        "transforms": transforms(settings.transforms),
+        "max_shape_ratio": number_or_auto("max_shape_ratio", settings.max_shape_ratio, float),
+    }
+    given = {name: value for name, value in (others | asdict(settings) | parsed).items() if value is not None}
     return given | {"scale": None} if settings.scale == "none" else given
 
 
 def _estimator(method: str, parameters: dict[str, Any]) -> Any:
-    from daskclust.estimators.checks import check_parameters
-
     def takes(method: str, name: str) -> bool:
         return name in getattr(daskclust, _METHODS[method])().get_params()
 
@@ -162,12 +202,19 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
         if not takes(method, name):
             users = " or ".join(other for other in _METHODS if takes(other, name))
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
-    start = parameters.get("init")
+    start: Any = parameters.get("init")
     inherited = [name for name in _INHERITED if hasattr(start, name) and takes(method, name)]
+    if (
+        method == "merged" and "n_clusters" in inherited and start._name != method
+    ):  # its clusters are components
+        inherited.remove("n_clusters")
     if parameters.get("covariance", "lowrank") != "lowrank" and "rank" in inherited:
         inherited.remove("rank")
     parameters = {name: getattr(start, name) for name in inherited} | parameters
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)
-    check_parameters(**parameters)  # now, since opening a large text file takes long
-    return getattr(daskclust, _METHODS[method])(**parameters)
+    if method != "merged" and parameters.get("n_clusters", "auto") == "auto":
+        raise ValueError(f"--method {method} needs a number of clusters: give -k, or leave out --method.")
+    model = getattr(daskclust, _METHODS[method])(**parameters)
+    model._check_parameters()  # now, since opening a large text file takes long
+    return model

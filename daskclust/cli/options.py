@@ -43,8 +43,12 @@ class Settings:
         option("Model", "TCLUST: bound the ratio of eigenvalues (the default) or of determinants."),
     ] = None
     max_shape_ratio: Annotated[
-        float | None,
-        option("Model", "With --restriction deter: bound on each cluster's own eigenvalue ratio (1e10)."),
+        str | None,
+        option(
+            "Model",
+            "With --restriction deter: bound on each cluster's own eigenvalue ratio (auto).",
+            metavar="RATIO|auto",
+        ),
     ] = None
     equal_weights: Annotated[
         bool | None,
@@ -52,11 +56,20 @@ class Settings:
     ] = None
     assignment: Annotated[
         Literal["hard", "soft"] | None,
-        option("Model", "TCLUST: each row in one cluster (the default), or a trimmed Gaussian mixture."),
+        option("Model", "TCLUST: each row in one cluster (the default), or a mixture (that of merged)."),
     ] = None
     scale: Annotated[
-        Literal["robust", "standard", "none"] | None,
-        option("Model", "Put columns on one scale first: by median and MAD, or by mean and deviation."),
+        Literal["auto", "robust", "standard", "none"] | None,
+        option("Model", "Put columns on one scale first. For tables, auto: robust if their units differ."),
+    ] = None
+    transforms: Annotated[
+        list[str] | None,
+        option(
+            "Model",
+            "log, log1p, sqrt, arcsinh or arcsinh:5; of all columns, or as log:a,b. Repeatable.",
+            "--transform",
+            metavar="NAME[:A,B]",
+        ),
     ] = None
     missing: Missing = None
     solver: Annotated[

@@ -5,6 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import typer
+
+from daskclust.cli.grouping import split
 from daskclust.cli.wording import flag
 
 
@@ -23,6 +26,33 @@ def storage_options(pairs: Sequence[str] | None, paths: Sequence[str] = ()) -> d
         except json.JSONDecodeError as error:
             raise ValueError(f"The value of --storage-option {key} is not JSON: {error.msg}.") from None
     return options
+
+
+def number_or_auto(name: str, text: str | None, number: Callable[[str], float]) -> float | str | None:
+    if text is None or text == "auto":
+        return text
+    try:
+        return number(text)
+    except ValueError:
+        kind = "a whole number" if number is int else "a number"
+        raise typer.BadParameter(f"{flag(name)} takes {kind} or auto, not {text!r}.") from None
+
+
+def transforms(items: Sequence[str] | None) -> str | dict[str, str] | None:
+    """Parse NAME for all the columns, or NAME:A,B for some. A number after arcsinh is its divisor."""
+    found: dict[str, str] = {}
+    for item in items or ():
+        name, columns = re.fullmatch(
+            r"(arcsinh:[\d.]+(?:[eE][-+]?\d+)?|[^:]*)(?::(.*))?", item, re.S
+        ).groups()  # type: ignore[union-attr]
+        if not (names := split([columns or ""])):
+            if len(items or ()) > 1:
+                raise ValueError(f"--transform {item} names no columns, and so must be the only one.")
+            return name
+        for column in names:
+            if found.setdefault(column, name) != name:
+                raise ValueError(f"--transform gives the column {column!r} both {found[column]} and {name}.")
+    return found or None
 
 
 def spell_out_ranges(items: list[str]) -> list[str]:

@@ -37,6 +37,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             try:
                 options |= storage_options(values.get("storage_option"))
                 command(**values)
+            except typer.BadParameter:
+                raise
             except (Exception, KeyboardInterrupt) as error:
                 if signals or isinstance(error, KeyboardInterrupt):  # libraries turn it into their own errors
                     say("Interrupted.")

@@ -64,6 +64,31 @@ def figures_line(model: Any) -> str:
     )
 
 
+def decisions(model: Any) -> dict[str, str]:
+    """How the number of clusters, the trimmed share and the scale came about, each as a sentence."""
+    said = {}
+    if hasattr(model, "components_"):
+        how = "found from the data" if model.n_clusters == "auto" else "set"
+        joined = (
+            f"{np.count_nonzero(model.components_.weights_)} components were joined into {model.n_clusters_}"
+        )
+        said["Clusters"] = f"The number of clusters was {how}: {joined}."
+    if hasattr(model, "alpha_"):
+        how = "found from the data" if model.alpha == "auto" else "set, not found from the data"
+        said["Trimming"] = f"The trimmed share, {100 * model.alpha_:.3g}%, was {how}."
+    if model.scale_ is not None:
+        names = names_or_positions(model._names(), model.n_features_in_)
+        low, high = (
+            f"{model.scale_[a]:.3g} in {names[a]!r}" for a in (model.scale_.argmin(), model.scale_.argmax())
+        )
+        why = "The columns seem to differ in units, so each" if model.scale == "auto" else "Each column"
+        spread = "standard deviation" if model.scale == "standard" else "robust spread"
+        said["Scale"] = f"{why} was divided by its {spread}: from {low} to {high}."
+    elif model.scale == "auto" and model.n_features_in_ > 1:
+        said["Scale"] = "The columns have similar spreads, so they were not rescaled."
+    return said
+
+
 def _unconverged(model: Any) -> Message | None:
     if model.converged_:
         return None
@@ -216,11 +241,10 @@ class ShiftCheck:
     def _moved(self, trimmed: Array) -> str:
         if not len(trimmed):
             return ""
-        models, family = self.predictor.models, self.predictor.family
         rows = trimmed[:: -(-len(trimmed) // EXPLAINED_ROWS)]
         nearest = self.predictor.assign(np.ascontiguousarray(rows)).labels[0]
-        terms = [distance_terms(row, j, models, family)[1] for row, j in zip(rows, nearest, strict=True)]
+        terms = [distance_terms(row, j, self.predictor)[1] for row, j in zip(rows, nearest, strict=True)]
         shares = np.nan_to_num(terms).mean(axis=0)
         moved = np.argsort(-shares, kind="stable")[: (shares >= shares.max() / 3).sum()]
-        names = names_or_positions(self.predictor.names, family.p)
+        names = names_or_positions(self.predictor.names, len(shares))
         return f"They lie furthest from the clusters in {_quoted(names, moved)}. "

@@ -1,8 +1,8 @@
 """Which columns matter: to one row's distance from its cluster, and to the differences between clusters."""
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
+from daskclust.estimators.predictor import Predictor
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, Models
 
@@ -15,26 +15,15 @@ def names_or_positions(names: list[str] | None, p: int) -> list[str]:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def distance_terms(point: Array, j: int, models: Models, family: Family) -> tuple[float, Array]:
+def distance_terms(point: Array, j: int, predictor: Predictor) -> tuple[float, Array]:
     """The distance from a row to cluster j, and each column's share of its square. A missing cell has none."""
+    models, family, present = predictor.models, predictor.family, np.isfinite(point)
+    if not present.all():  # with its most likely values in the gaps, a row is as far as its own cells make it
+        point = predictor.scorer.completed(point[None], np.array([j]))[0]
     step = (point - models.centers[0, j]) / family.scale
-    missing = ~np.isfinite(step)
-    size = np.abs(step[~missing]).max() or 1.0  # taken out, so that an absurd value does not overflow
-    step = np.where(missing, 0.0, step / size)
-    if missing.any():
-        step = _completed(step, missing, j, models, family)
-    terms = np.where(missing, 0.0, step * family.precision_times(models, j, step))
+    size = np.abs(step).max() or 1.0  # taken out, so that an absurd value does not overflow
+    terms = np.where(present, step / size * family.precision_times(models, j, step / size), 0.0)
     return size * np.sqrt(terms.sum()), terms / (terms.sum() or 1.0)
-
-
-def _completed(step: Array, missing: Array, j: int, models: Models, family: Family) -> Array:
-    """`step` with the most likely values in its missing cells, which leaves the distance of the other cells."""
-
-    def times(guess: Array) -> Array:
-        return missing * family.precision_times(models, j, missing * guess)
-
-    target = -(missing * family.precision_times(models, j, step))
-    return step + cg(LinearOperator((len(step),) * 2, times, dtype=float), target, rtol=1e-8, maxiter=50)[0]
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")

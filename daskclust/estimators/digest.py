@@ -140,6 +140,7 @@ class Digester:
     labelling: Output  # of labels and scores
     layout: Layout
     cluster_sizes: Array
+    centers: Array  # of the components, in the data's own units
     n_sample: int
     n_outliers: int
     keep: tuple[str, ...]
@@ -153,6 +154,7 @@ class Digester:
         predictor: Predictor,
         labelling: Output,
         cluster_sizes: Array,
+        centers: Array,
         n_sample: int,
         n_outliers: int,
         keep: Sequence[str],
@@ -160,10 +162,8 @@ class Digester:
     ) -> Self:
         """`n_usable` is the number of rows that are not skipped, or 0 if that is unknown."""
         share = (n_sample + 6 * np.sqrt(n_sample) + 20) / n_usable if n_usable else 1.0
-        sizes = n_sample, n_outliers
-        return cls(
-            predictor, labelling, source.layout, cluster_sizes, *sizes, tuple(keep), share, source.tiles
-        )
+        clusters, most = (cluster_sizes, centers), (n_sample, n_outliers)
+        return cls(predictor, labelling, source.layout, *clusters, *most, tuple(keep), share, source.tiles)
 
     def __call__(self, block: Any, number: int) -> tuple[Array, Tally]:
         table = self.labelling.compute(block, number)
@@ -195,7 +195,7 @@ class Digester:
                 "row": int(numberings[number // BLOCK_STRIDE][number % BLOCK_STRIDE]),
                 "score": score,
                 "cluster": predictor.clusters_of(j),
-                **_explain(values, point, j, predictor, columns),
+                **_explain(values, point, j, self, columns),
             }
             for number, score, j, values, point in zip(
                 worst.numbers, worst.table["score"], nearest, worst.values, worst.points, strict=True
@@ -311,11 +311,11 @@ def _texts(values: Any) -> list[str]:
     ]
 
 
-def _explain(values: Array, point: Array, j: int, predictor: Predictor, columns: list[str]) -> dict[str, Any]:
+def _explain(values: Array, point: Array, j: int, digester: Digester, columns: list[str]) -> dict[str, Any]:
     """Name the columns that add most to a row's distance from its nearest centre."""
-    distance, shares = distance_terms(point, j, predictor.models, predictor.family)
+    distance, shares = distance_terms(point, j, digester.predictor)
     odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(values[a])]
-    center = predictor.models.centers[0, j]
+    center = digester.centers[j]
     why = "; ".join(_contrast(columns[a], values[a], center[a]) for a in odd)
     return {"distance": distance, "columns": [columns[a] for a in odd], "why": why}
 

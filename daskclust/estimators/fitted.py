@@ -239,6 +239,15 @@ class Fitted(ClusterMixin, BaseEstimator):
     def _transforms(self, names: list[str] | None, p: int) -> Transforms | None:
         return Transforms.of(self.transforms, names, p)
 
+    def _untransformed(self, points: Array) -> Array:
+        """Rows as the model sees them, in the data's own units."""
+        transforms = self._transforms(self._names(), self.n_features_in_)
+        return transforms.undo(points) if transforms else points
+
+    def _transform_of_column(self) -> dict[int, str]:
+        transforms = self._transforms(self._names(), self.n_features_in_)
+        return {a: name for name, at in transforms.columns.items() for a in at} if transforms else {}
+
     def _prepared(self, source: Source, names: list[str] | None) -> Source:
         """`source`, with its chunks as the model takes them."""
         return source.transformed(self._transforms(names, source.layout.n_columns))
@@ -279,7 +288,11 @@ class Fitted(ClusterMixin, BaseEstimator):
         from daskclust.progress import Overview  # it brings in rich, which a quiet fit need not wait for
 
         names = names_or_positions(self._names(), self.n_features_in_)
-        lines = [advice.figures_line(self), *advice.notes(self, self._findings)]
+        lines = [
+            advice.figures_line(self),
+            *advice.decisions(self).values(),
+            *advice.notes(self, self._findings),
+        ]
         return Overview(
             self.cluster_sizes_, self.cluster_centers_, names, advice.telling_columns(self), lines
         )
@@ -348,7 +361,14 @@ class Fitted(ClusterMixin, BaseEstimator):
         n_usable = self.n_rows_ - self.n_skipped_ if fitted else 0
         labelling = self._labelling(source, fitted, trim)
         return source, Digester.of(
-            source, *labelling, self.cluster_sizes_, n_sample, n_outliers, keep, n_usable
+            source,
+            *labelling,
+            self.cluster_sizes_,
+            self._untransformed(self._models().centers[0]),
+            n_sample,
+            n_outliers,
+            keep,
+            n_usable,
         )
 
     def _shift_check(self, predictor: Predictor) -> advice.ShiftCheck:

@@ -310,8 +310,7 @@ class MergedTCLUST(TCLUST):
         self.n_clusters_ = int(clusters.max()) + 1
         self.cluster_sizes_ = np.bincount(clusters, sizes).astype(sizes.dtype)
         self.weights_ = np.bincount(clusters, components.weights_)
-        transforms = self._transforms(self._names(), self.n_features_in_)
-        self.cluster_centers_ = transforms.undo(self._centers()) if transforms else self._centers()
+        self.cluster_centers_ = self._untransformed(self._centers())
 
     def _joined(self) -> Array:
         sizes, used = self.components_.cluster_sizes_, self.components_.weights_ > 0

@@ -238,6 +238,8 @@ class TCLUST(Clusterer):
         super()._adopt(data, run, family)
 
     def _start_from(self, init: Any) -> Models | None:
+        if hasattr(init, "components_"):  # merged clusters have centres, but no one shape
+            return None
         if not isinstance(init, TCLUST) or (init.covariance, init.rank) != (self.covariance, self.rank):
             return None
         if init.transforms != self.transforms or (

@@ -83,6 +83,8 @@ def covering_start(data: FitData, setting: Setting, family: Gaussian, find_alpha
         dense = noise + np.log(CLUMP_DENSITY) + np.log(family.scale).sum()  # in scaled units
         sparse = _in_sparse_clusters(points, np.flatnonzero(outlying), radius, dense)
         before, alpha = alpha, min(rows.weights[outlying & ~sparse].sum() / rows.total, MOST_ALPHA)
+        if noise + np.log(NOISE_MARGIN) > most:  # rows nearly as dense as the clusters are a part of them
+            alpha = min(alpha, before / 2)
         if abs(alpha - before) <= max(SETTLED, before / 20) and not sparse.any():
             break
     return replace(model, alpha=np.array([with_margin(alpha, data, setting.k)]))

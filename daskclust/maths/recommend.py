@@ -5,9 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from daskclust.maths.records import Array
+from daskclust.messages import Message, Parameter
 
 HELPS = 0.01  # log-likelihood for each kept row: the least that a further cluster must add
 DIFFUSE = 3.0  # a cluster with this many times the variance of any other is taken for gathered noise
+
+
+NOT_GAUSSIAN = Message(
+    "The clusters are not Gaussian, so the likelihood gains from cutting them up, and a larger k would mislead. "
+    "MergedTCLUST joins such pieces; it is what the fit command runs with no ",
+    Parameter("n_clusters"),
+    ".",
+)
 
 
 class Curves(NamedTuple):
@@ -19,6 +28,7 @@ class Curves(NamedTuple):
     penalty: Array  # the information criterion's, for k full clusters, in units of likelihood
     kept: Array
     widest: Array  # the largest cluster variance without the constraint: a geometric mean over directions
+    peaks: Array  # for each alpha, the groups that valleys part among the clusters of the largest k
 
 
 class Choice(NamedTuple):
@@ -57,6 +67,8 @@ def recommend(curves: Curves) -> Choice:
     reason = f"k={ks[i]} with alpha={alphas[a]:g}, the smallest alpha at which more clusters stop helping."
     if doubts:
         reason += f" But the curves are unclear: {'; '.join(doubts)}."
+        if curves.peaks[a] < ks[i]:
+            reason = Message(reason, " ", NOT_GAUSSIAN)
     return Choice(i, a, not doubts, reason)
 
 
@@ -68,12 +80,17 @@ def _suffices(curves: Curves, i: int) -> Array:
 
 
 def _no_plateau(curves: Curves) -> Choice:
-    """Fall back on the largest k, and the alpha at which its curve bends most."""
+    """Fall back on the alpha at which the last curve bends most, and on the number of peaks there."""
     slopes = np.diff(curves.likelihood[-1]) / np.diff(curves.alphas)
     a = 1 + int(np.diff(slopes).argmin()) if len(slopes) > 1 else len(slopes)
-    why = "more clusters help at every alpha" if len(curves.ks) > 1 else "there is only one k to compare"
-    reason = (
-        f"The curves are unclear: {why}. k={curves.ks[-1]} and alpha={curves.alphas[a]:g} are only a fallback. "
-        'Try more values of k, a larger alpha or max_ratio, or scale="robust" if the columns differ in units.'
+    ks, peaks = curves.ks, curves.peaks[a]
+    i = min(int(np.searchsorted(ks, peaks)), len(ks) - 1)
+    why = "more clusters help at every alpha" if len(ks) > 1 else "there is only one k to compare"
+    reason = f"The curves are unclear: {why}. k={ks[i]} and alpha={curves.alphas[a]:g} are only a fallback. "
+    if peaks < ks[-1] and len(ks) > 1:
+        found = f"Valleys part the {ks[-1]} clusters of the largest k into only {peaks} group{'s' * int(peaks > 1)}. "
+        return Choice(i, a, False, Message(reason, found, NOT_GAUSSIAN))
+    advice = "Valleys part all the clusters of the largest k, so there may be more. " * int(
+        peaks == ks[-1] > 1
     )
-    return Choice(len(curves.ks) - 1, a, False, reason)
+    return Choice(i, a, False, Message(reason, advice, "Try larger values of ", Parameter("n_clusters"), "."))

@@ -44,11 +44,11 @@ def plot_clusters(
     digest = style.as_digest(model, X)
     rows, known = style.filled(model, digest), np.ones(len(digest.labels), bool)
     if columns is None and len(digest.columns) > 2:
-        plane = discriminant(model, rows, digest.columns)
+        plane = discriminant(model, rows, style.axis_names(model, digest))
     else:
         positions = _positions(columns, digest.columns)
         plane, known = (
-            of_columns(digest.columns, positions),
+            of_columns(style.axis_names(model, digest), positions),
             np.isfinite(digest.points[:, positions]).all(axis=1),
         )
     # A centre and an ellipse belong to a component, which is a whole cluster unless the model merges them.

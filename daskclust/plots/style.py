@@ -39,6 +39,12 @@ def component_sizes(model: Any) -> Array:
     return getattr(model, "components_", model).cluster_sizes_
 
 
+def axis_names(model: Any, digest: Digest) -> list[str]:
+    """The columns as the model sees them, such as "log(price)"."""
+    transforms = model._transform_of_column()
+    return [f"{transforms[a]}({name})" if a in transforms else name for a, name in enumerate(digest.columns)]
+
+
 def filled(model: Any, digest: Digest) -> Array:
     """The sample as the model sees it, with what its cluster expects in each missing cell of a row."""
     if np.isfinite(digest.points).all():

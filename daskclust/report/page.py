@@ -77,7 +77,9 @@ def render(
         method=model._title + " with soft assignment" * (model._name == "tclust" and not family.is_hard),
         figures=model._family_figures(),
         notes=[spell(note) for note in advice.notes(model, advice.findings(model, digest.points))],
+        decisions=advice.decisions(model),
         settings=_settings(model),
+        transformed=bool(model._transform_of_column()),
         inputs=inputs,
         array=model._array_name,
         left_out=[f"{name} ({why})" for name, why in left_out.items()],
@@ -130,8 +132,8 @@ def _settings(model: Any) -> list[str]:
     given, defaults = model.get_params(deep=False), type(model)().get_params()
     main = [name for name in ("n_clusters", "alpha", "max_ratio") if name in given]
     settings = [str(Parameter(name, given.pop(name))) for name in main]
-    if not isinstance(given.pop("init"), str):
-        settings.append("init=given")
+    if not isinstance(given["init"], str):
+        given["init"] = "given"
     if isinstance(seed := given.pop("random_state"), Integral):
         settings.append(f"random_state={seed}")
     del given["checkpoint"], given["verbose"]
@@ -158,6 +160,8 @@ def _pictures(model: Any, digest: Digest, pair: list[int], selection: Any) -> di
         pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
+    if hasattr(type(model), "valleys_"):
+        pictures["valleys"] = picture(plots.plot_valleys, model, size=(9.6, 3.2))
     if digest.label_map is not None:
         pictures["map"] = picture(plots.plot_map, model, digest, size=(9.6, 6.5))
     if selection is not None:

@@ -80,10 +80,23 @@ def describe(model: Any, digest: Digest) -> Profiles:
     pair = [ranked[0], *(a for a in with_first if a != ranked[0])][:2]
     columns = sorted(ranked) if len(ranked) <= 10 else ranked[:MOST_COLUMNS]
 
+    transformed = model._transform_of_column()
+    lows, middles, highs = (model._untransformed(centers + side * widths) for side in (-1, 0, 1))
+
     def cell(i: int, a: int) -> Cell:
+        if a in transformed:
+            width = middles[i, a] - lows[i, a]
+            low, middle, high = (_figure(each[i, a], width) for each in (lows, middles, highs))
+            return Cell(
+                digest.columns[a],
+                middle,
+                f"{low} to {high}" if known[i, a] else None,
+                sides[i, a],
+                apart[i, a],
+            )
         # One column has one number of decimals, unless a cluster's spread is of another order.
         width = usual[a] if widths[i, a] / 10 < usual[a] < 5 * widths[i, a] else widths[i, a]
-        spread = _figure(spreads[i, a], width) if known[i, a] else None
+        spread = f"± {_figure(spreads[i, a], width)}" if known[i, a] else None
         return Cell(digest.columns[a], _figure(centers[i, a], width), spread, sides[i, a], apart[i, a])
 
     clusters = [

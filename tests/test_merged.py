@@ -1,0 +1,218 @@
+import json
+import pickle
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
+from sklearn.base import clone
+from sklearn.datasets import make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score
+
+import daskclust
+from daskclust import TCLUST, MergedTCLUST
+from daskclust.datasets import make_contaminated
+from daskclust.maths import valleys
+from daskclust.report import write_report
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def blobs(n=1500, p=3, seed=0, draw="normal"):
+    random = np.random.default_rng(seed)
+    y = random.choice(3, n, p=[0.5, 0.3, 0.2])
+    noise = {
+        "normal": lambda: random.normal(size=(n, p)),
+        "skewed": lambda: 1.4 * random.lognormal(0, 0.6, (n, p)),
+        "heavy": lambda: random.normal(size=(n, p)) / np.sqrt(random.chisquare(4, (n, 1)) / 4),
+    }[draw]()
+    return noise + 12 * np.eye(3, p)[y], y
+
+
+def merged(X, *arguments, **settings):
+    return MergedTCLUST(*arguments, random_state=0, **settings).fit(X)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, _ = blobs()
+    return merged(X, alpha=0.02), X
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        make_moons(200, noise=0.05, random_state=0),
+        make_moons(3000, noise=0.07, random_state=0),
+        make_circles(1500, noise=0.05, factor=0.5, random_state=0),
+        blobs(draw="skewed"),
+        blobs(draw="heavy"),
+        blobs(300, 40),
+    ],
+)
+def test_shapes_and_their_number_are_found(X, y):
+    model = merged(X)
+    assert model.n_clusters_ == y.max() + 1
+    assert adjusted_rand_score(y, model.labels_) > 0.93
+
+
+@pytest.mark.parametrize("draw", ["normal", "uniform", "lognormal"])
+@pytest.mark.parametrize("p", [1, 2, 6])
+def test_one_cluster_is_one(draw, p):
+    model = merged(getattr(np.random.default_rng(p), draw)(size=(1500, p)))
+    assert model.n_clusters_ == 1
+    assert model.alpha_ < (0.15 if draw == "lognormal" else 0.03)
+
+
+@pytest.mark.parametrize(("p", "noise"), [(2, 0.25), (2, 0.1), (8, 0.01), (5, 0.0)])
+def test_planted_noise_is_trimmed_and_makes_no_clusters(p, noise):
+    X, y, _ = make_contaminated(2000, p, 4, noise=noise, random_state=1)
+    model = merged(X)
+    assert (model.n_clusters_, model.alpha_) == (4, pytest.approx(noise, abs=0.015))
+    assert adjusted_rand_score(y.compute(), model.labels_.compute()) > 0.97
+
+
+def test_small_sparse_clusters_are_not_taken_for_outliers(reference):
+    X, y = (np.loadtxt(reference / "kmeans" / f"unbalance.{part}.gz") for part in ("data", "labels0"))
+    model = merged(X)
+    assert model.n_clusters_ == 8
+    assert adjusted_rand_score(y, model.labels_) > 0.99
+
+
+def test_a_few_far_rows_that_lie_together_are_trimmed():
+    X, _ = blobs(3000)
+    X[:15] = 60 + np.random.default_rng(0).normal(size=(15, 3)) / 2
+    model = merged(X)
+    assert model.n_clusters_ == 3
+    assert (model.labels_[:15] == -1).all()
+
+
+def test_the_depth_of_a_valley_against_the_density_on_a_fine_line():
+    weights, means, deviations = np.array([0.7, 0.3]), np.array([0.0, 6.0]), np.array([1.0, 1.3])
+    peaks = valleys.find_peaks(weights, means[:, None], deviations[:, None, None] ** 2, 400, 1)
+    density = norm.pdf(np.linspace(0, 6, 6001)[:, None], means, deviations) @ weights
+    assert peaks.depth == pytest.approx([np.inf, np.log(density[-1] / density.min())], abs=0.02)
+    assert peaks.needed[1] == pytest.approx(1 + 5 / np.sqrt(120))
+
+
+def test_clusters_are_sums_of_their_components(fitted):
+    model, X = fitted
+    parts, clusters, labels = model.components_, model.component_labels_, model.labels_
+    assert type(parts) is TCLUST
+    assert_array_equal(labels, np.where(parts.labels_ < 0, -1, clusters[parts.labels_]))
+    assert_array_equal(labels, model.predict(X))
+    assert_array_equal(np.bincount(labels + 1), [30, *model.cluster_sizes_])
+    assert (np.diff(model.cluster_sizes_) < 0).all()
+    assert_allclose(model.cluster_centers_, [X[labels == j].mean(axis=0) for j in range(3)], atol=0.02)
+    expected = np.array([parts.predict_proba(X)[:, clusters == j].sum(axis=1) for j in range(3)]).T
+    assert_allclose(model.predict_proba(X), expected)
+    second, best = np.sort(expected[labels >= 0])[:, -2:].T
+    assert_allclose(np.exp(model.discriminant_factors(X)[labels >= 0]), second / best)
+    assert model.score(X) == parts.score(X)
+    assert set(model.outliers(X)["cluster"]) <= {0, 1, 2}
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 5])
+def test_a_given_number_splits_at_the_deepest_valleys(k):
+    X, y = blobs()
+    X[y == 2, 2] += 30
+    model = merged(X, k, alpha=0)
+    assert model.n_clusters_ == len(set(model.labels_)) == k
+    if k in (2, 3):
+        assert adjusted_rand_score(y == 2 if k == 2 else y, model.labels_) == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"covariance": name} for name in ("tied", "diag", "spherical")),
+        {"covariance": "lowrank", "rank": 2},
+        {"assignment": "hard", "n_components": 12},
+        {"n_init": 2, "n_components": 8, "alpha": 0.01},
+        {"restriction": "deter", "n_components": 6},
+        {"missing": "partial"},
+        {"transforms": {1: "arcsinh:20"}, "scale": "robust"},
+    ],
+    ids=str,
+)
+def test_every_setting_fits_saves_and_loads(settings, tmp_path):
+    X, y = blobs(900, 12)
+    if "missing" in settings:
+        X[np.random.default_rng(0).random(X.shape) < 0.05] = np.nan
+    model = merged(X, **settings)
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(y, model.predict(X, trim=False)) > 0.97
+    model.save(tmp_path / "model.json")
+    loaded = daskclust.load(tmp_path / "model.json")
+    assert loaded.summary() == model.summary()
+    assert_array_equal(loaded.predict(X), model.labels_)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_damaged_file_is_refused(fitted, tmp_path):
+    fitted[0].save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    for damage in ([7] * len(document["component_labels"]), [0, 1], "text"):
+        path.write_text(json.dumps(document | {"component_labels": damage}))
+        with pytest.raises(ValueError, match="damaged"):
+            daskclust.load(path)
+
+
+def test_lazy_rows_give_the_same_clusters_in_the_passes_of_one_fit(fitted, tmp_path):
+    (model, X), reads = fitted, []
+    lazy = da.from_array(X, chunks=(400, 3)).map_blocks(lambda x: reads.append(len(x)) or x, meta=X[:0])
+    again = merged(lazy, alpha=0.02, checkpoint=tmp_path / "progress")
+    assert sum(reads) == len(X) * again.n_passes_ <= 3 * len(X)
+    assert_array_equal(again.labels_, model.labels_)
+    assert_array_equal(clone(again).fit(lazy).labels_, model.labels_)
+    assert_array_equal(pickle.loads(pickle.dumps(again)).predict(X), model.labels_)
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abc")), npartitions=3)
+    assert_array_equal(merged(frame, alpha=0.02).labels_.compute(), model.labels_)
+
+
+def test_a_warm_start_keeps_the_clusters_numbers(fitted):
+    model, _ = fitted
+    X, y = blobs(4000, seed=1)
+    X = X[(y > 0) | (np.arange(4000) < 400)] + 0.5
+    warm = merged(X, init=model)
+    assert_allclose(warm.cluster_centers_, model.cluster_centers_ + 0.5, atol=0.3)
+    assert_allclose(TCLUST(3, init=model).fit(X).cluster_centers_, warm.cluster_centers_, atol=0.3)
+
+
+@pytest.mark.parametrize("X", [[[0.0], [1.0], [3.0]], [[0, 0], [1, 1], [5, 1]] * 40, np.eye(8)])
+def test_few_rows_or_few_distinct_ones(X):
+    assert merged(X).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_clusters": "many"}, 'n_clusters must be "auto" or'),
+        ({"n_components": 0}, 'n_components must be "auto" or'),
+        ({"n_clusters": 5, "n_components": 3}, "too few to merge"),
+        ({"rank": 2}, "applies only with"),
+    ],
+)
+def test_bad_parameters(settings, message):
+    with pytest.raises(ValueError, match=message):
+        MergedTCLUST(**settings).fit(np.eye(9))
+
+
+def test_the_report_shows_the_valleys(fitted, tmp_path):
+    model, X = fitted
+    assert (model.valleys_["cluster"] != model.valleys_["neighbour"]).sum() == 2
+    write_report(tmp_path / "report.html", model, X)
+    page = (tmp_path / "report.html").read_text()
+    assert "How clearly they stand apart" in page
+    assert "The number of clusters was found" in page and "The trimmed share, 2%, was set" in page
+
+
+def test_select_points_here_when_clusters_are_not_gaussian():
+    found = daskclust.select(
+        np.random.default_rng(0).lognormal(size=(3000, 2)), [1, 2, 3, 4], [0, 0.05], n_init=2, random_state=0
+    )
+    assert not found.clear_
+    assert "not Gaussian" in found.reason_ and "MergedTCLUST" in found.reason_
