@@ -221,7 +221,9 @@ def main():
     options = parser.parse_args()
     if {"clouds", "real"} & set(options.suites) and not options.reference:
         parser.error("clouds and real need --reference")
-    warnings.simplefilter("ignore", UserWarning)  # the fits that time a step are cut short, on data with no clusters
+    warnings.simplefilter(
+        "ignore", UserWarning
+    )  # the fits that time a step are cut short, on data with no clusters
     with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
         for name in options.suites:
             print(f"\n{name}", flush=True)

@@ -17,10 +17,10 @@ from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_pre
 from daskclust.cli.wording import flag, with_flags
 
 _METHODS = {
-    "merged": "MergedTCLUST",
     "tclust": "TCLUST",
     "trimmed-kmeans": "TrimmedKMeans",
     "kmeans": "KMeans",
+    "merged": "MergedTCLUST",
 }
 _STARTS = ("k-means++", "exact-k-means++")
 # What --init takes from its model: the parameters that say which problem it solved, and not how.

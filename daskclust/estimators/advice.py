@@ -124,7 +124,8 @@ def binding_constraint(model: Any) -> Message | None:
 def _deciding_columns(model: Any, points: Array) -> Message | None:
     """Whether a few columns part the clusters only because their numbers are larger."""
     p, family = model.n_features_in_, model._fitted_family()
-    if model.scale is not None or np.count_nonzero(model.cluster_sizes_) < 2:
+    is_cosine = getattr(model, "metric", None) == "cosine"  # which takes no scale
+    if model.scale is not None or is_cosine or np.count_nonzero(model.cluster_sizes_) < 2:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         centers = model._centers()

@@ -9,6 +9,7 @@ import numpy as np
 
 from daskclust.estimators.columns import distance_terms, names_or_positions
 from daskclust.estimators.predictor import Predictor
+from daskclust.estimators.transforms import Transforms
 from daskclust.execution import graph
 from daskclust.execution.chunks import Chunk, Layout, Numbering
 from daskclust.execution.passes import BLOCK_STRIDE
@@ -140,7 +141,7 @@ class Digester:
     labelling: Output  # of labels and scores
     layout: Layout
     cluster_sizes: Array
-    centers: Array  # of the components, in the data's own units
+    transforms: Transforms | None
     n_sample: int
     n_outliers: int
     keep: tuple[str, ...]
@@ -154,7 +155,7 @@ class Digester:
         predictor: Predictor,
         labelling: Output,
         cluster_sizes: Array,
-        centers: Array,
+        transforms: Transforms | None,
         n_sample: int,
         n_outliers: int,
         keep: Sequence[str],
@@ -162,8 +163,8 @@ class Digester:
     ) -> Self:
         """`n_usable` is the number of rows that are not skipped, or 0 if that is unknown."""
         share = (n_sample + 6 * np.sqrt(n_sample) + 20) / n_usable if n_usable else 1.0
-        clusters, most = (cluster_sizes, centers), (n_sample, n_outliers)
-        return cls(predictor, labelling, source.layout, *clusters, *most, tuple(keep), share, source.tiles)
+        settings = cluster_sizes, transforms, n_sample, n_outliers, tuple(keep)
+        return cls(predictor, labelling, source.layout, *settings, share, source.tiles)
 
     def __call__(self, block: Any, number: int) -> tuple[Array, Tally]:
         table = self.labelling.compute(block, number)
@@ -195,10 +196,10 @@ class Digester:
                 "row": int(numberings[number // BLOCK_STRIDE][number % BLOCK_STRIDE]),
                 "score": score,
                 "cluster": predictor.clusters_of(j),
-                **_explain(values, point, j, self, columns),
+                **_explain(point, j, self, columns),
             }
-            for number, score, j, values, point in zip(
-                worst.numbers, worst.table["score"], nearest, worst.values, worst.points, strict=True
+            for number, score, j, point in zip(
+                worst.numbers, worst.table["score"], nearest, worst.points, strict=True
             )
         ]
         sample = sample[np.argsort(sample.numbers)]
@@ -311,11 +312,12 @@ def _texts(values: Any) -> list[str]:
     ]
 
 
-def _explain(values: Array, point: Array, j: int, digester: Digester, columns: list[str]) -> dict[str, Any]:
+def _explain(point: Array, j: int, digester: Digester, columns: list[str]) -> dict[str, Any]:
     """Name the columns that add most to a row's distance from its nearest centre."""
     distance, shares = distance_terms(point, j, digester.predictor)
+    both = np.array([point, digester.predictor.models.centers[0, j]])
+    values, center = digester.transforms.undo(both) if digester.transforms else both
     odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(values[a])]
-    center = digester.centers[j]
     why = "; ".join(_contrast(columns[a], values[a], center[a]) for a in odd)
     return {"distance": distance, "columns": [columns[a] for a in odd], "why": why}
 

@@ -239,13 +239,16 @@ class Fitted(ClusterMixin, BaseEstimator):
     def _transforms(self, names: list[str] | None, p: int) -> Transforms | None:
         return Transforms.of(self.transforms, names, p)
 
+    def _fitted_transforms(self) -> Transforms | None:
+        return self._transforms(self._names(), self.n_features_in_)
+
     def _untransformed(self, points: Array) -> Array:
         """Rows as the model sees them, in the data's own units."""
-        transforms = self._transforms(self._names(), self.n_features_in_)
+        transforms = self._fitted_transforms()
         return transforms.undo(points) if transforms else points
 
     def _transform_of_column(self) -> dict[int, str]:
-        transforms = self._transforms(self._names(), self.n_features_in_)
+        transforms = self._fitted_transforms()
         return {a: name for name, at in transforms.columns.items() for a in at} if transforms else {}
 
     def _prepared(self, source: Source, names: list[str] | None) -> Source:
@@ -364,7 +367,7 @@ class Fitted(ClusterMixin, BaseEstimator):
             source,
             *labelling,
             self.cluster_sizes_,
-            self._untransformed(self._models().centers[0]),
+            self._fitted_transforms(),
             n_sample,
             n_outliers,
             keep,

@@ -73,9 +73,11 @@ class _Components(TCLUST):
         """Only the same kind of fit may resume a checkpoint."""
         return "merged" if self.adapts else "merged from a given number of components"
 
-    def _fit_data(self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint) -> FitData:
+    def _fit_data(
+        self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint, searched: bool = False
+    ) -> FitData:
         if not self.adapts:
-            return super()._fit_data(passes, k, alpha, checkpoint)
+            return super()._fit_data(passes, k, alpha, checkpoint, searched)
         family = self._unscaled_family(passes.source)
         most = max(
             int(np.clip(SHAPE_NUMBERS // family.shape_size, FEWEST_COMPONENTS, MOST_COMPONENTS)), 3 * k

@@ -75,9 +75,7 @@ class FactorScorer(TableScorer):
         scatter.fill(0)
         given = found.labels, found.shares, kept, self.centers, self.probes
         lists = np.empty((k, STRIP + 1), np.uint16), np.empty((k, STRIP + 1)), np.empty(k, np.uint32)
-        _sum_rows(
-            X, *map(frozen, given), (*lists, scratch((STRIP, SHORT)), scratch((width,))), sums, scatter
-        )
+        _sum_rows(X, *map(frozen, given), (*lists, scratch((STRIP, SHORT)), scratch((width,))), sums, scatter)
         return sums[..., : X.shape[1]], scatter[..., : X.shape[1]], found.scores
 
 

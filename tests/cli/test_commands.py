@@ -198,7 +198,7 @@ def test_select_writes_its_table_and_the_best_fit(shell, table):
 @pytest.mark.parametrize(
     ("command", "named"),
     [
-        ("fit table.csv", "-k"),
+        ("fit table.csv --method tclust", "-k"),
         ("fit table.csv -k 500", "-k"),
         ("fit table.csv -k 2 --alpha 1", "--alpha"),
         ("fit table.csv -k 2 --max-ratio 0.5", "--max-ratio"),
