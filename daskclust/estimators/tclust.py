@@ -156,6 +156,8 @@ class TCLUST(Clusterer):
     def mahalanobis(self, X: Any) -> Any:
         """The squared Mahalanobis distance from each row to its best cluster, for trimmed rows too.
 
+        For a row with gaps it is the distance of a complete row that is as unlikely.
+
         Parameters
         ----------
         X : array, DataFrame or xarray object
