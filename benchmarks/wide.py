@@ -116,7 +116,7 @@ def memory(_):
 
 
 def gaps(_):
-    """Planted clusters with 30% of their cells missing, and the cost of a step with gaps in a tenth of the rows."""
+    """Planted clusters with 30% of their cells missing, and a step with gaps in a tenth of the rows. p=10, k=5."""
     rng = np.random.default_rng(0)
     X, y, truth = make_contaminated(100_000, 10, 5, 0.05, random_state=0)
     X, y = da.compute(X, y)
@@ -145,7 +145,7 @@ def gaps(_):
         same, partly = (
             step_seconds(stepper(centers, method, missing="partial"), each, 8) for each in (X, gappy)
         )
-        yield f"{method.__name__} step, p=10, k=5: {same / plain:.2f}× on complete data, {partly / plain:.2f}× with gaps"
+        yield f"{method.__name__} step: {same / plain:.2f}× on complete data, {partly / plain:.2f}× with gaps"
 
 
 def clouds(options):

@@ -91,6 +91,11 @@ class Family(ABC):
         """Whether each column has a variance of its own, which a constraint ties to the others."""
         return False
 
+    @property
+    def fewest_columns(self) -> int:
+        """With fewer than these, the model has no meaning."""
+        return 1
+
     def on_columns(self, columns: Array) -> Self:
         """This family, for some of the columns."""
         return replace(

@@ -73,6 +73,9 @@ class FullCovariance(Gaussian):
     def constrains_columns(self) -> bool:
         return True
 
+    def cells_of(self, columns: Array) -> tuple[Array, ...]:
+        return np.ix_(columns, columns)
+
     @property
     def fewest_rows(self) -> int:
         return self.p + 1

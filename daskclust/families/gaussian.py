@@ -268,9 +268,12 @@ class Gaussian(Family):
         """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""
         shape = self.spheres(self.on_columns(columns).variances(models.shapes).min())
         shapes = np.tile(shape, (*models.weights.shape, *[1] * shape.ndim))
-        cells: Any = ..., *np.ix_(*[columns] * shape.ndim)
-        shapes[cells] = models.shapes
+        shapes[..., *self.cells_of(columns)] = models.shapes
         return replace(super().widened(models, columns, row), shapes=shapes)
+
+    def cells_of(self, columns: Array) -> tuple[Array, ...]:
+        """The index of the part of a shape that describes these columns."""
+        return (columns,)
 
     # The constraint
 

@@ -98,6 +98,14 @@ class LowRankCovariance(Factors):
         return (step.mT @ precision @ step)[:, :, 0, 0] / 2 + squares / 4
 
     @property
+    def constrains_columns(self) -> bool:
+        return True  # a constant column would lower σ², and one with no cells would keep any loadings
+
+    @property
+    def fewest_columns(self) -> int:
+        return self.rank + 1
+
+    @property
     def fewest_rows(self) -> int:
         return self.rank + 2
 

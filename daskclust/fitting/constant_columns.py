@@ -26,7 +26,7 @@ class VaryingColumns:
             return
         values = data.pilot_rows(0).filled
         self.row, varies = values[0], (values != values[0]).any(axis=0)
-        if varies.any() and not varies.all():
+        if family.fewest_columns <= varies.sum() < family.p:
             self.columns = np.flatnonzero(varies)
             self.data, self.family = _narrowed(data, self.columns), family.on_columns(self.columns)
 

@@ -225,6 +225,18 @@ def test_far_clusters_and_constant_columns_keep_their_digits(kind):
     assert values.max() <= 12.000001 * values.min()
 
 
+@pytest.mark.parametrize(("p", "rank"), [(8, 2), (2, 2)])
+def test_lowrank_leaves_constant_columns_out_if_enough_are_left(p, rank):
+    X, _ = subspaces(300, p, 2, 1, spread=3.0)
+    wider = np.column_stack([np.full(len(X), 7.0), X])
+    model = quick(TCLUST, 2, covariance="lowrank", rank=rank).fit(wider)
+    assert_figures_belong(model, wider)
+    if p > rank:
+        narrow = quick(TCLUST, 2, covariance="lowrank", rank=rank).fit(X)
+        assert_array_equal(model.labels_, narrow.labels_)
+        assert_allclose(oracle.of(model).covariances[:, 1:, 1:], oracle.of(narrow).covariances)
+
+
 @each_kind
 def test_select_counts_the_kinds_own_parameters(kind):
     X, _ = blobs(300, 4, noise=0.04)
