@@ -118,7 +118,7 @@ class KMeans(_Centers):
         the clusters' numbers kept.
     n_init : "auto" or int, default="auto"
         The starts to try, fresh or moved from the best so far. "auto" goes on while they find better optima.
-        With many centres there is one start, and this counts the rounds in which its clusters are relocated.
+        With many centres each start after the first is a shake of the last.
     max_iter : int, default=300
         The most updates on all the rows. Each costs a pass.
     tol : float, default=1e-5

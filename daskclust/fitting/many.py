@@ -15,13 +15,13 @@ PART_BYTES = 2**27  # of the sample that is gathered at once, and so the most th
 
 
 def start_many(
-    data: FitData, setting: Setting, family: Family, n_rounds: int | None, tol: float
+    data: FitData, setting: Setting, family: Family, n_starts: int | None, tol: float
 ) -> Models | None:
     """The search's centres; None for data that it cannot resolve, such as tight groups very far apart."""
     sample, coding = _draw(data, family, _level(data, sample_size(setting.k, family.p, tol)))
     callbacks.get().phase("search")
     rng = np.random.default_rng(data.hash_seed)
-    centers = search_many(sample, family.p, setting, family.spherical, n_rounds, tol, rng)
+    centers = search_many(sample, family.p, setting, family.spherical, n_starts, tol, rng)
     return (
         None
         if centers is None

@@ -8,6 +8,7 @@ while a centre has only a few rows, where a move costs little and changes much.
 import numpy as np
 
 from daskclust.algorithms.compressed import CompressedRows
+from daskclust.families.centers import WIDE_COLUMNS
 from daskclust.maths.records import Array, Setting
 from daskclust.search.many_partition import Partition
 
@@ -20,6 +21,9 @@ WORTH_A_ROUND = (
     3e-3  # the share of the loss that a round on the whole sample must save, for another to follow
 )
 MOST_ROUNDS = 16
+SHAKE_OPTIMISM, SHAKE_PUSH = 1.2, 0.08  # what the strongest shake adds to a split's gain, and to PUSH
+# Values read by all the shakes of an automatic search. In few columns they gain more, and the rest costs less.
+WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
 ROUGH_TOL = 1e-3  # from here, the next update gains less than `tol` without a last look at every centre
 CHECKED_SHARE = 1 / 32  # of the rows, which tell whether to look at every centre once more
 MOST_LOOKS = 3
@@ -30,7 +34,7 @@ def search_many(
     p: int,
     setting: Setting,
     spherical: bool,
-    n_rounds: int | None,
+    n_starts: int | None,
     tol: float,
     rng: np.random.Generator,
 ) -> Array | None:
@@ -50,13 +54,16 @@ def search_many(
         n *= 2 if n < PLENTY_ROWS * k else 3
     partition.grow(size)
     partition.sweep(PUSH)
-    for _ in range(n_rounds or MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         before = partition.loss()
         _round(partition)
-        if n_rounds is None and not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
+        if not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
             break
     if not partition.is_resolved():
         return None
+    n_shakes = _cheap_shakes(size, p, tol) if n_starts is None else n_starts - 1
+    for left in reversed(range(n_shakes)):
+        _shake(partition, left / n_shakes)
     partition.settle(tol, 9, PUSH / 2)
     # On a part of the rows, the passes have the last word anyway.
     for look in range(MOST_LOOKS if tol < ROUGH_TOL and not sample.level else 0):
@@ -77,3 +84,17 @@ def _round(partition: Partition) -> None:
     partition.sweep(PUSH)
     if partition.n < len(partition.sample):
         partition.sweep(PUSH)
+
+
+def _shake(partition: Partition, strength: float) -> None:
+    """A round that accepts a loss, in the hope of a better optimum beyond it. At strength 0 it accepts none."""
+    partition.relocate(partition.k, 1 + SHAKE_OPTIMISM * strength)
+    partition.list_nearby()
+    for _ in range(4):
+        partition.sweep(PUSH + SHAKE_PUSH * strength)
+
+
+def _cheap_shakes(n: int, p: int, tol: float) -> int:
+    """As many shakes as take so little time that nobody waits for them."""
+    work = WIDE_SHAKING if p >= WIDE_COLUMNS else NARROW_SHAKING
+    return min(work // (n * (p + 64)), MOST_SHAKES) if tol < ROUGH_TOL else 0

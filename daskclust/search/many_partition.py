@@ -8,6 +8,7 @@ import numpy as np
 
 from daskclust.algorithms.compressed import CompressedRows
 from daskclust.execution.parallel import n_threads, parallel_map
+from daskclust.families.centers import WIDE_COLUMNS
 from daskclust.kernels.candidates import add_twins, list_among, list_nearby
 from daskclust.kernels.cut import trim
 from daskclust.kernels.jit import scratch
@@ -21,7 +22,8 @@ BATCHES = 8  # in a sweep. The centres move after each
 THREAD_WORK = 2**20  # multiplications that are worth waking a thread for
 EVERY_ROW = np.empty(0)  # in the place of drifts
 DRIFT = 0.5  # a centre's move changes a row's lead by at most 2 × the move × its distance, and seldom by more than this
-LONE_DISCOUNT = 0.25  # on what a cluster of one row is worth: it fits that row, and no row to come
+# On the worth of a cluster of one row. In many columns it fits that row, and hardly any row to come.
+LONE_DISCOUNT = 0.5
 LONE_ROWS = 8  # with fewer for each centre, clusters of one row are to be expected
 RESOLUTION = 0.01  # the share of the mean squared distance that a code's rounding may amount to
 COARSE_SHARE = 0.05  # of the rows, which may have coarser codes: far outliers do
@@ -141,10 +143,10 @@ class Partition:
         coarse = rounding > RESOLUTION * self.loss() / self.weights[: self.n].sum()
         return bool((coarse & (self.labels[: self.n] >= 0)).mean() < COARSE_SHARE)
 
-    def relocate(self, n_tries: int) -> int:
+    def relocate(self, n_tries: int, optimism: float = 1.0) -> int:
         """Remove clusters that are cheap to lose, and split others, of which `n_tries` are tried. Returns how many.
 
-        It must follow a sweep over every row.
+        It must follow a sweep over every row. A split counts for `optimism` times its gain.
         """
         k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
         labels, weights, runners_up = self.labels[kept], self.weights[kept], self.runners_up[kept]
@@ -160,9 +162,10 @@ class Partition:
         _share(work, len(tried), self.n // k * self.p * 8)
         sides = sides[kept]
         upper = np.bincount(labels, sides, k)
-        if len(self.sample) >= LONE_ROWS * k:
+        if self.p >= WIDE_COLUMNS and len(self.sample) >= LONE_ROWS * k:
             gains[np.minimum(upper, self.counts - upper) == 1] *= LONE_DISCOUNT
             losses[self.counts == 1] *= LONE_DISCOUNT
+        gains *= optimism
         heirs, twins = np.arange(k), np.full(k, -1, np.int32)
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
         orders = np.argsort(losses, kind="stable"), np.argsort(-gains, kind="stable")

@@ -1,0 +1,222 @@
+"""The figures of docs/embeddings.md: k-means with many centres, beside faiss and SuperKMeans.
+
+    python -m benchmarks.embeddings fit minilm:1024 glove:8192
+    python -m benchmarks.embeddings chart minilm:1024 --output docs/images/embeddings.png
+
+A case is NAME:K, for the file NAME.npy in the folder `--data`. On one thread the clock is the processor's, which
+other programs disturb less; on more it is the wall's. Every time includes one assignment of all the rows.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import dask
+import dask.array as da
+import faiss
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from faiss.contrib.e_means import NumpyEmeans
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+
+import daskclust
+
+EFFORTS = [{"tol": 0.1}, {"tol": 0.02}, {"tol": 1e-3}, {}, {"n_init": 8}, {"n_init": 24}]
+
+
+def timed(threads, call, *arguments, **options):
+    clock = time.process_time if threads == 1 else time.perf_counter
+    with threadpool_limits(threads), dask.config.set(scheduler="threads", num_workers=threads):
+        began = clock()
+        return call(*arguments, **options), clock() - began
+
+
+def lazy(X):
+    return da.from_array(X, chunks=(len(X) // 16 + 1, -1), name=False)
+
+
+def ours(X, k, **options):
+    model = daskclust.KMeans(k, **{"random_state": 0} | options).fit(lazy(X))
+    return {"cost": model.inertia_, "lone": int((model.cluster_sizes_ < 2).sum()), "passes": model.n_passes_}
+
+
+def assigned(X, centers):
+    squares, labels = faiss.knn(X, np.ascontiguousarray(centers, "f4"), 1)
+    sizes = np.bincount(labels.ravel(), minlength=len(centers))
+    return {"cost": squares.sum(dtype=float), "lone": int((sizes < 2).sum())}
+
+
+def e_means(X, k):
+    return assigned(X, NumpyEmeans(X.shape[1], k).train(X)[0])
+
+
+def faiss_kmeans(X, k, **options):
+    model = faiss.Kmeans(X.shape[1], k, **options)
+    model.train(X)
+    return assigned(X, model.centroids)
+
+
+def super_kmeans(X, k, threads, **options):
+    from superkmeans import SuperKMeans
+
+    return assigned(X, SuperKMeans(k, X.shape[1], n_threads=threads, **options).train(X))
+
+
+def fit(X, k, options):
+    """The default fit against e-means."""
+    (mine, seconds), (peer, peer_seconds) = (timed(options.threads, each, X, k) for each in (ours, e_means))
+    return (
+        f"{seconds:.2f} s against {peer_seconds:.2f} s: {peer_seconds / seconds:.2f}x the speed, "
+        f"{mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes; "
+        f"{mine['lone']} clusters of under two rows against {peer['lone']}"
+    )
+
+
+def cosine(X, k, options):
+    """metric="cosine" against faiss's spherical k-means."""
+    mine, seconds = timed(options.threads, ours, X, k, metric="cosine")
+    unit = X / np.linalg.norm(X, axis=1, keepdims=True)
+    peer, peer_seconds = timed(options.threads, faiss_kmeans, unit, k, spherical=True)
+    cost = 2 * mine["cost"] / peer["cost"]  # between unit vectors, a squared distance is twice 1 - cosine
+    return f"{peer_seconds / seconds:.2f}x the speed, {cost:.4f} of the cost, {mine['passes']} passes"
+
+
+def predict(X, k, options):
+    """predict against faiss's exact search."""
+    model = daskclust.KMeans(k, tol=0.1, random_state=0).fit(X)
+    labels, seconds = timed(options.threads, lambda: model.predict(lazy(X)).compute())
+    (_, nearest), peer_seconds = timed(options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 1)
+    differ = np.flatnonzero(labels != nearest.ravel())
+    mine, theirs = (
+        ((X[differ] - model.cluster_centers_[each[differ]]) ** 2).sum(axis=1)
+        for each in (labels, nearest.ravel())
+    )
+    return (
+        f"{seconds:.2f} s: {peer_seconds / seconds:.2f}x the speed; "
+        f"{len(differ)} labels differ, and in float64 ours is the farther centre for {(mine > theirs).sum()}"
+    )
+
+
+def cores(X, k, options):
+    """Two threads against one, by the wall's clock."""
+    seconds = []
+    for threads in (1, 2):
+        began = time.perf_counter()
+        timed(threads, ours, X, k)
+        seconds.append(time.perf_counter() - began)
+    return f"{seconds[0]:.2f} s on one, {seconds[1]:.2f} s on two: {seconds[0] / seconds[1]:.2f}x"
+
+
+def large(X, k, options):
+    """`--rows` rows, grown from X with noise, from Parquet on two workers of 2 GB. Times are the processor's."""
+    import psutil
+    from distributed import Client
+
+    def used():
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+    rng, size = np.random.default_rng(0), 50_000
+    with tempfile.TemporaryDirectory() as folder:
+        for part in range(options.rows // size):
+            rows = X[rng.integers(len(X), size=size)]
+            rows += 0.5 * X[::10].std() * rng.standard_normal(rows.shape, "f4")
+            vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+            pq.write_table(pa.table({"vector": vectors}), f"{folder}/{part:04}.parquet", use_dictionary=False)
+        with Client(n_workers=2, threads_per_worker=1, memory_limit="2GB", dashboard_address=None) as client:
+            began, wall = used(), time.perf_counter()
+            model = daskclust.KMeans(k, random_state=0).fit(daskclust.read(folder))
+            seconds, wall = used() - began, time.perf_counter() - wall
+            peak = max(client.run(_peak_megabytes).values())
+        _, saving = timed(1, model.save, f"{folder}/model.json")
+        _, loading = timed(1, daskclust.load, f"{folder}/model.json")
+    brute = timed(1, assigned, rows, model.cluster_centers_)[1] * model.n_rows_ / size
+    return (
+        f"{seconds:.0f} s ({wall:.0f} s of the wall's): {seconds / brute:.2f} of faiss's assignments, "
+        f"{model.n_passes_} passes, {(model.cluster_sizes_ < 2).sum()} clusters of under two rows; at most "
+        f"{peak} MB on a worker and {_peak_megabytes()} MB on the driver; save {saving:.1f} s, load {loading:.1f} s"
+    )
+
+
+def _peak_megabytes():
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) // 1024
+
+
+def chart(X, k, options):
+    """Cost against time: our efforts, and the peers at their defaults."""
+    threads = options.threads
+    peers = {
+        "faiss e-means": timed(threads, e_means, X, k),
+        "faiss Kmeans": timed(threads, faiss_kmeans, X, k),
+        "SuperKMeans, flat": timed(
+            threads, super_kmeans, X, k, threads, hierarchical=False, sampling_fraction=1.0
+        ),
+        "SuperKMeans, default": timed(threads, super_kmeans, X, k, threads),
+    }
+    mine = {
+        ", ".join(f"{name}={value}" for name, value in effort.items()) or "default": timed(
+            threads, ours, X, k, **effort
+        )
+        for effort in EFFORTS
+    }
+    unit = peers["faiss e-means"][0]["cost"]
+    points = {
+        name: (round(seconds, 2), round(found["cost"] / unit, 4))
+        for name, (found, seconds) in (mine | peers).items()
+    }
+    draw(
+        points,
+        list(mine),
+        f"{len(X):,} × {X.shape[1]}, k={k:,}, on {threads} thread{'s' * (threads > 1)}",
+        options.output,
+    )
+    return json.dumps(points)
+
+
+def draw(points, mine, title, output):
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(*zip(*(points[name] for name in mine), strict=True), "o-", color="C0", label="daskclust")
+    axes.plot(
+        *zip(*(points[name] for name in points if name not in mine), strict=True),
+        "s",
+        color="C1",
+        label="peers",
+    )
+    for name, point in points.items():
+        place = {"xytext": (-2, -13), "ha": "right"} if name in mine else {"xytext": (0, 7), "ha": "center"}
+        axes.annotate(name, point, textcoords="offset points", fontsize=8, **place)
+    axes.set(xscale="log", xlabel="seconds", ylabel="cost, as a share of e-means's", title=title)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.margins(0.12)
+    axes.legend()
+    figure.savefig(output, dpi=110)
+
+
+def main():
+    parts = {part.__name__: part for part in (fit, cosine, predict, cores, large, chart)}
+    listing = "\n".join(f"  {name:8} {part.__doc__}" for name, part in parts.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("cases", nargs="+", metavar="NAME:K")
+    parser.add_argument("--data", type=Path, default=Path.home() / ".cache/daskclust-data")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--output", default="embeddings.png")
+    options = parser.parse_args()
+    ours(np.random.default_rng(0).standard_normal((8000, 64), "f4"), 300)  # loads the kernels
+    for case in options.cases:
+        name, k = case.split(":")
+        X = np.load(options.data / f"{name}.npy").astype("f4", copy=False)
+        print(f"{name}, k={k}: {parts[options.part](X, int(k), options)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
