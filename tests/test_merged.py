@@ -95,7 +95,7 @@ def test_the_depth_of_a_valley_against_the_density_on_a_fine_line():
     peaks = valleys.find_peaks(weights, means[:, None], deviations[:, None, None] ** 2, 400, 1)
     density = norm.pdf(np.linspace(0, 6, 6001)[:, None], means, deviations) @ weights
     assert peaks.depth == pytest.approx([np.inf, np.log(density[-1] / density.min())], abs=0.02)
-    assert peaks.needed[1] == pytest.approx(1 + 5 / np.sqrt(120))
+    assert peaks.needed[1] == pytest.approx(0.9 + 5 / np.sqrt(120))
 
 
 def test_clusters_are_sums_of_their_components(fitted):

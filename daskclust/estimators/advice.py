@@ -78,9 +78,10 @@ def decisions(model: Any) -> dict[str, str]:
         said["Trimming"] = f"The trimmed share, {100 * model.alpha_:.3g}%, was {how}."
     if model.scale_ is not None:
         names = names_or_positions(model._names(), model.n_features_in_)
-        low, high = (
-            f"{model.scale_[a]:.3g} in {names[a]!r}" for a in (model.scale_.argmin(), model.scale_.argmax())
-        )
+        order = np.argsort(model.scale_, kind="stable")
+        varying = order[model.scale_[order] != 1]  # a constant column keeps the unit 1
+        ends = (varying if len(varying) else order)[[0, -1]]
+        low, high = (f"{model.scale_[a]:.4g} in {names[a]!r}" for a in ends)
         why = "The columns seem to differ in units, so each" if model.scale == "auto" else "Each column"
         spread = "standard deviation" if model.scale == "standard" else "robust spread"
         said["Scale"] = f"{why} was divided by its {spread}: from {low} to {high}."

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.estimators import advice
@@ -130,7 +129,8 @@ class MergedTCLUST(TCLUST):
     tol : float, default=1e-4
         As for `TCLUST`. Overlapping components would drift for long without changing the density.
     init : "k-means++", "exact-k-means++", array of centres or fitted model
-        Centres, or a TCLUST, start the components. From a MergedTCLUST the clusters keep their numbers.
+        Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their clusters,
+        which keep their numbers.
     covariance, rank, max_ratio, restriction, max_shape_ratio, equal_weights, solver
         As for `TCLUST`. They apply to the components.
     n_init, max_iter, scale, transforms, missing, feature_dim, checkpoint, random_state, verbose
@@ -316,19 +316,17 @@ class MergedTCLUST(TCLUST):
 
     def _joined(self) -> Array:
         sizes, used = self.components_.cluster_sizes_, self.components_.weights_ > 0
-        start = self.init if isinstance(self.init, MergedTCLUST) else None
-        n_clusters = (
-            getattr(start, "n_clusters_", None) if self.n_clusters == "auto" else int(self.n_clusters)
-        )
+        start = self.init
+        is_warm = isinstance(start, MergedTCLUST) and self.n_clusters in ("auto", start.n_clusters_)
+        if (
+            is_warm and len(set(start.component_labels_[used])) == start.n_clusters_
+        ):  # no cluster has died out
+            return start.component_labels_
         groups = np.zeros(len(sizes), np.int32)
-        groups[used] = group_components(self._peaks, n_clusters)
-        if start is not None and groups.max() + 1 == start.n_clusters_:
-            shared = np.zeros((start.n_clusters_,) * 2)
-            np.add.at(shared, (groups, start.component_labels_), sizes)
-            numbers = linear_sum_assignment(shared, maximize=True)[1]
-        else:
-            numbers = np.argsort(-np.bincount(groups, sizes), kind="stable").argsort()
-        return numbers[groups].astype(np.int32)
+        groups[used] = group_components(
+            self._peaks, None if self.n_clusters == "auto" else int(self.n_clusters)
+        )
+        return np.argsort(-np.bincount(groups, sizes), kind="stable").argsort()[groups].astype(np.int32)
 
     def _fields(self) -> dict[str, Any]:
         check_is_fitted(self)

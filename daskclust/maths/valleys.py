@@ -14,14 +14,17 @@ from scipy.spatial.distance import cdist
 
 from daskclust.maths.records import Array
 
-# A valley parts two clusters if the smoothed density falls below 1 / e of the lower peak. Two equal Gaussians
-# then need their centres 4 standard deviations apart in two columns, and 4.9 in five or more.
-DEPTH = 1.0
+# A valley parts two clusters if the smoothed density falls to about 0.4 of the lower peak. Two equal Gaussians
+# then need their centres 4 standard deviations apart in two columns, and 4.7 in five or more.
+DEPTH = 0.9
 # The log-density of a group of m rows is uncertain by about 1 / sqrt(m). A valley must be this many such errors deeper.
 CHANCE = 5.0
 # The mixture is smoothed by a share of its components' mean covariance. That fills the false valleys beside a
 # repeated value, and between the components of one cluster, which cover it more thinly in more dimensions.
 SMOOTHING_A_COLUMN, MOST_SMOOTHING = 0.2, 0.75
+# Components that share the longest axis are held there by the constraint. They are narrower than their rows, and
+# would leave false valleys along a thin cluster, so their covariances are multiplied by this.
+WIDENING = 1.25
 # A smaller group is a piece of another's tail, unless it has many rows and lies in empty space.
 LEAST_SHARE, FEWEST_ROWS = 0.01, 10
 ISOLATED_DEPTH, ISOLATED_ROWS = 10.0, 100
@@ -36,18 +39,21 @@ class Peaks(NamedTuple):
     depth: Array  # about 0 on another's slope; infinite for the highest peak
     needed: Array  # the depth from which it is a cluster
     share: Array  # of the weight, on the smaller side of the valley
-    beyond: Array  # the component at the peak on the other side
+    beyond: Array  # the component just across the pass
     pairs: Array  # (pairs, 2) neighbouring components, from the highest pass down
 
 
 def find_peaks(weights: Array, means: Array, covariances: Array, n_rows: float, n_columns: int) -> Peaks:
     """The peaks of a mixture with positive weights, which was fitted to so many rows and columns."""
+    longest = np.linalg.eigvalsh(covariances)[:, -1]
+    at_bound = longest > 0.99 * longest.max()
+    widened = covariances * np.where(at_bound & (at_bound.sum() > 1), WIDENING, 1.0)[:, None, None]
     pooled = np.tensordot(weights, covariances, 1)
     whitening = np.linalg.inv(np.linalg.cholesky(pooled))
     means = (means - means[weights.argmax()]) @ whitening.T
     smoothing = min(SMOOTHING_A_COLUMN * (n_columns - 1), MOST_SMOOTHING)
     mixture = _Mixture(
-        weights, means, np.linalg.inv(whitening @ (covariances + smoothing * pooled) @ whitening.T)
+        weights, means, np.linalg.inv(whitening @ (widened + smoothing * pooled) @ whitening.T)
     )
     pairs = _neighbours(means)
     passes = mixture.passes(pairs)
@@ -59,7 +65,8 @@ def find_peaks(weights: Array, means: Array, covariances: Array, n_rows: float, 
         # A group that is too small gives way even if it is denser, or it would hide its neighbour's valley.
         low, high = sorted(group[pair], key=lambda j: (mass[j] >= least, heights[j]))
         if low != high:
-            depth[low], share[low], beyond[low] = heights[low] - level, min(mass[low], mass[high]), high
+            depth[low], share[low] = heights[low] - level, min(mass[low], mass[high])
+            beyond[low] = pair[int(group[pair[0]] == low)]
             group[group == low] = high
             mass[high] += mass[low]
     rows = share * n_rows
