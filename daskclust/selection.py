@@ -174,4 +174,5 @@ def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Curves
     peaks = np.array(
         [group_components(peaks_of(run.models[i], family, kept[i]), None).max() + 1 for i in largest]
     )
-    return Curves(ks, alphas, *(figure.reshape(len(ks), len(alphas)) for figure in figures), peaks=peaks)
+    likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
+    return Curves(ks, alphas, likelihood, penalty, kept, widest, peaks)

@@ -51,6 +51,7 @@ def fitted():
         blobs(draw="skewed"),
         blobs(draw="heavy"),
         blobs(300, 40),
+        blobs(40),
     ],
 )
 def test_shapes_and_their_number_are_found(X, y):
@@ -88,6 +89,23 @@ def test_a_few_far_rows_that_lie_together_are_trimmed():
     model = merged(X)
     assert model.n_clusters_ == 3
     assert (model.labels_[:15] == -1).all()
+
+
+@pytest.mark.parametrize("value", [1e36, 1e200])
+@pytest.mark.parametrize("alpha", ["auto", 0.02])
+def test_fill_values_are_trimmed(value, alpha):
+    X, y = blobs()
+    X[:12, 0] = value
+    labels = merged(X, alpha=alpha).labels_
+    assert (labels[:12] == -1).all()
+    assert adjusted_rand_score(y[labels >= 0], labels[labels >= 0]) == 1
+
+
+def test_far_rows_that_may_not_be_trimmed_spoil_no_cluster():
+    X, _ = blobs()
+    X[:5] = 1000 + X[:5] / 10
+    model = merged(X, alpha=0)
+    assert (model.n_clusters_, model.cluster_sizes_[-1]) == (4, 5)
 
 
 def test_the_depth_of_a_valley_against_the_density_on_a_fine_line():

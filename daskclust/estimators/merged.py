@@ -75,6 +75,8 @@ class _Components(TCLUST):
     def _fit_data(
         self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint, searched: bool = False
     ) -> FitData:
+        if sum(passes.source.lengths or [2]) == 1:
+            raise ValueError("X has only one row (n_samples=1), and a cluster needs some spread.")
         if not self.adapts:
             return super()._fit_data(passes, k, alpha, checkpoint, searched)
         family = self._unscaled_family(passes.source)
@@ -88,7 +90,7 @@ class _Components(TCLUST):
         data.search_rows = family.search_rows(data.k)
         return data
 
-    def _own_start(self, data: FitData, setting: Setting, family: Family) -> Models | None:
+    def _own_start(self, data: FitData, setting: Setting, family: Any) -> Models | None:
         if self.init != "k-means++" or self.n_init != "auto":
             return None
         return covering_start(data, setting, family, self.alpha == "auto")
@@ -201,9 +203,9 @@ class MergedTCLUST(TCLUST):
         fitting = self._unfitted_components()
         with self._watched():
             fitting.fit(X, sample_weight=sample_weight)
-            data = vars(fitting).pop("data")
+            data = fitting.__dict__.pop("data")
             components = TCLUST()
-            vars(components).update(
+            components.__dict__.update(
                 {name: value for name, value in vars(fitting).items() if name != "adapts"}
             )
             self._merge(components)
@@ -301,8 +303,8 @@ class MergedTCLUST(TCLUST):
             *(f"{name}_" for name in _component_fields(components)),
             "labels_",
         }
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({name: value for name, value in vars(components).items() if name not in own})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: value for name, value in vars(components).items() if name not in own})
         self.components_ = components
         sizes = components.cluster_sizes_
         # Whole weights count as repeats. Others say nothing of how much evidence there is.

@@ -16,19 +16,19 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting.automatic import FIRST_ALPHA, MOST_ALPHA, with_margin
-from daskclust.fitting.fit_data import TRIM_ROWS, FitData
+from daskclust.fitting.fit_data import TRIM_ROWS, FitData, has_distinct
 from daskclust.maths.records import Array, Models, Setting
 from daskclust.maths.valleys import LEAST_SHARE, Peaks, find_peaks, strays
 from daskclust.search.starts import seeded_starts, standardised
 
-ALL_COLUMNS, MOST_AXES = (
-    10,
-    24,
-)  # beyond so many columns, valleys are sought along the centres' principal axes
+# Beyond so many columns, valleys are sought along at most so many principal axes of the centres.
+ALL_COLUMNS, MOST_AXES = 10, 24
+FARTHEST = 1e6  # times the distance to a near component
+FEWEST_DISTINCT = 20  # rows; among fewer, none can be told to be outlying
 SETTLED = 0.001  # the change of alpha at which the rounds end, or a twentieth of it
 NOISE_MARGIN = 2.0  # a row is outlying unless the mixture is this many times as dense as the noise
 NOISE_PEAK = 8.0  # a component whose peak is not this many times as dense has settled on noise
-LEAST_CONTRAST = 12.0  # rows at more than this fraction of the clusters' median density are never noise
+LEAST_CONTRAST = 12.0  # noise is at least this many times less dense than the median kept row
 ROUNDS, STEPS, TOL = 10, 30, 1e-3  # starts at most while alpha is sought, and the steps of each
 # Trimming gives a mixture a sharp edge, beyond which it cannot see a cluster's tail. So a row is also taken back if
 # its nearest kept row is within this many times the usual volume, among so many kept rows.
@@ -37,9 +37,8 @@ ADJACENT_VOLUME, ADJACENT_SAMPLE = 36.0, 512
 # even noise. Among fewer rows than the next figure, that happens by chance.
 CLUMP_CONTRAST, CLUMP_ROWS = 1.6, 15
 CLUMP_DENSITY = 4.0  # times the noise's, at least
-CLUMP_RADIUS = (
-    12.0  # times the median distance from a row to its component; a wider group is a cloud of outliers
-)
+# Times the median distance from a row to its component. A wider group is a cloud of outliers.
+CLUMP_RADIUS = 12.0
 CLUMP_SAMPLE, CLUMP_CENTERS = 4096, 400  # rows among which such groups are sought, and around which
 
 
@@ -47,12 +46,19 @@ def peaks_of(models: Models, family: Family, n_rows: float) -> Peaks:
     """The peaks of the density of one model's components that have weight."""
     used = np.flatnonzero(models.weights[0] > 0)
     weights, centers = models.weights[0, used], models.centers[0, used]
-    steps = (centers - weights @ centers) / family.scale
+    steps = (centers - centers[weights.argmax()]) / family.scale
+    # A component on a fill value is pulled in, or its size would drown the differences between the others.
+    sizes = np.abs(steps).max(axis=1)
+    reach = FARTHEST * np.quantile(sizes[sizes > 0], 0.25, method="lower") if sizes.any() else 1.0
+    steps = steps.clip(-reach, reach)
+    steps -= weights @ steps
     if family.p <= ALL_COLUMNS:
         axes = np.eye(family.p)
     else:
         axes = np.linalg.svd(steps, full_matrices=False)[2][: np.clip(len(used) - 1, 1, MOST_AXES)].T
-    covariances = np.array([family.covariance(models, j, axes / family.scale[:, None]) for j in used])
+    covariances = np.array(
+        [family.covariance(models, j, axes / family.scale[:, None]) for j in used.tolist()]
+    )
     return find_peaks(weights, steps @ axes, covariances, n_rows, family.p)
 
 
@@ -65,29 +71,44 @@ def covering_start(data: FitData, setting: Setting, family: Gaussian, find_alpha
     """
     callbacks.get().phase("search")
     family, rng = family.for_search(), np.random.default_rng(data.hash_seed)
-    if not find_alpha:
-        return _start(data, setting, family, rng)
-    alpha, n_rows = FIRST_ALPHA, data.scanned.total if data.scanned.whole else data.scanned.n_usable
-    soft, points = replace(family, soft=True), standardised(data.pilot_rows(0).filled, family.scale)
+    if not find_alpha or not has_distinct(data.pilot_rows(0), FEWEST_DISTINCT):
+        model = _start(data, setting, family, rng)
+        without = _without_noise(model, family, -np.inf, _n_kept(data, setting.alpha))
+        return without if model.weights[without.weights == 0].sum() <= setting.alpha else model
+    alpha = FIRST_ALPHA
     for _ in range(ROUNDS):
-        rows, model = data.pilot_rows(alpha), _start(data, replace(setting, alpha=alpha), family, rng)
-        found, kept = rows.assign(model, soft)
-        trimmed = kept[0] < rows.weights
-        noise = _noise_density(rows, trimmed, alpha, family.scale)
-        most = np.median(found.scores[0, kept[0] > 0]) - np.log(LEAST_CONTRAST)
-        model = _without_noise(model, soft, min(noise + np.log(NOISE_PEAK), most), n_rows * (1 - alpha))
-        outlying = ~(rows.assign(model, soft)[0].scores[0] > min(noise + np.log(NOISE_MARGIN), most))
-        outlying[outlying] = ~_are_adjacent(points[outlying], points[~outlying])
-        some = rows.filled[:: -(-len(rows) // CLUMP_SAMPLE)] / family.scale
-        radius = CLUMP_RADIUS * np.median(cdist(some, model.centers[0] / family.scale).min(axis=1))
-        dense = noise + np.log(CLUMP_DENSITY) + np.log(family.scale).sum()  # in scaled units
-        sparse = _in_sparse_clusters(points, np.flatnonzero(outlying), radius, dense)
-        before, alpha = alpha, min(rows.weights[outlying & ~sparse].sum() / rows.total, MOST_ALPHA)
-        if noise + np.log(NOISE_MARGIN) > most:  # rows nearly as dense as the clusters are a part of them
-            alpha = min(alpha, before / 2)
-        if abs(alpha - before) <= max(SETTLED, before / 20) and not sparse.any():
+        start = _start(data, replace(setting, alpha=alpha), family, rng)
+        before, (model, alpha, has_sparse) = alpha, _reweighted(data, start, replace(family, soft=True))
+        if abs(alpha - before) <= max(SETTLED, before / 20) and not has_sparse:
             break
     return replace(model, alpha=np.array([with_margin(alpha, data, setting.k)]))
+
+
+def _reweighted(data: FitData, model: Models, family: Gaussian) -> tuple[Models, float, bool]:
+    """`model` without its components on noise, the share to trim next, and whether it has missed a cluster."""
+    alpha = float(model.alpha[0])
+    rows = data.pilot_rows(alpha)
+    found, kept = rows.assign(model, family)
+    noise = _noise_density(rows, kept[0] < rows.weights, alpha, family.scale)
+    ceiling = np.median(found.scores[0, kept[0] > 0]) - np.log(LEAST_CONTRAST)
+    model = _without_noise(model, family, min(noise + np.log(NOISE_PEAK), ceiling), _n_kept(data, alpha))
+    outlying = ~(rows.assign(model, family)[0].scores[0] > min(noise + np.log(NOISE_MARGIN), ceiling))
+
+    points = standardised(rows.filled, family.scale)
+    outlying[outlying] = ~_are_adjacent(points[outlying], points[~outlying])
+    some = rows.filled[:: -(-len(rows) // CLUMP_SAMPLE)] / family.scale
+    radius = CLUMP_RADIUS * np.median(cdist(some, model.centers[0] / family.scale).min(axis=1))
+    dense = noise + np.log(CLUMP_DENSITY) + np.log(family.scale).sum()  # in scaled units
+    sparse = _in_sparse_clusters(points, np.flatnonzero(outlying), radius, dense)
+
+    # Trimmed rows that are nearly as dense as the clusters are a part of them.
+    most = alpha / 2 if noise + np.log(NOISE_MARGIN) > ceiling else MOST_ALPHA
+    return model, min(rows.weights[outlying & ~sparse].sum() / rows.total, most), bool(sparse.any())
+
+
+def _n_kept(data: FitData, alpha: float) -> float:
+    """Whole weights count as repeats. Others say nothing of how much evidence there is."""
+    return (1 - alpha) * (data.scanned.total if data.scanned.whole else data.scanned.n_usable)
 
 
 def _start(data: FitData, setting: Setting, family: Family, rng: np.random.Generator) -> Models:

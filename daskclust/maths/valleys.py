@@ -26,8 +26,11 @@ SMOOTHING_A_COLUMN, MOST_SMOOTHING = 0.2, 0.75
 # would leave false valleys along a thin cluster, so their covariances are multiplied by this.
 WIDENING = 1.25
 # A smaller group is a piece of another's tail, unless it has many rows and lies in empty space.
-LEAST_SHARE, FEWEST_ROWS = 0.01, 10
+LEAST_SHARE, FEWEST_ROWS, ENOUGH_SHARE = 0.01, 10, 0.1  # the last suffices however few the rows are
 ISOLATED_DEPTH, ISOLATED_ROWS = 10.0, 100
+REMOTE_DEPTH = (
+    100.0  # even one row this far away, if it was not trimmed, would spoil the cluster that it joined
+)
 STRAY_DEPTH = 3.0  # a small group that is parted so clearly belongs to no cluster
 NEIGHBOURS = 24  # the nearest components, to which a component's ridgelines are followed
 RIDGE_POINTS = 17
@@ -60,7 +63,7 @@ def find_peaks(weights: Array, means: Array, covariances: Array, n_rows: float, 
     order = np.argsort(-passes, kind="stable")
     heights, group, mass = mixture.log_density(means), np.arange(len(means)), weights.copy()
     depth, share, beyond = np.full(len(means), np.inf), np.ones(len(means)), group.copy()
-    least = max(LEAST_SHARE, FEWEST_ROWS / n_rows)
+    least = np.clip(FEWEST_ROWS / n_rows, LEAST_SHARE, ENOUGH_SHARE)
     for pair, level in zip(pairs[order], passes[order], strict=True):
         # A group that is too small gives way even if it is denser, or it would hide its neighbour's valley.
         low, high = sorted(group[pair], key=lambda j: (mass[j] >= least, heights[j]))
@@ -70,20 +73,24 @@ def find_peaks(weights: Array, means: Array, covariances: Array, n_rows: float, 
             group[group == low] = high
             mass[high] += mass[low]
     rows = share * n_rows
-    needed = np.where(share >= least, DEPTH, np.where(rows >= ISOLATED_ROWS, ISOLATED_DEPTH, np.inf))
+    needed = np.where(share >= least, DEPTH, np.where(rows >= ISOLATED_ROWS, ISOLATED_DEPTH, REMOTE_DEPTH))
     return Peaks(depth, needed + CHANCE / np.sqrt(rows), share, beyond, pairs[order])
 
 
 def group_components(peaks: Peaks, n_groups: int | None) -> Array:
     """Each component's group, numbered from 0: one for each peak that is deep enough, or for the clearest few."""
-    clearness = np.where(np.isinf(peaks.depth), np.inf, np.minimum(peaks.depth, 1e300) / peaks.needed)
-    ranked = np.lexsort((-peaks.share, -clearness.round(6)))
+    clearness = peaks.depth / peaks.needed
+    # A few stray rows, however far, rank below every real cluster, and if they are near, below every other peak.
+    ranks = np.where(peaks.needed > REMOTE_DEPTH, np.where(clearness > 1, 1.0, -1.0), clearness.round(6))
+    ranked = np.lexsort((-peaks.share, -ranks))
     return _groups(peaks, np.isin(np.arange(len(ranked)), ranked[: n_groups or (clearness > 1).sum()]))
 
 
 def strays(peaks: Peaks) -> Array:
     """Which components stand apart from all others, in a group that is too small for a cluster."""
-    far, deep = (peaks.depth > STRAY_DEPTH) & np.isfinite(peaks.depth), peaks.depth >= peaks.needed
+    small = peaks.needed >= ISOLATED_DEPTH
+    deep = (peaks.depth >= peaks.needed) & (peaks.needed < REMOTE_DEPTH)
+    far = small & (peaks.depth > STRAY_DEPTH)
     groups = _groups(peaks, far | deep)
     return np.isin(groups, groups[far & ~deep])
 

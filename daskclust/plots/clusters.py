@@ -42,7 +42,8 @@ def plot_clusters(
     ax : matplotlib.axes.Axes
     """
     digest = style.as_digest(model, X)
-    rows, known = style.filled(model, digest), np.ones(len(digest.labels), bool)
+    rows = style.filled(model, digest)
+    known: Any = np.ones(len(rows), bool)
     if columns is None and len(digest.columns) > 2:
         plane = discriminant(model, rows, style.axis_names(model, digest))
     else:

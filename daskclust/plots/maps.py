@@ -38,9 +38,9 @@ def plot_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     image[values == TRIMMED], image[values == SKIPPED] = to_rgba_array(style.TRIMMED_COLOR), 0
     (left, right), (top, bottom) = _ends(labels[across].values), _ends(labels[down].values)
     ax.imshow(image, extent=(left, right, bottom, top), interpolation="none")
-    ax.set_xlim(sorted([left, right]))
+    ax.set_xlim(*sorted([left, right]))
     if down in labels.coords:  # north is up; with no coordinates, the first row is, as in a photograph
-        ax.set_ylim(sorted([top, bottom]))
+        ax.set_ylim(*sorted([top, bottom]))
     if not {down, across} <= set(labels.coords):
         ax.set(xticks=[], yticks=[])
     named = [*style.largest(model, len(style.COLORS)), *[TRIMMED] * int((values == TRIMMED).any())]

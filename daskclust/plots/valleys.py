@@ -31,7 +31,7 @@ def plot_valleys(model: Any, ax: Axes | None = None) -> Axes:
         raise TypeError("Only MergedTCLUST has valleys.")
     table, ax = model.valleys_, style.axes(ax)
     parts = table["cluster"] != table["neighbour"]
-    joined = table[~parts & np.isfinite(table["needed"])].head(MOST_JOINED)
+    joined = table[~parts & (table["needed"] < DEEPEST)].head(MOST_JOINED)
     valleys = [*table[parts].tail(MOST_PARTING).itertuples(), *joined.itertuples()]
     names = [
         f"within {v.cluster}" if v.cluster == v.neighbour else f"{v.cluster} from {v.neighbour}"

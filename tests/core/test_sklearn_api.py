@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from daskclust import TCLUST, KMeans, TrimmedKMeans
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
 
 X, CENTERS = blobs(300)
 
@@ -27,18 +27,20 @@ def expected_failures(estimator):
     if hasattr(estimator, "predict_proba"):
         checks = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
         reasons |= dict.fromkeys(checks, "the check takes whatever has predict_proba for a classifier")
+    if hasattr(estimator, "n_components"):
+        reasons["check_methods_sample_order_invariance"] = "the check asks for two clusters of one component"
     return reasons
 
 
 @parametrize_with_checks(
-    [KMeans(2, n_init=2), TrimmedKMeans(2, n_init=2), TCLUST(2, n_init=2)],
+    [KMeans(2, n_init=2), TrimmedKMeans(2, n_init=2), TCLUST(2, n_init=2), MergedTCLUST()],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("module", ["kmeans", "tclust", "plusplus"])
+@pytest.mark.parametrize("module", ["kmeans", "tclust", "merged", "plusplus"])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(importlib.import_module(f"daskclust.estimators.{module}"))
     assert attempted
