@@ -4,35 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.jit import inner, kernel
+from daskclust.kernels.jit import inlined, inner, kernel
 from daskclust.kernels.layout import BLOCK
 from daskclust.kernels.screen import PANEL, SKIP, bound_panel, round_tile
 from daskclust.kernels.simd import prefetch
 from daskclust.maths.records import Array
 
-# Each group of centres can put only one on a row's list. Smaller groups would miss fewer, and take longer.
-GROUPS, LARGEST_GROUP = 64, 32
 ASKED_ROWS = 128  # of a cluster, for the centres near it; the lists of more would add little
 
 
 @kernel
 def list_among(
-    at: Array, codes: Array, factors: Array, screen: Any, order: Any, workspace: Any, candidates: Array
+    at: Array, rows: Any, screen: Any, order: Any, group: int, workspace: Any, candidates: Array
 ) -> None:
     """List the candidates of the rows `at`: the first one as it was, if any, and then the nearest others.
 
-    `order` holds the number of the centre at each place of the screen, and the place of each centre.
+    `order` holds the number of the centre at each place of the screen, and the place of each centre. Each `group`
+    places can put only one centre on a list. If the workspace has fewer ranks than a list, they only join its end.
     """
-    _list(at, codes, factors, screen, order, workspace, candidates)
+    _list(at, rows, screen, order, group, workspace, candidates)
 
 
 @inner
 def _list(
-    at: Array, codes: Array, factors: Array, screen: Any, order: Any, workspace: Any, candidates: Array
+    at: Array, rows: Any, screen: Any, order: Any, group: int, workspace: Any, candidates: Array
 ) -> None:
-    (numbers, places), terms, best = order, workspace[4], workspace[6]
+    (codes, factors), (numbers, places), terms, best = rows, order, workspace[4], workspace[6]
     strict: Any = np.bool_(False)  # a literal would have the inner function compiled a second time
-    group = min(-(-len(numbers) // (GROUPS * BLOCK)) * BLOCK, LARGEST_GROUP)
     for start in range(0, len(at), best.shape[2]):
         tile = at[start : start + best.shape[2]]
         round_tile(codes, factors, at[start:], screen, workspace)
@@ -44,14 +42,25 @@ def _list(
         for lane in range(len(tile)):
             listed = candidates[tile[lane]]
             earlier, last, kept = (listed[1], listed[2]), len(listed) - 1, np.int64(listed[0] >= 0)
+            if best.shape[1] < len(listed):
+                for rank in range(best.shape[1]):
+                    last = _include(numbers[np.int64(best[1, rank, lane])], listed, last)
+                continue
             for rank in range(kept, len(listed)):
                 listed[rank] = numbers[np.int64(best[1, rank - kept, lane])]
             for j in earlier:  # a near centre may have been hidden by a nearer one in its group
-                present = j < 0
-                for other in listed:
-                    present |= other == j
-                if not present:
-                    listed[last], last = j, last - 1
+                last = _include(j, listed, last)
+
+
+@inlined
+def _include(j: int, listed: Array, last: int) -> int:
+    """Put centre j at the place `last`, unless it is listed. Returns the next place to use."""
+    present = j < 0
+    for other in listed:
+        present |= other == j
+    if not present:
+        listed[last] = j
+    return last - (not present)
 
 
 @kernel
@@ -60,8 +69,7 @@ def list_nearby(
     high: int,
     groups: Any,
     known: Array,
-    codes: Array,
-    factors: Array,
+    rows: Any,
     screen: Any,
     room: Any,
     workspace: Any,
@@ -72,6 +80,7 @@ def list_nearby(
     `known` holds the rows' earlier lists, which say what is nearby. `room` holds a small screen.
     """
     (members, edges), (small, numbers, places, seen) = groups, room
+    group: Any = np.int64(BLOCK)  # as for `strict`
     for j in range(low, high):
         if edges[j] == edges[j + 1]:
             continue
@@ -79,9 +88,7 @@ def list_nearby(
         places[j] = 0
         for place in range(len(numbers)):
             _copy_center(screen, numbers[place], small, place)
-        _list(
-            members[edges[j] : edges[j + 1]], codes, factors, small, (numbers, places), workspace, candidates
-        )
+        _list(members[edges[j] : edges[j + 1]], rows, small, (numbers, places), group, workspace, candidates)
 
 
 @inner

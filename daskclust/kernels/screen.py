@@ -239,15 +239,15 @@ def round_tile(X: Array, factors: Array, at: Array, screen: Any, workspace: Any)
 
 @inner
 def bound_panel(screen: Any, workspace: Any, first: int, group: int, strict: bool) -> None:
-    """Bound the losses of the panel of centres from `first`. Unless `strict`, only estimate them, keep none,
-    and pass over each row's centre SKIP.
+    """Bound the losses of the panel of centres from `first`.
 
+    Unless `strict`, only estimate them, keep none, and pass over each row's centre SKIP.
     The lowest of each `group` centres also enters the sorted list of the tile's lowest bounds and their centres.
     """
     in_bytes, _, _, _, words, offsets, terms = screen
     _, _, _, tile, rows, bounds, best = workspace
     stop = min(first + PANEL, len(terms))
-    for begin in range(first, stop, group):
+    for begin in range(first, stop, max(group, BLOCK)):
         low, which = fill(tile, np.inf), fill(tile, 0)
         for j in range(begin, min(begin + group, stop), BLOCK):
             a = b = c = e = fill(tile, 0)
@@ -261,15 +261,38 @@ def bound_panel(screen: Any, workspace: Any, first: int, group: int, strict: boo
                     x = load(tile, (d, 0))
                     a, b = fma(x, four[d, 0], a), fma(x, four[d, 1], b)
                     c, e = fma(x, four[d, 2], c), fma(x, four[d, 3], e)
-            low, which = _bound(a, j, first, terms, rows, strict, bounds, low, which)
-            low, which = _bound(b, j + 1, first, terms, rows, strict, bounds, low, which)
-            low, which = _bound(c, j + 2, first, terms, rows, strict, bounds, low, which)
-            low, which = _bound(e, j + 3, first, terms, rows, strict, bounds, low, which)
-        for rank in range(best.shape[1]):
-            held, its = load(best, (0, rank, 0)), load(best, (1, rank, 0))
-            store(best, (0, rank, 0), if_less(low, held, low, held))
-            store(best, (1, rank, 0), if_less(low, held, which, its))
-            low, which = if_less(low, held, held, low), if_less(low, held, its, which)
+            a, b = (
+                _bound(a, j, first, terms, rows, strict, bounds),
+                _bound(b, j + 1, first, terms, rows, strict, bounds),
+            )
+            c, e = (
+                _bound(c, j + 2, first, terms, rows, strict, bounds),
+                _bound(e, j + 3, first, terms, rows, strict, bounds),
+            )
+            if group == 1:
+                _enter(a, fill(tile, j), best)
+                _enter(b, fill(tile, j + 1), best)
+                _enter(c, fill(tile, j + 2), best)
+            else:
+                low, which = _lower(a, j, low, which)
+                low, which = _lower(b, j + 1, low, which)
+                low, which = _lower(c, j + 2, low, which)
+            low, which = _lower(e, j + 3, low, which)
+        _enter(low, which, best)
+
+
+@inlined
+def _lower(bound: Any, j: int, low: Any, which: Any) -> tuple[Any, Any]:
+    return if_less(bound, low, bound, low), if_less(bound, low, j, which)
+
+
+@inlined
+def _enter(low: Any, which: Any, best: Array) -> None:
+    for rank in range(best.shape[1]):
+        held, its = load(best, (0, rank, 0)), load(best, (1, rank, 0))
+        store(best, (0, rank, 0), if_less(low, held, low, held))
+        store(best, (1, rank, 0), if_less(low, held, which, its))
+        low, which = if_less(low, held, held, low), if_less(low, held, its, which)
 
 
 @inlined
@@ -290,21 +313,10 @@ def _slab_products(tile: Array, four: Array, starts: Array, slab: int) -> tuple[
 
 
 @inlined
-def _bound(
-    dots: Any,
-    j: int,
-    first: int,
-    terms: Array,
-    rows: Array,
-    strict: bool,
-    bounds: Array,
-    low: Any,
-    which: Any,
-) -> tuple[Any, Any]:
-    bound = fma(dots * terms[j, STEP], load(rows, (STEP, 0)), terms[j, SQUARE])
-    if strict:
-        bound = fma(load(rows, (SLACK, 0)), terms[j, SLACK], bound)
-        store(bounds, (j - first, 0), bound)
-    else:
-        bound = if_equal(load(rows, (SKIP, 0)), j, np.inf, bound)
-    return if_less(bound, low, bound, low), if_less(bound, low, j, which)
+def _bound(dots: Any, j: int, first: int, terms: Array, rows: Array, strict: bool, bounds: Array) -> Any:
+    estimate = fma(dots * terms[j, STEP], load(rows, (STEP, 0)), terms[j, SQUARE])
+    if not strict:
+        return if_equal(load(rows, (SKIP, 0)), j, np.inf, estimate)
+    bound = fma(load(rows, (SLACK, 0)), terms[j, SLACK], estimate)
+    store(bounds, (j - first, 0), bound)
+    return bound

@@ -10,7 +10,7 @@ import numpy as np
 from daskclust.algorithms.compressed import CompressedRows
 from daskclust.families.centers import WIDE_COLUMNS
 from daskclust.maths.records import Array, Setting
-from daskclust.search.many_partition import Partition
+from daskclust.search.many_partition import NEARBY, Partition
 
 FIRST_ROWS = 8  # for each centre, in the first stage
 PLENTY_ROWS = (
@@ -25,8 +25,7 @@ SHAKE_OPTIMISM, SHAKE_PUSH = 1.2, 0.08  # what the strongest shake adds to a spl
 # Values read by all the shakes of an automatic search. In few columns they gain more, and the rest costs less.
 WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
 ROUGH_TOL = 1e-3  # from here, the next update gains less than `tol` without a last look at every centre
-CHECKED_SHARE = 1 / 32  # of the rows, which tell whether to look at every centre once more
-MOST_LOOKS = 3
+MOST_LOOKS, MOST_STEPS = 3, 200  # at the centres that have moved, and after each
 
 
 def search_many(
@@ -42,10 +41,8 @@ def search_many(
     k, size = setting.k, len(sample)
     if len(seeds := sample.first_distinct(k)) < k:
         return None
-    partition, n = (
-        Partition(sample, p, seeds, setting.alpha, spherical, rng),
-        max(FIRST_ROWS * k, seeds[-1] + 1),
-    )
+    partition = Partition(sample, p, seeds, setting.alpha, spherical, rng)
+    n = max(FIRST_ROWS * k, seeds[-1] + 1)
     while 1.4 * n < size:
         partition.grow(int(n))
         partition.sweep(PUSH)
@@ -64,16 +61,23 @@ def search_many(
     n_shakes = _cheap_shakes(size, p, tol) if n_starts is None else n_starts - 1
     for left in reversed(range(n_shakes)):
         _shake(partition, left / n_shakes)
-    partition.settle(tol, 9, PUSH / 2)
-    # On a part of the rows, the passes have the last word anyway.
-    for look in range(MOST_LOOKS if tol < ROUGH_TOL and not sample.level else 0):
-        if look and partition.missed_gain(CHECKED_SHARE) <= tol / 2:
-            break
-        partition.list_all()
-        partition.settle(tol / 2, 6)
-        partition.settle(tol / 3, 200, foresight=False)
+    partition.settle(10 * tol, 9, PUSH / 2)
+    if tol < ROUGH_TOL and not sample.level:  # with only some of the rows, the passes must converge anyway
+        _converge(partition, tol)
     partition.recompute_centers()
     return partition.centers[np.argsort(-partition.mass, kind="stable")]
+
+
+def _converge(partition: Partition, tol: float) -> None:
+    """Go on until a step of the fitting loop would gain well under `tol`, so that one pass confirms the result."""
+    partition.list_all(thorough=True)
+    before = partition.centers.copy()
+    partition.settle(tol, 6)
+    partition.settle(tol / 2, MOST_STEPS, foresight=False)
+    for _ in range(MOST_LOOKS if partition.k > NEARBY else 0):
+        partition.list_moved(before)
+        if partition.settle(tol / 2, MOST_STEPS, foresight=False) < 8 * tol:
+            break
 
 
 def _round(partition: Partition) -> None:

@@ -12,12 +12,15 @@ from daskclust.families.centers import WIDE_COLUMNS
 from daskclust.kernels.candidates import add_twins, list_among, list_nearby
 from daskclust.kernels.cut import trim
 from daskclust.kernels.jit import scratch
+from daskclust.kernels.layout import BLOCK
 from daskclust.kernels.partition import choose, move, pair_up, sort_members, try_splits
 from daskclust.kernels.screen import Screen, bytes_suit, pack_screen
 from daskclust.maths.records import TRIMMED, Array
 
 WIDTH, WIDER_FROM = 8, 4096  # candidates on a row's list; twice as many from this k, where a new list is dear
 NEARBY = 128  # centres among which a cluster's rows look for candidates, between looks at all of them
+# Each group of centres can put only one on a row's list. Smaller groups would miss fewer, and take longer.
+GROUPS, LARGEST_GROUP = 64, 32
 BATCHES = 8  # in a sweep. The centres move after each
 THREAD_WORK = 2**20  # multiplications that are worth waking a thread for
 EVERY_ROW = np.empty(0)  # in the place of drifts
@@ -70,25 +73,28 @@ class Partition:
         self.mass[:], self.counts[:] = 0, 0
         self._move(np.column_stack([kept, np.full(len(kept), TRIMMED), self.labels[kept]]))
 
-    def list_all(self, first: int = 0) -> None:
+    def list_all(self, first: int = 0, thorough: bool = False) -> None:
         """List candidates for the rows from `first`, among all the centres."""
-        numbers = self.rng.permutation(self.k).astype(np.int32)
-        screen, places = self._screen(self.centers[numbers]), np.argsort(numbers).astype(np.int32)
+        self._list(np.arange(self.k), first, self.width, thorough)
+
+    def list_moved(self, before: Array) -> None:
+        """Add to the lists from the centres that have moved most since `before`. Few others are missing from them."""
+        moves = self.mass * self._squared_moves(before)
+        self._list(np.argsort(-moves, kind="stable")[: max(self.k // 8, GROUPS)], 0, self.width // 4, True)
+
+    def _list(self, among: Array, first: int, n_best: int, thorough: bool) -> None:
+        numbers, places = self.rng.permutation(among).astype(np.int32), np.full(self.k, -1, np.int32)
+        screen, places[numbers] = self._screen(self.centers[numbers]), np.arange(len(numbers))
+        group = min(-(-len(numbers) // (GROUPS * BLOCK)) * BLOCK, LARGEST_GROUP)
+        group = 1 if thorough and len(numbers) <= NEARBY else group
 
         def work(low: int, high: int) -> None:
-            at, room = np.arange(first + low, first + high), screen.workspace(self.width)
-            list_among(at, *self._rows[:2], screen.arguments(), (numbers, places), room, self.candidates)
+            at, room = np.arange(first + low, first + high), screen.workspace(n_best)
+            list_among(
+                at, self._rows[:2], screen.arguments(), (numbers, places), group, room, self.candidates
+            )
 
         _share(work, self.n - first, len(numbers) * self.p // 4)
-
-    def missed_gain(self, share: float) -> float:
-        """The share of the loss that a step with new lists would gain, judged by that `share` of the rows."""
-        first = int(self.n * (1 - share))
-        self.list_all(first)
-        at, old, new = self._choose(first, self.n, (0.0, EVERY_ROW, False)).T
-        weights, mass = self.weights[at], np.append(self.mass, np.inf)  # the last entry is that of TRIMMED
-        gains = weights**2 * self.costs[at] * (1 / np.maximum(mass[old], weights) + 1 / (mass[new] + weights))
-        return float(gains.sum()) * self.n / (self.n - first) / (self.loss() or 1.0)
 
     def list_nearby(self) -> None:
         """List candidates for each row, among the centres near each one's first candidate."""
@@ -101,7 +107,7 @@ class Partition:
         def work(low: int, high: int) -> None:
             small = screen.room_for(NEARBY)
             room = tuple(small), np.empty(NEARBY, np.int32), *np.full((2, self.k), -1, np.int32)
-            fixed = groups, known, *self._rows[:2], screen.arguments()
+            fixed = groups, known, self._rows[:2], screen.arguments()
             list_nearby(low, high, *fixed, room, small.workspace(self.width), self.candidates)
 
         _share(work, self.k, self.n // self.k * NEARBY * self.p // 2)
@@ -117,21 +123,27 @@ class Partition:
         if self.alpha:
             self._find_cut()
 
-    def settle(self, tol: float, max_sweeps: int, push: float = 0.0, foresight: bool = True) -> None:
-        """Sweep until one over every row gains at most the share `tol`. Most pass over the rows with a safe lead."""
-        drifts, steps, loss = EVERY_ROW, np.empty_like(self.centers), self.loss()
+    def settle(self, tol: float, max_sweeps: int, push: float = 0.0, foresight: bool = True) -> float:
+        """Sweep until one gains at most the share `tol` of the loss, and return the share that all have gained.
+
+        After the first, sweeps pass over the rows with a safe lead. Without `foresight` the last does not.
+        """
+        drifts, loss, gained = EVERY_ROW, self.loss() or 1.0, 0.0
         for _ in range(max_sweeps):
-            steps[:] = self.centers
+            before = self.centers.copy()
             self.sweep(push, drifts, foresight)
-            steps -= self.centers
-            squares, push = np.einsum("ij,ij->i", steps, steps).astype(float), 0.0
-            gain = (self.mass * squares).sum()
-            if gain <= tol * loss and not drifts.size:
+            squares, push = self._squared_moves(before), 0.0
+            gain = float((self.mass * squares).sum()) / loss
+            gained += gain
+            if gain <= tol and (foresight or not drifts.size):
                 break
             # The last entry is that of trimmed rows.
-            drifts = (
-                DRIFT * np.sqrt(np.append(squares, squares.mean())) if gain > tol * loss / 4 else EVERY_ROW
-            )
+            drifts = DRIFT * np.sqrt(np.append(squares, squares.mean())) if gain > tol / 2 else EVERY_ROW
+        return gained
+
+    def _squared_moves(self, before: Array) -> Array:
+        steps = self.centers - before
+        return np.einsum("ij,ij->i", steps, steps).astype(float)
 
     def loss(self) -> float:
         """The inertia that the last sweep saw, with each row left out of its own centre."""
