@@ -48,3 +48,7 @@ def test_the_landsat_map_has_water_and_vegetation_on_the_scenes_grid(run, refere
     with rasterio.open(path) as scene, rasterio.open("landsat_labels.tif") as labels:
         assert (labels.crs, labels.shape, labels.nodata) == (scene.crs, scene.shape, -2)
         assert labels.transform.almost_equals(scene.transform)
+
+
+def test_the_planted_near_duplicates_are_found(run):
+    assert run("near_duplicates").startswith("100 pairs of near-duplicates, such as [[0, 19900], [1, 19901]")

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import dask
 import numpy as np
+from dask.utils import parse_bytes
 
 from daskclust.algorithms.sample import Sample
 from daskclust.execution.parallel import parallel_map
@@ -14,7 +16,8 @@ from daskclust.kernels.partition import compress
 from daskclust.kernels.simd import LINE
 from daskclust.maths.records import Array
 
-SAMPLE_BYTES = 2**30  # a setting, and no reading of the machine, so that a seed gives one result everywhere
+# A setting of Dask's configuration. A reading of the machine would let a seed's result differ between machines.
+SETTING, DEFAULT_MEMORY = "daskclust.search-memory", "1 GiB"
 ROW_EXTRAS = 160  # bytes that the search needs for a row, beside its codes
 FEWEST_ROWS, MOST_ROWS = 8, 8192  # for each centre
 CODING_ROWS = 256
@@ -105,7 +108,9 @@ class CompressedRows:
 def sample_size(k: int, p: int, tol: float) -> int:
     """The rows to draw. With m rows a centre, the first update on all the rows gains about the share 1 / m."""
     wanted = k * int(np.clip(1 / max(tol, 1 / MOST_ROWS), FEWEST_ROWS, MOST_ROWS))
-    return min(wanted, max(SAMPLE_BYTES // row_bytes(p), FEWEST_ROWS * k))
+    return min(
+        wanted, max(parse_bytes(dask.config.get(SETTING, DEFAULT_MEMORY)) // row_bytes(p), FEWEST_ROWS * k)
+    )
 
 
 def row_bytes(p: int) -> int:

@@ -24,7 +24,7 @@ GROUPS, LARGEST_GROUP = 64, 32
 BATCHES = 8  # in a sweep. The centres move after each
 THREAD_WORK = 2**20  # multiplications that are worth waking a thread for
 EVERY_ROW = np.empty(0)  # in the place of drifts
-DRIFT = 0.5  # a centre's move changes a row's lead by at most 2 × the move × its distance, and seldom by more than this
+DRIFT = 1.0  # a centre's move changes a row's lead by at most 2 × the move × its distance, and seldom by more than this
 # On the worth of a cluster of one row. In many columns it fits that row, and hardly any row to come.
 LONE_DISCOUNT = 0.5
 LONE_ROWS = 8  # with fewer for each centre, clusters of one row are to be expected

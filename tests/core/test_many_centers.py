@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from daskclust import KMeans, TrimmedKMeans
-from daskclust.algorithms import compressed
 from daskclust.execution import passes
 from daskclust.fitting import many
 
@@ -76,14 +75,14 @@ def test_without_trimming_a_far_row_gets_a_centre():
     assert_allclose(KMeans(K + 5, random_state=0).fit(rows).inertia_, BEST, rtol=1e-6)
 
 
-@pytest.mark.parametrize("sample_bytes", [2**30, 2**20], ids=["all", "some"])
-def test_weights_and_skipped_rows(monkeypatch, sample_bytes):
-    monkeypatch.setattr(compressed, "SAMPLE_BYTES", sample_bytes)
+@pytest.mark.parametrize("memory", ["1 GiB", "1 MiB"], ids=["all", "some"])
+def test_weights_and_skipped_rows(memory):
     weights = np.random.default_rng(2).lognormal(0, 0.7, len(X))
     means = np.array([np.average(X[j == GROUPS], 0, weights[j == GROUPS]) for j in range(K)])
     rows = np.concatenate([np.full((400, 40), np.nan, "f4"), X[:500] + 9, X])
     all_weights = np.concatenate([np.ones(400), np.zeros(500), weights])
-    model = KMeans(K, missing="skip", random_state=0).fit(rows, sample_weight=all_weights)
+    with dask.config.set({"daskclust.search-memory": memory}):
+        model = KMeans(K, missing="skip", random_state=0).fit(rows, sample_weight=all_weights)
     assert_allclose(model.inertia_, weights @ ((X - means[GROUPS]) ** 2).sum(axis=1), rtol=1e-6)
 
 

@@ -1,0 +1,44 @@
+"""Cluster embeddings that lie in Parquet files, then look for near-duplicates within each cluster.
+
+Comparing every row with every other takes n² products. Within k clusters it takes about n² / k.
+Writes the folders embeddings and by_cluster to the current folder.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import daskclust
+
+SIMILAR = 0.98  # the cosine from which two rows are duplicates
+CLUSTERS, CLUSTERS_A_FILE = 200, 50
+
+# Stand-ins for real embeddings: 20,000 rows on 200 topics. The last 100 are slightly changed copies of the first.
+rng = np.random.default_rng(0)
+vectors = rng.normal(size=(200, 64))[rng.integers(200, size=20_000)] + 0.7 * rng.normal(size=(20_000, 64))
+vectors[-100:] = vectors[:100] + 0.05 * rng.normal(size=(100, 64))
+Path("embeddings").mkdir()
+for number, ids in enumerate(np.split(np.arange(20_000), 4)):
+    pd.DataFrame({"id": ids, "vector": list(vectors[ids].astype("f4"))}).to_parquet(
+        f"embeddings/{number}.parquet"
+    )
+
+# The files are read piece by piece, in the fit and in the labelling.
+table = daskclust.read("embeddings", columns=["vector"], keep=["id"])
+model = daskclust.KMeans(CLUSTERS, metric="cosine", random_state=0).fit(table)
+columns = list(model.feature_names_in_)
+labelled = model.label_table(table, keep=["id", *columns])
+
+# Bring each cluster's rows together on disk, so that only a few clusters are in memory at a time.
+labelled.assign(group=labelled["label"] // CLUSTERS_A_FILE).to_parquet("by_cluster", partition_on="group")
+
+pairs = []
+for folder in sorted(Path("by_cluster").glob("group=*")):
+    for _, rows in pd.read_parquet(folder).groupby("label"):
+        directions, ids = rows[columns].to_numpy(), rows["id"].to_numpy()
+        directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        first, second = np.nonzero(np.triu(directions @ directions.T >= SIMILAR, 1))
+        pairs += np.sort([ids[first], ids[second]], axis=0).T.tolist()
+
+print(f"{len(pairs)} pairs of near-duplicates, such as {sorted(pairs)[:3]}")
