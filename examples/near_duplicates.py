@@ -26,7 +26,7 @@ for number, ids in enumerate(np.split(np.arange(20_000), 4)):
 
 # The files are read piece by piece, in the fit and in the labelling.
 table = daskclust.read("embeddings", columns=["vector"], keep=["id"])
-model = daskclust.KMeans(CLUSTERS, metric="cosine", random_state=0).fit(table)
+model = daskclust.KMeans(CLUSTERS, metric="cosine", random_state=0).fit(table.drop(columns="id"))
 columns = list(model.feature_names_in_)
 labelled = model.label_table(table, keep=["id", *columns])
 

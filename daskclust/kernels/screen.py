@@ -46,7 +46,7 @@ from daskclust.kernels.simd import (
 from daskclust.maths.records import Array
 
 LANES = tile_rows(np.float32)
-PANEL = 1024  # centres whose bounds are held at once, which keeps them in cache
+PANEL = 2**16 // LANES  # centres whose bounds are held at once, which keeps them in cache
 ROW_LEVELS, CENTER_LEVELS = 127, 64  # the most steps from 0 to a value, as `dot_bytes` allows
 SLAB = 128  # columns whose products are summed as two int16
 LONGEST = 177  # steps in the length of half a slab. Rounding adds at most √64 / 2, and 181² < 2¹⁵

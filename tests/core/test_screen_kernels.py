@@ -25,7 +25,7 @@ def _always_in_bytes(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("k", "p", "dtype"), [(1030, 19, "f4"), (67, 300, "f4"), (130, 128, "f8")])
+@pytest.mark.parametrize(("k", "p", "dtype"), [(4130, 19, "f4"), (67, 300, "f4"), (130, 128, "f8")])
 def test_labels_scores_and_gaps_are_exact(kind, k, p, dtype):
     rng = np.random.default_rng(k)
     centers, rows = (KINDS[kind](rng, (n, p)).astype(dtype) for n in (k, 150))
