@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.lab import peak_memory
 from daskclust import TCLUST, KMeans, TrimmedKMeans, read
 from daskclust.datasets import make_contaminated
+from daskclust.maths.records import Setting
 
 LOWRANK = {"covariance": "lowrank", "rank": 8}
 RLG = """
@@ -75,21 +76,30 @@ def mixture(_):
             yield f"{kind}, p={p}, k={k}: {a / n * 1e9:,.0f} ns a row, {b / a:.1f}× GaussianMixture's speed"
 
 
+def sweep_cost(X, centers, **kind):
+    """The seconds a row and the peak bytes of scoring, trimming and summing, without the update's fixed cost."""
+    family = TCLUST(**kind)._family(np.ones(X.shape[1]))
+    models = family.from_centers(centers[None].astype(float), Setting(len(centers), 0.0, 12.0), X)
+    band = (-np.inf, 0), (-np.inf, 0)
+    sweep = partial(family.scorer(models, X.dtype).sweep, X, None, np.arange(len(X)), *band)
+    tracemalloc.start()
+    sweep()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return timed(sweep)[1] / len(X), peak
+
+
 def growth(_):
-    """Time and memory against the number of columns, and a low-rank step beside a full one."""
+    """Time and memory against the number of columns, and a low-rank step beside a full one. k=20."""
     for kind in {"covariance": "diag"}, LOWRANK:
         for p in 200, 2000:
             X, centers = cloud(10_000, p, 20, np.float32)
-            make = stepper(centers, assignment="soft", max_ratio=1e4, **kind)
-            seconds = step_seconds(make, X, rounds=2)
-            tracemalloc.start()
-            make(max_iter=2).fit(X)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            yield f"{kind['covariance']}, p={p}, k=20: {seconds / len(X) * 1e6:.1f} µs a row, {peak / 2**20:.0f} MiB"
-    X, centers = cloud(40_000, 768, 20, np.float32)
-    full, low = (step_seconds(stepper(centers, **kind), X, 1, 1 + 2 * bool(kind)) for kind in ({}, LOWRANK))
-    yield f"p=768, k=20, {len(X):,} rows: a full step takes {full:.1f} s, {full / low:.0f}× one of rank 8"
+            sweep_cost(X[:50], centers, **kind)  # loads the kernels
+            seconds, peak = sweep_cost(X, centers, **kind)
+            yield f"{kind['covariance']}, p={p}: {seconds * 1e6:.1f} µs a row, {peak / 2**20:.1f} MiB"
+    X, centers = cloud(4000, 768, 20, np.float32)
+    full, low = (sweep_cost(X, centers, **kind)[0] for kind in ({}, LOWRANK))
+    yield f"p=768: {full * 1e6:.0f} µs a row with full covariances, {low * 1e6:.0f} with rank 8: {full / low:.0f}×"
 
 
 def memory(_):

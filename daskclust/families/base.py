@@ -23,6 +23,7 @@ class SearchTuning(NamedTuple):
     least_gain: float  # what one more cluster is assumed to add, even where no trial shows it
     rival_margin: float  # a different optimum this close to the best suggests that a better one exists
     seeds_find_rare_clusters: bool  # without trimming; if not, more of the search goes to looking for them
+    fewest_rounds: int = 0  # of moves, as long as they find better optima, even when the budget is spent
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.families.base import SearchTuning
 from daskclust.families.factors import Factors
 from daskclust.families.gaussian import above_rounding, without_overflow
 from daskclust.maths.records import Array, Moments
@@ -104,6 +105,11 @@ class LowRankCovariance(Factors):
     @property
     def fewest_columns(self) -> int:
         return self.rank + 1
+
+    @property
+    def tuning(self) -> SearchTuning:
+        # On wide rows the budget pays for little but the first starts, and those often merge two subspaces.
+        return super().tuning._replace(fewest_rounds=5)
 
     @property
     def fewest_rows(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.concentration import Run, begin, concentrate, momentum
+from daskclust.algorithms.concentration import Run, begin, concentrate, converge, momentum
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.execution.parallel import parallel_map
 from daskclust.families.base import Family
@@ -53,18 +53,24 @@ def search(
     best = race(rows, starts if known is None else Models.join([known, starts]), family)
     left -= len(starts)
     depth, idle, patience = max(setting.k // 10, 1), 0.0, PATIENCE
+    owed = 0 if effort.n_starts else family.tuning.fewest_rounds
     while left > 0 and (effort.n_starts or (idle < patience and rows.work < stop)):
         # On all the rows, single rows at the boundaries matter too; on a sample, only the clusters do.
         if not (idle or effort.n_starts or rows.complete) and mover.cannot_improve(best[0]):
             break
         starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
-        left -= len(starts)
+        left, owed = left - len(starts), owed - 1
         before, best = best, _elite(Run.join([best, race(rows, starts, family)]), family)
         if _improves(best, before, rows, family):  # a sign of many local optima, which earns more rounds
             idle, patience = 0.0, patience + (PATIENCE if rows.complete else 0.5)
         else:
             idle += min(size / FULL_ROUND, 1) / (4 if _contested(best, rows, family) else 1)
             depth = max(depth * 2 // 3, 1)
+    for _ in range(owed if rows.work >= stop else 0):
+        starts = mover.breathe(best.models[0], 1, max(setting.k // 3, 1))
+        before, best = best, _elite(Run.join([best, converge(rows, starts, family, 5, SAMPLE_NOISE)]), family)
+        if not _improves(best, before, rows, family):
+            break
     return best
 
 

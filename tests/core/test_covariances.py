@@ -129,6 +129,13 @@ def test_lowrank_finds_subspaces_even_if_they_share_a_centre(spread):
     assert adjusted_rand_score(y, model.labels_) > 0.98
 
 
+def test_lowrank_parts_merged_subspaces_even_when_the_search_has_no_budget(monkeypatch):
+    monkeypatch.setattr("daskclust.fitting.start.search_work", lambda *_: 1.0)
+    X, y = subspaces(1500, 30, 12, 2, spread=0.7, noise=0)
+    model = TCLUST(12, alpha=0, covariance="lowrank", rank=2, max_ratio=1e4, random_state=0).fit(X)
+    assert adjusted_rand_score(y, model.labels_) > 0.98
+
+
 @each_kind
 @pytest.mark.parametrize("assignment", ["hard", "soft"])
 def test_the_search_finds_blobs_and_the_model_survives_saving(kind, assignment, tmp_path):
