@@ -194,7 +194,6 @@ def real(options):
         matrices = X.shape[1] <= 200  # on fashion they take many minutes
         methods |= {kind: ours(covariance=kind) for kind in ("spherical", "diag", "tied")[: 2 + matrices]}
         methods["lowrank"] = ours(covariance="lowrank", rank=rank)
-        methods["lowrank, max_ratio=1e4"] = ours(covariance="lowrank", rank=rank, max_ratio=1e4)
         for kind in ("diag", "full")[: 1 + matrices]:
             methods[f"GaussianMixture, {kind}"] = GaussianMixture(k, covariance_type=kind, random_state=0)
         for method, model in methods.items():
