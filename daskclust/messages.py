@@ -11,6 +11,7 @@ class Parameter:
 
     name: str
     value: Any = ...
+    method: str | None = None  # one that the command line would not choose for this parameter by itself
 
     def __str__(self) -> str:
         if self.value is ...:

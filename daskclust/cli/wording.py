@@ -42,7 +42,9 @@ def as_flag(parameter: Parameter) -> str:
         return _NEGATED.get(name, flag(f"no_{name}"))
     if isinstance(value, Mapping):  # from each column to its setting
         return " ".join(as_flag(Parameter(name, f"{each}:{column}")) for column, each in value.items())
-    return f"{flag(name)} {shlex.quote(_text(value))}"
+    return f"{flag(name)} {shlex.quote(_text(value))}" + (
+        f" --method {parameter.method}" if parameter.method else ""
+    )
 
 
 def _text(value: Any) -> str:

@@ -354,7 +354,7 @@ class MergedTCLUST(TCLUST):
             notes.append(advice.Doubt(found, Parameter("n_components"), "."))
         if self.n_clusters == "auto" and len(close := joined[joined["depth"] > NEAR_MISS * joined["needed"]]):
             found = f"Cluster {close['cluster'].iloc[0]} has a shallow valley in it. To split it there, use "
-            notes.append(Message(found, Parameter("n_clusters", n + 1), "."))
+            notes.append(Message(found, Parameter("n_clusters", n + 1, self._name), "."))
         return notes
 
     def _setting(self) -> Setting:

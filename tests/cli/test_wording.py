@@ -15,6 +15,7 @@ from daskclust.messages import Message, Parameter
     [
         (Parameter("missing", "skip"), "--missing skip"),
         (Parameter("n_clusters"), "-k"),
+        (Parameter("n_clusters", 3, "merged"), "-k 3 --method merged"),
         (Parameter("max_ratio", 12.0), "--max-ratio 12"),
         (Parameter("columns", ["a b", "c"]), "--columns 'a b,c'"),
         (Parameter("sep", ";"), "--sep ';'"),
