@@ -14,6 +14,7 @@ from daskclust.search.race import (
     Effort,
     distinct,
     polish,
+    race,
     refine_by_shaking,
     search,
 )
@@ -22,7 +23,9 @@ from daskclust.search.strata import Strata
 
 FEWEST_STEPS = 60  # that a search needs to compare a few starts
 SEARCH_STEPS = 2000  # that a thorough one takes
-POLISH_SHARE = 0.3  # of the search's work; the leaps do the rest
+MEDIUM = 5  # times the rows of the search, on which its optima are compared
+FINALISTS = 3  # that are compared on the pilot
+POLISH_SHARE = 0.15  # of the search's work; the leaps do the rest
 FULL_EFFORT_ROWS = 320  # fewer rows have few optima, and their user expects no wait
 # A cluster's worth is judged with the others standing still, which overstates it by up to about this factor.
 OVERSTATED = 8
@@ -55,7 +58,9 @@ def search_on_pilot(
     small, large = search_sample(data, strata, setting.k, family, work, rng), strata.rows
     callbacks.get().phase("search")
     best = search(small, setting, family, Effort(work, n_starts), rng, known)
-    best = polish(large, best.models, family, work if large.complete else work * POLISH_SHARE)
+    if 2 * MEDIUM * len(small) < len(large):
+        best = race(strata.draw(MEDIUM * len(small), rng, TRIM_ROWS), best.models, family, most_steps=12)
+    best = polish(large, best.models[:FINALISTS], family, work if large.complete else work * POLISH_SHARE)
     if large.complete and not small.complete and n_starts is None:
         best = refine_by_shaking(large, best, family, effort * SEARCH_WORK / 2, rng)
         if _overlooked(small, large, best.models, family):

@@ -12,6 +12,9 @@ def trim(scores: Array, weights: Array, budgets: Array, slack: float = 0.0) -> t
     Returns the weight that each row keeps (m, n), the position of the lowest row that keeps any (m,), and the
     number of rows below that one (m,). Weight up to `slack` is rounding, and leaves no sliver of a row.
     """
+    if not budgets.any() and not slack and weights.all():
+        last_lowest = len(weights) - 1 - scores[:, ::-1].argmin(axis=1)
+        return np.tile(weights, (len(scores), 1)), last_lowest, np.zeros(len(scores), np.int64)
     kept, (cuts, counts) = np.empty(scores.shape), np.zeros((2, len(scores)), np.int64)
     room = np.empty((2, scores.shape[1]))
     _trim(frozen(scores), frozen(weights), frozen(budgets), float(slack), kept, cuts, counts, room)

@@ -17,13 +17,20 @@ from daskclust.search.moves import Mover
 from daskclust.search.starts import random_starts, seeded_starts
 
 SEARCH_WORK = 1.2e9  # about a second, in the units of `InMemoryRows.cost`
-ELITE = 4  # optima that are kept as parents of the next round's starts
+ELITE = (
+    8  # optima that are kept, since more rows may rank them otherwise; the first four are the next parents
+)
 PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends
 MANY_CLUSTERS = 100  # above this many clusters, treat any two optima as different
 FULL_ROUND = 16  # starts; a round of fewer counts for less against the patience
 STEPS_PER_START = 10  # on average, since most starts leave the race early
-GROUP_COST = 2e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
+GROUP_COST = 4e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
 MOMENTUM_ROWS = 4000  # on fewer, steps reach a fixed point before momentum could help
+LOOKAHEAD = 4.0  # times its next gain: what a start that is still moving is expected to gain in all
+SAMPLE_TOL = 3e-5  # a start on a sample has come near enough to its optimum to be compared
+# Two models are the same optimum if their centres agree to this share of the centres' spacing: on all the rows,
+# and on a sample, where more rows would bring them together anyway.
+SAME_ON_ALL, SAME_ON_SAMPLE = 0.05, 0.3
 TRIAL_STEPS = 3  # on the pilot, after which the best of the search's optima is clear
 POLISH_TOL = 1e-6  # smaller gains on a sample only fit its noise
 SAMPLE_NOISE = 1e-3  # a smaller gain on a sample says nothing about all the rows
@@ -59,8 +66,8 @@ def search(
         if not (idle or effort.n_starts or rows.complete) and mover.cannot_improve(best[0]):
             break
         starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
-        left, owed = left - len(starts), owed - 1
-        before, best = best, _elite(Run.join([best, race(rows, starts, family)]), family)
+        left -= len(starts)
+        before, best = best, _elite(Run.join([best, race(rows, starts, family, best.models)]), rows, family)
         if _improves(best, before, rows, family):  # a sign of many local optima, which earns more rounds
             idle, patience = 0.0, patience + (PATIENCE if rows.complete else 0.5)
         else:
@@ -74,16 +81,39 @@ def search(
     return best
 
 
-def race(rows: InMemoryRows, starts: Models, family: Family) -> Run:
-    """Give every start a few steps, the better half some more, and the best of those all that they need."""
-    tol = 0.0 if rows.complete and len(rows) <= family.tuning.fixed_point_rows else family.tuning.tol
+def race(
+    rows: InMemoryRows, starts: Models, family: Family, known: Models | None = None, most_steps: int = 50
+) -> Run:
+    """Give every start a few steps, the better half some more, and the best of those all that they need.
+
+    On a sample, a start that falls back to a `known` optimum would win the early rounds, and teach nothing.
+    """
+    tol = family.tuning.tol if rows.complete else SAMPLE_TOL
+    tol = 0.0 if rows.complete and len(rows) <= family.tuning.fixed_point_rows else tol
     run = _in_groups(
         rows, starts, family, lambda some: _steps(rows, begin(rows, some, family), family, 3, tol)
     )
-    for max_iter in (8, 50):
-        run = distinct(run, -(-len(run) // 2))
+    for max_iter in (8, most_steps):
+        count = -(-len(run) // 2)
+        run = distinct(run, count) if rows.complete else _promising(run, count, known, rows, family)
         run = _in_groups(rows, run, family, partial(_steps, rows, family=family, max_iter=max_iter, tol=tol))
-    return _elite(run, family)
+    return _elite(run, rows, family)
+
+
+@np.errstate(all="ignore")
+def _promising(run: Run, most: int, known: Models | None, rows: InMemoryRows, family: Family) -> Run:
+    """The starts that are heading highest, without those that are heading for the same place as another."""
+    moments = run.evaluation.moments
+    ahead = family.gain(run.models, family.update(run.models, moments), moments)
+    order = np.argsort(
+        -(run.objective + LOOKAHEAD * ahead * family.objective_unit(run.objective, rows.total))
+    )
+    seen, chosen = [] if known is None else [known[i] for i in range(len(known))], list[int]()
+    for i in order:
+        if len(chosen) < most and all(_apart(run.models[i], other, rows, family) for other in seen):
+            seen.append(run.models[i])
+            chosen.append(i)
+    return run[np.array(chosen or order[:1])]
 
 
 def polish(rows: InMemoryRows, models: Models, family: Family, work: float) -> Run:
@@ -91,12 +121,16 @@ def polish(rows: InMemoryRows, models: Models, family: Family, work: float) -> R
     steps = int(work / rows.cost(models.k, family))
     run = _in_groups(
         rows,
-        models[: max(steps // 10, 1)],
+        models[: max(steps // TRIAL_STEPS, 1)],
         family,
         lambda some: _steps(rows, begin(rows, some, family), family, TRIAL_STEPS, 0.0),
     )
     return _steps(
-        rows, distinct(run, 1), family, min(max(steps, 10), 500), 1e-12 if rows.complete else POLISH_TOL
+        rows,
+        distinct(run, 1),
+        family,
+        min(max(steps, 2 * TRIAL_STEPS), 500),
+        1e-12 if rows.complete else POLISH_TOL,
     )
 
 
@@ -135,23 +169,25 @@ def distinct(run: Run, most: int) -> Run:
     return run[order[differs][:most]]
 
 
-def _elite(run: Run, family: Family) -> Run:
-    """The best optimum, then the best of those whose centres lie elsewhere. Near copies of it come last."""
+def _elite(run: Run, rows: InMemoryRows, family: Family) -> Run:
+    """The best optimum, then the best of those whose centres lie elsewhere. On all the rows, near copies follow."""
     run, chosen = distinct(run, len(run)), [0]
+    models = [run.models[i] for i in range(len(run))]
     for i in range(1, len(run)):
-        if len(chosen) < ELITE and all(_apart(run.models, i, j, family) for j in chosen):
+        if len(chosen) < ELITE and all(_apart(models[i], models[j], rows, family) for j in chosen):
             chosen.append(i)
-    return run[np.array(chosen + [i for i in range(len(run)) if i not in chosen])[:ELITE]]
+    return run[np.array(chosen + [i for i in range(len(run)) if rows.complete and i not in chosen])[:ELITE]]
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _apart(models: Models, i: int, j: int, family: Family) -> bool:
-    """Whether model i has a centre where model j has none."""
-    if models.k > MANY_CLUSTERS:
+def _apart(model: Models, other: Models, rows: InMemoryRows, family: Family) -> bool:
+    """Whether `model` has a centre where `other` has none."""
+    if model.k > MANY_CLUSTERS:
         return True
-    ours, theirs = models.centers[[i, j]] / family.scale
-    spacing = np.sort(cdist(ours, ours), axis=1)[:, min(1, models.k - 1)]
-    return bool((cdist(ours, theirs).min(axis=1) > spacing / 20).any())
+    ours, theirs = model.centers[0] / family.scale, other.centers[0] / family.scale
+    spacing = np.sort(cdist(ours, ours), axis=1)[:, min(1, model.k - 1)]
+    share = SAME_ON_ALL if rows.complete else SAME_ON_SAMPLE
+    return bool((cdist(ours, theirs).min(axis=1) > spacing * share).any())
 
 
 def _contested(best: Run, rows: InMemoryRows, family: Family) -> bool:
@@ -159,7 +195,10 @@ def _contested(best: Run, rows: InMemoryRows, family: Family) -> bool:
     if len(best) < 2 or not rows.complete:
         return False
     margin = family.tuning.rival_margin * family.objective_unit(best.objective[0], rows.total)
-    return _apart(best.models, 1, 0, family) and best.objective[1] > best.objective[0] - margin
+    return (
+        _apart(best.models[1], best.models[0], rows, family)
+        and best.objective[1] > best.objective[0] - margin
+    )
 
 
 def _round_size(rows: InMemoryRows, k: int, family: Family, work: float, most: int) -> int:
