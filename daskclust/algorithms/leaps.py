@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Evaluator, Run, concentrate, momentum
+from daskclust.algorithms.concentration import Evaluator, Run, begin, concentrate, momentum
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.trimming import AllRows, Draw, Rank
@@ -41,6 +41,8 @@ GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
 # The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
 HEAVIEST = 1.5  # times the mean: the most for which a row of the sample stands in a leap
+LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
+PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of such a leap end
 SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
 FULL_REACH = 4  # a leap takes at most 4 ** reach steps; after one that failed, the reach grows again from 1
 
@@ -77,21 +79,26 @@ class Leaps(Evaluator):
     def worst_rows(self, model: Models, family: Family, count: int) -> Array:
         return self.rows.worst_rows(model, family, count)
 
-    def sample(self, run: Run, cautious: bool = False) -> InMemoryRows:
-        """The last pass's sample for a run of one model. It trims the weight that it has below the exact cut.
+    def sample(self, run: Run) -> InMemoryRows:
+        """The last pass's sample for a run of one model."""
+        return self._rows(self._samples[_key(run.models)], run)
 
-        A `cautious` one stands for too few of the rows that lie deep within a cluster, and never for too many.
-        In a leap the others keep their cluster, which holds the steps back where the sample is thin.
+    def _rows(self, drawn: Sample, run: Run, heaviest: float = np.inf) -> InMemoryRows:
+        """Rows that trim the weight that they have below the exact cut, and stand for no more than each cluster has.
+
+        None stands for more than `heaviest` times the mean. In a leap the rows that it leaves unrepresented keep
+        their cluster, which holds the steps back where the sample is thin.
         """
-        drawn, evaluation = self._samples[_key(run.models)], run.evaluation
-        found = self.family.scorer(run.models, drawn.values.dtype).assign(drawn.values)
+        found, evaluation = (
+            self.family.scorer(run.models, drawn.values.dtype).assign(drawn.values),
+            run.evaluation,
+        )
         trimmed = Rank(evaluation.cut_score[0], evaluation.cut_row[0]).exceeds(
             found.scores[0], drawn.row_numbers
         )
-        weights = drawn.stands_for
-        if cautious and len(drawn):
-            weights = np.minimum(weights, np.maximum(drawn.weights, HEAVIEST * weights.mean()))
-            sizes, labels = evaluation.moments.sizes[0], found.labels[0]
+        weights, sizes, labels = drawn.stands_for, evaluation.moments.sizes[0], found.labels[0]
+        if heaviest < np.inf:
+            weights = np.minimum(weights, np.maximum(drawn.weights, heaviest * weights.mean()))
             estimates = np.bincount(labels, weights * ~trimmed, len(sizes))
             weights *= np.divide(sizes, estimates, out=np.ones(len(sizes)), where=estimates > sizes)[labels]
         rows = InMemoryRows(drawn.values, weights, drawn.row_numbers, complete=False)
@@ -107,17 +114,36 @@ class Leaps(Evaluator):
         return replace(run, proposal=models, reach=np.full(len(run), FULL_REACH))
 
     def _leap(self, run: Run, max_steps: int) -> Models:
-        family, sample = self.family.for_search(), self.sample(run, cautious=True)
-        if not len(sample):
+        if not len(drawn := self._samples[_key(run.models)]):
             return run.proposal
-        missed = run.evaluation.moments - sample.evaluate(run.models, family).moments
-        rows = _CorrectedSample(sample, run.models, missed)
-        start = replace(run, n_iter=np.zeros_like(run.n_iter))
-        leap = concentrate(
-            rows, start, family, max_steps, _stage(run.n_iter[0]).tol_share * self.tol, momentum(family)
+        family, moments, tol = (
+            self.family.for_search(),
+            run.evaluation.moments,
+            _stage(run.n_iter[0]).tol_share * self.tol,
         )
+        start = replace(run, n_iter=np.zeros_like(run.n_iter))
+        leap = concentrate(self._corrected(drawn, run), start, family, max_steps, tol, momentum(family))
+        gain = (leap.objective - run.objective) / family.objective_unit(run.objective, moments.sizes.sum())
+        if gain > LONG_LEAP * max(
+            family.gain(run.models, family.update(run.models, moments), moments), self.tol
+        ):
+            # The clusters are leaving a plateau, and the boundaries that the sample covers. The pilot covers all.
+            rows = self._corrected(self.rows.pilot(), run)
+            leap = concentrate(
+                rows,
+                begin(rows, leap.proposal, family),
+                family,
+                max_steps,
+                PILOT_TOL * self.tol,
+                momentum(family),
+            )
         proposal = self.family.update(leap.models, leap.evaluation.moments)
         return proposal.clusters(leap.by_size()) if self.renumber else proposal
+
+    def _corrected(self, drawn: Sample, run: Run) -> "_CorrectedSample":
+        sample = self._rows(drawn, run, HEAVIEST)
+        estimate = sample.evaluate(run.models, self.family.for_search()).moments
+        return _CorrectedSample(sample, run.models, run.evaluation.moments - estimate)
 
     @np.errstate(all="ignore")
     def _plan(self, scorer: Scorer, band: tuple[Rank, Rank], stage: Stage, size: int, hash_seed: int) -> Draw:

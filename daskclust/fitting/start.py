@@ -14,7 +14,6 @@ from daskclust.search.race import (
     Effort,
     distinct,
     polish,
-    race,
     refine_by_shaking,
     search,
 )
@@ -23,8 +22,10 @@ from daskclust.search.strata import Strata
 
 FEWEST_STEPS = 60  # that a search needs to compare a few starts
 SEARCH_STEPS = 2000  # that a thorough one takes
-MEDIUM = 5  # times the rows of the search, on which its optima are compared
-FINALISTS = 3  # that are compared on the pilot
+SAMPLE_STEPS = 6000  # where the work pays for more steps than this, the sample grows instead
+FINER = 4  # times the rows on which starts are made: those on which their optima are compared
+FEWEST_FINE_STEPS = 200  # that the work must pay for on those, or it is better spent on the starts
+PASSES_OF_SEARCH = 12  # the search costs as much as this many passes, until it outgrows SEARCH_WORK
 POLISH_SHARE = 0.15  # of the search's work; the leaps do the rest
 FULL_EFFORT_ROWS = 320  # fewer rows have few optima, and their user expects no wait
 # A cluster's worth is judged with the others standing still, which overstates it by up to about this factor.
@@ -56,11 +57,12 @@ def search_on_pilot(
         return with_shapes(data.pilot_rows(setting.alpha), centers, setting, family)
     strata, work = data.strata(setting.alpha, rng), effort * search_work(data, setting.k, family)
     small, large = search_sample(data, strata, setting.k, family, work, rng), strata.rows
+    rough, size = small, min(FINER * sample_size(data, setting.k, family, work), len(large) // 2)
+    if size > 2 * len(rough) and work > FEWEST_FINE_STEPS * step_cost(data, size, setting.k, family):
+        small = finer if has_distinct(finer := strata.draw(size, rng, TRIM_ROWS), setting.k) else small
     callbacks.get().phase("search")
-    best = search(small, setting, family, Effort(work, n_starts), rng, known)
-    if 2 * MEDIUM * len(small) < len(large):
-        best = race(strata.draw(MEDIUM * len(small), rng, TRIM_ROWS), best.models, family, most_steps=12)
-    best = polish(large, best.models[:FINALISTS], family, work if large.complete else work * POLISH_SHARE)
+    best = search(small, setting, family, Effort(work, n_starts), rng, known, rough)
+    best = polish(large, best.models, family, work if large.complete else work * POLISH_SHARE)
     if large.complete and not small.complete and n_starts is None:
         best = refine_by_shaking(large, best, family, effort * SEARCH_WORK / 2, rng)
         if _overlooked(small, large, best.models, family):
@@ -80,20 +82,24 @@ def search_work(data: FitData, k: int, family: Family) -> float:
         SEARCH_WORK,
         min(SEARCH_STEPS * step, 4 * SEARCH_WORK),
         FEWEST_STEPS * step,
-        np.sqrt(4 * one_pass * SEARCH_WORK),
+        np.sqrt(PASSES_OF_SEARCH * one_pass * SEARCH_WORK),
     )
     return work * np.clip(n_rows / FULL_EFFORT_ROWS, 0.5, 1)
+
+
+def sample_size(data: FitData, k: int, family: Family, work: float) -> int:
+    """As many rows as leave `work` enough for a thorough search, since few cannot tell close optima apart."""
+    size = family.search_rows(k)
+    return int(size * max(work / (SAMPLE_STEPS * step_cost(data, size, k, family)), 1))
 
 
 def search_sample(
     data: FitData, strata: Strata, k: int, family: Family, work: float, rng: np.random.Generator
 ) -> InMemoryRows:
-    """As many rows as `work` allows a thorough search, since few cannot tell close optima apart."""
-    size = family.search_rows(k)
-    if strata.rows.complete and len(strata.rows) <= 2 * size:
+    """The rows on which a search makes its starts."""
+    if strata.rows.complete and len(strata.rows) <= 2 * family.search_rows(k):
         return strata.rows
-    size = int(size * max(work / (SEARCH_STEPS * step_cost(data, size, k, family)), 1))
-    small = strata.draw(size, rng, TRIM_ROWS)
+    small = strata.draw(sample_size(data, k, family, work), rng, TRIM_ROWS)
     return small if has_distinct(small, k) else strata.rows
 
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.concentration import Run, converge
+from daskclust.algorithms.concentration import converge
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
@@ -101,10 +101,11 @@ class Mover:
             converge(self.rows, self.shrink(parent, 1), self.family, 4, 1e-4).proposal, count
         )
 
-    def cannot_improve(self, best: Run) -> bool:
+    def cannot_improve(self, model: Models) -> bool:
         """Whether losing any one cluster costs far more than a new one gains, so that no move can pay."""
-        if best.models.k == 1:
+        if model.k == 1:
             return False
+        best = converge(self.rows, model, self.family, 3, 1e-4)
         fewer = converge(self.rows, self.shrink(best.models, 1), self.family, 5, 1e-4)
         grown = Models.join([self.add_best_trials(best.models, 2), self.grow(best.models, 2, 1)])
         more = converge(self.rows, grown, self.family, 4, 1e-4)

@@ -26,12 +26,14 @@ FULL_ROUND = 16  # starts; a round of fewer counts for less against the patience
 STEPS_PER_START = 10  # on average, since most starts leave the race early
 GROUP_COST = 4e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
 MOMENTUM_ROWS = 4000  # on fewer, steps reach a fixed point before momentum could help
+ROUNDS = 30  # sets the size of a round whose starts are made on rough rows; its later steps leave room for about ten
 LOOKAHEAD = 4.0  # times its next gain: what a start that is still moving is expected to gain in all
 SAMPLE_TOL = 3e-5  # a start on a sample has come near enough to its optimum to be compared
 # Two models are the same optimum if their centres agree to this share of the centres' spacing: on all the rows,
 # and on a sample, where more rows would bring them together anyway.
 SAME_ON_ALL, SAME_ON_SAMPLE = 0.05, 0.3
-TRIAL_STEPS = 3  # on the pilot, after which the best of the search's optima is clear
+FINALISTS = 3  # of those optima, which are compared on the pilot
+TRIAL_STEPS = 4  # on the pilot, after which the best of the search's optima is clear
 POLISH_TOL = 1e-6  # smaller gains on a sample only fit its noise
 SAMPLE_NOISE = 1e-3  # a smaller gain on a sample says nothing about all the rows
 
@@ -51,23 +53,33 @@ def search(
     effort: Effort,
     rng: np.random.Generator,
     known: Models | None = None,
+    rough: InMemoryRows | None = None,
 ) -> Run:
-    """Return the best distinct optima found, the best first. `known` models join the first round."""
-    mover, stop = Mover(rows, family, rng), rows.work + effort.work
-    size = _round_size(rows, setting.k, family, effort.work / 12, 3 * FULL_ROUND)
+    """Return the best distinct optima found, the best first.
+
+    `known` models join the first round. Starts are made, and take their first steps, on the `rough` rows, if these
+    are given: a smaller sample of the same data.
+    """
+    rough = rough or rows
+    mover, stop = Mover(rough, family, rng), _work(rows, rough) + effort.work
+    size = _round_size(
+        rough, setting.k, family, effort.work / (12 if rough is rows else ROUNDS), 3 * FULL_ROUND
+    )
     left = effort.n_starts or np.inf
     starts = _fresh(mover, setting, int(min(max(size, family.tuning.fewest_starts), max(left // 2, 1))))
-    best = race(rows, starts if known is None else Models.join([known, starts]), family)
+    best = race(rows, starts if known is None else Models.join([known, starts]), family, rough=rough)
     left -= len(starts)
     depth, idle, patience = max(setting.k // 10, 1), 0.0, PATIENCE
-    owed = 0 if effort.n_starts else family.tuning.fewest_rounds
-    while left > 0 and (effort.n_starts or (idle < patience and rows.work < stop)):
+    while left > 0 and (effort.n_starts or (idle < patience and _work(rows, rough) < stop)):
         # On all the rows, single rows at the boundaries matter too; on a sample, only the clusters do.
-        if not (idle or effort.n_starts or rows.complete) and mover.cannot_improve(best[0]):
+        if not (idle or effort.n_starts or rows.complete) and mover.cannot_improve(best.models[0]):
             break
         starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
         left -= len(starts)
-        before, best = best, _elite(Run.join([best, race(rows, starts, family, best.models)]), rows, family)
+        before, best = (
+            best,
+            _elite(Run.join([best, race(rows, starts, family, best.models, rough)]), rows, family),
+        )
         if _improves(best, before, rows, family):  # a sign of many local optima, which earns more rounds
             idle, patience = 0.0, patience + (PATIENCE if rows.complete else 0.5)
         else:
@@ -82,7 +94,11 @@ def search(
 
 
 def race(
-    rows: InMemoryRows, starts: Models, family: Family, known: Models | None = None, most_steps: int = 50
+    rows: InMemoryRows,
+    starts: Models,
+    family: Family,
+    known: Models | None = None,
+    rough: InMemoryRows | None = None,
 ) -> Run:
     """Give every start a few steps, the better half some more, and the best of those all that they need.
 
@@ -90,13 +106,17 @@ def race(
     """
     tol = family.tuning.tol if rows.complete else SAMPLE_TOL
     tol = 0.0 if rows.complete and len(rows) <= family.tuning.fixed_point_rows else tol
-    run = _in_groups(
-        rows, starts, family, lambda some: _steps(rows, begin(rows, some, family), family, 3, tol)
+    rough = rough or rows
+    stages = [(rough, 8), (rows, 50)] if rough is rows else [(rough, 8), (rows, 3), (rows, 40)]
+    run, here = (
+        _in_groups(rough, starts, family, partial(_steps, rough, family=family, max_iter=3, tol=tol)),
+        rough,
     )
-    for max_iter in (8, most_steps):
+    for there, max_iter in stages:
         count = -(-len(run) // 2)
-        run = distinct(run, count) if rows.complete else _promising(run, count, known, rows, family)
-        run = _in_groups(rows, run, family, partial(_steps, rows, family=family, max_iter=max_iter, tol=tol))
+        run = distinct(run, count) if here.complete else _promising(run, count, known, here, family)
+        steps = partial(_steps, there, family=family, max_iter=max_iter, tol=tol)
+        run, here = _in_groups(there, run if there is here else run.proposal, family, steps), there
     return _elite(run, rows, family)
 
 
@@ -120,21 +140,18 @@ def polish(rows: InMemoryRows, models: Models, family: Family, work: float) -> R
     """Take the best of `models` to its optimum on more rows than the search had, as far as `work` goes."""
     steps = int(work / rows.cost(models.k, family))
     run = _in_groups(
-        rows,
-        models[: max(steps // TRIAL_STEPS, 1)],
-        family,
-        lambda some: _steps(rows, begin(rows, some, family), family, TRIAL_STEPS, 0.0),
+        rows, models[: max(steps // 2, 1)], family, partial(_steps, rows, family=family, max_iter=1, tol=0.0)
     )
+    run = _promising(run, FINALISTS, None, rows, family)
+    run = _in_groups(rows, run, family, partial(_steps, rows, family=family, max_iter=TRIAL_STEPS, tol=0.0))
+    best = _promising(run, 1, None, rows, family)
     return _steps(
-        rows,
-        distinct(run, 1),
-        family,
-        min(max(steps, 2 * TRIAL_STEPS), 500),
-        1e-12 if rows.complete else POLISH_TOL,
+        rows, best, family, min(max(steps, 2 * TRIAL_STEPS), 500), 1e-12 if rows.complete else POLISH_TOL
     )
 
 
-def _steps(rows: InMemoryRows, run: Run, family: Family, max_iter: int, tol: float) -> Run:
+def _steps(rows: InMemoryRows, start: Models | Run, family: Family, max_iter: int, tol: float) -> Run:
+    run = begin(rows, start, family) if isinstance(start, Models) else start
     return concentrate(
         rows, run, family, max_iter, tol, momentum(family) if len(rows) >= MOMENTUM_ROWS else None
     )
@@ -158,6 +175,10 @@ def refine_by_shaking(
         before, best = best, distinct(Run.join([best, shaken]), 1)
         misses = 0 if _improves(best, before, rows, family) else misses + 1
     return best
+
+
+def _work(rows: InMemoryRows, rough: InMemoryRows) -> int:
+    return rows.work + (0 if rough is rows else rough.work)
 
 
 def distinct(run: Run, most: int) -> Run:
