@@ -25,7 +25,7 @@ LOOPBACK = {
 def chunk(number):
     """Three overlapping clusters, on which a fit takes several steps, and some noise."""
     rng = np.random.default_rng(number)
-    rows = rng.normal(size=(CHUNK_ROWS, 3)) + 2 * np.eye(3)[rng.integers(3, size=CHUNK_ROWS)]
+    rows = rng.normal(size=(CHUNK_ROWS, 3)) + 4 * np.eye(3)[rng.integers(3, size=CHUNK_ROWS)]
     rows[::25] = rng.uniform(-30, 30, (CHUNK_ROWS // 25, 3))
     return rows
 
@@ -66,7 +66,9 @@ def fail(rows):
 
 
 def model(**parameters):
-    return TCLUST(**{"n_clusters": 3, "n_init": 2, "random_state": 0, "tol": 1e-8} | parameters)
+    """Soft, and with a fine `tol`, it takes several leaps."""
+    settings = {"n_clusters": 3, "assignment": "soft", "n_init": 2, "random_state": 0, "tol": 1e-12}
+    return TCLUST(**settings | parameters)
 
 
 def outcome(fitted):

@@ -255,7 +255,13 @@ def test_an_unwritable_place_is_found_before_any_read(tmp_path):
 
 
 def stored_model(checkpoint):
-    return model(init=[[0, 0], [300, 300], [600, 600]], n_init="auto", checkpoint=checkpoint)
+    return model(
+        init=[[0, 0], [300, 300], [600, 600]],
+        n_init="auto",
+        assignment="hard",
+        tol=1e-8,
+        checkpoint=checkpoint,
+    )
 
 
 def test_a_checkpoint_of_the_first_release_still_resumes(tmp_path):
