@@ -124,7 +124,7 @@ class Leaps(Evaluator):
         start = replace(run, n_iter=np.zeros_like(run.n_iter))
         leap = concentrate(self._corrected(drawn, run), start, family, max_steps, tol, momentum(family))
         gain = (leap.objective - run.objective) / family.objective_unit(run.objective, moments.sizes.sum())
-        if gain > LONG_LEAP * max(
+        if gain > LONG_LEAP * np.maximum(
             family.gain(run.models, family.update(run.models, moments), moments), self.tol
         ):
             # The clusters are leaving a plateau, and the boundaries that the sample covers. The pilot covers all.

@@ -13,7 +13,9 @@ from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.start import find_start, search_on_pilot
 from daskclust.kernels.cut import trim
 from daskclust.maths.records import HUGE, Array, Models, Setting
-from daskclust.search.race import MANY_CLUSTERS, SEARCH_WORK, polish
+from daskclust.search.optima import MANY_CLUSTERS
+from daskclust.search.race import polish
+from daskclust.search.rounds import SEARCH_WORK
 
 FIRST_ALPHA, MOST_ALPHA = 0.33, 0.45
 ROUNDS, SETTLED = 5, 0.003  # searches at most, and the change of alpha at which they end

@@ -17,7 +17,9 @@ from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.start import search_sample, search_work
 from daskclust.maths.records import Models, Setting
 from daskclust.search.moves import Mover
-from daskclust.search.race import SEARCH_WORK, Effort, distinct, polish, race, search
+from daskclust.search.optima import distinct
+from daskclust.search.race import polish, race
+from daskclust.search.rounds import SEARCH_WORK, Effort, search
 
 MOST_STEPS = 12  # on all the rows, so that one slow setting cannot hold up the whole grid
 

@@ -8,15 +8,9 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.fitting.fit_data import TRIM_ROWS, FitData, has_distinct
 from daskclust.maths.records import HUGE, Models, Setting
-from daskclust.search.race import (
-    SAMPLE_NOISE,
-    SEARCH_WORK,
-    Effort,
-    distinct,
-    polish,
-    refine_by_shaking,
-    search,
-)
+from daskclust.search.optima import SAMPLE_NOISE, distinct
+from daskclust.search.race import polish
+from daskclust.search.rounds import SEARCH_WORK, Effort, refine_by_shaking, search
 from daskclust.search.starts import with_shapes
 from daskclust.search.strata import Strata
 
