@@ -41,6 +41,7 @@ GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
 # The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
 HEAVIEST = 1.5  # times the mean: the most for which a row of the sample stands in a leap
+SOFT_TOL = 0.03  # of `tol`, in every leap: shared rows never jump, so they add little noise
 LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
 PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of such a leap end
 SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
@@ -116,11 +117,8 @@ class Leaps(Evaluator):
     def _leap(self, run: Run, max_steps: int) -> Models:
         if not len(drawn := self._samples[_key(run.models)]):
             return run.proposal
-        family, moments, tol = (
-            self.family.for_search(),
-            run.evaluation.moments,
-            _stage(run.n_iter[0]).tol_share * self.tol,
-        )
+        family, moments = self.family.for_search(), run.evaluation.moments
+        tol = self.tol * (_stage(run.n_iter[0]).tol_share if family.is_hard else SOFT_TOL)
         start = replace(run, n_iter=np.zeros_like(run.n_iter))
         leap = concentrate(self._corrected(drawn, run), start, family, max_steps, tol, momentum(family))
         gain = (leap.objective - run.objective) / family.objective_unit(run.objective, moments.sizes.sum())

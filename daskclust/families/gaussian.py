@@ -268,7 +268,8 @@ class Gaussian(Family):
         """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""
         shape = self.spheres(self.on_columns(columns).variances(models.shapes).min())
         shapes = np.tile(shape, (*models.weights.shape, *[1] * shape.ndim))
-        shapes[..., *self.cells_of(columns)] = models.shapes
+        cells: Any = ..., *self.cells_of(columns)
+        shapes[cells] = models.shapes
         return replace(super().widened(models, columns, row), shapes=shapes)
 
     def cells_of(self, columns: Array) -> tuple[Array, ...]:

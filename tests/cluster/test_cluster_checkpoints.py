@@ -55,7 +55,7 @@ def rewrite(path, change):
 
 def test_storage_fails_at_each_pass_in_turn(path, tmp_path):
     expected, passes = calm()
-    assert passes >= 5
+    assert passes >= 4
     interrupt(model(checkpoint=path), tmp_path, 1)
     for _ in range(passes - 1):  # each call gets one pass further
         interrupt(model(checkpoint=path), tmp_path, 2)

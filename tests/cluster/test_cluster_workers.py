@@ -137,8 +137,8 @@ def test_six_thousand_clusters_fit_on_a_small_worker(searched):
 
 @pytest.mark.parametrize(
     ("read", "verbose"),
-    [(1, False), (2, False), (3, True), (5, False)],
-    ids=["scan", "draw", "shown", "step"],
+    [(1, False), (2, False), (3, True), (4, False)],
+    ids=["scan", "start", "shown", "leap"],
 )
 def test_a_worker_is_killed(client, tmp_path, read, verbose):
     cue = Cue(tmp_path, read, die)
