@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/plain
 	$(BIN)/daskclust generate --rows 1e7 --features 6 -k 4 --noise 0.05 --seed 1 -o demo/data.parquet --overwrite
-	$(BIN)/daskclust fit demo/data.parquet -k 4 --alpha 0.05 --seed 1 -o demo/result --overwrite
+	$(BIN)/daskclust fit demo/data.parquet --seed 1 -o demo/result --overwrite
 	@echo "Open demo/result/report.html in a browser."
 
 test: $(VENV)/test

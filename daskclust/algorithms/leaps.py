@@ -41,7 +41,8 @@ GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
 # The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
 HEAVIEST = 1.5  # times the mean: the most for which a row of the sample stands in a leap
-SOFT_TOL = 0.03  # of `tol`, in every leap: shared rows never jump, so they add little noise
+# Shared rows never jump, so they add little noise: every leap can go to this share of `tol`, on heavier rows.
+SOFT_TOL, SOFT_HEAVIEST = 0.03, 5.0
 LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
 PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of such a leap end
 SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
@@ -122,24 +123,18 @@ class Leaps(Evaluator):
         start = replace(run, n_iter=np.zeros_like(run.n_iter))
         leap = concentrate(self._corrected(drawn, run), start, family, max_steps, tol, momentum(family))
         gain = (leap.objective - run.objective) / family.objective_unit(run.objective, moments.sizes.sum())
-        if gain > LONG_LEAP * np.maximum(
-            family.gain(run.models, family.update(run.models, moments), moments), self.tol
-        ):
+        plain = family.gain(run.models, family.update(run.models, moments), moments)
+        if gain > LONG_LEAP * np.maximum(plain, self.tol):
             # The clusters are leaving a plateau, and the boundaries that the sample covers. The pilot covers all.
-            rows = self._corrected(self.rows.pilot(), run)
+            rows, tol = self._corrected(self.rows.pilot(), run), PILOT_TOL * self.tol
             leap = concentrate(
-                rows,
-                begin(rows, leap.proposal, family),
-                family,
-                max_steps,
-                PILOT_TOL * self.tol,
-                momentum(family),
+                rows, begin(rows, leap.proposal, family), family, max_steps, tol, momentum(family)
             )
         proposal = self.family.update(leap.models, leap.evaluation.moments)
         return proposal.clusters(leap.by_size()) if self.renumber else proposal
 
     def _corrected(self, drawn: Sample, run: Run) -> "_CorrectedSample":
-        sample = self._rows(drawn, run, HEAVIEST)
+        sample = self._rows(drawn, run, HEAVIEST if self.family.is_hard else SOFT_HEAVIEST)
         estimate = sample.evaluate(run.models, self.family.for_search()).moments
         return _CorrectedSample(sample, run.models, run.evaluation.moments - estimate)
 
