@@ -40,12 +40,10 @@ FEWEST_ROWS, MOST_ROWS = 2**16, 2**20
 GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
 # The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
-HEAVIEST = 1.5  # times the mean: the most for which a row of the sample stands in a leap
-# Shared rows never jump, so they add little noise: every leap can go to this share of `tol`, on heavier rows.
-SOFT_TOL, SOFT_HEAVIEST = 0.03, 5.0
-LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
-PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of such a leap end
 SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
+SOFT_TOL = 0.03  # of `tol`, in every leap: shared rows never jump, so they add little noise
+LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
+PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of a longer leap end
 FULL_REACH = 4  # a leap takes at most 4 ** reach steps; after one that failed, the reach grows again from 1
 
 
@@ -85,24 +83,20 @@ class Leaps(Evaluator):
         """The last pass's sample for a run of one model."""
         return self._rows(self._samples[_key(run.models)], run)
 
-    def _rows(self, drawn: Sample, run: Run, heaviest: float = np.inf) -> InMemoryRows:
+    def _rows(self, drawn: Sample, run: Run) -> InMemoryRows:
         """Rows that trim the weight that they have below the exact cut, and stand for no more than each cluster has.
 
-        None stands for more than `heaviest` times the mean. In a leap the rows that it leaves unrepresented keep
-        their cluster, which holds the steps back where the sample is thin.
+        A surplus would be corrected by a negative weight, which pushes a centre away without end.
         """
-        found, evaluation = (
-            self.family.scorer(run.models, drawn.values.dtype).assign(drawn.values),
-            run.evaluation,
+        found = self.family.scorer(run.models, drawn.values.dtype).assign(drawn.values)
+        cut = Rank(run.evaluation.cut_score[0], run.evaluation.cut_row[0])
+        trimmed, labels = cut.exceeds(found.scores[0], drawn.row_numbers), found.labels[0]
+        weights, sizes = drawn.stands_for, run.evaluation.moments.sizes[0]
+        estimates = np.bincount(labels, weights * ~trimmed, len(sizes))
+        factors = np.divide(
+            sizes, estimates, out=np.ones(len(sizes)), where=(estimates > sizes) & (sizes > 0)
         )
-        trimmed = Rank(evaluation.cut_score[0], evaluation.cut_row[0]).exceeds(
-            found.scores[0], drawn.row_numbers
-        )
-        weights, sizes, labels = drawn.stands_for, evaluation.moments.sizes[0], found.labels[0]
-        if heaviest < np.inf:
-            weights = np.minimum(weights, np.maximum(drawn.weights, heaviest * weights.mean()))
-            estimates = np.bincount(labels, weights * ~trimmed, len(sizes))
-            weights *= np.divide(sizes, estimates, out=np.ones(len(sizes)), where=estimates > sizes)[labels]
+        weights = np.where(trimmed, weights, weights * factors[labels])
         rows = InMemoryRows(drawn.values, weights, drawn.row_numbers, complete=False)
         return rows.trimming(weights[trimmed].sum(), run.models.alpha)
 
@@ -134,7 +128,7 @@ class Leaps(Evaluator):
         return proposal.clusters(leap.by_size()) if self.renumber else proposal
 
     def _corrected(self, drawn: Sample, run: Run) -> "_CorrectedSample":
-        sample = self._rows(drawn, run, HEAVIEST if self.family.is_hard else SOFT_HEAVIEST)
+        sample = self._rows(drawn, run)
         estimate = sample.evaluate(run.models, self.family.for_search()).moments
         return _CorrectedSample(sample, run.models, run.evaluation.moments - estimate)
 
