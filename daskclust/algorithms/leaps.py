@@ -29,14 +29,15 @@ class Stage(NamedTuple):
     """How one leap is taken."""
 
     sample_share: float  # of the rows
+    fewest_rows: int
     near_share: float  # of the rows: about as many as change sides in the leap
     tol_share: float  # of `tol`: the gain at which its steps end
 
 
 # The first leap is long, and goes on through stretches where plain steps would stop. A leap leaves noise in
 # proportion to the rows that it moves, so later ones move few, on more rows, until that noise is below `tol`.
-STAGES = Stage(1 / 32, 0.08, 0.03), Stage(1 / 16, 0.04, 0.3), Stage(1 / 12, 0.02, 0.6)
-FEWEST_ROWS, MOST_ROWS = 2**16, 2**20
+STAGES = Stage(1 / 32, 2**16, 0.08, 0.03), Stage(1 / 16, 2**17, 0.04, 0.5), Stage(1 / 12, 2**17, 0.02, 0.6)
+MOST_ROWS = 2**20
 GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
 # The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
@@ -66,7 +67,7 @@ class Leaps(Evaluator):
     def evaluate(self, models: Models, family: Family, last: Run | None = None) -> Evaluation:
         n_steps = 0 if last is None else 1 + int(last.n_iter.max())
         stage = _stage(n_steps)
-        size = int(np.clip(self.rows.scanned.n_usable * stage.sample_share, FEWEST_ROWS, MOST_ROWS))
+        size = int(np.clip(self.rows.scanned.n_usable * stage.sample_share, stage.fewest_rows, MOST_ROWS))
         size = min(size, self.rows.capacity(len(models)))
         hash_seed = self.hash_seed + 1 + n_steps
         self._samples = {}  # let go of them before the pass brings new ones
