@@ -106,15 +106,15 @@ def test_fit_predict_and_fit_transform_take_weights():
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
-        ([1, 1, -2, 1], "not negative, but row 2 has -2"),
-        ([1, 1, 1, np.nan], "finite.*row 3"),
-        ([np.inf, 1, 1, 1], "finite.*row 0"),
+        ([1, 1, -2, 1], "Row 2 .* the weight -2.*not negative"),
+        ([1, 1, 1, np.nan], "Row 3 .*finite"),
+        ([np.inf, 1, 1, 1], "Row 0 .*finite"),
         ([0, 0, 0, 0], "weight is zero"),
         ([0, 0, 0, 3], "weight is zero"),
         ([1, 1, 1], "one weight for each row"),
         (np.ones((4, 2)), "one weight for each row"),
         ([1e308] * 4, "sample_weight"),
-        (np.ma.masked_equal([1, 9, 1, 1], 9), "finite.*row 1"),
+        (np.ma.masked_equal([1, 9, 1, 1], 9), "Row 1 .*finite"),
     ],
 )
 def test_bad_weights_are_named(weights, message):

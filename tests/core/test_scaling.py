@@ -68,10 +68,12 @@ def test_the_robust_scale_of_many_sorted_rows_ignores_fill_values():
 
 def test_the_summary_says_when_the_constraint_binds_and_what_to_try():
     rows = X * [1, 1, 100]
-    bound, freed = quick(TCLUST, scale=None).fit(rows), quick(TCLUST, scale="robust", max_ratio=100).fit(rows)
-    (note,) = bound.summary()["notes"]
+    with pytest.warns(UserWarning, match="'x2' alone"):
+        bound = quick(TCLUST, scale=None).fit(rows)
+    freed = quick(TCLUST, scale="robust", max_ratio=100).fit(rows)
+    advice, note = bound.summary()["notes"]
     assert "max_ratio=12 binds" in note
     assert f"{bound.unconstrained_ratio_:.4g}" in note
-    assert 'scale="robust"' in note
+    assert 'scale="auto"' in advice
     assert freed.unconstrained_ratio_ < 100
     assert freed.summary()["notes"] == []
