@@ -13,6 +13,7 @@ DEFAULT = {
     "peers": [real.peers],
     "release": [real.release],
     "workflows": [real.workflows],
+    "anomalies": [real.anomalies],
     "steps": [steps.tclust, steps.kmeans, steps.soft, steps.wide],
     "planted": [fits.tclust, fits.kmeans, fits.startup, optimum.search],
     "optimum": [optimum.tclust, optimum.kmeans],

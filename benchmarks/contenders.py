@@ -82,6 +82,8 @@ def faiss(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit:
     given = {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1} if start else {}
     model = import_module("faiss").Kmeans(X.shape[1], k, **given)
     seconds = timed(model.train, X, init_centroids=start.centers.astype(X.dtype) if start else None)
+    if start is None:  # the others' fits end with every row's label
+        seconds += timed(model.assign, X)
     return Fit(model.centroids, seconds=seconds, steps=len(model.obj))
 
 

@@ -167,6 +167,31 @@ def workflows(lab: Lab) -> Iterator[Row]:
     )
 
 
+def anomalies(lab: Lab) -> Iterator[Row]:
+    """How well the scores rank known anomalies: the area under the ROC curve, as the median of three seeds."""
+    for name in ("cover", "shuttle", "smtp", "htru2") if _cases(lab) else ():
+        data = _loader(lab, "load")(name)
+        every = max(len(data["X"]) // lab.rows(len(data["X"])) // 4, 1)
+        areas = [
+            lab.run(OURS, 1, partial(_areas, data["X"][::every], data["y"][::every], s)) for s in lab.seeds
+        ]
+        default, robust, forest = np.median(areas, axis=0)
+        against = f'`scale="robust"` {robust:.3f}; IsolationForest {forest:.3f}'
+        met = bool(default >= robust - 5e-4)
+        yield Row(f"TCLUST, k=3, {name}", 1, f"{default:.3f}", against, None, "as with scale='robust'", met)
+
+
+def _areas(X: np.ndarray, is_anomaly: np.ndarray, seed: int) -> list[float]:
+    from sklearn.ensemble import IsolationForest
+    from sklearn.metrics import roc_auc_score
+
+    from daskclust import TCLUST
+
+    models = TCLUST(3), TCLUST(3, scale="robust"), IsolationForest()
+    fitted = (model.set_params(random_state=seed).fit(X) for model in models)
+    return [roc_auc_score(is_anomaly, -model.score_samples(X)) for model in fitted]
+
+
 def _warm_starts(study: dict[str, np.ndarray], n: int) -> list[int]:
     import dask.array as da
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from daskclust.algorithms.concentration import Run
+from daskclust.estimators import advice
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.tclust import TCLUST
@@ -16,9 +17,9 @@ from daskclust.execution.passes import PassRunner
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting import fit
 from daskclust.fitting.checkpoint import Checkpoint
-from daskclust.fitting.components import peaks_of
 from daskclust.fitting.constant_columns import VaryingColumns
 from daskclust.fitting.grid import fit_grid
+from daskclust.fitting.peaks import peaks_of, value_spacings
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
 from daskclust.maths.valleys import group_components
@@ -36,7 +37,8 @@ class Selection:
     table_ : pandas.DataFrame
         One row a setting: ``n_clusters``, ``alpha``, ``max_ratio``, ``log_likelihood``, the information
         criteria (``clacla``, or ``bic`` and ``icl`` under soft assignment; lower is better, at equal alpha),
-        ``min_weight``, ``unconstrained_ratio`` and ``converged``. Every figure is for all the rows.
+        ``min_weight``, ``unconstrained_ratio`` and ``converged``. Every figure is for all the rows, and
+        for the columns that are not constant.
     best_ : TCLUST
         The recommended setting, fitted.
     clear_ : bool
@@ -122,12 +124,16 @@ def select(
         table = _table(run, axes, family)
 
         cells = np.arange(len(run)).reshape([len(axis) for axis in axes])
-        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family))
+        spacings = value_spacings(part.data.pilot.values)
+        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, spacings))
         ratios = cells[choice.k, choice.alpha]
         ratio = int(table["icl" if family.soft else "clacla"].to_numpy()[ratios].argmin())
         best.set_params(n_clusters=axes[0][choice.k], alpha=axes[1][choice.alpha], max_ratio=axes[2][ratio])
         unpadded = run[ratios[ratio]].clusters(np.arange(best.n_clusters)[None])
-        best._adopt(data, part.widened(fit.renumber(part.data, unpadded, family)), part.whole_family)
+        chosen = part.widened(fit.renumber(part.data, unpadded, family), best.max_iter, best.tol)
+        best._adopt(data, chosen, part.whole_family)
+    best._selected = True
+    advice.warn(advice.notes(best, best._findings))
     if not run.converged.all():
         count = f"{np.count_nonzero(~run.converged)} of the {len(run)} settings had not converged when select stopped"
         warnings.warn(
@@ -162,7 +168,7 @@ def _table(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Any:
     )
 
 
-def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Curves:
+def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian, spacings: np.ndarray) -> Curves:
     (ks, alphas, _), moments = axes, run.evaluation.moments
     kept = moments.sizes.sum(axis=1)
     count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
@@ -172,7 +178,10 @@ def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Curves
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
     largest = range(len(run) - len(alphas), len(run))
     peaks = np.array(
-        [group_components(peaks_of(run.models[i], family, kept[i]), None).max() + 1 for i in largest]
+        [
+            group_components(peaks_of(run.models[i], family, kept[i], spacings), None).max() + 1
+            for i in largest
+        ]
     )
     likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
     return Curves(ks, alphas, likelihood, penalty, kept, widest, peaks)

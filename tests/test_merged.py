@@ -234,3 +234,46 @@ def test_select_points_here_when_clusters_are_not_gaussian():
     )
     assert not found.clear_
     assert "not Gaussian" in found.reason_ and "MergedTCLUST" in found.reason_
+
+
+def test_the_space_between_counts_is_no_valley():
+    assert merged(np.random.default_rng(0).poisson(3, (3000, 1))).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_flags_neither_split_clusters_nor_get_rows_trimmed(levels, tmp_path):
+    X, y = blobs(3000)
+    X = np.column_stack([X, np.eye(levels)[np.random.default_rng(1).integers(levels, size=len(X))]])
+    model = merged(X)
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(y, model.labels_) > 0.97
+    model.save(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(daskclust.load(tmp_path / "model.json").valleys_, model.valleys_)
+
+
+def test_alpha_does_not_depend_on_the_kind_of_start():
+    X = make_contaminated(600, 4, 3, 0.04, random_state=0)[0].compute()
+    model = merged(X)
+    assert merged(X, n_init=2).alpha_ == model.alpha_
+    assert merged(X, init=model).alpha_ == pytest.approx(model.alpha_, abs=0.01)
+
+
+def test_gaps_may_be_allowed_after_the_fit(fitted):
+    model, X = pickle.loads(pickle.dumps(fitted))
+    X[:100, 2] = np.nan
+    assert model.set_params(missing="partial").predict(X, trim=False).min() == 0
+
+
+def test_slices_of_a_long_tail_are_noted_until_it_is_transformed():
+    random = np.random.default_rng(0)
+    y = random.choice(4, 2000, p=[0.7, 0.1, 0.1, 0.1])
+    X = np.exp(random.normal(np.column_stack([2.0 * y, 0 * y]), 0.1))
+    assert "long tail in the column 'x0'" in str(merged(X).summary()["notes"])
+    model = merged(X, transforms="log")
+    assert "long tail" not in str(model.summary()["notes"])
+    assert_allclose(model.transformed_centers_, np.log(model.cluster_centers_), atol=1e-12)
+
+
+def test_too_many_components_are_named_as_such():
+    with pytest.raises(ValueError, match="Lower n_components"):
+        merged(blobs(40)[0], n_components=50)

@@ -56,9 +56,8 @@ class Evaluator(ABC):
         """Up to `count` different kept rows that lie far from every centre of one model."""
 
 
-Accelerator = Callable[
-    [Run, Run], Run
-]  # from the last run and the new one, the new one with a bolder proposal
+# From the last run and the new one, it makes the new one with a bolder proposal.
+Accelerator = Callable[[Run, Run], Run]
 
 
 def begin(rows: Evaluator, models: Models, family: Family, hard: bool = False) -> Run:
@@ -68,7 +67,7 @@ def begin(rows: Evaluator, models: Models, family: Family, hard: bool = False) -
     return Run(models, evaluation, _update(rows, models, evaluation, family)[0], zeros, zeros > 0, zeros)
 
 
-def check(rows: Evaluator, models: Models, family: Family, tol: float) -> Run:
+def begin_after_search(rows: Evaluator, models: Models, family: Family, tol: float) -> Run:
     """Evaluate models that a search has just updated. That counts as a step, and it may be the last."""
     run = begin(rows, models, family)
     moments = run.evaluation.moments
@@ -117,7 +116,7 @@ def _update(rows: Evaluator, models: Models, evaluation: Evaluation, family: Fam
     A cluster that is only a centre costs nothing, so an empty one is always better placed on a badly fitted row.
     """
     proposal, refilled = family.update(models, evaluation.moments), np.zeros(len(models), bool)
-    if not family.shape_size:
+    if not family.has_shapes:
         empty = evaluation.moments.mass == 0
         for i in np.flatnonzero(empty.any(axis=1)):
             places = rows.worst_rows(proposal[i], family, int(empty[i].sum()))

@@ -43,6 +43,8 @@ GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
 UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
 SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
 SOFT_TOL = 0.03  # of `tol`, in every leap: shared rows never jump, so they add little noise
+LOOSE_TOL, LOOSE_TOL_SHARE = 1e-4, 0.3  # a `tol` this large asks for no long leaps through flat stretches
+SHORT_LEAP = 8  # steps, to which a long leap is cut if the pilot finds it worse than none
 LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
 PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of a longer leap end
 FULL_REACH = 4  # a leap takes at most 4 ** reach steps; after one that failed, the reach grows again from 1
@@ -114,17 +116,22 @@ class Leaps(Evaluator):
         if not len(drawn := self._samples[_key(run.models)]):
             return run.proposal
         family, moments = self.family.for_search(), run.evaluation.moments
-        tol = self.tol * (_stage(run.n_iter[0]).tol_share if family.is_hard else SOFT_TOL)
-        start = replace(run, n_iter=np.zeros_like(run.n_iter))
-        leap = concentrate(self._corrected(drawn, run), start, family, max_steps, tol, momentum(family))
-        gain = (leap.objective - run.objective) / family.objective_unit(run.objective, moments.sizes.sum())
+        share = _stage(run.n_iter[0]).tol_share if family.is_hard else SOFT_TOL
+        tol = self.tol * (max(share, LOOSE_TOL_SHARE) if self.tol >= LOOSE_TOL else share)
+        rows, start = self._corrected(drawn, run), replace(run, n_iter=np.zeros_like(run.n_iter))
+        short = concentrate(rows, start, family, min(SHORT_LEAP, max_steps), tol, momentum(family))
+        leap = concentrate(rows, short, family, max_steps, tol, momentum(family))
+        unit = family.objective_unit(run.objective, moments.sizes.sum())
         plain = family.gain(run.models, family.update(run.models, moments), moments)
-        if gain > LONG_LEAP * np.maximum(plain, self.tol):
-            # The clusters are leaving a plateau, and the boundaries that the sample covers. The pilot covers all.
-            rows, tol = self._corrected(self.rows.pilot(), run), PILOT_TOL * self.tol
-            leap = concentrate(
-                rows, begin(rows, leap.proposal, family), family, max_steps, tol, momentum(family)
-            )
+        if leap.objective - run.objective > LONG_LEAP * np.maximum(plain, self.tol) * unit:
+            # Either the clusters are leaving a plateau, and the boundaries that the sample covers; or one that
+            # others can replace is following the sample's noise. The pilot covers all, and has other noise.
+            rows = self._corrected(self.rows.pilot(), run)
+            checked = begin(rows, leap.proposal, family)
+            if family.is_hard or checked.objective > run.objective:
+                leap = concentrate(rows, checked, family, max_steps, PILOT_TOL * self.tol, momentum(family))
+            else:
+                leap = short
         proposal = self.family.update(leap.models, leap.evaluation.moments)
         return proposal.clusters(leap.by_size()) if self.renumber else proposal
 

@@ -127,7 +127,7 @@ def predict(
     """Label new rows with a saved model. Columns are matched by name."""
     model = load_model(model_file, reading)
     if missing:
-        model.set_params(missing=missing)
+        model.set_params(missing=missing)._check_parameters()
     with open_job(inputs, reading, output, computing, protect=[model_file], model=model) as job:
         if job.source.feature_dim:
             model.set_params(feature_dim=job.source.feature_dim)
@@ -204,12 +204,15 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
     start: Any = parameters.get("init")
     inherited = [name for name in _INHERITED if hasattr(start, name) and takes(method, name)]
-    if (
-        method == "merged" and "n_clusters" in inherited and start._name != method
-    ):  # its clusters are components
-        inherited.remove("n_clusters")
-    if parameters.get("covariance", "lowrank") != "lowrank" and "rank" in inherited:
-        inherited.remove("rank")
+    if method == "merged" and "n_clusters" in inherited and start._name != method:
+        inherited.remove("n_clusters")  # its clusters are components
+    # What the flags have left without meaning is not inherited.
+    overruled = {
+        "rank": parameters.get("covariance", "lowrank") != "lowrank",
+        "restriction": parameters.get("covariance") == "tied",
+        "scale": parameters.get("metric") == "cosine",
+    }
+    inherited = [name for name in inherited if not overruled.get(name)]
     parameters = {name: getattr(start, name) for name in inherited} | parameters
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)

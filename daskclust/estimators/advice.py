@@ -1,28 +1,23 @@
-"""What a user should check: in a fitted model, and in what it makes of new rows."""
+"""What a user should check in a fitted model."""
 
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from daskclust.estimators.columns import distance_terms, names_or_positions, separation_shares
-from daskclust.estimators.predictor import Predictor
-from daskclust.execution.chunks import Chunk
-from daskclust.maths.records import SKIPPED, TRIMMED, Array
+from daskclust.estimators.columns import names_or_positions, separation_shares
+from daskclust.maths.records import SKIPPED, Array
 from daskclust.messages import Message, Parameter
 
 SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
 MOST_NAMED = 3  # columns in one note
 DECIDING_SHARE = 0.95  # of the variance between the centres
-OTHER_UNITS = (
-    5.0  # a column whose spread within the clusters is this many times the others' is in other units
-)
-ORDINARY_RISE = 0.05  # new rows may have this share more trimmed, or twice the fit's, with no comment
-FEWEST_COMPARED = 30  # fewer new rows are more likely picked by hand than a sample of anything
-EXPLAINED_ROWS = 64  # of the trimmed ones, from which the columns that moved are found
+# A column whose spread within the clusters is this many times the others' is in other units.
+OTHER_UNITS = 5.0
+LONG_TAIL = 5.0  # times as far from the median to the highest tenth as to the lowest
+FEWEST_SAMPLED = 30  # rows of a cluster, from which to say that it has one value
 
 
 class DoubtfulResultWarning(UserWarning):
@@ -35,13 +30,17 @@ class Doubt(Message):
 
 def notes(model: Any, findings: Sequence[Message]) -> list[Message]:
     """The notes of `model.summary()`: `findings`, and what the fitted attributes show by themselves."""
-    return [note for note in (_unconverged(model), *findings, *model._own_notes()) if note]
+    return [
+        note for note in (_unconverged(model), _mostly_skipped(model), *findings, *model._own_notes()) if note
+    ]
 
 
 def findings(model: Any, points: Array) -> list[Message]:
     """The notes that need evidence from a sample of the fitted rows, as the model sees them."""
     points = points[:: -(-len(points) // SAMPLE_ROWS)]
-    return [note for note in (_deciding_columns(model, points), _flat_columns(model, points)) if note]
+    return [
+        note for find in (_deciding_columns, _flat_columns, _skewed_columns) if (note := find(model, points))
+    ]
 
 
 def warn(found: list[Message], stacklevel: int = 2) -> None:
@@ -69,12 +68,12 @@ def decisions(model: Any) -> dict[str, str]:
     said = {}
     if hasattr(model, "components_"):
         how = "found from the data" if model.n_clusters == "auto" else "set"
-        joined = (
-            f"{np.count_nonzero(model.components_.weights_)} components were joined into {model.n_clusters_}"
-        )
+        count = np.count_nonzero(model.components_.weights_)
+        joined = f"{count} components were joined into {model.n_clusters_}" if count > 1 else "one component"
         said["Clusters"] = f"The number of clusters was {how}: {joined}."
     if hasattr(model, "alpha_"):
         how = "found from the data" if model.alpha == "auto" else "set, not found from the data"
+        how = "chosen among those compared" if model._selected else how
         said["Trimming"] = f"The trimmed share, {100 * model.alpha_:.3g}%, was {how}."
     if model.scale_ is not None:
         names = names_or_positions(model._names(), model.n_features_in_)
@@ -97,6 +96,17 @@ def _unconverged(model: Any) -> Message | None:
         f"The fit had not converged when it stopped, after step {model.n_iter_}. To go on, fit again with ",
         Parameter("init"),
         " set to this model.",
+    )
+
+
+def _mostly_skipped(model: Any) -> Message | None:
+    if model.missing != "skip" or model.n_skipped_ <= model.n_rows_ / 2:
+        return None
+    return Message(
+        f"{model.n_skipped_:,} of the {model.n_rows_:,} rows were skipped. If a few columns hold most of the "
+        "missing values, leave those out, or use ",
+        Parameter("missing", "partial"),
+        ".",
     )
 
 
@@ -125,8 +135,7 @@ def binding_constraint(model: Any) -> Message | None:
 def _deciding_columns(model: Any, points: Array) -> Message | None:
     """Whether a few columns part the clusters only because their numbers are larger."""
     p, family = model.n_features_in_, model._fitted_family()
-    is_cosine = getattr(model, "metric", None) == "cosine"  # which takes no scale
-    if model.scale is not None or is_cosine or np.count_nonzero(model.cluster_sizes_) < 2:
+    if model.scale is not None or family.unit_length or np.count_nonzero(model.cluster_sizes_) < 2:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         centers = model._centers()
@@ -155,7 +164,7 @@ def _flat_columns(model: Any, points: Array) -> Message | None:
     if np.isfinite(model._family_figures().get("unconstrained_ratio", 0)):
         return None
     _, rows, labels = _residuals(model, points, model._fitted_family())
-    for j in np.flatnonzero(np.bincount(labels) >= FEWEST_COMPARED):
+    for j in np.flatnonzero(np.bincount(labels) >= FEWEST_SAMPLED):
         own = rows[labels == j]
         if (flat := np.flatnonzero((own == own[0]).all(axis=0) & (rows != own[0]).any(axis=0))).size:
             return Message(
@@ -163,6 +172,26 @@ def _flat_columns(model: Any, points: Array) -> Message | None:
                 "code or a flag, and should not shape the clusters, leave it out."
             )
     return None
+
+
+def _skewed_columns(model: Any, points: Array) -> Message | None:
+    """Components of like size follow a long tail badly, and merged clusters may be slices of it."""
+    points = points[np.isfinite(points).all(axis=1)]
+    if not hasattr(model, "components_") or model.n_clusters_ < 3 or len(points) < FEWEST_SAMPLED:
+        return None
+    low, middle, high = np.quantile(points, [0.1, 0.5, 0.9], axis=0)
+    skewed = (high - middle > LONG_TAIL * (middle - low)) & (middle > low)
+    skewed[list(model._transform_of_column())] = False
+    # A column whose long side is one far cluster is not skewed.
+    slices = (model._centers() > middle + 2 * (middle - low)).sum(axis=0) >= 3
+    if not (found := np.flatnonzero(skewed & slices)).size:
+        return None
+    return Message(
+        f"Several clusters lie along a long tail in {_listed(model, found)}. If such values vary by factors, as "
+        "prices and fluorescence do, take their logarithm or arcsinh with ",
+        Parameter("transforms"),
+        ".",
+    )
 
 
 def _residuals(model: Any, points: Array, family: Any) -> tuple[Array, Array, Array]:
@@ -179,10 +208,10 @@ def _spreads(steps: Array) -> Array:
 
 
 def _listed(model: Any, positions: Array) -> str:
-    return _quoted(names_or_positions(model._names(), model.n_features_in_), positions)
+    return quoted_columns(names_or_positions(model._names(), model.n_features_in_), positions)
 
 
-def _quoted(names: list[str], positions: Array) -> str:
+def quoted_columns(names: list[str], positions: Array) -> str:
     *first, last = [repr(names[a]) for a in positions[:MOST_NAMED]] + (
         [f"{len(positions) - MOST_NAMED} more"] if len(positions) > MOST_NAMED else []
     )
@@ -195,58 +224,3 @@ def telling_columns(model: Any) -> list[int]:
         model._centers(), model.cluster_sizes_, model._models(), model._fitted_family()
     )
     return np.argsort(-shares, kind="stable").tolist()
-
-
-@dataclass(frozen=True)
-class ShiftCheck:
-    """Compares the share of new rows that a model trims with the share that its fit trimmed."""
-
-    predictor: Predictor
-    fitted_share: float
-    fitted_chunks: frozenset[tuple[int, int]]  # their lengths and checksums
-    said: list[Message] = field(default_factory=list)
-
-    def is_high(self, n_trimmed: int, n_rows: int) -> bool:
-        limit = self.fitted_share + max(self.fitted_share, ORDINARY_RISE)
-        limit = min(limit, (1 + self.fitted_share) / 2)
-        chance = 3 * np.sqrt(limit * (1 - limit) * n_rows)  # three standard errors
-        return n_rows >= FEWEST_COMPARED and bool(n_trimmed > limit * n_rows + chance)
-
-    def notes(self, n_trimmed: int, n_rows: int, trimmed: Array, where: str = "") -> list[Message]:
-        """A doubt if the share is high. `trimmed` is a sample of the trimmed rows, as the model sees them."""
-        if not self.is_high(n_trimmed, n_rows):
-            return []
-        return [
-            Doubt(
-                f"{n_trimmed:,} of {n_rows:,} rows{where} were trimmed ({n_trimmed / n_rows:.1%}), against "
-                f"{self.fitted_share:.1%} in the fit. {self._moved(trimmed)}If this is the same kind of data, "
-                "and it has drifted, fit it with ",
-                Parameter("init"),
-                " set to this model: such a warm start keeps the clusters' numbers. Or use ",
-                Parameter("trim", False),
-                " to give every row its nearest cluster.",
-            )
-        ]
-
-    def labels(self, chunk: Chunk) -> Array:
-        """Label a chunk of a lazy result, which no one sees whole, and warn of the first with a high share."""
-        labels = self.predictor.labels(chunk)
-        trimmed, n_rows = labels == TRIMMED, int((labels != SKIPPED).sum())
-        high = not self.said and self.is_high(int(trimmed.sum()), n_rows)
-        if high and chunk.fingerprint[:2] not in self.fitted_chunks:  # the fit's outliers may lie together
-            self.said.extend(
-                found := self.notes(trimmed.sum(), n_rows, chunk.values[trimmed], " in one chunk")
-            )
-            warn(found)
-        return labels
-
-    def _moved(self, trimmed: Array) -> str:
-        if not len(trimmed):
-            return ""
-        rows = trimmed[:: -(-len(trimmed) // EXPLAINED_ROWS)]
-        nearest = self.predictor.assign(np.ascontiguousarray(rows)).labels[0]
-        terms = [distance_terms(row, j, self.predictor)[1] for row, j in zip(rows, nearest, strict=True)]
-        shares = np.nan_to_num(terms).mean(axis=0)
-        moved = np.argsort(-shares, kind="stable")[: (shares >= shares.max() / 3).sum()]
-        names = names_or_positions(self.predictor.names, len(shares))
-        return f"They lie furthest from the clusters in {_quoted(names, moved)}. "

@@ -1,4 +1,4 @@
-"""The fit that the three estimators share."""
+"""The fit that the estimators share."""
 
 import hashlib
 import warnings
@@ -32,7 +32,9 @@ from daskclust.messages import Message, Parameter
 
 
 class Clusterer(Fitted):
-    """A subclass names its family."""
+    """An estimator that fits clusters. A subclass gives the family of its models."""
+
+    _count_name = "n_clusters"  # the parameter that messages name for the number of clusters
 
     init: Any
     n_init: int | str
@@ -108,12 +110,14 @@ class Clusterer(Fitted):
         if given is None and (given := self._own_start(part.data, setting, family)) is not None:
             setting = replace(setting, alpha=float(given.alpha[0]))
         elif getattr(self, "alpha", None) == "auto":
-            part.data.prepare_for_starts(family)
-            setting = replace(setting, alpha=estimate_alpha(part.data, setting, family, given))
+            setting = replace(setting, alpha=self._estimated_alpha(part.data, setting, family))
         start = init if given is None else replace(given, alpha=np.array([setting.alpha]))
-        return part.widened(
-            fit.fit(part.data, setting, family, start, self._n_starts, self.max_iter, self.tol)
-        )
+        run = fit.fit(part.data, setting, family, start, self._n_starts, self.max_iter, self.tol)
+        return part.widened(run, self.max_iter, self.tol)
+
+    def _estimated_alpha(self, data: FitData, setting: Setting, family: Any) -> float:
+        data.prepare_for_starts(family)
+        return estimate_alpha(data, setting, family)
 
     def _own_start(self, data: FitData, setting: Setting, family: Family) -> Models | None:
         """A start, with its alpha, that takes the place of the search."""
@@ -130,7 +134,7 @@ class Clusterer(Fitted):
         data = FitData(
             passes, k, self._unscaled_family(passes.source), self.missing, scale, checkpoint, searched
         )
-        fit.require_rows(data.scanned, k, alpha)
+        fit.require_rows(data.scanned, k, alpha, self._count_name)
         return data
 
     def _adopt(self, data: FitData, run: Run, family: Family) -> None:
@@ -160,7 +164,7 @@ class Clusterer(Fitted):
                 int(evaluation.moments.n_trimmed[0]),
                 float(evaluation.cut_score[0]),
             )
-        self._left_out, self._array_name = source.left_out, source.array_name
+        self._left_out, self._array_name, self._selected = source.left_out, source.array_name, False
         self._places, self._cut_row = data.passes.places, int(evaluation.cut_row[0])
         self.labels_ = self._fitted_labels(source)
         self._findings = advice.findings(self, sample.values) if (sample := data.sample_at_hand) else []

@@ -196,10 +196,10 @@ class Digester:
                 "row": int(numberings[number // BLOCK_STRIDE][number % BLOCK_STRIDE]),
                 "score": score,
                 "cluster": predictor.clusters_of(j),
-                **_explain(point, j, self, columns),
+                **_explain(row, point, j, self, columns),
             }
-            for number, score, j, point in zip(
-                worst.numbers, worst.table["score"], nearest, worst.points, strict=True
+            for number, score, j, row, point in zip(
+                worst.numbers, worst.table["score"], nearest, worst.values, worst.points, strict=True
             )
         ]
         sample = sample[np.argsort(sample.numbers)]
@@ -215,7 +215,7 @@ class Digester:
             points=sample.points.astype(float),
             labels=sample.table["label"],
             scores=sample.table["score"],
-            factors=predictor.discriminant_factors(points) if predictor.family.shape_size else None,
+            factors=predictor.discriminant_factors(points) if predictor.family.has_shapes else None,
             outliers=pd.DataFrame(outliers),
             outlier_keys=pd.DataFrame(worst.keys, columns=list(self.keep)),
             categories={
@@ -312,10 +312,13 @@ def _texts(values: Any) -> list[str]:
     ]
 
 
-def _explain(point: Array, j: int, digester: Digester, columns: list[str]) -> dict[str, Any]:
+def _explain(row: Array, point: Array, j: int, digester: Digester, columns: list[str]) -> dict[str, Any]:
     """Name the columns that add most to a row's distance from its nearest centre."""
     distance, shares = distance_terms(point, j, digester.predictor)
     both = np.array([point, digester.predictor.models.centers[0, j]])
+    if digester.predictor.family.unit_length:  # the centre is shown at the row's length
+        distance = distance**2
+        both *= np.linalg.norm((digester.transforms(row[None]) if digester.transforms else row).astype(float))
     values, center = digester.transforms.undo(both) if digester.transforms else both
     odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(values[a])]
     why = "; ".join(_contrast(columns[a], values[a], center[a]) for a in odd)

@@ -16,6 +16,7 @@ from daskclust.estimators.columns import names_or_positions
 from daskclust.estimators.digest import Digest, Digester
 from daskclust.estimators.inputs import as_source
 from daskclust.estimators.predictor import TABLE, Predictor
+from daskclust.estimators.shift import ShiftCheck
 from daskclust.estimators.transforms import Transforms
 from daskclust.execution.passes import BlockInfo, PassRunner
 from daskclust.execution.rowwise import row_output
@@ -55,6 +56,7 @@ class Fitted(ClusterMixin, BaseEstimator):
     _cut_row: int
     _left_out: Mapping[str, str] = {}  # columns that `read` did not take as features, and why
     _array_name: str | None = None
+    _selected = False  # `select` chose its settings
     _findings: Sequence[Message] = ()  # the notes for which the fit had evidence in its sample
 
     def predict(self, X: Any, trim: bool = True) -> Any:
@@ -180,7 +182,8 @@ class Fitted(ClusterMixin, BaseEstimator):
         -------
         outliers : pandas.DataFrame
             The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to its centre
-            (Mahalanobis for TCLUST); ``columns`` lists those that add most to it, and ``why`` gives their values.
+            (Mahalanobis for TCLUST, or one minus the cosine); ``columns`` lists those that add most to it, and
+            ``why`` gives their values.
         """
         check_parameters(n=n)
         return self.digest(X, 1, n).outliers
@@ -374,11 +377,11 @@ class Fitted(ClusterMixin, BaseEstimator):
             n_usable,
         )
 
-    def _shift_check(self, predictor: Predictor) -> advice.ShiftCheck:
+    def _shift_check(self, predictor: Predictor) -> ShiftCheck:
         share = getattr(self, "n_trimmed_", 0) / (self.n_rows_ - self.n_skipped_)
         places = getattr(self, "_places", [])
         chunks = frozenset(each[:2] for place in places for each in place.fingerprints or [])
-        return advice.ShiftCheck(predictor, share, chunks)
+        return ShiftCheck(predictor, share, chunks)
 
     def _shift_notes(self, digest: Digest) -> list[Message]:
         """What to say of new rows, if far more of them are trimmed than in the fit."""

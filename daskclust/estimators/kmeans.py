@@ -50,6 +50,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         source = super()._prepared(source, names)
         if self.metric != "cosine":
             return source
+        self._check_parameters()  # `missing` may have been set since the fit
         return source.transformed(partial(_directions, source.layout.transform, self.missing == "skip"))
 
     def _check_parameters(self) -> None:
@@ -118,9 +119,9 @@ class KMeans(_Centers):
         the clusters' numbers kept.
     n_init : "auto" or int, default="auto"
         The starts to try, fresh or moved from the best so far. "auto" goes on while they find better optima.
-        With many centres each start after the first is a shake of the last.
+        With many centres each start after the first is a perturbed copy of the last.
     max_iter : int, default=300
-        The most updates on all the rows. Each costs a pass.
+        The most updates on all the rows. Each costs at most a pass.
     tol : float, default=1e-5
         Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
         With many centres, 1e-3 or more also shortens the search.
@@ -133,7 +134,7 @@ class KMeans(_Centers):
     missing : {"raise", "skip", "partial"}, default="raise"
         What to do with a row that holds NaN or infinity. Skipped rows get the label -2. With "partial" a row
         counts with the cells that it has, and only a row with none is skipped.
-    feature_dim : str, optional
+    feature_dim : str or list of str, optional
         The dimension of an xarray DataArray that holds the features, if it has no usual name such as "band".
     checkpoint : path, optional
         A file that keeps the state after each pass. The same call resumes from it.
@@ -182,7 +183,7 @@ class KMeans(_Centers):
         scale: str | None = None,
         transforms: str | Mapping[Any, str] | None = None,
         missing: str = "raise",
-        feature_dim: str | None = None,
+        feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -235,7 +236,7 @@ class TrimmedKMeans(_Centers):
         scale: str | None = None,
         transforms: str | Mapping[Any, str] | None = None,
         missing: str = "raise",
-        feature_dim: str | None = None,
+        feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,
         random_state: Any = None,
         verbose: bool = False,

@@ -30,7 +30,7 @@ def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = No
     Returns
     -------
     model : KMeans, TrimmedKMeans, TCLUST or MergedTCLUST
-        Fitted, with every attribute but ``labels_``.
+        Fitted, with every attribute but ``labels_``. Its summary lacks the notes that needed a sample of the rows.
     """
     document = storage.read(path, storage_options)
     try:
@@ -89,7 +89,8 @@ def _rebuild_merged(model: MergedTCLUST, document: dict[str, Any]) -> MergedTCLU
     components: Any = _rebuild(document | own)
     if not (np.bincount(clusters, components.weights_) > 0).all():
         raise ValueError("every cluster must have a component with weight")
-    model._merge(components, clusters.astype(np.int32))
+    spacings = _figure("value_spacings", document["value_spacings"], (components.n_features_in_,))
+    model._merge(components, spacings, clusters.astype(np.int32))
     return model
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.estimators import advice
-from daskclust.estimators.checks import check_parameters, check_size
+from daskclust.estimators.checks import MAX_CLUSTERS, check_parameters, check_size
 from daskclust.estimators.predictor import Predictor
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.chunks import Chunk
@@ -17,9 +17,10 @@ from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.fitting.checkpoint import Checkpoint
-from daskclust.fitting.components import ALL_COLUMNS, covering_start, peaks_of
+from daskclust.fitting.components import covering_start
 from daskclust.fitting.fit import require_rows
 from daskclust.fitting.fit_data import FitData
+from daskclust.fitting.peaks import ALL_COLUMNS, peaks_of, value_spacings
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import SKIPPED, TRIMMED, Array, Models, Setting
 from daskclust.maths.valleys import group_components
@@ -28,7 +29,7 @@ from daskclust.messages import Message, Parameter
 MOST_COMPONENTS = 40  # by default. More follow the shapes no better on real data, and the search grows slow
 FEWEST_COMPONENTS = 8  # by default, however costly a component is, if the rows can determine them
 SHAPE_NUMBERS = 50_000  # in all the components' shapes together, which bounds the cost of a step
-ROWS_A_PARAMETER = 5  # a component has this many times the rows that would just determine it
+ROWS_MARGIN = 5  # a component has this many times the rows that would just determine it
 NEAR_MISS = 0.7  # of the depth that a valley needs
 POSTERIOR_VALUES = 2**20  # in memory at once
 
@@ -66,6 +67,7 @@ class _Components(TCLUST):
     """TCLUST while it fits the components. If it `adapts`, `n_clusters` is the fewest, and the rows decide."""
 
     adapts: bool
+    _count_name = "n_components"
 
     @property
     def _name(self) -> str:  # type: ignore[override]
@@ -95,12 +97,16 @@ class _Components(TCLUST):
             return None
         return covering_start(data, setting, family, self.alpha == "auto")
 
-    def _own_notes(self) -> list[Message | None]:
-        return []
+    def _estimated_alpha(self, data: FitData, setting: Setting, family: Any) -> float:
+        return float(covering_start(data, setting, family, True).alpha[0])
+
+    def _announce(self) -> Self:
+        """Only the merged model has anything to say."""
+        return self
 
     def _adopt(self, data: FitData, run: Any, family: Family) -> None:
         super()._adopt(data, run, family)
-        self.data, self._findings = data, []
+        self.data = data
 
 
 def _components_for(data: FitData, family: Family, n_clusters: int, alpha: float) -> int:
@@ -108,7 +114,7 @@ def _components_for(data: FitData, family: Family, n_clusters: int, alpha: float
     n, p = data.scanned.n_usable * (1 - alpha), family.p
     n_distinct = len(np.unique(data.pilot.thinned(max(4096, 8 * n_clusters)).values + 0.0, axis=0))
     # A family with few parameters is soon determined, but its centres are noisy all the same in many columns.
-    determined = n // (ROWS_A_PARAMETER * max(family.fewest_rows, min(p + 1, ALL_COLUMNS)))
+    determined = n // (ROWS_MARGIN * max(family.fewest_rows, min(p + 1, ALL_COLUMNS)))
     few = min(max(FEWEST_COMPONENTS, 2 * n_clusters), n // (2 * min(p + 1, ALL_COLUMNS)))
     return int(min(max(2 * n ** (1 / 3), 3 * n_clusters), max(determined, few), n_distinct // 2))
 
@@ -153,7 +159,7 @@ class MergedTCLUST(TCLUST):
     valleys_ : pandas.DataFrame
         The valleys of the density, the clearest first: the ``cluster`` and ``neighbour`` on either side, which
         are equal if it was not taken to part them; the ``share`` of the rows on its smaller side; its ``depth``,
-        as the logarithm of the lower peak over the pass; and the depth ``needed`` with ``n_clusters="auto"``.
+        as the logarithm of the lower peak over the saddle; and the depth ``needed`` with ``n_clusters="auto"``.
 
     Examples
     --------
@@ -198,7 +204,17 @@ class MergedTCLUST(TCLUST):
         self._store(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the components and join them. The parameters are those of `TCLUST.fit`."""
+        """Fit the components and join them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `TCLUST.fit`.
+
+        Returns
+        -------
+        self
+        """
         self._check_parameters()
         fitting = self._unfitted_components()
         with self._watched():
@@ -208,7 +224,7 @@ class MergedTCLUST(TCLUST):
             components.__dict__.update(
                 {name: value for name, value in vars(fitting).items() if name != "adapts"}
             )
-            self._merge(components)
+            self._merge(components, value_spacings(data.pilot.values))
             labels = components.labels_
             self.labels_ = (
                 _relabelled(labels, self.component_labels_)
@@ -252,6 +268,7 @@ class MergedTCLUST(TCLUST):
 
     @property
     def valleys_(self) -> Any:
+        """The valleys of the density, as the class describes them."""
         import pandas as pd
 
         check_is_fitted(self)
@@ -270,7 +287,7 @@ class MergedTCLUST(TCLUST):
                 try:
                     check_parameters(n_clusters=value)
                 except ValueError:
-                    problem = f' must be "auto" or a whole number of at least 1; got {value!r}.'
+                    problem = f' must be "auto" or a whole number from 1 to {MAX_CLUSTERS:,}; got {value!r}.'
                     raise ValueError(Message(Parameter(name), problem)) from None
         if "auto" not in (self.n_clusters, self.n_components) and self.n_components < self.n_clusters:
             given = Parameter("n_components", self.n_components), Parameter("n_clusters", self.n_clusters)
@@ -296,34 +313,35 @@ class MergedTCLUST(TCLUST):
         fitting.adapts = self.n_components == "auto" and not is_given
         return fitting
 
-    def _merge(self, components: TCLUST, clusters: Array | None = None) -> None:
+    def _merge(self, components: TCLUST, spacings: Array, clusters: Array | None = None) -> None:
         """Take on fitted components, and join them into `clusters` or, by default, as the valleys say."""
         own = {
             *components.get_params(deep=False),
             *(f"{name}_" for name in _component_fields(components)),
             "labels_",
         }
-        self.__dict__.pop("feature_names_in_", None)
+        for name in ("feature_names_in_", "transformed_centers_"):
+            self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(components).items() if name not in own})
-        self.components_ = components
+        self.components_, self._spacings = components, spacings
         sizes = components.cluster_sizes_
         # Whole weights count as repeats. Others say nothing of how much evidence there is.
         n_rows = sizes.sum() if sizes.dtype.kind == "i" else self.n_rows_ - self.n_skipped_
-        self._peaks = peaks_of(self._models(), self._fitted_family(), float(n_rows))
+        self._peaks = peaks_of(self._models(), self._fitted_family(), float(n_rows), spacings)
         self.component_labels_ = clusters = self._joined() if clusters is None else clusters
         self.n_clusters_ = int(clusters.max()) + 1
         self.cluster_sizes_ = np.bincount(clusters, sizes).astype(sizes.dtype)
         self.weights_ = np.bincount(clusters, components.weights_)
         self.cluster_centers_ = self._untransformed(self._centers())
+        if self.transforms:
+            self.transformed_centers_ = self._centers()
 
     def _joined(self) -> Array:
         sizes, used = self.components_.cluster_sizes_, self.components_.weights_ > 0
         start = self.init
         is_warm = isinstance(start, MergedTCLUST) and self.n_clusters in ("auto", start.n_clusters_)
-        if (
-            is_warm and len(set(start.component_labels_[used])) == start.n_clusters_
-        ):  # no cluster has died out
-            return start.component_labels_
+        if is_warm and len(set(start.component_labels_[used])) == start.n_clusters_:
+            return start.component_labels_  # no cluster has died out
         groups = np.zeros(len(sizes), np.int32)
         groups[used] = group_components(
             self._peaks, None if self.n_clusters == "auto" else int(self.n_clusters)
@@ -338,7 +356,7 @@ class MergedTCLUST(TCLUST):
             for name in _component_fields(self.components_)
         }
         clusters = {name: getattr(self, f"{name}_") for name in _CLUSTER_FIELDS}
-        return fields | {"method": self._name} | clusters | parts
+        return fields | {"method": self._name} | clusters | parts | {"value_spacings": self._spacings}
 
     def _own_notes(self) -> list[Message | None]:
         n, k, valleys = self.n_clusters_, len(self.component_labels_), self.valleys_
@@ -347,7 +365,9 @@ class MergedTCLUST(TCLUST):
         if self.n_clusters != "auto" and n < self.n_clusters:
             asked = Parameter("n_clusters", self.n_clusters)
             notes.append(advice.Doubt(f"Only {n} components have rows, too few for ", asked, ". Lower it."))
-        if self.n_clusters == "auto" and n > k / 2 and k >= MOST_COMPONENTS / 2:
+        if self.n_clusters == "auto" and (
+            (n > k / 2 and k >= MOST_COMPONENTS / 2) or n == k >= FEWEST_COMPONENTS
+        ):
             found = (
                 f"The {n} clusters take up most of the {k} components, so there may be more. To see, raise "
             )
@@ -359,9 +379,6 @@ class MergedTCLUST(TCLUST):
 
     def _setting(self) -> Setting:
         return self.components_._setting()
-
-    def _fitted_family(self) -> Any:
-        return self.components_._fitted_family()
 
     def _family_figures(self) -> dict[str, Any]:
         return self.components_._family_figures()

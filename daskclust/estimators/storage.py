@@ -12,9 +12,8 @@ from daskclust.files import read_whole, write_whole
 from daskclust.maths.records import Array
 
 FORMAT, VERSION = "daskclust-model", 2
-LISTED_VALUES = (
-    2**16
-)  # a larger array is stored as bytes: as text it would be twice the size, and ten times as slow
+# A larger array is stored as bytes: as text it would be twice the size, and ten times as slow.
+LISTED_VALUES = 2**16
 
 # These say how one fit was run, and may hold a path or data. They are no part of the model.
 _NOT_STORED = ("init", "checkpoint", "verbose")

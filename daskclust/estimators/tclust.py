@@ -10,14 +10,15 @@ import numpy as np
 from daskclust.algorithms.concentration import Run
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
+from daskclust.estimators.storage import plain
 from daskclust.families.base import Family
 from daskclust.families.diagonal import DiagonalCovariance, SphericalCovariance
 from daskclust.families.full import FullCovariance
 from daskclust.families.gaussian import Gaussian
 from daskclust.families.lowrank import LowRankCovariance
 from daskclust.families.tied import TiedCovariance
-from daskclust.fitting.automatic import without_collapse
 from daskclust.fitting.fit_data import FitData
+from daskclust.fitting.shape_bound import without_collapse
 from daskclust.maths.records import Array, Models, Setting
 from daskclust.messages import Message, Parameter
 
@@ -129,7 +130,7 @@ class TCLUST(Clusterer):
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
         missing: str = "raise",
-        feature_dim: str | None = None,
+        feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -244,10 +245,10 @@ class TCLUST(Clusterer):
             return None
         if not isinstance(init, TCLUST) or (init.covariance, init.rank) != (self.covariance, self.rank):
             return None
-        if init.transforms != self.transforms or (
-            self.covariance == "spherical" and init.scale != self.scale
-        ):  # its variances are in other units
-            return None
+        # A loaded model has the positions of its columns as text.
+        other_transforms = plain(init.transforms or None) != plain(self.transforms or None)
+        if other_transforms or (self.covariance == "spherical" and init.scale != self.scale):
+            return None  # its variances are in other units
         models = init._fitted_family().models(init._family_figures(), self._setting())
         return replace(models, weights=np.full((1, models.k), 1 / models.k)) if self.equal_weights else models
 

@@ -36,7 +36,7 @@ class Family(ABC):
 
     objective_name: ClassVar[str]  # of the attribute that reports it
     objective_sign: ClassVar[int]  # from the sum of the scores to that attribute
-    spherical: ClassVar[bool] = False  # rows and centres have unit length
+    unit_length: ClassVar[bool] = False  # of the rows and the centres
 
     @property
     def p(self) -> int:
@@ -178,6 +178,11 @@ class Family(ABC):
     @abstractmethod
     def shape_size(self) -> int:
         """The numbers in one cluster's shape."""
+
+    @property
+    def has_shapes(self) -> bool:
+        """Whether a cluster is more than its centre."""
+        return self.shape_size > 0
 
     # Results
 

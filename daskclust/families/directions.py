@@ -15,7 +15,7 @@ SAFE_SQUARES = 1e-20, 1e20  # squared lengths that lose nothing to underflow or 
 class Directions(Centers):
     """See `Family` for what each method does."""
 
-    spherical = True
+    unit_length = True
 
     @classmethod
     def of(cls, p: int) -> Self:

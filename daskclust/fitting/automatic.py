@@ -1,4 +1,4 @@
-"""Settings that the pilot decides: the share of outliers, and how thin a cluster may be."""
+"""The share of outliers, as the pilot tells it."""
 
 from dataclasses import replace
 
@@ -8,14 +8,11 @@ from scipy.special import ndtr, ndtri
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.families.diagonal import SphericalCovariance
-from daskclust.families.gaussian import Gaussian
 from daskclust.fitting.fit_data import FitData
-from daskclust.fitting.start import find_start, search_on_pilot
+from daskclust.fitting.start import search_on_pilot
 from daskclust.kernels.cut import trim
 from daskclust.maths.records import HUGE, Array, Models, Setting
 from daskclust.search.optima import MANY_CLUSTERS
-from daskclust.search.race import polish
-from daskclust.search.rounds import SEARCH_WORK
 
 FIRST_ALPHA, MOST_ALPHA = 0.33, 0.45
 ROUNDS, SETTLED = 5, 0.003  # searches at most, and the change of alpha at which they end
@@ -24,36 +21,27 @@ ROUND_EFFORT = 0.4  # of a whole search, since only the share of rows that fit n
 # the second and 0.03% beyond the third.
 INSIDE, OUTSIDE, FAR_OUTSIDE = 2.8, 2.326, 3.43
 SPARED = 0.75  # of that 1%. Less than all, since trimming too much is harmless, and too little is not.
+MOST_PULL = 1.0  # the constraint keeps a far row from drawing a small cluster all the way
 VARIANCE_RATIO = 12.0  # between the round clusters that stand in for those of k-means
-BOUNDED_SHAPE_RATIO = 100.0  # leaves room for long clusters, and too little to pay for merging two
-REPEATED_SHARE = 0.03  # of the rows: a value that is rarer cannot hold a cluster that matters
 
 
-def estimate_alpha(data: FitData, setting: Setting, family: Family, given: Models | None) -> float:
+def estimate_alpha(data: FitData, setting: Setting, family: Family) -> float:
     """The share of the rows that belong to no cluster.
 
     This follows reweighted TCLUST (Dotto, Farcomeni, García-Escudero and Mayo-Iscar 2018): trim far too much,
     and take back the rows that the clusters explain. A small cluster may have been trimmed away with the
-    outliers, so the search is repeated at each new share. From a `given` model, steps take the place of searches.
+    outliers, so the search is repeated at each new share.
     """
-    family, rng, alpha, model = (
-        family.for_search(),
-        np.random.default_rng(data.hash_seed + 2),
-        FIRST_ALPHA,
-        None,
-    )
-    if not family.shape_size and setting.k <= MANY_CLUSTERS:
+    family, rng = family.for_search(), np.random.default_rng(data.hash_seed + 2)
+    alpha, model = FIRST_ALPHA, None
+    if not family.has_shapes and setting.k <= MANY_CLUSTERS:
         # k-means would sooner halve a large cluster than take in a small one, which would then pass for outliers.
         family = data.with_gaps(SphericalCovariance(family.scale))
         setting = replace(setting, max_ratio=VARIANCE_RATIO)
     for _ in range(ROUNDS):
         rows, trimming = data.pilot_rows(alpha), replace(setting, alpha=alpha)
-        if given is None:
-            known = None if model is None else replace(model, alpha=np.array([alpha]))
-            model = search_on_pilot(data, trimming, family, rng, known=known, effort=ROUND_EFFORT)
-        else:
-            start = given if given.shapes.size else family.from_centers(given.centers, trimming, rows.filled)
-            model = polish(rows, replace(start, alpha=np.array([alpha])), family, SEARCH_WORK / 4).models
+        known = None if model is None else replace(model, alpha=np.array([alpha]))
+        model = search_on_pilot(data, trimming, family, rng, known=known, effort=ROUND_EFFORT)
         before, alpha = alpha, _outlying_share(rows, model, family)
         if abs(alpha - before) < SETTLED:
             break
@@ -64,15 +52,19 @@ def with_margin(alpha: float, data: FitData, k: int) -> float:
     """The share to trim of all the rows, if the share `alpha` of the pilot is outlying."""
     # The pilot may hold fewer far outliers than their share, and a single one that is kept can ruin a cluster.
     alpha += data.trim_margin(alpha) / data.scanned.total
-    return round(min(alpha, MOST_ALPHA, max(1 - k / data.scanned.n_usable - 1e-6, 0)) + 4.9e-7, 6)
+    return float(min(alpha, MOST_ALPHA, max(1 - k / data.scanned.n_usable - 1e-6, 0)))
 
 
 @np.errstate(all="ignore")
 def _outlying_share(rows: InMemoryRows, model: Models, family: Family) -> float:
     found, kept = rows.assign(model, family.hard())
     labels, inside = found.labels[0], kept[0] > 0
-    # The cube root of a squared distance is nearly normal (Wilson and Hilferty 1931).
-    roots = np.cbrt(np.clip(family.peak_scores(model)[0, labels] - found.scores[0], 0, HUGE))
+    squares = np.clip(2 * (family.peak_scores(model)[0, labels] - found.scores[0]), 0, HUGE)
+    # A kept row has drawn its cluster's shape towards itself, so a trimmed one is judged as if it had too.
+    sizes = np.bincount(labels, inside, model.k)[labels]
+    pull = squares * family.shape_size / family.p**2 / np.maximum(sizes, 1)
+    squares = np.where(inside, squares, squares / (1 + np.minimum(pull, MOST_PULL)))
+    roots = np.cbrt(squares)  # nearly normal (Wilson and Hilferty 1931)
     for _ in range(12):
         deviations = _deviations(roots, labels, rows.weights * inside, model.k)
         if (inside == (deviations < INSIDE)).all():
@@ -97,22 +89,3 @@ def _quantile(values: Array, weights: Array, share: float) -> float:
     if not weights.any():
         return 0.0
     return values[trim(values[None], weights, np.array([share * weights.sum()]))[1][0]]
-
-
-def without_collapse(data: FitData, setting: Setting, family: Gaussian) -> Gaussian:
-    """`family`, with a bound on each cluster's shape if a cluster would otherwise lie flat on one value of a column.
-
-    A bound on the determinants leaves a cluster free to do that, and the likelihood rewards it above all else.
-    """
-    rows = data.pilot_rows(setting.alpha)
-    some = np.sort(rows.filled[:: max(len(rows) // 4096, 1)], axis=0)
-    span = max(int(REPEATED_SHARE * len(some)), family.fewest_rows)
-    repeats = (some[span:] == some[:-span]).any(axis=0)
-    if not repeats.any():
-        return family
-    found, kept = rows.assign(find_start(data, setting, family, None), family.hard())
-    for j in range(setting.k):
-        members = rows.filled[(found.labels[0] == j) & (kept[0] > 0)][:, repeats]
-        if len(members) > family.fewest_rows and (members == members[0]).all(axis=0).any():
-            return replace(family, max_shape_ratio=BOUNDED_SHAPE_RATIO)
-    return family

@@ -1,8 +1,9 @@
-"""The start of a mixture whose many components only have to cover the data, and the peaks of such a mixture.
+"""The start of a mixture whose many components only have to cover the data.
 
 Which optimum such a mixture ends in hardly changes its density. So one well-spread start does as well as a search.
 """
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +18,11 @@ from daskclust.families.base import Family
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting.automatic import FIRST_ALPHA, MOST_ALPHA, with_margin
 from daskclust.fitting.fit_data import TRIM_ROWS, FitData, has_distinct
+from daskclust.fitting.peaks import peaks_of, value_spacings
 from daskclust.maths.records import Array, Models, Setting
-from daskclust.maths.valleys import LEAST_SHARE, Peaks, find_peaks, strays
+from daskclust.maths.valleys import LEAST_SHARE, strays
 from daskclust.search.starts import seeded_starts, standardised
 
-# Beyond so many columns, valleys are sought along at most so many principal axes of the centres.
-ALL_COLUMNS, MOST_AXES = 10, 24
-FARTHEST = 1e6  # times the distance to a near component
 FEWEST_DISTINCT = 20  # rows; among fewer, none can be told to be outlying
 SETTLED = 0.001  # the change of alpha at which the rounds end, or a twentieth of it
 NOISE_MARGIN = 2.0  # a row is outlying unless the mixture is this many times as dense as the noise
@@ -42,26 +41,6 @@ CLUMP_RADIUS = 12.0
 CLUMP_SAMPLE, CLUMP_CENTERS = 4096, 400  # rows among which such groups are sought, and around which
 
 
-def peaks_of(models: Models, family: Family, n_rows: float) -> Peaks:
-    """The peaks of the density of one model's components that have weight."""
-    used = np.flatnonzero(models.weights[0] > 0)
-    weights, centers = models.weights[0, used], models.centers[0, used]
-    steps = (centers - centers[weights.argmax()]) / family.scale
-    # A component on a fill value is pulled in, or its size would drown the differences between the others.
-    sizes = np.abs(steps).max(axis=1)
-    reach = FARTHEST * np.quantile(sizes[sizes > 0], 0.25, method="lower") if sizes.any() else 1.0
-    steps = steps.clip(-reach, reach)
-    steps -= weights @ steps
-    if family.p <= ALL_COLUMNS:
-        axes = np.eye(family.p)
-    else:
-        axes = np.linalg.svd(steps, full_matrices=False)[2][: np.clip(len(used) - 1, 1, MOST_AXES)].T
-    covariances = np.array(
-        [family.covariance(models, j, axes / family.scale[:, None]) for j in used.tolist()]
-    )
-    return find_peaks(weights, steps @ axes, covariances, n_rows, family.p)
-
-
 def covering_start(data: FitData, setting: Setting, family: Gaussian, find_alpha: bool) -> Models:
     """Components that cover the rows which belong to clusters. With `find_alpha`, it also finds the others' share.
 
@@ -75,13 +54,26 @@ def covering_start(data: FitData, setting: Setting, family: Gaussian, find_alpha
         model = _start(data, setting, family, rng)
         without = _without_noise(model, family, -np.inf, _n_kept(data, setting.alpha))
         return without if model.weights[without.weights == 0].sum() <= setting.alpha else model
-    alpha = FIRST_ALPHA
+    data, alpha = _unrounded(data, rng), FIRST_ALPHA
     for _ in range(ROUNDS):
         start = _start(data, replace(setting, alpha=alpha), family, rng)
         before, (model, alpha, has_sparse) = alpha, _reweighted(data, start, replace(family, soft=True))
         if abs(alpha - before) <= max(SETTLED, before / 20) and not has_sparse:
             break
     return replace(model, alpha=np.array([with_margin(alpha, data, setting.k)]))
+
+
+def _unrounded(data: FitData, rng: np.random.Generator) -> FitData:
+    """`data`, with the pilot's counts and flags spread over the space between their values.
+
+    Components that lie flat on such values are held narrow in the other columns, and would give clusters no tails.
+    """
+    values = data.pilot.values
+    if (spacings := value_spacings(values)).any():
+        spread = values + spacings * rng.uniform(-0.5, 0.5, values.shape)
+        data = copy(data)
+        data.pilot = replace(data.pilot, values=spread.astype(values.dtype))
+    return data
 
 
 def _reweighted(data: FitData, model: Models, family: Gaussian) -> tuple[Models, float, bool]:

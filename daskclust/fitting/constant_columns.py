@@ -9,11 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run
+from daskclust.algorithms.concentration import Run, concentrate
 from daskclust.algorithms.trimming import AllRows
 from daskclust.families.base import Family
 from daskclust.fitting.fit_data import FitData
 from daskclust.maths.records import Array, Models
+
+ROUNDING = 1e-9  # of a constant: how far the mean of its copies may be from it
 
 
 class VaryingColumns:
@@ -38,14 +40,31 @@ class VaryingColumns:
             return replace(models, centers=models.centers[:, :, self.columns])
         return self.whole_family.reordered(models, self.columns)
 
-    def widened(self, run: Run) -> Run:
-        """A finished run on all the columns. One more pass gives the figures that belong to it."""
+    def widened(self, run: Run, max_iter: int, tol: float) -> Run:
+        """A finished run on all the columns. One more pass gives the figures that belong to it.
+
+        If that pass keeps rows with other values, which the pilot lacked, the steps go on with all the columns.
+        """
         if self.columns is None:
             return run
         self.whole.passes.n_passes = self.data.passes.n_passes
         models = self.whole_family.widened(run.models, self.columns, self.row)
         evaluation = self.whole.all_rows.evaluate(models, self.whole_family)
-        return replace(run, models=models, proposal=models, evaluation=evaluation)
+        shifts = np.abs(evaluation.moments.shift) > ROUNDING * np.abs(self.row)
+        if not np.delete(shifts, self.columns, axis=2).any():
+            return replace(run, models=models, proposal=models, evaluation=evaluation)
+        rows, family = self.whole.all_rows, self.whole_family
+        proposal = family.update(models, evaluation.moments)
+        run = replace(
+            run,
+            models=models,
+            proposal=proposal,
+            evaluation=evaluation,
+            converged=np.zeros_like(run.converged),
+            reach=np.zeros_like(run.reach),
+        )
+        run = concentrate(rows, run, family, max_iter, tol)
+        return replace(run, evaluation=rows.evaluate(run.models, family, run))
 
 
 def _narrowed(data: FitData, columns: Array) -> FitData:

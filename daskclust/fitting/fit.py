@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from daskclust.algorithms.concentration import (
     Evaluator,
     Run,
     begin,
-    check,
+    begin_after_search,
     concentrate,
 )
 from daskclust.algorithms.leaps import Leaps
@@ -38,19 +39,11 @@ def fit(
     start = data.checkpoint.stage("start", Models, lambda: _start(data, setting, family, init, n_starts, tol))
     # Centres alone assign their first rows as trimmed k-means would.
     hard_first = not searched and not (isinstance(init, Models) and init.shapes.size)
-    if not searched and not (given and tol):  # the textbook's steps, a pass for each
-        run = finish(
-            data,
-            data.all_rows,
-            family,
-            max_iter,
-            tol,
-            lambda: begin(data.all_rows, start, family, hard_first),
-        )
+    rows = data.all_rows
+    if init == "exact-k-means++" or (given and tol == 0):  # the textbook's steps, a pass for each
+        run = finish(data, rows, family, max_iter, tol, lambda: begin(rows, start, family, hard_first))
     elif data.has_many_centers:  # no sample that a pass could draw is large enough for leaps
-        run = finish(
-            data, data.all_rows, family, max_iter, tol, lambda: check(data.all_rows, start, family, tol)
-        )
+        run = finish(data, rows, family, max_iter, tol, lambda: begin_after_search(rows, start, family, tol))
         require_optimum(run, family)
     elif not data.pilot.level:  # the pilot holds every row
         run = data.checkpoint.stage(
@@ -58,21 +51,29 @@ def fit(
         )
         callbacks.get().objective(family.objective_sign * run.objective[0])
     else:
-        leaps = Leaps(data.all_rows, family, tol, data.hash_seed, renumber=searched)
-
-        def first_step() -> Run:
-            near = start if searched else warm_start(data, start, family, hard_first)
-            run = begin(leaps, near, family, hard_first and near is start)
-            require_optimum(run, family)
-            better = (
-                search_again(data, leaps.sample(run), near, setting, family)
-                if searched and n_starts is None
-                else None
-            )
-            return leaps.accelerate(None, run) if better is None else leaps.propose(run, better)
-
+        leaps = Leaps(rows, family, tol, data.hash_seed, renumber=searched)
+        if searched:
+            first_step = partial(_leap_from_search, data, leaps, start, setting, n_starts is None)
+        else:
+            first_step = partial(_leap_from_given, data, leaps, start, hard_first)
         run = finish(data, leaps, family, max_iter, tol, first_step, leaps.accelerate)
     return run if given else renumber(data, run, family)
+
+
+def _leap_from_search(data: FitData, leaps: Leaps, start: Models, setting: Setting, may_search: bool) -> Run:
+    """The first pass, and a leap; or in its place a second search, if the pass has found rows that need one."""
+    run = begin(leaps, start, leaps.family)
+    require_optimum(run, leaps.family)
+    better = search_again(data, leaps.sample(run), start, setting, leaps.family) if may_search else None
+    return leaps.accelerate(None, run) if better is None else leaps.propose(run, better)
+
+
+def _leap_from_given(data: FitData, leaps: Leaps, start: Models, hard_first: bool) -> Run:
+    """Steps on the pilot, the first pass, and a leap."""
+    near = warm_start(data, start, leaps.family, hard_first)
+    run = begin(leaps, near, leaps.family, hard_first and near is start)
+    require_optimum(run, leaps.family)
+    return leaps.accelerate(None, run)
 
 
 def _start(
@@ -85,7 +86,7 @@ def _start(
         return find_start(data, setting, family, n_starts)
     if not isinstance(init, Models):
         init = centers_only(data.exact_seeds()[None].astype(float), setting.alpha)
-    if family.shape_size and not init.shapes.size:
+    if family.has_shapes and not init.shapes.size:
         return family.from_centers(init.centers, setting, data.pilot_rows(setting.alpha).filled)
     return family.constrained(init)
 
@@ -101,8 +102,8 @@ def finish_in_memory(
     return replace(run, evaluation=data.all_rows.evaluate(run.models, family))
 
 
-def require_rows(scanned: ScanResult, k: int, alpha: float) -> None:
-    """Raise a ValueError unless k rows are left after skipping and trimming."""
+def require_rows(scanned: ScanResult, k: int, alpha: float, name: str = "n_clusters") -> None:
+    """Raise a ValueError unless k rows are left after skipping and trimming. The parameter `name` set k."""
     if scanned.n_usable < k:
         left_out = []
         if scanned.n_skipped:
@@ -112,9 +113,9 @@ def require_rows(scanned: ScanResult, k: int, alpha: float) -> None:
         after = f", leaving out {' and '.join(left_out)}" if left_out else ""
         raise ValueError(
             Message(
-                Parameter("n_clusters", k),
+                Parameter(name, k),
                 f" is more than the number of usable rows, n_samples={scanned.n_usable}{after}. Lower ",
-                Parameter("n_clusters"),
+                Parameter(name),
                 ", or give more rows.",
             )
         )
@@ -123,7 +124,7 @@ def require_rows(scanned: ScanResult, k: int, alpha: float) -> None:
             Message(
                 Parameter("alpha", alpha),
                 f" keeps {kept:.0f} of n_samples={scanned.total:.0f} rows, too few for ",
-                Parameter("n_clusters", k),
+                Parameter(name, k),
                 ". Lower either, or give more rows.",
             )
         )

@@ -21,7 +21,7 @@ def start_many(
     sample, coding = _draw(data, family, _level(data, sample_size(setting.k, family.p, tol)))
     callbacks.get().phase("search")
     rng = np.random.default_rng(data.hash_seed)
-    centers = search_many(sample, family.p, setting, family.spherical, n_starts, tol, rng)
+    centers = search_many(sample, family.p, setting, family.unit_length, n_starts, tol, rng)
     return (
         None
         if centers is None
@@ -52,7 +52,7 @@ def _draw(data: FitData, family: Family, level: float) -> tuple[CompressedRows, 
         stop = min(2 * done + 1, n_blocks)
         first += passes.reduce_part(range(done, stop), _plain, *drawing) or []
         done = stop
-    coding = Coding.of_first(first, family.scale, family.spherical)
+    coding = Coding.of_first(first, family.scale, family.unit_length)
     parts = [
         CompressedRows.of(each.values, each.weights, each.row_numbers, coding, seed, level) for each in first
     ]

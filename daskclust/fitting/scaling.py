@@ -11,9 +11,8 @@ NORMAL_MAD = 1.482602218505602  # a normal's standard deviation over its median 
 # Markers of one cytometry panel, or the bands of one scene, differ in their spreads by up to about 7.
 ALIKE_RATIO = 10.0
 JUDGING_ROWS = 4096  # enough to tell spreads apart by that ratio
-N_GAPS = (
-    32  # between quantiles; the typical one lies within a cluster as long as the clusters are fewer than half
-)
+# Between quantiles; the typical one lies within a cluster as long as the clusters are fewer than half.
+N_GAPS = 32
 
 
 def robust_spreads(sample: Sample) -> Array:

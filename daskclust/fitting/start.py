@@ -45,7 +45,7 @@ def search_on_pilot(
     """Search on a small sample with the share `effort` of the usual work, and polish on the pilot."""
     one_pass = step_cost(data, data.scanned.n_usable, setting.k, family)
     least = FEWEST_STEPS * step_cost(data, min(data.search_rows, len(data.pilot)), setting.k, family)
-    if family.shape_size and n_starts is None and least > 8 * max(SEARCH_WORK, one_pass):
+    if family.has_shapes and n_starts is None and least > 8 * max(SEARCH_WORK, one_pass):
         # A search would cost many times the rest of the fit, so trimmed k-means picks the start.
         centers = search_on_pilot(data, setting, family.as_centers(), rng, effort=effort)
         return with_shapes(data.pilot_rows(setting.alpha), centers, setting, family)

@@ -130,7 +130,7 @@ class Moments(Batch):
         """
         shift = self.shift if cells is None else self.sums / np.where(cells > 0, cells, np.inf)
         means = centers + np.where(np.isfinite(shift), shift, 0.0)
-        return np.where(np.abs(means) < 1e-14 * np.abs(centers), 0.0, means)  # all that is left is rounding
+        return np.where(np.abs(means) < 1e-10 * np.abs(centers), 0.0, means)  # all that is left is rounding
 
     def clusters(self, which: Array) -> Self:
         """Reorder clusters, as `Models.clusters` does."""

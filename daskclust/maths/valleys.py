@@ -1,6 +1,6 @@
 """Group the components of a Gaussian mixture by the valleys in its density.
 
-The highest pass between two components lies on their ridgeline (Ray and Lindsay 2005). Going through the passes
+The highest saddle between two components lies on their ridgeline (Ray and Lindsay 2005). Going through the saddles
 from the highest down joins the components into a tree, in which each peak has a depth: how far the density falls
 before a higher peak is reached. Peaks with a deep valley are the clusters, as in Chazal, Guibas, Oudot and
 Skraba (2013). All densities and depths here are logarithms.
@@ -28,9 +28,8 @@ WIDENING = 1.25
 # A smaller group is a piece of another's tail, unless it has many rows and lies in empty space.
 LEAST_SHARE, FEWEST_ROWS, ENOUGH_SHARE = 0.01, 10, 0.1  # the last suffices however few the rows are
 ISOLATED_DEPTH, ISOLATED_ROWS = 10.0, 100
-REMOTE_DEPTH = (
-    100.0  # even one row this far away, if it was not trimmed, would spoil the cluster that it joined
-)
+# Even one row this far away, if it was not trimmed, would spoil the cluster that it joined.
+REMOTE_DEPTH = 100.0
 STRAY_DEPTH = 3.0  # a small group that is parted so clearly belongs to no cluster
 NEIGHBOURS = 24  # the nearest components, to which a component's ridgelines are followed
 RIDGE_POINTS = 17
@@ -42,8 +41,8 @@ class Peaks(NamedTuple):
     depth: Array  # about 0 on another's slope; infinite for the highest peak
     needed: Array  # the depth from which it is a cluster
     share: Array  # of the weight, on the smaller side of the valley
-    beyond: Array  # the component just across the pass
-    pairs: Array  # (pairs, 2) neighbouring components, from the highest pass down
+    beyond: Array  # the component just across the saddle
+    pairs: Array  # (pairs, 2) neighbouring components, from the highest saddle down
 
 
 def find_peaks(weights: Array, means: Array, covariances: Array, n_rows: float, n_columns: int) -> Peaks:
@@ -59,12 +58,12 @@ def find_peaks(weights: Array, means: Array, covariances: Array, n_rows: float, 
         weights, means, np.linalg.inv(whitening @ (widened + smoothing * pooled) @ whitening.T)
     )
     pairs = _neighbours(means)
-    passes = mixture.passes(pairs)
-    order = np.argsort(-passes, kind="stable")
+    saddles = mixture.saddles(pairs)
+    order = np.argsort(-saddles, kind="stable")
     heights, group, mass = mixture.log_density(means), np.arange(len(means)), weights.copy()
     depth, share, beyond = np.full(len(means), np.inf), np.ones(len(means)), group.copy()
     least = np.clip(FEWEST_ROWS / n_rows, LEAST_SHARE, ENOUGH_SHARE)
-    for pair, level in zip(pairs[order], passes[order], strict=True):
+    for pair, level in zip(pairs[order], saddles[order], strict=True):
         # A group that is too small gives way even if it is denser, or it would hide its neighbour's valley.
         low, high = sorted(group[pair], key=lambda j: (mass[j] >= least, heights[j]))
         if low != high:
@@ -96,7 +95,7 @@ def strays(peaks: Peaks) -> Array:
 
 
 def _groups(peaks: Peaks, has_peak: Array) -> Array:
-    """Join neighbours from the highest pass down, unless each side already has one of the chosen peaks."""
+    """Join neighbours from the highest saddle down, unless each side already has one of the chosen peaks."""
     group, has_peak = np.arange(len(has_peak)), has_peak.copy()
     for pair in peaks.pairs:
         a, b = group[pair]
@@ -128,7 +127,7 @@ class _Mixture(NamedTuple):
             total = np.logaddexp(total, height - (steps @ precision * steps).sum(axis=1) / 2)
         return total
 
-    def passes(self, pairs: Array) -> Array:
+    def saddles(self, pairs: Array) -> Array:
         """The lowest density on each pair's ridgeline."""
         (start, end), (first, second) = self.means[pairs.T], self.precisions[pairs.T]
         pull = second @ (end - start)[:, :, None]

@@ -85,7 +85,7 @@ def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
     Of many columns it keeps only the space in which the centres and the rows spread most.
     """
     family, models = model._fitted_family(), model._models()
-    if not family.shape_size:
+    if not family.has_shapes:
         return None
     if family.p <= MOST_COMPARED:
         space = np.eye(family.p)

@@ -151,7 +151,8 @@ def _grid(selection: Any) -> Any:
 
 
 def _pictures(model: Any, digest: Digest, pair: list[int], selection: Any) -> dict[str, str]:
-    projected, has_factors = len(digest.columns) > 2, digest.factors is not None
+    projected = len(digest.columns) > 2
+    has_factors = digest.factors is not None and len(digest.cluster_sizes) > 1
     pictures = {
         "clusters": picture(plots.plot_clusters, model, digest, size=HALF if projected else WIDE),
         "scores": picture(plots.plot_scores, model, digest, size=HALF if has_factors else (9.6, 3.2)),

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.estimators.digest import Digest
+from daskclust.estimators.digest import MOST_CLUSTERS, Digest
 from daskclust.maths.records import Array
 from daskclust.plots.style import largest
 
-MOST_CLUSTERS, MOST_COLUMNS = 30, 100
+MOST_COLUMNS = 100
 # Shares of the other clusters' rows that lie clear of a centre. Two equal Gaussians reach them when their
 # centres are two spreads apart, and one.
 TELLING, HINTING = 0.5, 0.15

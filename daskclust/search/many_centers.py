@@ -13,13 +13,11 @@ from daskclust.maths.records import Array, Setting
 from daskclust.search.many_partition import NEARBY, Partition
 
 FIRST_ROWS = 8  # for each centre, in the first stage
-PLENTY_ROWS = (
-    100  # for each centre. From here a stage grows faster, and tries to split only the widest clusters
-)
+# For each centre. From here a stage grows faster, and tries to split only the widest clusters.
+PLENTY_ROWS = 100
 PUSH = 0.02  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
-WORTH_A_ROUND = (
-    3e-3  # the share of the loss that a round on the whole sample must save, for another to follow
-)
+# The share of the loss that a round on the whole sample must save, for another to follow.
+WORTH_A_ROUND = 3e-3
 MOST_ROUNDS = 16
 SHAKE_OPTIMISM, SHAKE_PUSH = 1.2, 0.08  # what the strongest shake adds to a split's gain, and to PUSH
 # Values read by all the shakes of an automatic search. In few columns they gain more, and the rest costs less.

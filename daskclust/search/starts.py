@@ -58,7 +58,7 @@ def seeded_starts(
     ]
     rows.charge(some.work)
     models = centers_only(some.filled[np.array(seeds)].astype(float), setting.alpha)
-    if not family.shape_size:
+    if not family.has_shapes:
         return models
     return with_shapes(rows, converge(rows, models, family.as_centers(), 3, 1e-3).proposal, setting, family)
 
@@ -78,7 +78,7 @@ def random_starts(
     n, k = len(rows), setting.k
     drawn = _draw(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
     models = family.from_centers(rows.filled[drawn[:, :, 0]].astype(float), setting, rows.filled)
-    if not family.shape_size:
+    if not family.has_shapes:
         return models
     labels, kept, each = np.zeros((count, n), np.int32), np.zeros((count, n)), np.arange(count)[:, None, None]
     labels[each, drawn], kept[each, drawn] = np.arange(k)[:, None], rng.random((count, k, 1)) + 0.1

@@ -13,9 +13,8 @@ from daskclust.families.base import Family
 from daskclust.maths.records import HUGE, Array, Models
 
 FEWEST_FAR_ROWS = 2000  # so that a cluster of a thousandth, among the trimmed rows, gets some tens
-FAR_POWER = (
-    8  # under trimming the bulk is not far inside the cut, so it takes a high power to favour the rest
-)
+# Under trimming the bulk is not far inside the cut, so it takes a high power to favour the rest.
+FAR_POWER = 8
 
 
 class Strata:

@@ -282,3 +282,17 @@ def test_a_checkpoint_of_the_first_release_keeps_its_columns_unscaled(tmp_path, 
     path = shutil.copy(HERE / "stored" / "version-1.checkpoint", tmp_path)
     assert stored_model(None).fit(small()).scale_ is not None
     assert [stored_model(path).fit(small()).scale_ for _ in range(2)] == [None, None]
+
+
+def stored_soft_model(checkpoint):
+    centers = [[1000, 1000], [2000, 2000], [4000, 4000]]
+    return stored_model(checkpoint).set_params(init=centers, assignment="soft", tol=0, max_iter=300)
+
+
+def test_a_checkpoint_of_format_2_still_resumes(tmp_path):
+    """The file is `stored_soft_model` on `small`, cut short in its fifth pass. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "version-2.checkpoint", tmp_path)
+    resumed, whole = stored_soft_model(path).fit(small()), stored_soft_model(None).fit(small())
+    assert resumed.n_passes_ < whole.n_passes_
+    np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
+    assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))

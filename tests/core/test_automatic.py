@@ -131,3 +131,37 @@ def test_no_cluster_collapses_on_a_repeated_value(kind, restriction):
         "mostly zero": rng.exponential(size=len(X)) * (rng.random(len(X)) < 0.1),
     }[kind]
     assert_blobs(TCLUST(3, restriction=restriction, random_state=0), np.column_stack([X, extra]))
+
+
+def test_a_column_that_is_constant_only_in_the_pilot_counts():
+    rows = np.column_stack([blobs(600_000, 2, gap=8, noise=0)[0], np.zeros(600_000)])
+    rows[8, 2] = 1e4
+    model = TCLUST(2, alpha=0, scale=None, n_init=2, random_state=0).fit(rows)
+    assert model.covariances_[:, 2, 2].max() > 10
+    assert model.log_likelihood_ > -10 * len(rows)  # with the column's variance at its floor, it is about -90
+    assert_figures_belong(model, rows)
+
+
+@pytest.mark.parametrize("seed", [5, 8])
+def test_a_small_clean_table_of_many_columns_has_few_outliers(seed):
+    rows = np.random.default_rng(seed).normal(size=(200, 13))
+    assert TCLUST(1, alpha="auto", random_state=0).fit(rows).alpha_ < 0.03
+
+
+def test_a_found_share_does_not_round_up_to_another_row():
+    rows = np.append(np.random.default_rng(0).uniform(size=149), 50)[:, None]
+    model = TCLUST(1, alpha="auto", random_state=0).fit(rows)
+    assert model.n_trimmed_ == np.ceil(round(150 * model.alpha_, 3))
+
+
+def test_select_warns_of_its_doubts_and_says_that_it_chose():
+    with pytest.warns(UserWarning, match="'x0' alone"):
+        found = select(X * [1000, 1], [2, 3], [0.05], scale=None, random_state=0, n_init=2)
+    assert "chosen among" in str(found.best_._overview().lines)
+
+
+def test_a_fit_that_skips_most_rows_says_so():
+    rows = X.copy()
+    rows[100:, 1] = np.nan
+    (note,) = KMeans(3, missing="skip", random_state=0).fit(rows).summary()["notes"]
+    assert f"{len(X) - 100:,} of the {len(X):,} rows were skipped" in note

@@ -98,3 +98,17 @@ def test_rows_that_cancel_out_leave_a_centre_of_unit_length():
 def test_what_has_no_meaning_is_refused(options):
     with pytest.raises(ValueError, match="metric"):
         KMeans(2, **{"metric": "cosine"} | options).fit(X)
+
+
+def test_outliers_show_the_rows_own_values_and_one_minus_the_cosine():
+    model = KMeans(4, metric="cosine", random_state=0).fit(X)
+    worst = model.outliers(X, 1).iloc[0]
+    row = X[worst["row"]]
+    assert worst["distance"] == pytest.approx(cdist([row], model.cluster_centers_, "cosine").min())
+    assert f"= {row[int(worst['columns'][0][1:])]:.6g} " in worst["why"]
+
+
+def test_gaps_cannot_be_allowed_after_the_fit():
+    model = KMeans(4, metric="cosine", random_state=0).fit(X).set_params(missing="partial")
+    with pytest.raises(ValueError, match="needs every cell"):
+        model.predict(X)

@@ -135,3 +135,11 @@ def test_an_empty_cluster_moves_to_a_badly_fitted_row():
 def test_a_fit_that_has_not_converged_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert not KMeans(3, init=TOUCHING[:3], max_iter=1).fit(TOUCHING[::100]).converged_
+
+
+def test_a_soft_leap_that_follows_its_samples_noise_is_cut_short():
+    """With far more components than clusters, any of them can be given away to the noise at no cost."""
+    start = TCLUST(12, assignment="soft", n_init=1, tol=1e-4, random_state=0).fit(mixture(15, n=20_000))
+    model = TCLUST(12, assignment="soft", init=start, tol=2e-5).fit(chunked(mixture(15, 1, 600_000), 100_000))
+    assert model.n_passes_ <= 5
+    assert model.weights_.min() > start.weights_.min() / 4

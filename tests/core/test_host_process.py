@@ -127,7 +127,6 @@ def test_the_checksum_of_version_1_by_hand():
     assert version_1_checksum(np.array([5, 7, 2**32 - 1], np.uint32)) == 5 + 3 * 7 + 5 * (2**32 - 1)
 
 
-@pytest.mark.xfail(reason="as_source goes by the module of the class itself")
 def test_a_subclass_of_a_dask_array_stays_lazy():
     class Measurements(da.Array):
         pass

@@ -135,3 +135,14 @@ def test_a_name_is_no_pattern(tmp_path, name):
 def test_a_folder_is_not_replaced(tmp_path):
     with pytest.raises(IsADirectoryError, match="name of a file"):
         KMeans(3, init=CENTERS).fit(X).save(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["merged", "lowrank", "cosine"])
+def test_files_of_format_version_2_still_open(name):
+    """Never to be written again either. Each holds what it made of a few rows when it was saved."""
+    path = STORED / f"{name}-v2.json"
+    model, document = load(path), json.loads(path.read_text())
+    rows = np.array(document["test_rows"], float)
+    assert document["version"] == 2
+    assert_array_equal(model.predict(rows), document["test_labels"])
+    assert_allclose(model.score_samples(rows), document["test_scores"])

@@ -88,3 +88,13 @@ def test_a_missing_value_stays_missing():
 def test_bad_transforms_are_refused(transforms, message):
     with pytest.raises(ValueError, match=message):
         KMeans(transforms=transforms).fit(TABLE)
+
+
+def test_a_loaded_model_is_as_good_a_start_as_the_saved_one(tmp_path):
+    rows, settings = raw(X), {"transforms": {0: "log"}, "assignment": "soft"}
+    model = quick(TCLUST, **settings).fit(rows)
+    model.save(tmp_path / "model.json")
+    saved, loaded = (
+        TCLUST(init=each, **settings).fit(rows) for each in (model, load(tmp_path / "model.json"))
+    )
+    assert_array_equal(loaded.covariances_, saved.covariances_)
