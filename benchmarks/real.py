@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks import contenders
 from benchmarks.data import in_memory, planted
+from benchmarks.fits import fastest
 from benchmarks.lab import Call, Lab
 from benchmarks.objectives import Fit, objective
 from benchmarks.report import Row, contest, figure
@@ -130,15 +131,17 @@ def workflows(lab: Lab) -> Iterator[Row]:
     work = "Warm start on each other cytometry sample, 1,000,000 rows"
     yield Row(work, 1, f"{min(passes)} to {max(passes)} passes", target="at most 4", met=max(passes) <= 4)
 
-    path = _grown(lab, "cytof", 1_000_000)
+    path, pines = _grown(lab, "cytof", 1_000_000), lab.scratch / "pines.npy"
+    np.save(pines, _loader(lab, "load")("pines")["X"].reshape(-1, 200)[: lab.rows(21_025)].astype("f4"))
     calls = {
         "`select`, default grid, cytof, 1,000,000 rows": partial(_select, path),
-        "TCLUST, k=20, cytof, 100,000 rows": partial(contenders.ours, _grown(lab, "cytof", 100_000), 20),
+        "TCLUST, k=8, pines, 21,025 × 200": partial(contenders.ours, pines, 8),
     }
+    calls["TCLUST, k=40, cover, 100,000 rows"] = partial(contenders.ours, _grown(lab, "cover", 100_000), 40)
     for work, call in calls.items():
-        for cores in lab.cores:
-            lab.run(OURS, cores, contenders.compile_kernels)
-        one, two = (lab.run(OURS, cores, call) for cores in (1, lab.cores[-1]))
+        for name, cores in ("one", 1), ("two", lab.cores[-1]):
+            lab.run(name, cores, contenders.compile_kernels)
+        one, two = fastest(lab.race({"one": call, "two": call}, {"one": 1, "two": lab.cores[-1]})).values()
         ours, ratio = f"{figure(two.seconds)} s, {two.passes} passes", one.seconds / two.seconds
         yield Row(
             work,

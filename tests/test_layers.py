@@ -15,6 +15,7 @@ LAYERS = [
         "files",
         "dimensions",
         "nodata",
+        "parallel",
         "maths",
         "kernels",
         "families",

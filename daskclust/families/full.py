@@ -11,6 +11,7 @@ from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import Array, Models, Moments
+from daskclust.parallel import each_matrix
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class FullCovariance(Gaussian):
         shift = moments.shift / self.scale
         divisor = moments.divisor[:, :, None, None] * self._units
         raw = moments.scatter / divisor - shift[:, :, :, None] * shift[:, :, None, :]
-        values, vectors = np.linalg.eigh(without_overflow(raw))
+        values, vectors = each_matrix(np.linalg.eigh, without_overflow(raw))
         return above_rounding(values, shift), vectors
 
     def compose(self, values: Array, axes: Array) -> Array:
@@ -51,7 +52,7 @@ class FullCovariance(Gaussian):
 
     def precisions(self, shapes: Array) -> Array:
         """The inverse covariances, in scaled units."""
-        return np.linalg.inv(shapes / self._units)
+        return each_matrix(np.linalg.inv, shapes / self._units)
 
     def divergence(self, old: Array, new: Array, moved: Array) -> Array:
         precision = self.precisions(new)

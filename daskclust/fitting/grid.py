@@ -3,19 +3,21 @@
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from operator import call
+from typing import Any
 
 import numpy as np
 
 from daskclust.algorithms.concentration import Run, begin
-from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.algorithms.in_memory import TASK_COST, InMemoryRows
 from daskclust.algorithms.leaps import Leaps
 from daskclust.execution.callbacks import callbacks
-from daskclust.execution.parallel import parallel_map
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting.fit import finish, finish_in_memory
 from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.start import search_sample, search_work
 from daskclust.maths.records import Models, Setting
+from daskclust.parallel import parallel_map
 from daskclust.search.moves import Mover
 from daskclust.search.optima import distinct
 from daskclust.search.race import polish, race
@@ -46,9 +48,8 @@ def fit_grid(
 
     def explore(cell: Cell, mover: Mover) -> Run:
         known = _borrowed(found, cell, settings[cell], mover)
-        return search(
-            replace(small), settings[cell], exact, effort, mover.rng, known
-        )  # with its own count of work
+        rows = replace(small)  # with its own count of work
+        return search(rows, settings[cell], exact, effort, mover.rng, known)
 
     def revisit(cell: Cell, mover: Mover) -> Run:
         starts = _borrowed(found, cell, settings[cell], mover)
@@ -61,10 +62,19 @@ def fit_grid(
     # The cells of a diagonal are no neighbours, so they can be searched at once. On the way back each can also
     # learn from the neighbours that came after it.
     diagonals = [[cell for cell in cells if sum(cell) == total] for total in range(sum(cells[-1]) + 1)]
+    # Threads whose steps are cheap would only wait for the interpreter.
+    each: Any = (
+        parallel_map if small.cost(axes[0][-1], exact) >= TASK_COST else lambda *both: list(map(*both))
+    )
     for visit, order in (explore, diagonals), (revisit, diagonals[::-1]):
         for diagonal in order:
-            jobs = [partial(visit, cell, mover.spawn()) for cell in diagonal]
-            found.update(zip(diagonal, parallel_map(lambda job: job(), jobs), strict=True))
+            found.update(
+                zip(
+                    diagonal,
+                    each(call, [partial(visit, cell, mover.spawn()) for cell in diagonal]),
+                    strict=True,
+                )
+            )
     starts = Models.join(
         parallel_map(lambda cell: padded(_polished(large, found[cell], exact), axes[0][-1]), cells)
     )
@@ -114,9 +124,9 @@ def _polished(rows: InMemoryRows, found: Run, family: Gaussian) -> Models:
 
 def padded(models: Models, k: int) -> Models:
     """Add clusters of weight 0, which never take a row and cost the kernel nothing."""
-    padded = models.clusters(np.minimum(np.arange(k), models.k - 1)[None])
-    padded.weights[:, models.k :] = 0
-    return padded
+    result = models.clusters(np.minimum(np.arange(k), models.k - 1)[None])
+    result.weights[:, models.k :] = 0
+    return result
 
 
 def _monotone(run: Run, cells: list[Cell]) -> Run:

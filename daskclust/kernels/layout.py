@@ -7,6 +7,7 @@ import numpy as np
 from daskclust.kernels.jit import frozen, scratch
 from daskclust.kernels.simd import SHORT, tile_rows
 from daskclust.maths.records import Array
+from daskclust.parallel import each_matrix
 
 BLOCK = 4  # running sums that the kernel keeps in registers
 NEAREST, LIKELIEST, MIXTURE = range(3)  # the rule: k-means, hard TCLUST, soft TCLUST
@@ -62,11 +63,11 @@ def pack_gaussians(
 ) -> PackedModels:
     """Lay out Gaussians with covariances (m, k, p, p)."""
     m, _, p = centers.shape
-    lower = np.linalg.cholesky(covariances / np.outer(scale, scale))
+    lower = each_matrix(np.linalg.cholesky, covariances / np.outer(scale, scale))
     log_root = np.log(lower.diagonal(axis1=2, axis2=3) * scale).sum(axis=2)
     constants = log_root + p / 2 * np.log(2 * np.pi) - np.log(weights)
     # Longest rows first, so that the last block, which may be part padding, is the cheapest.
-    factors = (np.tril(np.linalg.inv(lower)) * (np.sqrt(0.5) / scale))[:, :, ::-1]
+    factors = (np.tril(each_matrix(np.linalg.inv, lower)) * (np.sqrt(0.5) / scale))[:, :, ::-1]
     return _pack(
         MIXTURE if soft else LIKELIEST, centers, scale, np.zeros((m, p)), factors, constants, np.float64
     )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from daskclust.algorithms.compressed import CompressedRows
-from daskclust.execution.parallel import n_threads, parallel_map
 from daskclust.families.centers import WIDE_COLUMNS
 from daskclust.kernels.candidates import add_twins, list_among, list_nearby
 from daskclust.kernels.cut import trim
@@ -16,6 +15,7 @@ from daskclust.kernels.layout import BLOCK
 from daskclust.kernels.partition import choose, move, pair_up, sort_members, try_splits
 from daskclust.kernels.screen import Screen, bytes_suit, pack_screen
 from daskclust.maths.records import TRIMMED, Array
+from daskclust.parallel import n_threads, parallel_map
 
 WIDTH, WIDER_FROM = (
     8,

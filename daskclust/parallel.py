@@ -7,7 +7,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 import dask
+import numpy as np
 from dask.system import CPU_COUNT
+
+LARGE_MATRIX = 64  # columns, from which one decomposition is worth a thread
 
 Result = TypeVar("Result")
 
@@ -48,3 +51,17 @@ def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> lis
         if not future.cancel():
             future.result()
     return results
+
+
+def each_matrix(function: Callable[[Any], Any], stack: Any) -> Any:
+    """`function` of a stack of matrices (..., p, p), as NumPy's linear algebra takes it; shared out if p is large."""
+    if stack.shape[-1] < LARGE_MATRIX or not stack.size:
+        return function(stack)
+    results = parallel_map(function, stack.reshape(-1, *stack.shape[-2:]))
+
+    def stacked(parts: Any) -> Any:
+        return np.reshape(parts, stack.shape[:-2] + parts[0].shape)
+
+    return (
+        tuple(map(stacked, zip(*results, strict=True))) if isinstance(results[0], tuple) else stacked(results)
+    )
