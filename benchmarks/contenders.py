@@ -51,7 +51,8 @@ def ours(
         if start.covariances is not None and method == "TCLUST":
             parameters["init"] = init = daskclust.TCLUST(k)
             init.cluster_centers_, init.weights_ = start.centers, start.weights
-            init.covariances_ = start.covariances
+            init.covariances_, init.n_features_in_ = start.covariances, X.shape[1]
+            init.scale_, init.log_likelihood_, init.unconstrained_ratio_ = None, 0.0, 1.0
     return our_fit(X, k, method, **parameters)
 
 
