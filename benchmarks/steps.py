@@ -57,7 +57,8 @@ def kmeans(lab: Lab) -> Iterator[Row]:
         }
     )
     ours = partial(contenders.ours, method="KMeans")
-    for n, p, k, goal in [(4_000_000, 8, 16, 1.5), (1_000_000, 32, 64, 1.25), (100_000, 128, 1024, 1)]:
+    many = 64 if lab.quick else 1024  # with few rows for each centre, a fit converges at once
+    for n, p, k, goal in [(4_000_000, 8, 16, 1.5), (1_000_000, 32, 64, 1.25), (100_000, 128, many, 1)]:
         yield from _compare(lab, "k-means", (n, p, k), ours, peers, goal)
 
 

@@ -13,7 +13,8 @@ from daskclust.kernels.screened import ScreenedScorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import HUGE, Array, Models, Moments, Setting, centers_only
 
-SCREENED_FROM = 64  # centres; with fewer, rounding a row takes longer than it saves
+# With fewer centres, or fewer bytes in all of them, rounding a row takes longer than it saves.
+SCREENED_CENTERS, SCREENED_BYTES = 128, 2**16
 MANY_CENTERS = 512  # from here a search over many starts is too slow
 MANY_WIDE_CENTERS, WIDE_COLUMNS = 48, 32  # and from here, with so many columns
 
@@ -25,7 +26,8 @@ class Centers(Family):
     objective_name, objective_sign = "inertia", -1
 
     def scorer(self, models: Models, dtype: Any) -> Scorer:
-        screen = len(models) == 1 and models.k >= SCREENED_FROM
+        size = models.k * self.p * np.dtype(dtype).itemsize
+        screen = len(models) == 1 and models.k >= SCREENED_CENTERS and size >= SCREENED_BYTES
         screened = ScreenedScorer.of(models.centers[0], self.scale, dtype) if screen else None
         scorer = screened or TileScorer(pack_centers(models.centers, self.scale, dtype))
         if self.missing_shares is None:

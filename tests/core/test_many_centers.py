@@ -147,3 +147,11 @@ def test_a_finished_checkpoint_spares_the_search(tmp_path, monkeypatch):
     monkeypatch.setattr(many, "search_many", None)
     again = KMeans(K, random_state=0, checkpoint=tmp_path / "fit").fit(X)
     assert_array_equal(again.cluster_centers_, first.cluster_centers_)
+
+
+def test_labels_and_inertia_are_exact_where_bounds_screen_the_centres():
+    rows = np.random.default_rng(0).standard_normal((6000, 64), "f4")
+    model = KMeans(256, random_state=0).fit(da.from_array(rows, chunks=(2500, -1)))
+    squares = cdist(rows, model.cluster_centers_, "sqeuclidean")
+    assert np.array_equal(model.labels_.compute(), squares.argmin(axis=1))
+    assert_allclose(model.inertia_, squares.min(axis=1).sum())
