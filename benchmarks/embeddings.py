@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import daskclust
 
-EFFORTS = [{"tol": 0.1}, {"tol": 0.02}, {"tol": 1e-3}, {}, {"n_init": 8}, {"n_init": 24}]
+EFFORTS = [{"tol": 0.1}, {"tol": 0.02}, {}, {"n_init": 8}, {"n_init": 24}]
 
 
 def timed(threads, call, *arguments, **options):
@@ -211,7 +211,8 @@ def main():
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--output", default="embeddings.png")
     options = parser.parse_args()
-    ours(np.random.default_rng(0).standard_normal((8000, 64), "f4"), 300)  # loads the kernels
+    for k in (128, 300):  # loads the kernels
+        ours(np.random.default_rng(0).standard_normal((8000, 64), "f4"), k)
     for case in options.cases:
         name, k = case.split(":")
         X = np.load(options.data / f"{name}.npy").astype("f4", copy=False)

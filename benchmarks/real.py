@@ -56,6 +56,10 @@ def _lead(ours: float, theirs: float, n: int, fit: Fit) -> str:
     return f"log-likelihood {(ours - theirs) / n:+.4f} a row"
 
 
+def _span(passes: list[int]) -> str:
+    return " to ".join(map(str, sorted({min(passes), max(passes)}))) + " passes"
+
+
 def _in_release(folder: Path, call: Call) -> Any:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
@@ -86,12 +90,11 @@ def release(lab: Lab) -> Iterator[Row]:
             for each in fits.values()
         ]
         times = [float(np.median([fit.seconds for fit in each])) for each in fits.values()]
-        passes = [sorted({fit.passes for fit in each}) for each in fits.values()]
+        passes = [[fit.passes for fit in each] for each in fits.values()]
         ours, theirs = (
-            f"{figure(time)} s, {counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} passes"
-            for time, counts in zip(times, passes, strict=True)
+            f"{figure(time)} s, {_span(counts)}" for time, counts in zip(times, passes, strict=True)
         )
-        met = bool(passes[0][-1] <= 6 and ends[0] >= ends[1] and times[0] <= times[1])
+        met = bool(max(passes[0]) <= 6 and ends[0] >= ends[1] and times[0] <= times[1])
         notes, target = _lead(ends[0], ends[1], len(X), fits[OURS][0]), "6 passes, no slower, no worse"
         yield Row(_title(case), 1, ours, f"{RELEASE}: {theirs}", times[1] / times[0], target, met, notes)
 
@@ -129,7 +132,7 @@ def workflows(lab: Lab) -> Iterator[Row]:
         return
     passes = lab.run(OURS, 1, partial(_warm_starts, _loader(lab, "load")("cytof"), lab.rows(1_000_000)))
     work = "Warm start on each other cytometry sample, 1,000,000 rows"
-    yield Row(work, 1, f"{min(passes)} to {max(passes)} passes", target="at most 4", met=max(passes) <= 4)
+    yield Row(work, 1, _span(passes), target="at most 4", met=max(passes) <= 4)
 
     path, pines = _grown(lab, "cytof", 1_000_000), lab.scratch / "pines.npy"
     np.save(pines, _loader(lab, "load")("pines")["X"].reshape(-1, 200)[: lab.rows(21_025)].astype("f4"))
