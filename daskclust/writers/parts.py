@@ -30,9 +30,8 @@ def workers_can_write(staging: Staging) -> bool:
 async def _probe_off_loop(staging: Staging, dask_worker: Any) -> str | None:
     path = f"{staging.path}/.probe-{dask_worker.id}"
     try:
-        await asyncio.to_thread(
-            staging.fs.pipe_file, path, b"probe"
-        )  # a stalled disk must not stop the heartbeats
+        # A stalled disk must not stop the heartbeats.
+        await asyncio.to_thread(staging.fs.pipe_file, path, b"probe")
     except Exception:  # each file system has its own errors for missing folders and credentials
         return None
     return path

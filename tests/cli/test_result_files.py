@@ -162,7 +162,7 @@ def test_workers_write_a_large_result_whole_or_not_at_all(shell, shuffled, monke
         assert shell.json(f"{predict} a.parquet")["cluster_sizes"] == [40 * 32, 40 * 16]
         assert "NaN" in shell.error(f"{predict} b.parquet")
         shell.ok(f"{predict} a.parquet -o {s3.url}/new")
-        stored = s3.filesystem().find(s3.url)
+        stored = sorted(s3.filesystem().find(s3.url))
         assert [path.rpartition("/")[2] for path in stored] == sorted(os.listdir("new/labels.parquet"))
     assert len(os.listdir("new/labels.parquet")) > 10
     pd.testing.assert_frame_equal(
