@@ -139,12 +139,13 @@ def workflows(lab: Lab) -> Iterator[Row]:
     calls = {
         "`select`, default grid, cytof, 1,000,000 rows": partial(_select, path),
         "TCLUST, k=8, pines, 21,025 × 200": partial(contenders.ours, pines, 8),
+        "TCLUST, k=40, cover, 100,000 rows": partial(contenders.ours, _grown(lab, "cover", 100_000), 40),
     }
-    calls["TCLUST, k=40, cover, 100,000 rows"] = partial(contenders.ours, _grown(lab, "cover", 100_000), 40)
+    cores = {"one": 1, "two": lab.cores[-1]}
+    for name, count in cores.items():
+        lab.run(name, count, contenders.compile_kernels)
     for work, call in calls.items():
-        for name, cores in ("one", 1), ("two", lab.cores[-1]):
-            lab.run(name, cores, contenders.compile_kernels)
-        one, two = fastest(lab.race({"one": call, "two": call}, {"one": 1, "two": lab.cores[-1]})).values()
+        one, two = fastest(lab.race(dict.fromkeys(cores, call), cores)).values()
         ours, ratio = f"{figure(two.seconds)} s, {two.passes} passes", one.seconds / two.seconds
         yield Row(
             work,

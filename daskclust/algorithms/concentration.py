@@ -105,6 +105,14 @@ def concentrate(
     return run
 
 
+def with_exact_figures(rows: Evaluator, run: Run, family: Family) -> Run:
+    """Evaluate once more the models whose last step left their figures inexact, if there are any."""
+    if not len(rough := np.flatnonzero(~run.evaluation.exact)):
+        return run
+    last = run[rough]
+    return run.put(rough, replace(last, evaluation=rows.evaluate(last.models, family, last)))
+
+
 def converge(rows: Evaluator, models: Models, family: Family, max_iter: int, tol: float) -> Run:
     """Begin, and concentrate."""
     return concentrate(rows, begin(rows, models, family), family, max_iter, tol)

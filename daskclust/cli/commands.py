@@ -203,16 +203,19 @@ def _estimator(method: str, parameters: dict[str, Any]) -> Any:
             users = " or ".join(other for other in _METHODS if takes(other, name))
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
     start: Any = parameters.get("init")
-    inherited = [name for name in _INHERITED if hasattr(start, name) and takes(method, name)]
-    if method == "merged" and "n_clusters" in inherited and start._name != method:
-        inherited.remove("n_clusters")  # its clusters are components
     # What the flags have left without meaning is not inherited.
     overruled = {
+        # The clusters of another kind of model are components.
+        "n_clusters": method == "merged" and not isinstance(start, daskclust.MergedTCLUST),
         "rank": parameters.get("covariance", "lowrank") != "lowrank",
         "restriction": parameters.get("covariance") == "tied",
         "scale": parameters.get("metric") == "cosine",
     }
-    inherited = [name for name in inherited if not overruled.get(name)]
+    inherited = [
+        name
+        for name in _INHERITED
+        if hasattr(start, name) and takes(method, name) and not overruled.get(name)
+    ]
     parameters = {name: getattr(start, name) for name in inherited} | parameters
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)

@@ -332,9 +332,10 @@ class MergedTCLUST(TCLUST):
         self.n_clusters_ = int(clusters.max()) + 1
         self.cluster_sizes_ = np.bincount(clusters, sizes).astype(sizes.dtype)
         self.weights_ = np.bincount(clusters, components.weights_)
-        self.cluster_centers_ = self._untransformed(self._centers())
+        centers = self._centers()
+        self.cluster_centers_ = self._untransformed(centers)
         if self.transforms:
-            self.transformed_centers_ = self._centers()
+            self.transformed_centers_ = centers
 
     def _joined(self) -> Array:
         sizes, used = self.components_.cluster_sizes_, self.components_.weights_ > 0

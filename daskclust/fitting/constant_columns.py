@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run, concentrate
+from daskclust.algorithms.concentration import Run, concentrate, with_exact_figures
 from daskclust.algorithms.trimming import AllRows
 from daskclust.families.base import Family
 from daskclust.fitting.fit_data import FitData
@@ -48,23 +48,20 @@ class VaryingColumns:
         if self.columns is None:
             return run
         self.whole.passes.n_passes = self.data.passes.n_passes
-        models = self.whole_family.widened(run.models, self.columns, self.row)
-        evaluation = self.whole.all_rows.evaluate(models, self.whole_family)
+        rows, family = self.whole.all_rows, self.whole_family
+        models = family.widened(run.models, self.columns, self.row)
+        evaluation = rows.evaluate(models, family)
+        run = replace(run, models=models, proposal=models, evaluation=evaluation)
         shifts = np.abs(evaluation.moments.shift) > ROUNDING * np.abs(self.row)
         if not np.delete(shifts, self.columns, axis=2).any():
-            return replace(run, models=models, proposal=models, evaluation=evaluation)
-        rows, family = self.whole.all_rows, self.whole_family
-        proposal = family.update(models, evaluation.moments)
+            return run
         run = replace(
             run,
-            models=models,
-            proposal=proposal,
-            evaluation=evaluation,
+            proposal=family.update(models, evaluation.moments),
             converged=np.zeros_like(run.converged),
             reach=np.zeros_like(run.reach),
         )
-        run = concentrate(rows, run, family, max_iter, tol)
-        return replace(run, evaluation=rows.evaluate(run.models, family, run))
+        return with_exact_figures(rows, concentrate(rows, run, family, max_iter, tol), family)
 
 
 def _narrowed(data: FitData, columns: Array) -> FitData:

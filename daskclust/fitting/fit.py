@@ -13,6 +13,7 @@ from daskclust.algorithms.concentration import (
     begin,
     begin_after_search,
     concentrate,
+    with_exact_figures,
 )
 from daskclust.algorithms.leaps import Leaps
 from daskclust.algorithms.scan import ScanResult
@@ -152,9 +153,8 @@ def finish(
     run = concentrate(
         rows, data.checkpoint.stage("steps", Run, first_step), family, max_iter, tol, accelerate, after_step
     )
-    if len(rough := np.flatnonzero(~run.evaluation.exact)):
-        last = run[rough]
-        run = run.put(rough, replace(last, evaluation=data.all_rows.evaluate(last.models, family, last)))
+    if not run.evaluation.exact.all():
+        run = with_exact_figures(data.all_rows, run, family)
         after_step(run)
     return run
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from operator import call
-from typing import Any
 
 import numpy as np
 
@@ -63,18 +62,12 @@ def fit_grid(
     # learn from the neighbours that came after it.
     diagonals = [[cell for cell in cells if sum(cell) == total] for total in range(sum(cells[-1]) + 1)]
     # Threads whose steps are cheap would only wait for the interpreter.
-    each: Any = (
-        parallel_map if small.cost(axes[0][-1], exact) >= TASK_COST else lambda *both: list(map(*both))
-    )
+    use_threads = small.cost(axes[0][-1], exact) >= TASK_COST
     for visit, order in (explore, diagonals), (revisit, diagonals[::-1]):
         for diagonal in order:
-            found.update(
-                zip(
-                    diagonal,
-                    each(call, [partial(visit, cell, mover.spawn()) for cell in diagonal]),
-                    strict=True,
-                )
-            )
+            jobs = [partial(visit, cell, mover.spawn()) for cell in diagonal]
+            runs = parallel_map(call, jobs) if use_threads else [job() for job in jobs]
+            found.update(zip(diagonal, runs, strict=True))
     starts = Models.join(
         parallel_map(lambda cell: padded(_polished(large, found[cell], exact), axes[0][-1]), cells)
     )

@@ -17,10 +17,8 @@ from daskclust.kernels.screen import Screen, bytes_suit, pack_screen
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.parallel import n_threads, parallel_map
 
-WIDTH, WIDER_FROM = (
-    8,
-    2**14,
-)  # candidates on a row's list; twice as many from this k, where a new list is dear
+# Candidates on a row's list; twice as many from this k, where a new list is dear.
+WIDTH, WIDER_FROM = 8, 2**14
 NEARBY = 128  # centres among which a cluster's rows look for candidates, between looks at all of them
 # Each group of centres can put only one on a row's list. Smaller groups would miss fewer, and take longer.
 GROUPS, LARGEST_GROUP = 64, 32
