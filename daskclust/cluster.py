@@ -14,7 +14,7 @@ from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
 
 from daskclust.execution.workers import check_workers
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 __all__ = ["local_cluster", "remote_cluster", "unseen_path"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.spatial import KDTree
 
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 __all__ = ["Contaminated", "Truth", "make_contaminated"]
 

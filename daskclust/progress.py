@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from daskclust.credentials import printable
+from daskclust.io.credentials import printable
 from daskclust.execution.callbacks import Callbacks, callbacks
 from daskclust.maths.records import Array
 

@@ -23,7 +23,7 @@ from daskclust.fitting.peaks import peaks_of, value_spacings
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
 from daskclust.maths.valleys import group_components
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
 

@@ -10,12 +10,8 @@ PACKAGE = Path(daskclust.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     *(
-        "messages",
-        "credentials",
-        "files",
-        "dimensions",
-        "nodata",
-        "parallel",
+        "common",
+        "io",
         "maths",
         "kernels",
         "families",

@@ -44,7 +44,7 @@ def web_server(folder):
     """Set `failures` to the next answers' statuses, `signature` to the query required, or `whole_and_packed`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("no_proxy", "*")
-        patch.setattr("daskclust.files.RETRY_DELAYS", (0, 0, 0))
+        patch.setattr("daskclust.io.files.RETRY_DELAYS", (0, 0, 0))
         server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
         server.failures, server.signature, server.whole_and_packed = [], "", False
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

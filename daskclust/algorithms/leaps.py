@@ -22,7 +22,7 @@ from daskclust.families.base import Family
 from daskclust.kernels.boundary import BoundaryChances
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import HUGE, Array, Evaluation, Models, Moments
-from daskclust.parallel import parallel_map
+from daskclust.common.parallel import parallel_map
 
 
 class Stage(NamedTuple):

@@ -17,7 +17,7 @@ from daskclust.execution.passes import PassRunner
 from daskclust.families.centers import Centers
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, centers_only
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 POOL_ROWS, POOL_BYTES = 2**15, 2**26
 

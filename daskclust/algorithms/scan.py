@@ -11,7 +11,7 @@ from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.kernels.hashing import version_1_checksum
 from daskclust.maths.records import Array, trim_budget
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 
 @dataclass(frozen=True)

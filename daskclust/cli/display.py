@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from daskclust.cli.wording import with_flags
-from daskclust.credentials import printable
+from daskclust.io.credentials import printable
 
 _NAMES_SHOWN = 30
 

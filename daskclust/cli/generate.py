@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from daskclust.cli import display
 from daskclust.cli.options import Json, Overwrite, StorageOption, option
 from daskclust.cli.parsing import storage_options
-from daskclust.credentials import redacted
+from daskclust.io.credentials import redacted
 
 _FORMATS = ("parquet", "csv", "npy", "zarr")
 

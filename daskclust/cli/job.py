@@ -15,8 +15,8 @@ from daskclust.cli.options import Computing
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.reading import Output, Reading
 from daskclust.cli.scheduling import check_visible, scheduler
-from daskclust.credentials import redacted
-from daskclust.dimensions import as_list
+from daskclust.io.credentials import redacted
+from daskclust.io.dimensions import as_list
 
 if TYPE_CHECKING:
     from daskclust.readers import OpenedInput

@@ -17,7 +17,7 @@ import typer
 
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.wording import with_flags
-from daskclust.credentials import printable, redacted
+from daskclust.io.credentials import printable, redacted
 
 _CLEANUP_SECONDS = 5.0  # a repeated signal does not interrupt the clean-up for this long
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from daskclust.messages import Parameter, spell
+from daskclust.common.messages import Parameter, spell
 
 _RENAMED = {
     "n_clusters": "-k",

@@ -28,7 +28,7 @@ from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.constant_columns import VaryingColumns
 from daskclust.fitting.fit_data import FitData
 from daskclust.maths.records import Models, Setting, centers_only
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 
 class Clusterer(Fitted):

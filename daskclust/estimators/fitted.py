@@ -27,7 +27,7 @@ from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.fit import require_rows
 from daskclust.fitting.fit_data import FitData
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, Setting
-from daskclust.messages import Message
+from daskclust.common.messages import Message
 
 
 class Fitted(ClusterMixin, BaseEstimator):

@@ -16,7 +16,7 @@ from daskclust.families.base import Family
 from daskclust.families.centers import Centers
 from daskclust.families.directions import Directions, unit_length
 from daskclust.maths.records import Array
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 
 class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):

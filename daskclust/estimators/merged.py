@@ -24,7 +24,7 @@ from daskclust.fitting.peaks import ALL_COLUMNS, peaks_of, value_spacings
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import SKIPPED, TRIMMED, Array, Models, Setting
 from daskclust.maths.valleys import group_components
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 MOST_COMPONENTS = 40  # by default. More follow the shapes no better on real data, and the search grows slow
 FEWEST_COMPONENTS = 8  # by default, however costly a component is, if the rows can determine them

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.files import read_whole, write_whole
+from daskclust.io.files import read_whole, write_whole
 from daskclust.maths.records import Array
 
 FORMAT, VERSION = "daskclust-model", 2

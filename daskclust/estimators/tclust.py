@@ -20,7 +20,7 @@ from daskclust.families.tied import TiedCovariance
 from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.shape_bound import without_collapse
 from daskclust.maths.records import Array, Models, Setting
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 FREE_SHAPE_RATIO = 1e10  # no real bound, as in R
 FAMILIES: dict[str, Any] = {

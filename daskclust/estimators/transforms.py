@@ -8,7 +8,7 @@ import numpy as np
 
 from daskclust.execution.chunks import BadRow
 from daskclust.maths.records import Array
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 
 class Function(NamedTuple):

@@ -10,7 +10,7 @@ from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
 from daskclust.execution.passes import BlockInfo, DataChanged
 from daskclust.execution.sources import Output, Source
 from daskclust.maths.records import Array
-from daskclust.messages import Message
+from daskclust.common.messages import Message
 
 
 def row_output(

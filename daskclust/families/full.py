@@ -11,7 +11,7 @@ from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import Array, Models, Moments
-from daskclust.parallel import each_matrix
+from daskclust.common.parallel import each_matrix
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from daskclust.kernels.scorer import Scorer
 from daskclust.maths.axes import long_axis
 from daskclust.maths.constraints import SOLVERS, determinant
 from daskclust.maths.records import Array, Models, Moments, Setting, centers_only
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 # Beyond this ratio within one cluster, float64 cannot tell a covariance matrix from a singular one.
 RESOLVABLE_RATIO = 1e14

@@ -23,7 +23,7 @@ from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.many import start_many
 from daskclust.fitting.start import find_start, search_again, warm_start
 from daskclust.maths.records import Models, Setting, centers_only
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 
 def fit(

@@ -20,7 +20,7 @@ from daskclust.families.centers import Centers
 from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.scaling import robust_spreads, units_differ
 from daskclust.maths.records import Array, centers_only
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 from daskclust.search.starts import seed
 from daskclust.search.strata import Strata
 

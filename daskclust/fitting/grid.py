@@ -16,7 +16,7 @@ from daskclust.fitting.fit import finish, finish_in_memory
 from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.start import search_sample, search_work
 from daskclust.maths.records import Models, Setting
-from daskclust.parallel import parallel_map
+from daskclust.common.parallel import parallel_map
 from daskclust.search.moves import Mover
 from daskclust.search.optima import distinct
 from daskclust.search.race import polish, race

@@ -7,7 +7,7 @@ import numpy as np
 from daskclust.kernels.jit import frozen, scratch
 from daskclust.kernels.simd import SHORT, tile_rows
 from daskclust.maths.records import Array
-from daskclust.parallel import each_matrix
+from daskclust.common.parallel import each_matrix
 
 BLOCK = 4  # running sums that the kernel keeps in registers
 NEAREST, LIKELIEST, MIXTURE = range(3)  # the rule: k-means, hard TCLUST, soft TCLUST

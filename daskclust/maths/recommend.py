@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskclust.maths.records import Array
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 HELPS = 0.01  # log-likelihood for each kept row: the least that a further cluster must add
 DIFFUSE = 3.0  # a cluster with this many times the variance of any other is taken for gathered noise

@@ -1,6 +1,6 @@
 """Open files as they are stored, as lazy objects that `fit` takes."""
 
-from daskclust.credentials import display_name
+from daskclust.io.credentials import display_name
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.opening import open_source, read
 

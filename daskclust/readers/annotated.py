@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskclust.messages import Parameter
+from daskclust.common.messages import Parameter
 from daskclust.readers import frames, sizes
 from daskclust.readers.lazy_array import na_numbers
 from daskclust.readers.locations import Location, locate

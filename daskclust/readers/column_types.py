@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 from daskclust.readers.cells import Notation, describe, may_hold_numbers, parse
 from daskclust.readers.keys import FirstRows
 from daskclust.readers.locations import Location

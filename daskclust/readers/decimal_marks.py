@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskclust.messages import Parameter
+from daskclust.common.messages import Parameter
 from daskclust.readers.column_types import Cell
 from daskclust.readers.options import refusal
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskclust.files import naming_errors
+from daskclust.io.files import naming_errors
 from daskclust.readers.locations import Location, locate
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs

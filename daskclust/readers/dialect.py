@@ -10,7 +10,7 @@ from itertools import compress, islice
 import numpy as np
 import pyarrow as pa
 
-from daskclust.messages import Parameter
+from daskclust.common.messages import Parameter
 from daskclust.readers.cells import Notation, parse
 from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, listing, refusal

@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 from daskclust.readers.options import listing
 
 # Columns that are left out for these reasons hold numbers, and so may have been meant as features.

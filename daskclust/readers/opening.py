@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from daskclust.dimensions import as_list
+from daskclust.io.dimensions import as_list
 from daskclust.readers.finding import find
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput, mark, warn_of_doubtful_columns

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import Any
 
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskclust.files import naming_errors
+from daskclust.io.files import naming_errors
 from daskclust.readers import frames, sizes
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from daskclust.messages import Parameter
+from daskclust.common.messages import Parameter
 from daskclust.readers import frames, sizes
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.lazy_array import StoredArray, kind, na_numbers

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 from daskclust.readers import frames
 from daskclust.readers.cells import MISSING, lossless_types, may_hold_numbers
 from daskclust.readers.column_types import Cell, ColumnTypes

@@ -10,7 +10,7 @@ import yarl
 from fsspec.implementations.http import HTTPFileSystem
 from fsspec.spec import AbstractBufferedFile
 
-from daskclust import files
+from daskclust.io import files
 
 
 class WebFileSystem(HTTPFileSystem):

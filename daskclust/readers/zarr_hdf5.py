@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust import nodata
+from daskclust.io import nodata
 from daskclust.readers.lazy_array import StoredArray
 from daskclust.readers.locations import Location, locate
 from daskclust.readers.options import needs

@@ -9,7 +9,7 @@ from daskclust.algorithms.concentration import Run, converge
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import Models, Setting
-from daskclust.parallel import parallel_map
+from daskclust.common.parallel import parallel_map
 from daskclust.search.moves import Mover
 from daskclust.search.optima import SAMPLE_NOISE, contested, distinct, elite, improves
 from daskclust.search.race import race

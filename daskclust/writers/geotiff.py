@@ -9,7 +9,7 @@ import numpy as np
 from dask.array.core import slices_from_chunks
 
 from daskclust.maths.records import SKIPPED, TRIMMED
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 from daskclust.readers.options import needs
 from daskclust.writers.destination import Staging
 

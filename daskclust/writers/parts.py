@@ -7,7 +7,7 @@ from typing import Any
 
 from daskclust.execution import graph
 from daskclust.execution.sources import Source
-from daskclust.files import write_whole
+from daskclust.io.files import write_whole
 from daskclust.writers.destination import Staging
 from daskclust.writers.tables import write_chunks
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from daskclust.messages import Message, Parameter
+from daskclust.common.messages import Message, Parameter
 
 _FEATURE_DIMS = ("band", "bands", "channel", "channels", "feature", "features", "variable", "wavelength")
 _MAP_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "rlat", "rlon", "easting", "northing"}

@@ -1,0 +1,1 @@
+"""What every layer uses: messages, and work shared among threads."""
