@@ -13,8 +13,8 @@ import fsspec
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
 
-from daskclust.execution.workers import check_workers
 from daskclust.common.messages import Message, Parameter
+from daskclust.execution.workers import check_workers
 
 __all__ = ["local_cluster", "remote_cluster", "unseen_path"]
 

@@ -10,8 +10,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from daskclust.io.credentials import printable
 from daskclust.execution.callbacks import Callbacks, callbacks
+from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
 
 MOST_CLUSTERS = 30  # in the table

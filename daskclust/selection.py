@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from daskclust.algorithms.concentration import Run
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators import advice
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.inputs import as_source
@@ -23,7 +24,6 @@ from daskclust.fitting.peaks import peaks_of, value_spacings
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
 from daskclust.maths.valleys import group_components
-from daskclust.common.messages import Message, Parameter
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
 

@@ -8,13 +8,13 @@ import numpy as np
 from dask.utils import parse_bytes
 
 from daskclust.algorithms.sample import Sample
+from daskclust.common.parallel import parallel_map
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.kernels.jit import frozen, scratch
 from daskclust.kernels.layout import padded
 from daskclust.kernels.partition import compress
 from daskclust.kernels.simd import LINE
 from daskclust.maths.records import Array
-from daskclust.common.parallel import parallel_map
 
 # A setting of Dask's configuration. A reading of the machine would let a seed's result differ between machines.
 SETTING, DEFAULT_MEMORY = "daskclust.search-memory", "1 GiB"

@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from daskclust.algorithms.concentration import Evaluator, Run
+from daskclust.common.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import Array, Evaluation, Models, Moments, trim_budget
-from daskclust.common.parallel import parallel_map
 
 BATCH_SCORES = 2**17  # models times rows at once, which keeps the scores in cache
 CALL_COST = 500_000  # nanoseconds that the interpreter spends on a step, whatever its size

@@ -18,11 +18,11 @@ from daskclust.algorithms.concentration import Evaluator, Run, begin, concentrat
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.trimming import AllRows, Draw, Rank
+from daskclust.common.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.kernels.boundary import BoundaryChances
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import HUGE, Array, Evaluation, Models, Moments
-from daskclust.common.parallel import parallel_map
 
 
 class Stage(NamedTuple):

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.algorithms.scan import ScanResult
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import PassRunner
 from daskclust.families.centers import Centers
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, centers_only
-from daskclust.common.messages import Message, Parameter
 
 POOL_ROWS, POOL_BYTES = 2**15, 2**26
 

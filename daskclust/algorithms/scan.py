@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from daskclust.algorithms.sample import Sample
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import BadRow, Chunk, Numbering
 from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.kernels.hashing import version_1_checksum
 from daskclust.maths.records import Array, trim_budget
-from daskclust.common.messages import Message, Parameter
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from daskclust.algorithms.concentration import Evaluator, Run
 from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.scan import ScanResult
+from daskclust.common.parallel import parallel_map
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.graph import add_up
 from daskclust.execution.passes import PassRunner
@@ -25,7 +26,6 @@ from daskclust.kernels.boundary import BoundaryChances
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import NO_ROW, Array, Evaluation, Models, Moments
-from daskclust.common.parallel import parallel_map
 
 BAND_BYTES = 2**25  # for one model; several that share a pass get up to eight times this in all
 ROW_EXTRAS = 32  # bytes that a row of the band takes beside its values

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators.columns import names_or_positions, separation_shares
 from daskclust.maths.records import SKIPPED, Array
-from daskclust.common.messages import Message, Parameter
 
 SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
 MOST_NAMED = 3  # columns in one note

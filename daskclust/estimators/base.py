@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.algorithms.concentration import Run
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators import advice, storage
 from daskclust.estimators.checks import check_parameters, check_size, draw_seed
 from daskclust.estimators.fitted import Fitted
@@ -28,7 +29,6 @@ from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.constant_columns import VaryingColumns
 from daskclust.fitting.fit_data import FitData
 from daskclust.maths.records import Models, Setting, centers_only
-from daskclust.common.messages import Message, Parameter
 
 
 class Clusterer(Fitted):

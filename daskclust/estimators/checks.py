@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from daskclust.algorithms.compressed import row_bytes, sample_size
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
-from daskclust.common.messages import Message, Parameter
 
 MAX_CLUSTERS, MAX_COLUMNS = 1_000_000, 1_000_000
 

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from daskclust.common.messages import Message
 from daskclust.estimators import advice, storage
 from daskclust.estimators.checks import check_parameters
 from daskclust.estimators.columns import names_or_positions
@@ -27,7 +28,6 @@ from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.fit import require_rows
 from daskclust.fitting.fit_data import FitData
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, Setting
-from daskclust.common.messages import Message
 
 
 class Fitted(ClusterMixin, BaseEstimator):

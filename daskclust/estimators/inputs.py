@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from daskclust.io import nodata
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution import converted
 from daskclust.execution.chunks import working_dtype
 from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, PandasFrame, Source
-from daskclust.common.messages import Message, Parameter
+from daskclust.io import nodata
 from daskclust.readers.opened import anndata_matrix, description_of
 from daskclust.readers.opening import is_table_object, packages_of, read
 

@@ -8,6 +8,7 @@ import numpy as np
 from dask import is_dask_collection
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
 from daskclust.execution.chunks import BadRow, Chunk
@@ -16,7 +17,6 @@ from daskclust.families.base import Family
 from daskclust.families.centers import Centers
 from daskclust.families.directions import Directions, unit_length
 from daskclust.maths.records import Array
-from daskclust.common.messages import Message, Parameter
 
 
 class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):

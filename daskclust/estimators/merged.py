@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators import advice
 from daskclust.estimators.checks import MAX_CLUSTERS, check_parameters, check_size
 from daskclust.estimators.predictor import Predictor
@@ -24,7 +25,6 @@ from daskclust.fitting.peaks import ALL_COLUMNS, peaks_of, value_spacings
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import SKIPPED, TRIMMED, Array, Models, Setting
 from daskclust.maths.valleys import group_components
-from daskclust.common.messages import Message, Parameter
 
 MOST_COMPONENTS = 40  # by default. More follow the shapes no better on real data, and the search grows slow
 FEWEST_COMPONENTS = 8  # by default, however costly a component is, if the rows can determine them

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators.advice import Doubt, quoted_columns, warn
 from daskclust.estimators.columns import distance_terms, names_or_positions
 from daskclust.estimators.predictor import Predictor
 from daskclust.execution.chunks import Chunk
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
-from daskclust.common.messages import Message, Parameter
 
 ORDINARY_RISE = 0.05  # new rows may have this share more trimmed, or twice the fit's, with no comment
 FEWEST_COMPARED = 30  # fewer new rows are more likely picked by hand than a sample of anything

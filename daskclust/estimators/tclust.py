@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.algorithms.concentration import Run
+from daskclust.common.messages import Message, Parameter
 from daskclust.estimators.base import Clusterer
 from daskclust.estimators.predictor import Predictor
 from daskclust.estimators.storage import plain
@@ -20,7 +21,6 @@ from daskclust.families.tied import TiedCovariance
 from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.shape_bound import without_collapse
 from daskclust.maths.records import Array, Models, Setting
-from daskclust.common.messages import Message, Parameter
 
 FREE_SHAPE_RATIO = 1e10  # no real bound, as in R
 FAMILIES: dict[str, Any] = {

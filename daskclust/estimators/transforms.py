@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import BadRow
 from daskclust.maths.records import Array
-from daskclust.common.messages import Message, Parameter
 
 
 class Function(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.kernels.hashing import checksum
 from daskclust.maths.records import Array
-from daskclust.common.messages import Message, Parameter
 
 # Bounds every temporary array, however large a block is. From 32 MiB, malloc would map fresh pages each time.
 CHUNK_VALUES = 4_000_000

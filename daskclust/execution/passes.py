@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskclust import __version__
+from daskclust.common.messages import Message
 from daskclust.execution import graph
 from daskclust.execution.callbacks import callbacks
 from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
@@ -15,7 +16,6 @@ from daskclust.execution.sources import Source
 from daskclust.execution.weights import weight_blocks
 from daskclust.execution.workers import check_workers, require_version
 from daskclust.maths.records import Array
-from daskclust.common.messages import Message
 
 TASK_VALUES = 2**20  # tiny blocks share a task until it has this much to read
 MIN_TASKS = 32  # but not at the cost of having too few to share out

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from daskclust.common.messages import Message, Parameter
+from daskclust.execution.sources import DaskArray, Output
 from daskclust.io import nodata
 from daskclust.io.dimensions import as_list, auxiliary_variables, feature_axes, feature_names
-from daskclust.execution.sources import DaskArray, Output
 from daskclust.maths.records import SKIPPED
-from daskclust.common.messages import Message, Parameter
 
 
 class Raster(DaskArray):

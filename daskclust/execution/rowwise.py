@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.common.messages import Message
 from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
 from daskclust.execution.passes import BlockInfo, DataChanged
 from daskclust.execution.sources import Output, Source
 from daskclust.maths.records import Array
-from daskclust.common.messages import Message
 
 
 def row_output(

@@ -6,9 +6,9 @@ import dask
 import numpy as np
 from dask.task_spec import DataNode
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution import graph
 from daskclust.execution.sources import Source, partitions
-from daskclust.common.messages import Message, Parameter
 
 
 def weight_blocks(weights: Any, source: Source, lengths: Any, noun: str) -> tuple[list[Any], dict[Any, Any]]:

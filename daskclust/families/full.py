@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.common.parallel import each_matrix
 from daskclust.families.gaussian import Gaussian, above_rounding, without_overflow
 from daskclust.kernels.layout import pack_gaussians
 from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import Array, Models, Moments
-from daskclust.common.parallel import each_matrix
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.families.base import Family, SearchTuning
 from daskclust.families.centers import Centers
 from daskclust.kernels.gaps import PartialScorer
@@ -14,7 +15,6 @@ from daskclust.kernels.scorer import Scorer
 from daskclust.maths.axes import long_axis
 from daskclust.maths.constraints import SOLVERS, determinant
 from daskclust.maths.records import Array, Models, Moments, Setting, centers_only
-from daskclust.common.messages import Message, Parameter
 
 # Beyond this ratio within one cluster, float64 cannot tell a covariance matrix from a singular one.
 RESOLVABLE_RATIO = 1e14

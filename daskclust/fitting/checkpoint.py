@@ -13,9 +13,9 @@ import numpy as np
 from daskclust.algorithms.concentration import Run
 from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.scan import ScanResult
+from daskclust.common.messages import Message, Parameter
 from daskclust.io.files import remove_partial_writes, write_whole
 from daskclust.maths.records import Array, Models
-from daskclust.common.messages import Message, Parameter
 
 FORMAT, VERSION = "daskclust-checkpoint", 2
 

@@ -17,13 +17,13 @@ from daskclust.algorithms.concentration import (
 )
 from daskclust.algorithms.leaps import Leaps
 from daskclust.algorithms.scan import ScanResult
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.many import start_many
 from daskclust.fitting.start import find_start, search_again, warm_start
 from daskclust.maths.records import Models, Setting, centers_only
-from daskclust.common.messages import Message, Parameter
 
 
 def fit(

@@ -12,6 +12,7 @@ from daskclust.algorithms.plusplus import plusplus, too_few_distinct
 from daskclust.algorithms.sample import Sample
 from daskclust.algorithms.scan import ScanOptions, ScanResult, scan, usable_weights
 from daskclust.algorithms.trimming import AllRows
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.callbacks import callbacks
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import DataChanged, PassRunner
@@ -20,7 +21,6 @@ from daskclust.families.centers import Centers
 from daskclust.fitting.checkpoint import Checkpoint
 from daskclust.fitting.scaling import robust_spreads, units_differ
 from daskclust.maths.records import Array, centers_only
-from daskclust.common.messages import Message, Parameter
 from daskclust.search.starts import seed
 from daskclust.search.strata import Strata
 

@@ -10,13 +10,13 @@ import numpy as np
 from daskclust.algorithms.concentration import Run, begin
 from daskclust.algorithms.in_memory import TASK_COST, InMemoryRows
 from daskclust.algorithms.leaps import Leaps
+from daskclust.common.parallel import parallel_map
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.gaussian import Gaussian
 from daskclust.fitting.fit import finish, finish_in_memory
 from daskclust.fitting.fit_data import FitData
 from daskclust.fitting.start import search_sample, search_work
 from daskclust.maths.records import Models, Setting
-from daskclust.common.parallel import parallel_map
 from daskclust.search.moves import Mover
 from daskclust.search.optima import distinct
 from daskclust.search.race import polish, race

@@ -3,9 +3,9 @@
 import numpy as np
 
 from daskclust.algorithms.sample import Sample
+from daskclust.common.parallel import parallel_map
 from daskclust.kernels.cut import trim
 from daskclust.maths.records import Array
-from daskclust.common.parallel import parallel_map
 
 NORMAL_MAD = 1.482602218505602  # a normal's standard deviation over its median absolute deviation
 # Markers of one cytometry panel, or the bands of one scene, differ in their spreads by up to about 7.

@@ -12,8 +12,8 @@ from uuid import uuid4
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskclust.io.credentials import display_name, redacted
 from daskclust.common.messages import Message
+from daskclust.io.credentials import display_name, redacted
 
 # Seconds before each new attempt at a request. Together they outlast a server's restart or a burst of throttling.
 RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)

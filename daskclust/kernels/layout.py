@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskclust.common.parallel import each_matrix
 from daskclust.kernels.jit import frozen, scratch
 from daskclust.kernels.simd import SHORT, tile_rows
 from daskclust.maths.records import Array
-from daskclust.common.parallel import each_matrix
 
 BLOCK = 4  # running sums that the kernel keeps in registers
 NEAREST, LIKELIEST, MIXTURE = range(3)  # the rule: k-means, hard TCLUST, soft TCLUST

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.maths.records import Array
 from daskclust.common.messages import Message, Parameter
+from daskclust.maths.records import Array
 
 HELPS = 0.01  # log-likelihood for each kept row: the least that a further cluster must add
 DIFFUSE = 3.0  # a cluster with this many times the variance of any other is taken for gathered noise

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import dask.array as da
 
-from daskclust.io.dimensions import feature_axes
 from daskclust.common.messages import Parameter
+from daskclust.io.dimensions import feature_axes
 from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs, refusal

@@ -14,8 +14,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from daskclust.io import nodata
 from daskclust.common.messages import Parameter
+from daskclust.io import nodata
 from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
 from daskclust.readers.locations import Location
 from daskclust.readers.netcdf import open_labelled

@@ -9,8 +9,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from daskclust.io import nodata
 from daskclust.common.messages import Parameter
+from daskclust.io import nodata
 from daskclust.readers import sizes
 from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, listing, refusal

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.io.credentials import display_name, redacted
 from daskclust.io.files import naming_errors
-from daskclust.common.messages import Message, Parameter
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 # The entries by which file systems tell one version of a file from the next.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.common.messages import Parameter
 from daskclust.io import nodata
 from daskclust.io.dimensions import auxiliary_variables, feature_axes, feature_names
-from daskclust.common.messages import Parameter
 from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput

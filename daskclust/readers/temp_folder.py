@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from daskclust.io.files import retried
 from daskclust.common.messages import Parameter
+from daskclust.io.files import retried
 from daskclust.readers.locations import Location, locate
 from daskclust.readers.options import refusal
 

@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 
 from daskclust import __version__, plots
+from daskclust.common.messages import Parameter
 from daskclust.estimators import advice
 from daskclust.estimators.digest import Digest
 from daskclust.io.files import write_whole
-from daskclust.common.messages import Parameter
 from daskclust.plots.diagnostics import DOUBTFUL
 from daskclust.plots.style import as_digest, color
 from daskclust.report.categories import by_category

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.algorithms.compressed import CompressedRows
+from daskclust.common.parallel import n_threads, parallel_map
 from daskclust.families.centers import WIDE_COLUMNS
 from daskclust.kernels.candidates import add_twins, list_among, list_nearby
 from daskclust.kernels.cut import trim
@@ -15,7 +16,6 @@ from daskclust.kernels.layout import BLOCK
 from daskclust.kernels.partition import choose, move, pair_up, sort_members, try_splits
 from daskclust.kernels.screen import Screen, bytes_suit, pack_screen
 from daskclust.maths.records import TRIMMED, Array
-from daskclust.common.parallel import n_threads, parallel_map
 
 # Candidates on a row's list; twice as many from this k, where a new list is dear.
 WIDTH, WIDER_FROM = 8, 2**14

@@ -7,9 +7,9 @@ import numpy as np
 
 from daskclust.algorithms.concentration import Run, converge
 from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.common.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.maths.records import Models, Setting
-from daskclust.common.parallel import parallel_map
 from daskclust.search.moves import Mover
 from daskclust.search.optima import SAMPLE_NOISE, contested, distinct, elite, improves
 from daskclust.search.race import race

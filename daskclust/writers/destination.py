@@ -13,8 +13,8 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskclust.io.credentials import display_name, redacted
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.credentials import display_name, redacted
 
 _OTHER_OUTPUT = Message("choose another ", Parameter("output"), ".")
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from dask.array.core import slices_from_chunks
 
-from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.common.messages import Message, Parameter
+from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.readers.options import needs
 from daskclust.writers.destination import Staging
 

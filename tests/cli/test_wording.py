@@ -6,8 +6,8 @@ import pytest
 
 import daskclust
 from daskclust.cli.wording import with_flags
-from daskclust.io.credentials import redacted
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.credentials import redacted
 
 
 @pytest.mark.parametrize(
