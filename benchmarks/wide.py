@@ -78,7 +78,7 @@ def mixture(_):
 
 def sweep_cost(X, centers, **kind):
     """The seconds a row and the peak bytes of scoring, trimming and summing, without the update's fixed cost."""
-    family = TCLUST(**kind)._family(np.ones(X.shape[1]))
+    family = TCLUST(**kind)._parameters().family(np.ones(X.shape[1]))
     models = family.from_centers(centers[None].astype(float), Setting(len(centers), 0.0, 12.0), X)
     band = (-np.inf, 0), (-np.inf, 0)
     sweep = partial(family.scorer(models, X.dtype).sweep, X, None, np.arange(len(X)), *band)

@@ -13,9 +13,9 @@ _HOMES = {
     "MergedTCLUST": "estimators.merged",
     "kmeans_plusplus": "estimators.plusplus",
     "load": "estimators.loading",
-    "select": "selection",
+    "select": "estimators.selection",
     "read": "readers",
-    "DoubtfulResultWarning": "estimators.advice",
+    "DoubtfulResultWarning": "explain.advice",
 }
 _MODULES = ("datasets", "metrics", "plots", "report")
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from daskclust import TCLUST, DoubtfulResultWarning, KMeans, TrimmedKMeans
-from daskclust.progress import print_summary
+from daskclust.explain.progress import print_summary
 
 pytestmark = pytest.mark.filterwarnings("error::daskclust.DoubtfulResultWarning")
 

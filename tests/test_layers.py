@@ -9,27 +9,9 @@ import daskclust
 PACKAGE = Path(daskclust.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
-    *(
-        "common",
-        "io",
-        "maths",
-        "kernels",
-        "families",
-        "execution",
-        "progress",
-    ),
-    *(
-        "algorithms",
-        "search",
-        "fitting",
-        "cluster",
-        "datasets",
-        "readers",
-        "estimators",
-        "metrics",
-        "writers",
-    ),
-    *("plots", "selection", "report", "cli", "__main__"),
+    *("common", "io", "maths", "kernels", "families", "execution", "samples", "steps", "search"),
+    *("cluster", "datasets", "readers", "model", "explain", "fit", "metrics", "writers", "plots"),
+    *("estimators", "report", "cli", "__main__"),
 ]
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
-from daskclust.algorithms.in_memory import InMemoryRows
+from daskclust.steps.in_memory import InMemoryRows
 
 
 def planted(n, p, weights, noise, seed, apart=6.0):

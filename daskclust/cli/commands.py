@@ -1,27 +1,21 @@
 """`daskclust fit`, `predict` and `select`."""
 
 import json
-from dataclasses import asdict
+import warnings
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 import typer
 
-import daskclust
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.job import columns_of, load_model, open_job
+from daskclust.cli.job import load_model, open_job
 from daskclust.cli.options import Computing, Missing, NoReport, Settings, Weights, option
 from daskclust.cli.parsing import grid, number_or_auto, spell_out_ranges, transforms
 from daskclust.cli.reading import Inputs, Output, Reading
 from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 
-_METHODS = {
-    "tclust": "TCLUST",
-    "trimmed-kmeans": "TrimmedKMeans",
-    "kmeans": "KMeans",
-    "merged": "MergedTCLUST",
-}
 _STARTS = ("k-means++", "exact-k-means++")
 # What --init takes from its model: the parameters that say which problem it solved, and not how.
 _INHERITED = (
@@ -80,32 +74,34 @@ def fit(
     if init not in (None, _STARTS[0]) and settings.n_init:
         raise ValueError("--n-init does not go with --init, which is the only start.")
     start_file = None if init in _STARTS else init
+    from daskclust.fit.fit import fit as fit_model
+    from daskclust.model.inputs import as_source
+
     start = load_model(start_file, reading) if start_file else None
-    parameters = _given(
+    given = _given(
         settings,
+        start,
         n_clusters=number_or_auto("n_clusters", n_clusters, int),
         n_components=number_or_auto("n_components", n_components, int),
         alpha=number_or_auto("alpha", alpha, float),
         max_ratio=max_ratio,
         metric=metric,
-        init=start or init,
         max_iter=max_iter,
-        checkpoint=checkpoint,
     )
-    k_is_given = parameters.get("n_clusters", "auto") != "auto"
+    k_is_given = given.get("n_clusters", "auto") != "auto"
     usual = "tclust" if k_is_given and not n_components else "merged"
-    model = _estimator(method or (start._name if start else usual), parameters)
+    parameters = _parameters(method or (start.parameters.method if start else usual), given, start)
 
     files = [MODEL] if no_report else [REPORT, MODEL]
     extra: dict[str, Any] = {"protect": [start_file, checkpoint], "model": start, "weights": weights}
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
-        if job.source.feature_dim:
-            model.set_params(feature_dim=job.source.feature_dim)
+        parameters = replace(parameters, feature_dim=job.source.feature_dim)
         # Embeddings and bands share their units, and so keep each estimator's own default.
-        if job.source.kind == "table" and "scale" not in parameters and not start and metric != "cosine":
-            model.set_params(scale="auto")
+        if job.source.kind == "table" and "scale" not in given and not start and metric != "cosine":
+            parameters = replace(parameters, scale="auto")
         with display.fitting(output.verbose):
-            model.fit(job.source.data, sample_weight=job.weights)
+            source = as_source(job.source.data, parameters.feature_dim)
+            model = fit_model(source, parameters, job.weights, start or init or _STARTS[0], checkpoint)
         write_fit(job, model)
     display.print_result(job.describe(), output.json, model)
 
@@ -125,20 +121,22 @@ def predict(
     computing: Computing,
 ) -> None:
     """Label new rows with a saved model. Columns are matched by name."""
+    from daskclust.explain.shift import shift_notes
+
     model = load_model(model_file, reading)
-    if missing:
-        model.set_params(missing=missing)._check_parameters()
+    model = model.reading(missing or model.parameters.missing, model.parameters.feature_dim)
     with open_job(inputs, reading, output, computing, protect=[model_file], model=model) as job:
-        if job.source.feature_dim:
-            model.set_params(feature_dim=job.source.feature_dim)
+        model = model.reading(
+            model.parameters.missing, job.source.feature_dim or model.parameters.feature_dim
+        )
         digest = write_prediction(job, model, trim=not no_trim)
     result = {
         "n_rows": digest.n_rows + digest.n_skipped,
-        "columns": columns_of(model) or job.source.columns,
+        "columns": model.schema.names or job.source.columns,
         "cluster_sizes": digest.cluster_sizes.tolist(),
         "n_trimmed": digest.n_trimmed,
         "n_skipped": digest.n_skipped,
-        "notes": model._shift_notes(digest),
+        "notes": shift_notes(model, digest),
     }
     display.print_result(result | job.describe(), output.json)
 
@@ -160,8 +158,12 @@ def select(
     computing: Computing,
 ) -> None:
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
-    parameters = _given(
+    from daskclust.fit.selection import select as select_model
+    from daskclust.model.inputs import as_source
+
+    given = _given(
         settings,
+        None,
         n_clusters=grid("n_clusters", spell_out_ranges(split(n_clusters)), int),
         alpha=grid("alpha", split(alpha), float),
         max_ratio=grid("max_ratio", split(max_ratio), float),
@@ -169,21 +171,23 @@ def select(
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(inputs, reading, output, computing, files=files, weights=weights) as job:
         with display.fitting(output.verbose):
-            parameters |= {"feature_dim": job.source.feature_dim, "sample_weight": job.weights}
-            selection = daskclust.select(job.source.data, **parameters)
-        write_fit(job, selection.best_, selection)
+            source = as_source(job.source.data, job.source.feature_dim)
+            selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
+        if selection.unconverged:
+            warnings.warn(selection.unconverged, stacklevel=1)
+        write_fit(job, selection.model, selection)
     choice = {
-        "clear": bool(selection.clear_),
-        "reason": with_flags(selection.reason_),
-        "n_passes": selection.n_passes_,
-        "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
+        "clear": bool(selection.clear),
+        "reason": with_flags(selection.reason),
+        "n_passes": selection.model.counts.n_passes,
+        "table": json.loads(selection.table.to_json(orient="records", double_precision=15)),
     }
-    display.print_result({"selection": choice} | job.describe(), output.json, selection.best_)
+    display.print_result({"selection": choice} | job.describe(), output.json, selection.model)
 
 
-def _given(settings: Settings, **others: Any) -> dict[str, Any]:
+def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:
     """The parameters that the user set."""
-    restriction = settings.restriction or getattr(others.get("init"), "restriction", None)
+    restriction = settings.restriction or (start and start.parameters.restriction)
     if settings.max_shape_ratio is not None and restriction != "deter":
         raise ValueError("--max-shape-ratio applies only with --restriction deter.")
     parsed = {
@@ -194,33 +198,29 @@ def _given(settings: Settings, **others: Any) -> dict[str, Any]:
     return given | {"scale": None} if settings.scale == "none" else given
 
 
-def _estimator(method: str, parameters: dict[str, Any]) -> Any:
-    def takes(method: str, name: str) -> bool:
-        return name in getattr(daskclust, _METHODS[method])().get_params()
+def _parameters(method: str, parameters: dict[str, Any], start: Any) -> Any:
+    """The checked parameters of a fit, with what it inherits from the model `start`."""
+    from daskclust.model.parameters import METHODS, Parameters, takes
 
     for name in parameters:
         if not takes(method, name):
-            users = " or ".join(other for other in _METHODS if takes(other, name))
+            users = " or ".join(other for other in METHODS if takes(other, name))
             raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
-    start: Any = parameters.get("init")
+    earlier = start.parameters.as_dict() if start else {}
     # What the flags have left without meaning is not inherited.
     overruled = {
         # The clusters of another kind of model are components.
-        "n_clusters": method == "merged" and not isinstance(start, daskclust.MergedTCLUST),
+        "n_clusters": method == "merged" and "n_components" not in earlier,
         "rank": parameters.get("covariance", "lowrank") != "lowrank",
         "restriction": parameters.get("covariance") == "tied",
         "scale": parameters.get("metric") == "cosine",
     }
     inherited = [
-        name
-        for name in _INHERITED
-        if hasattr(start, name) and takes(method, name) and not overruled.get(name)
+        name for name in _INHERITED if name in earlier and takes(method, name) and not overruled.get(name)
     ]
-    parameters = {name: getattr(start, name) for name in inherited} | parameters
+    parameters = {name: earlier[name] for name in inherited} | parameters
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)
     if method != "merged" and parameters.get("n_clusters", "auto") == "auto":
         raise ValueError(f"--method {method} needs a number of clusters: give -k, or leave out --method.")
-    model = getattr(daskclust, _METHODS[method])(**parameters)
-    model._check_parameters()  # now, since opening a large text file takes long
-    return model
+    return Parameters.of(method, **parameters)

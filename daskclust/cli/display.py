@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -18,13 +17,10 @@ _NAMES_SHOWN = 30
 
 @contextmanager
 def fitting(verbose: bool) -> Iterator[None]:
-    """Show the phase, pass, chunks and objective of a fit. Its doubts wait for the summary, which has them too."""
-    from daskclust import DoubtfulResultWarning, progress
+    """Show the phase, pass, chunks and objective of a fit."""
+    from daskclust.explain import progress
 
-    with (
-        progress.shown() if verbose or sys.stderr.isatty() else nullcontext(),
-        warnings.catch_warnings(action="ignore", category=DoubtfulResultWarning),
-    ):
+    with progress.shown() if verbose or sys.stderr.isatty() else nullcontext():
         yield
 
 
@@ -46,23 +42,24 @@ def print_json(result: dict[str, Any]) -> None:
 
 def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> None:
     """Print what `fit`, `select` or `predict` found and wrote. A fitted `model` adds its summary."""
+    from daskclust.explain.advice import summary
+    from daskclust.explain.progress import MOST_CLUSTERS, print_summary
+
     if as_json:
-        result = (model.summary() if model else {}) | result
+        result = (summary(model) if model else {}) | result
         print_json(result | {"notes": [with_flags(note) for note in result["notes"]]})
         return
 
-    from daskclust.progress import MOST_CLUSTERS, print_summary
-
     if result.get("array"):
         print(f"Array: {printable(result['array'])}")
-    if columns := model._names() if model else result["columns"]:
+    if columns := model.schema.names if model else result["columns"]:
         print(f"Columns used: {_some(columns)}")
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
     if result["n_blank_rows"]:
         print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
     if model:
-        print_summary(model._overview(), Console(), with_flags)
+        print_summary(model, Console(), with_flags)
     else:
         print(f"Labelled {result['n_rows']:,} rows.")
         for label, size in enumerate(result["cluster_sizes"][:MOST_CLUSTERS]):

@@ -111,8 +111,8 @@ def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable
     """Which features to read: those that the user names, or else the model's."""
     from daskclust.readers.opened import anndata_matrix
 
-    names = split(reading.columns) or columns_of(model)
-    matrix = reading.variable is None and model is not None and anndata_matrix(model.summary()["array"])
+    names = split(reading.columns) or (model and model.schema.names)
+    matrix = reading.variable is None and model is not None and anndata_matrix(model.schema.array)
     if matrix and inputs[0].lower().rstrip("/").endswith((".h5ad", ".zarr")):
         return {"columns": names, "variable": matrix}
     if reading.columns or model is None:
@@ -122,7 +122,7 @@ def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable
     # Arrays are quick to open twice. A plain one has no names, and meets the model's columns by position.
     with suppress(ValueError), opening() as source:
         return {"columns": names if source.columns or _are_chosen_positions(names or []) else None}
-    dims = split(reading.feature_dim) or as_list(model.feature_dim)
+    dims = split(reading.feature_dim) or as_list(model.parameters.feature_dim)
     return {"columns": None if dims[1:] else names, "feature_dim": dims}
 
 
@@ -132,19 +132,15 @@ def _are_chosen_positions(names: list[str]) -> bool:
     return names != in_order and all(re.fullmatch(r"x\d+", name) for name in names)
 
 
-def columns_of(model: Any) -> list[str] | None:
-    return [str(name) for name in getattr(model, "feature_names_in_", [])] or None
-
-
 def load_model(path: str, reading: Reading) -> Any:
-    """`daskclust.load`, with --storage-option in force for a URL."""
-    from daskclust import load
+    """A saved model, with --storage-option in force for a URL."""
+    from daskclust.model import loading
 
     if os.path.isdir(path):  # the folder that `fit` wrote
         path = os.path.join(path, "model.json")
     try:
-        return load(
-            path, storage_options=storage_options(reading.storage_option, [path]) if "://" in path else None
+        return loading.load_model(
+            path, storage_options(reading.storage_option, [path]) if "://" in path else None
         )
     except ValueError as error:
         raise ValueError(f"{path!r}: {error}") from None

@@ -65,7 +65,7 @@ def spell_out_ranges(items: list[str]) -> list[str]:
 
 
 def grid(name: str, items: list[str], number: Callable[[str], float]) -> list[float] | None:
-    from daskclust.estimators.checks import check_parameters
+    from daskclust.model.checks import check_parameters
 
     try:
         values = [number(item) for item in items]

@@ -14,8 +14,8 @@ from daskclust.cli.job import COUNTS, LABEL_FILES, RASTER_FORMATS, Job
 from daskclust.cli.wording import with_flags
 
 if TYPE_CHECKING:
-    from daskclust.estimators.digest import Digest, Digester, Tally
     from daskclust.execution.sources import Source
+    from daskclust.explain.digest import Digest, Digester, Tally
 
 MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
 
@@ -27,7 +27,7 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> None:
             model.save(path, extra={"files": job.files})
         if selection is not None:
             with staging.open(SELECTION) as file:
-                file.write(selection.table_.to_csv(index=False).encode())
+                file.write(selection.table.to_csv(index=False).encode())
         if REPORT not in job.files:
             _write_labels(job, model, staging, fitted=True, n_sample=1, n_outliers=1)
             return
@@ -40,7 +40,7 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> None:
 
 def write_prediction(job: Job, model: Any, trim: bool) -> "Digest":
     """Publish the labels of new rows, and return their digest."""
-    from daskclust.estimators.advice import SAMPLE_ROWS
+    from daskclust.explain.advice import SAMPLE_ROWS
 
     with job.destination.publishing(job.files) as staging:
         return _write_labels(job, model, staging, trim=trim, n_sample=SAMPLE_ROWS, n_outliers=1)
@@ -88,13 +88,13 @@ class _Labeller:
 def _write_labels(job: Job, model: Any, staging: Any, **settings: Any) -> "Digest":
     """Write the labels in the job's format, and make a digest with these settings from the same read."""
     from daskclust.execution import graph
+    from daskclust.explain.digest import Digester
     from daskclust.writers import parts
     from daskclust.writers.streaming import streamed_keys
 
     keep, by_file = list(dict.fromkeys(split(job.output.keep))), COUNTS in job.files
-    source, digester = model._digester(
-        job.source.with_keys if keep else job.source.data, keep=keep, **settings
-    )
+    source = model.source(job.source.with_keys if keep else job.source.data, keep)
+    digester = Digester.of(model, source, keep=keep, **settings)
     labeller, index = _Labeller(digester, by_file), job.source.has_index and not by_file
     is_large = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS
     total: Any = None
@@ -113,7 +113,7 @@ def _write_labels(job: Job, model: Any, staging: Any, **settings: Any) -> "Diges
 
                 _write_chunks(job, source, digester, chunks(), staging, index)
     if by_file:
-        _write_counts(total.by_file, len(model.cluster_sizes_), staging)
+        _write_counts(total.by_file, model.n_clusters, staging)
     return digester.digest(source, total.tally)
 
 
@@ -128,7 +128,7 @@ def _write_chunks(
         from daskclust.plots.style import color
         from daskclust.writers.geotiff import write_geotiff
 
-        colors = [color(label) for label in (*range(len(digester.cluster_sizes)), -1)]
+        colors = [color(label) for label in (*range(digester.model.n_clusters), -1)]
         write_geotiff(raster, chunks, staging, LABEL_FILES["geotiff"], colors)
     elif job.format in RASTER_FORMATS:
         write_raster(raster, chunks, staging, job.files[0], job.format)

@@ -1,49 +1,40 @@
-"""The fit that the estimators share."""
+"""What the estimators share. Each is a thin wrapper, in scikit-learn's manner, around a frozen `Model`."""
 
-import hashlib
+import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from daskclust.algorithms.concentration import Run
 from daskclust.common.messages import Message, Parameter
-from daskclust.estimators import advice, storage
-from daskclust.estimators.checks import check_parameters, check_size, draw_seed
-from daskclust.estimators.fitted import Fitted
-from daskclust.estimators.inputs import as_source
-from daskclust.execution.chunks import BadRow
-from daskclust.execution.passes import DataChanged, PassRunner
 from daskclust.execution.sources import Source
-from daskclust.execution.threads import one_blas_thread
-from daskclust.families.base import Family
-from daskclust.fitting import fit
-from daskclust.fitting.automatic import estimate_alpha
-from daskclust.fitting.checkpoint import Checkpoint
-from daskclust.fitting.constant_columns import VaryingColumns
-from daskclust.fitting.fit_data import FitData
-from daskclust.maths.records import Models, Setting, centers_only
+from daskclust.explain import advice, progress
+from daskclust.explain.digest import Digest, digest_of
+from daskclust.explain.shift import watched_labels
+from daskclust.fit.fit import fit
+from daskclust.model.checks import check_parameters
+from daskclust.model.inputs import as_source
+from daskclust.model.model import Model
+from daskclust.model.parameters import Parameters, takes
+from daskclust.model.predictor import Predictor
 
 
-class Clusterer(Fitted):
-    """An estimator that fits clusters. A subclass gives the family of its models."""
+class Clusterer(ClusterMixin, BaseEstimator):
+    """An estimator whose fitted attributes are copies of its model's."""
 
-    _count_name = "n_clusters"  # the parameter that messages name for the number of clusters
+    _method: ClassVar[str]
 
     init: Any
-    n_init: int | str
-    max_iter: int
-    tol: float
-    scale: str | None
+    missing: str
+    feature_dim: str | list[str] | None
     checkpoint: Any
-    random_state: Any
     verbose: bool
+    _model: Model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`, on the active Dask scheduler.
@@ -61,203 +52,205 @@ class Clusterer(Fitted):
         -------
         self
         """
-        self._check_parameters()
-        source = as_source(X, self.feature_dim)
-        source = self._prepared(source, source.names)
-        check_size(self.n_clusters, source, self._unscaled_family(source))
-        init = self._start(source)
-        with self._watched():
-            checkpoint = self._open_checkpoint(source, init, sample_weight is not None)
-            passes = PassRunner(source, sample_weight)
-            first_pass = passes.n_passes + 1
-            try:
-                data = self._fit_data(
-                    passes, self.n_clusters, self._setting().alpha, checkpoint, init == "k-means++"
-                )
-                family = data.with_gaps(self._family(data.scale))
-                run = self._run(data, family, init)
-                if passes.n_passes < first_pass:  # a finished checkpoint must still be held against the data
-                    passes.reduce(len)
-            except DataChanged:
-                if checkpoint.resumed and passes.n_passes <= first_pass:
-                    raise checkpoint.refusal(
-                        "belongs to other data, or to the same data in other chunks"
-                    ) from None
-                raise
-            self._adopt(data, run, family)
-        if not self.converged_:
+        parameters, source = self._parameters(), as_source(X, self.feature_dim)
+        if hasattr(self.init, "fit"):
+            check_is_fitted(self.init)
+        with self._progress():
+            model = fit(
+                source, parameters, sample_weight, getattr(self.init, "_model", self.init), self.checkpoint
+            )
+        self._hold(model, source)
+        if not model.counts.converged:
             remedy = " steps were not enough to converge. Raise it, or go on from this model with "
-            message = Message(Parameter("max_iter", self.max_iter), remedy, Parameter("init"), ".")
+            message = Message(Parameter("max_iter", parameters.max_iter), remedy, Parameter("init"), ".")
             warnings.warn(ConvergenceWarning(message), stacklevel=2)
-        return self._announce()
-
-    def _announce(self) -> Self:
-        """End a fit: show its summary if asked to, and warn of its doubts."""
         if self.verbose:
-            _display().print_summary(self._overview())
-        advice.warn(advice.notes(self, self._findings), stacklevel=3)
+            progress.print_summary(model)
+        advice.warn(advice.notes(model))
         return self
 
-    @property
-    def _n_starts(self) -> int | None:
-        return None if self.n_init == "auto" else int(self.n_init)
+    def predict(self, X: Any, trim: bool = True) -> Any:
+        """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
 
-    def _run(self, data: FitData, family: Family, init: Models | str) -> Run:
-        """Decide what is automatic, and fit."""
-        part, setting = VaryingColumns(data, family), self._setting()
-        given = part.narrowed(init) if isinstance(init, Models) else None
-        family = self._suited_to(part.data, setting, part.family)
-        if given is None and (given := self._own_start(part.data, setting, family)) is not None:
-            setting = replace(setting, alpha=float(given.alpha[0]))
-        elif getattr(self, "alpha", None) == "auto":
-            setting = replace(setting, alpha=self._estimated_alpha(part.data, setting, family))
-        start = init if given is None else replace(given, alpha=np.array([setting.alpha]))
-        run = fit.fit(part.data, setting, family, start, self._n_starts, self.max_iter, self.tol)
-        return part.widened(run, self.max_iter, self.tol)
+        If far more rows are trimmed than in the fit, a `DoubtfulResultWarning` names the columns that moved.
+        A lazy result warns as it is computed, of the first such chunk.
 
-    def _estimated_alpha(self, data: FitData, setting: Setting, family: Any) -> float:
-        data.prepare_for_starts(family)
-        return estimate_alpha(data, setting, family)
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+            Named columns are matched by name.
+        trim : bool, default=True
+            If false, every row gets its best cluster, however badly it fits.
 
-    def _own_start(self, data: FitData, setting: Setting, family: Family) -> Models | None:
-        """A start, with its alpha, that takes the place of the search."""
-        return None
+        Returns
+        -------
+        labels : array of shape (n_rows,)
+            Lazy if `X` is, and on the index or the coordinates of `X`.
+        """
+        check_parameters(trim=trim)
+        return watched_labels(self._reader(), X, trim)
 
-    def _suited_to(self, data: FitData, setting: Setting, family: Any) -> Family:
-        """`family`, with any option that the data decides."""
-        return family
+    def score_samples(self, X: Any) -> Any:
+        """Score each row: minus its squared distance, or for TCLUST its log of weight times density.
 
-    def _fit_data(
-        self, passes: PassRunner, k: int, alpha: float, checkpoint: Checkpoint, searched: bool = False
-    ) -> FitData:
-        scale = checkpoint.settings.get("scale", self.scale)
-        data = FitData(
-            passes, k, self._unscaled_family(passes.source), self.missing, scale, checkpoint, searched
-        )
-        fit.require_rows(data.scanned, k, alpha, self._count_name)
-        return data
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
 
-    def _adopt(self, data: FitData, run: Run, family: Family) -> None:
-        """Take on the results of a finished run of one model."""
-        source, scanned, evaluation = data.passes.source, data.scanned, run.evaluation
-        self.n_features_in_ = source.layout.n_columns
-        self.__dict__.pop("feature_names_in_", None)
-        if source.names is not None:
-            self.feature_names_in_ = np.array(source.names, object)
-        for name, value in family.figures(run.models, evaluation.moments).items():
-            setattr(self, f"{name}_", value)
-        self.__dict__.pop("transformed_centers_", None)
-        if transforms := self._transforms(source.names, self.n_features_in_):
-            self.transformed_centers_ = self.cluster_centers_
-            self.cluster_centers_ = transforms.undo(self.transformed_centers_)
-        self.scale_ = family.scale if data.scaled else None
-        self.cluster_sizes_ = (
-            evaluation.moments.sizes[0].round().astype(np.int64)
-            if scanned.whole
-            else evaluation.moments.sizes[0]
-        )
-        self.n_iter_, self.converged_ = int(run.n_iter[0]), bool(run.converged[0])
-        self.n_rows_, self.n_skipped_ = scanned.n_rows, scanned.n_skipped
-        if "threshold" in self._figures:
-            self.alpha_ = float(run.models.alpha[0])
-            self.n_trimmed_, self.threshold_ = (
-                int(evaluation.moments.n_trimmed[0]),
-                float(evaluation.cut_score[0]),
+        Returns
+        -------
+        scores : array of shape (n_rows,)
+            Higher is better; NaN for a skipped row. Lazy if `X` is.
+        """
+        return self._reader().map(X, Predictor.scores, "score")
+
+    def label_table(self, X: Any, fitted: bool = False, keep: Any = (), trim: bool = True) -> Any:
+        """Labels and scores from one read of `X`.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        fitted : bool, default=False
+            `X` holds the very rows and chunks of the fit, so ties at the cut fall as in `labels_`.
+        keep : list of str, optional
+            Columns of a DataFrame to carry through.
+        trim : bool, default=True
+            As for `predict`.
+
+        Returns
+        -------
+        table : DataFrame, xarray Dataset or structured array
+            With ``label`` and ``score``. Lazy if `X` is.
+        """
+        keep = [keep] if isinstance(keep, str) else list(keep)
+        if clash := set(keep) & {"label", "score"}:
+            raise ValueError(
+                f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
             )
-        self._left_out, self._array_name, self._selected = source.left_out, source.array_name, False
-        self._places, self._cut_row = data.passes.places, int(evaluation.cut_row[0])
-        self.labels_ = self._fitted_labels(source)
-        self._findings = advice.findings(self, sample.values) if (sample := data.sample_at_hand) else []
-        self.n_passes_ = data.passes.n_passes + (not source.lazy)
+        check_parameters(trim=trim)
+        model = self._reader()
+        source = model.source(X, keep)
+        return source.apply(model.labelling(source, fitted, trim)[1], tuple(keep))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The objective on `X`, of which the share alpha is trimmed anew. Higher is better.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        y : None
+            Present for scikit-learn's pipelines.
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        score : float
+            Minus the inertia; for TCLUST, the mean log-likelihood of the kept rows.
+        """
+        return self._reader().score(X, sample_weight)
+
+    def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = ()) -> Digest:
+        """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n_sample, n_outliers : int
+            The most rows of each kind.
+        keep : list of str, optional
+            Other columns of a DataFrame. They name the outliers, and those with few values profile the clusters.
+
+        Returns
+        -------
+        digest : Digest
+        """
+        return digest_of(self._reader(), X, n_sample, n_outliers, keep)
+
+    def outliers(self, X: Any, n: int = 20) -> Any:
+        """The rows of `X` with the lowest scores, and what makes them odd, from one pass.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n : int, default=20
+
+        Returns
+        -------
+        outliers : pandas.DataFrame
+            The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to its centre
+            (Mahalanobis for TCLUST, or one minus the cosine); ``columns`` lists those that add most to it, and
+            ``why`` gives their values.
+        """
+        check_parameters(n=n)
+        return self.digest(X, 1, n).outliers
+
+    def summary(self) -> dict[str, Any]:
+        """The fitted attributes as plain JSON values, without the labels, and with notes on what to check.
+
+        Returns
+        -------
+        summary : dict
+            An infinite figure is None.
+        """
+        check_is_fitted(self)
+        return advice.summary(self._model)
+
+    def save(
+        self,
+        path: str | os.PathLike,
+        *,
+        storage_options: dict[str, Any] | None = None,
+        extra: dict[str, Any] | None = None,
+    ) -> None:
+        """Write the model as JSON, whole or not at all. `daskclust.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+            A file, or an fsspec URL.
+        storage_options : dict, optional
+            Settings for the URL's storage, such as credentials. They are not saved.
+        extra : dict, optional
+            Further JSON fields for the file, which `load` passes over.
+        """
+        check_is_fitted(self)
+        self._model.save(path, storage_options, extra)
+
+    @classmethod
+    def _holding(cls, model: Model, source: Source | None = None) -> Self:
+        """A fitted estimator with the model's own parameters."""
+        return cls(**model.parameters.as_dict())._hold(model, source)
+
+    def _hold(self, model: Model, source: Source | None) -> Self:
+        """Take on a model in place of any other; with the `source` of its fit, its labels too."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._model, schema = model, model.schema
+        self.__dict__.update({f"{name}_": copy(value) for name, value in model.attributes().items()})
+        self.n_features_in_ = schema.n_features
+        if schema.names is not None:
+            self.feature_names_in_ = np.array(schema.names, object)
+        if source is not None:
+            self.labels_ = model.labels(schema.rows_of(source, model.parameters.missing), fitted=True)
+        return self
+
+    def _reader(self) -> Model:
+        """The model, with the two parameters that say how new rows are read as they stand now."""
+        check_is_fitted(self)
+        return self._model.reading(self.missing, self.feature_dim)
+
+    def _parameters(self) -> Parameters:
+        given = self.get_params(deep=False).items()
+        return Parameters.of(
+            self._method, **{name: value for name, value in given if takes(self._method, name)}
+        )
+
+    def _progress(self) -> AbstractContextManager[None]:
+        return progress.shown() if self.verbose else nullcontext()
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep the constructor's arguments as they are, which is scikit-learn's rule."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def _check_parameters(self) -> None:
-        check_parameters(**self.get_params(deep=False))
-
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
-        with one_blas_thread(), _display().shown() if self.verbose else nullcontext():
-            yield
-
-    def _start(self, source: Source) -> Models | str:
-        """`init` as a name, or as a model in the source's columns, without shapes if only its centres apply."""
-        init, shape = self.init, (self.n_clusters, source.layout.n_columns)
-        if callable(init) or (isinstance(init, str) and init not in ("k-means++", "exact-k-means++")):
-            choices = '"k-means++", "exact-k-means++", an array of centres or a fitted model'
-            raise ValueError(Message(Parameter("init"), f" must be {choices}; got {init!r}."))
-        if self.n_init not in ("auto", 1) and not (isinstance(init, str) and init == "k-means++"):
-            raise ValueError(
-                Message(
-                    Parameter("n_init", self.n_init),
-                    " asks for a search, and ",
-                    Parameter("init"),
-                    " gives the start. Leave out one of them.",
-                )
-            )
-        if isinstance(init, str):
-            return init
-        if hasattr(init, "fit"):
-            check_is_fitted(init)
-        centers = np.array(getattr(init, "cluster_centers_", init), float)
-        if centers.shape != shape or not np.isfinite(centers).all():
-            raise ValueError(
-                Message(
-                    Parameter("init"),
-                    f" must give finite centres of shape (clusters, columns) = {shape}; got shape {centers.shape}.",
-                )
-            )
-        names = list(getattr(init, "feature_names_in_", getattr(init, "columns", [])))
-        order = np.arange(shape[1])
-        if source.names and names and all(isinstance(name, str) for name in names):
-            if set(names) != set(source.names):
-                raise ValueError(
-                    Message(Parameter("init"), f" has the columns {names}, but the data has {source.names}.")
-                )
-            order = np.array([names.index(name) for name in source.names])
-        if given := self._start_from(init):
-            return self._unscaled_family(source).reordered(given, order)
-        transforms = self._transforms(source.names, shape[1]) or np.asarray
-        try:
-            return centers_only(transforms(centers[:, order])[None], self._setting().alpha)
-        except BadRow as bad:
-            raise ValueError(
-                Message(f"Centre {bad.args[0]} of ", Parameter("init"), " ", bad.args[1])
-            ) from None
-
-    def _start_from(self, init: Any) -> Models | None:
-        """`init` as a whole model, if more of it applies than its centres."""
-        return None
-
-    def _unscaled_family(self, source: Source) -> Family:
-        return self._family(np.ones(source.layout.n_columns))
-
-    def _open_checkpoint(self, source: Source, init: Models | str, weighted: bool) -> Checkpoint:
-        # From a given start only the bands are random, and those must not make two fits differ in rounding.
-        seed = draw_seed(self.random_state) if isinstance(init, str) else 0
-        if self.checkpoint is None:
-            return Checkpoint(None, {}, seed)
-        settings = {"method": self._name, **storage.settings(self.get_params(deep=False)), "init": None}
-        if init == "exact-k-means++":
-            settings["init"] = init
-        elif isinstance(init, Models):
-            settings["init"] = hashlib.sha256(
-                b"".join(
-                    map(
-                        np.ndarray.tobytes,
-                        (init.alpha, init.max_ratio, init.weights, init.centers, init.shapes),
-                    )
-                )
-            ).hexdigest()[:16]
-        data = {
-            "weighted": weighted,
-            "columns": source.names or source.layout.n_columns,
-            "chunks": len(source.blocks[0]),
-        }
-        defaults = storage.settings(type(self)().get_params(deep=False))
-        return Checkpoint(self.checkpoint, settings | data, seed, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would carry their whole source along.
@@ -276,9 +269,3 @@ class Clusterer(Fitted):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing in ("skip", "partial")
         return tags
-
-
-def _display() -> Any:
-    from daskclust import progress  # it brings in rich, which a quiet fit need not wait for
-
-    return progress

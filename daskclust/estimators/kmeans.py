@@ -1,28 +1,18 @@
 """k-means and trimmed k-means."""
 
-from collections.abc import Callable, Mapping
-from functools import partial, wraps
+from collections.abc import Mapping
+from functools import wraps
 from typing import Any
 
-import numpy as np
 from dask import is_dask_collection
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from daskclust.common.messages import Message, Parameter
 from daskclust.estimators.base import Clusterer
-from daskclust.estimators.predictor import Predictor
-from daskclust.execution.chunks import BadRow, Chunk
-from daskclust.execution.sources import Source
-from daskclust.families.base import Family
-from daskclust.families.centers import Centers
-from daskclust.families.directions import Directions, unit_length
-from daskclust.maths.records import Array
+from daskclust.model.predictor import Predictor
 
 
 class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """A method that scores rows by their squared distance, or by one minus their cosine."""
-
-    metric: str
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each centre, in scaled units if `scale` is set; or one minus the cosine.
@@ -36,57 +26,16 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         distances : array of shape (n_rows, n_clusters)
             Lazy if `X` is.
         """
-        distances = _cosine_distances if self.metric == "cosine" else Predictor.distances
-        return self._map(self._source(X), distances, "distance", np.float64, width=(self._n_features_out,))
+        return self._reader().map(X, Predictor.distances, "distance", width=(self._n_features_out,))
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def _family(self, scale: Array) -> Family:
-        return Directions.of(len(scale)) if self.metric == "cosine" else Centers(scale)
-
-    def _prepared(self, source: Source, names: list[str] | None) -> Source:
-        source = super()._prepared(source, names)
-        if self.metric != "cosine":
-            return source
-        self._check_parameters()  # `missing` may have been set since the fit
-        return source.transformed(partial(_directions, source.layout.transform, self.missing == "skip"))
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.metric != "cosine":
-            return
-        cosine = Parameter("metric", "cosine")
-        if self.scale is not None:
-            reason = " compares the directions of the rows as they are. Leave out "
-            raise ValueError(Message(cosine, reason, Parameter("scale", self.scale), "."))
-        if self.missing == "partial":
-            reason = " needs every cell of a row for its direction. Use "
-            raise ValueError(Message(cosine, reason, Parameter("missing", "skip"), "."))
+        return self._model.n_clusters
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
-
-
-def _directions(first: Callable[[Array], Array] | None, skip: bool, values: Array) -> Array:
-    """Rows of unit length, after the transform `first`. A row of zeros counts as missing."""
-    values = values if first is None else first(values)
-    result = unit_length(values)
-    if not skip and (zeros := np.isnan(result[:, 0]) & (values[:, 0] == 0)).any():
-        cosine, skipping = Parameter("metric", "cosine"), Parameter("missing", "skip")
-        remedy = ". Fix the data, or leave such rows out with "
-        raise BadRow(
-            int(zeros.argmax()),
-            Message("is all zeros, and so has no direction for ", cosine, remedy, skipping, "."),
-        )
-    return result
-
-
-def _cosine_distances(predictor: Predictor, chunk: Chunk) -> Array:
-    return np.square(predictor.distances(chunk))
 
 
 def _unless_lazy(framed: Any) -> Any:
@@ -169,7 +118,7 @@ class KMeans(_Centers):
     array([ 0.5, 10.5])
     """
 
-    _name, _title = "kmeans", "k-means"
+    _method = "kmeans"
 
     def __init__(
         self,
@@ -220,8 +169,7 @@ class TrimmedKMeans(_Centers):
     [0, 0, 1, 1, -1]
     """
 
-    _name, _title = "trimmed-kmeans", "trimmed k-means"
-    _figures = (*Clusterer._figures, "alpha", "n_trimmed", "threshold")
+    _method = "trimmed-kmeans"
 
     def __init__(
         self,

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.algorithms.plusplus import plusplus
-from daskclust.algorithms.scan import ScanOptions, scan
-from daskclust.estimators.checks import check_parameters, draw_seed
-from daskclust.estimators.inputs import as_source
 from daskclust.execution.passes import PassRunner
-from daskclust.fitting.fit import require_rows
 from daskclust.maths.records import Array
+from daskclust.model.checks import check_parameters, draw_seed
+from daskclust.model.inputs import as_source
+from daskclust.steps.data import require_rows
+from daskclust.steps.plusplus import plusplus
+from daskclust.steps.scan import ScanOptions, scan
 
 
 def kmeans_plusplus(
@@ -46,6 +46,6 @@ def kmeans_plusplus(
     """
     check_parameters(n_clusters=n_clusters, n_local_trials=n_local_trials)
     rng, passes = np.random.default_rng(draw_seed(random_state)), PassRunner(as_source(X), sample_weight)
-    scanned = scan(passes, ScanOptions(missing=None)).result
+    scanned = scan(passes, ScanOptions(missing=None))[0]
     require_rows(scanned, n_clusters, 0.0)
     return plusplus(passes, scanned, n_clusters, n_local_trials, rng)

@@ -11,6 +11,9 @@ class Callbacks:
     def phase(self, name: str) -> None:
         """The fit turns to another part of its work."""
 
+    def remark(self, text: str) -> None:
+        """The fit has decided something."""
+
     def chunks(self, n_pass: int, done: int, total: int) -> None:
         """So many chunks of this pass are done."""
 

@@ -1,9 +1,11 @@
 """The rows of a fit, and the one way to run a pass over them."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,7 +65,10 @@ class PassRunner:
     def __init__(self, source: Source, weights: Any = None, noun: str = "weight") -> None:
         if client := graph.active_client():
             check_workers(client)
-        self.source, self.n_passes, self.weighted = source, 0, weights is not None
+        self.source, self.weighted = source, weights is not None
+        self.counts = Counter[
+            str
+        ]()  # of passes, by how they read; shared with the runners made from this one
         self.index: ChunkIndex | None = None
         self._lengths = source.lengths
         self._loaders, self._graph = source.blocks
@@ -76,6 +81,21 @@ class PassRunner:
                 graph.upload(client, self._loaders),
                 graph.upload(client, self._weights),
             )
+
+    @property
+    def n_passes(self) -> int:
+        return self.counts.total()
+
+    @property
+    def has_verified(self) -> bool:
+        """Whether any pass has been held against the first."""
+        return self.counts[_verify.__name__] > 0
+
+    def transformed(self, function: Callable[[Array], Array]) -> Self:
+        """Passes over the same rows, after `function`."""
+        other = copy(self)
+        other.source = self.source.transformed(function)
+        return other
 
     def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:
         """Like `reduce`, over the blocks before `stop`, and record what is read in `index`.
@@ -169,7 +189,7 @@ class PassRunner:
             jobs[-1] += [place, self._loaders[place.block], self._weights[place.block]]
             filled, left = filled + lengths[place.block], left - lengths[place.block]
         before, total = (part.start, len(self._loaders)) if part else (0, len(places))
-        self.n_passes += not before
+        self.counts[read.__name__] += not before
         listener = callbacks.get()
 
         def tick(done: int) -> None:

@@ -34,8 +34,8 @@ class Family(ABC):
     # (p,) the share of the rows that lack each column, if rows are to count with the cells that they have
     missing_shares: Array | None = field(default=None, kw_only=True)
 
-    objective_name: ClassVar[str]  # of the attribute that reports it
-    objective_sign: ClassVar[int]  # from the sum of the scores to that attribute
+    figure_names: ClassVar[tuple[str, ...]]  # the first is that of the objective
+    objective_sign: ClassVar[int]  # from the sum of the scores to the objective
     unit_length: ClassVar[bool] = False  # of the rows and the centres
 
     @property
@@ -75,6 +75,10 @@ class Family(ABC):
 
     def hard(self) -> Self:
         """This family, with each row in one cluster."""
+        return self
+
+    def softened(self) -> Self:
+        """This family, with each row shared among the clusters, if it can be."""
         return self
 
     @property
@@ -123,10 +127,6 @@ class Family(ABC):
     def as_centers(self) -> "Family":
         """k-means, in the same units and with the same treatment of gaps."""
         return self
-
-    def is_many(self, k: int) -> bool:
-        """Whether k clusters call for the search for many centres, which knows of nothing but distances."""
-        return False
 
     def constrained(self, models: Models) -> Models:
         """`models`, with centres from elsewhere moved to the nearest places that this family allows."""
@@ -187,19 +187,23 @@ class Family(ABC):
     # Results
 
     @abstractmethod
-    def figures(self, models: Models, moments: Moments) -> dict[str, Any]:
-        """One model's fitted attributes, without their underscores, as `figure_shapes` lists them."""
+    def arrays(self, models: Models) -> dict[str, Array]:
+        """One model's fitted arrays, named as the attributes without their underscores, and as in its JSON."""
 
     @abstractmethod
-    def figure_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
-        """The name and shape of each figure of a model. They are also the fields of its JSON."""
+    def array_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
+        """The name and shape of each of those."""
 
     @abstractmethod
-    def models(self, figures: dict[str, Any], setting: Setting) -> Models:
-        """The model that `figures` describe."""
+    def figures(self, moments: Moments) -> dict[str, float]:
+        """The numbers that say how well one model fits, under the names `figure_names`."""
 
-    def check_figures(self, figures: dict[str, Any]) -> None:  # noqa: B027 (any finite centres will do)
-        """Raise a ValueError unless these finite figures of the right shapes, read from a file, make a model."""
+    @abstractmethod
+    def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
+        """The model that `arrays` describe."""
+
+    def check_arrays(self, arrays: dict[str, Any]) -> None:  # noqa: B027 (any finite centres will do)
+        """Raise a ValueError unless these finite arrays of the right shapes, read from a file, make a model."""
 
     @abstractmethod
     def reordered(self, models: Models, order: Array) -> Models:

@@ -15,15 +15,13 @@ from daskclust.maths.records import HUGE, Array, Models, Moments, Setting, cente
 
 # With fewer centres, or fewer bytes in all of them, rounding a row takes longer than it saves.
 SCREENED_CENTERS, SCREENED_BYTES = 128, 2**16
-MANY_CENTERS = 512  # from here a search over many starts is too slow
-MANY_WIDE_CENTERS, WIDE_COLUMNS = 48, 32  # and from here, with so many columns
 
 
 @dataclass(frozen=True)
 class Centers(Family):
     """See `Family` for what each method does."""
 
-    objective_name, objective_sign = "inertia", -1
+    figure_names, objective_sign = ("inertia",), -1
 
     def scorer(self, models: Models, dtype: Any) -> Scorer:
         size = models.k * self.p * np.dtype(dtype).itemsize
@@ -69,9 +67,6 @@ class Centers(Family):
             seeds_find_rare_clusters=True,
         )
 
-    def is_many(self, k: int) -> bool:
-        return k >= (MANY_WIDE_CENTERS if self.p >= WIDE_COLUMNS else MANY_CENTERS)
-
     @property
     def fewest_rows(self) -> int:
         return 1
@@ -100,14 +95,17 @@ class Centers(Family):
     def shape_size(self) -> int:
         return 0
 
-    def figures(self, models: Models, moments: Moments) -> dict[str, Any]:
-        return {"cluster_centers": models.centers[0], "inertia": float(abs(moments.objective[0]))}
+    def arrays(self, models: Models) -> dict[str, Array]:
+        return {"cluster_centers": models.centers[0]}
 
-    def figure_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
-        return {"cluster_centers": (k, self.p), "inertia": ()}
+    def array_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
+        return {"cluster_centers": (k, self.p)}
 
-    def models(self, figures: dict[str, Any], setting: Setting) -> Models:
-        return centers_only(np.asarray(figures["cluster_centers"], float)[None], setting.alpha)
+    def figures(self, moments: Moments) -> dict[str, float]:
+        return {"inertia": float(abs(moments.objective[0]))}
+
+    def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
+        return centers_only(np.asarray(arrays["cluster_centers"], float)[None], setting.alpha)
 
     def reordered(self, models: Models, order: Array) -> Models:
         return replace(models, centers=models.centers[:, :, order])

@@ -31,7 +31,7 @@ class Gaussian(Family):
     max_shape_ratio: float = 1e10
     solver: str = "exact"
 
-    objective_name, objective_sign = "log_likelihood", 1
+    figure_names, objective_sign = ("log_likelihood", "unconstrained_ratio"), 1
 
     # What a kind of covariance defines. Eigenvalues are in scaled units, and there are p for each cluster.
 
@@ -84,19 +84,19 @@ class Gaussian(Family):
 
     @abstractmethod
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
-        """The name and shape of each figure that describes the covariances."""
+        """The name and shape of each array that describes the covariances."""
 
     @abstractmethod
     def check_shapes(self, shapes: Array) -> None:
         """Raise a ValueError unless one model's shapes are covariances."""
 
-    def shape_figures(self, shapes: Array) -> dict[str, Array]:
-        """One model's shapes as its figures."""
+    def shape_arrays(self, shapes: Array) -> dict[str, Array]:
+        """One model's shapes as its arrays."""
         return {"covariances": shapes}
 
-    def shapes_of(self, figures: dict[str, Any]) -> Array:
-        """One model's shapes, bit for bit, from its figures."""
-        return np.array(figures["covariances"], float)
+    def shapes_of(self, arrays: dict[str, Any]) -> Array:
+        """One model's shapes, bit for bit, from its arrays."""
+        return np.array(arrays["covariances"], float)
 
     def eigenvalues(self, moments: Moments) -> Array:
         """Those of the unconstrained covariances (m, k, p)."""
@@ -168,6 +168,9 @@ class Gaussian(Family):
     def hard(self) -> Self:
         return replace(self, soft=False) if self.soft else self
 
+    def softened(self) -> Self:
+        return replace(self, soft=True)
+
     def as_centers(self) -> Centers:
         return Centers(self.scale, missing_shares=self.missing_shares)
 
@@ -238,28 +241,28 @@ class Gaussian(Family):
 
     # Results
 
-    def figures(self, models: Models, moments: Moments) -> dict[str, Any]:
+    def arrays(self, models: Models) -> dict[str, Array]:
+        shapes = self.shape_arrays(models.shapes[0])
+        return {"cluster_centers": models.centers[0], "weights": models.weights[0], **shapes}
+
+    def array_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
+        return {"cluster_centers": (k, self.p), "weights": (k,), **self.shape_fields(k)}
+
+    def figures(self, moments: Moments) -> dict[str, float]:
         return {
-            "cluster_centers": models.centers[0],
-            "weights": models.weights[0],
-            **self.shape_figures(models.shapes[0]),
             "log_likelihood": float(moments.objective[0] - moments.allowance[0]),
             "unconstrained_ratio": float(self.unconstrained_ratio(moments)[0]),
         }
 
-    def figure_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
-        arrays = {"cluster_centers": (k, self.p), "weights": (k,), **self.shape_fields(k)}
-        return {**arrays, "log_likelihood": (), "unconstrained_ratio": ()}
-
-    def models(self, figures: dict[str, Any], setting: Setting) -> Models:
-        weights, centers = (np.array([figures[name]], float) for name in ("weights", "cluster_centers"))
+    def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
+        weights, centers = (np.array([arrays[name]], float) for name in ("weights", "cluster_centers"))
         alpha, ratio = np.array([setting.alpha]), np.array([setting.max_ratio])
-        return Models(alpha, ratio, weights, centers, self.shapes_of(figures)[None])
+        return Models(alpha, ratio, weights, centers, self.shapes_of(arrays)[None])
 
-    def check_figures(self, figures: dict[str, Any]) -> None:
-        if (figures["weights"] < 0).any() or not np.isclose(figures["weights"].sum(), 1, atol=1e-3):
+    def check_arrays(self, arrays: dict[str, Any]) -> None:
+        if (arrays["weights"] < 0).any() or not np.isclose(arrays["weights"].sum(), 1, atol=1e-3):
             raise ValueError("weights must not be negative, and must add up to 1")
-        self.check_shapes(self.shapes_of(figures))
+        self.check_shapes(self.shapes_of(arrays))
 
     def mean_score(self, moments: Moments) -> float:
         return float((moments.objective[0] - moments.allowance[0]) / moments.sizes.sum())

@@ -125,10 +125,10 @@ class LowRankCovariance(Factors):
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
         return {"noise_variances": (k, self.p), "loadings": (k, self.rank, self.p)}
 
-    def shape_figures(self, shapes: Array) -> dict[str, Array]:
+    def shape_arrays(self, shapes: Array) -> dict[str, Array]:
         return {"noise_variances": shapes[:, 0].copy(), "loadings": shapes[:, 1:].copy()}
 
-    def shapes_of(self, figures: dict[str, Any]) -> Array:
+    def shapes_of(self, arrays: dict[str, Any]) -> Array:
         return np.concatenate(
-            [np.array(figures["noise_variances"], float)[:, None], figures["loadings"]], axis=1
+            [np.array(arrays["noise_variances"], float)[:, None], arrays["loadings"]], axis=1
         )

@@ -73,11 +73,11 @@ class TiedCovariance(FullCovariance):
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
         return {"covariances": (self.p, self.p)}
 
-    def shape_figures(self, shapes: Array) -> dict[str, Array]:
+    def shape_arrays(self, shapes: Array) -> dict[str, Array]:
         return {"covariances": shapes[0].copy()}
 
-    def shapes_of(self, figures: dict[str, Any]) -> Array:
-        return np.broadcast_to(super().shapes_of(figures), (len(figures["weights"]), self.p, self.p))
+    def shapes_of(self, arrays: dict[str, Any]) -> Array:
+        return np.broadcast_to(super().shapes_of(arrays), (len(arrays["weights"]), self.p, self.p))
 
     def check_shapes(self, shapes: Array) -> None:
         super().check_shapes(shapes[:1])

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 Array = NDArray[Any]
 
@@ -161,3 +162,9 @@ def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
     budget = alpha * total
     # 200 * 0.07 is 14.000000000000002 in floating point, and means 14.
     return np.ceil(budget * (1 - 4 * np.finfo(float).eps)) if whole else budget
+
+
+def sum_by(groups: Array, values: Array) -> Array:
+    """The sum of the rows of `values` in each group, where groups are numbered from 0."""
+    members = csr_array((np.ones(len(groups), values.dtype), (groups, np.arange(len(groups)))))
+    return members @ values

@@ -8,13 +8,13 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from daskclust.estimators.inputs import as_source
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.expressions import share_partitions
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import DaskArray, DaskFrame, Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.maths.records import Array
+from daskclust.model.inputs import as_source
 
 
 class LabelledRows:

@@ -8,11 +8,11 @@ import sklearn
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.sample import Sample
-from daskclust.estimators.checks import draw_seed
 from daskclust.execution.chunks import CHUNK_VALUES, Chunk
 from daskclust.maths.records import Array
 from daskclust.metrics.labelled import LabelledRows
+from daskclust.model.checks import draw_seed
+from daskclust.samples.priority import Sample
 
 
 def calinski_harabasz_score(X: Any, labels: Any, *, feature_dim: str | None = None) -> float:

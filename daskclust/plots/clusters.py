@@ -41,7 +41,7 @@ def plot_clusters(
     -------
     ax : matplotlib.axes.Axes
     """
-    digest = style.as_digest(model, X)
+    model, digest = style.with_digest(model, X)
     rows = style.filled(model, digest)
     known: Any = np.ones(len(rows), bool)
     if columns is None and len(digest.columns) > 2:
@@ -53,11 +53,11 @@ def plot_clusters(
             np.isfinite(digest.points[:, positions]).all(axis=1),
         )
     # A centre and an ellipse belong to a component, which is a whole cluster unless the model merges them.
-    models, sizes, clusters = model._models(), style.component_sizes(model), model._cluster_of_component()
+    models, sizes, clusters = model.shown, model.sizes, model.cluster_of_component
     points, labels, centers = plane(rows[known]), digest.labels[known], plane(models.centers[0])
     occupied = sizes > 0
     marked = np.argsort(-sizes, kind="stable")[: min(MOST_MARKED, occupied.sum())]
-    family, shapes = model._fitted_family(), {}
+    family, shapes = model.shown_family, {}
     for j in marked:
         fitted = family.covariance(models, j, plane.basis)
         shapes[j] = _covariance(points[labels == j] - centers[j]) if fitted is None else fitted

@@ -26,13 +26,14 @@ def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    ax, best, table = style.axes(ax), selection.best_, selection.table_
+    selection = getattr(selection, "_chosen", selection)
+    ax, model, best, table = style.axes(ax), selection.model, selection.model.parameters, selection.table
     table = table[table["max_ratio"] == best.max_ratio].sort_values("alpha")
     values = table["log_likelihood"]
     # Where alpha is too small to trim an absurd row, the likelihood is so low that it would flatten the rest.
-    per_row = values / (best.cluster_sizes_.sum() * (1 - table["alpha"]) / (1 - best.alpha))
+    per_row = values / (model.sizes.sum() * (1 - table["alpha"]) / (1 - best.alpha))
     most_trimmed = per_row[np.isfinite(per_row) & (table["alpha"] == table["alpha"].max())]
-    seen = per_row >= most_trimmed.min() - ABSURD * best.n_features_in_
+    seen = per_row >= most_trimmed.min() - ABSURD * model.schema.n_features
 
     curves = table.assign(log_likelihood=values.where(seen)).groupby("n_clusters")
     for i, (k, curve) in enumerate(curves):
@@ -46,9 +47,9 @@ def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
             zorder=2.5 if k == best.n_clusters else 2,
             label=f"k = {k}",
         )
-    verdict = "recommended" if selection.clear_ else "best guess"
+    verdict = "recommended" if selection.clear else "best guess"
     ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": style.INK, "zorder": 3}
-    ax.scatter([best.alpha], [best.log_likelihood_], label=verdict, **ring)
+    ax.scatter([best.alpha], [model.figures["log_likelihood"]], label=verdict, **ring)
     ax.legend(loc="lower right", fontsize="small", ncols=1 + curves.ngroups // 8)
     if table["alpha"].nunique() <= 8:
         ax.set_xticks(table["alpha"].unique(), [f"{alpha:g}" for alpha in table["alpha"].unique()])

@@ -31,8 +31,8 @@ def plot_scores(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    digest, ax = style.as_digest(model, X), style.axes(ax)
-    scores, cut = digest.scores, getattr(model, "threshold_", -np.inf)
+    (model, digest), ax = style.with_digest(model, X), style.axes(ax)
+    scores, cut = digest.scores, model.cut.threshold
     top, width, seen = _bulk(scores, cut)
     low = min(scores[seen].min(initial=top - width), cut if cut >= top - 1e6 * width else top)
 
@@ -104,7 +104,8 @@ def plot_discriminant_factors(model: Any, X: Any, ax: Axes | None = None) -> Axe
     -------
     ax : matplotlib.axes.Axes
     """
-    if not hasattr(model, "discriminant_factors") or (digest := style.as_digest(model, X)).factors is None:
+    model = style.as_model(model)
+    if not model.family.has_shapes or (digest := style.with_digest(model, X)[1]).factors is None:
         raise TypeError("Only TCLUST has discriminant factors. For k-means, use plot_scores.")
     ax, labels, factors = style.axes(ax), digest.labels, np.maximum(digest.factors, CERTAIN)
     named = style.largest(model, MOST_GROUPS)

@@ -27,7 +27,8 @@ def plot_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    if (labels := style.as_digest(model, X).label_map) is None:
+    model, digest = style.with_digest(model, X)
+    if (labels := digest.label_map) is None:
         raise TypeError(
             "A map needs a raster: an xarray object whose pixels lie along two dimensions or more."
         )

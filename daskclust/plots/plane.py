@@ -7,9 +7,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from sklearn.utils.extmath import randomized_svd
 
-from daskclust.estimators.columns import MOST_COMPARED, pooled_covariance
+from daskclust.explain.influence import MOST_COMPARED, pooled_covariance
 from daskclust.maths.records import Array
-from daskclust.plots import style
 from daskclust.plots.style import short
 
 
@@ -38,11 +37,11 @@ def discriminant(model: Any, points: Array, columns: list[str]) -> Plane:
     """
     origin, sizes, centers = (
         np.median(points, axis=0),
-        style.component_sizes(model),
-        model._models().centers[0],
+        model.sizes,
+        model.shown.centers[0],
     )
     rows, centers = points[:: -(-len(points) // 1000)] - origin, centers - origin
-    unit = model._fitted_family().scale
+    unit = model.shown_family.scale
     whitening = _whitening(model, rows / unit, centers[sizes > 0] / unit)
     rows, centers = (
         each / unit if whitening is None else each / unit @ whitening for each in (rows, centers)
@@ -84,7 +83,7 @@ def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
 
     Of many columns it keeps only the space in which the centres and the rows spread most.
     """
-    family, models = model._fitted_family(), model._models()
+    family, models = model.shown_family, model.shown
     if not family.has_shapes:
         return None
     if family.p <= MOST_COMPARED:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from daskclust.estimators.digest import Digest
+from daskclust.explain.digest import Digest, digest_of
 from daskclust.maths.records import Array
+from daskclust.model.model import Model
 
 # No grey among them: that is for trimmed rows.
 COLORS = (
@@ -20,37 +21,39 @@ def color(cluster: int) -> str:
     return TRIMMED_COLOR if cluster < 0 else COLORS[cluster % len(COLORS)]
 
 
-def as_digest(model: Any, X: Any) -> Digest:
+def as_model(model: Any) -> Model:
+    """A model, or that of a fitted estimator."""
+    return model if isinstance(model, Model) else model._reader()
+
+
+def with_digest(estimator: Any, X: Any) -> tuple[Model, Digest]:
+    """The model that `as_model` gives, and `X` as its digest."""
+    model = as_model(estimator)
     if not isinstance(X, Digest):
-        return model.digest(X, n_outliers=1)
-    if len(X.columns) != model.n_features_in_ or X.labels.max() >= len(model.cluster_sizes_):
+        return model, digest_of(model, X, n_outliers=1)
+    if len(X.columns) != model.schema.n_features or X.labels.max() >= len(model.cluster_sizes):
         raise ValueError("This digest is of another model. Make one with model.digest(X).")
-    return X
+    return model, X
 
 
-def largest(model: Any, most: int) -> Array:
+def largest(model: Model, most: int) -> Array:
     """The numbers of the largest clusters that are not empty, in rising order."""
-    sizes = model.cluster_sizes_
+    sizes = model.cluster_sizes
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
 
 
-def component_sizes(model: Any) -> Array:
-    """The sizes of the clusters or, if the model merges components into them, of those."""
-    return getattr(model, "components_", model).cluster_sizes_
-
-
-def axis_names(model: Any, digest: Digest) -> list[str]:
+def axis_names(model: Model, digest: Digest) -> list[str]:
     """The columns as the model sees them, such as "log(price)"."""
-    transforms = model._transform_of_column()
+    transforms = model.schema.transform_of_column()
     return [f"{transforms[a]}({name})" if a in transforms else name for a, name in enumerate(digest.columns)]
 
 
-def filled(model: Any, digest: Digest) -> Array:
+def filled(model: Model, digest: Digest) -> Array:
     """The sample as the model sees it, with what its cluster expects in each missing cell of a row."""
     if np.isfinite(digest.points).all():
         return digest.points
-    models = model._models()
-    scorer = model._fitted_family().scorer(models, digest.points.dtype)
+    models = model.shown
+    scorer = model.shown_family.scorer(models, digest.points.dtype)
     return scorer.completed(digest.points, scorer.assign(digest.points).labels[0])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from daskclust.explain import advice
 from daskclust.plots import style
 
 MOST_PARTING, MOST_JOINED = 14, 4  # valleys that are drawn: those nearest to the decision
@@ -27,9 +28,9 @@ def plot_valleys(model: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    if not hasattr(type(model), "valleys_"):
+    if (model := style.as_model(model)).clusters is None:
         raise TypeError("Only MergedTCLUST has valleys.")
-    table, ax = model.valleys_, style.axes(ax)
+    table, ax = advice.valleys_of(model), style.axes(ax)
     parts = table["cluster"] != table["neighbour"]
     joined = table[~parts & (table["needed"] < DEEPEST)].head(MOST_JOINED)
     valleys = [*table[parts].tail(MOST_PARTING).itertuples(), *joined.itertuples()]

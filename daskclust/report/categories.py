@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.estimators.digest import Digest
+from daskclust.explain.digest import Digest
 from daskclust.maths.records import TRIMMED
 
 MOST_COLUMNS, MOST_VALUES = 6, 3

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from daskclust import __version__, plots
 from daskclust.common.messages import Parameter
-from daskclust.estimators import advice
-from daskclust.estimators.digest import Digest
+from daskclust.explain import advice
+from daskclust.explain.digest import Digest, digest_of
 from daskclust.io.files import write_whole
+from daskclust.model.model import Model
+from daskclust.model.parameters import Parameters
 from daskclust.plots.diagnostics import DOUBTFUL
-from daskclust.plots.style import as_digest, color
+from daskclust.plots.style import as_model, color, with_digest
 from daskclust.report.categories import by_category
 from daskclust.report.pictures import picture
 from daskclust.report.profiles import describe
@@ -53,15 +56,21 @@ def write_report(
     selection : Selection, optional
         What `daskclust.select` returned, to show how the model was chosen.
     """
-    digest = as_digest(model, X) if isinstance(X, Digest) else model.digest(X, sample_size(model), keep=keep)
+    model, selection = as_model(model), selection and selection._chosen
+    digest = (
+        with_digest(model, X)[1]
+        if isinstance(X, Digest)
+        else digest_of(model, X, sample_size(model), keep=keep)
+    )
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
     write_whole(
-        path, render(model, digest, inputs, model._left_out if left_out is None else left_out, selection)
+        path,
+        render(model, digest, inputs, model.schema.left_out if left_out is None else left_out, selection),
     )
 
 
 def render(
-    model: Any,
+    model: Model,
     digest: Digest,
     inputs: list[str],
     left_out: Mapping[str, str],
@@ -69,39 +78,43 @@ def render(
     spell: Callable[[str], str] = str,
 ) -> bytes:
     """The page. `spell` writes out the parameters that its notes name."""
-    profiles, family = describe(model, digest), model._fitted_family()
+    profiles, family = describe(model, digest), model.shown_family
     missing = np.argsort(-digest.n_missing, kind="stable")[: np.count_nonzero(digest.n_missing)]
     page = _template().render(
         version=__version__,
         model=model,
-        method=model._title + " with soft assignment" * (model._name == "tclust" and not family.is_hard),
-        figures=model._family_figures(),
-        notes=[spell(note) for note in advice.notes(model, advice.findings(model, digest.points))],
+        method=model.title
+        + " with soft assignment" * (model.parameters.method == "tclust" and not family.is_hard),
+        figures=model.figures,
+        notes=[
+            spell(note)
+            for note in advice.notes(replace(model, findings=advice.findings(model, digest.points)))
+        ],
         decisions=advice.decisions(model),
         settings=_settings(model),
-        transformed=bool(model._transform_of_column()),
+        transformed=bool(model.schema.transform_of_column()),
         inputs=inputs,
-        array=model._array_name,
+        array=model.schema.array,
         left_out=[f"{name} ({why})" for name, why in left_out.items()],
         missing=[(digest.columns[a], digest.n_missing[a]) for a in missing],
         digest=digest,
         doubtful=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
         profiles=profiles,
         categories=by_category(digest, [each.number for each in profiles.clusters]),
-        n_occupied=np.count_nonzero(model.cluster_sizes_),
+        n_occupied=np.count_nonzero(model.cluster_sizes),
         outliers=digest.outliers.to_dict("records"),
         outlier_keys=digest.outlier_keys.to_numpy(),
         selection=selection,
-        reason=None if selection is None else spell(selection.reason_),
+        reason=None if selection is None else spell(selection.reason),
         grid=None if selection is None else _grid(selection),
         pictures=_pictures(model, digest, profiles.pair, selection),
     )
     return page.lstrip().encode(errors="replace")  # a file's name need not be valid Unicode
 
 
-def sample_size(model: Any) -> int:
+def sample_size(model: Model) -> int:
     """5,000 rows, or as many very wide ones as fit in 32 MB."""
-    return int(np.clip(4_000_000 // getattr(model, "n_features_in_", 1), 200, 5000))
+    return int(np.clip(4_000_000 // model.schema.n_features, 200, 5000))
 
 
 def _template() -> jinja2.Template:
@@ -127,22 +140,19 @@ def _percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
-def _settings(model: Any) -> list[str]:
+def _settings(model: Model) -> list[str]:
     """The parameters that shape the result: the main ones, and any other that is not at its default."""
-    given, defaults = model.get_params(deep=False), type(model)().get_params()
+    given, defaults = model.parameters.as_dict(), Parameters.of(model.parameters.method).as_dict()
     main = [name for name in ("n_clusters", "alpha", "max_ratio") if name in given]
     settings = [str(Parameter(name, given.pop(name))) for name in main]
-    if not isinstance(given["init"], str):
-        given["init"] = "given"
     if isinstance(seed := given.pop("random_state"), Integral):
         settings.append(f"random_state={seed}")
-    del given["checkpoint"], given["verbose"]
     return settings + [f"{name}={value}" for name, value in given.items() if value != defaults[name]]
 
 
 def _grid(selection: Any) -> Any:
     """The settings tried; of a very large grid, those nearest in the table to the recommended one."""
-    table, best = selection.table_.reset_index(drop=True), selection.best_
+    table, best = selection.table.reset_index(drop=True), selection.model.parameters
     chosen = (
         table[["n_clusters", "alpha", "max_ratio"]] == [best.n_clusters, best.alpha, best.max_ratio]
     ).all(axis=1)
@@ -150,7 +160,7 @@ def _grid(selection: Any) -> Any:
     return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
 
 
-def _pictures(model: Any, digest: Digest, pair: list[int], selection: Any) -> dict[str, str]:
+def _pictures(model: Model, digest: Digest, pair: list[int], selection: Any) -> dict[str, str]:
     projected = len(digest.columns) > 2
     has_factors = digest.factors is not None and len(digest.cluster_sizes) > 1
     pictures = {
@@ -161,7 +171,7 @@ def _pictures(model: Any, digest: Digest, pair: list[int], selection: Any) -> di
         pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
-    if hasattr(type(model), "valleys_"):
+    if model.clusters is not None:
         pictures["valleys"] = picture(plots.plot_valleys, model, size=(9.6, 3.2))
     if digest.label_map is not None:
         pictures["map"] = picture(plots.plot_map, model, digest, size=(9.6, 6.5))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.estimators.digest import MOST_CLUSTERS, Digest
+from daskclust.explain.digest import MOST_CLUSTERS, Digest
 from daskclust.maths.records import Array
 from daskclust.plots.style import largest
 
@@ -49,8 +49,8 @@ class Profiles:
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def describe(model: Any, digest: Digest) -> Profiles:
     """Profile the largest clusters. Counts of rows compare them, so neither units nor outliers matter."""
-    numbers, sizes = largest(model, MOST_CLUSTERS), model.cluster_sizes_
-    centers = model._centers()[numbers]
+    numbers, sizes = largest(model, MOST_CLUSTERS), model.cluster_sizes
+    centers = model.centers[numbers]
     # The model's covariances would not do: a constraint stretches them, and some families share or round them.
     spreads = np.array(
         [
@@ -80,8 +80,8 @@ def describe(model: Any, digest: Digest) -> Profiles:
     pair = [ranked[0], *(a for a in with_first if a != ranked[0])][:2]
     columns = sorted(ranked) if len(ranked) <= 10 else ranked[:MOST_COLUMNS]
 
-    transformed = model._transform_of_column()
-    lows, middles, highs = (model._untransformed(centers + side * widths) for side in (-1, 0, 1))
+    transformed = model.schema.transform_of_column()
+    lows, middles, highs = (model.schema.untransformed(centers + side * widths) for side in (-1, 0, 1))
 
     def cell(i: int, a: int) -> Cell:
         if a in transformed:

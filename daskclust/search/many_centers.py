@@ -7,10 +7,17 @@ while a centre has only a few rows, where a move costs little and changes much.
 
 import numpy as np
 
-from daskclust.algorithms.compressed import CompressedRows
-from daskclust.families.centers import WIDE_COLUMNS
-from daskclust.maths.records import Array, Setting
-from daskclust.search.many_partition import NEARBY, Partition
+from daskclust.common.parallel import parallel_map
+from daskclust.execution.callbacks import callbacks
+from daskclust.execution.chunks import Chunk
+from daskclust.maths.records import Array, Models, centers_only
+from daskclust.samples.compressed import CODING_ROWS, Coding, CompressedRows
+from daskclust.samples.priority import level_for
+from daskclust.search.given import take_given
+from daskclust.search.many_starts import search_many_starts
+from daskclust.search.partition import NEARBY, Partition
+from daskclust.search.problem import Budget, Problem
+from daskclust.steps.data import FitData
 
 FIRST_ROWS = 8  # for each centre, in the first stage
 # For each centre. From here a stage grows faster, and tries to split only the widest clusters.
@@ -20,27 +27,82 @@ PUSH = 0.02  # by which a row's own cluster counts as dearer at first. It shakes
 WORTH_A_ROUND = 3e-3
 MOST_ROUNDS = 16
 SHAKE_OPTIMISM, SHAKE_PUSH = 1.2, 0.08  # what the strongest shake adds to a split's gain, and to PUSH
-# Values read by all the shakes of an automatic search. In few columns they gain more, and the rest costs less.
-WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
 ROUGH_TOL = 1e-3  # from here, the next update gains less than `tol` without a last look at every centre
+PART_BYTES = 2**27  # of the sample that is gathered at once, and so the most that a worker holds
+PIECE_ROWS = 2**14  # that one thread compresses at a time
 MOST_LOOKS, MOST_STEPS = 3, 200  # at the centres that have moved, and after each
 
 
-def search_many(
-    sample: CompressedRows,
-    p: int,
-    setting: Setting,
-    spherical: bool,
-    n_starts: int | None,
-    tol: float,
-    rng: np.random.Generator,
-) -> Array | None:
-    """Centres in the sample's coordinates, the largest cluster first; None if its codes cannot tell k apart."""
-    k, size = setting.k, len(sample)
-    if len(seeds := sample.first_distinct(k)) < k:
-        return None
-    partition = Partition(sample, p, seeds, setting.alpha, spherical, rng)
-    n = max(FIRST_ROWS * k, seeds[-1] + 1)
+def search_many_centers(data: FitData, problem: Problem) -> Models:
+    """Centres for the rows, the largest cluster first."""
+    sample, coding = _compressed(data, problem)
+    seeds = sample.first_distinct(k := problem.setting.k)
+    if len(seeds) == k:
+        partition = _partition(sample, sample.codes[seeds] * sample.factors[seeds, None], problem)
+        partition.labels[seeds] = range(k)
+        if _improve(partition, max(FIRST_ROWS * k, seeds[-1] + 1), problem.budget):
+            models = _finished(partition, coding, problem)
+            return models.clusters(np.argsort(-partition.mass, kind="stable")[None])
+    # As with tight groups that lie very far apart, the codes cannot tell the rows of one cluster from each other.
+    callbacks.get().remark(
+        "The rows need more digits than the search for many centres has; trying many starts."
+    )
+    return search_many_starts(
+        data.with_pilot(max(len(data.pilot), 2 * problem.family.search_rows(k))), problem
+    )
+
+
+def move_many_centers(data: FitData, problem: Problem) -> Models:
+    """The given centres, after the rows have settled among them. They keep their numbers."""
+    given = take_given(data, problem)
+    sample, coding = _compressed(data, problem)
+    partition = _partition(sample, coding.coded(given.centers[0]), problem)
+    partition.grow(len(sample))
+    partition.sweep(foresight=False)
+    return _finished(partition, coding, problem) if partition.is_resolved() else given
+
+
+def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding]:
+    """The budget's rows, from the pilot if it has them, and otherwise from one pass. Gaps are filled."""
+    data, family, size = data.filled(), problem.family, problem.budget.compressed_rows
+    pilot, scanned = data.pilot, data.scanned
+    coding = Coding.of(pilot.thinned(CODING_ROWS).values, family.scale, family.unit_length)
+    if not pilot.level or size <= len(pilot):
+        some = pilot.thinned(size)
+        pieces = [slice(start, start + PIECE_ROWS) for start in range(0, len(some), PIECE_ROWS)]
+        parts = parallel_map(
+            lambda at: CompressedRows.of(some.values[at], some.weights[at], some.row_numbers[at], coding, data.seed, some.level), pieces
+        )
+    else:
+        callbacks.get().phase("draw")
+        level = level_for(pilot.weights, pilot.stands_for / pilot.weights, size, scanned.total / size)
+        drawing = coding, data.seed, level * (scanned.n_usable > size), scanned.n_skipped > 0
+        n_blocks, parts = len(data.passes.places), []
+        step = max(int(n_blocks * PART_BYTES / (2 * family.p * min(size, scanned.n_usable))), 1)
+        for start in range(0, n_blocks, step):
+            parts += (
+                data.passes.reduce_part(range(start, min(start + step, n_blocks)), _compress, *drawing) or []
+            )
+    callbacks.get().phase("search")
+    return CompressedRows.join(parts), coding
+
+
+def _compress(
+    chunk: Chunk, coding: Coding, seed: int, level: float, has_missing: bool
+) -> list[CompressedRows]:
+    at = np.arange(len(chunk))
+    weights = chunk.usable_weights() if has_missing else chunk.weights_at(at)
+    return [CompressedRows.of(chunk.values, weights, chunk.row_numbers[at], coding, seed, level)]
+
+
+def _partition(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
+    family = problem.family
+    return Partition(sample, family.p, centers, problem.setting.alpha, family.unit_length, problem.rng())
+
+
+def _improve(partition: Partition, n: int, budget: Budget) -> bool:
+    """Relocate clusters while the rows grow from n to all. Returns whether the codes were fine enough."""
+    k, size, tol = partition.k, len(partition.sample), budget.tol
     while 1.4 * n < size:
         partition.grow(int(n))
         partition.sweep(PUSH)
@@ -55,15 +117,23 @@ def search_many(
         if not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
             break
     if not partition.is_resolved():
-        return None
-    n_shakes = _cheap_shakes(size, p, tol) if n_starts is None else n_starts - 1
-    for left in reversed(range(n_shakes)):
-        _shake(partition, left / n_shakes)
+        return False
+    for left in reversed(range(budget.n_shakes)):
+        _shake(partition, left / budget.n_shakes)
+    return True
+
+
+def _finished(partition: Partition, coding: Coding, problem: Problem) -> Models:
+    tol = problem.budget.tol
     partition.settle(10 * tol, 9, PUSH / 2)
-    if tol < ROUGH_TOL and not sample.level:  # with only some of the rows, the passes must converge anyway
+    if (
+        tol < ROUGH_TOL and not partition.sample.level
+    ):  # with only some of the rows, the passes must converge anyway
         _converge(partition, tol)
     partition.recompute_centers()
-    return partition.centers[np.argsort(-partition.mass, kind="stable")]
+    return problem.family.constrained(
+        centers_only(coding.decoded(partition.centers)[None], problem.setting.alpha)
+    )
 
 
 def _converge(partition: Partition, tol: float) -> None:
@@ -94,9 +164,3 @@ def _shake(partition: Partition, strength: float) -> None:
     partition.list_nearby()
     for _ in range(4):
         partition.sweep(PUSH + SHAKE_PUSH * strength)
-
-
-def _cheap_shakes(n: int, p: int, tol: float) -> int:
-    """As many shakes as take so little time that nobody waits for them."""
-    work = WIDE_SHAKING if p >= WIDE_COLUMNS else NARROW_SHAKING
-    return min(work // (n * (p + 64)), MOST_SHAKES) if tol < ROUGH_TOL else 0

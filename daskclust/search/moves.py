@@ -11,13 +11,13 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.concentration import converge
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
 from daskclust.maths.records import Array, Models
-from daskclust.search.starts import estimate, standardised
+from daskclust.search.seeds import estimate, standardised
 from daskclust.search.trial_clusters import add_trial_clusters
+from daskclust.steps.concentration import converge
+from daskclust.steps.in_memory import InMemoryRows
 
 DECISIVE_RATIO = 4  # of loss to gain; both are estimated from a few steps, so a smaller one proves nothing
 

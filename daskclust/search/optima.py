@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.concentration import Run
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import Models
+from daskclust.steps.concentration import Run
+from daskclust.steps.in_memory import InMemoryRows
 
 ELITE = 8  # optima that are kept, since more rows may rank them otherwise
 MANY_CLUSTERS = 100  # above this many clusters, treat any two optima as different

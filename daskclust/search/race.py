@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run, begin, concentrate, momentum
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.common.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, Models
 from daskclust.search.optima import distinct, elite, promising
+from daskclust.steps.concentration import Run, begin, concentrate, momentum
+from daskclust.steps.in_memory import InMemoryRows
 
 GROUP_COST = 4e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
 MOMENTUM_ROWS = 4000  # on fewer, steps reach a fixed point before momentum could help

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from daskclust.algorithms.concentration import Run, converge
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.common.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.maths.records import Models, Setting
 from daskclust.search.moves import Mover
 from daskclust.search.optima import SAMPLE_NOISE, contested, distinct, elite, improves
 from daskclust.search.race import race
-from daskclust.search.starts import random_starts, seeded_starts
+from daskclust.search.seeds import random_starts, seeded_starts
+from daskclust.steps.concentration import Run, converge
+from daskclust.steps.in_memory import InMemoryRows
 
 SEARCH_WORK = 1.2e9  # about a second, in the units of `InMemoryRows.cost`
 PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends

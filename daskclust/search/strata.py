@@ -8,9 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
-from daskclust.maths.records import HUGE, Array, Models
+from daskclust.maths.records import HUGE, Array, Models, Setting, centers_only
+from daskclust.search.seeds import seed
+from daskclust.steps.data import FitData
+from daskclust.steps.in_memory import InMemoryRows
+from daskclust.steps.plusplus import too_few_distinct
 
 FEWEST_FAR_ROWS = 2000  # so that a cluster of a thousandth, among the trimmed rows, gets some tens
 # Under trimming the bulk is not far inside the cut, so it takes a high power to favour the rest.
@@ -47,6 +50,28 @@ class Strata:
         if margin is None:
             return some.trimming(some.weights @ self.trimmed_share[at], self.alpha)
         return replace(some, extra_trim=rows.extra_trim + margin * rows.total / size)
+
+
+def stratified(data: FitData, setting: Setting, family: Family, rng: np.random.Generator) -> Strata:
+    """The pilot in the order of rough centres."""
+    rows = _with_distinct(data, data.pilot_rows(setting.alpha), setting.k)
+    few = InMemoryRows.of(data.pilot.thinned(max(2048, 3 * setting.k)))
+    centers = few.filled[seed(few, setting.k, setting.alpha, family.scale, rng)].astype(float)
+    return Strata(rows, centers_only(centers[None], setting.alpha), family.as_centers())
+
+
+def _with_distinct(data: FitData, rows: InMemoryRows, k: int) -> InMemoryRows:
+    """Add to `rows` what they lack of k distinct ones, or say that the data has no more."""
+    if rows.has_distinct(k):
+        return rows
+    if rows.complete:
+        raise ValueError(too_few_distinct(len(np.unique(rows.values + 0.0, axis=0)), k))
+    centers, numbers = data.exact_seeds(k)
+    numbers, at = np.unique(np.concatenate([rows.row_numbers, numbers]), return_index=True)
+    weights = np.concatenate([rows.weights, np.full(k, rows.weights.min())])
+    return replace(
+        rows, values=np.concatenate([rows.values, centers])[at], weights=weights[at], row_numbers=numbers
+    )
 
 
 def _capped(chances: Array, count: int) -> Array:

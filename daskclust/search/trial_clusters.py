@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import HUGE, Array, Models
-from daskclust.search.starts import moments_of
+from daskclust.search.seeds import moments_of
+from daskclust.steps.in_memory import InMemoryRows
 
 TRIAL_SCORES = 300_000  # trials times rows: about a millisecond of scoring
 

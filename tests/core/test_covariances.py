@@ -15,9 +15,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from daskclust import TCLUST, load, select
-from daskclust.algorithms.in_memory import InMemoryRows
 from daskclust.kernels import tables
-from daskclust.search.starts import moments_of
+from daskclust.search.seeds import moments_of
+from daskclust.steps.in_memory import InMemoryRows
 
 pytestmark = strict
 
@@ -100,7 +100,7 @@ def test_soft_steps_are_those_of_gaussian_mixture(covariance):
     assert_allclose(ours.cluster_centers_, theirs.means_, atol=1e-9)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
     assert_allclose(ours.score_samples(X), theirs.score_samples(X), atol=1e-9)
-    count = ours._fitted_family().free_parameters(np.array(3), np.array(1e10))
+    count = ours._model.family.free_parameters(np.array(3), np.array(1e10))
     assert_allclose(count * np.log(len(X)) - 2 * ours.log_likelihood_, theirs.bic(X), rtol=1e-9)
 
 
@@ -130,7 +130,7 @@ def test_lowrank_finds_subspaces_even_if_they_share_a_centre(spread):
 
 
 def test_lowrank_parts_merged_subspaces_even_when_the_search_has_no_budget(monkeypatch):
-    monkeypatch.setattr("daskclust.fitting.start.search_work", lambda *_: 1.0)
+    monkeypatch.setattr("daskclust.search.many_starts.search_work", lambda *_: 1.0)
     X, y = subspaces(1500, 30, 12, 2, spread=0.7, noise=0)
     model = TCLUST(12, alpha=0, covariance="lowrank", rank=2, max_ratio=1e4, random_state=0).fit(X)
     assert adjusted_rand_score(y, model.labels_) > 0.98
@@ -160,7 +160,7 @@ def test_the_search_finds_blobs_and_the_model_survives_saving(kind, assignment, 
 def test_diagnostics_follow_from_the_matrices(kind):
     X, centers = blobs(300, 5, noise=0.04)
     model = rough(X, centers, scale="robust", **kind)
-    expected, family = oracle.of(model), model._fitted_family()
+    expected, family = oracle.of(model), model._model.family
     each = oracle.cluster_scores(X, expected)
     distances = oracle.squared_mahalanobis(X, expected)[np.arange(len(X)), each.argmax(axis=1)]
     assert_allclose(model.mahalanobis(X), distances, rtol=1e-8)
@@ -168,16 +168,18 @@ def test_diagnostics_follow_from_the_matrices(kind):
     assert_allclose(model.discriminant_factors(X)[kept], -np.diff(np.sort(each))[kept, -1], rtol=1e-8)
     worst = model.outliers(X, 3)
     assert_allclose(worst["distance"] ** 2, distances[worst["row"]], rtol=1e-8)
-    assert_allclose(family.covariance(model._models(), 1), expected.covariances[1], rtol=1e-12)
+    assert_allclose(family.covariance(model._model.components, 1), expected.covariances[1], rtol=1e-12)
     basis = X[:2].T
-    assert_allclose(family.covariance(model._models(), 1, basis), basis.T @ expected.covariances[1] @ basis)
+    assert_allclose(
+        family.covariance(model._model.components, 1, basis), basis.T @ expected.covariances[1] @ basis
+    )
 
 
 @pytest.mark.parametrize("kind", [{}, *KINDS.values()], ids=["full", *KINDS])
 def test_transferred_moments_are_those_taken_anew(kind):
     X, centers = blobs(300, 5)
     model = rough(X, centers, alpha=0, scale="robust", **kind)
-    family, old = model._fitted_family(), model._models()
+    family, old = model._model.family, model._model.components
     rows = InMemoryRows(X, np.ones(len(X)), np.arange(len(X)), True)
     moments, labels = rows.evaluate(old, family).moments, np.asarray(model.labels_)
     # Low-rank moments say nothing of other axes, so the shapes change only in size.
@@ -197,7 +199,7 @@ def test_transferred_moments_are_those_taken_anew(kind):
 def test_the_gain_is_what_a_small_update_adds(kind):
     X, centers = blobs(600, 6, gap=3.0)
     model = TCLUST(3, init=centers, alpha=0, assignment="soft", max_ratio=1e6, max_iter=25, **kind).fit(X)
-    family, old = model._fitted_family(), model._models()
+    family, old = model._model.family, model._model.components
     moments = InMemoryRows(X, np.ones(len(X)), np.arange(len(X)), True).evaluate(old, family).moments
     new = family.update(old, moments)
     added = (family.transferred(moments, old, new).objective - moments.objective) / len(X)

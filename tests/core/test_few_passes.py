@@ -18,8 +18,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, select
-from daskclust.algorithms import trimming
-from daskclust.algorithms.leaps import Leaps
+from daskclust.steps import trimming
+from daskclust.steps.leaps import Leaps
 
 pytestmark = strict
 N = 300_000

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, load, select
 from daskclust.datasets import make_contaminated
-from daskclust.fitting import fit_data
+from daskclust.steps import data as fit_data
 
 pytestmark = [strict, pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")]
 
@@ -174,7 +174,7 @@ def test_diagnostics_use_the_cells_that_a_row_has(method):
     for row in model.outliers(X, 3).itertuples():
         assert_allclose(row.distance**2, oracle.marginal(values[row.row], oracle.of(model), row.cluster)[0])
         assert X.loc[row.row, row.columns].notna().all()
-    scorer = model._fitted_family().scorer(model._models(), values.dtype)
+    scorer = model._model.family.scorer(model._model.components, values.dtype)
     filled = [
         oracle.marginal(row, oracle.of(model), j)[2] for row, j in zip(values, expected.labels, strict=True)
     ]

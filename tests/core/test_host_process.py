@@ -16,10 +16,10 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 from daskclust import KMeans, TrimmedKMeans
-from daskclust.estimators.inputs import as_source
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.threads import one_blas_thread
 from daskclust.kernels.hashing import checksum, version_1_checksum
+from daskclust.model.inputs import as_source
 
 X, CENTERS = blobs(400, 3, noise=0.03)
 COLUMNS = ["a", "b", "c"]

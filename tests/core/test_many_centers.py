@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from daskclust import KMeans, TrimmedKMeans
 from daskclust.execution import passes
-from daskclust.fitting import many
+from daskclust.search import many_centers as many
 
 pytestmark = strict
 
@@ -48,7 +48,7 @@ def test_every_planted_group_is_found_in_three_passes(seed):
 
 def test_threads_change_no_bit_and_chunks_no_label(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(9000, 33)).astype("f4")
-    monkeypatch.setattr("daskclust.search.many_partition.THREAD_WORK", 1000)
+    monkeypatch.setattr("daskclust.search.partition.THREAD_WORK", 1000)
     with dask.config.set(scheduler="sync"):
         one = KMeans(K, random_state=0).fit(da.from_array(rows, chunks=(2000, -1)))
     with dask.config.set(scheduler="threads", num_workers=3):

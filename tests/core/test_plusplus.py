@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
 from daskclust import kmeans_plusplus
-from daskclust.algorithms import plusplus
 from daskclust.estimators.kmeans import KMeans, TrimmedKMeans
 from daskclust.estimators.tclust import TCLUST
+from daskclust.steps import plusplus
 
 pytestmark = strict
 POINTS = np.array([[0.0, 0], [1, 0], [0, 2], [3, 3], [-2, 1]])

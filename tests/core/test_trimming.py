@@ -16,7 +16,7 @@ from core_support import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskclust import TCLUST, TrimmedKMeans
-from daskclust.algorithms import trimming
+from daskclust.steps import trimming
 
 pytestmark = strict
 N = 12_000  # more than the sample that places the band

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from daskclust import read
-from daskclust.estimators.inputs import as_source
+from daskclust.model.inputs import as_source
 from daskclust.readers import open_source
 
 N = 3000

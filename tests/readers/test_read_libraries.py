@@ -21,7 +21,7 @@ from typer.testing import CliRunner
 
 from daskclust import KMeans, read
 from daskclust.cli import app
-from daskclust.estimators.inputs import as_source
+from daskclust.model.inputs import as_source
 from daskclust.readers import open_source, sizes
 
 anndata, deltalake, duckdb, flowio, pl = map(

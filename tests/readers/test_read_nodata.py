@@ -7,7 +7,7 @@ import xarray as xr
 import zarr
 
 from daskclust import KMeans, read
-from daskclust.estimators.inputs import as_source
+from daskclust.model.inputs import as_source
 
 netCDF4 = pytest.importorskip("netCDF4")
 nan = np.nan

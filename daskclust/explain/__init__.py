@@ -1,0 +1,1 @@
+"""What a person is told of a model: notes, summaries, samples and outliers."""

@@ -1,0 +1,275 @@
+"""What a user should check in a fitted model."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from daskclust.common.messages import Message, Parameter
+from daskclust.explain.influence import separation_shares
+from daskclust.maths.records import SKIPPED, Array
+from daskclust.model.model import Model
+from daskclust.model.storage import plain
+from daskclust.search.peaks import peaks_of
+
+SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
+MOST_NAMED = 3  # columns in one note
+DECIDING_SHARE = 0.95  # of the variance between the centres
+# A column whose spread within the clusters is this many times the others' is in other units.
+OTHER_UNITS = 5.0
+LONG_TAIL = 5.0  # times as far from the median to the highest tenth as to the lowest
+FEWEST_SAMPLED = 30  # rows of a cluster, from which to say that it has one value
+
+
+class DoubtfulResultWarning(UserWarning):
+    """A fit or a prediction ran as asked, but its result is probably not what was wanted."""
+
+
+class Doubt(Message):
+    """A note that also reaches Python users as a warning."""
+
+
+def notes(model: Model) -> list[Message]:
+    """What the fit found in its sample, and what the model shows by itself."""
+    own = (
+        [_empty_clusters(model), _binding_constraint(model)]
+        if model.clusters is None
+        else _merged_notes(model)
+    )
+    return [note for note in (_unconverged(model), _mostly_skipped(model), *model.findings, *own) if note]
+
+
+def summary(model: Model) -> dict[str, Any]:
+    """The model's fields as plain JSON values, with its notes."""
+    return plain(model.fields()) | {"notes": notes(model)}
+
+
+def findings(model: Model, points: Array) -> list[Message]:
+    """The notes that need evidence from a sample of the fitted rows, as the model sees them."""
+    points = points[:: -(-len(points) // SAMPLE_ROWS)]
+    return [
+        note for find in (_deciding_columns, _flat_columns, _skewed_columns) if (note := find(model, points))
+    ]
+
+
+def warn(found: list[Message], stacklevel: int = 2) -> None:
+    """Issue the doubts among some notes as warnings. From a Dask worker, they go to its clients."""
+    issue = getattr(sys.modules.get("distributed"), "warn", warnings.warn)
+    for note in found:
+        if isinstance(note, Doubt):
+            issue(DoubtfulResultWarning(note), DoubtfulResultWarning, stacklevel=stacklevel + 1)
+
+
+def figures_line(model: Model) -> str:
+    """The counts of rows, the objective and the work."""
+    counts = [f"{model.counts.n_rows:,} rows"]
+    counts += [f"{model.cut.n_trimmed:,} trimmed"] if model.parameters.trims else []
+    counts += [f"{model.counts.n_skipped:,} skipped as missing"] * bool(model.counts.n_skipped)
+    name = model.family.figure_names[0]
+    return (
+        f"{', '.join(counts)}; {name.replace('_', '-')} {model.figures[name]:.10g}; "
+        f"steps {model.counts.n_iter}, passes {model.counts.n_passes}"
+    )
+
+
+def decisions(model: Model) -> dict[str, str]:
+    """How the number of clusters, the trimmed share and the scale came about, each as a sentence."""
+    said = {}
+    if model.clusters is not None:
+        how = "found from the data" if model.parameters.n_clusters == "auto" else "set"
+        count = np.count_nonzero(model.components.weights)
+        joined = f"{count} components were joined into {model.n_clusters}" if count > 1 else "one component"
+        said["Clusters"] = f"The number of clusters was {how}: {joined}."
+    if model.parameters.trims:
+        how = "found from the data" if model.parameters.alpha == "auto" else "set, not found from the data"
+        how = "chosen among those compared" if model.selected else how
+        said["Trimming"] = f"The trimmed share, {100 * model.alpha:.3g}%, was {how}."
+    if model.schema.scale is not None:
+        names = model.schema.columns
+        order = np.argsort(model.schema.scale, kind="stable")
+        varying = order[model.schema.scale[order] != 1]  # a constant column keeps the unit 1
+        ends = (varying if len(varying) else order)[[0, -1]]
+        low, high = (f"{model.schema.scale[a]:.4g} in {names[a]!r}" for a in ends)
+        why = (
+            "The columns seem to differ in units, so each"
+            if model.parameters.scale == "auto"
+            else "Each column"
+        )
+        spread = "standard deviation" if model.parameters.scale == "standard" else "robust spread"
+        said["Scale"] = f"{why} was divided by its {spread}: from {low} to {high}."
+    elif model.parameters.scale == "auto" and model.schema.n_features > 1:
+        said["Scale"] = "The columns have similar spreads, so they were not rescaled."
+    return said
+
+
+def _unconverged(model: Model) -> Message | None:
+    if model.counts.converged:
+        return None
+    return Message(
+        f"The fit had not converged when it stopped, after step {model.counts.n_iter}. To go on, fit again with ",
+        Parameter("init"),
+        " set to this model.",
+    )
+
+
+def _mostly_skipped(model: Model) -> Message | None:
+    if model.parameters.missing != "skip" or model.counts.n_skipped <= model.counts.n_rows / 2:
+        return None
+    return Message(
+        f"{model.counts.n_skipped:,} of the {model.counts.n_rows:,} rows were skipped. If a few columns hold most "
+        "of the missing values, leave those out, or use ",
+        Parameter("missing", "partial"),
+        ".",
+    )
+
+
+def _empty_clusters(model: Model) -> Message | None:
+    if not (empty := int((model.cluster_sizes == 0).sum())):
+        return None
+    return Doubt(
+        f"{empty} of the {model.parameters.n_clusters} clusters came out empty. Lower ",
+        Parameter("n_clusters"),
+        ".",
+    )
+
+
+def _binding_constraint(model: Model) -> Message | None:
+    """A fact and no advice: on real data the constraint nearly always binds, and loosening it often does harm."""
+    ratio = model.figures.get("unconstrained_ratio")
+    if ratio is None or ratio <= model.parameters.max_ratio * (1 + 1e-6):
+        return None
+    kind = "eigenvalue" if model.parameters.restriction == "eigen" else "determinant"
+    without = f"the {kind} ratio would be {ratio:.4g}" if np.isfinite(ratio) else "a cluster would be flat"
+    return Message(
+        "The constraint ",
+        Parameter("max_ratio", model.parameters.max_ratio),
+        f" binds: without it {without}. That is usual on real data, and no fault in itself.",
+    )
+
+
+def _deciding_columns(model: Model, points: Array) -> Message | None:
+    """Whether a few columns part the clusters only because their numbers are larger."""
+    p, family = model.schema.n_features, model.shown_family
+    if model.parameters.scale is not None or family.unit_length or np.count_nonzero(model.cluster_sizes) < 2:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        centers = model.centers
+        between = model.cluster_sizes @ (centers - np.average(centers, 0, model.cluster_sizes)) ** 2
+        order = np.argsort(-between, kind="stable")
+        count = 1 + int((between[order].cumsum() < DECIDING_SHARE * between.sum()).sum())
+    if count > min(MOST_NAMED, p // 2):
+        return None
+    spreads = _spreads(_residuals(model, points)[0])
+    deciding, others = order[:count], spreads[order[count:]]
+    if (
+        not (others > 0).any()
+        or (ratio := spreads[deciding].min() / np.median(others[others > 0])) < OTHER_UNITS
+    ):
+        return None
+    return Doubt(
+        f"The clusters are decided by {_listed(model, deciding)} alone, whose spread within a cluster is "
+        f"{ratio:,.0f} times that of the other columns. If the columns differ in units, set ",
+        Parameter("scale", "auto"),
+        ".",
+    )
+
+
+def _flat_columns(model: Model, points: Array) -> Message | None:
+    """Name the columns in which a cluster has one value, where that leaves its covariance singular."""
+    if np.isfinite(model.figures.get("unconstrained_ratio", 0)):
+        return None
+    _, rows, labels = _residuals(model, points)
+    for j in np.flatnonzero(np.bincount(labels) >= FEWEST_SAMPLED):
+        own = rows[labels == j]
+        if (flat := np.flatnonzero((own == own[0]).all(axis=0) & (rows != own[0]).any(axis=0))).size:
+            return Message(
+                f"The sampled rows of cluster {j} all have one value of {_listed(model, flat)}. If that is a "
+                "code or a flag, and should not shape the clusters, leave it out."
+            )
+    return None
+
+
+def _skewed_columns(model: Model, points: Array) -> Message | None:
+    """Components of like size follow a long tail badly, and merged clusters may be slices of it."""
+    points = points[np.isfinite(points).all(axis=1)]
+    if model.clusters is None or model.n_clusters < 3 or len(points) < FEWEST_SAMPLED:
+        return None
+    low, middle, high = np.quantile(points, [0.1, 0.5, 0.9], axis=0)
+    skewed = (high - middle > LONG_TAIL * (middle - low)) & (middle > low)
+    skewed[list(model.schema.transform_of_column())] = False
+    # A column whose long side is one far cluster is not skewed.
+    slices = (model.centers > middle + 2 * (middle - low)).sum(axis=0) >= 3
+    if not (found := np.flatnonzero(skewed & slices)).size:
+        return None
+    return Message(
+        f"Several clusters lie along a long tail in {_listed(model, found)}. If such values vary by factors, as "
+        "prices and fluorescence do, take their logarithm or arcsinh with ",
+        Parameter("transforms"),
+        ".",
+    )
+
+
+def _residuals(model: Model, points: Array) -> tuple[Array, Array, Array]:
+    """Of the complete rows that the model keeps: their steps from their centres, themselves, and their labels."""
+    points, models = np.ascontiguousarray(points[np.isfinite(points).all(axis=1)]), model.shown
+    found = model.family.scorer(model.components, points.dtype).assign(model.schema.rows(points))
+    kept = (found.scores[0] >= model.cut.threshold) & (found.labels[0] != SKIPPED)
+    labels = found.labels[0, kept]
+    return points[kept] - models.centers[0, labels], points[kept], model.cluster_of_component[labels]
+
+
+def _spreads(steps: Array) -> Array:
+    return np.median(np.abs(steps), axis=0) if len(steps) else np.zeros(steps.shape[1])
+
+
+def _listed(model: Model, positions: Array) -> str:
+    return quoted_columns(model.schema.columns, positions)
+
+
+def quoted_columns(names: list[str], positions: Array) -> str:
+    *first, last = [repr(names[a]) for a in positions[:MOST_NAMED]] + (
+        [f"{len(positions) - MOST_NAMED} more"] if len(positions) > MOST_NAMED else []
+    )
+    return f"the columns {', '.join(first)} and {last}" if first else f"the column {last}"
+
+
+def telling_columns(model: Model) -> list[int]:
+    """The columns in order of how well they tell the clusters apart."""
+    shares = separation_shares(model.centers, model.cluster_sizes, model.shown, model.shown_family)
+    return np.argsort(-shares, kind="stable").tolist()
+
+
+def peaks(model: Any) -> Any:
+    sizes, counts = model.sizes, model.counts
+    n_rows = sizes.sum() if sizes.dtype.kind == "i" else counts.n_rows - counts.n_skipped
+    return peaks_of(model.shown, model.shown_family, float(n_rows), model.spacings)
+
+
+def valleys_of(model: Any) -> Any:
+    import pandas as pd
+
+    found, clusters = peaks(model), model.clusters[model.shown.weights[0] > 0]
+    columns = {"cluster": clusters, "neighbour": clusters[found.beyond], "share": found.share}
+    table = pd.DataFrame(columns | {"depth": found.depth, "needed": found.needed})
+    table = table[np.isfinite(found.depth) & ((found.depth > 0.01) | (clusters != clusters[found.beyond]))]
+    order = np.lexsort((-table["depth"], -table["depth"] / table["needed"]))
+    return table.iloc[order].reset_index(drop=True)
+
+
+def _merged_notes(model: Any) -> list[Message | None]:
+    n, k, valleys = model.n_clusters, len(model.clusters), valleys_of(model)
+    joined = valleys[valleys["cluster"] == valleys["neighbour"]]
+    notes: list[Message | None] = []
+    if model.parameters.n_clusters != "auto" and n < model.parameters.n_clusters:
+        asked = Parameter("n_clusters", model.parameters.n_clusters)
+        notes.append(Doubt(f"Only {n} components have rows, too few for ", asked, ". Lower it."))
+    if model.parameters.n_clusters == "auto" and ((n > k / 2 and k >= 40 / 2) or n == k >= 8):
+        found = f"The {n} clusters take up most of the {k} components, so there may be more. To see, raise "
+        notes.append(Doubt(found, Parameter("n_components"), "."))
+    if model.parameters.n_clusters == "auto" and len(
+        close := joined[joined["depth"] > 0.7 * joined["needed"]]
+    ):
+        found = f"Cluster {close['cluster'].iloc[0]} has a shallow valley in it. To split it there, use "
+        notes.append(Message(found, Parameter("n_clusters", n + 1, "merged"), "."))
+    return notes

@@ -1,0 +1,206 @@
+"""What a fit decides once it has scanned the rows: its search, its budgets, and where it steps."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from daskclust.execution.sources import Source
+from daskclust.families.base import Family
+from daskclust.families.diagonal import SphericalCovariance
+from daskclust.maths.records import Models, Setting
+from daskclust.model.parameters import Parameters
+from daskclust.samples.compressed import sample_size, search_memory
+from daskclust.search.covering import search_covering
+from daskclust.search.given import draw_exact_seeds, step_from_given, take_given
+from daskclust.search.grid import search_grid
+from daskclust.search.many_centers import ROUGH_TOL, move_many_centers, search_many_centers
+from daskclust.search.many_starts import search_by_centers, search_many_starts
+from daskclust.search.optima import MANY_CLUSTERS
+from daskclust.search.partition import WIDE_COLUMNS
+from daskclust.search.problem import Budget, Problem, Search
+from daskclust.search.rounds import SEARCH_WORK
+from daskclust.steps.data import FitData, PilotSize
+
+# The search over many starts
+FEWEST_STEPS = 60  # that it needs to compare a few starts
+SEARCH_STEPS = 2000  # that a thorough one takes
+SAMPLE_STEPS = 6000  # where the work pays for more steps than this, the sample grows instead
+FINER = 4  # starts are compared on this many times the rows on which they were fitted,
+FEWEST_FINE_STEPS = 200  # if the work pays for this many steps there
+PASSES_OF_SEARCH = 12  # the search costs as much as this many passes, until it outgrows SEARCH_WORK
+FULL_EFFORT_ROWS = 320  # fewer rows have few optima, and their user expects no wait
+
+# The search for many centres takes over from this k, in narrow rows and in wide ones,
+MANY_CENTERS, MANY_WIDE_CENTERS = 512, 48
+SMALL_STEP = (
+    2**26
+)  # if a step takes more multiplications than this. A distance counts as 16 more than its columns
+# Values read by all its shakes. In few columns they gain more, and the rest costs less.
+WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
+
+# The searches that find alpha. Only the share of the rows that fit no cluster is wanted of them.
+ALPHA_EFFORT = 0.4  # of a whole search's work
+ALPHA_ROWS, FEWEST_ALPHA_ROWS = 32, 2**13  # with many centres: for each, and in all
+VARIANCE_RATIO = 12.0  # between the round clusters that stand in for those of k-means
+
+GRID_STEPS = 12  # on all the rows, so that one slow setting cannot hold up the whole grid
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the search stage has found."""
+
+    models: Models
+    bounds_shapes: bool  # a cluster would otherwise lie flat on one value of a column
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A search whose models only serve to decide a parameter."""
+
+    search: Search
+    problem: Problem
+    n_rows: int  # of the pilot
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every choice and budget of one fit."""
+
+    search: Search
+    problem: Problem
+    pilot_rows: int
+    alpha_trial: Trial | None  # if alpha is to be found
+    shape_trial: Trial | None  # if a bound on the shapes is
+    steps: Literal["in memory", "by leaps", "by passes"]
+    max_iter: int
+    searched: bool  # the clusters are the search's own, and are numbered by size
+    ends_with_update: bool  # the search does, so that the first look at all the rows may be the last
+
+    def __str__(self) -> str:
+        problem, budget = self.problem, self.problem.budget
+        spent = [f"{name.replace('_', ' ')} {value:,.6g}" for name, value in vars(budget).items() if value]
+        trials = {"alpha": self.alpha_trial, "the bound on shapes": self.shape_trial}
+        lines = [
+            f"k={problem.setting.k} in {problem.family.p:,} columns, seed {problem.seed}",
+            f"pilot: {self.pilot_rows:,} rows",
+            *(
+                f"{name}: by {_name(each.search)} on {each.n_rows:,} rows"
+                for name, each in trials.items()
+                if each
+            ),
+            f"start: {_name(self.search)}; {', '.join(spent)}",
+            f"steps: {self.steps}, at most {self.max_iter:,}",
+        ]
+        return "plan: " + "\n  ".join(lines)
+
+
+def has_many_centers(family: Family, k: int) -> bool:
+    """Whether a search over many starts would be too slow. The other knows of nothing but distances."""
+    return not family.has_shapes and k >= (MANY_WIDE_CENTERS if family.p >= WIDE_COLUMNS else MANY_CENTERS)
+
+
+def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -> PilotSize:
+    """The one thing that must be decided before the scan."""
+    if not has_many_centers(family, k):
+        return PilotSize(2 * family.search_rows(k))
+    # Rows that take a quarter of the search's memory as they are leave room for their codes.
+    whole = search_memory() // (4 * family.p * source.layout.dtype.itemsize)
+    return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else 0, whole)
+
+
+def choose_plan(
+    data: FitData, parameters: Parameters, family: Family, settings: tuple[Setting, ...], init: Models | str
+) -> Plan:
+    """The plan for one model of each setting, from the start that `init` is or names."""
+    k, n_rows = settings[-1].k, data.scanned.n_usable
+    given, searched = init if isinstance(init, Models) else None, init == "k-means++"
+    many = has_many_centers(family, k) and n_rows * k * (family.p + 16) > SMALL_STEP
+    cold, budget = _cold_search(data, parameters, family, k, many)
+    problem = Problem(settings, family, budget, data.seed, given)
+
+    in_memory = n_rows <= data.pilot_size
+    steps: Literal["in memory", "by leaps", "by passes"]
+    # With many centres, no sample that a pass could draw is large enough for leaps.
+    steps = "in memory" if in_memory else "by passes" if many else "by leaps"
+    search: Search
+    if init == "exact-k-means++" or (given and parameters.tol == 0):  # the textbook's steps, a pass for each
+        search, steps = take_given if given else draw_exact_seeds, "by passes"
+    elif given:
+        search = move_many_centers if many else take_given if in_memory else step_from_given
+    elif parameters.merges and parameters.n_init == "auto":
+        search = partial(search_covering, find_alpha=parameters.alpha == "auto")
+    else:
+        search = search_grid if len(settings) > 1 else cold
+
+    finds_alpha = parameters.alpha == "auto" and not isinstance(search, partial)
+    finds_bound = parameters.restriction == "deter" and parameters.max_shape_ratio == "auto"
+    one = replace(problem, settings=settings[-1:], budget=replace(budget, n_starts=None), given=None)
+    return Plan(
+        search,
+        problem,
+        min(data.pilot_size, n_rows),
+        _alpha_trial(Trial(cold, one, data.pilot_size), many) if finds_alpha else None,
+        Trial(cold, one, data.pilot_size) if finds_bound else None,
+        steps,
+        GRID_STEPS if len(settings) > 1 and not in_memory else parameters.max_iter,
+        searched,
+        search in (search_many_centers, move_many_centers),
+    )
+
+
+def _cold_search(
+    data: FitData, parameters: Parameters, family: Family, k: int, many: bool
+) -> tuple[Search, Budget]:
+    """The search for one model with no given start, and what it may spend."""
+    n_starts, n_rows = None if parameters.n_init == "auto" else int(parameters.n_init), data.scanned.n_usable
+    cost = partial(family.for_search().step_cost, k=k, itemsize=data.passes.source.layout.dtype.itemsize)
+    size = family.search_rows(k)
+    n_sampled = min(size, data.pilot_size, n_rows)
+    step, one_pass = cost(n_sampled), cost(n_rows)
+    if family.has_shapes and n_starts is None and FEWEST_STEPS * step > 8 * max(SEARCH_WORK, one_pass):
+        return search_by_centers, _cold_search(data, parameters, family.as_centers(), k, False)[1]
+
+    # A costly step or a costly pass earns more work, but far from in proportion.
+    work = max(
+        SEARCH_WORK,
+        min(SEARCH_STEPS * step, 4 * SEARCH_WORK),
+        FEWEST_STEPS * step,
+        np.sqrt(PASSES_OF_SEARCH * one_pass * SEARCH_WORK),
+    ) * np.clip(n_sampled / FULL_EFFORT_ROWS, 0.5, 1)
+    # Few rows cannot tell close optima apart, so it takes as many as leave the work enough for a thorough search.
+    start_rows = int(size * max(work / (SAMPLE_STEPS * cost(size)), 1))
+    finer = min(FINER * start_rows, min(data.pilot_size, n_rows) // 2)
+    compared_rows = finer if work > FEWEST_FINE_STEPS * cost(finer) else start_rows
+    budget = Budget(float(work), start_rows, compared_rows, n_starts, parameters.tol)
+    if not many:
+        return search_many_starts, budget
+    compressed = min(sample_size(k, family.p, parameters.tol), n_rows)
+    shaking = WIDE_SHAKING if family.p >= WIDE_COLUMNS else NARROW_SHAKING
+    n_shakes = min(shaking // (compressed * (family.p + 64)), MOST_SHAKES) * (parameters.tol < ROUGH_TOL)
+    n_shakes = n_shakes if n_starts is None else n_starts - 1
+    return search_many_centers, replace(budget, compressed_rows=compressed, n_shakes=n_shakes)
+
+
+def _alpha_trial(whole: Trial, many: bool) -> Trial:
+    problem, family, setting = whole.problem, whole.problem.family, whole.problem.setting
+    budget = replace(problem.budget, work=ALPHA_EFFORT * problem.budget.work)
+    if many:
+        n_rows = min(_alpha_rows(setting.k), whole.n_rows)
+        budget = replace(budget, compressed_rows=n_rows, n_shakes=0, tol=1.0)
+        return Trial(whole.search, replace(problem, budget=budget), n_rows)
+    if not family.has_shapes and setting.k <= MANY_CLUSTERS:
+        # k-means would sooner halve a large cluster than take in a small one, which would then pass for outliers.
+        family = SphericalCovariance(family.scale, missing_shares=family.missing_shares)
+        setting = replace(setting, max_ratio=VARIANCE_RATIO)
+    return replace(whole, problem=replace(problem, settings=(setting,), family=family, budget=budget))
+
+
+def _alpha_rows(k: int) -> int:
+    return max(ALPHA_ROWS * k, FEWEST_ALPHA_ROWS)
+
+
+def _name(search: Search) -> str:
+    return getattr(search, "func", search).__name__.replace("_", " ")

@@ -1,0 +1,121 @@
+"""Fit a grid of settings in shared passes, and recommend one."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from daskclust.common.messages import Message, Parameter
+from daskclust.execution.sources import Source
+from daskclust.families.gaussian import Gaussian
+from daskclust.fit.fit import model_of, refined
+from daskclust.maths.recommend import Curves, recommend
+from daskclust.maths.records import Setting
+from daskclust.maths.valleys import group_components
+from daskclust.model.checks import check_parameters
+from daskclust.model.model import Model
+from daskclust.model.parameters import Parameters
+from daskclust.search.grid import monotone
+from daskclust.search.peaks import peaks_of, value_spacings
+from daskclust.steps.concentration import Run
+
+N_CLUSTERS, ALPHAS, RATIOS = (1, 2, 3, 4, 5, 6), (0.0, 0.05, 0.1, 0.15, 0.2), (50.0,)
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The figures of every setting, and the recommended model. See `Selection` for the fields."""
+
+    table: Any
+    model: Model
+    clear: bool
+    reason: str
+
+    @property
+    def unconverged(self) -> str | None:
+        """What to say of the settings that ran out of steps, if any did."""
+        if not (count := int((~self.table["converged"]).sum())):
+            return None
+        return (
+            f"{count} of the {len(self.table)} settings had not converged when select stopped. "
+            "The table's column 'converged' says which."
+        )
+
+
+def select(
+    source: Source,
+    weights: Any = None,
+    n_clusters: Any = N_CLUSTERS,
+    alpha: Any = ALPHAS,
+    max_ratio: Any = RATIOS,
+    **others: Any,
+) -> Chosen:
+    """Fit TCLUST, with the `others` of its parameters, for each setting of the grid."""
+    axes = (
+        _axis("n_clusters", n_clusters, int),
+        _axis("alpha", alpha, float),
+        _axis("max_ratio", max_ratio, float),
+    )
+    grid = tuple(Setting(*cell) for cell in product(*axes))
+
+    def parameters(setting: Setting) -> Parameters:
+        return Parameters.of(
+            "tclust", n_clusters=setting.k, alpha=setting.alpha, max_ratio=setting.max_ratio, **others
+        )
+
+    with refined(source, parameters(grid[-1]), weights, grid=grid) as found:
+        family: Any = found.plan.problem.family
+        run = found.run if family.equal_weights else monotone(found.run, grid)
+        table, cells = _table(run, axes, family), np.arange(len(run)).reshape([len(axis) for axis in axes])
+        spacings = value_spacings(found.data.pilot.values)
+        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, spacings))
+        ratios = cells[choice.k, choice.alpha]
+        best = int(ratios[table["icl" if family.soft else "clacla"].to_numpy()[ratios].argmin()])
+        model = model_of(found, parameters(grid[best]), run[best].clusters(np.arange(grid[best].k)[None]))
+    return Chosen(table, replace(model, selected=True), choice.clear, choice.reason)
+
+
+def _axis(name: str, values: Any, kind: type) -> list[Any]:
+    values = [values] if np.isscalar(values) else list(values)
+    if not values:
+        raise ValueError(Message(Parameter(name), " is empty. Give at least one value."))
+    for value in values:
+        check_parameters(**{name: value})
+        if isinstance(value, str):
+            raise ValueError(Message(Parameter(name), f" must hold the numbers to compare; got {value!r}."))
+    return sorted({kind(value) for value in values})
+
+
+def _table(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Any:
+    import pandas as pd
+
+    table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
+    return table.assign(
+        log_likelihood=run.objective - run.evaluation.moments.allowance,
+        **family.information_criteria(run.models, run.evaluation.moments),
+        min_weight=[
+            weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
+        ],
+        unconstrained_ratio=family.unconstrained_ratio(run.evaluation.moments),
+        converged=run.converged,
+    )
+
+
+def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian, spacings: np.ndarray) -> Curves:
+    (ks, alphas, _), moments = axes, run.evaluation.moments
+    kept = moments.sizes.sum(axis=1)
+    count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
+    values = family.eigenvalues(moments)
+    values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True))  # for a constant column
+    widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
+    figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
+    largest = range(len(run) - len(alphas), len(run))
+    peaks = np.array(
+        [
+            group_components(peaks_of(run.models[i], family, kept[i], spacings), None).max() + 1
+            for i in largest
+        ]
+    )
+    likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
+    return Curves(ks, alphas, likelihood, penalty, kept, widest, peaks)

@@ -1,1 +1,0 @@
-"""A whole fit: its samples, its search, its passes and its checkpoint."""

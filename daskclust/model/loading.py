@@ -1,0 +1,97 @@
+"""Rebuild a model from model.json, trusting nothing in it."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskclust.maths.records import Array
+from daskclust.model import storage
+from daskclust.model.model import Counts, Cut, Model
+from daskclust.model.parameters import Parameters
+from daskclust.model.schema import Schema
+from daskclust.model.transforms import Transforms
+
+# What null stands for, where it is allowed.
+_NULLS = {"threshold": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
+
+
+def load_model(path: str | os.PathLike, storage_options: dict[str, Any] | None = None) -> Model:
+    """Read a file that `Model.save` wrote, in this release or an earlier one."""
+    document = storage.read(path, storage_options)
+    try:
+        return _rebuild(document)
+    except KeyError as error:
+        raise storage.damaged(f"it lacks the field {error}") from None
+    except (ValueError, TypeError) as error:
+        raise storage.damaged(str(error).rstrip(".")) from None
+
+
+def _rebuild(document: dict[str, Any]) -> Model:
+    parameters = Parameters.of(document["method"], **document["parameters"])
+    document = {"alpha": parameters.alpha} | document  # version 1 has only the parameter
+    clusters = _clusters(document) if parameters.merges else None
+    if clusters is not None:  # the clusters' own arrays follow from those of their components
+        document |= {key.removeprefix("component_"): document[key] for key in document if "component_" in key}
+        document |= {"cluster_centers": document["centers"], "cluster_sizes": document["sizes"]}
+    k = parameters.n_clusters if clusters is None else len(clusters)
+    p = np.atleast_1d(storage.array("cluster_centers", document["cluster_centers"])).shape[-1]
+
+    def figure(name: str, *shape: int) -> Any:
+        return _figure(name, document[name], shape)
+
+    schema = _schema(document, parameters, p)
+    family = parameters.family(schema.units)
+    arrays = {name: figure(name, *shape) for name, shape in family.array_shapes(k).items()}
+    arrays |= {"cluster_centers": figure("transformed_centers", k, p)} if schema.transforms else {}
+    family.check_arrays(arrays)
+    if clusters is not None and not (np.bincount(clusters, arrays["weights"]) > 0).all():
+        raise ValueError("every cluster must have a component with weight")
+    shown = family.models(arrays, replace(parameters.setting(k), alpha=figure("alpha")))
+    constants = {a: shown.centers[0, 0, a] for a in document.get("constant_columns", []) if a in range(p)}
+    schema = replace(schema, constants=constants)
+    return Model(
+        parameters,
+        schema,
+        family.reordered(shown, schema.varying) if constants else shown,
+        figure("cluster_sizes", k),
+        {name: figure(name) for name in family.figure_names},
+        Cut(figure("threshold"), figure("n_trimmed")) if parameters.trims else Cut(),
+        Counts(*map(figure, Counts._fields)),
+        clusters,
+        spacings=None if clusters is None else figure("value_spacings", p),
+    )
+
+
+def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:
+    if (columns := document["columns"]) is not None:
+        names = {name for name in columns if isinstance(name, str)}
+        if not isinstance(columns, list) or not len(names) == len(columns) == p:
+            raise ValueError(f"columns must hold {p} different names")
+    if (scale := _figure("scale", document["scale"], (p,))) is not None and not (scale > 0).all():
+        raise ValueError("scale must be positive")
+    return Schema(
+        *(columns, p, Transforms.of(parameters.transforms, columns, p), parameters.metric == "cosine", scale),
+        left_out=dict(document.get("left_out", {})),
+        array=document.get("array"),
+        reading=dict(document.get("reading", {})),
+    )
+
+
+def _clusters(document: dict[str, Any]) -> Array:
+    clusters = np.array(document["component_labels"])
+    if clusters.ndim != 1 or clusters.dtype.kind != "i" or set(clusters) != set(range(len(set(clusters)))):
+        raise ValueError("component_labels must number the clusters from 0, with no gap")
+    return clusters.astype(np.int32)
+
+
+def _figure(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    if value is None and name in _NULLS:
+        return _NULLS[name]
+    array = storage.array(name, value)
+    if array.dtype.kind not in "biuf" or array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be {f'finite numbers of shape {shape}' if shape else 'a finite number'}"
+        )
+    return (array if name == "cluster_sizes" else array.astype(float)) if shape else array.item()

@@ -1,0 +1,115 @@
+"""What a fitted model says of each row of a chunk."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from daskclust.execution.chunks import BadRow, Chunk
+from daskclust.families.base import Family
+from daskclust.kernels.gaps import rows_with_gaps, squares_over_cells
+from daskclust.kernels.scorer import Assignment, Scorer
+from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, sum_by
+from daskclust.steps.scan import describe_bad_value
+
+TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
+POSTERIOR_VALUES = 2**20  # in memory at once
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One model, small enough to travel to the workers."""
+
+    family: Family
+    models: Models
+    scorer: Scorer
+    threshold: float
+    skip_missing: bool
+    names: list[str] | None  # of the columns of a chunk
+    clusters: Array | None  # of the components, if the model merges them
+    cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
+    skip_blank: bool = False  # rows with no value at all are skipped even without `skip_missing`
+
+    def assign(self, values: Array, gaps: bool = False, shares: bool = False) -> Assignment:
+        found = self.scorer.assign(values, gaps, shares)
+        self._check(values, found.labels[0] == SKIPPED)
+        return found
+
+    def clusters_of(self, components: Any) -> Any:
+        """The cluster to which each of the family's components belongs."""
+        if self.clusters is None:
+            return components
+        return np.append(self.clusters, np.array([SKIPPED, TRIMMED], self.clusters.dtype))[components]
+
+    def table(self, chunk: Chunk) -> Array:
+        table = np.empty(len(chunk), TABLE)
+        table["label"], table["score"] = self._label(chunk)
+        return table
+
+    def labels(self, chunk: Chunk) -> Array:
+        return self._label(chunk)[0]
+
+    def scores(self, chunk: Chunk) -> Array:
+        return self.assign(chunk.values).scores[0]
+
+    def distances(self, chunk: Chunk) -> Array:
+        """To every centre, in scaled units and over the cells that a row has; or one minus the cosine."""
+        values, centers, scale = chunk.values, self.models.centers[0], self.family.scale
+        incomplete = ~np.isfinite(values).all(axis=1)
+        self._check(values, incomplete)
+        distances = cdist(values, centers, "euclidean", w=(1 / scale) ** 2)
+        distances[incomplete] = np.nan
+        if self.family.missing_shares is not None:
+            at = rows_with_gaps(values)
+            distances[at] = np.sqrt(squares_over_cells(values[at], centers, scale))
+        return distances**2 if self.family.unit_length else distances
+
+    def posteriors(self, chunk: Chunk) -> Array:
+        """Of each cluster. Needs a family with soft assignment."""
+        k, clusters = self.models.k, self.clusters
+        posteriors = np.empty((len(chunk), k if clusters is None else clusters.max() + 1))
+        for start in range(0, len(chunk), size := max(POSTERIOR_VALUES // k, 1)):
+            found = self.scorer.assign(chunk.values[start : start + size], shares=True)
+            found.shares[found.labels == SKIPPED] = np.nan
+            shares = found.shares[0]
+            posteriors[start : start + size] = shares if clusters is None else sum_by(clusters, shares.T).T
+        self._check(chunk.values, np.isnan(posteriors[:, 0]))
+        return posteriors
+
+    @np.errstate(over="ignore")
+    def mahalanobis(
+        self,
+        chunk: Chunk,
+    ) -> Array:
+        """Needs a family with hard assignment."""
+        found = self.assign(chunk.values)
+        return 2 * np.maximum(self.family.peak_scores(self.models)[0, found.labels[0]] - found.scores[0], 0)
+
+    @np.errstate(divide="ignore")
+    def discriminant_factors(self, chunk: Chunk) -> Array:
+        found = self.assign(chunk.values, gaps=True)
+        (scores,), (gaps,) = found.scores, found.gaps
+        if self.clusters is not None:  # the decision is between whole clusters, not components
+            soft = replace(self, scorer=self.family.softened().scorer(self.models, chunk.values.dtype))
+            second, best = np.sort(np.c_[np.zeros(len(chunk)), soft.posteriors(chunk)], axis=1)[:, -2:].T
+            gaps = np.log(best / second)
+        return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
+
+    def _check(self, values: Array, unusable: Any) -> None:
+        if self.skip_blank and unusable.any():
+            unusable = unusable & ~np.isnan(values).all(axis=1)
+        if not self.skip_missing and unusable.any():
+            i = int(unusable.argmax())
+            column = int(np.isfinite(values[i]).argmin())
+            raise BadRow(
+                i, describe_bad_value(values[i, column], self.names[column] if self.names else column)
+            )
+
+    def _label(self, chunk: Chunk) -> tuple[Array, Array]:
+        found = self.assign(chunk.values)
+        (labels,), (scores,) = found.labels, found.scores
+        later = slice(chunk.last_position(self.cut_row) + 1, None)
+        labels[scores < self.threshold] = TRIMMED
+        labels[later][scores[later] == self.threshold] = TRIMMED
+        return self.clusters_of(labels), scores

@@ -1,0 +1,91 @@
+"""model.json: plain JSON with a format version. docs/formats.md describes it."""
+
+import base64
+import json
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from daskclust.io.files import read_whole, write_whole
+from daskclust.maths.records import Array
+from daskclust.model.parameters import Parameters
+
+FORMAT, VERSION = "daskclust-model", 3
+# A larger array is stored as bytes: as text it would be twice the size, and ten times as slow.
+LISTED_VALUES = 2**16
+
+
+def plain(value: Any) -> Any:
+    """A NumPy value as strict JSON, which has no infinity."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def settings(parameters: Parameters) -> dict[str, Any]:
+    """The parameters as plain JSON. A seed is kept only if it is a number."""
+    stored = plain(dict(sorted(parameters.as_dict().items())))
+    return stored if isinstance(parameters.random_state, Integral) else stored | {"random_state": None}
+
+
+def write(
+    path: Any,
+    fields: dict[str, Any],
+    parameters: Parameters,
+    storage_options: Mapping[str, Any] | None = None,
+) -> None:
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "method": None,
+        "parameters": settings(parameters),
+        **fields,
+    }
+    lines = (b"  %b: %b" % (json.dumps(key).encode(), _encoded(value)) for key, value in document.items())
+    write_whole(path, b"{\n%b\n}\n" % b",\n".join(lines), storage_options)
+
+
+def _encoded(value: Any) -> bytes:
+    if not (isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > LISTED_VALUES):
+        return json.dumps(plain(value), allow_nan=False).encode()
+    content = base64.b64encode(np.ascontiguousarray(value, "<f8").data)
+    return b'{"shape": %b, "float64": "%b"}' % (json.dumps(value.shape).encode(), content)
+
+
+def array(name: str, value: Any) -> Array:
+    """The array that the field `name` holds, as nested lists or as bytes."""
+    if not isinstance(value, dict):
+        return np.array(value)
+    try:
+        return np.frombuffer(base64.b64decode(value["float64"], validate=True), "<f8").reshape(value["shape"])
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(f'{name} must hold a "shape", and as many numbers in "float64"') from None
+
+
+def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The document at `path`, if it is a model of a version that this release knows."""
+    content = read_whole(path, storage_options)
+    try:
+        document = json.loads(content)
+    except ValueError as error:
+        raise damaged(f"it is not valid JSON ({error})") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise damaged(f'it lacks "format": "{FORMAT}"')
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(
+            f"The model file has format version {version}, newer than this daskclust reads ({VERSION}). "
+            "Upgrade daskclust."
+        )
+    if version not in range(1, VERSION + 1):  # each version only adds to what the last may hold
+        raise damaged(f"its format version is {version!r}")
+    return document
+
+
+def damaged(reason: str) -> ValueError:
+    return ValueError(
+        f"The model file is damaged, or is not a daskclust model: {reason}. Restore it, or fit again."
+    )

@@ -1,0 +1,1 @@
+"""Bounded samples that a pass can draw."""

@@ -1,0 +1,236 @@
+"""Rows divided among many clusters, and the moves that improve the division."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from daskclust.common.parallel import n_threads, parallel_map
+from daskclust.kernels.candidates import add_twins, list_among, list_nearby
+from daskclust.kernels.cut import trim
+from daskclust.kernels.jit import scratch
+from daskclust.kernels.layout import BLOCK, padded
+from daskclust.kernels.partition import choose, move, pair_up, sort_members, try_splits
+from daskclust.kernels.screen import Screen, bytes_suit, pack_screen
+from daskclust.kernels.simd import LINE
+from daskclust.maths.records import TRIMMED, Array
+from daskclust.samples.compressed import CompressedRows
+
+# Candidates on a row's list; twice as many from this k, where a new list is dear.
+WIDTH, WIDER_FROM = 8, 2**14
+WIDE_COLUMNS = 32  # from here, a cluster of few rows fits them far better than it fits rows to come
+NEARBY = 128  # centres among which a cluster's rows look for candidates, between looks at all of them
+# Each group of centres can put only one on a row's list. Smaller groups would miss fewer, and take longer.
+GROUPS, LARGEST_GROUP = 64, 32
+BATCHES = 8  # in a sweep. The centres move after each
+THREAD_WORK = 2**20  # multiplications that are worth waking a thread for
+EVERY_ROW = np.empty(0)  # in the place of drifts
+DRIFT = 1.0  # a centre's move changes a row's lead by at most 2 × the move × its distance, and seldom by more than this
+# On the worth of a cluster of one row. In many columns it fits that row, and hardly any row to come.
+LONE_DISCOUNT = 0.5
+LONE_ROWS = 8  # with fewer for each centre, clusters of one row are to be expected
+RESOLUTION = 0.01  # the share of the mean squared distance that a code's rounding may amount to
+COARSE_SHARE = 0.05  # of the rows, which may have coarser codes: far outliers do
+
+
+class Partition:
+    """The first `n` rows of a sample, each in one of k clusters or trimmed. Each centre is the mean of its rows."""
+
+    def __init__(
+        self,
+        sample: CompressedRows,
+        p: int,
+        centers: Array,
+        alpha: float,
+        spherical: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.sample, self.p, self.alpha, self.spherical, self.rng = sample, p, alpha, spherical, rng
+        self.k, self.n, self.cut, size = len(centers), 0, np.inf, len(sample)
+        self.width = WIDTH if self.k < WIDER_FROM else 2 * WIDTH
+        self.weights, self.labels = np.ones(size), np.full(size, TRIMMED, np.int32)
+        self.centers = scratch((self.k, sample.codes.shape[1]), np.float32)
+        self.centers[:] = padded(centers, LINE, 0.0)
+        self.mass, self.counts = np.zeros(self.k), np.zeros(self.k, np.int64)
+        self.candidates = np.full((size, self.width), -1, np.int32)
+        # For each row: what it adds to the inertia, its second choice, and what that or trimming would add more.
+        self.costs, self.runners_up, self.leads = np.zeros(size), np.zeros(size, np.int32), np.zeros(size)
+        self._rows = sample.codes, sample.factors, self.weights, self.labels
+        self._clusters = self.centers, self.mass, self.counts
+
+    def grow(self, n: int) -> None:
+        """Take in the rows up to n. The next sweep gives them clusters."""
+        first, self.n = self.n, n
+        self.weights[:n] = self.sample.stand_for(n)
+        self.recompute_centers()
+        self.list_all(first)
+        if self.alpha and not first:  # no outlier may enter a centre, so the cut must be known beforehand
+            self._choose(0, n, (0.0, EVERY_ROW, True))
+            self._find_cut()
+
+    def recompute_centers(self) -> None:
+        """Clear the rounding errors that moves leave behind."""
+        kept = np.flatnonzero(self.labels[: self.n] >= 0)
+        self.mass[:], self.counts[:] = 0, 0
+        self._move(np.column_stack([kept, np.full(len(kept), TRIMMED), self.labels[kept]]))
+
+    def list_all(self, first: int = 0, thorough: bool = False) -> None:
+        """List candidates for the rows from `first`, among all the centres."""
+        self._list(np.arange(self.k), first, self.width, thorough)
+
+    def list_moved(self, before: Array) -> None:
+        """Add to the lists from the centres that have moved most since `before`. Few others are missing from them."""
+        moves = self.mass * self._squared_moves(before)
+        self._list(np.argsort(-moves, kind="stable")[: max(self.k // 8, GROUPS)], 0, self.width // 4, True)
+
+    def _list(self, among: Array, first: int, n_best: int, thorough: bool) -> None:
+        numbers, places = self.rng.permutation(among).astype(np.int32), np.full(self.k, -1, np.int32)
+        screen, places[numbers] = self._screen(self.centers[numbers]), np.arange(len(numbers))
+        group = min(-(-len(numbers) // (GROUPS * BLOCK)) * BLOCK, LARGEST_GROUP)
+        group = 1 if thorough and len(numbers) <= NEARBY else group
+
+        def work(low: int, high: int) -> None:
+            at, room = np.arange(first + low, first + high), screen.workspace(n_best)
+            list_among(
+                at, self._rows[:2], screen.arguments(), (numbers, places), group, room, self.candidates
+            )
+
+        _share(work, self.n - first, len(numbers) * self.p // 4)
+
+    def list_nearby(self) -> None:
+        """List candidates for each row, among the centres near each one's first candidate."""
+        if self.k <= 2 * NEARBY:
+            self.list_all()
+            return
+        screen, known = self._screen(self.centers), self.candidates[: self.n].copy()
+        groups = self._grouped(self.candidates[: self.n, 0].copy())
+
+        def work(low: int, high: int) -> None:
+            small = screen.room_for(NEARBY)
+            room = tuple(small), np.empty(NEARBY, np.int32), *np.full((2, self.k), -1, np.int32)
+            fixed = groups, known, self._rows[:2], screen.arguments()
+            list_nearby(low, high, *fixed, room, small.workspace(self.width), self.candidates)
+
+        _share(work, self.k, self.n // self.k * NEARBY * self.p // 2)
+
+    def sweep(self, push: float = 0.0, drifts: Array = EVERY_ROW, foresight: bool = True) -> None:
+        """Let each row move to its best candidate. See `choose` for the options.
+
+        A sweep over every row without foresight is a step of the fitting loop, but for the lists.
+        """
+        n_batches = BATCHES if foresight or drifts.size else 1
+        for first, stop in pairwise(self.n * i // n_batches for i in range(n_batches + 1)):
+            self._move(self._choose(first, stop, (push, drifts, foresight)))
+        if self.alpha:
+            self._find_cut()
+
+    def settle(self, tol: float, max_sweeps: int, push: float = 0.0, foresight: bool = True) -> float:
+        """Sweep until one gains at most the share `tol` of the loss, and return the share that all have gained.
+
+        After the first, sweeps pass over the rows with a safe lead. Without `foresight` the last does not.
+        """
+        drifts, loss, gained = EVERY_ROW, self.loss() or 1.0, 0.0
+        for _ in range(max_sweeps):
+            before = self.centers.copy()
+            self.sweep(push, drifts, foresight)
+            squares, push = self._squared_moves(before), 0.0
+            gain = float((self.mass * squares).sum()) / loss
+            gained += gain
+            if gain <= tol and (foresight or not drifts.size):
+                break
+            # The last entry is that of trimmed rows.
+            drifts = DRIFT * np.sqrt(np.append(squares, squares.mean())) if gain > tol / 2 else EVERY_ROW
+        return gained
+
+    def _squared_moves(self, before: Array) -> Array:
+        steps = self.centers - before
+        return np.einsum("ij,ij->i", steps, steps).astype(float)
+
+    def loss(self) -> float:
+        """The inertia that the last sweep saw, with each row left out of its own centre."""
+        return float((self.weights[: self.n] * np.minimum(self.costs[: self.n], self.cut)).sum())
+
+    def is_resolved(self) -> bool:
+        """Whether the codes of nearly all kept rows are fine, beside the size of a cluster."""
+        rounding = self.sample.factors[: self.n] ** 2 * (self.p / 12)
+        coarse = rounding > RESOLUTION * self.loss() / self.weights[: self.n].sum()
+        return bool((coarse & (self.labels[: self.n] >= 0)).mean() < COARSE_SHARE)
+
+    def relocate(self, n_tries: int, optimism: float = 1.0) -> int:
+        """Remove clusters that are cheap to lose, and split others, of which `n_tries` are tried. Returns how many.
+
+        It must follow a sweep over every row. A split counts for `optimism` times its gain.
+        """
+        k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
+        labels, weights, runners_up = self.labels[kept], self.weights[kept], self.runners_up[kept]
+        inertias = np.bincount(labels, weights * self.costs[kept], k)
+        losses = np.bincount(labels, weights * np.maximum(self.leads[kept], 0), k)
+        tried, groups = np.argsort(-inertias, kind="stable")[:n_tries], self._grouped(self.labels[: self.n])
+        sides, gains, seed = np.zeros(self.n, bool), np.zeros(k), int(self.rng.integers(2**31))
+
+        def work(low: int, high: int) -> None:
+            room = scratch((4, self.centers.shape[1]), np.float32)
+            try_splits(tried[low:high], self._rows, self._clusters, groups, seed, room, sides, gains)
+
+        _share(work, len(tried), self.n // k * self.p * 8)
+        sides = sides[kept]
+        upper = np.bincount(labels, sides, k)
+        if self.p >= WIDE_COLUMNS and len(self.sample) >= LONE_ROWS * k:
+            gains[np.minimum(upper, self.counts - upper) == 1] *= LONE_DISCOUNT
+            losses[self.counts == 1] *= LONE_DISCOUNT
+        gains *= optimism
+        heirs, twins = np.arange(k), np.full(k, -1, np.int32)
+        heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
+        orders = np.argsort(losses, kind="stable"), np.argsort(-gains, kind="stable")
+        pair_up(*orders, losses, gains, heirs, np.zeros(k, bool), twins)
+
+        removed = np.zeros(k + 1, bool)  # the last entry is that of TRIMMED
+        removed[twins[twins >= 0]] = True
+        leaving, splitting = removed[labels], sides & (twins[labels] >= 0)
+        places = np.where(removed[runners_up[leaving]], TRIMMED, runners_up[leaving])
+        self.mass[removed[:k]], self.counts[removed[:k]] = 0, 0
+        self._move(np.column_stack([kept[leaving], np.full(len(places), TRIMMED), places]))
+        self._move(np.column_stack([kept[splitting], labels[splitting], twins[labels[splitting]]]))
+        add_twins(self.candidates[: self.n], twins)
+        return int(removed.sum())
+
+    def _choose(self, first: int, stop: int, options: tuple[float, Array, bool]) -> Array:
+        def work(low: int, high: int) -> Array:
+            movers, found = np.empty((high - low, 3), np.int64), (self.costs, self.runners_up, self.leads)
+            fixed = self._rows, self._clusters, self.candidates, (self.cut, *options), found
+            return movers[
+                : choose(first + low, first + high, *fixed, np.empty(self.width, np.float32), movers)
+            ]
+
+        return np.concatenate(_share(work, stop - first, self.width * (self.p + 64), pieces=1))
+
+    def _move(self, movers: Array) -> None:
+        def work(low: int, high: int) -> None:
+            move(low, high, movers, self._rows, self._clusters, self.spherical)
+
+        _share(work, self.k, 4 * len(movers) * self.p // self.k, pieces=1)
+
+    def _find_cut(self) -> None:
+        costs, weights = self.costs[: self.n], self.weights[: self.n]
+        self.cut = float(costs[trim(-costs[None], weights, np.array([self.alpha * weights.sum()]))[1][0]])
+
+    def _grouped(self, labels: Array) -> tuple[Array, Array]:
+        """The rows in the order of their labels, and where each label's begin."""
+        edges = np.cumsum(np.bincount(labels + 1, minlength=self.k + 1))
+        edges -= edges[0]
+        members = np.empty(edges[-1], np.int64)
+        sort_members(labels, members, edges.copy())
+        return members, edges
+
+    def _screen(self, centers: Array) -> Screen:
+        centers, scale = centers[:, : self.p], np.ones(self.p)
+        screen = pack_screen(centers, scale, np.float32, bytes_suit(centers, scale), typical=1.0)
+        assert screen is not None  # no code is large enough to overflow
+        return screen
+
+
+def _share(work: Callable[[int, int], Any], n: int, cost: int, pieces: int = 8) -> list[Any]:
+    """Call `work` on ranges that cover n items of `cost` multiplications each, in up to `pieces` for each thread."""
+    count = max(min(pieces * n_threads(), n * cost // THREAD_WORK, n), 1)
+    return parallel_map(lambda ends: work(*ends), pairwise(n * i // count for i in range(count + 1)))

@@ -1,0 +1,51 @@
+"""What every search is given, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from daskclust.families.base import Family
+from daskclust.maths.records import Models, Setting
+from daskclust.steps.data import FitData
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a search may spend. It counts operations and not time, so that a seed always gives one result."""
+
+    work: float  # roughly nanoseconds
+    start_rows: int  # on which starts are made
+    compared_rows: int  # on which their optima are compared
+    n_starts: int | None  # exactly so many, whatever the work
+    tol: float
+    compressed_rows: int = 0  # on which many centres are sought
+    n_shakes: int = 0  # of those centres
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The models that a search is to find."""
+
+    settings: tuple[Setting, ...]  # one, or the cells of a grid in row-major order
+    family: Family
+    budget: Budget
+    seed: int
+    given: Models | None = None  # a model to begin from
+
+    @property
+    def setting(self) -> Setting:
+        """The one with the most clusters, and the most trimming."""
+        return self.settings[-1]
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def with_alpha(self, alpha: float) -> Self:
+        given = self.given and replace(self.given, alpha=np.array([alpha]))
+        return replace(self, settings=(replace(self.setting, alpha=alpha),), given=given)
+
+
+# A search changes nothing, and returns one model for each setting.
+Search = Callable[[FitData, Problem], Models]
