@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.jit import inner, scratch
-from daskclust.kernels.layout import BLOCK, LIKELIEST, MIXTURE, NEAREST, PackedModels
+from daskclust.kernels.jit import inner, kernel, scratch
+from daskclust.kernels.layout import BLOCK, MIXTURE, NEAREST, PackedModels
 from daskclust.kernels.simd import (
     SHORT,
     advance,
@@ -58,87 +58,74 @@ class Accumulator:
         return Moments(sizes, mass, objective, sums, scatter, doubt.sum(axis=1), *counts, np.zeros(len(ties)))
 
 
-@inner
-def accumulate_rows(
-    X: Array,
-    offset: int,
-    packed: Any,
-    model: int,
-    accumulator: Any,
-    labels: Array,
-    scores: Array,
-    shares: Array,
-    kept: Array,
-) -> None:
-    """Add up to STRIP rows, each with its weight `kept`. The rows are numbered from `offset`."""
-    rule, centers = packed[0], packed[1][model]
-    totals, first, sums, scatter = (
-        accumulator[0][model],
-        accumulator[1][model],
-        accumulator[2][model],
-        accumulator[3][model],
-    )
-    steps, weights, shared, members, counts = accumulator[4]
-    if rule == NEAREST:
-        if sums.size > CACHED_SUMS:
-            _sort_by_label(labels[: len(X)], members[0], counts)
-        totals[0, SCORE] -= _add_nearest(
-            X, offset, members[0], labels, kept, centers, packed[2], totals, first, sums
-        )
-        return
-    if rule == LIKELIEST:
-        _list_members(labels, kept, members, counts)
-    else:
-        _count_labels(offset, labels, scores, kept, totals, first)
-    for j in range(len(centers)):
-        if rule == MIXTURE:
-            counts[j], doubt = _list_sharers(j, labels, shares, kept, shared, members[j])
-            totals[j, DOUBT] += doubt
-        elif counts[j]:
-            first[j] = min(first[j], offset + members[j, 0])
-        for start in range(0, counts[j], GROUP):
-            group = members[j][start : min(start + GROUP, counts[j])]
-            mass, score = _gather(
-                X, group, shared if rule == MIXTURE else kept, scores, centers[j], steps, weights, sums[j]
-            )
-            _scatter(steps, weights[: len(group)], X.shape[1], scatter[j])
-            totals[j, MASS] += mass
-            if rule == LIKELIEST:
-                totals[j, SIZE] += mass
-                totals[j, SCORE] += score
+@kernel
+def add_nearest(X: Array, offset: int, packed: Any, accumulator: Any, found: Any, kept: Array) -> None:
+    """Add each row, with its weight `kept`, straight to its cluster's sums. The rows are numbered from `offset`."""
+    all_totals, first, all_sums, _, (_, _, _, members, counts) = accumulator
+    p, unit, order = X.shape[1], packed[2], members[0]
+    for m in range(len(kept)):
+        centers, totals, sums = packed[1][m], all_totals[m], all_sums[m]
+        by_cluster = sums.size > CACHED_SUMS
+        for start in range(0, len(X), STRIP):
+            n, squares = min(STRIP, len(X) - start), zero_short()
+            strip, labels, weights = X[start:], found[0][m][start:], kept[m][start:]
+            if by_cluster:
+                _sort_by_label(labels[:n], order, counts)
+            for r in range(n):
+                i, soon = (np.int64(order[r]), np.int64(order[r + 2])) if by_cluster else (r, r + n)
+                weight, j, d, own = weights[i], np.uint32(labels[i]), 0, zero_short()
+                if weight > 0:
+                    if totals[j, SIZE] == 0:
+                        first[m, j] = offset + start + i
+                    totals[j, SIZE] += weight
+                    while d < p:
+                        prefetch(strip, (soon, d))
+                        step = load_row(strip, (i, d), p - d) - load_short(centers, (j, d))
+                        store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
+                        step = step * load_short(unit, (d,))
+                        own = fma(step, step, own)
+                        d = advance(d, SHORT)
+                    squares = fma(own, weight, squares)
+            totals[0, SCORE] -= total(squares)
 
 
-@inner
-def _add_nearest(
-    X: Array,
-    offset: int,
-    order: Array,
-    labels: Array,
-    kept: Array,
-    centers: Array,
-    unit: Array,
-    totals: Array,
-    first: Array,
-    sums: Array,
-) -> float:
-    """Add each row straight to its cluster's sums, and return the rows' inertia."""
-    (n, p), squares, by_cluster = X.shape, zero_short(), sums.size > CACHED_SUMS
-    for r in range(n):
-        i, soon = (np.int64(order[r]), np.int64(order[r + 2])) if by_cluster else (r, r + n)
-        weight, j, d, own = kept[i], np.uint32(labels[i]), 0, zero_short()
-        if weight > 0:
-            if totals[j, SIZE] == 0:
-                first[j] = offset + i
-            totals[j, SIZE] += weight
-            while d < p:
-                prefetch(X, (soon, d))
-                step = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
-                store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
-                step = step * load_short(unit, (d,))
-                own = fma(step, step, own)
-                d = advance(d, SHORT)
-            squares = fma(own, weight, squares)
-    return total(squares)
+@kernel
+def add_gaussians(X: Array, offset: int, packed: Any, accumulator: Any, found: Any, all_kept: Array) -> None:
+    """As `add_nearest`, but a strip's rows are first listed by cluster, to be added to its scatter in groups."""
+    all_totals, all_first, sums, scatter, (steps, weights, shared, members, counts) = accumulator
+    soft, centers = packed[0], packed[1]
+    for m in range(len(centers)):
+        totals, first = all_totals[m], all_first[m]
+        for start in range(0, len(X), STRIP):
+            strip, kept = X[start:], all_kept[m][start : min(start + STRIP, len(X))]
+            labels, scores, shares = found[0][m][start:], found[1][m][start:], found[2][m][start:]
+            if soft:
+                _count_labels(offset + start, labels, scores, kept, totals, first)
+            else:
+                _list_members(labels, kept, members, counts)
+            for j in range(len(totals)):
+                if soft:
+                    counts[j], doubt = _list_sharers(j, labels, shares, kept, shared, members[j])
+                    totals[j, DOUBT] += doubt
+                elif counts[j]:
+                    first[j] = min(first[j], offset + start + members[j, 0])
+                for at in range(0, counts[j], GROUP):
+                    group = members[j][at : min(at + GROUP, counts[j])]
+                    mass, score = _gather(
+                        strip,
+                        group,
+                        shared if soft else kept,
+                        scores,
+                        centers[m, j],
+                        steps,
+                        weights,
+                        sums[m, j],
+                    )
+                    _scatter(steps, weights[: len(group)], X.shape[1], scatter[m, j])
+                    totals[j, MASS] += mass
+                    if not soft:
+                        totals[j, SIZE] += mass
+                        totals[j, SCORE] += score
 
 
 @inner

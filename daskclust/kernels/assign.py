@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.jit import inlined, inner
-from daskclust.kernels.layout import BLOCK, MIXTURE, NEAREST
+from daskclust.kernels.decide import BEST, LANES, LOWEST, SECOND, decide_tile, two_best
+from daskclust.kernels.jit import inlined, inner, kernel
+from daskclust.kernels.layout import BLOCK
 from daskclust.kernels.simd import (
     SHORT,
     advance,
@@ -27,70 +28,61 @@ from daskclust.kernels.simd import (
 )
 from daskclust.maths.records import SKIPPED, Array
 
-LOWEST = -np.finfo(np.float64).max  # the score of a finite row whose distance overflows
-NEGLIGIBLE = -37.0  # a log-posterior that is lost in rounding
 SLAB = 128  # columns that are summed by themselves: they stay in cache, and fewer roundings leave less doubt
-BEST, LIMIT, CODE, GAP = range(4)  # the spare vectors
+LIMIT, CODE = 3, 4  # the spare vectors after those that `two_best` fills
 
 
-@inner
-def assign_rows(
-    X: Array,
-    packed: Any,
-    model: int,
-    workspace: Any,
-    labels: Array,
-    scores: Array,
-    shares: Array,
-    gaps: Array,
-    ranked: bool,
-) -> int:
-    """Fill `labels` and `scores`, and return the number of rows that tie between clusters.
+@kernel
+def assign_nearest(X: Array, packed: Any, workspace: Any, found: Any, ranked: bool) -> None:
+    """Fill the fields of an `Assignment` for k-means, adding to its `ties`.
 
-    `shares` (n, k) gets soft assignment's posteriors; one row of it will do as scratch.
-    `gaps`, unless it is empty, gets the best
-    cluster's lead over the second best. Unless the rows are to be `ranked`, a k-means score says only
-    whether its row is usable.
+    Unless the rows are to be `ranked`, a score says only whether its row is usable.
     """
-    rule, centers, unit, origin, factors, constants = packed
-    centers, origin, factors, constants = centers[model], origin[model], factors[model], constants[model]
+    _, all_centers, unit, origins, all_factors, all_constants = packed
+    all_labels, all_scores, _, gaps, ties = found
     tile, losses, spare = workspace
-    (n, p), k, lanes = X.shape, len(centers), tile.shape[1]
-    ties = 0
-    for start in range(0, n, lanes):
-        count = min(lanes, n - start)
-        if rule == NEAREST:
-            _expanded_distances(X, start, tile, origin, unit, factors[0], constants, losses, spare)
-        else:
-            fill_tile(X, start, np.int64(0), tile[:p])
-            _gaussian_losses(tile[:p], centers, factors, constants, losses, spare)
-        label, score = labels[start : start + count], scores[start : start + count]
-        if not _pick(losses, k, spare, label):
-            for lane in range(count):
+    n, k, lanes = len(X), all_centers.shape[1], tile.shape[1]
+    for m in range(len(all_centers)):
+        centers, origin, factors, constants = all_centers[m], origins[m], all_factors[m, 0], all_constants[m]
+        labels, scores = all_labels[m], all_scores[m]
+        for start in range(0, n, lanes):
+            count = min(lanes, n - start)
+            label, score = labels[start : start + count], scores[start : start + count]
+            _expanded_distances(X, start, tile, origin, unit, factors, constants, losses, spare)
+            for lane in range(0 if _pick(losses, k, spare, label) else count):
                 if label[lane] < 0:
                     label[lane], tied = _settle(
-                        X, start + lane, rule, centers, unit, losses, lane, spare[LIMIT, lane]
+                        X, start + lane, centers, unit, losses, lane, spare[LIMIT, lane]
                     )
-                    ties += tied
-        if rule == NEAREST and ranked:
-            for lane in range(count):
-                score[lane] = -distance(X, start + lane, centers, label[lane], unit)
-        elif rule == NEAREST:
-            for lane in range(count):
+                    ties[m] += tied
+            for lane in range(count if ranked else 0):
+                score[lane] = -distance(X, start + lane, centers, np.int64(label[lane]), unit)
+            for lane in range(0 if ranked else count):
                 score[lane] = -abs(spare[LIMIT, lane])
-        else:
-            for lane in range(count):
-                score[lane] = -spare[BEST, lane]
-            for d in range(0, lanes * p, 64 // X.itemsize):
-                prefetch(X, (start + 2 * lanes, d))
-        for lane in range(count if rule == MIXTURE else 0):
-            score[lane] += _share_out(losses, lane, label[lane], shares[min(start + lane, len(shares) - 1)])
-        if gaps.size:
-            _measure_gaps(losses, k, spare)
-            for lane in range(count):
-                gaps[start + lane] = spare[GAP, lane]
-    mark_unusable(X, labels, scores)
-    return ties
+            if gaps.size:
+                two_best(losses, np.int64(0), k, spare)
+                for lane in range(count):
+                    gaps[m, np.uint64(start + lane)] = spare[SECOND, lane] - spare[BEST, lane]
+        mark_unusable(X, labels, scores)
+
+
+@kernel
+def assign_gaussians(X: Array, packed: Any, workspace: Any, found: Any) -> None:
+    """Fill the fields of an `Assignment` for Gaussians, adding to its `ties`."""
+    soft, all_centers, _, _, all_factors, all_constants = packed
+    labels, scores, shares, gaps, ties = found
+    tile, losses, spare = workspace
+    (n, p), k, zero = X.shape, all_centers.shape[1], np.int64(0)
+    for m in range(len(all_centers)):
+        centers, factors, constants = all_centers[m], all_factors[m], all_constants[m]
+        results = labels[m], scores[m], shares[m], gaps[m]
+        for start in range(0, n, LANES):
+            fill_tile(X, start, zero, tile[:p])
+            _gaussian_losses(tile[:p], centers, factors, constants, losses)
+            for d in range(0, LANES * p, 64 // X.itemsize):
+                prefetch(X, (start + 2 * LANES, d))
+            ties[m] += decide_tile(losses, zero, k, soft, spare, results, start, n)
+        mark_unusable(X, labels[m], scores[m])
 
 
 @inner
@@ -166,16 +158,13 @@ def _expanded_distances(
             best = if_less(e, best, e, best)
     precision, roundings = np.finfo(tile.dtype), min(p, SLAB) + p // SLAB + 8
     error = (norms * 8 + best * 3) * (roundings * precision.eps) + (p + 8) * precision.tiny
-    store(spare, (BEST, 0), best)
     store(spare, (LIMIT, 0), best + error)
 
 
 @inlined
-def _gaussian_losses(
-    tile: Array, centers: Array, factors: Array, constants: Array, losses: Array, spare: Array
-) -> None:
+def _gaussian_losses(tile: Array, centers: Array, factors: Array, constants: Array, losses: Array) -> None:
     """Minus the log of weight times density, for every cluster."""
-    p, best = len(tile), fill(tile, np.inf)
+    p = len(tile)
     for j in range(len(centers)):
         loss = fill(tile, constants[j])
         for block in range(factors.shape[1] if constants[j] < np.inf else 0):
@@ -186,9 +175,6 @@ def _gaussian_losses(
                 c, e = fma(x, factors[j, block, d, 2], c), fma(x, factors[j, block, d, 3], e)
             loss = fma(a, a, fma(b, b, fma(c, c, fma(e, e, loss))))
         store(losses, (j, 0), loss)
-        best = if_less(loss, best, loss, best)
-    store(spare, (BEST, 0), best)
-    store(spare, (LIMIT, 0), best)
 
 
 @inlined
@@ -211,44 +197,18 @@ def _pick(losses: Array, k: int, spare: Array, labels: Array) -> bool:
 
 @inner
 def _settle(
-    X: Array, i: int, rule: int, centers: Array, unit: Array, losses: Array, lane: int, limit: float
+    X: Array, i: int, centers: Array, unit: Array, losses: Array, lane: int, limit: float
 ) -> tuple[int, bool]:
     """Decide exactly among the clusters within the limit. A true tie goes to the lower number."""
     label, least, tied = 0, np.inf, False
     for j in range(len(centers)):
         if not losses[j, lane] > limit:
-            loss = distance(X, i, centers, j, unit) if rule == NEAREST else losses[j, lane]
+            loss = distance(X, i, centers, j, unit)
             if loss < least:
                 label, least, tied = j, loss, False
             elif loss == least < np.inf:
                 tied = True
     return label, tied
-
-
-@inner
-def _share_out(losses: Array, lane: int, label: int, shares: Array) -> float:
-    """Fill one row's posteriors, and return what the other clusters add to its score."""
-    rest = 0.0
-    for j in range(len(shares)):
-        behind = losses[label, lane] - losses[j, lane]
-        shares[j] = np.exp(behind) if behind > NEGLIGIBLE and j != label else 0.0
-        rest += shares[j]
-    shares[label] = 1.0
-    if rest == 0:
-        return 0.0
-    for j in range(len(shares)):
-        shares[j] *= 1 / (1 + rest)
-    return np.log(1 + rest)
-
-
-@inner
-def _measure_gaps(losses: Array, k: int, spare: Array) -> None:
-    first = second = fill(losses, np.inf)
-    for j in range(k):
-        loss = load(losses, (j, 0))
-        second = if_less(loss, first, first, if_less(loss, second, loss, second))
-        first = if_less(loss, first, loss, first)
-    store(spare, (GAP, 0), second - first)
 
 
 @inner

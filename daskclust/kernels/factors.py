@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.kernels.assign import fill_tile
+from daskclust.kernels.decide import LANES
 from daskclust.kernels.jit import frozen, inlined, kernel, scratch
 from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.scorer import Assignment
@@ -27,7 +28,7 @@ from daskclust.kernels.simd import (
     total,
     zero_short,
 )
-from daskclust.kernels.tables import LANES, TableScorer
+from daskclust.kernels.tables import TableScorer
 from daskclust.maths.records import Array
 
 STRIP = 128  # rows that are summed together

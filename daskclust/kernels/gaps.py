@@ -10,18 +10,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtri
 
-from daskclust.kernels.assign import LOWEST, fill_tile
+from daskclust.kernels.assign import fill_tile
+from daskclust.kernels.decide import LANES, LOWEST
 from daskclust.kernels.factors import tile_for
 from daskclust.kernels.jit import frozen, kernel
 from daskclust.kernels.scorer import Assignment, Scorer, Swept
-from daskclust.kernels.simd import (
-    fill,
-    fma,
-    if_less,
-    load,
-    store,
-)
-from daskclust.kernels.tables import LANES, TableScorer
+from daskclust.kernels.simd import fill, fma, if_less, load, store
+from daskclust.kernels.tables import TableScorer
 from daskclust.maths.records import SKIPPED, Array, Moments
 
 

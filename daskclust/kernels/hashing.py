@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskclust.kernels.jit import frozen, inner, kernel
+from daskclust.kernels.jit import frozen, kernel
 from daskclust.maths.records import Array
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples are spread evenly
@@ -10,12 +10,12 @@ _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples are s
 
 def checksum(values: Array) -> int:
     """A sum of 32-bit words, each scrambled by its position. A change to any single word alters it."""
-    return int(_checksum(words(values), 0))
+    return int(sum_words(words(values), 0))
 
 
 def partial_checksum(values: Array, start: int, stop: int) -> int:
     """What the rows from `start` to `stop` add to the checksum, modulo 2**64."""
-    return int(_checksum(words(values[start:stop]), values[:start].nbytes // 4))
+    return int(sum_words(words(values[start:stop]), values[:start].nbytes // 4))
 
 
 def version_1_checksum(values: Array) -> int:
@@ -28,7 +28,7 @@ def words(values: Array) -> Array:
     return frozen(values).reshape(-1).view(np.uint32)
 
 
-@inner
+@kernel
 def sum_words(some: Array, offset: int) -> np.uint64:
     """The part of the checksum from the words that start at position `offset`."""
     result, key = np.uint64(0), np.uint64(offset + 1) * np.uint64(_GOLDEN)
@@ -37,11 +37,6 @@ def sum_words(some: Array, offset: int) -> np.uint64:
         result += (np.uint64(np.uint32(np.uint64(some[i]) + key)) * np.uint64(0x85EBCA6B)) ^ key
         key += np.uint64(_GOLDEN)
     return result
-
-
-@kernel
-def _checksum(some: Array, offset: int) -> np.uint64:
-    return sum_words(some, offset)
 
 
 def uniform_hash(rows: Array, hash_seed: int) -> Array:

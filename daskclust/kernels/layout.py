@@ -39,13 +39,13 @@ class PackedModels(NamedTuple):
         return PackedModels(self.rule, *fields)
 
     def arguments(self) -> tuple[Any, ...]:
-        """The fields, as a plain tuple of the types that the kernels were compiled for."""
-        return self.rule, *map(frozen, self[1:])
+        """Whether assignment is soft, and the arrays, as a plain tuple of the types that the kernels take."""
+        return self.rule == MIXTURE, *map(frozen, self[1:])
 
     def workspace(self) -> tuple[Array, Array, Array]:
-        """Room for a transposed tile, its table of losses, and four spare vectors."""
+        """Room for a transposed tile, its table of losses, and five spare vectors."""
         dtype, p, k = self.factors.dtype, len(self.unit), self.constants.shape[1]
-        room = scratch((p + k + 4, tile_rows(dtype)), dtype)
+        room = scratch((p + k + 5, tile_rows(dtype)), dtype)
         return room[:p], room[p : p + k], room[p + k :]
 
 

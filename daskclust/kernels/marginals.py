@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskclust.kernels.assign import LOWEST
+from daskclust.kernels.decide import LOWEST
 from daskclust.kernels.gaps import CellScorer, count_cells
 from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch
 from daskclust.kernels.scorer import Assignment

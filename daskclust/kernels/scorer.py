@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from daskclust.kernels.decide import band_edges, split_at_band
+from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array, Moments
 
 
@@ -16,6 +18,12 @@ class Assignment(NamedTuple):
     shares: Array  # (m, n, k) the posteriors under soft assignment, if asked for
     gaps: Array  # (m, n) the best cluster's lead over the second, if asked for
     ties: Array  # (m,) the rows for which two clusters are exactly as good
+
+    @classmethod
+    def empty(cls, m: int, n: int, n_shares: int, gaps: bool) -> Self:
+        """Room for a kernel to fill, with `n_shares` posteriors a row."""
+        labels, scores, shares = np.empty((m, n), np.int32), np.empty((m, n)), np.empty((m, n, n_shares))
+        return cls(labels, scores, shares, np.empty((m, n if gaps else 0)), np.zeros(m, np.int64))
 
 
 class Swept(NamedTuple):
@@ -62,12 +70,8 @@ class Scorer(ABC):
         are trimmed, those from `high` upwards are kept, and those between are left for the caller.
         """
         found = self.assign(X, gaps, shares=True)
-        kept = np.ones(len(X)) if weights is None else weights.astype(float)
-        at = np.flatnonzero(~(found.scores[0] > high[0]))
-        scores = found.scores[0, at]
-        above = (scores == high[0]) & (at <= high[1])
-        below = (scores < low[0]) | ((scores == low[0]) & (at > low[1]))
-        trimmed, kept[at[~above]] = float(kept[at[below]].sum()), 0
-        moments = self.accumulate(X, row_numbers, found, kept[None], below.sum(keepdims=True))
-        band = at[~above & ~below & ~np.isnan(scores)]
-        return Swept(moments, trimmed, band, None, found.scores[0], found.gaps[0])
+        kept, band = np.empty(len(X)), np.empty(len(X), np.int64)
+        weights = frozen(np.empty(0) if weights is None else np.asarray(weights, float))
+        below, n_below, n_band = split_at_band(found.scores[0], weights, 0, band_edges(low, high), kept, band)
+        moments = self.accumulate(X, row_numbers, found, kept[None], np.array([n_below]))
+        return Swept(moments, below, band[:n_band].copy(), None, found.scores[0], found.gaps[0])

@@ -10,18 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskclust.kernels.assign import LOWEST, NEGLIGIBLE
+from daskclust.kernels.decide import LANES, LOWEST, decide_tile
 from daskclust.kernels.hashing import partial_checksum
-from daskclust.kernels.jit import frozen, inlined, kernel, scratch
+from daskclust.kernels.jit import frozen, kernel, scratch
 from daskclust.kernels.scorer import Assignment, Scorer, Swept
-from daskclust.kernels.simd import fill, fma, if_less, load, store, tile_rows
 from daskclust.maths.records import NO_ROW, SKIPPED, Array, Moments
 
-LANES = tile_rows(np.float64)
 TABLE_LOSSES = 2**16  # in one table, which then stays in cache
 SWEEP_SHARES = 2**19  # posteriors that a sweep holds at once
-BEST, SECOND, LABEL, TOTAL = range(4)  # the spare vectors
-HALVINGS, TERMS = 6, 14  # with these, `_exp` is within 1e-14 down to NEGLIGIBLE
 
 
 @dataclass(frozen=True)
@@ -50,20 +46,14 @@ class TableScorer(Scorer):
 
     def pick(self, losses: Array, results: list[Array]) -> int:
         """The same from a full table, which is overwritten."""
-        return _decide(losses, self.soft, scratch((4, LANES)), *results)
+        return _decide(losses, self.soft, scratch((4, LANES)), tuple(results))
 
     def part(self, which: slice) -> Self:
         return replace(self, **{name: each[which] for name, each in vars(self).items() if np.ndim(each)})
 
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
         (m, k), n, X = self.constants.shape, len(X), frozen(X)
-        found = Assignment(
-            np.empty((m, n), np.int32),
-            np.empty((m, n)),
-            np.empty((m, n, k if shares and self.soft else 0)),
-            np.empty((m, n if gaps else 0)),
-            np.zeros(m, np.int64),
-        )
+        found = Assignment.empty(m, n, k if shares and self.soft else 0, gaps)
         length = (min(n, TABLE_LOSSES // k) // LANES + 1) * LANES
         losses = scratch((k, length))
         for model in range(m):
@@ -125,53 +115,12 @@ class _Shifted:
 
 
 @kernel
-def _decide(
-    losses: Array, soft: bool, spare: Array, labels: Array, scores: Array, shares: Array, gaps: Array
-) -> int:
+def _decide(losses: Array, soft: bool, spare: Array, found: Any) -> int:
     """Fill the results for the rows of a table, which is overwritten. Returns the rows that tie."""
-    k, ties = len(losses), 0
-    for start in range(0, len(labels), LANES):
-        best = second = fill(losses, np.inf)
-        label = fill(losses, 0)
-        for j in range(k):
-            loss = load(losses, (j, start))
-            second = if_less(loss, best, best, if_less(loss, second, loss, second))
-            label, best = if_less(loss, best, j, label), if_less(loss, best, loss, best)
-        total = fill(losses, 0)
-        for j in range(k if soft else 0):
-            behind = best - load(losses, (j, start))
-            density = if_less(fill(losses, NEGLIGIBLE), behind, _exp(behind, fill(losses, 1)), 0)
-            store(losses, (j, start), density)
-            total = total + density
-        store(spare, (BEST, 0), best)
-        store(spare, (SECOND, 0), second)
-        store(spare, (LABEL, 0), label)
-        store(spare, (TOTAL, 0), total)
-        for lane in range(min(LANES, len(labels) - start)):
-            i, least, mixture = start + lane, spare[BEST, lane], spare[TOTAL, lane]
-            labels[i], scores[i] = spare[LABEL, lane], max(-least, LOWEST)
-            ties += least == spare[SECOND, lane] and least < np.inf
-            if gaps.size:
-                gaps[i] = spare[SECOND, lane] - least
-            if mixture > 1:
-                scores[i] += np.log(mixture)
-            if shares.size:
-                part = 1 / max(mixture, 1.0)
-                for j in range(k):
-                    shares[i, j] = losses[j, i] * part
-                shares[i, labels[i]] = part  # also where every loss has overflowed
+    n, ties = len(found[0]), 0
+    for start in range(0, n, LANES):
+        ties += decide_tile(losses, start, len(losses), soft, spare, found, start, n)
     return ties
-
-
-@inlined
-def _exp(x: Any, one: Any) -> Any:
-    """The exponential of a vector: a Taylor series at a small fraction of x, squared back up."""
-    x, power = x * 0.5**HALVINGS, one
-    for term in range(TERMS, 0, -1):
-        power = fma(x * (1 / term), power, one)
-    for _ in range(HALVINGS):
-        power = power * power
-    return power
 
 
 @kernel

@@ -14,12 +14,13 @@ from scipy.linalg.lapack import dtrtri
 
 from daskclust.kernels.accumulate import GROUP, _scatter
 from daskclust.kernels.assign import fill_tile
+from daskclust.kernels.decide import LANES
 from daskclust.kernels.factors import four_products, in_blocks, tile_for
 from daskclust.kernels.jit import frozen, kernel, scratch
 from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import SHORT, advance, fill, fma, load, load_row, load_short, store, zero_short
-from daskclust.kernels.tables import LANES, TableScorer
+from daskclust.kernels.tables import TableScorer
 from daskclust.maths.records import Array
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Accumulator, accumulate_rows
-from daskclust.kernels.assign import assign_rows
+from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Accumulator, add_gaussians, add_nearest
+from daskclust.kernels.assign import assign_gaussians, assign_nearest
+from daskclust.kernels.decide import band_edges, split_at_band
 from daskclust.kernels.hashing import sum_words, words
 from daskclust.kernels.jit import frozen, kernel
 from daskclust.kernels.layout import MIXTURE, NEAREST, PackedModels
@@ -26,78 +27,47 @@ class TileScorer(Scorer):
         return TileScorer(self.packed.part(which))
 
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        result = self._room(len(X), gaps, shares)
-        _assign(frozen(X), self.packed.arguments(), self.packed.workspace(), *result)
-        return result
+        found = self._room(len(X), gaps, shares)
+        arguments = frozen(X), self.packed.arguments(), self.packed.workspace(), tuple(found)
+        if self.packed.rule == NEAREST:
+            assign_nearest(*arguments, True)
+        else:
+            assign_gaussians(*arguments)
+        return found
 
     def accumulate(
         self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
     ) -> Moments:
         accumulator = Accumulator(self.packed)
-        _accumulate(frozen(X), self.packed.arguments(), accumulator.arguments(), *found[:3], kept)
+        add = add_nearest if self.packed.rule == NEAREST else add_gaussians
+        add(frozen(X), 0, self.packed.arguments(), accumulator.arguments(), found[:3], kept)
         return accumulator.moments(row_numbers, found.ties, n_trimmed)
 
     def sweep(
         self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
     ) -> Swept:
         packed, band = self.packed, np.empty(len(X), np.int64)
-        accumulator, room = Accumulator(packed), self._room(STRIP, False, True)
+        accumulator, room = Accumulator(packed), self._room(STRIP, gaps, True)
         all_scores, all_gaps = np.empty((2, len(X) if gaps else 0))
         # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
         fewest = 256 if packed.rule != NEAREST else 512 if packed.centers.size > CACHED_SUMS else 64
-        below, n_below, n_band, ties, checksum = _sweep(
+        below, n_below, n_band, checksum = _sweep(
             frozen(X),
             words(X),
             frozen(np.empty(0) if weights is None else weights),
-            (float(low[0]), int(low[1]), float(high[0]), int(high[1])),
+            band_edges(low, high),
             int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP)),
-            packed.arguments(),
-            packed.workspace(),
-            accumulator.arguments(),
-            room.labels[0],
-            all_scores if gaps else room.scores[0],
-            room.shares[0],
-            all_gaps,
-            np.empty(STRIP),
-            band,
+            packed.arguments() if packed.rule == NEAREST else None,
+            None if packed.rule == NEAREST else packed.arguments(),
+            (packed.workspace(), accumulator.arguments(), tuple(room), np.empty((1, STRIP))),
+            (band, all_scores, all_gaps),
         )
-        moments = accumulator.moments(row_numbers, np.array([ties]), np.array([n_below]))
+        moments = accumulator.moments(row_numbers, room.ties, np.array([n_below]))
         return Swept(moments, below, band[:n_band], checksum, all_scores, all_gaps)
 
     def _room(self, n: int, gaps: bool, shares: bool) -> Assignment:
         m, k, _ = self.packed.centers.shape
-        posteriors = np.empty((m, n if shares else 1, k if self.packed.rule == MIXTURE else 0))
-        leads = np.empty((m, n if gaps else 0))
-        return Assignment(
-            np.empty((m, n), np.int32), np.empty((m, n)), posteriors, leads, np.zeros(m, np.int64)
-        )
-
-
-@kernel
-def _assign(
-    X: Array,
-    packed: Any,
-    workspace: Any,
-    labels: Array,
-    scores: Array,
-    shares: Array,
-    gaps: Array,
-    ties: Array,
-) -> None:
-    ranked: Any = np.bool_(True)  # a literal would have the inner function compiled a second time
-    for m in range(len(labels)):
-        ties[m] = assign_rows(X, packed, m, workspace, labels[m], scores[m], shares[m], gaps[m], ranked)
-
-
-@kernel
-def _accumulate(
-    X: Array, packed: Any, accumulator: Any, labels: Array, scores: Array, shares: Array, kept: Array
-) -> None:
-    for m in range(len(labels)):
-        for start in range(0, len(X), STRIP):
-            part = slice(start, start + STRIP)
-            found = labels[m][part], scores[m][part], shares[m][part]
-            accumulate_rows(X[part], start, packed, m, accumulator, *found, kept[m][part])
+        return Assignment.empty(m, n, k if shares and self.packed.rule == MIXTURE else 0, gaps)
 
 
 @kernel
@@ -107,42 +77,32 @@ def _sweep(
     weights: Array,
     edges: Any,
     length: int,
-    packed: Any,
-    workspace: Any,
-    accumulator: Any,
-    labels: Array,
-    all_scores: Array,
-    shares: Array,
-    all_gaps: Array,
-    kept: Array,
-    band: Array,
-) -> tuple[float, int, int, int, np.uint64]:
-    low, low_row, high, high_row = edges
-    below, n_below, n_band, ties, checksum = 0.0, 0, 0, 0, np.uint64(0)
-    model: Any = np.int64(0)
-    row_words = X.shape[1] * X.itemsize // 4
+    centers: Any,
+    gaussians: Any,
+    room: Any,
+    results: Any,
+) -> tuple[float, int, int, np.uint64]:
+    """Take `length` rows at a time through every stage.
+
+    One of `centers` and `gaussians` is the packed model, and the other is None. Numba compiles no branch that
+    needs an argument not to be None when it is, so a fit waits only for the code of its own rule.
+    """
+    (workspace, accumulator, found, kept), (band, all_scores, all_gaps) = room, results
+    scores, gaps, row_words = found[1][0], found[3][0], X.shape[1] * X.itemsize // 4
+    below, n_below, n_band, checksum = 0.0, 0, 0, np.uint64(0)
     for start in range(0, len(X), length):
         strip = X[start : start + length]
-        # Without gaps, no score outlives its strip, and one strip's room serves them all.
-        scores, gaps = all_scores[start if all_gaps.size else 0 :], all_gaps[start : start + length]
-        ranked = high > -np.inf or all_gaps.size > 0
-        ties += assign_rows(strip, packed, model, workspace, labels, scores, shares, gaps, ranked)
-        own, others = weights[start : start + length], 0
-        for i in range(len(strip)):
-            kept[i] = (own[i] if own.size else 1.0) if scores[i] > high else 0.0
-            others += not scores[i] > high
-        for i in range(len(strip) if others else 0):
-            if scores[i] > high:
-                continue
-            row, score, weight = start + i, scores[i], own[i] if own.size else 1.0
-            if score == high and row <= high_row:
-                kept[i] = weight
-            elif score < low or (score == low and row > low_row):
-                below += weight
-                n_below += 1
-            elif score >= low:  # not so for a skipped row, whose score is NaN
-                band[n_band] = row
-                n_band += 1
-        accumulate_rows(strip, start, packed, model, accumulator, labels, scores, shares, kept[: len(strip)])
+        if centers is not None:
+            assign_nearest(strip, centers, workspace, found, edges[2] > -np.inf or gaps.size > 0)
+        if gaussians is not None:
+            assign_gaussians(strip, gaussians, workspace, found)
+        for i in range(len(strip) if gaps.size else 0):
+            all_scores[np.uint64(start + i)], all_gaps[np.uint64(start + i)] = scores[i], gaps[i]
+        split = split_at_band(scores, weights[start:], start, edges, kept[0][: len(strip)], band[n_band:])
+        below, n_below, n_band = below + split[0], n_below + split[1], n_band + split[2]
+        if centers is not None:
+            add_nearest(strip, start, centers, accumulator, found[:3], kept)
+        if gaussians is not None:
+            add_gaussians(strip, start, gaussians, accumulator, found[:3], kept)
         checksum += sum_words(all_words[start * row_words : (start + length) * row_words], start * row_words)
-    return below, n_below, n_band, ties, checksum
+    return below, n_below, n_band, checksum
