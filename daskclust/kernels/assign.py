@@ -29,6 +29,8 @@ from daskclust.kernels.simd import (
 from daskclust.maths.records import SKIPPED, Array
 
 SLAB = 128  # columns that are summed by themselves: they stay in cache, and fewer roundings leave less doubt
+# The rounding error and the smallest normal number. In a kernel, `np.finfo` is slow to compile.
+SINGLE, DOUBLE = (2.0**-23, 2.0**-126), (2.0**-52, 2.0**-1022)
 LIMIT, CODE = 3, 4  # the spare vectors after those that `two_best` fills
 
 
@@ -156,8 +158,8 @@ def _expanded_distances(
             best = if_less(b, best, b, best)
             best = if_less(c, best, c, best)
             best = if_less(e, best, e, best)
-    precision, roundings = np.finfo(tile.dtype), min(p, SLAB) + p // SLAB + 8
-    error = (norms * 8 + best * 3) * (roundings * precision.eps) + (p + 8) * precision.tiny
+    eps, tiny = SINGLE if tile.itemsize == 4 else DOUBLE
+    error = (norms * 8 + best * 3) * ((min(p, SLAB) + p // SLAB + 8) * eps) + (p + 8) * tiny
     store(spare, (LIMIT, 0), best + error)
 
 

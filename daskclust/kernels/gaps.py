@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import chdtri
 
 from daskclust.kernels.assign import fill_tile
 from daskclust.kernels.decide import LANES, LOWEST
@@ -117,6 +116,8 @@ class CellDistances(CellScorer):
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
         found = super().assign(X, gaps, shares)
         if self.alpha.any():
+            from scipy.special import chdtri  # slow to import, and few fits need it
+
             counts, which = np.unique(count_cells(X), return_inverse=True)
             for scores, alpha in zip(found.scores, self.alpha, strict=True):
                 if alpha:

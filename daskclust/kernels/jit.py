@@ -15,6 +15,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from daskclust.maths.records import Array
@@ -31,13 +33,22 @@ inner = register_jitable(**_OPTIONS)  # for functions that only kernels call
 inlined = register_jitable(forceinline=True, **_OPTIONS)
 
 
+class _Cache(FunctionCache):
+    """Loads machine code without first importing all that Numba can compile, which takes a third of a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # cached code may name the runtime's symbols
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where some folder is writable."""
     # Numba would not notice that an inner function in another file has changed, and reuse stale code.
     function.__qualname__ += f"_{_EDITION}"
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     _kernel_ids.add(id(compiled))
     return compiled
 

@@ -10,7 +10,6 @@ which takes one outer product a row, and in which nothing cancels.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from daskclust.kernels.accumulate import GROUP, _scatter
 from daskclust.kernels.assign import fill_tile
@@ -39,6 +38,8 @@ class TiedScorer(TableScorer):
         cls, soft: bool, peak_scores: Array, centers: Array, covariances: Array, scale: Array
     ) -> "TiedScorer":
         """Lay out models with the `covariances` (m, p, p)."""
+        from scipy.linalg.lapack import dtrtri  # slow to import, and few fits need it
+
         lower = np.linalg.cholesky(covariances / np.outer(scale, scale))
         whiteners = np.array([dtrtri(each, lower=1)[0] for each in lower]) / scale
         # About the coordinates nearest to zero, no cluster's rows lose more digits than they have.

@@ -15,6 +15,7 @@ from daskclust.kernels.scorer import Assignment, Scorer, Swept
 from daskclust.maths.records import Array, Moments
 
 STRIP_BYTES = 2**18  # of rows that are scored, trimmed and summed while they are still in cache
+SMALL_BYTES = 2**21  # of a chunk and its results, up to which it is one strip
 
 
 @dataclass(frozen=True)
@@ -46,24 +47,29 @@ class TileScorer(Scorer):
     def sweep(
         self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
     ) -> Swept:
-        packed, band = self.packed, np.empty(len(X), np.int64)
-        accumulator, room = Accumulator(packed), self._room(STRIP, gaps, True)
-        all_scores, all_gaps = np.empty((2, len(X) if gaps else 0))
-        # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
-        fewest = 256 if packed.rule != NEAREST else 512 if packed.centers.size > CACHED_SUMS else 64
-        below, n_below, n_band, checksum = _sweep(
+        packed, (n, p), k = self.packed, X.shape, self.packed.centers.shape[1]
+        if 8 * n * (p + 4 + k * (packed.rule == MIXTURE)) <= SMALL_BYTES:
+            # One strip needs no compiled loop, and small data is spared the wait for it.
+            sweep, length = _sweep.py_func, n
+        else:
+            # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
+            fewest = 256 if packed.rule != NEAREST else 512 if packed.centers.size > CACHED_SUMS else 64
+            sweep, length = _sweep, int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP))
+        accumulator, room = Accumulator(packed), self._room(length, gaps, True)
+        band, (all_scores, all_gaps) = np.empty(n, np.int64), np.empty((2, n if gaps else 0))
+        below, n_below, n_band, checksum = sweep(
             frozen(X),
             words(X),
             frozen(np.empty(0) if weights is None else weights),
             band_edges(low, high),
-            int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP)),
+            length,
             packed.arguments() if packed.rule == NEAREST else None,
             None if packed.rule == NEAREST else packed.arguments(),
-            (packed.workspace(), accumulator.arguments(), tuple(room), np.empty((1, STRIP))),
+            (packed.workspace(), accumulator.arguments(), tuple(room), np.empty((1, length))),
             (band, all_scores, all_gaps),
         )
         moments = accumulator.moments(row_numbers, room.ties, np.array([n_below]))
-        return Swept(moments, below, band[:n_band], checksum, all_scores, all_gaps)
+        return Swept(moments, below, band[:n_band], int(checksum), all_scores, all_gaps)
 
     def _room(self, n: int, gaps: bool, shares: bool) -> Assignment:
         m, k, _ = self.packed.centers.shape
@@ -96,8 +102,8 @@ def _sweep(
             assign_nearest(strip, centers, workspace, found, edges[2] > -np.inf or gaps.size > 0)
         if gaussians is not None:
             assign_gaussians(strip, gaussians, workspace, found)
-        for i in range(len(strip) if gaps.size else 0):
-            all_scores[np.uint64(start + i)], all_gaps[np.uint64(start + i)] = scores[i], gaps[i]
+        _copy(scores, all_scores[start : start + length])
+        _copy(gaps, all_gaps[start : start + length])
         split = split_at_band(scores, weights[start:], start, edges, kept[0][: len(strip)], band[n_band:])
         below, n_below, n_band = below + split[0], n_below + split[1], n_band + split[2]
         if centers is not None:
@@ -106,3 +112,10 @@ def _sweep(
             add_gaussians(strip, start, gaussians, accumulator, found[:3], kept)
         checksum += sum_words(all_words[start * row_words : (start + length) * row_words], start * row_words)
     return below, n_below, n_band, checksum
+
+
+@kernel
+def _copy(source: Array, target: Array) -> None:
+    """Fill `target` from the start of `source`. Numba's own assignment of slices would allocate."""
+    for i in range(len(target)):
+        target[i] = source[i]

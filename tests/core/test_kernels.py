@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from daskclust.families.centers import Centers
 from daskclust.families.full import FullCovariance
+from daskclust.kernels import tiles
 from daskclust.kernels.accumulate import CACHED_SUMS
 from daskclust.kernels.cut import trim
+from daskclust.kernels.hashing import checksum
 from daskclust.maths.records import NO_ROW, Models, centers_only
 
 pytestmark = strict
@@ -19,6 +21,12 @@ each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 COLUMNS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33, 70]
 CLUSTERS = [1, 2, 3, 4, 5, 8, 9, 17, 33]
 ROWS = [1, 2, 15, 31, 32, 33, 63, 65, 255, 257, 513, 1100]
+
+
+@pytest.fixture(params=["one strip", "many strips"])
+def each_sweep(request, monkeypatch):
+    if request.param == "many strips":
+        monkeypatch.setattr(tiles, "SMALL_BYTES", 0)
 
 
 def problem(seed, rule, dtype, p=None, k=None, n=None):
@@ -88,7 +96,7 @@ def test_accumulated_moments(rule, dtype):
 
 @each_rule
 @each_dtype
-def test_sweep_sums_above_the_band_and_returns_the_band(rule, dtype):
+def test_sweep_sums_above_the_band_and_returns_the_band(rule, dtype, each_sweep):
     for seed in range(200, 226):
         X, model, scorer = problem(seed, rule, dtype)
         n, expected = len(X), oracle.assign(X, model, soft=rule == "soft")
@@ -105,9 +113,19 @@ def test_sweep_sums_above_the_band_and_returns_the_band(rule, dtype):
         assert_moments(swept.moments, X, model, expected, weights * np.isin(np.arange(n), above))
 
 
+@each_rule
+def test_sweep_returns_the_scores_gaps_and_checksum_of_all_its_rows(rule, each_sweep):
+    X, _, scorer = problem(3, rule, np.float64, k=5, n=2500)
+    edge, found = (-np.inf, len(X)), scorer.assign(X, gaps=True)
+    swept = scorer.sweep(X, None, np.arange(len(X)), edge, edge, gaps=True)
+    assert_array_equal(swept.scores, found.scores[0])
+    assert_array_equal(swept.gaps, found.gaps[0])
+    assert swept.checksum == checksum(X)
+
+
 @pytest.mark.parametrize(("rule", "p", "k"), [("kmeans", 770, 9), ("kmeans", 5, 1027), ("hard", 201, 3)])
 @each_dtype
-def test_wide_data_and_many_clusters(rule, p, k, dtype):
+def test_wide_data_and_many_clusters(rule, p, k, dtype, each_sweep):
     X, model, scorer = problem(1, rule, dtype, p, k, 300)
     swept = scorer.sweep(X, None, np.arange(300), (-np.inf, 300), (-np.inf, 300))
     assert_moments(swept.moments, X, model, oracle.assign(X, model), np.ones(300))
@@ -218,7 +236,7 @@ def test_moments_of_no_rows_leave_a_model_as_it_was():
 
 
 @each_dtype
-def test_sums_that_outgrow_the_cache_are_added_cluster_by_cluster(dtype):
+def test_sums_that_outgrow_the_cache_are_added_cluster_by_cluster(dtype, each_sweep):
     X, model, scorer = problem(2, "kmeans", dtype, p=300, k=110, n=700)
     assert scorer.packed.centers.size > CACHED_SUMS
     weights, holed = np.random.default_rng(0).choice([0, 0.3, 1], 700), X.copy()
