@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.jit import inner, kernel, scratch
+from daskclust.kernels.jit import inner, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, MIXTURE, NEAREST, PackedModels
 from daskclust.kernels.simd import (
     SHORT,
@@ -33,9 +33,7 @@ class Accumulator:
         self.p, self.soft = packed.origin.shape[1], packed.rule == MIXTURE
         side = 0 if packed.rule == NEAREST else padded
         self.totals, self.first = np.zeros((m, k, 4)), np.full((m, k), NO_ROW)
-        self.sums, self.scatter = scratch((m, k, padded)), scratch((m, k, side, side))
-        self.sums.fill(0)
-        self.scatter.fill(0)
+        self.sums, self.scatter = zeros((m, k, padded)), zeros((m, k, side, side))
         members, counts = np.empty((k + 1 if side else 1, STRIP + 32), np.uint16), np.empty(k + 1, np.int64)
         members[0] = 0  # k-means has one list, of all the rows, and looks a little past its end
         self.room = scratch((GROUP, side)), np.empty(GROUP), np.empty(STRIP), members, counts

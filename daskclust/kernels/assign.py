@@ -110,6 +110,28 @@ def fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
 
 
 @inlined
+def four_products(tile: Array, center: Array, block: Array, length: int) -> tuple[Any, Any, Any, Any]:
+    """The first `length` columns of a tile's steps from `center`, times each of the four rows in `block`."""
+    a = b = c = e = fill(tile, 0)
+    d = 0
+    while d < length:
+        x = load(tile, (d, 0)) - center[d]
+        a, b = fma(x, block[d, 0], a), fma(x, block[d, 1], b)
+        c, e = fma(x, block[d, 2], c), fma(x, block[d, 3], e)
+        d = advance(d, 1)
+    return a, b, c, e
+
+
+@inlined
+def store_four(array: Array, top: int, vectors: Any) -> None:
+    """Store four vectors in the rows from `top`."""
+    store(array, (top, 0), vectors[0])
+    store(array, (top + 1, 0), vectors[1])
+    store(array, (top + 2, 0), vectors[2])
+    store(array, (top + 3, 0), vectors[3])
+
+
+@inlined
 def _expanded_distances(
     X: Array,
     start: int,
@@ -150,10 +172,7 @@ def _expanded_distances(
             if first:
                 a, b = a + load(losses, (j, 0)), b + load(losses, (j + 1, 0))
                 c, e = c + load(losses, (j + 2, 0)), e + load(losses, (j + 3, 0))
-            store(losses, (j, 0), a)
-            store(losses, (j + 1, 0), b)
-            store(losses, (j + 2, 0), c)
-            store(losses, (j + 3, 0), e)
+            store_four(losses, j, (a, b, c, e))
             best = if_less(a, best, a, best)
             best = if_less(b, best, b, best)
             best = if_less(c, best, c, best)
@@ -170,11 +189,7 @@ def _gaussian_losses(tile: Array, centers: Array, factors: Array, constants: Arr
     for j in range(len(centers)):
         loss = fill(tile, constants[j])
         for block in range(factors.shape[1] if constants[j] < np.inf else 0):
-            a = b = c = e = fill(tile, 0)
-            for d in range(p - block * BLOCK):
-                x = load(tile, (d, 0)) - centers[j, d]
-                a, b = fma(x, factors[j, block, d, 0], a), fma(x, factors[j, block, d, 1], b)
-                c, e = fma(x, factors[j, block, d, 2], c), fma(x, factors[j, block, d, 3], e)
+            a, b, c, e = four_products(tile, centers[j], factors[j, block], p - block * BLOCK)
             loss = fma(a, a, fma(b, b, fma(c, c, fma(e, e, loss))))
         store(losses, (j, 0), loss)
 

@@ -22,13 +22,6 @@ def list_among(
     `order` holds the number of the centre at each place of the screen, and the place of each centre. Each `group`
     places can put only one centre on a list. If the workspace has fewer ranks than a list, they only join its end.
     """
-    _list(at, rows, screen, order, group, workspace, candidates)
-
-
-@inner
-def _list(
-    at: Array, rows: Any, screen: Any, order: Any, group: int, workspace: Any, candidates: Array
-) -> None:
     (codes, factors), (numbers, places), terms, best = rows, order, workspace[4], workspace[6]
     strict: Any = np.bool_(False)  # a literal would have the inner function compiled a second time
     for start in range(0, len(at), best.shape[2]):
@@ -88,7 +81,8 @@ def list_nearby(
         places[j] = 0
         for place in range(len(numbers)):
             _copy_center(screen, numbers[place], small, place)
-        _list(members[edges[j] : edges[j + 1]], rows, small, (numbers, places), group, workspace, candidates)
+        own = members[edges[j] : edges[j + 1]]
+        list_among(own, rows, small, (numbers, places), group, workspace, candidates)
 
 
 @inner

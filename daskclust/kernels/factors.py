@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.kernels.assign import fill_tile
+from daskclust.kernels.assign import fill_tile, four_products, store_four
 from daskclust.kernels.decide import LANES
-from daskclust.kernels.jit import frozen, inlined, kernel, scratch
-from daskclust.kernels.layout import BLOCK, padded
+from daskclust.kernels.jit import frozen, inlined, kernel, scratch, zeros
+from daskclust.kernels.layout import BLOCK, in_blocks, padded, tile_for
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import (
     SHORT,
@@ -71,38 +71,11 @@ class FactorScorer(TableScorer):
 
     def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
         m, k, r, width = self.probes.shape
-        sums, scatter = scratch((m, k, width)), scratch((m, k, 1 + r, width))
-        sums.fill(0)
-        scatter.fill(0)
+        sums, scatter = zeros((m, k, width)), zeros((m, k, 1 + r, width))
         given = found.labels, found.shares, kept, self.centers, self.probes
         lists = np.empty((k, STRIP + 1), np.uint16), np.empty((k, STRIP + 1)), np.empty(k, np.uint32)
         _sum_rows(X, *map(frozen, given), (*lists, scratch((STRIP, SHORT)), scratch((width,))), sums, scatter)
         return sums[..., : X.shape[1]], scatter[..., : X.shape[1]], found.scores
-
-
-def in_blocks(matrices: Array) -> Array:
-    """Matrices (..., r, p) as (..., blocks, p, BLOCK), so that a kernel can apply four of their rows at once."""
-    whole = padded(matrices.mT, BLOCK, 0)
-    blocks = whole.reshape(*whole.shape[:-1], whole.shape[-1] // BLOCK, BLOCK)
-    return np.ascontiguousarray(blocks.swapaxes(-2, -3))
-
-
-def tile_for(X: Array) -> Array:
-    """Room for a transposed tile of these rows."""
-    return scratch((X.shape[1] + -X.shape[1] % SHORT, LANES))
-
-
-@inlined
-def four_products(tile: Array, center: Array, block: Array, length: int) -> tuple[Any, Any, Any, Any]:
-    """The first `length` columns of a tile's steps from `center`, times each of the four rows in `block`."""
-    a = b = c = e = fill(tile, 0)
-    d = 0
-    while d < length:
-        x = load(tile, (d, 0)) - center[d]
-        a, b = fma(x, block[d, 0], a), fma(x, block[d, 1], b)
-        c, e = fma(x, block[d, 2], c), fma(x, block[d, 3], e)
-        d = advance(d, 1)
-    return a, b, c, e
 
 
 @inlined
@@ -151,11 +124,8 @@ def _fill_losses(
         fill_tile(X, start, np.int64(0), tile[:p])
         for j in range(len(constants)):
             if j % BLOCK == 0:
-                a, b, c, e = _four_squares(tile, center_blocks[j // BLOCK], inverse[j // BLOCK], round_)
-                store(squares, (0, 0), a)
-                store(squares, (1, 0), b)
-                store(squares, (2, 0), c)
-                store(squares, (3, 0), e)
+                sums = _four_squares(tile, center_blocks[j // BLOCK], inverse[j // BLOCK], round_)
+                store_four(squares, 0, sums)
             for line in range(j * lines, (j + 1) * lines):  # the next tile, while the multipliers are busy
                 prefetch(X, (start + LANES, line * per_line))
             explained = fill(tile, 0)

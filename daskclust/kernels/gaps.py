@@ -11,8 +11,8 @@ import numpy as np
 
 from daskclust.kernels.assign import fill_tile
 from daskclust.kernels.decide import LANES, LOWEST
-from daskclust.kernels.factors import tile_for
 from daskclust.kernels.jit import frozen, kernel
+from daskclust.kernels.layout import tile_for
 from daskclust.kernels.scorer import Assignment, Scorer, Swept
 from daskclust.kernels.simd import fill, fma, if_less, load, store
 from daskclust.kernels.tables import TableScorer

@@ -69,6 +69,13 @@ def scratch(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
+def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """As `scratch`, filled with zeros."""
+    result = scratch(shape, dtype)
+    result.fill(0)
+    return result
+
+
 class _Announcer(event.Listener):
     """Explains the wait, once, when the kernels are not in the cache."""
 

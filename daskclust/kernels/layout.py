@@ -76,16 +76,26 @@ def pack_gaussians(
 def _pack(
     rule: int, centers: Array, scale: Array, origin: Array, factors: Array, constants: Array, dtype: Any
 ) -> PackedModels:
-    m, _, p = centers.shape
-    blocks = padded(factors.mT, BLOCK, 0.0).reshape(m, factors.shape[1], p, -1, BLOCK)
     return PackedModels(
         rule,
         padded(centers, SHORT, 0.0),
         padded(1 / scale, SHORT, 0.0),
         origin,
-        np.ascontiguousarray(blocks.swapaxes(2, 3), dtype),
+        in_blocks(factors, dtype),
         padded(constants, BLOCK, np.inf).astype(dtype),
     )
+
+
+def in_blocks(matrices: Array, dtype: Any = np.float64) -> Array:
+    """Matrices (..., r, p) as (..., blocks, p, BLOCK), so that a kernel can apply four of their rows at once."""
+    whole = padded(matrices.mT, BLOCK, 0)
+    blocks = whole.reshape(*whole.shape[:-1], whole.shape[-1] // BLOCK, BLOCK)
+    return np.ascontiguousarray(blocks.swapaxes(-2, -3), dtype)
+
+
+def tile_for(X: Array) -> Array:
+    """Room for a transposed tile of these rows, in float64."""
+    return scratch((X.shape[1] + -X.shape[1] % SHORT, tile_rows(np.float64)))
 
 
 def padded(array: Array, multiple: int, value: float) -> Array:

@@ -17,7 +17,7 @@ import numpy as np
 
 from daskclust.kernels.decide import LOWEST
 from daskclust.kernels.gaps import CellScorer, count_cells
-from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch
+from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch, zeros
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import SHORT, fma, if_less, load_row, load_short, store, total, zero_short
 from daskclust.maths.records import Array, Moments
@@ -140,9 +140,7 @@ class Marginals(CellScorer):
 
     def _sums(self, X: Array, labels: Array, shares: Array, kept: Array, steps: Array) -> tuple[Array, ...]:
         m, blocks, p, width, _ = self.matrices.shape
-        sums, scatter = scratch(self.centers.shape), scratch((m, blocks, p, width + (not self.dense), SHORT))
-        sums.fill(0)
-        scatter.fill(0)
+        sums, scatter = zeros(self.centers.shape), zeros((m, blocks, p, width + (not self.dense), SHORT))
         scores, runs, room = np.zeros(kept.shape), _by_pattern(X), self._room()
         for i in range(m):
             given = map(frozen, (labels[i], shares[i], kept[i]))

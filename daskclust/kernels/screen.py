@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskclust.kernels.assign import fill_tile
-from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch
+from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.simd import (
     FAST_BYTES,
@@ -87,8 +87,7 @@ class Screen(NamedTuple):
     def workspace(self, n_best: int) -> tuple[Array, ...]:
         """Room for a tile, on its way and transposed; its terms; its bounds; and its `n_best` lowest bounds."""
         lanes, n_words = LANES, self.words.shape[1]
-        rows = scratch((lanes, n_words + -n_words % SHORT), np.float32)
-        rows.fill(0)
+        rows = zeros((lanes, n_words + -n_words % SHORT), np.float32)
         shapes = (rows.shape[1], lanes), (4, lanes), (min(len(self.terms), PANEL), lanes), (2, n_best, lanes)
         rest = (scratch(shape, np.float32) for shape in shapes)
         return scratch(self.unit.shape, np.float32), rows, rows.view(np.int8), *rest
@@ -120,12 +119,8 @@ def pack_screen(
     _round_centers(frozen(centers.astype(float, copy=False)), origin, unit, in_bytes, *room, terms)
     if not (terms[:k, SQUARE] < FARTHEST).all():
         return None
-    words = (
-        words[:, : -(-p // 4) if in_bytes else p]
-        .view(np.int32)
-        .reshape(-1, BLOCK, -(-p // 4) if in_bytes else p)
-    )
-    words = np.ascontiguousarray(words.mT)
+    n_words = -(-p // 4) if in_bytes else p
+    words = np.ascontiguousarray(words[:, :n_words].view(np.int32).reshape(-1, BLOCK, n_words).mT)
     # The rows' bytes are unsigned, and so 128 too high.
     slabs = np.add.reduceat(words.view(np.int8), range(0, words.shape[1], SLAB // 4), axis=1, dtype=np.int16)
     offsets = np.ascontiguousarray((slabs[..., ::2] + slabs[..., 1::2]) * np.int16(-128))

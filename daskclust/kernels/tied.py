@@ -12,11 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskclust.kernels.accumulate import GROUP, _scatter
-from daskclust.kernels.assign import fill_tile
+from daskclust.kernels.assign import fill_tile, four_products, store_four
 from daskclust.kernels.decide import LANES
-from daskclust.kernels.factors import four_products, in_blocks, tile_for
-from daskclust.kernels.jit import frozen, kernel, scratch
-from daskclust.kernels.layout import BLOCK, padded
+from daskclust.kernels.jit import frozen, kernel, scratch, zeros
+from daskclust.kernels.layout import BLOCK, in_blocks, padded, tile_for
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import SHORT, advance, fill, fma, load, load_row, load_short, store, zero_short
 from daskclust.kernels.tables import TableScorer
@@ -78,8 +77,7 @@ def _outer_sums(rows: Array, weights: Array) -> Array:
 def _pooled(X: Array, labels: Array, shares: Array, kept: Array, centers: Array, sums: Array) -> Array:
     """Add the rows' steps from their centres to `sums`, and return the weighted sum of e eᵀ."""
     p, padded = X.shape[1], centers.shape[1]
-    lower, room = scratch((padded, padded)), (scratch((GROUP, padded)), np.empty(GROUP))
-    lower.fill(0)
+    lower, room = zeros((padded, padded)), (scratch((GROUP, padded)), np.empty(GROUP))
     _sum_rows(*map(frozen, (X, labels, shares, kept, centers)), *room, sums, lower)
     return np.where(np.tri(p, dtype=bool), lower[:p, :p], lower[:p, :p].T)
 
@@ -93,11 +91,7 @@ def _fill_losses(
         fill_tile(X, start, np.int64(0), tile[:p])
         for block in range(len(whitener) - 1, -1, -1):  # from the last, so that it can be done in place
             top = block * BLOCK
-            a, b, c, e = four_products(tile, origin, whitener[block], min(top + BLOCK, p))
-            store(tile, (top, 0), a)
-            store(tile, (top + 1, 0), b)
-            store(tile, (top + 2, 0), c)
-            store(tile, (top + 3, 0), e)
+            store_four(tile, top, four_products(tile, origin, whitener[block], min(top + BLOCK, p)))
         for j in range(len(constants)):
             squares = fill(tile, 0)
             for d in range(p):
