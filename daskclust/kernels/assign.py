@@ -57,10 +57,12 @@ def assign_nearest(X: Array, packed: Any, workspace: Any, found: Any, ranked: bo
                         X, start + lane, centers, unit, losses, lane, spare[LIMIT, lane]
                     )
                     ties[m] += tied
-            for lane in range(count if ranked else 0):
-                score[lane] = -distance(X, start + lane, centers, np.int64(label[lane]), unit)
-            for lane in range(0 if ranked else count):
-                score[lane] = -abs(spare[LIMIT, lane])
+            if ranked:
+                for lane in range(count):
+                    score[lane] = -distance(X, start + lane, centers, np.uint32(label[lane]), unit)
+            else:
+                for lane in range(count):
+                    score[lane] = -abs(spare[LIMIT, lane])
             if gaps.size:
                 two_best(losses, np.int64(0), k, spare)
                 for lane in range(count):
@@ -88,7 +90,7 @@ def assign_gaussians(X: Array, packed: Any, workspace: Any, found: Any) -> None:
 
 
 @inner
-def distance(X: Array, i: int, centers: Array, j: int, unit: Array) -> float:
+def distance(X: Array, i: int, centers: Array, j: Any, unit: Array) -> float:
     """The squared distance from row i to centre j, from differences and in float64."""
     p, squares, d = X.shape[1], zero_short(), 0
     while d < p:
