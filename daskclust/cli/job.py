@@ -52,6 +52,7 @@ class Job:
         return {
             "left_out": dict(self.source.left_out),
             "array": self.source.array,
+            "reading": dict(self.source.reading),
             "n_blank_rows": self.source.n_blank_rows,
             "output": where,
             "files": self.files,
@@ -92,8 +93,7 @@ def open_job(
         settings: dict[str, Any] = asdict(reading) | {"storage_options": options, "weights": weights}
         settings |= {name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")}
         del settings["storage_option"], settings["columns"]
-        keys = [name for name in split(output.keep) if name != weights]  # weights are read as numbers
-        opening = partial(open_source, inputs, keep=keys, **settings)
+        opening = partial(open_source, inputs, keep=list(dict.fromkeys(split(output.keep))), **settings)
         with display.bar("Reading", verbose=output.verbose):
             source = stack.enter_context(opening(**_features(inputs, reading, model, opening)))
         source, row_weights = _split_weights(source, weights) if weights else (source, None)
@@ -149,12 +149,12 @@ def load_model(path: str, reading: Reading) -> Any:
 
 
 def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", Any]:
-    if column not in getattr(source.with_keys, "columns", []):
+    if column not in getattr(source.data, "columns", []):
         raise ValueError(
             f"--weights needs a table with a numeric column {column!r}, and the input is not one."
         )
     features = [name for name in source.data.columns if name != column]
-    weights = source.with_keys[column].astype("float64")
+    weights = source.data[column].astype("float64")
     return replace(source, data=source.data[features], columns=features), weights
 
 

@@ -45,10 +45,20 @@ class Reading:
     na_values: Annotated[
         list[str] | None, option("Input", "More values that mean 'missing'.", metavar="A,B")
     ] = None
-    variable: Annotated[str | None, option("Input", "Zarr, HDF5, NetCDF, h5ad: the array to read.")] = None
+    variable: Annotated[
+        str | None, option("Input", "The array to read; or a TIFF's page or FCS data set, from 1.")
+    ] = None
     feature_dim: Annotated[
         list[str] | None,
         option("Input", "Rasters: the dimension of the features, or several.", metavar="A,B"),
+    ] = None
+    compensate: Annotated[
+        bool | None,
+        option(
+            "Input",
+            "FCS: whether to apply the spillover matrix. By default yes, or as the model did.",
+            "--compensate/--no-compensate",
+        ),
     ] = None
     storage_option: StorageOption = None
     temp_dir: Annotated[

@@ -113,7 +113,7 @@ def _write_labels(job: Job, model: Any, staging: Any, **settings: Any) -> "Diges
 
                 _write_chunks(job, source, digester, chunks(), staging, index)
     if by_file:
-        _write_counts(total.by_file, model.n_clusters, staging)
+        _write_counts(total.by_file, job.source.samples, model.n_clusters, staging)
     return digester.digest(source, total.tally)
 
 
@@ -139,12 +139,11 @@ def _write_chunks(
             )
 
 
-def _write_counts(counts: Counter[tuple[str, int]], n_clusters: int, staging: Any) -> None:
+def _write_counts(counts: Counter[tuple[str, int]], files: list[str], n_clusters: int, staging: Any) -> None:
     import pandas as pd
 
     from daskclust.writers.tables import write_chunks
 
-    files = list(dict.fromkeys(file for file, _ in counts))
     names = {label: f"cluster_{label}" for label in range(n_clusters)} | {-1: "trimmed", -2: "skipped"}
     columns = {name: [counts[file, label] for file in files] for label, name in names.items()}
     with staging.open(COUNTS) as file:

@@ -3,9 +3,13 @@
 import errno
 import glob
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from itertools import count
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -17,17 +21,30 @@ from daskclust.io.credentials import display_name, redacted
 
 # Seconds before each new attempt at a request. Together they outlast a server's restart or a burst of throttling.
 RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
+# A server that asks for a longer wait than this many seconds is taken to have refused.
+_LONGEST_WAIT = 120
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 Result = TypeVar("Result")
+
+
+def file_system(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
+    """The fsspec file system from which to read a URL, and the path on it."""
+    if url.startswith(("http://", "https://")):
+        from daskclust.io.web import WebFileSystem
+
+        path, _, query = url.partition("?")
+        return WebFileSystem(query=query, **(storage_options or {})), path.rstrip("/")
+    # A listing kept from an earlier call would hide files written since.
+    return fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
 
 
 def read_whole(path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> bytes:
     """The content of a file or an fsspec URL."""
     url = os.fspath(path)
     with naming_errors(url, storage_options):
-        fs, target = fsspec.url_to_fs(url, **(storage_options or {}))
-        return retried(lambda: fs.cat_file(target))
+        fs, target = file_system(url, storage_options)
+        return fs.cat_file(target)
 
 
 def write_whole(
@@ -73,30 +90,43 @@ def remove_partial_writes(path: str | os.PathLike[str]) -> None:
 
 
 def retried(request: Callable[[], Result]) -> Result:
-    """Make a request, and again after each transient failure."""
-    for delay in RETRY_DELAYS:
+    """Make a request, and again after each passing failure."""
+    attempts = count()
+    while True:
         try:
             return request()
         except Exception as error:
-            if not is_transient(error):
-                raise
-        time.sleep(delay)
-    return request()
+            time.sleep(wait_after(error, next(attempts)))
 
 
-def is_transient(error: BaseException) -> bool:
-    """Whether the same request to a web server may succeed later. Object stores' own clients retry."""
-    broken_off = type(error).__module__.startswith("aiohttp") and _is_broken_off(error)
-    return getattr(error, "status", None) in _TRANSIENT_STATUSES or broken_off
+def wait_after(error: Exception, attempt: int) -> float:
+    """The seconds to wait after a failed request to a web server. Raises the error if no attempt should follow."""
+    if attempt >= len(RETRY_DELAYS) or not _is_transient(error):
+        raise error
+    asked, seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "").strip(), 0.0
+    with suppress(ValueError, TypeError):  # absent, or neither seconds nor a date
+        seconds = (
+            int(asked)
+            if asked.isdecimal()
+            else (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
+        )
+    if seconds > _LONGEST_WAIT:
+        raise error
+    return max(seconds, RETRY_DELAYS[attempt])
 
 
-def _is_broken_off(error: BaseException) -> bool:
+def _is_transient(error: Exception) -> bool:
+    """Object stores' own clients retry, so only the errors of aiohttp count."""
+    if not type(error).__module__.startswith("aiohttp"):
+        return False
     import aiohttp
 
-    never_connected = isinstance(error, aiohttp.ClientConnectorError)
-    return not never_connected and isinstance(
-        error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError
+    broken_off = isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError)
+    # An unknown host and a bad certificate stay as they are.
+    lasting = isinstance(error, aiohttp.ClientSSLError) or isinstance(
+        getattr(error, "os_error", None), socket.gaierror
     )
+    return getattr(error, "status", None) in _TRANSIENT_STATUSES or (broken_off and not lasting)
 
 
 @contextmanager

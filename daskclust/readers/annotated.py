@@ -106,7 +106,7 @@ def open_anndata_files(
 
 
 def open_anndata(adata: Any, options: Options, temp: TempFolder) -> OpenedInput:
-    """Open an AnnData object. If it is backed, its X stays in its file."""
+    """Open an AnnData object. If it is backed, its X and raw/X stay in their file."""
     matrices = {
         f"{group}/{name}": each
         for group in ("layers", "obsm")
@@ -115,17 +115,17 @@ def open_anndata(adata: Any, options: Options, temp: TempFolder) -> OpenedInput:
     }
     paths = [
         *["X"] * (adata.X is not None),
-        *["raw/X"] * (adata.raw is not None and not adata.isbacked),
+        *["raw/X"] * (adata.raw is not None),
         *matrices,
     ]
     path = _choose("The AnnData", paths, options.variable)
     owner = adata.raw if path == "raw/X" else adata
     values = owner.X if path in ("X", "raw/X") else matrices[path]
     names = None if path.startswith("obsm/") else owner.var_names
-    if not (adata.isbacked and path == "X" and not adata.is_view):
+    if not (adata.isbacked and path in ("X", "raw/X") and not adata.is_view):
         return _opened("The AnnData", path, values, names, adata.obs, options)
     file = locate(str(adata.filename), None)
-    matrix = _StoredRows(file, "hdf5", ("X",))
+    matrix = _StoredRows(file, "hdf5", (path,))
     if getattr(values, "format", None) == "csc":
         matrix = _by_rows(values, values.group["indptr"][:], temp.new_local_file(".h5", file))
     return _opened("The AnnData", path, values, names, adata.obs, options, matrix)

@@ -20,6 +20,7 @@ _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_i
 _TOP_ROWS = 5
 # Marks for missing values are few, so this many different words are no such marks.
 _MANY_WORDS = 10
+_LISTS = "Lists in cells of text are not read as vectors: save the table as Parquet or JSON Lines"
 _NUMERIC = {"number", "infinity", "boolean"}
 
 
@@ -58,6 +59,8 @@ class ColumnTypes:
                 raise refusal("No feature is left after ", Parameter("exclude"), ".")
             weights = [options.weights] if options.weights else []
             options = replace(options, columns=tuple(dict.fromkeys([*named, *weights])))
+        else:
+            options = replace(options, keep=tuple(name for name in options.keep if name != options.weights))
         self._options, self._hint = options, hint
         self.first_rows = FirstRows()
         self._names: dict[str, None] = {}
@@ -189,9 +192,8 @@ class ColumnTypes:
         if not features:
             reasons = ", ".join(f"{listing([name])} ({why})" for name, why in list(left_out.items())[:8])
             file = next(iter(self._files.values()))
-            raise refusal(
-                f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.", self._hint
-            )
+            hint = f" {_LISTS}." if "lists as text" in left_out.values() else self._hint
+            raise refusal(f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.", hint)
         return features, left_out
 
     def _complaint(self, name: str, kind: str) -> str:
@@ -201,7 +203,9 @@ class ColumnTypes:
         if number is not None:
             message += f", but it holds {number.value or 'numbers'} in {number.seen_from(odd)}"
         advice: str
-        if kind == "formatted" and re.search(r"\d[\t;|]", odd.value or ""):
+        if kind == "lists as text":
+            advice = _LISTS
+        elif kind == "formatted" and re.search(r"\d[\t;|]", odd.value or ""):
             advice = Message("State the separator with ", Parameter("sep"))
         elif kind == "formatted" and re.fullmatch(r"[-+−\d\s.,'’eE]+", odd.value or ""):
             advice = Message(

@@ -16,6 +16,7 @@ from daskclust.readers.locations import Location, locate
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs
 from daskclust.readers.parquet import open_parquet
+from daskclust.readers.queries import sql_name
 from daskclust.readers.streams import Stream, dataset_batches, open_streams
 from daskclust.readers.temp_folder import TempFolder
 
@@ -46,6 +47,7 @@ def open_delta_folders(
 
 def open_delta(table: Any, options: Options, temp: TempFolder, folder: Location | None = None) -> OpenedInput:
     """Open the version that a DeltaTable has loaded: its files where they lie if possible, or else a copy."""
+    from deltalake import QueryBuilder
     from deltalake.exceptions import DeltaProtocolError
 
     name = str(folder or "The DeltaTable")
@@ -70,7 +72,10 @@ def open_delta(table: Any, options: Options, temp: TempFolder, folder: Location 
     def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
         with errors():
             if dataset is None:
-                yield from pa.RecordBatchReader.from_stream(table.scan(columns=names))
+                # With one partition the engine reads the files in the log's order. With more, as they finish.
+                engine = QueryBuilder({"datafusion.execution.target_partitions": "1"}).register("live", table)
+                query = f"SELECT {', '.join(map(sql_name, names))} FROM live"
+                yield from pa.RecordBatchReader.from_stream(engine.execute(query))
             else:
                 yield from dataset_batches(dataset, names)
 

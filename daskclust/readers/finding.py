@@ -11,7 +11,7 @@ from typing import Any
 
 from daskclust.readers.formats import BY_SUFFIX, READABLE, format_of
 from daskclust.readers.locations import Location, locate
-from daskclust.readers.options import listing
+from daskclust.readers.options import listing, warn
 from daskclust.readers.temp_folder import TempFolder
 
 _VAGUE = ("", ".txt", ".dat")
@@ -75,7 +75,9 @@ def _expand(place: Location, codec: str) -> list[Found]:
     except FileNotFoundError:
         if not glob.has_magic(path):
             raise
-        matches = [match for match in fs.glob(path) if not _hidden(posixpath.basename(match))]
+        # A pattern such as "*" also matches the markers and checksums that writers leave beside the data.
+        hidden = {match: _hidden(posixpath.basename(match)) for match in fs.glob(path)}
+        matches = [match for match in hidden if not hidden[match] or _is_named_as_data(place.at(match))]
         if not matches:
             raise FileNotFoundError(f"{place}: no file matches this pattern.") from None
         # "**" matches folders and also the files in them.
@@ -105,6 +107,10 @@ def _folder(folder: Location, codec: str) -> list[Found]:
         )
     names = [name for name in inside if not any(map(_hidden, name.split("/")))]
     files = [folder / name for name in names]
+    if unread := [name for name in sorted({*inside} - {*names}) if _is_named_as_data(folder / name)]:
+        warn(
+            f"{folder}: passed over {listing(unread, 3)}, as hidden by a leading _ or dot. A pattern reads such files."
+        )
     # Notes and licences lie beside data, so files with a vague name count only when there is nothing else.
     choices = ([file for file in files if file.suffix in kinds] for kinds in (BY_SUFFIX, _VAGUE, [".json"]))
     data = next(filter(None, choices), [])
@@ -180,6 +186,12 @@ def _table_at(folder: Location) -> str | None:
 def _hidden(name: str) -> bool:
     is_private = name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
     return is_private or name.endswith("_$folder$")
+
+
+def _is_named_as_data(file: Location) -> bool:
+    """macOS and Office put files of their own beside a file, under its name with a prefix."""
+    is_companion = posixpath.basename(file.path).startswith(("._", "~$"))
+    return file.suffix in BY_SUFFIX and not is_companion
 
 
 def _natural(path: str) -> list[str | int]:

@@ -15,7 +15,7 @@ _SUFFIXES = {
     "json": (".jsonl", ".ndjson"),
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "tiff": (".tif", ".tiff"),
-    "fcs": (".fcs",),
+    "fcs": (".fcs", ".lmd"),
 }
 BY_SUFFIX = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
 READABLE = "Parquet, CSV, JSON Lines, Arrow, Delta, NPY, Zarr, HDF5, NetCDF, GeoTIFF, h5ad and FCS"
@@ -34,6 +34,7 @@ _SIGNATURES = {
 _REFUSED = {
     rb"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV, or unpack the archive",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
+    rb"FEA1\x00": "Feather of version 1: save it again with pyarrow.feather, whose default is version 2",
     rb"CDF\x05": "a CDF-5 file: convert it to NetCDF-4",
     rb"MATLAB 5\.0": "a MATLAB file of an older kind: save it with -v7.3",
     rb"\x1f\x8b": "compressed with gzip: unpack it, or end its name in .gz",

@@ -11,14 +11,18 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskclust.readers import sizes
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
+from daskclust.readers.options import listing, warn
 from daskclust.readers.temp_folder import TempFolder
 
 # The lengths of vectors and of fixed-width text are taken from this many rows of each file.
 SAMPLE_ROWS = 1024
+# A piece that has a column both as text and as parsed numbers ends the name of the text in this.
+AS_WRITTEN = "\0"
 
 
 class Piece(Protocol):
@@ -126,7 +130,8 @@ class _Loader:
                 for column, name in zip(values, self.features, strict=True):
                     column[filled : filled + len(batch)] = _floats(batch[name], self.dtype)
                 for name, type_ in types.items():
-                    parts[name].append(batch[name].cast(type_))
+                    stored = name + AS_WRITTEN * (batch.schema.get_field_index(name + AS_WRITTEN) >= 0)
+                    parts[name].append(batch[stored].cast(type_))
                 filled += len(batch)
             if filled != end:
                 raise piece.file.changed()
@@ -134,8 +139,13 @@ class _Loader:
             values[values == number] = np.nan
         carried = {name: pa.chunked_array(parts[name], type_) for name, type_ in types.items()}
         frame = pd.DataFrame(values.T, self._index(chunk, carried), list(self.features), copy=False)
-        for position, name in enumerate(self.keys):
+        for position, name in enumerate(name for name in self.keys if name not in self.features):
             frame.insert(position, name, pd.arrays.ArrowExtensionArray(carried[name]))
+        for name in self.keys.keys() & set(self.features):
+            cells = carried[name]
+            if self.na_numbers:  # a fit must find them missing here too
+                cells = pc.if_else(frame[name].isna().to_numpy(), None, cells)
+            frame[name] = pd.arrays.ArrowExtensionArray(cells)
         return frame
 
     def _index(self, chunk: _Chunk, carried: Mapping[str, pa.ChunkedArray]) -> pd.Index:
@@ -196,7 +206,9 @@ def table_source(
         return lazy_frame(loader, chunks, meta, divisions)
 
     loader = _Loader(features, dtype, {}, na_numbers, replace(labels, numbers=()))
-    keys = {name: type_ for name, type_ in keys.items() if name not in features}
+    if parsed := [name for name in keys if name in features and keys[name] == pa.string()]:
+        warn(f"{listing(parsed)}: a feature that is stored as text is kept as floats, which hold 15 digits.")
+    keys = {name: type_ for name, type_ in keys.items() if name not in parsed}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data
     paths = list(dict.fromkeys(piece.file.url for piece in pieces))

@@ -1,12 +1,13 @@
 """GeoTIFF files, read by tiles: one file with all the bands, or several on one grid."""
 
 import io
+import json
 import os
 import posixpath
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,20 +32,22 @@ class _Bands(StoredArray):
 
     numbers: tuple[int, ...]  # from 1
     decoders: tuple[nodata.Decoder, ...]
-    masked: bool  # whether the file has a mask
-    alpha: int | None  # the band that is 0 where there is no data
+    page: int | None
+    masked: bool  # whether GDAL has masks for them
+    alpha: int | None  # a band that is 0 where there is no data, but that GDAL does not use as the mask
 
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
         window = tuple(part.indices(n)[:2] for part, n in zip(key[1:], self.shape[1:], strict=True))
-        with _open(self.file) as raster:
+        with _open(self.file, self.page) as raster:
             stored = raster.read(self.numbers[key[0]], window=window)
-            masks = [raster.read_masks(self.numbers[0], window=window)] if self.masked else []
+            masks = [raster.read_masks(self.numbers[key[0]], window=window)] if self.masked else []
             masks += [raster.read(self.alpha, window=window)] if self.alpha else []
-        values = np.empty(stored.shape, self.dtype)
+        values = stored.astype(self.dtype, copy=False)
         for band, decode in enumerate(self.decoders[key[0]]):
-            values[band] = decode(stored[band])
+            if decode.masks or decode.is_packed:
+                values[band] = decode(stored[band])
         for mask in masks:
-            values[:, mask == 0] = np.nan
+            np.copyto(values, np.nan, where=mask == 0)
         return values
 
 
@@ -77,7 +80,7 @@ class _RemoteFile(io.RawIOBase):
 
 
 @contextmanager
-def _open(file: Location) -> Iterator[Any]:
+def _open(file: Location, page: int | None) -> Iterator[Any]:
     rasterio, errors = needs("rasterio", "geotiff", file), list[Exception]()
     target, opener = (
         (file.path, None) if file.is_local else (_REMOTE_NAME, partial(_RemoteFile, file, errors))
@@ -85,7 +88,14 @@ def _open(file: Location) -> Iterator[Any]:
     with file.reading():
         try:
             with rasterio.open(target, driver="GTiff", opener=opener) as raster:
-                yield raster
+                pages = raster.subdatasets or [None]
+                if not (1 <= page <= len(pages) if page is not None else len(pages) == 1):
+                    raise refusal(
+                        f"{file}: this holds {len(pages)} page(s). Choose one by its number, from 1, with ",
+                        *(Parameter("variable"), ", or save them as the bands of one image."),
+                    )
+                with rasterio.open(pages[page - 1]) if page and page > 1 else nullcontext(raster) as chosen:
+                    yield chosen
         except rasterio.errors.RasterioIOError as error:
             raise OSError(str(error.__cause__ or error)) from None  # its own text only points to its cause
         finally:
@@ -94,7 +104,8 @@ def _open(file: Location) -> Iterator[Any]:
 
 
 def open_geotiff(files: list[Location], options: Options) -> OpenedInput:
-    options.allow_only("GeoTIFF, whose bands are the features", "na_values", "feature_dim")
+    options.allow_only("GeoTIFF, whose bands are the features", "na_values", "feature_dim", "variable")
+    page = None if options.variable is None else int(options.variable) if options.variable.isdecimal() else 0
     needs("rioxarray", "geotiff", files[0])
     import xarray as xr
     from rasterio.errors import NotGeoreferencedWarning
@@ -104,19 +115,21 @@ def open_geotiff(files: list[Location], options: Options) -> OpenedInput:
     for file, stem in zip(files, _stems(files), strict=True):
         with (
             warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            _open(file) as raster,
+            _open(file, page) as raster,
         ):
-            grids.append((raster.shape, raster.crs, raster.transform))
+            (points, points_crs), rpcs = raster.gcps, raster.rpcs and json.dumps(raster.rpcs.to_dict())
+            ties = [(point.row, point.col, point.x, point.y) for point in points]
+            grids.append((_transform(file, raster), raster.shape, raster.crs or points_crs, ties, rpcs))
             labels = _labels(raster, stem if files[1:] else None)
             alpha = _alpha_band(raster)
             if alpha is not None and labels[alpha - 1] not in (options.columns or ()):
                 left_out[labels.pop(alpha - 1)] = "mask"
             else:
                 alpha = None
-            arrays.append(_bands(file, raster, alpha, options))
+            arrays.append(_bands(file, raster, page, alpha, options))
             names += labels
-        (shape, crs, transform), first = grids[-1], grids[0]
-        if (shape, crs) != first[:2] or not np.allclose(transform, first[2], rtol=1e-9, atol=0):
+        transform, shape, crs, *_ = grids[-1]
+        if grids[-1][1:] != grids[0][1:] or not np.allclose(transform, grids[0][0], rtol=1e-9, atol=0):
             raise refusal(
                 f"{file}: its size, projection or position is not that of {files[0]}. Several files must be bands "
                 "of one grid: resample them, or join tiles into one file."
@@ -127,10 +140,12 @@ def open_geotiff(files: list[Location], options: Options) -> OpenedInput:
     chunks = chunk_shape(replace(arrays[0], shape=(len(names), *shape)), [0])
     values = da.concatenate([array.lazy((array.shape[0], *chunks[1:])) for array in arrays])
     # The pixels of a rotated grid have no x and y of their own. Its transform still places the labels.
-    coords = affine_to_coords(transform, shape[1], shape[0]) if transform.is_rectilinear else {}
+    coords = affine_to_coords(transform, shape[1], shape[0]) if transform.b == transform.d == 0 else {}
     data = xr.DataArray(values, {**coords, "band": np.array(names, object)}, ("band", "y", "x"), "bands")
     data = data.rio.write_crs(crs) if crs else data
     data = (data.rio.write_coordinate_system() if coords else data).rio.write_transform(transform)
+    data = data.rio.write_gcps(points, crs) if points else data
+    data["spatial_ref"].attrs |= {"rpcs": rpcs} if rpcs else {}
     data.attrs["grid_mapping"] = data.encoding.pop("grid_mapping", "spatial_ref")
     if options.feature_dim not in ((), ("band",)):
         raise refusal(
@@ -138,6 +153,21 @@ def open_geotiff(files: list[Location], options: Options) -> OpenedInput:
         )
     opened = open_labelled(files[0], data, options)
     return replace(opened, left_out={} if options.columns else left_out | opened.left_out)
+
+
+def _transform(file: Location, raster: Any) -> Any:
+    """GDAL reads a world file, which places a plain TIFF, only from a disk."""
+    from affine import loadsw
+
+    world = file.at(f"{posixpath.splitext(file.path)[0]}.tfw")
+    with world.naming_errors():
+        if (
+            raster.transform.is_identity
+            and not (file.is_local or file.is_web)
+            and world.fs.exists(world.path)
+        ):
+            return loadsw(world.fs.cat_file(world.path).decode())
+    return raster.transform
 
 
 def _stems(files: list[Location]) -> list[str]:
@@ -158,34 +188,39 @@ def _labels(raster: Any, stem: str | None) -> list[str]:
 def _alpha_band(raster: Any) -> int | None:
     """The number of the band that says where there is data, if any.
 
-    GDAL marks the fourth of four bands of bytes as alpha unasked, so one with many values is taken for a band.
+    GDAL marks the fourth of four bands of bytes as alpha unasked. It is one if what it shows is mostly opaque.
     """
     numbers = [i for i, role in zip(raster.indexes, raster.colorinterp, strict=True) if role.name == "alpha"]
     if not numbers or raster.count == 1:
         return None
-    middle = tuple((max(length // 2 - 256, 0), min(length // 2 + 256, length)) for length in raster.shape)
-    return numbers[0] if np.isin(raster.read(numbers[0], window=middle), (0, 255, 65535)).all() else None
+    if raster.dtypes != ("uint8",) * 4:
+        return numbers[0]
+    sample = raster.read(numbers[0], out_shape=(min(raster.height, 512), min(raster.width, 512)))
+    return numbers[0] if 2 * np.count_nonzero(sample == 255) >= np.count_nonzero(sample) else None
 
 
-def _bands(file: Location, raster: Any, alpha: int | None, options: Options) -> _Bands:
+def _bands(file: Location, raster: Any, page: int | None, alpha: int | None, options: Options) -> _Bands:
     if kind(stored := np.dtype(raster.dtypes[0])) != "number":
         raise ValueError(f"{file}: this holds {kind(stored)} values, not real numbers.")
     numbers = tuple(number for number in raster.indexes if number != alpha)
-    attrs = zip(raster.nodatavals, raster.scales, raster.offsets, strict=True)
-    decoders = [
-        nodata.decoder(
-            stored, {"nodata": mark, "scale_factor": scale, "add_offset": offset}, na_numbers(options)
-        )
-        for number, (mark, scale, offset) in enumerate(attrs, 1)
-        if number != alpha
-    ]
-    flags = {flag.name for flag in raster.mask_flag_enums[numbers[0] - 1]}
-    masked = flags == {"per_dataset"}
+    packings = [{"scale_factor": raster.scales[n - 1], "add_offset": raster.offsets[n - 1]} for n in numbers]
+    decoders = [nodata.decoder(stored, packing, na_numbers(options)) for packing in packings]
+    # An alpha band is read here: GDAL uses only some kinds as masks, and uses one that has proved to be data.
+    masked = not {flag.name for flag in raster.mask_flag_enums[numbers[0] - 1]} & {"all_valid", "alpha"}
     dtype = np.result_type(
         *(decoder.dtype for decoder in decoders), *[np.float32] * (masked or alpha is not None)
     )
     blocks = (len(numbers), *raster.block_shapes[0])
     shape = (len(numbers), *raster.shape)
     return _Bands(
-        file, "", shape, dtype, blocks, numbers=numbers, decoders=tuple(decoders), masked=masked, alpha=alpha
+        file,
+        "",
+        shape,
+        dtype,
+        blocks,
+        numbers=numbers,
+        decoders=tuple(decoders),
+        page=page,
+        masked=masked,
+        alpha=alpha,
     )

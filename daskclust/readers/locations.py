@@ -12,7 +12,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.io.credentials import display_name, redacted
-from daskclust.io.files import naming_errors
+from daskclust.io.files import file_system, naming_errors
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 # The entries by which file systems tell one version of a file from the next.
@@ -122,18 +122,13 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
         path = LocalFileSystem._strip_protocol(url)
         return Location(LocalFileSystem(), path, path)
     try:
-        if url.startswith(("http://", "https://")):
-            from daskclust.readers.web import WebFileSystem
-
-            path, mark, query = url.partition("?")
-            path = path.rstrip("/")
-            return Location(WebFileSystem(query=query, **(storage_options or {})), path, path + mark + query)
-        # A listing kept from an earlier call would hide files written since.
-        fs, path = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
+        fs, path = file_system(url, storage_options)
     except ImportError as error:
         extra = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}.get(url.partition("://")[0])
         advice = f'add daskclust\'s extra [{extra}]: pip install "daskclust[{extra}]"' if extra else error
         raise ImportError(f"{display_name(url)} needs a package that is not installed: {advice}") from None
     except Exception as error:
         raise ValueError(f"{display_name(url)}: {redacted(str(error), storage_options, url)}") from None
+    if url.startswith(("http://", "https://")):
+        return Location(fs, path, path + "".join(url.partition("?")[1:]))
     return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))

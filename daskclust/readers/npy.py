@@ -49,13 +49,18 @@ def npy_array(file: Location) -> StoredArray:
     with file.open() as stream:
         shape, fortran_order, dtype = _header(stream)
         offset = stream.tell()
-        size = stream.seek(0, 2)
+        size, end = stream.seek(0, 2), offset + math.prod(shape) * dtype.itemsize
+        stream.seek(min(end, size))
+        if stream.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+            raise ValueError(
+                f"{file}: this holds several arrays, one after another. Save each in its own file."
+            )
     if dtype.hasobject:
         raise ValueError(
             f"{file}: this holds pickled Python objects, which could run code and are never loaded. "
             "Save it with a numeric dtype, such as X.astype(float)."
         )
-    if size < offset + math.prod(shape) * dtype.itemsize:
+    if size < end:
         raise ValueError(f"{file}: the file is cut short: {size:,} bytes cannot hold {shape} {dtype} values.")
     # Fortran order is a block that spans the first axes, which keeps a raster's runs of bytes long.
     blocks = (shape[0], *[1] * (len(shape) - 1)) if fortran_order and len(shape) > 2 else None

@@ -53,6 +53,11 @@ class OpenedInput:
         The input files or stores, in the order read. Pass them through `display_name` to show them.
     n_blank_rows : int
         How many rows of text held only separators. They are skipped, and labelled -2.
+    reading : dict
+        The choices that changed the values, and that a model must repeat on new data. For FCS files that is
+        "compensate": True if a spillover matrix was applied, and False if the raw values were asked for.
+    samples : list of str
+        The name in the index of each FCS file, whether or not it has events.
     """
 
     data: Any
@@ -68,6 +73,8 @@ class OpenedInput:
     paths: list[str] = field(default_factory=list, repr=False)
     inputs: list[str] = field(default_factory=list, repr=False)
     n_blank_rows: int = 0
+    reading: dict[str, Any] = field(default_factory=dict)
+    samples: list[str] = field(default_factory=list, repr=False)
 
 
 def mark(opened: OpenedInput) -> None:

@@ -36,8 +36,9 @@ def read(
     skip_after_header: int = 0,
     encoding: str | None = None,
     na_values: Iterable[str | float] = (),
-    variable: str | None = None,
+    variable: str | int | None = None,
     feature_dim: str | int | Iterable[str | int] | None = None,
+    compensate: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
     temp_dir: Path | None = None,
 ) -> Any:
@@ -59,8 +60,8 @@ def read(
     exclude : list, optional
         Columns, named in the same way, that are no features.
     keep : list of str, optional
-        A table's key columns, to come first and unchanged: the features come as floats. Drop them for `fit`,
-        and name them in `label_table`.
+        A table's key columns, to come first and unchanged. Drop them for `fit`, and name them in `label_table`.
+        One that `columns` names too stays among the features, in its stored type.
     sep : str, optional
         The separator in text. By default a comma, semicolon, tab or bar is recognised.
     decimal : {".", ","}, optional
@@ -76,11 +77,13 @@ def read(
     na_values : list, optional
         Values that mean "missing", beside those that the format declares. In text, those are empty cells, NA,
         N/A, NaN, NULL and None. In a packed array, give the stored value.
-    variable : str, optional
+    variable : str or int, optional
         The array or group to read from a Zarr store or an HDF5 or NetCDF file. Of an AnnData, a matrix other
-        than X, such as "layers/counts" or "obsm/X_pca".
+        than X, such as "layers/counts" or "obsm/X_pca". Of a TIFF or FCS file, the number of a page or data set.
     feature_dim : str, int or list, optional
         The dimension of an array that holds the features, or several: by name, or by number if they have none.
+    compensate : bool, optional
+        Whether to apply the spillover matrices of FCS files. By default they are applied, with a warning that says so.
     storage_options : dict, optional
         Settings for the URLs' fsspec file system, such as an endpoint and keys.
     temp_dir : path or URL, optional
@@ -109,6 +112,7 @@ def read(
         na_values=na_values,
         variable=variable,
         feature_dim=feature_dim,
+        compensate=compensate,
     )
     temp = TempFolder(temp_dir, storage_options)
     try:
@@ -135,7 +139,8 @@ def open_source(
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`, and `weights`: a column to read as a feature, whatever it looks like.
+        The other parameters of `read`, and two more. `weights` is a column to read as a feature, whatever it
+        looks like. `remembered` is the `reading` of a model's own data, whose choices are then the defaults.
 
     Yields
     ------
@@ -150,6 +155,8 @@ def _options(**given: Any) -> Options:
     for name in given.keys() & {"columns", "exclude", "keep", "na_values", "feature_dim"}:
         several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
         given[name] = tuple(map(str, given[name] if several else [given[name]]))
+    if "variable" in given:
+        given["variable"] = str(given["variable"])
     # A tab is hard to type in a shell.
     if given.get("sep") in ("\\t", "tab"):
         given["sep"] = "\t"
@@ -213,11 +220,11 @@ def _read_object(table: Any, options: Options, temp: TempFolder) -> OpenedInput:
         from daskclust.readers.annotated import open_anndata
 
         return open_anndata(table, options, temp)
-    from daskclust.readers import delta, streams
+    from daskclust.readers import delta, queries, streams
 
     if "deltalake" in packages:
         return delta.open_delta(table, options, temp)
-    return streams.open_streams([streams.object_stream(table, packages)], options, temp)
+    return streams.open_streams([queries.object_stream(table, packages)], options, temp)
 
 
 def _read_files(
@@ -245,15 +252,18 @@ def _read_files(
         from daskclust.readers.delta import open_delta_folders
 
         return open_delta_folders(files, options, storage_options, temp)
-    if format_ in ("json", "arrow", "fcs"):
-        from daskclust.readers import fcs, streams
+    if format_ == "json":
+        from daskclust.readers.json_lines import open_json
 
-        each = {
-            "json": map(streams.json_stream, files),
-            "arrow": map(streams.arrow_stream, files),
-            "fcs": fcs.fcs_streams(files),
-        }
-        return streams.open_streams(each[format_], options, temp)
+        return open_json(files, options, temp)
+    if format_ == "fcs":
+        from daskclust.readers.fcs import open_fcs
+
+        return open_fcs(files, options, temp)
+    if format_ == "arrow":
+        from daskclust.readers.streams import arrow_stream, open_streams
+
+        return open_streams(map(arrow_stream, files), options, temp)
 
     from daskclust.readers import arrays, netcdf, npy, zarr_hdf5
 

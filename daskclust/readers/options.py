@@ -1,9 +1,10 @@
 """What a reader is asked, and the wording of its refusals."""
 
 import codecs
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from importlib import import_module
 from typing import Any
 
@@ -27,6 +28,8 @@ class Options:
     na_values: tuple[str, ...] = ()
     variable: str | None = None
     feature_dim: tuple[str, ...] = ()
+    compensate: bool | None = None
+    remembered: Mapping[str, Any] = field(default_factory=dict)  # a model's choices, for where they apply
 
     def __post_init__(self) -> None:
         if self.columns == ():
@@ -40,10 +43,9 @@ class Options:
             )
         if self.decimal not in (None, ".", ","):
             raise refusal(Parameter("decimal"), f" must be '.' or ',', not {self.decimal!r}.")
-        if not isinstance(self.header, bool | None):
-            raise TypeError(
-                Message(Parameter("header"), f" must be True, False or None, not {self.header!r}.")
-            )
+        for name in ("header", "compensate"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise TypeError(Message(Parameter(name), f" must be True, False or None, not {value!r}."))
         for name in ("skip_rows", "skip_after_header"):
             if getattr(self, name) < 0:
                 raise refusal(Parameter(name), f" must be 0 or more, not {getattr(self, name)}.")
@@ -61,7 +63,7 @@ class Options:
         """Refuse any option, other than `names` and those that choose columns, that would have no effect on `what`."""
         for known in fields(self):
             if (
-                known.name not in ("columns", "exclude", "weights", *names)
+                known.name not in ("columns", "exclude", "weights", "remembered", *names)
                 and getattr(self, known.name) != known.default
             ):
                 raise refusal(Parameter(known.name), f" does not apply to {what}: leave it out.")
@@ -106,6 +108,11 @@ def needs(module: str, extra: str, what: object) -> Any:
 def refusal(*parts: str | Parameter) -> ValueError:
     """The error for input that cannot be read as asked, from the parts of its message."""
     return ValueError(Message(*parts))
+
+
+def warn(*parts: str | Parameter) -> None:
+    """Say what a reader did, or passed over, that the user did not ask for."""
+    warnings.warn(Message(*parts), stacklevel=2)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -1,6 +1,6 @@
 """Plan the chunks of Parquet files from their footers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -85,7 +85,7 @@ class _Rows:
 
 class _Footer(NamedTuple):
     rows: _Rows  # all of the file's
-    schema: pa.Schema  # with each vector's parts in its place
+    schema: pa.Schema
     group_rows: list[int]
     key_widths: list[int]  # in each row group
     widths: dict[str, int]  # of the vectors
@@ -106,16 +106,18 @@ def open_parquet(
     one_folder: bool = False,
     aside: Mapping[str, str] | None = None,
     index: Sequence[str] = (),
+    untyped: Collection[str] = (),
 ) -> OpenedInput:
     """Open files as one table.
 
     `aside` gives reasons to leave columns out, and `index` names columns that label the rows. pandas can read
-    `one_folder` too, and does so in an order of its own.
+    `one_folder` too, and does so in an order of its own. The `untyped` columns may be numbers, though stored as text.
     """
     options.allow_only("a table whose columns have types", "keep", "decimal", "na_values")
     with ThreadPoolExecutor(8) as pool:
         footers = list(pool.map(partial(_footer, options=options, index=index), files))
-    footers = [footer for footer in footers if footer.rows.n_rows]
+    known = {name: width for footer in footers for name, width in footer.widths.items()}
+    footers = [_with_parts(footer, known) for footer in footers if footer.rows.n_rows]
     if not footers:
         raise ValueError(f"{files[0]}: no rows of data.")
     if options.columns:
@@ -123,14 +125,20 @@ def open_parquet(
         parts = (vectors.parts(name, footers[0].widths) for name in named)
         options = replace(options, columns=tuple(chain.from_iterable(parts)) or options.columns)
     notation = Notation(options.decimal, na_values=options.na_values)
-    features, left_out = _choose(footers, options, notation, aside or {})
+    features, left_out = _choose(footers, options, notation, aside or {}, untyped)
 
     types = {_type(footer, name) for footer in footers for name in features}
     dtype = np.dtype("float32" if types <= {pa.float32(), pa.float16(), pa.null()} else "float64")
-    keys = {name: _key_type(footers, name) for name in options.keep if name not in features}
+    keys = {name: _key_type(footers, name) for name in options.keep}
     saved = [dict(zip(index, index, strict=True)) or _saved_index(footer.schema) for footer in footers]
     levels = saved[0] if all(each == saved[0] for each in saved) else {}
     index_types = {name: _key_type(footers, name) for name in levels}
+    # A kept feature that some files store as text has no one type in which it is both.
+    keys |= {
+        name: pa.string()
+        for name in set(keys) & set(features)
+        if any(_kind(_type(footer, name)) == "text" for footer in footers)
+    }
     carried = list(keys | index_types)
 
     pieces: list[frames.Piece] = []
@@ -165,13 +173,22 @@ def _footer(file: Location, options: Options, index: Sequence[str]) -> _Footer:
             stream, metadata=reader.metadata, coerce_int96_timestamp_unit=rows.int96_unit
         ).schema_arrow
     widths = _widths(replace(rows, n_rows=min(rows.n_rows, frames.SAMPLE_ROWS)), schema, options)
+    return _Footer(rows, schema, group_rows, _key_widths(rows, group_rows, schema, keys), widths)
+
+
+def _with_parts(footer: _Footer, known: Mapping[str, int]) -> _Footer:
+    """Put each vector's parts in its place. A file whose first vectors are null takes the length `known` of others."""
+    elements = {
+        each.name: each.type if each.type == pa.null() else vectors.element_type(each.type)
+        for each in footer.schema
+    }
+    widths = {name: width for name, width in known.items() if elements.get(name)} | footer.widths
     fields = [
-        pa.field(part, vectors.element_type(each.type)) if each.name in widths else each
-        for each in schema
+        pa.field(part, elements[each.name]) if each.name in widths else each
+        for each in footer.schema
         for part in vectors.parts(each.name, widths)
     ]
-    key_widths = _key_widths(rows, group_rows, schema, keys)
-    return _Footer(rows, pa.schema(fields, schema.metadata), group_rows, key_widths, widths)
+    return footer._replace(schema=pa.schema(fields, footer.schema.metadata), widths=widths)
 
 
 def _int96_unit(rows: _Rows, names: list[str]) -> str:
@@ -256,7 +273,11 @@ def _row_numbers(footers: list[_Footer], one_folder: bool) -> list[range]:
 
 
 def _choose(
-    footers: list[_Footer], options: Options, notation: Notation, aside: Mapping[str, str]
+    footers: list[_Footer],
+    options: Options,
+    notation: Notation,
+    aside: Mapping[str, str],
+    untyped: Collection[str],
 ) -> tuple[list[str], dict[str, str]]:
     columns = ColumnTypes(options)
     as_text: dict[str, list[_Footer]] = {}
@@ -270,7 +291,9 @@ def _choose(
                 columns.note(name, kind, Cell(footer.file))
         _sample(footer, columns)
 
-    declared_text = [name for name in as_text if not columns.kinds(name) and not options.columns]
+    declared_text = [
+        name for name in as_text if not (columns.kinds(name) or options.columns or name in untyped)
+    ]
     for name, holders in as_text.items():
         n_seen = 0
         for n_rows in chain.from_iterable(_inspect(footer, name, notation, columns) for footer in holders):
@@ -338,9 +361,11 @@ def _key_type(footers: list[_Footer], name: str) -> pa.DataType:
     if not any(name in footer.schema.names for footer in footers):
         folders = pa.array([footer.file.partitions[name] for footer in footers], pa.string())
         return [*lossless_types(folders, [pa.int64()]), pa.string()][0]
-    first, *others = [type_ for footer in footers if (type_ := _type(footer, name)) != pa.null()] or [
-        pa.string()
-    ]
-    if all(other == first for other in others):
-        return first
-    return pa.int64() if all(map(pa.types.is_signed_integer, [first, *others])) else pa.string()
+    types = {_type(footer, name) for footer in footers} - {pa.null()} or {pa.string()}
+    if len(types) == 1:
+        return types.pop()
+    if all(pa.types.is_integer(type_) and type_ != pa.uint64() for type_ in types):
+        return pa.int64()
+    if all(map(pa.types.is_unsigned_integer, types)):
+        return pa.uint64()
+    return pa.float64() if all(map(pa.types.is_floating, types)) else pa.string()

@@ -1,10 +1,7 @@
 """Tables that come as Arrow batches. Each is copied once to Parquet, and from there read as any Parquet is."""
 
-import io
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -21,9 +18,6 @@ from daskclust.readers.temp_folder import TempFolder
 
 # Rows to ask a library for at once: few enough that wide embeddings stay small, and enough to hide the overhead.
 BATCH_ROWS = 8192
-_JSON_BLOCK_BYTES = 8 * 2**20
-# Python's json module writes these two words, which are not JSON.
-_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity')
 
 
 @dataclass(frozen=True)
@@ -37,14 +31,17 @@ class Stream:
     index: Sequence[str] = ()
 
 
-def open_streams(streams: Iterable[Stream], options: Options, temp: TempFolder) -> OpenedInput:
+def open_streams(
+    streams: Iterable[Stream], options: Options, temp: TempFolder, untyped: Collection[str] = ()
+) -> OpenedInput:
+    """Open streams as one table. `untyped` is as for `open_parquet`."""
     options.allow_only("a table whose columns have types", "keep", "decimal", "na_values")
     copies, aside, index = [], dict[str, str](), list[str]()
     for stream in streams:
         copy, unstorable = _copy(stream, options, temp)
         copies.append(copy)
         aside, index = {**aside, **unstorable, **stream.aside}, list(stream.index)
-    return open_parquet(copies, options, temp, aside=aside, index=index)
+    return open_parquet(copies, options, temp, aside=aside, index=index, untyped=untyped)
 
 
 def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location, dict[str, str]]:
@@ -117,43 +114,6 @@ def _reason(type_: pa.DataType) -> str:
     return "date" if pa.types.is_temporal(type_) else "nested"
 
 
-def object_stream(table: Any, packages: set[str]) -> Stream:
-    """The stream of an object whose classes come from `packages`."""
-    name = f"The {type(table).__name__}"
-    if "polars" in packages:
-        query = table.lazy()
-
-        def collected(names: list[str]) -> Iterator[pa.Table]:
-            import polars as pl
-
-            # By position, since Polars reads a name such as "^a.*$" as a pattern.
-            chosen = query.select(pl.nth([columns.index(name) for name in names]))
-            return (batch.to_arrow() for batch in chosen.collect_batches(chunk_size=BATCH_ROWS))
-
-        with naming_errors("", name=name):
-            columns = query.collect_schema().names()
-        return Stream(name, columns, collected)
-    if packages & {"duckdb", "_duckdb"}:
-
-        def fetched(names: list[str]) -> pa.RecordBatchReader:
-            quoted = ", ".join('"{}"'.format(name.replace('"', '""')) for name in names)
-            return table.project(quoted).to_arrow_reader(BATCH_ROWS)
-
-        return Stream(name, table.columns, fetched)
-    if hasattr(table, "scanner"):
-        from pyarrow.dataset import get_partition_keys
-
-        keys = (get_partition_keys(part.partition_expression) for part in islice(table.get_fragments(), 1))
-        partitions = dict.fromkeys(chain.from_iterable(keys), "partition")
-        return Stream(name, table.schema.names, partial(dataset_batches, table), partitions)
-    reader = table.to_reader() if hasattr(table, "to_reader") else pa.RecordBatchReader.from_stream(table)
-    return Stream(
-        f"{name} (which can be read only once)" if hasattr(table, "read_next_batch") else name,
-        reader.schema.names,
-        lambda names: reader,
-    )
-
-
 def dataset_batches(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
     """The batches of a pyarrow Dataset, in order. By default its scanner reads gigabytes ahead."""
     import pyarrow.dataset as ds
@@ -172,48 +132,20 @@ def dataset_batches(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
 
 
 def arrow_stream(file: Location) -> Stream:
-    """An Arrow IPC file, such as Feather, or a saved IPC stream."""
+    """An Arrow IPC file, such as Feather, or IPC streams that were saved one after another."""
 
     def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
         with file.open() as stream:
-            is_file = stream.read(6) == b"ARROW1"
+            is_file, size = stream.read(6) == b"ARROW1", stream.seek(0, 2)
             stream.seek(0)
             reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
             yield pa.RecordBatch.from_pylist([], reader.schema)
             yield from map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+            while not is_file and stream.tell() < size:
+                if (following := pa.ipc.open_stream(stream)).schema != reader.schema:
+                    raise ValueError(
+                        f"{file}: this holds streams of different columns. Save each in its own file."
+                    )
+                yield from following
 
     return Stream(str(file), next(batches([])).schema.names, batches)
-
-
-def json_stream(file: Location) -> Stream:
-    """A JSON Lines file. A first reading finds the columns' types, which a later line can widen."""
-    from pyarrow import json
-
-    def blocks(parsing: json.ParseOptions | None = None) -> Iterator[pa.Table]:
-        with file.open(compression=file.compression) as stream:
-            while block := stream.read(_JSON_BLOCK_BYTES) + stream.readline():
-                if b"NaN" in block or b"Infinity" in block:
-                    block = _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", block)
-                if block.strip():
-                    try:
-                        yield json.read_json(
-                            io.BytesIO(block), json.ReadOptions(False, len(block) + 1), parsing
-                        )
-                    except pa.ArrowInvalid as error:
-                        raise ValueError(
-                            f"{file}: this is not JSON Lines with one object a line and one type a column. {error}"
-                        ) from None
-
-    schema = pa.schema([])
-    for block in blocks():
-        # Arrow takes text that looks like a date for one, and a kept column must stay as it is.
-        fields = [
-            each.with_type(pa.string()) if pa.types.is_timestamp(each.type) else each for each in block.schema
-        ]
-        with file.naming_errors():
-            schema = pa.unify_schemas([schema, pa.schema(fields)], promote_options="permissive")
-    by_row_number = any(pa.types.is_struct(each.type) and "0" in each.type.names for each in schema)
-    if by_row_number or set(schema.names) == {"columns", "index", "data"}:  # as pandas writes JSON
-        raise ValueError(f"{file}: this is JSON by columns. Save it as JSON Lines, with one object a line.")
-    known = json.ParseOptions(pa.schema(each for each in schema if each.type != pa.null()), False, "ignore")
-    return Stream(str(file), known.explicit_schema.names, lambda names: blocks(known))

@@ -38,7 +38,12 @@ class _Rows:
         if kind(values.dtype) != "number":
             return pa.array(values)
         marks = self.marks if name in self.features else ()
-        return pa.array(replace(self.columns[name], dtype=values.dtype).decoder(marks)(values))
+        decode = replace(self.columns[name], dtype=values.dtype).decoder(marks)
+        if decode.is_packed or not decode.masks:
+            return pa.array(decode(values))
+        return pa.array(
+            values.astype(decode.stored), mask=np.isnan(decode(values))
+        )  # floats would round a key
 
 
 def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedInput:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from daskclust.readers.decimal_marks import DecimalMarks
 from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff, undecodable
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
-from daskclust.readers.options import Options, refusal
+from daskclust.readers.options import Options, refusal, warn
 from daskclust.readers.temp_folder import TempFolder
 
 _BLOCK_BYTES = 2 * 2**20
@@ -51,14 +51,17 @@ def open_text(files: list[Location], options: Options, temp: TempFolder) -> Open
     index = [f"{UNNAMED}0"] if texts and all(text.dialect.has_row_names for text in texts) else []
     key_types = {name: [pa.int64(), pa.float64()] for name in (*options.keep, *index)}
 
+    for name in set(options.keep) & set(chain(*candidates)):  # a feature cannot stay text
+        key_types[name].append(pa.uint64())
+
     def parsed() -> Iterator[pa.RecordBatch]:
         for text, names in zip(texts, candidates, strict=True):
             for columns in text.columns(names, list(key_types), types, marks):
-                for name in key_types.keys() - set(names):
-                    key_types[name] = lossless_types(columns[name], key_types[name])
+                for name in key_types:
+                    key_types[name] = lossless_types(columns[name + frames.AS_WRITTEN], key_types[name])
                 yield pa.record_batch(dict(sorted(columns.items())) or {"": pa.nulls(0)})
 
-    pieces = frames.copy(parsed(), list(key_types), temp)
+    pieces = frames.copy(parsed(), [name + frames.AS_WRITTEN for name in key_types], temp)
     n_blank = sum(text.n_blank for text in texts)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
@@ -95,6 +98,7 @@ class _TextFile:
     ) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers, and its `keys` as text."""
         n_rows, last, sums = 0, None, dict.fromkeys(candidates, 0.0)
+        squares = dict(sums)
         for cells, blank in self._blocks():
             cell_at = partial(self._cell_at, n_rows)
             parsed = (types.numbers(name, cells[name], self.dialect.notation, cell_at) for name in candidates)
@@ -108,17 +112,21 @@ class _TextFile:
             self.n_blank += int(blank.sum())
             for name, values in numbers.items():
                 sums[name] += pc.sum(values, min_count=0).as_py()
+                squares[name] += pc.sum(pc.multiply(values, values), min_count=0).as_py()
             if not blank.all():
                 end = len(blank) - int(blank[::-1].argmin())
                 last = {name: column[:end] for name, column in cells.items()}, cell_at
                 ends = {name: values[end - 1].as_py() for name, values in numbers.items()}
-            yield {name: cells[name] for name in keys} | numbers
+            yield {name + frames.AS_WRITTEN: cells[name] for name in keys} | numbers
         if last:
             # A spreadsheet's totals would pass for one enormous row. Each is half the sum of its column.
-            halves = [
-                abs(sums[name] / value - 2) < _TOTALS_TOLERANCE for name, value in ends.items() if value
-            ]
-            self._check_last_row(*last, n_rows >= _LEAST_ROWS_WITH_TOTALS and 2 * sum(halves) > len(halves))
+            halves = {
+                name: abs(sums[name] / value - 2) < _TOTALS_TOLERANCE for name, value in ends.items() if value
+            }
+            adds_up = 2 * sum(halves.values()) > len(halves)
+            # A fill value that occurs twice is half of its column too, but only half of its squares.
+            of_many = any(halves[name] and squares[name] < 1.5 * ends[name] * ends[name] for name in halves)
+            self._check_last_row(*last, adds_up, of_many and n_rows >= _LEAST_ROWS_WITH_TOTALS)
 
     def _sample(self, cells: dict[str, pa.Array], numbers: dict[str, pa.Array], types: ColumnTypes) -> None:
         if n_rows := types.rows_wanted(self.file, len(cells)):
@@ -229,14 +237,17 @@ class _TextFile:
         return Cell(self.file, value, n_rows + i + 1, partial(line_of, self.file, self.dialect, self.options))
 
     def _check_last_row(
-        self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell], adds_up: bool
+        self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell], adds_up: bool, of_many: bool
     ) -> None:
-        """Refuse a row of totals, known by its numbers or its label, and a quote that runs to the end."""
+        """Refuse a quote that runs to the end, and totals that their label and numbers agree on. One sign warns."""
         name, end = self.dialect.names[-1], len(cells[self.dialect.names[-1]]) - 1
-        labelled = (pc.match_substring_regex(column, _TOTAL, ignore_case=True) for column in cells.values())
-        if adds_up or any(pc.index(found, True).as_py() == end > 0 for found in labelled):
-            raise ValueError(
-                f"{cell_at('', end)}: the last row looks like a row of totals. Remove it or, if it is data, move it up."
+        found = (pc.match_substring_regex(column, _TOTAL, ignore_case=True) for column in cells.values())
+        labelled = any(pc.index(matches, True).as_py() == end > 0 for matches in found)
+        if labelled and adds_up:
+            raise ValueError(f"{cell_at('', end)}: the last row holds the totals of the others. Remove it.")
+        if labelled or (adds_up and of_many):
+            warn(
+                f"{cell_at('', end)}: the last row may hold totals. It is read as data: remove it if it is not."
             )
         if re.search(r"[\r\n]\s*\S", cell := cells[name][-1].as_py() or ""):
             with self.file.open(compression=self.file.compression) as stream:

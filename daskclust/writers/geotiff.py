@@ -1,8 +1,10 @@
 """GeoTIFF files of labels and scores from a lazy raster."""
 
+import json
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,12 +65,9 @@ def write_geotiff(
         )
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_PAM_ENABLED=False))
         paths = [stack.enter_context(staging.local_file(name)) for name in names]
+        stack.enter_context(_with_the_systems_reason(paths[0]))
         profile = {"driver": "GTiff", "count": 1, "height": label.shape[0], "width": label.shape[1]}
-        profile |= {
-            "crs": label.rio.crs,
-            "transform": label.rio.transform(recalc=False),
-            "compress": "deflate",
-        }
+        profile |= {"compress": "deflate", **_placement(label)}
         profile |= {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "bigtiff": "if_safer"}
         n_labelled = 0
         with (
@@ -96,3 +95,27 @@ def write_geotiff(
                     != n_labelled
                 ):
                     raise OSError(f"{path.name} came out incomplete")
+
+
+def _placement(label: Any) -> dict[str, Any]:
+    """What places a map on the Earth: a transform, control points or a satellite's rational polynomials."""
+    from rasterio.crs import CRS
+    from rasterio.rpc import RPC
+
+    points, described = label.rio.get_gcps(), label.coords.get(label.rio.grid_mapping)
+    placement = {"gcps": points} if points else {"transform": label.rio.transform(recalc=False)}
+    if described is not None and "rpcs" in described.attrs:
+        placement["rpcs"] = RPC(**json.loads(described.attrs["rpcs"]))
+    return {"crs": label.rio.crs or (CRS() if points else None), **placement}
+
+
+@contextmanager
+def _with_the_systems_reason(path: Path) -> Iterator[None]:
+    """GDAL does not say why a write failed. One more write to its file makes the system say so."""
+    try:
+        yield
+    except OSError as error:
+        if not getattr(error, "names_its_file", False):
+            with path.open("ab") as file:
+                file.write(bytes(2**20))
+        raise

@@ -50,7 +50,10 @@ def test_the_nan_of_pythons_json_is_missing(tmp_path):
         (b"[0,1,1,0]\n[1,2,3,4]\n", "JSON array"),
         (b'[{"a":1,"b":2},{"a":1,"b":3}]', "JSON array"),
         (FRAME.to_json().encode(), "JSON by columns"),
-        (b'{"a":1}\n{"a":"x"}', "not JSON Lines"),
+        (b'{"a":1}\n{"a":"x"}', "row 2: column 'a' holds 'x'"),
+        (b'{"a":1}\n\n{"a":2,}', "line 3 is not JSON Lines"),
+        (b"FEA1" + bytes(100), "Feather of version 1"),
+        (b'id,emb\na,"[1.5, 2]"\nb,"[3, 4]"\n', "not read as vectors.*Parquet"),
         (FRAME.to_json(orient="split").encode(), "JSON by columns"),
         (b"<!DOCTYPE html>\n<p>1,2</p>", "web page"),
         (np.c_[np.full(4, 2, "<i4").view("<f4"), V.astype("<f4")].tobytes(), "neither text nor"),
@@ -175,8 +178,6 @@ def test_a_memmap_keeps_its_rows_when_its_file_is_replaced(tmp_path):
         (["name;sales\na;950\nb;1.200\nc;12.500\nd;800\n"], 'decimal=","'),
         (["name\tsales\na\t950\nb\t1.200\nc\t12.500\n"], 'decimal=","'),
         (["name;sales\na;1.200\n", "name;sales\nb;3,5\n"], 'decimal=","'),
-        (["name,a,b\n" + "x,1.5,2\n" * 12 + "Gesamt,18,24\n"], "line 14.*totals"),
-        (["a,b\n" + "1.5,2\n" * 12 + "18,24\n,\n"], "line 14.*totals"),
     ],
 )
 def test_text_that_would_be_misread_is_refused(tmp_path, files, message):

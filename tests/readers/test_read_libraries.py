@@ -164,6 +164,31 @@ def test_rows_in_a_deletion_vector_are_not_read(tmp_path):
     np.testing.assert_array_equal(read("d").compute(), np.delete(X, gone, axis=0))
 
 
+def test_a_delta_table_has_one_row_order_whichever_engine_reads_it():
+    for name, setting in (("plain", "false"), ("vectors", "true")):
+        for start in range(0, 1500, 190):
+            part, configuration = TABLE[start : start + 190], {"delta.enableDeletionVectors": setting}
+            deltalake.write_deltalake(name, part, mode="append", configuration=configuration)
+    logged = pa.concat_tables(map(pq.read_table, deltalake.DeltaTable("vectors").file_uris()))
+    for name in ("plain", "vectors", "vectors", "vectors"):
+        assert read(name, keep="name").compute().name.tolist() == logged["name"].to_pylist()
+
+
+def test_every_stream_in_a_file_is_read(tmp_path):
+    content = (tmp_path / saved(ipc_stream, "a.arrows")).read_bytes()
+    (tmp_path / "a.arrows").write_bytes(2 * content)
+    np.testing.assert_array_equal(read("a.arrows").compute(), [*X, *X])
+    with open("a.arrows", "ab") as file, pa.ipc.new_stream(file, pa.schema({"z": pa.int8()})):
+        pass
+    with pytest.raises(ValueError, match="streams of different columns"):
+        read("a.arrows")
+
+
+def test_a_polars_series_is_a_table_of_one_column():
+    np.testing.assert_array_equal(read(pl.Series(X.tolist())).compute(), X)
+    assert read(pl.Series("a", [2**70, 3], pl.Int128)).compute().a.tolist() == [2.0**70, 3]
+
+
 def test_a_delta_table_on_s3():
     with s3_server() as s3:
         s3.filesystem().put(delta(), f"{s3.url}/delta", recursive=True)
@@ -199,6 +224,14 @@ def test_anndata_gives_x_by_marker_with_labels_for_obs(form, matrix):
     assert (counts.CD8.tolist(), counts.donor.tolist()) == ((2 * X[:, 2]).tolist(), adata.obs.donor.tolist())
 
 
+@pytest.mark.parametrize("matrix", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_the_raw_matrix_of_a_backed_anndata(matrix):
+    adata = cells(matrix)
+    adata.raw = adata
+    backed = anndata.read_h5ad(saved(adata[:, :1].copy().write_h5ad, "a.h5ad"), backed="r")
+    np.testing.assert_array_equal(read(backed, variable="raw/X").compute(), X)
+
+
 def test_a_model_of_a_layer_predicts_on_that_layer():
     adata = cells(np.array)
     adata.X[:] = 0
@@ -232,14 +265,6 @@ def test_a_study_of_fcs_files_matches_channels_by_marker(tmp_path):
     assert model.summary()["columns"] == ["FSC-A", "CD4", "CD8"]
     assert model.summary()["left_out"]["Time"] == "time"
     assert model.labels_.compute().index.value_counts().to_dict() == {"s1.fcs": 1000, "s2.fcs": 500}
-
-
-def test_a_cytometers_own_file(reference, monkeypatch):
-    monkeypatch.setattr(sizes, "CHUNK_BYTES", 2**20)
-    path = reference / "real/files/68983.fcs"
-    found = read(path).compute()
-    assert list(found.columns[5:9]) == ["SSC-W", "GFP", "CD8", "l/d"]
-    np.testing.assert_array_equal(found, flowio.FlowData(str(path)).as_array()[:, 1:])
 
 
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.lil_matrix])

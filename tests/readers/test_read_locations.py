@@ -1,6 +1,10 @@
 import gc
 import re
+import threading
+import time
 import traceback
+from contextlib import ExitStack
+from email.utils import formatdate
 
 import fsspec
 import h5py
@@ -14,6 +18,7 @@ from s3_server import s3_server
 from web_server import web_server
 
 from daskclust import KMeans, load, read
+from daskclust.io import files
 from daskclust.readers import display_name, open_source
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -102,6 +107,23 @@ def test_a_number_that_means_missing_does_so_however_it_is_stored(tmp_path, form
     getattr(frame, f"to_{format}")(tmp_path / f"rows.{format}", index=False)
     found = read(tmp_path / f"rows.{format}", na_values=[-999, "-99.90", "?"]).compute()
     np.testing.assert_array_equal(found, [[1.5, np.nan], [np.nan, 2], [np.nan, 3]])
+
+
+def test_a_pattern_reads_all_the_data_that_it_matches_and_a_folder_names_what_it_hides(tmp_path):
+    for number, name in enumerate(["_other.csv", "a.csv", "._a.csv", "_SUCCESS", ".a.csv.crc"]):
+        (tmp_path / name).write_text(f"a\n{number}.5\n")
+    for pattern in ("*.csv", "*"):
+        assert read(tmp_path / pattern).compute()["a"].tolist() == [0.5, 1.5]
+    with pytest.warns(UserWarning, match=r"passed over '_other.csv', as hidden"):
+        assert read(tmp_path).compute()["a"].tolist() == [1.5]
+
+
+def test_arrays_saved_one_after_another_are_refused(tmp_path):
+    with open(tmp_path / "a.npy", "wb") as file:
+        np.save(file, X)
+        np.save(file, X)
+    with pytest.raises(ValueError, match="several arrays"):
+        read(tmp_path / "a.npy")
 
 
 def test_linked_folders_are_read_once(tmp_path):
@@ -210,6 +232,55 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_has_its_status(web, name
             web.failures = [status] * 100
             with pytest.raises(OSError, match=f"{name}.*answered {status}"):
                 attempt()
+
+
+@pytest.mark.parametrize("whole_and_packed", [False, True])
+def test_a_signed_address_reaches_the_server_byte_for_byte(tmp_path, whole_and_packed):
+    np.save(tmp_path / "a=~.npy", X)
+    KMeans(1, init=X[:1]).fit(X).save(tmp_path / "a=~.json")
+    with web_server(tmp_path) as web:
+        web.signature, web.whole_and_packed = "sig=a%2Fb%3D%7e+", whole_and_packed
+        for suffix, use in ((".npy", lambda url: read(url).compute(scheduler="sync")), (".json", load)):
+            signed = web.redirects[f"/moved{suffix}"] = f"/a%3D%7E{suffix}?{web.signature}"
+            web.requests.clear()
+            use(web.url + signed)
+            use(f"{web.url}/moved{suffix}")
+            assert set(web.requests) == {signed, f"/moved{suffix}"}
+
+
+def test_a_server_that_is_down_for_a_moment_is_waited_for(folder, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with web_server(folder) as web:
+        lazy = read(f"{web.url}/a.npy")
+    with ExitStack() as stack:
+        monkeypatch.setattr(files, "RETRY_DELAYS", (1.0,))
+        restart = threading.Timer(0.3, lambda: stack.enter_context(web_server(folder, web.server_port)))
+        restart.start()
+        try:
+            np.testing.assert_array_equal(lazy.compute(scheduler="sync"), X)
+        finally:
+            restart.join()
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured_within_a_bound(web, as_date):
+    started = time.time()
+    web.failures = [429]
+    web.failure_headers = {"Retry-After": formatdate(started + 2, usegmt=True) if as_date else "1"}
+    read(f"{web.url}/a.npy")
+    assert time.time() - started >= 1
+    web.failures, web.failure_headers = [429], {"Retry-After": "86400"}
+    with pytest.raises(OSError, match="answered 429"):
+        read(f"{web.url}/a.npy")
+
+
+def test_a_file_on_the_web_that_changes_is_an_error(tmp_path):
+    np.save(tmp_path / "a.npy", X)
+    with web_server(tmp_path) as web:
+        lazy = read(f"{web.url}/a.npy")
+        np.save(tmp_path / "a.npy", X + 1)
+        with pytest.raises(ValueError, match="has changed"):
+            lazy.compute(scheduler="sync")
 
 
 def test_a_url_shows_no_credentials_in_any_error(web):

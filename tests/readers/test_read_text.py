@@ -337,6 +337,21 @@ def test_a_last_row_of_totals_is_refused_but_a_category_of_that_name_is_data(tmp
     assert len(read(path)) == 3
 
 
+@pytest.mark.parametrize("end", ["Gesamt,18,24\n", ",18,24\n,,\n", "Total,1.5,2\n"])
+def test_a_last_row_with_one_sign_of_totals_is_read_with_a_warning(write, end):
+    with pytest.warns(UserWarning, match="line 14.*may hold totals"):
+        assert len(read(write("name,a,b\n" + "x,1.5,2\n" * 12 + end))) >= 13
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_last_row_that_occurs_twice_is_data(write):
+    filled = np.random.default_rng(0).normal(size=(50, 3))
+    filled[[7, -1]] = -99999
+    for values in (filled, np.eye(4)[[3, *[0, 1, 2] * 15, 3]]):
+        path = write(pd.DataFrame(values).add_prefix("c").to_csv(index=False))
+        np.testing.assert_array_equal(read(path).compute(), values)
+
+
 def test_the_row_names_that_r_writes_under_a_short_header_are_an_index(tmp_path):
     (tmp_path / "r.tsv").write_text('"a"\t"b"\n"1"\t1.5\t2\n"2"\t3.5\t4\n')
     assert read(tmp_path / "r.tsv").compute().to_dict("list") == {"a": [1.5, 3.5], "b": [2, 4]}

@@ -3,8 +3,9 @@
 import asyncio
 import string
 from collections.abc import Awaitable, Callable
+from itertools import count
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import yarl
 from fsspec.implementations.http import HTTPFileSystem
@@ -17,14 +18,16 @@ class WebFileSystem(HTTPFileSystem):
     """Its paths have no query, so that names can be appended to them, as Zarr does."""
 
     def __init__(self, query: str = "", **options: Any) -> None:
-        super().__init__(**options)
+        # aiohttp would rewrite the escapes in the address of a redirect, which is often a signed one.
+        client_kwargs = {"requote_redirect_url": False, **(options.pop("client_kwargs", None) or {})}
+        super().__init__(client_kwargs=client_kwargs, **options)
         self.query = query
 
     def encode_url(self, url: str) -> yarl.URL:
-        encoded = super().encode_url(url)
-        # A signature covers the query as it was written, so its escapes stay as they are.
-        query = quote(self.query, safe=string.punctuation)
-        return yarl.URL(f"{encoded}?{query}", encoded=True) if query else encoded
+        # A signature covers the address as it was written, so its escapes stay as they are.
+        site = str(yarl.URL(url).with_path("")).rstrip("/")
+        rest = urlsplit(url).path + f"?{self.query}" * bool(self.query)
+        return yarl.URL(site + quote(rest, safe=string.punctuation), encoded=True)
 
     async def _info(self, url: str, **_: Any) -> dict[str, Any]:
         """A file's size and version. The size is None if the server does not send parts of files."""
@@ -32,7 +35,10 @@ class WebFileSystem(HTTPFileSystem):
         async def describe(response: Any) -> dict[str, Any]:
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
             size = int(total) if _is_part(response) and total.isdecimal() else None
-            version = response.headers.get("Last-Modified") or response.headers.get("ETag")
+            # Mirrors of one file differ in its date.
+            version = response.headers.get("ETag", "").removeprefix("W/") or response.headers.get(
+                "Last-Modified"
+            )
             return {"name": url, "type": "file", "size": size, "mtime": version}
 
         # A signed URL is often valid for GET alone, so HEAD is never sent.
@@ -55,16 +61,14 @@ class WebFileSystem(HTTPFileSystem):
         ranged = {"Range": part, "Accept-Encoding": "identity"} if part else {}
         options = self.kwargs | {"headers": self.kwargs.get("headers", {}) | ranged}
         session = await self.set_session()
-        delays = list(files.RETRY_DELAYS)
+        attempts = count()
         while True:
             try:
                 async with session.get(self.encode_url(url), **options) as response:
                     self._raise_not_found_for_status(response, url)
                     return await take(response)
             except Exception as error:
-                if not (delays and files.is_transient(error)):
-                    raise
-            await asyncio.sleep(delays.pop(0))
+                await asyncio.sleep(files.wait_after(error, next(attempts)))
 
     def _open(self, path: str, mode: str = "rb", block_size: int | None = None, **_: Any) -> Any:
         if (size := self.info(path)["size"]) is None:
