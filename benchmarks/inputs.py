@@ -1,6 +1,7 @@
-"""Peak memory of a fit on each kind of input, and where making a sparse matrix dense stops paying.
+"""Peak memory of a fit and the time of a pass on each kind of input, and where dense chunks stop paying.
 
 python -m benchmarks.inputs [--chunks 30] [KIND ...]
+python -m benchmarks.inputs --time [--chunks 30] [KIND ...]
 python -m benchmarks.inputs --sparse
 """
 
@@ -11,8 +12,10 @@ import re
 import shutil
 import tempfile
 import time
+import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 import dask
@@ -22,6 +25,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from pyarrow import csv, feather, json
 from scipy import sparse
 
 import daskclust
@@ -70,6 +74,25 @@ def write_json(path, n):
     with open(path, "wb") as file:
         for batch in batches(n):
             pl.from_arrow(batch).cast(pl.Int8).write_ndjson(file)
+
+
+def write_csv(path, n):
+    write_batches(csv.CSVWriter, path, batches(n))
+
+
+def write_npy(path, n):
+    with open(path, "wb") as file:
+        np.save(file, plain(n).compute())
+
+
+def write_hdf5(path, n):
+    plain(n).to_hdf5(path, "X")
+
+
+def write_netcdf(path, n):
+    import xarray as xr
+
+    xr.DataArray(plain(n), dims=("row", "feature"), name="X").to_netcdf(path, engine="h5netcdf")
 
 
 def write_delta(path, n):
@@ -131,12 +154,35 @@ KINDS = {
     "stream": (None, lambda path, n: batches(n)),
     "ipc": (lambda path, n: write_batches(pa.ipc.new_file, path, batches(n)), read),
     "jsonl": (write_json, read),
+    "csv": (write_csv, read),
+    "npy": (write_npy, read),
+    "zarr": (lambda path, n: plain(n).to_zarr(path), read),
+    "hdf5": (write_hdf5, read),
+    "netcdf": (write_netcdf, read),
     "delta": (write_delta, read),
     "geotiff": (write_geotiff, read),
     "h5ad": (write_h5ad, read),
     "fcs": (write_fcs, read),
     "sparse": (None, lambda path, n: plain(n).map_blocks(sparse.csr_matrix)),
     "vectors": (write_vectors, read),
+}
+
+
+# How each format's own library reads all of it.
+PLAIN_READS = {
+    "parquet": pq.read_table,
+    "ipc": lambda path: feather.read_table(path, memory_map=False),
+    "jsonl": json.read_json,
+    "csv": csv.read_csv,
+    "npy": np.load,
+    "zarr": lambda path: import_module("zarr").open(path)[:],
+    "hdf5": lambda path: import_module("h5py").File(path)["X"][:],
+    "netcdf": lambda path: import_module("xarray").load_dataset(path, engine="h5netcdf"),
+    "delta": lambda path: import_module("deltalake").DeltaTable(path).to_pyarrow_table(),
+    "geotiff": lambda path: import_module("rasterio").open(path).read(),
+    "h5ad": lambda path: import_module("anndata").read_h5ad(path).X.toarray(),
+    "fcs": lambda path: [import_module("flowio").FlowData(file).as_array() for file in Path(path).iterdir()],
+    "vectors": pq.read_table,
 }
 
 
@@ -176,6 +222,36 @@ def memory(kinds, n):
         )
 
 
+def least_time(work):
+    """The processor time of the quickest of three calls."""
+    return min(timeit.repeat(work, timer=time.process_time, repeat=3, number=1))
+
+
+def times(kind, path):
+    """The seconds of the library's read, of `read`, which makes any copy, and of one pass."""
+    data = daskclust.read(path)
+    data = data.data if hasattr(data, "coords") else data
+    lengths = [dask.delayed(len)(chunk) for chunk in np.ravel(data.to_delayed())]
+    works = (
+        lambda: PLAIN_READS[kind](path),
+        lambda: daskclust.read(path),
+        lambda: dask.compute(lengths, scheduler="synchronous"),
+    )
+    return list(map(least_time, works))
+
+
+def speed(kinds, n):
+    print(f"{n * ROWS:,} rows of {WIDTH} columns; processor time, as a multiple of the library's")
+    for kind in (kind for kind in kinds if kind in PLAIN_READS):
+        with tempfile.TemporaryDirectory() as folder:
+            in_new_process(write, kind, f"{folder}/data", n)
+            own, opening, one_pass = in_new_process(times, kind, f"{folder}/data")
+        print(
+            f"{kind:8} library {own:5.2f} s, opening {opening / own:5.2f}, pass {one_pass / own:5.2f}",
+            flush=True,
+        )
+
+
 def sparse_widths(n=20_000, held=30, k=10, steps=5):
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
@@ -199,5 +275,6 @@ if __name__ == "__main__":
     parser.add_argument("kinds", nargs="*", default=list(KINDS), metavar="KIND", help=", ".join(KINDS))
     parser.add_argument("--chunks", type=int, default=30)
     parser.add_argument("--sparse", action="store_true", help="compare with scikit-learn's sparse k-means")
+    parser.add_argument("--time", action="store_true", help="compare a pass with each library's own read")
     options = parser.parse_args()
-    sparse_widths() if options.sparse else memory(options.kinds, options.chunks)
+    sparse_widths() if options.sparse else (speed if options.time else memory)(options.kinds, options.chunks)

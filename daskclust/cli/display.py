@@ -56,6 +56,8 @@ def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> No
         print(f"Columns used: {_some(columns)}")
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
+    if (compensated := result["reading"].get("compensate")) is not None:
+        print(f"Spillover: {'compensated' if compensated else 'not compensated'}")
     if result["n_blank_rows"]:
         print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
     if model:

@@ -92,6 +92,7 @@ def open_job(
         client = stack.enter_context(scheduler(computing))
         settings: dict[str, Any] = asdict(reading) | {"storage_options": options, "weights": weights}
         settings |= {name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")}
+        settings["remembered"] = model and model.schema.reading
         del settings["storage_option"], settings["columns"]
         opening = partial(open_source, inputs, keep=list(dict.fromkeys(split(output.keep))), **settings)
         with display.bar("Reading", verbose=output.verbose):

@@ -44,6 +44,7 @@ class Source:
     kind = "vectors"
     left_out: Mapping[str, str] = {}  # columns of the input that are no features, each with the reason
     array_name: str | None = None  # of the array that was read, in a file that can hold several
+    reading: Mapping[str, Any] = {}  # the reader's choices that changed the values
     has_blank_rows = False  # rows with no value at all stand for blank lines, and are always skipped
 
     @cached_property

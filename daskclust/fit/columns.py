@@ -19,7 +19,15 @@ def bare_schema(source: Source, parameters: Parameters) -> Schema:
     """What is known of the columns before the scan."""
     names, p = source.names, source.layout.n_columns
     transforms, cosine = Transforms.of(parameters.transforms, names, p), parameters.metric == "cosine"
-    return Schema(names, p, transforms, cosine, left_out=dict(source.left_out), array=source.array_name)
+    return Schema(
+        names,
+        p,
+        transforms,
+        cosine,
+        left_out=dict(source.left_out),
+        array=source.array_name,
+        reading=dict(source.reading),
+    )
 
 
 def choose_schema(schema: Schema, data: FitData, family: Family, scale: str | None) -> Schema:

@@ -63,6 +63,7 @@ def as_source(
     if found := description_of(X):
         source.kind, source.left_out = found.kind, {**found.left_out, **source.left_out}
         source.array_name, source.has_blank_rows = found.array, found.n_blank_rows > 0
+        source.reading = found.reading
         if not is_frame and "xarray" not in packages:
             source.names = found.columns  # positions in a plain array
     return source
@@ -71,7 +72,9 @@ def as_source(
 def _as_frame(X: Any, packages: set[str], names: list[str] | None, keep: Sequence[str]) -> Any:
     """Another library's table, or a column of vectors, as a pandas or Dask DataFrame. Anything else as it is."""
     if packages & {"pyarrow", "polars"} and hasattr(type(X), "to_pandas"):  # it is in memory already
-        X = X.to_pandas()
+        from daskclust.readers.queries import to_pandas
+
+        X, packages = to_pandas(X, packages), {"pandas"}
     elif is_table_object(X) and not hasattr(type(X), "iloc"):
         return read(X, columns=names, keep=keep)
     if packages & {"pandas", "dask"} and hasattr(type(X), "to_frame") and X.ndim == 1 and X.dtype.kind == "O":

@@ -75,7 +75,8 @@ def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:
         *(columns, p, Transforms.of(parameters.transforms, columns, p), parameters.metric == "cosine", scale),
         left_out=dict(document.get("left_out", {})),
         array=document.get("array"),
-        reading=dict(document.get("reading", {})),
+        # Files with no such field come from releases that never compensated.
+        reading=dict(document.get("reading", {"compensate": False})),
     )
 
 

@@ -169,6 +169,7 @@ class Model:
         schema, is_data_array = self.schema, hasattr(X, "dims") and not hasattr(X, "data_vars")
         feature_dim = self.parameters.feature_dim if is_data_array else None
         source = as_source(X, feature_dim, schema.names, keep, schema.array)
+        schema.check_reading(source)
         if source.layout.n_columns != schema.n_features:
             raise ValueError(
                 f"X has {source.layout.n_columns} features, but {METHODS[self.parameters.method].estimator} is "

@@ -47,6 +47,16 @@ class Schema:
     def units(self) -> Array:
         return np.ones(self.n_features) if self.scale is None else self.scale
 
+    def check_reading(self, source: Source) -> None:
+        """Raise if `source` was read with another choice than the model's own data."""
+        for name, choice in self.reading.items():
+            if (other := source.reading.get(name, choice)) != choice:
+                fitted, given = Parameter(name, choice), Parameter(name, other)
+                problem = Message(
+                    "The model was fitted on values read with ", fitted, ", and these with ", given
+                )
+                raise ValueError(Message(problem, ". Read them with ", fitted, ", or fit again."))
+
     def points_of(self, source: Source, missing: str) -> Source:
         """`source`, with chunks of points."""
         source = source.transformed(self.transforms)

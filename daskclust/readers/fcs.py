@@ -91,9 +91,22 @@ def _data_sets(file: Location) -> list[_DataSet]:
     sets, offset = list[_DataSet](), 0
     while True:
         sets.append(_DataSet(file, offset, _flow_data(file, offset, only_text=True, use_header_offsets=True)))
+        sets[-1].header.text = _supplement(sets[-1]) | sets[-1].header.text
         if (step := int(sets[-1].header.text.get("nextdata", 0))) <= 0:
             return sets
         offset += step
+
+
+def _supplement(data_set: _DataSet) -> dict[str, str]:
+    """Any spillover matrix among the further keywords that a file may have, which FlowIO does not read."""
+    first, last = (int(data_set.header.text.get(key, "").strip() or 0) for key in ("beginstext", "endstext"))
+    if not 0 < first < last:
+        return {}
+    with data_set.file.open() as stream:
+        stream.seek(data_set.offset + first)
+        text = stream.read(last - first + 1).decode(errors="replace")
+    found = re.findall(r"(?is)([^\w$])\$?(spillover|spill|comp)\1(\d+,.*?)\1(?!\1)", text)
+    return {key.lower(): value.replace(2 * mark, mark) for mark, key, value in found}
 
 
 def _choose(sets: list[_DataSet], variable: str | None) -> _DataSet:

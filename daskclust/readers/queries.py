@@ -38,6 +38,13 @@ def object_stream(table: Any, packages: set[str]) -> Stream:
     return Stream(name, reader.schema.names, lambda names: reader)
 
 
+def to_pandas(table: Any, packages: set[str]) -> Any:
+    """A table or column of Polars or pyarrow that is in memory. Polars' integers of 128 bits become decimals."""
+    if "polars" in packages and "Int128" in str(getattr(table, "schema", None)):
+        table = pa.concat_tables(_polars_batches(table.lazy(), table.columns))
+    return table.to_pandas()
+
+
 def _polars_batches(query: Any, names: list[str]) -> Iterator[pa.Table]:
     import polars as pl
 

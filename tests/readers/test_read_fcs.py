@@ -1,5 +1,6 @@
 """FCS files, written here byte by byte or by real instruments, against values worked out without FlowIO."""
 
+import json
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from daskclust import read
+from daskclust import KMeans, load, read
 from daskclust.cli import app
 from daskclust.readers import open_source
 
@@ -54,6 +55,32 @@ def test_the_spillover_matrix_is_applied_and_that_is_said(keyword, matrix):
         with open_source(path, compensate=compensate, columns=["FL2"]) as source:
             np.testing.assert_allclose(source.data.compute(), expected[:, 1:], atol=1e-9)
             assert source.reading == {"compensate": compensate}
+
+
+@pytest.mark.parametrize(("compensate", "is_old"), [(True, False), (False, False), (False, True)])
+def test_a_stored_model_gets_values_like_those_it_was_fitted_on(compensate, is_old):
+    path, values = write(keywords={"SPILL": SPILL}), DYES if compensate else SEEN
+    KMeans(1).fit(read(path, compensate=compensate)).save("model.json")
+    if is_old:
+        document = json.loads(Path("model.json").read_text())
+        del document["reading"]
+        Path("model.json").write_text(json.dumps(document | {"version": 2}))
+    with pytest.raises(ValueError, match=f"Read them with compensate={compensate}"):
+        load("model.json").predict(read(path, compensate=not compensate))
+    result = CliRunner().invoke(app, f"predict model.json {path} -o out")
+    assert f"Spillover: {'' if compensate else 'not '}compensated" in result.output
+    expected = load("model.json").label_table(pd.DataFrame(values, columns=["FL1", "FL2"]))
+    np.testing.assert_allclose(pd.read_parquet("out/labels.parquet").score, expected.score)
+    pd.DataFrame(values, columns=["FL1", "FL2"]).to_csv("a.csv", index=False)
+    assert CliRunner().invoke(app, "predict model.json a.csv -o other").exit_code == 0
+
+
+def test_a_matrix_among_the_supplemental_keywords():
+    start, more = len(data_set()), f"|NOTE|x|$SPILLOVER|{SPILL}|".encode()
+    Path("a.fcs").write_bytes(
+        data_set(keywords={"$BEGINSTEXT": start, "$ENDSTEXT": start + len(more) - 1}) + more
+    )
+    np.testing.assert_allclose(read("a.fcs", compensate=True).compute(), DYES, atol=1e-9)
 
 
 def test_compensated_channels_are_not_compensated_again():

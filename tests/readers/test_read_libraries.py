@@ -187,6 +187,8 @@ def test_every_stream_in_a_file_is_read(tmp_path):
 def test_a_polars_series_is_a_table_of_one_column():
     np.testing.assert_array_equal(read(pl.Series(X.tolist())).compute(), X)
     assert read(pl.Series("a", [2**70, 3], pl.Int128)).compute().a.tolist() == [2.0**70, 3]
+    fitted(pl.Series(X.tolist()))
+    fitted(pl.from_arrow(TABLE).drop("name").cast(pl.Int128))
 
 
 def test_a_delta_table_on_s3():
