@@ -168,17 +168,17 @@ KINDS = {
 }
 
 
-# How each format's own library reads all of it.
+# How each format's own library reads all of it into one block of numbers, which is what a pass needs.
 PLAIN_READS = {
-    "parquet": pq.read_table,
-    "ipc": lambda path: feather.read_table(path, memory_map=False),
-    "jsonl": json.read_json,
-    "csv": csv.read_csv,
+    "parquet": lambda path: pq.read_table(path).to_pandas(),
+    "ipc": lambda path: feather.read_table(path, memory_map=False).to_pandas(),
+    "jsonl": lambda path: json.read_json(path).to_pandas(),
+    "csv": lambda path: csv.read_csv(path).to_pandas(),
     "npy": np.load,
     "zarr": lambda path: import_module("zarr").open(path)[:],
     "hdf5": lambda path: import_module("h5py").File(path)["X"][:],
     "netcdf": lambda path: import_module("xarray").load_dataset(path, engine="h5netcdf"),
-    "delta": lambda path: import_module("deltalake").DeltaTable(path).to_pyarrow_table(),
+    "delta": lambda path: import_module("deltalake").DeltaTable(path).to_pandas(),
     "geotiff": lambda path: import_module("rasterio").open(path).read(),
     "h5ad": lambda path: import_module("anndata").read_h5ad(path).X.toarray(),
     "fcs": lambda path: [import_module("flowio").FlowData(file).as_array() for file in Path(path).iterdir()],

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import dask.array as da
+import numpy as np
 
 from daskclust.common.messages import Parameter
 from daskclust.io.dimensions import feature_axes
@@ -108,10 +109,7 @@ def _joined(arrays: list[StoredArray], along: int, whole: list[int], options: Op
     """The arrays one after another, in chunks that span the `whole` axes."""
     first = arrays[0]
     for array in arrays:
-        if [*array.shape[:along], *array.shape[along + 1 :]] != [
-            *first.shape[:along],
-            *first.shape[along + 1 :],
-        ]:
+        if np.delete(array.shape, along).tolist() != np.delete(first.shape, along).tolist():
             raise ValueError(
                 f"{array.file}: its shape {array.shape} does not continue the shape {first.shape} of {first.file}."
             )

@@ -31,15 +31,13 @@ _S3_SETTINGS = {
 }
 
 
-def open_delta_folders(
-    folders: list[Location], options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
-) -> OpenedInput:
+def open_delta_folders(folders: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     """Open the latest version of the table in a folder."""
     folder, *others = folders
     if others:
         raise ValueError(f"{listing(folders, 3)}: give one Delta table at a time.")
     deltalake = needs("deltalake", "delta", f"{folder}, a Delta table,")
-    settings = {} if folder.is_local else _settings(folder.url, storage_options or {})
+    settings = {} if folder.is_local else _settings(folder.url, folder.fs.storage_options)
     with folder.naming_errors():
         table = deltalake.DeltaTable(folder.url, storage_options=settings)
     return open_delta(table, options, temp, folder)

@@ -66,13 +66,21 @@ def _decoded_bytes(batch: pa.RecordBatch) -> int:
     return sum((c.dictionary_decode() if pa.types.is_dictionary(c.type) else c).nbytes for c in batch.columns)
 
 
+def set_aside(table: pa.Table, temp: TempFolder, key_width: int = 0) -> Copy:
+    """Write a table to the temporary folder."""
+    file = temp.new_file(".arrow")
+    with file.open("wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    return Copy(file, len(table), key_width)
+
+
 def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], temp: TempFolder) -> list[Piece]:
     """Write rows to the temporary folder, one file a chunk."""
     copies: list[Piece] = []
     batches = iter(batches)
     batch = next(batches, None)
     while batch is not None:
-        file, schema, n_bytes = temp.new_file(".arrow"), batch.schema, 0
+        schema, n_bytes = batch.schema, 0
         held: list[pa.RecordBatch] = []
         while batch is not None and batch.schema == schema:
             n_bytes += _decoded_bytes(batch)
@@ -80,9 +88,7 @@ def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], temp: TempFolde
                 break
             held.append(batch)
             batch = next(batches, None)
-        with file.open("wb") as stream, pa.ipc.new_stream(stream, schema) as writer:
-            writer.write_table(pa.Table.from_batches(held))
-        copies.append(Copy(file, sum(map(len, held)), key_width(held, keys)))
+        copies.append(set_aside(pa.Table.from_batches(held), temp, key_width(held, keys)))
     return copies
 
 
@@ -159,10 +165,9 @@ class _Loader:
 
 
 def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
-    if pa.types.is_decimal(column.type):
-        # Arrow's direct cast can miss the nearest double.
-        column = column.cast(pa.string())
     if not pa.types.is_floating(column.type):
+        # Arrow's direct cast of a decimal can miss the nearest double.
+        column = column.cast(pa.string()) if pa.types.is_decimal(column.type) else column
         column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
     return column.to_numpy(zero_copy_only=False)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from daskclust.readers.dialect import undecodable
+from daskclust.readers.frames import set_aside
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
@@ -25,7 +26,9 @@ _NO_SUCH_TYPE = (pa.ArrowException, OverflowError, TypeError)
 
 def open_json(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     options.allow_only("JSON Lines", "keep", "decimal", "na_values", "encoding")
-    parsed = [[(_set_aside(table, temp), table.schema) for table in _tables(file, options)] for file in files]
+    parsed = [
+        [(set_aside(table, temp).file, table.schema) for table in _tables(file, options)] for file in files
+    ]
     holders: dict[str, list[tuple[Location, pa.Field]]] = {}
     for copy, schema in (block for blocks in parsed for block in blocks):
         for field in schema:
@@ -52,13 +55,6 @@ def open_json(files: list[Location], options: Options, temp: TempFolder) -> Open
         names = list(dict.fromkeys(name for _, schema in blocks for name in schema.names))
         streams.append(Stream(str(file), names, partial(batches, [copy for copy, _ in blocks])))
     return open_streams(streams, replace(options, encoding=None), temp, untyped)
-
-
-def _set_aside(table: pa.Table, temp: TempFolder) -> Location:
-    copy = temp.new_file(".arrow")
-    with copy.open("wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_table(table)
-    return copy
 
 
 def _load(copy: Location) -> pa.Table:

@@ -198,6 +198,8 @@ def _stored(group: _Group, raw: Any, name: str, listed: StoredArray | None) -> S
     if variable.dtype.itemsize == 1:  # HDF5 repeats NetCDF's default fill, which does not hold for bytes
         marks = nodata.file_marks(raw.attrs)
     marks += nodata.netcdf_fill(variable.dtype, attrs)
+    if listed and listed.shape == variable.shape:  # h5py opens a file much sooner than xarray does
+        return replace(listed, attrs=attrs, marks=marks)
     blocks = variable.encoding.get("chunksizes")
     return _Variable(group.file, name, variable.shape, variable.dtype, blocks, attrs, marks, group=alone)
 

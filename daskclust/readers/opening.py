@@ -3,9 +3,10 @@
 import glob
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from daskclust.io.dimensions import as_list
@@ -99,21 +100,8 @@ def read(
     >>> X = daskclust.read("sales/*.parquet", columns=["price", "weight"])  # doctest: +SKIP
     >>> model = daskclust.TCLUST(3).fit(X)  # doctest: +SKIP
     """
-    options = _options(
-        columns=columns,
-        exclude=exclude,
-        keep=keep,
-        sep=sep,
-        decimal=decimal,
-        header=header,
-        skip_rows=skip_rows,
-        skip_after_header=skip_after_header,
-        encoding=encoding,
-        na_values=na_values,
-        variable=variable,
-        feature_dim=feature_dim,
-        compensate=compensate,
-    )
+    given = locals()
+    options = _options(**{known.name: given.get(known.name) for known in fields(Options)})
     temp = TempFolder(temp_dir, storage_options)
     try:
         opened = _open(inputs, options, storage_options, temp)
@@ -190,7 +178,7 @@ def _open(
             raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
         format_, files = find(urls, storage_options, options.codec, temp)
         one_folder = len(urls) == 1 and not glob.has_magic(urls[0])
-        opened = _read_files(format_, files, options, storage_options, temp, one_folder)
+        opened = _read_files(format_, files, options, temp, one_folder)
         names = [file.copy_of or file.url for file in files]
         opened = replace(
             opened, format=format_, inputs=names, paths=opened.paths or [file.url for file in files]
@@ -228,45 +216,29 @@ def _read_object(table: Any, options: Options, temp: TempFolder) -> OpenedInput:
 
 
 def _read_files(
-    format_: str,
-    files: list[Location],
-    options: Options,
-    storage_options: Mapping[str, Any] | None,
-    temp: TempFolder,
-    one_folder: bool,
+    format_: str, files: list[Location], options: Options, temp: TempFolder, one_folder: bool
 ) -> OpenedInput:
-    # Each reader is imported when it is needed: together their libraries take seconds to load.
-    if format_ == "text":
-        from daskclust.readers.text import open_text
+    # The readers are imported when they are needed: together their libraries take seconds to load.
+    if format_ in ("npy", "tiff", "netcdf3", "hdf5", "zarr"):
+        return _read_arrays(format_, files, options, temp)
+    from daskclust.readers import delta, fcs, json_lines, parquet, streams, text
 
-        return open_text(files, options, temp)
-    if format_ == "parquet":
-        from daskclust.readers.parquet import open_parquet
+    readers: dict[str, Callable[..., OpenedInput]] = {
+        "text": text.open_text,
+        "parquet": partial(parquet.open_parquet, one_folder=one_folder),
+        "delta": delta.open_delta_folders,
+        "json": json_lines.open_json,
+        "fcs": fcs.open_fcs,
+        "arrow": streams.open_arrow,
+    }
+    return readers[format_](files, options, temp)
 
-        return open_parquet(files, options, temp, one_folder=one_folder)
+
+def _read_arrays(format_: str, files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
+    from daskclust.readers import arrays, geotiff, netcdf, npy, zarr_hdf5
+
     if format_ == "tiff":
-        from daskclust.readers.geotiff import open_geotiff
-
-        return open_geotiff(files, options)
-    if format_ == "delta":
-        from daskclust.readers.delta import open_delta_folders
-
-        return open_delta_folders(files, options, storage_options, temp)
-    if format_ == "json":
-        from daskclust.readers.json_lines import open_json
-
-        return open_json(files, options, temp)
-    if format_ == "fcs":
-        from daskclust.readers.fcs import open_fcs
-
-        return open_fcs(files, options, temp)
-    if format_ == "arrow":
-        from daskclust.readers.streams import arrow_stream, open_streams
-
-        return open_streams(map(arrow_stream, files), options, temp)
-
-    from daskclust.readers import arrays, netcdf, npy, zarr_hdf5
-
+        return geotiff.open_geotiff(files, options)
     if format_ == "npy":
         return arrays.open_arrays([[npy.npy_array(file)] for file in files], options)
     if format_ == "netcdf3":
@@ -279,10 +251,8 @@ def _read_files(
     contents = [stored for stored, _ in listed]
     for file, stored in zip(files, contents, strict=True):
         if not stored:
-            advice = " On the web, a Zarr group needs consolidated metadata." * (
-                file.is_web and format_ == "zarr"
-            )
-            raise ValueError(f"{file}: this holds no array.{advice}")
+            advice = " On the web, a Zarr group needs consolidated metadata."
+            raise ValueError(f"{file}: this holds no array.{advice * (file.is_web and format_ == 'zarr')}")
     _, has_dims = listed[0]
     if has_dims:
         return netcdf.open_netcdf(format_, files, contents, options, temp)

@@ -69,6 +69,8 @@ class _Rows:
                     return
 
     def _complete(self, batch: pa.RecordBatch, names: Sequence[str], first_row: int) -> pa.RecordBatch:
+        if len(names) == batch.num_columns and not (self.widths or self.from_text):
+            return batch
         found = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name, width in self.widths.items():
             found |= vectors.spread(name, batch[name], width, first_row)
@@ -347,13 +349,9 @@ def _kind(type_: pa.DataType) -> str:
         return "text"
     if is_.is_temporal(type_) or getattr(type_, "extension_name", None) == "pandas.period":
         return "date"
-    return (
-        "empty"
-        if is_.is_null(type_)
-        else "nested"
-        if is_.is_nested(getattr(type_, "storage_type", type_))
-        else "binary"
-    )
+    if is_.is_null(type_):
+        return "empty"
+    return "nested" if is_.is_nested(getattr(type_, "storage_type", type_)) else "binary"
 
 
 def _key_type(footers: list[_Footer], name: str) -> pa.DataType:

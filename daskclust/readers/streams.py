@@ -55,7 +55,11 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location,
     batches = _named_errors(stream, names or list(stream.columns))
     tables = _row_groups(batches if complete else islice(batches, 1))
     first, file = next(tables, pa.table({})), temp.new_file(".parquet")
-    unstorable = {each.name: _reason(each.type) for each in first.schema if not _is_storable(each)}
+    unstorable = {
+        each.name: "date" if pa.types.is_temporal(each.type) else "nested"
+        for each in first.schema
+        if not _is_storable(each)
+    }
     if needed := unstorable.keys() & named:
         raise ValueError(f"{stream.name}: column {min(needed)!r} has a type that cannot be copied. Cast it.")
     fields = [pa.field(each.name, pa.null()) if each.name in unstorable else each for each in first.schema]
@@ -65,7 +69,7 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location,
         for table in chain([first], tables):
             for name in unstorable:
                 table = table.set_column(schema.get_field_index(name), name, pa.nulls(len(table)))
-            writer.write_table(table.cast(schema), row_group_size=max(len(table), 1))
+            writer.write_table(_cast(table, schema), row_group_size=max(len(table), 1))
     return replace(file, copy_of=stream.name), unstorable
 
 
@@ -73,12 +77,16 @@ def _named_errors(stream: Stream, names: list[str]) -> Iterator[pa.Table]:
     with naming_errors("", name=stream.name):
         for batch in stream.batches(names):
             table = pa.table(batch)
-            table = (
-                table if names == table.column_names or len(set(names)) < len(names) else table.select(names)
-            )
+            if names != table.column_names and len(set(names)) == len(names):
+                table = table.select(names)
             views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
             fields = [each.with_type(views.get(each.type, each.type)) for each in table.schema]
-            yield table.cast(pa.schema(fields, table.schema.metadata))
+            yield _cast(table, pa.schema(fields, table.schema.metadata))
+
+
+def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Arrow's own cast visits every column of every batch, even where nothing changes."""
+    return table if table.schema == schema else table.cast(schema)
 
 
 def _row_groups(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -110,10 +118,6 @@ def _is_storable(column: pa.Field) -> bool:
     return True
 
 
-def _reason(type_: pa.DataType) -> str:
-    return "date" if pa.types.is_temporal(type_) else "nested"
-
-
 def dataset_batches(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
     """The batches of a pyarrow Dataset, in order. By default its scanner reads gigabytes ahead."""
     import pyarrow.dataset as ds
@@ -131,7 +135,11 @@ def dataset_batches(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
     return dataset.to_batches(columns=names, **lean)
 
 
-def arrow_stream(file: Location) -> Stream:
+def open_arrow(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
+    return open_streams(map(_arrow_stream, files), options, temp)
+
+
+def _arrow_stream(file: Location) -> Stream:
     """An Arrow IPC file, such as Feather, or IPC streams that were saved one after another."""
 
     def batches(names: list[str]) -> Iterator[pa.RecordBatch]:

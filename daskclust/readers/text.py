@@ -51,8 +51,9 @@ def open_text(files: list[Location], options: Options, temp: TempFolder) -> Open
     index = [f"{UNNAMED}0"] if texts and all(text.dialect.has_row_names for text in texts) else []
     key_types = {name: [pa.int64(), pa.float64()] for name in (*options.keep, *index)}
 
-    for name in set(options.keep) & set(chain(*candidates)):  # a feature cannot stay text
-        key_types[name].append(pa.uint64())
+    for name in set(options.keep) & set(chain(*candidates)):
+        # The fit reads a kept feature from these cells, and beside a decimal comma 1.234 is no float.
+        key_types[name] = [pa.int64(), pa.uint64(), *[pa.float64()] * (options.decimal != ",")]
 
     def parsed() -> Iterator[pa.RecordBatch]:
         for text, names in zip(texts, candidates, strict=True):

@@ -95,21 +95,8 @@ def zarr_array(file: Location, name: str, array: Any, marks: list[Any]) -> Store
         newest = max(os.stat(path).st_mtime_ns for path in paths)
     dims = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
     attrs, fill = declared_marks(array)
-    return _ZarrArray(
-        *(
-            file,
-            name,
-            array.shape,
-            array.dtype,
-            array.chunks,
-            attrs,
-            [*marks, *fill],
-            tuple(dims) * all(dims),
-        ),
-        array=array,
-        metadata=metadata,
-        newest=newest,
-    )
+    described = file, name, array.shape, array.dtype, array.chunks, attrs, [*marks, *fill]
+    return _ZarrArray(*described, tuple(dims) * all(dims), array=array, metadata=metadata, newest=newest)
 
 
 def declared_marks(array: Any) -> tuple[dict[str, Any], list[Any]]:

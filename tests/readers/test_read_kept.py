@@ -152,7 +152,7 @@ def test_a_kept_feature_reaches_the_labels_file_unchanged(tmp_path, monkeypatch)
         {"t": 1_700_000_000_000_000_001 + np.arange(40) * 10**9, "w": np.arange(1, 41, dtype="i1")}
     )
     pq.write_table(table, "a.parquet")
-    command = "fit a.parquet -k 2 --method kmeans --columns t --keep t,w --weights w --no-report -o out"
+    command = "fit a.parquet -k 2 --method kmeans --columns t --keep t,w --weights w -o out"
     assert CliRunner().invoke(app, command).exit_code == 0
     assert pq.read_table("out/labels.parquet").select(["t", "w"]).equals(table)
 
@@ -162,6 +162,13 @@ def test_a_kept_feature_is_missing_where_na_values_say_so_and_text_warns(tmp_pat
     with pytest.warns(UserWarning, match="'zip'.*kept as floats"):
         found = read(tmp_path / "a.parquet", columns=["n", "zip"], keep=["n", "zip"], na_values=[-9])
     assert pa.table(found.compute()).to_pydict() == {"n": [2**60 + 1, None], "zip": [7, 8]}
+
+
+def test_a_kept_feature_follows_the_stated_decimal_mark(tmp_path):
+    (tmp_path / "a.csv").write_text(f"a;id\n1.234;{2**64 - 1}\n")
+    with pytest.warns(UserWarning, match="'a'.*kept as floats"):
+        found = read(tmp_path / "a.csv", columns=["a", "id"], keep=["a", "id"], decimal=",")
+    assert found.compute().to_dict("list") == {"a": [1234], "id": [2**64 - 1]}
 
 
 def test_a_key_with_a_fill_value_keeps_its_digits(tmp_path):
