@@ -115,7 +115,10 @@ def _may_differ(cells: pa.ChunkedArray) -> bool:
 
 def _by_python(file: Location, block: str, n_above: int) -> pa.Table:
     """Parse a block whose fields change their type, or hold long integers or the NaN that Python writes."""
-    rows, decode = [], json.JSONDecoder(parse_constant=lambda _: None).decode
+    rows, decode = (
+        [],
+        json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word)).decode,
+    )
     for number, line in enumerate(block.split("\n"), n_above + 1):
         if line.strip():
             try:

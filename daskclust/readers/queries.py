@@ -53,7 +53,10 @@ def _polars_batches(query: Any, names: list[str]) -> Iterator[pa.Table]:
     # By position, since Polars reads a name such as "^a.*$" as a pattern.
     columns = {name: pl.nth(position) for position, name in enumerate(schema)}
     chosen = query.select(columns[name].cast(pl.String) if name in wide else columns[name] for name in names)
-    return (_widened(batch.to_arrow(), wide) for batch in chosen.collect_batches(chunk_size=BATCH_ROWS))
+    # Unless it is rechunked, older Polars gives Arrow an invalid slice of a struct that has nulls.
+    return (
+        _widened(batch.rechunk().to_arrow(), wide) for batch in chosen.collect_batches(chunk_size=BATCH_ROWS)
+    )
 
 
 def _duckdb_batches(relation: Any, names: list[str]) -> Iterator[pa.Table]:
