@@ -13,7 +13,7 @@ _HOMES = {
     "MergedTCLUST": "estimators.merged",
     "kmeans_plusplus": "estimators.plusplus",
     "load": "estimators.loading",
-    "select": "estimators.selection",
+    "select": "estimators.select",
     "read": "readers",
     "DoubtfulResultWarning": "explain.advice",
 }

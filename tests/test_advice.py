@@ -74,5 +74,5 @@ def test_the_terminal_shows_the_most_telling_columns(kind, capsys):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 30))).add_prefix("column_")
     X.loc[:399, "column_21"] += 12
     X.loc[400:699, "column_28"] -= 12
-    print_summary(quick(kind, X)._overview(), Console(width=60))
+    print_summary(quick(kind, X)._model, Console(width=60))
     assert set(capsys.readouterr().out.split()[3:5]) == {"column_21", "column_28"}

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import daskclust
@@ -10,7 +12,7 @@ PACKAGE = Path(daskclust.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     *("common", "io", "maths", "kernels", "families", "execution", "samples", "steps", "search"),
-    *("cluster", "datasets", "readers", "model", "explain", "fit", "metrics", "writers", "plots"),
+    *("cluster", "datasets", "readers", "model", "explain", "metrics", "writers", "plots", "fit"),
     *("estimators", "report", "cli", "__main__"),
 ]
 
@@ -46,3 +48,15 @@ def test_nothing_asks_which_family_it_has():
         str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.py") if question.search(path.read_text())
     ]
     assert not asking
+
+
+def test_a_fit_and_its_model_need_no_scikit_learn(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n" + "".join(f"{i % 7},{i * i % 31 / 3}\n" for i in range(60)))
+    program = """
+import sys
+from daskclust.cli import app
+app(["fit", "rows.csv", "-k", "2", "--n-init", "1", "--no-report", "-o", "out"], standalone_mode=False)
+app(["predict", "out/model.json", "rows.csv", "-o", "new"], standalone_mode=False)
+assert "sklearn" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

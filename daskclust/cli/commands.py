@@ -173,16 +173,16 @@ def select(
         with display.fitting(output.verbose):
             source = as_source(job.source.data, job.source.feature_dim)
             selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
-        if selection.unconverged:
-            warnings.warn(selection.unconverged, stacklevel=1)
-        write_fit(job, selection.model, selection)
+        if selection._unconverged():
+            warnings.warn(selection._unconverged(), stacklevel=1)
+        write_fit(job, selection.best_, selection)
     choice = {
-        "clear": bool(selection.clear),
-        "reason": with_flags(selection.reason),
-        "n_passes": selection.model.counts.n_passes,
-        "table": json.loads(selection.table.to_json(orient="records", double_precision=15)),
+        "clear": bool(selection.clear_),
+        "reason": with_flags(selection.reason_),
+        "n_passes": selection.n_passes_,
+        "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
     }
-    display.print_result({"selection": choice} | job.describe(), output.json, selection.model)
+    display.print_result({"selection": choice} | job.describe(), output.json, selection.best_)
 
 
 def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:

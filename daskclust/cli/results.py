@@ -27,7 +27,7 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> None:
             model.save(path, extra={"files": job.files})
         if selection is not None:
             with staging.open(SELECTION) as file:
-                file.write(selection.table.to_csv(index=False).encode())
+                file.write(selection.table_.to_csv(index=False).encode())
         if REPORT not in job.files:
             _write_labels(job, model, staging, fitted=True, n_sample=1, n_outliers=1)
             return

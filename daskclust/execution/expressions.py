@@ -138,3 +138,11 @@ class _PartitionNumber(Blockwise):
         while isinstance(selection, Partitions):
             index, selection = selection.operand("partitions")[index], selection.frame
         return Task(name, int, index)
+
+
+def keeps_lengths(frame: Any) -> bool:
+    """Whether the frame comes from one read, by steps that keep each of its rows where it is."""
+    reads = [node for node in frame.expr.walk() if not node.dependencies()]
+    steps = [node for node in frame.expr.walk() if node.dependencies()]
+    is_one_read = len({node._name for node in reads}) == 1 and type(reads[0]).__name__ == "FromMap"
+    return is_one_read and all(node._is_length_preserving for node in steps)

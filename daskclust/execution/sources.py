@@ -170,6 +170,12 @@ class DaskFrame(Source):
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
         return partitions(self.frame)
 
+    def has_rows_of(self, lengths: list[int] | None) -> bool:
+        """Whether the partitions are still those that a reader made with these lengths."""
+        from daskclust.execution import expressions
+
+        return len(lengths or ()) == self.frame.npartitions and expressions.keeps_lengths(self.frame)
+
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
         from daskclust.execution import expressions
 

@@ -22,7 +22,7 @@ def weight_blocks(weights: Any, source: Source, lengths: Any, noun: str) -> tupl
         like = getattr(source, "like", weights)
         weights = weights.reindex_like(like).broadcast_like(like).transpose(*like.dims).data
     is_series = hasattr(weights, "divisions")
-    if is_series and source.lengths is None and weights.npartitions == n_blocks:
+    if is_series and hasattr(source, "frame") and weights.npartitions == n_blocks:
         return partitions(weights)
     if not source.ordered:
         raise ValueError(

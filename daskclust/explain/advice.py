@@ -214,7 +214,7 @@ def _residuals(model: Model, points: Array) -> tuple[Array, Array, Array]:
     """Of the complete rows that the model keeps: their steps from their centres, themselves, and their labels."""
     points, models = np.ascontiguousarray(points[np.isfinite(points).all(axis=1)]), model.shown
     found = model.family.scorer(model.components, points.dtype).assign(model.schema.rows(points))
-    kept = (found.scores[0] >= model.cut.threshold) & (found.labels[0] != SKIPPED)
+    kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
     labels = found.labels[0, kept]
     return points[kept] - models.centers[0, labels], points[kept], model.cluster_of_component[labels]
 

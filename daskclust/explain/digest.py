@@ -163,7 +163,9 @@ class Digester:
         n_usable = model.counts.n_rows - model.counts.n_skipped
         share = (n_sample + 6 * np.sqrt(n_sample) + 20) / n_usable if fitted else 1.0
         predictor, labelling = model.labelling(source, fitted, trim)
-        return cls(model, predictor, labelling, source.layout, n_sample, n_outliers, tuple(keep), share, source.tiles)
+        return cls(
+            model, predictor, labelling, source.layout, n_sample, n_outliers, tuple(keep), share, source.tiles
+        )
 
     def __call__(self, block: Any, number: int) -> tuple[Array, Tally]:
         table = self.labelling.compute(block, number)

@@ -5,6 +5,7 @@ the family, and never ask which one it is. Shapes use m for models, k for cluste
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -112,6 +113,10 @@ class Family(ABC):
         centers = np.tile(row.astype(float), (*models.weights.shape, 1))
         centers[:, :, columns] = models.centers
         return replace(models, centers=centers)
+
+    def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
+        """The figures of models that are widened, which has `added` so much to the sum of the scores."""
+        return dict(figures)
 
     # Starts and the search
 

@@ -1,6 +1,7 @@
 """What all of TCLUST's families share: weights, soft or hard assignment, the M-step and its constraint."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -274,6 +275,9 @@ class Gaussian(Family):
         cells: Any = ..., *self.cells_of(columns)
         shapes[cells] = models.shapes
         return replace(super().widened(models, columns, row), shapes=shapes)
+
+    def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
+        return {"log_likelihood": figures["log_likelihood"] + added, "unconstrained_ratio": np.inf}
 
     def cells_of(self, columns: Array) -> tuple[Array, ...]:
         """The index of the part of a shape that describes these columns."""

@@ -121,6 +121,11 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
     data, run = found.data, finish(found.data, run, found.plan)
     scanned, evaluation, moments = data.scanned, run.evaluation, run.evaluation.moments
     n_passes = data.passes.n_passes + (not data.passes.source.lazy)  # rows in memory are labelled at once
+    n_skipped = scanned.n_skipped
+    if (
+        found.schema.constants and not data.passes.weighted
+    ):  # a row with gaps may have had cells only in those
+        n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
     threshold = float(evaluation.cut_score[0]) if run.models.alpha[0] else -np.inf
     model = Model(
         parameters,
@@ -129,9 +134,13 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         moments.sizes[0].round().astype(np.int64) if scanned.whole else moments.sizes[0],
         found.plan.problem.family.figures(moments),
         Cut(threshold, int(moments.n_trimmed[0]), int(evaluation.cut_row[0]), data.passes.places),
-        Counts(scanned.n_rows, scanned.n_skipped, int(run.n_iter[0]), n_passes, bool(run.converged[0])),
+        Counts(scanned.n_rows, n_skipped, int(run.n_iter[0]), n_passes, bool(run.converged[0])),
         sums=moments,
     )
+    if found.schema.constants:
+        model = replace(
+            model, figures=model.family.widened_figures(model.figures, model.offset * model.sizes.sum())
+        )
     model = merged(model, data, init) if parameters.merges else model
     return replace(model, findings=advice.findings(model, found.points))
 

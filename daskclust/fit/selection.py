@@ -14,7 +14,6 @@ from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
 from daskclust.maths.valleys import group_components
 from daskclust.model.checks import check_parameters
-from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.search.grid import monotone
 from daskclust.search.peaks import peaks_of, value_spacings
@@ -24,21 +23,57 @@ N_CLUSTERS, ALPHAS, RATIOS = (1, 2, 3, 4, 5, 6), (0.0, 0.05, 0.1, 0.15, 0.2), (5
 
 
 @dataclass(frozen=True)
-class Chosen:
-    """The figures of every setting, and the recommended model. See `Selection` for the fields."""
+class Selection:
+    """What `select` found.
 
-    table: Any
-    model: Model
-    clear: bool
-    reason: str
+    Attributes
+    ----------
+    table_ : pandas.DataFrame
+        One row a setting: ``n_clusters``, ``alpha``, ``max_ratio``, ``log_likelihood``, the information
+        criteria (``clacla``, or ``bic`` and ``icl`` under soft assignment; lower is better, at equal alpha),
+        ``min_weight``, ``unconstrained_ratio`` and ``converged``. Every figure is for all the rows, and
+        for the columns that are not constant.
+    best_ : TCLUST
+        The recommended setting, fitted.
+    clear_ : bool
+        Whether the curves leave no doubt about it.
+    reason_ : str
+        Why it was chosen, and what is unclear.
+    n_passes_ : int
+        Reads of the data, in all.
+    """
 
-    @property
-    def unconverged(self) -> str | None:
+    table_: Any
+    best_: Any
+    clear_: bool
+    reason_: str
+    n_passes_: int
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the trimmed likelihood against alpha, one curve for each number of clusters.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+        """
+        from daskclust.plots import plot_selection
+
+        return plot_selection(self, ax=ax)
+
+    def __repr__(self) -> str:
+        ratio = getattr(self.best_, "_model", self.best_).parameters.max_ratio
+        return f"<Selection among {len(self.table_)} settings, max_ratio={ratio:g}: {self.reason_}>"
+
+    def _unconverged(self) -> str | None:
         """What to say of the settings that ran out of steps, if any did."""
-        if not (count := int((~self.table["converged"]).sum())):
+        if not (count := int((~self.table_["converged"]).sum())):
             return None
         return (
-            f"{count} of the {len(self.table)} settings had not converged when select stopped. "
+            f"{count} of the {len(self.table_)} settings had not converged when select stopped. "
             "The table's column 'converged' says which."
         )
 
@@ -50,8 +85,8 @@ def select(
     alpha: Any = ALPHAS,
     max_ratio: Any = RATIOS,
     **others: Any,
-) -> Chosen:
-    """Fit TCLUST, with the `others` of its parameters, for each setting of the grid."""
+) -> Selection:
+    """Fit TCLUST, with the `others` of its parameters, for each setting of the grid. `best_` is a `Model`."""
     axes = (
         _axis("n_clusters", n_clusters, int),
         _axis("alpha", alpha, float),
@@ -73,7 +108,7 @@ def select(
         ratios = cells[choice.k, choice.alpha]
         best = int(ratios[table["icl" if family.soft else "clacla"].to_numpy()[ratios].argmin()])
         model = model_of(found, parameters(grid[best]), run[best].clusters(np.arange(grid[best].k)[None]))
-    return Chosen(table, replace(model, selected=True), choice.clear, choice.reason)
+    return Selection(table, replace(model, selected=True), choice.clear, choice.reason, model.counts.n_passes)
 
 
 def _axis(name: str, values: Any, kind: type) -> list[Any]:

@@ -64,6 +64,8 @@ def as_source(
         source.kind, source.left_out = found.kind, {**found.left_out, **source.left_out}
         source.array_name, source.has_blank_rows = found.array, found.n_blank_rows > 0
         source.reading = found.reading
+        if isinstance(source, DaskFrame) and source.has_rows_of(found.lengths):
+            source.lengths = found.lengths
         if not is_frame and "xarray" not in packages:
             source.names = found.columns  # positions in a plain array
     return source

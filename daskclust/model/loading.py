@@ -14,7 +14,7 @@ from daskclust.model.schema import Schema
 from daskclust.model.transforms import Transforms
 
 # What null stands for, where it is allowed.
-_NULLS = {"threshold": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
+_NULLS = {"threshold": -np.inf, "cut_score": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
 
 
 def load_model(path: str | os.PathLike, storage_options: dict[str, Any] | None = None) -> Model:
@@ -41,6 +41,7 @@ def _rebuild(document: dict[str, Any]) -> Model:
     def figure(name: str, *shape: int) -> Any:
         return _figure(name, document[name], shape)
 
+    figure("cluster_centers", k, p)
     schema = _schema(document, parameters, p)
     family = parameters.family(schema.units)
     arrays = {name: figure(name, *shape) for name, shape in family.array_shapes(k).items()}
@@ -57,7 +58,9 @@ def _rebuild(document: dict[str, Any]) -> Model:
         family.reordered(shown, schema.varying) if constants else shown,
         figure("cluster_sizes", k),
         {name: figure(name) for name in family.figure_names},
-        Cut(figure("threshold"), figure("n_trimmed")) if parameters.trims else Cut(),
+        Cut(figure("cut_score" if constants else "threshold"), figure("n_trimmed"))
+        if parameters.trims
+        else Cut(),
         Counts(*map(figure, Counts._fields)),
         clusters,
         spacings=None if clusters is None else figure("value_spacings", p),

@@ -26,9 +26,9 @@ from daskclust.steps.scan import ScanOptions
 
 
 class Cut(NamedTuple):
-    """Where trimming begins. Of the fitted rows that score exactly the threshold, those after `row` are trimmed."""
+    """Where trimming begins. Of the fitted rows that have exactly this score, those after `row` are trimmed."""
 
-    threshold: float = -np.inf
+    score: float = -np.inf  # without the model's offset
     n_trimmed: int = 0
     row: int = NO_ROW
     places: list[BlockInfo] | None = None  # of the fitted rows, which a loaded model does not know
@@ -80,6 +80,21 @@ class Model:
             return self.components
         point = np.array([constants.get(a, 0.0) for a in range(self.schema.n_features)])
         return self.shown_family.widened(self.components, self.schema.varying, point)
+
+    @cached_property
+    def offset(self) -> float:
+        """What the constant columns add to the score of every row."""
+        if not self.schema.constants:
+            return 0.0
+        j = self.components.weights.argmax()
+        return float(
+            self.shown_family.peak_scores(self.shown)[0, j] - self.family.peak_scores(self.components)[0, j]
+        )
+
+    @property
+    def threshold(self) -> float:
+        """The lowest kept score."""
+        return self.cut.score + self.offset
 
     @property
     def title(self) -> str:
@@ -134,7 +149,7 @@ class Model:
         found |= {"transformed_centers": self.centers} if self.schema.transforms else {}
         found |= {"scale": self.schema.scale, **self.counts._asdict()}
         if self.parameters.trims:
-            found |= {"alpha": self.alpha, "n_trimmed": self.cut.n_trimmed, "threshold": self.cut.threshold}
+            found |= {"alpha": self.alpha, "n_trimmed": self.cut.n_trimmed, "threshold": self.threshold}
         return found
 
     def fields(self) -> dict[str, Any]:
@@ -150,7 +165,9 @@ class Model:
             ]
             fields |= {f"component_{name.removeprefix('cluster_')}": own[name] for name in arrays}
             fields |= {"value_spacings": self.spacings}
-        fields |= {"constant_columns": list(schema.constants), "left_out": dict(schema.left_out)}
+        if schema.constants:
+            fields |= {"constant_columns": list(schema.constants), "cut_score": self.cut.score}
+        fields |= {"left_out": dict(schema.left_out)}
         return fields | {"array": schema.array, "reading": dict(schema.reading)}
 
     def save(
@@ -190,8 +207,9 @@ class Model:
         skip = self.parameters.missing != "raise"
         names = self.schema.names and [self.schema.names[a] for a in self.schema.varying]
         return Predictor(
-            *(family, self.components, scorer, cut.threshold, skip, names, self.clusters),
+            *(family, self.components, scorer, cut.score, skip, names, self.clusters),
             cut_row=cut.row if fitted else NO_ROW,
+            offset=self.offset,
             skip_blank=source.has_blank_rows,
         )
 
@@ -229,7 +247,10 @@ class Model:
         with one_blas_thread():
             data = scan_rows(passes, ScanOptions(missing))
             require_rows(data.scanned, 1, self.alpha)
-            return self.family.mean_score(data.all_rows.evaluate(self.components, self.family).moments)
+            return (
+                self.family.mean_score(data.all_rows.evaluate(self.components, self.family).moments)
+                + self.offset
+            )
 
     def _places(self, fitted: bool) -> list[BlockInfo] | None:
         if fitted and self.cut.places is None:

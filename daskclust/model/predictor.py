@@ -24,11 +24,12 @@ class Predictor:
     family: Family
     models: Models
     scorer: Scorer
-    threshold: float
+    threshold: float  # without the offset
     skip_missing: bool
     names: list[str] | None  # of the columns of a chunk
     clusters: Array | None  # of the components, if the model merges them
     cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
+    offset: float = 0.0  # added to the scores that are reported
     skip_blank: bool = False  # rows with no value at all are skipped even without `skip_missing`
 
     def assign(self, values: Array, gaps: bool = False, shares: bool = False) -> Assignment:
@@ -45,13 +46,14 @@ class Predictor:
     def table(self, chunk: Chunk) -> Array:
         table = np.empty(len(chunk), TABLE)
         table["label"], table["score"] = self._label(chunk)
+        table["score"] += self.offset
         return table
 
     def labels(self, chunk: Chunk) -> Array:
         return self._label(chunk)[0]
 
     def scores(self, chunk: Chunk) -> Array:
-        return self.assign(chunk.values).scores[0]
+        return self.assign(chunk.values).scores[0] + self.offset
 
     def distances(self, chunk: Chunk) -> Array:
         """To every centre, in scaled units and over the cells that a row has; or one minus the cosine."""

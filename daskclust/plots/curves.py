@@ -26,8 +26,8 @@ def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    selection = getattr(selection, "_chosen", selection)
-    ax, model, best, table = style.axes(ax), selection.model, selection.model.parameters, selection.table
+    ax, model, table = style.axes(ax), style.as_model(selection.best_), selection.table_
+    best = model.parameters
     table = table[table["max_ratio"] == best.max_ratio].sort_values("alpha")
     values = table["log_likelihood"]
     # Where alpha is too small to trim an absurd row, the likelihood is so low that it would flatten the rest.
@@ -47,7 +47,7 @@ def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:
             zorder=2.5 if k == best.n_clusters else 2,
             label=f"k = {k}",
         )
-    verdict = "recommended" if selection.clear else "best guess"
+    verdict = "recommended" if selection.clear_ else "best guess"
     ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": style.INK, "zorder": 3}
     ax.scatter([best.alpha], [model.figures["log_likelihood"]], label=verdict, **ring)
     ax.legend(loc="lower right", fontsize="small", ncols=1 + curves.ngroups // 8)

@@ -32,7 +32,7 @@ def plot_scores(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     ax : matplotlib.axes.Axes
     """
     (model, digest), ax = style.with_digest(model, X), style.axes(ax)
-    scores, cut = digest.scores, model.cut.threshold
+    scores, cut = digest.scores, model.threshold
     top, width, seen = _bulk(scores, cut)
     low = min(scores[seen].min(initial=top - width), cut if cut >= top - 1e6 * width else top)
 

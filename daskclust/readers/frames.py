@@ -217,9 +217,13 @@ def table_source(
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data
     paths = list(dict.fromkeys(piece.file.url for piece in pieces))
-    return OpenedInput(
-        data, with_keys, "table", features, left_out, has_index=not by_position, n_rows=edges[-1], paths=paths
-    )
+    found: dict[str, Any] = {
+        "has_index": not by_position,
+        "n_rows": edges[-1],
+        "lengths": lengths,
+        "paths": paths,
+    }
+    return OpenedInput(data, with_keys, "table", features, left_out, **found)
 
 
 def lazy_frame(loader: Any, chunks: Sequence[Any], meta: pd.DataFrame, divisions: Any = None) -> Any:

@@ -47,6 +47,8 @@ class OpenedInput:
     has_index : bool
         Whether a DataFrame's index is something other than its rows' positions.
     n_rows : int
+    lengths : list of int or None
+        The rows in each partition of a DataFrame.
     paths : list of str
         The files or stores that workers must be able to open.
     inputs : list of str
@@ -70,6 +72,7 @@ class OpenedInput:
     format: str | None = None
     has_index: bool = False
     n_rows: int = 0
+    lengths: list[int] | None = field(default=None, repr=False)
     paths: list[str] = field(default_factory=list, repr=False)
     inputs: list[str] = field(default_factory=list, repr=False)
     n_blank_rows: int = 0
@@ -86,13 +89,20 @@ def mark(opened: OpenedInput) -> None:
             data.encoding[_MARK] = description
         else:
             vars(getattr(data, "expr", data))[_MARK] = description
+        if hasattr(type(data), "divisions"):  # `persist` makes a new expression, but keeps this empty frame
+            vars(data._meta)[_MARK] = description
 
 
 def description_of(X: Any) -> OpenedInput | None:
     """What the reader found in the input from which `X` comes. A DataFrame may have been changed since."""
     if hasattr(type(X), "coords"):
         return X.encoding.get(_MARK)
-    holders = X.expr.walk() if hasattr(type(X), "divisions") else [X]
+    is_frame = hasattr(type(X), "divisions")
+    holders = (
+        (each for node in X.expr.walk() for each in (node, vars(node).get("_meta"), *node.operands))
+        if is_frame
+        else [X]
+    )
     marked = (getattr(holder, "__dict__", {}).get(_MARK) for holder in holders)
     return next(filter(None, marked), None)
 

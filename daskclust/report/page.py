@@ -56,7 +56,7 @@ def write_report(
     selection : Selection, optional
         What `daskclust.select` returned, to show how the model was chosen.
     """
-    model, selection = as_model(model), selection and selection._chosen
+    model = as_model(model)
     digest = (
         with_digest(model, X)[1]
         if isinstance(X, Digest)
@@ -105,7 +105,7 @@ def render(
         outliers=digest.outliers.to_dict("records"),
         outlier_keys=digest.outlier_keys.to_numpy(),
         selection=selection,
-        reason=None if selection is None else spell(selection.reason),
+        reason=None if selection is None else spell(selection.reason_),
         grid=None if selection is None else _grid(selection),
         pictures=_pictures(model, digest, profiles.pair, selection),
     )
@@ -152,7 +152,7 @@ def _settings(model: Model) -> list[str]:
 
 def _grid(selection: Any) -> Any:
     """The settings tried; of a very large grid, those nearest in the table to the recommended one."""
-    table, best = selection.table.reset_index(drop=True), selection.model.parameters
+    table, best = selection.table_.reset_index(drop=True), as_model(selection.best_).parameters
     chosen = (
         table[["n_clusters", "alpha", "max_ratio"]] == [best.n_clusters, best.alpha, best.max_ratio]
     ).all(axis=1)

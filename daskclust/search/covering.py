@@ -4,6 +4,7 @@ Which optimum such a mixture ends in hardly changes its density. So one well-spr
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist

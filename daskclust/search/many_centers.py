@@ -71,7 +71,10 @@ def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding
         some = pilot.thinned(size)
         pieces = [slice(start, start + PIECE_ROWS) for start in range(0, len(some), PIECE_ROWS)]
         parts = parallel_map(
-            lambda at: CompressedRows.of(some.values[at], some.weights[at], some.row_numbers[at], coding, data.seed, some.level), pieces
+            lambda at: CompressedRows.of(
+                some.values[at], some.weights[at], some.row_numbers[at], coding, data.seed, some.level
+            ),
+            pieces,
         )
     else:
         callbacks.get().phase("draw")

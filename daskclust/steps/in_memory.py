@@ -85,8 +85,9 @@ class InMemoryRows(Evaluator):
         size = max(BATCH_SCORES // len(self), 1)
         parts = [slice(start, start + size) for start in range(0, len(models), size)]
         tasks = self._n_tasks(models.k, family)
+        slack = 0.0 if self.whole or not self.complete else 1e-10 * budgets.max()
         return Evaluation.join(
-            [self.settle(scorer.part(part), budgets[part], n_tasks=tasks) for part in parts]
+            [self.settle(scorer.part(part), budgets[part], slack, tasks) for part in parts]
         )
 
     def settle(self, scorer: Scorer, budgets: Array, slack: float = 0.0, n_tasks: int = 1) -> Evaluation:

@@ -331,4 +331,4 @@ def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):
     assert os.listdir("models") == ["model.json"]
     pairs = [f"path={os.path.abspath('models')}", "target_protocol=file"]
     loaded = load_model("dir://model.json", SimpleNamespace(storage_option=pairs))
-    np.testing.assert_array_equal(loaded.cluster_centers_, model.cluster_centers_)
+    np.testing.assert_array_equal(loaded.centers, model.cluster_centers_)

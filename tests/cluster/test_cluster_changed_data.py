@@ -54,12 +54,10 @@ def test_a_change_in_any_one_pass(tmp_path):
 
 
 @each_change
-@pytest.mark.parametrize(
-    ("data", "read"), [(few, 2), (frame, 2), (frame, 3)], ids=["array", "frame's draw", "frame"]
-)
-def test_a_change_during_a_fit(tmp_path, data, change, read):
+@pytest.mark.parametrize("data", [few, frame])
+def test_a_change_during_a_fit(tmp_path, data, change):
     with pytest.raises(ValueError, match=CHANGED):
-        model().fit(data(Cue(tmp_path, read, change)))
+        model().fit(data(Cue(tmp_path, 2, change)))
 
 
 @each_change

@@ -106,7 +106,7 @@ cluster_kit.model(checkpoint={str(path)!r}).fit(tests.small())
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(path, tmp_path, monkeypatch):
-    interrupt(model(checkpoint=path), tmp_path, 2, small)
+    interrupt(model(checkpoint=path), tmp_path, 1, small)
     before = path.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fail)
@@ -216,15 +216,17 @@ def test_damage_is_refused_or_harmless(path):
 
 def test_a_missing_array_is_damage(path):
     model(checkpoint=path).fit(small())
-    rewrite(path, lambda arrays: {name: each for name, each in arrays.items() if name != "start.centers"})
+    rewrite(
+        path, lambda arrays: {name: each for name, each in arrays.items() if name != "start.models.centers"}
+    )
     with pytest.raises(ValueError, match="is damaged"):
         model(checkpoint=path).fit(small())
 
 
 def test_a_newer_version_is_refused_whatever_its_layout(path):
     model(checkpoint=path).fit(small())
-    rewrite(path, lambda _: {"header": json.dumps({"format": "daskclust-checkpoint", "version": 3})})
-    with pytest.raises(ValueError, match="version 3, which needs a newer daskclust"):
+    rewrite(path, lambda _: {"header": json.dumps({"format": "daskclust-checkpoint", "version": 4})})
+    with pytest.raises(ValueError, match="version 4, which needs a newer daskclust"):
         model(checkpoint=path).fit(small())
 
 
@@ -236,7 +238,7 @@ def test_nothing_is_pickled_or_unpickled(path, tmp_path):
     model(checkpoint=path).fit(small())
     with np.load(path, allow_pickle=False) as archive:
         assert {each.dtype.kind for each in archive.values()} <= set("biufU")
-    rewrite(path, lambda arrays: arrays | {"start.centers": np.array([Telltale()])})
+    rewrite(path, lambda arrays: arrays | {"start.models.centers": np.array([Telltale()])})
     with pytest.raises(ValueError, match="is damaged"):
         model(checkpoint=path).fit(small())
     assert not (tmp_path / "unpickled").exists()

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, load, select
+from daskclust.explain import advice
 
 pytestmark = strict
 
@@ -157,7 +158,7 @@ def test_a_found_share_does_not_round_up_to_another_row():
 def test_select_warns_of_its_doubts_and_says_that_it_chose():
     with pytest.warns(UserWarning, match="'x0' alone"):
         found = select(X * [1000, 1], [2, 3], [0.05], scale=None, random_state=0, n_init=2)
-    assert "chosen among" in str(found.best_._overview().lines)
+    assert "chosen among" in advice.decisions(found.best_._model)["Trimming"]
 
 
 def test_a_fit_that_skips_most_rows_says_so():

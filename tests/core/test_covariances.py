@@ -16,6 +16,7 @@ from sklearn.mixture import GaussianMixture
 
 from daskclust import TCLUST, load, select
 from daskclust.kernels import tables
+from daskclust.search.rounds import Effort
 from daskclust.search.seeds import moments_of
 from daskclust.steps.in_memory import InMemoryRows
 
@@ -130,7 +131,7 @@ def test_lowrank_finds_subspaces_even_if_they_share_a_centre(spread):
 
 
 def test_lowrank_parts_merged_subspaces_even_when_the_search_has_no_budget(monkeypatch):
-    monkeypatch.setattr("daskclust.search.many_starts.search_work", lambda *_: 1.0)
+    monkeypatch.setattr("daskclust.search.many_starts.Effort", lambda work, n_starts: Effort(1.0, n_starts))
     X, y = subspaces(1500, 30, 12, 2, spread=0.7, noise=0)
     model = TCLUST(12, alpha=0, covariance="lowrank", rank=2, max_ratio=1e4, random_state=0).fit(X)
     assert adjusted_rand_score(y, model.labels_) > 0.98

@@ -140,7 +140,9 @@ def test_empty_and_constant_columns_and_absurd_values(method, tmp_path):
     X[0], X[1, :5], X[1, 5] = NAN, NAN, 7
     X[2, 0] = X[2, 0] if method.func is KMeans else 1e200
     model = quick(method, n_init=8, checkpoint=tmp_path / "fit.npz").fit(X)
-    assert (model.labels_ == -2).tolist() == [True] + [False] * 299
+    n_skipped = 1 + model._model.family.constrains_columns  # a constant alone says nothing of a row
+    assert (model.labels_ == -2).tolist() == [True] * n_skipped + [False] * (300 - n_skipped)
+    assert model.n_skipped_ == n_skipped
     assert method.func is KMeans or model.labels_[2] == -1
     assert adjusted_rand_score(truth[model.labels_ >= 0], model.labels_[model.labels_ >= 0]) > 0.95
     assert_same_fit(model, quick(method, n_init=8, checkpoint=tmp_path / "fit.npz").fit(X), rtol=0)

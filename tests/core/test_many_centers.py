@@ -38,11 +38,11 @@ def assert_exact(model, rows, weights=1.0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_every_planted_group_is_found_in_three_passes(seed):
+def test_every_planted_group_is_found_in_two_passes(seed):
     model = KMeans(K, random_state=seed).fit(da.from_array(X, chunks=(1000, -1)))
     assert_exact(model, X)
     assert_allclose(model.inertia_, BEST, rtol=1e-6)
-    assert (model.n_passes_, model.converged_) == (3, True)
+    assert (model.n_passes_, model.converged_) == (2, True)
     assert (np.diff(model.cluster_sizes_) <= 0).all()
 
 
@@ -127,6 +127,7 @@ def test_more_effort_lowers_the_inertia():
 
 
 def test_no_task_returns_more_bytes_than_it_reads(monkeypatch):
+    monkeypatch.setattr("daskclust.steps.data.PILOT_BYTES", 2**18)
     ratios, read_blocks = [], passes._read_blocks
 
     def measured(shared, *items):
@@ -137,14 +138,15 @@ def test_no_task_returns_more_bytes_than_it_reads(monkeypatch):
         return result
 
     monkeypatch.setattr(passes, "_read_blocks", measured)
-    KMeans(K, random_state=0).fit(da.from_array(X, chunks=(100, -1)))
+    with dask.config.set({"daskclust.search-memory": "3 MiB"}):
+        KMeans(K, random_state=0).fit(da.from_array(X, chunks=(100, -1)))
     assert len(ratios) > 4
     assert max(ratios) <= 1
 
 
 def test_a_finished_checkpoint_spares_the_search(tmp_path, monkeypatch):
     first = KMeans(K, random_state=0, checkpoint=tmp_path / "fit").fit(X)
-    monkeypatch.setattr(many, "search_many", None)
+    monkeypatch.setattr(many, "Partition", None)
     again = KMeans(K, random_state=0, checkpoint=tmp_path / "fit").fit(X)
     assert_array_equal(again.cluster_centers_, first.cluster_centers_)
 

@@ -1,0 +1,57 @@
+"""Choose the number of clusters, the trimming and the ratio."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from daskclust.estimators.tclust import TCLUST
+from daskclust.explain import advice
+from daskclust.fit import selection
+from daskclust.model.inputs import as_source
+
+_NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
+
+
+def select(
+    X: Any,
+    n_clusters: Any = selection.N_CLUSTERS,
+    alpha: Any = selection.ALPHAS,
+    max_ratio: Any = selection.RATIOS,
+    random_state: Any = None,
+    *,
+    sample_weight: Any = None,
+    **parameters: Any,
+) -> selection.Selection:
+    """Fit TCLUST over a grid of settings in a few shared passes, and recommend one.
+
+    The recommendation is the smallest alpha at which more clusters stop helping, on the curves of the largest
+    ratio; then the ratio with the lowest information criterion. Let `n_clusters` reach past what you expect.
+
+    Parameters
+    ----------
+    X : array, DataFrame or xarray object
+    n_clusters, alpha, max_ratio : list or number
+        The grid.
+    random_state : int, RandomState or Generator, optional
+    sample_weight : array of shape (n_rows,), optional
+    **parameters
+        Those of `TCLUST`, for every setting; but not ``init``, ``max_iter`` or ``checkpoint``.
+
+    Returns
+    -------
+    selection : Selection
+    """
+    if refused := sorted(_NOT_FOR_A_GRID & set(parameters)):
+        raise ValueError(f"select does not take {refused[0]}: its settings share their starts and passes.")
+    estimator = TCLUST(random_state=random_state, **parameters)
+    others = estimator._parameters().as_dict()
+    others |= {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio}
+    source = as_source(X, estimator.feature_dim)
+    with estimator._progress():
+        chosen = selection.select(source, sample_weight, **others)
+    advice.warn(advice.notes(chosen.best_))
+    if chosen._unconverged():
+        warnings.warn(chosen._unconverged(), ConvergenceWarning, stacklevel=2)
+    return replace(chosen, best_=TCLUST._holding(chosen.best_, source))
