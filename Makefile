@@ -3,7 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest lint bench
+PLAIN := tests/core/test_one_pipeline.py tests/readers/test_read_parquet.py tests/test_advice.py
+
+.PHONY: demo test test-quick test-newest test-oldest lint bench
 
 demo: $(VENV)/plain
 	$(BIN)/daskclust generate --rows 1e7 --features 6 -k 4 --noise 0.05 --seed 1 -o demo/data.parquet --overwrite
@@ -12,6 +14,19 @@ demo: $(VENV)/plain
 
 test: $(VENV)/test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# Every layer, in about a minute once the kernels are compiled.
+QUICK := tests/test_layers.py tests/test_end_to_end.py tests/core/test_one_pipeline.py tests/core/test_steps.py \
+	tests/core/test_model_files.py tests/core/test_constraints.py tests/readers/test_read_parquet.py \
+	tests/cli/test_flags.py tests/test_metrics.py tests/test_advice.py
+
+test-quick: $(VENV)/test
+	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
+
+# A plain install, with no extras. It gets pandas 3, which the extras hold back on Python 3.11.
+test-newest: $(VENV)-newest/test
+	$(VENV)-newest/bin/python -c "import pandas; assert int(pandas.__version__.split('.')[0]) >= 3"
+	$(VENV)-newest/bin/pytest -q $(PLAIN)
 
 test-oldest: $(VENV)-oldest/test
 	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py tests/readers/test_read_libraries.py tests/cli/test_result_files.py
@@ -41,4 +56,10 @@ $(VENV)-oldest/test: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[all]" "pytest>=8"
+	@touch $@
+
+$(VENV)-newest/test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable . pytest
 	@touch $@

@@ -32,13 +32,13 @@ FEWEST_FINE_STEPS = 200  # if the work pays for this many steps there
 PASSES_OF_SEARCH = 12  # the search costs as much as this many passes, until it outgrows SEARCH_WORK
 FULL_EFFORT_ROWS = 320  # fewer rows have few optima, and their user expects no wait
 
-# The search for many centres takes over from this k, in narrow rows and in wide ones,
-MANY_CENTERS, MANY_WIDE_CENTERS = 512, 48
-SMALL_STEP = (
-    2**26
-)  # if a step takes more multiplications than this. A distance counts as 16 more than its columns
+# The search for many centres takes over from this k, in narrow rows and in wide ones. Where it holds every row,
+# it finds as good optima from a quarter and a sixth of these, and sooner.
+MANY_CENTERS, MANY_WIDE_CENTERS, HELD_CENTERS, HELD_WIDE_CENTERS = 512, 48, 128, 8
+SMALL_STEP = 2**26  # multiplications, up to which many starts are cheap. A distance counts as p + 16
 # Values read by all its shakes. In few columns they gain more, and the rest costs less.
 WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
+SHAKEN_CENTERS = 64  # with fewer, one misplaced centre costs so much that they get more shakes
 
 # The searches that find alpha. Only the share of the rows that fit no cluster is wanted of them.
 ALPHA_EFFORT = 0.4  # of a whole search's work
@@ -97,18 +97,20 @@ class Plan:
         return "plan: " + "\n  ".join(lines)
 
 
-def has_many_centers(family: Family, k: int) -> bool:
-    """Whether a search over many starts would be too slow. The other knows of nothing but distances."""
-    return not family.has_shapes and k >= (MANY_WIDE_CENTERS if family.p >= WIDE_COLUMNS else MANY_CENTERS)
+def has_many_centers(family: Family, k: int, holds_all: bool = False) -> bool:
+    """Whether the search for many centres suits. It knows of nothing but distances."""
+    narrow, wide = (HELD_CENTERS, HELD_WIDE_CENTERS) if holds_all else (MANY_CENTERS, MANY_WIDE_CENTERS)
+    return not family.has_shapes and k >= (wide if family.p >= WIDE_COLUMNS else narrow)
 
 
 def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -> PilotSize:
     """The one thing that must be decided before the scan."""
-    if not has_many_centers(family, k):
-        return PilotSize(2 * family.search_rows(k))
     # Rows that take a quarter of the search's memory as they are leave room for their codes.
     whole = search_memory() // (4 * family.p * source.layout.dtype.itemsize)
-    return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else 0, whole)
+    if has_many_centers(family, k):
+        return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else 0, whole)
+    whole = min(whole, sample_size(k, family.p, parameters.tol)) if has_many_centers(family, k, True) else 0
+    return PilotSize(2 * family.search_rows(k), whole)
 
 
 def choose_plan(
@@ -117,11 +119,11 @@ def choose_plan(
     """The plan for one model of each setting, from the start that `init` is or names."""
     k, n_rows = settings[-1].k, data.scanned.n_usable
     given, searched = init if isinstance(init, Models) else None, init == "k-means++"
-    many = has_many_centers(family, k) and n_rows * k * (family.p + 16) > SMALL_STEP
+    in_memory = n_rows <= data.pilot_size
+    many = has_many_centers(family, k, in_memory) and n_rows * k * (family.p + 16) > SMALL_STEP
     cold, budget = _cold_search(data, parameters, family, k, many)
     problem = Problem(settings, family, budget, data.seed, given)
 
-    in_memory = n_rows <= data.pilot_size
     steps: Literal["in memory", "by leaps", "by passes"]
     # With many centres, no sample that a pass could draw is large enough for leaps.
     steps = "in memory" if in_memory else "by passes" if many else "by leaps"
@@ -178,7 +180,9 @@ def _cold_search(
     if not many:
         return search_many_starts, budget
     compressed = min(sample_size(k, family.p, parameters.tol), n_rows)
-    shaking = WIDE_SHAKING if family.p >= WIDE_COLUMNS else NARROW_SHAKING
+    shaking = int(
+        (WIDE_SHAKING if family.p >= WIDE_COLUMNS else NARROW_SHAKING) * max(SHAKEN_CENTERS / k, 1) ** 4
+    )
     n_shakes = min(shaking // (compressed * (family.p + 64)), MOST_SHAKES) * (parameters.tol < ROUGH_TOL)
     n_shakes = n_shakes if n_starts is None else n_starts - 1
     return search_many_centers, replace(budget, compressed_rows=compressed, n_shakes=n_shakes)
@@ -187,14 +191,14 @@ def _cold_search(
 def _alpha_trial(whole: Trial, many: bool) -> Trial:
     problem, family, setting = whole.problem, whole.problem.family, whole.problem.setting
     budget = replace(problem.budget, work=ALPHA_EFFORT * problem.budget.work)
-    if many:
+    if many and (has_many_centers(family, setting.k) or setting.k > MANY_CLUSTERS):
         n_rows = min(_alpha_rows(setting.k), whole.n_rows)
         budget = replace(budget, compressed_rows=n_rows, n_shakes=0, tol=1.0)
         return Trial(whole.search, replace(problem, budget=budget), n_rows)
     if not family.has_shapes and setting.k <= MANY_CLUSTERS:
         # k-means would sooner halve a large cluster than take in a small one, which would then pass for outliers.
         family = SphericalCovariance(family.scale, missing_shares=family.missing_shares)
-        setting = replace(setting, max_ratio=VARIANCE_RATIO)
+        setting, whole = replace(setting, max_ratio=VARIANCE_RATIO), replace(whole, search=search_many_starts)
     return replace(whole, problem=replace(problem, settings=(setting,), family=family, budget=budget))
 
 
