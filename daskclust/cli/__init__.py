@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from collections.abc import Callable
 from typing import Annotated
 
@@ -62,4 +63,6 @@ def _root(
 def main() -> None:
     """Run the command line."""
     atexit.register(gc.freeze)  # a last collection of all that was imported would add half a second
+    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a fit never uses BLAS's threads, which spin as they start
     app(prog_name="daskclust")
