@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.readers.cells import Notation, describe, may_hold_numbers, parse
-from daskclust.readers.keys import FirstRows
+from daskclust.readers.keys import Sample
 from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, asker, listing, refusal, repeated
 
@@ -62,7 +62,7 @@ class ColumnTypes:
         else:
             options = replace(options, keep=tuple(name for name in options.keep if name != options.weights))
         self._options, self._hint = options, hint
-        self.first_rows = FirstRows()
+        self.sample = Sample()
         self._names: dict[str, None] = {}
         self._files: dict[frozenset[str], Location] = {}
         self._aside: dict[str, str] = {}
@@ -113,10 +113,6 @@ class ColumnTypes:
         advice = f" Did you mean {spelled[close[0]]!r}?" if close else self._hint
         has = f" asks for. Its columns are {listing(names)}."
         return refusal(f"{file}: no column {listing(absent)}, which ", asker(parameter), has, advice)
-
-    def rows_wanted(self, file: Location, n_columns: int) -> int:
-        """How many more of a file's rows `first_rows` needs. Named columns are features, whatever they hold."""
-        return 0 if self._options.columns else self.first_rows.wanted(file, n_columns)
 
     def kinds(self, name: str) -> Collection[str]:
         """The kinds of cell seen in a column."""
@@ -176,7 +172,7 @@ class ColumnTypes:
                 odd = next((kind for kind in kinds if kind not in _NUMERIC), "empty")
                 left_out[name] = self._aside.get(name, odd)
         measured = [name for name in features if name != self._options.weights]
-        keys = {name: why for name in measured if (why := self.first_rows.reason_to_leave_out(name))}
+        keys = self.sample.keys(measured, len(measured))
         if len(keys) < len(measured):  # otherwise they are all that the user can have meant
             features = [name for name in features if name not in keys]
             left_out = {name: why for name in self._names if (why := left_out.get(name) or keys.get(name))}

@@ -60,6 +60,14 @@ class OpenedInput:
         "compensate": True if a spillover matrix was applied, and False if the raw values were asked for.
     samples : list of str
         The name in the index of each FCS file, whether or not it has events.
+    categories : list of str
+        The features that are text, or that `categorical` named.
+    booleans : list of str
+        The numeric features that are stored as true and false.
+    kept : list of str
+        The `keep` columns that are no features.
+    named : bool
+        Whether the features were chosen with `columns`.
     """
 
     data: Any
@@ -78,6 +86,10 @@ class OpenedInput:
     n_blank_rows: int = 0
     reading: dict[str, Any] = field(default_factory=dict)
     samples: list[str] = field(default_factory=list, repr=False)
+    categories: list[str] = field(default_factory=list)
+    booleans: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    named: bool = False
 
 
 def mark(opened: OpenedInput) -> None:

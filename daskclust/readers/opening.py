@@ -30,6 +30,7 @@ def read(
     columns: Iterable[str | int] | None = None,
     exclude: Iterable[str | int] = (),
     keep: Iterable[str] = (),
+    categorical: str | Iterable[str] | None = "auto",
     sep: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -56,13 +57,17 @@ def read(
         a DeltaTable, an AnnData, or a pyarrow Table, Dataset, Scanner or RecordBatchReader.
     columns : list, optional
         The features: a table's columns, a Dataset's variables, labels along a raster's feature dimension, or
-        positions in a plain array. By default, all that hold numbers, other than row counters, keys and
-        timestamps. A warning names any numbers that are left out.
+        positions in a plain array. By default, all that hold numbers or categories, other than row counters,
+        keys and times. A warning names any numbers that are left out.
     exclude : list, optional
         Columns, named in the same way, that are no features.
     keep : list of str, optional
         A table's key columns, to come first and unchanged. Drop them for `fit`, and name them in `label_table`.
         One that `columns` names too stays among the features, in its stored type.
+    categorical : "auto", list of str or None, default "auto"
+        A table's categories, which come after its numbers. "auto" takes the text that has few values and is no
+        key or date. A list takes those columns, whatever they hold, and any text that `columns` names. None takes
+        no text.
     sep : str, optional
         The separator in text. By default a comma, semicolon, tab or bar is recognised.
     decimal : {".", ","}, optional
@@ -139,8 +144,11 @@ def open_source(
 
 
 def _options(**given: Any) -> Options:
-    given = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() & {"columns", "exclude", "keep", "na_values", "feature_dim"}:
+    given = {name: value for name, value in given.items() if value is not None or name == "categorical"}
+    lists = {"columns", "exclude", "keep", "na_values", "feature_dim"}
+    if (categorical := given.get("categorical")) is not None and str(categorical) != "auto":
+        lists.add("categorical")
+    for name in given.keys() & lists:
         several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
         given[name] = tuple(map(str, given[name] if several else [given[name]]))
     if "variable" in given:
@@ -189,6 +197,8 @@ def _open(
         opened = replace(opened, n_rows=math.prod(n for dim, n in like.sizes.items() if dim not in features))
     if opened.feature_dim:
         opened.data.attrs["feature_dim"] = opened.feature_dim
+    kept = [name for name in options.keep if name not in (opened.columns or ())]
+    opened = replace(opened, kept=kept, named=bool(options.columns))
     mark(opened)
     return opened
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 from daskclust.common.messages import Message, Parameter
 
@@ -18,6 +18,7 @@ class Options:
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    categorical: Literal["auto"] | tuple[str, ...] | None = "auto"
     weights: str | None = None  # a column that is read as a feature is, whatever it looks like
     sep: str | None = None
     decimal: str | None = None
@@ -51,6 +52,11 @@ class Options:
                 raise refusal(Parameter(name), f" must be 0 or more, not {getattr(self, name)}.")
 
     @property
+    def listed(self) -> tuple[str, ...]:
+        """The columns that `categorical` names."""
+        return self.categorical if isinstance(self.categorical, tuple) else ()
+
+    @property
     def codec(self) -> str:
         """Python's name for the encoding. UTF-8 may start with a byte-order mark."""
         try:
@@ -63,7 +69,7 @@ class Options:
         """Refuse any option, other than `names` and those that choose columns, that would have no effect on `what`."""
         for known in fields(self):
             if (
-                known.name not in ("columns", "exclude", "weights", "remembered", *names)
+                known.name not in ("columns", "exclude", "categorical", "weights", "remembered", *names)
                 and getattr(self, known.name) != known.default
             ):
                 raise refusal(Parameter(known.name), f" does not apply to {what}: leave it out.")

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from daskclust.readers import frames, sizes, vectors
 from daskclust.readers.cells import Notation, lossless_types, parse
 from daskclust.readers.column_types import Cell, ColumnTypes
+from daskclust.readers.keys import SAMPLE_ROWS
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
@@ -26,6 +27,8 @@ _MOST_PIECES = 4
 _TEXT_ROWS = 1_000_000
 _CODE_ROWS = 50_000_000
 _BATCH_CELLS = 2**19
+# The sample is drawn from this many cells, at the starts of this many row groups.
+_SAMPLED_CELLS, _SAMPLED_GROUPS = 2**23, 16
 # Text is of unknown length until it has been read, so it is first read this many rows at a time.
 _TEXT_BATCH_ROWS = 4096
 
@@ -95,9 +98,6 @@ class _Footer(NamedTuple):
     @property
     def file(self) -> Location:
         return self.rows.file
-
-    def first(self, n_rows: int) -> _Rows:
-        return replace(self.rows, n_rows=min(n_rows, self.rows.n_rows))
 
 
 def open_parquet(
@@ -291,7 +291,8 @@ def _choose(
                 as_text.setdefault(name, []).append(footer)
             elif kind != "empty":
                 columns.note(name, kind, Cell(footer.file))
-        _sample(footer, columns)
+    if not options.columns:  # named columns are features, whatever they hold
+        _sample(footers, columns)
 
     declared_text = [
         name for name in as_text if not (columns.kinds(name) or options.columns or name in untyped)
@@ -309,16 +310,23 @@ def _choose(
     return columns.conclude()
 
 
-def _sample(footer: _Footer, columns: ColumnTypes) -> None:
-    """Show `columns` the first rows of a file's plain numbers and text."""
-    parts = {part for name in footer.widths for part in vectors.parts(name, footer.widths)}
-    types = {name: _type(footer, name) for name in footer.schema.names if name not in parts}
-    types = {name: pa.string() if _kind(type_) == "text" else type_ for name, type_ in types.items()}
+def _sample(footers: list[_Footer], columns: ColumnTypes) -> None:
+    """Show `columns` plain numbers and text from row groups all over the table."""
+    groups = [(footer, i) for footer in footers for i, n_rows in enumerate(footer.group_rows) if n_rows]
+    # Groups so small that they would not fill the sample between them are taken in greater number.
+    n_rows = sum(footer.rows.n_rows for footer in footers)
+    count = min(max(_SAMPLED_GROUPS, -(-SAMPLE_ROWS * len(groups) // n_rows)), len(groups))
     plain = (pa.types.is_integer, pa.types.is_float64, pa.types.is_float32, pa.types.is_string)
-    names = [name for name, type_ in types.items() if any(test(type_) for test in plain)]
-    if names and (n_rows := columns.rows_wanted(footer.file, len(types))):
-        for batch in footer.first(n_rows).batches(names, _TEXT_BATCH_ROWS):
-            columns.first_rows.add({name: batch[name].cast(types[name]) for name in names})
+    for position in np.linspace(0, len(groups) - 1, count).round().astype(int):
+        footer, i = groups[position]
+        parts = {part for name in footer.widths for part in vectors.parts(name, footer.widths)}
+        types = {name: _type(footer, name) for name in footer.schema.names if name not in parts}
+        types = {name: pa.string() if _kind(type_) == "text" else type_ for name, type_ in types.items()}
+        names = [name for name, type_ in types.items() if any(test(type_) for test in plain)]
+        n_rows = min(footer.group_rows[i], _SAMPLED_CELLS // (count * len(names) + 1) + 1)
+        top = replace(footer.rows, groups=range(i, i + 1), n_rows=n_rows)
+        for batch in top.batches(names, _TEXT_BATCH_ROWS) if names else ():
+            columns.sample.add(footer.file, {name: batch[name].cast(types[name]) for name in names})
 
 
 def _inspect(footer: _Footer, name: str, notation: Notation, columns: ColumnTypes) -> Iterator[int]:

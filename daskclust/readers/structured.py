@@ -9,10 +9,13 @@ import pyarrow as pa
 from daskclust.common.messages import Parameter
 from daskclust.readers import frames, sizes
 from daskclust.readers.column_types import Cell, ColumnTypes
+from daskclust.readers.keys import SAMPLE_ROWS
 from daskclust.readers.lazy_array import StoredArray, kind, na_numbers
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, refusal
+
+_SAMPLED_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,12 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
             for name in columns
             if _dtype(columns, name).kind in "iuf" and columns[name].shape == arrays[0].shape
         ]
-        if plain and (n_rows := min(types.rows_wanted(file, len(columns)), arrays[0].shape[0])):
-            top_rows = next(_Rows(file, columns, 0, n_rows).batches(plain))
-            types.first_rows.add({name: top_rows[name] for name in plain})
+        n_rows = arrays[0].shape[0] if plain and not options.columns else 0
+        step = max(n_rows // _SAMPLED_PARTS, SAMPLE_ROWS // _SAMPLED_PARTS)
+        for start in range(0, n_rows, step):
+            part = _Rows(file, columns, start, min(SAMPLE_ROWS // _SAMPLED_PARTS, n_rows - start))
+            rows = next(part.batches(plain))
+            types.sample.add(file, {name: rows[name] for name in plain})
     features, left_out = types.conclude()
 
     narrow = all(_dtype(columns, name).str[1:] in ("f4", "f2") for columns in tables for name in features)

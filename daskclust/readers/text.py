@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.readers import frames
-from daskclust.readers.cells import MISSING, lossless_types, may_hold_numbers
+from daskclust.readers.cells import MISSING, lossless_types
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.decimal_marks import DecimalMarks
 from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff, undecodable
@@ -108,7 +108,8 @@ class _TextFile:
                 for name in numbers:
                     marks.note(name, cells[name], self.dialect.sep, cell_at)
             self._check_quotes(cells, types, cell_at)
-            self._sample(cells, numbers, types)
+            if not self.options.columns:  # named columns are features, whatever they hold
+                self._sample(cells, numbers, types)
             n_rows += len(blank)
             self.n_blank += int(blank.sum())
             for name, values in numbers.items():
@@ -130,14 +131,12 @@ class _TextFile:
             self._check_last_row(*last, adds_up, of_many and n_rows >= _LEAST_ROWS_WITH_TOTALS)
 
     def _sample(self, cells: dict[str, pa.Array], numbers: dict[str, pa.Array], types: ColumnTypes) -> None:
-        if n_rows := types.rows_wanted(self.file, len(cells)):
-            top = {name: column[:n_rows] for name, column in cells.items()}
-            sample = {name: column for name, column in top.items() if not may_hold_numbers(column)}
-            for name, values in numbers.items():
-                sample[name] = values[:n_rows]
-                with suppress(pa.ArrowInvalid):  # a double would round a long key
-                    sample[name] = top[name].cast(pa.int64())
-            types.first_rows.add(sample)
+        sample = {name: column for name, column in cells.items() if types.is_text(name)} | numbers
+        for name, values in numbers.items():
+            if (pc.max(pc.abs(values)).as_py() or 0) >= 2**53:  # a double has rounded a long key
+                with suppress(pa.ArrowInvalid):
+                    sample[name] = cells[name].cast(pa.int64())
+        types.sample.add(self.file, sample)
 
     def _blocks(self) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
         """Each block's cells by column, and which of its rows are blank."""
