@@ -1,5 +1,6 @@
 """Turn cells of text into numbers, and say what the other cells are."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = ("", "na", "n/a", "nan", "-nan", "null", "none", "<na>", "#n/a", "#na", "\\n")
+CATEGORY = pa.dictionary(pa.int32(), pa.string())
 _GROUP_MARKS = " \u00a0\u202f'’"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _INFINITY = r"^[-+]?inf(inity)?$"
@@ -17,6 +19,8 @@ _FORMATTED = (
     rf"(?i)^{_SIGN}\d+([{_GROUP_MARKS}.]\d{{3}}|,\d{{2,3}}|[\t;|]-?\d+)*([.,]\d+)?(e[-+]?\d+)?{_SIGN}[%)\]]?$"
 )
 _LIST = r"^[\[({]\s*-?\d[-+.\deE]*([,;\s]+-?\d[-+.\deE]*)+,?\s*[\])}]$"
+# The open ends and the bands of a scale: "5+", "<1", "10-19", "3 or more".
+_BOUND = r"(?i)^(\d+ ?\+|[<>≤≥]=? ?\d+|\d+ ?(-|–|to) ?\d+|\d+ ?(or |and )?(more|less|over|under|plus))$"
 _DATE = r"^(\d{4}-\d\d\b|\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]+\d{2,4}|\pL{3,9}\.? \d\d?, \d{4}|\d\d?:\d\d)"
 
 
@@ -84,10 +88,41 @@ def may_hold_numbers(cells: pa.Array) -> bool:
 def describe(text: pa.Array) -> str:
     """What cells that are not numbers hold: "date", "lists as text", "formatted" (numbers with signs) or "text"."""
     text = pc.utf8_trim_whitespace(text)
-    for kind, pattern in (("date", _DATE), ("lists as text", _LIST), ("formatted", _FORMATTED)):
+    for kind, pattern in (
+        ("date", _DATE),
+        ("lists as text", _LIST),
+        ("text", _BOUND),
+        ("formatted", _FORMATTED),
+    ):
         if pc.mean(pc.match_substring_regex(text, pattern)).as_py() > 0.5:
             return kind
     return "text"
+
+
+def are_bounds(text: pa.Array) -> bool:
+    """Whether all these cells are such as "5+" or "10-19"."""
+    return pc.all(pc.match_substring_regex(text, _BOUND)).as_py()
+
+
+def are_words(text: pa.Array) -> bool:
+    """Whether all these cells may be answers: none is a mere sign, such as "?", or a number in some notation."""
+    is_word = pc.and_not(pc.match_substring_regex(text, r"\pL"), pc.match_substring_regex(text, r"^\W*\d"))
+    return pc.all(pc.or_(is_word, pc.match_substring_regex(text, _BOUND))).as_py()
+
+
+def encode(cells: pa.Array, na_values: Sequence[str] = (), typed: bool = True) -> pa.DictionaryArray:
+    """Cells as a `CATEGORY`. Unless their format is `typed`, outer spaces go, and the usual marks are missing."""
+    if cells.type != CATEGORY:
+        cells = cells.cast(pa.string()).dictionary_encode()
+    values = cells.dictionary
+    if not typed:
+        values = pc.utf8_trim_whitespace(values)
+        values = _without(values, pc.is_in(pc.ascii_lower(values), pa.array(MISSING)))
+    if na_values:
+        values = _without(values, pc.is_in(pc.utf8_trim_whitespace(values), pa.array(na_values)))
+    if values.null_count == 0 and values.equals(cells.dictionary):
+        return cells
+    return values.dictionary_encode().take(cells.indices)
 
 
 def lossless_types(cells: pa.Array, candidates: list[pa.DataType]) -> list[pa.DataType]:

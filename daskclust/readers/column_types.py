@@ -1,18 +1,19 @@
 """Decide, over all of a table's files, which columns are features."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.readers.cells import Notation, describe, may_hold_numbers, parse
-from daskclust.readers.keys import Sample
+from daskclust.readers.cells import Notation, are_bounds, are_words, describe, encode, may_hold_numbers, parse
+from daskclust.readers.keys import MOST_VALUES, Sample, is_named_as_key
 from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, asker, listing, refusal, repeated
 
@@ -22,6 +23,20 @@ _TOP_ROWS = 5
 _MANY_WORDS = 10
 _LISTS = "Lists in cells of text are not read as vectors: save the table as Parquet or JSON Lines"
 _NUMERIC = {"number", "infinity", "boolean"}
+# Numbers that stand beside words are the points of a scale only if they are whole, and no more than this many.
+_MOST_POINTS = 30
+# Words that are rarer than this among numbers are mistakes.
+_LEAST_WORD_SHARE = 0.01
+_TEXT_REASONS = ("text", "mostly text", "numbers as text")
+
+
+class Chosen(NamedTuple):
+    """What becomes of a table's columns."""
+
+    numbers: list[str]
+    texts: list[str]
+    booleans: list[str]  # among the numbers
+    left_out: dict[str, str]
 
 
 class Cell(NamedTuple):
@@ -49,24 +64,32 @@ class Cell(NamedTuple):
 
 
 class ColumnTypes:
-    """The kinds of cell seen so far in each column. It raises as soon as they contradict each other."""
+    """The kinds of cell seen so far in each column. It raises as soon as a column can be neither numbers nor text."""
 
     def __init__(self, options: Options, hint: str = "") -> None:
         """`hint` is advice for when a file's columns are not the ones expected."""
+        listed = tuple(name for name in options.listed if name not in options.exclude)
         if options.columns:
             named = [name for name in options.columns if name not in options.exclude]
             if not named:
                 raise refusal("No feature is left after ", Parameter("exclude"), ".")
             weights = [options.weights] if options.weights else []
-            options = replace(options, columns=tuple(dict.fromkeys([*named, *weights])))
+            options = replace(options, columns=tuple(dict.fromkeys([*named, *listed, *weights])))
         else:
-            options = replace(options, keep=tuple(name for name in options.keep if name != options.weights))
+            features = (options.weights, *listed)
+            options = replace(options, keep=tuple(name for name in options.keep if name not in features))
+        self._listed = [name for name in listed if name != options.weights]
         self._options, self._hint = options, hint
         self.sample = Sample()
         self._names: dict[str, None] = {}
         self._files: dict[frozenset[str], Location] = {}
         self._aside: dict[str, str] = {}
         self._kinds: dict[str, dict[str, Cell]] = defaultdict(dict)
+        self._n_files = 0
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)  # of the values of possible categories
+        self._no_category = {options.weights}
+        self._not_boolean: set[str] = set()
+        self._words: dict[str, pa.Array] = {}  # the values that are no numbers, in columns that have both
 
     def enter(
         self, file: Location, names: Sequence[str], aside: Mapping[str, str] | None = None
@@ -77,8 +100,13 @@ class ColumnTypes:
         partitions = [name for name in file.partitions if name not in names]
         names = [*names, *partitions]
         present = frozenset(names)
-        for parameter in ("columns", "keep"):
-            if absent := [name for name in getattr(options, parameter) or () if name not in present]:
+        self._n_files += 1
+        for parameter, asked in (
+            ("categorical", self._listed),
+            ("columns", options.columns),
+            ("keep", options.keep),
+        ):
+            if absent := [name for name in asked or () if name not in present]:
                 raise self._absent(file, absent, parameter, names)
         used = {*(options.columns or names), *options.keep} - set(options.exclude)
         if twice := [name for name in repeated(names) if name in used and name not in aside]:
@@ -98,7 +126,8 @@ class ColumnTypes:
             **dict.fromkeys(partitions, "partition"),
             **dict.fromkeys(options.exclude, "excluded"),
         }
-        self._aside.pop(options.weights or "", None)
+        for name in (options.weights or "", *self._listed):
+            self._aside.pop(name, None)
         return [name for name in names if name not in self._aside and name not in options.keep]
 
     def check_excluded(self) -> None:
@@ -122,62 +151,143 @@ class ColumnTypes:
         return not self._kinds[name].keys() <= _NUMERIC
 
     def set_aside(self, name: str, reason: str) -> None:
-        """Leave a column out, whatever its cells are."""
+        """Take a column for no numbers, whatever its cells are."""
         self._aside[name] = reason
 
-    def note(self, name: str, kind: str, cell: Cell) -> None:
-        """Record that a column holds a kind of cell."""
+    def note(self, name: str, kind: str, cell: Cell, is_boolean: bool = False) -> None:
+        """Record the kind of a column in a format that has types."""
+        self._kinds[name].setdefault(kind, cell)
+        if not is_boolean:
+            self._not_boolean.add(name)
+        if kind != "text":
+            self._no_category.add(name)
+        if name in self._listed and kind not in ("number", "text", "date"):
+            raise refusal(
+                f"{cell}: column {name!r} holds {kind} values, which ",
+                Parameter("categorical"),
+                " cannot take.",
+            )
+        if not self.may_be_category(name):
+            self._check(name)
+
+    def read(
+        self, name: str, cells: pa.Array, notation: Notation, cell_at: Callable[[str, int], Cell], typed: bool
+    ) -> tuple[pa.Array | None, pa.Array | None]:
+        """Note what some cells of text are. Return them as numbers and as a category, where the column may be so.
+
+        `cell_at(value, i)` places the i-th cell in its file, and `typed` is as for `encode`.
+        """
+        kinds, known_text, values = self._kinds[name], self.is_text(name), None
+        distinct = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
+        if not known_text or ("number" not in kinds and may_hold_numbers(distinct)):
+            text = cells.cast(pa.string())
+            values, masks = parse(text, notation)
+            may_be_text = self.may_be_category(name) or not self._options.columns
+            if masks.keys() >= {"number", "text"} and may_be_text and _are_codes(text, masks):
+                self.set_aside(name, "mostly text")
+                del masks["number"]
+            for kind, mask in masks.items():
+                if kind not in kinds and not (kind == "text" and known_text):
+                    i = pc.index(mask, True).as_py()
+                    exact = describe(text.filter(mask)) if kind == "text" else kind
+                    kinds.setdefault(exact, cell_at(text[i].as_py(), i))
+            if "number" in masks:
+                self._not_boolean.add(name)
+                if self.may_be_category(name) and not _are_points(values):
+                    self._no_category.add(name)
+        # As numbers, 007 would be 7, and long codes would be rounded.
+        if name in self._listed and pc.any(pc.match_substring_regex(distinct, r"^0\d|^\d{16}")).as_py():
+            self.set_aside(name, "numbers as text")
+        category = self.count(name, cells, notation, typed)
+        if not self.may_be_category(name):
+            self._check(name)
+        return None if self.is_text(name) else values, category
+
+    def may_be_category(self, name: str) -> bool:
+        return name in self._listed or not (self._options.categorical is None or name in self._no_category)
+
+    def count(self, name: str, cells: pa.Array, notation: Notation, typed: bool) -> pa.Array | None:
+        """Count the values of a column while it may be a category, and return its cells as one."""
+        if not self.may_be_category(name):
+            return None
+        cells, kinds, counts = encode(cells, notation.na_values, typed), self._kinds[name], self._counts[name]
+        n_known = len(counts)
+        if name not in self._listed and n_known <= MOST_VALUES:
+            found = np.bincount(cells.indices.drop_null().to_numpy())
+            used = np.flatnonzero(found)[: MOST_VALUES + 1]
+            counts.update(
+                dict(zip(cells.dictionary.take(used).to_pylist(), found[used].tolist(), strict=True))
+            )
+        if "number" in kinds and len(counts) > n_known:
+            distinct = pa.array(list(counts), pa.string())
+            numbers, masks = parse(distinct, notation)
+            self._words[name] = distinct.filter(masks["text"]) if "text" in masks else distinct[:0]
+            if not _are_points(numbers):
+                self._no_category.add(name)
+        too_many = len(counts) > MOST_VALUES and ("number" in kinds or not self._options.columns)
+        if too_many or kinds.keys() - {"text", *_NUMERIC}:
+            self._no_category.add(name)
+        return cells
+
+    def _check(self, name: str) -> None:
+        """Raise if a column that is no category cannot be read as numbers, nor be left out in silence."""
         kinds = self._kinds[name]
-        kinds.setdefault(kind, cell)
         odd = next((other for other in kinds if other not in _NUMERIC), None)
         if odd is None and "number" in kinds and "boolean" in kinds:
             odd = "boolean"
         if odd is not None and (self._options.columns or "number" in kinds or odd == "formatted"):
             raise ValueError(self._complaint(name, odd))
 
-    def numbers(
-        self, name: str, cells: pa.Array, notation: Notation, cell_at: Callable[[str, int], Cell]
-    ) -> pa.Array | None:
-        """Read cells of text as numbers and note what they are. A column that is no feature gives None.
+    def _is_category(self, name: str) -> bool:
+        counts = self._counts[name]
+        if not (
+            self.may_be_category(name) and (self.is_text(name) or self._aside.get(name) in _TEXT_REASONS)
+        ):
+            return False
+        if name in self._listed:
+            return True
+        if not (self.is_text(name) and "number" in self._kinds[name]) or name in self._aside:
+            return bool(counts or self._options.columns)
+        words = self._words.get(name, pa.array([], pa.string()))
+        n_words = sum(counts[word] for word in words.to_pylist())
+        # A row of units comes once in each file, and the names come again where files were joined.
+        common = (
+            n_words > self._n_files and n_words >= _LEAST_WORD_SHARE * counts.total() and name not in counts
+        )
+        repeats = counts.total() - n_words >= 2 * (len(counts) - len(words))
+        return bool(are_bounds(words) or (common and repeats and are_words(words)))
 
-        `cell_at(value, i)` places the i-th cell in its file.
-        """
-        known_text = self.is_text(name)
-        if known_text and not may_hold_numbers(cells):
-            return None
-        values, masks = parse(cells, notation)
-        if masks.keys() >= {"number", "text"} and not self._options.columns and _are_codes(cells, masks):
-            self.set_aside(name, "mostly text")
-            del masks["number"]
-        for kind, mask in masks.items():
-            if kind not in self._kinds[name] and not (kind == "text" and known_text):
-                i = pc.index(mask, True).as_py()
-                exact = describe(cells.filter(mask)) if kind == "text" else kind
-                self.note(name, exact, cell_at(cells[i].as_py(), i))
-        return None if self.is_text(name) else values
-
-    def conclude(self) -> tuple[list[str], dict[str, str]]:
+    def conclude(self) -> Chosen:
         """The features, and the reason for each column that is left out."""
-        if self._options.columns:
-            return list(self._options.columns), {}
+        options = self._options
         self.check_excluded()
-        features, left_out = [], {}
-        for name in self._names:
+        names = options.columns or [name for name in self._names if name not in options.keep]
+        numbers, texts, left_out = [], [], {}
+        for name in names:
             kinds = self._kinds[name]
-            if name in self._options.keep:
+            if self._is_category(name):
+                in_all_files = all(name in present for present in self._files)
+                found = options.categorical == "auto" and in_all_files and not is_named_as_key(name)
+                if options.columns or name in self._listed or found:
+                    texts.append(name)
+                else:
+                    left_out[name] = self._aside.get(name, "text")
                 continue
-            if kinds and kinds.keys() <= _NUMERIC and name not in self._aside:
-                features.append(name)
+            self._check(name)
+            is_numeric = kinds and kinds.keys() <= _NUMERIC and name not in self._aside
+            if options.columns or name in self._listed or is_numeric:
+                numbers.append(name)
             else:
                 odd = next((kind for kind in kinds if kind not in _NUMERIC), "empty")
                 left_out[name] = self._aside.get(name, odd)
-        measured = [name for name in features if name != self._options.weights]
-        keys = self.sample.keys(measured, len(measured))
-        if len(keys) < len(measured):  # otherwise they are all that the user can have meant
-            features = [name for name in features if name not in keys]
-            left_out = {name: why for name in self._names if (why := left_out.get(name) or keys.get(name))}
+        judged = [name for name in numbers if name not in (options.weights, *self._listed)]
+        n_features = len(numbers) + len(texts) - (options.weights in numbers)
+        keys = {} if options.columns else self.sample.keys(judged, n_features)
+        if len(keys) < n_features:  # otherwise they are all that the user can have meant
+            numbers = [name for name in numbers if name not in keys]
+            left_out = {name: why for name in names if (why := left_out.get(name) or keys.get(name))}
         for present, file in self._files.items():
-            if absent := [name for name in features if name not in present]:
+            if absent := [name for name in numbers if name not in present]:
                 other = next(iter(self._kinds[absent[0]].values())).file
                 raise refusal(
                     f"{file}: no column {listing(absent)}, which {other} has. Columns match by name: "
@@ -185,12 +295,13 @@ class ColumnTypes:
                     Parameter("columns"),
                     ".",
                 )
-        if not features:
+        if not (numbers or texts):
             reasons = ", ".join(f"{listing([name])} ({why})" for name, why in list(left_out.items())[:8])
             file = next(iter(self._files.values()))
             hint = f" {_LISTS}." if "lists as text" in left_out.values() else self._hint
             raise refusal(f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.", hint)
-        return features, left_out
+        booleans = [name for name in numbers if self._kinds[name] and name not in self._not_boolean]
+        return Chosen(numbers, texts, booleans, left_out)
 
     def _complaint(self, name: str, kind: str) -> str:
         odd, number = self._kinds[name][kind], self._kinds[name].get("number")
@@ -236,6 +347,11 @@ class ColumnTypes:
         return Message(
             f"{message}. ",
             advice,
+            *(
+                [". If the column is a category, name it in ", Parameter("categorical")]
+                if kind == "text"
+                else []
+            ),
             ". If the column is not a feature, leave it out with ",
             Parameter("exclude"),
             ", name the features with ",
@@ -244,6 +360,12 @@ class ColumnTypes:
             Parameter("keep"),
             ".",
         )
+
+
+def _are_points(values: pa.Array) -> bool:
+    """Whether these numbers are few and whole, as on a scale of answers."""
+    finite = (numbers := values.to_numpy(zero_copy_only=False))[np.isfinite(numbers)]
+    return bool((finite == np.rint(finite)).all()) and len(np.unique(finite)) <= _MOST_POINTS
 
 
 def _are_codes(cells: pa.Array, masks: Mapping[str, pa.Array]) -> bool:

@@ -58,7 +58,12 @@ def open_delta(table: Any, options: Options, temp: TempFolder, folder: Location 
             dataset = table.to_pyarrow_dataset()
         except DeltaProtocolError:  # only deltalake's own engine applies deletion vectors and renamed columns
             dataset = None
-        needs_partitions = partitions.keys() & {*(options.columns or ()), *options.keep, options.weights}
+        needs_partitions = partitions.keys() & {
+            *(options.columns or ()),
+            *options.keep,
+            *options.listed,
+            options.weights,
+        }
         files = (
             []
             if dataset is None or needs_partitions or not folder

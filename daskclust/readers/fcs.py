@@ -66,7 +66,9 @@ def open_fcs(files: list[Location], options: Options, temp: TempFolder) -> Opene
         for each, sample, spill in zip(sets, samples, spills, strict=True)
     ]
     reading = {"compensate": chosen is not False} if n_compensated or chosen is False else {}
-    opened = open_streams(streams, replace(options, variable=None, compensate=None), temp)
+    # The only text is the name of each event's file.
+    options = replace(options, variable=None, compensate=None, categorical=options.listed or None)
+    opened = open_streams(streams, options, temp)
     return replace(opened, reading=reading, samples=samples)
 
 

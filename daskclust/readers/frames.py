@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
 from daskclust.readers import sizes
+from daskclust.readers.cells import CATEGORY, Notation, encode
+from daskclust.readers.column_types import Chosen
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import listing, warn
@@ -23,6 +26,13 @@ from daskclust.readers.temp_folder import TempFolder
 SAMPLE_ROWS = 1024
 # A piece that has a column both as text and as parsed numbers ends the name of the text in this.
 AS_WRITTEN = "\0"
+# Likewise for a column that may turn out to be a category.
+AS_CATEGORY = "\1"
+# From version 3, pandas copies only on writing.
+_NO_COPY: dict[str, Any] = {"copy": False} if pd.__version__.startswith("2.") else {}
+# Each chunk has categories of its own. Dask writes Parquet with codes as wide as those of the empty frame that
+# describes the chunks, so that frame gets enough categories to need 16 bits.
+_UNKNOWN = pd.CategoricalDtype([UNKNOWN_CATEGORIES, *(f"{UNKNOWN_CATEGORIES}{i}" for i in range(2**7))])
 
 
 class Piece(Protocol):
@@ -40,7 +50,7 @@ class Piece(Protocol):
         ...
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The rows, with at least the named columns. Features come in a numeric type."""
+        """The rows, with at least the named columns. Numbers come in a numeric type."""
         ...
 
 
@@ -63,7 +73,12 @@ def key_width(batches: Sequence[pa.RecordBatch], keys: Sequence[str]) -> int:
 
 
 def _decoded_bytes(batch: pa.RecordBatch) -> int:
-    return sum((c.dictionary_decode() if pa.types.is_dictionary(c.type) else c).nbytes for c in batch.columns)
+    return sum(
+        (
+            c.dictionary_decode() if pa.types.is_dictionary(c.type) and not name.endswith(AS_CATEGORY) else c
+        ).nbytes
+        for name, c in zip(batch.schema.names, batch.columns, strict=True)
+    )
 
 
 def set_aside(table: pa.Table, temp: TempFolder, key_width: int = 0) -> Copy:
@@ -117,6 +132,8 @@ class _Loader:
     dtype: np.dtype
     keys: Mapping[str, pa.DataType]
     na_numbers: Sequence[float]
+    texts: Sequence[str]
+    na_values: Sequence[str]
     labels: RowLabels
     # Files may be rewritten between two calls of `read`, so Dask must never take one frame for the other.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -129,15 +146,17 @@ class _Loader:
         values = np.empty((len(self.features), sum(piece.n_rows for piece in chunk.pieces)), self.dtype)
         types = {**self.keys, **self.labels.columns}
         parts: dict[str, list[pa.Array]] = {name: [] for name in types}
+        coded: dict[str, list[pa.Array]] = {name: [] for name in self.texts}
         filled = 0
         for piece in chunk.pieces:
             end = filled + piece.n_rows
-            for batch in piece.batches(list(dict.fromkeys([*types, *self.features]))):
+            for batch in piece.batches(list(dict.fromkeys([*types, *self.features, *self.texts]))):
                 for column, name in zip(values, self.features, strict=True):
                     column[filled : filled + len(batch)] = _floats(batch[name], self.dtype)
                 for name, type_ in types.items():
-                    stored = name + AS_WRITTEN * (batch.schema.get_field_index(name + AS_WRITTEN) >= 0)
-                    parts[name].append(batch[stored].cast(type_))
+                    parts[name].append(_stored(batch, name, AS_WRITTEN).cast(type_))
+                for name in self.texts:
+                    coded[name].append(encode(_stored(batch, name, AS_CATEGORY), self.na_values))
                 filled += len(batch)
             if filled != end:
                 raise piece.file.changed()
@@ -152,16 +171,33 @@ class _Loader:
             if self.na_numbers:  # a fit must find them missing here too
                 cells = pc.if_else(frame[name].isna().to_numpy(), None, cells)
             frame[name] = pd.arrays.ArrowExtensionArray(cells)
-        return frame
+        if not coded:
+            return frame
+        texts = pd.DataFrame({name: _categorical(each) for name, each in coded.items()}, frame.index)
+        return pd.concat([frame, texts], axis=1, **_NO_COPY)
 
     def _index(self, chunk: _Chunk, carried: Mapping[str, pa.ChunkedArray]) -> pd.Index:
         if not self.labels.columns:
             first, *rest = map(pd.RangeIndex.from_range, chunk.numbers or [range(0)])
             return first.append(rest) if rest else first
         # pandas refuses to merge or group on a name that both a column and the index have.
-        names = [None if name in (*self.keys, *self.features) else name for name in self.labels.names]
+        names = [
+            None if name in (*self.keys, *self.features, *self.texts) else name for name in self.labels.names
+        ]
         levels = [pd.Index(carried[name].to_pandas()) for name in self.labels.columns]
         return pd.MultiIndex.from_arrays(levels, names=names) if levels[1:] else levels[0].rename(names[0])
+
+
+def _stored(batch: pa.RecordBatch, name: str, ending: str) -> pa.Array:
+    return batch[name + ending if batch.schema.get_field_index(name + ending) >= 0 else name]
+
+
+def _categorical(parts: list[pa.Array]) -> pd.Categorical:
+    if not parts:
+        return pd.Categorical([], dtype=_UNKNOWN)
+    cells = pa.chunked_array(parts, CATEGORY).combine_chunks()
+    codes = cells.indices.fill_null(-1) if cells.null_count else cells.indices
+    return pd.Categorical.from_codes(codes.to_numpy(), pd.Index(cells.dictionary.to_pandas()), validate=False)
 
 
 def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
@@ -172,25 +208,27 @@ def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:
     return column.to_numpy(zero_copy_only=False)
 
 
-def row_bytes(features: Sequence[str], dtype: np.dtype, key_width: int) -> int:
-    return len(features) * dtype.itemsize + key_width
+def row_bytes(chosen: Chosen, dtype: np.dtype, key_width: int) -> int:
+    return (
+        len(chosen.numbers) * dtype.itemsize + len(chosen.texts) * CATEGORY.index_type.byte_width + key_width
+    )
 
 
 def table_source(
     pieces: Sequence[Piece],
-    features: list[str],
+    chosen: Chosen,
     dtype: np.dtype,
     keys: Mapping[str, pa.DataType],
-    left_out: dict[str, str],
-    na_numbers: Sequence[float] = (),
+    notation: Notation = Notation(),
     labels: RowLabels = RowLabels(),
 ) -> OpenedInput:
     """Gather small pieces into chunks, and make a frame of them."""
+    features = chosen.numbers
     groups: list[list[Piece]] = []
     lengths: list[int] = []
     room = 0
     for piece in pieces:
-        n_bytes = piece.n_rows * row_bytes(features, dtype, piece.key_width)
+        n_bytes = piece.n_rows * row_bytes(chosen, dtype, piece.key_width)
         if not groups or n_bytes > room:
             room = sizes.CHUNK_BYTES
             groups.append([])
@@ -210,10 +248,18 @@ def table_source(
         meta, divisions = loader(_Chunk((), 0, ())), (*edges[:-1], edges[-1] - 1) if by_position else None
         return lazy_frame(loader, chunks, meta, divisions)
 
-    loader = _Loader(features, dtype, {}, na_numbers, replace(labels, numbers=()))
+    loader = _Loader(
+        features,
+        dtype,
+        {},
+        notation.na_numbers,
+        chosen.texts,
+        notation.na_values,
+        replace(labels, numbers=()),
+    )
     if parsed := [name for name in keys if name in features and keys[name] == pa.string()]:
         warn(f"{listing(parsed)}: a feature that is stored as text is kept as floats, which hold 15 digits.")
-    keys = {name: type_ for name, type_ in keys.items() if name not in parsed}
+    keys = {name: type_ for name, type_ in keys.items() if name not in (*parsed, *chosen.texts)}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data
     paths = list(dict.fromkeys(piece.file.url for piece in pieces))
@@ -222,8 +268,10 @@ def table_source(
         "n_rows": edges[-1],
         "lengths": lengths,
         "paths": paths,
+        "categories": chosen.texts,
+        "booleans": chosen.booleans,
     }
-    return OpenedInput(data, with_keys, "table", features, left_out, **found)
+    return OpenedInput(data, with_keys, "table", [*features, *chosen.texts], chosen.left_out, **found)
 
 
 def lazy_frame(loader: Any, chunks: Sequence[Any], meta: pd.DataFrame, divisions: Any = None) -> Any:

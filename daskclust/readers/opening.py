@@ -198,7 +198,9 @@ def _open(
     if opened.feature_dim:
         opened.data.attrs["feature_dim"] = opened.feature_dim
     kept = [name for name in options.keep if name not in (opened.columns or ())]
-    opened = replace(opened, kept=kept, named=bool(options.columns))
+    categories = {*opened.categories, *(options.listed if opened.lengths else ())}
+    in_order = [name for name in opened.columns or () if name in categories]
+    opened = replace(opened, categories=in_order, kept=kept, named=bool(options.columns))
     mark(opened)
     return opened
 

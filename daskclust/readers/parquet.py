@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskclust.readers import frames, sizes, vectors
-from daskclust.readers.cells import Notation, lossless_types, parse
-from daskclust.readers.column_types import Cell, ColumnTypes
-from daskclust.readers.keys import SAMPLE_ROWS
+from daskclust.readers.cells import CATEGORY, Notation, lossless_types, parse
+from daskclust.readers.column_types import Cell, Chosen, ColumnTypes
+from daskclust.readers.keys import MOST_VALUES, SAMPLE_ROWS
 from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
@@ -50,11 +50,13 @@ class _Rows:
     widths: Mapping[str, int] = field(default_factory=dict)
     above: int = 0  # the file's rows before these groups
     int96_unit: str = "us"
+    coded: tuple[str, ...] = ()  # text to read as codes and a dictionary
 
     def batches(self, names: Sequence[str], size: int | None = None) -> Iterator[pa.RecordBatch]:
         with self.file.open() as stream:
             # Without these two settings Arrow holds a whole row group's bytes.
-            lean = {"pre_buffer": False, "buffer_size": max(2**14, 2**23 // len(names))}
+            lean: dict[str, Any] = {"pre_buffer": False, "buffer_size": max(2**14, 2**23 // len(names))}
+            lean["read_dictionary"] = [name for name in self.coded if name in names]
             reader = pq.ParquetFile(stream, coerce_int96_timestamp_unit=self.int96_unit, **lean)
             stored = set(reader.schema_arrow.names)
             wanted = [name for name in dict.fromkeys([*names, *self.widths]) if name in stored]
@@ -127,10 +129,11 @@ def open_parquet(
         parts = (vectors.parts(name, footers[0].widths) for name in named)
         options = replace(options, columns=tuple(chain.from_iterable(parts)) or options.columns)
     notation = Notation(options.decimal, na_values=options.na_values)
-    features, left_out = _choose(footers, options, notation, aside or {}, untyped)
+    chosen = _choose(footers, options, notation, aside or {}, untyped)
+    features = chosen.numbers
 
     types = {_type(footer, name) for footer in footers for name in features}
-    dtype = np.dtype("float32" if types <= {pa.float32(), pa.float16(), pa.null()} else "float64")
+    dtype = np.dtype("float32" if types and types <= {pa.float32(), pa.float16(), pa.null()} else "float64")
     keys = {name: _key_type(footers, name) for name in options.keep}
     saved = [dict(zip(index, index, strict=True)) or _saved_index(footer.schema) for footer in footers]
     levels = saved[0] if all(each == saved[0] for each in saved) else {}
@@ -146,18 +149,26 @@ def open_parquet(
     pieces: list[frames.Piece] = []
     for footer in footers:
         from_text = tuple(name for name in features if _kind(_type(footer, name)) == "text")
-        rows = replace(footer.rows, from_text=from_text, notation=notation, widths=footer.widths)
-        for run in _runs(rows, footer, frames.row_bytes(features, dtype, 0)):
+        rows = replace(
+            footer.rows,
+            from_text=from_text,
+            notation=notation,
+            widths=footer.widths,
+            coded=_strings(footer, chosen.texts),
+        )
+        for run in _runs(rows, footer, frames.row_bytes(chosen, dtype, 0)):
             n_pieces = -(
-                -run.n_rows * frames.row_bytes(features, dtype, run.key_width) // sizes.WHOLE_BLOCK_BYTES
+                -run.n_rows * frames.row_bytes(chosen, dtype, run.key_width) // sizes.WHOLE_BLOCK_BYTES
             )
             if n_pieces > _MOST_PIECES:
-                pieces += frames.copy(run.batches(list(dict.fromkeys([*carried, *features]))), carried, temp)
+                pieces += frames.copy(
+                    run.batches(list(dict.fromkeys([*carried, *features, *chosen.texts]))), carried, temp
+                )
             else:
                 edges = sorted({run.n_rows * i // n_pieces for i in range(n_pieces + 1)})
                 pieces += [replace(run, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
     labels = frames.RowLabels(index_types, list(levels.values()), _row_numbers(footers, one_folder))
-    opened = frames.table_source(pieces, features, dtype, keys, left_out, notation.na_numbers, labels)
+    opened = frames.table_source(pieces, chosen, dtype, keys, notation, labels)
     in_vectors = {part for name in footers[0].widths for part in vectors.parts(name, footers[0].widths)}
     return replace(opened, kind="vectors") if 2 * len(in_vectors & set(features)) > len(features) else opened
 
@@ -280,17 +291,20 @@ def _choose(
     notation: Notation,
     aside: Mapping[str, str],
     untyped: Collection[str],
-) -> tuple[list[str], dict[str, str]]:
+) -> Chosen:
     columns = ColumnTypes(options)
     as_text: dict[str, list[_Footer]] = {}
+    listed_text = set()
     for footer in footers:
         reasons = dict.fromkeys(_saved_index(footer.schema), "index") | dict(aside)
         for name in columns.enter(footer.file, footer.schema.names, reasons):
             kind = _kind(_type(footer, name))
-            if kind == "text":
+            if kind == "text" and name in options.listed and name != options.weights:
+                listed_text.add(name)
+            elif kind == "text":
                 as_text.setdefault(name, []).append(footer)
             elif kind != "empty":
-                columns.note(name, kind, Cell(footer.file))
+                columns.note(name, kind, Cell(footer.file), pa.types.is_boolean(_type(footer, name)))
     if not options.columns:  # named columns are features, whatever they hold
         _sample(footers, columns)
 
@@ -307,6 +321,8 @@ def _choose(
     for name in declared_text:
         if not columns.is_text(name):
             columns.set_aside(name, "numbers as text" if "number" in columns.kinds(name) else "text")
+    for name in listed_text:
+        columns.set_aside(name, "text")
     return columns.conclude()
 
 
@@ -336,10 +352,21 @@ def _inspect(footer: _Footer, name: str, notation: Notation, columns: ColumnType
     def cell_at(value: str, i: int) -> Cell:
         return Cell(footer.file, value, seen + i + 1)
 
-    for batch in footer.rows.batches([name], _TEXT_BATCH_ROWS):
-        columns.numbers(name, batch[name].cast(pa.string()), notation, cell_at)
+    # Text with few values is read as codes, many of which fit in memory however long the text is.
+    few = 0 < len(columns.sample.text(name).unique()) <= MOST_VALUES
+    rows = replace(footer.rows, coded=_strings(footer, [name] * few), widths={})
+    for batch in rows.batches([name], _TEXT_BATCH_ROWS * (16 if rows.coded else 1)):
+        cells = batch[name] if batch[name].type == CATEGORY else batch[name].cast(pa.string())
+        columns.read(name, cells, notation, cell_at, typed=True)
         seen += len(batch)
         yield len(batch)
+
+
+def _strings(footer: _Footer, names: Sequence[str]) -> tuple[str, ...]:
+    """Those of `names` that a file stores as text."""
+    return tuple(
+        name for name in names if name in footer.schema.names and _kind(_type(footer, name)) == "text"
+    )
 
 
 def _type(footer: _Footer, name: str) -> pa.DataType:

@@ -48,7 +48,7 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location,
     """The copy, and the columns whose types Parquet lacks, each with a reason to leave it out."""
     present = set(stream.columns)
     named = {name if name in present else name.rpartition("[")[0] or name for name in options.columns or ()}
-    named |= {*options.keep, *stream.index, *filter(None, [options.weights])}
+    named |= {*options.keep, *options.listed, *stream.index, *filter(None, [options.weights])}
     # A name that is absent is an error, or comes from a folder's name, which the Parquet reader settles.
     complete = named - set(Location.partitions_in(stream.name)) <= present
     names = [name for name in stream.columns if name in named or not (options.columns and complete)]
@@ -64,7 +64,12 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location,
         raise ValueError(f"{stream.name}: column {min(needed)!r} has a type that cannot be copied. Cast it.")
     fields = [pa.field(each.name, pa.null()) if each.name in unstorable else each for each in first.schema]
     schema = pa.schema(fields, first.schema.metadata)
-    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    texts = [
+        each.name
+        for each in schema
+        if each.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(each.type)
+    ]
+    plain = {"compression": "none", "use_dictionary": texts, "write_statistics": False}
     with file.open("wb") as output, pq.ParquetWriter(output, schema, **plain) as writer:
         for table in chain([first], tables):
             for name in unstorable:

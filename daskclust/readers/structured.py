@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from daskclust.common.messages import Parameter
 from daskclust.readers import frames, sizes
+from daskclust.readers.cells import Notation, describe
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.keys import SAMPLE_ROWS
 from daskclust.readers.lazy_array import StoredArray, kind, na_numbers
@@ -52,6 +53,7 @@ class _Rows:
 def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedInput:
     options.allow_only("a table of arrays", "keep", "variable", "na_values")
     types = ColumnTypes(options)
+    notation = Notation(na_values=options.na_values)
     tables = []
     for arrays in files:
         file = arrays[0].file
@@ -61,28 +63,35 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
             )
         named = [(name, a) for a in arrays for name in a.dtype.names or [a.name.rsplit("/", 1)[-1]]]
         columns = dict(named)
-        for name in types.enter(file, [name for name, _ in named]):
-            types.note(name, kind(_dtype(columns, name)), Cell(file))
+        kinds = {name: kind(_dtype(columns, name)) for name in types.enter(file, [name for name, _ in named])}
+        for name, found in kinds.items():
+            types.note(name, found, Cell(file), _dtype(columns, name).kind == "b")
         tables.append(columns)
         plain = [
             name
-            for name in columns
-            if _dtype(columns, name).kind in "iuf" and columns[name].shape == arrays[0].shape
+            for name, found in kinds.items()
+            if (found == "text" or _dtype(columns, name).kind in "iuf")
+            and columns[name].shape == arrays[0].shape
         ]
-        n_rows = arrays[0].shape[0] if plain and not options.columns else 0
-        step = max(n_rows // _SAMPLED_PARTS, SAMPLE_ROWS // _SAMPLED_PARTS)
-        for start in range(0, n_rows, step):
-            part = _Rows(file, columns, start, min(SAMPLE_ROWS // _SAMPLED_PARTS, n_rows - start))
-            rows = next(part.batches(plain))
+        n_rows, size = (
+            arrays[0].shape[0] if plain and not options.columns else 0,
+            SAMPLE_ROWS // _SAMPLED_PARTS,
+        )
+        for start in range(0, n_rows, max(n_rows // _SAMPLED_PARTS, size)):
+            rows = next(_Rows(file, columns, start, min(size, n_rows - start)).batches(plain))
             types.sample.add(file, {name: rows[name] for name in plain})
-    features, left_out = types.conclude()
+            for name in (name for name in plain if kinds[name] == "text" and name not in options.listed):
+                if describe(rows[name]) == "text":
+                    types.count(name, rows[name], notation, typed=True)
+    chosen = types.conclude()
+    features = chosen.numbers
 
     narrow = all(_dtype(columns, name).str[1:] in ("f4", "f2") for columns in tables for name in features)
-    dtype = np.dtype("float32" if narrow else "float64")
+    dtype = np.dtype("float32" if narrow and features else "float64")
     pieces = []
     for columns in tables:
-        used = {name: columns[name] for name in (*features, *options.keep)}
-        first = used[features[0]]
+        used = {name: columns[name] for name in (*features, *chosen.texts, *options.keep)}
+        first = next(iter(used.values()))
         if len({array.shape for array in used.values()}) > 1:
             raise refusal(
                 f"{first.file}: the arrays {listing(used)} differ in length. Choose one with ",
@@ -94,9 +103,7 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
         n_rows = first.shape[0]
         top = _Rows(first.file, used, 0, min(n_rows, frames.SAMPLE_ROWS))
         width = frames.key_width(list(top.batches(options.keep)), options.keep)
-        step = max(
-            sizes.CHUNK_BYTES // max(frames.row_bytes(features, dtype, width), first.dtype.itemsize), 1
-        )
+        step = max(sizes.CHUNK_BYTES // max(frames.row_bytes(chosen, dtype, width), first.dtype.itemsize), 1)
         pieces += [
             _Rows(first.file, used, start, min(step, n_rows - start), width, features, na_numbers(options))
             for start in range(0, n_rows, step)
@@ -105,7 +112,9 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
         raise ValueError(f"{files[0][0].file}: no rows of data.")
     sample = _Rows(pieces[0].file, pieces[0].columns, 0, 1)
     schema = next(sample.batches(options.keep)).schema
-    return frames.table_source(pieces, features, dtype, {key.name: key.type for key in schema}, left_out)
+    # The pieces mask numbers themselves, before any scaling.
+    words = Notation(na_values=tuple(v for v in options.na_values if not Notation(na_values=(v,)).na_numbers))
+    return frames.table_source(pieces, chosen, dtype, {key.name: key.type for key in schema}, words)
 
 
 def _dtype(columns: Mapping[str, StoredArray], name: str) -> np.dtype:

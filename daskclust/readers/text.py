@@ -66,15 +66,17 @@ def open_text(files: list[Location], options: Options, temp: TempFolder) -> Open
     n_blank = sum(text.n_blank for text in texts)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
-    features, left_out = types.conclude()
+    chosen = types.conclude()
     marks.conclude()
     # Spreadsheets save unused columns as trailing separators.
-    left_out = {name: why for name, why in left_out.items() if why != "empty" or not name.startswith(UNNAMED)}
+    left_out = {
+        name: why for name, why in chosen.left_out.items() if why != "empty" or not name.startswith(UNNAMED)
+    }
     keys = {name: [*lossless, pa.string()][0] for name, lossless in key_types.items()}
     labels = frames.RowLabels({name: keys[name] for name in index}, [None] * len(index))
     keys = {name: keys[name] for name in options.keep}
-    na_numbers = texts[0].dialect.notation.na_numbers
-    opened = frames.table_source(pieces, features, np.dtype("float64"), keys, left_out, na_numbers, labels)
+    chosen, notation = chosen._replace(left_out=left_out), texts[0].dialect.notation
+    opened = frames.table_source(pieces, chosen, np.dtype("float64"), keys, notation, labels)
     return replace(opened, n_blank_rows=n_blank)
 
 
@@ -97,13 +99,21 @@ class _TextFile:
     def columns(
         self, candidates: list[str], keys: list[str], types: ColumnTypes, marks: DecimalMarks
     ) -> Iterator[dict[str, pa.Array]]:
-        """Each block's candidate features as numbers, and its `keys` as text."""
+        """Each block's candidate features as numbers and as categories, and its `keys` as text."""
         n_rows, last, sums = 0, None, dict.fromkeys(candidates, 0.0)
         squares = dict(sums)
         for cells, blank in self._blocks():
             cell_at = partial(self._cell_at, n_rows)
-            parsed = (types.numbers(name, cells[name], self.dialect.notation, cell_at) for name in candidates)
-            numbers = {name: each for name, each in zip(candidates, parsed, strict=True) if each is not None}
+            read = {
+                name: types.read(name, cells[name], self.dialect.notation, cell_at, typed=False)
+                for name in candidates
+            }
+            numbers = {name: each for name, (each, _) in read.items() if each is not None}
+            coded = {
+                name + frames.AS_CATEGORY: each
+                for name, (_, each) in read.items()
+                if each is not None and types.may_be_category(name)
+            }
             if self.dialect.sep != "," and self.options.decimal is None:
                 for name in numbers:
                     marks.note(name, cells[name], self.dialect.sep, cell_at)
@@ -119,7 +129,7 @@ class _TextFile:
                 end = len(blank) - int(blank[::-1].argmin())
                 last = {name: column[:end] for name, column in cells.items()}, cell_at
                 ends = {name: values[end - 1].as_py() for name, values in numbers.items()}
-            yield {name + frames.AS_WRITTEN: cells[name] for name in keys} | numbers
+            yield {name + frames.AS_WRITTEN: cells[name] for name in keys} | numbers | coded
         if last:
             # A spreadsheet's totals would pass for one enormous row. Each is half the sum of its column.
             halves = {
@@ -260,7 +270,7 @@ class _TextFile:
     ) -> None:
         """A stray quote at the start of a cell swallows the rows down to the next quote, and the file still parses."""
         names, sep = self.dialect.names, re.escape(self.dialect.sep)
-        numeric = {name for name in names if "number" in types.kinds(name)}
+        numeric = {name for name in names if "number" in types.kinds(name) and not types.is_text(name)}
         number = "|".join([r"[-+]?[\d.,]*\d[-+e\d]*", *map(re.escape, (*MISSING, *self.options.na_values))])
         fields = [f" *({number}) *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]]
         for name in names if numeric & set(names[:50]) and len(names) > 1 else ():

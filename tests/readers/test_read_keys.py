@@ -9,6 +9,7 @@ import pytest
 from daskclust import read
 from daskclust.model.inputs import as_source
 from daskclust.readers import open_source
+from daskclust.readers.keys import reasons_to_leave_out
 
 N = 3000
 rng = np.random.default_rng(0)
@@ -80,7 +81,7 @@ def test_a_number_that_stands_for_some_text_is_a_key(tmp_path):
     frame = pd.DataFrame({"flight": flight, "to": [f"D{d}" for d in destination], "delay": delay})
     frame.assign(band=[f"B{d // 100}" for d in delay]).to_parquet(tmp_path / "a.parquet")
     with open_source(tmp_path / "a.parquet") as source:
-        assert (source.columns, source.left_out["flight"]) == (["delay"], "key")
+        assert (source.columns, source.left_out["flight"]) == (["delay", "to", "band"], "key")
 
 
 def test_arrays_are_vectors_and_take_exclude_by_position(tmp_path):
@@ -95,3 +96,47 @@ def test_codes_of_which_a_few_are_digits_are_text(tmp_path, format):
     getattr(frame, f"to_{format}")(tmp_path / f"a.{format}", index=False)
     with pytest.warns(UserWarning, match="'model' .mostly text"):
         assert list(read(tmp_path / f"a.{format}").columns) == ["x", "y"]
+
+
+def test_keys_by_name_and_by_look(write):
+    keys = {name: rng.integers(800, 860, N) for name in ("ProductKey", "l_partkey", "store_sk")}
+    keys |= {name: rng.integers(10**9, 10**10, N) for name in ("account_number", "phone")}
+    others = {name: rng.integers(0, 16, N) for name in ("education_num", "has_phone", "turkey")}
+    with open_source(write(BLOB | keys | others | {"date": rng.integers(44_000, 45_000, N)})) as source:
+        assert source.left_out == dict.fromkeys(keys, "key") | {"date": "date"}
+
+
+@pytest.mark.parametrize("arrange", [np.sort, rng.permutation])
+def test_measures_that_look_like_keys_or_times_stay_in_any_order(write, arrange):
+    measures = {
+        "market_cap": rng.integers(10**9, 2 * 10**9, N),
+        "sentiment": rng.uniform(4e8, 3e9, N),
+        "price": rng.choice(3 * N, N, replace=False),
+        "bytes": rng.integers(10**9, 6 * 10**9, N),
+        "v1": rng.integers(10**9, 2 * 10**9, N),
+    }
+    with open_source(write(BLOB | {name: arrange(each) for name, each in measures.items()})) as source:
+        assert source.left_out == {}
+
+
+@pytest.mark.parametrize("name", ["grams", "net"])
+def test_a_measure_beside_a_name_is_no_key(name):
+    product = rng.integers(0, 900, 5 * N)
+    frame = pd.DataFrame({name: rng.integers(1, 1500, 900)[product], "product": [f"P{i}" for i in product]})
+    assert reasons_to_leave_out(frame.assign(u=0.5)) == {}
+
+
+def test_the_sample_comes_from_all_over_the_table(write):
+    n = 100_000
+    level = np.r_[np.arange(n // 4), rng.integers(0, n // 4, n - n // 4)]
+    with open_source(write({"u": rng.normal(size=n), "level": level, "n": np.arange(n)})) as source:
+        assert source.left_out == {"n": "row counter"}
+
+
+def test_frames_in_memory_follow_the_same_rules():
+    frame = pd.DataFrame(BLOB | {name: values for name, (values, _) in NO_FEATURES.items()} | FEATURES)
+    frame = frame.assign(at=pd.Timestamp(0), on="2024-01-31", plan="a", note=[f"n{i}" for i in range(N)])
+    expected = {name: why for name, (_, why) in NO_FEATURES.items()}
+    assert reasons_to_leave_out(frame) == expected | {"at": "date", "on": "date", "note": "text"}
+    assert reasons_to_leave_out(frame[["n", "note"]]) == {"note": "text"}
+    assert reasons_to_leave_out(pd.DataFrame({"a": range(100), "b": rng.normal(size=100)})) == {}
