@@ -75,7 +75,7 @@ def fit(
         raise ValueError("--n-init does not go with --init, which is the only start.")
     start_file = None if init in _STARTS else init
     from daskclust.fit.fit import fit as fit_model
-    from daskclust.model.inputs import as_source
+    from daskclust.fit.fit import open_rows
 
     start = load_model(start_file, reading) if start_file else None
     given = _given(
@@ -90,17 +90,20 @@ def fit(
     )
     k_is_given = given.get("n_clusters", "auto") != "auto"
     usual = "tclust" if k_is_given and not n_components else "merged"
+    if not (method or start) and usual == "tclust":  # whoever asks only for k clusters is to get k
+        given.setdefault("equal_weights", "auto")
     parameters = _parameters(method or (start.parameters.method if start else usual), given, start)
 
     files = [MODEL] if no_report else [REPORT, MODEL]
     extra: dict[str, Any] = {"protect": [start_file, checkpoint], "model": start, "weights": weights}
+    extra["categorical"] = None if metric == "cosine" else parameters.categorical
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
         parameters = replace(parameters, feature_dim=job.source.feature_dim)
         # Embeddings and bands share their units, and so keep each estimator's own default.
         if job.source.kind == "table" and "scale" not in given and not start and metric != "cosine":
             parameters = replace(parameters, scale="auto")
         with display.fitting(output.verbose):
-            source = as_source(job.source.data, parameters.feature_dim)
+            source = open_rows(job.source.data, parameters, start, checkpoint)
             model = fit_model(source, parameters, job.weights, start or init or _STARTS[0], checkpoint)
         write_fit(job, model)
     display.print_result(job.describe(), output.json, model)
@@ -132,7 +135,8 @@ def predict(
         digest = write_prediction(job, model, trim=not no_trim)
     result = {
         "n_rows": digest.n_rows + digest.n_skipped,
-        "columns": model.schema.names or job.source.columns,
+        "columns": (model.schema.names is not None and [*model.schema.names, *model.schema.other_columns])
+        or job.source.columns,
         "cluster_sizes": digest.cluster_sizes.tolist(),
         "n_trimmed": digest.n_trimmed,
         "n_skipped": digest.n_skipped,
@@ -158,8 +162,9 @@ def select(
     computing: Computing,
 ) -> None:
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
+    from daskclust.fit.fit import open_rows
     from daskclust.fit.selection import select as select_model
-    from daskclust.model.inputs import as_source
+    from daskclust.model.parameters import Parameters
 
     given = _given(
         settings,
@@ -169,9 +174,24 @@ def select(
         max_ratio=grid("max_ratio", split(max_ratio), float),
     )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
-    with open_job(inputs, reading, output, computing, files=files, weights=weights) as job:
+    with open_job(
+        inputs,
+        reading,
+        output,
+        computing,
+        files=files,
+        weights=weights,
+        categorical=given.get("categorical", "auto"),
+    ) as job:
         with display.fitting(output.verbose):
-            source = as_source(job.source.data, job.source.feature_dim)
+            source = open_rows(
+                job.source.data,
+                Parameters.of(
+                    "tclust",
+                    feature_dim=job.source.feature_dim,
+                    **{name: given[name] for name in given.keys() & {"scale", "categorical"}},
+                ),
+            )
             selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
         if selection._unconverged():
             warnings.warn(selection._unconverged(), stacklevel=1)
@@ -195,6 +215,8 @@ def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:
         "max_shape_ratio": number_or_auto("max_shape_ratio", settings.max_shape_ratio, float),
     }
     given = {name: value for name, value in (others | asdict(settings) | parsed).items() if value is not None}
+    if named := split(settings.categorical):
+        given["categorical"] = {"auto": "auto", "none": None}.get(",".join(named), named)
     return given | {"scale": None} if settings.scale == "none" else given
 
 

@@ -47,13 +47,15 @@ def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> No
 
     if as_json:
         result = (summary(model) if model else {}) | result
+        result["left_out"] |= model.schema.left_out if model else {}
         print_json(result | {"notes": [with_flags(note) for note in result["notes"]]})
         return
 
     if result.get("array"):
         print(f"Array: {printable(result['array'])}")
-    if columns := model.schema.names if model else result["columns"]:
+    if columns := [*(model.schema.names or []), *model.schema.other_columns] if model else result["columns"]:
         print(f"Columns used: {_some(columns)}")
+    result["left_out"] |= model.schema.left_out if model else {}
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
     if (compensated := result["reading"].get("compensate")) is not None:

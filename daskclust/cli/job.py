@@ -70,6 +70,7 @@ def open_job(
     protect: Sequence[str | None] = (),
     model: Any = None,
     weights: str | None = None,
+    categorical: Any = "auto",
 ) -> Iterator[Job]:
     """Check all that is quick to check, then open the input.
 
@@ -93,6 +94,7 @@ def open_job(
         settings: dict[str, Any] = asdict(reading) | {"storage_options": options, "weights": weights}
         settings |= {name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")}
         settings["remembered"] = model and model.schema.reading
+        settings["categorical"] = categorical if model is None else model.schema.other_columns or None
         del settings["storage_option"], settings["columns"]
         opening = partial(open_source, inputs, keep=list(dict.fromkeys(split(output.keep))), **settings)
         with display.bar("Reading", verbose=output.verbose):
@@ -112,7 +114,11 @@ def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable
     """Which features to read: those that the user names, or else the model's."""
     from daskclust.readers.opened import anndata_matrix
 
-    names = split(reading.columns) or (model and model.schema.names)
+    names = (
+        split(reading.columns)
+        or (model and model.schema.names is not None and [*model.schema.names, *model.schema.other_columns])
+        or None
+    )
     matrix = reading.variable is None and model is not None and anndata_matrix(model.schema.array)
     if matrix and inputs[0].lower().rstrip("/").endswith((".h5ad", ".zarr")):
         return {"columns": names, "variable": matrix}

@@ -60,7 +60,7 @@ class Settings:
     ] = None
     scale: Annotated[
         Literal["auto", "robust", "standard", "none"] | None,
-        option("Model", "Put columns on one scale first. For tables, auto: robust if their units differ."),
+        option("Model", "Put columns on one scale first. For tables, auto: judge each column."),
     ] = None
     transforms: Annotated[
         list[str] | None,
@@ -69,6 +69,14 @@ class Settings:
             "log, log1p, sqrt, arcsinh or arcsinh:5; of all columns, or as log:a,b. Repeatable.",
             "--transform",
             metavar="NAME[:A,B]",
+        ),
+    ] = None
+    categorical: Annotated[
+        list[str] | None,
+        option(
+            "Model",
+            "The columns that are categories. By default, flags and text with few values.",
+            metavar="A,B|auto|none",
         ),
     ] = None
     missing: Missing = None

@@ -93,7 +93,9 @@ def _write_labels(job: Job, model: Any, staging: Any, **settings: Any) -> "Diges
     from daskclust.writers.streaming import streamed_keys
 
     keep, by_file = list(dict.fromkeys(split(job.output.keep))), COUNTS in job.files
-    source = model.source(job.source.with_keys if keep else job.source.data, keep)
+    source = model.source(
+        job.source.with_keys if keep else job.source.data, keep, settings.get("fitted", False)
+    )
     digester = Digester.of(model, source, keep=keep, **settings)
     labeller, index = _Labeller(digester, by_file), job.source.has_index and not by_file
     is_large = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS

@@ -16,9 +16,8 @@ from daskclust.execution.sources import Source
 from daskclust.explain import advice, progress
 from daskclust.explain.digest import Digest, digest_of
 from daskclust.explain.shift import watched_labels
-from daskclust.fit.fit import fit
+from daskclust.fit.fit import fit, open_rows
 from daskclust.model.checks import check_parameters
-from daskclust.model.inputs import as_source
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
 from daskclust.model.predictor import Predictor
@@ -52,13 +51,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         -------
         self
         """
-        parameters, source = self._parameters(), as_source(X, self.feature_dim)
+        parameters, init = self._parameters(), getattr(self.init, "_model", self.init)
         if hasattr(self.init, "fit"):
             check_is_fitted(self.init)
+        source = open_rows(X, parameters, init, self.checkpoint)
         with self._progress():
-            model = fit(
-                source, parameters, sample_weight, getattr(self.init, "_model", self.init), self.checkpoint
-            )
+            model = fit(source, parameters, sample_weight, init, self.checkpoint)
         self._hold(model, source)
         if not model.counts.converged:
             remedy = " steps were not enough to converge. Raise it, or go on from this model with "
@@ -129,7 +127,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             )
         check_parameters(trim=trim)
         model = self._reader()
-        source = model.source(X, keep)
+        source = model.source(X, keep, fitted)
         return source.apply(model.labelling(source, fitted, trim)[1], tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -230,6 +228,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.n_features_in_ = schema.n_features
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
+        self.categories_ = {each.name: each.levels for each in schema.categories}
+        self.category_shares_ = _share_tables(model)
         if source is not None:
             self.labels_ = model.labels(schema.rows_of(source, model.parameters.missing), fitted=True)
         return self
@@ -269,3 +269,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing in ("skip", "partial")
         return tags
+
+
+def _share_tables(model: Model) -> dict[Any, Any]:
+    if not model.schema.categories:
+        return {}
+    import pandas as pd  # slow to import, and a fit of an array does without
+
+    pairs = zip(model.schema.categories, model.category_shares, strict=True)
+    return {
+        each.name: pd.DataFrame(shares, columns=each.levels, copy=True).rename_axis("cluster")
+        for each, shares in pairs
+    }

@@ -75,11 +75,15 @@ class KMeans(_Centers):
         Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
         With many centres, 1e-3 or more also shortens the search.
     scale : {None, "auto", "robust", "standard"}, default=None
-        Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" is
-        "robust" if the columns' spreads differ more than tenfold, and otherwise None.
+        Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" judges
+        each column: it scales them if their units differ, takes the logarithm of long-tailed amounts, and leaves
+        out keys and columns that are almost constant.
     transforms : str or dict, optional
         "log", "log1p", "sqrt", "arcsinh" or "arcsinh:5" (of a fifth of the value), for all the columns or by
         column name or position. They are applied as the rows are read, before any scale.
+    categorical : "auto", list or None, default="auto"
+        The columns whose values have no order, by name or position. "auto" takes a table's bools and its text
+        with few values; with `scale="auto"`, also columns of 0 and 1. None takes the numbers alone.
     missing : {"raise", "skip", "partial"}, default="raise"
         What to do with a row that holds NaN or infinity. Skipped rows get the label -2. With "partial" a row
         counts with the cells that it has, and only a row with none is skipped.
@@ -106,6 +110,11 @@ class KMeans(_Centers):
         The sum of squared distances, in scaled units if `scale` is set.
     scale_ : ndarray of shape (n_columns,) or None
         The unit of each column; None if the columns were left as they are.
+    categories_ : dict
+        The values of each category. Rare ones are pooled as "(other)".
+    category_shares_ : dict
+        For each category, a DataFrame of each cluster's share of each value. ``feature_names_in_`` and the centres
+        hold the numbers alone.
     n_iter_, n_passes_ : int
         Updates on all the rows, and reads of the data.
     n_rows_, n_skipped_ : int
@@ -131,6 +140,7 @@ class KMeans(_Centers):
         tol: float = 1e-5,
         scale: str | None = None,
         transforms: str | Mapping[Any, str] | None = None,
+        categorical: Any = "auto",
         missing: str = "raise",
         feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,
@@ -149,7 +159,9 @@ class TrimmedKMeans(_Centers):
     alpha : float or "auto", default=0.05
         The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the share of
         the rows that belong to no cluster.
-    metric, init, n_init, max_iter, tol, scale, transforms, missing, feature_dim, checkpoint, random_state, verbose
+    metric, init, n_init, max_iter, tol, scale, transforms, categorical, missing
+        As for `KMeans`.
+    feature_dim, checkpoint, random_state, verbose
         As for `KMeans`.
 
     Attributes
@@ -183,6 +195,7 @@ class TrimmedKMeans(_Centers):
         tol: float = 1e-5,
         scale: str | None = None,
         transforms: str | Mapping[Any, str] | None = None,
+        categorical: Any = "auto",
         missing: str = "raise",
         feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,

@@ -32,7 +32,7 @@ class MergedTCLUST(GaussianClusterer):
         which keep their numbers.
     covariance, rank, max_ratio, restriction, max_shape_ratio, equal_weights, solver
         As for `TCLUST`. They apply to the components.
-    n_init, max_iter, scale, transforms, missing, feature_dim, checkpoint, random_state, verbose
+    n_init, max_iter, scale, transforms, categorical, missing, feature_dim, checkpoint, random_state, verbose
         As for `TCLUST`.
 
     Attributes
@@ -73,7 +73,7 @@ class MergedTCLUST(GaussianClusterer):
         max_ratio: float = 12.0,
         restriction: str = "eigen",
         max_shape_ratio: float | str = "auto",
-        equal_weights: bool = False,
+        equal_weights: bool | str = False,
         assignment: str = "soft",
         solver: str = "exact",
         init: Any = "k-means++",
@@ -82,6 +82,7 @@ class MergedTCLUST(GaussianClusterer):
         tol: float = 1e-4,
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
+        categorical: Any = "auto",
         missing: str = "raise",
         feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from daskclust.estimators.tclust import TCLUST
 from daskclust.explain import advice
 from daskclust.fit import selection
-from daskclust.model.inputs import as_source
+from daskclust.fit.fit import open_rows
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
 
@@ -48,7 +48,7 @@ def select(
     estimator = TCLUST(random_state=random_state, **parameters)
     others = estimator._parameters().as_dict()
     others |= {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio}
-    source = as_source(X, estimator.feature_dim)
+    source = open_rows(X, estimator._parameters())
     with estimator._progress():
         chosen = selection.select(source, sample_weight, **others)
     advice.warn(advice.notes(chosen.best_))

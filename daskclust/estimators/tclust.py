@@ -28,8 +28,8 @@ class TCLUST(GaussianClusterer):
     max_shape_ratio : float or "auto", default="auto"
         With "deter", the most by which one cluster's own eigenvalues may differ. "auto" is 1e10, or 100 where a
         cluster would then lie flat on one repeated value of a column.
-    equal_weights : bool, default=False
-        Fix every cluster's weight at 1 / n_clusters.
+    equal_weights : bool or "auto", default=False
+        Fix every cluster's weight at 1 / n_clusters. "auto" does so if free weights leave a cluster empty.
     assignment : {"hard", "soft"}, default="hard"
         "soft" is trimmed mixture EM; with alpha=0, a Gaussian mixture.
     solver : {"exact", "dykstra"}, default="exact"
@@ -38,7 +38,7 @@ class TCLUST(GaussianClusterer):
         Stop when the next update would add no more than this to the log-likelihood of the average kept row.
     scale : {"auto", None, "robust", "standard"}, default="auto"
         As for `KMeans`. The constraint holds in scaled units.
-    init, n_init, max_iter, transforms, missing, feature_dim, checkpoint, random_state, verbose
+    init, n_init, max_iter, transforms, categorical, missing, feature_dim, checkpoint, random_state, verbose
         As for `KMeans`. From centres, the first assignment is that of trimmed k-means.
 
     Attributes
@@ -81,7 +81,7 @@ class TCLUST(GaussianClusterer):
         max_ratio: float = 12.0,
         restriction: str = "eigen",
         max_shape_ratio: float | str = "auto",
-        equal_weights: bool = False,
+        equal_weights: bool | str = False,
         assignment: str = "hard",
         solver: str = "exact",
         init: Any = "k-means++",
@@ -90,6 +90,7 @@ class TCLUST(GaussianClusterer):
         tol: float = 1e-6,
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
+        categorical: Any = "auto",
         missing: str = "raise",
         feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,

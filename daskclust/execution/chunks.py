@@ -51,6 +51,7 @@ class Chunk:
     row_numbers: Numbering
     number: int = 0  # among all the chunks
     untransformed: Array | None = None  # if the layout has a transform
+    stored: Any = None  # the rows as their DataFrame holds them, if it has categories
 
     def __len__(self) -> int:
         return len(self.values)
@@ -95,8 +96,14 @@ class Layout:
     n_columns: int
     dtype: np.dtype
     select: list[str] | None = None  # of a DataFrame's columns
-    # Applied to each chunk's values. It returns a new array with the same rows and dtype.
+    # Applied to each chunk's values. It returns an array with the same rows.
     transform: Callable[[Array], Array] | None = None
+    result_dtype: Any = None  # of that array, if it is not `dtype`
+
+    @property
+    def row_dtype(self) -> np.dtype:
+        """That of the values which the kernels get."""
+        return np.dtype(self.result_dtype or self.dtype) if self.transform else self.dtype
 
     def length(self, block: Any) -> int:
         return int(np.prod(block.shape[:-1]))
@@ -130,11 +137,14 @@ class Layout:
         for i, start in enumerate(range(0, n, size)):
             part = slice(start, start + size)
             values = _numbers(block[part], self.dtype)
+            stored = block.rows[part] if getattr(block, "keeps_rows", False) else None
             rest = None if weights is None else weights[part], row_numbers.after(start), number + i
             if self.transform is None:
-                yield Chunk(values, *rest)
+                yield Chunk(values, *rest, stored=stored)
             else:
-                yield Chunk(np.ascontiguousarray(self.transform(values), self.dtype), *rest, values)
+                yield Chunk(
+                    np.ascontiguousarray(self.transform(values), self.row_dtype), *rest, values, stored
+                )
 
 
 def _numbers(data: Any, dtype: np.dtype) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.execution.categories import WithKeys
 from daskclust.execution.chunks import Chunk, Layout, Numbering, working_dtype
 from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, Output, PandasFrame
 from daskclust.maths.records import Array
@@ -30,6 +31,10 @@ class _Converted:
     rows: Any
     shape: tuple[int, int]
     convert: Callable[[Any], Array]
+
+    @property
+    def keeps_rows(self) -> bool:
+        return isinstance(self.convert, WithKeys)
 
     def reshape(self, *shape: int) -> "_Converted":
         return self
@@ -64,7 +69,7 @@ class SparseDaskArray(DaskArray):
 
 
 class ConvertedPandasFrame(PandasFrame):
-    """A pandas DataFrame that has columns of vectors or decimals."""
+    """A pandas DataFrame that has columns of vectors, decimals or categories."""
 
     def __init__(self, frame: Any, layout: ConvertingLayout, names: list[str] | None) -> None:
         InMemory.__init__(self, frame, layout)
@@ -72,7 +77,7 @@ class ConvertedPandasFrame(PandasFrame):
 
 
 class ConvertedDaskFrame(DaskFrame):
-    """A Dask DataFrame that has columns of vectors or decimals."""
+    """A Dask DataFrame that has columns of vectors, decimals or categories."""
 
     def __init__(self, frame: Any, layout: ConvertingLayout, names: list[str] | None) -> None:
         super().__init__(frame, None)

@@ -91,10 +91,10 @@ class PassRunner:
         """Whether any pass has been held against the first."""
         return self.counts[_verify.__name__] > 0
 
-    def transformed(self, function: Callable[[Array], Array]) -> Self:
+    def transformed(self, function: Callable[[Array], Array], dtype: Any = None) -> Self:
         """Passes over the same rows, after `function`."""
         other = copy(self)
-        other.source = self.source.transformed(function)
+        other.source = self.source.transformed(function, dtype)
         return other
 
     def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:

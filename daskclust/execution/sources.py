@@ -1,7 +1,7 @@
 """Each kind of input as a list of blocks to load, and results for each row in the shape of that input."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -33,7 +33,8 @@ class Source:
     """Data that can be read block by block, any number of times."""
 
     layout: Layout
-    names: list[str] | None = None
+    names: list[str] | None = None  # of the numbers
+    categories: Sequence[Any] = ()  # the columns whose keys follow the numbers in a chunk
     lengths: list[int] | None = None  # of the blocks, where known before a pass
     tiles: list[Numbering] | None = None
     grid: tuple[tuple[int, ...], ...] = ()  # a raster's tile sizes along each axis
@@ -46,6 +47,10 @@ class Source:
     array_name: str | None = None  # of the array that was read, in a file that can hold several
     reading: Mapping[str, Any] = {}  # the reader's choices that changed the values
     has_blank_rows = False  # rows with no value at all stand for blank lines, and are always skipped
+
+    @property
+    def n_numbers(self) -> int:
+        return self.layout.n_columns - len(self.categories)
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -61,14 +66,16 @@ class Source:
         loaders, needed = self.blocks
         return [[loader, number] for number, loader in enumerate(loaders)], needed
 
-    def transformed(self, function: Callable[[Array], Array] | None) -> Self:
+    def transformed(self, function: Callable[[Array], Array] | None, dtype: Any = None) -> Self:
         """A copy whose chunks hold `function(values)` of this one's; see `Layout.transform`."""
         if function is None:
             return self
         if self.layout.transform is not None:
             function = partial(_in_turn, self.layout.transform, function)
         other = copy(self)
-        other.layout = replace(self.layout, transform=function)
+        other.layout = replace(
+            self.layout, transform=function, result_dtype=dtype or self.layout.result_dtype
+        )
         return other
 
     def numberings(self, lengths: list[int]) -> list[Numbering]:

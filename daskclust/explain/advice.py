@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.explain.influence import separation_shares
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
+from daskclust.model.schema import FILL_REMARK
 from daskclust.model.storage import plain
 from daskclust.search.peaks import peaks_of
 
@@ -37,7 +39,11 @@ def notes(model: Model) -> list[Message]:
         if model.clusters is None
         else _merged_notes(model)
     )
-    return [note for note in (_unconverged(model), _mostly_skipped(model), *model.findings, *own) if note]
+    return [
+        note
+        for note in (_unconverged(model), _fill_values(model), _mostly_skipped(model), *model.findings, *own)
+        if note
+    ]
 
 
 def summary(model: Model) -> dict[str, Any]:
@@ -45,11 +51,19 @@ def summary(model: Model) -> dict[str, Any]:
     return plain(model.fields()) | {"notes": notes(model)}
 
 
-def findings(model: Model, points: Array) -> list[Message]:
-    """The notes that need evidence from a sample of the fitted rows, as the model sees them."""
-    points = points[:: -(-len(points) // SAMPLE_ROWS)]
+def findings(model: Model, points: Array, rows: Array) -> list[Message]:
+    """The notes that need evidence from a sample of the fitted data, given as its points and as its rows."""
+    whole = np.flatnonzero(np.isfinite(points).all(axis=1))
+    whole = whole[:: len(whole) // (SAMPLE_ROWS + 1) + 1]
+    if not (len(whole) and len(model.schema.varying)):
+        return []
+    found = model.family.scorer(model.components, rows.dtype).assign(np.ascontiguousarray(rows[whole]))
+    kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
+    points, components = points[whole[kept]], found.labels[0, kept]
     return [
-        note for find in (_deciding_columns, _flat_columns, _skewed_columns) if (note := find(model, points))
+        note
+        for find in (_deciding_columns, _flat_columns, _skewed_columns)
+        if (note := find(model, points, components))
     ]
 
 
@@ -96,10 +110,43 @@ def decisions(model: Model) -> dict[str, str]:
             if model.parameters.scale == "auto"
             else "Each column"
         )
-        spread = "standard deviation" if model.parameters.scale == "standard" else "robust spread"
+        spread = "robust spread" if model.parameters.scale == "robust" else "standard deviation"
         said["Scale"] = f"{why} was divided by its {spread}: from {low} to {high}."
     elif model.parameters.scale == "auto" and model.schema.n_features > 1:
         said["Scale"] = "The columns have similar spreads, so they were not rescaled."
+    return said | _column_decisions(model)
+
+
+def _column_decisions(model: Model) -> dict[str, str]:
+    schema, said = model.schema, {}
+    if schema.categories:
+        described = (
+            f"{each.name} ({len(each.levels)}{', rare ones pooled' * bool(each.pooled)})"
+            for each in schema.categories
+        )
+        said["Categories"] = Message(
+            f"Categories, with their numbers of values: {', '.join(described)}. To choose them, set ",
+            Parameter("categorical"),
+            ".",
+        )
+    if unrelated := [str(each.name) for each in schema.categories if not each.counted]:
+        columns = quoted_columns(unrelated, np.arange(len(unrelated)))
+        said["Unrelated"] = (
+            f"No other column is related to {columns}, which the clusters therefore do not follow."
+        )
+    if tails := [name for name, text in schema.remarks.items() if "long tail" in text]:
+        found = f"Taken on a logarithmic scale (arcsinh), for their long tails: {', '.join(tails)}. To choose, set "
+        said["Transforms"] = Message(found, Parameter("transforms"), ".")
+    if constants := [schema.columns[a] for a in schema.constants]:
+        said["Constant"] = (
+            f"Taking no part, as they have one value in all or nearly all rows: {', '.join(constants)}."
+        )
+    if model.equalised:
+        said["Weights"] = Message(
+            "Free weights left a cluster empty, so all were given the same, as by ",
+            Parameter("equal_weights", True),
+            ".",
+        )
     return said
 
 
@@ -111,6 +158,18 @@ def _unconverged(model: Model) -> Message | None:
         Parameter("init"),
         " set to this model.",
     )
+
+
+def _fill_values(model: Model) -> Message | None:
+    remarks = {name: text for name, text in model.schema.remarks.items() if text.startswith(FILL_REMARK)}
+    if not remarks:
+        return None
+    values = list(dict.fromkeys(text.removeprefix(FILL_REMARK).strip() for text in remarks.values()))
+    columns = quoted_columns(list(remarks), np.arange(len(remarks)))
+    done = "Those rows are trimmed." if model.schema.fill_values else "The fit cannot trim so many rows."
+    found = f"The value {' or '.join(values)} repeats far from all others in {columns}, as a fill value does. {done}"
+    cure = " To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
+    return (Message if model.schema.fill_values else Doubt)(found, *cure)
 
 
 def _mostly_skipped(model: Model) -> Message | None:
@@ -127,11 +186,13 @@ def _mostly_skipped(model: Model) -> Message | None:
 def _empty_clusters(model: Model) -> Message | None:
     if not (empty := int((model.cluster_sizes == 0).sum())):
         return None
-    return Doubt(
-        f"{empty} of the {model.parameters.n_clusters} clusters came out empty. Lower ",
-        Parameter("n_clusters"),
-        ".",
-    )
+    found = f"{empty} of the {model.n_clusters} clusters came out empty. "
+    if model.family.has_shapes and not model.parameters.equal_weights:
+        found = Message(
+            found, f"To get {model.n_clusters}, set ", Parameter("equal_weights", True), ". Or lower "
+        )
+        return Doubt(found, Parameter("n_clusters"), ".")
+    return Doubt(found, "Lower ", Parameter("n_clusters"), ".")
 
 
 def _binding_constraint(model: Model) -> Message | None:
@@ -148,7 +209,7 @@ def _binding_constraint(model: Model) -> Message | None:
     )
 
 
-def _deciding_columns(model: Model, points: Array) -> Message | None:
+def _deciding_columns(model: Model, points: Array, components: Array) -> Message | None:
     """Whether a few columns part the clusters only because their numbers are larger."""
     p, family = model.schema.n_features, model.shown_family
     if model.parameters.scale is not None or family.unit_length or np.count_nonzero(model.cluster_sizes) < 2:
@@ -160,7 +221,7 @@ def _deciding_columns(model: Model, points: Array) -> Message | None:
         count = 1 + int((between[order].cumsum() < DECIDING_SHARE * between.sum()).sum())
     if count > min(MOST_NAMED, p // 2):
         return None
-    spreads = _spreads(_residuals(model, points)[0])
+    spreads = _spreads(points - model.shown.centers[0, components])
     deciding, others = order[:count], spreads[order[count:]]
     if (
         not (others > 0).any()
@@ -175,11 +236,11 @@ def _deciding_columns(model: Model, points: Array) -> Message | None:
     )
 
 
-def _flat_columns(model: Model, points: Array) -> Message | None:
+def _flat_columns(model: Model, points: Array, components: Array) -> Message | None:
     """Name the columns in which a cluster has one value, where that leaves its covariance singular."""
     if np.isfinite(model.figures.get("unconstrained_ratio", 0)):
         return None
-    _, rows, labels = _residuals(model, points)
+    rows, labels = points, model.cluster_of_component[components]
     for j in np.flatnonzero(np.bincount(labels) >= FEWEST_SAMPLED):
         own = rows[labels == j]
         if (flat := np.flatnonzero((own == own[0]).all(axis=0) & (rows != own[0]).any(axis=0))).size:
@@ -190,9 +251,8 @@ def _flat_columns(model: Model, points: Array) -> Message | None:
     return None
 
 
-def _skewed_columns(model: Model, points: Array) -> Message | None:
+def _skewed_columns(model: Model, points: Array, components: Array) -> Message | None:
     """Components of like size follow a long tail badly, and merged clusters may be slices of it."""
-    points = points[np.isfinite(points).all(axis=1)]
     if model.clusters is None or model.n_clusters < 3 or len(points) < FEWEST_SAMPLED:
         return None
     low, middle, high = np.quantile(points, [0.1, 0.5, 0.9], axis=0)
@@ -208,15 +268,6 @@ def _skewed_columns(model: Model, points: Array) -> Message | None:
         Parameter("transforms"),
         ".",
     )
-
-
-def _residuals(model: Model, points: Array) -> tuple[Array, Array, Array]:
-    """Of the complete rows that the model keeps: their steps from their centres, themselves, and their labels."""
-    points, models = np.ascontiguousarray(points[np.isfinite(points).all(axis=1)]), model.shown
-    found = model.family.scorer(model.components, points.dtype).assign(model.schema.rows(points))
-    kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
-    labels = found.labels[0, kept]
-    return points[kept] - models.centers[0, labels], points[kept], model.cluster_of_component[labels]
 
 
 def _spreads(steps: Array) -> Array:
@@ -236,6 +287,8 @@ def quoted_columns(names: list[str], positions: Array) -> str:
 
 def telling_columns(model: Model) -> list[int]:
     """The columns in order of how well they tell the clusters apart."""
+    if not model.schema.n_features:
+        return []
     shares = separation_shares(model.centers, model.cluster_sizes, model.shown, model.shown_family)
     return np.argsort(-shares, kind="stable").tolist()
 
@@ -273,3 +326,16 @@ def _merged_notes(model: Any) -> list[Message | None]:
         found = f"Cluster {close['cluster'].iloc[0]} has a shallow valley in it. To split it there, use "
         notes.append(Message(found, Parameter("n_clusters", n + 1, "merged"), "."))
     return notes
+
+
+def telling_order(model: Model) -> list[int]:
+    """The features and, numbered on from them, the other categories: the most telling of each kind in turn."""
+    weights, n = model.cluster_sizes / model.cluster_sizes.sum(), model.schema.n_features
+    pairs = enumerate(zip(model.schema.categories, model.category_shares, strict=True))
+    apart = {
+        n + c: weights @ np.abs(shares - weights @ shares).sum(axis=1)
+        for c, (each, shares) in pairs
+        if each.feature is None
+    }
+    both = zip_longest(telling_columns(model), sorted(apart, key=lambda c: -apart[c]))
+    return [a for pair in both for a in pair if a is not None]

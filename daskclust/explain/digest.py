@@ -20,6 +20,7 @@ from daskclust.model.predictor import Predictor
 
 MOST_CATEGORIES = 250  # a kept column with more values is a key or a measurement, and is not counted
 MOST_CLUSTERS = 30  # the largest, whose rows are counted by category
+UNUSUAL_SHARE = 0.05  # of a cluster: a level that is rarer there helps to explain an outlier
 MAP_PIXELS = 500  # along the longer side
 LONGEST_TEXT = 80  # of a kept value
 
@@ -42,6 +43,10 @@ class Digest:
         A uniform sample, as the data holds it.
     points : ndarray of shape (n_sample, n_columns)
         The same rows after the model's transforms.
+    rows : ndarray
+        The same rows as the model scores them, with a code for each category.
+    n_unseen : dict
+        For each category that has any, the rows whose value the fit never saw.
     labels, scores : ndarray of shape (n_sample,)
         As ``predict`` and ``score_samples`` give them.
     factors : ndarray of shape (n_sample,) or None
@@ -66,6 +71,8 @@ class Digest:
     n_missing: Array
     values: Array
     points: Array
+    rows: Array
+    n_unseen: dict[Any, int]
     labels: Array
     scores: Array
     factors: Array | None
@@ -108,6 +115,7 @@ class Tally:
     lengths: list[int]
     counts: Array  # of each label, from SKIPPED upwards
     n_missing: Array
+    n_unseen: Array
     sample: _Rows
     worst: _Rows
     categories: dict[str, Counter[tuple[int, str]]]  # only of the columns that have few values so far
@@ -123,6 +131,7 @@ class Tally:
             self.lengths + other.lengths,
             self.counts + other.counts,
             self.n_missing + other.n_missing,
+            self.n_unseen + other.n_unseen,
             self.sample + other.sample,
             self.worst + other.worst,
             {
@@ -176,6 +185,7 @@ class Digester:
             [len(table)],
             np.bincount(labels - SKIPPED, minlength=len(self.model.cluster_sizes) - SKIPPED),
             self._missing(block),
+            self._unseen(block),
             self._lowest(block, number, table, usable[drawn], draws[drawn], self.n_sample, ()),
             self._lowest(block, number, table, usable, table["score"][usable], self.n_outliers, self.keep),
             self._categories(block, labels),
@@ -197,10 +207,10 @@ class Digester:
                 "row": int(numberings[number // BLOCK_STRIDE][number % BLOCK_STRIDE]),
                 "score": score,
                 "cluster": predictor.clusters_of(j),
-                **_explain(row, j, self.model),
+                **_explain(values, row, j, self.model),
             }
-            for number, score, j, row in zip(
-                worst.numbers, worst.table["score"], nearest, worst.values, strict=True
+            for number, score, j, values, row in zip(
+                worst.numbers, worst.table["score"], nearest, worst.values, worst.points, strict=True
             )
         ]
         sample = sample[np.argsort(sample.numbers)]
@@ -211,8 +221,12 @@ class Digester:
             cluster_sizes=counts[-SKIPPED:],
             n_trimmed=int(counts[TRIMMED - SKIPPED]),
             n_skipped=int(counts[0]),
-            n_missing=tally.n_missing,
-            values=sample.values.astype(float),
+            n_missing=tally.n_missing[: schema.n_features],
+            values=sample.values[:, : schema.n_features].astype(float),
+            rows=sample.points,
+            n_unseen={
+                each.name: int(n) for each, n in zip(schema.categories, tally.n_unseen, strict=True) if n
+            },
             points=schema.points(sample.values).astype(float),
             labels=sample.table["label"],
             scores=sample.table["score"],
@@ -241,7 +255,9 @@ class Digester:
             np.empty((0, p), self.layout.dtype),
         )
         values = np.concatenate([none, *(chunk.raw for chunk in chunks)])
-        points = np.concatenate([none[:, : self.predictor.family.p], *(chunk.values for chunk in chunks)])
+        points = np.concatenate(
+            [np.empty((0, self.model.row_width), self.layout.row_dtype), *(chunk.values for chunk in chunks)]
+        )
         keys = np.array([_texts(rows[name]) for name in keep], object).reshape(len(keep), len(at)).T
         return _Rows(most, ranks[order], at + number * BLOCK_STRIDE, values, points, table[at], keys)
 
@@ -251,6 +267,14 @@ class Digester:
             for chunk in replace(self.layout, transform=None).chunks(block, None, Numbering((0,))):
                 counts += len(chunk) - np.isfinite(chunk.values).sum(axis=0)
         return counts
+
+    def _unseen(self, block: Any) -> Array:
+        schema = self.model.schema
+        chunks = self.layout.chunks(block, None, Numbering((0,))) if schema.categories else ()
+        return sum(
+            (schema.unseen(chunk.values).sum(axis=0) for chunk in chunks),
+            np.zeros(len(schema.categories), int),
+        )
 
     def _categories(self, block: Any, labels: Array) -> dict[str, Counter[tuple[int, str]]]:
         if not self.keep:
@@ -320,18 +344,26 @@ def _texts(values: Any) -> list[str]:
     ]
 
 
-def _explain(row: Array, j: int, model: Model) -> dict[str, Any]:
-    """Name the columns that add most to a row's distance from its nearest centre."""
-    schema, columns, (point,) = model.schema, model.schema.columns, model.schema.points(row[None])
-    distance, shares = distance_terms(point, j, model)
-    both = np.array([point, model.shown.centers[0, j]])
-    if schema.unit_length:  # the centre is shown at the row's length
-        distance = distance**2
-        both *= np.linalg.norm((schema.transforms(row[None]) if schema.transforms else row).astype(float))
-    values, center = schema.untransformed(both)
-    odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(values[a])]
-    why = "; ".join(_contrast(columns[a], values[a], center[a]) for a in odd)
-    return {"distance": distance, "columns": [columns[a] for a in odd], "why": why}
+def _explain(values: Array, row: Array, j: int, model: Model) -> dict[str, Any]:
+    """Name the columns that add most to a row's distance from its nearest centre, and its unusual categories."""
+    schema, found, distance = model.schema, dict[Any, str](), 0.0
+    if schema.n_features:
+        (point,), values = schema.points(values[None]), values[: schema.n_features]
+        distance, shares = distance_terms(point, j, model)
+        both = np.array([point, model.shown.centers[0, j]])
+        if schema.unit_length:  # the centre is shown at the row's length
+            distance = distance**2
+            both *= np.linalg.norm(
+                (schema.transforms(values[None]) if schema.transforms else values).astype(float)
+            )
+        own, center = schema.untransformed(both)
+        odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(own[a])]
+        found = {schema.columns[a]: _contrast(schema.columns[a], own[a], center[a]) for a in odd}
+    codes = row[len(row) - len(schema.categories) :] - schema.edges[:-1]
+    for each, shares, code in zip(schema.categories, model.component_shares, codes.astype(int), strict=True):
+        if each.counted and code < len(each.levels) and shares[j, code] < UNUSUAL_SHARE and len(found) < 5:
+            found[each.name] = f"{each.name} = {each.levels[code]} ({shares[j, code]:.1%} of the cluster)"
+    return {"distance": distance, "columns": list(found), "why": "; ".join(found.values())}
 
 
 def _contrast(column: str, value: float, center: float) -> str:

@@ -14,9 +14,13 @@ MOST_COMPARED = 64
 def distance_terms(point: Array, j: int, model: Model) -> tuple[float, Array]:
     """The distance from a point to component j, and each column's share of its square. A missing cell has none."""
     models, family, present = model.shown, model.shown_family, np.isfinite(point)
+    varying = model.schema.varying
+    if not present[varying].any():
+        return 0.0, np.zeros(len(point))
     if not present.all():  # with its most likely values in the gaps, a row is as far as its own cells make it
         point = family.scorer(models, point.dtype).completed(point[None], np.array([j]))[0]
-    step = (point - models.centers[0, j]) / family.scale
+    step = np.zeros(len(point))
+    step[varying] = ((point - models.centers[0, j]) / family.scale)[varying]
     size = np.abs(step).max() or 1.0  # taken out, so that an absurd value does not overflow
     terms = np.where(present, step / size * family.precision_times(models, j, step / size), 0.0)
     return size * np.sqrt(terms.sum()), terms / (terms.sum() or 1.0)

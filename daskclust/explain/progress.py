@@ -75,24 +75,32 @@ def print_summary(model: Model, console: Console | None = None, spell: Callable[
     """Print a table of the clusters in as many of the most telling columns as fit, and the lines below it."""
     console, sizes, names = console or Console(), model.cluster_sizes, model.schema.columns
     centers = model.schema.untransformed(model.centers[:MOST_CLUSTERS])
+    texts = {a: [names[a], *(f"{x:.5g}" for x in centers[:, a])] for a in advice.telling_columns(model)}
+    for c, (each, shares) in enumerate(zip(model.schema.categories, model.category_shares, strict=True)):
+        if each.feature is None:
+            cells = (
+                f"{str(each.levels[row.argmax()])[:16]} {row.max():.0%}" for row in shares[:MOST_CLUSTERS]
+            )
+            texts[len(names) + c] = [str(each.name), *cells]
+    order = advice.telling_order(model)
     room, shown = console.width - 22 - len(f"{sizes.max():,.12g}"), {}
-    for a in advice.telling_columns(model):
-        column = [printable(names[a]), *(f"{x:.5g}" for x in centers[:, a])]
+    for a in order:
+        column = list(map(printable, texts[a]))
         if (room := room - max(map(len, column)) - 2) < 0:
             break
         shown[a] = column
-    n_hidden = len(names) - len(shown)
+    n_hidden = len(texts) - len(shown)
     columns = [shown[a] for a in (shown if n_hidden else sorted(shown))]
     table, more = Table(box=None, pad_edge=False), ["…"] * bool(n_hidden)
     for heading in ["cluster", "size", "share", *(column[0] for column in columns), *more]:
         table.add_column(Text(heading), justify="right")
     for j, size in enumerate(sizes[:MOST_CLUSTERS]):
         cells = [column[j + 1] for column in columns]
-        table.add_row(str(j), f"{size:,.12g}", f"{size / sizes.sum():.1%}", *cells, *more)
+        table.add_row(str(j), f"{size:,.12g}", f"{size / sizes.sum():.1%}", *map(Text, cells), *more)
     console.print(table)
 
     lines = [f"… and {len(sizes) - MOST_CLUSTERS:,} more clusters"] * (len(sizes) > MOST_CLUSTERS)
     if n_hidden:
-        lines.append(f"These are the {len(shown)} most telling of {len(names):,} columns.")
+        lines.append(f"These are the {len(shown)} most telling of {len(texts):,} columns.")
     for line in [*lines, advice.figures_line(model), *advice.decisions(model).values(), *advice.notes(model)]:
         console.print(printable(spell(line)), markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -28,6 +28,7 @@ class ShiftCheck:
     model: Model
     predictor: Predictor
     said: list[Message] = field(default_factory=list)
+    said_unseen: list[Message] = field(default_factory=list)
 
     @property
     def fitted_share(self) -> float:
@@ -43,14 +44,16 @@ class ShiftCheck:
         chance = 3 * np.sqrt(limit * (1 - limit) * n_rows)  # three standard errors
         return n_rows >= FEWEST_COMPARED and bool(n_trimmed > limit * n_rows + chance)
 
-    def notes(self, n_trimmed: int, n_rows: int, trimmed: Array, where: str = "") -> list[Message]:
-        """A doubt if the share is high. `trimmed` is a sample of the trimmed rows' values."""
+    def notes(
+        self, n_trimmed: int, n_rows: int, trimmed: Array, rows: Array, where: str = ""
+    ) -> list[Message]:
+        """A doubt if the share is high. `trimmed` are some trimmed values, with their `rows`."""
         if not self.is_high(n_trimmed, n_rows):
             return []
         return [
             Doubt(
                 f"{n_trimmed:,} of {n_rows:,} rows{where} were trimmed ({n_trimmed / n_rows:.1%}), against "
-                f"{self.fitted_share:.1%} in the fit. {self._moved(trimmed)}If this is the same kind of data, "
+                f"{self.fitted_share:.1%} in the fit. {self._moved(trimmed, rows)}If this is the same kind of data, "
                 "and it has drifted, fit it with ",
                 Parameter("init"),
                 " set to this model: such a warm start keeps the clusters' numbers. Or use ",
@@ -65,16 +68,37 @@ class ShiftCheck:
         trimmed, n_rows = labels == TRIMMED, int((labels != SKIPPED).sum())
         high = not self.said and self.is_high(int(trimmed.sum()), n_rows)
         if high and not self._is_fitted(chunk):  # the fit's outliers may lie together
-            self.said.extend(found := self.notes(trimmed.sum(), n_rows, chunk.raw[trimmed], " in one chunk"))
+            self.said.extend(
+                found := self.notes(
+                    trimmed.sum(), n_rows, chunk.raw[trimmed], chunk.values[trimmed], " in one chunk"
+                )
+            )
             warn(found)
+        schema = self.model.schema
+        if (
+            schema.categories
+            and not self.said_unseen
+            and (counts := schema.unseen(chunk.values).sum(axis=0)).any()
+        ):
+            found = {each.name: int(n) for each, n in zip(schema.categories, counts, strict=True) if n}
+            self.said_unseen.append(_unseen_note(found, " in one chunk"))
+            warn(self.said_unseen)
         return labels
 
-    def _moved(self, trimmed: Array) -> str:
-        if not len(trimmed):
+    def marked_labels(self, chunk: Chunk) -> Array:
+        """Twice the labels, plus 1 for a row with a value that the fit never saw."""
+        return 2 * self.predictor.labels(chunk) + self.model.schema.unseen(chunk.values).any(axis=1).astype(
+            np.int32
+        )
+
+    def _moved(self, trimmed: Array, rows: Array) -> str:
+        if not trimmed.size or not len(self.model.schema.varying):
             return ""
         schema = self.model.schema
         points = schema.points(trimmed[:: -(-len(trimmed) // EXPLAINED_ROWS)])
-        nearest = self.predictor.assign(np.ascontiguousarray(schema.rows(points))).labels[0]
+        nearest = self.predictor.assign(
+            np.ascontiguousarray(rows[:: -(-len(rows) // EXPLAINED_ROWS)])
+        ).labels[0]
         terms = [distance_terms(point, j, self.model)[1] for point, j in zip(points, nearest, strict=True)]
         shares = np.nan_to_num(terms).mean(axis=0)
         moved = np.argsort(-shares, kind="stable")[: (shares >= shares.max() / 3).sum()]
@@ -87,15 +111,23 @@ def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     check = ShiftCheck(model, model.predictor(source, trim=trim))
     if source.lazy:
         return source.apply(row_output(source, check.labels, "label", np.int32))
-    labels = source.apply(row_output(source, check.predictor.labels, "label", np.int32))
-    if check.is_high(int((labels == TRIMMED).sum()), int((labels != SKIPPED).sum())):
+    marked = source.apply(row_output(source, check.marked_labels, "label", np.int32))
+    labels = marked >> 1
+    if (marked & 1).any() or check.is_high(int((labels == TRIMMED).sum()), int((labels != SKIPPED).sum())):
         warn(shift_notes(model, digest_of(model, X, SAMPLE_ROWS, 1)), stacklevel=3)
     return labels
 
 
 def shift_notes(model: Model, digest: Digest) -> list[Message]:
     """What to say of new rows, if far more of them are trimmed than in the fit."""
+    unseen = [_unseen_note(digest.n_unseen)] if digest.n_unseen else []
     if not digest.n_trimmed:
-        return []
-    check = ShiftCheck(model, model.predictor(InMemory(digest.points)))
-    return check.notes(digest.n_trimmed, digest.n_rows, digest.values[digest.labels == TRIMMED])
+        return unseen
+    trimmed = digest.labels == TRIMMED
+    check = ShiftCheck(model, model.predictor(InMemory(digest.rows)))
+    return unseen + check.notes(digest.n_trimmed, digest.n_rows, digest.values[trimmed], digest.rows[trimmed])
+
+
+def _unseen_note(counts: dict[Any, int], where: str = "") -> Message:
+    listed = ", ".join(f"{count:,} row{'s' * (count > 1)} in {name!r}" for name, count in counts.items())
+    return Doubt(f"Values that the fit never saw were taken as missing{where}: {listed}.")

@@ -35,13 +35,33 @@ class Family(ABC):
     # (p,) the share of the rows that lack each column, if rows are to count with the cells that they have
     missing_shares: Array | None = field(default=None, kw_only=True)
 
-    figure_names: ClassVar[tuple[str, ...]]  # the first is that of the objective
     objective_sign: ClassVar[int]  # from the sum of the scores to the objective
     unit_length: ClassVar[bool] = False  # of the rows and the centres
 
     @property
     def p(self) -> int:
         return len(self.scale)
+
+    def with_options(self, **options: Any) -> Self:
+        """This family, with other values in some fields."""
+        return replace(self, **options)
+
+    # Rows that are not all numbers
+
+    @property
+    def numeric(self) -> Any:
+        """The family of the numbers."""
+        return self
+
+    def numeric_models(self, models: Models) -> Models:
+        return models
+
+    def numeric_moments(self, moments: Moments) -> Moments:
+        return moments
+
+    def embedded(self, values: Array) -> Array:
+        """Rows as points in the space of the centres."""
+        return values
 
     # Steps
 
@@ -89,34 +109,6 @@ class Family(ABC):
     def peak_scores(self, models: Models) -> Array:
         """The score (m, k) that each cluster gives to its own centre."""
         return np.zeros(models.weights.shape)
-
-    # Constant columns
-
-    @property
-    def constrains_columns(self) -> bool:
-        """Whether each column has a variance of its own, which a constraint ties to the others."""
-        return False
-
-    @property
-    def fewest_columns(self) -> int:
-        """With fewer than these, the model has no meaning."""
-        return 1
-
-    def on_columns(self, columns: Array) -> Self:
-        """This family, for some of the columns."""
-        return replace(
-            self, **{name: each[columns] for name, each in vars(self).items() if np.ndim(each) == 1}
-        )
-
-    def widened(self, models: Models, columns: Array, row: Array) -> Models:
-        """Models of `columns` alone, on all the columns. The others always have the values of `row`."""
-        centers = np.tile(row.astype(float), (*models.weights.shape, 1))
-        centers[:, :, columns] = models.centers
-        return replace(models, centers=centers)
-
-    def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
-        """The figures of models that are widened, which has `added` so much to the sum of the scores."""
-        return dict(figures)
 
     # Starts and the search
 
@@ -192,6 +184,50 @@ class Family(ABC):
     # Results
 
     @abstractmethod
+    def figures(self, moments: Moments) -> dict[str, float]:
+        """The numbers that say how well one model fits."""
+
+    @abstractmethod
+    def mean_score(self, moments: Moments) -> float:
+        """What the estimator's `score` returns."""
+
+
+class NumericFamily(Family):
+    """A family whose columns are all numbers. Its models can be shown and stored as they are."""
+
+    figure_names: ClassVar[tuple[str, ...]]  # the first is that of the objective
+
+    # Constant columns
+
+    @property
+    def constrains_columns(self) -> bool:
+        """Whether each column has a variance of its own, which a constraint ties to the others."""
+        return False
+
+    @property
+    def fewest_columns(self) -> int:
+        """With fewer than these, the model has no meaning."""
+        return 1
+
+    def on_columns(self, columns: Array) -> Self:
+        """This family, for some of the columns."""
+        return replace(
+            self, **{name: each[columns] for name, each in vars(self).items() if np.ndim(each) == 1}
+        )
+
+    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+        """Models of `columns` alone, on all the columns. The others always have the values of `row`."""
+        centers = np.tile(row.astype(float), (*models.weights.shape, 1))
+        centers[:, :, columns] = models.centers[:, :, : len(columns)]
+        return replace(models, centers=centers)
+
+    def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
+        """The figures of models that are widened, which has `added` so much to the sum of the scores."""
+        return dict(figures)
+
+    # Results
+
+    @abstractmethod
     def arrays(self, models: Models) -> dict[str, Array]:
         """One model's fitted arrays, named as the attributes without their underscores, and as in its JSON."""
 
@@ -200,23 +236,15 @@ class Family(ABC):
         """The name and shape of each of those."""
 
     @abstractmethod
-    def figures(self, moments: Moments) -> dict[str, float]:
-        """The numbers that say how well one model fits, under the names `figure_names`."""
-
-    @abstractmethod
     def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
         """The model that `arrays` describe."""
 
-    def check_arrays(self, arrays: dict[str, Any]) -> None:  # noqa: B027 (any finite centres will do)
+    def check_arrays(self, arrays: dict[str, Any]) -> None:
         """Raise a ValueError unless these finite arrays of the right shapes, read from a file, make a model."""
 
     @abstractmethod
     def reordered(self, models: Models, order: Array) -> Models:
         """The same models for the columns in another order."""
-
-    @abstractmethod
-    def mean_score(self, moments: Moments) -> float:
-        """What the estimator's `score` returns."""
 
     @abstractmethod
     def covariance(self, models: Models, j: int, basis: Array | None = None) -> Array | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.families.base import Family, SearchTuning
+from daskclust.families.base import NumericFamily, SearchTuning
 from daskclust.kernels.gaps import CellDistances, PartialScorer
 from daskclust.kernels.layout import pack_centers
 from daskclust.kernels.scorer import Scorer
@@ -18,7 +18,7 @@ SCREENED_CENTERS, SCREENED_BYTES = 128, 2**16
 
 
 @dataclass(frozen=True)
-class Centers(Family):
+class Centers(NumericFamily):
     """See `Family` for what each method does."""
 
     figure_names, objective_sign = ("inertia",), -1

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.families.base import NumericFamily
 from daskclust.families.factors import Factors
 from daskclust.families.gaussian import without_overflow
 from daskclust.maths.records import Array, Models, Moments
@@ -79,6 +80,9 @@ class SphericalCovariance(DiagonalCovariance):
 
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
         return {"covariances": (k,)}
+
+    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+        return NumericFamily.widened(self, models, columns, row)
 
     def reordered(self, models: Models, order: Array) -> Models:
         return replace(models, centers=models.centers[:, :, order])

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.families.base import Family, SearchTuning
+from daskclust.families.base import NumericFamily, SearchTuning
 from daskclust.families.centers import Centers
 from daskclust.kernels.gaps import PartialScorer
 from daskclust.kernels.marginals import Marginals
@@ -23,7 +23,7 @@ NORMAL_HALVES = 1 - 2 / np.pi  # the share of a normal's variance that stays wit
 
 
 @dataclass(frozen=True)
-class Gaussian(Family):
+class Gaussian(NumericFamily):
     """A row's score is its log of weight times density. See `Family` for what each method does."""
 
     soft: bool = False
@@ -270,10 +270,10 @@ class Gaussian(Family):
 
     def widened(self, models: Models, columns: Array, row: Array) -> Models:
         """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""
-        shape = self.spheres(self.on_columns(columns).variances(models.shapes).min())
+        shape = self.spheres(self.on_columns(columns).variances(models.shapes).min() if len(columns) else 1.0)
         shapes = np.tile(shape, (*models.weights.shape, *[1] * shape.ndim))
         cells: Any = ..., *self.cells_of(columns)
-        shapes[cells] = models.shapes
+        shapes[cells] = models.shapes if len(columns) else 0.0
         return replace(super().widened(models, columns, row), shapes=shapes)
 
     def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
@@ -320,14 +320,6 @@ class Gaussian(Family):
                 1 + (k - 1) * (1 - ratio ** (-1 / self.p)) + k * (each - 1) * (1 - 1 / self.max_shape_ratio)
             )
         return 1 + (k * each - 1) * (1 - 1 / ratio)
-
-    def information_criteria(self, models: Models, moments: Moments) -> dict[str, Array]:
-        """Penalised likelihoods, lower being better: CLA-CLA for hard assignment, BIC and ICL for soft."""
-        count = self.free_parameters((moments.mass > 0).sum(axis=1), models.max_ratio)
-        criterion = -2 * moments.objective + count * np.log(moments.mass.sum(axis=1))
-        return (
-            {"bic": criterion, "icl": criterion + 2 * moments.doubt} if self.soft else {"clacla": criterion}
-        )
 
 
 def above_rounding(values: Array, shift: Array) -> Array:

@@ -49,11 +49,20 @@ _MOMENTS = _same(
 )
 ENTRIES: dict[type, dict[str, str]] = {
     ScanResult: _within("register", "index", _same("blocks", "fingerprints"))
-    | _same("chunk_weights", "n_usable", "n_skipped", "whole", "deviations", "missing_shares", "constants"),
+    | _same(
+        "chunk_weights",
+        "n_usable",
+        "n_skipped",
+        "whole",
+        "deviations",
+        "missing_shares",
+        "constants",
+        "census",
+    ),
     Sample: _same("values", "weights", "chances", "priorities", "level", "capacity")
     | {"rows": "row_numbers"},
     Models: _MODELS,
-    Start: _within("models", "models", _MODELS) | _same("bounds_shapes"),
+    Start: _within("models", "models", _MODELS) | _same("bounds_shapes", "equals_weights"),
     Run: _within("models", "models", _MODELS)
     | _within(
         "tally",
@@ -107,6 +116,16 @@ class Checkpoint:
         settings |= {"init": None if start == "k-means++" else start, "weighted": weighted}
         settings |= {"columns": source.names or source.layout.n_columns, "chunks": len(source.blocks[0])}
         return cls(path, settings, seed, storage.settings(Parameters.of(parameters.method)))
+
+    @staticmethod
+    def is_from_numbers_alone(path: Any) -> bool:
+        """Whether a release that knew no categories began this file."""
+        try:
+            with np.load(path, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].item())
+            return bool(header.get("first_version", header["version"]) < 3)
+        except Exception:  # there is no such file, or its damage is reported when it is opened
+            return False
 
     @contextmanager
     def held_against(self, passes: PassRunner) -> Iterator[None]:

@@ -14,20 +14,24 @@ from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import bare_schema, choose_schema, on_rows
-from daskclust.fit.init import given_start, narrowed
+from daskclust.fit.init import given_start, inherited, narrowed
 from daskclust.fit.merging import component_count, merged, most_components
 from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, pilot_size
 from daskclust.fit.refine import finish, refine
 from daskclust.fit.size import check_size
 from daskclust.maths.records import Array, Models, Setting
+from daskclust.model.inputs import as_source
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
 from daskclust.search.alpha import estimate_alpha
+from daskclust.search.problem import Problem
 from daskclust.search.shape_bound import BOUNDED_SHAPE_RATIO, would_collapse
 from daskclust.steps.concentration import Run
 from daskclust.steps.data import FitData, require_rows, scan_rows
 from daskclust.steps.scan import ScanOptions
+
+USABLE_SHARE = 0.01  # of an even share of the rows: a smaller cluster is as good as empty
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,24 @@ class Refined:
     data: FitData
     plan: Plan
     run: Run
+
+
+def open_rows(X: Any, parameters: Parameters, init: Any = None, checkpoint: Any = None) -> Source:
+    """`X` as the source of a fit: its numbers, and the columns that may be categories."""
+    categorical, guess, names = parameters.categorical, parameters.scale == "auto", None
+    if checkpoint is not None and Checkpoint.is_from_numbers_alone(checkpoint):
+        categorical, guess = None, False
+    elif categorical == "auto" and (parameters.metric == "cosine" or isinstance(init, Model)):
+        categorical = None if parameters.metric == "cosine" else init.schema.other_columns
+    if isinstance(init, Model) and init.schema.left_out and parameters.categorical == "auto":
+        names = init.schema.names
+    return as_source(
+        X,
+        parameters.feature_dim,
+        names,
+        categorical=categorical,
+        guess=guess and isinstance(init, str | None),
+    )
 
 
 def fit(
@@ -63,7 +85,7 @@ def refined(
     grid: tuple[Setting, ...] = (),
 ) -> Iterator[Refined]:
     """The stages of a fit, for the setting of `parameters` or for each of a `grid`. More passes may follow within."""
-    schema = bare_schema(source, parameters)
+    schema, inherits = inherited(bare_schema(source, parameters), init, parameters)
     start, family = given_start(init, parameters, schema), parameters.family(schema.units)
     k = most_components(parameters, family, start)
     check_size(k, source, family, has_many_centers(family, k), len(grid) or 1)
@@ -81,13 +103,17 @@ def refined(
             parameters.setting(k).alpha,
             "n_components" if parameters.merges else "n_clusters",
         )
-        schema = choose_schema(schema, data, family, scale)
+        schema, data = choose_schema(schema, data, replace(parameters, scale=scale), inherits)
         points = data.pilot.thinned(advice.SAMPLE_ROWS).values
         data, family = on_rows(schema, data, parameters)
 
         # Plan
         plan = choose_plan(
-            data, parameters, family, grid or (parameters.setting(k),), narrowed(start, schema, parameters)
+            data,
+            parameters,
+            family,
+            grid or (parameters.setting(k),),
+            narrowed(start, init, schema, parameters),
         )
         callbacks.get().remark(str(plan))
 
@@ -95,7 +121,7 @@ def refined(
         found = checkpoint.stage(
             "start", Start, lambda: search(data, plan, checkpoint.find("former", Models))
         )
-        plan = _bounded(plan) if found.bounds_shapes else plan
+        plan = _decided(plan, found.bounds_shapes, found.equals_weights)
         plan = plan if grid else replace(plan, problem=plan.problem.with_alpha(float(found.models.alpha[0])))
 
         # Refine
@@ -104,16 +130,18 @@ def refined(
 
 def search(data: FitData, plan: Plan, former: Models | None) -> Start:
     """Decide what the parameters leave open, and find the start. An older checkpoint may have a `former` one."""
-    if bounded := bool((trial := plan.shape_trial) and would_collapse(data, trial.problem, trial.search)):
-        plan = _bounded(plan)
-    problem = plan.problem
+    bounded = bool((trial := plan.shape_trial) and would_collapse(data, trial.problem, trial.search))
+    problem = (plan := _decided(plan, bounded, False)).problem
     if former is not None and former.centers.shape == (1, problem.setting.k, problem.family.p):
-        return Start(former, bounded)
+        return Start(former, bounded, False)
     if trial := plan.alpha_trial:
         problem = problem.with_alpha(
             estimate_alpha(data.with_pilot(trial.n_rows), trial.problem, trial.search)
         )
-    return Start(plan.search(data, problem), bounded)
+    start = plan.search(data, problem)
+    if equal := plan.needs_every_cluster and bool(start.weights.min() < USABLE_SHARE / start.k):
+        start = plan.search(data, replace(problem, family=problem.family.with_options(equal_weights=True)))
+    return Start(start, bounded, equal)
 
 
 def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None) -> Model:
@@ -127,27 +155,44 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
     ):  # a row with gaps may have had cells only in those
         n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
     threshold = float(evaluation.cut_score[0]) if run.models.alpha[0] else -np.inf
+    equalised = parameters.equal_weights == "auto" and found.plan.problem.family.numeric.equal_weights
+    parameters = (
+        replace(parameters, equal_weights=equalised) if parameters.equal_weights == "auto" else parameters
+    )
     model = Model(
         parameters,
         found.schema,
         run.models,
         moments.sizes[0].round().astype(np.int64) if scanned.whole else moments.sizes[0],
         found.plan.problem.family.figures(moments),
-        Cut(threshold, int(moments.n_trimmed[0]), int(evaluation.cut_row[0]), data.passes.places),
+        Cut(
+            threshold,
+            int(moments.n_trimmed[0]),
+            int(evaluation.cut_row[0]),
+            data.passes.places,
+            data.passes.source.categories,
+        ),
         Counts(scanned.n_rows, n_skipped, int(run.n_iter[0]), n_passes, bool(run.converged[0])),
         sums=moments,
+        equalised=equalised,
     )
-    if found.schema.constants:
+    if model.offset:
         model = replace(
-            model, figures=model.family.widened_figures(model.figures, model.offset * model.sizes.sum())
+            model, figures=model.shown_family.widened_figures(model.figures, model.offset * model.sizes.sum())
         )
     model = merged(model, data, init) if parameters.merges else model
-    return replace(model, findings=advice.findings(model, found.points))
+    to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
+    points, rows = found.points[:, : found.schema.n_features], to_rows(found.points)
+    return replace(model, findings=advice.findings(model, points, rows))
 
 
-def _bounded(plan: Plan) -> Plan:
-    def bound(problem: Any) -> Any:
-        return replace(problem, family=replace(problem.family, max_shape_ratio=BOUNDED_SHAPE_RATIO))
+def _decided(plan: Plan, bounds_shapes: bool, equals_weights: bool) -> Plan:
+    """`plan`, with the options that the search stage has turned on."""
+    options: dict[str, Any] = {"max_shape_ratio": BOUNDED_SHAPE_RATIO} if bounds_shapes else {}
+    options |= {"equal_weights": True} if equals_weights else {}
 
-    trial = plan.alpha_trial and replace(plan.alpha_trial, problem=bound(plan.alpha_trial.problem))
-    return replace(plan, problem=bound(plan.problem), alpha_trial=trial)
+    def changed(problem: Problem) -> Problem:
+        return replace(problem, family=problem.family.with_options(**options))
+
+    trial = plan.alpha_trial and replace(plan.alpha_trial, problem=changed(plan.alpha_trial.problem))
+    return replace(plan, problem=changed(plan.problem), alpha_trial=trial)

@@ -11,9 +11,37 @@ from daskclust.maths.records import Models, centers_only
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
-from daskclust.model.storage import plain
+from daskclust.model.transforms import Transforms
 
 NAMES = "k-means++", "exact-k-means++"
+
+
+def inherited(schema: Schema, init: Any, parameters: Parameters) -> tuple[Schema, bool]:
+    """`schema`, with the transforms, scale and categories of a model `init`, except where the call sets others.
+
+    Also returns whether the categories, and with them the kinds of all the columns, are the model's.
+    """
+    if (
+        not isinstance(init, Model)
+        or init.schema.n_features != schema.n_features
+        or schema.unit_length != init.schema.unit_length
+    ):
+        return schema, False
+    old, order = init.schema, _order(init.schema.names or [], schema)
+    place, usual = np.argsort(order).tolist(), Parameters.of(parameters.method)
+    if parameters.transforms is None:
+        transforms = {place[a]: text for a, text in old.transform_of_column().items()}
+        schema = replace(schema, transforms=Transforms.of_positions(transforms, schema.names))
+    has_units = _transforms_in(old, order) == schema.transform_of_column()
+    if has_units and parameters.scale in (usual.scale, init.parameters.scale) and not schema.unit_length:
+        schema = replace(schema, scale=None if old.scale is None else old.scale[order], keeps_scale=True)
+    if parameters.categorical not in ("auto", init.parameters.categorical):
+        return schema, False
+    categories = [
+        each if each.feature is None else replace(each, feature=place[each.feature])
+        for each in old.categories
+    ]
+    return replace(schema, categories=categories, category_unit=old.category_unit), True
 
 
 def given_start(init: Any, parameters: Parameters, schema: Schema) -> Models | str:
@@ -41,9 +69,9 @@ def given_start(init: Any, parameters: Parameters, schema: Schema) -> Models | s
         model.schema.names if model else getattr(init, "feature_names_in_", getattr(init, "columns", None))
     )
     order, setting = _order([] if names is None else list(names), schema), parameters.setting(shape[0])
-    if model and _shares_shapes(model, parameters):
+    if model and _shares_shapes(model, parameters, schema, order):
         start = model.shown_family.reordered(model.shown, order)
-        weights = np.full((1, start.k), 1 / start.k) if parameters.equal_weights else start.weights
+        weights = np.full((1, start.k), 1 / start.k) if parameters.equal_weights is True else start.weights
         return replace(
             start, alpha=np.array([setting.alpha]), max_ratio=np.array([setting.max_ratio]), weights=weights
         )
@@ -53,12 +81,33 @@ def given_start(init: Any, parameters: Parameters, schema: Schema) -> Models | s
         raise ValueError(Message(f"Centre {bad.args[0]} of ", Parameter("init"), " ", bad.args[1])) from None
 
 
-def narrowed(start: Models | str, schema: Schema, parameters: Parameters) -> Models | str:
-    """A start for the schema's points, for its rows."""
-    if isinstance(start, str) or not schema.constants:
+def narrowed(start: Models | str, init: Any, schema: Schema, parameters: Parameters) -> Models | str:
+    """A start for the schema's points, for its rows. Only a model with the same categories gives their shares."""
+    if isinstance(start, str):
         return start
     family = parameters.family(schema.units)
-    return (family if start.shapes.size else family.as_centers()).reordered(start, schema.varying)
+    if not len(schema.varying):
+        start = replace(
+            start,
+            centers=np.zeros((1, start.k, 1)),
+            shapes=np.ones((1, start.k)) if family.has_shapes else start.shapes,
+        )
+    elif len(schema.varying) < schema.n_features:
+        start = (family if start.shapes.size else family.as_centers()).numeric.reordered(
+            start, schema.varying
+        )
+    levels = [(each.name, each.levels) for each in schema.categories]
+    if isinstance(init, Model) and levels == [(each.name, each.levels) for each in init.schema.categories]:
+        shares = init.component_shares if start.k == init.components.k else init.category_shares
+    else:
+        shares = [np.tile(each.shares, (start.k, 1)) for each in schema.categories]
+    return replace(start, centers=np.concatenate([start.centers[0], *shares], axis=1)[None])
+
+
+def _transforms_in(schema: Schema, order: Any) -> dict[int, str]:
+    """The schema's transforms, for its features in another order."""
+    own = schema.transform_of_column()
+    return {new: own[old] for new, old in enumerate(order.tolist()) if old in own}
 
 
 def _order(names: list[Any], schema: Schema) -> Any:
@@ -72,7 +121,7 @@ def _order(names: list[Any], schema: Schema) -> Any:
     return np.array([names.index(name) for name in schema.names])
 
 
-def _shares_shapes(model: Model, new: Parameters) -> bool:
+def _shares_shapes(model: Model, new: Parameters, schema: Schema, order: Any) -> bool:
     """Whether the model's covariances are of the new fit's kind, and in its units."""
     old = model.parameters
     if (
@@ -81,6 +130,10 @@ def _shares_shapes(model: Model, new: Parameters) -> bool:
         or (old.covariance, old.rank) != (new.covariance, new.rank)
     ):
         return False
-    # A loaded model has the positions of its columns as text.
-    same_transforms = plain(old.transforms or None) == plain(new.transforms or None)
-    return same_transforms and (new.covariance != "spherical" or old.scale == new.scale)
+    same_units = (
+        model.schema.scale is None
+        if schema.scale is None
+        else np.array_equal(model.schema.units[order], schema.scale)
+    )
+    same_transforms = _transforms_in(model.schema, order) == schema.transform_of_column()
+    return same_transforms and (new.covariance != "spherical" or (same_units and schema.keeps_scale))

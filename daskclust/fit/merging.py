@@ -43,7 +43,7 @@ def component_count(
 
 def merged(model: Model, data: FitData, init: Any) -> Model:
     spacings = np.zeros(model.schema.n_features)
-    spacings[model.schema.varying] = value_spacings(data.pilot.values)
+    spacings[model.schema.varying] = value_spacings(data.pilot.values[:, : len(model.schema.varying)])
     model, k = replace(model, spacings=spacings), model.parameters.n_clusters
     used, groups = model.components.weights[0] > 0, np.zeros(model.components.k, np.int32)
     is_warm = isinstance(init, Model) and init.clusters is not None and k in ("auto", init.n_clusters)

@@ -54,6 +54,7 @@ class Start:
 
     models: Models
     bounds_shapes: bool  # a cluster would otherwise lie flat on one value of a column
+    equals_weights: bool  # a cluster would otherwise be empty
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Plan:
     max_iter: int
     searched: bool  # the clusters are the search's own, and are numbered by size
     ends_with_update: bool  # the search does, so that the first look at all the rows may be the last
+    needs_every_cluster: bool  # weights are made equal if free ones leave a cluster empty
 
     def __str__(self) -> str:
         problem, budget = self.problem, self.problem.budget
@@ -106,7 +108,7 @@ def has_many_centers(family: Family, k: int, holds_all: bool = False) -> bool:
 def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -> PilotSize:
     """The one thing that must be decided before the scan."""
     # Rows that take a quarter of the search's memory as they are leave room for their codes.
-    whole = search_memory() // (4 * family.p * source.layout.dtype.itemsize)
+    whole = search_memory() // (4 * source.layout.n_columns * source.layout.dtype.itemsize)
     if has_many_centers(family, k):
         return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else 0, whole)
     whole = min(whole, sample_size(k, family.p, parameters.tol)) if has_many_centers(family, k, True) else 0
@@ -150,6 +152,7 @@ def choose_plan(
         GRID_STEPS if len(settings) > 1 and not in_memory else parameters.max_iter,
         searched,
         search in (search_many_centers, move_many_centers),
+        parameters.equal_weights == "auto" and len(settings) == 1 and not parameters.merges,
     )
 
 
@@ -158,7 +161,7 @@ def _cold_search(
 ) -> tuple[Search, Budget]:
     """The search for one model with no given start, and what it may spend."""
     n_starts, n_rows = None if parameters.n_init == "auto" else int(parameters.n_init), data.scanned.n_usable
-    cost = partial(family.for_search().step_cost, k=k, itemsize=data.passes.source.layout.dtype.itemsize)
+    cost = partial(family.for_search().step_cost, k=k, itemsize=data.passes.source.layout.row_dtype.itemsize)
     size = family.search_rows(k)
     n_sampled = min(size, data.pilot_size, n_rows)
     step, one_pass = cost(n_sampled), cost(n_rows)
@@ -195,7 +198,7 @@ def _alpha_trial(whole: Trial, many: bool) -> Trial:
         n_rows = min(_alpha_rows(setting.k), whole.n_rows)
         budget = replace(budget, compressed_rows=n_rows, n_shakes=0, tol=1.0)
         return Trial(whole.search, replace(problem, budget=budget), n_rows)
-    if not family.has_shapes and setting.k <= MANY_CLUSTERS:
+    if not family.has_shapes and setting.k <= MANY_CLUSTERS and family.numeric is family:
         # k-means would sooner halve a large cluster than take in a small one, which would then pass for outliers.
         family = SphericalCovariance(family.scale, missing_shares=family.missing_shares)
         setting, whole = replace(setting, max_ratio=VARIANCE_RATIO), replace(whole, search=search_many_starts)

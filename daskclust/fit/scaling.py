@@ -1,61 +1,75 @@
-"""The unit of each column."""
+"""The unit of each column under `scale="auto"`, and the columns that are better taken on a logarithmic scale."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from daskclust.common.parallel import parallel_map
-from daskclust.kernels.cut import trim
+from daskclust.maths.profiles import Profile
 from daskclust.maths.records import Array
-from daskclust.samples.priority import Sample
 
-NORMAL_MAD = 1.482602218505602  # a normal's standard deviation over its median absolute deviation
-# Markers of one cytometry panel, or the bands of one scene, differ in their spreads by up to about 7.
-ALIKE_RATIO = 10.0
-JUDGING_ROWS = 4096  # enough to tell spreads apart by that ratio
+# Markers of one cytometry panel, or the bands of one scene, differ in their spreads by up to about 7. From there
+# to twice that, columns are brought ever closer to one scale, so that no small change in the data flips it.
+ALIKE_RATIO = 7.0
 # Between quantiles; the typical one lies within a cluster as long as the clusters are fewer than half.
 N_GAPS = 32
-
-
-def robust_spreads(sample: Sample) -> Array:
-    """Each column's median absolute deviation, scaled to match a normal's standard deviation."""
-    weights = sample.stands_for
-    return np.array(parallel_map(lambda column: _mad(column.astype(float), weights), sample.values.T))
+CLIP = 3.0  # robust spreads, beyond which a value counts for no more towards its column's unit
+SKEWED = 2.5  # times as far from the median to the highest twentieth as to the lowest
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def units_differ(sample: Sample) -> bool:
-    """Whether the columns' spreads are far apart, however they are measured.
+def unit_difference(profiles: list[Profile]) -> float:
+    """From 0 if the columns seem to share their unit, to 1 if they clearly do not.
 
-    Each measure can mislead alone. The median absolute deviation shrinks where one value is common, the range of
-    the deciles grows with outliers, and both grow along the column that parts the clusters.
+    Each measure of spread can mislead alone. The median absolute deviation shrinks where one value is common, the
+    range of the deciles grows with outliers, and both grow along the column that parts the clusters.
     """
-    sample = sample.thinned(JUDGING_ROWS)
-    deviations = robust_spreads(sample)
-    values, deviations = sample.values[:, deviations > 0], deviations[deviations > 0]
-    if not len(deviations):
-        return False
-    values = np.where(np.isfinite(values), values.astype(float), np.nan)
-    low, high, *edges = np.nanquantile(values, [0.1, 0.9, *np.linspace(0, 1, N_GAPS + 1)], axis=0)
-    # The divisors make each about 1 for a standard normal.
-    deciles, gaps = (high - low) / 2.56, np.median(np.diff(edges, axis=0), axis=0) * N_GAPS / 3.15
-    measures = (np.where(spreads > 0, spreads, deviations) for spreads in (deviations, deciles, gaps))
-    return all(spreads.max() > ALIKE_RATIO * spreads.min() for spreads in measures)
-
-
-@np.errstate(over="ignore")
-def _mad(column: Array, weights: Array) -> float:
-    """Where most of a column is one value it would be 0, and the values that differ decide instead."""
-    present = np.isfinite(column)
-    if not present.any():
+    if len(profiles) < 2 or _are_principal_components(profiles):
         return 0.0
-    column, weights = column[present], weights[present]
-    deviations = np.abs(column - _median(column, weights))
-    spread, differ = _median(deviations, weights), deviations > 0
-    if spread == 0 and differ.any():
-        return _median(deviations[differ], weights[differ])
-    return NORMAL_MAD * spread
+    measures = np.array(
+        [[each.robust_spread, each.spread_of_values, *_quantile_spreads(each)] for each in profiles]
+    )
+    measures = np.where(measures > 0, measures, measures[:, :1])
+    narrow = np.quantile(
+        measures, 0.05, axis=0, method="lower"
+    )  # a few of many columns may be all but unused
+    return float(np.clip(np.log2((measures.max(axis=0) / narrow).min() / ALIKE_RATIO), 0, 1))
 
 
-def _median(values: Array, weights: Array) -> float:
-    half = weights.sum() / 2
-    middle = trim(np.array([values, -values]), weights, np.array([half, half]), 1e-12 * half)[1]
-    return float((values[middle] / 2).sum())
+def automatic_units(profiles: list[Profile], trims: bool, is_related: Callable[[int], bool]) -> Array:
+    """Each column's standard deviation, without the far values if the fit `trims` those.
+
+    A column of plain noise is not blown up to the size of the columns that show some structure.
+    """
+    limits = [
+        max(CLIP * each.spread_of_values, 0 if trims else each.deviations.quantiles([0.999])[0])
+        for each in profiles
+    ]
+    units = np.array([each.deviation(limit) for each, limit in zip(profiles, limits, strict=True)])
+    related = np.array([is_related(a) for a in range(len(profiles))])
+    one_peak = np.array([_quantile_spreads(each)[1] for each in profiles]) > 0.8 * units
+    if related.any():
+        units = np.where(~related & one_peak, np.maximum(units, np.median(units[related])), units)
+    return units
+
+
+def tail_transform(profile: Profile) -> str | None:
+    """For amounts with a long tail, a transform that is their logarithm but for the smallest."""
+    if profile.values[0] < 0 or len(profile.values) < N_GAPS:
+        return None
+    positive = profile[profile.values > 0]
+    low, quarter, middle, high = positive.quantiles([0.05, 0.25, 0.5, 0.95])
+    return f"arcsinh:{quarter:.3g}" if high - middle > SKEWED * (middle - low) else None
+
+
+def _are_principal_components(profiles: list[Profile]) -> bool:
+    """Whether the columns are centred, and come from the widest to the narrowest more surely than by chance."""
+    spreads = np.array([each.deviation(np.ptp(each.values)) for each in profiles])
+    means, p = np.array([each.shares @ each.values for each in profiles]), len(profiles)
+    order = np.corrcoef(np.argsort(-spreads, kind="stable"), np.arange(p))[0, 1]
+    return bool(order * np.sqrt(p - 1) > 3 and np.median(np.abs(means) / spreads) < 0.25)
+
+
+def _quantile_spreads(profile: Profile) -> tuple[float, float]:
+    """From the deciles, and from the typical gap between quantiles. Each is about 1 for a standard normal."""
+    low, high, *edges = profile.quantiles([0.1, 0.9, *np.linspace(0, 1, N_GAPS + 1)])
+    return (high - low) / 2.56, float(np.median(np.diff(edges))) * N_GAPS / 3.15

@@ -8,7 +8,6 @@ import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
-from daskclust.families.gaussian import Gaussian
 from daskclust.fit.fit import model_of, refined
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
@@ -101,12 +100,12 @@ def select(
 
     with refined(source, parameters(grid[-1]), weights, grid=grid) as found:
         family: Any = found.plan.problem.family
-        run = found.run if family.equal_weights else monotone(found.run, grid)
+        run = found.run if family.numeric.equal_weights else monotone(found.run, grid)
         table, cells = _table(run, axes, family), np.arange(len(run)).reshape([len(axis) for axis in axes])
-        spacings = value_spacings(found.data.pilot.values)
+        spacings = value_spacings(found.data.pilot.values[:, : family.numeric.p])
         choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, spacings))
         ratios = cells[choice.k, choice.alpha]
-        best = int(ratios[table["icl" if family.soft else "clacla"].to_numpy()[ratios].argmin()])
+        best = int(ratios[table["clacla" if family.is_hard else "icl"].to_numpy()[ratios].argmin()])
         model = model_of(found, parameters(grid[best]), run[best].clusters(np.arange(grid[best].k)[None]))
     return Selection(table, replace(model, selected=True), choice.clear, choice.reason, model.counts.n_passes)
 
@@ -122,35 +121,52 @@ def _axis(name: str, values: Any, kind: type) -> list[Any]:
     return sorted({kind(value) for value in values})
 
 
-def _table(run: Run, axes: tuple[list, list, list], family: Gaussian) -> Any:
+def _table(run: Run, axes: tuple[list, list, list], family: Any) -> Any:
     import pandas as pd
 
     table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
     return table.assign(
         log_likelihood=run.objective - run.evaluation.moments.allowance,
-        **family.information_criteria(run.models, run.evaluation.moments),
+        **_criteria(run, family),
         min_weight=[
             weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
         ],
-        unconstrained_ratio=family.unconstrained_ratio(run.evaluation.moments),
+        unconstrained_ratio=family.numeric.unconstrained_ratio(
+            family.numeric_moments(run.evaluation.moments)
+        ),
         converged=run.converged,
     )
 
 
-def _curves(run: Run, axes: tuple[list, list, list], family: Gaussian, spacings: np.ndarray) -> Curves:
+def _curves(run: Run, axes: tuple[list, list, list], family: Any, spacings: np.ndarray) -> Curves:
     (ks, alphas, _), moments = axes, run.evaluation.moments
     kept = moments.sizes.sum(axis=1)
     count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
-    values = family.eigenvalues(moments)
-    values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True))  # for a constant column
+    values = family.numeric.eigenvalues(family.numeric_moments(moments))
+    values = np.maximum(
+        values, 1e-9 * values.max(axis=(1, 2), keepdims=True) + 1e-300
+    )  # for a constant column
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
     largest = range(len(run) - len(alphas), len(run))
     peaks = np.array(
         [
-            group_components(peaks_of(run.models[i], family, kept[i], spacings), None).max() + 1
+            group_components(
+                peaks_of(family.numeric_models(run.models[i]), family.numeric, kept[i], spacings), None
+            ).max()
+            + 1
             for i in largest
         ]
     )
     likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
     return Curves(ks, alphas, likelihood, penalty, kept, widest, peaks)
+
+
+def _criteria(run: Run, family: Any) -> dict[str, np.ndarray]:
+    """Penalised likelihoods, lower being better: CLA-CLA for hard assignment, BIC and ICL for soft."""
+    moments = run.evaluation.moments
+    count = family.free_parameters((moments.mass > 0).sum(axis=1), run.models.max_ratio)
+    criterion = -2 * moments.objective + count * np.log(moments.mass.sum(axis=1))
+    return (
+        {"clacla": criterion} if family.is_hard else {"bic": criterion, "icl": criterion + 2 * moments.doubt}
+    )

@@ -14,7 +14,7 @@ from daskclust.samples.compressed import row_bytes, sample_size
 
 def check_size(k: int, source: Source, family: Family, many: bool, n_models: int = 1) -> None:
     """Refuse a fit whose statistics and samples cannot fit in this machine's memory. It may have `many` centres."""
-    p, n = source.layout.n_columns, sum(source.lengths) if source.lengths else np.inf
+    p, n = source.n_numbers, sum(source.lengths) if source.lengths else np.inf
     if p > MAX_COLUMNS:
         raise ValueError(f"The data has {p:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?")
 
@@ -25,7 +25,7 @@ def check_size(k: int, source: Source, family: Family, many: bool, n_models: int
         statistics = 8 * k * (16 + 8 * n_models) * max(narrower.shape_size, columns)
         return statistics + 32 * columns * min(narrower.search_rows(k), n)
 
-    if need(p) < 2**30:
+    if not family.p or need(p) < 2**30:
         return
     from distributed.system import MEMORY_LIMIT
 

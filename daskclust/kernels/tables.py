@@ -21,7 +21,7 @@ SWEEP_SHARES = 2**19  # posteriors that a sweep holds at once
 
 
 @dataclass(frozen=True)
-class TableScorer(Scorer):
+class LossTable(Scorer):
     """Every field that is an array has one entry a model. See `Scorer` for what each method does."""
 
     soft: bool
@@ -30,10 +30,6 @@ class TableScorer(Scorer):
     @abstractmethod
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
         """Fill `losses` (k, at least n padded to whole tiles) for one model."""
-
-    @abstractmethod
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
-        """The `sums` and `scatter` of `Moments`, and each row's term in the objective (m, n)."""
 
     def unusable(self, X: Array) -> Array:
         """Which of these rows, whose losses are not finite, have no score. The others merely overflow."""
@@ -66,19 +62,6 @@ class TableScorer(Scorer):
         found.labels[:, skipped], found.scores[:, skipped] = SKIPPED, np.nan
         return found
 
-    def accumulate(
-        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
-    ) -> Moments:
-        m, k = self.constants.shape
-        (sizes, mass), (objective, doubt) = np.zeros((2, m, k)), np.zeros((2, m))
-        first = np.full((m, k), NO_ROW)
-        sums, scatter, scores = self.shape_sums(frozen(X), found, kept)
-        _tally(*map(frozen, (found.labels, scores, found.shares, kept)), sizes, mass, objective, doubt, first)
-        first[first != NO_ROW] = row_numbers[first[first != NO_ROW]]
-        return Moments(
-            sizes, mass, objective, sums, scatter, doubt, found.ties, n_trimmed, first, np.zeros(m)
-        )
-
     def sweep(
         self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
     ) -> Swept:
@@ -101,6 +84,28 @@ class TableScorer(Scorer):
     def strip_rows(self, X: Array) -> int:
         """How many of these rows a sweep scores before it sums them."""
         return max(SWEEP_SHARES // self.constants.shape[1], LANES) if self.soft else len(X) + 1
+
+
+@dataclass(frozen=True)
+class TableScorer(LossTable):
+    """A table of losses whose back end also sums the clusters' shapes."""
+
+    @abstractmethod
+    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
+        """The `sums` and `scatter` of `Moments`, and each row's term in the objective (m, n)."""
+
+    def accumulate(
+        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+    ) -> Moments:
+        m, k = self.constants.shape
+        (sizes, mass), (objective, doubt) = np.zeros((2, m, k)), np.zeros((2, m))
+        first = np.full((m, k), NO_ROW)
+        sums, scatter, scores = self.shape_sums(frozen(X), found, kept)
+        _tally(*map(frozen, (found.labels, scores, found.shares, kept)), sizes, mass, objective, doubt, first)
+        first[first != NO_ROW] = row_numbers[first[first != NO_ROW]]
+        return Moments(
+            sizes, mass, objective, sums, scatter, doubt, found.ties, n_trimmed, first, np.zeros(m)
+        )
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ Array = NDArray[Any]
 TRIMMED = -1
 SKIPPED = -2
 NO_ROW = np.iinfo(np.int64).max
+UNFIT = 1e308  # stands for a fill value. No centre moves this far, so such a row always has the lowest score
 HUGE = 1e250  # stands for a loss that has overflowed; sums of many such are still finite
 
 
@@ -75,6 +76,14 @@ class Models(Batch):
         at = np.arange(len(self))[:, None], which
         return replace(self, weights=self.weights[at], centers=self.centers[at], shapes=self.shapes[at])
 
+    def apart(self) -> Self:
+        """Each cluster as a model of its own, with the weight that it has."""
+        arrays = (
+            each.reshape(len(self) * self.k, 1, *each.shape[2:])
+            for each in (self.weights, self.centers, self.shapes)
+        )
+        return type(self)(self.alpha.repeat(self.k), self.max_ratio.repeat(self.k), *arrays)
+
 
 def centers_only(centers: Array, alpha: Any = 0.0) -> Models:
     """The k-means models with these centres (m, k, p)."""
@@ -130,7 +139,7 @@ class Moments(Batch):
         `cells` (m, k, p) is the weight that went into each sum, if that is not the cluster's mass.
         """
         shift = self.shift if cells is None else self.sums / np.where(cells > 0, cells, np.inf)
-        means = centers + np.where(np.isfinite(shift), shift, 0.0)
+        means = centers + np.where(np.abs(shift) < 1e-8 * UNFIT, shift, 0.0)
         return np.where(np.abs(means) < 1e-10 * np.abs(centers), 0.0, means)  # all that is left is rounding
 
     def clusters(self, which: Array) -> Self:

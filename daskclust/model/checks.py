@@ -52,6 +52,12 @@ RULES = {
         lambda transforms: transforms is None or isinstance(transforms, str | Mapping),
         'one such as "log" for all the columns, or a dict such as {"price": "log"}',
     ),
+    "categorical": (
+        lambda given: (
+            given is None or (given == "auto" if isinstance(given, str) else isinstance(given, list))
+        ),
+        '"auto", None or a list of columns',
+    ),
     "missing": _one_of("raise", "skip", "partial"),
     "covariance": _one_of("full", "tied", "diag", "spherical", "lowrank"),
     "rank": (lambda rank: rank is None or _whole(rank), "None or a whole number of at least 1"),
@@ -59,7 +65,8 @@ RULES = {
     "restriction": _one_of("eigen", "deter"),
     "assignment": _one_of("hard", "soft"),
     "solver": _one_of("exact", "dykstra"),
-    **dict.fromkeys(["equal_weights", "trim"], _one_of(True, False)),
+    "trim": _one_of(True, False),
+    "equal_weights": _one_of(True, False, "auto"),
     "random_state": (_seeds, "None, a whole number of at least 0, a RandomState or a Generator"),
 }
 

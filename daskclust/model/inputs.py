@@ -1,6 +1,5 @@
 """From whatever a user passes as X to a source of rows, with its columns checked."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,9 @@ from scipy import sparse
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution import converted
-from daskclust.execution.chunks import working_dtype
-from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, PandasFrame, Source
+from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, Source
 from daskclust.io import nodata
+from daskclust.model.tables import chosen_columns, frame_source, require_names
 from daskclust.readers.opened import anndata_matrix, description_of
 from daskclust.readers.opening import is_table_object, packages_of, read
 
@@ -27,11 +26,14 @@ def as_source(
     names: list[str] | None = None,
     keep: Sequence[str] = (),
     array: str | None = None,
+    categorical: Any = None,
+    guess: bool = False,
 ) -> Source:
     """Wrap `X`, reading it only if it can be read just once.
 
     If its columns have names, `names` picks and orders them. `keep` names more columns that it must have.
     `array` names the array on which a model was fitted, so that an AnnData gives the same matrix.
+    `categorical` is as for the estimators. With `guess`, a table's numbers that are keys or times are left out.
     """
     packages = packages_of(X)
     if feature_dim is not None and "xarray" not in packages:
@@ -40,7 +42,7 @@ def as_source(
     is_anndata = "anndata" in packages and hasattr(type(X), "obs")
     if is_anndata:
         X = read(X, columns=names, keep=keep, variable=anndata_matrix(array))
-    X = _as_frame(X, packages_of(X), names, keep)
+    X = _as_frame(X, packages_of(X), names, keep, categorical)
     is_frame = hasattr(type(X), "columns") and hasattr(type(X), "iloc")
     if keep and not is_frame:
         raise ValueError(Message(Parameter("keep"), " names columns, and so needs a DataFrame."))
@@ -53,16 +55,19 @@ def as_source(
         from daskclust.execution.rasters import Raster
 
         source = Raster(X, feature_dim, names)
-        _require_names(source.names, names)
+        require_names(source.names, names)
     elif is_anndata:
-        source = converted.ComputedFrame(X, _chosen_columns(X, names))
+        source = converted.ComputedFrame(X, chosen_columns(X, names))
     elif is_frame:
-        source = _frame_source(X, names)
+        source = frame_source(X, names, categorical, guess)
     else:
         source = _array_source(X, packages)
     if found := description_of(X):
         source.kind, source.left_out = found.kind, {**found.left_out, **source.left_out}
-        source.array_name, source.has_blank_rows = found.array, found.n_blank_rows > 0
+        source.array_name, source.has_blank_rows = (
+            found.array,
+            source.has_blank_rows or found.n_blank_rows > 0,
+        )
         source.reading = found.reading
         if isinstance(source, DaskFrame) and source.has_rows_of(found.lengths):
             source.lengths = found.lengths
@@ -71,14 +76,17 @@ def as_source(
     return source
 
 
-def _as_frame(X: Any, packages: set[str], names: list[str] | None, keep: Sequence[str]) -> Any:
+def _as_frame(
+    X: Any, packages: set[str], names: list[str] | None, keep: Sequence[str], categorical: Any
+) -> Any:
     """Another library's table, or a column of vectors, as a pandas or Dask DataFrame. Anything else as it is."""
     if packages & {"pyarrow", "polars"} and hasattr(type(X), "to_pandas"):  # it is in memory already
         from daskclust.readers.queries import to_pandas
 
         X, packages = to_pandas(X, packages), {"pandas"}
     elif is_table_object(X) and not hasattr(type(X), "iloc"):
-        return read(X, columns=names, keep=keep)
+        columns = None if names is None else [*names, *(categorical or ())]
+        return read(X, columns=columns, keep=keep, categorical=categorical)
     if packages & {"pandas", "dask"} and hasattr(type(X), "to_frame") and X.ndim == 1 and X.dtype.kind == "O":
         return X.to_frame("vector" if X.name is None else X.name)
     return X
@@ -116,78 +124,6 @@ def _array_source(X: Any, packages: set[str]) -> Source:
 
 def _is_sparse(matrix: Any) -> bool:
     return sparse.issparse(matrix) or ("sparse" in packages_of(matrix) and hasattr(matrix, "tocsr"))
-
-
-def _frame_source(frame: Any, names: list[str] | None) -> Source:
-    from pandas.api.types import is_complex_dtype, is_numeric_dtype
-
-    is_lazy = hasattr(type(frame), "divisions")
-    if names is not None:  # a vector's numbers, such as emb[0], come from its column
-        present = set(frame.columns)
-        vector = {name: name.rpartition("[")[0] for name in names if name not in present}
-        select = _chosen_columns(
-            frame, list(dict.fromkeys(vector[n] if vector.get(n) in present else n for n in names))
-        )
-    else:
-        select = _chosen_columns(frame, None)
-    dtypes = dict(frame.dtypes[list(frame.columns) if select is None else select].items())
-    others = [
-        name
-        for name, dtype in dtypes.items()
-        if not (is_numeric_dtype(dtype) or dtype.kind == "b") or is_complex_dtype(dtype) or dtype.kind == "O"
-    ]
-    if not others:
-        source = DaskFrame(frame, select) if is_lazy else PandasFrame(frame, select)
-        _require_names(source.names, names)
-        return source
-
-    from daskclust.readers import object_columns, vectors
-
-    widths, converted_dtypes = object_columns.inspect(frame, others)
-    if text := [name for name in others if name not in converted_dtypes]:
-        raise ValueError(
-            f"The columns {text} hold text, dates, lists of several lengths or other things that are not numeric. "
-            f"Leave them out with X.drop(columns={text}), or convert them to numbers."
-            + is_lazy
-            * ' Dask turns lists into text unless its setting "dataframe.convert-string" is False.'
-        )
-    features = [part for name in dtypes for part in vectors.parts(name, widths)]
-    found = features if all(isinstance(name, str) for name in dtypes) else None
-    _require_names(found, names)
-    place = {name: position for position, name in enumerate(features)}
-    positions = [place[name] for name in names] if found and names and names != found else None
-    dtype = working_dtype(list((dtypes | converted_dtypes).values()))
-    convert = object_columns.FrameToNumbers(list(dtypes), widths, dtype, positions)
-    layout = converted.ConvertingLayout(len(positions or features), dtype, convert=convert)
-    kind = converted.ConvertedDaskFrame if is_lazy else converted.ConvertedPandasFrame
-    spread = kind(frame, layout, names if positions else found)
-    spread.kind = "vectors" if 2 * sum(widths.values()) > len(features) else "table"
-    return spread
-
-
-def _chosen_columns(frame: Any, names: list[str] | None) -> list[str] | None:
-    """The columns to take, or None for all of them as they stand."""
-    present = list(frame.columns)
-    if len({isinstance(name, str) for name in present}) > 1:
-        raise TypeError(
-            "Some of X's column names are text and some are not, so they cannot be matched by name. "
-            "Use X.rename(columns=str)."
-        )
-    select = (
-        names if names not in (None, present) and all(isinstance(name, str) for name in present) else None
-    )
-    _require_names(present, select)
-    counts = Counter(present)
-    if repeated := [name for name in select or present if counts[name] > 1]:
-        raise ValueError(f"X has more than one column named {repeated[0]!r}. Rename or drop one.")
-    if not present:
-        raise ValueError("X has no columns.")
-    return select
-
-
-def _require_names(present: list[str] | None, wanted: list[str] | None) -> None:
-    if present is not None and (absent := sorted(set(wanted or ()) - set(present))):
-        raise ValueError(f"X lacks the columns {absent}, on which the model was fitted. It has {present}.")
 
 
 def _check_matrix(X: Any) -> None:

@@ -1,16 +1,16 @@
 """Rebuild a model from model.json, trusting nothing in it."""
 
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from daskclust.maths.records import Array
+from daskclust.maths.records import Array, Models
 from daskclust.model import storage
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
-from daskclust.model.schema import Schema
+from daskclust.model.schema import Category, Schema
 from daskclust.model.transforms import Transforms
 
 # What null stands for, where it is allowed.
@@ -29,7 +29,8 @@ def load_model(path: str | os.PathLike, storage_options: dict[str, Any] | None =
 
 
 def _rebuild(document: dict[str, Any]) -> Model:
-    parameters = Parameters.of(document["method"], **document["parameters"])
+    former = {"categorical": None} if document["version"] < 3 else {}
+    parameters = Parameters.of(document["method"], **former | document["parameters"])
     document = {"alpha": parameters.alpha} | document  # version 1 has only the parameter
     clusters = _clusters(document) if parameters.merges else None
     if clusters is not None:  # the clusters' own arrays follow from those of their components
@@ -46,7 +47,8 @@ def _rebuild(document: dict[str, Any]) -> Model:
     family = parameters.family(schema.units)
     arrays = {name: figure(name, *shape) for name, shape in family.array_shapes(k).items()}
     arrays |= {"cluster_centers": figure("transformed_centers", k, p)} if schema.transforms else {}
-    family.check_arrays(arrays)
+    if p:
+        family.check_arrays(arrays)
     if clusters is not None and not (np.bincount(clusters, arrays["weights"]) > 0).all():
         raise ValueError("every cluster must have a component with weight")
     shown = family.models(arrays, replace(parameters.setting(k), alpha=figure("alpha")))
@@ -55,7 +57,7 @@ def _rebuild(document: dict[str, Any]) -> Model:
     return Model(
         parameters,
         schema,
-        family.reordered(shown, schema.varying) if constants else shown,
+        _components(shown, schema, parameters, document),
         figure("cluster_sizes", k),
         {name: figure(name) for name in family.figure_names},
         Cut(figure("cut_score" if constants else "threshold"), figure("n_trimmed"))
@@ -75,12 +77,49 @@ def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:
     if (scale := _figure("scale", document["scale"], (p,))) is not None and not (scale > 0).all():
         raise ValueError("scale must be positive")
     return Schema(
-        *(columns, p, Transforms.of(parameters.transforms, columns, p), parameters.metric == "cosine", scale),
+        *(
+            columns,
+            p,
+            Transforms.of(document.get("transforms", parameters.transforms), columns, p),
+            parameters.metric == "cosine",
+            scale,
+        ),
+        categories=[_category(each, p) for each in document.get("categories", [])],
+        category_unit=_figure("category_unit", document.get("category_unit", 1.0), ()),
+        fill_values={int(a): float(value) for a, value in dict(document.get("fill_values", {})).items()},
+        remarks=dict(document.get("column_remarks", {})),
         left_out=dict(document.get("left_out", {})),
         array=document.get("array"),
         # Files with no such field come from releases that never compensated.
         reading=dict(document.get("reading", {"compensate": False})),
     )
+
+
+def _category(stored: dict[str, Any], p: int) -> Category:
+    category = Category(**{field.name: stored[field.name] for field in fields(Category)})
+    shares = _figure("a category's shares", category.shares, (len(category.levels),))
+    if category.feature not in (None, *range(p)) or not (shares > 0).all():
+        raise ValueError(
+            f"the category {category.name!r} must have positive shares, and a place among the columns"
+        )
+    return category
+
+
+def _components(shown: Models, schema: Schema, parameters: Parameters, document: dict[str, Any]) -> Models:
+    """The components as they score rows, from how they are shown."""
+    family = parameters.family(schema.units)
+    if not len(schema.varying):
+        shapes = shown.shapes if parameters.covariance is None else np.ones((1, shown.k))
+        shown = replace(shown, centers=np.zeros((1, shown.k, 1)), shapes=shapes)
+    elif len(schema.varying) < schema.n_features:
+        shown = family.reordered(shown, schema.varying)
+    shares = [
+        _figure("component_shares", stored["component_shares"], (shown.k, len(each.levels)))
+        for each, stored in zip(schema.categories, document.get("categories", []), strict=True)
+    ]
+    if any((each < 0).any() for each in shares):
+        raise ValueError("component_shares must not be negative")
+    return replace(shown, centers=np.concatenate([shown.centers[0], *shares], axis=1)[None])
 
 
 def _clusters(document: dict[str, Any]) -> Array:
@@ -94,6 +133,7 @@ def _figure(name: str, value: Any, shape: tuple[int, ...]) -> Any:
     if value is None and name in _NULLS:
         return _NULLS[name]
     array = storage.array(name, value)
+    array = array.reshape(shape) if 0 in shape and not array.size else array
     if array.dtype.kind not in "biuf" or array.shape != shape or not np.isfinite(array).all():
         raise ValueError(
             f"{name} must be {f'finite numbers of shape {shape}' if shape else 'a finite number'}"

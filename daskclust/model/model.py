@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +14,7 @@ from daskclust.execution.passes import BlockInfo, PassRunner
 from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import Output, Source
 from daskclust.execution.threads import one_blas_thread
-from daskclust.families.base import Family
+from daskclust.families.base import Family, NumericFamily
 from daskclust.maths.records import NO_ROW, Array, Models, Moments, sum_by
 from daskclust.model import storage
 from daskclust.model.inputs import as_source
@@ -32,6 +32,7 @@ class Cut(NamedTuple):
     n_trimmed: int = 0
     row: int = NO_ROW
     places: list[BlockInfo] | None = None  # of the fitted rows, which a loaded model does not know
+    keyed: Sequence[Any] = ()  # the columns that the fit read as categories, also those that it then left out
 
 
 class Counts(NamedTuple):
@@ -59,32 +60,51 @@ class Model:
     sums: Moments | None = None  # over the kept rows
     findings: Sequence[Message] = ()  # the notes for which the fit had evidence in its sample
     selected: bool = False  # `select` chose the parameters
+    equalised: bool = False  # the fit chose equal weights
     spacings: Array | None = field(default=None, repr=False)
 
     # What it holds
 
     @cached_property
     def family(self) -> Family:
-        return self.shown_family.on_columns(self.schema.varying)
+        return self.schema.family(self.parameters, self._missing_shares(len(self.schema.varying)))
 
     @cached_property
-    def shown_family(self) -> Family:
-        family, partial_rows = self.parameters.family(self.schema.units), self.parameters.missing == "partial"
-        # The shares themselves matter only while fitting.
-        return replace(family, missing_shares=np.zeros(family.p)) if partial_rows else family
+    def shown_family(self) -> NumericFamily:
+        family = self.parameters.family(self.schema.units)
+        return family.with_options(missing_shares=self._missing_shares(family.p))
 
     @cached_property
     def shown(self) -> Models:
-        """The components on all the features."""
-        if not (constants := self.schema.constants):
-            return self.components
-        point = np.array([constants.get(a, 0.0) for a in range(self.schema.n_features)])
-        return self.shown_family.widened(self.components, self.schema.varying, point)
+        """The components on all the features, and without the other categories. A flag's centre is its mean."""
+        schema, numbers = self.schema, self.family.numeric_models(self.components)
+        if len(schema.varying) == schema.n_features > 0:
+            return numbers
+        point = np.array([schema.constants.get(a, 0.0) for a in range(schema.n_features)])
+        shown = self.shown_family.widened(numbers, schema.varying, point)
+        for each, shares in zip(schema.categories, self.component_shares, strict=True):
+            if each.feature is not None:
+                shown.centers[0, :, each.feature] = shares @ [
+                    *each.values,
+                    *[np.mean(each.pooled or 0)] * bool(each.pooled),
+                ]
+        return shown
+
+    @property
+    def component_shares(self) -> list[Array]:
+        """For each category, the share of each level in each component."""
+        shares = self.components.centers[0, :, self.family.numeric.p :]
+        return np.split(shares, self.schema.edges[1:-1], axis=1) if self.schema.categories else []
+
+    @property
+    def category_shares(self) -> list[Array]:
+        """For each category, the share of each level in each cluster."""
+        return [self._cluster_means(shares) for shares in self.component_shares]
 
     @cached_property
     def offset(self) -> float:
         """What the constant columns add to the score of every row."""
-        if not self.schema.constants:
+        if self.schema.categories or not self.schema.constants:
             return 0.0
         j = self.components.weights.argmax()
         return float(
@@ -95,6 +115,10 @@ class Model:
     def threshold(self) -> float:
         """The lowest kept score."""
         return self.cut.score + self.offset
+
+    @property
+    def row_width(self) -> int:
+        return int(self.family.numeric.p) + len(self.schema.categories)
 
     @property
     def title(self) -> str:
@@ -119,10 +143,7 @@ class Model:
     @cached_property
     def centers(self) -> Array:
         """The clusters' centres as points, that is, after any transforms."""
-        (centers,), (weights,) = self.shown.centers, self.shown.weights
-        if self.clusters is None:
-            return centers
-        return sum_by(self.clusters, centers * weights[:, None]) / sum_by(self.clusters, weights)[:, None]
+        return self._cluster_means(self.shown.centers[0])
 
     def unmerged(self) -> Self:
         """The TCLUST model in which each component is a cluster."""
@@ -165,8 +186,17 @@ class Model:
             ]
             fields |= {f"component_{name.removeprefix('cluster_')}": own[name] for name in arrays}
             fields |= {"value_spacings": self.spacings}
+        fields |= {"transforms": schema.transform_of_column(), "column_remarks": dict(schema.remarks)}
         if schema.constants:
             fields |= {"constant_columns": list(schema.constants), "cut_score": self.cut.score}
+        if schema.fill_values:
+            fields |= {"fill_values": dict(schema.fill_values)}
+        if schema.categories:
+            pairs = zip(schema.categories, self.component_shares, strict=True)
+            fields["categories"] = [
+                asdict(each) | {"component_shares": shares.tolist()} for each, shares in pairs
+            ]
+            fields["category_unit"] = schema.category_unit
         fields |= {"left_out": dict(schema.left_out)}
         return fields | {"array": schema.array, "reading": dict(schema.reading)}
 
@@ -181,15 +211,22 @@ class Model:
 
     # What it says of rows
 
-    def source(self, X: Any, keep: Sequence[str] = ()) -> Source:
-        """The rows of `X`, as the model scores them."""
+    def source(self, X: Any, keep: Sequence[str] = (), fitted: bool = False) -> Source:
+        """The rows of `X`, as the model scores them. The `fitted` rows are read just as the fit read them."""
         schema, is_data_array = self.schema, hasattr(X, "dims") and not hasattr(X, "data_vars")
         feature_dim = self.parameters.feature_dim if is_data_array else None
-        source = as_source(X, feature_dim, schema.names, keep, schema.array)
+        source = as_source(
+            X,
+            feature_dim,
+            schema.names,
+            keep,
+            schema.array,
+            list(self.cut.keyed) if fitted else schema.other_columns,
+        )
         schema.check_reading(source)
-        if source.layout.n_columns != schema.n_features:
+        if source.n_numbers != schema.n_features:
             raise ValueError(
-                f"X has {source.layout.n_columns} features, but {METHODS[self.parameters.method].estimator} is "
+                f"X has {source.n_numbers} features, but {METHODS[self.parameters.method].estimator} is "
                 f"expecting {schema.n_features} features as input. Give the columns on which it was fitted."
             )
         return schema.rows_of(source, self.parameters.missing)
@@ -203,9 +240,9 @@ class Model:
         """
         family, cut = family or self.family, self.cut if trim else Cut()
         with one_blas_thread():
-            scorer = family.scorer(self.components, source.layout.dtype)
+            scorer = family.scorer(self.components, source.layout.row_dtype)
         skip = self.parameters.missing != "raise"
-        names = self.schema.names and [self.schema.names[a] for a in self.schema.varying]
+        names = (self.schema.names and [self.schema.names[a] for a in self.schema.varying]) or None
         return Predictor(
             *(family, self.components, scorer, cut.score, skip, names, self.clusters),
             cut_row=cut.row if fitted else NO_ROW,
@@ -251,6 +288,17 @@ class Model:
                 self.family.mean_score(data.all_rows.evaluate(self.components, self.family).moments)
                 + self.offset
             )
+
+    def _cluster_means(self, values: Array) -> Array:
+        if self.clusters is None:
+            return values
+        weights = self.components.weights[0]
+        return sum_by(self.clusters, values * weights[:, None]) / sum_by(self.clusters, weights)[:, None]
+
+    def _missing_shares(self, p: int) -> Array | None:
+        return (
+            np.zeros(p) if self.parameters.missing == "partial" else None
+        )  # their values matter only in a fit
 
     def _places(self, fitted: bool) -> list[BlockInfo] | None:
         if fitted and self.cut.places is None:

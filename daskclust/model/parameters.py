@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from daskclust.common.messages import Message, Parameter
-from daskclust.families.base import Family
+from daskclust.families.base import NumericFamily
 from daskclust.families.centers import Centers
 from daskclust.families.diagonal import DiagonalCovariance, SphericalCovariance
 from daskclust.families.directions import Directions
@@ -41,6 +43,7 @@ _SHARED = (
     "tol",
     "scale",
     "transforms",
+    "categorical",
     "missing",
     "feature_dim",
     "random_state",
@@ -88,7 +91,7 @@ class Parameters:
     max_ratio: float = 1.0
     restriction: str = "eigen"
     max_shape_ratio: Any = "auto"
-    equal_weights: bool = False
+    equal_weights: Any = False
     assignment: str = "hard"
     solver: str = "exact"
     n_init: Any = "auto"
@@ -96,6 +99,7 @@ class Parameters:
     tol: float = 1e-5
     scale: str | None = None
     transforms: str | Mapping[Any, str] | None = None
+    categorical: Any = "auto"
     missing: str = "raise"
     feature_dim: str | list[str] | None = None
     random_state: Any = None
@@ -109,6 +113,10 @@ class Parameters:
             raise TypeError(f"{METHODS[method].estimator} has no parameter {foreign[0]!r}.")
         if isinstance(given.get("transforms"), Mapping):  # the caller may go on to change its own
             given["transforms"] = dict(given["transforms"])
+        if np.ndim(given.get("categorical")) == 1:
+            given["categorical"] = [
+                each.item() if isinstance(each, np.generic) else each for each in given["categorical"]
+            ]
         return cls(method, **METHODS[method].defaults | given)
 
     def __post_init__(self) -> None:
@@ -136,14 +144,14 @@ class Parameters:
         """The problem posed for k components. An alpha that is yet to be found stands as 0."""
         return Setting(k, 0.0 if self.alpha == "auto" else float(self.alpha), float(self.max_ratio))
 
-    def family(self, scale: Array) -> Family:
+    def family(self, scale: Array) -> NumericFamily:
         """The cluster model, for columns with these units."""
         if self.covariance is None:
             return Directions.of(len(scale)) if self.metric == "cosine" else Centers(scale)
         shape_ratio = FREE_SHAPE_RATIO if self.max_shape_ratio == "auto" else float(self.max_shape_ratio)
         options = (
             self.assignment == "soft",
-            bool(self.equal_weights),
+            self.equal_weights not in (False, "auto"),
             self.restriction,
             shape_ratio,
             self.solver,
@@ -174,6 +182,10 @@ class Parameters:
         if self.metric == "cosine" and self.scale is not None:
             reason = " compares the directions of the rows as they are. Leave out "
             raise ValueError(Message(cosine, reason, Parameter("scale", self.scale), "."))
+        if self.metric == "cosine" and isinstance(self.categorical, list):
+            raise ValueError(
+                Message(cosine, " takes numbers alone. Leave out ", Parameter("categorical"), ".")
+            )
         if self.metric == "cosine" and self.missing == "partial":
             reason = " needs every cell of a row for its direction. Use "
             raise ValueError(Message(cosine, reason, Parameter("missing", "skip"), "."))

@@ -60,6 +60,7 @@ class Predictor:
         values, centers, scale = chunk.values, self.models.centers[0], self.family.scale
         incomplete = ~np.isfinite(values).all(axis=1)
         self._check(values, incomplete)
+        values = self.family.embedded(values)
         distances = cdist(values, centers, "euclidean", w=(1 / scale) ** 2)
         distances[incomplete] = np.nan
         if self.family.missing_shares is not None:
@@ -105,7 +106,11 @@ class Predictor:
             i = int(unusable.argmax())
             column = int(np.isfinite(values[i]).argmin())
             raise BadRow(
-                i, describe_bad_value(values[i, column], self.names[column] if self.names else column)
+                i,
+                describe_bad_value(
+                    values[i, column],
+                    (self.names or [])[column] if column < len(self.names or ()) else column,
+                ),
             )
 
     def _label(self, chunk: Chunk) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
-"""The columns of a model, and the way from a source's rows to the rows that it scores."""
+"""The columns of a model, and the way from a source's values to the rows that the model scores."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -8,18 +8,46 @@ from typing import Any
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.execution.categories import GAP, key_of
 from daskclust.execution.chunks import BadRow
 from daskclust.execution.sources import Source
+from daskclust.families.base import Family
+from daskclust.families.diagonal import SphericalCovariance
 from daskclust.families.directions import unit_length
-from daskclust.maths.records import Array
+from daskclust.families.mixed import Levels, Mixed
+from daskclust.kernels.categories import Lookup
+from daskclust.maths.records import UNFIT, Array
+from daskclust.model.parameters import Parameters
 from daskclust.model.transforms import Transforms
+from daskclust.steps.scan import describe_bad_value
+
+FILL_REMARK = "seems to have the fill value"
+POOLED = "(other)"  # the level of a category's rare values
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column whose values have no order."""
+
+    name: Any
+    feature: int | None  # its position, if it came as a number, as a flag does
+    values: list[Any]  # that have a level of their own
+    pooled: list[Any]  # the others, which share one more
+    shares: list[float]  # of the levels
+    counted: bool = True  # if not, it is unrelated to the other columns, and only describes the clusters
+
+    @property
+    def levels(self) -> list[Any]:
+        return self.values + [POOLED] * bool(self.pooled)
 
 
 @dataclass(frozen=True)
 class Schema:
     """What is done with each column.
 
-    A source's *values* become *points* by the transforms, and points become *rows* by losing the constant columns.
+    A source's *values* are its features, which are numbers, and then the keys of any other categories. The
+    transforms make *points* of them. A *row* has the features that are measures or counts, and then a code for
+    each category.
     """
 
     names: list[str] | None
@@ -27,8 +55,15 @@ class Schema:
     transforms: Transforms | None = None
     unit_length: bool = False  # of the points
     scale: Array | None = None  # each feature's unit
+    keeps_scale: bool = False  # of an earlier model, even if that is None
     # Features that take no part, with their one value. Their variance of 0 would use up the ratio constraint.
     constants: Mapping[int, float] = field(default_factory=dict)
+    categories: Sequence[Category] = ()
+    category_unit: float = 1.0  # see `Levels.unit`
+    fill_values: Mapping[int, float] = field(default_factory=dict)  # that mark a row to be trimmed
+    remarks: Mapping[str, str] = field(
+        default_factory=dict
+    )  # on each column that the fit has judged: what and why
     left_out: Mapping[str, str] = field(default_factory=dict)  # columns that are no features, and why
     array: str | None = None  # the one that was read, in a file that can hold several
     reading: Mapping[str, Any] = field(default_factory=dict)  # choices of the reader that new data must share
@@ -38,14 +73,46 @@ class Schema:
         """The features' names; x0, x1, ... if they have none."""
         return self.names or [f"x{i}" for i in range(self.n_features)]
 
+    @property
+    def other_columns(self) -> list[Any]:
+        """The categories that are not among the features."""
+        return [each.name for each in self.categories if each.feature is None]
+
     @cached_property
     def varying(self) -> Array:
-        """The positions of the features that a row has."""
-        return np.delete(np.arange(self.n_features), list(self.constants))
+        """The positions of the features that a row has as numbers."""
+        flags = [each.feature for each in self.categories if each.feature is not None]
+        return np.delete(np.arange(self.n_features), [*self.constants, *flags])
 
     @property
     def units(self) -> Array:
         return np.ones(self.n_features) if self.scale is None else self.scale
+
+    @cached_property
+    def edges(self) -> Array:
+        """Where each category's levels begin among all the levels, and where the last end."""
+        return np.cumsum([0, *(len(each.shares) for each in self.categories)])
+
+    def family(
+        self, parameters: Parameters, missing_shares: Array | None, prior_weight: float = 1.0
+    ) -> Family:
+        """The cluster model for rows, of whose numbers these shares are missing."""
+        family: Family = parameters.family(self.units).on_columns(self.varying)
+        family = family.with_options(missing_shares=missing_shares if len(self.varying) else None)
+        if not self.categories:
+            return family
+        if not len(self.varying):  # in this unit, a Gaussian's density at its centre is 1
+            options = {
+                name: value for name, value in vars(family).items() if name in ("soft", "equal_weights")
+            }
+            unit = np.array([(2 * np.pi) ** -0.5])
+            family = SphericalCovariance(unit, **options) if options else family.with_options(scale=unit)
+        sizes, shares = np.diff(self.edges), np.concatenate([each.shares for each in self.categories])
+        counted = np.repeat([each.counted for each in self.categories], sizes)
+        levels = Levels(
+            np.repeat(np.arange(len(sizes)), sizes), shares, counted, self.category_unit, prior_weight
+        )
+        return Mixed.of(family, levels, len(self.varying) > 0)
 
     def check_reading(self, source: Source) -> None:
         """Raise if `source` was read with another choice than the model's own data."""
@@ -62,22 +129,35 @@ class Schema:
         source = source.transformed(self.transforms)
         return source.transformed(partial(_directions, missing == "skip") if self.unit_length else None)
 
-    def narrowing(self, missing: str) -> Callable[[Array], Array] | None:
-        """The function from points to rows; None if they are the same."""
-        return partial(_select, self.varying, missing) if self.constants else None
+    def narrowing(self, missing: str, keyed: Sequence[Any]) -> tuple[Callable[[Array], Array] | None, Any]:
+        """The function from points to rows, or None if they are the same; and the rows' dtype, if that differs.
+
+        `keyed` are the categories whose keys follow the features.
+        """
+        if len(self.varying) == self.n_features and not (keyed or self.fill_values):
+            return None, None
+        positions = [
+            self.n_features + list(keyed).index(each.name) if each.feature is None else each.feature
+            for each in self.categories
+        ]
+        fills = {int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()}
+        encoding = (self._lookup(), np.array(positions), int(self.edges[-1])) if positions else None
+        to_rows = _ToRows(self.varying, encoding, fills, missing, self.names or list(range(self.n_features)))
+        return to_rows, float if encoding or fills else None
 
     def rows_of(self, source: Source, missing: str) -> Source:
         """`source`, with chunks of rows."""
-        return self.points_of(source, missing).transformed(self.narrowing(missing))
+        return self.points_of(source, missing).transformed(*self.narrowing(missing, source.categories))
 
     def points(self, values: Array) -> Array:
-        """Usable values in memory, as points."""
+        """The features of usable values in memory, as points."""
+        values = values[:, : self.n_features]
         values = self.transforms(values) if self.transforms else values
         return unit_length(values) if self.unit_length else values
 
-    def rows(self, points: Array) -> Array:
-        """Points in memory, as rows."""
-        return points.take(self.varying, axis=1) if self.constants else points
+    def unseen(self, rows: Array) -> Array:
+        """For each row and category, whether the fit never saw its value."""
+        return rows[:, rows.shape[1] - len(self.categories) :] > self.edges[-1]
 
     def untransformed(self, points: Array) -> Array:
         """Points in the data's own units."""
@@ -85,6 +165,43 @@ class Schema:
 
     def transform_of_column(self) -> dict[int, str]:
         return self.transforms.of_column() if self.transforms else {}
+
+    def _lookup(self) -> Lookup:
+        entries = []
+        for c, (each, first) in enumerate(zip(self.categories, self.edges.tolist(), strict=False)):
+            codes = np.minimum(np.arange(len(each.values + each.pooled)), len(each.values)) + first
+            keys = map(key_of if each.feature is None else float, each.values + each.pooled)
+            entries += [
+                (c, GAP, self.edges[-1]),
+                *((c, key, code) for key, code in zip(keys, codes, strict=True)),
+            ]
+        categories, keys, codes = map(np.array, zip(*entries, strict=True))
+        return Lookup.of(categories, keys, codes)
+
+
+@dataclass(frozen=True)
+class _ToRows:
+    numbers: Array
+    encoding: tuple[Lookup, Array, int] | None  # with the categories' positions, and the number of levels
+    fills: dict[int, float]
+    missing: str
+    names: list[Any]  # of the features
+
+    def __call__(self, points: Array) -> Array:
+        if self.encoding:
+            rows = self.encoding[0].encode(points, self.numbers, *self.encoding[1:])
+        else:
+            rows = points.take(self.numbers, axis=1).astype(float if self.fills else points.dtype, copy=False)
+        for a, value in self.fills.items():
+            rows[rows[:, a] == value, a] = UNFIT
+        if not (finite := np.isfinite(points)).all():
+            is_blank, is_whole = ~finite.any(axis=1), finite.all(axis=1)
+            if self.missing == "raise" and (bad := ~is_whole & ~is_blank).any():
+                row = int(bad.argmax())
+                column = int(finite[row].argmin())
+                raise BadRow(row, describe_bad_value(points[row, column], self.names[column]))
+            rows[is_blank if self.missing == "partial" else ~is_whole] = np.nan
+        return rows
 
 
 def _directions(skip: bool, values: Array) -> Array:
@@ -96,11 +213,3 @@ def _directions(skip: bool, values: Array) -> Array:
         complaint = Message("is all zeros, and so has no direction for ", cosine, remedy, skipping, ".")
         raise BadRow(int(zeros.argmax()), complaint)
     return result
-
-
-def _select(columns: Array, missing: str, points: Array) -> Array:
-    """Some columns. Unless rows count with the cells that they have, a gap in any other still skips the row."""
-    selected = points.take(columns, axis=1)
-    if missing != "partial" and not (finite := np.isfinite(points)).all():
-        selected[~finite.all(axis=1)] = np.nan
-    return selected

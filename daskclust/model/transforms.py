@@ -40,13 +40,29 @@ class Transforms:
         if not transforms:
             return None
         wanted = (
-            {_position(key, names, p): text for key, text in transforms.items()}
+            {cls.position(key, names, p): text for key, text in transforms.items()}
             if isinstance(transforms, Mapping)
             else dict.fromkeys(range(p), transforms)
         )
+        return cls.of_positions(wanted, names)
+
+    @classmethod
+    def of_positions(cls, wanted: Mapping[int, str], names: list[str] | None) -> Self | None:
+        """From the transform at each position that has one."""
         for text in wanted.values():
             _parse(text)
-        return cls({text: [j for j in wanted if wanted[j] == text] for text in set(wanted.values())}, names)
+        columns = {text: [j for j in wanted if wanted[j] == text] for text in sorted(set(wanted.values()))}
+        return cls(columns, names) if columns else None
+
+    @staticmethod
+    def position(key: Any, names: list[str] | None, p: int, parameter: str = "transforms") -> int:
+        """That of the column which a parameter names."""
+        if names and key in names:
+            return names.index(key)
+        if str(key).isdecimal() and int(key) < p:  # JSON turns a position into text
+            return int(key)
+        known = f"the features are {names[:40]}" if names else f"the columns are numbered from 0 to {p - 1}"
+        raise ValueError(Message(Parameter(parameter), f" names the column {key!r}, but {known}."))
 
     @np.errstate(all="ignore")
     def __call__(self, values: Array) -> Array:
@@ -94,12 +110,3 @@ def _parse(text: Any) -> tuple[Function, float]:
         choices = '"log", "log1p", "sqrt", "arcsinh", or "arcsinh:5" with any positive divisor'
         raise ValueError(Message(Parameter("transforms"), f" may hold {choices}; got {text!r}."))
     return FUNCTIONS[name], divisor
-
-
-def _position(key: Any, names: list[str] | None, p: int) -> int:
-    if names and key in names:
-        return names.index(key)
-    if str(key).isdecimal() and int(key) < p:  # JSON turns a position into text
-        return int(key)
-    known = f"the features are {names[:40]}" if names else f"the columns are numbered from 0 to {p - 1}"
-    raise ValueError(Message(Parameter("transforms"), f" names the column {key!r}, but {known}."))

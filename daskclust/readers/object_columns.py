@@ -61,6 +61,10 @@ class FrameToNumbers:
     positions: Sequence[int] | None = None  # of the wanted numbers among those, unless they are all
 
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
+        if not self.widths:
+            return frame[list(self.columns)].to_numpy(self.dtype, na_value=np.nan)[
+                :, self.positions or slice(None)
+            ]
         parts = [
             vectors.matrix(name, _cells(frame[name]), self.widths[name])
             if name in self.widths

@@ -88,9 +88,11 @@ def render(
         figures=model.figures,
         notes=[
             spell(note)
-            for note in advice.notes(replace(model, findings=advice.findings(model, digest.points)))
+            for note in advice.notes(
+                replace(model, findings=advice.findings(model, digest.points, digest.rows))
+            )
         ],
-        decisions=advice.decisions(model),
+        decisions={name: spell(text) for name, text in advice.decisions(model).items()},
         settings=_settings(model),
         transformed=bool(model.schema.transform_of_column()),
         inputs=inputs,

@@ -83,14 +83,14 @@ def _reweighted(data: FitData, model: Models, family: Gaussian) -> tuple[Models,
     alpha = float(model.alpha[0])
     rows = data.pilot_rows(alpha)
     found, kept = rows.assign(model, family)
-    noise = _noise_density(rows, kept[0] < rows.weights, alpha, family.scale)
+    noise = _noise_density(rows, kept[0] < rows.weights, alpha, family)
     ceiling = np.median(found.scores[0, kept[0] > 0]) - np.log(LEAST_CONTRAST)
     model = _without_noise(model, family, min(noise + np.log(NOISE_PEAK), ceiling), _n_kept(data, alpha))
     outlying = ~(rows.assign(model, family)[0].scores[0] > min(noise + np.log(NOISE_MARGIN), ceiling))
 
-    points = standardised(rows.filled, family.scale)
+    points = standardised(rows.points(family), family.scale)
     outlying[outlying] = ~_are_adjacent(points[outlying], points[~outlying])
-    some = rows.filled[:: -(-len(rows) // CLUMP_SAMPLE)] / family.scale
+    some = rows.points(family)[:: -(-len(rows) // CLUMP_SAMPLE)] / family.scale
     radius = CLUMP_RADIUS * np.median(cdist(some, model.centers[0] / family.scale).min(axis=1))
     dense = noise + np.log(CLUMP_DENSITY) + np.log(family.scale).sum()  # in scaled units
     sparse = _in_sparse_clusters(points, np.flatnonzero(outlying), radius, dense)
@@ -111,16 +111,16 @@ def _start(data: FitData, setting: Setting, family: Family, rng: np.random.Gener
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def _noise_density(rows: InMemoryRows, trimmed: Array, alpha: float, scale: Array) -> float:
+def _noise_density(rows: InMemoryRows, trimmed: Array, alpha: float, family: Family) -> float:
     """The log-density of the trimmed rows, if they filled their box evenly."""
     if not trimmed.any() or trimmed.all():
         return -np.inf
-    outside = rows.filled[trimmed].astype(float)
+    outside = rows.points(family)[trimmed].astype(float)
     # A few fill values must not stretch the box.
     low, high = np.quantile(outside, [0.25, 0.75], axis=0)
     widths = np.minimum(np.ptp(outside, axis=0), 4 * (high - low))
-    widths = np.maximum(widths, np.ptp(rows.filled[~trimmed], axis=0))
-    volume = np.log(np.where(widths > 0, widths, scale)).sum()
+    widths = np.maximum(widths, np.ptp(rows.points(family)[~trimmed], axis=0))
+    volume = np.log(np.where(widths > 0, widths, family.scale)).sum()
     return np.log(alpha / (1 - alpha)) - volume  # the mixture's weights add up to 1 without the noise
 
 

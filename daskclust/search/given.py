@@ -15,13 +15,13 @@ def take_given(data: FitData, problem: Problem) -> Models:
     given, family = problem.given, problem.family
     assert given is not None
     if family.has_shapes and not given.shapes.size:
-        return family.from_centers(given.centers, problem.setting, data.pilot_rows().filled)
+        return family.from_centers(given.centers, problem.setting, data.pilot_rows().points(family))
     return family.constrained(given)
 
 
 def draw_exact_seeds(data: FitData, problem: Problem) -> Models:
     """k-means++ on all the rows."""
-    centers = data.exact_seeds(problem.setting.k, problem.family.scale)[0].astype(float)
+    centers = data.exact_seeds(problem.setting.k, problem.family)[0].astype(float)
     return take_given(data, replace(problem, given=centers_only(centers[None], problem.setting.alpha)))
 
 

@@ -64,7 +64,7 @@ def move_many_centers(data: FitData, problem: Problem) -> Models:
 
 def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding]:
     """The budget's rows, from the pilot if it has them, and otherwise from one pass. Gaps are filled."""
-    data, family, size = data.filled(), problem.family, problem.budget.compressed_rows
+    data, family, size = data.points(problem.family), problem.family, problem.budget.compressed_rows
     pilot, scanned = data.pilot, data.scanned
     coding = Coding.of(pilot.thinned(CODING_ROWS).values, family.scale, family.unit_length)
     if not pilot.level or size <= len(pilot):

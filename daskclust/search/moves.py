@@ -51,7 +51,7 @@ class Mover:
 
     def __init__(self, rows: InMemoryRows, family: Family, rng: np.random.Generator) -> None:
         self.rows, self.family, self.rng = rows, family, rng
-        self.points = standardised(rows.filled, family.scale)
+        self.points = standardised(rows.points(family), family.scale)
         self.fewest = family.fewest_rows
 
     def spawn(self) -> Self:
@@ -180,7 +180,7 @@ class Mover:
         size = min(round(size), n)
         near = np.argpartition(cdist(self.points[[anchor]], self.points)[0], size - 1)[:size]
         draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
-        draft.centers[new] = self.rows.filled[anchor]
+        draft.centers[new] = self.rows.points(self.family)[anchor]
 
     def _drafts(
         self, parents: Models, count: int, more: int = 0, splitting: bool = False

@@ -15,13 +15,17 @@ from daskclust.steps.in_memory import InMemoryRows
 SEEDING_ROWS = 2**14  # seeding costs as much as a hundred steps, so it gets only part of a large sample
 
 
-def seed(rows: InMemoryRows, k: int, alpha: float, scale: Array, rng: np.random.Generator) -> Array:
+def seed(rows: InMemoryRows, k: int, alpha: float, family: Family, rng: np.random.Generator) -> Array:
     """Greedy k-means++ that outliers cannot capture. Returns k positions, or fewer if no distinct row is left.
 
     D² is capped at its trimming quantile, both in the draw and in judging the trials. An outlier then saves
     only its own capped cost, where a row of a cluster that has no centre yet saves the whole cluster's.
     """
-    points, weights, budget = standardised(rows.filled, scale), rows.weights, rows.budgets(np.array([alpha]))
+    points, weights, budget = (
+        standardised(rows.points(family), family.scale),
+        rows.weights,
+        rows.budgets(np.array([alpha])),
+    )
     norms, trials = np.einsum("ij,ij->i", points, points), 2 + int(np.log(k)) + 2 * (alpha > 0)
     rows.charge(k * (len(rows) * (trials * 3 + points.shape[1] * 1.5 + 8) + 50_000))
     chosen = [_draw(weights, 1, rng)[0]]
@@ -53,11 +57,9 @@ def seeded_starts(
     some = replace(
         rows.take(slice(None, None, every), rows.weights[::every].copy()), extra_trim=rows.extra_trim / every
     )
-    seeds = [
-        np.resize(seed(some, setting.k, setting.alpha, family.scale, rng), setting.k) for _ in range(count)
-    ]
+    seeds = [np.resize(seed(some, setting.k, setting.alpha, family, rng), setting.k) for _ in range(count)]
     rows.charge(some.work)
-    models = centers_only(some.filled[np.array(seeds)].astype(float), setting.alpha)
+    models = centers_only(some.points(family)[np.array(seeds)].astype(float), setting.alpha)
     if not family.has_shapes:
         return models
     return with_shapes(rows, converge(rows, models, family.as_centers(), 3, 1e-3).proposal, setting, family)
@@ -67,7 +69,7 @@ def with_shapes(rows: InMemoryRows, centers: Models, setting: Setting, family: F
     """The family's models of the clusters that these trimmed k-means models make of the rows."""
     found, kept = rows.assign(centers, family.as_centers())
     return estimate(
-        rows, family.from_centers(centers.centers, setting, rows.filled), found.labels, kept, family
+        rows, family.from_centers(centers.centers, setting, rows.points(family)), found.labels, kept, family
     )
 
 
@@ -77,7 +79,9 @@ def random_starts(
     """The papers' starts: each cluster is fitted to the fewest rows that determine it, drawn at random."""
     n, k = len(rows), setting.k
     drawn = _draw(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
-    models = family.from_centers(rows.filled[drawn[:, :, 0]].astype(float), setting, rows.filled)
+    models = family.from_centers(
+        rows.points(family)[drawn[:, :, 0]].astype(float), setting, rows.points(family)
+    )
     if not family.has_shapes:
         return models
     labels, kept, each = np.zeros((count, n), np.int32), np.zeros((count, n)), np.arange(count)[:, None, None]

@@ -16,14 +16,16 @@ def would_collapse(data: FitData, problem: Problem, search: Search) -> bool:
     """
     setting, family = problem.setting, problem.family
     rows = data.pilot_rows(setting.alpha)
-    some = np.sort(rows.filled[:: max(len(rows) // 4096, 1)], axis=0)
+    some = np.sort(rows.points(family)[:, : family.numeric.p][:: max(len(rows) // 4096, 1)], axis=0)
     span = max(int(REPEATED_SHARE * len(some)), family.fewest_rows)
     repeats = (some[span:] == some[:-span]).any(axis=0)
     if not repeats.any():
         return False
     found, kept = rows.assign(search(data, problem), family.hard())
     for j in range(setting.k):
-        members = rows.filled[(found.labels[0] == j) & (kept[0] > 0)][:, repeats]
+        members = rows.points(family)[:, : family.numeric.p][(found.labels[0] == j) & (kept[0] > 0)][
+            :, repeats
+        ]
         if len(members) > family.fewest_rows and (members == members[0]).all(axis=0).any():
             return True
     return False

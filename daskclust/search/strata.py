@@ -56,7 +56,7 @@ def stratified(data: FitData, setting: Setting, family: Family, rng: np.random.G
     """The pilot in the order of rough centres."""
     rows = _with_distinct(data, data.pilot_rows(setting.alpha), setting.k)
     few = InMemoryRows.of(data.pilot.thinned(max(2048, 3 * setting.k)))
-    centers = few.filled[seed(few, setting.k, setting.alpha, family.scale, rng)].astype(float)
+    centers = few.points(family)[seed(few, setting.k, setting.alpha, family, rng)].astype(float)
     return Strata(rows, centers_only(centers[None], setting.alpha), family.as_centers())
 
 
@@ -66,7 +66,7 @@ def _with_distinct(data: FitData, rows: InMemoryRows, k: int) -> InMemoryRows:
         return rows
     if rows.complete:
         raise ValueError(too_few_distinct(len(np.unique(rows.values + 0.0, axis=0)), k))
-    centers, numbers = data.exact_seeds(k)
+    centers, numbers = data.exact_seeds(k, None)
     numbers, at = np.unique(np.concatenate([rows.row_numbers, numbers]), return_index=True)
     weights = np.concatenate([rows.weights, np.full(k, rows.weights.min())])
     return replace(

@@ -32,7 +32,7 @@ def add_trial_clusters(
     anchors = np.where(rng.random(m) < 0.6, rng.choice(worst, m), rng.integers(n, size=m))
     members = _neighbourhoods(points, anchors, family.fewest_rows, rng)
     trials = parent[np.zeros(m, int)].clusters(np.zeros((m, 1), int))
-    trials = replace(trials, centers=rows.filled[anchors, None].astype(float))
+    trials = replace(trials, centers=rows.points(family)[anchors, None].astype(float))
     for _ in range(3):
         moments = moments_of(rows, trials, np.zeros(members.shape, np.int32), members * rows.weights, family)
         trials, lost = family.update_trials(parent, trials, moments, kept.sum(), rows.weights.min())

@@ -11,9 +11,10 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.execution.callbacks import callbacks
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import PassRunner
+from daskclust.families.base import Family
 from daskclust.maths.records import Array
 from daskclust.samples.priority import Sample
-from daskclust.steps.in_memory import InMemoryRows
+from daskclust.steps.in_memory import InMemoryRows, filled
 from daskclust.steps.plusplus import plusplus
 from daskclust.steps.scan import ScanOptions, ScanResult, scan, usable_weights
 from daskclust.steps.trimming import AllRows
@@ -48,6 +49,7 @@ class FitData:
     seed: int
     pilot_size: int
     draw_pilot: Callable[[], Sample]
+    has_fill_values: bool = False
 
     @cached_property
     def pilot(self) -> Sample:
@@ -80,7 +82,7 @@ class FitData:
             draw_pilot=partial(_draw, self.passes, self.scanned, self.missing, self.seed, size),
         )
 
-    def mapped(self, function: Callable[[Array], Array], missing_shares: Array) -> Self:
+    def mapped(self, function: Callable[[Array], Array], missing_shares: Array, dtype: Any = None) -> Self:
         """The same rows after `function`, which may change their columns."""
 
         def draw_pilot() -> Sample:
@@ -89,18 +91,24 @@ class FitData:
             return pilot if usable.all() else pilot[usable]
 
         scanned = replace(self.scanned, missing_shares=missing_shares)
-        return replace(self, passes=self.passes.transformed(function), scanned=scanned, draw_pilot=draw_pilot)
+        return replace(
+            self, passes=self.passes.transformed(function, dtype), scanned=scanned, draw_pilot=draw_pilot
+        )
 
-    def filled(self) -> Self:
-        """The same rows, with the columns' medians in their gaps. A centre needs every cell."""
-        if not (shares := self.scanned.missing_shares).any():
-            return self
-        return self.mapped(partial(_filled, self.pilot_rows().medians), 0 * shares)
+    def points(self, family: Family | None) -> Self:
+        """The same rows with the columns' medians in their gaps; given a family, in the space of its centres."""
+        data, shares = self, self.scanned.missing_shares
+        if shares.any() or self.has_fill_values:
+            data = data.mapped(partial(filled, self.pilot_rows().medians), 0 * shares)
+        return (
+            data if family is None or family.numeric is family else data.mapped(family.embedded, 0 * shares)
+        )
 
-    def exact_seeds(self, k: int, scale: Array | float = 1.0) -> tuple[Array, Array]:
-        """k centres by k-means++ on all the rows, and their row numbers."""
+    def exact_seeds(self, k: int, family: Family | None) -> tuple[Array, Array]:
+        """k of the `points` by k-means++ on all the rows, and their row numbers."""
         callbacks.get().phase("draw")
-        return plusplus(self.filled().passes, self.scanned, k, 1, np.random.default_rng(self.seed), scale)
+        scale, rng = 1.0 if family is None else family.scale, np.random.default_rng(self.seed)
+        return plusplus(self.points(family).passes, self.scanned, k, 1, rng, scale)
 
 
 def scan_rows(
@@ -146,12 +154,6 @@ def _uniform(chunk: Chunk, missing: str, seed: int, capacity: int, level: float 
 
 def _listed(*arguments: Any) -> list[Sample]:
     return [_uniform(*arguments)]
-
-
-def _filled(medians: Array, values: Array) -> Array:
-    if (present := np.isfinite(values)).all():
-        return values
-    return np.where(present | ~present.any(axis=1, keepdims=True), values, medians)
 
 
 def require_rows(scanned: ScanResult, k: int, alpha: float, name: str = "n_clusters") -> None:

@@ -13,7 +13,7 @@ from daskclust.common.parallel import parallel_map
 from daskclust.families.base import Family
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment, Scorer
-from daskclust.maths.records import Array, Evaluation, Models, Moments, trim_budget
+from daskclust.maths.records import UNFIT, Array, Evaluation, Models, Moments, trim_budget
 from daskclust.samples.priority import Sample
 from daskclust.steps.concentration import Evaluator, Run
 
@@ -37,6 +37,7 @@ class InMemoryRows(Evaluator):
     def __post_init__(self) -> None:
         self.total, self.whole = self.weights.sum(), bool((self.weights == np.floor(self.weights)).all())
         self.lightest = self.weights.min(initial=np.inf)
+        self._points: Array | None = None
         self.work, self._lock = 0, Lock()  # spent on these rows so far, in the units of `cost`
 
     @classmethod
@@ -60,14 +61,19 @@ class InMemoryRows(Evaluator):
     @cached_property
     def medians(self) -> Array:
         """Of each column's cells; 0 where it has none."""
-        columns = (column[np.isfinite(column)] for column in self.values[:: len(self) // MEDIAN_ROWS + 1].T)
+        columns = (
+            column[np.abs(column) < UNFIT]
+            for column in self.values[:: len(self) // MEDIAN_ROWS + 1].T.astype(float)
+        )
         return np.array([np.median(cells) if len(cells) else 0 for cells in columns], self.values.dtype)
 
-    @cached_property
-    def filled(self) -> Array:
-        """The values, with each missing cell set to the median of its column. Starts are made from these."""
-        present = np.isfinite(self.values)
-        return self.values if present.all() else np.where(present, self.values, self.medians)
+    def points(self, family: Family) -> Array:
+        """The rows in the space of the centres, with medians in their gaps. Starts come from these."""
+        if self._points is None:
+            self._points = family.embedded(
+                filled(self.medians, self.values) if has_gaps(self.values) else self.values
+            )
+        return self._points
 
     def budgets(self, alpha: Array) -> Array:
         budgets = trim_budget(alpha, self.total, self.whole) + (alpha > 0) * self.extra_trim
@@ -119,7 +125,9 @@ class InMemoryRows(Evaluator):
         at = np.flatnonzero((kept[0] > 0) & (found.scores[0] < 0))
         worst = at[np.argsort(found.scores[0, at], kind="stable")[:count]]
         scorer = family.scorer(model, self.values.dtype)
-        return np.unique(scorer.completed(self.values[worst], found.labels[0, worst]), axis=0)
+        return family.embedded(
+            np.unique(scorer.completed(self.values[worst], found.labels[0, worst]), axis=0)
+        )
 
     def cost(self, k: int, family: Family) -> float:
         """Roughly the nanoseconds that one model's step takes."""
@@ -140,3 +148,14 @@ class InMemoryRows(Evaluator):
 
     def _pieces(self, count: int) -> list[slice]:
         return [slice(*edges) for edges in pairwise(len(self) * i // count for i in range(count + 1))]
+
+
+def has_gaps(values: Array) -> bool:
+    """Whether any cell is missing, or stands for a fill value."""
+    return not -np.inf < values.min(initial=0) <= float(values.max(initial=0)) < UNFIT
+
+
+def filled(medians: Array, values: Array) -> Array:
+    """Rows with `medians` in such cells. One that has no cell at all stays so."""
+    present = np.isfinite(values) & (values != np.float64(UNFIT))
+    return np.where(present | np.isnan(values).all(axis=1, keepdims=True), values, medians)

@@ -50,7 +50,7 @@ def plusplus(
     candidates: list[tuple[Array, int]] = []
     while len(centers) < k:
         chosen = centers_only(np.array(centers, float)[None])
-        scorer = Centers(np.ones(chosen.centers.shape[2]) * scale).scorer(chosen, layout.dtype)
+        scorer = Centers(np.ones(chosen.centers.shape[2]) * scale).scorer(chosen, layout.row_dtype)
         totals = np.array(passes.reduce(_weigh, scorer))
         if not totals.any():
             raise ValueError(too_few_distinct(len(centers), k))

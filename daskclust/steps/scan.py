@@ -1,11 +1,14 @@
 """The first pass: count and weigh the rows, check every value, and draw the uniform sample."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.execution.categories import Census
 from daskclust.execution.chunks import BadRow, Chunk, Numbering
 from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, DataChanged, PassRunner
@@ -26,6 +29,7 @@ class ScanResult:
     deviations: Array  # (p,) standard deviations, if asked for
     missing_shares: Array  # (p,) of the usable rows' weight, the share that lacks each column
     constants: Array  # (p,) the value of a column that has only one; NaN for the others
+    census: str  # JSON: for each category, pairs of a value and its weight; null if it has too many
 
     @property
     def n_rows(self) -> int:
@@ -60,7 +64,7 @@ def scan(passes: PassRunner, options: ScanOptions, sample_rows: int = 0) -> tupl
         surplus = 4 if passes.weighted or options.missing == "skip" or source.has_blank_rows else 1.1
         n_rows = sum(source.lengths)
         draw = _Draw(source.numberings(source.lengths), sample_rows, n_rows / (surplus * sample_rows), n_rows)
-    found = passes.first_pass(_inspect, options, draw, source.has_blank_rows, source.names)
+    found = passes.first_pass(_inspect, options, draw, source.has_blank_rows, source.names, source.categories)
     found = found or _Counts.of_nothing(source.layout.n_columns)
     sample = Sample.join(found.sample) if isinstance(found.sample, list) else found.sample
     # A heavy chunk may have set the level so high that too few rows are left.
@@ -163,6 +167,7 @@ class _Counts:
     old_fingerprints: list[tuple[int, int, int]]
     spread: _Spread | None = None
     range: _Range | None = None
+    census: Census | None = None
     sample: Sample | list[Sample] | None = (
         None  # a list if it takes every row, which is then copied only once
     )
@@ -183,6 +188,7 @@ def _inspect(
     draw: _Draw | None,
     has_blank_rows: bool,
     names: list[str] | None,
+    categories: Sequence[Any],
 ) -> _Counts:
     (n, p), weights = chunk.values.shape, chunk.weights_at(np.arange(len(chunk)))
     if chunk.weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
@@ -233,6 +239,7 @@ def _inspect(
         old,
         spread,
         _Range.of(chunk.values, weights),
+        Census.of(chunk.stored, categories, weights) if categories else None,
         sample,
     )
 
@@ -258,5 +265,6 @@ def _conclude(passes: PassRunner, found: _Counts, options: ScanOptions) -> ScanR
     )
     shares = found.missing_weight / (weights.sum() or 1)
     constants = np.full(len(shares), np.nan) if found.range is None else found.range.constants()
+    census = [each and list(each.items()) for each in found.census.counts] if found.census else []
     counts = found.n_usable, found.n_skipped, not found.n_fractional
-    return ScanResult(passes.index, weights, *counts, deviations, shares, constants)
+    return ScanResult(passes.index, weights, *counts, deviations, shares, constants, json.dumps(census))

@@ -75,7 +75,7 @@ class AllRows(Evaluator):
         A caller that draws means to go on from a sample anyway. So for it a band that outgrows its memory is
         settled from the part that came back, and that evaluation is marked as not exact.
         """
-        dtype, budgets = self.passes.source.layout.dtype, self.scanned.budgets(models.alpha)
+        dtype, budgets = self.passes.source.layout.row_dtype, self.scanned.budgets(models.alpha)
         capacity, guide = self.capacity(len(models)), self.guide if budgets.any() else None
 
         def prepare(i: int) -> "_CutSearch | _NoCut":
