@@ -257,6 +257,17 @@ class ColumnTypes:
         repeats = counts.total() - n_words >= 2 * (len(counts) - len(words))
         return bool(are_bounds(words) or (common and repeats and are_words(words)))
 
+    def _is_taken_unasked(self, name: str) -> bool:
+        counts = self._counts[name]
+        # Rows of numbers whose separator was not recognised come as one column of text.
+        unsplit = len(self._names) == 1 and any(re.search(r"\d[\s,;|]+-?\d", value) for value in counts)
+        return (
+            self._options.categorical == "auto"
+            and not (unsplit or is_named_as_key(name))
+            and counts.total() > len(counts)  # names never repeat
+            and all(name in present for present in self._files)
+        )
+
     def conclude(self) -> Chosen:
         """The features, and the reason for each column that is left out."""
         options = self._options
@@ -266,9 +277,7 @@ class ColumnTypes:
         for name in names:
             kinds = self._kinds[name]
             if self._is_category(name):
-                in_all_files = all(name in present for present in self._files)
-                found = options.categorical == "auto" and in_all_files and not is_named_as_key(name)
-                if options.columns or name in self._listed or found:
+                if options.columns or name in self._listed or self._is_taken_unasked(name):
                     texts.append(name)
                 else:
                     left_out[name] = self._aside.get(name, "text")
@@ -344,14 +353,11 @@ class ColumnTypes:
             advice = "Store it as numbers, or as lists of numbers that all have one length"
         else:
             advice = "Store it as numbers"
+        if kind == "text":
+            advice = Message(advice, ". If the column is a category, name it in ", Parameter("categorical"))
         return Message(
             f"{message}. ",
             advice,
-            *(
-                [". If the column is a category, name it in ", Parameter("categorical")]
-                if kind == "text"
-                else []
-            ),
             ". If the column is not a feature, leave it out with ",
             Parameter("exclude"),
             ", name the features with ",

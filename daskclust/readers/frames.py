@@ -219,7 +219,7 @@ def table_source(
     chosen: Chosen,
     dtype: np.dtype,
     keys: Mapping[str, pa.DataType],
-    notation: Notation = Notation(),
+    notation: Notation,
     labels: RowLabels = RowLabels(),
 ) -> OpenedInput:
     """Gather small pieces into chunks, and make a frame of them."""

@@ -224,7 +224,7 @@ def _is_counter(values: np.ndarray) -> bool:
     steps = np.diff(np.sort(values)).astype(np.uint64)
     if not (steps.size and steps.all()):
         return False
-    return np.count_nonzero(steps == np.gcd.reduce(steps)) >= _LEAST_ROWS - 1  # it may count in tens
+    return bool(np.sum(steps == np.gcd.reduce(steps)) >= _LEAST_ROWS - 1)  # it may count in tens
 
 
 def _is_code_for(values: np.ndarray, text: np.ndarray) -> bool:

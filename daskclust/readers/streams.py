@@ -53,7 +53,7 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location,
     complete = named - set(Location.partitions_in(stream.name)) <= present
     names = [name for name in stream.columns if name in named or not (options.columns and complete)]
     batches = _named_errors(stream, names or list(stream.columns))
-    tables = _row_groups(batches if complete else islice(batches, 1))
+    tables = _row_groups(batches if complete else islice(filter(len, batches), 1))
     first, file = next(tables, pa.table({})), temp.new_file(".parquet")
     unstorable = {
         each.name: "date" if pa.types.is_temporal(each.type) else "nested"

@@ -53,7 +53,6 @@ class _Rows:
 def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedInput:
     options.allow_only("a table of arrays", "keep", "variable", "na_values")
     types = ColumnTypes(options)
-    notation = Notation(na_values=options.na_values)
     tables = []
     for arrays in files:
         file = arrays[0].file
@@ -82,7 +81,7 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
             types.sample.add(file, {name: rows[name] for name in plain})
             for name in (name for name in plain if kinds[name] == "text" and name not in options.listed):
                 if describe(rows[name]) == "text":
-                    types.count(name, rows[name], notation, typed=True)
+                    types.count(name, rows[name], Notation(), typed=True)
     chosen = types.conclude()
     features = chosen.numbers
 
@@ -112,9 +111,7 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
         raise ValueError(f"{files[0][0].file}: no rows of data.")
     sample = _Rows(pieces[0].file, pieces[0].columns, 0, 1)
     schema = next(sample.batches(options.keep)).schema
-    # The pieces mask numbers themselves, before any scaling.
-    words = Notation(na_values=tuple(v for v in options.na_values if not Notation(na_values=(v,)).na_numbers))
-    return frames.table_source(pieces, chosen, dtype, {key.name: key.type for key in schema}, words)
+    return frames.table_source(pieces, chosen, dtype, {key.name: key.type for key in schema}, Notation())
 
 
 def _dtype(columns: Mapping[str, StoredArray], name: str) -> np.dtype:

@@ -81,11 +81,17 @@ def test_measurements_with_a_flaw_are_an_error(tmp_path, cells):
         read(tmp_path / "a.csv")
 
 
+def test_rows_that_were_not_split_are_no_category(tmp_path):
+    (tmp_path / "a.csv").write_text("a b\n" + "1 2\n3 4\n" * 20)
+    with pytest.raises(ValueError, match="sep"):
+        read(tmp_path / "a.csv")
+
+
 def test_structured_arrays(tmp_path):
     np.save(tmp_path / "a.npy", np.rec.fromarrays([PLAN, X, X > 0], names="plan,x,paid"))
-    with open_source(tmp_path / "a.npy", na_values="pro") as source:
+    with open_source(tmp_path / "a.npy") as source:
         assert (source.columns, source.booleans) == (["x", "paid", "plan"], ["paid"])
-        assert source.data.compute().plan.count() == (PLAN != "pro").sum()
+        assert source.data.compute().plan.tolist() == PLAN.tolist()
 
 
 def test_files_with_different_values_survive_dask(tmp_path, monkeypatch):

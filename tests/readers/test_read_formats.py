@@ -259,7 +259,7 @@ def test_decimals_in_a_frame_are_numbers():
 
 
 def test_numbers_that_are_left_out_are_warned_of_and_recorded(tmp_path):
-    FRAME.assign(code=["01", "02", "3", "4"], tags=[[1], [1, 2], [], [3]], name="x").to_parquet(
+    FRAME.assign(code=["01", "02", "3", "4"], tags=[[1], [1, 2], [], [3]], name=list("wxyz")).to_parquet(
         tmp_path / "a.parquet"
     )
     with pytest.warns(UserWarning, match="'code', 'tags'"):

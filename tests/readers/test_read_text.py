@@ -262,7 +262,7 @@ def test_named_columns_must_exist_and_be_numbers(write):
     with pytest.raises(ValueError, match=r"no column 'c'.*columns.*'a', 'b', 'name'"):
         read(path, columns=["c"])
     with pytest.raises(ValueError, match="column 'name' holds 'Ann'"):
-        read(path, columns=["name"])
+        read(path, columns=["name"], categorical=None)
 
 
 @pytest.mark.parametrize(
