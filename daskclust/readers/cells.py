@@ -21,7 +21,8 @@ _FORMATTED = (
 _LIST = r"^[\[({]\s*-?\d[-+.\deE]*([,;\s]+-?\d[-+.\deE]*)+,?\s*[\])}]$"
 # The open ends and the bands of a scale: "5+", "<1", "10-19", "3 or more".
 _BOUND = r"(?i)^(\d+ ?\+|[<>≤≥]=? ?\d+|\d+ ?(-|–|to) ?\d+|\d+ ?(or |and )?(more|less|over|under|plus))$"
-_DATE = r"^(\d{4}-\d\d\b|\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]+\d{2,4}|\pL{3,9}\.? \d\d?, \d{4}|\d\d?:\d\d)"
+_MONTH = r"[^\d\s[:punct:]]{3,9}"  # a class of all letters takes milliseconds to compile
+_DATE = rf"^(\d{{4}}-\d\d\b|\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]+\d{{2,4}}|{_MONTH}\.? \d\d?, \d{{4}}|\d\d?:\d\d)"
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,11 @@ def describe(text: pa.Array) -> str:
         if pc.mean(pc.match_substring_regex(text, pattern)).as_py() > 0.5:
             return kind
     return "text"
+
+
+def are_dates(text: pa.Array) -> bool:
+    """Whether most of these cells are dates or times of day."""
+    return (pc.mean(pc.match_substring_regex(text, _DATE)).as_py() or 0) > 0.5
 
 
 def are_bounds(text: pa.Array) -> bool:

@@ -246,6 +246,8 @@ class ColumnTypes:
             return False
         if name in self._listed:
             return True
+        if self._aside.get(name, "text") not in _TEXT_REASONS:
+            return False
         if not (self.is_text(name) and "number" in self._kinds[name]) or name in self._aside:
             return bool(counts or self._options.columns)
         words = self._words.get(name, pa.array([], pa.string()))

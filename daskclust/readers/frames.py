@@ -195,9 +195,14 @@ def _stored(batch: pa.RecordBatch, name: str, ending: str) -> pa.Array:
 def _categorical(parts: list[pa.Array]) -> pd.Categorical:
     if not parts:
         return pd.Categorical([], dtype=_UNKNOWN)
-    cells = pa.chunked_array(parts, CATEGORY).combine_chunks()
-    codes = cells.indices.fill_null(-1) if cells.null_count else cells.indices
-    return pd.Categorical.from_codes(codes.to_numpy(), pd.Index(cells.dictionary.to_pandas()), validate=False)
+    cells = pa.chunked_array(parts, CATEGORY).unify_dictionaries()
+    values = cells.chunk(0).dictionary
+    codes = [
+        (part.indices.fill_null(-1) if part.null_count else part.indices).to_numpy() for part in cells.chunks
+    ]
+    # Joined in the narrow type that pandas would choose, the codes are copied only once.
+    joined = np.concatenate(codes, dtype=np.min_scalar_type(-len(values) - 2), casting="unsafe")
+    return pd.Categorical.from_codes(joined, pd.Index(values.to_pandas()), validate=False)
 
 
 def _floats(column: pa.Array, dtype: np.dtype) -> np.ndarray:

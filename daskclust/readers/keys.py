@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskclust.readers.cells import describe
+from daskclust.readers.cells import are_dates
 
 # Text with more distinct values than this is no category.
 MOST_VALUES = 1000
@@ -75,7 +75,7 @@ def reasons_to_leave_out(sample: pd.DataFrame) -> dict[Any, str]:
                 texts[name] = codes
                 if is_named_as_key(name):
                     reasons[name] = "key"
-                elif describe(pa.array(top, pa.string())) == "date":
+                elif are_dates(pa.array(top, pa.string())):
                     reasons[name] = "date"
                 elif len(values) > MOST_VALUES:
                     reasons[name] = "text"

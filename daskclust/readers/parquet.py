@@ -55,7 +55,10 @@ class _Rows:
     def batches(self, names: Sequence[str], size: int | None = None) -> Iterator[pa.RecordBatch]:
         with self.file.open() as stream:
             # Without these two settings Arrow holds a whole row group's bytes.
-            lean: dict[str, Any] = {"pre_buffer": False, "buffer_size": max(2**14, 2**23 // len(names))}
+            lean: dict[str, Any] = {
+                "pre_buffer": False,
+                "buffer_size": max(2**14, 2**23 // len(names)),
+            }
             lean["read_dictionary"] = [name for name in self.coded if name in names]
             reader = pq.ParquetFile(stream, coerce_int96_timestamp_unit=self.int96_unit, **lean)
             stored = set(reader.schema_arrow.names)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from daskclust.common.messages import Parameter
 from daskclust.readers import frames, sizes
-from daskclust.readers.cells import Notation, describe
+from daskclust.readers.cells import Notation, are_dates
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.keys import SAMPLE_ROWS
 from daskclust.readers.lazy_array import StoredArray, kind, na_numbers
@@ -66,22 +66,10 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
         for name, found in kinds.items():
             types.note(name, found, Cell(file), _dtype(columns, name).kind == "b")
         tables.append(columns)
-        plain = [
-            name
-            for name, found in kinds.items()
-            if (found == "text" or _dtype(columns, name).kind in "iuf")
-            and columns[name].shape == arrays[0].shape
-        ]
-        n_rows, size = (
-            arrays[0].shape[0] if plain and not options.columns else 0,
-            SAMPLE_ROWS // _SAMPLED_PARTS,
-        )
-        for start in range(0, n_rows, max(n_rows // _SAMPLED_PARTS, size)):
-            rows = next(_Rows(file, columns, start, min(size, n_rows - start)).batches(plain))
-            types.sample.add(file, {name: rows[name] for name in plain})
-            for name in (name for name in plain if kinds[name] == "text" and name not in options.listed):
-                if describe(rows[name]) == "text":
-                    types.count(name, rows[name], Notation(), typed=True)
+        if not options.columns:  # named columns are features, whatever they hold
+            _sample(
+                file, {name: columns[name] for name in kinds if columns[name].shape == arrays[0].shape}, types
+            )
     chosen = types.conclude()
     features = chosen.numbers
 
@@ -112,6 +100,30 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
     sample = _Rows(pieces[0].file, pieces[0].columns, 0, 1)
     schema = next(sample.batches(options.keep)).schema
     return frames.table_source(pieces, chosen, dtype, {key.name: key.type for key in schema}, Notation())
+
+
+def _sample(file: Location, columns: Mapping[str, StoredArray], types: ColumnTypes) -> None:
+    """Show `types` numbers and text from all over a file."""
+    numbers = [name for name in columns if _dtype(columns, name).kind in "iuf"]
+    texts = [name for name in columns if types.is_text(name) and types.may_be_category(name)]
+    n_rows, size = (
+        max((array.shape[0] for array in columns.values()), default=0),
+        SAMPLE_ROWS // _SAMPLED_PARTS,
+    )
+    for start in range(0, n_rows, max(n_rows // _SAMPLED_PARTS, size)):
+        rows = _Rows(file, columns, start, min(size, n_rows - start))
+        if numbers:
+            types.sample.add(file, dict(zip(numbers, next(rows.batches(numbers)).columns, strict=True)))
+        for name in texts:
+            try:
+                cells = next(rows.batches([name]))[name]
+            except pa.ArrowException:  # bytes that are not UTF-8, or objects of another kind
+                types.set_aside(name, "binary")
+                continue
+            if are_dates(cells):
+                types.note(name, "date", Cell(file))
+                types.set_aside(name, "date")
+            types.count(name, cells, Notation(), typed=True)
 
 
 def _dtype(columns: Mapping[str, StoredArray], name: str) -> np.dtype:
