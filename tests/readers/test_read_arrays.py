@@ -89,7 +89,7 @@ def test_an_array_of_three_dimensions_is_a_raster(tmp_path, order, axis, dims):
 def test_a_structured_array_is_a_table(tmp_path):
     records = np.rec.fromarrays([np.arange(1000), X[:, 0], X[:, 1], ["é"] * 1000], names="id,a,b,name")
     np.save(tmp_path / "rows.npy", records)
-    with open_source(tmp_path / "rows.npy", keep=["id"]) as found:
+    with open_source(tmp_path / "rows.npy", keep=["id"], categorical=None) as found:
         np.testing.assert_array_equal(
             found.with_keys.compute().astype(float), np.c_[np.arange(1000), X[:, :2]]
         )
