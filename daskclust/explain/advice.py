@@ -80,7 +80,7 @@ def figures_line(model: Model) -> str:
     counts = [f"{model.counts.n_rows:,} rows"]
     counts += [f"{model.cut.n_trimmed:,} trimmed"] if model.parameters.trims else []
     counts += [f"{model.counts.n_skipped:,} skipped as missing"] * bool(model.counts.n_skipped)
-    name = model.family.figure_names[0]
+    name = model.shown_family.figure_names[0]
     return (
         f"{', '.join(counts)}; {name.replace('_', '-')} {model.figures[name]:.10g}; "
         f"steps {model.counts.n_iter}, passes {model.counts.n_passes}"

@@ -88,13 +88,12 @@ def choose_schema(
             profiles |= {a: Profile.of(pilot.values[:, a], weights) for a in tails}
 
     related = _Relations(schema, pilot.values, data.passes.source.categories)
-    if not inherits and any(counted := [related.category(c) for c in range(len(schema.categories))]):
-        schema = replace(
-            schema,
-            categories=[
-                replace(each, counted=flag) for each, flag in zip(schema.categories, counted, strict=True)
-            ],
-        )
+    if not inherits:
+        categories = [replace(each, counted=related.category(c)) for c, each in enumerate(schema.categories)]
+        if len(schema.varying) or any(
+            each.counted for each in categories
+        ):  # or nothing would be left to follow
+            schema = replace(schema, categories=categories)
     if not schema.keeps_scale:
         schema = replace(
             schema, scale=_units(schema, data, parameters, profiles, varying, difference, related)

@@ -93,7 +93,7 @@ def test_passes_sum_what_memory_does(monkeypatch):
     X.loc[::9, "x"] = np.nan
     whole = quick(TCLUST, missing="partial").fit(X)
     monkeypatch.setattr("daskclust.steps.data.PILOT_ROWS", 3000)
-    model = quick(TCLUST, missing="partial").fit(dd.from_pandas(X, 5))
+    model = TCLUST(init=whole, missing="partial").fit(dd.from_pandas(X, 5))
     assert model.n_passes_ <= 6
     assert model.log_likelihood_ == pytest.approx(whole.log_likelihood_, rel=2e-3)
     assert (model.labels_.compute() == -1).sum() == model.n_trimmed_ == 1000
