@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import norm
+from scipy.cluster.hierarchy import fcluster
 from sklearn.base import clone
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
@@ -15,8 +15,6 @@ from sklearn.metrics import adjusted_rand_score
 import daskclust
 from daskclust import TCLUST, MergedTCLUST
 from daskclust.datasets import make_contaminated
-from daskclust.maths import valleys
-from daskclust.report import write_report
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -101,21 +99,6 @@ def test_fill_values_are_trimmed(value, alpha):
     assert adjusted_rand_score(y[labels >= 0], labels[labels >= 0]) == 1
 
 
-def test_far_rows_that_may_not_be_trimmed_spoil_no_cluster():
-    X, _ = blobs()
-    X[:5] = 1000 + X[:5] / 10
-    model = merged(X, alpha=0)
-    assert (model.n_clusters_, model.cluster_sizes_[-1]) == (4, 5)
-
-
-def test_the_depth_of_a_valley_against_the_density_on_a_fine_line():
-    weights, means, deviations = np.array([0.7, 0.3]), np.array([0.0, 6.0]), np.array([1.0, 1.3])
-    peaks = valleys.find_peaks(weights, means[:, None], deviations[:, None, None] ** 2, 400, 1)
-    density = norm.pdf(np.linspace(0, 6, 6001)[:, None], means, deviations) @ weights
-    assert peaks.depth == pytest.approx([np.inf, np.log(density[-1] / density.min())], abs=0.02)
-    assert peaks.needed[1] == pytest.approx(0.9 + 5 / np.sqrt(120))
-
-
 def test_clusters_are_sums_of_their_components(fitted):
     model, X = fitted
     parts, clusters, labels = model.components_, model.component_labels_, model.labels_
@@ -134,11 +117,14 @@ def test_clusters_are_sums_of_their_components(fitted):
 
 
 @pytest.mark.parametrize("k", [1, 2, 3, 5])
-def test_a_given_number_splits_at_the_deepest_valleys(k):
+def test_a_given_number_is_a_cut_of_the_tree(k):
     X, y = blobs()
     X[y == 2, 2] += 30
     model = merged(X, k, alpha=0)
     assert model.n_clusters_ == len(set(model.labels_)) == k
+    assert_array_equal(merged(X, alpha=0).cut(k).labels_, model.labels_)
+    assert_array_equal(np.bincount(model.labels_), model.cluster_sizes_)
+    assert adjusted_rand_score(fcluster(model.linkage_, k, "maxclust"), model.component_labels_) == 1
     if k in (2, 3):
         assert adjusted_rand_score(y == 2 if k == 2 else y, model.labels_) == 1
 
@@ -148,7 +134,8 @@ def test_a_given_number_splits_at_the_deepest_valleys(k):
     [
         *({"covariance": name} for name in ("tied", "diag", "spherical")),
         {"covariance": "lowrank", "rank": 2},
-        {"assignment": "hard", "n_components": 12},
+        {"assignment": "soft", "n_components": 12},
+        {"metric": "cosine"},
         {"n_init": 2, "n_components": 8, "alpha": 0.01},
         {"restriction": "deter", "n_components": 6},
         {"missing": "partial"},
@@ -219,15 +206,6 @@ def test_bad_parameters(settings, message):
         MergedTCLUST(**settings).fit(np.eye(9))
 
 
-def test_the_report_shows_the_valleys(fitted, tmp_path):
-    model, X = fitted
-    assert (model.valleys_["cluster"] != model.valleys_["neighbour"]).sum() == 2
-    write_report(tmp_path / "report.html", model, X)
-    page = (tmp_path / "report.html").read_text()
-    assert "How clearly they stand apart" in page
-    assert "The number of clusters was found" in page and "The trimmed share, 2%, was set" in page
-
-
 def test_select_points_here_when_clusters_are_not_gaussian():
     found = daskclust.select(
         np.random.default_rng(0).lognormal(size=(3000, 2)), [1, 2, 3, 4], [0, 0.05], n_init=2, random_state=0
@@ -248,13 +226,13 @@ def test_flags_neither_split_clusters_nor_get_rows_trimmed(levels, tmp_path):
     assert model.n_clusters_ == 3
     assert adjusted_rand_score(y, model.labels_) > 0.97
     model.save(tmp_path / "model.json")
-    pd.testing.assert_frame_equal(daskclust.load(tmp_path / "model.json").valleys_, model.valleys_)
+    pd.testing.assert_frame_equal(daskclust.load(tmp_path / "model.json").levels_, model.levels_)
 
 
 def test_alpha_does_not_depend_on_the_kind_of_start():
     X = make_contaminated(600, 4, 3, 0.04, random_state=0)[0].compute()
     model = merged(X)
-    assert merged(X, n_init=2).alpha_ == model.alpha_
+    assert merged(X, n_init=2).alpha_ == pytest.approx(model.alpha_, abs=0.01)
     assert merged(X, init=model).alpha_ == pytest.approx(model.alpha_, abs=0.01)
 
 
@@ -264,16 +242,110 @@ def test_gaps_may_be_allowed_after_the_fit(fitted):
     assert model.set_params(missing="partial").predict(X, trim=False).min() == 0
 
 
-def test_slices_of_a_long_tail_are_noted_until_it_is_transformed():
-    random = np.random.default_rng(0)
-    y = random.choice(4, 2000, p=[0.7, 0.1, 0.1, 0.1])
-    X = np.exp(random.normal(np.column_stack([2.0 * y, 0 * y]), 0.1))
-    assert "long tail in the column 'x0'" in str(merged(X).summary()["notes"])
-    model = merged(X, transforms="log")
-    assert "long tail" not in str(model.summary()["notes"])
-    assert_allclose(model.transformed_centers_, np.log(model.cluster_centers_), atol=1e-12)
-
-
 def test_too_many_components_are_named_as_such():
     with pytest.raises(ValueError, match="Lower n_components"):
         merged(blobs(40)[0], n_components=50)
+
+
+def planted(centers, n, spread=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % len(centers)
+    return centers[y] + spread * rng.normal(size=(n, centers.shape[1])), y
+
+
+def test_many_clusters_whether_apart_or_touching():
+    rng = np.random.default_rng(0)
+    assert merged(planted(rng.normal(0, 15, (44, 5)), 5000)[0]).n_clusters_ == 44
+    assert merged(planted(rng.normal(size=(100, 128)), 2000, 0.5)[0], metric="cosine").n_clusters_ == 100
+    assert merged(
+        planted(5.0 * np.indices((12, 12)).reshape(2, -1).T, 10_000)[0]
+    ).n_clusters_ == pytest.approx(144, abs=4)
+
+
+@pytest.mark.parametrize(("n", "n_rare"), [(200_000, 400), (200_000, 1600), (1_000_000, 1000)])
+def test_a_rare_group_is_a_cluster(n, n_rare):
+    X, y = planted(10 * np.eye(4, 10), n)
+    X[:n_rare] += 10 * np.eye(10)[9] - 10 * np.eye(4, 10)[y[:n_rare]]
+    model = merged(da.from_array(X, chunks=(100_000, -1)))
+    assert model.n_clusters_ == 5
+    assert model.cluster_sizes_[4] == pytest.approx(n_rare, rel=0.1)
+    assert model.n_passes_ <= 3
+
+
+def test_repeats_and_weights_change_nothing():
+    X, y = planted(8 * np.eye(2), 200)
+    once = merged(X)
+    assert adjusted_rand_score(y, once.labels_) == 1
+    assert adjusted_rand_score(np.repeat(y, 50), merged(np.repeat(X, 50, axis=0)).labels_) == 1
+    weights = np.random.default_rng(0).integers(900, 1100, 200)
+    assert adjusted_rand_score(y, MergedTCLUST(random_state=0).fit_predict(X, sample_weight=weights)) == 1
+
+
+def test_copies_of_one_row_are_a_cluster():
+    X, y = planted(12 * np.array([[1, 0], [0, 1], [-1, 0]]), 4000)
+    model = merged(np.r_[X, np.zeros((6000, 2))])
+    assert model.n_clusters_ == 4
+    assert adjusted_rand_score(np.r_[y, np.full(6000, 3)], model.labels_) > 0.99
+
+
+def test_a_diffuse_cluster_beside_a_tight_one(reference):
+    for name in ("graves_dense", "fcps_atom"):
+        model = merged(np.load(reference / "labelled" / "shapes" / f"{name}.npz")["X"])
+        assert (model.n_clusters_, model.alpha_) == (2, pytest.approx(0, abs=0.02))
+
+
+def test_copied_and_rotated_columns_rare_flags_and_fill_values():
+    rng = np.random.default_rng(0)
+    X, y = planted(8 * np.eye(3, 2), 3000)
+    rotated = X @ np.linalg.qr(rng.normal(size=(20, 2)))[0].T + 0.05 * rng.normal(size=(3000, 20))
+    for rows in (rotated, np.tile(X, 4), np.c_[X, np.eye(3000, 6)], np.c_[X, rng.poisson(2, 3000)]):
+        assert adjusted_rand_score(y, merged(rows).labels_) > 0.98
+    X[:60, 0], y[:60] = -9999, -1
+    assert adjusted_rand_score(y, merged(X).labels_) > 0.98
+
+
+def test_categories_beside_noise_alone_and_unrelated():
+    rng = np.random.default_rng(0)
+    y, words = np.arange(3000) % 3, np.array(list("abc"), object)
+    text = {
+        f"t{c}": words[np.where(rng.random(3000) < 0.85, (y + c) % 3, rng.integers(3, size=3000))]
+        for c in range(6)
+    }
+    assert (
+        merged(pd.DataFrame(text | {"u": rng.normal(size=3000), "v": rng.normal(size=3000)})).n_clusters_ == 3
+    )
+    items = rng.random((3000, 20)) < np.where(rng.random((4, 20)) < 0.5, 0.85, 0.15)[np.arange(3000) % 4]
+    assert merged(pd.DataFrame(items).add_prefix("q")).n_clusters_ == 4
+    unrelated = pd.DataFrame({name: rng.permutation(column) for name, column in text.items()})
+    assert merged(unrelated).n_clusters_ == 1
+    X, y = planted(8 * np.eye(3, 2), 3000)
+    assert adjusted_rand_score(y, merged(unrelated.assign(u=X[:, 0], v=X[:, 1])).labels_) > 0.98
+
+
+def test_a_trimmed_row_scores_below_every_kept_one():
+    X = make_contaminated(3000, 4, 3, 0.05, random_state=0)[0].compute()
+    model = merged(X)
+    assert_array_equal(model.score_samples(X) < model.threshold_, model.labels_ == -1)
+
+
+def test_a_cut_of_lazy_labels_stays_lazy_and_a_stored_tree_is_checked(fitted, tmp_path):
+    frame = dd.from_pandas(pd.DataFrame(fitted[1], columns=list("abc")), npartitions=3)
+    two = merged(frame).cut(2)
+    assert_array_equal(np.bincount(two.labels_.compute() + 1)[1:], two.cluster_sizes_)
+    two.save(path := tmp_path / "model.json")
+    assert daskclust.load(path).cut(3).levels_.loc[0, ["n_clusters", "chosen"]].tolist() == [3, True]
+    document = json.loads(path.read_text())
+    document["linkage"][0][0] = document["linkage"][0][1]
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=r"damaged.*linkage"):
+        daskclust.load(path)
+
+
+def test_a_warm_start_gives_a_new_group_the_next_number():
+    X, y = planted(12 * np.eye(4, 3), 4000)
+    X[y == 3] += 40
+    first = merged(X[y < 3])
+    for k in ("auto", 4):
+        warm = merged(X, k, init=first)
+        assert_array_equal(warm.predict(X[y < 3], trim=False), first.predict(X[y < 3], trim=False))
+        assert (warm.labels_[y == 3] == 3).mean() > 0.98

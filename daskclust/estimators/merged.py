@@ -1,12 +1,16 @@
 """MergedTCLUST: clusters of any shape, and their number."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from daskclust.estimators.gaussian import GaussianClusterer
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.sources import Source
-from daskclust.explain import advice
+from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.model.model import Model
 
 
@@ -68,18 +72,19 @@ class MergedTCLUST(GaussianClusterer):
         *,
         n_components: int | str = "auto",
         alpha: float | str = "auto",
-        covariance: str = "full",
+        metric: str = "euclidean",
+        covariance: str = "auto",
         rank: int | None = None,
-        max_ratio: float = 12.0,
+        max_ratio: float = 1e4,
         restriction: str = "eigen",
         max_shape_ratio: float | str = "auto",
         equal_weights: bool | str = False,
-        assignment: str = "soft",
+        assignment: str = "hard",
         solver: str = "exact",
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float = 1e-5,
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
         categorical: Any = "auto",
@@ -91,12 +96,49 @@ class MergedTCLUST(GaussianClusterer):
     ) -> None:
         self._store(locals())
 
+    def cut(self, n_clusters: int) -> Self:
+        """The same fit at another level of its tree. It reads no data, and its sizes are exact.
+
+        Parameters
+        ----------
+        n_clusters : int
+            At most the number of components.
+
+        Returns
+        -------
+        model : MergedTCLUST
+            Another fitted model. It has ``labels_`` if this one does.
+        """
+        check_is_fitted(self)
+        other = self._holding(self._model.cut_at(n_clusters))
+        if hasattr(self, "labels_"):
+            other.components_.labels_ = labels = self.components_.labels_
+            other.labels_ = _relabelled(labels, other._model.clusters)
+        return other
+
     @property
-    def valleys_(self) -> Any:
-        """The valleys of the density, as the class describes them."""
-        return advice.valleys_of(self._reader())
+    def levels_(self) -> Any:
+        """The clearest numbers of clusters, as the class describes them."""
+        check_is_fitted(self)
+        return self._model.levels()
 
     def _hold(self, model: Model, source: Source | None) -> Self:
-        super()._hold(model, source)
+        super()._hold(model, None)
         self.components_ = TCLUST._holding(model.unmerged(), source)
+        if source is not None:
+            self.labels_ = _relabelled(self.components_.labels_, model.clusters)
+        if model.tree is not None:
+            self.linkage_ = model.tree.linkage.copy()
         return self
+
+
+def _relabelled(labels: Any, clusters: Any) -> Any:
+    """The components' labels as the clusters', in any shape of result and as lazily."""
+    relabel = partial(np.take, np.append(clusters, [SKIPPED, TRIMMED]).astype(np.int32))
+    if hasattr(labels, "dims"):
+        return labels.copy(data=_relabelled(labels.data, clusters))
+    if hasattr(labels, "divisions"):
+        return labels.map_partitions(_relabelled, clusters, meta=labels._meta)
+    if hasattr(labels, "iloc"):
+        return type(labels)(relabel(labels.to_numpy()), labels.index, name=labels.name)
+    return labels.map_blocks(relabel, meta=labels._meta) if hasattr(labels, "map_blocks") else relabel(labels)

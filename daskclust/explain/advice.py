@@ -13,14 +13,12 @@ from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
 from daskclust.model.schema import FILL_REMARK
 from daskclust.model.storage import plain
-from daskclust.search.peaks import peaks_of
 
 SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
 MOST_NAMED = 3  # columns in one note
 DECIDING_SHARE = 0.95  # of the variance between the centres
 # A column whose spread within the clusters is this many times the others' is in other units.
 OTHER_UNITS = 5.0
-LONG_TAIL = 5.0  # times as far from the median to the highest tenth as to the lowest
 FEWEST_SAMPLED = 30  # rows of a cluster, from which to say that it has one value
 
 
@@ -34,11 +32,7 @@ class Doubt(Message):
 
 def notes(model: Model) -> list[Message]:
     """What the fit found in its sample, and what the model shows by itself."""
-    own = (
-        [_empty_clusters(model), _binding_constraint(model)]
-        if model.clusters is None
-        else _merged_notes(model)
-    )
+    own = [_empty_clusters(model), _binding_constraint(model)] if model.clusters is None else []
     return [
         note
         for note in (_unconverged(model), _fill_values(model), _mostly_skipped(model), *model.findings, *own)
@@ -60,11 +54,7 @@ def findings(model: Model, points: Array, rows: Array) -> list[Message]:
     found = model.family.scorer(model.components, rows.dtype).assign(np.ascontiguousarray(rows[whole]))
     kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
     points, components = points[whole[kept]], found.labels[0, kept]
-    return [
-        note
-        for find in (_deciding_columns, _flat_columns, _skewed_columns)
-        if (note := find(model, points, components))
-    ]
+    return [note for find in (_deciding_columns, _flat_columns) if (note := find(model, points, components))]
 
 
 def warn(found: list[Message], stacklevel: int = 2) -> None:
@@ -92,9 +82,11 @@ def decisions(model: Model) -> dict[str, str]:
     said = {}
     if model.clusters is not None:
         how = "found from the data" if model.parameters.n_clusters == "auto" else "set"
-        count = np.count_nonzero(model.components.weights)
-        joined = f"{count} components were joined into {model.n_clusters}" if count > 1 else "one component"
-        said["Clusters"] = f"The number of clusters was {how}: {joined}."
+        said["Clusters"] = f"The number of clusters was {how}."
+        if others := [n for n in model.clearest_levels(4) if n != model.n_clusters][:3]:
+            said["Clusters"] += (
+                f" The next clearest: {', '.join(map(str, others))}. Cutting the model there reads no data."
+            )
     if model.parameters.trims:
         how = "found from the data" if model.parameters.alpha == "auto" else "set, not found from the data"
         how = "chosen among those compared" if model.selected else how
@@ -251,25 +243,6 @@ def _flat_columns(model: Model, points: Array, components: Array) -> Message | N
     return None
 
 
-def _skewed_columns(model: Model, points: Array, components: Array) -> Message | None:
-    """Components of like size follow a long tail badly, and merged clusters may be slices of it."""
-    if model.clusters is None or model.n_clusters < 3 or len(points) < FEWEST_SAMPLED:
-        return None
-    low, middle, high = np.quantile(points, [0.1, 0.5, 0.9], axis=0)
-    skewed = (high - middle > LONG_TAIL * (middle - low)) & (middle > low)
-    skewed[list(model.schema.transform_of_column())] = False
-    # A column whose long side is one far cluster is not skewed.
-    slices = (model.centers > middle + 2 * (middle - low)).sum(axis=0) >= 3
-    if not (found := np.flatnonzero(skewed & slices)).size:
-        return None
-    return Message(
-        f"Several clusters lie along a long tail in {_listed(model, found)}. If such values vary by factors, as "
-        "prices and fluorescence do, take their logarithm or arcsinh with ",
-        Parameter("transforms"),
-        ".",
-    )
-
-
 def _spreads(steps: Array) -> Array:
     return np.median(np.abs(steps), axis=0) if len(steps) else np.zeros(steps.shape[1])
 
@@ -291,41 +264,6 @@ def telling_columns(model: Model) -> list[int]:
         return []
     shares = separation_shares(model.centers, model.cluster_sizes, model.shown, model.shown_family)
     return np.argsort(-shares, kind="stable").tolist()
-
-
-def peaks(model: Any) -> Any:
-    sizes, counts = model.sizes, model.counts
-    n_rows = sizes.sum() if sizes.dtype.kind == "i" else counts.n_rows - counts.n_skipped
-    return peaks_of(model.shown, model.shown_family, float(n_rows), model.spacings)
-
-
-def valleys_of(model: Any) -> Any:
-    import pandas as pd
-
-    found, clusters = peaks(model), model.clusters[model.shown.weights[0] > 0]
-    columns = {"cluster": clusters, "neighbour": clusters[found.beyond], "share": found.share}
-    table = pd.DataFrame(columns | {"depth": found.depth, "needed": found.needed})
-    table = table[np.isfinite(found.depth) & ((found.depth > 0.01) | (clusters != clusters[found.beyond]))]
-    order = np.lexsort((-table["depth"], -table["depth"] / table["needed"]))
-    return table.iloc[order].reset_index(drop=True)
-
-
-def _merged_notes(model: Any) -> list[Message | None]:
-    n, k, valleys = model.n_clusters, len(model.clusters), valleys_of(model)
-    joined = valleys[valleys["cluster"] == valleys["neighbour"]]
-    notes: list[Message | None] = []
-    if model.parameters.n_clusters != "auto" and n < model.parameters.n_clusters:
-        asked = Parameter("n_clusters", model.parameters.n_clusters)
-        notes.append(Doubt(f"Only {n} components have rows, too few for ", asked, ". Lower it."))
-    if model.parameters.n_clusters == "auto" and ((n > k / 2 and k >= 40 / 2) or n == k >= 8):
-        found = f"The {n} clusters take up most of the {k} components, so there may be more. To see, raise "
-        notes.append(Doubt(found, Parameter("n_components"), "."))
-    if model.parameters.n_clusters == "auto" and len(
-        close := joined[joined["depth"] > 0.7 * joined["needed"]]
-    ):
-        found = f"Cluster {close['cluster'].iloc[0]} has a shallow valley in it. To split it there, use "
-        notes.append(Message(found, Parameter("n_clusters", n + 1, "merged"), "."))
-    return notes
 
 
 def telling_order(model: Model) -> list[int]:

@@ -37,6 +37,8 @@ class Family(ABC):
 
     objective_sign: ClassVar[int]  # from the sum of the scores to the objective
     unit_length: ClassVar[bool] = False  # of the rows and the centres
+    # If not, the rows have one column of zeros in their place, and its family keeps the clusters' weights.
+    has_numbers: bool = field(default=True, kw_only=True)
 
     @property
     def p(self) -> int:

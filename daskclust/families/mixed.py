@@ -46,12 +46,11 @@ class Mixed(Family):
 
     inner: Family
     levels: Levels
-    has_numbers: bool  # if not, the inner family has one column of zeros, and keeps the clusters' weights
 
     @classmethod
     def of(cls, inner: Family, levels: Levels, has_numbers: bool = True) -> Self:
         scale = np.append(inner.scale, np.where(levels.counted, 1 / levels.unit, np.inf))
-        return cls(scale, inner, levels, has_numbers, missing_shares=inner.missing_shares)
+        return cls(scale, inner, levels, has_numbers=has_numbers, missing_shares=inner.missing_shares)
 
     @property
     def objective_sign(self) -> int:  # type: ignore[override]

@@ -29,7 +29,18 @@ FORMAT, VERSION = "daskclust-checkpoint", 3
 
 FORMER_DEFAULTS = {"scale": None, "max_shape_ratio": 1e10}  # in version 1, of what is now "auto"
 
-_MERGED_SETTINGS = "method", "n_clusters", "n_components", "init"
+_MERGED_SETTINGS = (
+    "method",
+    "n_clusters",
+    "n_components",
+    "init",
+    "covariance",
+    "assignment",
+    "max_ratio",
+    "max_iter",
+    "tol",
+    "solver",
+)
 
 Record = TypeVar("Record")
 
@@ -62,7 +73,8 @@ ENTRIES: dict[type, dict[str, str]] = {
     Sample: _same("values", "weights", "chances", "priorities", "level", "capacity")
     | {"rows": "row_numbers"},
     Models: _MODELS,
-    Start: _within("models", "models", _MODELS) | _same("bounds_shapes", "equals_weights"),
+    Start: _within("models", "models", _MODELS)
+    | _same("bounds_shapes", "equals_weights", "linkage", "clearness", "level"),
     Run: _within("models", "models", _MODELS)
     | _within(
         "tally",

@@ -90,6 +90,9 @@ def choose_schema(
     related = _Relations(schema, pilot.values, data.passes.source.categories)
     if not inherits:
         categories = [replace(each, counted=related.category(c)) for c, each in enumerate(schema.categories)]
+        schema = replace(
+            schema, is_related=any(each.counted for each in categories) and len(pilot) >= FEWEST_TESTED
+        )
         if len(schema.varying) or any(
             each.counted for each in categories
         ):  # or nothing would be left to follow
@@ -265,13 +268,23 @@ class _Relations:
         return self._is_related(int(np.searchsorted(self.schema.varying, a)))
 
     def category(self, c: int) -> bool:
-        return self._is_related(len(self.schema.varying) + c)
+        """Flags that are never true together may be one category spread over columns, and show nothing by that."""
+        first, categories = len(self.schema.varying), self.schema.categories
+        flags = [
+            first + i
+            for i, each in enumerate(categories)
+            if each.feature is not None and each.values == [0, 1]
+        ]
+        own = self._codes[first + c] == 1
+        siblings = [
+            i for i in flags if first + c in flags and first and not (own & (self._codes[i] == 1)).any()
+        ]
+        return self._is_related(first + c, *siblings)
 
-    def _is_related(self, i: int) -> bool:
+    def _is_related(self, i: int, *ignored: int) -> bool:
+        others = [codes for j, codes in enumerate(self._codes) if j != i and j not in ignored]
         # Too few rows cannot show a relation, and so say nothing against one.
-        return len(self.points) < FEWEST_TESTED or is_related(
-            self._codes[i], self._codes[:i] + self._codes[i + 1 :]
-        )
+        return len(self.points) < FEWEST_TESTED or is_related(self._codes[i], others)
 
     @cached_property
     def _codes(self) -> list[Array]:

@@ -13,19 +13,19 @@ from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
 from daskclust.fit.checkpoint import Checkpoint
-from daskclust.fit.columns import bare_schema, choose_schema, on_rows
+from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
 from daskclust.fit.init import given_start, inherited, narrowed
-from daskclust.fit.merging import component_count, merged, most_components
-from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, pilot_size
+from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, most_components, pilot_size
 from daskclust.fit.refine import finish, refine
 from daskclust.fit.size import check_size
 from daskclust.maths.records import Array, Models, Setting
+from daskclust.maths.tree import Tree
 from daskclust.model.inputs import as_source
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
 from daskclust.search.alpha import estimate_alpha
-from daskclust.search.problem import Problem
+from daskclust.search.problem import Problem, TreeTask
 from daskclust.search.shape_bound import BOUNDED_SHAPE_RATIO, would_collapse
 from daskclust.steps.concentration import Run
 from daskclust.steps.data import FitData, require_rows, scan_rows
@@ -42,6 +42,7 @@ class Refined:
     points: Array  # a few, in which notes find their evidence
     data: FitData
     plan: Plan
+    start: Start
     run: Run
 
 
@@ -96,24 +97,33 @@ def refined(
         scale = checkpoint.settings.get("scale", parameters.scale)
         options = ScanOptions(parameters.missing, scale == "standard", checkpoint.seed, checkpoint.former)
         data = scan_rows(passes, options, pilot_size(source, parameters, family, k), checkpoint.stage)
-        k = component_count(data, parameters, family, start, k)
-        require_rows(
-            data.scanned,
-            k,
-            parameters.setting(k).alpha,
-            "n_components" if parameters.merges else "n_clusters",
+        needed = (
+            k if not parameters.merges else 1 if parameters.n_clusters == "auto" else parameters.n_clusters
         )
-        schema, data = choose_schema(schema, data, replace(parameters, scale=scale), inherits)
+        require_rows(data.scanned, needed, parameters.setting(k).alpha)
+        if parameters.merges and parameters.n_components != "auto":
+            require_rows(data.scanned, k, 0.0, "n_components")
+        schema, data = choose_schema(
+            schema, data, replace(parameters, scale=None if schema.unit_length else scale), inherits
+        )
         points = data.pilot.thinned(advice.SAMPLE_ROWS).values
         data, family = on_rows(schema, data, parameters)
 
         # Plan
+        # One cluster has independent categories. So related ones prove several, and others alone prove one.
+        has_clusters = schema.is_related or (
+            None if len(schema.varying) or data.scanned.n_usable < FEWEST_TESTED else False
+        )
+        known = TreeTask(
+            has_clusters=has_clusters, clusters=init.clusters if isinstance(init, Model) else None
+        )
         plan = choose_plan(
             data,
             parameters,
             family,
             grid or (parameters.setting(k),),
             narrowed(start, init, schema, parameters),
+            known,
         )
         callbacks.get().remark(str(plan))
 
@@ -125,23 +135,29 @@ def refined(
         plan = plan if grid else replace(plan, problem=plan.problem.with_alpha(float(found.models.alpha[0])))
 
         # Refine
-        yield Refined(schema, points, data, plan, refine(data, found.models, plan, checkpoint))
+        yield Refined(schema, points, data, plan, found, refine(data, found.models, plan, checkpoint))
 
 
 def search(data: FitData, plan: Plan, former: Models | None) -> Start:
     """Decide what the parameters leave open, and find the start. An older checkpoint may have a `former` one."""
     bounded = bool((trial := plan.shape_trial) and would_collapse(data, trial.problem, trial.search))
     problem = (plan := _decided(plan, bounded, False)).problem
-    if former is not None and former.centers.shape == (1, problem.setting.k, problem.family.p):
+    if (
+        former is not None
+        and not problem.tree
+        and former.centers.shape == (1, problem.setting.k, problem.family.p)
+    ):
         return Start(former, bounded, False)
     if trial := plan.alpha_trial:
         problem = problem.with_alpha(
             estimate_alpha(data.with_pilot(trial.n_rows), trial.problem, trial.search)
         )
-    start = plan.search(data, problem)
+    start, tree = plan.search(data, problem)
     if equal := plan.needs_every_cluster and bool(start.weights.min() < USABLE_SHARE / start.k):
-        start = plan.search(data, replace(problem, family=problem.family.with_options(equal_weights=True)))
-    return Start(start, bounded, equal)
+        start = plan.search(
+            data, replace(problem, family=problem.family.with_options(equal_weights=True))
+        ).models
+    return Start(start, bounded, equal, **(vars(tree) if tree else {}))
 
 
 def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None) -> Model:
@@ -172,7 +188,13 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
             data.passes.places,
             data.passes.source.categories,
         ),
-        Counts(scanned.n_rows, n_skipped, int(run.n_iter[0]), n_passes, bool(run.converged[0])),
+        Counts(
+            scanned.n_rows,
+            n_skipped,
+            int(run.n_iter[0]),
+            n_passes,
+            bool(run.converged[0]) or parameters.merges,
+        ),
         sums=moments,
         equalised=equalised,
     )
@@ -180,7 +202,13 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         model = replace(
             model, figures=model.shown_family.widened_figures(model.figures, model.offset * model.sizes.sum())
         )
-    model = merged(model, data, init) if parameters.merges else model
+    if parameters.merges:
+        tree = Tree(found.start.linkage, found.start.clearness, found.start.level)
+        level = tree.level if parameters.n_clusters == "auto" else parameters.n_clusters
+        means = found.plan.problem.family.update(run.models, moments).centers[0]
+        model = replace(model, tree=tree, means=means).at_level(
+            level, init.clusters if isinstance(init, Model) else None
+        )
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
     points, rows = found.points[:, : found.schema.n_features], to_rows(found.points)
     return replace(model, findings=advice.findings(model, points, rows))

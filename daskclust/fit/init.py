@@ -53,6 +53,10 @@ def given_start(init: Any, parameters: Parameters, schema: Schema) -> Models | s
         conflict = Parameter("n_init", parameters.n_init), " asks for a search, and ", Parameter("init")
         raise ValueError(Message(*conflict, " gives the start. Leave out one of them."))
     if isinstance(init, str):
+        if parameters.merges and init != NAMES[0]:
+            raise ValueError(
+                Message(Parameter("init", init), " draws k centres, and a merged fit has none. Leave it out.")
+            )
         return init
     model = (init.unmerged() if parameters.merges else init) if isinstance(init, Model) else None
     centers = np.array(
@@ -124,11 +128,7 @@ def _order(names: list[Any], schema: Schema) -> Any:
 def _shares_shapes(model: Model, new: Parameters, schema: Schema, order: Any) -> bool:
     """Whether the model's covariances are of the new fit's kind, and in its units."""
     old = model.parameters
-    if (
-        model.clusters is not None
-        or new.covariance is None
-        or (old.covariance, old.rank) != (new.covariance, new.rank)
-    ):
+    if model.clusters is not None or new.covariance is None or (old.shape, old.rank) != (new.shape, new.rank):
         return False
     same_units = (
         model.schema.scale is None
@@ -136,4 +136,4 @@ def _shares_shapes(model: Model, new: Parameters, schema: Schema, order: Any) ->
         else np.array_equal(model.schema.units[order], schema.scale)
     )
     same_transforms = _transforms_in(model.schema, order) == schema.transform_of_column()
-    return same_transforms and (new.covariance != "spherical" or (same_units and schema.keeps_scale))
+    return same_transforms and (new.shape != "spherical" or (same_units and schema.keeps_scale))

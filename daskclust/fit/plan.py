@@ -1,25 +1,25 @@
 """What a fit decides once it has scanned the rows: its search, its budgets, and where it steps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.diagonal import SphericalCovariance
-from daskclust.maths.records import Models, Setting
+from daskclust.maths.records import Array, Models, Setting
 from daskclust.model.parameters import Parameters
 from daskclust.samples.compressed import sample_size, search_memory
-from daskclust.search.covering import search_covering
 from daskclust.search.given import draw_exact_seeds, step_from_given, take_given
+from daskclust.search.graph import search_graph
 from daskclust.search.grid import search_grid
 from daskclust.search.many_centers import ROUGH_TOL, move_many_centers, search_many_centers
 from daskclust.search.many_starts import search_by_centers, search_many_starts
 from daskclust.search.optima import MANY_CLUSTERS
 from daskclust.search.partition import WIDE_COLUMNS
-from daskclust.search.problem import Budget, Problem, Search
+from daskclust.search.problem import Budget, Problem, Search, TreeTask
 from daskclust.search.rounds import SEARCH_WORK
 from daskclust.steps.data import FitData, PilotSize
 
@@ -45,6 +45,9 @@ ALPHA_EFFORT = 0.4  # of a whole search's work
 ALPHA_ROWS, FEWEST_ALPHA_ROWS = 32, 2**13  # with many centres: for each, and in all
 VARIANCE_RATIO = 12.0  # between the round clusters that stand in for those of k-means
 
+# The search with no k
+GRAPH_ROWS, ROUND_COMPONENTS, FEWEST_COMPONENTS = 10_000, 512, 40
+
 GRID_STEPS = 12  # on all the rows, so that one slow setting cannot hold up the whole grid
 
 
@@ -55,6 +58,10 @@ class Start:
     models: Models
     bounds_shapes: bool  # a cluster would otherwise lie flat on one value of a column
     equals_weights: bool  # a cluster would otherwise be empty
+    # The fields of a `Tree`; empty if there is none.
+    linkage: Array = field(default_factory=lambda: np.empty((0, 4)))
+    clearness: Array = field(default_factory=lambda: np.empty(0))
+    level: int = 0
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,8 @@ def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -
     """The one thing that must be decided before the scan."""
     # Rows that take a quarter of the search's memory as they are leave room for their codes.
     whole = search_memory() // (4 * source.layout.n_columns * source.layout.dtype.itemsize)
+    if parameters.merges:
+        return PilotSize(max(GRAPH_ROWS, 4 * k))
     if has_many_centers(family, k):
         return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else 0, whole)
     whole = min(whole, sample_size(k, family.p, parameters.tol)) if has_many_centers(family, k, True) else 0
@@ -116,12 +125,27 @@ def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -
 
 
 def choose_plan(
-    data: FitData, parameters: Parameters, family: Family, settings: tuple[Setting, ...], init: Models | str
+    data: FitData,
+    parameters: Parameters,
+    family: Family,
+    settings: tuple[Setting, ...],
+    init: Models | str,
+    known: TreeTask,
 ) -> Plan:
-    """The plan for one model of each setting, from the start that `init` is or names."""
+    """The plan for one model of each setting, from the start that `init` is or names.
+
+    If the fit merges components, `known` has what the start and the columns say of its clusters.
+    """
     k, n_rows = settings[-1].k, data.scanned.n_usable
     given, searched = init if isinstance(init, Models) else None, init == "k-means++"
     in_memory = n_rows <= data.pilot_size
+    if parameters.merges:
+        return _graph_plan(
+            data,
+            parameters,
+            Problem(settings, family, Budget(0.0, 0, 0, None, 0.0), data.seed, given),
+            known,
+        )
     many = has_many_centers(family, k, in_memory) and n_rows * k * (family.p + 16) > SMALL_STEP
     cold, budget = _cold_search(data, parameters, family, k, many)
     problem = Problem(settings, family, budget, data.seed, given)
@@ -134,12 +158,10 @@ def choose_plan(
         search, steps = take_given if given else draw_exact_seeds, "by passes"
     elif given:
         search = move_many_centers if many else take_given if in_memory else step_from_given
-    elif parameters.merges and parameters.n_init == "auto":
-        search = partial(search_covering, find_alpha=parameters.alpha == "auto")
     else:
         search = search_grid if len(settings) > 1 else cold
 
-    finds_alpha = parameters.alpha == "auto" and not isinstance(search, partial)
+    finds_alpha = parameters.alpha == "auto"
     finds_bound = parameters.restriction == "deter" and parameters.max_shape_ratio == "auto"
     one = replace(problem, settings=settings[-1:], budget=replace(budget, n_starts=None), given=None)
     return Plan(
@@ -153,6 +175,36 @@ def choose_plan(
         searched,
         search in (search_many_centers, move_many_centers),
         parameters.equal_weights == "auto" and len(settings) == 1 and not parameters.merges,
+    )
+
+
+def most_components(parameters: Parameters, family: Family, start: Models | str) -> int:
+    """k; or for a fit that merges, the most components that cost no more than so many round ones."""
+    if not parameters.merges:
+        return int(parameters.n_clusters)
+    if isinstance(start, Models) or parameters.n_components != "auto":
+        return start.k if isinstance(start, Models) else int(parameters.n_components)
+    return int(
+        np.clip(ROUND_COMPONENTS * family.p / max(family.shape_size, 1), FEWEST_COMPONENTS, ROUND_COMPONENTS)
+    )
+
+
+def _graph_plan(data: FitData, parameters: Parameters, problem: Problem, known: TreeTask) -> Plan:
+    """The components take no steps on all the rows, which would move the boundaries that the graph has found."""
+    k, n_rows = 0 if parameters.n_clusters == "auto" else int(parameters.n_clusters), data.scanned.n_usable
+    task = replace(
+        known,
+        n_clusters=k,
+        is_exact=parameters.n_components != "auto",
+        is_round=parameters.covariance == "auto",
+        finds_alpha=parameters.alpha == "auto",
+    )
+    n_starts = None if parameters.n_init == "auto" else int(parameters.n_init)
+    size = max(GRAPH_ROWS, 4 * max(k, problem.setting.k))
+    problem = replace(problem, budget=Budget(0.0, size, 0, n_starts, 0.0), tree=task)
+    steps: Any = "in memory" if n_rows <= data.pilot_size else "by passes"
+    return Plan(
+        search_graph, problem, min(data.pilot_size, n_rows), None, None, steps, 0, False, False, False
     )
 
 
@@ -210,4 +262,4 @@ def _alpha_rows(k: int) -> int:
 
 
 def _name(search: Search) -> str:
-    return getattr(search, "func", search).__name__.replace("_", " ")
+    return search.__name__.replace("_", " ")

@@ -35,7 +35,7 @@ def refine(data: FitData, start: Models, plan: Plan, checkpoint: Checkpoint) -> 
             run = begin_after_search(rows, start, family, tol)
         else:
             run = begin(rows, start, family, hard=_is_from_centers(start, plan))
-        require_optimum(run, family)
+        require_optimum(run, family, is_fitted=not problem.tree)
         return _first_leap(data, leaps, run, plan) if leaps else run
 
     def after_step(run: Run) -> None:
@@ -58,7 +58,7 @@ def finish(data: FitData, run: Run, plan: Plan) -> Run:
     family, scanned = plan.problem.family, data.scanned
     # The pilot lacks the rows of weight zero, which count among the trimmed all the same.
     lacks_rows = plan.steps == "in memory" and scanned.n_usable + scanned.n_skipped < scanned.n_rows
-    for _ in range(run.models.k if plan.problem.given is None else 0):
+    for _ in range(run.models.k if plan.problem.given is None and not plan.problem.tree else 0):
         if ((order := run.by_size()) == np.arange(run.models.k)).all():
             break
         last, run = run, run.clusters(order)
@@ -79,7 +79,7 @@ def _exact_rows(data: FitData, plan: Plan) -> Evaluator:
 def _is_from_centers(start: Models, plan: Plan) -> bool:
     """Whether the start is still only centres, which assign their first rows as trimmed k-means would."""
     if (given := plan.problem.given) is None:
-        return not plan.searched
+        return not plan.searched and not plan.problem.tree
     return not given.shapes.size and np.array_equal(given.centers, start.centers)
 
 
@@ -90,7 +90,7 @@ def _first_leap(data: FitData, leaps: Leaps, run: Run, plan: Plan) -> Run:
     return leaps.accelerate(None, run) if better is None else leaps.propose(run, better)
 
 
-def require_optimum(run: Run, family: Family) -> None:
+def require_optimum(run: Run, family: Family, is_fitted: bool = True) -> None:
     """Raise a ValueError if the objective on all the rows has overflowed, or has no maximum."""
     if not (np.abs(run.objective) < 1e305).all():
         raise ValueError(
@@ -103,4 +103,5 @@ def require_optimum(run: Run, family: Family) -> None:
                 ".",
             )
         )
-    family.require_optimum(run.evaluation.moments)
+    if is_fitted:
+        family.require_optimum(run.evaluation.moments)

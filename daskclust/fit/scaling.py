@@ -45,6 +45,9 @@ def automatic_units(profiles: list[Profile], trims: bool, is_related: Callable[[
         for each in profiles
     ]
     units = np.array([each.deviation(limit) for each, limit in zip(profiles, limits, strict=True)])
+    units = np.maximum(
+        units, [each.step for each in profiles]
+    )  # or a rare count would part its rows from all others
     related = np.array([is_related(a) for a in range(len(profiles))])
     one_peak = np.array([_quantile_spreads(each)[1] for each in profiles]) > 0.8 * units
     if related.any():

@@ -8,14 +8,14 @@ import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
-from daskclust.fit.fit import model_of, refined
+from daskclust.fit.fit import Refined, model_of, refined
+from daskclust.fit.plan import choose_plan
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
-from daskclust.maths.valleys import group_components
 from daskclust.model.checks import check_parameters
 from daskclust.model.parameters import Parameters
 from daskclust.search.grid import monotone
-from daskclust.search.peaks import peaks_of, value_spacings
+from daskclust.search.problem import TreeTask
 from daskclust.steps.concentration import Run
 
 N_CLUSTERS, ALPHAS, RATIOS = (1, 2, 3, 4, 5, 6), (0.0, 0.05, 0.1, 0.15, 0.2), (50.0,)
@@ -102,8 +102,8 @@ def select(
         family: Any = found.plan.problem.family
         run = found.run if family.numeric.equal_weights else monotone(found.run, grid)
         table, cells = _table(run, axes, family), np.arange(len(run)).reshape([len(axis) for axis in axes])
-        spacings = value_spacings(found.data.pilot.values[:, : family.numeric.p])
-        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, spacings))
+        n_groups = _graph_level(found)
+        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, n_groups))
         ratios = cells[choice.k, choice.alpha]
         best = int(ratios[table["clacla" if family.is_hard else "icl"].to_numpy()[ratios].argmin()])
         model = model_of(found, parameters(grid[best]), run[best].clusters(np.arange(grid[best].k)[None]))
@@ -138,7 +138,7 @@ def _table(run: Run, axes: tuple[list, list, list], family: Any) -> Any:
     )
 
 
-def _curves(run: Run, axes: tuple[list, list, list], family: Any, spacings: np.ndarray) -> Curves:
+def _curves(run: Run, axes: tuple[list, list, list], family: Any, n_groups: int) -> Curves:
     (ks, alphas, _), moments = axes, run.evaluation.moments
     kept = moments.sizes.sum(axis=1)
     count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
@@ -148,18 +148,8 @@ def _curves(run: Run, axes: tuple[list, list, list], family: Any, spacings: np.n
     )  # for a constant column
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
-    largest = range(len(run) - len(alphas), len(run))
-    peaks = np.array(
-        [
-            group_components(
-                peaks_of(family.numeric_models(run.models[i]), family.numeric, kept[i], spacings), None
-            ).max()
-            + 1
-            for i in largest
-        ]
-    )
     likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
-    return Curves(ks, alphas, likelihood, penalty, kept, widest, peaks)
+    return Curves(ks, alphas, likelihood, penalty, kept, widest, n_groups)
 
 
 def _criteria(run: Run, family: Any) -> dict[str, np.ndarray]:
@@ -170,3 +160,11 @@ def _criteria(run: Run, family: Any) -> dict[str, np.ndarray]:
     return (
         {"clacla": criterion} if family.is_hard else {"bic": criterion, "icl": criterion + 2 * moments.doubt}
     )
+
+
+def _graph_level(found: Refined) -> int:
+    """The number of clusters that a fit with no k finds."""
+    parameters, problem = Parameters.of("merged"), found.plan.problem
+    family = found.schema.family(parameters, problem.family.missing_shares)
+    plan = choose_plan(found.data, parameters, family, (parameters.setting(64),), "k-means++", TreeTask())
+    return getattr(plan.search(found.data, plan.problem).tree, "level", 1)

@@ -67,6 +67,13 @@ class Profile:
         """The robust spread if each value occurred once. It does not jump as one value passes half of the rows."""
         return type(self)(self.values, np.full(len(self.values), 1 / len(self.values))).robust_spread
 
+    @property
+    def step(self) -> float:
+        """The space between its values, if most of them lie on a grid, as counts do; otherwise 0."""
+        spaces = np.diff(self.values)
+        usual = float(np.quantile(spaces, 0.5, method="lower")) if len(spaces) > 1 else 0.0
+        return usual if len(spaces) > 1 and (np.abs(spaces - usual) <= 1e-3 * usual).mean() > 0.5 else 0.0
+
     @np.errstate(over="ignore", invalid="ignore")
     def deviation(self, limit: float) -> float:
         """The standard deviation, with every value pulled in to within `limit` of the median."""

@@ -28,7 +28,7 @@ class Curves(NamedTuple):
     penalty: Array  # the information criterion's, for k full clusters, in units of likelihood
     kept: Array
     widest: Array  # the largest cluster variance without the constraint: a geometric mean over directions
-    peaks: Array  # for each alpha, the groups that valleys part among the clusters of the largest k
+    n_groups: int  # that a fit with no k finds
 
 
 class Choice(NamedTuple):
@@ -67,7 +67,7 @@ def recommend(curves: Curves) -> Choice:
     reason = f"k={ks[i]} with alpha={alphas[a]:g}, the smallest alpha at which more clusters stop helping."
     if doubts:
         reason += f" But the curves are unclear: {'; '.join(doubts)}."
-        if curves.peaks[a] < ks[i]:
+        if curves.n_groups < ks[i]:
             reason = Message(reason, " ", NOT_GAUSSIAN)
     return Choice(i, a, not doubts, reason)
 
@@ -80,17 +80,17 @@ def _suffices(curves: Curves, i: int) -> Array:
 
 
 def _no_plateau(curves: Curves) -> Choice:
-    """Fall back on the alpha at which the last curve bends most, and on the number of peaks there."""
+    """Fall back on the alpha at which the last curve bends most, and on the number of groups."""
     slopes = np.diff(curves.likelihood[-1]) / np.diff(curves.alphas)
     a = 1 + int(np.diff(slopes).argmin()) if len(slopes) > 1 else len(slopes)
-    ks, peaks = curves.ks, curves.peaks[a]
-    i = min(int(np.searchsorted(ks, peaks)), len(ks) - 1)
+    ks, groups = curves.ks, curves.n_groups
+    i = min(int(np.searchsorted(ks, groups)), len(ks) - 1)
     why = "more clusters help at every alpha" if len(ks) > 1 else "there is only one k to compare"
     reason = f"The curves are unclear: {why}. k={ks[i]} and alpha={curves.alphas[a]:g} are only a fallback. "
-    if peaks < ks[-1] and len(ks) > 1:
-        found = f"Valleys part the {ks[-1]} clusters of the largest k into only {peaks} group{'s' * int(peaks > 1)}. "
+    if groups < ks[-1] and len(ks) > 1:
+        found = f"A fit with no k finds only {groups} group{'s' * int(groups > 1)}. "
         return Choice(i, a, False, Message(reason, found, NOT_GAUSSIAN))
     advice = "Valleys part all the clusters of the largest k, so there may be more. " * int(
-        peaks == ks[-1] > 1
+        groups == ks[-1] > 1
     )
     return Choice(i, a, False, Message(reason, advice, "Try larger values of ", Parameter("n_clusters"), "."))

@@ -173,7 +173,8 @@ def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
     return np.ceil(budget * (1 - 4 * np.finfo(float).eps)) if whole else budget
 
 
-def sum_by(groups: Array, values: Array) -> Array:
-    """The sum of the rows of `values` in each group, where groups are numbered from 0."""
-    members = csr_array((np.ones(len(groups), values.dtype), (groups, np.arange(len(groups)))))
+def sum_by(groups: Array, values: Array, count: int = 0) -> Array:
+    """The sum of the rows of `values` in each group. Groups are numbered from 0, and are at least `count`."""
+    shape = max(groups.max() + 1, count), len(groups)
+    members = csr_array((np.ones(len(groups), values.dtype), (groups, np.arange(len(groups)))), shape)
     return members @ values

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.maths.records import Array, Models
+from daskclust.maths.tree import Tree
 from daskclust.model import storage
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
@@ -60,12 +61,15 @@ def _rebuild(document: dict[str, Any]) -> Model:
         _components(shown, schema, parameters, document),
         figure("cluster_sizes", k),
         {name: figure(name) for name in family.figure_names},
-        Cut(figure("cut_score" if constants else "threshold"), figure("n_trimmed"))
+        Cut(figure("cut_score" if "cut_score" in document else "threshold"), figure("n_trimmed"))
         if parameters.trims
         else Cut(),
         Counts(*map(figure, Counts._fields)),
         clusters,
-        spacings=None if clusters is None else figure("value_spacings", p),
+        means=figure("means", k, max(len(schema.varying), 1) + schema.edges[-1])
+        if "means" in document
+        else None,
+        tree=_tree(document, k) if "linkage" in document else None,
     )
 
 
@@ -120,6 +124,20 @@ def _components(shown: Models, schema: Schema, parameters: Parameters, document:
     if any((each < 0).any() for each in shares):
         raise ValueError("component_shares must not be negative")
     return replace(shown, centers=np.concatenate([shown.centers[0], *shares], axis=1)[None])
+
+
+def _tree(document: dict[str, Any], k: int) -> Tree:
+    linkage, clearness = (
+        _figure("linkage", document["linkage"], (k - 1, 4)),
+        _figure("clearness", document["clearness"], (k,)),
+    )
+    joined = linkage[:, :2]
+    if (
+        sorted(joined.ravel()) != list(range(2 * k - 2))
+        or (joined.max(axis=1, initial=0) >= k + np.arange(k - 1)).any()
+    ):
+        raise ValueError("linkage must join each component, and each group that it has made, once")
+    return Tree(linkage, clearness, _figure("level", document["level"], ()))
 
 
 def _clusters(document: dict[str, Any]) -> Array:

@@ -2,27 +2,32 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from daskclust.common.messages import Message
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import BlockInfo, PassRunner
 from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import Output, Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family, NumericFamily
-from daskclust.maths.records import NO_ROW, Array, Models, Moments, sum_by
+from daskclust.maths.records import HUGE, NO_ROW, Array, Models, Moments, sum_by
+from daskclust.maths.tree import Tree
 from daskclust.model import storage
+from daskclust.model.checks import check_parameters
 from daskclust.model.inputs import as_source
 from daskclust.model.parameters import METHODS, Parameters
 from daskclust.model.predictor import TABLE, Predictor
 from daskclust.model.schema import Schema
 from daskclust.steps.data import require_rows, scan_rows
 from daskclust.steps.scan import ScanOptions
+
+NEAR_SHARE = 0.1  # of the rows: the nearest, by whose distance a component is remote
 
 
 class Cut(NamedTuple):
@@ -61,7 +66,8 @@ class Model:
     findings: Sequence[Message] = ()  # the notes for which the fit had evidence in its sample
     selected: bool = False  # `select` chose the parameters
     equalised: bool = False  # the fit chose equal weights
-    spacings: Array | None = field(default=None, repr=False)
+    means: Array | None = None  # of all the rows of each component, if those are not its centre
+    tree: Tree | None = None  # that joins the components. A merged model of format 2 has none
 
     # What it holds
 
@@ -77,12 +83,15 @@ class Model:
     @cached_property
     def shown(self) -> Models:
         """The components on all the features, and without the other categories. A flag's centre is its mean."""
-        schema, numbers = self.schema, self.family.numeric_models(self.components)
+        return self._shown(self.components)
+
+    def _shown(self, components: Models) -> Models:
+        schema, numbers = self.schema, self.family.numeric_models(components)
         if len(schema.varying) == schema.n_features > 0:
             return numbers
         point = np.array([schema.constants.get(a, 0.0) for a in range(schema.n_features)])
         shown = self.shown_family.widened(numbers, schema.varying, point)
-        for each, shares in zip(schema.categories, self.component_shares, strict=True):
+        for each, shares in zip(schema.categories, self._shares(components), strict=True):
             if each.feature is not None:
                 shown.centers[0, :, each.feature] = shares @ [
                     *each.values,
@@ -93,13 +102,24 @@ class Model:
     @property
     def component_shares(self) -> list[Array]:
         """For each category, the share of each level in each component."""
-        shares = self.components.centers[0, :, self.family.numeric.p :]
+        return self._shares(self.components)
+
+    @cached_property
+    def _summed(self) -> Models:
+        """The components as their rows make them."""
+        if self.means is None:
+            return self.components
+        weights = np.maximum(self.sizes / self.sizes.sum(), 1e-300)
+        return replace(self.components, centers=self.means[None], weights=weights[None])
+
+    def _shares(self, components: Models) -> list[Array]:
+        shares = components.centers[0, :, self.family.numeric.p :]
         return np.split(shares, self.schema.edges[1:-1], axis=1) if self.schema.categories else []
 
     @property
     def category_shares(self) -> list[Array]:
         """For each category, the share of each level in each cluster."""
-        return [self._cluster_means(shares) for shares in self.component_shares]
+        return [self._cluster_means(shares) for shares in self._shares(self._summed)]
 
     @cached_property
     def offset(self) -> float:
@@ -111,10 +131,31 @@ class Model:
             self.shown_family.peak_scores(self.shown)[0, j] - self.family.peak_scores(self.components)[0, j]
         )
 
+    @cached_property
+    def remoteness(self) -> Array | None:
+        """With a tree, what each component takes from its rows' reported scores for lying far from most others.
+
+        Small components fit a tight group of anomalies as well as any other rows. This does not affect trimming.
+        """
+        if self.tree is None:
+            return None
+        centers, (weights,) = (
+            self.components.centers[0] / self.family.as_centers().scale,
+            self.components.weights,
+        )
+        squares = cdist(centers, centers, "sqeuclidean").clip(max=HUGE)
+        order = np.argsort(squares, axis=1, kind="stable")
+        shares = np.diff(np.minimum(weights[order].cumsum(axis=1), NEAR_SHARE), prepend=0) / NEAR_SHARE
+        numeric = self.family.numeric
+        variance = np.exp((weights * numeric.log_determinants(self.components.shapes)[0]).sum() / numeric.p)
+        return (np.take_along_axis(squares, order, axis=1) * shares).sum(axis=1) / (2 * variance)
+
     @property
     def threshold(self) -> float:
-        """The lowest kept score."""
-        return self.cut.score + self.offset
+        """The reported score below which rows are trimmed."""
+        return (
+            self.cut.score + self.offset - (0.0 if self.remoteness is None else float(self.remoteness.max()))
+        )
 
     @property
     def row_width(self) -> int:
@@ -143,12 +184,55 @@ class Model:
     @cached_property
     def centers(self) -> Array:
         """The clusters' centres as points, that is, after any transforms."""
-        return self._cluster_means(self.shown.centers[0])
+        return self._cluster_means(self._shown(self._summed).centers[0])
 
     def unmerged(self) -> Self:
         """The TCLUST model in which each component is a cluster."""
-        parameters = replace(self.parameters, method="tclust", n_clusters=self.components.k)
-        return replace(self, parameters=parameters, clusters=None)
+        parameters = replace(
+            self.parameters,
+            method="tclust",
+            n_clusters=self.components.k,
+            metric="euclidean",
+            covariance=self.parameters.shape,
+        )
+        return replace(self, parameters=parameters, clusters=None, means=None, tree=None)
+
+    def at_level(self, n_clusters: int, earlier: Array | None = None) -> Self:
+        """This model, with its tree cut into so many clusters, the largest first.
+
+        If the first components had the clusters `earlier`, a cluster that holds just one of those keeps its number.
+        """
+        if self.tree is None:
+            raise ValueError(
+                "This model has no tree to cut. Fit it again with no number of clusters, in this release."
+            )
+        check_parameters(n_clusters=n_clusters)
+        if n_clusters > self.components.k:
+            problem = f" is more than the {self.components.k} components that the distinct rows were given. Lower it."
+            raise ValueError(Message(Parameter("n_clusters", n_clusters), problem))
+        groups = self.tree.cut(n_clusters)
+        ranks = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort() + self.components.k
+        if earlier is not None and len(set(zip(groups, earlier, strict=False))) == earlier.max() + 1:
+            ranks[groups[: len(earlier)]] = earlier
+        return replace(self, clusters=ranks.argsort().argsort()[groups].astype(np.int32))
+
+    def cut_at(self, n_clusters: int) -> Self:
+        """The model that a fit with this number of clusters would have given."""
+        return replace(self.at_level(n_clusters), parameters=replace(self.parameters, n_clusters=n_clusters))
+
+    def levels(self, most: int = 10) -> Any:
+        """A DataFrame of the clearest numbers of clusters, the clearest first."""
+        import pandas as pd  # slow to import, and a fit of an array does without
+
+        counts = self.clearest_levels(most)
+        clearness = self.tree.clearness[np.array(counts) - 1] if self.tree else []
+        return pd.DataFrame(
+            {"n_clusters": counts, "clearness": clearness, "chosen": np.equal(counts, self.n_clusters)}
+        )
+
+    def clearest_levels(self, most: int) -> list[int]:
+        clearness = self.tree.clearness if self.tree else np.empty(0)
+        return [j + 1 for j in np.argsort(-clearness, kind="stable")[:most].tolist() if clearness[j] > 0]
 
     def reading(self, missing: str, feature_dim: Any) -> Self:
         """This model, for new rows whose gaps or dimensions are to be taken otherwise than the fitted ones."""
@@ -160,7 +244,7 @@ class Model:
         """The estimators' fitted attributes, without their underscores."""
         found: dict[str, Any] = self.shown_family.arrays(self.shown) | dict(self.figures)
         if self.clusters is not None:
-            weights = sum_by(self.clusters, found["weights"])
+            weights = sum_by(self.clusters, self._summed.weights[0])
             found = {"n_clusters": self.n_clusters, "weights": weights, "component_labels": self.clusters}
             found |= self.figures
         found |= {
@@ -185,10 +269,12 @@ class Model:
                 *own.keys() & {"transformed_centers"},
             ]
             fields |= {f"component_{name.removeprefix('cluster_')}": own[name] for name in arrays}
-            fields |= {"value_spacings": self.spacings}
+            fields |= vars(self.tree) | {"component_means": self.means} if self.tree else {}
         fields |= {"transforms": schema.transform_of_column(), "column_remarks": dict(schema.remarks)}
         if schema.constants:
-            fields |= {"constant_columns": list(schema.constants), "cut_score": self.cut.score}
+            fields |= {"constant_columns": list(schema.constants)}
+        if self.threshold != self.cut.score:
+            fields |= {"cut_score": self.cut.score}
         if schema.fill_values:
             fields |= {"fill_values": dict(schema.fill_values)}
         if schema.categories:
@@ -247,6 +333,8 @@ class Model:
             *(family, self.components, scorer, cut.score, skip, names, self.clusters),
             cut_row=cut.row if fitted else NO_ROW,
             offset=self.offset,
+            lowest_kept=self.cut.score,
+            remoteness=self.remoteness,
             skip_blank=source.has_blank_rows,
         )
 
@@ -292,7 +380,7 @@ class Model:
     def _cluster_means(self, values: Array) -> Array:
         if self.clusters is None:
             return values
-        weights = self.components.weights[0]
+        weights = self._summed.weights[0]
         return sum_by(self.clusters, values * weights[:, None]) / sum_by(self.clusters, weights)[:, None]
 
     def _missing_shares(self, p: int) -> Array | None:

@@ -68,8 +68,8 @@ METHODS = {
     "merged": Method(
         "merged TCLUST",
         "MergedTCLUST",
-        ("alpha", "n_components", *_SHAPES),
-        _GAUSSIAN | {"n_clusters": "auto", "alpha": "auto", "assignment": "soft", "tol": 1e-4},
+        ("alpha", "n_components", "metric", *_SHAPES),
+        _GAUSSIAN | {"n_clusters": "auto", "alpha": "auto", "covariance": "auto", "max_ratio": 1e4},
     ),
 }
 
@@ -123,6 +123,7 @@ class Parameters:
         given = self.as_dict()
         if self.merges:
             self._check_counts(given.pop("n_clusters"), given.pop("n_components"))
+            given |= {"covariance": self.shape} if isinstance(self.covariance, str) else {}
         check_parameters(**given)
         self._check_cosine()
         self._check_shapes()
@@ -135,6 +136,11 @@ class Parameters:
     def merges(self) -> bool:
         """Whether a cluster is made of several of the family's components."""
         return takes(self.method, "n_components")
+
+    @property
+    def shape(self) -> Any:
+        """The kind of covariance."""
+        return "spherical" if self.covariance == "auto" else self.covariance
 
     @property
     def trims(self) -> bool:
@@ -157,13 +163,13 @@ class Parameters:
             self.solver,
         )
         if self.rank is None:
-            return COVARIANCES[self.covariance](scale, *options)
+            return COVARIANCES[self.shape](scale, *options)
         if self.rank >= len(scale):
             problem = f" must be below the number of columns, n_features={len(scale)}. Lower it, or use "
             raise ValueError(
                 Message(Parameter("rank", self.rank), problem, Parameter("covariance", "full"), ".")
             )
-        return COVARIANCES[self.covariance](scale, *options, rank=int(self.rank))
+        return COVARIANCES[self.shape](scale, *options, rank=int(self.rank))
 
     @staticmethod
     def _check_counts(n_clusters: Any, n_components: Any) -> None:
@@ -179,7 +185,7 @@ class Parameters:
 
     def _check_cosine(self) -> None:
         cosine = Parameter("metric", "cosine")
-        if self.metric == "cosine" and self.scale is not None:
+        if self.metric == "cosine" and self.scale not in (None, "auto" if self.merges else None):
             reason = " compares the directions of the rows as they are. Leave out "
             raise ValueError(Message(cosine, reason, Parameter("scale", self.scale), "."))
         if self.metric == "cosine" and isinstance(self.categorical, list):
@@ -204,7 +210,7 @@ class Parameters:
             raise ValueError(Message(deter, " has no meaning with ", covariance, reason))
         if self.max_shape_ratio in ("auto", FREE_SHAPE_RATIO):
             return
-        if self.covariance == "spherical":
+        if self.shape == "spherical":
             reason = ", where every cluster is round. Leave it out."
             raise ValueError(
                 Message(Parameter("max_shape_ratio"), " has no meaning with ", covariance, reason)

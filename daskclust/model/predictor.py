@@ -30,6 +30,8 @@ class Predictor:
     clusters: Array | None  # of the components, if the model merges them
     cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
     offset: float = 0.0  # added to the scores that are reported
+    remoteness: Array | None = None  # taken from them, for each component
+    lowest_kept: float = -np.inf  # the threshold of the fit, even where nothing is to be trimmed
     skip_blank: bool = False  # rows with no value at all are skipped even without `skip_missing`
 
     def assign(self, values: Array, gaps: bool = False, shares: bool = False) -> Assignment:
@@ -45,15 +47,15 @@ class Predictor:
 
     def table(self, chunk: Chunk) -> Array:
         table = np.empty(len(chunk), TABLE)
-        table["label"], table["score"] = self._label(chunk)
-        table["score"] += self.offset
+        table["score"] = self._reported(found := self.assign(chunk.values))
+        table["label"] = self._label(chunk, found)
         return table
 
     def labels(self, chunk: Chunk) -> Array:
-        return self._label(chunk)[0]
+        return self._label(chunk, self.assign(chunk.values))
 
     def scores(self, chunk: Chunk) -> Array:
-        return self.assign(chunk.values).scores[0] + self.offset
+        return self._reported(self.assign(chunk.values))
 
     def distances(self, chunk: Chunk) -> Array:
         """To every centre, in scaled units and over the cells that a row has; or one minus the cosine."""
@@ -113,10 +115,20 @@ class Predictor:
                 ),
             )
 
-    def _label(self, chunk: Chunk) -> tuple[Array, Array]:
-        found = self.assign(chunk.values)
+    def _reported(self, found: Assignment) -> Array:
+        """A trimmed row loses as much as any kept one can, so that it still ranks below them all."""
+        scores, lost = found.scores[0], self.remoteness
+        if lost is None:
+            return scores + self.offset
+        return (
+            scores
+            + self.offset
+            - np.where(scores < self.lowest_kept, lost.max(), lost[found.labels[0].clip(0)])
+        )
+
+    def _label(self, chunk: Chunk, found: Assignment) -> Array:
         (labels,), (scores,) = found.labels, found.scores
         later = slice(chunk.last_position(self.cut_row) + 1, None)
         labels[scores < self.threshold] = TRIMMED
         labels[later][scores[later] == self.threshold] = TRIMMED
-        return self.clusters_of(labels), scores
+        return self.clusters_of(labels)

@@ -59,6 +59,7 @@ class Schema:
     # Features that take no part, with their one value. Their variance of 0 would use up the ratio constraint.
     constants: Mapping[int, float] = field(default_factory=dict)
     categories: Sequence[Category] = ()
+    is_related: bool = False  # the fit has found that some category depends on another column
     category_unit: float = 1.0  # see `Levels.unit`
     fill_values: Mapping[int, float] = field(default_factory=dict)  # that mark a row to be trimmed
     remarks: Mapping[str, str] = field(

@@ -4,7 +4,6 @@ from daskclust.plots.clusters import plot_clusters
 from daskclust.plots.curves import plot_selection
 from daskclust.plots.diagnostics import plot_discriminant_factors, plot_scores
 from daskclust.plots.maps import plot_map
-from daskclust.plots.valleys import plot_valleys
 
 __all__ = [
     "plot_clusters",
@@ -12,5 +11,4 @@ __all__ = [
     "plot_map",
     "plot_scores",
     "plot_selection",
-    "plot_valleys",
 ]

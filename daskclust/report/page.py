@@ -173,8 +173,6 @@ def _pictures(model: Model, digest: Digest, pair: list[int], selection: Any) -> 
         pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
-    if model.clusters is not None:
-        pictures["valleys"] = picture(plots.plot_valleys, model, size=(9.6, 3.2))
     if digest.label_map is not None:
         pictures["map"] = picture(plots.plot_map, model, digest, size=(9.6, 6.5))
     if selection is not None:

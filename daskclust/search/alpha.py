@@ -32,7 +32,7 @@ def estimate_alpha(data: FitData, problem: Problem, search: Search) -> float:
     problem, alpha = replace(problem, family=family, given=None), FIRST_ALPHA
     for number in range(ROUNDS):
         problem = replace(problem, seed=problem.seed + 2 + number).with_alpha(alpha)
-        problem = replace(problem, given=(model := search(data, problem)))
+        problem = replace(problem, given=(model := search(data, problem).models))
         before, alpha = alpha, _outlying_share(data.pilot_rows(alpha), model, family)
         if abs(alpha - before) < SETTLED:
             break

@@ -13,7 +13,7 @@ from daskclust.maths.records import Models, Setting
 from daskclust.search.many_starts import start_sample
 from daskclust.search.moves import Mover
 from daskclust.search.optima import distinct
-from daskclust.search.problem import Problem
+from daskclust.search.problem import Found, Problem
 from daskclust.search.race import polish, race
 from daskclust.search.rounds import SEARCH_WORK, Effort, search
 from daskclust.search.strata import stratified
@@ -24,7 +24,7 @@ from daskclust.steps.in_memory import TASK_COST, InMemoryRows
 Cell = tuple[int, ...]  # positions along k, alpha and ratio
 
 
-def search_grid(data: FitData, problem: Problem) -> Models:
+def search_grid(data: FitData, problem: Problem) -> Found:
     """The best model of each setting that the pilot can tell, padded to the largest k."""
     rng, exact, k, work = problem.rng(), problem.family.for_search(), problem.setting.k, problem.budget.work
     cells = _cells(problem.settings)
@@ -58,7 +58,9 @@ def search_grid(data: FitData, problem: Problem) -> Models:
             jobs = [partial(visit, cell, mover.spawn()) for cell in diagonal]
             runs = parallel_map(call, jobs) if use_threads else [job() for job in jobs]
             found.update(zip(diagonal, runs, strict=True))
-    return Models.join(parallel_map(lambda cell: padded(_polished(large, found[cell], exact), k), cells))
+    return Found(
+        Models.join(parallel_map(lambda cell: padded(_polished(large, found[cell], exact), k), cells))
+    )
 
 
 def _cells(settings: tuple[Setting, ...]) -> list[Cell]:

@@ -16,7 +16,7 @@ from daskclust.samples.priority import level_for
 from daskclust.search.given import take_given
 from daskclust.search.many_starts import search_many_starts
 from daskclust.search.partition import NEARBY, Partition
-from daskclust.search.problem import Budget, Problem
+from daskclust.search.problem import Budget, Found, Problem
 from daskclust.steps.data import FitData
 
 FIRST_ROWS = 8  # for each centre, in the first stage
@@ -33,7 +33,7 @@ PIECE_ROWS = 2**14  # that one thread compresses at a time
 MOST_LOOKS, MOST_STEPS = 3, 200  # at the centres that have moved, and after each
 
 
-def search_many_centers(data: FitData, problem: Problem) -> Models:
+def search_many_centers(data: FitData, problem: Problem) -> Found:
     """Centres for the rows, the largest cluster first."""
     sample, coding = _compressed(data, problem)
     seeds = sample.first_distinct(k := problem.setting.k)
@@ -42,7 +42,7 @@ def search_many_centers(data: FitData, problem: Problem) -> Models:
         partition.labels[seeds] = range(k)
         if _improve(partition, max(FIRST_ROWS * k, seeds[-1] + 1), problem.budget):
             models = _finished(partition, coding, problem)
-            return models.clusters(np.argsort(-partition.mass, kind="stable")[None])
+            return Found(models.clusters(np.argsort(-partition.mass, kind="stable")[None]))
     # As with tight groups that lie very far apart, the codes cannot tell the rows of one cluster from each other.
     callbacks.get().remark(
         "The rows need more digits than the search for many centres has; trying many starts."
@@ -52,14 +52,14 @@ def search_many_centers(data: FitData, problem: Problem) -> Models:
     )
 
 
-def move_many_centers(data: FitData, problem: Problem) -> Models:
+def move_many_centers(data: FitData, problem: Problem) -> Found:
     """The given centres, after the rows have settled among them. They keep their numbers."""
-    given = take_given(data, problem)
+    given = take_given(data, problem).models
     sample, coding = _compressed(data, problem)
     partition = _partition(sample, coding.coded(given.centers[0]), problem)
     partition.grow(len(sample))
     partition.sweep(foresight=False)
-    return _finished(partition, coding, problem) if partition.is_resolved() else given
+    return Found(_finished(partition, coding, problem) if partition.is_resolved() else given)
 
 
 def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding]:

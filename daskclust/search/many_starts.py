@@ -8,7 +8,7 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.maths.records import HUGE, Models
 from daskclust.search.optima import distinct
-from daskclust.search.problem import Problem
+from daskclust.search.problem import Found, Problem
 from daskclust.search.race import polish
 from daskclust.search.rounds import SEARCH_WORK, Effort, refine_by_shaking, search
 from daskclust.search.seeds import with_shapes
@@ -22,7 +22,7 @@ POLISH_SHARE = 0.15  # of the search's work; the leaps do the rest
 OVERSTATED = 8
 
 
-def search_many_starts(data: FitData, problem: Problem) -> Models:
+def search_many_starts(data: FitData, problem: Problem) -> Found:
     """The best model that the pilot can tell, with its largest cluster first. A given model joins the starts."""
     setting, family, budget, rng = problem.setting, problem.family.for_search(), problem.budget, problem.rng()
     strata = stratified(data, setting, family, rng)
@@ -37,14 +37,18 @@ def search_many_starts(data: FitData, problem: Problem) -> Models:
         best = refine_by_shaking(large, best, family, min(budget.work, SEARCH_WORK) / 2, rng)
         if _overlooked(small, large, best.models, family):
             best = _search_among(large, best.models, problem)
-    return best.models.clusters(best.by_size())
+    return Found(best.models.clusters(best.by_size()))
 
 
-def search_by_centers(data: FitData, problem: Problem) -> Models:
+def search_by_centers(data: FitData, problem: Problem) -> Found:
     """Let trimmed k-means pick the start, for a family whose own search would cost many times the rest of the fit."""
-    centers = search_many_starts(data, replace(problem, family=problem.family.as_centers(), given=None))
-    return with_shapes(
-        data.pilot_rows(problem.setting.alpha), centers, problem.setting, problem.family.for_search()
+    centers = search_many_starts(
+        data, replace(problem, family=problem.family.as_centers(), given=None)
+    ).models
+    return Found(
+        with_shapes(
+            data.pilot_rows(problem.setting.alpha), centers, problem.setting, problem.family.for_search()
+        )
     )
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.families.base import Family
-from daskclust.maths.records import Models, Setting
+from daskclust.maths.records import Array, Models, Setting
+from daskclust.maths.tree import Tree
 from daskclust.steps.data import FitData
 
 
@@ -25,6 +26,25 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class TreeTask:
+    """What is asked of a search whose components are joined into clusters."""
+
+    n_clusters: int = 0  # 0 if their number is to be found
+    is_exact: bool = False  # there are to be just k components, not at most k
+    is_round: bool = True  # the search may choose their shape
+    finds_alpha: bool = True
+    has_clusters: bool | None = None  # if the columns have settled that already
+    clusters: Array | None = None  # of the given components, if they are to stay in those
+
+
+class Found(NamedTuple):
+    """One model for each setting, and the tree of its components if they are joined."""
+
+    models: Models
+    tree: Tree | None = None
+
+
+@dataclass(frozen=True)
 class Problem:
     """The models that a search is to find."""
 
@@ -33,6 +53,7 @@ class Problem:
     budget: Budget
     seed: int
     given: Models | None = None  # a model to begin from
+    tree: TreeTask | None = None
 
     @property
     def setting(self) -> Setting:
@@ -47,5 +68,4 @@ class Problem:
         return replace(self, settings=(replace(self.setting, alpha=alpha),), given=given)
 
 
-# A search changes nothing, and returns one model for each setting.
-Search = Callable[[FitData, Problem], Models]
+Search = Callable[[FitData, Problem], Found]  # it changes nothing

@@ -21,7 +21,7 @@ def would_collapse(data: FitData, problem: Problem, search: Search) -> bool:
     repeats = (some[span:] == some[:-span]).any(axis=0)
     if not repeats.any():
         return False
-    found, kept = rows.assign(search(data, problem), family.hard())
+    found, kept = rows.assign(search(data, problem).models, family.hard())
     for j in range(setting.k):
         members = rows.points(family)[:, : family.numeric.p][(found.labels[0] == j) & (kept[0] > 0)][
             :, repeats

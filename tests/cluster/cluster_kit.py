@@ -73,7 +73,11 @@ def model(**parameters):
 
 def outcome(fitted):
     """Every fitted attribute as bytes, but for the count of passes, which a resumed fit lowers."""
-    found = {name: value for name, value in vars(fitted).items() if name.endswith("_") and value is not None}
+    found = {
+        name: value
+        for name, value in vars(fitted).items()
+        if name.endswith("_") and value is not None and not isinstance(value, dict)
+    }
     return {name: np.asarray(value).tobytes() for name, value in found.items() if name != "n_passes_"}
 
 

@@ -89,7 +89,7 @@ def test_files_whose_dictionaries_differ_give_the_fit_of_one_frame(method, tmp_p
 
 
 def test_passes_sum_what_memory_does(monkeypatch):
-    X, y = table(20_000, apart=1.5)
+    X, _ = table(20_000, apart=1.5)
     X.loc[::9, "x"] = np.nan
     whole = quick(TCLUST, missing="partial").fit(X)
     monkeypatch.setattr("daskclust.steps.data.PILOT_ROWS", 3000)

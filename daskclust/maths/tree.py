@@ -1,0 +1,36 @@
+"""The tree that joins a model's components into ever fewer clusters."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from daskclust.maths.records import Array
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A level is the state after some of the joins. It is named by its number of clusters."""
+
+    linkage: Array  # (k - 1, 4) as SciPy has it
+    clearness: Array  # (k,) of the levels from 1 to k; it adds up to 1
+    level: int  # the one that the search chose
+
+    @classmethod
+    def of(cls, pairs: Array, heights: Array, clearness: Array, level: int) -> Self:
+        """From one component of either side of each join, in the order of the rising `heights`."""
+        k = len(pairs) + 1
+        nodes, sizes, linkage = np.arange(k), np.ones(2 * k - 1), np.empty((k - 1, 4))
+        for i, (pair, height) in enumerate(zip(pairs, heights, strict=True)):
+            a, b = sorted(nodes[pair])
+            sizes[k + i], nodes[(nodes == a) | (nodes == b)] = sizes[a] + sizes[b], k + i
+            linkage[i] = a, b, height, sizes[k + i]
+        return cls(linkage, clearness, level)
+
+    def cut(self, n_clusters: int) -> Array:
+        """Each component's group at a level, numbered from 0."""
+        k = len(self.clearness)
+        tops = np.arange(2 * k - 1)
+        for i in reversed(range(k - n_clusters)):
+            tops[self.linkage[i, :2].astype(int)] = tops[k + i]
+        return np.unique(tops[:k], return_inverse=True)[1]
