@@ -15,29 +15,37 @@ from daskclust.model.model import Model
 
 
 class MergedTCLUST(GaussianClusterer):
-    """Clusters of any shape, with no need to know how many: trimmed components, joined where no valley parts them.
+    """Clusters of any shape, with no need to know how many.
 
-    It fits one `TCLUST` with many components. Joining them needs no rows, and so costs no pass.
+    A graph of nearest neighbours in a sample gives a tree of groups, and one level of it is chosen. Small trimmed
+    components cover the groups, and every row takes the cluster of its best component.
 
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
-        "auto" makes a cluster of each peak of the density that has a clear valley around it, and at least 1% of
-        the rows unless it lies far from all others. With a number, so many of the clearest peaks are clusters.
+        "auto" is the tree's clearest level, or 1 if a test at the 5% level finds no clusters. A number is a cut
+        of the same tree.
     n_components : int or "auto", default="auto"
-        "auto" grows with the number of rows up to 40, or to three times a given `n_clusters`. Set it to a few
-        times the number of clusters if you expect more than 20.
+        "auto" grows with the number of rows, up to 512 round components or fewer of another shape.
     alpha : float or "auto", default="auto"
-    assignment : {"soft", "hard"}, default="soft"
-    tol : float, default=1e-4
-        As for `TCLUST`. Overlapping components would drift for long without changing the density.
-    init : "k-means++", "exact-k-means++", array of centres or fitted model
+        "auto" trims the rows that lie much more thinly than the cluster next to them.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows count by their direction alone.
+    covariance : {"auto", "full", "tied", "diag", "spherical", "lowrank"}, default="auto"
+        Of the components. "auto" makes them round, which suits any number of columns.
+    init : "k-means++", array of centres or fitted model
         Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their clusters,
-        which keep their numbers.
-    covariance, rank, max_ratio, restriction, max_shape_ratio, equal_weights, solver
-        As for `TCLUST`. They apply to the components.
-    n_init, max_iter, scale, transforms, categorical, missing, feature_dim, checkpoint, random_state, verbose
-        As for `TCLUST`.
+        which keep their numbers. A new group takes the next number.
+    n_init : int or "auto", default="auto"
+        The searches for the graph's communities, of which the best is taken. "auto" is 1.
+    max_iter : int, default=300
+        The most rounds in which a search joins communities.
+    tol : float, default=1e-5
+        A point changes its community only if that gains this share of its edges' weight.
+    rank, max_ratio, restriction, max_shape_ratio, equal_weights, assignment, solver
+        As for `TCLUST`, but `max_ratio` is 10,000 by default. They apply to the components.
+    scale, transforms, categorical, missing, feature_dim, checkpoint, random_state, verbose
+        As for `TCLUST`, but `scale` is "auto" by default.
 
     Attributes
     ----------
@@ -45,16 +53,17 @@ class MergedTCLUST(GaussianClusterer):
     labels_ : array of shape (n_rows,)
         The cluster of each row's best component, the largest cluster being 0; -1 if trimmed, -2 if skipped.
     cluster_centers_ : ndarray of shape (n_clusters_, n_columns)
-        The weighted mean of each cluster's components. That of a ring lies outside the cluster.
+        The mean of each cluster's rows. That of a ring lies outside the cluster.
     cluster_sizes_, weights_ : ndarray of shape (n_clusters_,)
     components_ : TCLUST
-        Fitted. ``log_likelihood_``, ``threshold_`` and the counts of rows, steps and passes are its own.
+        Fitted. ``log_likelihood_`` and the counts of rows, steps and passes are its own.
     component_labels_ : ndarray of shape (n_components,)
         The cluster of each component.
-    valleys_ : pandas.DataFrame
-        The valleys of the density, the clearest first: the ``cluster`` and ``neighbour`` on either side, which
-        are equal if it was not taken to part them; the ``share`` of the rows on its smaller side; its ``depth``,
-        as the logarithm of the lower peak over the saddle; and the depth ``needed`` with ``n_clusters="auto"``.
+    linkage_ : ndarray of shape (n_components - 1, 4)
+        The tree over the components, as SciPy's linkage matrix.
+    levels_ : pandas.DataFrame
+        The clearest levels of the tree, the clearest first: ``n_clusters``, its ``clearness`` as a share of that
+        of all levels, and whether it is the ``chosen`` one.
 
     Examples
     --------

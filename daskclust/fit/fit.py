@@ -191,7 +191,7 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         Counts(
             scanned.n_rows,
             n_skipped,
-            int(run.n_iter[0]),
+            int(run.n_iter[0]) + parameters.merges,  # its one step sums each component's rows
             n_passes,
             bool(run.converged[0]) or parameters.merges,
         ),

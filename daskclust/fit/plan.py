@@ -201,7 +201,11 @@ def _graph_plan(data: FitData, parameters: Parameters, problem: Problem, known: 
     )
     n_starts = None if parameters.n_init == "auto" else int(parameters.n_init)
     size = max(GRAPH_ROWS, 4 * max(k, problem.setting.k))
-    problem = replace(problem, budget=Budget(0.0, size, 0, n_starts, 0.0), tree=task)
+    problem = replace(
+        problem,
+        budget=Budget(0.0, size, 0, n_starts, parameters.tol, n_rounds=parameters.max_iter),
+        tree=task,
+    )
     steps: Any = "in memory" if n_rows <= data.pilot_size else "by passes"
     return Plan(
         search_graph, problem, min(data.pilot_size, n_rows), None, None, steps, 0, False, False, False

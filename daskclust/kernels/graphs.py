@@ -1,4 +1,4 @@
-"""Nearest neighbours, and the moves of single nodes that raise a graph's modularity."""
+"""Nearest neighbours, and the moves of single nodes that raise a graph's modularity (Blondel et al. 2008)."""
 
 import numpy as np
 
@@ -35,8 +35,9 @@ def move_nodes(
     queue: Array,
     groups: Array,
     room: tuple[Array, ...],
+    tol: float,
 ) -> None:
-    """Move each node to the neighbouring group that gains most, until none gains (Blondel et al. 2008).
+    """Move each node to the neighbouring group that gains most, until none gains `tol` of its volume.
 
     A node gains its edges into a group, and pays its cost times the group's volume. It is tried again only when
     a neighbour has moved. `room` holds each group's volume, a zero for each, a list, and a true flag for each node.
@@ -55,7 +56,7 @@ def move_nodes(
                     n_touched += 1
                 links[group] += weights[e]
         totals[own] -= volumes[i]
-        best, most = own, links[own] - costs[i] * totals[own] + 1e-9 * volumes[i]
+        best, most = own, links[own] - costs[i] * totals[own] + tol * volumes[i]
         for t in range(n_touched):
             group = touched[t]
             if links[group] - costs[i] * totals[group] > most:

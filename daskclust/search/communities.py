@@ -5,23 +5,23 @@ from scipy.sparse import csr_array
 
 from daskclust.kernels.graphs import move_nodes
 from daskclust.maths.records import Array
+from daskclust.search.neighbours import Graph
+from daskclust.search.problem import Budget
 
+ROUNDING = 1e-9  # a smaller gain could move a node to and fro for ever
 DIVISIONS = 3  # of the communities, and of their parts
 LARGEST, SMALLEST = 3.0, 0.5  # times the length of a list of neighbours: the sizes of a piece
 
 
-def pieces_of(
-    graph: csr_array, weights: Array, m: int, tries: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Each node's piece, and each piece's community. The communities are the best of some `tries`."""
-    whole = np.zeros(len(weights), int)
-    found = max(
-        (communities(graph, whole, rng) for _ in range(tries)), key=lambda each: _modularity(graph, each)
-    )
+def pieces_of(points: Graph, budget: Budget, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Each node's piece, and each piece's community. The communities are the best of the budget's starts."""
+    graph, weights, m, whole = points.edges, points.weights, points.m, np.zeros(len(points), int)
+    tries = (communities(graph, whole, budget, rng) for _ in range(budget.n_starts or 1))
+    found = max(tries, key=lambda each: _modularity(graph, each))
     pieces = top = _without_small(graph, found, whole, weights, SMALLEST * m)
     for _ in range(DIVISIONS):
         if (large := np.bincount(pieces) > LARGEST * m).any():
-            finer = communities(graph, pieces, rng) + len(large)
+            finer = communities(graph, pieces, budget, rng) + len(large)
             pieces = numbered(np.where(large[pieces], finer, pieces))
     pieces = _without_small(graph, pieces, top, weights, SMALLEST * m)
     return pieces, of_each(pieces, top)
@@ -39,7 +39,7 @@ def of_each(groups: Array, values: Array) -> Array:
     return result
 
 
-def communities(graph: csr_array, within: Array, rng: np.random.Generator) -> Array:
+def communities(graph: csr_array, within: Array, budget: Budget, rng: np.random.Generator) -> Array:
     """Divide each group of nodes `within` as its own modularity asks, by the Louvain method."""
     rows = np.repeat(np.arange(len(within)), np.diff(graph.indptr))
     graph = csr_array(
@@ -52,10 +52,10 @@ def communities(graph: csr_array, within: Array, rng: np.random.Generator) -> Ar
     shares = volumes / np.bincount(within, volumes).clip(1e-300)[within]
     groups = np.arange(len(within))
     for _ in range(2):  # nodes that were joined early may by then belong elsewhere
-        groups = _moved(graph, volumes, shares, groups, rng)
-        while True:
+        groups = _moved(graph, volumes, shares, groups, budget.tol, rng)
+        for _ in range(budget.n_rounds):
             sums = np.bincount(groups, volumes), np.bincount(groups, shares)
-            joined = _moved(between(graph, groups), *sums, np.arange(groups.max() + 1), rng)
+            joined = _moved(between(graph, groups), *sums, np.arange(groups.max() + 1), budget.tol, rng)
             if joined.max() == groups.max():
                 break
             groups = joined[groups]
@@ -69,11 +69,13 @@ def between(graph: csr_array, groups: Array, count: int = 0) -> csr_array:
     return (members.T @ (graph @ members)).tocsr()
 
 
-def _moved(graph: csr_array, volumes: Array, costs: Array, groups: Array, rng: np.random.Generator) -> Array:
+def _moved(
+    graph: csr_array, volumes: Array, costs: Array, groups: Array, tol: float, rng: np.random.Generator
+) -> Array:
     n, groups = len(groups), groups.astype(np.int64)
     room = np.bincount(groups, volumes, n), np.zeros(n), np.empty(n, np.int64), np.ones(n, bool)
     edges = graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data
-    move_nodes(edges, volumes, costs, rng.permutation(n), groups, room)
+    move_nodes(edges, volumes, costs, rng.permutation(n), groups, room, max(tol, ROUNDING))
     return numbered(groups)
 
 

@@ -18,7 +18,7 @@ from daskclust.search.given import take_given
 from daskclust.search.joining import Splits, choose_level, join_pieces
 from daskclust.search.neighbours import Graph, nearest_among
 from daskclust.search.one_cluster import has_clusters
-from daskclust.search.problem import Found, Problem
+from daskclust.search.problem import Budget, Found, Problem
 from daskclust.search.sparse_points import CLOUD, find_sparse
 from daskclust.steps.data import FitData
 from daskclust.steps.plusplus import too_few_distinct
@@ -39,12 +39,12 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         raise ValueError(too_few_distinct(len(points), tree_task.n_clusters) if len(points) > 1 else one_row)
     sample = points.first(budget.start_rows)
     graph = Graph.of(sample.values, sample.weights)
-    pieces, within = pieces_of(graph.edges, graph.weights, graph.m, budget.n_starts or 1, rng)
+    pieces, within = pieces_of(graph, budget, rng)
     outlying = find_sparse(graph, pieces)[0] & (len(graph) >= FEWEST_POINTS)
     outlying &= np.count_nonzero(~outlying) >= tree_task.n_clusters
     if outlying.any():
         graph = graph[np.flatnonzero(~outlying)]
-        pieces, within = pieces_of(graph.edges, graph.weights, graph.m, budget.n_starts or 1, rng)
+        pieces, within = pieces_of(graph, budget, rng)
     kept = sample.take(np.flatnonzero(~outlying))
 
     if problem.given is None:
@@ -76,7 +76,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     unseen = len(points) > len(sample) or problem.given is not None
     others = points.take(np.flatnonzero(scores[points.at] < limit)[: budget.start_rows // 2 * unseen])
     if (
-        rare := _rare_groups(others, graph, rng)
+        rare := _rare_groups(others, graph, budget, rng)
     ) is not None:  # each is parted from all the others before any other split
         extra, groups = rare
         n_old, n_new = models.k, groups.max() + 1
@@ -103,7 +103,9 @@ def _find_clusters(
     level, clearness = choose_level(splits, graph.dimension)
     is_split = task.has_clusters
     if is_split is None and not task.n_clusters:
-        is_split = len(graph) >= FEWEST_POINTS and has_clusters(graph, pieces, splits, level, rng)
+        is_split = len(graph) >= FEWEST_POINTS and has_clusters(
+            graph, pieces, splits, level, problem.budget, rng
+        )
     if is_split is False:
         level, clearness = 1, np.r_[1, clearness[1:] / 2]
     if not task.is_exact:
@@ -134,12 +136,14 @@ def _components(graph: Graph, pieces: Array, splits: Splits, count: int) -> tupl
     return labels, np.array(pairs, int).reshape(-1, 2), np.array(heights)
 
 
-def _rare_groups(others: Points, graph: Graph, rng: np.random.Generator) -> tuple[Points, Array] | None:
+def _rare_groups(
+    others: Points, graph: Graph, budget: Budget, rng: np.random.Generator
+) -> tuple[Points, Array] | None:
     """Those of the `others` that lie in tight groups apart from the graph's points, and the group of each."""
     if len(others) < RARE_ROWS:
         return None
     own = Graph.of(others.values, others.weights)
-    outlying, peaks = find_sparse(own, pieces_of(own.edges, own.weights, own.m, 1, rng)[0])
+    outlying, peaks = find_sparse(own, pieces_of(own, budget, rng)[0])
     groups = np.full(len(others), -1)
     for peak in np.flatnonzero(np.bincount(peaks[~outlying], minlength=1) >= RARE_ROWS):
         members = own.points[at := (peaks == peak) & ~outlying]

@@ -17,8 +17,8 @@ from daskclust.search.neighbours import Graph
 
 # In few dimensions, the density between two clusters falls. A split with no such valley counts as this much higher.
 NO_VALLEY, VALLEY_DIMENSIONS = 2.0, 8.0
-VALLEY_LISTS = 20.0  # lists of neighbours that the smaller side must fill, or the lists would blur a valley
-HIGHEST = 1.0  # a level counts for the range of heights in which it lasts, up to this
+VALLEY_LISTS = 50.0  # lists of neighbours that the smaller side must fill, or the lists would blur a valley
+HIGHEST = 0.5  # a level counts for the range of heights in which it lasts, up to this
 # In many dimensions all heights are alike, and clusters part at about this γ. The preference has a spread in
 # log γ, and a weight for each dimension above 2.
 USUAL_GAMMA, USUAL_SPREAD, USUAL_WEIGHT = 0.17, 0.5, 8.0

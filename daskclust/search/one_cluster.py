@@ -1,8 +1,10 @@
 """The test of whether points have any clusters at all.
 
-Their tree is compared with those of made-up points that have the same covariance and no clusters, from a Gaussian
-and from an evenly filled box. The points have clusters only if their splits are clearer than those of both.
+Their tree is compared with those of made-up points that have the same covariance and no clusters, from a Gaussian,
+an evenly filled box and a skewed cloud. The points have clusters only if their splits are clearer than all those.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,12 +13,14 @@ from daskclust.maths.records import Array
 from daskclust.search.communities import pieces_of
 from daskclust.search.joining import Splits, join_pieces
 from daskclust.search.neighbours import Graph
+from daskclust.search.problem import Budget
 
-ERROR_RATE = 0.05  # at most, of finding clusters in a Gaussian, or in a box
+ERROR_RATE = 0.05  # at most, of finding clusters in any of the three
 DRAWN_POINTS = 12_000  # in all the made-up sets of one kind,
 FEWEST_DRAWS, MOST_DRAWS = 5, 24  # as far as these numbers of sets allow
 # Chance makes no valley this deep, in log-density, between groups that part this share of the pairs of rows.
 SURE_VALLEY, SURE_SHARE = 1.0, 0.02
+PLAIN_DIMENSIONS = 3.5  # points of a lower dimension lie in a plane or a space
 FEWEST_POINTS, MOST_VALUES = 1000, 20_000  # in the compared sets, where the data has as many
 COUNTS = np.array([1, 8])  # the splits from the top whose mean height is compared
 # Each column has a variance of 1.
@@ -27,14 +31,19 @@ DRAWS = (
 )
 
 
-def has_clusters(graph: Graph, pieces: Array, splits: Splits, level: int, rng: np.random.Generator) -> bool:
+def has_clusters(
+    graph: Graph, pieces: Array, splits: Splits, level: int, budget: Budget, rng: np.random.Generator
+) -> bool:
     """Whether the tree's first splits, of which those of `level` were chosen, are more than chance."""
     if ((splits.valleys > SURE_VALLEY) & (splits.isolated | (splits.parted > SURE_SHARE)))[: level - 1].any():
         return True
+    # In a plane or a space, clusters are sparser where they meet. One skewed cluster is cut where it is dense.
+    if graph.dimension < PLAIN_DIMENSIONS and np.median(splits.valleys[: level - 1]) < 0:
+        return False
     n, p = graph.points.shape
     if (size := max(FEWEST_POINTS, MOST_VALUES // p)) < n / 2:
         graph, n = Graph.of(graph.points[:size], graph.weights[:size]), size
-        pieces, splits = _tree(graph, rng)
+        pieces, splits = _tree(graph, budget, rng)
     centred = graph.points - graph.points.mean(axis=0)
     spreads = np.sqrt(np.linalg.eigvalsh(centred.T @ centred if p < n else centred @ centred.T).clip(0))
     own, shape = _signs(graph, pieces, splits), (n, len(spreads))
@@ -45,12 +54,12 @@ def has_clusters(graph: Graph, pieces: Array, splits: Splits, level: int, rng: n
             if len(others) == n_draws:
                 return False
             made_up = Graph.of(draw(rng, shape) * spreads, np.ones(n))
-            others = np.vstack([others, _signs(made_up, *_tree(made_up, rng))])
+            others = np.vstack([others, _signs(made_up, *_tree(made_up, budget, rng))])
     return True
 
 
-def _tree(graph: Graph, rng: np.random.Generator) -> tuple[Array, Splits]:
-    pieces, within = pieces_of(graph.edges, graph.weights, graph.m, 1, rng)
+def _tree(graph: Graph, budget: Budget, rng: np.random.Generator) -> tuple[Array, Splits]:
+    pieces, within = pieces_of(graph, replace(budget, n_starts=1), rng)
     return pieces, join_pieces(graph, pieces, within)
 
 

@@ -23,6 +23,7 @@ class Budget:
     tol: float
     compressed_rows: int = 0  # on which many centres are sought
     n_shakes: int = 0  # of those centres
+    n_rounds: int = 0  # at most, in which a graph's communities are joined
 
 
 @dataclass(frozen=True)
