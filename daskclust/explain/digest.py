@@ -1,9 +1,10 @@
-"""One pass that brings back what a person can look at: counts, a sample, and the worst outliers."""
+"""One pass that brings back what a person can look at: counts, samples, and the best and worst rows."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from daskclust.execution import graph
 from daskclust.execution.chunks import Chunk, Layout, Numbering
 from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.execution.sources import Output, Source
-from daskclust.explain.influence import distance_terms
+from daskclust.explain.influence import distance_terms, largest
+from daskclust.explain.names import readable_columns
+from daskclust.explain.picked import Picked, candidates, lowest
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.checks import check_parameters
@@ -19,10 +22,19 @@ from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
 
 MOST_CATEGORIES = 250  # a kept column with more values is a key or a measurement, and is not counted
-MOST_CLUSTERS = 30  # the largest, whose rows are counted by category
+MOST_CLUSTERS = 30  # the largest, whose rows are counted by the values of kept columns
+MOST_DESCRIBED = 500  # the largest clusters, which have typical rows and a sample of their own
 UNUSUAL_SHARE = 0.05  # of a cluster: a level that is rarer there helps to explain an outlier
 MAP_PIXELS = 500  # along the longer side
-LONGEST_TEXT = 80  # of a kept value
+LONGEST_TEXT = 500  # of a kept value
+
+
+class Members(NamedTuple):
+    """Some rows of each described cluster, as many of a small cluster as of a large one."""
+
+    labels: Array
+    values: Array
+    keys: Any  # a DataFrame of their kept columns, as text
 
 
 @dataclass(frozen=True)
@@ -55,9 +67,14 @@ class Digest:
         As the estimator's ``outliers`` gives them.
     outlier_keys : pandas.DataFrame
         The kept columns of those rows, as text.
+    typical : pandas.DataFrame
+        As the estimator's ``typical_rows`` gives them, for the 500 largest clusters.
+    best, members : tuple
+        The ``labels``, ``values`` and ``keys`` (as text) of those rows, and of a sample of each of those clusters.
     categories : dict
-        For each kept column with few values, a DataFrame that counts all the rows by label and value. The
-        label -2 stands for all rows that are neither trimmed nor in one of the 30 largest clusters.
+        For each of the model's categories, and each kept column with few values, a DataFrame that counts all the
+        rows by label and value. A missing value is "". The label -2 stands for the clusters beyond the 500
+        largest or, for a kept column, the 30 largest.
     label_map : xarray.DataArray or None
         For a raster, the labels of evenly spaced pixels: at most 500 along each of its last two dimensions, at
         the first position along any others.
@@ -78,34 +95,11 @@ class Digest:
     factors: Array | None
     outliers: Any
     outlier_keys: Any
+    typical: Any
+    best: Members
+    members: Members
     categories: dict[str, Any]
     label_map: Any
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """At most `most` rows: those of the lowest rank, in that order. Of equal ones, later rows come first."""
-
-    most: int
-    ranks: Array
-    numbers: Array  # the block's number times BLOCK_STRIDE, plus the position in it
-    values: Array
-    points: Array  # as the model scores them
-    table: Array  # labels and scores
-    keys: Array  # (n, kept columns)
-
-    def __add__(self, other: Self) -> Self:
-        if not len(other.ranks):
-            return self
-        pairs = zip(self._arrays(), other._arrays(), strict=True)
-        both = type(self)(self.most, *map(np.concatenate, pairs))
-        return both[np.lexsort((-both.numbers, both.ranks))[: self.most]]
-
-    def __getitem__(self, at: Array) -> Self:
-        return type(self)(self.most, *(array[at] for array in self._arrays()))
-
-    def _arrays(self) -> list[Array]:
-        return list(vars(self).values())[1:]
 
 
 @dataclass(frozen=True)
@@ -115,9 +109,11 @@ class Tally:
     lengths: list[int]
     counts: Array  # of each label, from SKIPPED upwards
     n_missing: Array
-    n_unseen: Array
-    sample: _Rows
-    worst: _Rows
+    levels: Array  # by label as `Digester.places` has it, and by the columns of `Digester.level_edges`
+    sample: Picked
+    worst: Picked
+    typical: Picked
+    members: Picked
     categories: dict[str, Counter[tuple[int, str]]]  # only of the columns that have few values so far
     pixels: list[tuple[Array, Array]]  # for each tile, positions in the flattened map, and their labels
 
@@ -131,9 +127,11 @@ class Tally:
             self.lengths + other.lengths,
             self.counts + other.counts,
             self.n_missing + other.n_missing,
-            self.n_unseen + other.n_unseen,
+            self.levels + other.levels,
             self.sample + other.sample,
             self.worst + other.worst,
+            self.typical + other.typical,
+            self.members + other.members,
             {
                 name: counts
                 for name, counts in summed.items()
@@ -153,8 +151,10 @@ class Digester:
     layout: Layout
     n_sample: int
     n_outliers: int
+    n_typical: int
+    described: Array  # the clusters that get typical rows, members and counts of their own
     keep: tuple[str, ...]
-    sampled_share: float  # the sample lies within this share of the rows, so a block returns no more
+    n_rows: int | None  # if it is known, a block returns only the rows that may be in a sample of so many
     tiles: list[Numbering] | None  # of a raster
 
     @classmethod
@@ -167,29 +167,57 @@ class Digester:
         keep: Sequence[str] = (),
         fitted: bool = False,
         trim: bool = True,
+        n_described: int = MOST_DESCRIBED,
+        n_typical: int = 3,
     ) -> Self:
         """For a source that `model.source` has made. See `Model.predictor` for `fitted`."""
-        n_usable = model.counts.n_rows - model.counts.n_skipped
-        share = (n_sample + 6 * np.sqrt(n_sample) + 20) / n_usable if fitted else 1.0
-        predictor, labelling = model.labelling(source, fitted, trim)
-        return cls(
-            model, predictor, labelling, source.layout, n_sample, n_outliers, tuple(keep), share, source.tiles
+        n_rows = model.counts.n_rows - model.counts.n_skipped if fitted else None
+        described = (
+            np.arange(model.n_clusters) if n_described >= model.n_clusters else largest(model, n_described)
         )
+        predictor, labelling = model.labelling(source, fitted, trim)
+        wanted = n_sample, n_outliers, n_typical, described, tuple(keep)
+        return cls(model, predictor, labelling, source.layout, *wanted, n_rows, source.tiles)
+
+    @property
+    def places(self) -> Array:
+        """For each label from SKIPPED upwards, its row in a table of counts. Row 0 has those not described."""
+        places = np.zeros(self.model.n_clusters - SKIPPED, int)
+        places[np.r_[TRIMMED, self.described] - SKIPPED] = 1 + np.arange(len(self.described) + 1)
+        return places
+
+    @property
+    def level_edges(self) -> Array:
+        """Where each category's columns begin in such a table: its levels, then missing and unseen values."""
+        return self.model.schema.edges + 2 * np.arange(len(self.model.schema.edges))
 
     def __call__(self, block: Any, number: int) -> tuple[Array, Tally]:
         table = self.labelling.compute(block, number)
-        labels, usable = table["label"], np.flatnonzero(table["label"] != SKIPPED)
-        draws = uniform_hash(usable + number * BLOCK_STRIDE, 0)
-        drawn = draws <= self.sampled_share
-        return table, Tally(
-            [len(table)],
-            np.bincount(labels - SKIPPED, minlength=len(self.model.cluster_sizes) - SKIPPED),
-            self._missing(block),
-            self._unseen(block),
-            self._lowest(block, number, table, usable[drawn], draws[drawn], self.n_sample, ()),
-            self._lowest(block, number, table, usable, table["score"][usable], self.n_outliers, self.keep),
-            self._categories(block, labels),
-            [_map_pixels(self.tiles[number], labels)] if self.tiles else [],
+        labels, scores, sizes = table["label"].copy(), table["score"], self.model.cluster_sizes
+        usable, draws = labels != SKIPPED, uniform_hash(np.arange(len(table)) + number * BLOCK_STRIDE, 0)
+        sampled = usable & (draws <= self._highest_draw(self.n_sample, np.ones(1)))
+        n_members = 2 * self.n_sample // max(len(self.described), 1) + 1
+        inside = drawn = np.zeros(0, bool)
+        if len(self.described):
+            inside = (self.places > 1)[labels - SKIPPED]
+            drawn = inside & (
+                draws <= self._highest_draw(n_members, sizes / sizes.sum()).take(labels, mode="clip")
+            )
+        pick = partial(self._pick, block, number, table)
+        return (
+            table,
+            Tally(
+                [len(table)],
+                np.bincount(labels - SKIPPED, minlength=len(sizes) - SKIPPED),
+                self._missing(block),
+                self._levels(block, labels),
+                pick(sampled, draws, self.n_sample, ()),
+                pick(usable, scores, self.n_outliers, self.keep, later_first=True),  # as ties are trimmed
+                pick(inside, -scores[: len(inside)], self.n_typical, self._shown, by_label=True),
+                pick(drawn, draws, n_members, self.keep, by_label=True, as_text=True),
+                self._categories(block, labels),
+                [_map_pixels(self.tiles[number], labels)] if self.tiles else [],
+            ),
         )
 
     def digest(self, source: Source, tally: Tally | None = None) -> Digest:
@@ -198,68 +226,116 @@ class Digester:
 
         if tally is None:
             tally = graph.run(_tally, self, *source.block_jobs())
-        predictor, sample, worst, counts = self.predictor, tally.sample, tally.worst, tally.counts
-        schema = self.model.schema
-        numberings = source.numberings(tally.lengths)
-        nearest = predictor.assign(worst.points).labels[0]
+        predictor, worst, best, counts = self.predictor, tally.worst, tally.typical, tally.counts
+        schema, numberings, p = (
+            self.model.schema,
+            source.numberings(tally.lengths),
+            self.model.schema.n_features,
+        )
+
+        def row_numbers(picked: Picked) -> list[int]:
+            return [int(numberings[n // BLOCK_STRIDE][n % BLOCK_STRIDE]) for n in picked.numbers]
+
+        def texts(picked: Picked, names: Sequence[str]) -> Any:
+            return pd.DataFrame(
+                {name: _texts(pd.Series(picked.keys[:, i])) for i, name in enumerate(names)},
+                range(len(picked.keys)),
+            )
+
+        nearest, readable = predictor.assign(worst.rows).labels[0], set(readable_columns(self.model))
         outliers = [
-            {
-                "row": int(numberings[number // BLOCK_STRIDE][number % BLOCK_STRIDE]),
-                "score": score,
-                "cluster": predictor.clusters_of(j),
-                **_explain(values, row, j, self.model),
-            }
+            {"row": number, "score": score, "cluster": predictor.clusters_of(j)}
+            | _explain(values, row, j, self.model, readable)
             for number, score, j, values, row in zip(
-                worst.numbers, worst.table["score"], nearest, worst.values, worst.points, strict=True
+                row_numbers(worst), worst.table["score"], nearest, worst.values, worst.rows, strict=True
             )
         ]
-        sample = sample[np.argsort(sample.numbers)]
-        points = Chunk(sample.points, None, Numbering((0,)))
+        own = {
+            "cluster": best.table["label"],
+            "row": np.array(row_numbers(best), int),
+            "score": best.table["score"],
+        }
+        features = pd.DataFrame(best.values[:, :p], columns=schema.columns).drop(
+            columns=[*self.keep], errors="ignore"
+        )
+        typical = pd.DataFrame(best.keys, columns=[*self._shown]).infer_objects().join(features)
+        categories = {
+            name: pd.Series(found).unstack(fill_value=0) for name, found in tally.categories.items() if found
+        }
+        levels = np.split(tally.levels, self.level_edges[1:], axis=1)
+        for each, found in zip(schema.categories, levels, strict=False):
+            merged = np.c_[found[:, :-2], found[:, -2:].sum(axis=1)]  # an unseen value is taken as missing
+            categories[each.name] = pd.DataFrame(
+                merged, [SKIPPED, TRIMMED, *self.described], [*each.texts, ""]
+            )
+        sample, members = tally.sample[np.argsort(tally.sample.numbers)], tally.members
+        chunk = Chunk(sample.rows, None, Numbering((0,)))
+        unseen = {each.name: int(n[:, -1].sum()) for each, n in zip(schema.categories, levels, strict=False)}
         return Digest(
             columns=schema.columns,
             n_rows=int(counts[1:].sum()),
             cluster_sizes=counts[-SKIPPED:],
             n_trimmed=int(counts[TRIMMED - SKIPPED]),
             n_skipped=int(counts[0]),
-            n_missing=tally.n_missing[: schema.n_features],
-            values=sample.values[:, : schema.n_features].astype(float),
-            rows=sample.points,
-            n_unseen={
-                each.name: int(n) for each, n in zip(schema.categories, tally.n_unseen, strict=True) if n
-            },
+            n_missing=tally.n_missing[:p],
+            values=sample.values[:, :p].astype(float),
+            rows=sample.rows,
+            n_unseen={name: n for name, n in unseen.items() if n},
             points=schema.points(sample.values).astype(float),
             labels=sample.table["label"],
             scores=sample.table["score"],
-            factors=predictor.discriminant_factors(points) if predictor.family.has_shapes else None,
+            factors=predictor.discriminant_factors(chunk) if predictor.family.has_shapes else None,
             outliers=pd.DataFrame(outliers),
-            outlier_keys=pd.DataFrame(worst.keys, columns=list(self.keep)),
-            categories={
-                name: pd.Series(found).unstack(fill_value=0)
-                for name, found in tally.categories.items()
-                if found
-            },
+            outlier_keys=texts(worst, self.keep),
+            typical=pd.DataFrame(own).join(typical.rename(columns={name: f"input_{name}" for name in own})),
+            best=Members(best.table["label"], best.values[:, :p], texts(best, self._shown)),
+            members=Members(
+                members.table["label"],
+                members.values[:, :p],
+                pd.DataFrame(members.keys, columns=[*self.keep]),
+            ),
+            categories=categories,
             label_map=_label_map(source, tally.pixels) if tally.pixels else None,
         )
 
-    def _lowest(
-        self, block: Any, number: int, table: Array, at: Array, ranks: Array, most: int, keep: tuple[str, ...]
-    ) -> _Rows:
-        if len(at) > most:
-            low = ranks <= np.partition(ranks, most - 1)[most - 1]
-            at, ranks = at[low], ranks[low]
-        order = np.lexsort((-at, ranks))[:most]
-        at, p = at[order], self.layout.n_columns
-        rows = self.layout.take(block, at)
-        chunks, none = (
-            list(self.layout.chunks(rows, None, Numbering((0,)))),
-            np.empty((0, p), self.layout.dtype),
-        )
-        values = np.concatenate([none, *(chunk.raw for chunk in chunks)])
-        points = np.concatenate(
-            [np.empty((0, self.model.row_width), self.layout.row_dtype), *(chunk.values for chunk in chunks)]
-        )
-        keys = np.array([_texts(rows[name]) for name in keep], object).reshape(len(keep), len(at)).T
-        return _Rows(most, ranks[order], at + number * BLOCK_STRIDE, values, points, table[at], keys)
+    @property
+    def _shown(self) -> tuple[str, ...]:
+        """The kept columns, and then the categories of which a row has only a code."""
+        return tuple(dict.fromkeys([*self.keep, *self.model.schema.other_columns]))
+
+    def _highest_draw(self, n: int, shares: Array) -> Array:
+        """A bound on the `n` lowest draws, in groups with these shares of the rows."""
+        if self.n_rows is None:
+            return np.ones(len(shares))
+        return (n + 6 * np.sqrt(n) + 20) / np.maximum(self.n_rows * shares * (1 - self.model.alpha), 1)
+
+    def _pick(
+        self,
+        block: Any,
+        number: int,
+        table: Array,
+        among: Array,
+        ranks: Array,
+        most: int,
+        keep: tuple[str, ...],
+        *,
+        by_label: bool = False,
+        later_first: bool = False,
+        as_text: bool = False,
+    ) -> Picked:
+        groups, sign = table["label"] if by_label else np.zeros(len(table), np.int8), -1 if later_first else 1
+        at = candidates(among, groups, ranks, most)
+        at = at[lowest(groups[at], ranks[at], sign * at, most)]
+        taken, numbers = self.layout.take(block, at), at + number * BLOCK_STRIDE
+        chunks = list(self.layout.chunks(taken, None, Numbering((0,))))
+        no_values = np.empty((0, self.layout.n_columns), self.layout.dtype)
+        no_rows = np.empty((0, self.model.row_width), self.layout.row_dtype)
+        values = np.concatenate([no_values, *(chunk.raw for chunk in chunks)])
+        rows = np.concatenate([no_rows, *(chunk.values for chunk in chunks)])
+        keys = np.empty((len(at), len(keep)), object)
+        for i, name in enumerate(keep if len(at) else ()):
+            keys[:, i] = _texts(taken[name]) if as_text else taken[name].to_numpy(object)
+        return Picked(most, groups[at], ranks[at], sign * numbers, numbers, values, rows, table[at], keys)
 
     def _missing(self, block: Any) -> Array:
         counts = np.zeros(self.layout.n_columns, np.int64)
@@ -268,37 +344,51 @@ class Digester:
                 counts += len(chunk) - np.isfinite(chunk.values).sum(axis=0)
         return counts
 
-    def _unseen(self, block: Any) -> Array:
-        schema = self.model.schema
-        chunks = self.layout.chunks(block, None, Numbering((0,))) if schema.categories else ()
-        return sum(
-            (schema.unseen(chunk.values).sum(axis=0) for chunk in chunks),
-            np.zeros(len(schema.categories), int),
-        )
+    def _levels(self, block: Any, labels: Array) -> Array:
+        edges, starts = self.model.schema.edges, self.level_edges
+        counts = np.zeros((len(self.described) + 2, starts[-1]), np.int64)
+        for chunk in self.layout.chunks(block, None, Numbering((0,))) if counts.size else ():
+            own, labels = labels[: len(chunk)], labels[len(chunk) :]
+            usable = own != SKIPPED
+            first = self.places[own[usable] - SKIPPED] * starts[-1]
+            for c, codes in enumerate(chunk.values[:, 1 - len(edges) :].T):
+                column_of_code = np.r_[np.arange(edges[-1]) + 2 * c, starts[c + 1] - 2, starts[c + 1] - 1]
+                cells = first + column_of_code.take(codes[usable].astype(int), mode="clip")
+                counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+        return counts
 
     def _categories(self, block: Any, labels: Array) -> dict[str, Counter[tuple[int, str]]]:
-        if not self.keep:
+        if not (self.keep and len(self.described)):
             return {}
-        counted = np.append(np.argsort(-self.model.cluster_sizes, kind="stable")[:MOST_CLUSTERS], TRIMMED)
+        counted, usable = np.append(largest(self.model, MOST_CLUSTERS), TRIMMED), labels != SKIPPED
         rows = np.where(np.isin(labels, counted), labels, SKIPPED).astype(np.int64) - SKIPPED
         found = {}
         for name in self.keep:
             if _factorized(block[name].iloc[: 4 * MOST_CATEGORIES]) and (both := _factorized(block[name])):
                 codes, values = both
-                cells, counts = np.unique(rows * len(values) + codes, return_counts=True)
+                cells, counts = np.unique((rows * len(values) + codes)[usable], return_counts=True)
                 found[name] = Counter[tuple[int, str]]()
                 for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
                     found[name][cell // len(values) + SKIPPED, values[cell % len(values)]] += count
         return found
 
 
-def digest_of(model: Model, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = ()) -> Digest:
-    """A bounded sample of `X` and its worst outliers, from one pass."""
+def digest_of(
+    model: Model, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = (), **settings: Any
+) -> Digest:
+    """A digest of `X`, from one pass. The `settings` are those of `Digester.of`."""
     check_parameters(n_sample=n_sample, n_outliers=n_outliers)
-    source = model.source(X, keep := [keep] if isinstance(keep, str) else keep)
-    if not (digest := Digester.of(model, source, n_sample, n_outliers, keep).digest(source)).n_rows:
+    source = model.source(X, keep := [keep] if isinstance(keep, str) else list(dict.fromkeys(keep)))
+    if not (
+        digest := Digester.of(model, source, n_sample, n_outliers, keep, **settings).digest(source)
+    ).n_rows:
         raise ValueError("X has no usable rows.")
     return digest
+
+
+def sample_size(model: Model) -> int:
+    """For a report: 5,000 rows, or as many very wide ones as fit in 16 MB."""
+    return int(np.clip(2_000_000 // max(model.schema.n_features, 1), 200, 5000))
 
 
 def _tally(digester: Digester, block: Any, number: int) -> Tally:
@@ -344,7 +434,7 @@ def _texts(values: Any) -> list[str]:
     ]
 
 
-def _explain(values: Array, row: Array, j: int, model: Model) -> dict[str, Any]:
+def _explain(values: Array, row: Array, j: int, model: Model, readable: set[int]) -> dict[str, Any]:
     """Name the columns that add most to a row's distance from its nearest centre, and its unusual categories."""
     schema, found, distance = model.schema, dict[Any, str](), 0.0
     if schema.n_features:
@@ -358,11 +448,13 @@ def _explain(values: Array, row: Array, j: int, model: Model) -> dict[str, Any]:
             )
         own, center = schema.untransformed(both)
         odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(own[a])]
-        found = {schema.columns[a]: _contrast(schema.columns[a], own[a], center[a]) for a in odd}
+        found = {
+            schema.columns[a]: _contrast(schema.columns[a], own[a], center[a]) for a in odd if a in readable
+        }
     codes = row[len(row) - len(schema.categories) :] - schema.edges[:-1]
     for each, shares, code in zip(schema.categories, model.component_shares, codes.astype(int), strict=True):
         if each.counted and code < len(each.levels) and shares[j, code] < UNUSUAL_SHARE and len(found) < 5:
-            found[each.name] = f"{each.name} = {each.levels[code]} ({shares[j, code]:.1%} of the cluster)"
+            found[each.name] = f"{each.name} = {each.texts[code]} (rare there)"
     return {"distance": distance, "columns": list(found), "why": "; ".join(found.values())}
 
 

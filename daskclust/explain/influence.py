@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from daskclust.families.base import Family
+from daskclust.families.base import NumericFamily
 from daskclust.maths.records import Array, Models
 from daskclust.model.model import Model
 
 # A family gives variances only as part of a matrix, so it is asked about no more columns or clusters than this.
 MOST_COMPARED = 64
+
+
+def largest(model: Model, most: int) -> Array:
+    """The numbers of the largest clusters that are not empty, in rising order."""
+    sizes = model.cluster_sizes
+    return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -27,7 +33,7 @@ def distance_terms(point: Array, j: int, model: Model) -> tuple[float, Array]:
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def separation_shares(centers: Array, sizes: Array, models: Models, family: Family) -> Array:
+def separation_shares(centers: Array, sizes: Array, models: Models, family: NumericFamily) -> Array:
     """Each column's share of the variance between `centers`, in units of the variance within the model's clusters.
 
     For k-means that unit is the column's scale, since the distance takes no account of spreads.
@@ -41,7 +47,7 @@ def separation_shares(centers: Array, sizes: Array, models: Models, family: Fami
     return between / (between.sum() or 1.0)
 
 
-def pooled_covariance(models: Models, family: Family, basis: Array) -> Array | None:
+def pooled_covariance(models: Models, family: NumericFamily, basis: Array) -> Array | None:
     """The mean covariance of `rows @ basis` within the heaviest clusters; None if the family has no covariances."""
     heaviest = np.argsort(-models.weights[0], kind="stable")[:MOST_COMPARED]
     if family.covariance(models, heaviest[0], basis[:, :1]) is None:

@@ -114,7 +114,7 @@ def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     marked = source.apply(row_output(source, check.marked_labels, "label", np.int32))
     labels = marked >> 1
     if (marked & 1).any() or check.is_high(int((labels == TRIMMED).sum()), int((labels != SKIPPED).sum())):
-        warn(shift_notes(model, digest_of(model, X, SAMPLE_ROWS, 1)), stacklevel=3)
+        warn(shift_notes(model, digest_of(model, X, SAMPLE_ROWS, 1, n_described=0)), stacklevel=3)
     return labels
 
 

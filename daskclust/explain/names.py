@@ -1,0 +1,145 @@
+"""The clusters' names, and the columns from which they are made."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import erf
+
+from daskclust.explain.influence import MOST_COMPARED, largest, pooled_covariance, separation_shares
+from daskclust.maths.records import Array
+from daskclust.model.model import Model
+from daskclust.model.schema import Category
+
+# A contrast is the chance that a cluster's row lies above a row of the others, less the chance that it lies
+# below (Cliff's delta). For a category's value, that is the difference between the two shares.
+TELLING = 1 / 3  # the contrast at which one of the two is twice as likely as the other
+MOST_NAMED = 1000  # of the largest clusters. The others go by their numbers
+# A vector of so many numbers is an embedding, and so are four times as many numbered columns.
+VECTOR_WIDTH = 32
+
+
+def cluster_names(model: Model) -> list[str]:
+    """The names that the model holds, or else names from each cluster's most telling columns."""
+    if model.names:
+        return list(model.names)
+    numbers = largest(model, MOST_NAMED)
+    phrases = dict(zip(numbers.tolist(), _phrases(model, numbers), strict=True))
+    repeats = Counter(frozenset(each[:2]) for each in phrases.values())
+    names = {j: ", ".join(each[: 2 + (repeats[frozenset(each[:2])] > 1)]) for j, each in phrases.items()}
+    uses = Counter(names.values())
+    names = {j: name if uses[name] == 1 else f"{name} ({j})" for j, name in names.items() if name}
+    return [names.get(j, plain_name(j)) for j in range(model.n_clusters)]
+
+
+def plain_name(cluster: int) -> str:
+    return f"cluster {cluster}"
+
+
+def named(model: Model, init: Any = None) -> Model:
+    """`model` with its names. They are those of a model `init`, if it has kept that one's clusters."""
+    is_warm = isinstance(init, Model) and init.n_clusters == model.n_clusters
+    keeps = is_warm and (model.clusters is None or np.array_equal(model.clusters, init.clusters))
+    return replace(model, names=tuple(cluster_names(init if keeps else model)))
+
+
+def renamed(model: Model, names: Any) -> Model:
+    """`model` with other names for the clusters whose numbers are the keys of `names`."""
+    if not hasattr(names, "items"):
+        raise TypeError(f'The names must be a dict such as {{0: "Bargain hunters"}}; got {names!r}.')
+    found = cluster_names(model)
+    for j, name in names.items():
+        if not isinstance(j, int | np.integer) or not 0 <= j < len(found):
+            raise ValueError(f"There is no cluster {j!r} to name. They are numbered 0 to {len(found) - 1}.")
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"The name of cluster {j} must be some text; got {name!r}.")
+        found[j] = name
+    return replace(model, names=tuple(found))
+
+
+def readable_columns(model: Model) -> list[int]:
+    """The features that mean something by themselves, which the dimensions of an embedding do not."""
+    schema, runs = model.schema, defaultdict(list)
+    if model.parameters.feature_dim is not None and not schema.unit_length:  # a raster's bands
+        return list(range(schema.n_features))
+    for a, name in enumerate(schema.columns):
+        runs[re.sub(r"\d+(\]?)$", r"#\1", str(name))].append(a)
+    return sorted(
+        a
+        for stem, run in runs.items()
+        if len(run) < VECTOR_WIDTH * (1 if schema.unit_length or stem.endswith("]") else 4)
+        for a in run
+    )
+
+
+def column_titles(model: Model) -> list[str]:
+    """The features' names. A raster's bands often have only numbers, and "high 4" would say nothing."""
+    word = dim if isinstance(dim := model.parameters.feature_dim, str) else "column"
+    return [f"{word} {name}" if str(name).isdecimal() else name for name in model.schema.columns]
+
+
+def used_columns(model: Model) -> list[str]:
+    """What the model reads, with an embedding as one item."""
+    schema, titles, readable = model.schema, column_titles(model), readable_columns(model)
+    vector = [f"{n:,} dimensions of an embedding"] if (n := schema.n_features - len(readable)) else []
+    return [*vector, *(titles[a] for a in readable), *schema.other_columns]
+
+
+def telling_numbers(model: Model) -> list[int]:
+    """The readable features that are no categories, those that best tell the clusters apart first."""
+    usable = set(readable_columns(model)) - {each.feature for each in model.schema.categories}
+    if not usable:
+        return []
+    shares = separation_shares(model.centers, model.cluster_sizes, model.shown, model.shown_family)
+    return [a for a in np.argsort(-shares, kind="stable").tolist() if a in usable]
+
+
+def leading(contrasts: Array, most: int = 3) -> list[int]:
+    """The positions of the largest contrasts, without those that are small, or under half the first."""
+    order = np.argsort(-contrasts, kind="stable")[:most].tolist()
+    return [a for a in order if contrasts[a] >= max(TELLING, contrasts[order[0]] / 2)]
+
+
+def _phrases(model: Model, numbers: Array) -> Iterator[list[str]]:
+    """For each of these clusters, up to three phrases such as "high spend"."""
+    contrasts, texts = [np.zeros(len(numbers))], [[""] * len(numbers)]
+    others = largest(model, MOST_COMPARED)
+    weights = model.cluster_sizes[others] * (numbers[:, None] != others)
+    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    columns, titles = telling_numbers(model)[:MOST_COMPARED], column_titles(model)
+    for a, spread in zip(columns, _spreads(model, columns), strict=True):
+        with np.errstate(all="ignore"):
+            steps = model.centers[numbers, a, None] - model.centers[others, a]
+            pairs = np.nan_to_num(erf(steps / (2 * spread)))  # the contrast between two Gaussians
+        signed, apart = (weights * pairs).sum(axis=1), (weights * np.abs(pairs)).sum(axis=1)
+        between = (apart - np.abs(signed)) / 2  # a place in the middle says less than one at an end
+        sides = np.select([between > np.abs(signed), signed > 0], ["middling", "high"], "low")
+        contrasts.append(np.maximum(np.abs(signed), between))
+        texts.append([f"{side} {titles[a]}" for side in sides])
+    for each, shares in zip(model.schema.categories, model.category_shares, strict=True):
+        gains = (shares[numbers] - weights @ shares[others])[:, : len(each.values)]
+        contrasts.append(gains.max(axis=1) * weights.any(axis=1))
+        texts.append([_value_phrase(each, level) for level in gains.argmax(axis=1)])
+    for i, own in enumerate(np.transpose(contrasts)):
+        yield [texts[a][i] for a in leading(own)]
+
+
+def _value_phrase(category: Category, level: int) -> str:
+    if category.levels == [0, 1]:
+        return f"{'' if level else 'no '}{category.name}"
+    return f"{category.name} = {category.texts[level]}"
+
+
+@np.errstate(all="ignore")
+def _spreads(model: Model, columns: list[int]) -> Array:
+    """The standard deviations within the clusters. K-means has one for all the columns, in their units."""
+    family = model.shown_family
+    if not columns:
+        return np.empty(0)
+    basis = np.equal.outer(np.arange(family.p), columns).astype(float)
+    if (within := pooled_covariance(model.shown, family, basis)) is not None:
+        return np.sqrt(within.diagonal())
+    return family.scale[columns] * np.sqrt(model.figures["inertia"] / model.sizes.sum() / model.row_width)
