@@ -2,8 +2,10 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
 from daskclust.explain import advice, progress
 from daskclust.explain.digest import Digest, digest_of
+from daskclust.explain.names import cluster_names, renamed
 from daskclust.explain.shift import watched_labels
 from daskclust.fit.fit import fit, open_rows
 from daskclust.model.checks import check_parameters
@@ -180,7 +183,45 @@ class Clusterer(ClusterMixin, BaseEstimator):
             ``why`` gives their values.
         """
         check_parameters(n=n)
-        return self.digest(X, 1, n).outliers
+        return digest_of(self._reader(), X, 1, n, n_described=0).outliers
+
+    def typical_rows(self, X: Any, n: int = 5, keep: Any = ()) -> Any:
+        """Each cluster's rows with the highest scores, exact over all of `X`, from one pass.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n : int, default=5
+            The most rows of each cluster. Of rows with one score, the earlier come first.
+        keep : list of str, optional
+            Other columns of a DataFrame to carry through, such as a key or a text.
+
+        Returns
+        -------
+        rows : pandas.DataFrame
+            By cluster, the best first: ``cluster``, ``row`` (from 0), ``score``, the kept columns and the model's.
+            A column of `X` with one of the first three names gets ``input_`` before it.
+        """
+        check_parameters(n=n)
+        model = self._reader()
+        return digest_of(model, X, 1, 1, keep, n_described=model.n_clusters, n_typical=n).typical
+
+    def rename_clusters(self, names: Mapping[int, str]) -> Self:
+        """Give clusters your own names, which `save` stores and a warm start keeps.
+
+        Parameters
+        ----------
+        names : dict
+            From a cluster's number to its name. The other clusters keep theirs.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self._model = renamed(self._model, names)
+        self.cluster_names_ = cluster_names(self._model)
+        return self
 
     def summary(self) -> dict[str, Any]:
         """The fitted attributes as plain JSON values, without the labels, and with notes on what to check.
@@ -225,7 +266,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             delattr(self, name)
         self._model, schema = model, model.schema
         self.__dict__.update({f"{name}_": copy(value) for name, value in model.attributes().items()})
-        self.n_features_in_ = schema.n_features
+        self.n_features_in_, self.cluster_names_ = schema.n_features, cluster_names(model)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
         self.categories_ = {each.name: each.levels for each in schema.categories}
@@ -251,6 +292,17 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep the constructor's arguments as they are, which is scikit-learn's rule."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    @property
+    def _repr_html_(self) -> Any:
+        """In a notebook, a summary of the fitted clusters; before the fit, scikit-learn's diagram."""
+        diagram = super()._repr_html_  # raises AttributeError if scikit-learn is set to show text
+        return partial(progress.html_summary, self._model) if hasattr(self, "_model") else diagram
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self)} | (
+            {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would carry their whole source along.

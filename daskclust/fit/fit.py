@@ -12,6 +12,7 @@ from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
+from daskclust.explain.names import named
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
 from daskclust.fit.init import given_start, inherited, narrowed
@@ -211,7 +212,7 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         )
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
     points, rows = found.points[:, : found.schema.n_features], to_rows(found.points)
-    return replace(model, findings=advice.findings(model, points, rows))
+    return replace(named(model, init), findings=advice.findings(model, points, rows))
 
 
 def _decided(plan: Plan, bounds_shapes: bool, equals_weights: bool) -> Plan:

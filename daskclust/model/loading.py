@@ -70,7 +70,14 @@ def _rebuild(document: dict[str, Any]) -> Model:
         if "means" in document
         else None,
         tree=_tree(document, k) if "linkage" in document else None,
+        names=_names(document.get("cluster_names", [])),
     )
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError("cluster_names must be a list of text")
+    return tuple(names)
 
 
 def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:

@@ -68,6 +68,11 @@ class Model:
     equalised: bool = False  # the fit chose equal weights
     means: Array | None = None  # of all the rows of each component, if those are not its centre
     tree: Tree | None = None  # that joins the components. A merged model of format 2 has none
+    names: Sequence[str] = ()  # of the clusters. With none, `explain.names` makes them
+
+    def __post_init__(self) -> None:
+        if self.names and len(self.names) != self.n_clusters:  # they are those of other clusters
+            object.__setattr__(self, "names", ())
 
     # What it holds
 
@@ -195,7 +200,7 @@ class Model:
             metric="euclidean",
             covariance=self.parameters.shape,
         )
-        return replace(self, parameters=parameters, clusters=None, means=None, tree=None)
+        return replace(self, parameters=parameters, clusters=None, means=None, tree=None, names=())
 
     def at_level(self, n_clusters: int, earlier: Array | None = None) -> Self:
         """This model, with its tree cut into so many clusters, the largest first.
@@ -214,7 +219,9 @@ class Model:
         ranks = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort() + self.components.k
         if earlier is not None and len(set(zip(groups, earlier, strict=False))) == earlier.max() + 1:
             ranks[groups[: len(earlier)]] = earlier
-        return replace(self, clusters=ranks.argsort().argsort()[groups].astype(np.int32))
+        clusters = ranks.argsort().argsort()[groups].astype(np.int32)
+        names = self.names if self.clusters is not None and (clusters == self.clusters).all() else ()
+        return replace(self, clusters=clusters, names=names)
 
     def cut_at(self, n_clusters: int) -> Self:
         """The model that a fit with this number of clusters would have given."""
@@ -283,7 +290,7 @@ class Model:
                 asdict(each) | {"component_shares": shares.tolist()} for each, shares in pairs
             ]
             fields["category_unit"] = schema.category_unit
-        fields |= {"left_out": dict(schema.left_out)}
+        fields |= {"left_out": dict(schema.left_out), "cluster_names": list(self.names)}
         return fields | {"array": schema.array, "reading": dict(schema.reading)}
 
     def save(

@@ -40,6 +40,11 @@ class Category:
     def levels(self) -> list[Any]:
         return self.values + [POOLED] * bool(self.pooled)
 
+    @property
+    def texts(self) -> list[str]:
+        """The levels as they are shown. A whole number has no decimals."""
+        return [str(each).removesuffix(".0" * isinstance(each, float)) for each in self.levels]
+
 
 @dataclass(frozen=True)
 class Schema:
