@@ -2,13 +2,11 @@
 
 import sys
 import warnings
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.explain.influence import separation_shares
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
 from daskclust.model.schema import FILL_REMARK
@@ -19,7 +17,6 @@ MOST_NAMED = 3  # columns in one note
 DECIDING_SHARE = 0.95  # of the variance between the centres
 # A column whose spread within the clusters is this many times the others' is in other units.
 OTHER_UNITS = 5.0
-FEWEST_SAMPLED = 30  # rows of a cluster, from which to say that it has one value
 
 
 class DoubtfulResultWarning(UserWarning):
@@ -54,7 +51,7 @@ def findings(model: Model, points: Array, rows: Array) -> list[Message]:
     found = model.family.scorer(model.components, rows.dtype).assign(np.ascontiguousarray(rows[whole]))
     kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
     points, components = points[whole[kept]], found.labels[0, kept]
-    return [note for find in (_deciding_columns, _flat_columns) if (note := find(model, points, components))]
+    return [note] if (note := _deciding_columns(model, points, components)) else []
 
 
 def warn(found: list[Message], stacklevel: int = 2) -> None:
@@ -228,21 +225,6 @@ def _deciding_columns(model: Model, points: Array, components: Array) -> Message
     )
 
 
-def _flat_columns(model: Model, points: Array, components: Array) -> Message | None:
-    """Name the columns in which a cluster has one value, where that leaves its covariance singular."""
-    if np.isfinite(model.figures.get("unconstrained_ratio", 0)):
-        return None
-    rows, labels = points, model.cluster_of_component[components]
-    for j in np.flatnonzero(np.bincount(labels) >= FEWEST_SAMPLED):
-        own = rows[labels == j]
-        if (flat := np.flatnonzero((own == own[0]).all(axis=0) & (rows != own[0]).any(axis=0))).size:
-            return Message(
-                f"The sampled rows of cluster {j} all have one value of {_listed(model, flat)}. If that is a "
-                "code or a flag, and should not shape the clusters, leave it out."
-            )
-    return None
-
-
 def _spreads(steps: Array) -> Array:
     return np.median(np.abs(steps), axis=0) if len(steps) else np.zeros(steps.shape[1])
 
@@ -256,24 +238,3 @@ def quoted_columns(names: list[str], positions: Array) -> str:
         [f"{len(positions) - MOST_NAMED} more"] if len(positions) > MOST_NAMED else []
     )
     return f"the columns {', '.join(first)} and {last}" if first else f"the column {last}"
-
-
-def telling_columns(model: Model) -> list[int]:
-    """The columns in order of how well they tell the clusters apart."""
-    if not model.schema.n_features:
-        return []
-    shares = separation_shares(model.centers, model.cluster_sizes, model.shown, model.shown_family)
-    return np.argsort(-shares, kind="stable").tolist()
-
-
-def telling_order(model: Model) -> list[int]:
-    """The features and, numbered on from them, the other categories: the most telling of each kind in turn."""
-    weights, n = model.cluster_sizes / model.cluster_sizes.sum(), model.schema.n_features
-    pairs = enumerate(zip(model.schema.categories, model.category_shares, strict=True))
-    apart = {
-        n + c: weights @ np.abs(shares - weights @ shares).sum(axis=1)
-        for c, (each, shares) in pairs
-        if each.feature is None
-    }
-    both = zip_longest(telling_columns(model), sorted(apart, key=lambda c: -apart[c]))
-    return [a for pair in both for a in pair if a is not None]
