@@ -7,10 +7,18 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.linalg import eigh
+from scipy.spatial import KDTree
 from scipy.stats import chi2, multivariate_normal
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
-from daskclust.plots import plot_clusters, plot_discriminant_factors, plot_map, plot_scores, plot_selection
+from daskclust.plots import (
+    plot_clusters,
+    plot_discriminant_factors,
+    plot_map,
+    plot_neighbours,
+    plot_scores,
+    plot_selection,
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning",
@@ -224,3 +232,32 @@ def test_a_map_shows_evenly_spaced_pixels_with_north_up():
     assert ax.get_ylim()[0] < ax.get_ylim()[1] == 45
     with pytest.raises(TypeError, match="needs a raster"):
         plot_map(model, values[0, :, :1])
+
+
+def test_a_cosine_models_ellipses_lie_around_its_rows():
+    X = np.random.default_rng(0).normal(size=(3000, 40)) + 4 * np.eye(40)[np.arange(3000) % 3]
+    model = fitted(KMeans, 3, X, metric="cosine")
+    ax = drawn(plot_clusters, model, X)
+    for j, ellipse in enumerate(ax.patches):
+        own = points(ax)[model.labels_ == j]
+        np.testing.assert_allclose(ellipse.center, own.mean(axis=0), atol=1e-9)
+        unit = ellipse.get_patch_transform().inverted().transform(own)
+        assert (np.hypot(*unit.T) < 1).mean() == pytest.approx(0.95, abs=0.03)
+
+
+def test_neighbours_show_clusters_that_no_plane_does():
+    centers = 6 * np.eye(100)[:20]
+    X = np.random.default_rng(0).normal(size=(800, 100)) + centers[np.arange(800) % 20]
+    model = KMeans(20, init=centers).fit(X)
+
+    def agreement(plot):
+        dots = drawn(plot, model, X).collections[0]
+        nearest, colors = KDTree(dots.get_offsets()).query(dots.get_offsets(), 2)[1], dots.get_facecolors()
+        return (colors[nearest[:, 0]] == colors[nearest[:, 1]]).all(axis=1).mean()
+
+    assert agreement(plot_clusters) < 0.6 < 0.95 < agreement(plot_neighbours)
+
+
+@pytest.mark.parametrize("X", [np.ones((1, 3)), np.ones((40, 3)), np.r_[blobs(3), [[1e150, 0, 0]]]])
+def test_neighbours_of_degenerate_rows(X):
+    assert np.isfinite(points(drawn(plot_neighbours, KMeans(1).fit(X), X))).all()

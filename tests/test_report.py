@@ -14,6 +14,7 @@ import pytest
 import daskclust
 from daskclust import TCLUST, KMeans, TrimmedKMeans
 from daskclust.report import write_report
+from daskclust.report.page import render
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning",
@@ -96,10 +97,10 @@ def fitted(kind, k, X, **settings):
 def test_the_tables_describe_the_rows_in_their_own_units(report, people, kind, settings):
     model = fitted(kind, 3, people, **settings)
     page, groups = report(model, people), people.groupby(model.labels_)
-    assert [int(row[1]) for row in page.tables["clusters"][1:]] == groups.size()[[0, 1, 2]].tolist()
+    assert [int(row[2]) for row in page.tables["clusters"][1:]] == groups.size()[[0, 1, 2]].tolist()
     traits = [row[-1].split(" (")[0] for row in page.tables["clusters"][1:]]
-    assert traits == ["low age", "high income", "high height"]
-    for name, *cells in page.tables["centres"][1:]:
+    assert traits == ["Low age", "High income", "High height"]
+    for name, _, *cells in page.tables["centres"][1:]:
         centers, spreads = np.array([cell.replace(",", "").split(" ± ") for cell in cells], float).T
         np.testing.assert_allclose(centers, groups[name].mean()[[0, 1, 2]], rtol=0.005)
         np.testing.assert_allclose(spreads, groups[name].std()[[0, 1, 2]], rtol=0.04)
@@ -114,12 +115,13 @@ def test_outliers_have_their_positions_in_the_input_and_their_odd_columns(report
     assert (first[0], second[0]) == ("700", "41")
     assert first[-1].startswith("height = 1e+36") and second[-1].startswith("age = 400")
     assert [first[-2], second[-2], third[-2]] == ["yes", "yes", "no"]
-    assert "count from 0" in page.text and "1more skipped" in page.text
+    assert "count from 0" in page.text and "1 skipped" in page.text
 
 
 def test_names_stay_text_and_nothing_is_loaded(report, people):
     people.columns = names = ["<script>alert(1)</script>", r"_$\oops{$ {{ 7 * 7 }}", "身長 & \x07\"'"]
     model = fitted(TCLUST, 3, people, scale="robust")
+    model.rename_clusters({1: "<iframe>"})
     page = report(model, people, inputs=["<img src=x>\udcff.csv"], left_out={"<i>note": "text"})
     assert [row[0] for row in page.tables["centres"][1:]] == names
     assert "<img src=x>" in page.text and "<i>note (text)" in page.text
@@ -154,7 +156,8 @@ def test_the_size_is_bounded(report, p, k):
     page = report(KMeans(k, init=X[:k], max_iter=1).fit(X), X)
     assert len(page.html) < 1_500_000
     assert f"30 largest of {k:,} clusters" in page.text
-    assert len(page.tables["centres"]) == 1 + min(p, 100)
+    assert len(page.tables["centres"]) == 3 if p == 2 else "centres" not in page.tables
+    assert len(page.tables["clusters"]) + len(page.tables["smaller"]) == 2 + min(k, 500)
 
 
 def test_the_telling_columns_of_fifty_are_found(report):
@@ -164,7 +167,6 @@ def test_the_telling_columns_of_fifty_are_found(report):
     X["c0"] = 0.1
     page = report(fitted(TrimmedKMeans, 3, X), X)
     assert {row[0] for row in page.tables["centres"][1:3]} == {"c31", "c44"}
-    assert page.tables["centres"][-1] == ["c0", *["0.1 ± 0"] * 3]
     assert {"c31", "c44"} <= set(page.pictures[1].itertext())
 
 
@@ -200,9 +202,9 @@ def test_a_selection_shows_its_reason_curves_and_table(report, people):
     selection = daskclust.select(people, **grid, scale="standard", random_state=0)
     page, best = report(selection.best_, people, selection=selection), selection.best_
     assert selection.reason_ in page.text
-    assert page.tables["selection"][0] == list(selection.table_.columns)
+    assert page.tables["selection"][0] == [name.replace("_", " ") for name in selection.table_]
     assert len(page.tables["selection"]) == 7
-    assert re.findall(r'class="chosen"><td>(.*?)</td><td>(.*?)<', page.html) == [
+    assert re.findall(r'class="chosen"><td .*?>(.*?)</td><td .*?>(.*?)<', page.html) == [
         (str(best.n_clusters), f"{best.alpha:g}")
     ]
     assert {"k = 2", "k = 3", "k = 4"} <= set(page.pictures[2].itertext())
@@ -231,8 +233,9 @@ def test_kept_columns_name_the_outliers_and_profile_the_clusters(report, people)
     expected = pd.crosstab(labels, people["town"].fillna(""))
     np.testing.assert_array_equal(counted["town"].loc[expected.index, expected.columns], expected)
     page = report(model, lazy, keep=["id", "town"])
-    assert page.tables["outliers"][1][:3] == ["812", "<b>p812", "Ayr"]
-    assert page.tables["categories"][2] == ["1", "Bath 100.0%"]
+    assert page.tables["outliers"][1][0] == "812"
+    assert page.tables["outliers"][1][-1].endswith("id <b>p812 town Ayr")
+    assert page.tables["categories"][1][3] == "100.0%"
 
 
 def test_missing_cells_are_counted_by_column(report, people):
@@ -254,4 +257,89 @@ def test_wide_models_need_no_square_matrix(report, settings):
         assert tracemalloc.get_traced_memory()[1] < 4 * p**2 / 2
     finally:
         tracemalloc.stop()
-    assert page.tables["centres"][1][0] == "x17"
+    assert "6,000 dimensions" in page.text
+
+
+def figures(cell):
+    return [float(each.replace(",", "")) for each in re.findall(r"-?[\d,.]+", cell)]
+
+
+def test_the_page_opens_with_the_answer_and_highlights_only_doubts(report, people, tmp_path):
+    model = fitted(TCLUST, 3, people, max_ratio=1).rename_clusters({1: "The rich"})
+    page = report(model, people)
+    assert page.tables["clusters"][2][0] == "1 The rich"
+    assert page.text.index("The rich") < page.text.index("max_ratio=1 binds")
+    assert 'class="note"' not in page.html and "Stability" not in page.text
+    assert 'class="note">The clusters are decided by' in report(fitted(KMeans, 3, people), people).html
+    stable = render(model._model, model.digest(people), [], {}, None, stability=np.array([0.9, 0.456, 1]))
+    (tmp_path / "stable.html").write_bytes(stable)
+    assert [row[3] for row in Page(tmp_path / "stable.html").tables["clusters"][1:]] == [
+        "0.90",
+        "0.46",
+        "1.00",
+    ]
+
+
+def test_a_cosine_model_shows_the_rows_own_figures(report):
+    X = np.random.default_rng(0).normal(size=(900, 4)) + 2 * np.eye(4)[np.arange(900) % 2]
+    model = fitted(KMeans, 2, X, metric="cosine")
+    for a, (_, overall, *cells) in enumerate(report(model, X).tables["centres"][1:]):
+        for cell, rows in zip(
+            [overall, *cells], [X, X[model.labels_ == 0], X[model.labels_ == 1]], strict=True
+        ):
+            assert figures(cell) == pytest.approx([rows[:, a].mean(), rows[:, a].std()], abs=0.051)
+
+
+def test_a_skewed_column_has_its_median_and_quartiles(report, people):
+    people["spend"] = np.random.default_rng(0).lognormal(6, 1, 1000)
+    model = fitted(KMeans, 3, people, scale="standard")
+    rows = {row[0]: row[2:] for row in report(model, people).tables["centres"]}
+    for j, cell in enumerate(rows["spend"]):
+        expected = people["spend"][model.labels_ == j].quantile([0.5, 0.25, 0.75])
+        assert figures(cell) == pytest.approx(expected.tolist(), rel=0.05)
+    assert "±" in rows["height"][0]
+
+
+@pytest.mark.parametrize("keep", [["band"], []])
+def test_gaps_make_no_value_commoner(report, people, keep):
+    row = np.arange(1000)
+    people["band"] = pd.Series(np.where(row % 5 < 2, "young", "old")).where((row < 500) | (row % 20 < 5))
+    model = fitted(TCLUST, 3, people.drop(columns=keep), alpha=0)
+    page = report(model, people, keep=keep)
+    assert page.tables["categories"][1:] == [
+        ["bandyoung", *["40.0%"] * 4],
+        ["missing", "37.5%", "0.0%", "75.0%", "75.0%"],
+    ]
+    assert 'class="high"' not in page.html.split('id="categories"')[1].split("</table>")[0]
+
+
+@pytest.mark.parametrize("kind", [KMeans, TCLUST])
+def test_a_table_of_categories_alone(report, kind):
+    random, group = np.random.default_rng(0), np.arange(600) % 3
+    X = pd.DataFrame(
+        {name: np.where(random.random(600) < 0.1, random.integers(3, size=600), group) for name in "abc"}
+    )
+    X = X.map("v{}".format)
+    model = fitted(kind, 3, X)
+    page, kept = report(model, X), model.labels_ >= 0
+    expected = pd.crosstab(X["a"][kept], model.labels_[kept], normalize="columns").map("{:.1%}".format)
+    first = next(i for i, row in enumerate(page.tables["categories"]) if row[0] == "av0")
+    assert [row[2:] for row in page.tables["categories"][first : first + 3]] == expected.to_numpy().tolist()
+    assert not re.search(r"\bnan\b", page.text)
+
+
+def test_embeddings_are_described_by_their_text_and_by_no_dimension(report):
+    random, topic = np.random.default_rng(0), np.arange(300) % 3
+    vectors = random.normal(size=(300, 48)) + 9 * np.eye(48)[topic]
+    words = np.array(["goal", "shares", "élection"])
+    X = pd.DataFrame(
+        {"v": list(vectors), "text": [f"the <b>{words[t]} of the day, no. {i}" for i, t in enumerate(topic)]}
+    )
+    model = fitted(TrimmedKMeans, 3, X[["v"]], metric="cosine")
+    page = report(model, X, keep="text")
+    for (name, *_, said), best in zip(
+        page.tables["clusters"][1:], model.typical_rows(X, 1)["row"], strict=True
+    ):
+        assert name[2:] == words[topic[best]]
+        assert said == f"Words: {words[topic[best]]}. {X['text'][best]}"
+    assert "v[" not in page.text + "".join(text for each in page.pictures for text in each.itertext())

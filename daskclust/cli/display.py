@@ -40,10 +40,12 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
-def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> None:
-    """Print what `fit`, `select` or `predict` found and wrote. A fitted `model` adds its summary."""
+def print_result(result: dict[str, Any], as_json: bool, model: Any = None, digest: Any = None) -> None:
+    """Print what `fit`, `select` or `predict` found and wrote. A fitted `model` and its `digest` add a summary."""
     from daskclust.explain.advice import summary
-    from daskclust.explain.progress import MOST_CLUSTERS, print_summary
+    from daskclust.explain.digest import MOST_CLUSTERS
+    from daskclust.explain.names import plain_name, used_columns
+    from daskclust.explain.progress import one_line, print_summary
 
     if as_json:
         result = (summary(model) if model else {}) | result
@@ -53,7 +55,7 @@ def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> No
 
     if result.get("array"):
         print(f"Array: {printable(result['array'])}")
-    if columns := [*(model.schema.names or []), *model.schema.other_columns] if model else result["columns"]:
+    if columns := model.schema.names is not None and used_columns(model) if model else result["columns"]:
         print(f"Columns used: {_some(columns)}")
     result["left_out"] |= model.schema.left_out if model else {}
     if result["left_out"]:
@@ -63,11 +65,12 @@ def print_result(result: dict[str, Any], as_json: bool, model: Any = None) -> No
     if result["n_blank_rows"]:
         print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
     if model:
-        print_summary(model, Console(), with_flags)
+        print_summary(model, Console(), with_flags, digest)
     else:
         print(f"Labelled {result['n_rows']:,} rows.")
         for label, size in enumerate(result["cluster_sizes"][:MOST_CLUSTERS]):
-            print(f"  cluster {label}: {size:,}")
+            name = one_line(result["cluster_names"][label])
+            print(f"  cluster {label}: {size:,}" + f" ({name})" * (name != plain_name(label)))
         if others := result["cluster_sizes"][MOST_CLUSTERS:]:
             print(f"  {len(others):,} more clusters: {sum(others):,}")
         print(f"  trimmed: {result['n_trimmed']:,}\n  skipped: {result['n_skipped']:,}")

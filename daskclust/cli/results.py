@@ -2,8 +2,9 @@
 
 import json
 import operator
+import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import COUNTS, LABEL_FILES, RASTER_FORMATS, Job
+from daskclust.cli.parsing import cluster_names
+from daskclust.cli.reading import Output
 from daskclust.cli.wording import with_flags
 
 if TYPE_CHECKING:
@@ -18,32 +21,59 @@ if TYPE_CHECKING:
     from daskclust.explain.digest import Digest, Digester, Tally
 
 MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
+NAME = "cluster_name"  # the column of --with-names
 
 
-def write_fit(job: Job, model: Any, selection: Any = None) -> None:
-    """Publish a fitted model with its labels, and whatever else the job lists. The input is read once."""
+def write_fit(job: Job, model: Any, selection: Any = None) -> tuple[Any, "Digest"]:
+    """Publish a fitted model with its labels, and whatever else the job lists. The input is read once.
+
+    Returns the model with the user's names, and its digest.
+    """
+    model = with_names(model, job.output)
     with job.destination.publishing(job.files, retire=_outdated(job)) as staging:
         with staging.local_file(MODEL) as path:
             model.save(path, extra={"files": job.files})
         if selection is not None:
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
-        if REPORT not in job.files:
-            _write_labels(job, model, staging, fitted=True, n_sample=1, n_outliers=1)
-            return
-        from daskclust.report.page import render, sample_size
+        digest = _write_labels(job, model, staging, fitted=True)
+        if REPORT in job.files:
+            with staging.open(REPORT) as file, display.bar("Writing the report", verbose=job.output.verbose):
+                from daskclust.report.page import render
 
-        digest = _write_labels(job, model, staging, fitted=True, n_sample=sample_size(model))
-        with staging.open(REPORT) as file, display.bar("Writing the report", verbose=job.output.verbose):
-            file.write(render(model, digest, job.inputs, job.source.left_out, selection, with_flags))
+                left_out = {**job.source.left_out, **model.schema.left_out}
+                file.write(render(model, digest, job.inputs, left_out, selection, with_flags))
+    return model, digest
 
 
-def write_prediction(job: Job, model: Any, trim: bool) -> "Digest":
-    """Publish the labels of new rows, and return their digest."""
-    from daskclust.explain.advice import SAMPLE_ROWS
+def write_prediction(job: Job, model: Any, trim: bool) -> tuple["Digest", list[Any]]:
+    """Publish the labels of new rows and, if the job lists it, a report of what moved. Returns the notes too."""
+    from daskclust.explain.shift import shift_notes
 
     with job.destination.publishing(job.files) as staging:
-        return _write_labels(job, model, staging, trim=trim, n_sample=SAMPLE_ROWS, n_outliers=1)
+        digest = _write_labels(job, model, staging, trim=trim)
+        notes = shift_notes(model, digest)
+        if REPORT in job.files:
+            write_changes(job, staging, model, digest, notes)
+    return digest, notes
+
+
+def write_changes(job: Job, staging: Any, before: Any, digest: "Digest", notes: list[Any]) -> None:
+    """Write the report on how the rows of `digest` differ from those to which the model `before` was fitted."""
+    from daskclust.report.changes import render_changes
+
+    with staging.open(REPORT) as file:
+        file.write(render_changes(before, digest, job.inputs, [with_flags(note) for note in notes]))
+
+
+def with_names(model: Any, output: Output) -> Any:
+    """`model` with the names of --name. The number of clusters was not known before, and a slip should cost no fit."""
+    from daskclust.explain.names import renamed
+
+    names = cluster_names(output.name)
+    for j in [j for j in names if j >= model.n_clusters]:
+        warnings.warn(f"There is no cluster {j}, so the name {names.pop(j)!r} is not used.", stacklevel=1)
+    return renamed(model, names)
 
 
 def _outdated(job: Job) -> list[str]:
@@ -70,34 +100,51 @@ class _Labeller:
 
     digester: "Digester"
     by_file: bool
+    names: Sequence[str]  # of the clusters, if they are to stand beside the labels
 
     def __call__(self, block: Any, number: int) -> tuple[Any, _Summary]:
         table, tally = self.digester(block, number)
         if not hasattr(block, "iloc"):
-            return table.reshape(block.shape[:-1]), _Summary(tally, Counter())
-        keys = block[list(self.digester.keep)].rename(
-            columns={"label": "input_label", "score": "input_score"}
-        )
-        frame = keys.assign(label=table["label"], score=table["score"])
+            table = table.reshape(block.shape[:-1])
+            return table if self.digester.tiles else _beside(table, self.names), _Summary(tally, Counter())
+        own = ["label", "score", *[NAME] * bool(self.names)]
+        keys = block[list(self.digester.keep)].rename(columns={name: f"input_{name}" for name in own})
+        frame = _beside(keys.assign(label=table["label"], score=table["score"]), self.names)
         if not self.by_file:
             return frame, _Summary(tally, Counter())
         frame = frame if "file" in frame else frame.reset_index()
         return frame, _Summary(tally, Counter(frame.groupby(["file", "label"], sort=False).size().to_dict()))
 
 
-def _write_labels(job: Job, model: Any, staging: Any, **settings: Any) -> "Digest":
-    """Write the labels in the job's format, and make a digest with these settings from the same read."""
+def _beside(table: Any, names: Sequence[str]) -> Any:
+    """A table with its labels' names, if there are any. A row in no cluster has none."""
+    if not names:
+        return table
+    import pandas as pd
+
+    codes, distinct = pd.factorize(
+        pd.Series([*names, None, None])
+    )  # the last two are for the labels -2 and -1
+    return pd.DataFrame(table).assign(**{NAME: pd.Categorical.from_codes(codes[table["label"]], distinct)})
+
+
+def _write_labels(job: Job, model: Any, staging: Any, fitted: bool = False, trim: bool = True) -> "Digest":
+    """Write the labels in the job's format, and make a digest from the same read. It is small if unused."""
     from daskclust.execution import graph
-    from daskclust.explain.digest import Digester
+    from daskclust.explain.advice import SAMPLE_ROWS
+    from daskclust.explain.digest import Digester, sample_size
+    from daskclust.explain.names import readable_columns
     from daskclust.writers import parts
     from daskclust.writers.streaming import streamed_keys
 
     keep, by_file = list(dict.fromkeys(split(job.output.keep))), COUNTS in job.files
-    source = model.source(
-        job.source.with_keys if keep else job.source.data, keep, settings.get("fitted", False)
-    )
-    digester = Digester.of(model, source, keep=keep, **settings)
-    labeller, index = _Labeller(digester, by_file), job.source.has_index and not by_file
+    source = model.source(job.source.with_keys if keep else job.source.data, keep, fitted)
+    settings = {"n_sample": 1 if fitted else SAMPLE_ROWS, "n_outliers": 1, "n_described": 0}
+    if REPORT in job.files or (fitted and keep and len(readable_columns(model)) < model.schema.n_features):
+        settings = {"n_sample": sample_size(model)}  # the terminal describes embeddings by their kept text
+    digester = Digester.of(model, source, keep=keep, fitted=fitted, trim=trim, **settings)
+    names = model.names if job.output.with_names else ()
+    labeller, index = _Labeller(digester, by_file, names), job.source.has_index and not by_file
     is_large = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS
     total: Any = None
     with display.bar("Writing labels", len(source.blocks[0]), job.output.verbose) as show:
@@ -136,9 +183,10 @@ def _write_chunks(
         write_raster(raster, chunks, staging, job.files[0], job.format)
     else:
         with staging.open(job.files[0]) as file:
-            write_chunks(
-                chunks if raster is None else _as_rows(raster["label"], chunks), file, job.format, index
-            )
+            if raster is not None:
+                names = digester.model.names if job.output.with_names else ()
+                chunks = (_beside(rows, names) for rows in _as_rows(raster["label"], chunks))
+            write_chunks(chunks, file, job.format, index)
 
 
 def _write_counts(counts: Counter[tuple[str, int]], files: list[str], n_clusters: int, staging: Any) -> None:

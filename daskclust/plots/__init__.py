@@ -4,11 +4,13 @@ from daskclust.plots.clusters import plot_clusters
 from daskclust.plots.curves import plot_selection
 from daskclust.plots.diagnostics import plot_discriminant_factors, plot_scores
 from daskclust.plots.maps import plot_map
+from daskclust.plots.neighbours import plot_neighbours
 
 __all__ = [
     "plot_clusters",
     "plot_discriminant_factors",
     "plot_map",
+    "plot_neighbours",
     "plot_scores",
     "plot_selection",
 ]

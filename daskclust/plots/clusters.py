@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Ellipse
+from scipy.spatial import KDTree
 
+from daskclust.explain.digest import Digest
+from daskclust.explain.influence import largest
 from daskclust.maths.records import Array
-from daskclust.plots import style
+from daskclust.model.model import Model
+from daskclust.plots import marks, style
+from daskclust.plots.neighbours import plot_neighbours
 from daskclust.plots.plane import discriminant, of_columns, reach
 
-MOST_MARKED = 40  # more numbers and ellipses would hide the rows
+CLEAR = (
+    0.9  # of the rows have their nearest neighbour in their own cluster, in a picture that shows the clusters
+)
 RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a Gaussian in the plane
 
 
@@ -23,13 +29,14 @@ def plot_clusters(
     """Draw a sample of the rows in their clusters' colours, with 95% ellipses and the trimmed rows.
 
     One column gives a histogram. More than two are projected on discriminant coordinates. Rows so far away
-    that they would squash the picture are left out, and counted above it.
+    that they would squash the picture are left out, and counted above it. A model of categories alone is drawn
+    by `plot_neighbours`.
 
     Parameters
     ----------
     model : estimator
-        Fitted. TCLUST's ellipses are its covariances, MergedTCLUST has one for each component, and those of
-        k-means come from the sample.
+        Fitted. TCLUST's ellipses are its covariances, and those of k-means come from the sample. MergedTCLUST's
+        clusters have any shape, and so no ellipses.
     X : array, DataFrame, xarray object or Digest
         Data is read once; ``model.digest(X)`` shares that pass between plots.
     ax : matplotlib.axes.Axes, optional
@@ -42,27 +49,31 @@ def plot_clusters(
     ax : matplotlib.axes.Axes
     """
     model, digest = style.with_digest(model, X)
+    if columns is None and not len(model.schema.varying):
+        return plot_neighbours(model, digest, ax)
     rows = style.filled(model, digest)
     known: Any = np.ones(len(rows), bool)
     if columns is None and len(digest.columns) > 2:
-        plane = discriminant(model, rows, style.axis_names(model, digest))
+        plane = discriminant(model, rows, style.axis_names(model))
     else:
         positions = _positions(columns, digest.columns)
         plane, known = (
-            of_columns(style.axis_names(model, digest), positions),
+            of_columns(style.axis_names(model), positions),
             np.isfinite(digest.points[:, positions]).all(axis=1),
         )
-    # A centre and an ellipse belong to a component, which is a whole cluster unless the model merges them.
-    models, sizes, clusters = model.shown, model.sizes, model.cluster_of_component
-    points, labels, centers = plane(rows[known]), digest.labels[known], plane(models.centers[0])
-    occupied = sizes > 0
-    marked = np.argsort(-sizes, kind="stable")[: min(MOST_MARKED, occupied.sum())]
-    family, shapes = model.shown_family, {}
+    points, labels, centers = plane(rows[known]), digest.labels[known], plane(model.centers)
+    occupied, marked, shapes = model.cluster_sizes > 0, largest(model, marks.MOST_MARKED), {}
     for j in marked:
-        fitted = family.covariance(models, j, plane.basis)
-        shapes[j] = _covariance(points[labels == j] - centers[j]) if fitted is None else fitted
+        own = points[labels == j]
+        if model.clusters is not None:
+            centers[j] = marks.middle(own) if len(own) else centers[j]
+        elif (fitted := model.shown_family.covariance(model.shown, j, plane.basis)) is not None:
+            shapes[j] = fitted
+        elif len(own) >= 5:  # a cosine model's centre has unit length, and so lies beyond its rows
+            centers[j], shapes[j] = own.mean(axis=0), np.atleast_2d(np.cov(own.T, bias=True))
     extents = np.zeros_like(centers)
-    extents[marked] = [RADIUS * np.sqrt(shape.diagonal()) for shape in shapes.values()]
+    for j, shape in shapes.items():
+        extents[j] = RADIUS * np.sqrt(shape.diagonal())
     low, high = _view(points, labels >= 0, centers[occupied], extents[occupied])
     seen, centers_seen = _within(points, low, high), _within(centers, low, high)
 
@@ -71,10 +82,14 @@ def plot_clusters(
         _histogram(ax, points[seen, 0], labels[seen], np.linspace(low[0], high[0], 81))
         centers = np.c_[centers, np.full(len(centers), 0.92 * ax.get_ylim()[1])]
     else:
-        _scatter(ax, points[seen], labels[seen])
+        marks.scatter(ax, points[seen], labels[seen])
         ax.set_ylim(low[1], high[1])
     ax.set_xlim(low[0], high[0])
-    _mark(ax, [(clusters[j], centers[j], shapes[j]) for j in marked[centers_seen[marked]]])
+    for j, shape in shapes.items():
+        if centers_seen[j] and len(shape) == 2 and shape.any() and np.isfinite(shape).all():
+            line = 1.3 if len(shapes) <= 12 else 0.6
+            ax.add_artist(_ellipse(centers[j], shape, color=style.color(j), linewidth=line))
+    marks.number(ax, {j: centers[j] for j in marked[centers_seen[marked]]})
     if (labels[seen] < 0).any():
         ax.legend(loc="upper right", fontsize="small", handletextpad=0.3)
     style.name_axes(ax, *[*plane.names, "rows"][:2])
@@ -83,10 +98,27 @@ def plot_clusters(
         style.rows_drawn(digest),
         style.out_of_view((~seen).sum()),
         f"{(~known).sum():,} with a missing value" * int(not known.all()),
-        style.out_of_view(len(np.setdiff1d(clusters[occupied], clusters[centers_seen])), "cluster"),
+        style.out_of_view((occupied & ~centers_seen).sum(), "cluster"),
         f"{len(marked)} largest marked" * int(occupied.sum() > len(marked)),
     )
     return ax
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
+    """Whether the picture of `plot_clusters` shows the clusters apart, or as far apart as they are."""
+    kept = np.flatnonzero(digest.labels >= 0)
+    if not len(model.schema.varying):
+        return False
+    if len(kept) < 2 or (
+        not model.schema.categories and (len(digest.columns) <= 2 or model.components.k <= 3)
+    ):
+        return True
+    points = style.filled(model, digest)
+    points = discriminant(model, points, digest.columns)(points) if len(digest.columns) > 2 else points
+    points = np.nan_to_num(points[kept]).clip(-1e150, 1e150)
+    nearest = KDTree(points).query(points[:: len(points) // 1000 + 1], 2)[1]
+    return bool(np.equal(*digest.labels[kept][nearest].T).mean() >= CLEAR)
 
 
 def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[int]:
@@ -99,10 +131,6 @@ def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[in
         if column not in names and column not in range(len(names)):
             raise ValueError(f"The model has no column {column!r}. Give a position, or one of {names}.")
     return [names.index(column) if isinstance(column, str) else int(column) for column in columns]
-
-
-def _covariance(steps: Array) -> Array:
-    return steps.T @ steps / len(steps) if len(steps) >= 5 else np.zeros((steps.shape[1],) * 2)
 
 
 def _view(points: Array, kept: Array, centers: Array, extents: Array) -> tuple[Array, Array]:
@@ -123,17 +151,6 @@ def _within(points: Array, low: Array, high: Array) -> Any:
     return ((low <= points) & (points <= high)).all(axis=1)
 
 
-def _scatter(ax: Axes, points: Array, labels: Array) -> None:
-    kept, size = labels >= 0, float(np.clip(600 / np.sqrt(len(points) + 1), 7, 28))
-    colors = to_rgba_array(style.COLORS, 0.6)[labels[kept] % len(style.COLORS)]
-    ax.scatter(points[kept, 0], points[kept, 1], s=size, c=colors, linewidths=0, rasterized=True)
-    if not kept.all():
-        looks: dict[str, Any] = {"marker": "x", "color": style.TRIMMED_COLOR, "linewidths": 0.8}
-        ax.scatter(
-            points[~kept, 0], points[~kept, 1], s=1.5 * size, label="trimmed", rasterized=True, **looks
-        )
-
-
 def _histogram(ax: Axes, values: Array, labels: Array, edges: Any) -> None:
     groups = np.where(labels < 0, -1, labels % len(style.COLORS))
     below = np.zeros(len(edges) - 1)
@@ -143,38 +160,6 @@ def _histogram(ax: Axes, values: Array, labels: Array, edges: Any) -> None:
         ax.stairs(above, edges, baseline=below, fill=True, color=style.color(group), label=label)
         below = above
     ax.set_ylim(0, 1.2 * max(below.max(), 1))
-
-
-def _mark(ax: Axes, components: list[tuple[int, Array, Array]]) -> None:
-    """Draw each ellipse, and each cluster's number on its first centre or, if another number is there, beside it."""
-    unnumbered = {j for j, *_ in components}
-    size, line = 8 if len(unnumbered) <= 12 else 6, 1.3 if len(components) <= 12 else 0.6  # points
-    turns = np.radians([90, 270, 0, 180, 45, 225, 135, 315])
-    offsets = np.vstack([[0, 0], 2.2 * size * np.c_[np.cos(turns), np.sin(turns)]])
-    taken = np.empty((0, 2))
-    for j, center, covariance in components:
-        color = style.color(j)
-        if len(covariance) == 2 and covariance.any() and np.isfinite(covariance).all():
-            ax.add_artist(_ellipse(center, covariance, color=color, linewidth=line))
-        if j not in unnumbered:
-            continue
-        unnumbered.remove(j)
-        places = ax.transData.transform(center) * 72 / ax.figure.dpi + offsets
-        free = (np.linalg.norm(places[:, None] - taken, axis=2) > 1.6 * size).all(axis=1).argmax()
-        taken = np.vstack([taken, places[free]])
-        ax.annotate(
-            str(j),
-            tuple(center),
-            tuple(offsets[free]),
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            size=size,
-            weight="bold",
-            color=style.INK,
-            bbox={"boxstyle": "circle,pad=0.22", "facecolor": "white", "edgecolor": color, "alpha": 0.9},
-            arrowprops={"arrowstyle": "-", "lw": 0.6, "shrinkA": 0, "shrinkB": 0} if free else None,
-        )
 
 
 def _ellipse(center: Array, covariance: Array, **looks: Any) -> Ellipse:

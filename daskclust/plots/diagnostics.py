@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from daskclust.explain.influence import largest
 from daskclust.maths.records import Array
 from daskclust.plots import style
 
@@ -108,7 +109,7 @@ def plot_discriminant_factors(model: Any, X: Any, ax: Axes | None = None) -> Axe
     if not model.family.has_shapes or (digest := style.with_digest(model, X)[1]).factors is None:
         raise TypeError("Only TCLUST has discriminant factors. For k-means, use plot_scores.")
     ax, labels, factors = style.axes(ax), digest.labels, np.maximum(digest.factors, CERTAIN)
-    named = style.largest(model, MOST_GROUPS)
+    named = largest(model, MOST_GROUPS)
     groups = [(str(j), style.color(j), labels == j) for j in named]
     groups += [("others", "#b9c6d6", (labels >= 0) & ~np.isin(labels, named))]
     groups += [("trimmed", style.TRIMMED_COLOR, labels < 0)]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
+from daskclust.explain.influence import largest
 from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.plots import style
 
@@ -44,7 +45,7 @@ def plot_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
         ax.set_ylim(*sorted([top, bottom]))
     if not {down, across} <= set(labels.coords):
         ax.set(xticks=[], yticks=[])
-    named = [*style.largest(model, len(style.COLORS)), *[TRIMMED] * int((values == TRIMMED).any())]
+    named = [*largest(model, len(style.COLORS)), *[TRIMMED] * int((values == TRIMMED).any())]
     patches = [Patch(color=style.color(j), label="trimmed" if j == TRIMMED else str(j)) for j in named]
     ax.legend(handles=patches, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False)
     style.name_axes(ax, style.short(str(across)), style.short(str(down)))

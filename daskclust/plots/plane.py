@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from sklearn.utils.extmath import randomized_svd
 
 from daskclust.explain.influence import MOST_COMPARED, pooled_covariance
+from daskclust.explain.names import readable_columns
 from daskclust.maths.records import Array
 from daskclust.plots.style import short
 
@@ -53,11 +53,11 @@ def discriminant(model: Any, points: Array, columns: list[str]) -> Plane:
     between = np.empty((0, width))
     if near.sum() > 1:
         steps = centers[near] - np.average(centers[near], axis=0, weights=sizes[near])
-        between = _directions(steps * np.sqrt(sizes[near, None]))[: near.sum() - 1]
+        between = principal_directions(steps * np.sqrt(sizes[near, None]))[: near.sum() - 1]
     found = between
     if len(found) < 2:
         rows = rows[lengths <= far]
-        spread = _directions(rows - rows @ between.T @ between)
+        spread = principal_directions(rows - rows @ between.T @ between)
         # Two of the columns' own axes stand by, for rows that lie on one line or in one point.
         found = np.linalg.qr(np.vstack([between, spread, np.eye(2, width)]).T)[0].T[:2]
 
@@ -65,7 +65,8 @@ def discriminant(model: Any, points: Array, columns: list[str]) -> Plane:
     strengths = loadings * (1 if whitening is None else _spreads(points / unit)[:, None])
     loadings = loadings * np.sign(loadings[np.abs(strengths).argmax(axis=0), [0, 1]])
     kinds = ["discriminant"] * len(between) + ["direction"] * 2
-    names = [f"{kinds[i]} {i + 1} ({_mostly(strengths[:, i], columns)})" for i in range(2)]
+    readable = set(readable_columns(model))
+    names = [f"{kinds[i]} {i + 1}{_mostly(strengths[:, i], columns, readable)}" for i in range(2)]
     return Plane(origin, loadings / unit[:, None], names)
 
 
@@ -93,7 +94,7 @@ def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
         both = both / np.maximum(
             np.abs(both).max(axis=1, keepdims=True), 1e-300
         )  # so that no far row decides
-        axes = [_directions(part, MOST_COMPARED // 2) for part in np.split(both, [len(centers)])]
+        axes = [principal_directions(part, MOST_COMPARED // 2) for part in np.split(both, [len(centers)])]
         space = np.linalg.qr(np.vstack([*axes, np.eye(2, family.p)]).T)[0]
     pooled: Any = pooled_covariance(models, family, space / family.scale[:, None])
     spreads = np.sqrt(pooled.diagonal())
@@ -107,17 +108,25 @@ def _spreads(points: Array) -> Array:
     return np.maximum(spreads, spreads[spreads > 0].min() if spreads.any() else 1.0)
 
 
-def _directions(points: Array, most: int = 2) -> Array:
+def principal_directions(points: Array, most: int = 2) -> Array:
     """Principal directions about zero, without those along which nothing varies."""
     if not points.any():
         return points[:0]
-    _, strengths, directions = randomized_svd(points / np.abs(points).max(), most, random_state=0)
-    return directions[strengths > 1e-9 * strengths[0]]
+    points = points / np.abs(points).max()
+    if min(points.shape) > most + 10:  # subspace iteration, which spares a decomposition of the whole
+        basis = points @ np.random.default_rng(0).normal(size=(points.shape[1], most + 10))
+        for _ in range(4):
+            basis = points @ (points.T @ np.linalg.qr(basis)[0])
+        points = np.linalg.qr(basis)[0].T @ points
+    _, strengths, directions = np.linalg.svd(points, full_matrices=False)
+    return directions[strengths > 1e-9 * strengths[0]][:most]
 
 
-def _mostly(loadings: Array, columns: list[str]) -> str:
+def _mostly(loadings: Array, columns: list[str], readable: set[int]) -> str:
     shares = loadings**2 / (loadings**2).sum()
     first, second = np.argsort(-shares)[:2]
+    if not {first, second} <= readable:
+        return ""
     if shares[first] > 0.7:
-        return f"mostly {short(columns[first], 32)}"
-    return f"{short(columns[first], 18)}, {short(columns[second], 18)}, …"
+        return f" (mostly {short(columns[first], 32)})"
+    return f" ({short(columns[first], 18)}, {short(columns[second], 18)}, …)"

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from daskclust.explain.digest import Digest, digest_of
+from daskclust.explain.names import column_titles
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 
@@ -30,22 +31,19 @@ def with_digest(estimator: Any, X: Any) -> tuple[Model, Digest]:
     """The model that `as_model` gives, and `X` as its digest."""
     model = as_model(estimator)
     if not isinstance(X, Digest):
-        return model, digest_of(model, X, n_outliers=1)
+        return model, digest_of(model, X, n_outliers=1, n_described=0)
     if len(X.columns) != model.schema.n_features or X.labels.max() >= len(model.cluster_sizes):
         raise ValueError("This digest is of another model. Make one with model.digest(X).")
     return model, X
 
 
-def largest(model: Model, most: int) -> Array:
-    """The numbers of the largest clusters that are not empty, in rising order."""
-    sizes = model.cluster_sizes
-    return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
-
-
-def axis_names(model: Model, digest: Digest) -> list[str]:
+def axis_names(model: Model) -> list[str]:
     """The columns as the model sees them, such as "log(price)"."""
     transforms = model.schema.transform_of_column()
-    return [f"{transforms[a]}({name})" if a in transforms else name for a, name in enumerate(digest.columns)]
+    names = [
+        f"{transforms[a]}({name})" if a in transforms else name for a, name in enumerate(column_titles(model))
+    ]
+    return [f"{name} / length" for name in names] if model.schema.unit_length else names
 
 
 def filled(model: Model, digest: Digest) -> Array:

@@ -1,36 +1,57 @@
-"""The clusters in the kept columns that hold categories."""
+"""The clusters in the columns that hold categories, from counts of all the rows."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from daskclust.explain.digest import Digest
 from daskclust.maths.records import TRIMMED
 
-MOST_COLUMNS, MOST_VALUES = 6, 3
-ENRICHED = 1.5  # times its share of all the rows: a value that is this common in a cluster is marked
+MOST_COLUMNS, MOST_VALUES = 30, 12
+ENRICHED = 1.5  # times its overall share: a value that is this common in a cluster is marked
+STANDARD_ERRORS = 3  # within which a difference may be chance
 
 
-class Value(NamedTuple):
-    text: str
-    share: float  # of the cluster's rows
-    overall: float  # of all the rows
+@dataclass(frozen=True)
+class Shares:
+    """One column. Its tables have a row for each label, and "overall" means in all the clusters together."""
+
+    name: Any
+    shares: Any  # of each value, among the known values
+    overall: Any
+    gains: Any  # each share less that in the other clusters; 0 where the difference may be chance
+    missing: Any  # the share of the rows that have no value
+    overall_missing: float
 
     @property
-    def enriched(self) -> bool:
-        return self.share >= min(ENRICHED * self.overall, (1 + self.overall) / 2) > self.overall
+    def values(self) -> list[str]:
+        """Those that are listed. The share of the second of two values says that of the first."""
+        if len(self.overall) == 2:
+            return [self.overall.index[1]]
+        listed = self.shares.max().nlargest(MOST_VALUES).index
+        return [value for value in self.overall.index if value in listed]
+
+    def is_enriched(self, label: int, value: str) -> bool:
+        least = min(ENRICHED * self.overall[value], (1 + self.overall[value]) / 2)
+        return bool(self.gains.at[label, value] > 0 and self.shares.at[label, value] >= least)
 
 
-def by_category(digest: Digest, clusters: list[int]) -> dict[str, dict[int, list[Value]]]:
-    """For each kept column of categories, the commonest values in each cluster and among the trimmed rows."""
-    found: dict[str, dict[int, list[Value]]] = {}
+def by_category(digest: Digest) -> list[Shares]:
+    """The model's categories and the kept ones, those that differ most between the clusters first."""
+    found = []
     for name, counts in digest.categories.items():
-        if not 1 < counts.shape[1] <= digest.n_rows / 2:  # a constant, or the keys of a small table
-            continue
-        overall = counts.sum().to_numpy() / counts.to_numpy().sum()
-        found[name] = {}
-        for j in counts.index.intersection([*clusters, TRIMMED]):
-            shares = counts.loc[j].to_numpy() / counts.loc[j].sum()
-            commonest = np.argsort(-shares, kind="stable")[: min(MOST_VALUES, np.count_nonzero(shares))]
-            found[name][j] = [Value(counts.columns[a], shares[a], overall[a]) for a in commonest]
-    return dict(list(found.items())[:MOST_COLUMNS])
+        known = counts.drop(columns="", errors="ignore")
+        clustered, n_known = known.drop(TRIMMED, errors="ignore"), known.sum(axis=1)
+        if not 1 < known.shape[1] <= digest.n_rows / 2 or not (total := clustered.to_numpy().sum()):
+            continue  # a constant, or the keys of a small table
+        shares, overall = known.div(n_known, axis=0), clustered.sum() / total
+        errors = np.sqrt(np.outer(1 / n_known.clip(lower=1), overall * (1 - overall)))
+        gains = (shares - overall).where(lambda gain, errors=errors: gain > STANDARD_ERRORS * errors, 0.0)
+        gains = gains.div(
+            1 - n_known.reindex(clustered.index).reindex(known.index, fill_value=0) / total, axis=0
+        )
+        n_rows = counts.sum(axis=1)
+        gaps = 1 - n_known / n_rows, 1 - total / n_rows.drop(TRIMMED, errors="ignore").sum()
+        found.append(Shares(name, shares, overall, gains.fillna(0.0), *gaps))
+    return sorted(found, key=lambda each: -each.gains.max(axis=1).sum())[:MOST_COLUMNS]

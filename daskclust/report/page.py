@@ -1,29 +1,36 @@
 """Gather what the report says, and fill in its template."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from daskclust import __version__, plots
+from daskclust import plots
 from daskclust.common.messages import Parameter
+from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
-from daskclust.explain.digest import Digest, digest_of
+from daskclust.explain.digest import MOST_CLUSTERS, Digest, digest_of, sample_size
+from daskclust.explain.influence import largest
+from daskclust.explain.names import used_columns
+from daskclust.explain.words import text_column
 from daskclust.io.files import write_whole
+from daskclust.maths.records import Array
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
+from daskclust.plots.clusters import is_clear_in_a_plane
 from daskclust.plots.diagnostics import DOUBTFUL
-from daskclust.plots.style import as_model, color, with_digest
+from daskclust.plots.style import as_model, with_digest
 from daskclust.report.categories import by_category
 from daskclust.report.pictures import picture
-from daskclust.report.profiles import describe
+from daskclust.report.profiles import Column, best_pair, numeric_columns, profiles
+from daskclust.report.template import filled, number, records
 
 MOST_SETTINGS = 300  # rows of the selection's table
-WIDE, HALF = (9.6, 5.0), (5.2, 4.0)  # inches
+WIDE, LOW, HALF = (9.6, 5.0), (9.6, 3.2), (5.2, 4.0)  # inches
 
 
 def write_report(
@@ -47,7 +54,8 @@ def write_report(
     X : array, DataFrame, xarray object or Digest
         The data on which it was fitted.
     keep : list of str, optional
-        Other columns of a DataFrame. They name the outliers, and those with few values profile the clusters.
+        Other columns of a DataFrame. They stand beside the typical rows and the outliers. Those with few values
+        profile the clusters, and text gives each cluster its distinctive words.
     inputs : list of str, optional
         The names of the data's files. They are shown as given, so leave out any credentials.
     left_out : dict, optional
@@ -69,6 +77,7 @@ def write_report(
     )
 
 
+@one_blas_thread()  # the matrices are small, and threads would only wait for each other
 def render(
     model: Model,
     digest: Digest,
@@ -76,70 +85,57 @@ def render(
     left_out: Mapping[str, str],
     selection: Any,
     spell: Callable[[str], str] = str,
+    stability: Array | None = None,
 ) -> bytes:
-    """The page. `spell` writes out the parameters that its notes name."""
-    profiles, family = describe(model, digest), model.shown_family
+    """The page. `spell` writes out the parameters that its notes name. `stability` has a value for each cluster."""
+    columns, categories = numeric_columns(model, digest), by_category(digest)
+    clusters = profiles(model, digest, columns, categories)
+    detailed = set(largest(model, MOST_CLUSTERS).tolist())
     missing = np.argsort(-digest.n_missing, kind="stable")[: np.count_nonzero(digest.n_missing)]
-    page = _template().render(
-        version=__version__,
-        model=model,
-        method=model.title
-        + " with soft assignment" * (model.parameters.method == "tclust" and not family.is_hard),
-        figures=model.figures,
-        notes=[
-            spell(note)
-            for note in advice.notes(
-                replace(model, findings=advice.findings(model, digest.points, digest.rows))
-            )
-        ],
-        decisions={name: spell(text) for name, text in advice.decisions(model).items()},
+    notes = advice.notes(replace(model, findings=advice.findings(model, digest.points, digest.rows)))
+    # That a fit has not converged is the first note, and has a warning of its own.
+    urgent = [
+        note
+        for i, note in enumerate(notes)
+        if isinstance(note, advice.Doubt) or not (i or model.counts.converged)
+    ]
+    is_soft = model.parameters.method == "tclust" and not model.shown_family.is_hard
+    return filled(
+        "report.html.jinja",
+        *(model, digest, inputs),
+        method=model.title + " with soft assignment" * is_soft,
+        used=used_columns(model),
+        urgent=[spell(note) for note in urgent],
+        remarks=[spell(text) for text in (*advice.decisions(model).values(), *notes) if text not in urgent],
+        clusters=[each for each in clusters if each.number in detailed],
+        smaller=[each for each in clusters if each.number not in detailed],
+        n_occupied=np.count_nonzero(model.cluster_sizes),
+        stability=stability,
+        columns=columns,
+        categories=categories,
+        typical=_typical(digest, columns),
+        text=text_column(digest),
         settings=_settings(model),
-        transformed=bool(model.schema.transform_of_column()),
-        inputs=inputs,
-        array=model.schema.array,
         left_out=[f"{name} ({why})" for name, why in left_out.items()],
         missing=[(digest.columns[a], digest.n_missing[a]) for a in missing],
-        digest=digest,
         doubtful=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
-        profiles=profiles,
-        categories=by_category(digest, [each.number for each in profiles.clusters]),
-        n_occupied=np.count_nonzero(model.cluster_sizes),
-        outliers=digest.outliers.to_dict("records"),
-        outlier_keys=digest.outlier_keys.to_numpy(),
         selection=selection,
         reason=None if selection is None else spell(selection.reason_),
         grid=None if selection is None else _grid(selection),
-        pictures=_pictures(model, digest, profiles.pair, selection),
+        pictures=_pictures(model, digest, columns, selection),
     )
-    return page.lstrip().encode(errors="replace")  # a file's name need not be valid Unicode
 
 
-def sample_size(model: Model) -> int:
-    """5,000 rows, or as many very wide ones as fit in 32 MB."""
-    return int(np.clip(4_000_000 // model.schema.n_features, 200, 5000))
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("daskclust.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(number=_number, percent=_percent, color=color)
-    return environment.get_template("report.html.jinja")
-
-
-def _number(value: float, digits: int = 4) -> str:
-    """`digits` significant digits, but no exponent for a count."""
-    if np.isnan(value):
-        return "–"
-    text = f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:z,.{digits}g}"
-    return text.replace("inf", "∞")
-
-
-def _percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+def _typical(digest: Digest, columns: list[Column]) -> dict[int, list[tuple[int, list]]]:
+    """For each cluster its typical rows: their numbers, kept cells, and values in its most telling columns."""
+    found, table = defaultdict(list), digest.typical
+    for i, (j, row, keys) in enumerate(
+        zip(table["cluster"], table["row"], records(digest.best.keys), strict=True)
+    ):
+        telling = sorted(columns, key=lambda each: -abs(each.contrasts.get(j, 0)))[:4]
+        cells = [(each.name, number(digest.best.values[i, each.position])) for each in telling]
+        found[j].append((row, list((dict(keys) | dict(cells)).items())))
+    return found
 
 
 def _settings(model: Model) -> list[str]:
@@ -162,14 +158,17 @@ def _grid(selection: Any) -> Any:
     return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
 
 
-def _pictures(model: Model, digest: Digest, pair: list[int], selection: Any) -> dict[str, str]:
-    projected = len(digest.columns) > 2
+def _pictures(model: Model, digest: Digest, columns: list[Column], selection: Any) -> dict[str, str]:
+    has_pair = len(columns) > 1 and model.schema.n_features > 2 and bool((digest.labels >= 0).any())
     has_factors = digest.factors is not None and len(digest.cluster_sizes) > 1
+    name = "clusters" if is_clear_in_a_plane(model, digest) else "neighbours"
+    plot: Any = plots.plot_clusters if name == "clusters" else plots.plot_neighbours
     pictures = {
-        "clusters": picture(plots.plot_clusters, model, digest, size=HALF if projected else WIDE),
-        "scores": picture(plots.plot_scores, model, digest, size=HALF if has_factors else (9.6, 3.2)),
+        name: picture(plot, model, digest, size=HALF if has_pair else WIDE),
+        "scores": picture(plots.plot_scores, model, digest, size=HALF if has_factors else LOW),
     }
-    if projected:
+    if has_pair:
+        pair = best_pair(digest, columns)
         pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
