@@ -13,7 +13,7 @@ from daskclust.cli.job import load_model, open_job
 from daskclust.cli.options import Computing, Missing, NoReport, Settings, Weights, option
 from daskclust.cli.parsing import grid, number_or_auto, spell_out_ranges, transforms
 from daskclust.cli.reading import Inputs, Output, Reading
-from daskclust.cli.results import MODEL, REPORT, SELECTION, write_fit, write_prediction
+from daskclust.cli.results import MODEL, REPORT, SELECTION, with_names, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 
 _STARTS = ("k-means++", "exact-k-means++")
@@ -105,8 +105,8 @@ def fit(
         with display.fitting(output.verbose):
             source = open_rows(job.source.data, parameters, start, checkpoint)
             model = fit_model(source, parameters, job.weights, start or init or _STARTS[0], checkpoint)
-        write_fit(job, model)
-    display.print_result(job.describe(), output.json, model)
+        model, digest = write_fit(job, model)
+    display.print_result(job.describe(), output.json, model, digest)
 
 
 def predict(
@@ -119,29 +119,37 @@ def predict(
         bool, option("Model", "Give every row its best cluster, however badly it fits.", "--no-trim")
     ] = False,
     missing: Missing = None,
+    report: Annotated[
+        bool, option("Output", "Write report.html, on what moved since the fit.", "--report")
+    ] = False,
     reading: Reading,
     output: Output,
     computing: Computing,
 ) -> None:
     """Label new rows with a saved model. Columns are matched by name."""
-    from daskclust.explain.shift import shift_notes
+    from daskclust.explain.names import used_columns
 
-    model = load_model(model_file, reading)
+    model = with_names(load_model(model_file, reading), output)
     model = model.reading(missing or model.parameters.missing, model.parameters.feature_dim)
-    with open_job(inputs, reading, output, computing, protect=[model_file], model=model) as job:
+    with open_job(
+        inputs, reading, output, computing, files=[REPORT] * report, protect=[model_file], model=model
+    ) as job:
         model = model.reading(
             model.parameters.missing, job.source.feature_dim or model.parameters.feature_dim
         )
-        digest = write_prediction(job, model, trim=not no_trim)
+        digest, notes = write_prediction(job, model, trim=not no_trim)
     result = {
         "n_rows": digest.n_rows + digest.n_skipped,
         "columns": (model.schema.names is not None and [*model.schema.names, *model.schema.other_columns])
         or job.source.columns,
         "cluster_sizes": digest.cluster_sizes.tolist(),
+        "cluster_names": model.names,
         "n_trimmed": digest.n_trimmed,
         "n_skipped": digest.n_skipped,
-        "notes": shift_notes(model, digest),
+        "notes": notes,
     }
+    if model.schema.names is not None and not output.json:
+        result["columns"] = used_columns(model)
     display.print_result(result | job.describe(), output.json)
 
 
@@ -195,14 +203,14 @@ def select(
             selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
         if selection._unconverged():
             warnings.warn(selection._unconverged(), stacklevel=1)
-        write_fit(job, selection.best_, selection)
+        model, digest = write_fit(job, selection.best_, selection)
     choice = {
         "clear": bool(selection.clear_),
         "reason": with_flags(selection.reason_),
         "n_passes": selection.n_passes_,
         "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
     }
-    display.print_result({"selection": choice} | job.describe(), output.json, selection.best_)
+    display.print_result({"selection": choice} | job.describe(), output.json, model, digest)
 
 
 def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:

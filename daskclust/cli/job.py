@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.options import Computing
-from daskclust.cli.parsing import storage_options
+from daskclust.cli.parsing import cluster_names, storage_options
 from daskclust.cli.reading import Output, Reading
 from daskclust.cli.scheduling import check_visible, scheduler
 from daskclust.io.credentials import redacted
@@ -80,6 +80,7 @@ def open_job(
     from daskclust.readers import open_source
     from daskclust.writers import Destination
 
+    cluster_names(output.name)
     others = [path for path in protect if path]
     options = storage_options(
         reading.storage_option, [*inputs, *others, output.output, reading.temp_dir or ""]
@@ -101,6 +102,8 @@ def open_job(
             source = stack.enter_context(opening(**_features(inputs, reading, model, opening)))
         source, row_weights = _split_weights(source, weights) if weights else (source, None)
         format = _label_format(source, output.format)
+        if output.with_names and format in RASTER_FORMATS:
+            raise ValueError("--with-names needs labels in a table: add --format parquet or csv.")
         names = [*LABEL_FILES[format], *[COUNTS] * (source.format == "fcs"), *files]
         destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
         destination.check(names)

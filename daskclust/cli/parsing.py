@@ -75,3 +75,13 @@ def grid(name: str, items: list[str], number: Callable[[str], float]) -> list[fl
     for value in values:
         check_parameters(**{name: value})
     return values or None
+
+
+def cluster_names(texts: list[str] | None) -> dict[int, str]:
+    """From each cluster's number to the name that --name gives it."""
+    pairs = [text.partition("=")[::2] for text in texts or []]
+    if not all(number.strip().isdecimal() and name.strip() for number, name in pairs):
+        raise typer.BadParameter(
+            'give a number and a name, such as "0=Bargain hunters".', param_hint="--name"
+        )
+    return {int(number): name.strip() for number, name in pairs}

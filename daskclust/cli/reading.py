@@ -83,6 +83,12 @@ class Output:
         Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
         option("Output", "Of the labels. By default, Parquet for a table and a raster for a raster."),
     ] = None
+    name: Annotated[
+        list[str] | None, option("Output", "Your own name for a cluster. Repeatable.", metavar="NUMBER=NAME")
+    ] = None
+    with_names: Annotated[
+        bool, option("Output", "Write each row's cluster_name beside its label.", "--with-names")
+    ] = False
     overwrite: Overwrite = False
     json: Json = False
     verbose: Annotated[bool, option("Output", "Show progress even when not on a terminal.", "--verbose")] = (

@@ -1,0 +1,87 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+QUICK = "-k 2 --n-init 2 --seed 0"
+
+
+def changes(folder):
+    page = Path(folder, "report.html").read_text()
+    return " ".join(re.sub(r"<[^>]*>", " ", page[page.index("<h1>") :]).split())
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
+    names = "--name", "0==1+1", "--name", "1=[red]B, b\x1b[2J"
+    printed = shell.ok(f"fit table.csv {QUICK} --no-report -o out", *names)
+    assert "1: [red]B, b\\x1b[2J" in printed
+    shell.ok(f"fit table.csv --init out --with-names --format {format} --no-report -o warm")
+    labels = getattr(pd, f"read_{format}")(f"warm/labels.{format}")
+    expected = table.truth.map({0: "'" * (format == "csv") + "=1+1", 1: "[red]B, b\x1b[2J", -1: ""})
+    assert labels["cluster_name"].fillna("").tolist() == expected.tolist()
+    assert shell.json("predict warm table.csv --name 1=Other -o new")["cluster_names"] == ["=1+1", "Other"]
+    assert "cluster_name" not in pd.read_parquet("new/labels.parquet")
+
+
+def test_a_bad_name_is_refused_early_and_one_too_many_costs_no_fit(shell, table):
+    assert "0=Bargain" in shell.error("fit absent.csv --name Rich -o out")
+    result = shell(f"fit table.csv {QUICK} --name 7=a --name 0=Mine --no-report -o out")
+    assert "no cluster 7" in result.stderr and "0: Mine" in result.stdout
+
+
+def test_arrays_and_rasters_get_names_in_a_table(shell, table):
+    xarray = pytest.importorskip("xarray")
+    np.save("rows.npy", rows := table[["a", "b"]].to_numpy())
+    xarray.DataArray(rows.reshape(10, 20, 2), dims=("y", "x", "band"), name="v").to_netcdf("map.nc")
+    flags = f"{QUICK} --name 1=B --with-names --no-report --overwrite -o out"
+    assert "--format" in shell.error(f"fit map.nc --feature-dim band {flags}")
+    for source in ("rows.npy", "map.nc --feature-dim band --format parquet"):
+        shell.ok(f"fit {source} {flags}")
+        assert ((pd.read_parquet("out/labels.parquet")["cluster_name"] == "B") == (table.truth == 1)).all()
+
+
+def test_the_terminal_describes_embeddings_by_their_text(shell):
+    topic = np.arange(100) < 60
+    vectors = np.random.default_rng(0).normal(size=(100, 40)) + 9 * np.eye(40)[topic * 1]
+    texts = [f"all about {'football' if t else 'markets'} on day {i}" for i, t in enumerate(topic)]
+    pd.DataFrame({"v": list(vectors), "text": texts}).to_parquet("v.parquet")
+    printed = shell.ok(
+        f"fit v.parquet {QUICK} --method kmeans --metric cosine --keep text --no-report -o out"
+    )
+    assert re.search(r"0: football\n +“all about football on day \d+”", printed)
+    assert "v[" not in printed + shell.ok("predict out v.parquet --report -o new") + changes("new")
+    assert "None of 2 clusters changed" in changes("new")
+
+
+def test_predict_reports_what_moved_and_nothing_else(shell):
+    def rows(seed, share, step=0.0, paid=0.2):
+        random = np.random.default_rng(seed)
+        second = random.random(4000) < share
+        X = pd.DataFrame(random.normal(size=(4000, 2)) + 20 * second[:, None], columns=["a", "b"])
+        plan = np.where(random.random(4000) < np.where(second, 0.7, paid), "paid", "free")
+        return X.assign(b=X["b"] + step * second, plan=plan), second
+
+    (old, was_second), (new, is_second) = rows(0, 0.3), rows(2, 0.45, 1.0, 0.5)
+    for name, X in {"old": old, "same": rows(1, 0.3)[0], "new": new}.items():
+        X.to_parquet(f"{name}.parquet")
+    shell.ok(f"fit old.parquet {QUICK} --alpha 0 --no-report -o out")
+    assert shell.json("predict out same.parquet --report -o same")["files"] == [
+        "labels.parquet",
+        "report.html",
+    ]
+    assert "None of 2 clusters changed" in changes("same")
+    shell.ok("predict out new.parquet --report -o new")
+    overall, page = changes("new").split("Share in the fit")
+    assert f"a rose from {old['a'].mean():.1f} to {new['a'].mean():.1f}" in overall
+    assert f"{was_second.mean():.1%} {is_second.mean():.1%} {is_second.sum():,} b rose" in page
+    (moved, *_), (plan,) = (
+        re.findall(r"b rose from (\S+) to (\S+)", page),
+        re.findall(r"plan = paid rose.*?\(", page),
+    )
+    expected = old["b"][was_second].mean(), new["b"][is_second].mean()
+    assert tuple(map(float, moved)) == pytest.approx(expected, abs=0.051)
+    assert f"to {(new['plan'][~is_second] == 'paid').mean():.0%}" in plan
+    assert page.count(" sd)") == 2
