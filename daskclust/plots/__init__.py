@@ -5,6 +5,7 @@ from daskclust.plots.curves import plot_selection
 from daskclust.plots.diagnostics import plot_discriminant_factors, plot_scores
 from daskclust.plots.maps import plot_map
 from daskclust.plots.neighbours import plot_neighbours
+from daskclust.plots.tree import plot_tree
 
 __all__ = [
     "plot_clusters",
@@ -13,4 +14,5 @@ __all__ = [
     "plot_neighbours",
     "plot_scores",
     "plot_selection",
+    "plot_tree",
 ]

@@ -74,8 +74,8 @@ def _coordinates(model: Model, digest: Digest, at: Array) -> Array:
     np.put_along_axis(levels, codes.clip(max=schema.edges[-1] + 1), schema.category_unit, axis=1)
     levels += np.random.default_rng(0).normal(0, BLUR * schema.category_unit, levels.shape)
     rows = np.c_[style.filled(model, digest)[at][:, schema.varying] / units, levels[:, :-2]]
-    shares = [each * schema.category_unit for each in model.component_shares]
-    centers = np.hstack([model.shown.centers[0][:, schema.varying] / units, *shares])[model.sizes > 0]
+    shares = [each * schema.category_unit for each in model.category_shares]
+    centers = np.hstack([model.centers[:, schema.varying] / units, *shares])[model.cluster_sizes > 0]
     origin = np.median(rows, axis=0)
     rows, centers = (np.nan_to_num(each - origin).clip(-1e100, 1e100) for each in (rows, centers))
     between = principal_directions(centers - centers.mean(axis=0), marks.MOST_MARKED)

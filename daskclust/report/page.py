@@ -172,6 +172,8 @@ def _pictures(model: Model, digest: Digest, columns: list[Column], selection: An
         pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
     if has_factors:
         pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
+    if model.tree is not None and model.components.k > 1:
+        pictures["tree"] = picture(plots.plot_tree, model, size=LOW)
     if digest.label_map is not None:
         pictures["map"] = picture(plots.plot_map, model, digest, size=(9.6, 6.5))
     if selection is not None:
