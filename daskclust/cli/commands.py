@@ -5,12 +5,10 @@ import warnings
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
-import typer
-
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import load_model, open_job
-from daskclust.cli.options import Computing, Missing, NoReport, Settings, Weights, option
+from daskclust.cli.options import Computing, Missing, ModelFile, NoReport, Settings, Weights, option
 from daskclust.cli.parsing import grid, number_or_auto, spell_out_ranges, transforms
 from daskclust.cli.reading import Inputs, Output, Reading
 from daskclust.cli.results import MODEL, REPORT, SELECTION, with_names, write_fit, write_prediction
@@ -42,14 +40,16 @@ def fit(
         option("Model", "The share of rows to trim as outliers (0.05; merged: auto).", metavar="SHARE|auto"),
     ] = None,
     n_components: Annotated[
-        str | None, option("Model", "Merged: the Gaussian pieces to fit and join (auto).", metavar="N|auto")
+        str | None,
+        option("Model", "Merged: the small pieces that cover the clusters (auto).", metavar="N|auto"),
     ] = None,
     metric: Annotated[
         Literal["euclidean", "cosine"] | None,
-        option("Model", "K-means: with cosine, rows count by their direction alone."),
+        option("Model", "K-means and merged: with cosine, rows count by their direction alone."),
     ] = None,
     max_ratio: Annotated[
-        float | None, option("Model", "TCLUST: how much the clusters' spreads may differ (12).")
+        float | None,
+        option("Model", "TCLUST: how much the clusters' spreads may differ (12; merged: 10000)."),
     ] = None,
     settings: Settings,
     max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None,
@@ -77,7 +77,7 @@ def fit(
     from daskclust.fit.fit import fit as fit_model
     from daskclust.fit.fit import open_rows
 
-    start = load_model(start_file, reading) if start_file else None
+    start = load_model(start_file, reading.storage_option) if start_file else None
     given = _given(
         settings,
         start,
@@ -111,9 +111,7 @@ def fit(
 
 def predict(
     *,
-    model_file: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A model.json from fit or select.", show_default=False)
-    ],
+    model_file: ModelFile,
     inputs: Inputs,
     no_trim: Annotated[
         bool, option("Model", "Give every row its best cluster, however badly it fits.", "--no-trim")
@@ -129,7 +127,7 @@ def predict(
     """Label new rows with a saved model. Columns are matched by name."""
     from daskclust.explain.names import used_columns
 
-    model = with_names(load_model(model_file, reading), output)
+    model = with_names(load_model(model_file, reading.storage_option), output)
     model = model.reading(missing or model.parameters.missing, model.parameters.feature_dim)
     with open_job(
         inputs, reading, output, computing, files=[REPORT] * report, protect=[model_file], model=model

@@ -142,16 +142,18 @@ def _are_chosen_positions(names: list[str]) -> bool:
     return names != in_order and all(re.fullmatch(r"x\d+", name) for name in names)
 
 
-def load_model(path: str, reading: Reading) -> Any:
+def model_path(path: str) -> str:
+    """The model file that `path` is, or that `fit` wrote into that folder."""
+    return os.path.join(path, "model.json") if os.path.isdir(path) else path
+
+
+def load_model(path: str, storage_option: list[str] | None) -> Any:
     """A saved model, with --storage-option in force for a URL."""
     from daskclust.model import loading
 
-    if os.path.isdir(path):  # the folder that `fit` wrote
-        path = os.path.join(path, "model.json")
+    path = model_path(path)
     try:
-        return loading.load_model(
-            path, storage_options(reading.storage_option, [path]) if "://" in path else None
-        )
+        return loading.load_model(path, storage_options(storage_option, [path]) if "://" in path else None)
     except ValueError as error:
         raise ValueError(f"{path!r}: {error}") from None
     except OSError as error:  # a store's own message may be as bare as "Forbidden"

@@ -11,6 +11,9 @@ def option(panel: str | None, help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, help=help, rich_help_panel=panel, show_default=False, **settings)
 
 
+ModelFile = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model.json from fit or select.", show_default=False)
+]
 Missing = Annotated[
     Literal["raise", "skip", "partial"] | None,
     option(
@@ -32,8 +35,10 @@ class Settings:
     """The estimators' parameters that `fit` and `select` both take, under the estimators' names."""
 
     covariance: Annotated[
-        Literal["full", "tied", "diag", "spherical", "lowrank"] | None,
-        option("Model", "TCLUST: the kind of covariance (full). The last three suit many columns."),
+        Literal["auto", "full", "tied", "diag", "spherical", "lowrank"] | None,
+        option(
+            "Model", "TCLUST: the kind of covariance (full; merged: auto). The last three suit many columns."
+        ),
     ] = None
     rank: Annotated[
         int | None, option("Model", "With --covariance lowrank: the long axes of each cluster.", min=1)
@@ -56,7 +61,7 @@ class Settings:
     ] = None
     assignment: Annotated[
         Literal["hard", "soft"] | None,
-        option("Model", "TCLUST: each row in one cluster (the default), or a mixture (that of merged)."),
+        option("Model", "TCLUST: each row in one cluster (the default), or a mixture."),
     ] = None
     scale: Annotated[
         Literal["auto", "robust", "standard", "none"] | None,

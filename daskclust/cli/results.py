@@ -30,7 +30,7 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> tuple[Any, "Digest
     Returns the model with the user's names, and its digest.
     """
     model = with_names(model, job.output)
-    with job.destination.publishing(job.files, retire=_outdated(job)) as staging:
+    with job.destination.publishing(job.files, retire=outdated(job.destination, job.files)) as staging:
         with staging.local_file(MODEL) as path:
             model.save(path, extra={"files": job.files})
         if selection is not None:
@@ -76,13 +76,13 @@ def with_names(model: Any, output: Output) -> Any:
     return renamed(model, names)
 
 
-def _outdated(job: Job) -> list[str]:
+def outdated(destination: Any, files: list[str]) -> list[str]:
     """The files that were written with the model being replaced, and that nothing new would replace."""
     try:
-        written = set(json.loads(job.destination.read(MODEL))["files"])
+        written = set(json.loads(destination.read(MODEL))["files"])
     except (OSError, ValueError, LookupError, TypeError):  # no such model, or not from a command
         return []
-    return sorted(written & {*chain(*LABEL_FILES.values()), COUNTS, REPORT, SELECTION} - set(job.files))
+    return sorted(written & {*chain(*LABEL_FILES.values()), COUNTS, REPORT, SELECTION} - set(files))
 
 
 @dataclass(frozen=True)

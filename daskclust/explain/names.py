@@ -42,7 +42,9 @@ def plain_name(cluster: int) -> str:
 def named(model: Model, init: Any = None) -> Model:
     """`model` with its names. They are those of a model `init`, if it has kept that one's clusters."""
     is_warm = isinstance(init, Model) and init.n_clusters == model.n_clusters
-    keeps = is_warm and (model.clusters is None or np.array_equal(model.clusters[: init.components.k], init.clusters))
+    keeps = is_warm and (
+        model.clusters is None or np.array_equal(model.clusters[: init.components.k], init.clusters)
+    )
     return replace(model, names=tuple(cluster_names(init if keeps else model)))
 
 
@@ -142,5 +144,7 @@ def _spreads(model: Model, columns: list[int]) -> Array:
     basis = np.equal.outer(np.arange(family.p), columns).astype(float)
     if (within := pooled_covariance(model.shown, family, basis)) is not None:
         steps = model.shown.centers[0][:, columns] - model.centers[:, columns][model.cluster_of_component]
-        return np.sqrt(within.diagonal() + model.shown.weights[0] @ steps**2)  # a cluster may have many components
+        return np.sqrt(
+            within.diagonal() + model.shown.weights[0] @ steps**2
+        )  # a cluster may have many components
     return family.scale[columns] * np.sqrt(model.figures["inertia"] / model.sizes.sum() / model.row_width)
