@@ -18,7 +18,7 @@ _STARTS = ("k-means++", "exact-k-means++")
 # What --init takes from its model: the parameters that say which problem it solved, and not how.
 _INHERITED = (
     *("n_clusters", "alpha", "covariance", "rank", "max_ratio", "restriction", "max_shape_ratio"),
-    *("equal_weights", "assignment", "scale", "transforms", "missing", "metric"),
+    *("equal_weights", "assignment", "scale", "transforms", "missing", "metric", "max_size_ratio"),
 )
 
 
@@ -46,6 +46,10 @@ def fit(
     metric: Annotated[
         Literal["euclidean", "cosine"] | None,
         option("Model", "K-means and merged: with cosine, rows count by their direction alone."),
+    ] = None,
+    max_size_ratio: Annotated[
+        float | None,
+        option("Model", "K-means: the most that a cluster may be of the mean size.", metavar="RATIO"),
     ] = None,
     max_ratio: Annotated[
         float | None,
@@ -86,6 +90,7 @@ def fit(
         alpha=number_or_auto("alpha", alpha, float),
         max_ratio=max_ratio,
         metric=metric,
+        max_size_ratio=max_size_ratio,
         max_iter=max_iter,
     )
     k_is_given = given.get("n_clusters", "auto") != "auto"

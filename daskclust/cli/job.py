@@ -77,6 +77,10 @@ def open_job(
     `files` are written beside the labels, `protect` names other files that the command reads, and
     `model` supplies the features when the user names none.
     """
+    import dask
+
+    from daskclust.io import temp_folder
+    from daskclust.io.locations import locate
     from daskclust.readers import open_source
     from daskclust.writers import Destination
 
@@ -92,6 +96,8 @@ def open_job(
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
         client = stack.enter_context(scheduler(computing))
+        if reading.temp_dir:
+            stack.enter_context(dask.config.set({temp_folder.SETTING: locate(reading.temp_dir, options)}))
         settings: dict[str, Any] = asdict(reading) | {"storage_options": options, "weights": weights}
         settings |= {name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")}
         settings["remembered"] = model and model.schema.reading

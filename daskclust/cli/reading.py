@@ -64,7 +64,9 @@ class Reading:
     temp_dir: Annotated[
         str | None,
         option(
-            "Input", "Where a temporary copy goes, as of text. Workers must see it.", metavar="DIR_OR_URL"
+            "Input",
+            "Where temporary copies go, of text or of rows beyond memory. Workers must see it.",
+            metavar="DIR_OR_URL",
         ),
     ] = None
 

@@ -1,8 +1,10 @@
 """Work on rows in memory, shared among this process's cores."""
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,14 +16,31 @@ LARGE_MATRIX = 64  # columns, from which one decomposition is worth a thread
 
 Result = TypeVar("Result")
 
+_worker_threads = ContextVar[int | None]("worker_threads", default=None)
 _pool = cache(lambda size: ThreadPoolExecutor(size, "daskclust"))
 
 
 def n_threads() -> int:
     """As many as Dask's local scheduler would use."""
+    if count := _worker_threads.get():
+        return count
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
     return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+@contextmanager
+def as_task() -> Iterator[None]:
+    """Within a task on a cluster, take only the threads of its worker: other workers may share the machine."""
+    try:
+        count = sys.modules["distributed"].get_worker().state.nthreads
+    except (KeyError, ValueError):  # it runs on a local scheduler
+        count = None
+    token = _worker_threads.set(count)
+    try:
+        yield
+    finally:
+        _worker_threads.reset(token)
 
 
 def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:

@@ -62,6 +62,9 @@ class KMeans(_Centers):
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", rows count by their direction alone, centres have unit length, and one minus the cosine
         takes the place of the squared distance. A row of zeros counts as missing.
+    max_size_ratio : float, optional
+        No cluster is to be more than this many times the mean size, give or take 5%. Each row still has its
+        nearest centre, so a centre need not be the mean of its rows. A warning says if the bound could not be kept.
     init : "k-means++", "exact-k-means++", array of shape (n_clusters, n_columns) or fitted model, default="k-means++"
         "k-means++" searches from many starts on a sample. "exact-k-means++" is the paper's algorithm: one
         draw by D² on all the rows, then plain steps. Centres or a model mean no search: steps from there, with
@@ -71,9 +74,10 @@ class KMeans(_Centers):
         With many centres each start after the first is a perturbed copy of the last.
     max_iter : int, default=300
         The most updates on all the rows. Each costs at most a pass.
-    tol : float, default=1e-5
+    tol : float or "auto", default="auto"
         Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
-        With many centres, 1e-3 or more also shortens the search.
+        With many centres, 1e-3 or more also shortens the search. "auto" is 1e-5; but 3e-3 for many centres on
+        more rows than the search can hold, where each smaller gain would cost a pass.
     scale : {None, "auto", "robust", "standard"}, default=None
         Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" judges
         each column: it scales them if their units differ, takes the logarithm of long-tailed amounts, and leaves
@@ -134,10 +138,11 @@ class KMeans(_Centers):
         n_clusters: int = 8,
         *,
         metric: str = "euclidean",
+        max_size_ratio: float | None = None,
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-5,
+        tol: float | str = "auto",
         scale: str | None = None,
         transforms: str | Mapping[Any, str] | None = None,
         categorical: Any = "auto",
@@ -159,7 +164,7 @@ class TrimmedKMeans(_Centers):
     alpha : float or "auto", default=0.05
         The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the share of
         the rows that belong to no cluster.
-    metric, init, n_init, max_iter, tol, scale, transforms, categorical, missing
+    metric, max_size_ratio, init, n_init, max_iter, tol, scale, transforms, categorical, missing
         As for `KMeans`.
     feature_dim, checkpoint, random_state, verbose
         As for `KMeans`.
@@ -189,10 +194,11 @@ class TrimmedKMeans(_Centers):
         *,
         alpha: float | str = 0.05,
         metric: str = "euclidean",
+        max_size_ratio: float | None = None,
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-5,
+        tol: float | str = "auto",
         scale: str | None = None,
         transforms: str | Mapping[Any, str] | None = None,
         categorical: Any = "auto",

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -147,6 +147,13 @@ class PassRunner:
     def reduce_part(self, blocks: range, function: Callable[..., Any], *parameters: Any) -> Any:
         """Like `reduce`, for a result too large to gather at once. Calls for consecutive `blocks` make one pass."""
         return self._run(_verify, function, parameters, self.places[blocks.start : blocks.stop], part=blocks)
+
+    def reduce_spilled(self, function: Callable[..., Any], shared: Any, n_groups: int) -> Any:
+        """One pass over rows that an earlier one wrote out by group: the sum of `function(shared, group)`."""
+        self.counts["spilled"] += 1
+        listener = callbacks.get()
+        tick = partial(listener.chunks, self.n_passes, total=n_groups) if listener.wants_chunks else None
+        return graph.run(function, shared, [[group] for group in range(n_groups)], {}, tick)
 
     @cached_property
     def places(self) -> list[BlockInfo]:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from daskclust import __version__
+from daskclust.execution.graph import active_client
+from daskclust.io.locations import Location
 
 
 def check_workers(client: Any) -> None:
@@ -33,3 +35,12 @@ def require_version(who: str, found: str | None, wanted: str) -> None:
             f"{who} {has}, and this program uses version {wanted}. "
             "Install the same version on the scheduler and on every worker."
         )
+
+
+def is_seen_by_all(file: Location) -> bool:
+    """Whether every worker of the active cluster, if there is one, sees a new `file` that this process writes."""
+    if not (client := active_client()):
+        return True
+    with file.naming_errors():
+        file.fs.pipe_file(file.path, b"")
+    return all(client.run(file.fs.exists, file.path, on_error="ignore").values())

@@ -11,6 +11,7 @@ from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
 from daskclust.model.schema import FILL_REMARK
 from daskclust.model.storage import plain
+from daskclust.search.balance import SLACK
 
 SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
 MOST_NAMED = 3  # columns in one note
@@ -29,7 +30,11 @@ class Doubt(Message):
 
 def notes(model: Model) -> list[Message]:
     """What the fit found in its sample, and what the model shows by itself."""
-    own = [_empty_clusters(model), _binding_constraint(model)] if model.clusters is None else []
+    own = (
+        [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
+        if model.clusters is None
+        else []
+    )
     return [
         note
         for note in (_unconverged(model), _fill_values(model), _mostly_skipped(model), *model.findings, *own)
@@ -169,6 +174,17 @@ def _mostly_skipped(model: Model) -> Message | None:
         "of the missing values, leave those out, or use ",
         Parameter("missing", "partial"),
         ".",
+    )
+
+
+def _unbalanced(model: Model) -> Message | None:
+    bound, ratio = model.parameters.max_size_ratio, model.sizes.max() / model.sizes.mean()
+    if bound is None or ratio <= bound * (1 + SLACK):
+        return None
+    return Doubt(
+        f"The largest cluster is {ratio:.3g} times the mean size, which is more than ",
+        Parameter("max_size_ratio", bound),
+        ". No centres can part copies of one row: remove duplicates, or raise the bound.",
     )
 
 

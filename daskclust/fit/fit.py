@@ -192,9 +192,9 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         Counts(
             scanned.n_rows,
             n_skipped,
-            int(run.n_iter[0]) + parameters.merges,  # its one step sums each component's rows
+            max(int(run.n_iter[0]), not found.plan.max_iter),  # such a fit's one step only sums the rows
             n_passes,
-            bool(run.converged[0]) or parameters.merges,
+            bool(run.converged[0]) or not found.plan.max_iter,
         ),
         sums=moments,
         equalised=equalised,

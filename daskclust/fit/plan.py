@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.diagonal import SphericalCovariance
 from daskclust.maths.records import Array, Models, Setting
 from daskclust.model.parameters import Parameters
-from daskclust.samples.compressed import sample_size, search_memory
+from daskclust.samples.compressed import FEWEST_ROWS, held_rows, search_memory, wanted_rows
 from daskclust.search.given import draw_exact_seeds, step_from_given, take_given
 from daskclust.search.graph import search_graph
 from daskclust.search.grid import search_grid
@@ -20,6 +21,7 @@ from daskclust.search.many_starts import search_by_centers, search_many_starts
 from daskclust.search.optima import MANY_CLUSTERS
 from daskclust.search.partition import WIDE_COLUMNS
 from daskclust.search.problem import Budget, Problem, Search, TreeTask
+from daskclust.search.regions import search_by_regions
 from daskclust.search.rounds import SEARCH_WORK
 from daskclust.steps.data import FitData, PilotSize
 
@@ -38,6 +40,9 @@ MANY_CENTERS, MANY_WIDE_CENTERS, HELD_CENTERS, HELD_WIDE_CENTERS = 512, 48, 128,
 SMALL_STEP = 2**26  # multiplications, up to which many starts are cheap. A distance counts as p + 16
 # Values read by all its shakes. In few columns they gain more, and the rest costs less.
 WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
+SPILLED_TOL = (
+    3e-3  # beyond the search's memory. From there, dozens of passes would gain a few thousandths in all
+)
 SHAKEN_CENTERS = 64  # with fewer, one misplaced centre costs so much that they get more shakes
 
 # The searches that find alpha. Only the share of the rows that fit no cluster is wanted of them.
@@ -83,7 +88,7 @@ class Plan:
     alpha_trial: Trial | None  # if alpha is to be found
     shape_trial: Trial | None  # if a bound on the shapes is
     steps: Literal["in memory", "by leaps", "by passes"]
-    max_iter: int
+    max_iter: int  # 0 if steps would undo what the search has done
     searched: bool  # the clusters are the search's own, and are numbered by size
     ends_with_update: bool  # the search does, so that the first look at all the rows may be the last
     needs_every_cluster: bool  # weights are made equal if free ones leave a cluster empty
@@ -119,8 +124,8 @@ def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -
     if parameters.merges:
         return PilotSize(max(GRAPH_ROWS, 4 * k))
     if has_many_centers(family, k):
-        return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else 0, whole)
-    whole = min(whole, sample_size(k, family.p, parameters.tol)) if has_many_centers(family, k, True) else 0
+        return PilotSize(_alpha_rows(k) if parameters.alpha == "auto" else FEWEST_ROWS * k, whole)
+    whole = min(whole, wanted_rows(k, parameters.tolerance)) if has_many_centers(family, k, True) else 0
     return PilotSize(2 * family.search_rows(k), whole)
 
 
@@ -147,15 +152,36 @@ def choose_plan(
             known,
         )
     many = has_many_centers(family, k, in_memory) and n_rows * k * (family.p + 16) > SMALL_STEP
+    many |= (bounds_sizes := parameters.max_size_ratio is not None and k > 1)
     cold, budget = _cold_search(data, parameters, family, k, many)
-    problem = Problem(settings, family, budget, data.seed, given)
+    problem = Problem(
+        settings,
+        family,
+        budget,
+        data.seed,
+        given,
+        size_ratio=parameters.max_size_ratio if bounds_sizes else None,
+    )
 
     steps: Literal["in memory", "by leaps", "by passes"]
     # With many centres, no sample that a pass could draw is large enough for leaps.
     steps = "in memory" if in_memory else "by passes" if many else "by leaps"
     search: Search
-    if init == "exact-k-means++" or (given and parameters.tol == 0):  # the textbook's steps, a pass for each
+    if init == "exact-k-means++" and bounds_sizes:
+        raise ValueError(
+            Message(
+                Parameter("init", init),
+                " is the textbook's algorithm, which knows no ",
+                Parameter("max_size_ratio"),
+                ". Leave one out.",
+            )
+        )
+    if init == "exact-k-means++" or (
+        given and parameters.tol == 0 and not bounds_sizes
+    ):  # a pass for each step
         search, steps = take_given if given else draw_exact_seeds, "by passes"
+    elif budget.spilled_rows:
+        search = search_by_regions
     elif given:
         search = move_many_centers if many else take_given if in_memory else step_from_given
     else:
@@ -163,7 +189,9 @@ def choose_plan(
 
     finds_alpha = parameters.alpha == "auto"
     finds_bound = parameters.restriction == "deter" and parameters.max_shape_ratio == "auto"
-    one = replace(problem, settings=settings[-1:], budget=replace(budget, n_starts=None), given=None)
+    one = replace(
+        problem, settings=settings[-1:], budget=replace(budget, n_starts=None), given=None, size_ratio=None
+    )
     return Plan(
         search,
         problem,
@@ -171,9 +199,9 @@ def choose_plan(
         _alpha_trial(Trial(cold, one, data.pilot_size), many) if finds_alpha else None,
         Trial(cold, one, data.pilot_size) if finds_bound else None,
         steps,
-        GRID_STEPS if len(settings) > 1 and not in_memory else parameters.max_iter,
+        0 if bounds_sizes else GRID_STEPS if len(settings) > 1 and not in_memory else parameters.max_iter,
         searched,
-        search in (search_many_centers, move_many_centers),
+        search in (search_many_centers, move_many_centers, search_by_regions) and not bounds_sizes,
         parameters.equal_weights == "auto" and len(settings) == 1 and not parameters.merges,
     )
 
@@ -235,14 +263,18 @@ def _cold_search(
     start_rows = int(size * max(work / (SAMPLE_STEPS * cost(size)), 1))
     finer = min(FINER * start_rows, min(data.pilot_size, n_rows) // 2)
     compared_rows = finer if work > FEWEST_FINE_STEPS * cost(finer) else start_rows
-    budget = Budget(float(work), start_rows, compared_rows, n_starts, parameters.tol)
+    budget = Budget(float(work), start_rows, compared_rows, n_starts, parameters.tolerance)
     if not many:
         return search_many_starts, budget
-    compressed = min(sample_size(k, family.p, parameters.tol), n_rows)
+    wanted = min(wanted_rows(k, budget.tol), n_rows)
+    if (compressed := min(wanted, held_rows(k, family.p))) < wanted:
+        budget = replace(
+            budget, spilled_rows=wanted, tol=SPILLED_TOL if parameters.tol == "auto" else budget.tol
+        )
     shaking = int(
         (WIDE_SHAKING if family.p >= WIDE_COLUMNS else NARROW_SHAKING) * max(SHAKEN_CENTERS / k, 1) ** 4
     )
-    n_shakes = min(shaking // (compressed * (family.p + 64)), MOST_SHAKES) * (parameters.tol < ROUGH_TOL)
+    n_shakes = min(shaking // (compressed * (family.p + 64)), MOST_SHAKES) * (budget.tol < ROUGH_TOL)
     n_shakes = n_shakes if n_starts is None else n_starts - 1
     return search_many_centers, replace(budget, compressed_rows=compressed, n_shakes=n_shakes)
 

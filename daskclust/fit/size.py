@@ -9,7 +9,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.model.checks import MAX_COLUMNS
-from daskclust.samples.compressed import row_bytes, sample_size
+from daskclust.samples.compressed import held_rows, row_bytes, wanted_rows
 
 
 def check_size(k: int, source: Source, family: Family, many: bool, n_models: int = 1) -> None:
@@ -21,7 +21,9 @@ def check_size(k: int, source: Source, family: Family, many: bool, n_models: int
     def need(columns: int) -> float:
         narrower = replace(family, scale=family.scale[:columns])
         if many:
-            return 8 * k * 16 * columns + row_bytes(columns) * min(sample_size(k, columns, 0), n)
+            return 8 * k * 16 * columns + row_bytes(columns) * min(
+                wanted_rows(k, 0), held_rows(k, columns), n
+            )
         statistics = 8 * k * (16 + 8 * n_models) * max(narrower.shape_size, columns)
         return statistics + 32 * columns * min(narrower.search_rows(k), n)
 

@@ -37,6 +37,10 @@ RULES = {
     "n_clusters": (lambda k: _whole(k) and k <= MAX_CLUSTERS, f"a whole number from 1 to {MAX_CLUSTERS:,}"),
     "alpha": (_auto_or(_within(0, 1)), 'the share of rows to trim, in [0, 1), such as 0.05, or "auto"'),
     "max_ratio": (_within(1, np.inf), "a finite number of at least 1, such as 12"),
+    "max_size_ratio": (
+        lambda ratio: ratio is None or _within(1, np.inf)(ratio),
+        "None or a number of at least 1, such as 2",
+    ),
     "max_shape_ratio": (_auto_or(_within(1, np.inf)), 'a finite number of at least 1, or "auto"'),
     "n_init": (
         _auto_or(_whole),

@@ -17,6 +17,7 @@ from daskclust.families.tied import TiedCovariance
 from daskclust.maths.records import Array, Setting
 from daskclust.model.checks import MAX_CLUSTERS, check_parameters
 
+USUAL_TOL = 1e-5
 FREE_SHAPE_RATIO = 1e10  # no real bound, as in R
 COVARIANCES: dict[str, Any] = {
     "full": FullCovariance,
@@ -58,13 +59,16 @@ _SHAPES = (
     "assignment",
     "solver",
 )
+_CENTERS = ("metric", "max_size_ratio")
 _GAUSSIAN = {"covariance": "full", "max_ratio": 12.0, "scale": "auto"}
 METHODS = {
     "tclust": Method(
         "TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05, "tol": 1e-6}
     ),
-    "trimmed-kmeans": Method("trimmed k-means", "TrimmedKMeans", ("alpha", "metric"), {"alpha": 0.05}),
-    "kmeans": Method("k-means", "KMeans", ("metric",), {}),
+    "trimmed-kmeans": Method(
+        "trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05, "tol": "auto"}
+    ),
+    "kmeans": Method("k-means", "KMeans", _CENTERS, {"tol": "auto"}),
     "merged": Method(
         "merged TCLUST",
         "MergedTCLUST",
@@ -86,6 +90,7 @@ class Parameters:
     n_components: Any = "auto"
     alpha: Any = 0.0
     metric: str = "euclidean"
+    max_size_ratio: float | None = None
     covariance: str | None = None
     rank: int | None = None
     max_ratio: float = 1.0
@@ -96,7 +101,7 @@ class Parameters:
     solver: str = "exact"
     n_init: Any = "auto"
     max_iter: int = 300
-    tol: float = 1e-5
+    tol: Any = USUAL_TOL
     scale: str | None = None
     transforms: str | Mapping[Any, str] | None = None
     categorical: Any = "auto"
@@ -124,6 +129,7 @@ class Parameters:
         if self.merges:
             self._check_counts(given.pop("n_clusters"), given.pop("n_components"))
             given |= {"covariance": self.shape} if isinstance(self.covariance, str) else {}
+        given |= {"tol": self.tolerance} if self.covariance is None else {}
         check_parameters(**given)
         self._check_cosine()
         self._check_shapes()
@@ -141,6 +147,11 @@ class Parameters:
     def shape(self) -> Any:
         """The kind of covariance."""
         return "spherical" if self.covariance == "auto" else self.covariance
+
+    @property
+    def tolerance(self) -> Any:
+        """`tol`, for a fit whose search holds its rows."""
+        return USUAL_TOL if isinstance(self.tol, str) and self.tol == "auto" else self.tol
 
     @property
     def trims(self) -> bool:

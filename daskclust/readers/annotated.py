@@ -12,12 +12,12 @@ import pandas as pd
 from scipy import sparse
 
 from daskclust.common.messages import Parameter
+from daskclust.io.locations import Location, locate
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import frames, sizes
 from daskclust.readers.lazy_array import na_numbers
-from daskclust.readers.locations import Location, locate
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs, refusal
-from daskclust.readers.temp_folder import TempFolder
 from daskclust.readers.zarr_hdf5 import open_root
 
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.locations import Location
 from daskclust.readers.cells import Notation, are_bounds, are_words, describe, encode, may_hold_numbers, parse
 from daskclust.readers.keys import MOST_VALUES, Sample, is_named_as_key
-from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, asker, listing, refusal, repeated
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskclust.io.files import naming_errors
-from daskclust.readers.locations import Location, locate
+from daskclust.io.locations import Location, locate
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs
 from daskclust.readers.parquet import open_parquet
 from daskclust.readers.queries import sql_name
 from daskclust.readers.streams import Stream, dataset_batches, open_streams
-from daskclust.readers.temp_folder import TempFolder
 
 # deltalake has its own client for S3, and its own names for the settings of fsspec's.
 _S3_SETTINGS = {

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.common.messages import Parameter
+from daskclust.io.locations import Location
 from daskclust.readers.cells import Notation, parse
-from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, listing, refusal
 
 UNNAMED = "Unnamed: "

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.readers.locations import Location
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, needs, refusal, repeated, warn
 from daskclust.readers.spillover import Spillover, spillover_of
 from daskclust.readers.streams import BATCH_ROWS, Stream, open_streams
-from daskclust.readers.temp_folder import TempFolder
 
 FILE = "file"  # the column, and the index, that names each event's file
 # Miltenyi's HDR channels count the time, and the volume that has flowed, since the start.

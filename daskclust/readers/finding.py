@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from daskclust.io.locations import Location, locate
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.formats import BY_SUFFIX, READABLE, format_of
-from daskclust.readers.locations import Location, locate
 from daskclust.readers.options import listing, warn
-from daskclust.readers.temp_folder import TempFolder
 
 _VAGUE = ("", ".txt", ".dat")
 _PACKED = (".zip", ".7z", ".gzip", ".zst", ".zstd", ".lz4", ".snappy", ".br")

@@ -5,7 +5,7 @@ import re
 from itertools import count, takewhile
 from typing import IO
 
-from daskclust.readers.locations import Location
+from daskclust.io.locations import Location
 
 _SUFFIXES = {
     "parquet": (".parquet", ".parq", ".pq"),

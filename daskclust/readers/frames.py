@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import sizes
 from daskclust.readers.cells import CATEGORY, Notation, encode
 from daskclust.readers.column_types import Chosen
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import listing, warn
-from daskclust.readers.temp_folder import TempFolder
 
 # The lengths of vectors and of fixed-width text are taken from this many rows of each file.
 SAMPLE_ROWS = 1024

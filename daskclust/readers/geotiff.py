@@ -17,8 +17,8 @@ import numpy as np
 
 from daskclust.common.messages import Parameter
 from daskclust.io import nodata
+from daskclust.io.locations import Location
 from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
-from daskclust.readers.locations import Location
 from daskclust.readers.netcdf import open_labelled
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, needs, refusal, repeated

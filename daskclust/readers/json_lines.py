@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.dialect import undecodable
 from daskclust.readers.frames import set_aside
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
 from daskclust.readers.streams import Stream, open_streams
-from daskclust.readers.temp_folder import TempFolder
 
 _BLOCK_CHARACTERS = 8 * 2**20
 _NO_SUCH_TYPE = (pa.ArrowException, OverflowError, TypeError)

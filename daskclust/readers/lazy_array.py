@@ -11,8 +11,8 @@ import numpy as np
 
 from daskclust.common.messages import Parameter
 from daskclust.io import nodata
+from daskclust.io.locations import Location
 from daskclust.readers import sizes
-from daskclust.readers.locations import Location
 from daskclust.readers.options import Options, listing, refusal
 
 

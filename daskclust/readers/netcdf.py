@@ -11,11 +11,11 @@ import numpy as np
 from daskclust.common.messages import Parameter
 from daskclust.io import nodata
 from daskclust.io.dimensions import auxiliary_variables, feature_axes, feature_names
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs, refusal
-from daskclust.readers.temp_folder import TempFolder
 from daskclust.readers.zarr_hdf5 import zarr_store
 
 # These are acted on here, and must not be acted on again when the estimator gets the data.

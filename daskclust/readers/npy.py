@@ -8,8 +8,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from daskclust.io.locations import Location
 from daskclust.readers.lazy_array import StoredArray
-from daskclust.readers.locations import Location
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from daskclust.io.dimensions import as_list
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.finding import find
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput, mark, warn_of_doubtful_columns
 from daskclust.readers.options import Options
-from daskclust.readers.temp_folder import TempFolder
 
 Path = str | os.PathLike[str]
 

@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import frames, sizes, vectors
 from daskclust.readers.cells import CATEGORY, Notation, lossless_types, parse
 from daskclust.readers.column_types import Cell, Chosen, ColumnTypes
 from daskclust.readers.keys import MOST_VALUES, SAMPLE_ROWS
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
-from daskclust.readers.temp_folder import TempFolder
 
 # Parquet has no way into the middle of a row group. Past this many pieces, one copy of it is cheaper.
 _MOST_PIECES = 4

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.readers.locations import Location
+from daskclust.io.locations import Location
 from daskclust.readers.options import listing, refusal, repeated, warn
 
 _KEYWORDS = ("spillover", "spill", "comp")  # as FlowIO gives them: in lower case, and with no $

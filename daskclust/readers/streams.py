@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskclust.io.files import naming_errors
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import frames, sizes
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
 from daskclust.readers.parquet import open_parquet
-from daskclust.readers.temp_folder import TempFolder
 
 # Rows to ask a library for at once: few enough that wide embeddings stay small, and enough to hide the overhead.
 BATCH_ROWS = 8192

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.common.messages import Parameter
+from daskclust.io.locations import Location
 from daskclust.readers import frames, sizes
 from daskclust.readers.cells import Notation, are_dates
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.keys import SAMPLE_ROWS
 from daskclust.readers.lazy_array import StoredArray, kind, na_numbers
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, refusal
 

@@ -14,15 +14,15 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.locations import Location
+from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import frames
 from daskclust.readers.cells import MISSING, lossless_types
 from daskclust.readers.column_types import Cell, ColumnTypes
 from daskclust.readers.decimal_marks import DecimalMarks
 from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff, undecodable
-from daskclust.readers.locations import Location
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, refusal, warn
-from daskclust.readers.temp_folder import TempFolder
 
 _BLOCK_BYTES = 2 * 2**20
 # A row must fit in a block. The parser reads many blocks ahead, so large ones are used only when needed.

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from daskclust.io import nodata
+from daskclust.io.locations import Location, locate
 from daskclust.readers.lazy_array import StoredArray
-from daskclust.readers.locations import Location, locate
 from daskclust.readers.options import needs
 
 

@@ -65,27 +65,39 @@ class CompressedRows:
     ) -> Self:
         """The rows whose priority is above `level`. Those that have weight must be finite."""
         priorities = weights / uniform_hash(row_numbers, hash_seed)
-        at, (origin, unit) = np.flatnonzero(priorities > level), (padded(each, LINE, 0.0) for each in coding)
+        return cls.at(np.flatnonzero(priorities > level), values, weights, priorities, coding, level)
+
+    @classmethod
+    def at(
+        cls, at: Array, values: Array, weights: Array, priorities: Array, coding: Coding, level: float
+    ) -> Self:
+        """The rows at these positions, in this order."""
+        origin, unit = (padded(each, LINE, 0.0) for each in coding)
         codes, factors = np.zeros((len(at), len(unit)), np.int16), np.empty(len(at), np.float32)
         compress(frozen(values), at, origin, unit, scratch(unit.shape), codes, factors)
         return cls(codes, factors, weights[at], priorities[at], level)
 
     @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        """All the parts' rows, the highest priority first. Any first rows are then a sample too, in random order."""
+    def join(cls, parts: list[Self], most: int | None = None) -> Self:
+        """The parts' rows, the highest priority first. Any first rows are then a sample too, in random order."""
         priorities = np.concatenate([part.priorities for part in parts])
         order, edges = np.argsort(-priorities), np.cumsum([0, *map(len, parts)])
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
+        order, left_out = np.split(order, [most or len(order)])
         codes = scratch((len(order), parts[0].codes.shape[1]), np.int16)
         factors, weights = np.empty(len(order), np.float32), np.empty(len(order))
 
         def place(number: int) -> None:
             part, at = parts[number], places[edges[number] : edges[number + 1]]
-            codes[at], factors[at], weights[at] = part.codes, part.factors, part.weights
+            held = at < len(order) if len(left_out) else slice(None)
+            at = at[held]
+            codes[at], factors[at], weights[at] = part.codes[held], part.factors[held], part.weights[held]
 
         parallel_map(place, range(len(parts)))
-        return cls(codes, factors, weights, priorities[order], parts[0].level)
+        return cls(
+            codes, factors, weights, priorities[order], priorities[left_out].max(initial=parts[0].level)
+        )
 
     def __len__(self) -> int:
         return len(self.factors)
@@ -111,10 +123,14 @@ def search_memory() -> int:
     return parse_bytes(dask.config.get(SETTING, DEFAULT_MEMORY))
 
 
-def sample_size(k: int, p: int, tol: float) -> int:
+def wanted_rows(k: int, tol: float) -> int:
     """The rows to draw. With m rows a centre, the first update on all the rows gains about the share 1 / m."""
-    wanted = k * int(np.clip(1 / max(tol, 1 / MOST_ROWS), FEWEST_ROWS, MOST_ROWS))
-    return min(wanted, max(search_memory() // row_bytes(p), FEWEST_ROWS * k))
+    return k * int(np.clip(1 / max(tol, 1 / MOST_ROWS), FEWEST_ROWS, MOST_ROWS))
+
+
+def held_rows(k: int, p: int) -> int:
+    """The rows that a search holds at once."""
+    return max(search_memory() // row_bytes(p), FEWEST_ROWS * k)
 
 
 def row_bytes(p: int) -> int:

@@ -13,6 +13,7 @@ from daskclust.execution.chunks import Chunk
 from daskclust.maths.records import Array, Models, centers_only
 from daskclust.samples.compressed import CODING_ROWS, Coding, CompressedRows
 from daskclust.samples.priority import level_for
+from daskclust.search.balance import balance
 from daskclust.search.given import take_given
 from daskclust.search.many_starts import search_many_starts
 from daskclust.search.partition import NEARBY, Partition
@@ -36,19 +37,15 @@ MOST_LOOKS, MOST_STEPS = 3, 200  # at the centres that have moved, and after eac
 def search_many_centers(data: FitData, problem: Problem) -> Found:
     """Centres for the rows, the largest cluster first."""
     sample, coding = _compressed(data, problem)
-    seeds = sample.first_distinct(k := problem.setting.k)
-    if len(seeds) == k:
-        partition = _partition(sample, sample.codes[seeds] * sample.factors[seeds, None], problem)
-        partition.labels[seeds] = range(k)
-        if _improve(partition, max(FIRST_ROWS * k, seeds[-1] + 1), problem.budget):
-            models = _finished(partition, coding, problem)
-            return Found(models.clusters(np.argsort(-partition.mass, kind="stable")[None]))
+    if partition := searched(sample, problem):
+        models = finished(partition, coding, problem)
+        return Found(models.clusters(np.argsort(-partition.mass, kind="stable")[None]))
     # As with tight groups that lie very far apart, the codes cannot tell the rows of one cluster from each other.
     callbacks.get().remark(
         "The rows need more digits than the search for many centres has; trying many starts."
     )
     return search_many_starts(
-        data.with_pilot(max(len(data.pilot), 2 * problem.family.search_rows(k))), problem
+        data.with_pilot(max(len(data.pilot), 2 * problem.family.search_rows(problem.setting.k))), problem
     )
 
 
@@ -56,17 +53,58 @@ def move_many_centers(data: FitData, problem: Problem) -> Found:
     """The given centres, after the rows have settled among them. They keep their numbers."""
     given = take_given(data, problem).models
     sample, coding = _compressed(data, problem)
-    partition = _partition(sample, coding.coded(given.centers[0]), problem)
+    partition = placed(sample, coding.coded(given.centers[0]), problem)
+    return Found(finished(partition, coding, problem) if partition.is_resolved() else given)
+
+
+def searched(sample: CompressedRows, problem: Problem) -> Partition | None:
+    """The rows in k good clusters; None if they are too few, or their codes too coarse."""
+    seeds = sample.first_distinct(k := problem.setting.k)
+    if len(seeds) < k:
+        return None
+    partition = _partition(sample, sample.codes[seeds] * sample.factors[seeds, None], problem)
+    partition.labels[seeds] = range(k)
+    return partition if _improve(partition, max(FIRST_ROWS * k, seeds[-1] + 1), problem.budget) else None
+
+
+def placed(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
+    """The rows, each with the nearest of the coded `centers`."""
+    partition = _partition(sample, centers, problem)
     partition.grow(len(sample))
     partition.sweep(foresight=False)
-    return Found(_finished(partition, coding, problem) if partition.is_resolved() else given)
+    return partition
+
+
+def relocate_while_it_pays(partition: Partition, tol: float) -> None:
+    partition.sweep(PUSH)
+    for _ in range(MOST_ROUNDS):
+        before = partition.loss()
+        _round(partition)
+        if not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
+            break
+
+
+def coding_of(data: FitData, problem: Problem) -> Coding:
+    """For `data` that are points already."""
+    return Coding.of(data.pilot.thinned(CODING_ROWS).values, problem.family.scale, problem.family.unit_length)
+
+
+def drawing_level(data: FitData, size: int) -> float:
+    """The priority that about `size` rows exceed."""
+    pilot, scanned = data.pilot, data.scanned
+    level = level_for(pilot.weights, pilot.stands_for / pilot.weights, size, scanned.total / size)
+    return level * (scanned.n_usable > size)
+
+
+def weights_of(chunk: Chunk, has_missing: bool) -> Array:
+    return chunk.usable_weights() if has_missing else chunk.weights_at(np.arange(len(chunk)))
 
 
 def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding]:
     """The budget's rows, from the pilot if it has them, and otherwise from one pass. Gaps are filled."""
     data, family, size = data.points(problem.family), problem.family, problem.budget.compressed_rows
     pilot, scanned = data.pilot, data.scanned
-    coding = Coding.of(pilot.thinned(CODING_ROWS).values, family.scale, family.unit_length)
+    coding = coding_of(data, problem)
     if not pilot.level or size <= len(pilot):
         some = pilot.thinned(size)
         pieces = [slice(start, start + PIECE_ROWS) for start in range(0, len(some), PIECE_ROWS)]
@@ -78,8 +116,7 @@ def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding
         )
     else:
         callbacks.get().phase("draw")
-        level = level_for(pilot.weights, pilot.stands_for / pilot.weights, size, scanned.total / size)
-        drawing = coding, data.seed, level * (scanned.n_usable > size), scanned.n_skipped > 0
+        drawing = coding, data.seed, drawing_level(data, size), scanned.n_skipped > 0
         n_blocks, parts = len(data.passes.places), []
         step = max(int(n_blocks * PART_BYTES / (2 * family.p * min(size, scanned.n_usable))), 1)
         for start in range(0, n_blocks, step):
@@ -93,9 +130,8 @@ def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding
 def _compress(
     chunk: Chunk, coding: Coding, seed: int, level: float, has_missing: bool
 ) -> list[CompressedRows]:
-    at = np.arange(len(chunk))
-    weights = chunk.usable_weights() if has_missing else chunk.weights_at(at)
-    return [CompressedRows.of(chunk.values, weights, chunk.row_numbers[at], coding, seed, level)]
+    numbers = chunk.row_numbers[np.arange(len(chunk))]
+    return [CompressedRows.of(chunk.values, weights_of(chunk, has_missing), numbers, coding, seed, level)]
 
 
 def _partition(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
@@ -113,12 +149,7 @@ def _improve(partition: Partition, n: int, budget: Budget) -> bool:
             _round(partition)
         n *= 2 if n < PLENTY_ROWS * k else 3
     partition.grow(size)
-    partition.sweep(PUSH)
-    for _ in range(MOST_ROUNDS):
-        before = partition.loss()
-        _round(partition)
-        if not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
-            break
+    relocate_while_it_pays(partition, tol)
     if not partition.is_resolved():
         return False
     for left in reversed(range(budget.n_shakes)):
@@ -126,14 +157,16 @@ def _improve(partition: Partition, n: int, budget: Budget) -> bool:
     return True
 
 
-def _finished(partition: Partition, coding: Coding, problem: Problem) -> Models:
+def finished(partition: Partition, coding: Coding, problem: Problem) -> Models:
+    """The centres, once the rows have settled."""
     tol = problem.budget.tol
     partition.settle(10 * tol, 9, PUSH / 2)
-    if (
-        tol < ROUGH_TOL and not partition.sample.level
-    ):  # with only some of the rows, the passes must converge anyway
+    # With only some of the rows, the passes must converge anyway.
+    if tol < ROUGH_TOL and not partition.sample.level:
         _converge(partition, tol)
     partition.recompute_centers()
+    if problem.size_ratio:
+        balance(partition, problem.size_ratio * partition.sizes().mean())
     return problem.family.constrained(
         centers_only(coding.decoded(partition.centers)[None], problem.setting.alpha)
     )

@@ -151,22 +151,36 @@ class Partition:
         """The inertia that the last sweep saw, with each row left out of its own centre."""
         return float((self.weights[: self.n] * np.minimum(self.costs[: self.n], self.cut)).sum())
 
+    def sizes(self) -> Array:
+        """The weight of each cluster's rows."""
+        return np.bincount(self.labels[: self.n] + 1, self.weights[: self.n], self.k + 1)[1:]
+
+    def assign(self) -> None:
+        """Give each row its nearest candidate, and leave the centres where they are. No sweep may follow."""
+        movers = self._choose(0, self.n, (0.0, EVERY_ROW, False))
+        self.labels[movers[:, 0]] = movers[:, 2]
+        if self.alpha:
+            self._find_cut()
+
     def is_resolved(self) -> bool:
         """Whether the codes of nearly all kept rows are fine, beside the size of a cluster."""
         rounding = self.sample.factors[: self.n] ** 2 * (self.p / 12)
         coarse = rounding > RESOLUTION * self.loss() / self.weights[: self.n].sum()
         return bool((coarse & (self.labels[: self.n] >= 0)).mean() < COARSE_SHARE)
 
-    def relocate(self, n_tries: int, optimism: float = 1.0) -> int:
+    def relocate(self, n_tries: int, optimism: float = 1.0, most_size: float = 0.0) -> int:
         """Remove clusters that are cheap to lose, and split others, of which `n_tries` are tried. Returns how many.
 
-        It must follow a sweep over every row. A split counts for `optimism` times its gain.
+        It must follow a sweep over every row. A split counts for `optimism` times its gain. With `most_size`, the
+        clusters above it are split whatever that costs, and no others.
         """
         k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
         labels, weights, runners_up = self.labels[kept], self.weights[kept], self.runners_up[kept]
         inertias = np.bincount(labels, weights * self.costs[kept], k)
         losses = np.bincount(labels, weights * np.maximum(self.leads[kept], 0), k)
-        tried, groups = np.argsort(-inertias, kind="stable")[:n_tries], self._grouped(self.labels[: self.n])
+        surplus = np.maximum(self.sizes() - most_size, 0) if most_size else None
+        tried = np.argsort(-(inertias if surplus is None else surplus), kind="stable")[:n_tries]
+        groups = self._grouped(self.labels[: self.n])
         sides, gains, seed = np.zeros(self.n, bool), np.zeros(k), int(self.rng.integers(2**31))
 
         def work(low: int, high: int) -> None:
@@ -180,6 +194,9 @@ class Partition:
             gains[np.minimum(upper, self.counts - upper) == 1] *= LONE_DISCOUNT
             losses[self.counts == 1] *= LONE_DISCOUNT
         gains *= optimism
+        if surplus is not None:
+            gains = np.where((gains > 0) & (surplus > 0), losses.max() * (2 + surplus / most_size), 0.0)
+            losses[surplus > 0] = np.inf
         heirs, twins = np.arange(k), np.full(k, -1, np.int32)
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
         orders = np.argsort(losses, kind="stable"), np.argsort(-gains, kind="stable")

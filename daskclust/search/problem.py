@@ -24,6 +24,7 @@ class Budget:
     compressed_rows: int = 0  # on which many centres are sought
     n_shakes: int = 0  # of those centres
     n_rounds: int = 0  # at most, in which a graph's communities are joined
+    spilled_rows: int = 0  # in all the regions, if they are more than the compressed ones
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Problem:
     seed: int
     given: Models | None = None  # a model to begin from
     tree: TreeTask | None = None
+    size_ratio: float | None = None  # the most that a cluster may be of the mean size
 
     @property
     def setting(self) -> Setting:

@@ -1,4 +1,4 @@
-"""The temporary folder for parsed copies, which lives as long as something may read from it."""
+"""The temporary folder for parsed copies and sorted rows, which lives as long as something may read from it."""
 
 import atexit
 import os
@@ -12,10 +12,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from daskclust.common.messages import Parameter
+import dask
+
+from daskclust.common.messages import Message, Parameter
 from daskclust.io.files import retried
-from daskclust.readers.locations import Location, locate
-from daskclust.readers.options import refusal
+from daskclust.io.locations import Location, locate
+
+SETTING = "daskclust.temp-dir"  # in Dask's configuration
 
 _ALIVE: "weakref.WeakValueDictionary[str, TempFolder]" = weakref.WeakValueDictionary()
 # The process that made each folder still there: a forked child inherits the clean-up but must not run it.
@@ -26,9 +29,14 @@ class TempFolder:
     """A folder made on first use, and removed on `close`, with the last reference to it, or at exit."""
 
     def __init__(
-        self, temp_dir: str | os.PathLike[str] | None, storage_options: Mapping[str, Any] | None
+        self,
+        temp_dir: str | os.PathLike[str] | Location | None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._parent = locate(os.fspath(temp_dir or tempfile.gettempdir()), storage_options)
+        temp_dir = temp_dir or dask.config.get(SETTING, None) or tempfile.gettempdir()
+        self._parent = (
+            temp_dir if isinstance(temp_dir, Location) else locate(os.fspath(temp_dir), storage_options)
+        )
         self._name = f"daskclust-{uuid.uuid4().hex}"
         self._folder = self._parent / self._name
         self._count = 0
@@ -50,8 +58,10 @@ class TempFolder:
     def new_local_file(self, suffix: str, original: Location) -> Location:
         """A place for a copy of `original` that a library can read only from a disk."""
         if not self._folder.is_local:
-            raise refusal(
-                f"{original}: this must be copied to a disk. Give ", Parameter("temp_dir"), " a folder."
+            raise ValueError(
+                Message(
+                    f"{original}: this must be copied to a disk. Give ", Parameter("temp_dir"), " a folder."
+                )
             )
         return self.new_file(suffix)
 
