@@ -21,6 +21,8 @@ DEFAULT = {
 }
 SCALE = {"sorted": [scale.in_order], "billion": [scale.billion], "scheduler": [scale.scheduler]}
 SUITES = DEFAULT | SCALE
+# These guard against regressions. They are printed, and have no table in the manual.
+CHECKS = ("release", "anomalies")
 GROUPS = {"default": list(DEFAULT), "scale": list(SCALE)}
 
 
@@ -59,7 +61,7 @@ def main() -> None:
             for row in (row for part in SUITES[name] for row in part(lab)):
                 print("  " + " | ".join([*row.cells(), row.verdict()]), flush=True)
                 rows.append(row)
-        if rows and options.output:
+        if rows and options.output and name not in CHECKS:
             publish(options.output, name, rows)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -86,9 +87,15 @@ def _table(rows: list[Row]) -> str:
     columns = [
         column for column in zip(HEADER, *(row.cells() for row in rows), strict=True) if any(column[1:])
     ]
-    columns = [column for column in columns if set(column) != {"Cores", "1"}]
+    columns = [column for column in columns if column[0] != "Cores" or len(set(column[1:])) > 1]
     header, *body = zip(*columns, strict=True)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *body))
+    # A further peer of the same fit repeats neither the work nor our time.
+    body = [
+        ("", "", *cells[2:]) if cells[:2] == above[:2] and header[1] != "Cores" else cells
+        for above, cells in pairwise([header, *body])
+    ]
+    first, *others = (f"| {' | '.join(cells)} |" for cells in (header, *body))
+    return "\n".join([first, "|---" * len(header) + "|", *others])
 
 
 def _chart(rows: list[Row], path: Path) -> None:
