@@ -204,8 +204,8 @@ def select(
                 ),
             )
             selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
-        if selection._unconverged():
-            warnings.warn(selection._unconverged(), stacklevel=1)
+        if unconverged := selection._unconverged():
+            warnings.warn(unconverged, stacklevel=1)
         model, digest = write_fit(job, selection.best_, selection)
     choice = {
         "clear": bool(selection.clear_),

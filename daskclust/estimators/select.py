@@ -52,6 +52,6 @@ def select(
     with estimator._progress():
         chosen = selection.select(source, sample_weight, **others)
     advice.warn(advice.notes(chosen.best_))
-    if chosen._unconverged():
-        warnings.warn(chosen._unconverged(), ConvergenceWarning, stacklevel=2)
+    if unconverged := chosen._unconverged():
+        warnings.warn(unconverged, ConvergenceWarning, stacklevel=2)
     return replace(chosen, best_=TCLUST._holding(chosen.best_, source))

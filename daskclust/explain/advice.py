@@ -112,7 +112,7 @@ def decisions(model: Model) -> dict[str, str]:
 
 
 def _column_decisions(model: Model) -> dict[str, str]:
-    schema, said = model.schema, {}
+    schema, said = model.schema, dict[str, str]()
     if schema.categories:
         described = (
             f"{each.name} ({len(each.levels)}{', rare ones pooled' * bool(each.pooled)})"

@@ -80,8 +80,8 @@ class ShiftCheck:
             and not self.said_unseen
             and (counts := schema.unseen(chunk.values).sum(axis=0)).any()
         ):
-            found = {each.name: int(n) for each, n in zip(schema.categories, counts, strict=True) if n}
-            self.said_unseen.append(_unseen_note(found, " in one chunk"))
+            unseen = {each.name: int(n) for each, n in zip(schema.categories, counts, strict=True) if n}
+            self.said_unseen.append(_unseen_note(unseen, " in one chunk"))
             warn(self.said_unseen)
         return labels
 

@@ -38,7 +38,8 @@ def category_of(
     return Category(
         name,
         feature,
-        *([spelled[key] for key in keys] for keys in (values, pooled)),
+        [spelled[key] for key in values],
+        [spelled[key] for key in pooled],
         (shares / total).tolist(),
     )
 

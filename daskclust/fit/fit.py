@@ -13,6 +13,7 @@ from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
 from daskclust.explain.names import named
+from daskclust.families.base import Family
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
 from daskclust.fit.init import given_start, inherited, narrowed
@@ -88,7 +89,8 @@ def refined(
 ) -> Iterator[Refined]:
     """The stages of a fit, for the setting of `parameters` or for each of a `grid`. More passes may follow within."""
     schema, inherits = inherited(bare_schema(source, parameters), init, parameters)
-    start, family = given_start(init, parameters, schema), parameters.family(schema.units)
+    start = given_start(init, parameters, schema)
+    family: Family = parameters.family(schema.units)
     k = most_components(parameters, family, start)
     check_size(k, source, family, has_many_centers(family, k), len(grid) or 1)
     checkpoint = Checkpoint.of(path, parameters, source, start, weights is not None)

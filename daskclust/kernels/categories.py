@@ -120,7 +120,7 @@ class MixedScorer(LossTable):
         )
 
     def unusable(self, X: Array) -> Array:
-        return np.isnan(X[:, self.p :] if self.cells else X).any(axis=1)
+        return np.asarray(np.isnan(X[:, self.p :] if self.cells else X).any(axis=1))
 
     def strip_rows(self, X: Array) -> int:
         return min(STRIP_ROWS, super().strip_rows(X))

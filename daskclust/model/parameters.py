@@ -118,7 +118,7 @@ class Parameters:
             raise TypeError(f"{METHODS[method].estimator} has no parameter {foreign[0]!r}.")
         if isinstance(given.get("transforms"), Mapping):  # the caller may go on to change its own
             given["transforms"] = dict(given["transforms"])
-        if np.ndim(given.get("categorical")) == 1:
+        if np.ndim(given.get("categorical", "auto")) == 1:
             given["categorical"] = [
                 each.item() if isinstance(each, np.generic) else each for each in given["categorical"]
             ]

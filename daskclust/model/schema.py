@@ -181,8 +181,7 @@ class Schema:
                 (c, GAP, self.edges[-1]),
                 *((c, key, code) for key, code in zip(keys, codes, strict=True)),
             ]
-        categories, keys, codes = map(np.array, zip(*entries, strict=True))
-        return Lookup.of(categories, keys, codes)
+        return Lookup.of(*map(np.array, zip(*entries, strict=True)))
 
 
 @dataclass(frozen=True)

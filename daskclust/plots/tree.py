@@ -48,7 +48,7 @@ def plot_tree(model: Any, ax: Axes | None = None) -> Axes:
     ends, lines, colors = {node: (float(x), steps[-1]) for x, node in enumerate(order)}, [], []
     for node in range(2 * k - n_branches, 2 * k - 1):
         *pair, height, _ = tree.linkage[node - k]
-        ends[node] = np.mean([ends[each][0] for each in pair]), height
+        ends[node] = float(np.mean([ends[each][0] for each in pair])), height
         lines += [[ends[each], (ends[each][0], height), ends[node]] for each in pair]
         colors += [style.color(clusters[int(each)]) for each in pair]
     ax.add_collection(LineCollection(lines, colors=colors, linewidths=1.6 if n_branches <= 60 else 0.7))

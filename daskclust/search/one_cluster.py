@@ -4,6 +4,7 @@ Their tree is compared with those of made-up points that have the same covarianc
 an evenly filled box and a skewed cloud. The points have clusters only if their splits are clearer than all those.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,7 @@ COUNTS = np.array([1, 8])  # the splits from the top whose mean height is compar
 DRAWS = (
     lambda rng, shape: rng.standard_normal(shape),
     lambda rng, shape: rng.uniform(0, 12**0.5, shape),
-    lambda rng, shape: rng.lognormal(0, 1, shape) / np.sqrt(np.e * (np.e - 1)),
+    lambda rng, shape: rng.lognormal(0, 1, shape) / np.sqrt(math.e * (math.e - 1)),
 )
 
 

@@ -280,7 +280,7 @@ def test_a_checkpoint_of_the_first_release_still_resumes(tmp_path):
 
 
 def test_a_checkpoint_of_the_first_release_keeps_its_columns_unscaled(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskclust.fit.columns.units_differ", lambda sample: True)
+    monkeypatch.setattr("daskclust.fit.columns.unit_difference", lambda profiles: 1.0)
     path = shutil.copy(HERE / "stored" / "version-1.checkpoint", tmp_path)
     assert stored_model(None).fit(small()).scale_ is not None
     assert [stored_model(path).fit(small()).scale_ for _ in range(2)] == [None, None]

@@ -71,10 +71,10 @@ def assert_blobs(model, rows):
 
 
 @pytest.mark.parametrize("method", [TCLUST, KMeans])
-def test_unlike_columns_get_the_robust_scale(method):
+def test_unlike_columns_get_their_standard_deviations_as_units(method):
     model = quick(method, scale="auto")
     assert_blobs(model, X * [1e8, 1])
-    assert_array_equal(model.scale_, quick(method, scale="robust").fit(X * [1e8, 1]).scale_)
+    assert_allclose(model.scale_, X.std(axis=0) * [1e8, 1], rtol=0.01)
 
 
 def test_alike_columns_are_left_alone_even_if_one_parts_the_clusters():
