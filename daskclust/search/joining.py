@@ -17,6 +17,8 @@ from daskclust.search.neighbours import Graph
 
 # In few dimensions, the density between two clusters falls. A split with no such valley counts as this much higher.
 NO_VALLEY, VALLEY_DIMENSIONS = 2.0, 8.0
+PLAIN_DIMENSIONS = 3.5  # points of a lower dimension lie in a plane or a space
+SURE_VALLEY = 1.0  # in log-density
 VALLEY_LISTS = 50.0  # lists of neighbours that the smaller side must fill, or the lists would blur a valley
 HIGHEST = 0.5  # a level counts for the range of heights in which it lasts, up to this
 # In many dimensions all heights are alike, and clusters part at about this γ. The preference has a spread in
@@ -161,6 +163,9 @@ def choose_level(splits: Splits, dimension: float) -> tuple[int, Array]:
     apart = np.flatnonzero(splits.isolated & (splits.valleys > DEEP_VALLEY))
     n_apart = int(apart.max(initial=-1)) + 1
     level = 1 + max(int((agreement @ weights).argmax()), n_apart, clear_splits(splits), 1)
+    # The index cannot tell levels apart that differ only in small clusters, but a valley between those can.
+    while dimension < PLAIN_DIMENSIONS and level <= len(splits) and splits.valleys[level - 1] > SURE_VALLEY:
+        level += 1
     weights[level - 1] = weights.max() * (1 + 1e-9)
     return level, weights / weights.sum()
 

@@ -12,16 +12,14 @@ from scipy.special import stdtrit
 
 from daskclust.maths.records import Array
 from daskclust.search.communities import pieces_of
-from daskclust.search.joining import Splits, join_pieces
+from daskclust.search.joining import PLAIN_DIMENSIONS, SURE_VALLEY, Splits, join_pieces
 from daskclust.search.neighbours import Graph
 from daskclust.search.problem import Budget
 
 ERROR_RATE = 0.05  # at most, of finding clusters in any of the three
 DRAWN_POINTS = 12_000  # in all the made-up sets of one kind,
 FEWEST_DRAWS, MOST_DRAWS = 5, 24  # as far as these numbers of sets allow
-# Chance makes no valley this deep, in log-density, between groups that part this share of the pairs of rows.
-SURE_VALLEY, SURE_SHARE = 1.0, 0.02
-PLAIN_DIMENSIONS = 3.5  # points of a lower dimension lie in a plane or a space
+SURE_SHARE = 0.02  # of the pairs of rows: chance makes no sure valley between groups that part so many
 FEWEST_POINTS, MOST_VALUES = 1000, 20_000  # in the compared sets, where the data has as many
 COUNTS = np.array([1, 8])  # the splits from the top whose mean height is compared
 # Each column has a variance of 1.
@@ -39,7 +37,9 @@ def has_clusters(
     if ((splits.valleys > SURE_VALLEY) & (splits.isolated | (splits.parted > SURE_SHARE)))[: level - 1].any():
         return True
     # In a plane or a space, clusters are sparser where they meet. One skewed cluster is cut where it is dense.
-    if graph.dimension < PLAIN_DIMENSIONS and np.median(splits.valleys[: level - 1]) < 0:
+    # That says nothing of groups that no mutual edge joins, such as a tight cluster within a diffuse one.
+    all_meet = not splits.isolated[: level - 1].any()
+    if graph.dimension < PLAIN_DIMENSIONS and all_meet and np.median(splits.valleys[: level - 1]) < 0:
         return False
     n, p = graph.points.shape
     if (size := max(FEWEST_POINTS, MOST_VALUES // p)) < n / 2:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from cluster_kit import Cue, calm, fail, model, outcome, source
 
-from daskclust import KMeans, TrimmedKMeans
+from daskclust import KMeans, MergedTCLUST, TrimmedKMeans
 
 HERE = Path(__file__).parent
 
@@ -298,3 +298,14 @@ def test_a_checkpoint_of_format_2_still_resumes(tmp_path):
     assert resumed.n_passes_ < whole.n_passes_
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
     assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
+
+
+def test_a_merged_checkpoint_of_format_2_still_resumes(tmp_path):
+    """The file is a default MergedTCLUST on `small`, cut short after its scan. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "merged-version-2.checkpoint", tmp_path)
+    with pytest.raises(ValueError, match="belongs to other data"):
+        MergedTCLUST(random_state=0, checkpoint=path).fit(small(make=one_value_changed))
+    whole = MergedTCLUST(random_state=0).fit(small())
+    for _ in range(2):  # the second time, it is in the current format
+        resumed = MergedTCLUST(random_state=0, checkpoint=path).fit(small())
+        assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))

@@ -74,7 +74,13 @@ def assert_blobs(model, rows):
 def test_unlike_columns_get_their_standard_deviations_as_units(method):
     model = quick(method, scale="auto")
     assert_blobs(model, X * [1e8, 1])
-    assert_allclose(model.scale_, X.std(axis=0) * [1e8, 1], rtol=0.01)
+    units, deviations = model.scale_ / [1e8, 1], X.std(axis=0)
+    if method is KMeans:
+        assert_allclose(units, deviations, rtol=0.01)
+    else:  # a fit that trims counts far values for less
+        assert (quick(method, scale="robust").fit(X).scale_ < units).all() and (units < deviations).all()
+        wild = np.vstack([X, [[1e6, -1e6]] * 10]) * [1e8, 1]
+        assert_allclose(quick(method, scale="auto").fit(wild).scale_, model.scale_, rtol=0.05)
 
 
 def test_alike_columns_are_left_alone_even_if_one_parts_the_clusters():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from core_support import assert_same_fit, blobs, no_computing, quick, strict, three_methods
+from core_support import assert_same_fit, blobs, quick, strict, three_methods
 from numpy.testing import assert_allclose, assert_array_equal
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
@@ -40,18 +40,29 @@ def test_nullable_arrow_and_boolean_columns(kind):
     plain.loc[5, "a"] = plain.loc[6, "b"] = plain.loc[7, "c"] = plain.loc[8, "e"] = np.nan
     kinds = ["Int64", "float64[pyarrow]", "Float32", "bool", "boolean", "bool[pyarrow]"]
     typed = plain.astype({"f": bool}).astype(dict(zip(plain, kinds, strict=True)))
-    model = quick(KMeans, missing="skip").fit(kind(typed))
+    assert list(quick(KMeans, missing="skip").fit(kind(typed)).categories_) == ["d", "e", "f"]
+    model = quick(KMeans, missing="skip", categorical=None).fit(kind(typed))
     assert model.n_skipped_ == 4
-    assert_same_fit(model, quick(KMeans, missing="skip").fit(plain.to_numpy()))
+    assert_same_fit(model, quick(KMeans, missing="skip", categorical=None).fit(plain.to_numpy()))
     with pytest.raises(ValueError, match=r"Row 5 .* column 'a'"):
         KMeans(3).fit(kind(typed))
 
 
 @both_kinds
-@pytest.mark.parametrize("other", ["text", pd.Timestamp("2020-01-01"), pd.Categorical([1] * 400), 1j])
-def test_columns_that_are_not_numbers_are_named(kind, other):
-    with no_computing(), pytest.raises(ValueError, match=r"\['odd'\].*drop"):
-        KMeans(3).fit(kind(FRAME.assign(odd=other)))
+@pytest.mark.parametrize(
+    ("other", "categorical"),
+    [("text", None), (pd.Categorical([1] * 400), None), (pd.Timestamp("2020-01-01"), "auto")],
+)
+def test_columns_that_are_neither_numbers_nor_categories_are_left_out(kind, other, categorical):
+    model = quick(KMeans, categorical=categorical).fit(kind(FRAME.assign(odd=other)))
+    assert list(model.summary()["left_out"]) == ["odd"]
+    assert_same_fit(model, quick(KMeans).fit(X))
+
+
+@both_kinds
+def test_a_column_of_complex_numbers_is_named(kind):
+    with pytest.raises(ValueError, match=r"\['odd'\].*drop"):
+        KMeans(3).fit(kind(FRAME.assign(odd=1j)))
 
 
 @both_kinds
