@@ -3,7 +3,9 @@
 Loading is never timed. Imports are local, so that a contender's process holds no other's thread pool.
 """
 
+import json
 import subprocess
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -49,11 +51,26 @@ def ours(
     if start is not None:
         parameters |= {"init": start.centers, "max_iter": steps, "tol": 0, "scale": None}
         if start.covariances is not None and method == "TCLUST":
-            parameters["init"] = init = daskclust.TCLUST(k)
-            init.cluster_centers_, init.weights_ = start.centers, start.weights
-            init.covariances_, init.n_features_in_ = start.covariances, X.shape[1]
-            init.scale_, init.log_likelihood_, init.unconstrained_ratio_ = None, 0.0, 1.0
+            parameters["init"] = _as_tclust(start)
     return our_fit(X, k, method, **parameters)
+
+
+def _as_tclust(start: Fit) -> Any:
+    """A fitted TCLUST with these parameters. A fitted model is frozen, so it is made from a stored one."""
+    import daskclust
+
+    assert start.weights is not None and start.covariances is not None
+    k = len(start.centers)
+    document = {
+        **{"format": "daskclust-model", "version": 3, "method": "tclust", "columns": None, "scale": None},
+        **{"parameters": {"n_clusters": k, "scale": None}, "cluster_centers": start.centers.tolist()},
+        **{"weights": start.weights.tolist(), "covariances": start.covariances.tolist()},
+        **{"cluster_sizes": [1] * k, "n_rows": k, "converged": True, "unconstrained_ratio": 1.0},
+        **dict.fromkeys(("n_skipped", "n_iter", "n_passes", "n_trimmed", "threshold", "log_likelihood"), 0),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "model.json").write_text(json.dumps(document))
+        return daskclust.load(path)
 
 
 def our_fit(X: Any, k: int, method: str = "TCLUST", random_state: int = 0, **parameters: Any) -> Fit:
