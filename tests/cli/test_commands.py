@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -330,5 +329,5 @@ def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):
     )
     assert os.listdir("models") == ["model.json"]
     pairs = [f"path={os.path.abspath('models')}", "target_protocol=file"]
-    loaded = load_model("dir://model.json", SimpleNamespace(storage_option=pairs))
+    loaded = load_model("dir://model.json", pairs)
     np.testing.assert_array_equal(loaded.centers, model.cluster_centers_)

@@ -24,11 +24,13 @@ def expected_failures(estimator):
         "random starts differ between repeated and weighted rows, as in scikit-learn's own KMeans; "
         "test_sample_weights.py checks the equivalence from fixed centres",
     )
+    if isinstance(estimator, MergedTCLUST):  # its graph takes the copies of a row as one heavy point
+        reasons = {
+            "check_methods_sample_order_invariance": "the check asks for two clusters of one component"
+        }
     if hasattr(estimator, "predict_proba"):
         checks = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
         reasons |= dict.fromkeys(checks, "the check takes whatever has predict_proba for a classifier")
-    if hasattr(estimator, "n_components"):
-        reasons["check_methods_sample_order_invariance"] = "the check asks for two clusters of one component"
     return reasons
 
 
