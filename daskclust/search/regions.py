@@ -24,19 +24,22 @@ from daskclust.io.temp_folder import SETTING, TempFolder
 from daskclust.kernels.cut import trim
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.axes import long_axis
 from daskclust.maths.records import Array, Models
 from daskclust.samples.compressed import Coding, CompressedRows
 from daskclust.samples.spilled import Spill, read_group
 from daskclust.search import many_centers
 from daskclust.search.balance import SLACK
+from daskclust.search.borders import regions_of
 from daskclust.search.given import take_given
 from daskclust.search.problem import Found, Problem
 from daskclust.steps.data import FitData
 
 ROUNDS, BALANCING_ROUNDS = 2, 6
+REGION_TOL = 1e-3  # at most. A sweep of rows in memory is cheap beside a pass
 FILL = 0.9  # of the search's memory, by a region's expected rows
 PROBE_ROWS = 2**17  # whose scores place the cut
+PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
+CENTERS_A_GUIDE, GUIDES_A_REGION = 8, 8
 
 _one_region = threading.Lock()  # in each process, so that the search's memory is taken once
 
@@ -59,92 +62,111 @@ class _Routed(NamedTuple):
     probe: Array  # (3, rows): the label, the score and the weight that each stands for
 
 
+class _Task(NamedTuple):
+    """What the searches of all the regions are given."""
+
+    spills: list[Spill]
+    storage: Location
+    centers: Array
+    regions: Array  # of each centre
+    coding: Coding
+    level: float
+    cut: float  # the score below which a row is trimmed
+    most_size: float  # of a cluster; 0 if there is no bound
+    afresh: bool  # the centres only say how many a region gets
+    problem: Problem
+
+
 def search_by_regions(data: FitData, problem: Problem) -> Found:
     """Centres for the rows. Given ones keep their numbers, and only settle."""
-    is_given, budget = problem.given is not None, problem.budget
+    is_given, budget, rng = problem.given is not None, problem.budget, problem.rng()
     with closing(TempFolder(None)) as folder:
         if not is_seen_by_all(folder.new_file("")):
             warnings.warn(_UNSEEN, stacklevel=1)
             return (many_centers.move_many_centers if is_given else many_centers.search_many_centers)(
                 data, problem
             )
-    first = replace(budget, compressed_rows=min(budget.compressed_rows, len(data.pilot)), n_shakes=0, tol=1.0)
-    search = take_given if is_given else many_centers.search_many_centers
-    models, rng = search(data, replace(problem, budget=first)).models, problem.rng()
+    k, count = problem.setting.k, int(np.ceil(budget.spilled_rows / (FILL * budget.compressed_rows)))
+    models = guides = take_given(data, problem).models if is_given else _on_pilot(data, problem, k)
+    # Centres that have few rows of the pilot each would draw ragged borders, so fewer guide the first round.
+    if not is_given and (n_guides := max(k // CENTERS_A_GUIDE, GUIDES_A_REGION * count)) < k:
+        guides = _on_pilot(data, replace(problem, size_ratio=None), n_guides)
     points = data.points(problem.family)
-    labels = _scorer(points, models, problem).assign(points.pilot.values).labels[0]
-    sizes = np.bincount(labels[labels >= 0], points.pilot.stands_for[labels >= 0], models.k)
+    coding, pilot, regions = many_centers.coding_of(points, problem), points.pilot, None
+    sizes = np.bincount(
+        _scorer(points, guides, problem).assign(pilot.values).labels[0].clip(0), pilot.stands_for, guides.k
+    )
     for turn in range(BALANCING_ROUNDS if problem.size_ratio else ROUNDS):
+        problem, scorer = replace(problem, seed=int(rng.integers(2**63))), _scorer(points, guides, problem)
+        routes = regions = regions_of(coding.coded(guides.centers[0]), sizes, count, regions, rng)
+        if guides is not models:
+            regions = routes[scorer.assign(models.centers[0].astype(pilot.values.dtype)).labels[0]]
         with closing(TempFolder(None)) as folder:
-            problem = replace(problem, seed=int(rng.integers(2**63)))
-            if not (better := _round(points, models, sizes, problem, folder.new_file(""), turn)):
+            routing = _routing(points, problem, scorer, routes, coding, folder.new_file(""))
+            spills, cut, sizes = _spill(points, routing, problem.setting.alpha)
+            most_size = (problem.size_ratio or 0) * sizes.sum() / k
+            if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
                 break
-            models, sizes = better
+            afresh = not (turn or is_given)
+            task = _Task(
+                spills,
+                routing.prefix,
+                models.centers[0],
+                regions,
+                coding,
+                routing.level,
+                cut,
+                most_size,
+                afresh,
+                problem,
+            )
+            centers, sizes = _search_regions(points, task)
+        models = guides = replace(models, centers=centers[None])
     return Found(models if is_given else models.clusters(np.argsort(-sizes, kind="stable")[None]))
 
 
-def divide(centers: Array, sizes: Array, count: int, rng: np.random.Generator) -> Array:
-    """The region of each centre. There are at most `count`, compact and of about one size."""
-    if count < 2 or len(centers) < 2:
-        return np.zeros(len(centers), int)
-    centred = centers - np.average(centers, 0, sizes)
-    share, axis = (count // 2) / count, long_axis(centred, rng.normal(size=centers.shape[1]), 1)
-    for _ in range(4):  # steps of 2-means, with the sizes of the sides held
-        order = np.argsort(centred @ axis, kind="stable")
-        n_low = np.searchsorted(sizes[order].cumsum(), share * sizes.sum()).clip(1, len(order) - 1)
-        low, high = order[:n_low], order[n_low:]
-        axis = centred[high].mean(axis=0) - centred[low].mean(axis=0)
-    regions = np.empty(len(centers), int)
-    regions[low] = divide(centers[low], sizes[low], count // 2, rng)
-    regions[high] = regions[low].max() + 1 + divide(centers[high], sizes[high], count - count // 2, rng)
-    return regions
-
-
-def _round(
-    points: FitData, models: Models, sizes: Array, problem: Problem, prefix: Location, turn: int
-) -> tuple[Models, Array] | None:
-    """Better centres and their sizes; None if this round was only needed for a balance that holds already."""
-    budget, coding = problem.budget, many_centers.coding_of(points, problem)
-    count = int(np.ceil(budget.spilled_rows / (FILL * budget.compressed_rows)))
-    regions = divide(coding.coded(models.centers[0]), sizes + 1e-6 * sizes.mean(), count, problem.rng())
-    level, probe_level = (
-        many_centers.drawing_level(points, size)
-        for size in (budget.spilled_rows, max(PROBE_ROWS, 32 * models.k))
+def _on_pilot(data: FitData, problem: Problem, k: int) -> Models:
+    """Rough centres, at the cost of no pass."""
+    n_rows = min(problem.budget.compressed_rows, len(data.pilot))
+    budget, setting = (
+        replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=1.0),
+        replace(problem.setting, k=k),
     )
-    scorer, has_missing = _scorer(points, models, problem), points.scanned.n_skipped > 0
+    return many_centers.search_many_centers(data, replace(problem, settings=(setting,), budget=budget)).models
+
+
+def _routing(
+    points: FitData, problem: Problem, scorer: Scorer, routes: Array, coding: Coding, prefix: Location
+) -> _Routing:
+    sizes = (
+        problem.budget.spilled_rows,
+        max(PROBE_ROWS, PROBE_ROWS_A_CENTER * problem.setting.k * bool(problem.size_ratio)),
+    )
+    level, probe_level = (many_centers.drawing_level(points, size) for size in sizes)
+    return _Routing(
+        scorer, routes, coding, prefix, points.seed, level, probe_level, points.scanned.n_skipped > 0
+    )
+
+
+def _spill(points: FitData, routing: _Routing, alpha: float) -> tuple[list[Spill], float, Array]:
+    """One pass: the files, the score below which rows are trimmed, and the size of each guiding centre."""
     callbacks.get().phase("draw")
-    routed = points.passes.reduce(
-        _route, _Routing(scorer, regions, coding, prefix, points.seed, level, probe_level, has_missing)
-    )
+    routed = points.passes.reduce(_route, routing)
     labels, scores, weights = np.concatenate([each.probe for each in routed], axis=1)
-    cut, alpha = -np.inf, problem.setting.alpha
-    if alpha:
-        cut = scores[trim(scores[None], weights, np.array([alpha * weights.sum()]))[1][0]]
-    sizes = np.bincount(labels.astype(int), weights * (scores >= cut), models.k)
-    most_size = (problem.size_ratio or 0) * sizes.mean()
-    if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
-        return None
+    cut = scores[trim(scores[None], weights, np.array([alpha * weights.sum()]))[1][0]] if alpha else -np.inf
+    sizes = np.bincount(labels.astype(int), weights * (scores >= cut), len(routing.regions))
+    return [each.spill for each in routed], cut, sizes
 
+
+def _search_regions(points: FitData, task: _Task) -> tuple[Array, Array]:
+    """One pass over the files: all the centres, and their sizes."""
     callbacks.get().phase("search")
-    members = [np.flatnonzero(regions == region) for region in range(regions.max() + 1)]
-    shared = (
-        [each.spill for each in routed],
-        prefix,
-        models,
-        regions,
-        coding,
-        level,
-        cut,
-        most_size,
-        turn,
-        problem,
-    )
-    found = points.passes.reduce_spilled(_search_region, shared, len(members))
-    centers = models.centers.copy()
-    for at, each in zip(members, found, strict=True):
-        if each:
-            centers[0, at], sizes[at] = each
-    return replace(models, centers=centers), sizes
+    centers, sizes = task.centers.copy(), np.zeros(len(task.centers))
+    for region, found in enumerate(
+        points.passes.reduce_spilled(_search_region, task, task.regions.max() + 1)
+    ):
+        centers[task.regions == region], sizes[task.regions == region] = found
+    return centers, sizes
 
 
 def _scorer(points: FitData, models: Models, problem: Problem) -> Scorer:
@@ -170,31 +192,32 @@ def _route(chunk: Chunk, routing: _Routing) -> list[_Routed]:
     return [_Routed(spill, probe[:, priorities[at] > routing.probe_level])]
 
 
-def _search_region(shared: tuple, region: int) -> list[tuple[Array, Array] | None]:
-    """The region's centres and their sizes; None if they are best left as they were."""
-    spills, prefix, models, regions, coding, level, cut, most_size, turn, problem = shared
-    given = models.centers[0, regions == region]
+def _search_region(task: _Task, region: int) -> list[tuple[Array, Array]]:
+    """The region's centres and their sizes."""
+    given, problem = task.centers[task.regions == region], task.problem
     with _one_region, as_task(), one_blas_thread():
-        parts, heads = read_group(prefix, spills, region, level)
-        weights = np.maximum(heads["weight"], level)
-        if np.count_nonzero(heads["score"] >= cut) <= len(given):
-            return [None]
-        alpha = float(weights @ (heads["score"] < cut) / weights.sum())
-        setting = replace(problem.setting, k=len(given), alpha=alpha)
-        # A region that has too few centres to keep the bound must leave that to a round with other borders.
-        ratio = most_size and max(
-            most_size / (1 + SLACK) * setting.k / ((1 - alpha) * weights.sum()), 1 + SLACK
+        parts, heads = read_group(task.storage, task.spills, region, task.level)
+        weights, kept = np.maximum(heads["weight"], task.level), heads["score"] >= task.cut
+        k, size = len(given), weights @ kept
+        unchanged = [(given, np.full(k, size / max(k, 1)))]
+        if not 0 < k < np.count_nonzero(kept):
+            return unchanged
+        problem = replace(
+            problem,
+            settings=(replace(problem.setting, k=k, alpha=float(weights @ ~kept / weights.sum())),),
+            budget=replace(problem.budget, tol=min(problem.budget.tol, REGION_TOL)),
+            seed=problem.seed + region,
+            # A region that has too few centres to keep the bound must leave that to a round with other borders.
+            size_ratio=task.most_size and max(task.most_size / (1 + SLACK) * k / size, 1 + SLACK),
         )
-        problem = replace(problem, settings=(setting,), seed=problem.seed + region, size_ratio=ratio)
         sample = CompressedRows.join(parts, 2 * problem.budget.compressed_rows)
-        partition = None if turn or problem.given is not None else many_centers.searched(sample, problem)
-        if partition is None:
-            partition = many_centers.placed(sample, coding.coded(given), problem)
+        if not (partition := task.afresh and many_centers.searched(sample, problem)):
+            partition = many_centers.placed(sample, task.coding.coded(given), problem)
             if not partition.is_resolved():
-                return [None]
+                return unchanged
             if problem.given is None:
                 many_centers.relocate_while_it_pays(partition, problem.budget.tol)
-        return [(many_centers.finished(partition, coding, problem).centers[0], partition.sizes())]
+        return [(many_centers.finished(partition, task.coding, problem).centers[0], partition.sizes())]
 
 
 _UNSEEN = Message(
