@@ -40,6 +40,11 @@ def test_names_differ_and_take_categories_and_flags():
     assert fitted(TCLUST, 2, X, alpha=0).cluster_names_ == ["plan = free, partner", "plan = paid, no partner"]
 
 
+def test_no_name_comes_from_a_value_that_most_rows_lack(people):
+    people["plan"] = pd.Series(np.where(people["age"] < 35, "free", "paid")).where(people.index % 10 == 0)
+    assert "plan" not in "".join(fitted(TCLUST, 3, people).cluster_names_)
+
+
 def test_names_survive_saving_and_warm_starts(people, tmp_path):
     model = fitted(TrimmedKMeans, 3, people)
     first, _, third = model.cluster_names_
@@ -59,6 +64,7 @@ def test_names_go_when_the_clusters_change(people):
     assert MergedTCLUST(init=model).fit(people[1::5]).cluster_names_ == model.cluster_names_
     assert cluster_names(replace(model._model, selected=True))[0] == "Mine"
     assert "Mine" not in cluster_names(replace(model._model, clusters=model._model.clusters.clip(max=1)))
+    assert model.cut(3).cluster_names_[0] == "Mine" and "Mine" not in model.cut(2).cluster_names_
     assert "Mine" not in MergedTCLUST(2, init=model).fit(people[::5]).cluster_names_
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy.cluster.hierarchy import fcluster
 from scipy.linalg import eigh
 from scipy.spatial import KDTree
 from scipy.stats import chi2, multivariate_normal
 
-from daskclust import TCLUST, KMeans, TrimmedKMeans
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
 from daskclust.plots import (
     plot_clusters,
     plot_discriminant_factors,
@@ -18,6 +19,7 @@ from daskclust.plots import (
     plot_neighbours,
     plot_scores,
     plot_selection,
+    plot_tree,
 )
 
 pytestmark = pytest.mark.filterwarnings(
@@ -261,3 +263,25 @@ def test_neighbours_show_clusters_that_no_plane_does():
 @pytest.mark.parametrize("X", [np.ones((1, 3)), np.ones((40, 3)), np.r_[blobs(3), [[1e150, 0, 0]]]])
 def test_neighbours_of_degenerate_rows(X):
     assert np.isfinite(points(drawn(plot_neighbours, KMeans(1).fit(X), X))).all()
+
+
+def test_the_trees_lines_cut_it_at_its_two_levels():
+    X = blobs(2, k=4, n=2000)
+    fit = MergedTCLUST(random_state=0).fit(X)
+    for model in (fit, fit.cut(1), fit.cut(6)):
+        ax = drawn(plot_tree, model)
+        others = [n for n in model.levels_["n_clusters"] if n != model.n_clusters_]
+        for line, n in zip(ax.lines, [model.n_clusters_, *others[:1]], strict=True):
+            height = line.get_ydata()[0]
+            assert (
+                fcluster(model.linkage_, height, "distance").max() == n
+                and f": {n} cluster" in line.get_label()
+            )
+            assert n == 1 or n == sum(
+                low < height < high for (_, low), (_, high), _ in ax.collections[0].get_segments()
+            )
+        assert [name.get_text() for name in ax.get_xticklabels()] == list(map(str, range(model.n_clusters_)))
+    ax = drawn(plot_clusters, fit, X)
+    assert not ax.patches and words(ax).startswith("0 | 1 | 2 | 3 | all")
+    with pytest.raises(TypeError, match="Only MergedTCLUST"):
+        plot_tree(fitted(KMeans, 2, X))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import erf
 
 from daskclust.explain.influence import MOST_COMPARED, largest, pooled_covariance, separation_shares
-from daskclust.maths.records import Array
+from daskclust.maths.records import Array, sum_by
 from daskclust.model.model import Model
 from daskclust.model.schema import Category
 
@@ -27,9 +27,15 @@ def cluster_names(model: Model) -> list[str]:
     if model.names:
         return list(model.names)
     numbers = largest(model, MOST_NAMED)
-    phrases = dict(zip(numbers.tolist(), _phrases(model, numbers), strict=True))
-    repeats = Counter(frozenset(each[:2]) for each in phrases.values())
-    names = {j: ", ".join(each[: 2 + (repeats[frozenset(each[:2])] > 1)]) for j, each in phrases.items()}
+    phrases = dict(
+        zip(numbers.tolist(), _phrases(model, numbers, largest(model, MOST_COMPARED)), strict=True)
+    )
+    names, alike = {j: ", ".join(each) for j, each in phrases.items()}, defaultdict(list)
+    for j in numbers.tolist() if len(numbers) <= MOST_COMPARED else ():
+        alike[frozenset(phrases[j])].append(j)
+    for group in (np.array(group) for key, group in alike.items() if key and len(group) > 1):
+        for j, more in zip(group.tolist(), _phrases(model, group, group, ("higher", "lower")), strict=True):
+            names[j] = ", ".join(dict.fromkeys([phrases[j][0], *more[:1]]))
     uses = Counter(names.values())
     names = {j: name if uses[name] == 1 else f"{name} ({j})" for j, name in names.items() if name}
     return [names.get(j, plain_name(j)) for j in range(model.n_clusters)]
@@ -105,10 +111,11 @@ def leading(contrasts: Array, most: int = 3) -> list[int]:
     return [a for a in order if contrasts[a] >= max(TELLING, contrasts[order[0]] / 2)]
 
 
-def _phrases(model: Model, numbers: Array) -> Iterator[list[str]]:
-    """For each of these clusters, up to three phrases such as "high spend"."""
+def _phrases(
+    model: Model, numbers: Array, others: Array, words: tuple[str, str] = ("high", "low")
+) -> Iterator[list[str]]:
+    """For each of these clusters, up to two phrases such as "high spend" that set it apart from the `others`."""
     contrasts, texts = [np.zeros(len(numbers))], [[""] * len(numbers)]
-    others = largest(model, MOST_COMPARED)
     weights = model.cluster_sizes[others] * (numbers[:, None] != others)
     weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
     columns, titles = telling_numbers(model)[:MOST_COMPARED], column_titles(model)
@@ -118,15 +125,24 @@ def _phrases(model: Model, numbers: Array) -> Iterator[list[str]]:
             pairs = np.nan_to_num(erf(steps / (2 * spread)))  # the contrast between two Gaussians
         signed, apart = (weights * pairs).sum(axis=1), (weights * np.abs(pairs)).sum(axis=1)
         between = (apart - np.abs(signed)) / 2  # a place in the middle says less than one at an end
-        sides = np.select([between > np.abs(signed), signed > 0], ["middling", "high"], "low")
+        sides = np.select([between > np.abs(signed), signed > 0], ["middling", words[0]], words[1])
         contrasts.append(np.maximum(np.abs(signed), between))
         texts.append([f"{side} {titles[a]}" for side in sides])
-    for each, shares in zip(model.schema.categories, model.category_shares, strict=True):
+    for c, (each, shares) in enumerate(zip(model.schema.categories, model.category_shares, strict=True)):
         gains = (shares[numbers] - weights @ shares[others])[:, : len(each.values)]
-        contrasts.append(gains.max(axis=1) * weights.any(axis=1))
+        contrasts.append(gains.max(axis=1) * weights.any(axis=1) * _known_shares(model, c)[numbers])
         texts.append([_value_phrase(each, level) for level in gains.argmax(axis=1)])
     for i, own in enumerate(np.transpose(contrasts)):
-        yield [texts[a][i] for a in leading(own)]
+        yield [texts[a][i] for a in leading(np.round(own * 20) / 20, 2)]  # of nearly equal ones, the first
+
+
+def _known_shares(model: Model, c: int) -> Array:
+    """The share of each cluster's rows that have a value of category c. A loaded model cannot tell."""
+    if model.sums is None:
+        return np.ones(model.n_clusters)
+    first, last = model.family.numeric.p + model.schema.edges[c : c + 2]
+    counts = model.sums.sums[0, :, first:last].sum(axis=1), model.sums.divisor[0]
+    return np.divide(*(sum_by(model.cluster_of_component, each) for each in counts))
 
 
 def _value_phrase(category: Category, level: int) -> str:

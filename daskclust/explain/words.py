@@ -8,6 +8,7 @@ from typing import Any
 from daskclust.explain.digest import Digest
 
 MOST_WORDS = 8
+COMMON = 0.1  # of a cluster's rows
 _WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -25,8 +26,8 @@ def text_column(digest: Digest) -> Any:
 def distinctive_words(digest: Digest) -> dict[int, list[str]]:
     """For each described cluster, the words that are in a share of its rows at least twice that of the others.
 
-    They are ranked by their terms in the relative entropy. Words that all clusters use drop out, so no list of
-    stop words is needed, in any language.
+    They are ranked by their terms in the relative entropy. Words that are common in most clusters drop out, so
+    no list of stop words is needed, in any language.
     """
     if (column := text_column(digest)) is None:
         return {}
@@ -34,13 +35,15 @@ def distinctive_words(digest: Digest) -> dict[int, list[str]]:
     for j, text in zip(labels, digest.members.keys[column], strict=True):
         counts[j].update(set(_WORD.findall(text.lower())))
     sizes, totals, found = Counter(labels), Counter[str](), {}
-    for own in counts.values():
+    users = Counter[str]()
+    for j, own in counts.items():
         totals.update(own)
+        users.update(word for word, n in own.items() if n >= COMMON * sizes[j])
     for j, own in counts.items():
         terms = {}
         for word, n in own.items():
             inside, outside = n / sizes[j], (totals[word] - n + 1) / (len(labels) - sizes[j] + 1)
-            if n > 1 and inside >= 2 * outside:
+            if n > 1 and inside >= 2 * outside and users[word] <= max(len(counts) / 2, 1):
                 terms[word] = inside * log(inside / outside)
         found[j] = sorted(terms, key=lambda word: (-terms[word], word))[:MOST_WORDS]
     return found

@@ -17,7 +17,7 @@ from daskclust.plots.neighbours import plot_neighbours
 from daskclust.plots.plane import discriminant, of_columns, reach
 
 CLEAR = (
-    0.9  # of the rows have their nearest neighbour in their own cluster, in a picture that shows the clusters
+    0.9  # of a cluster's rows, on average, lie beside one of their own in a picture that shows the clusters
 )
 RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a Gaussian in the plane
 
@@ -118,7 +118,9 @@ def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
     points = discriminant(model, points, digest.columns)(points) if len(digest.columns) > 2 else points
     points = np.nan_to_num(points[kept]).clip(-1e150, 1e150)
     nearest = KDTree(points).query(points[:: len(points) // 1000 + 1], 2)[1]
-    return bool(np.equal(*digest.labels[kept][nearest].T).mean() >= CLEAR)
+    own, beside = digest.labels[kept][nearest].T
+    sizes = np.bincount(own)
+    return bool(np.mean(np.bincount(own, own == beside)[sizes > 0] / sizes[sizes > 0]) >= CLEAR)
 
 
 def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[int]:
