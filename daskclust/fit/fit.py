@@ -209,6 +209,10 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         tree = Tree(found.start.linkage, found.start.clearness, found.start.level)
         level = tree.level if parameters.n_clusters == "auto" else parameters.n_clusters
         means = found.plan.problem.family.update(run.models, moments).centers[0]
+        levels = slice(
+            model.family.numeric.p, None
+        )  # their smoothing would add up over a cluster's components
+        means[:, levels] = moments.sums[0, :, levels].clip(0) / moments.divisor[0, :, None]
         model = replace(model, tree=tree, means=means).at_level(
             level, init.clusters if isinstance(init, Model) else None
         )

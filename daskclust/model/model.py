@@ -96,7 +96,8 @@ class Model:
             return numbers
         point = np.array([schema.constants.get(a, 0.0) for a in range(schema.n_features)])
         shown = self.shown_family.widened(numbers, schema.varying, point)
-        for each, shares in zip(schema.categories, self._shares(components), strict=True):
+        levels = self._shares(components.centers[0], components is not self.components)
+        for each, shares in zip(schema.categories, levels, strict=True):
             if each.feature is not None:
                 shown.centers[0, :, each.feature] = shares @ [
                     *each.values,
@@ -107,7 +108,7 @@ class Model:
     @property
     def component_shares(self) -> list[Array]:
         """For each category, the share of each level in each component."""
-        return self._shares(self.components)
+        return self._shares(self.components.centers[0])
 
     @cached_property
     def _summed(self) -> Models:
@@ -117,14 +118,19 @@ class Model:
         weights = np.maximum(self.sizes / self.sizes.sum(), 1e-300)
         return replace(self.components, centers=self.means[None], weights=weights[None])
 
-    def _shares(self, components: Models) -> list[Array]:
-        shares = components.centers[0, :, self.family.numeric.p :]
-        return np.split(shares, self.schema.edges[1:-1], axis=1) if self.schema.categories else []
+    def _shares(self, centers: Array, of_known: bool = False) -> list[Array]:
+        """`means` holds shares of all the rows. With `of_known`, they become those of the rows that have a value."""
+        parts = np.split(centers[:, self.family.numeric.p :], self.schema.edges[1:], axis=1)[:-1]
+        if not of_known:
+            return parts
+        pairs = zip(parts, self.schema.categories, strict=True)
+        parts = [np.where(part.any(axis=1, keepdims=True), part, each.shares) for part, each in pairs]
+        return [part / part.sum(axis=1, keepdims=True) for part in parts]
 
     @property
     def category_shares(self) -> list[Array]:
         """For each category, the share of each level in each cluster."""
-        return [self._cluster_means(shares) for shares in self._shares(self._summed)]
+        return self._shares(self._cluster_means(self._summed.centers[0]), self.means is not None)
 
     @cached_property
     def offset(self) -> float:
