@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 
 import daskclust
-from daskclust import TCLUST, KMeans, TrimmedKMeans
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
 from daskclust.report import write_report
+from daskclust.report.changes import render_changes
 from daskclust.report.page import render
 
 pytestmark = pytest.mark.filterwarnings(
@@ -343,3 +344,18 @@ def test_embeddings_are_described_by_their_text_and_by_no_dimension(report):
         assert name[2:] == words[topic[best]]
         assert said == f"Words: {words[topic[best]]}. {X['text'][best]}"
     assert "v[" not in page.text + "".join(text for each in page.pictures for text in each.itertext())
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_rows_of_a_fit_with_no_k_have_not_moved(report, metric):
+    random, group = np.random.default_rng(0), np.arange(3000) % 3
+    X = pd.DataFrame(random.normal(size=(3000, 3)) + 8 * np.eye(3)[group], columns=list("abc"))
+    if metric == "euclidean":
+        X["plan"] = pd.Series(np.array(["x", "y", "z"])[group]).where(X.sum(axis=1) > 8)
+    model = MergedTCLUST(metric=metric, random_state=0).fit(X)
+    page = render_changes(model._model, model.digest(X), [], []).decode()
+    assert "<b>None of" in page and " sd)" not in page
+    assert "How clearly they stand apart" in report(model, X).text
+    if metric == "euclidean":
+        expected = pd.crosstab(model.labels_, X["plan"], normalize="index").drop(-1, errors="ignore")
+        np.testing.assert_allclose(model.category_shares_["plan"].loc[expected.index], expected, atol=1e-9)

@@ -9,6 +9,10 @@ from daskclust.explain.digest import Digest
 
 MOST_WORDS = 8
 COMMON = 0.1  # of a cluster's rows
+_STOP_WORDS = re.compile(
+    "the|and|for|but|not|that|this|with|from|into|are|was|were|has|have|had|will|would|can|been|its|you|your|they"
+    "|their|there|which|what|when|than|also"
+)
 _WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -26,8 +30,8 @@ def text_column(digest: Digest) -> Any:
 def distinctive_words(digest: Digest) -> dict[int, list[str]]:
     """For each described cluster, the words that are in a share of its rows at least twice that of the others.
 
-    They are ranked by their terms in the relative entropy. Words that are common in most clusters drop out, so
-    no list of stop words is needed, in any language.
+    They are ranked by their terms in the relative entropy. Words that are common in most clusters drop out, which
+    serves for the stop words of languages other than English.
     """
     if (column := text_column(digest)) is None:
         return {}
@@ -43,7 +47,12 @@ def distinctive_words(digest: Digest) -> dict[int, list[str]]:
         terms = {}
         for word, n in own.items():
             inside, outside = n / sizes[j], (totals[word] - n + 1) / (len(labels) - sizes[j] + 1)
-            if n > 1 and inside >= 2 * outside and users[word] <= max(len(counts) / 2, 1):
+            if (
+                n > 1
+                and not _STOP_WORDS.fullmatch(word)
+                and inside >= 2 * outside
+                and users[word] <= max(len(counts) / 2, 1)
+            ):
                 terms[word] = inside * log(inside / outside)
         found[j] = sorted(terms, key=lambda word: (-terms[word], word))[:MOST_WORDS]
     return found

@@ -8,7 +8,6 @@ import numpy as np
 from daskclust.explain.digest import MOST_CLUSTERS, MOST_DESCRIBED, Digest
 from daskclust.explain.influence import largest
 from daskclust.explain.names import cluster_names, column_titles, telling_numbers
-from daskclust.families.directions import unit_length
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.model import Model
 from daskclust.report.profiles import figure
@@ -93,8 +92,8 @@ def _moves(model: Model, digest: Digest, j: int | None, numbers: list[int]) -> l
     spreads = np.sqrt(((points - new) ** 2).sum(axis=0, where=known) / (n - 1))
     if (
         schema.unit_length
-    ):  # the model has only its centres' directions, which give no mean of all the clusters
-        new = old if j is None else unit_length(new[None])[0]
+    ):  # the model may hold only its centres' directions, which have no mean over clusters
+        new = old if j is None else new * np.linalg.norm(old) / np.linalg.norm(new)
     steps = (new - old) / np.maximum(spreads, 1e-9 * np.abs(old))
     titles, (then, now) = column_titles(model), schema.untransformed(np.array([old, new]))
     for a in np.intersect1d(np.flatnonzero(_is_beyond_chance(steps, n, size) & (n >= FEWEST_ROWS)), numbers):
@@ -105,10 +104,14 @@ def _moves(model: Model, digest: Digest, j: int | None, numbers: list[int]) -> l
         excess = np.nanmean(steps[dimensions] ** 2) - 2 * (1 / len(points) + 1 / size)
         moves += [Move("the embedding's centre", "", "", np.sqrt(max(excess, 0)))]
     for each, shares in zip(schema.categories, model.category_shares, strict=True):
-        table, before = digest.categories[each.name], weights @ shares
+        table = digest.categories[each.name]
+        # The model does not say how many rows of each cluster had a value, so the new rows' rates stand in.
+        gaps = (table.iloc[:, -1] / table.sum(axis=1)).reindex(range(model.n_clusters))
+        n_known = sizes * (1 - gaps.fillna(0).to_numpy())
+        before = n_known @ shares / n_known.sum()
         counts = table[table.index != TRIMMED if j is None else table.index == j].sum().to_numpy()[:-1]
         steps = _share_steps(before, counts / counts.sum())
-        if _is_beyond_chance(steps, counts.sum(), size)[a := steps.argmax()]:
+        if _is_beyond_chance(steps, counts.sum(), n_known.sum())[a := steps.argmax()]:
             both = f"{before[a]:.0%}", f"{counts[a] / counts.sum():.0%}"
             moves.append(Move(f"{each.name} = {each.texts[a]}", *both, steps[a]))
     moves = [move for move in moves if abs(move.size) >= SMALL_MOVE]
