@@ -285,3 +285,12 @@ def test_the_trees_lines_cut_it_at_its_two_levels():
     assert not ax.patches and words(ax).startswith("0 | 1 | 2 | 3 | all")
     with pytest.raises(TypeError, match="Only MergedTCLUST"):
         plot_tree(fitted(KMeans, 2, X))
+
+
+@pytest.mark.parametrize(("name", "forward"), [("log", np.log), ("sqrt", np.sqrt), ("arcsinh", np.arcsinh)])
+def test_a_transformed_axis_has_ticks_in_the_datas_units(name, forward):
+    X = pd.DataFrame(np.exp(blobs(2) / 5), columns=["price", "b"])
+    ax = drawn(plot_clusters, fitted(KMeans, 3, X, transforms={"price": name}), X)
+    values = [float(label.get_text().replace(",", "")) for label in ax.get_xticklabels()]
+    assert len(values) >= 4 and ax.get_xlabel() == f"price ({name} scale)"
+    np.testing.assert_allclose(ax.get_xticks(), forward(values))

@@ -13,7 +13,7 @@ from daskclust.execution.chunks import Chunk, Layout, Numbering
 from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.execution.sources import Output, Source
 from daskclust.explain.influence import distance_terms, largest
-from daskclust.explain.names import readable_columns
+from daskclust.explain.names import column_titles, readable_columns
 from daskclust.explain.picked import Picked, candidates, lowest
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
@@ -449,7 +449,9 @@ def _explain(values: Array, row: Array, j: int, model: Model, readable: set[int]
         own, center = schema.untransformed(both)
         odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(own[a])]
         found = {
-            schema.columns[a]: _contrast(schema.columns[a], own[a], center[a]) for a in odd if a in readable
+            schema.columns[a]: _contrast(column_titles(model)[a], own[a], center[a])
+            for a in odd
+            if a in readable
         }
     codes = row[len(row) - len(schema.categories) :] - schema.edges[:-1]
     for each, shares, code in zip(schema.categories, model.component_shares, codes.astype(int), strict=True):

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.patches import Ellipse
 from scipy.spatial import KDTree
 
 from daskclust.explain.digest import Digest
 from daskclust.explain.influence import largest
+from daskclust.explain.names import column_titles
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
+from daskclust.model.transforms import Transforms
 from daskclust.plots import marks, style
 from daskclust.plots.neighbours import plot_neighbours
 from daskclust.plots.plane import discriminant, of_columns, reach
@@ -53,8 +56,9 @@ def plot_clusters(
         return plot_neighbours(model, digest, ax)
     rows = style.filled(model, digest)
     known: Any = np.ones(len(rows), bool)
+    positions: list[int] = []
     if columns is None and len(digest.columns) > 2:
-        plane = discriminant(model, rows, style.axis_names(model))
+        plane = discriminant(model, rows, column_titles(model))
     else:
         positions = _positions(columns, digest.columns)
         plane, known = (
@@ -92,6 +96,9 @@ def plot_clusters(
     marks.number(ax, {j: centers[j] for j in marked[centers_seen[marked]]})
     if (labels[seen] < 0).any():
         ax.legend(loc="upper right", fontsize="small", handletextpad=0.3)
+    for axis, a, own in zip([ax.xaxis, ax.yaxis], positions, points[seen].T, strict=False):
+        if a in model.schema.transform_of_column() and not model.schema.unit_length and len(set(own)) > 1:
+            _tick_own_units(axis, model, a, own)
     style.name_axes(ax, *[*plane.names, "rows"][:2])
     style.remark(
         ax,
@@ -133,6 +140,16 @@ def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[in
         if column not in names and column not in range(len(names)):
             raise ValueError(f"The model has no column {column!r}. Give a position, or one of {names}.")
     return [names.index(column) if isinstance(column, str) else int(column) for column in columns]
+
+
+def _tick_own_units(axis: Axis, model: Model, a: int, points: Array) -> None:
+    """Label the axis of the transformed column a, on which these points lie, at round values in its own units."""
+    transforms: Any = Transforms.of(model.schema.transform_of_column()[a], None, 1)
+    values = transforms.undo(np.linspace(points.min(), points.max(), 6)[:, None])[:, 0]
+    units = 10 ** np.floor(np.log10(np.gradient(values)))
+    ticks = np.unique(np.round(values / units) * units)
+    ticks = ticks[(values[0] <= ticks) & (ticks <= values[-1])]  # and so within what the transform takes
+    axis.set_ticks(transforms(ticks[:, None])[:, 0], [f"{tick:z,.7g}" for tick in ticks])
 
 
 def _view(points: Array, kept: Array, centers: Array, extents: Array) -> tuple[Array, Array]:

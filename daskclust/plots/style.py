@@ -38,11 +38,10 @@ def with_digest(estimator: Any, X: Any) -> tuple[Model, Digest]:
 
 
 def axis_names(model: Model) -> list[str]:
-    """The columns as the model sees them, such as "log(price)"."""
-    transforms = model.schema.transform_of_column()
-    names = [
-        f"{transforms[a]}({name})" if a in transforms else name for a, name in enumerate(column_titles(model))
-    ]
+    """The columns as the model sees them, such as "price (log scale)"."""
+    names = list(column_titles(model))
+    for a, text in model.schema.transform_of_column().items():
+        names[a] = f"{names[a]} ({text.partition(':')[0]} scale)"
     return [f"{name} / length" for name in names] if model.schema.unit_length else names
 
 

@@ -134,7 +134,10 @@ def _typical(digest: Digest, columns: list[Column]) -> dict[int, list[tuple[int,
     ):
         telling = sorted(columns, key=lambda each: -abs(each.contrasts.get(j, 0)))[:4]
         cells = [(each.name, number(digest.best.values[i, each.position])) for each in telling]
-        found[j].append((row, list((dict(keys) | dict(cells)).items())))
+        kept = [
+            pair for pair in keys if pair[0] in digest.outlier_keys
+        ]  # the others are the model's categories
+        found[j].append((row, list(dict(kept + cells + keys).items())[: len(kept) + 6]))
     return found
 
 
