@@ -1,12 +1,14 @@
 """One pass as one Dask graph: a task for each group of blocks, then a tree of sums in a fixed order."""
 
 import operator
+import pickle
 import sys
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import dask.callbacks
 import dask.threaded
@@ -15,6 +17,7 @@ from dask.core import get_dependencies
 from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
 FAN_IN = 8
+EMBEDDED_BYTES, SENDINGS = 2**20, 4  # larger parameters are sent apart from the graph, at most so many times
 
 
 def _scheduler() -> Any:
@@ -69,10 +72,12 @@ def tasks(
 ) -> tuple[dict[Any, Any], list[Any]]:
     """A graph that holds `function(shared, *job)` for each job, with what it needs of `source`; and their keys."""
     token = uuid4().hex
-    # One node, not a copy in each task; and not scattered, so that it outlives any worker.
-    graph: dict[Any, Any] = {(name := f"parameters-{token}"): DataNode(name, shared)}
+    graph: dict[Any, Any] = {}
+    if not isinstance(shared, TaskRef):  # one node, and not a copy in each task
+        graph[name] = DataNode(name := f"parameters-{token}", shared)
+        shared = TaskRef(name)
     keys: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
-    graph |= {key: Task(key, function, TaskRef(name), *job) for key, job in zip(keys, jobs, strict=True)}
+    graph |= {key: Task(key, function, shared, *job) for key, job in zip(keys, jobs, strict=True)}
     wanted = [needed for key in keys for needed in graph[key].dependencies]
     while wanted:
         if (key := wanted.pop()) in source and key not in graph:
@@ -93,6 +98,44 @@ def run(
     The order of the sum depends on the jobs alone, so that every scheduler gives the same bits. `tick` hears
     how many jobs are done.
     """
+    client = active_client()
+    if not client or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES:
+        return _run(function, shared, jobs, source, tick)
+    # The scheduler would parse and keep a large graph. Data that goes straight to the workers dies with them, though.
+    for tries_left in reversed(range(SENDINGS)):
+        [sent] = client.scatter([_Packed(packed)], hash=False, broadcast=True)
+        try:
+            return _run(partial(_unpacking, function), sent, jobs, source, tick)
+        except Exception:
+            if sent.status == "finished" or not tries_left:
+                raise
+
+
+class _Packed:
+    """Pickled parameters, which a worker loads once."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(self.content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Packed, (self.content,)
+
+
+def _unpacking(function: Callable[..., Any], packed: _Packed, *job: Any) -> Any:
+    return function(packed.value, *job)
+
+
+def _run(
+    function: Callable[..., Any],
+    shared: Any,
+    jobs: list[list[Any]],
+    source: dict[Any, Any],
+    tick: Callable[[int], None] | None,
+) -> Any:
     token = uuid4().hex
     graph, level = tasks(function, shared, jobs, source)
     leaves, depth = level, 0

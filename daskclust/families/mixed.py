@@ -14,6 +14,7 @@ import numpy as np
 from daskclust.families.base import Family, SearchTuning
 from daskclust.kernels.categories import MixedScorer
 from daskclust.kernels.scorer import Scorer
+from daskclust.kernels.tables import LossTable
 from daskclust.maths.records import Array, Models, Moments, Setting
 
 
@@ -86,8 +87,10 @@ class Mixed(Family):
     def scorer(self, models: Models, dtype: Any) -> Scorer:
         inner, numbers, k = self.inner, self.numeric_models(models), models.k
         single, scorer = inner.hard().with_options(missing_shares=None), inner.scorer(numbers, np.float64)
-        apart = single.scorer(numbers.apart(), np.float64)
-        singles = tuple(apart.part(slice(i * k, (i + 1) * k)) for i in range(len(models)))
+        complete, step = single.scorer(numbers, np.float64), 1
+        if not isinstance(complete, LossTable):
+            complete, step = single.scorer(numbers.apart(), np.float64), k
+        singles = tuple(complete.part(slice(i * step, (i + 1) * step)) for i in range(len(models)))
         table = np.pad(self.losses(models), [(0, 0), (0, 0), (0, 2)])
         cells, usual = getattr(scorer, "cells", None), self.has_shapes * inner.p / 2
         return MixedScorer(

@@ -194,7 +194,7 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         Counts(
             scanned.n_rows,
             n_skipped,
-            max(int(run.n_iter[0]), not found.plan.max_iter),  # such a fit's one step only sums the rows
+            max(int(run.n_iter[0]), int(not found.plan.max_iter)),  # such a fit's one step only sums the rows
             n_passes,
             bool(run.converged[0]) or not found.plan.max_iter,
         ),

@@ -102,7 +102,8 @@ class MixedScorer(LossTable):
     table: Array  # (m, k, L + 2) the loss of each code
     p: int
     numbers: Scorer  # of the first p columns
-    singles: tuple[Scorer, ...]  # for each model, its clusters as models of their own, for complete rows
+    # Of each model's complete rows: a table of losses, or else a scorer that has each cluster as a model of its own.
+    singles: tuple[Scorer, ...]
     cells: CellScorer | None  # for rows that lack some numbers, if those count
     usual_loss: float  # of a complete row, beyond that of its cluster's centre
 
@@ -127,7 +128,10 @@ class MixedScorer(LossTable):
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
         numbers = self._numbers(X)
-        np.negative(self.singles[model].assign(numbers).scores, out=losses[:, : len(X)])
+        if isinstance(complete := self.singles[model], LossTable):
+            complete.fill_losses(frozen(numbers), 0, losses)
+        else:
+            np.negative(complete.assign(numbers).scores, out=losses[:, : len(X)])
         if len(at := self._incomplete(numbers)):
             losses[:, at] = self._partial_losses(numbers[at], model)
         _add_losses(X, self.p, frozen(self.table[model]), losses)

@@ -159,6 +159,7 @@ class Marginals(CellScorer):
         return np.empty(p, np.uint32), *(scratch((*shape, SHORT)) for shape in shapes)
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # a row may have categories, and no number
 def equally_unlikely(squares: Array, cells: Array, p: int) -> Array:
     """The χ²(p) values with the tail probabilities that `squares` have under χ²(cells).
 

@@ -7,32 +7,37 @@ from daskclust.maths.records import Array, sum_by
 from daskclust.search.partition import Partition
 
 SLACK = 0.05  # by which a size may exceed its bound
-MOST_SPLITTINGS, MOST_SHIFTS = 30, 300
-LISTED_EVERY = 8  # shifts, after which the rows look at all the centres again
+MOST_SPLITTINGS = 24
+SHIFTED = 1.2  # times the bound: up to this size, to shift a cluster's borders costs less than to split it
+SHIFTS = 6  # of the borders, after which the rows look at all the centres again
+PATIENCE = 6  # such looks without a smaller largest cluster
 
 
 def balance(partition: Partition, most_size: float) -> None:
     """Split the clusters that are too large, and then move their borders. Copies of a row cannot be parted."""
-    surplus = np.inf
     for _ in range(MOST_SPLITTINGS):
         partition.sweep()
-        before, surplus = surplus, _surplus(partition, most_size).sum()
-        if not 0 < surplus < before or not partition.relocate(partition.k // 2, most_size=most_size):
+        n_large = np.count_nonzero(_surplus(partition, most_size))
+        if partition.sizes().max() <= SHIFTED * most_size or not partition.relocate(
+            n_large, most_size=most_size
+        ):
             break
         partition.list_nearby()
-        for _ in range(3):
-            partition.sweep()
+        partition.sweep()
     partition.recompute_centers()
-    best, least = partition.centers.copy(), np.inf
-    for turn in range(MOST_SHIFTS):
-        if is_listed := turn % LISTED_EVERY == 0:
-            partition.list_all(thorough=True)
+    best, least, idle = partition.centers.copy(), np.inf, 0
+    while True:
+        partition.list_all(thorough=True)
         partition.assign()
-        if (largest := partition.sizes().max()) < least and is_listed:
+        largest = partition.sizes().max()
+        idle = 0 if largest < 0.99 * least else idle + 1
+        if largest < least:
             best, least = partition.centers.copy(), largest
-        if least <= most_size * (1 + SLACK / 2):
+        if least <= most_size * (1 + SLACK / 2) or idle == PATIENCE:
             break
-        _shift_borders(partition, _surplus(partition, most_size))
+        for _ in range(SHIFTS):
+            _shift_borders(partition, _surplus(partition, most_size))
+            partition.assign()
     partition.centers[:] = best
 
 
@@ -43,7 +48,11 @@ def _surplus(partition: Partition, most_size: float) -> Array:
 def _shift_borders(partition: Partition, surplus: Array) -> None:
     """Let the rows that large clusters can best spare push their own centre, and pull their second (Kohonen 1990)."""
     n, sizes = partition.n, partition.sizes()
-    at = np.flatnonzero((np.append(surplus, 0)[partition.labels[:n]] > 0) & (partition.runners_up[:n] >= 0))
+    own, second = partition.labels[:n], partition.runners_up[:n]
+    # Two large clusters would only hand the same rows to and fro.
+    at = np.flatnonzero(
+        (np.append(surplus, 0)[own] > 0) & (np.append(surplus, np.inf)[second] < surplus[own] / 2)
+    )
     if not len(at):
         return
     at = at[np.lexsort((partition.leads[at], partition.labels[at]))]
@@ -51,10 +60,20 @@ def _shift_borders(partition: Partition, surplus: Array) -> None:
     before = weights.cumsum() - weights
     at = at[before - before[np.searchsorted(labels, labels)] < surplus[labels]]
     rows, centers = partition.sample.codes[at] * partition.sample.factors[at, None], partition.centers
-    for sign, which in (-1, partition.labels[at]), (1, partition.runners_up[at]):
-        shares = (
-            partition.weights[at] / (sizes + np.bincount(which, partition.weights[at], partition.k))[which]
-        )
-        centers += sign / 2 * sum_by(which, (rows - centers[which]) * shares[:, None], partition.k)
+    labels, seconds, weights, k = (
+        partition.labels[at],
+        partition.runners_up[at],
+        partition.weights[at],
+        partition.k,
+    )
+    pulls = weights / (sizes + np.bincount(seconds, weights, k))[seconds]
+    pulls = sum_by(seconds, (rows - centers[seconds]) * pulls[:, None], k)
+    away = sum_by(
+        labels, (centers[labels] - rows) * (weights / np.bincount(labels, weights)[labels])[:, None], k
+    )
+    # A step t away from rows at a mean offset m adds 2tm + t² to their squares. That is to use up half their lead.
+    leads, offsets = np.zeros(k), np.linalg.norm(away, axis=1).clip(1e-12)
+    np.maximum.at(leads, labels, partition.leads[at])
+    centers += pulls / 2 + away * (np.sqrt(offsets**2 + leads / 2) / offsets - 1)[:, None]
     if partition.spherical:
         centers[:] = np.nan_to_num(unit_length(centers))

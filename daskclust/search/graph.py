@@ -90,7 +90,9 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         trimmed += data.trim_margin(trimmed) / data.scanned.total
         models = replace(models, alpha=np.array([min(trimmed, MOST_ALPHA)]))
     clearness = np.r_[clearness, np.zeros(models.k)][: models.k]
-    tree = Tree.of(pairs[::-1], (heights.max(initial=0) - heights)[::-1], clearness / clearness.sum(), level)
+    tree = Tree.of(
+        pairs[::-1], (heights.max(initial=0) - heights)[::-1], clearness / (clearness.sum() or 1.0), level
+    )
     return Found(models, tree)
 
 

@@ -172,7 +172,7 @@ class Partition:
         """Remove clusters that are cheap to lose, and split others, of which `n_tries` are tried. Returns how many.
 
         It must follow a sweep over every row. A split counts for `optimism` times its gain. With `most_size`, the
-        clusters above it are split whatever that costs, and no others.
+        clusters above it are split with the centres of the smallest, whatever that costs.
         """
         k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
         labels, weights, runners_up = self.labels[kept], self.weights[kept], self.runners_up[kept]
@@ -195,8 +195,9 @@ class Partition:
             losses[self.counts == 1] *= LONE_DISCOUNT
         gains *= optimism
         if surplus is not None:
-            gains = np.where((gains > 0) & (surplus > 0), losses.max() * (2 + surplus / most_size), 0.0)
-            losses[surplus > 0] = np.inf
+            # By inertia, the halves of a dense cluster would be the first to go again.
+            losses = self.sizes()
+            gains = np.where((gains > 0) & (surplus > 0), losses / 2, 0.0)
         heirs, twins = np.arange(k), np.full(k, -1, np.int32)
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
         orders = np.argsort(losses, kind="stable"), np.argsort(-gains, kind="stable")

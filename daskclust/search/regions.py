@@ -34,7 +34,7 @@ from daskclust.search.given import take_given
 from daskclust.search.problem import Found, Problem
 from daskclust.steps.data import FitData
 
-ROUNDS, BALANCING_ROUNDS = 2, 6
+ROUNDS, BALANCING_ROUNDS = 2, 5
 REGION_TOL = 1e-3  # at most. A sweep of rows in memory is cheap beside a pass
 FILL = 0.9  # of the search's memory, by a region's expected rows
 PROBE_ROWS = 2**17  # whose scores place the cut
