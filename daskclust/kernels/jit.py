@@ -10,21 +10,44 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import parent_process
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from llvmlite import binding as llvm
+from numba import config
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from daskclust.maths.records import Array
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_EDITION = (
-    f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(Path(__file__).parent.glob('*.py')))):08x}"
+
+
+class Processor(NamedTuple):
+    """What machine code is made for, in LLVM's terms."""
+
+    triple: str
+    name: str
+    features: str  # such as "+avx2,-avx512f"
+
+    def has(self, feature: str) -> bool:
+        """Whether the feature is listed. Those that only the name implies are not."""
+        return f"+{feature}" in self.features.split(",")
+
+
+PROCESSOR = Processor(
+    llvm.get_process_triple(),
+    llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME,
+    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES,
 )
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+# Numba would not notice that an inner function in another file has changed, and reuse stale code. It also numbers
+# a function's files without a lock, so hosts that share a folder could load code for each other's processors.
+_CACHE_SUFFIX = f"_{zlib.crc32(_SOURCES):08x}_{zlib.crc32(' '.join(PROCESSOR).encode()):08x}"
 
 _kernel_ids: set[int] = set()
 
@@ -44,8 +67,7 @@ class _Cache(FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk where some folder is writable."""
-    # Numba would not notice that an inner function in another file has changed, and reuse stale code.
-    function.__qualname__ += f"_{_EDITION}"
+    function.__qualname__ += _CACHE_SUFFIX
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)

@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+from daskclust.kernels.jit import PROCESSOR
+
 # Four running sums and one operand of this size must fit in the registers.
-WIDE_BYTES = 256 if "+avx512f" in _FEATURES else 64
+WIDE_BYTES = 256 if PROCESSOR.has("avx512f") else 64
 SHORT, LINE = 8, 16
-FAST_BYTES = "+avx2" in _FEATURES  # `dot_bytes` then multiplies up to four times as many numbers as `fma`
+FAST_BYTES = PROCESSOR.has("avx2")  # `dot_bytes` then multiplies up to four times as many numbers as `fma`
 _PAIRS_256 = 256, {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx2.pmadd.wd"}
 _PAIRS_512 = 512, {8: "llvm.x86.avx512.pmaddubs.w.512", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
@@ -262,7 +262,7 @@ def _multiply_pairs(builder: Any, a: Any, b: Any, bits: int) -> Any:
         products = builder.mul((builder.zext if bits == 8 else builder.sext)(a, wide), builder.sext(b, wide))
         halves = (ir.VectorType(_INT, count // 2)(list(range(first, count, 2))) for first in (0, 1))
         return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
-    size, names = _PAIRS_512 if "+avx512bw" in _FEATURES else _PAIRS_256
+    size, names = _PAIRS_512 if PROCESSOR.has("avx512bw") else _PAIRS_256
     step, parts = size // bits, []
     for start in range(0, count, step):
         some = (builder.shuffle_vector(each, each, _lanes(start, step)) for each in (a, b))
