@@ -9,9 +9,9 @@ Cauchy and Schwarz that is at most the product of
 
 So every loss |c|² - 2 c·x gets a lower bound, and only centres whose bound is low enough need a closer look.
 
-Products of bytes are summed in int16, which is twice as fast as int32. A sum takes half the columns of a slab, and
-may wrap around on the way: the steps are so long that its two factors' lengths keep the result within range.
-Where bytes are too coarse or the processor is no faster with them, the same code runs on float32.
+Products of bytes are summed a slab at a time, and the steps are so long that the lengths of the two factors keep
+each sum within the range that `dot_bytes` allows. Every processor rounds alike, and so finds the same sums.
+Where bytes are too coarse, the same code runs on float32.
 """
 
 from typing import Any, NamedTuple
@@ -22,12 +22,13 @@ from daskclust.kernels.assign import fill_tile
 from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.simd import (
-    FAST_BYTES,
+    ROW_BIAS,
     SHORT,
-    add_halves,
     advance,
+    byte_totals,
     dot_bytes,
     fill,
+    finish_dots,
     fma,
     if_equal,
     if_less,
@@ -38,6 +39,7 @@ from daskclust.kernels.simd import (
     load_short,
     prefetch,
     single,
+    start_dots,
     store,
     tile_rows,
     total,
@@ -48,7 +50,7 @@ from daskclust.maths.records import Array
 LANES = tile_rows(np.float32)
 PANEL = 2**16 // LANES  # centres whose bounds are held at once, which keeps them in cache
 ROW_LEVELS, CENTER_LEVELS = 127, 64  # the most steps from 0 to a value, as `dot_bytes` allows
-SLAB = 128  # columns whose products are summed as two int16
+SLAB = 128  # columns whose products are summed as integers
 LONGEST = 177  # steps in the length of half a slab. Rounding adds at most √64 / 2, and 181² < 2¹⁵
 BYTES_COLUMNS = (
     16,
@@ -70,7 +72,7 @@ class Screen(NamedTuple):
     unit: Array  # (p padded,) it makes a typical centre's distance from the origin about 1
     zoom: float  # from a squared distance in the caller's units to one in these
     words: Array  # (blocks, words, BLOCK) float32, or four bytes in the place of each
-    offsets: Array  # (blocks, slabs, BLOCK) the two int16 from which each slab's sums start
+    totals: Array  # (blocks, slabs, BLOCK) of each slab's bytes, for `start_dots`
     terms: Array  # (k padded to whole blocks, 3)
 
     def arguments(self) -> tuple[Any, ...]:
@@ -79,10 +81,10 @@ class Screen(NamedTuple):
 
     def room_for(self, count: int) -> "Screen":
         """A screen into which `count` of these centres can be copied."""
-        words, offsets = (
-            np.empty((count // BLOCK, *each.shape[1:]), np.float32) for each in (self.words, self.offsets)
+        words, totals = (
+            np.empty((count // BLOCK, *each.shape[1:]), np.float32) for each in (self.words, self.totals)
         )
-        return self._replace(words=words, offsets=offsets, terms=np.empty((count, 3), np.float32))
+        return self._replace(words=words, totals=totals, terms=np.empty((count, 3), np.float32))
 
     def workspace(self, n_best: int) -> tuple[Array, ...]:
         """Room for a tile, on its way and transposed; its terms; its bounds; and its `n_best` lowest bounds."""
@@ -121,21 +123,19 @@ def pack_screen(
         return None
     n_words = -(-p // 4) if in_bytes else p
     words = np.ascontiguousarray(words[:, :n_words].view(np.int32).reshape(-1, BLOCK, n_words).mT)
-    # The rows' bytes are unsigned, and so 128 too high.
-    slabs = np.add.reduceat(words.view(np.int8), range(0, words.shape[1], SLAB // 4), axis=1, dtype=np.int16)
-    offsets = np.ascontiguousarray((slabs[..., ::2] + slabs[..., 1::2]) * np.int16(-128))
+    totals = byte_totals(words, SLAB // 4)
     origin, unit = origin.astype(dtype), unit.astype(dtype)
-    return Screen(in_bytes, origin, unit, factor**2, words.view(np.float32), offsets.view(np.float32), terms)
+    return Screen(in_bytes, origin, unit, factor**2, words.view(np.float32), totals, terms)
 
 
 @np.errstate(all="ignore")
 def bytes_suit(centers: Array, scale: Array) -> bool:
-    """Whether bytes are faster here, and fine enough to tell a row's few nearest centres from the rest.
+    """Whether bytes are faster, and fine enough to tell a row's few nearest centres from the rest.
 
     A few centres stand in for rows. Bytes fail where tight groups lie far apart, and in few columns.
     """
     k, p = centers.shape
-    if not FAST_BYTES or not BYTES_COLUMNS[0] <= p <= BYTES_COLUMNS[1]:
+    if not BYTES_COLUMNS[0] <= p <= BYTES_COLUMNS[1]:
         return False
     some = centers[:: max(k // 256, 1)] / scale
     some -= np.sort(some[::4], axis=0)[len(some) // 8]
@@ -154,14 +154,15 @@ def _round_row(
     origin: Array,
     unit: Array,
     in_bytes: bool,
-    bias: float,
+    levels: int,
+    bias: int,
     room: Any,
     to: int,
 ) -> tuple[float, float, float]:
     """Round `factor` times row i into row `to` of the room. Returns its step, |e|² and |x|²."""
     (moved, words, as_bytes), zero = room, single(zero_short())
     p, squares, peaks, errors, d = min(X.shape[1], len(unit)), 0.0, zero, zero, 0
-    longest, levels = 0.0, ROW_LEVELS if bias else CENTER_LEVELS
+    longest = 0.0
     while d < p:
         slab, stop = zero, min(d + SLAB, p)
         while d < stop:
@@ -200,7 +201,7 @@ def _round_centers(
 ) -> None:
     for j in range(len(centers)):
         step, error, square = _round_row(
-            centers, j, j + 2, 1.0, origin, unit, in_bytes, 0.0, (moved, words, as_bytes), j
+            centers, j, j + 2, 1.0, origin, unit, in_bytes, CENTER_LEVELS, 0, (moved, words, as_bytes), j
         )
         terms[j, STEP], terms[j, SLACK] = -2 * step, -2 * np.sqrt(square + error / BALANCE**2)
         terms[j, SQUARE] = square * (1 - SQUARE_ERROR)
@@ -221,7 +222,7 @@ def round_tile(X: Array, factors: Array, at: Array, screen: Any, workspace: Any)
         i, soon = at[lane], at[min(lane + 3, len(at) - 1)]
         factor = np.float64(factors[i]) if factors.size else 1.0
         step, error, square = _round_row(
-            X, i, soon, factor, origin, unit, in_bytes, 128.0, (moved, rows, as_bytes), lane
+            X, i, soon, factor, origin, unit, in_bytes, ROW_LEVELS, ROW_BIAS, (moved, rows, as_bytes), lane
         )
         length = np.sqrt(square) + np.sqrt(error)
         slack = np.sqrt(error + (BALANCE * length) ** 2) if in_bytes else 0.0
@@ -239,17 +240,17 @@ def bound_panel(screen: Any, workspace: Any, first: int, group: int, strict: boo
     Unless `strict`, only estimate them, keep none, and pass over each row's centre SKIP.
     The lowest of each `group` centres also enters the sorted list of the tile's lowest bounds and their centres.
     """
-    in_bytes, _, _, _, words, offsets, terms = screen
+    in_bytes, _, _, _, words, totals, terms = screen
     _, _, _, tile, rows, bounds, best = workspace
     stop = min(first + PANEL, len(terms))
     for begin in range(first, stop, max(group, BLOCK)):
         low, which = fill(tile, np.inf), fill(tile, 0)
         for j in range(begin, min(begin + group, stop), BLOCK):
             a = b = c = e = fill(tile, 0)
-            four, starts = words[j // BLOCK], offsets[j // BLOCK]
+            four, its_totals = words[j // BLOCK], totals[j // BLOCK]
             if in_bytes:
-                for slab in range(len(starts)):
-                    sums = _slab_products(tile, four, starts, slab)
+                for slab in range(len(its_totals)):
+                    sums = _slab_products(tile, four, its_totals, slab)
                     a, b, c, e = a + sums[0], b + sums[1], c + sums[2], e + sums[3]
             else:
                 for d in range(len(four)):
@@ -291,10 +292,10 @@ def _enter(low: Any, which: Any, best: Array) -> None:
 
 
 @inlined
-def _slab_products(tile: Array, four: Array, starts: Array, slab: int) -> tuple[Any, Any, Any, Any]:
+def _slab_products(tile: Array, four: Array, totals: Array, slab: int) -> tuple[Any, Any, Any, Any]:
     """The dot products of a tile's rows with four centres, over one slab."""
-    a, b = fill(tile, starts[slab, 0]), fill(tile, starts[slab, 1])
-    c, e = fill(tile, starts[slab, 2]), fill(tile, starts[slab, 3])
+    a, b = start_dots(tile, totals[slab, 0]), start_dots(tile, totals[slab, 1])
+    c, e = start_dots(tile, totals[slab, 2]), start_dots(tile, totals[slab, 3])
     # Both arrays are indexed past their first row, so that the strides are constants.
     at, stop = slab * SLAB, min((slab + 1) * SLAB, four.size)
     while True:
@@ -304,7 +305,7 @@ def _slab_products(tile: Array, four: Array, starts: Array, slab: int) -> tuple[
         at = advance(at, BLOCK)
         if at >= stop:
             break
-    return add_halves(a), add_halves(b), add_halves(c), add_halves(e)
+    return finish_dots(a), finish_dots(b), finish_dots(c), finish_dots(e)
 
 
 @inlined

@@ -11,22 +11,21 @@ unchecked, and arithmetic broadcasts scalars.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from daskclust.kernels.jit import PROCESSOR
+from daskclust.kernels.jit import PROCESSOR, Processor
+from daskclust.maths.records import Array
 
 # Four running sums and one operand of this size must fit in the registers.
 WIDE_BYTES = 256 if PROCESSOR.has("avx512f") else 64
 SHORT, LINE = 8, 16
-FAST_BYTES = PROCESSOR.has("avx2")  # `dot_bytes` then multiplies up to four times as many numbers as `fma`
-_PAIRS_256 = 256, {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx2.pmadd.wd"}
-_PAIRS_512 = 512, {8: "llvm.x86.avx512.pmaddubs.w.512", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
 _INT = ir.IntType(32)
 
@@ -253,56 +252,151 @@ def zero_line(_: Any) -> Any:
     return vector(), lambda *_: vector.ir(None)
 
 
-def _multiply_pairs(builder: Any, a: Any, b: Any, bits: int) -> Any:
-    """Multiply integers of 8 bits (`a` unsigned) or 16, and add each two neighbours at twice the width."""
-    count = a.type.count * 32 // bits
-    a, b = (builder.bitcast(each, ir.VectorType(ir.IntType(bits), count)) for each in (a, b))
-    if not FAST_BYTES:
-        wide = ir.VectorType(ir.IntType(2 * bits), count)
-        products = builder.mul((builder.zext if bits == 8 else builder.sext)(a, wide), builder.sext(b, wide))
-        halves = (ir.VectorType(_INT, count // 2)(list(range(first, count, 2))) for first in (0, 1))
-        return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
-    size, names = _PAIRS_512 if PROCESSOR.has("avx512bw") else _PAIRS_256
-    step, parts = size // bits, []
-    for start in range(0, count, step):
-        some = (builder.shuffle_vector(each, each, _lanes(start, step)) for each in (a, b))
-        parts.append(_call(builder, names[bits], ir.VectorType(ir.IntType(2 * bits), step // 2), *some))
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [builder.shuffle_vector(x, y, _lanes(0, 2 * x.type.count)) for x, y in pairs]
-    return parts[0]
+# Products of bytes
+#
+# `start_dots`, any number of `dot_bytes` and then `finish_dots` give each lane the sum of its bytes' products, as an
+# int32 would hold it. Every form gives the same number, provided that
+#
+# - a row's bytes lie within ±127, and are stored with ROW_BIAS added;
+# - a centre's bytes lie within ±64;
+# - the products of the lanes' first two bytes sum to less than 2¹⁵ in size, and so do those of their last two.
+#
+# The last rule lets a processor with no instruction for four bytes keep two int16 in a lane, which is twice as fast
+# as widening them. They may wrap around on the way. Until `finish_dots`, the float32 lanes only carry bits.
+
+_DOT_PROBE = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @probe(<16 x i8> %a, <16 x i8> %b) {
+  %x = sext <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
+
+
+def _has_sdot(processor: Processor) -> bool:
+    """Whether LLVM uses ARM's dot products. It knows them from the processor's name, and may not list them."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(processor.triple).create_target_machine(
+        processor.name, processor.features
+    )
+    return "sdot" in machine.emit_assembly(llvm.parse_assembly(_DOT_PROBE))
+
+
+class ByteForm(NamedTuple):
+    """How a processor multiplies bytes."""
+
+    instruction: str | None  # LLVM's name for it; None for the portable form
+    bits: int  # of the registers that it takes
+    row_bias: int  # x86 wants one factor unsigned
+    in_halves: bool  # a lane's sum is kept as two int16
+
+    @classmethod
+    def of(cls, processor: Processor) -> "ByteForm":
+        """The fastest form that the processor has."""
+        if processor.has("avx512vnni"):
+            return cls("llvm.x86.avx512.vpdpbusd.512", 512, 128, False)
+        if processor.has("avx512bw"):
+            return cls("llvm.x86.avx512.pmaddubs.w.512", 512, 128, True)
+        if processor.has("avxvnni"):
+            return cls("llvm.x86.avx512.vpdpbusd.256", 256, 128, False)
+        if processor.has("avx2"):
+            return cls("llvm.x86.avx2.pmadd.ub.sw", 256, 128, True)
+        if processor.triple.startswith(("aarch64", "arm64")) and _has_sdot(processor):
+            return cls("llvm.aarch64.neon.sdot.v4i32.v16i8", 128, 0, False)
+        return cls(None, 128, 0, True)
+
+    def add_products(self, builder: Any, row: Any, center: Any, sums: Any) -> Any:
+        """Emit `dot_bytes` for one register."""
+        if self.instruction is None:
+            (a, b), (c, d) = (_halves(builder, _as_integers(builder, each, 16)) for each in (row, center))
+            return builder.add(
+                _as_integers(builder, sums, 16), builder.add(builder.mul(a, c), builder.mul(b, d))
+            )
+        # Before version 22, LLVM takes the bytes of VNNI as int32. Since then it accepts both.
+        factors = (
+            _as_integers(builder, each, 32 if "vpdp" in self.instruction else 8) for each in (row, center)
+        )
+        sums = _as_integers(builder, sums, 16 if self.in_halves else 32)
+        if self.in_halves:
+            return builder.add(sums, _call(builder, self.instruction, sums.type, *factors))
+        return _call(builder, self.instruction, sums.type, sums, *factors)
+
+
+BYTE_FORM = ByteForm.of(PROCESSOR)
+ROW_BIAS = BYTE_FORM.row_bias
+
+
+def _as_integers(builder: Any, vector: Any, bits: int) -> Any:
+    """The bits of a vector of float32, as integers of this width."""
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(bits), vector.type.count * 32 // bits))
+
+
+def _halves(builder: Any, integers: Any) -> tuple[Any, Any]:
+    """The low and the high half of each integer, with their signs, at the whole's width."""
+    shift = integers.type([integers.type.element.width // 2] * integers.type.count)
+    return builder.ashr(builder.shl(integers, shift), shift), builder.ashr(integers, shift)
+
+
+def byte_totals(words: Array, length: int) -> Array:
+    """What `start_dots` needs of each `length` words along the second of three axes. It suits every processor."""
+    totals = np.add.reduceat(words.view(np.int8), range(0, words.shape[1], length), axis=1, dtype=np.int16)
+    return np.ascontiguousarray(totals[..., ::2] + totals[..., 1::2]).view(np.float32)
 
 
 @intrinsic
-def dot_bytes(_: Any, unsigned: Any, signed: Any, sums: Any) -> Any:
-    """Multiply each lane's four bytes of `unsigned` by those of `signed`, which must lie within ±64.
-
-    The float32 lanes only carry bits. Each lane of `sums` is two int16, which may wrap around: one gains the first
-    two products, and one the last two.
-    """
+def start_dots(_: Any, like: Any, totals: Any) -> Any:
+    """Sums that will cancel what ROW_BIAS adds to the products with a centre that has these `byte_totals`."""
+    vector = _wide(like)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c = _operands(context, builder, signature, args)
-        products = _multiply_pairs(builder, a, b, 8)
-        return builder.bitcast(builder.add(builder.bitcast(c, products.type), products), sums.ir)
+        if BYTE_FORM.in_halves:
+            pair = builder.bitcast(args[1], ir.VectorType(ir.IntType(16), 2))
+            start = builder.mul(pair, pair.type([-ROW_BIAS] * 2))
+        else:
+            whole = builder.add(*_halves(builder, builder.bitcast(args[1], ir.VectorType(_INT, 1))))
+            start = builder.mul(whole, whole.type([-ROW_BIAS]))
+        return _repeat(builder, builder.bitcast(start, args[1].type), vector.lanes)
 
-    return sums(unsigned, signed, sums), emit
+    return vector(like, totals), emit
 
 
 @intrinsic
-def add_halves(_: Any, sums: Any) -> Any:
-    """The sum of the two int16 that each lane carries, as a float."""
+def dot_bytes(_: Any, rows: Any, center: Any, sums: Any) -> Any:
+    """Add to each lane of `sums` the products of its four bytes in `rows` with the four of `center`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        ones = ir.VectorType(_INT, sums.lanes)([0x10001] * sums.lanes)
-        return builder.sitofp(_multiply_pairs(builder, args[0], ones, 16), sums.ir)
+        operands, step, parts = _operands(context, builder, signature, args), BYTE_FORM.bits // 32, []
+        for start in range(0, sums.lanes, step):
+            some = [builder.shuffle_vector(each, each, _lanes(start, step)) for each in operands]
+            parts.append(builder.bitcast(BYTE_FORM.add_products(builder, *some), some[0].type))
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(x, y, _lanes(0, 2 * x.type.count)) for x, y in pairs]
+        return parts[0]
+
+    return sums(rows, center, sums), emit
+
+
+@intrinsic
+def finish_dots(_: Any, sums: Any) -> Any:
+    """The sums of `dot_bytes`, as floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = _as_integers(builder, args[0], 32)
+        return builder.sitofp(
+            builder.add(*_halves(builder, whole)) if BYTE_FORM.in_halves else whole, sums.ir
+        )
 
     return sums(sums), emit
 
 
 @intrinsic
 def larger_half(_: Any, short: Any) -> Any:
-    """The greater of the sums of lanes 0, 1, 4, 5 and 2, 3, 6, 7: the columns that `dot_bytes` sums together."""
+    """The greater of the sums of lanes 0, 1, 4, 5 and 2, 3, 6, 7: the two sums that `dot_bytes` limits."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = [builder.extract_element(args[0], _INT(i)) for i in range(SHORT)]
