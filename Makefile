@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 PLAIN := tests/core/test_one_pipeline.py tests/readers/test_read_parquet.py tests/test_advice.py
 
-.PHONY: demo test test-quick test-newest test-oldest lint bench
+.PHONY: demo test test-quick test-newest test-oldest test-arm lint bench
 
 demo: $(VENV)/plain
 	$(BIN)/daskclust generate --rows 1e7 --features 6 -k 4 --noise 0.05 --seed 1 -o demo/data.parquet --overwrite
@@ -30,6 +30,12 @@ test-newest: $(VENV)-newest/test
 
 test-oldest: $(VENV)-oldest/test
 	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py tests/readers/test_read_libraries.py tests/cli/test_result_files.py
+
+# The kernels on an emulated ARM processor. It is too slow for CI.
+KERNELS := tests/core/test_byte_products.py tests/core/test_screen_kernels.py tests/core/test_kernels.py
+
+test-arm: | $(BIN)/pip
+	tests/on_arm.sh $(VENV)-arm $(BIN)/python -q $(KERNELS) $(ARGS)
 
 lint: $(VENV)/lint
 	$(BIN)/ruff check .
