@@ -28,6 +28,34 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """
         return self._reader().map(X, Predictor.distances, "distance", width=(self._n_features_out,))
 
+    def nearest_clusters(self, X: Any, n: int) -> tuple[Any, Any]:
+        """Each row's `n` nearest clusters, exactly, without a table of its distances to all of them.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n : int
+            From 1 to the number of clusters.
+
+        Returns
+        -------
+        labels : array of shape (n_rows, n)
+            The nearest first, and of equally near ones the lowest number. No row is trimmed; a skipped row
+            has -2 throughout.
+        distances : array of shape (n_rows, n)
+            As `transform` gives them; NaN for a skipped row. Both are lazy if `X` is, and
+            ``dask.compute(labels, distances)`` reads `X` once.
+
+        Examples
+        --------
+        >>> from daskclust import KMeans
+        >>> centers = [[0], [10], [20]]
+        >>> labels, distances = KMeans(3, init=centers).fit(centers).nearest_clusters([[12]], 2)
+        >>> labels.tolist(), distances.tolist()
+        ([[1, 2]], [[2.0, 8.0]])
+        """
+        return self._reader().nearest_clusters(X, n)
+
     @property
     def _n_features_out(self) -> int:
         return self._model.n_clusters

@@ -60,6 +60,10 @@ class Raster(DaskArray):
             )
         return xr.DataArray(values, coords, dims, output.name, self._attrs(output.name))
 
+    def ranks(self, result: Any, first: int, n: int, name: str, dtype: Any) -> Any:
+        values = super().ranks(result.data, first, n, name, dtype)
+        return xr.DataArray(values, self.like.coords, (*self.like.dims, "rank"), name, self._attrs(name))
+
     def _attrs(self, name: str) -> dict[str, Any]:
         """What a GIS needs to place a result on the map, and to leave its skipped pixels blank."""
         attrs: dict[str, Any] = {"_FillValue": np.int32(SKIPPED)} if name == "label" else {}

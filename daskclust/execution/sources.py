@@ -61,6 +61,16 @@ class Source:
         """Compute `output`, lazily if the source is lazy. A table also carries its columns `keep`."""
         raise NotImplementedError
 
+    def ranks(self, result: Any, first: int, n: int, name: str, dtype: Any) -> Any:
+        """The n values a row from `first` on in a result of `apply`, as a result of their own."""
+        if hasattr(result, "iloc"):
+            return (
+                result.iloc[:, first : first + n]
+                .astype(dtype)
+                .rename(columns={first + i: i for i in range(n)})
+            )
+        return result[..., first : first + n].astype(dtype)
+
     def block_jobs(self) -> tuple[list[list[Any]], dict[Any, Any]]:
         """Each block's loader and number, as `graph.run` takes them, and the graph on which the loaders depend."""
         loaders, needed = self.blocks

@@ -7,7 +7,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from daskclust.kernels.assign import distance, mark_unusable
-from daskclust.kernels.jit import frozen, inner, kernel, scratch
+from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch
 from daskclust.kernels.layout import BLOCK, NEAREST, PackedModels, padded
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.kernels.screen import (
@@ -107,19 +107,15 @@ def _assign(
                     j = int(best[1, rank, lane])
                     if j >= first and bounds[j - first, lane] <= limits[lane]:
                         _measure(rows, lane, j, exact, known, label)
-                        limits[lane] = _limit(known[watched, lane] * zoom, terms[SQUARE, lane])
+                        limits[lane] = loss_limit(known[watched, lane] * zoom, terms[SQUARE, lane])
                         bounds[j - first, lane] = np.nan
-            limit, n_hits = load(limits, (0,)), 0
-            for j in range(min(PANEL, k - first)):
-                hits[0, n_hits], hits[1, n_hits] = j, lanes_within(load(bounds, (j, 0)), limit)
-                n_hits += hits[1, n_hits] != 0
-            for hit in range(n_hits):
+            for hit in range(find_hits(bounds, min(PANEL, k - first), limits, hits)):
                 j, bits = int(hits[0, hit]), hits[1, hit]
                 while bits:
                     lane, bits = trailing_zeros(bits), bits & (bits - 1)
                     if bounds[j, lane] <= limits[lane]:
                         _measure(rows, lane, first + j, exact, known, label)
-                        limits[lane] = _limit(known[watched, lane] * zoom, terms[SQUARE, lane])
+                        limits[lane] = loss_limit(known[watched, lane] * zoom, terms[SQUARE, lane])
         for lane in range(len(rows)):
             scores[start + lane] = -known[NEAREST_SO_FAR, lane]
             ties += known[TIED, lane] > 0
@@ -127,6 +123,16 @@ def _assign(
                 gaps[start + lane] = known[SECOND, lane] - known[NEAREST_SO_FAR, lane]
     mark_unusable(X, labels, scores)
     return ties
+
+
+@inlined
+def find_hits(bounds: Array, count: int, limits: Array, hits: Array) -> int:
+    """List those of `count` centres whose bound is within some row's limit, each with a bit for every such row."""
+    limit, n_hits = load(limits, (0,)), 0
+    for j in range(count):
+        hits[0, n_hits], hits[1, n_hits] = j, lanes_within(load(bounds, (j, 0)), limit)
+        n_hits += hits[1, n_hits] != 0
+    return n_hits
 
 
 @inner
@@ -141,7 +147,7 @@ def _measure(rows: Array, lane: int, j: int, exact: Any, known: Array, label: Ar
 
 
 @inner
-def _limit(to_center: float, to_origin: float) -> float:
+def loss_limit(to_center: float, to_origin: float) -> float:
     """The loss at a squared distance, rounded up by more than float32 loses of it, even where it underflows."""
     return to_center - to_origin + SQUARE_ERROR * (to_center + to_origin) + 1e-24
 

@@ -16,6 +16,7 @@ from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import Output, Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family, NumericFamily
+from daskclust.kernels.nearest import NearestCenters
 from daskclust.maths.records import HUGE, NO_ROW, Array, Models, Moments, sum_by
 from daskclust.maths.tree import Tree
 from daskclust.model import storage
@@ -358,6 +359,19 @@ class Model:
         return source.apply(
             row_output(source, partial(what, self.predictor(source, family)), name, float, width)
         )
+
+    def nearest_clusters(self, X: Any, n: int) -> tuple[Any, Any]:
+        """The labels of each row's n nearest centres, and its distances to them. Lazy ones share their work."""
+        check_parameters(n=n)
+        if n > self.n_clusters:
+            problem = f" must be at most the number of clusters, {self.n_clusters}; got {n}."
+            raise ValueError(Message(Parameter("n"), problem))
+        source, family, n = self.source(X), self.family, int(n)
+        dtype = float if self.schema.categories else source.layout.row_dtype  # as `embedded` gives the rows
+        finder = NearestCenters.of(self.components.centers[0], family.scale, dtype, n)
+        nearest = partial(self.predictor(source).nearest, n=n, finder=finder)
+        both = source.apply(row_output(source, nearest, "nearest", float, (2 * n,)))
+        return source.ranks(both, 0, n, "label", np.int32), source.ranks(both, n, n, "distance", float)
 
     def labels(self, source: Source, trim: bool = True, fitted: bool = False) -> Any:
         """Each row's cluster, in the shape of the input."""

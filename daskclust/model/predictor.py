@@ -9,12 +9,13 @@ from scipy.spatial.distance import cdist
 from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.families.base import Family
 from daskclust.kernels.gaps import rows_with_gaps, squares_over_cells
+from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, sum_by
 from daskclust.steps.scan import describe_bad_value
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
-POSTERIOR_VALUES = 2**20  # in memory at once
+TABLE_VALUES = 2**20  # of rows by clusters, in memory at once
 
 
 @dataclass(frozen=True)
@@ -59,22 +60,33 @@ class Predictor:
 
     def distances(self, chunk: Chunk) -> Array:
         """To every centre, in scaled units and over the cells that a row has; or one minus the cosine."""
-        values, centers, scale = chunk.values, self.models.centers[0], self.family.scale
-        incomplete = ~np.isfinite(values).all(axis=1)
-        self._check(values, incomplete)
-        values = self.family.embedded(values)
-        distances = cdist(values, centers, "euclidean", w=(1 / scale) ** 2)
-        distances[incomplete] = np.nan
-        if self.family.missing_shares is not None:
-            at = rows_with_gaps(values)
-            distances[at] = np.sqrt(squares_over_cells(values[at], centers, scale))
-        return distances**2 if self.family.unit_length else distances
+        self._check(chunk.values, ~np.isfinite(chunk.values).all(axis=1))
+        return self._distances(chunk.values)
+
+    def nearest(self, chunk: Chunk, n: int, finder: NearestCenters | None) -> Array:
+        """The labels of the n nearest centres, and beside them their `distances`."""
+        values, both = chunk.values, np.empty((len(chunk), 2 * n))
+        labels, distances = both[:, :n], both[:, n:]
+        self._check(values, unsettled := ~np.isfinite(values).all(axis=1))
+        if finder is None:
+            unsettled[:] = True
+        else:
+            labels[:], squares = finder.find(self.family.embedded(values))
+            distances[:] = squares if self.family.unit_length else np.sqrt(squares)
+            unsettled |= labels[:, -1] == SKIPPED
+        rest, size = np.flatnonzero(unsettled), max(TABLE_VALUES // self.models.k, 1)
+        for at in (rest[start : start + size] for start in range(0, len(rest), size)):
+            table = self._distances(values[at])
+            order = table.argsort(axis=1, kind="stable")[:, :n]
+            distances[at] = np.take_along_axis(table, order, axis=1)
+            labels[at] = np.where(np.isnan(distances[at]), SKIPPED, order)
+        return both
 
     def posteriors(self, chunk: Chunk) -> Array:
         """Of each cluster. Needs a family with soft assignment."""
         k, clusters = self.models.k, self.clusters
         posteriors = np.empty((len(chunk), k if clusters is None else clusters.max() + 1))
-        for start in range(0, len(chunk), size := max(POSTERIOR_VALUES // k, 1)):
+        for start in range(0, len(chunk), size := max(TABLE_VALUES // k, 1)):
             found = self.scorer.assign(chunk.values[start : start + size], shares=True)
             found.shares[found.labels == SKIPPED] = np.nan
             shares = found.shares[0]
@@ -100,6 +112,17 @@ class Predictor:
             second, best = np.sort(np.c_[np.zeros(len(chunk)), soft.posteriors(chunk)], axis=1)[:, -2:].T
             gaps = np.log(best / second)
         return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
+
+    def _distances(self, values: Array) -> Array:
+        centers, scale = self.models.centers[0], self.family.scale
+        incomplete = ~np.isfinite(values).all(axis=1)
+        values = self.family.embedded(values)
+        distances = cdist(values, centers, "euclidean", w=(1 / scale) ** 2)
+        distances[incomplete] = np.nan
+        if self.family.missing_shares is not None:
+            at = rows_with_gaps(values)
+            distances[at] = np.sqrt(squares_over_cells(values[at], centers, scale))
+        return distances**2 if self.family.unit_length else distances
 
     def _check(self, values: Array, unusable: Any) -> None:
         if self.skip_blank and unusable.any():

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from daskclust.kernels import screened
+from daskclust.kernels import nearest, screened
+from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.screened import ScreenedScorer
 from daskclust.maths.records import SKIPPED
 
@@ -40,6 +41,25 @@ def test_labels_scores_and_gaps_are_exact(kind, k, p, dtype):
         clear = (second > least * (1 + 1e-12)) | (kind == "signs")
         assert_array_equal(found.labels[0, clear], squares.argmin(axis=1)[clear])
     assert_allclose(least + found.gaps[0], second, rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("in_bytes", [True, False])
+@pytest.mark.parametrize(
+    ("k", "p", "n", "dtype"), [(4130, 19, 8, "f4"), (67, 300, 67, "f4"), (130, 128, 1, "f8")]
+)
+def test_the_few_nearest_centers_are_exact(monkeypatch, kind, in_bytes, k, p, n, dtype):
+    monkeypatch.setattr(nearest, "bytes_suit", lambda *_: in_bytes)
+    rng = np.random.default_rng(k)
+    centers, rows = (KINDS[kind](rng, (count, p)).astype(dtype) for count in (k, 150))
+    rows = np.concatenate([rows, centers[:20], (centers[:30] + centers[30:60]) / 2, 100 * rows[:9]])
+    table = cdist(rows, centers, "sqeuclidean")
+    labels, squares = NearestCenters.of(centers.astype(float), np.ones(p), dtype, n).find(rows)
+    assert_allclose(squares, np.sort(table)[:, :n], rtol=1e-13)
+    assert_allclose(squares, np.take_along_axis(table, labels, axis=1), rtol=1e-13)
+    assert np.diff(np.sort(labels)).all()
+    if kind == "signs":  # the distances are exact, and so are their ties
+        assert_array_equal(labels, table.argsort(kind="stable")[:, :n])
 
 
 def test_rows_that_are_missing_or_beyond_the_bounds():
