@@ -67,7 +67,8 @@ class Predictor:
         """The labels of the n nearest centres, and beside them their `distances`."""
         values, both = chunk.values, np.empty((len(chunk), 2 * n))
         labels, distances = both[:, :n], both[:, n:]
-        self._check(values, unsettled := ~np.isfinite(values).all(axis=1))
+        unsettled: Any = ~np.isfinite(values).all(axis=1)
+        self._check(values, unsettled)
         if finder is None:
             unsettled[:] = True
         else:
