@@ -5,6 +5,7 @@
 The rows of the NPY file are written as Parquet, with a column of vectors, and both libraries fit that at their
 defaults. A time is the wall's. It includes reading the files, and leaves out the start of Java and a first small fit,
 in which each compiles its code. Spark keeps the rows in memory if they fit there; daskclust reads them on each pass.
+Spark uses the system's BLAS, so install OpenBLAS: it warns of libblas.so.3 when it has to do without.
 """
 
 import argparse
