@@ -74,8 +74,8 @@ def tasks(
     token = uuid4().hex
     graph: dict[Any, Any] = {}
     if not isinstance(shared, TaskRef):  # one node, and not a copy in each task
-        graph[name] = DataNode(name := f"parameters-{token}", shared)
-        shared = TaskRef(name)
+        name = f"parameters-{token}"
+        graph[name], shared = DataNode(name, shared), TaskRef(name)
     keys: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
     graph |= {key: Task(key, function, shared, *job) for key, job in zip(keys, jobs, strict=True)}
     wanted = [needed for key in keys for needed in graph[key].dependencies]

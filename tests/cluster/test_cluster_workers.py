@@ -288,3 +288,21 @@ def test_fifty_fits_leave_the_scheduler_and_workers_no_larger(client):
     assert not client.futures
     # Each fit reads 4 MB; Dask's own bounded logs fill by far less.
     assert all(after[worker] - before[worker] < 15e6 for worker in before)
+
+
+def test_regions_are_tasks_that_outlive_a_worker(client, tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(8000, 32)).astype("f4")
+    monkeypatch.setattr(
+        "daskclust.execution.graph.EMBEDDED_BYTES", 0
+    )  # as the parameters of a large k are sent
+
+    def fit(cue):
+        X = source(cue, lambda number: rows[1000 * number :][:1000].astype(float), 8, (1000, 32))
+        with dask.config.set({"daskclust.search-memory": "400 kB"}):
+            return KMeans(200, random_state=0).fit(X)
+
+    with on_threads():
+        expected = fit(None)
+    found = fit(Cue(tmp_path, 3, die))
+    np.testing.assert_array_equal(found.cluster_centers_, expected.cluster_centers_)
+    assert found.n_passes_ == expected.n_passes_ >= 6
