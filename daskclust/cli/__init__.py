@@ -14,6 +14,7 @@ from daskclust.cli.generate import generate
 from daskclust.cli.grouping import with_grouped_options
 from daskclust.cli.stopping import guarded
 from daskclust.cli.stored import cut
+from daskclust.cli.update import update
 
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     fit: [
@@ -25,6 +26,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     ],
     predict: ["predict out/model.json new.csv --keep id --format csv -o new"],
     select: ["select table.csv -o out", "select data.parquet -k 2-8 --alpha 0,0.05,0.1 -o out"],
+    update: ["update out/model.json february.parquet --report changes"],
     cut: ["cut out/model.json -k 12 -o finer"],
     generate: ["generate --rows 1e7 --features 10 -k 5 -o data.parquet"],
 }

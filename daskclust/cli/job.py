@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.options import Computing
-from daskclust.cli.parsing import cluster_names, storage_options
+from daskclust.cli.parsing import storage_options
 from daskclust.cli.reading import Output, Reading
 from daskclust.cli.scheduling import check_visible, scheduler
 from daskclust.io.credentials import redacted
@@ -77,14 +77,8 @@ def open_job(
     `files` are written beside the labels, `protect` names other files that the command reads, and
     `model` supplies the features when the user names none.
     """
-    import dask
-
-    from daskclust.io import temp_folder
-    from daskclust.io.locations import locate
-    from daskclust.readers import open_source
     from daskclust.writers import Destination
 
-    cluster_names(output.name)
     others = [path for path in protect if path]
     options = storage_options(
         reading.storage_option, [*inputs, *others, output.output, reading.temp_dir or ""]
@@ -92,6 +86,36 @@ def open_job(
     destination = Destination(output.output, output.overwrite, options)
     destination.protect([*inputs, *others])
     destination.check([*LABEL_FILES[output.format or "parquet"], *files])
+    keep = list(dict.fromkeys(split(output.keep)))
+    with open_input(
+        inputs, reading, computing, options, model, weights, categorical, keep, output.verbose
+    ) as (source, row_weights):
+        format = _label_format(source, output.format)
+        names = [*LABEL_FILES[format], *[COUNTS] * (source.format == "fcs"), *files]
+        destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
+        destination.check(names)
+        shown = [redacted(path) for path in inputs]
+        yield Job(source, row_weights, shown, destination, output, format, names)
+
+
+@contextmanager
+def open_input(
+    inputs: list[str],
+    reading: Reading,
+    computing: Computing,
+    options: dict[str, Any],
+    model: Any,
+    weights: str | None,
+    categorical: Any = "auto",
+    keep: Sequence[str] = (),
+    verbose: bool = False,
+) -> Iterator[tuple["OpenedInput", Any]]:
+    """Start the scheduler, and give the input and its rows' weights. `options` are those of the storage."""
+    import dask
+
+    from daskclust.io import temp_folder
+    from daskclust.io.locations import locate
+    from daskclust.readers import open_source
 
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
@@ -103,20 +127,12 @@ def open_job(
         settings["remembered"] = model and model.schema.reading
         settings["categorical"] = categorical if model is None else model.schema.other_columns or None
         del settings["storage_option"], settings["columns"]
-        opening = partial(open_source, inputs, keep=list(dict.fromkeys(split(output.keep))), **settings)
-        with display.bar("Reading", verbose=output.verbose):
+        opening = partial(open_source, inputs, keep=list(keep), **settings)
+        with display.bar("Reading", verbose=verbose):
             source = stack.enter_context(opening(**_features(inputs, reading, model, opening)))
-        source, row_weights = _split_weights(source, weights) if weights else (source, None)
-        format = _label_format(source, output.format)
-        if output.with_names and format in RASTER_FORMATS:
-            raise ValueError("--with-names needs labels in a table: add --format parquet or csv.")
-        names = [*LABEL_FILES[format], *[COUNTS] * (source.format == "fcs"), *files]
-        destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
-        destination.check(names)
         if computing.scheduler:
             check_visible(client, source, options)
-        shown = [redacted(path) for path in inputs]
-        yield Job(source, row_weights, shown, destination, output, format, names)
+        yield _split_weights(source, weights) if weights else (source, None)
 
 
 def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable[[], Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from daskclust.explain.digest import Digest, digest_of
 from daskclust.explain.names import cluster_names, renamed
 from daskclust.explain.shift import watched_labels
 from daskclust.fit.fit import fit, open_rows
+from daskclust.fit.update import updated
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
@@ -36,6 +37,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     feature_dim: str | list[str] | None
     checkpoint: Any
     verbose: bool
+    labels_: Any
     _model: Model
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -68,6 +70,34 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if self.verbose:
             progress.print_summary(model)
         advice.warn(advice.notes(model))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take in a new batch of rows, without the old ones. The first call is `fit`.
+
+        The columns, scale and parameters stay those of the first fit. Old rows count only through their sums, so
+        ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` become estimates. ``labels_`` are those
+        of the batch. After an error the estimator is as it was.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+            Named columns are matched by name.
+        y : None
+            Present for scikit-learn's pipelines.
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        if not hasattr(self, "_model"):
+            return self.fit(X, y, sample_weight)
+        source = (before := self._reader()).source(X)
+        with self._progress():
+            model = updated(before, source, sample_weight)
+        labels = model.labels(source)
+        self._hold(model, None).labels_ = labels
         return self
 
     def predict(self, X: Any, trim: bool = True) -> Any:

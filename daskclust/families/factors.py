@@ -81,6 +81,10 @@ class Factors(Gaussian):
     def shape_size(self) -> int:
         return (1 + self.rank) * self.p
 
+    @property
+    def scatter_shape(self) -> tuple[int, int]:
+        return 1 + self.rank, self.p
+
     def check_shapes(self, shapes: Array) -> None:
         if not (self.parts(shapes[None])[0] > 0).all():
             raise ValueError("variances must be positive")

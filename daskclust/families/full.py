@@ -106,6 +106,10 @@ class FullCovariance(Gaussian):
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
         return {"covariances": (k, self.p, self.p)}
 
+    @property
+    def scatter_shape(self) -> tuple[int, int]:
+        return self.p, self.p
+
     def check_shapes(self, shapes: Array) -> None:
         variances = shapes.diagonal(axis1=1, axis2=2)
         if (variances > 0).all():

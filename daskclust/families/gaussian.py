@@ -87,6 +87,11 @@ class Gaussian(NumericFamily):
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
         """The name and shape of each array that describes the covariances."""
 
+    @property
+    @abstractmethod
+    def scatter_shape(self) -> tuple[int, int]:
+        """That of one cluster's sums of squares."""
+
     @abstractmethod
     def check_shapes(self, shapes: Array) -> None:
         """Raise a ValueError unless one model's shapes are covariances."""

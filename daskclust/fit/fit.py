@@ -20,7 +20,7 @@ from daskclust.fit.init import given_start, inherited, narrowed
 from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, most_components, pilot_size
 from daskclust.fit.refine import finish, refine
 from daskclust.fit.size import check_size
-from daskclust.maths.records import Array, Models, Setting
+from daskclust.maths.records import Array, Models, Moments, Setting
 from daskclust.maths.tree import Tree
 from daskclust.model.inputs import as_source
 from daskclust.model.model import Counts, Cut, Model
@@ -208,17 +208,20 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
     if parameters.merges:
         tree = Tree(found.start.linkage, found.start.clearness, found.start.level)
         level = tree.level if parameters.n_clusters == "auto" else parameters.n_clusters
-        means = found.plan.problem.family.update(run.models, moments).centers[0]
-        levels = slice(
-            model.family.numeric.p, None
-        )  # their smoothing would add up over a cluster's components
-        means[:, levels] = moments.sums[0, :, levels].clip(0) / moments.divisor[0, :, None]
+        means = component_means(run.models, moments, found.plan.problem.family)
         model = replace(model, tree=tree, means=means).at_level(
             level, init.clusters if isinstance(init, Model) else None
         )
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
     points, rows = found.points[:, : found.schema.n_features], to_rows(found.points)
     return replace(named(model, init), findings=advice.findings(model, points, rows))
+
+
+def component_means(models: Models, moments: Moments, family: Family) -> Array:
+    """The mean of each component's rows. Shares are not smoothed, since that would add up over a cluster."""
+    means, p = family.update(models, moments).centers[0], family.numeric.p
+    means[:, p:] = moments.sums[0, :, p:].clip(0) / moments.divisor[0, :, None]
+    return means
 
 
 def _decided(plan: Plan, bounds_shapes: bool, equals_weights: bool) -> Plan:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 Array = NDArray[Any]
 
@@ -173,8 +173,9 @@ def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
     return np.ceil(budget * (1 - 4 * np.finfo(float).eps)) if whole else budget
 
 
-def sum_by(groups: Array, values: Array, count: int = 0) -> Array:
-    """The sum of the rows of `values` in each group. Groups are numbered from 0, and are at least `count`."""
+def sum_by(groups: Array, values: Array, count: int = 0, weights: Array | None = None) -> Array:
+    """The weighted sum of the rows of `values` in each group. Groups are numbered from 0, and are at least `count`."""
     shape = max(groups.max() + 1, count), len(groups)
-    members = csr_array((np.ones(len(groups), values.dtype), (groups, np.arange(len(groups)))), shape)
+    factors = np.ones(len(groups), values.dtype) if weights is None else weights.astype(values.dtype)
+    members = csc_array((factors, groups, np.arange(len(groups) + 1)), shape)
     return members @ values

@@ -12,6 +12,7 @@ from daskclust.model import storage
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Category, Schema
+from daskclust.model.sums import loaded_sums
 from daskclust.model.transforms import Transforms
 
 # What null stands for, where it is allowed.
@@ -58,7 +59,7 @@ def _rebuild(document: dict[str, Any]) -> Model:
     return Model(
         parameters,
         schema,
-        _components(shown, schema, parameters, document),
+        components := _components(shown, schema, parameters, document),
         figure("cluster_sizes", k),
         {name: figure(name) for name in family.figure_names},
         Cut(figure("cut_score" if "cut_score" in document else "threshold"), figure("n_trimmed"))
@@ -70,6 +71,7 @@ def _rebuild(document: dict[str, Any]) -> Model:
         if "means" in document
         else None,
         tree=_tree(document, k) if "linkage" in document else None,
+        **loaded_sums(document, figure, components, schema.family(parameters, None)),
         names=_names(document.get("cluster_names", [])),
     )
 

@@ -25,6 +25,8 @@ from daskclust.model.inputs import as_source
 from daskclust.model.parameters import METHODS, Parameters
 from daskclust.model.predictor import TABLE, Predictor
 from daskclust.model.schema import Schema
+from daskclust.model.sums import stored_sums
+from daskclust.samples.groups import Groups
 from daskclust.steps.data import require_rows, scan_rows
 from daskclust.steps.scan import ScanOptions
 
@@ -70,6 +72,7 @@ class Model:
     means: Array | None = None  # of all the rows of each component, if those are not its centre
     tree: Tree | None = None  # that joins the components. A merged model of format 2 has none
     names: Sequence[str] = ()  # of the clusters. With none, `explain.names` makes them
+    groups: Groups | None = None  # that stand for the rows of a k-means model, once it has been updated
 
     def __post_init__(self) -> None:
         if self.names and len(self.names) != self.n_clusters:  # they are those of other clusters
@@ -307,7 +310,10 @@ class Model:
         extra: dict[str, Any] | None = None,
     ) -> None:
         """Write model.json, whole or not at all, with any `extra` fields."""
-        storage.write(path, (extra or {}) | self.fields(), self.parameters, storage_options)
+        sums = stored_sums(
+            self.sums if self.family.has_shapes and self.clusters is None else None, self.groups
+        )
+        storage.write(path, (extra or {}) | self.fields() | sums, self.parameters, storage_options)
 
     # What it says of rows
 

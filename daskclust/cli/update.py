@@ -1,0 +1,65 @@
+"""`daskclust update`."""
+
+from typing import Annotated
+
+from daskclust.cli import display
+from daskclust.cli.job import load_model, model_path, open_input
+from daskclust.cli.options import Computing, Json, Missing, ModelFile, Overwrite, Weights, option
+from daskclust.cli.parsing import storage_options
+from daskclust.cli.reading import Inputs, Reading
+from daskclust.cli.results import REPORT
+from daskclust.cli.wording import with_flags
+from daskclust.io.credentials import printable, redacted
+
+
+def update(
+    *,
+    model_file: ModelFile,
+    inputs: Inputs,
+    missing: Missing = None,
+    weights: Weights = None,
+    report: Annotated[
+        str | None, option("Output", "Write report.html, on what moved, into this folder.", metavar="DIR")
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    reading: Reading,
+    computing: Computing,
+) -> None:
+    """Take a new batch of rows into a saved model, without the old rows. MODEL is replaced, whole or not at all."""
+    from daskclust.explain.advice import summary
+    from daskclust.explain.digest import digest_of, sample_size
+    from daskclust.explain.progress import print_summary
+    from daskclust.explain.shift import shift_notes
+    from daskclust.fit.update import updated
+    from daskclust.model import storage
+    from daskclust.writers import Destination
+
+    stored, path = load_model(model_file, reading.storage_option), model_path(model_file)
+    options = storage_options(reading.storage_option, [*inputs, path, report or "", reading.temp_dir or ""])
+    own_options = options if "://" in path else None
+    extra = {name: each for name, each in storage.read(path, own_options).items() if name == "files"}
+    if report:
+        (destination := Destination(report, overwrite, options)).protect([*inputs, path])
+        destination.check([REPORT])
+    with open_input(inputs, reading, computing, options, stored, weights) as (source, row_weights):
+        before = stored.reading(
+            missing or stored.parameters.missing, source.feature_dim or stored.parameters.feature_dim
+        )
+        with display.fitting(False):
+            model = updated(before, before.source(source.data), row_weights)
+        digest = digest_of(before, source.data, sample_size(before))
+    notes = [with_flags(note) for note in shift_notes(before, digest)]
+    if report:  # before the model, so that a command which fails can be run again without counting rows twice
+        from daskclust.report.changes import render_changes
+
+        with destination.publishing([REPORT]) as staging, staging.open(REPORT) as file:
+            file.write(render_changes(before, digest, [redacted(each) for each in inputs], notes))
+    model = model.reading(stored.parameters.missing, stored.parameters.feature_dim)
+    model.save(path, own_options, extra)
+    if json:
+        display.print_json(summary(model) | {"notes": notes, "output": redacted(path)})
+        return
+    print_summary(model, spell=with_flags)
+    n_rows = model.counts.n_rows - stored.counts.n_rows
+    print(*map(printable, [*notes, f"Took {n_rows:,} rows into {redacted(path)}"]), sep="\n")

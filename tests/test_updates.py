@@ -1,0 +1,129 @@
+"""`partial_fit` and `daskclust update`."""
+
+import json
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
+
+import daskclust
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
+from daskclust.cli import app
+
+rng = np.random.default_rng(0)
+GROUPS = rng.integers(6, size=6000)
+X = 6 * rng.normal(size=(6, 4))[GROUPS] + rng.normal(size=(6000, 4))
+TABLE = pd.DataFrame(X, columns=list("abcd")).assign(plan=np.array(list("uvw"))[GROUPS % 3])
+ESTIMATORS = [
+    KMeans(6),
+    KMeans(6, metric="cosine"),
+    TrimmedKMeans(6, missing="partial"),
+    TCLUST(6),
+    TCLUST(6, covariance="tied", assignment="soft"),
+    TCLUST(6, covariance="diag", missing="partial"),
+    TCLUST(6, covariance="lowrank", rank=1),
+    MergedTCLUST(),
+]
+
+
+def inertia(model):
+    return cdist(X, model.cluster_centers_, "sqeuclidean").min(axis=1).sum()
+
+
+@pytest.mark.parametrize(("order", "within"), [(np.arange(6000), 0.005), (np.argsort(GROUPS), 0.03)])
+def test_thirty_batches_end_near_a_full_fit(order, within):
+    model = KMeans(6, random_state=0)
+    for at in np.array_split(order, 30):
+        model.partial_fit(X[at])
+    assert inertia(model) < (1 + within) * KMeans(6, random_state=0).fit(X).inertia_
+    assert model.inertia_ == pytest.approx(inertia(model), rel=0.02)
+    assert model.n_rows_ == model.cluster_sizes_.sum() == 6000
+
+
+def test_the_sums_of_batches_are_those_of_all_the_rows():
+    model = (
+        TCLUST(1, alpha=0, max_ratio=1e6, scale=None)
+        .fit(X[:100])
+        .partial_fit(X[100:101] + 0)
+        .partial_fit(X[101:])
+    )
+    np.testing.assert_allclose(model.cluster_centers_[0], X.mean(axis=0))
+    np.testing.assert_allclose(model.covariances_[0], np.cov(X.T, bias=True))
+
+
+def test_a_batch_larger_than_the_pilot_counts_whole(monkeypatch):
+    monkeypatch.setattr("daskclust.steps.data.PILOT_ROWS", 500)
+    model = (
+        KMeans(6, random_state=0)
+        .fit(X[:400])
+        .partial_fit(da.from_array(X[400:5000], (900, 4)))
+        .partial_fit(X[5000:])
+    )
+    labels = model.predict(X)
+    np.testing.assert_allclose(
+        model.cluster_centers_, [X[labels == j].mean(axis=0) for j in range(6)], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_updates_go_on_after_saving(estimator, tmp_path):
+    table = TABLE.copy()
+    if estimator.missing == "partial":
+        table.loc[::7, "b"] = np.nan
+    model = estimator.set_params(random_state=0).fit(table[:2000])
+    before = model.predict(table, trim=False)
+    model.partial_fit(table[2000:4000]).save(tmp_path / "model.json")
+    loaded = daskclust.load(tmp_path / "model.json").partial_fit(table[4000:])
+    model.partial_fit(table[4000:])
+    np.testing.assert_allclose(loaded.cluster_centers_, model.cluster_centers_)
+    assert (len(model.labels_), model.n_rows_) == (2000, 6000)
+    assert model.cluster_sizes_.sum() + getattr(model, "n_trimmed_", 0) == 6000
+    assert (model.predict(table, trim=False) == before).mean() > 0.97
+    assert adjusted_rand_score(GROUPS, before) > 0.7
+
+
+def test_a_lone_outlier_moves_nothing():
+    model = TrimmedKMeans(6, random_state=0).fit(X)
+    centers = model.cluster_centers_
+    np.testing.assert_array_equal(model.partial_fit([[1e6] * 4]).cluster_centers_, centers)
+    assert model.n_trimmed_ == 301
+
+
+def test_a_stored_model_holds_no_row(tmp_path):
+    KMeans(2, random_state=0).fit(X[:50]).partial_fit(X[50:120]).save(tmp_path / "model.json")
+    stored = json.loads((tmp_path / "model.json").read_text())
+    assert min(stored["group_counts"]) >= 8
+    assert cdist(stored["group_means"], X[:120]).min() > 1e-3
+
+
+def test_an_old_model_says_what_it_lacks():
+    paths = sorted((Path(__file__).parent / "core" / "stored").rglob("*.json"))
+    old = [
+        each
+        for each in paths
+        if json.loads(each.read_text()).get("method") == "tclust"
+        and json.loads(each.read_text())["version"] < 3
+    ]
+    model = daskclust.load(old[0])
+    with pytest.raises(ValueError, match="lacks the sums"):
+        model.partial_fit(model.cluster_centers_)
+
+
+def test_the_command_replaces_the_model_whole_or_not_at_all(tmp_path):
+    path, batch = tmp_path / "model.json", tmp_path / "batch.csv"
+    TCLUST(6, random_state=0).fit(TABLE[:3000]).rename_clusters({0: "Regulars"}).save(path)
+    content = path.read_bytes()
+    TABLE[3000:].rename(columns={"a": "z"}).to_csv(batch, index=False)
+    assert CliRunner().invoke(app, ["update", str(path), str(batch)]).exit_code != 0
+    assert path.read_bytes() == content
+    TABLE[3000:].to_csv(batch, index=False)
+    result = CliRunner().invoke(app, ["update", str(path), str(batch), "--report", str(tmp_path / "changes")])
+    assert result.exit_code == 0, result.output
+    model = daskclust.load(path)
+    assert (model.n_rows_, model.cluster_names_[0]) == (6000, "Regulars")
+    assert "Regulars" in (tmp_path / "changes" / "report.html").read_text()
