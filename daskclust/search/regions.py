@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.common.messages import Message
+from daskclust.common.messages import Message, Parameter
 from daskclust.common.parallel import as_task
 from daskclust.execution.callbacks import callbacks
 from daskclust.execution.chunks import Chunk
@@ -222,5 +222,7 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array]]:
 
 _UNSEEN = Message(
     "The rows outgrow the search's memory, and the workers share no temporary folder, so the fit takes more passes "
-    f"and may end worse. Give a folder or URL that all can use, as Dask's setting {SETTING} or as --temp-dir."
+    "and may end worse. Give a folder or URL that all can use as ",
+    Parameter("temp_dir"),
+    f", which for an estimator is Dask's setting {SETTING}.",
 )
