@@ -17,7 +17,7 @@ def balance(partition: Partition, most_size: float) -> None:
     """Split the clusters that are too large, and then move their borders. Copies of a row cannot be parted."""
     for _ in range(MOST_SPLITTINGS):
         partition.sweep()
-        n_large = np.count_nonzero(_surplus(partition, most_size))
+        n_large = int(np.count_nonzero(_surplus(partition, most_size)))
         if partition.sizes().max() <= SHIFTED * most_size or not partition.relocate(
             n_large, most_size=most_size
         ):

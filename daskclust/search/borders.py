@@ -35,7 +35,7 @@ def _divided(places: Array, sizes: Array, count: int, rng: np.random.Generator) 
     if count < 2 or len(places) < 2:
         return np.zeros(len(places), int)
     centred = places - np.average(places, 0, sizes)
-    share, axis = (count // 2) / count, long_axis(centred, rng.normal(size=places.shape[1]), 3)
+    share, axis = (count // 2) / count, long_axis(centred, rng.standard_normal((places.shape[1],)), 3)
     for _ in range(4):  # steps of 2-means, with the sizes of the sides held
         order = np.argsort(centred @ axis, kind="stable")
         n_low = np.searchsorted(sizes[order].cumsum(), share * sizes.sum()).clip(1, len(order) - 1)
