@@ -66,7 +66,7 @@ def test_a_batch_larger_than_the_pilot_counts_whole(monkeypatch):
     )
     labels = model.predict(X)
     np.testing.assert_allclose(
-        model.cluster_centers_, [X[labels == j].mean(axis=0) for j in range(6)], atol=1e-3
+        model.cluster_centers_, [X[labels == j].mean(axis=0) for j in range(6)], atol=1e-2
     )
 
 

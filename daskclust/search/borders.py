@@ -38,7 +38,7 @@ def _divided(places: Array, sizes: Array, count: int, rng: np.random.Generator) 
     share, axis = (count // 2) / count, long_axis(centred, rng.standard_normal((places.shape[1],)), 3)
     for _ in range(4):  # steps of 2-means, with the sizes of the sides held
         order = np.argsort(centred @ axis, kind="stable")
-        n_low = np.searchsorted(sizes[order].cumsum(), share * sizes.sum()).clip(1, len(order) - 1)
+        n_low = min(max(int(np.searchsorted(sizes[order].cumsum(), share * sizes.sum())), 1), len(order) - 1)
         low, high = order[:n_low], order[n_low:]
         axis = centred[high].mean(axis=0) - centred[low].mean(axis=0)
     regions = np.empty(len(places), int)

@@ -70,8 +70,7 @@ def searched(sample: CompressedRows, problem: Problem) -> Partition | None:
 def placed(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
     """The rows, each with the nearest of the coded `centers`."""
     partition = _partition(sample, centers, problem)
-    partition.grow(len(sample))
-    partition.sweep(foresight=False)
+    partition.place()
     return partition
 
 

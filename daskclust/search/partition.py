@@ -69,6 +69,16 @@ class Partition:
             self._choose(0, n, (0.0, EVERY_ROW, True))
             self._find_cut()
 
+    def place(self) -> None:
+        """Take in all the rows, each with the nearest of centres that have no rows yet, or trimmed."""
+        self.n = len(self.sample)
+        self.weights[:] = self.sample.stand_for(self.n)
+        self.mass[:], self.counts[:] = 1, 1  # an empty cluster would be passed over
+        self.list_all()
+        for _ in range(1 + bool(self.alpha)):  # the first finds the cut
+            self.assign()
+        self.recompute_centers()
+
     def recompute_centers(self) -> None:
         """Clear the rounding errors that moves leave behind."""
         kept = np.flatnonzero(self.labels[: self.n] >= 0)
@@ -156,7 +166,7 @@ class Partition:
         return np.bincount(self.labels[: self.n] + 1, self.weights[: self.n], self.k + 1)[1:]
 
     def assign(self) -> None:
-        """Give each row its nearest candidate, and leave the centres where they are. No sweep may follow."""
+        """Give each row its nearest candidate, and leave the centres where they are."""
         movers = self._choose(0, self.n, (0.0, EVERY_ROW, False))
         self.labels[movers[:, 0]] = movers[:, 2]
         if self.alpha:
