@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,21 @@ LONE_DISCOUNT = 0.5
 LONE_ROWS = 8  # with fewer for each centre, clusters of one row are to be expected
 RESOLUTION = 0.01  # the share of the mean squared distance that a code's rounding may amount to
 COARSE_SHARE = 0.05  # of the rows, which may have coarser codes: far outliers do
+
+
+class Worth(NamedTuple):
+    """What the inertia would do if each cluster were removed, or split."""
+
+    losses: Array
+    gains: Array
+    heirs: Array  # a cluster that would take a removed one's rows
+
+    def twins(self) -> Array:
+        """For each cluster that is worth a split, the one to remove for it; -1 for the others."""
+        twins = np.full(len(self.losses), -1, np.int32)
+        orders = np.argsort(self.losses, kind="stable"), np.argsort(-self.gains, kind="stable")
+        pair_up(*orders, *self, np.zeros(len(twins), bool), twins)
+        return twins
 
 
 class Partition:
@@ -178,19 +193,16 @@ class Partition:
         coarse = rounding > RESOLUTION * self.loss() / self.weights[: self.n].sum()
         return bool((coarse & (self.labels[: self.n] >= 0)).mean() < COARSE_SHARE)
 
-    def relocate(self, n_tries: int, optimism: float = 1.0, most_size: float = 0.0) -> int:
-        """Remove clusters that are cheap to lose, and split others, of which `n_tries` are tried. Returns how many.
+    def appraise(self, n_tries: int, by: Array | None = None) -> tuple[Worth, Array]:
+        """The clusters' worth, and each kept row's side in a split. It must follow a sweep over every row.
 
-        It must follow a sweep over every row. A split counts for `optimism` times its gain. With `most_size`, the
-        clusters above it are split with the centres of the smallest, whatever that costs.
+        Splits are tried of the `n_tries` clusters that are first `by` some measure, or else by their inertia.
         """
         k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
         labels, weights, runners_up = self.labels[kept], self.weights[kept], self.runners_up[kept]
-        inertias = np.bincount(labels, weights * self.costs[kept], k)
+        by = np.bincount(labels, weights * self.costs[kept], k) if by is None else by
         losses = np.bincount(labels, weights * np.maximum(self.leads[kept], 0), k)
-        surplus = np.maximum(self.sizes() - most_size, 0) if most_size else None
-        tried = np.argsort(-(inertias if surplus is None else surplus), kind="stable")[:n_tries]
-        groups = self._grouped(self.labels[: self.n])
+        tried, groups = np.argsort(-by, kind="stable")[:n_tries], self._grouped(self.labels[: self.n])
         sides, gains, seed = np.zeros(self.n, bool), np.zeros(k), int(self.rng.integers(2**31))
 
         def work(low: int, high: int) -> None:
@@ -203,16 +215,23 @@ class Partition:
         if self.p >= WIDE_COLUMNS and len(self.sample) >= LONE_ROWS * k:
             gains[np.minimum(upper, self.counts - upper) == 1] *= LONE_DISCOUNT
             losses[self.counts == 1] *= LONE_DISCOUNT
-        gains *= optimism
-        if surplus is not None:
-            # By inertia, the halves of a dense cluster would be the first to go again.
-            losses = self.sizes()
-            gains = np.where((gains > 0) & (surplus > 0), losses / 2, 0.0)
-        heirs, twins = np.arange(k), np.full(k, -1, np.int32)
+        heirs = np.arange(k)
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
-        orders = np.argsort(losses, kind="stable"), np.argsort(-gains, kind="stable")
-        pair_up(*orders, losses, gains, heirs, np.zeros(k, bool), twins)
+        return Worth(losses, gains, heirs), sides
 
+    def relocate(self, n_tries: int, optimism: float = 1.0, most_size: float = 0.0) -> int:
+        """Remove clusters that are cheap to lose, and split others, as `appraise` finds them. Returns how many.
+
+        A split counts for `optimism` times its gain. With `most_size`, the clusters above it are split with the
+        centres of the smallest, whatever that costs.
+        """
+        sizes = self.sizes() if most_size else None
+        (losses, gains, heirs), sides = self.appraise(n_tries, sizes)
+        if sizes is not None:  # by inertia, the halves of a dense cluster would be the first to go again
+            losses, gains = sizes, np.where((gains > 0) & (sizes > most_size), sizes / 2, 0.0)
+        twins = Worth(losses, optimism * gains, heirs).twins()
+        k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
+        labels, runners_up = self.labels[kept], self.runners_up[kept]
         removed = np.zeros(k + 1, bool)  # the last entry is that of TRIMMED
         removed[twins[twins >= 0]] = True
         leaving, splitting = removed[labels], sides & (twins[labels] >= 0)

@@ -24,13 +24,14 @@ from daskclust.io.temp_folder import SETTING, TempFolder
 from daskclust.kernels.cut import trim
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.records import Array, Models
+from daskclust.maths.records import Array, Models, centers_only
 from daskclust.samples.compressed import Coding, CompressedRows
 from daskclust.samples.spilled import Spill, read_group
 from daskclust.search import many_centers
 from daskclust.search.balance import SLACK
 from daskclust.search.borders import regions_of
 from daskclust.search.given import take_given
+from daskclust.search.partition import Worth
 from daskclust.search.problem import Found, Problem
 from daskclust.steps.data import FitData
 
@@ -39,6 +40,7 @@ REGION_TOL = 1e-3  # at most. A sweep of rows in memory is cheap beside a pass
 FILL = 0.9  # of the search's memory, by a region's expected rows
 PROBE_ROWS = 2**17  # whose scores place the cut
 PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
+BESIDE = 1e-3  # of the way back to where a moved centre was
 CENTERS_A_GUIDE, GUIDES_A_REGION = 8, 8
 
 _one_region = threading.Lock()  # in each process, so that the search's memory is taken once
@@ -161,12 +163,19 @@ def _spill(points: FitData, routing: _Routing, alpha: float) -> tuple[list[Spill
 def _search_regions(points: FitData, task: _Task) -> tuple[Array, Array]:
     """One pass over the files: all the centres, and their sizes."""
     callbacks.get().phase("search")
-    centers, sizes = task.centers.copy(), np.zeros(len(task.centers))
-    for region, found in enumerate(
+    k, centers = len(task.centers), task.centers.copy()
+    sizes, worth = np.zeros(k), Worth(np.full(k, np.inf), np.zeros(k), np.arange(k))
+    for region, (*found, own) in enumerate(
         points.passes.reduce_spilled(_search_region, task, task.regions.max() + 1)
     ):
-        centers[task.regions == region], sizes[task.regions == region] = found
-    return centers, sizes
+        centers[at := np.flatnonzero(task.regions == region)], sizes[at] = found
+        if own:
+            worth.losses[at], worth.gains[at], worth.heirs[at] = own.losses, own.gains, at[own.heirs]
+    # A centre that another region needs more goes beside the one that it is to split. The next round parts them.
+    split = np.flatnonzero((twins := worth.twins()) >= 0)
+    centers[twins[split]] += (1 - BESIDE) * (centers[split] - centers[twins[split]])
+    sizes[split] = sizes[twins[split]] = sizes[split] / 2
+    return task.problem.family.constrained(centers_only(centers[None])).centers[0], sizes
 
 
 def _scorer(points: FitData, models: Models, problem: Problem) -> Scorer:
@@ -192,14 +201,14 @@ def _route(chunk: Chunk, routing: _Routing) -> list[_Routed]:
     return [_Routed(spill, probe[:, priorities[at] > routing.probe_level])]
 
 
-def _search_region(task: _Task, region: int) -> list[tuple[Array, Array]]:
-    """The region's centres and their sizes."""
+def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth | None]]:
+    """The region's centres, their sizes and, after a search afresh, their worth."""
     given, problem = task.centers[task.regions == region], task.problem
     with _one_region, as_task(), one_blas_thread():
         parts, heads = read_group(task.storage, task.spills, region, task.level)
         weights, kept = np.maximum(heads["weight"], task.level), heads["score"] >= task.cut
         k, size = len(given), weights @ kept
-        unchanged = [(given, np.full(k, size / max(k, 1)))]
+        unchanged = [(given, np.full(k, size / max(k, 1)), None)]
         if not 0 < k < np.count_nonzero(kept):
             return unchanged
         problem = replace(
@@ -217,7 +226,11 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array]]:
                 return unchanged
             if problem.given is None:
                 many_centers.relocate_while_it_pays(partition, problem.budget.tol)
-        return [(many_centers.finished(partition, task.coding, problem).centers[0], partition.sizes())]
+        centers, sizes = many_centers.finished(partition, task.coding, problem).centers[0], partition.sizes()
+        if not task.afresh or task.most_size:
+            return [(centers, sizes, None)]
+        partition.sweep()
+        return [(centers, sizes, partition.appraise(k)[0])]
 
 
 _UNSEEN = Message(
