@@ -12,8 +12,8 @@ PACKAGE = Path(daskclust.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     *("common", "io", "maths", "kernels", "families", "execution", "samples", "steps", "search"),
-    *("cluster", "datasets", "readers", "model", "explain", "metrics", "writers", "plots", "fit"),
-    *("estimators", "report", "cli", "__main__"),
+    *("cluster", "datasets", "readers", "model", "explain", "writers", "plots", "fit"),
+    *("metrics", "estimators", "report", "cli", "__main__"),
 ]
 
 

@@ -8,7 +8,16 @@ from typing import Annotated, Any, Literal
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.job import load_model, open_job
-from daskclust.cli.options import Computing, Missing, ModelFile, NoReport, Settings, Weights, option
+from daskclust.cli.options import (
+    Computing,
+    Missing,
+    ModelFile,
+    NoReport,
+    Settings,
+    Stability,
+    Weights,
+    option,
+)
 from daskclust.cli.parsing import grid, number_or_auto, spell_out_ranges, transforms
 from daskclust.cli.reading import Inputs, Output, Reading
 from daskclust.cli.results import MODEL, REPORT, SELECTION, with_names, write_fit, write_prediction
@@ -72,14 +81,18 @@ def fit(
     reading: Reading,
     output: Output,
     no_report: NoReport = False,
+    stability: Stability = None,
     computing: Computing,
 ) -> None:
     """Find clusters; write model.json, the labels and report.html."""
     if init not in (None, _STARTS[0]) and settings.n_init:
         raise ValueError("--n-init does not go with --init, which is the only start.")
+    if stability and weights:
+        raise ValueError("--stability counts all rows equally, and so does not go with --weights.")
     start_file = None if init in _STARTS else init
     from daskclust.fit.fit import fit as fit_model
     from daskclust.fit.fit import open_rows
+    from daskclust.metrics.resampling import is_cheap
 
     start = load_model(start_file, reading.storage_option) if start_file else None
     given = _given(
@@ -110,8 +123,10 @@ def fit(
         with display.fitting(output.verbose):
             source = open_rows(job.source.data, parameters, start, checkpoint)
             model = fit_model(source, parameters, job.weights, start or init or _STARTS[0], checkpoint)
-        model, digest = write_fit(job, model)
-    display.print_result(job.describe(), output.json, model, digest)
+        if stability is None:
+            stability = not weights and is_cheap(model)
+        model, digest, scores = write_fit(job, model, with_stability=stability)
+    display.print_result(job.describe(), output.json, model, digest, scores)
 
 
 def predict(
@@ -206,7 +221,7 @@ def select(
             selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
         if unconverged := selection._unconverged():
             warnings.warn(unconverged, stacklevel=1)
-        model, digest = write_fit(job, selection.best_, selection)
+        model, digest, _ = write_fit(job, selection.best_, selection)
     choice = {
         "clear": bool(selection.clear_),
         "reason": with_flags(selection.reason_),

@@ -1,6 +1,7 @@
 """What the user sees: progress on a terminal's stderr, and then a summary or JSON on stdout."""
 
 import json
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -40,7 +41,9 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
-def print_result(result: dict[str, Any], as_json: bool, model: Any = None, digest: Any = None) -> None:
+def print_result(
+    result: dict[str, Any], as_json: bool, model: Any = None, digest: Any = None, stability: Any = None
+) -> None:
     """Print what `fit`, `select` or `predict` found and wrote. A fitted `model` and its `digest` add a summary."""
     from daskclust.explain.advice import summary
     from daskclust.explain.digest import MOST_CLUSTERS
@@ -50,6 +53,8 @@ def print_result(result: dict[str, Any], as_json: bool, model: Any = None, diges
     if as_json:
         result = (summary(model) if model else {}) | result
         result["left_out"] |= model.schema.left_out if model else {}
+        if stability is not None:
+            result["stability"] = [None if math.isnan(each) else each for each in stability.tolist()]
         print_json(result | {"notes": [with_flags(note) for note in result["notes"]]})
         return
 
@@ -65,7 +70,7 @@ def print_result(result: dict[str, Any], as_json: bool, model: Any = None, diges
     if result["n_blank_rows"]:
         print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
     if model:
-        print_summary(model, Console(), with_flags, digest)
+        print_summary(model, Console(), with_flags, digest, stability)
     else:
         print(f"Labelled {result['n_rows']:,} rows.")
         for label, size in enumerate(result["cluster_sizes"][:MOST_CLUSTERS]):

@@ -24,6 +24,14 @@ Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="C
 Json = Annotated[bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")]
 Overwrite = Annotated[bool, option("Output", "Replace an earlier result.", "--overwrite")]
 NoReport = Annotated[bool, option("Output", "Skip report.html.", "--no-report")]
+Stability = Annotated[
+    bool | None,
+    option(
+        "Output",
+        "Score how well each cluster is found again in resampled rows. By default, where that costs little.",
+        "--stability/--no-stability",
+    ),
+]
 StorageOption = Annotated[
     list[str] | None,
     option("Input", "An fsspec option for URLs, such as anon=true. Repeatable.", metavar="KEY=VALUE"),

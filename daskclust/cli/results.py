@@ -24,11 +24,15 @@ MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
 NAME = "cluster_name"  # the column of --with-names
 
 
-def write_fit(job: Job, model: Any, selection: Any = None) -> tuple[Any, "Digest"]:
+def write_fit(
+    job: Job, model: Any, selection: Any = None, with_stability: bool = False
+) -> tuple[Any, "Digest", Any]:
     """Publish a fitted model with its labels, and whatever else the job lists. The input is read once.
 
-    Returns the model with the user's names, and its digest.
+    Returns the model with the user's names, its digest, and its clusters' stability or None.
     """
+    from daskclust.metrics.resampling import rows_needed, stability_of
+
     model = with_names(model, job.output)
     with job.destination.publishing(job.files, retire=outdated(job.destination, job.files)) as staging:
         with staging.local_file(MODEL) as path:
@@ -36,14 +40,20 @@ def write_fit(job: Job, model: Any, selection: Any = None) -> tuple[Any, "Digest
         if selection is not None:
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
-        digest = _write_labels(job, model, staging, fitted=True)
+        digest = _write_labels(
+            job, model, staging, fitted=True, least_sample=rows_needed(model) * with_stability
+        )
+        stability = None
+        if with_stability:
+            with display.bar("Refitting for stability", verbose=job.output.verbose):
+                stability = stability_of(model, digest)
         if REPORT in job.files:
             with staging.open(REPORT) as file, display.bar("Writing the report", verbose=job.output.verbose):
                 from daskclust.report.page import render
 
                 left_out = {**job.source.left_out, **model.schema.left_out}
-                file.write(render(model, digest, job.inputs, left_out, selection, with_flags))
-    return model, digest
+                file.write(render(model, digest, job.inputs, left_out, selection, with_flags, stability))
+    return model, digest, stability
 
 
 def write_prediction(job: Job, model: Any, trim: bool) -> tuple["Digest", list[Any]]:
@@ -128,7 +138,9 @@ def _beside(table: Any, names: Sequence[str]) -> Any:
     return pd.DataFrame(table).assign(**{NAME: pd.Categorical.from_codes(codes[table["label"]], distinct)})
 
 
-def _write_labels(job: Job, model: Any, staging: Any, fitted: bool = False, trim: bool = True) -> "Digest":
+def _write_labels(
+    job: Job, model: Any, staging: Any, fitted: bool = False, trim: bool = True, least_sample: int = 0
+) -> "Digest":
     """Write the labels in the job's format, and make a digest from the same read. It is small if unused."""
     from daskclust.execution import graph
     from daskclust.explain.advice import SAMPLE_ROWS
@@ -142,6 +154,7 @@ def _write_labels(job: Job, model: Any, staging: Any, fitted: bool = False, trim
     settings = {"n_sample": 1 if fitted else SAMPLE_ROWS, "n_outliers": 1, "n_described": 0}
     if REPORT in job.files or (fitted and keep and len(readable_columns(model)) < model.schema.n_features):
         settings = {"n_sample": sample_size(model)}  # the terminal describes embeddings by their kept text
+    settings["n_sample"] = max(settings["n_sample"], least_sample)
     digester = Digester.of(model, source, keep=keep, fitted=fitted, trim=trim, **settings)
     names = model.names if job.output.with_names else ()
     labeller, index = _Labeller(digester, by_file, names), job.source.has_index and not by_file

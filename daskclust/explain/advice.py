@@ -89,6 +89,8 @@ def decisions(model: Model) -> dict[str, str]:
             said["Clusters"] += (
                 f" The next clearest: {', '.join(map(str, others))}. Cutting the model there reads no data."
             )
+    if model.changes is not None:
+        said["Changes"] = _changes_line(model.changes)
     if model.parameters.trims:
         how = "found from the data" if model.parameters.alpha == "auto" else "set, not found from the data"
         how = "chosen among those compared" if model.selected else how
@@ -109,6 +111,16 @@ def decisions(model: Model) -> dict[str, str]:
     elif model.parameters.scale == "auto" and model.schema.n_features > 1:
         said["Scale"] = "The columns have similar spreads, so they were not rescaled."
     return said | _column_decisions(model)
+
+
+def _changes_line(changes: Any) -> str:
+    def listed(numbers: Any) -> str:
+        return ", ".join(map(str, np.atleast_1d(numbers)))
+
+    parts = [f"{kind}: {listed(changes[kind])}" for kind in ("new", "gone") if changes[kind]]
+    for kind in "split", "joined":
+        parts += [f"{listed(each['from'])} {kind} into {listed(each['into'])}" for each in changes[kind]]
+    return f"Clusters since the earlier model: {'; '.join(parts) or 'none is new, gone, split or joined'}."
 
 
 def _column_decisions(model: Model) -> dict[str, str]:
@@ -217,7 +229,8 @@ def _binding_constraint(model: Model) -> Message | None:
 def _deciding_columns(model: Model, points: Array, components: Array) -> Message | None:
     """Whether a few columns part the clusters only because their numbers are larger."""
     p, family = model.schema.n_features, model.shown_family
-    if model.parameters.scale is not None or family.unit_length or np.count_nonzero(model.cluster_sizes) < 2:
+    is_scaled = model.parameters.scale is not None or model.schema.scale is not None  # it may be inherited
+    if is_scaled or family.unit_length or np.count_nonzero(model.cluster_sizes) < 2:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         centers = model.centers

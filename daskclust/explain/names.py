@@ -46,12 +46,18 @@ def plain_name(cluster: int) -> str:
 
 
 def named(model: Model, init: Any = None) -> Model:
-    """`model` with its names. They are those of a model `init`, if it has kept that one's clusters."""
-    is_warm = isinstance(init, Model) and init.n_clusters == model.n_clusters
+    """`model` with its names. The clusters of a model `init` keep theirs, unless some were split or joined."""
+    is_warm = isinstance(init, Model) and (
+        init.n_clusters == model.n_clusters
+        or (model.clusters is not None and init.n_clusters < model.n_clusters)
+    )
     keeps = is_warm and (
         model.clusters is None or np.array_equal(model.clusters[: init.components.k], init.clusters)
     )
-    return replace(model, names=tuple(cluster_names(init if keeps else model)))
+    kept = cluster_names(init) if keeps else []
+    added = cluster_names(model)[len(kept) :] if len(kept) < model.n_clusters else []
+    added = [f"{name} ({j})" if name in kept else name for j, name in enumerate(added, len(kept))]
+    return replace(model, names=(*kept, *added))
 
 
 def renamed(model: Model, names: Any) -> Model:

@@ -82,6 +82,7 @@ def print_summary(
     console: Console | None = None,
     spell: Callable[[str], str] = str,
     digest: Digest | None = None,
+    stability: Array | None = None,
 ) -> None:
     """Print the clusters with their names and as many telling columns as fit. A `digest` adds their kept text."""
     console, sizes = console or Console(), model.cluster_sizes
@@ -89,12 +90,18 @@ def print_summary(
     names = [one_line(name) for name in np.array(cluster_names(model), object)[listed]]
     texts = _columns(model, listed, digest)
     room, shown = console.width - 22 - len(f"{sizes.max():,.12g}"), {}
+    scores = (
+        []
+        if stability is None
+        else [["stability", *(f"{x:.2f}".replace("nan", "-") for x in stability[listed])]]
+    )
+    room -= len("  stability") * len(scores)
     for a, column in texts.items():
         if (room := room - max(map(len, column)) - 2) < 0:
             break
         shown[a] = column
     n_hidden = len(texts) - len(shown)
-    columns = [shown[a] for a in (shown if n_hidden else sorted(shown))]
+    columns = scores + [shown[a] for a in (shown if n_hidden else sorted(shown))]
     table, more = Table(box=None, pad_edge=False), ["…"] * bool(n_hidden)
     for heading in ["cluster", "size", "share", *(column[0] for column in columns), *more]:
         table.add_column(Text(heading), justify="right")

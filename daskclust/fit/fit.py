@@ -16,7 +16,7 @@ from daskclust.explain.names import named
 from daskclust.families.base import Family
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
-from daskclust.fit.init import given_start, inherited, narrowed
+from daskclust.fit.init import cluster_changes, given_start, inherited, narrowed, translated
 from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, most_components, pilot_size
 from daskclust.fit.refine import finish, refine
 from daskclust.fit.size import check_size
@@ -72,9 +72,13 @@ def fit(
     weights: Any = None,
     init: Any = "k-means++",
     checkpoint: Any = None,
+    schema: Schema | None = None,
 ) -> Model:
-    """Fit one model. `init` and `checkpoint` are as for the estimators, but a fitted `init` is a `Model`."""
-    with refined(source, parameters, weights, init, checkpoint) as found:
+    """Fit one model. `init` and `checkpoint` are as for the estimators, but a fitted `init` is a `Model`.
+
+    A given `schema` settles the transforms, units and categories.
+    """
+    with refined(source, parameters, weights, init, checkpoint, schema=schema) as found:
         return model_of(found, parameters, found.run, init)
 
 
@@ -86,9 +90,12 @@ def refined(
     init: Any = "k-means++",
     path: Any = None,
     grid: tuple[Setting, ...] = (),
+    schema: Schema | None = None,
 ) -> Iterator[Refined]:
     """The stages of a fit, for the setting of `parameters` or for each of a `grid`. More passes may follow within."""
-    schema, inherits = inherited(bare_schema(source, parameters), init, parameters)
+    schema, inherits = (
+        (schema, True) if schema else inherited(bare_schema(source, parameters), init, parameters)
+    )
     start = given_start(init, parameters, schema)
     family: Family = parameters.family(schema.units)
     k = most_components(parameters, family, start)
@@ -125,7 +132,7 @@ def refined(
             parameters,
             family,
             grid or (parameters.setting(k),),
-            narrowed(start, init, schema, parameters),
+            translated(narrowed(start, init, schema, parameters), init, data, family),
             known,
         )
         callbacks.get().remark(str(plan))
@@ -212,6 +219,7 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         model = replace(model, tree=tree, means=means).at_level(
             level, init.clusters if isinstance(init, Model) else None
         )
+        model = replace(model, changes=cluster_changes(model, init))
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
     points, rows = found.points[:, : found.schema.n_features], to_rows(found.points)
     return replace(named(model, init), findings=advice.findings(model, points, rows))

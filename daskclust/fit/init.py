@@ -1,5 +1,6 @@
 """The start that a user names or gives."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,18 @@ import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import BadRow
+from daskclust.families.base import Family
 from daskclust.maths.records import Models, centers_only
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
 from daskclust.model.transforms import Transforms
+from daskclust.steps.data import TRIM_SIGMAS, FitData
+from daskclust.steps.in_memory import InMemoryRows
 
 NAMES = "k-means++", "exact-k-means++"
+SHIFT_ROWS = 4096  # of the pilot, on which a shift of all the rows is measured
+GONE_SHARE = 0.05  # of the share of the rows that a cluster had: with less, only strays are left in it
 
 
 def inherited(schema: Schema, init: Any, parameters: Parameters) -> tuple[Schema, bool]:
@@ -106,6 +112,59 @@ def narrowed(start: Models | str, init: Any, schema: Schema, parameters: Paramet
     else:
         shares = [np.tile(each.shares, (start.k, 1)) for each in schema.categories]
     return replace(start, centers=np.concatenate([start.centers[0], *shares], axis=1)[None])
+
+
+@np.errstate(all="ignore")
+def translated(start: Models | str, init: Any, data: FitData, family: Family) -> Models | str:
+    """The start from a model `init`, moved as far as the rows' mean has moved, if all the rows have shifted so.
+
+    Steps alone would give a shifted cluster to its neighbour. A new group, or other shares, move the mean too, but
+    then the old centres already lie among their rows, and are left there.
+    """
+    if (
+        isinstance(start, str)
+        or not isinstance(init, Model)
+        or init.schema.unit_length
+        or not family.has_numbers
+    ):
+        return start
+    rows, by_distance = InMemoryRows.of(data.pilot.thinned(SHIFT_ROWS)), family.as_centers()
+    alpha, p = max(float(start.alpha[0]), init.alpha), family.numeric.p
+    before, (kept,) = rows.assign(centers_only(start.centers, alpha), by_distance)
+    sizes = init.sizes if start.k == init.components.k else init.cluster_sizes
+    mean = kept[kept > 0] @ rows.points(family)[kept > 0, :p] / kept.sum()
+    centers = start.centers.copy()
+    centers[0, :, :p] += mean - sizes @ centers[0, :, :p] / sizes.sum()
+    if not np.isfinite(centers).all():
+        return start
+    old, new = before.scores[0], rows.assign(centers_only(centers, alpha), by_distance)[0].scores[0]
+    most_are_nearer = np.sign(new - old).sum() > TRIM_SIGMAS * np.sqrt(len(rows))  # a sign test
+    best_are_nearer = np.quantile(new, 0.75) > np.quantile(old, 0.75)
+    return replace(start, centers=centers) if most_are_nearer and best_are_nearer else start
+
+
+def cluster_changes(model: Model, init: Any) -> dict[str, Any] | None:
+    """What has become of the clusters of a model `init` in a merged `model`, whose first components are its own.
+
+    ``new`` has present numbers, and ``gone`` earlier ones. Each item of ``split`` and ``joined`` leads ``from``
+    earlier numbers ``into`` present ones.
+    """
+    if not isinstance(init, Model):
+        return None
+    earlier, n = init.cluster_of_component, init.components.k
+    present, shares = model.cluster_of_component[:n], model.sizes[:n] / model.sizes.sum()
+    is_gone = np.bincount(earlier, shares) < GONE_SHARE * init.cluster_sizes / init.cluster_sizes.sum()
+    lives = ~is_gone[earlier] & (shares > 0)
+    parts, sources = defaultdict(list), defaultdict(list)
+    for old, new in np.unique(np.c_[earlier, present][lives], axis=0).tolist():
+        parts[old].append(new)
+        sources[new].append(old)
+    return {
+        "new": np.setdiff1d(np.arange(model.n_clusters), present).tolist(),
+        "gone": np.flatnonzero(is_gone).tolist(),
+        "split": [{"from": old, "into": new} for old, new in parts.items() if len(new) > 1],
+        "joined": [{"from": old, "into": new} for new, old in sorted(sources.items()) if len(old) > 1],
+    }
 
 
 def _transforms_in(schema: Schema, order: Any) -> dict[int, str]:

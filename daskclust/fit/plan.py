@@ -13,7 +13,7 @@ from daskclust.families.diagonal import SphericalCovariance
 from daskclust.maths.records import Array, Models, Setting
 from daskclust.model.parameters import Parameters
 from daskclust.samples.compressed import FEWEST_ROWS, held_rows, search_memory, wanted_rows
-from daskclust.search.given import draw_exact_seeds, step_from_given, take_given
+from daskclust.search.given import draw_exact_seeds, keep_given_clusters, step_from_given, take_given
 from daskclust.search.graph import search_graph
 from daskclust.search.grid import search_grid
 from daskclust.search.many_centers import ROUGH_TOL, move_many_centers, search_many_centers
@@ -183,7 +183,7 @@ def choose_plan(
     elif budget.spilled_rows:
         search = search_by_regions
     elif given:
-        search = move_many_centers if many else take_given if in_memory else step_from_given
+        search = move_many_centers if many else keep_given_clusters if in_memory else step_from_given
     else:
         search = search_grid if len(settings) > 1 else cold
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sklearn
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
@@ -82,6 +81,7 @@ def silhouette_score(
     -------
     score : float
     """
+    import sklearn
     from sklearn.metrics import silhouette_score as exact_score
 
     if not isinstance(sample_size, int | np.integer) or sample_size < 3:

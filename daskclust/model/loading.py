@@ -72,8 +72,18 @@ def _rebuild(document: dict[str, Any]) -> Model:
         else None,
         tree=_tree(document, k) if "linkage" in document else None,
         **loaded_sums(document, figure, components, schema.family(parameters, None)),
+        changes=_changes(document.get("cluster_changes")),
         names=_names(document.get("cluster_names", [])),
     )
+
+
+def _changes(changes: Any) -> dict[str, Any] | None:
+    if changes is None:
+        return None
+    return {kind: [int(j) for j in changes[kind]] for kind in ("new", "gone")} | {
+        kind: [{"from": each["from"], "into": each["into"]} for each in changes[kind]]
+        for kind in ("split", "joined")
+    }
 
 
 def _names(names: Any) -> tuple[str, ...]:

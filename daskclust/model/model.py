@@ -73,6 +73,7 @@ class Model:
     tree: Tree | None = None  # that joins the components. A merged model of format 2 has none
     names: Sequence[str] = ()  # of the clusters. With none, `explain.names` makes them
     groups: Groups | None = None  # that stand for the rows of a k-means model, once it has been updated
+    changes: Mapping[str, Any] | None = None  # of the clusters, since the merged model that was the start
 
     def __post_init__(self) -> None:
         if self.names and len(self.names) != self.n_clusters:  # they are those of other clusters
@@ -210,12 +211,14 @@ class Model:
             metric="euclidean",
             covariance=self.parameters.shape,
         )
-        return replace(self, parameters=parameters, clusters=None, means=None, tree=None, names=())
+        return replace(
+            self, parameters=parameters, clusters=None, means=None, tree=None, names=(), changes=None
+        )
 
     def at_level(self, n_clusters: int, earlier: Array | None = None) -> Self:
         """This model, with its tree cut into so many clusters, the largest first.
 
-        If the first components had the clusters `earlier`, a cluster that holds just one of those keeps its number.
+        If the first components had the clusters `earlier`, each of those passes its number to its largest part.
         """
         if self.tree is None:
             raise ValueError(
@@ -227,11 +230,16 @@ class Model:
             raise ValueError(Message(Parameter("n_clusters", n_clusters), problem))
         groups = self.tree.cut(n_clusters)
         ranks = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort() + self.components.k
-        if earlier is not None and len(set(zip(groups, earlier, strict=False))) == earlier.max() + 1:
-            ranks[groups[: len(earlier)]] = earlier
+        if earlier is not None:
+            shared = np.zeros((earlier.max() + 1, n_clusters))
+            np.add.at(shared, (earlier, groups[: len(earlier)]), self.sizes[: len(earlier)] + 1e-300)
+            np.minimum.at(ranks, shared.argmax(axis=1), np.arange(len(shared)))
+            # The last clusters take the numbers that a join has freed, so that the others need not move down.
+            free = np.setdiff1d(np.arange(n_clusters), ranks)
+            ranks[np.argsort(ranks)[n_clusters - len(free) :]] = free
         clusters = ranks.argsort().argsort()[groups].astype(np.int32)
         names = self.names if self.clusters is not None and (clusters == self.clusters).all() else ()
-        return replace(self, clusters=clusters, names=names)
+        return replace(self, clusters=clusters, names=names, changes=None)
 
     def cut_at(self, n_clusters: int) -> Self:
         """The model that a fit with this number of clusters would have given."""
@@ -270,6 +278,7 @@ class Model:
         }
         found |= {"transformed_centers": self.centers} if self.schema.transforms else {}
         found |= {"scale": self.schema.scale, **self.counts._asdict()}
+        found |= {} if self.changes is None else {"cluster_changes": self.changes}
         if self.parameters.trims:
             found |= {"alpha": self.alpha, "n_trimmed": self.cut.n_trimmed, "threshold": self.threshold}
         return found

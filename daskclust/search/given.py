@@ -2,12 +2,18 @@
 
 from dataclasses import replace
 
-from daskclust.maths.records import centers_only
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from daskclust.maths.records import HUGE, Models, centers_only
+from daskclust.search.many_starts import search_many_starts
 from daskclust.search.optima import SAMPLE_NOISE
 from daskclust.search.problem import Found, Problem
 from daskclust.search.race import polish
-from daskclust.steps.concentration import begin
+from daskclust.search.rounds import STEPS_PER_START
+from daskclust.steps.concentration import begin, converge
 from daskclust.steps.data import FitData
+from daskclust.steps.in_memory import InMemoryRows
 
 
 def take_given(data: FitData, problem: Problem) -> Found:
@@ -25,10 +31,18 @@ def draw_exact_seeds(data: FitData, problem: Problem) -> Found:
     return take_given(data, replace(problem, given=centers_only(centers[None], problem.setting.alpha)))
 
 
+def keep_given_clusters(data: FitData, problem: Problem) -> Found:
+    """The given model; or if one of its clusters would lose all its rows, a search's, under the given numbers."""
+    given = take_given(data, problem).models
+    return Found(_refilled(data, problem, given) or given)
+
+
 def step_from_given(data: FitData, problem: Problem) -> Found:
     """The given model after steps on the pilot, if they gain more than fitting the pilot's noise would."""
     assert problem.given is not None
     given, family = take_given(data, problem).models, problem.family.for_search()
+    if refilled := _refilled(data, problem, given):
+        return Found(refilled)
     rows = data.pilot_rows(given.alpha[0])
     first = begin(rows, given, family, hard=not problem.given.shapes.size)
     # The pilot cannot speak for a cluster of which it has hardly any rows.
@@ -40,3 +54,32 @@ def step_from_given(data: FitData, problem: Problem) -> Found:
     return Found(
         near.models if gain > noise * family.objective_unit(near.objective[0], rows.total) else given
     )
+
+
+def _refilled(data: FitData, problem: Problem, given: Models) -> Models | None:
+    """A model that has rows for the clusters which a few steps from a fitted one leave empty, if there are any.
+
+    A cluster with a shape dies with its last row. One that is only a centre gets new rows in the steps themselves.
+    """
+    assert problem.given is not None
+    if not problem.given.shapes.size:
+        return None
+    family, sample = problem.family.for_search(), data.pilot.thinned(problem.budget.start_rows)
+    rows = InMemoryRows.of(sample)
+    # A sample may lack a rare cluster by chance, and equal weights do not say which are rare.
+    is_common = given.weights * len(rows) > 2 * family.fewest_rows
+    if family.numeric.equal_weights and not rows.complete:
+        return None
+    stepped = converge(rows, given, family, STEPS_PER_START, SAMPLE_NOISE)
+    if stepped.evaluation.moments.sizes[is_common].all():
+        return None
+    found = search_many_starts(data, replace(problem, given=given)).models
+    if np.count_nonzero(found.weights) <= np.count_nonzero(stepped.evaluation.moments.sizes):
+        return None
+    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
+
+    # By the roots of the distances, one long move costs less than several short ones. So clusters that have stayed
+    # in place keep their numbers.
+    scale = family.as_centers().scale
+    distances = cdist(given.centers[0] / scale, found.centers[0] / scale).clip(max=HUGE)
+    return found.clusters(linear_sum_assignment(np.sqrt(distances))[1][None])

@@ -1,0 +1,103 @@
+"""A fit that goes on from a model keeps its columns, its clusters and their numbers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import daskclust
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
+from daskclust.explain.advice import decisions
+
+NO_CHANGES = {"new": [], "gone": [], "split": [], "joined": []}
+
+
+def blobs(places, seed=0, sizes=400):
+    truth = np.repeat(np.arange(len(places)), sizes)
+    X = np.random.default_rng(seed).normal(size=(len(truth), 2))
+    X[:, 0] += np.array(places)[truth]
+    return X, truth
+
+
+def numbers(model, truth):
+    """The label of most of each blob's rows."""
+    return [int(np.bincount(model.labels_[truth == j] + 1).argmax()) - 1 for j in range(truth.max() + 1)]
+
+
+def first_model(method=MergedTCLUST, places=(0, 10, 20), sizes=400, **parameters):
+    X, truth = blobs(places, sizes=sizes)
+    model = method(random_state=0, **parameters).fit(X)
+    return model, numbers(model, truth)
+
+
+def test_transforms_and_scale_are_inherited():
+    def month(seed):
+        X, _ = blobs([0, 4, 8, 12, 16], seed)
+        return pd.DataFrame({"spend": np.exp(X[:, 0] / 2), "visits": 1000 * X[:, 1]})
+
+    model = KMeans(5, transforms={"spend": "log"}, scale="standard", n_init=4, random_state=0).fit(month(0))
+    warm = KMeans(5, init=model).fit(month(0))
+    np.testing.assert_array_equal(warm.labels_, model.labels_)
+    warm = KMeans(5, init=model).fit(month(1))
+    np.testing.assert_array_equal(warm.scale_, model.scale_)
+    assert warm.summary()["transforms"] == model.summary()["transforms"]
+    assert (warm.labels_ == model.predict(month(1))).mean() > 0.85
+
+
+@pytest.mark.parametrize("n_clusters", ["auto", 4])
+@pytest.mark.parametrize("size", [400, 2000])
+def test_a_new_group_takes_the_next_number(n_clusters, size, tmp_path):
+    model, before = first_model()
+    model.rename_clusters({1: "Regulars"})
+    X, truth = blobs([0, 10, 20, 100], 1, [400, 400, 400, size])
+    warm = MergedTCLUST(n_clusters, init=model, random_state=0).fit(X)
+    assert numbers(warm, truth) == [*before, 3]
+    assert warm.cluster_names_[:3] == model.cluster_names_
+    warm.save(tmp_path / "model.json")
+    assert warm.cluster_changes_ == daskclust.load(tmp_path / "model.json").cluster_changes_
+    assert warm.summary()["cluster_changes"] == NO_CHANGES | {"new": [3]}
+    assert decisions(warm._model)["Changes"] == "Clusters since the earlier model: new: 3."
+    assert not hasattr(model, "cluster_changes_")
+
+
+@pytest.mark.parametrize("method", [TCLUST, KMeans, TrimmedKMeans, MergedTCLUST])
+def test_a_shift_loses_no_cluster_and_no_number(method):
+    parameters = {} if method is MergedTCLUST else {"n_clusters": 3}
+    model, before = first_model(method, (0, 8, 16), [600, 400, 200], n_init=4, **parameters)
+    for shift in 5, -5, 100:
+        X, truth = blobs(np.add([0, 8, 16], shift), 1, [600, 400, 200])
+        warm = method(init=model, random_state=0, **parameters).fit(X)
+        assert numbers(warm, truth) == before
+        assert getattr(warm, "cluster_changes_", NO_CHANGES) == NO_CHANGES
+
+
+def test_other_shares_are_no_shift():
+    model, before = first_model(KMeans, n_clusters=3, n_init=4)
+    X, truth = blobs([0, 10, 20], 1, [50, 50, 2000])
+    assert numbers(KMeans(3, init=model).fit(X), truth) == before
+
+
+@pytest.mark.parametrize("size", [400, 50_000])
+def test_a_cluster_that_alone_has_moved_far_is_found_again(size):
+    model, before = first_model(TCLUST, n_init=4)
+    X, truth = blobs([0, 10, -40], 1, size)
+    assert numbers(TCLUST(3, init=model, random_state=0).fit(X), truth) == before
+
+
+def test_a_cluster_without_rows_is_gone_and_the_others_keep_their_numbers():
+    model, before = first_model()
+    X, truth = blobs([10, 20], 1)
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert numbers(warm, truth) == before[1:]
+    assert warm.cluster_changes_ == NO_CHANGES | {"gone": before[:1]}
+
+
+def test_another_number_of_clusters_splits_or_joins_and_keeps_the_rest():
+    model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200])
+    assert before == [0, 1, 2, 3]
+    X, truth = blobs([0, 7, 30, 60], 1, [500, 400, 300, 200])
+    fewer = MergedTCLUST(3, init=model, random_state=0).fit(X)
+    assert fewer.cluster_changes_ == NO_CHANGES | {"joined": [{"from": [0, 1], "into": 0}]}
+    assert numbers(fewer, truth) == [0, 0, 2, 1]
+    more = MergedTCLUST(4, init=fewer, random_state=0).fit(X)
+    assert more.cluster_changes_ == NO_CHANGES | {"split": [{"from": 0, "into": [0, 3]}]}
+    assert numbers(more, truth) == [0, 3, 2, 1]
