@@ -5,6 +5,7 @@
 
 A case is NAME:K, for the file NAME.npy in the folder `--data`. On one thread the clock is the processor's, which
 other programs disturb less; on more it is the wall's. Every time includes one assignment of all the rows.
+faiss's own OpenBLAS mistakes new processors for old ones: set OPENBLAS_CORETYPE to SkylakeX or Haswell, as suits yours.
 """
 
 import argparse
@@ -21,9 +22,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from faiss.contrib.e_means import NumpyEmeans
 from matplotlib.figure import Figure
+from sklearn.cluster import MiniBatchKMeans
 from threadpoolctl import threadpool_limits
 
 import daskclust
+from daskclust.samples.compressed import row_bytes
 
 EFFORTS = [{"tol": 0.1}, {"tol": 0.02}, {}, {"n_init": 8}, {"n_init": 24}]
 
@@ -74,6 +77,43 @@ def fit(X, k, options):
         f"{mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes; "
         f"{mine['lone']} clusters of under two rows against {peer['lone']}"
     )
+
+
+def beyond(X, k, options):
+    """`fit` with memory for one in `--share` of the rows: shuffled, and stored in order of their clusters."""
+    peer, peer_seconds = timed(options.threads, e_means, X, k)
+    shuffled = X[np.random.default_rng(0).permutation(len(X))]
+    ordered = X[np.argsort(daskclust.KMeans(k, tol=0.1, random_state=0).fit_predict(X), kind="stable")]
+    with dask.config.set({"daskclust.search-memory": len(X) * row_bytes(X.shape[1]) // options.share}):
+        fits = [timed(options.threads, ours, rows, k) for rows in (shuffled, ordered)]
+    return "; ".join(
+        f"{name} {peer_seconds / seconds:.2f}x the speed, {mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes"
+        for name, (mine, seconds) in zip(["shuffled", "ordered"], fits, strict=True)
+    )
+
+
+def nearest(X, k, options):
+    """nearest_clusters against faiss's exact search, for 8 of each row."""
+    model = daskclust.KMeans(k, tol=0.1, random_state=0).fit(X)
+    model.nearest_clusters(X[:100], 8)  # loads the kernels
+    (labels, _), seconds = timed(options.threads, model.nearest_clusters, X, 8)
+    (_, theirs), peer_seconds = timed(options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 8)
+    return f"{peer_seconds / seconds:.2f}x the speed; {(labels == theirs).mean():.4%} of the labels agree"
+
+
+def batches(X, k, options):
+    """30 calls of partial_fit against MiniBatchKMeans's: shuffled, and in order of their clusters."""
+    whole, said = daskclust.KMeans(k, random_state=0).fit(X), []
+    orders = {"shuffled": np.random.default_rng(0).permutation(len(X)), "ordered": np.argsort(whole.labels_)}
+    for name, order in orders.items():
+        for model in daskclust.KMeans(k, random_state=0), MiniBatchKMeans(k, random_state=0):
+            seconds = sum(
+                timed(options.threads, model.partial_fit, X[at])[1] for at in np.array_split(order, 30)
+            )
+            said.append(
+                f"{name}, {type(model).__name__}: {seconds:.2f} s, {-model.score(X) / whole.inertia_:.4f} of a whole fit's cost"
+            )
+    return "; ".join(said)
 
 
 def cosine(X, k, options):
@@ -199,7 +239,9 @@ def draw(points, mine, title, output):
 
 
 def main():
-    parts = {part.__name__: part for part in (fit, cosine, predict, cores, large, chart)}
+    parts = {
+        part.__name__: part for part in (fit, beyond, nearest, batches, cosine, predict, cores, large, chart)
+    }
     listing = "\n".join(f"  {name:8} {part.__doc__}" for name, part in parts.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter
@@ -208,6 +250,7 @@ def main():
     parser.add_argument("cases", nargs="+", metavar="NAME:K")
     parser.add_argument("--data", type=Path, default=Path.home() / ".cache/daskclust-data")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--share", type=int, default=12)
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--output", default="embeddings.png")
     options = parser.parse_args()

@@ -24,7 +24,11 @@ class Reading:
 
     columns: Annotated[
         list[str] | None,
-        option("Input", "The features. By default, the numeric columns but keys and times.", metavar="A,B"),
+        option(
+            "Input",
+            "The features. By default, the numbers and categories, but no keys or times.",
+            metavar="A,B",
+        ),
     ] = None
     exclude: Annotated[list[str] | None, option("Input", "Columns that are no features.", metavar="A,B")] = (
         None

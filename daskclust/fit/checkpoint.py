@@ -27,7 +27,8 @@ from daskclust.steps.scan import ScanResult
 
 FORMAT, VERSION = "daskclust-checkpoint", 3
 
-FORMER_DEFAULTS = {"scale": None, "max_shape_ratio": 1e10}  # in version 1, of what is now "auto"
+# In each version, the defaults of what is now "auto".
+FORMER_DEFAULTS = {1: {"scale": None, "max_shape_ratio": 1e10, "tol": 1e-5}, 2: {"tol": 1e-5}}
 
 _MERGED_SETTINGS = (
     "method",
@@ -200,10 +201,10 @@ class Checkpoint:
         if version not in range(1, VERSION + 1):
             raise self.refusal(f"has format version {version}, which needs a newer daskclust")
         first_version = header.get("first_version", version)
-        if first_version == 1:  # its fit goes on under the defaults of its time
+        if first_version < VERSION:  # its fit goes on under the defaults of its time
             settings = settings | {
                 key: old
-                for key, old in FORMER_DEFAULTS.items()
+                for key, old in FORMER_DEFAULTS[first_version].items()
                 if settings.get(key) == "auto" and stored.get(key) == old
             }
         if version < VERSION and str(stored.get("method")).startswith("merged"):

@@ -100,9 +100,16 @@ def _find_clusters(
     graph: Graph, pieces: Array, within: Array, problem: Problem, rng: np.random.Generator
 ) -> tuple[Array, Array, Array, int, Array]:
     """What `_components` returns, the number of clusters, and each level's weight."""
-    splits, task, count = join_pieces(graph, pieces, within), problem.tree, problem.setting.k
+    task, count = problem.tree, problem.setting.k
     assert task is not None
+    # Related categories may have so few distinct rows that all are neighbours. The common ones are then the clusters.
+    if is_tiny := bool(task.has_clusters) and not pieces.any():
+        pieces, within = np.arange(len(graph)), np.full(len(graph), -1)
+    splits = join_pieces(graph, pieces, within)
     level, clearness = choose_level(splits, graph.dimension)
+    if is_tiny:
+        level = min(int(np.count_nonzero(graph.weights >= graph.weights.max() / 4)), count)
+        clearness[level - 1] = 2 * clearness.max()
     is_split = task.has_clusters
     if is_split is None and not task.n_clusters:
         is_split = len(graph) >= FEWEST_POINTS and has_clusters(

@@ -309,3 +309,10 @@ def test_a_merged_checkpoint_of_format_2_still_resumes(tmp_path):
     for _ in range(2):  # the second time, it is in the current format
         resumed = MergedTCLUST(random_state=0, checkpoint=path).fit(small())
         assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
+
+
+def test_a_k_means_checkpoint_of_format_2_resumes_under_its_default_tol(tmp_path):
+    """The file is a default fit of `small` with three clusters. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "kmeans-version-2.checkpoint", tmp_path)
+    resumed = KMeans(3, random_state=0, checkpoint=path).fit(small())
+    assert resumed.inertia_ == pytest.approx(KMeans(3, random_state=0).fit(small()).inertia_)

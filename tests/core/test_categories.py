@@ -162,3 +162,10 @@ def test_every_option_takes_categories(tmp_path):
     assert KMeans(3, init="exact-k-means++", random_state=0).fit(X).category_shares_["t0"].shape == (3, 3)
     assert KMeans(150, random_state=0).fit(table(20_000)[0]).cluster_sizes_.min() > 0
     assert "t0 = " in "".join(first.outliers(X, 40)["why"])
+
+
+@pytest.mark.parametrize("n", [2, 3, 6])
+def test_a_few_related_values_are_so_many_clusters(n):
+    groups = np.random.default_rng(0).integers(n, size=900)
+    table = pd.DataFrame({"a": np.array(list("abcdef"))[groups], "b": np.array(list("uvwxyz"))[groups]})
+    assert sorted(MergedTCLUST(random_state=0).fit(table).cluster_sizes_) == sorted(np.bincount(groups))
