@@ -12,7 +12,7 @@ PACKAGE = Path(daskclust.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     *("common", "io", "maths", "kernels", "families", "execution", "samples", "steps", "search"),
-    *("cluster", "datasets", "readers", "model", "explain", "writers", "plots", "fit"),
+    *("cluster", "datasets", "readers", "model", "sql", "explain", "writers", "plots", "fit"),
     *("metrics", "estimators", "report", "cli", "__main__"),
 ]
 

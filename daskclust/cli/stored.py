@@ -1,10 +1,10 @@
-"""The commands that need a stored model and no data: `daskclust cut`."""
+"""The commands that need a stored model and no data: `daskclust cut` and `daskclust sql`."""
 
 from typing import Annotated
 
 from daskclust.cli import display
 from daskclust.cli.job import load_model, model_path
-from daskclust.cli.options import Json, ModelFile, Overwrite, StorageOption, option
+from daskclust.cli.options import Json, Missing, ModelFile, Overwrite, StorageOption, option
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.results import MODEL, outdated
 from daskclust.cli.wording import with_flags
@@ -51,3 +51,33 @@ def cut(
         return
     print_summary(model, spell=with_flags)
     print(f"Wrote {MODEL} to {printable(redacted(output))}" if output else "Add -o DIR to keep this model.")
+
+
+def sql(
+    *,
+    model_file: ModelFile,
+    table: Annotated[
+        str,
+        option("Query", "The table or view to label, such as sales.customers.", "--table", metavar="NAME"),
+    ],
+    dialect: Annotated[
+        str,
+        option(
+            "Query",
+            "duckdb (the default), sqlite, postgres, bigquery, snowflake or spark.",
+            "--dialect",
+            metavar="NAME",
+        ),
+    ] = "duckdb",
+    missing: Missing = None,
+    storage_option: StorageOption = None,
+) -> None:
+    """Print a SELECT that labels a table's rows inside your database."""
+    from daskclust.sql.labels import to_sql
+
+    model = load_model(model_file, storage_option)
+    print(
+        to_sql(
+            model.reading(missing or model.parameters.missing, model.parameters.feature_dim), table, dialect
+        )
+    )

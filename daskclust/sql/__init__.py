@@ -1,0 +1,1 @@
+"""A model as a SQL query, which labels rows inside a database."""
