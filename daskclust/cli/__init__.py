@@ -13,7 +13,7 @@ from daskclust.cli.commands import fit, predict, select
 from daskclust.cli.generate import generate
 from daskclust.cli.grouping import with_grouped_options
 from daskclust.cli.stopping import guarded
-from daskclust.cli.stored import cut
+from daskclust.cli.stored import cut, sql
 from daskclust.cli.update import update
 
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
@@ -28,6 +28,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     select: ["select table.csv -o out", "select data.parquet -k 2-8 --alpha 0,0.05,0.1 -o out"],
     update: ["update out/model.json february.parquet --report changes"],
     cut: ["cut out/model.json -k 12 -o finer"],
+    sql: ["sql out/model.json --table sales.customers --dialect postgres"],
     generate: ["generate --rows 1e7 --features 10 -k 5 -o data.parquet"],
 }
 

@@ -25,6 +25,7 @@ from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
 from daskclust.model.predictor import Predictor
+from daskclust.sql.labels import to_sql
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -252,6 +253,22 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self._model = renamed(self._model, names)
         self.cluster_names_ = cluster_names(self._model)
         return self
+
+    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
+        """A query that labels a table's rows inside a database, as `predict` would.
+
+        Parameters
+        ----------
+        table : str
+            A table or view with the model's columns, such as ``sales.customers``.
+        dialect : {"duckdb", "sqlite", "postgres", "bigquery", "snowflake", "spark"}, default="duckdb"
+
+        Returns
+        -------
+        query : str
+            A SELECT of the table's columns and ``label``. A row that `predict` would refuse gets -2.
+        """
+        return to_sql(self._reader(), table, dialect)
 
     def summary(self) -> dict[str, Any]:
         """The fitted attributes as plain JSON values, without the labels, and with notes on what to check.
