@@ -87,7 +87,8 @@ def beyond(X, k, options):
     with dask.config.set({"daskclust.search-memory": len(X) * row_bytes(X.shape[1]) // options.share}):
         fits = [timed(options.threads, ours, rows, k) for rows in (shuffled, ordered)]
     return "; ".join(
-        f"{name} {peer_seconds / seconds:.2f}x the speed, {mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes"
+        f"{name} {peer_seconds / seconds:.2f}x the speed, {mine['cost'] / peer['cost']:.4f} of the cost, "
+        f"{mine['passes']} passes"
         for name, (mine, seconds) in zip(["shuffled", "ordered"], fits, strict=True)
     )
 
@@ -111,7 +112,8 @@ def batches(X, k, options):
                 timed(options.threads, model.partial_fit, X[at])[1] for at in np.array_split(order, 30)
             )
             said.append(
-                f"{name}, {type(model).__name__}: {seconds:.2f} s, {-model.score(X) / whole.inertia_:.4f} of a whole fit's cost"
+                f"{name}, {type(model).__name__}: {seconds:.2f} s, "
+                f"{-model.score(X) / whole.inertia_:.4f} of a whole fit's cost"
             )
     return "; ".join(said)
 

@@ -1,7 +1,8 @@
 """The test of whether points have any clusters at all.
 
 Their tree is compared with those of made-up points that have the same covariance and no clusters, from a Gaussian,
-an evenly filled box and a skewed cloud. The points have clusters only if their splits are clearer than all those.
+an evenly filled box and, if the points are skewed, a skewed cloud. They have clusters only if their splits are clearer
+than all those.
 """
 
 import math
@@ -21,6 +22,7 @@ DRAWN_POINTS = 12_000  # in all the made-up sets of one kind,
 FEWEST_DRAWS, MOST_DRAWS = 5, 24  # as far as these numbers of sets allow
 SURE_SHARE = 0.02  # of the pairs of rows: chance makes no sure valley between groups that part so many
 FEWEST_POINTS, MOST_VALUES = 1000, 20_000  # in the compared sets, where the data has as many
+SKEWED = 0.15  # standard deviations from the median to the mean: half as many as in the skewed cloud
 COUNTS = np.array([1, 8])  # the splits from the top whose mean height is compared
 # Each column has a variance of 1.
 DRAWS = (
@@ -39,7 +41,14 @@ def has_clusters(
     # In a plane or a space, clusters are sparser where they meet. One skewed cluster is cut where it is dense.
     # That says nothing of groups that no mutual edge joins, such as a tight cluster within a diffuse one.
     all_meet = not splits.isolated[: level - 1].any()
-    if graph.dimension < PLAIN_DIMENSIONS and all_meet and np.median(splits.valleys[: level - 1]) < 0:
+    leads = np.abs(graph.points.mean(axis=0) - np.median(graph.points, axis=0))
+    is_skewed = np.linalg.norm(leads) > SKEWED * np.linalg.norm(graph.points.std(axis=0))
+    if (
+        is_skewed
+        and graph.dimension < PLAIN_DIMENSIONS
+        and all_meet
+        and np.median(splits.valleys[: level - 1]) < 0
+    ):
         return False
     n, p = graph.points.shape
     if (size := max(FEWEST_POINTS, MOST_VALUES // p)) < n / 2:
@@ -49,7 +58,7 @@ def has_clusters(
     spreads = np.sqrt(np.linalg.eigvalsh(centred.T @ centred if p < n else centred @ centred.T).clip(0))
     own, shape = _signs(graph, pieces, splits), (n, len(spreads))
     n_draws = int(np.clip(DRAWN_POINTS // n, FEWEST_DRAWS, MOST_DRAWS))
-    for draw in DRAWS:
+    for draw in DRAWS if is_skewed else DRAWS[:-1]:
         others = np.empty((0, len(own)))
         while not _is_clearer(own, others, n_draws):
             if len(others) == n_draws:

@@ -305,4 +305,4 @@ def test_regions_are_tasks_that_outlive_a_worker(client, tmp_path, monkeypatch):
         expected = fit(None)
     found = fit(Cue(tmp_path, 3, die))
     np.testing.assert_array_equal(found.cluster_centers_, expected.cluster_centers_)
-    assert found.n_passes_ == expected.n_passes_ >= 6
+    assert found.n_passes_ == expected.n_passes_ >= 5

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from sklearn.metrics import adjusted_rand_score
 
-from daskclust import TCLUST, DoubtfulResultWarning, KMeans, TrimmedKMeans, load, read, select
+from daskclust import TCLUST, DoubtfulResultWarning, KMeans, MergedTCLUST, TrimmedKMeans, load, read, select
 
 pytestmark = strict
 WORDS = np.array(["red", "green", "it's"], object)
