@@ -51,12 +51,13 @@ def test_predict_names_the_column_that_moved(kind):
     ):
         assert (model.predict(new) == -1).mean() > 0.9
     lazy = model.predict(da.from_array(new.to_numpy(), chunks=(1000, 5)))
-    with pytest.warns(DoubtfulResultWarning, match="rows in one chunk.* the column 'e'") as caught:
+    with pytest.warns(DoubtfulResultWarning, match="of 3,000 rows.* the column 'e'") as caught:
         lazy.compute(scheduler="sync")
     assert len(caught) == 1
     nearest = new[list("abc")].to_numpy().argmax(axis=1)
     expected = np.argsort(model.cluster_centers_[:, :3].argmax(axis=1))[nearest]
-    assert (model.predict(new, trim=False) == expected).mean() > 0.99
+    with pytest.warns(DoubtfulResultWarning, match="^The new rows differ .* the column 'e'"):
+        assert (model.predict(new, trim=False) == expected).mean() > 0.99
     assert model.label_table(new, trim=False)["label"].min() == 0
 
 

@@ -104,8 +104,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def predict(self, X: Any, trim: bool = True) -> Any:
         """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
 
-        If far more rows are trimmed than in the fit, a `DoubtfulResultWarning` names the columns that moved.
-        A lazy result warns as it is computed, of the first such chunk.
+        If the rows differ from the fitted ones, a `DoubtfulResultWarning` names the columns that moved and the
+        clusters whose shares did. A lazy result warns when all of it has been computed.
 
         Parameters
         ----------
@@ -324,7 +324,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _reader(self) -> Model:
         """The model, with the two parameters that say how new rows are read as they stand now."""
-        check_is_fitted(self)
+        if not hasattr(self, "_model"):  # scikit-learn's check takes as long as labelling a row
+            check_is_fitted(self)
         return self._model.reading(self.missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class Layout:
         return np.dtype(self.result_dtype or self.dtype) if self.transform else self.dtype
 
     def length(self, block: Any) -> int:
-        return int(np.prod(block.shape[:-1]))
+        return int(prod(block.shape[:-1]))
 
     def take(self, block: Any, positions: Array) -> Any:
         """Some of a block's rows, as a block."""

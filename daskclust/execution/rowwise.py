@@ -43,7 +43,8 @@ class _Blockwise:
     strict: bool
     numberings: list[Numbering] | None  # of the blocks, if their lengths are known
 
-    def __call__(self, block: Any, number: int) -> Array:
+    def __call__(self, block: Any, number: int, watch: Callable[[Chunk, Array], None] | None = None) -> Array:
+        """The results for a block. `watch` is shown each chunk with its results."""
         if (place := self._find_in_fit(block, number)) is not None:
             chunks = self.layout.chunks(block, None, place.row_numbers)
         elif self.strict:
@@ -54,6 +55,8 @@ class _Blockwise:
         try:
             for chunk in chunks:
                 results.append(self.function(chunk))
+                if watch:
+                    watch(chunk, results[-1])
         except BadRow as error:
             position, complaint = sum(map(len, results)) + error.args[0], error.args[1]
             raise ValueError(Message(self._name(block, number, position), " ", complaint)) from None
@@ -68,6 +71,8 @@ class _Blockwise:
 
     def _find_in_fit(self, block: Any, number: int) -> BlockInfo | None:
         """The block of the fit that holds the same rows: the one with this number, or else any other."""
+        if not self.places:
+            return None
         n = self.layout.length(block)
         candidates = [place for place in self.places[number : number + 1] + self.places if place.length == n]
         if not candidates:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 from typing import Any, Self
 from uuid import uuid4
 
@@ -23,7 +23,7 @@ from daskclust.maths.records import Array
 class Output:
     """A result for each row."""
 
-    compute: Callable[[Any, int], Array]  # from a block and its number
+    compute: Callable[..., Array]  # from a block and its number
     name: str
     dtype: np.dtype  # structured, for several named results
     width: tuple[int, ...] = ()  # (k,) for one value a cluster
@@ -51,6 +51,10 @@ class Source:
     @property
     def n_numbers(self) -> int:
         return self.layout.n_columns - len(self.categories)
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self.lengths or self.blocks[0])
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -90,7 +94,7 @@ class Source:
 
     def numberings(self, lengths: list[int]) -> list[Numbering]:
         """The numbers of the rows of each block, given the blocks' lengths."""
-        return self.tiles or [Numbering((row,)) for row in np.cumsum([0, *lengths[:-1]]).tolist()]
+        return self.tiles or [Numbering((row,)) for row in accumulate(lengths[:-1], initial=0)]
 
 
 def _in_turn(first: Callable[[Array], Array], second: Callable[[Array], Array], values: Array) -> Array:
@@ -106,12 +110,11 @@ class InMemory(Source):
         self.data, self.layout = data, layout or Layout(data.shape[1], working_dtype([data.dtype]))
         # Enough blocks to keep a few cores busy, but none so small that its task's overhead shows.
         size = max(
-            int(np.clip(len(data) * self.layout.n_columns // 16, 2**18, CHUNK_VALUES))
-            // self.layout.n_columns,
+            min(max(len(data) * self.layout.n_columns // 16, 2**18), CHUNK_VALUES) // self.layout.n_columns,
             1,
         )
         self.edges = [*range(0, max(len(data), 1), size), len(data)]
-        self.lengths = np.diff(self.edges).tolist()
+        self.lengths = [stop - start for start, stop in pairwise(self.edges)]
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -119,7 +122,13 @@ class InMemory(Source):
         return [_loader(rows[start:stop], mapped) for start, stop in pairwise(self.edges)], {}
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
-        return np.concatenate(graph.run(_listed, output, *self.block_jobs()))
+        return np.concatenate(self.map_blocks(output.compute))
+
+    def map_blocks(self, function: Callable[[Any, int], Any]) -> list[Any]:
+        """The result of `function` for each block and its number."""
+        if self.n_blocks == 1:  # a scheduler would take longer than the work on a few rows
+            return [function(self.data, 0)]
+        return list(graph.run(_listed, function, *self.block_jobs()))
 
 
 class PandasFrame(InMemory):
@@ -154,6 +163,10 @@ class DaskArray(Source):
             corners = product(*(np.cumsum([0, *sizes[:-1]]).tolist() for sizes in array.chunks[:-1]))
             self.tiles = [Numbering(*tile, array.shape[:-1]) for tile in zip(corners, shapes, strict=True)]
 
+    @property
+    def n_blocks(self) -> int:
+        return int(self.array.npartitions)
+
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
         return graph.unpack(self.array.to_delayed().ravel().tolist())
@@ -187,6 +200,10 @@ class DaskFrame(Source):
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
         return partitions(self.frame)
 
+    @property
+    def n_blocks(self) -> int:
+        return int(self.frame.npartitions)
+
     def has_rows_of(self, lengths: list[int] | None) -> bool:
         """Whether the partitions are still those that a reader made with these lengths."""
         from daskclust.execution import expressions
@@ -215,9 +232,12 @@ def partitions(frame: Any) -> tuple[list[Any], dict[Any, Any]]:
 
 
 def _frame_layout(frame: Any, select: list[str] | None) -> tuple[Layout, list[str] | None]:
-    dtypes = frame.dtypes if select is None else frame.dtypes[select]
-    names = list(dtypes.index) if all(isinstance(name, str) for name in dtypes.index) else None
-    return Layout(len(dtypes), working_dtype(list(dtypes)), names), names
+    columns, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+    if select is not None:
+        dtype_of = dict(zip(columns, dtypes, strict=True))
+        columns, dtypes = list(select), [dtype_of[name] for name in select]
+    names = columns if all(isinstance(name, str) for name in columns) else None
+    return Layout(len(dtypes), working_dtype(dtypes), names), names
 
 
 def _whole_memmap(data: Any) -> np.memmap | None:
@@ -261,8 +281,8 @@ def _shared(output: Output) -> Any:
     return dask.delayed(output, name=f"model-{uuid4().hex}", traverse=False)
 
 
-def _listed(output: Output, block: Any, number: int) -> list[Array]:
-    return [output.compute(block, number)]
+def _listed(function: Callable[[Any, int], Any], block: Any, number: int) -> list[Any]:
+    return [function(block, number)]
 
 
 def _apply_to_block(block: Array, output: Output, grid: tuple[int, ...], block_id: Any = None) -> Array:

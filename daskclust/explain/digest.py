@@ -444,7 +444,7 @@ def _explain(values: Array, row: Array, j: int, model: Model, readable: set[int]
         if schema.unit_length:  # the centre is shown at the row's length
             distance = distance**2
             both *= np.linalg.norm(
-                (schema.transforms(values[None]) if schema.transforms else values).astype(float)
+                (schema.transforms(values[None], strict=False) if schema.transforms else values).astype(float)
             )
         own, center = schema.untransformed(both)
         odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(own[a])]

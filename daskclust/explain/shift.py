@@ -1,133 +1,239 @@
-"""Whether new rows differ from those that a model was fitted to."""
+"""Whether new rows differ from those that a model was fitted to: in their columns, clusters or share trimmed."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import rel_entr
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.execution import totals
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.rowwise import row_output
-from daskclust.execution.sources import InMemory
-from daskclust.explain.advice import SAMPLE_ROWS, Doubt, quoted_columns, warn
-from daskclust.explain.digest import Digest, digest_of
-from daskclust.explain.influence import distance_terms
+from daskclust.execution.sources import InMemory, Output, Source
+from daskclust.explain.advice import MOST_NAMED, Doubt, quoted_columns, warn
+from daskclust.explain.digest import Digest
+from daskclust.explain.names import readable_columns
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
+from daskclust.model.reference import N_BINS, Reference
+from daskclust.model.schema import Schema
+from daskclust.samples.priority import Sample
 
+FALSE_NOTES = 0.003  # the most that chance may give, for each of the columns, the clusters and the trimming
+SMALLEST_EFFECT = 0.2  # Cohen's h, by which 50% differs from 60%, and 10% from 17%
 ORDINARY_RISE = 0.05  # new rows may have this share more trimmed, or twice the fit's, with no comment
 FEWEST_COMPARED = 30  # fewer new rows are more likely picked by hand than a sample of anything
-EXPLAINED_ROWS = 64  # of the trimmed ones, from which the columns that moved are found
+COMPARED_ROWS = 4000  # of the fit, and of the new rows. Chance then stays below the smallest effect
+FEWEST_OF_CHUNK = 250  # rows in the sample, however many chunks there are
+COMPARED_DIMENSIONS = 16  # of an embedding
 
 
-@dataclass(frozen=True)
-class ShiftCheck:
-    """Compares the share of new rows that a model trims with the share that its fit trimmed."""
+class Counted(NamedTuple):
+    """What is compared of some new rows."""
 
-    model: Model
-    predictor: Predictor
-    said: list[Message] = field(default_factory=list)
-    said_unseen: list[Message] = field(default_factory=list)
+    labels: Array  # the rows with each label, from TRIMMED upwards
+    unseen: Array  # for each category, the rows whose value the fit never saw
+    counts: Array  # these two as in `Reference`
+    squares: Array
 
-    @property
-    def fitted_share(self) -> float:
-        return self.model.cut.n_trimmed / (self.model.counts.n_rows - self.model.counts.n_skipped)
 
-    def _is_fitted(self, chunk: Chunk) -> bool:
-        prints = (each[:2] for place in self.model.cut.places or [] for each in place.fingerprints or [])
-        return chunk.fingerprint[:2] in prints
-
-    def is_high(self, n_trimmed: int, n_rows: int) -> bool:
-        limit = self.fitted_share + max(self.fitted_share, ORDINARY_RISE)
-        limit = min(limit, (1 + self.fitted_share) / 2)
-        chance = 3 * np.sqrt(limit * (1 - limit) * n_rows)  # three standard errors
-        return n_rows >= FEWEST_COMPARED and bool(n_trimmed > limit * n_rows + chance)
-
-    def notes(
-        self, n_trimmed: int, n_rows: int, trimmed: Array, rows: Array, where: str = ""
-    ) -> list[Message]:
-        """A doubt if the share is high. `trimmed` are some trimmed values, with their `rows`."""
-        if not self.is_high(n_trimmed, n_rows):
-            return []
-        return [
-            Doubt(
-                f"{n_trimmed:,} of {n_rows:,} rows{where} were trimmed ({n_trimmed / n_rows:.1%}), against "
-                f"{self.fitted_share:.1%} in the fit. {self._moved(trimmed, rows)}If this is the same kind of data, "
-                "and it has drifted, fit it with ",
-                Parameter("init"),
-                " set to this model: such a warm start keeps the clusters' numbers. Or use ",
-                Parameter("trim", False),
-                " to give every row its nearest cluster.",
-            )
-        ]
-
-    def labels(self, chunk: Chunk) -> Array:
-        """Label a chunk of a lazy result, which no one sees whole, and warn of the first with a high share."""
-        labels = self.predictor.labels(chunk)
-        trimmed, n_rows = labels == TRIMMED, int((labels != SKIPPED).sum())
-        high = not self.said and self.is_high(int(trimmed.sum()), n_rows)
-        if high and not self._is_fitted(chunk):  # the fit's outliers may lie together
-            self.said.extend(
-                found := self.notes(
-                    trimmed.sum(), n_rows, chunk.raw[trimmed], chunk.values[trimmed], " in one chunk"
-                )
-            )
-            warn(found)
-        schema = self.model.schema
-        if (
-            schema.categories
-            and not self.said_unseen
-            and (counts := schema.unseen(chunk.values).sum(axis=0)).any()
-        ):
-            unseen = {each.name: int(n) for each, n in zip(schema.categories, counts, strict=True) if n}
-            self.said_unseen.append(_unseen_note(unseen, " in one chunk"))
-            warn(self.said_unseen)
-        return labels
-
-    def marked_labels(self, chunk: Chunk) -> Array:
-        """Twice the labels, plus 1 for a row with a value that the fit never saw."""
-        return 2 * self.predictor.labels(chunk) + self.model.schema.unseen(chunk.values).any(axis=1).astype(
-            np.int32
-        )
-
-    def _moved(self, trimmed: Array, rows: Array) -> str:
-        if not trimmed.size or not len(self.model.schema.varying):
-            return ""
-        schema = self.model.schema
-        points = schema.points(trimmed[:: -(-len(trimmed) // EXPLAINED_ROWS)])
-        nearest = self.predictor.assign(
-            np.ascontiguousarray(rows[:: -(-len(rows) // EXPLAINED_ROWS)])
-        ).labels[0]
-        terms = [distance_terms(point, j, self.model)[1] for point, j in zip(points, nearest, strict=True)]
-        shares = np.nan_to_num(terms).mean(axis=0)
-        moved = np.argsort(-shares, kind="stable")[: (shares >= shares.max() / 3).sum()]
-        return f"They lie furthest from the clusters in {quoted_columns(schema.columns, moved)}. "
+def reference_of(model: Model, sample: Sample) -> Reference:
+    """The reference for a sample of the fitted rows."""
+    is_readable = np.isin(model.schema.varying, readable_columns(model))
+    dimensions = np.flatnonzero(~is_readable)
+    dimensions = dimensions[:: len(dimensions) // (COMPARED_DIMENSIONS + 1) + 1]
+    columns = np.union1d(np.flatnonzero(is_readable), dimensions).tolist()
+    # `predict` takes no weights, so each fitted row counts once here too.
+    return Reference.of(model.schema, columns, sample.values, 1 / sample.inclusion(sample.chances))
 
 
 def watched_labels(model: Model, X: Any, trim: bool) -> Any:
-    """The labels of `X`, with a warning if its rows have moved."""
+    """The labels of `X`, with a warning if its rows have moved. A lazy result warns once all of it is computed."""
     source = model.source(X)
-    check = ShiftCheck(model, model.predictor(source, trim=trim))
-    if source.lazy:
-        return source.apply(row_output(source, check.labels, "label", np.int32))
-    marked = source.apply(row_output(source, check.marked_labels, "label", np.int32))
-    labels = marked >> 1
-    if (marked & 1).any() or check.is_high(int((labels == TRIMMED).sum()), int((labels != SKIPPED).sum())):
-        warn(shift_notes(model, digest_of(model, X, SAMPLE_ROWS, 1, n_described=0)), stacklevel=3)
-    return labels
+    predictor = model.predictor(source, trim=trim)
+    if isinstance(source, InMemory) and source.edges[-1] < FEWEST_COMPARED and not model.schema.categories:
+        return source.apply(row_output(source, predictor.labels, "label", np.int32))
+    counter = _Counter.of(model, source, predictor)
+    if isinstance(source, InMemory):
+        parts = source.map_blocks(counter.label_and_count)
+        _warn_of(model, sum(total for _, total in parts), stacklevel=4)
+        return np.concatenate([labels for labels, _ in parts])
+    name = totals.expect(source.n_blocks, partial(_warn_of, model))
+    return source.apply(replace(counter.labelling, compute=partial(counter.label_and_send, name)))
 
 
 def shift_notes(model: Model, digest: Digest) -> list[Message]:
-    """What to say of new rows, if far more of them are trimmed than in the fit."""
-    unseen = [_unseen_note(digest.n_unseen)] if digest.n_unseen else []
-    if not digest.n_trimmed:
-        return unseen
-    trimmed = digest.labels == TRIMMED
-    check = ShiftCheck(model, model.predictor(InMemory(digest.rows)))
-    return unseen + check.notes(digest.n_trimmed, digest.n_rows, digest.values[trimmed], digest.rows[trimmed])
+    """What to say of the new rows of `digest`, if they differ from the fitted ones."""
+    unseen = np.array([digest.n_unseen.get(each.name, 0) for each in model.schema.categories])
+    columns = np.empty(0), np.empty(0)
+    if model.reference:
+        columns = model.reference.count(digest.rows, np.ones(len(digest.rows)))
+    return _notes(model, Counted(np.r_[digest.n_trimmed, digest.cluster_sizes], unseen, *columns))
 
 
-def _unseen_note(counts: dict[Any, int], where: str = "") -> Message:
-    listed = ", ".join(f"{count:,} row{'s' * (count > 1)} in {name!r}" for name, count in counts.items())
-    return Doubt(f"Values that the fit never saw were taken as missing{where}: {listed}.")
+@dataclass(frozen=True)
+class _Counter:
+    """Labels a block, and counts what is compared of its rows. The counts are a `Counted`, end to end."""
+
+    labelling: Output
+    predictor: Predictor
+    schema: Schema
+    reference: Reference | None
+    sizes: list[int]  # of the parts of a `Counted`
+    n_sample: int  # of each chunk
+
+    @classmethod
+    def of(cls, model: Model, source: Source, predictor: Predictor) -> "_Counter":
+        labelling = row_output(source, predictor.labels, "label", np.int32)
+        n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
+        # Nothing else is said of so few rows than that they have unseen values.
+        is_few = source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
+        return cls(
+            labelling, predictor, model.schema, None if is_few else model.reference, _sizes(model), n_sample
+        )
+
+    def label_and_count(self, block: Any, number: int) -> tuple[Array, Array]:
+        total = np.zeros(sum(self.sizes))
+        labels = self.labelling.compute(block, number, partial(self._add, _parts(total, self.sizes), number))
+        return labels, total
+
+    def label_and_send(self, name: str, block: Any, number: int) -> Array:
+        labels, total = self.label_and_count(block, number)
+        totals.send(name, number, total)
+        return labels
+
+    def _add(self, total: Counted, number: int, chunk: Chunk, labels: Array) -> None:
+        total.labels[:] += np.bincount(labels - SKIPPED, minlength=len(total.labels) + 1)[1:]
+        total.unseen[:] += self.schema.unseen(chunk.values).sum(axis=0)
+        if self.reference is None:
+            return
+        # One row is drawn from each stretch. Evenly spaced ones could fall in step with a pattern in the rows.
+        n = min(self.n_sample, len(chunk))
+        starts = np.arange(n + 1) * len(chunk) // n
+        lengths = np.diff(starts)
+        at = starts[:-1] + np.random.default_rng(number).integers(lengths)
+        usable = labels[at] != SKIPPED
+        at, weights = at[usable], lengths[usable].astype(float)
+        counts, squares = self.reference.count(chunk.values[at], weights)
+        total.counts[:] += counts
+        total.squares[:] += squares
+
+
+def _sizes(model: Model) -> list[int]:
+    columns = [len(model.reference.counts), len(model.reference.squares)] if model.reference else [0, 0]
+    return [model.n_clusters + 1, len(model.schema.categories), *columns]
+
+
+def _parts(total: Array, sizes: list[int]) -> Counted:
+    return Counted(*np.split(total, np.cumsum(sizes[:-1])))
+
+
+def _warn_of(model: Model, total: Any, stacklevel: int = 2) -> None:
+    warn(_notes(model, _parts(total, _sizes(model))), stacklevel)
+
+
+def _notes(model: Model, new: Counted) -> list[Message]:
+    notes: list[Message] = []
+    if new.unseen.any():
+        pairs = zip(model.schema.categories, new.unseen.astype(int).tolist(), strict=True)
+        listed = ", ".join(f"{n:,} row{'s' * (n > 1)} in {each.name!r}" for each, n in pairs if n)
+        notes.append(Doubt(f"Values that the fit never saw were taken as missing: {listed}."))
+    if new.labels.sum() < FEWEST_COMPARED:
+        return notes
+    trimming = _trimming(model, new.labels)
+    if found := trimming + _moved_columns(model, new) + _moved_clusters(model, new.labels):
+        remedy = Message(
+            "Check the units and the choice of rows. If the data has drifted, fit it with ",
+            Parameter("init"),
+            " set to this model: such a warm start keeps the clusters' numbers.",
+        )
+        other = " Or use ", Parameter("trim", False), " to give every row its nearest cluster."
+        notes.append(Doubt(found, remedy, *(other if trimming else ())))
+    return notes
+
+
+def _effects(before: Any, n_before: Any, now: Any, n_now: Any) -> Array:
+    """Cohen's h between shares in two samples of these sizes, or 0 where the difference may be chance.
+
+    Chance takes the log of the likelihood ratio above t with a probability of about 2 exp(-t) at most
+    (Chernoff), also for rare values. All the shares together are allowed `FALSE_NOTES` (Bonferroni).
+    """
+    before, now = np.clip(before, 0, 1), np.clip(now, 0, 1)
+    pooled = np.clip((before * n_before + now * n_now) / np.maximum(n_before + n_now, 1), 1e-12, 1 - 1e-12)
+    evidence = sum(
+        n * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
+        for share, n in ((before, n_before), (now, n_now))
+    )
+    effects = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(before)))
+    return np.where(evidence > np.log(2 * max(effects.size, 1) / FALSE_NOTES), effects, 0.0)
+
+
+def _largest(effects: Array) -> Array:
+    """The positions of the effects that are worth telling, the largest first."""
+    return np.argsort(-effects, kind="stable")[: (effects >= SMALLEST_EFFECT).sum()]
+
+
+def _trimming(model: Model, labels: Array) -> str:
+    n_fitted, n_rows, n_trimmed = (
+        model.counts.n_rows - model.counts.n_skipped,
+        int(labels.sum()),
+        int(labels[0]),
+    )
+    before, now = model.cut.n_trimmed / n_fitted, n_trimmed / n_rows
+    # A fit suits its own rows better than fresh ones, so chance is reckoned from a share above its own.
+    limit = min(before + max(before, ORDINARY_RISE), (1 + before) / 2)
+    if now <= limit or not _effects(limit, n_fitted, now, n_rows):
+        return ""
+    return f"{n_trimmed:,} of {n_rows:,} rows were trimmed ({now:.1%}), against {before:.1%} in the fit. "
+
+
+def _moved_columns(model: Model, new: Counted) -> str:
+    """Compares the share of each number below each of its edges, and the share of each level of a category."""
+    if (reference := model.reference) is None or not len(reference.counts):
+        return ""
+    schema, n_numbers = model.schema, len(reference.columns)
+    widths = [N_BINS] * n_numbers + np.diff(schema.edges).tolist()
+    column_of_cell = np.repeat(np.arange(len(widths)), widths)
+
+    def shares_and_sizes(counts: Array, squares: Array) -> tuple[Array, Array]:
+        weight = np.bincount(column_of_cell, counts)[column_of_cell]
+        shares = counts / np.where(weight > 0, weight, 1)
+        bins = shares[: N_BINS * n_numbers].reshape(n_numbers, N_BINS)
+        bins[:] = bins.cumsum(axis=1)
+        # Kish's effective size of a weighted sample.
+        return shares, weight**2 / np.where(squares > 0, squares, np.inf)[column_of_cell]
+
+    effects = _effects(
+        *shares_and_sizes(reference.counts, reference.squares), *shares_and_sizes(new.counts, new.squares)
+    )
+    moved = _largest(np.maximum.reduceat(effects, np.cumsum([0, *widths[:-1]])))
+    if not len(moved):
+        return ""
+    columns, readable = schema.columns, set(readable_columns(model))
+    features = schema.varying[reference.columns]
+    names = [columns[a] for a in features] + [each.name for each in schema.categories]
+    named = np.array([c for c in moved if c >= n_numbers or features[c] in readable], int)
+    places = [quoted_columns(names, named)] if len(named) else []
+    places += ["the embedding"] * (len(named) < len(moved))
+    return f"The new rows differ from the fitted ones in {', and in '.join(places)}. "
+
+
+def _moved_clusters(model: Model, labels: Array) -> str:
+    """Compares the clusters' shares of the rows that are in any cluster."""
+    sizes, n_trimmed, counts = model.cluster_sizes, model.cut.n_trimmed, labels[-TRIMMED:]
+    n_fitted = model.counts.n_rows - model.counts.n_skipped
+    # After a fit with weights the sizes are no numbers of rows, and say nothing of rows without weights.
+    if not counts.any() or not np.isclose(sizes.sum() + n_trimmed, n_fitted, rtol=0.001):
+        return ""
+    before, now = sizes / sizes.sum(), counts / counts.sum()
+    # With trimming turned off, any cluster may have gained the rows that the fit trimmed.
+    expected = before if labels[0] else np.clip(now, sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
+    moved = _largest(_effects(expected, sizes.sum(), now, counts.sum()))
+    if not len(moved):
+        return ""
+    listed = [f"cluster {j} from {before[j]:.1%} to {now[j]:.1%}" for j in moved[:MOST_NAMED]]
+    listed += [f"and {len(moved) - MOST_NAMED:,} more"] * (len(moved) > MOST_NAMED)
+    return f"The clusters' shares have changed: {', '.join(listed)}. "

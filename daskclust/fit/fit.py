@@ -13,6 +13,7 @@ from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
 from daskclust.explain.names import named
+from daskclust.explain.shift import COMPARED_ROWS, reference_of
 from daskclust.families.base import Family
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
@@ -26,6 +27,7 @@ from daskclust.model.inputs import as_source
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
+from daskclust.samples.priority import Sample
 from daskclust.search.alpha import estimate_alpha
 from daskclust.search.problem import Problem, TreeTask
 from daskclust.search.shape_bound import BOUNDED_SHAPE_RATIO, would_collapse
@@ -41,7 +43,7 @@ class Refined:
     """Models that have reached their optima, and what was found on the way."""
 
     schema: Schema
-    points: Array  # a few, in which notes find their evidence
+    sample: Sample  # of a few points, for the notes and the reference
     data: FitData
     plan: Plan
     start: Start
@@ -116,7 +118,7 @@ def refined(
         schema, data = choose_schema(
             schema, data, replace(parameters, scale=None if schema.unit_length else scale), inherits
         )
-        points = data.pilot.thinned(advice.SAMPLE_ROWS).values
+        sample = data.pilot.thinned(COMPARED_ROWS)
         data, family = on_rows(schema, data, parameters)
 
         # Plan
@@ -145,7 +147,7 @@ def refined(
         plan = plan if grid else replace(plan, problem=plan.problem.with_alpha(float(found.models.alpha[0])))
 
         # Refine
-        yield Refined(schema, points, data, plan, found, refine(data, found.models, plan, checkpoint))
+        yield Refined(schema, sample, data, plan, found, refine(data, found.models, plan, checkpoint))
 
 
 def search(data: FitData, plan: Plan, former: Models | None) -> Start:
@@ -221,7 +223,10 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         )
         model = replace(model, changes=cluster_changes(model, init))
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
-    points, rows = found.points[:, : found.schema.n_features], to_rows(found.points)
+    few = found.sample.thinned(advice.SAMPLE_ROWS).values
+    points, rows = few[:, : found.schema.n_features], to_rows(few)
+    sample = replace(found.sample, values=to_rows(found.sample.values))
+    model = replace(model, reference=reference_of(model, sample))
     return replace(named(model, init), findings=advice.findings(model, points, rows))
 
 

@@ -93,6 +93,8 @@ def _as_frame(
 
 
 def _array_source(X: Any, packages: set[str]) -> Source:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return InMemory(X)  # scikit-learn's check would take longer than labelling a row
     if isinstance(X, str) or hasattr(X, "__fspath__"):
         raise TypeError("X is a path. Pass daskclust.read(path) to cluster a file.")
     if packages & {"zarr", "h5py"} and hasattr(type(X), "ndim"):  # NumPy would read it whole

@@ -11,6 +11,7 @@ from daskclust.maths.tree import Tree
 from daskclust.model import storage
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
+from daskclust.model.reference import N_BINS, Reference
 from daskclust.model.schema import Category, Schema
 from daskclust.model.sums import loaded_sums
 from daskclust.model.transforms import Transforms
@@ -74,6 +75,7 @@ def _rebuild(document: dict[str, Any]) -> Model:
         **loaded_sums(document, figure, components, schema.family(parameters, None)),
         changes=_changes(document.get("cluster_changes")),
         names=_names(document.get("cluster_names", [])),
+        reference=_reference(document["reference"], schema) if "reference" in document else None,
     )
 
 
@@ -84,6 +86,19 @@ def _changes(changes: Any) -> dict[str, Any] | None:
         kind: [{"from": each["from"], "into": each["into"]} for each in changes[kind]]
         for kind in ("split", "joined")
     }
+
+
+def _reference(stored: dict[str, Any], schema: Schema) -> Reference:
+    n = len(stored["columns"])
+    columns = _figure("the reference's columns", stored["columns"], (n,))
+    edges = _figure("the reference's edges", stored["edges"], (n, N_BINS - 1))
+    counts = _figure("the reference's counts", stored["counts"], (N_BINS * n + int(schema.edges[-1]),))
+    squares = _figure("the reference's squares", stored["squares"], (n + len(schema.categories),))
+    if not np.isin(columns, np.arange(len(schema.varying))).all() or (edges[:, 1:] < edges[:, :-1]).any():
+        raise ValueError("the reference must have rising edges, for columns of the model")
+    if (counts < 0).any() or (squares < 0).any():
+        raise ValueError("the reference's counts must not be negative")
+    return Reference(columns.astype(int), edges, counts, squares)
 
 
 def _names(names: Any) -> tuple[str, ...]:

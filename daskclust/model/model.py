@@ -17,6 +17,7 @@ from daskclust.execution.sources import Output, Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family, NumericFamily
 from daskclust.kernels.nearest import NearestCenters
+from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import HUGE, NO_ROW, Array, Models, Moments, sum_by
 from daskclust.maths.tree import Tree
 from daskclust.model import storage
@@ -24,6 +25,7 @@ from daskclust.model.checks import check_parameters
 from daskclust.model.inputs import as_source
 from daskclust.model.parameters import METHODS, Parameters
 from daskclust.model.predictor import TABLE, Predictor
+from daskclust.model.reference import Reference
 from daskclust.model.schema import Schema
 from daskclust.model.sums import stored_sums
 from daskclust.samples.groups import Groups
@@ -72,12 +74,17 @@ class Model:
     means: Array | None = None  # of all the rows of each component, if those are not its centre
     tree: Tree | None = None  # that joins the components. A merged model of format 2 has none
     names: Sequence[str] = ()  # of the clusters. With none, `explain.names` makes them
+    reference: Reference | None = None  # of the fitted columns. A model of format 1 or 2 has none
     groups: Groups | None = None  # that stand for the rows of a k-means model, once it has been updated
     changes: Mapping[str, Any] | None = None  # of the clusters, since the merged model that was the start
 
     def __post_init__(self) -> None:
         if self.names and len(self.names) != self.n_clusters:  # they are those of other clusters
             object.__setattr__(self, "names", ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A scorer can be as large as the model, and its layout suits this processor.
+        return {name: value for name, value in vars(self).copy().items() if name != "_scorers"}
 
     # What it holds
 
@@ -322,7 +329,10 @@ class Model:
         sums = stored_sums(
             self.sums if self.family.has_shapes and self.clusters is None else None, self.groups
         )
-        storage.write(path, (extra or {}) | self.fields() | sums, self.parameters, storage_options)
+        reference = {"reference": vars(self.reference)} if self.reference else {}
+        storage.write(
+            path, (extra or {}) | self.fields() | sums | reference, self.parameters, storage_options
+        )
 
     # What it says of rows
 
@@ -354,8 +364,10 @@ class Model:
         If the rows are the `fitted` ones, ties at the cut fall as they did in the fit.
         """
         family, cut = family or self.family, self.cut if trim else Cut()
-        with one_blas_thread():
-            scorer = family.scorer(self.components, source.layout.row_dtype)
+        scorers, dtype = self._scorers if family is self.family else {}, source.layout.row_dtype
+        if (scorer := scorers.get(dtype)) is None:
+            with one_blas_thread():
+                scorer = scorers[dtype] = family.scorer(self.components, dtype)
         skip = self.parameters.missing != "raise"
         names = (self.schema.names and [self.schema.names[a] for a in self.schema.varying]) or None
         return Predictor(
@@ -418,6 +430,11 @@ class Model:
                 self.family.mean_score(data.all_rows.evaluate(self.components, self.family).moments)
                 + self.offset
             )
+
+    @cached_property
+    def _scorers(self) -> dict[np.dtype, Scorer]:
+        """Those made so far. Threads that race to make one make equal ones, so no lock is needed."""
+        return {}
 
     def _cluster_means(self, values: Array) -> Array:
         if self.clusters is None:

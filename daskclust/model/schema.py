@@ -130,9 +130,9 @@ class Schema:
                 )
                 raise ValueError(Message(problem, ". Read them with ", fitted, ", or fit again."))
 
-    def points_of(self, source: Source, missing: str) -> Source:
-        """`source`, with chunks of points."""
-        source = source.transformed(self.transforms)
+    def points_of(self, source: Source, missing: str, strict: bool = True) -> Source:
+        """`source`, with chunks of points. Unless `strict`, a value that its transform refuses is missing."""
+        source = source.transformed(self.transforms and partial(self.transforms, strict=strict))
         return source.transformed(partial(_directions, missing == "skip") if self.unit_length else None)
 
     def narrowing(self, missing: str, keyed: Sequence[Any]) -> tuple[Callable[[Array], Array] | None, Any]:
@@ -147,18 +147,19 @@ class Schema:
             for each in self.categories
         ]
         fills = {int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()}
-        encoding = (self._lookup(), np.array(positions), int(self.edges[-1])) if positions else None
+        encoding = (self._lookup, np.array(positions), int(self.edges[-1])) if positions else None
         to_rows = _ToRows(self.varying, encoding, fills, missing, self.names or list(range(self.n_features)))
         return to_rows, float if encoding or fills else None
 
     def rows_of(self, source: Source, missing: str) -> Source:
-        """`source`, with chunks of rows."""
-        return self.points_of(source, missing).transformed(*self.narrowing(missing, source.categories))
+        """`source`, with chunks of rows for a fitted model. If cells may be missing, so may a bad one."""
+        points = self.points_of(source, missing, strict=missing == "raise")
+        return points.transformed(*self.narrowing(missing, source.categories))
 
     def points(self, values: Array) -> Array:
         """The features of usable values in memory, as points."""
         values = values[:, : self.n_features]
-        values = self.transforms(values) if self.transforms else values
+        values = self.transforms(values, strict=False) if self.transforms else values
         return unit_length(values) if self.unit_length else values
 
     def unseen(self, rows: Array) -> Array:
@@ -172,6 +173,7 @@ class Schema:
     def transform_of_column(self) -> dict[int, str]:
         return self.transforms.of_column() if self.transforms else {}
 
+    @cached_property
     def _lookup(self) -> Lookup:
         entries = []
         for c, (each, first) in enumerate(zip(self.categories, self.edges.tolist(), strict=False)):

@@ -19,7 +19,7 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
     """The numbers `names` and the categories `categorical`; with no names, whatever columns suit."""
     from daskclust.readers import object_columns, vectors
 
-    is_lazy, present = hasattr(type(frame), "divisions"), set(frame.columns)
+    is_lazy, present = hasattr(type(frame), "divisions"), set(frame.columns.tolist())
     categories, left_out = _named(frame, categorical, names is not None), dict[str, str]()
     if names is not None:  # a vector's numbers, such as emb[0], come from its column
         vector = {name: name.rpartition("[")[0] for name in names if name not in present}
@@ -29,7 +29,8 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
         chosen_columns(frame, None)
         kept = getattr(description_of(frame), "kept", ())
         columns = [name for name in frame.columns if name not in kept]
-    dtypes = {name: frame.dtypes[name] for name in columns if name not in categories}
+    dtype_of = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
+    dtypes = {name: dtype_of[name] for name in columns if name not in categories}
     others = [name for name, dtype in dtypes.items() if not _is_number(dtype)]
     widths, converted_dtypes = object_columns.inspect(frame, others)
     others = [name for name in others if name not in converted_dtypes]
@@ -48,10 +49,10 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
         )
 
     source: Source
-    named = all(isinstance(name, str) for name in frame.columns)
-    if not (converted_dtypes or categories) and (named or list(dtypes) == list(frame.columns)):
+    named = all(isinstance(name, str) for name in dtype_of)
+    if not (converted_dtypes or categories) and (named or list(dtypes) == list(dtype_of)):
         source = (DaskFrame if is_lazy else PandasFrame)(
-            frame, None if list(dtypes) == list(frame.columns) else list(dtypes)
+            frame, None if list(dtypes) == list(dtype_of) else list(dtypes)
         )
         require_names(source.names, names)
     else:
@@ -85,7 +86,7 @@ def _named(frame: Any, categorical: Any, by_model: bool) -> list[Any]:
     """The columns that a list of categories names, by their labels or their positions."""
     if categorical is None or isinstance(categorical, str):
         return []
-    columns = list(frame.columns)
+    columns = frame.columns.tolist()
     named = [
         columns[each] if each not in columns and each in range(len(columns)) else each for each in categorical
     ]
@@ -146,7 +147,7 @@ def _holds_lists(column: Any) -> bool:
 
 def chosen_columns(frame: Any, names: list[str] | None) -> list[str] | None:
     """The columns to take, or None for all of them as they stand."""
-    present = list(frame.columns)
+    present = frame.columns.tolist()
     if len({isinstance(name, str) for name in present}) > 1:
         raise TypeError(
             "Some of X's column names are text and some are not, so they cannot be matched by name. "

@@ -65,14 +65,17 @@ class Transforms:
         raise ValueError(Message(Parameter(parameter), f" names the column {key!r}, but {known}."))
 
     @np.errstate(all="ignore")
-    def __call__(self, values: Array) -> Array:
+    def __call__(self, values: Array, strict: bool = True) -> Array:
+        """A value that its transform does not take is an error if `strict`, and otherwise becomes missing."""
         result = values.copy()
         for text, at in self.columns.items():
             function, divisor = _parse(text)
             result[:, at] = function.forward(values[:, at] / divisor)
         if not (finite := np.isfinite(result)).all() and (outside := ~finite & np.isfinite(values)).any():
-            row, column = divmod(int(outside.argmax()), values.shape[1])
-            raise BadRow(row, self._complaint(values[row, column], column))
+            if strict:
+                row, column = divmod(int(outside.argmax()), values.shape[1])
+                raise BadRow(row, self._complaint(values[row, column], column))
+            result[outside] = np.nan
         return result
 
     @np.errstate(over="ignore")

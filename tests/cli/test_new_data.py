@@ -15,7 +15,7 @@ def test_predict_says_what_moved_and_no_trim_labels_every_row(shell, table):
     printed = shell.ok("predict out new.csv -o moved")
     assert "the column 'b'" in printed and "--init" in printed and "--no-trim" in printed
     result = shell.json("predict out new.csv --no-trim -o all")
-    assert (result["n_trimmed"], result["notes"]) == (0, [])
+    assert result["n_trimmed"] == 0 and "the column 'b'" in result["notes"][0]
     assert pd.read_parquet("all/labels.parquet").label.min() == 0
 
 

@@ -65,8 +65,11 @@ def test_a_value_outside_the_domain_is_named(missing):
     message = r"Row 450 \(counting from 0\) has 0 in column 'price', but log takes only values above 0.*log1p"
     with pytest.raises(ValueError, match=message):
         model.fit(dd.from_pandas(bad, 3))
-    with pytest.raises(ValueError, match=message):
-        model.fit(TABLE).predict(bad)
+    if missing == "skip":
+        assert np.flatnonzero(model.fit(TABLE).predict(bad) == -2).tolist() == [450, 599]
+    else:
+        with pytest.raises(ValueError, match=message):
+            model.fit(TABLE).predict(bad)
 
 
 def test_a_missing_value_stays_missing():
