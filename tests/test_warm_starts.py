@@ -8,7 +8,7 @@ import daskclust
 from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
 from daskclust.explain.advice import decisions
 
-NO_CHANGES = {"new": [], "gone": [], "split": [], "joined": []}
+NO_CHANGES = {"new": [], "gone": [], "split": [], "joined": [], "renumbered": []}
 
 
 def blobs(places, seed=0, sizes=400):
@@ -96,8 +96,38 @@ def test_another_number_of_clusters_splits_or_joins_and_keeps_the_rest():
     assert before == [0, 1, 2, 3]
     X, truth = blobs([0, 7, 30, 60], 1, [500, 400, 300, 200])
     fewer = MergedTCLUST(3, init=model, random_state=0).fit(X)
-    assert fewer.cluster_changes_ == NO_CHANGES | {"joined": [{"from": [0, 1], "into": 0}]}
+    assert fewer.cluster_changes_ == NO_CHANGES | {
+        "joined": [{"from": [0, 1], "into": 0}],
+        "renumbered": [{"from": 3, "into": 1}],
+    }
     assert numbers(fewer, truth) == [0, 0, 2, 1]
     more = MergedTCLUST(4, init=fewer, random_state=0).fit(X)
     assert more.cluster_changes_ == NO_CHANGES | {"split": [{"from": 0, "into": [0, 3]}]}
     assert numbers(more, truth) == [0, 3, 2, 1]
+
+
+def test_with_no_k_a_cluster_splits():
+    model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200])
+    assert before == [0, 1, 2, 3]
+    model.rename_clusters({3: "Regulars"})
+    X, truth = blobs([0, 7, 26.5, 33.5, 60], 1, [500, 400, 300, 200, 200])
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert warm.cluster_changes_ == NO_CHANGES | {"split": [{"from": 2, "into": [2, 4]}]}
+    assert numbers(warm, truth) == [0, 1, 2, 4, 3]
+    assert warm.cluster_names_[3] == "Regulars"
+
+
+def test_with_no_k_two_clusters_join_when_the_rows_between_them_fit_neither():
+    model, before = first_model(places=(0, 7, 40))
+    X, truth = blobs([0, 2, 3.5, 5, 7, 40], 1)
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert warm.cluster_changes_["joined"] == [{"from": sorted(before[:2]), "into": min(before[:2])}]
+    assert numbers(warm, truth)[:5] == [min(before[:2])] * 5
+
+
+def test_new_noise_is_trimmed_and_changes_no_cluster():
+    model, _ = first_model()
+    X = np.r_[blobs([0, 10, 20], 1)[0], np.random.default_rng(0).uniform(-100, 100, (200, 2))]
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert warm.cluster_changes_ == NO_CHANGES
+    assert warm.n_trimmed_ > 180

@@ -118,7 +118,7 @@ def _changes_line(changes: Any) -> str:
         return ", ".join(map(str, np.atleast_1d(numbers)))
 
     parts = [f"{kind}: {listed(changes[kind])}" for kind in ("new", "gone") if changes[kind]]
-    for kind in "split", "joined":
+    for kind in "split", "joined", "renumbered":
         parts += [f"{listed(each['from'])} {kind} into {listed(each['into'])}" for each in changes[kind]]
     return f"Clusters since the earlier model: {'; '.join(parts) or 'none is new, gone, split or joined'}."
 

@@ -15,9 +15,10 @@ from daskclust.explain import advice
 from daskclust.explain.names import named
 from daskclust.explain.shift import COMPARED_ROWS, reference_of
 from daskclust.families.base import Family
+from daskclust.fit.changes import changes_of_components, in_place_of, is_outgrown
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
-from daskclust.fit.init import cluster_changes, given_start, inherited, narrowed, translated
+from daskclust.fit.init import NAMES, given_start, inherited, narrowed, translated
 from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, most_components, pilot_size
 from daskclust.fit.refine import finish, refine
 from daskclust.fit.size import check_size
@@ -81,7 +82,18 @@ def fit(
     A given `schema` settles the transforms, units and categories.
     """
     with refined(source, parameters, weights, init, checkpoint, schema=schema) as found:
-        return model_of(found, parameters, found.run, init)
+        model = model_of(found, parameters, found.run, init)
+        if not is_outgrown(model, init):
+            return model
+        # Its clusters have split or joined, which only a search without the old components can follow.
+        plan = replace(found.plan, problem=replace(found.plan.problem, given=None))
+        start = search(found.data, plan, None)
+        plan = replace(plan, problem=plan.problem.with_alpha(float(start.models.alpha[0])))
+        if start.models.alpha[0] > model.alpha / 2:  # the trimmed rows are noise under any start
+            return model
+        run = refine(found.data, start.models, plan, Checkpoint.of(None, parameters, source, NAMES[0], False))
+        fresh = model_of(replace(found, plan=plan, start=start), parameters, run)
+        return in_place_of(model, fresh, init, found.data.pilot.values)
 
 
 @contextmanager
@@ -221,7 +233,9 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         model = replace(model, tree=tree, means=means).at_level(
             level, init.clusters if isinstance(init, Model) else None
         )
-        model = replace(model, changes=cluster_changes(model, init))
+        model = (
+            replace(model, changes=changes_of_components(model, init)) if isinstance(init, Model) else model
+        )
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
     few = found.sample.thinned(advice.SAMPLE_ROWS).values
     points, rows = few[:, : found.schema.n_features], to_rows(few)

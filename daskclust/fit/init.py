@@ -1,6 +1,5 @@
 """The start that a user names or gives."""
 
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +18,6 @@ from daskclust.steps.in_memory import InMemoryRows
 
 NAMES = "k-means++", "exact-k-means++"
 SHIFT_ROWS = 4096  # of the pilot, on which a shift of all the rows is measured
-GONE_SHARE = 0.05  # of the share of the rows that a cluster had: with less, only strays are left in it
 
 
 def inherited(schema: Schema, init: Any, parameters: Parameters) -> tuple[Schema, bool]:
@@ -141,30 +139,6 @@ def translated(start: Models | str, init: Any, data: FitData, family: Family) ->
     most_are_nearer = np.sign(new - old).sum() > TRIM_SIGMAS * np.sqrt(len(rows))  # a sign test
     best_are_nearer = np.quantile(new, 0.75) > np.quantile(old, 0.75)
     return replace(start, centers=centers) if most_are_nearer and best_are_nearer else start
-
-
-def cluster_changes(model: Model, init: Any) -> dict[str, Any] | None:
-    """What has become of the clusters of a model `init` in a merged `model`, whose first components are its own.
-
-    ``new`` has present numbers, and ``gone`` earlier ones. Each item of ``split`` and ``joined`` leads ``from``
-    earlier numbers ``into`` present ones.
-    """
-    if not isinstance(init, Model):
-        return None
-    earlier, n = init.cluster_of_component, init.components.k
-    present, shares = model.cluster_of_component[:n], model.sizes[:n] / model.sizes.sum()
-    is_gone = np.bincount(earlier, shares) < GONE_SHARE * init.cluster_sizes / init.cluster_sizes.sum()
-    lives = ~is_gone[earlier] & (shares > 0)
-    parts, sources = defaultdict(list), defaultdict(list)
-    for old, new in np.unique(np.c_[earlier, present][lives], axis=0).tolist():
-        parts[old].append(new)
-        sources[new].append(old)
-    return {
-        "new": np.setdiff1d(np.arange(model.n_clusters), present).tolist(),
-        "gone": np.flatnonzero(is_gone).tolist(),
-        "split": [{"from": old, "into": new} for old, new in parts.items() if len(new) > 1],
-        "joined": [{"from": old, "into": new} for new, old in sorted(sources.items()) if len(old) > 1],
-    }
 
 
 def _transforms_in(schema: Schema, order: Any) -> dict[int, str]:

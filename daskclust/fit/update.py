@@ -89,6 +89,7 @@ def updated(model: Model, source: Source, weights: Any = None) -> Model:
         cut=Cut(float(threshold), model.cut.n_trimmed + n_trimmed),
         counts=Counts(*counts, n_iter, passes.n_passes, True),
         findings=(),
+        changes=None,
     )
 
 

@@ -34,3 +34,17 @@ class Tree:
         for i in reversed(range(k - n_clusters)):
             tops[self.linkage[i, :2].astype(int)] = tops[k + i]
         return np.unique(tops[:k], return_inverse=True)[1]
+
+
+def inherited_numbers(shared: Array) -> Array:
+    """Numbers for clusters, given what each has in common with each earlier one: `shared` is (earlier, present).
+
+    An earlier number passes to the largest part of its cluster, and the other clusters follow in their order. Numbers
+    have no gaps, so the last clusters take any that are free, and the rest need not move down.
+    """
+    n_earlier, n = shared.shape
+    numbers, lasting = n_earlier + np.arange(n), np.flatnonzero(shared.any(axis=1))
+    np.minimum.at(numbers, shared[lasting].argmax(axis=1), lasting)
+    free = np.setdiff1d(np.arange(n), numbers[numbers < n_earlier])
+    numbers[np.argsort(numbers)[n - len(free) :]] = free
+    return numbers

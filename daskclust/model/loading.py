@@ -84,7 +84,7 @@ def _changes(changes: Any) -> dict[str, Any] | None:
         return None
     return {kind: [int(j) for j in changes[kind]] for kind in ("new", "gone")} | {
         kind: [{"from": each["from"], "into": each["into"]} for each in changes[kind]]
-        for kind in ("split", "joined")
+        for kind in ("split", "joined", "renumbered")
     }
 
 

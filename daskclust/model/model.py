@@ -19,7 +19,7 @@ from daskclust.families.base import Family, NumericFamily
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import HUGE, NO_ROW, Array, Models, Moments, sum_by
-from daskclust.maths.tree import Tree
+from daskclust.maths.tree import Tree, inherited_numbers
 from daskclust.model import storage
 from daskclust.model.checks import check_parameters
 from daskclust.model.inputs import as_source
@@ -236,15 +236,13 @@ class Model:
             problem = f" is more than the {self.components.k} components that the distinct rows were given. Lower it."
             raise ValueError(Message(Parameter("n_clusters", n_clusters), problem))
         groups = self.tree.cut(n_clusters)
-        ranks = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort() + self.components.k
+        clusters = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort()[groups]
         if earlier is not None:
             shared = np.zeros((earlier.max() + 1, n_clusters))
-            np.add.at(shared, (earlier, groups[: len(earlier)]), self.sizes[: len(earlier)] + 1e-300)
-            np.minimum.at(ranks, shared.argmax(axis=1), np.arange(len(shared)))
-            # The last clusters take the numbers that a join has freed, so that the others need not move down.
-            free = np.setdiff1d(np.arange(n_clusters), ranks)
-            ranks[np.argsort(ranks)[n_clusters - len(free) :]] = free
-        clusters = ranks.argsort().argsort()[groups].astype(np.int32)
+            # A cluster with no rows left keeps its number too.
+            np.add.at(shared, (earlier, clusters[: len(earlier)]), self.sizes[: len(earlier)] + 1e-300)
+            clusters = inherited_numbers(shared)[clusters]
+        clusters = clusters.astype(np.int32)
         names = self.names if self.clusters is not None and (clusters == self.clusters).all() else ()
         return replace(self, clusters=clusters, names=names, changes=None)
 
