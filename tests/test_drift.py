@@ -58,6 +58,18 @@ def test_other_units_and_another_mix_of_a_category_are_named(model, wrap):
     assert "in the column 'region'." in note
 
 
+def test_new_values_are_noted_unless_the_fit_met_rare_ones_as_often(model):
+    def with_rare(X, names):
+        X.loc[: len(names) - 1, "region"] = names
+        return X
+
+    few, many = with_rare(households(seed=1), ["w", "x"]), with_rare(households(seed=1), ["w"] * 90)
+    open_ended = fitted(X=with_rare(households(), list("abcd")))
+    assert "2 rows in 'region'" in notes(model, few)[0]
+    assert notes(open_ended, few) == []
+    assert "90 rows in 'region'" in notes(open_ended, many)[0]
+
+
 def test_the_warning_points_at_the_caller(model):
     with pytest.warns(DoubtfulResultWarning) as caught:
         model.predict(households().assign(age=1.0))

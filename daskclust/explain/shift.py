@@ -136,11 +136,7 @@ def _warn_of(model: Model, total: Any, stacklevel: int = 2) -> None:
 
 
 def _notes(model: Model, new: Counted) -> list[Message]:
-    notes: list[Message] = []
-    if new.unseen.any():
-        pairs = zip(model.schema.categories, new.unseen.astype(int).tolist(), strict=True)
-        listed = ", ".join(f"{n:,} row{'s' * (n > 1)} in {each.name!r}" for each, n in pairs if n)
-        notes.append(Doubt(f"Values that the fit never saw were taken as missing: {listed}."))
+    notes = _unseen_values(model, new) if new.unseen.any() else []
     if new.labels.sum() < FEWEST_COMPARED:
         return notes
     trimming = _trimming(model, new.labels)
@@ -153,6 +149,19 @@ def _notes(model: Model, new: Counted) -> list[Message]:
         other = " Or use ", Parameter("trim", False), " to give every row its nearest cluster."
         notes.append(Doubt(found, remedy, *(other if trimming else ())))
     return notes
+
+
+def _unseen_values(model: Model, new: Counted) -> list[Message]:
+    """A category that had rare values will have new ones, at about the share seen once (Good and Turing)."""
+    n_fitted, n_rows, listed = model.counts.n_rows - model.counts.n_skipped, max(new.labels.sum(), 1), []
+    for each, n in zip(model.schema.categories, new.unseen.astype(int).tolist(), strict=True):
+        n_rare = len(each.pooled) + sum(share * n_fitted < 1.5 for share in each.shares[: len(each.values)])
+        before, now = n_rare / n_fitted, n / n_rows
+        if now > before and (not n_rare or _effects(before, n_fitted, now, n_rows)):
+            listed.append(f"{n:,} row{'s' * (n > 1)} in {each.name!r}")
+    if not listed:
+        return []
+    return [Doubt(f"Values that the fit never saw were taken as missing: {', '.join(listed)}.")]
 
 
 def _effects(before: Any, n_before: Any, now: Any, n_now: Any) -> Array:
