@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from daskclust.cli import display
 from daskclust.cli.grouping import split
 from daskclust.cli.options import Computing
-from daskclust.cli.parsing import storage_options
+from daskclust.cli.parsing import cluster_names, storage_options
 from daskclust.cli.reading import Output, Reading
 from daskclust.cli.scheduling import check_visible, scheduler
 from daskclust.io.credentials import redacted
@@ -83,6 +83,7 @@ def open_job(
     options = storage_options(
         reading.storage_option, [*inputs, *others, output.output, reading.temp_dir or ""]
     )
+    cluster_names(output.name)  # a malformed one is to be named before the fit
     destination = Destination(output.output, output.overwrite, options)
     destination.protect([*inputs, *others])
     destination.check([*LABEL_FILES[output.format or "parquet"], *files])
@@ -91,6 +92,8 @@ def open_job(
         inputs, reading, computing, options, model, weights, categorical, keep, output.verbose
     ) as (source, row_weights):
         format = _label_format(source, output.format)
+        if output.with_names and format in RASTER_FORMATS:
+            raise ValueError("--with-names needs labels in a table: add --format parquet or csv.")
         names = [*LABEL_FILES[format], *[COUNTS] * (source.format == "fcs"), *files]
         destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
         destination.check(names)

@@ -28,7 +28,10 @@ from daskclust.steps.scan import ScanResult
 FORMAT, VERSION = "daskclust-checkpoint", 3
 
 # In each version, the defaults of what is now "auto".
-FORMER_DEFAULTS = {1: {"scale": None, "max_shape_ratio": 1e10, "tol": 1e-5}, 2: {"tol": 1e-5}}
+FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
+    1: {"scale": None, "max_shape_ratio": 1e10, "tol": 1e-5},
+    2: {"tol": 1e-5},
+}
 
 _MERGED_SETTINGS = (
     "method",

@@ -102,8 +102,8 @@ def _find_clusters(
     """What `_components` returns, the number of clusters, and each level's weight."""
     task, count = problem.tree, problem.setting.k
     assert task is not None
-    # Related categories may have so few distinct rows that all are neighbours. The common ones are then the clusters.
-    if is_tiny := bool(task.has_clusters) and not pieces.any():
+    # Categories alone may have so few distinct rows that all are neighbours. The common ones are then the clusters.
+    if is_tiny := bool(task.has_clusters) and not (pieces.any() or problem.family.has_numbers):
         pieces, within = np.arange(len(graph)), np.full(len(graph), -1)
     splits = join_pieces(graph, pieces, within)
     level, clearness = choose_level(splits, graph.dimension)

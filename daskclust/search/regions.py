@@ -8,7 +8,7 @@ import threading
 import warnings
 from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -208,7 +208,7 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth |
         parts, heads = read_group(task.storage, task.spills, region, task.level)
         weights, kept = np.maximum(heads["weight"], task.level), heads["score"] >= task.cut
         k, size = len(given), weights @ kept
-        unchanged = [(given, np.full(k, size / max(k, 1)), None)]
+        unchanged: list[Any] = [(given, np.full(k, size / max(k, 1)), None)]
         if not 0 < k < np.count_nonzero(kept):
             return unchanged
         problem = replace(
