@@ -127,3 +127,12 @@ def test_the_command_replaces_the_model_whole_or_not_at_all(tmp_path):
     model = daskclust.load(path)
     assert (model.n_rows_, model.cluster_names_[0]) == (6000, "Regulars")
     assert "Regulars" in (tmp_path / "changes" / "report.html").read_text()
+
+
+def test_rows_that_were_taken_in_are_no_longer_drift(recwarn):
+    moved = X + np.array([3, 0, 0, 0])
+    model = KMeans(6, random_state=0).fit(X[:300])
+    with pytest.warns(daskclust.DoubtfulResultWarning, match="x0"):
+        model.predict(moved[:2000])
+    model.partial_fit(moved[2000:]).partial_fit(moved[2000:]).predict(moved[:2000])
+    assert not [each for each in recwarn if each.category is daskclust.DoubtfulResultWarning]

@@ -32,6 +32,7 @@ from daskclust.steps.in_memory import InMemoryRows
 from daskclust.steps.scan import ScanOptions
 
 FEWEST_TRIMMED = 10  # a batch whose share alpha is fewer rows is trimmed by the model's threshold instead
+REFERENCE_ROWS = 2**13  # of a batch, that are added to those with which new rows are compared
 TOL = 1e-4  # smaller gains only fit the noise of one batch
 SURPRISE = 1.2  # times the old rows' mean loss: a batch that fits worse is worth a new search
 WORTH_RENUMBERING = 0.005  # the share of the inertia that such a search must gain
@@ -56,40 +57,42 @@ class _WithEarlier(Evaluator):
 def updated(model: Model, source: Source, weights: Any = None) -> Model:
     """`model` after the rows of `source`, which `model.source` has made."""
     _require_sums(model)
-    passes, family, start = PassRunner(source, weights), model.family, model.components
+    passes, before = PassRunner(source, weights), model.counts
     with one_blas_thread():
         data = scan_rows(passes, ScanOptions(model.parameters.missing))
-        scanned, n_before = data.scanned, model.counts.n_rows - model.counts.n_skipped
-        by_threshold = model.parameters.merges or model.alpha * scanned.n_usable < FEWEST_TRIMMED
-        alpha = _share_below(data, model) if by_threshold and scanned.n_usable else model.alpha
-        new, n_trimmed, threshold, n_iter = model, scanned.n_usable, model.cut.score, 0
-        if scanned.n_usable and alpha < 1:
-            method = _moved if model.parameters.merges else _with_sums if family.has_shapes else _with_groups
-            new, run = method(model, data, replace(start, alpha=np.array([alpha])))
-            moments, n_iter = run.evaluation.moments, max(int(run.n_iter[0]), 1)
-            n_trimmed, figures = int(moments.n_trimmed[0]), new.figures
-            if not by_threshold:
-                threshold += (
-                    (run.evaluation.cut_score[0] - threshold)
-                    * scanned.n_usable
-                    / (n_before + scanned.n_usable)
-                )
-            if model.offset:
-                figures = model.shown_family.widened_figures(figures, model.offset * new.sizes.sum())
-            is_whole = scanned.whole and model.sizes.dtype.kind == "i"
-            new = replace(
-                new,
-                components=replace(new.components, alpha=start.alpha),
-                sizes=new.sizes.round().astype(np.int64) if is_whole else new.sizes,
-                figures=figures,
-            )
-    counts = model.counts.n_rows + scanned.n_rows, model.counts.n_skipped + scanned.n_skipped
+        new = _with_batch(model, data) if data.scanned.n_usable else model
+    rows = before.n_rows + data.scanned.n_rows, before.n_skipped + data.scanned.n_skipped
+    counts = Counts(*rows, new.counts.n_iter, passes.n_passes, True)
+    return replace(new, cut=Cut(new.cut.score, new.cut.n_trimmed), counts=counts, findings=(), changes=None)
+
+
+def _with_batch(model: Model, data: FitData) -> Model:
+    """`model` with all that the batch's usable rows change, except the counts of rows."""
+    n_rows, cut, pilot = data.scanned.n_usable, model.cut, data.pilot.thinned(REFERENCE_ROWS)
+    if model.reference:
+        model = replace(
+            model, reference=model.reference.with_rows(pilot.values, 1 / pilot.inclusion(pilot.chances))
+        )
+    by_threshold = model.parameters.merges or model.alpha * n_rows < FEWEST_TRIMMED
+    if (alpha := _share_below(data, model) if by_threshold else model.alpha) == 1:
+        return replace(model, cut=Cut(cut.score, cut.n_trimmed + n_rows))
+    method = _moved if model.parameters.merges else _with_sums if model.family.has_shapes else _with_groups
+    new, run = method(model, data, replace(model.components, alpha=np.array([alpha])))
+    share = n_rows / (n_rows + model.counts.n_rows - model.counts.n_skipped)
+    threshold = (
+        cut.score if by_threshold else cut.score + share * float(run.evaluation.cut_score[0] - cut.score)
+    )
+    if model.offset:
+        new = replace(
+            new, figures=model.shown_family.widened_figures(new.figures, model.offset * new.sizes.sum())
+        )
+    is_whole = data.scanned.whole and model.sizes.dtype.kind == "i"
     return replace(
         new,
-        cut=Cut(float(threshold), model.cut.n_trimmed + n_trimmed),
-        counts=Counts(*counts, n_iter, passes.n_passes, True),
-        findings=(),
-        changes=None,
+        components=replace(new.components, alpha=model.components.alpha),
+        sizes=new.sizes.round().astype(np.int64) if is_whole else new.sizes,
+        cut=Cut(threshold, cut.n_trimmed + int(run.evaluation.moments.n_trimmed[0])),
+        counts=new.counts._replace(n_iter=max(int(run.n_iter[0]), 1)),
     )
 
 

@@ -146,3 +146,15 @@ def test_files_of_format_version_2_still_open(name):
     assert document["version"] == 2
     assert_array_equal(model.predict(rows), document["test_labels"])
     assert_allclose(model.score_samples(rows), document["test_scores"])
+
+
+@pytest.mark.parametrize("name", ["kmeans", "tclust", "merged"])
+def test_files_of_format_version_3_still_open_and_take_updates(name):
+    """Never to be written again either. Each has a category, and has been updated once."""
+    path = STORED / f"{name}-v3.json"
+    model, document = load(path), json.loads(path.read_text())
+    rows = pd.DataFrame(document["test_rows"])
+    assert document["version"] == 3
+    assert_array_equal(model.predict(rows), document["test_labels"])
+    assert_allclose(model.score_samples(rows), document["test_scores"])
+    assert model.partial_fit(rows).n_rows_ == document["n_rows"] + len(rows)
