@@ -69,7 +69,6 @@ def main() -> None:
     """Run the command line."""
     atexit.register(gc.freeze)  # a last collection of all that was imported would add half a second
     gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # a fit never uses BLAS's threads, which spin as they start
+    # A fit never uses BLAS's threads, which spin as they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app(prog_name="daskclust")

@@ -132,9 +132,8 @@ def _beside(table: Any, names: Sequence[str]) -> Any:
         return table
     import pandas as pd
 
-    codes, distinct = pd.factorize(
-        pd.Series([*names, None, None])
-    )  # the last two are for the labels -2 and -1
+    # The last two are for the labels -2 and -1.
+    codes, distinct = pd.factorize(pd.Series([*names, None, None]))
     return pd.DataFrame(table).assign(**{NAME: pd.Categorical.from_codes(codes[table["label"]], distinct)})
 
 

@@ -66,9 +66,8 @@ class PassRunner:
         if client := graph.active_client():
             check_workers(client)
         self.source, self.weighted = source, weights is not None
-        self.counts = Counter[
-            str
-        ]()  # of passes, by how they read; shared with the runners made from this one
+        # The passes are counted by how they read. Runners made from this one share the counts.
+        self.counts = Counter[str]()
         self.index: ChunkIndex | None = None
         self._lengths = source.lengths
         self._loaders, self._graph = source.blocks

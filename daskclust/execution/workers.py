@@ -10,9 +10,8 @@ from daskclust.io.locations import Location
 def check_workers(client: Any) -> None:
     """Raise a ValueError unless the scheduler and every worker of `client` have this version of daskclust."""
 
-    def installed() -> (
-        str | None
-    ):  # a local function travels by value, and so runs where daskclust is missing
+    # A local function travels by value, and so runs where daskclust is missing.
+    def installed() -> str | None:
         try:
             import daskclust
         except ImportError:

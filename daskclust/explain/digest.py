@@ -171,7 +171,7 @@ class Digester:
         n_typical: int = 3,
     ) -> Self:
         """For a source that `model.source` has made. See `Model.predictor` for `fitted`."""
-        n_rows = model.counts.n_rows - model.counts.n_skipped if fitted else None
+        n_rows = model.counts.n_fitted if fitted else None
         described = (
             np.arange(model.n_clusters) if n_described >= model.n_clusters else largest(model, n_described)
         )

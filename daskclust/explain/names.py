@@ -166,7 +166,6 @@ def _spreads(model: Model, columns: list[int]) -> Array:
     basis = np.equal.outer(np.arange(family.p), columns).astype(float)
     if (within := pooled_covariance(model.shown, family, basis)) is not None:
         steps = model.shown.centers[0][:, columns] - model.centers[:, columns][model.cluster_of_component]
-        return np.sqrt(
-            within.diagonal() + model.shown.weights[0] @ steps**2
-        )  # a cluster may have many components
+        # A cluster may have many components.
+        return np.sqrt(within.diagonal() + model.shown.weights[0] @ steps**2)
     return family.scale[columns] * np.sqrt(model.figures["inertia"] / model.sizes.sum() / model.row_width)

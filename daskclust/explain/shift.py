@@ -153,7 +153,7 @@ def _notes(model: Model, new: Counted) -> list[Message]:
 
 def _unseen_values(model: Model, new: Counted) -> list[Message]:
     """A category that had rare values will have new ones, at about the share seen once (Good and Turing)."""
-    n_fitted, n_rows, listed = model.counts.n_rows - model.counts.n_skipped, max(new.labels.sum(), 1), []
+    n_fitted, n_rows, listed = model.counts.n_fitted, max(new.labels.sum(), 1), []
     for each, n in zip(model.schema.categories, new.unseen.astype(int).tolist(), strict=True):
         n_rare = len(each.pooled) + sum(share * n_fitted < 1.5 for share in each.shares[: len(each.values)])
         before, now = n_rare / n_fitted, n / n_rows
@@ -186,11 +186,7 @@ def _largest(effects: Array) -> Array:
 
 
 def _trimming(model: Model, labels: Array) -> str:
-    n_fitted, n_rows, n_trimmed = (
-        model.counts.n_rows - model.counts.n_skipped,
-        int(labels.sum()),
-        int(labels[0]),
-    )
+    n_fitted, n_rows, n_trimmed = model.counts.n_fitted, int(labels.sum()), int(labels[0])
     before, now = model.cut.n_trimmed / n_fitted, n_trimmed / n_rows
     # A fit suits its own rows better than fresh ones, so chance is reckoned from a share above its own.
     limit = min(before + max(before, ORDINARY_RISE), (1 + before) / 2)
@@ -233,7 +229,7 @@ def _moved_columns(model: Model, new: Counted) -> str:
 def _moved_clusters(model: Model, labels: Array) -> str:
     """Compares the clusters' shares of the rows that are in any cluster."""
     sizes, n_trimmed, counts = model.cluster_sizes, model.cut.n_trimmed, labels[-TRIMMED:]
-    n_fitted = model.counts.n_rows - model.counts.n_skipped
+    n_fitted = model.counts.n_fitted
     # After a fit with weights the sizes are no numbers of rows, and say nothing of rows without weights.
     if not counts.any() or not np.isclose(sizes.sum() + n_trimmed, n_fitted, rtol=0.001):
         return ""

@@ -77,9 +77,8 @@ class Mixed(Family):
         """What each level costs in each cluster (m, k, L)."""
         shares = models.centers[:, :, self.inner.p :]
         if self.has_shapes:
-            return -np.log(
-                np.where(self.levels.counted, shares, 1.0).clip(1e-300)
-            )  # a move may put a centre on a row
+            # A move may put a centre on a row.
+            return -np.log(np.where(self.levels.counted, shares, 1.0).clip(1e-300))
         return (1 - 2 * shares + self.levels.totals(shares**2)) * (self.levels.counted * self.levels.unit**2)
 
     # Steps

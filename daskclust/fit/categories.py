@@ -8,9 +8,8 @@ import numpy as np
 from daskclust.execution.categories import key_of
 from daskclust.model.schema import Category
 
-RARE = (
-    0.005  # of the rows. Rarer values are pooled, and a column that is one value but for so few is constant
-)
+# Values in less than this share of the rows are pooled. A column that is one value but for so few is constant.
+RARE = 0.005
 MOST_LEVELS = 64
 
 

@@ -103,9 +103,8 @@ class Checkpoint:
         self.path = None if path is None else Path(path)
         self.header = {"format": FORMAT, "version": VERSION, "settings": settings, "seed": seed}
         self.arrays: dict[str, Any] = {}
-        self.former: tuple[int, Array] | None = (
-            None  # an older file's version and checksums, for the scan to confirm
-        )
+        # An older file's version and checksums, for the scan to confirm.
+        self.former: tuple[int, Array] | None = None
         if "://" in str(path):
             raise ValueError(Message(Parameter("checkpoint"), " must be a path on this machine, not a URL."))
         self.resumed = self.path is not None and self.path.exists()

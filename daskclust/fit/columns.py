@@ -25,9 +25,8 @@ from daskclust.steps.data import PILOT_ROWS, FitData
 
 FEWEST_ROWS = 30  # among fewer, any pattern may be chance, and numbers are taken as they come
 MOST_COUNTS = 10  # different whole numbers, up to which a column among categories is one too
-FILL_GAP = (
-    10.0  # times the range of a column's other values: a repeated value this far beyond them is a fill value
-)
+# A repeated value is a fill value if it lies this many times the range of a column's other values beyond them.
+FILL_GAP = 10.0
 N_BINS = 6  # into which a number is cut, to test whether it is related to another column
 FEWEST_TESTED = 100  # rows
 RELATED_CELLS = 2**26  # that those tests may count in all
@@ -68,9 +67,8 @@ def choose_schema(
 
     varying = [a for a in schema.varying.tolist() if a in profiles and len(profiles[a].values) > 1]
     difference = unit_difference([profiles[a] for a in varying]) if parameters.scale == "auto" else 0.0
-    if (
-        guesses and schema.other_columns and 0 < len(varying) < WIDE_COLUMNS
-    ):  # such a table is no set of like measures
+    # Such a table is no set of like measures.
+    if guesses and schema.other_columns and 0 < len(varying) < WIDE_COLUMNS:
         difference = 1.0
     if guesses and difference == 1 and not inherits and parameters.transforms is None:
         tails = {
@@ -93,9 +91,8 @@ def choose_schema(
         schema = replace(
             schema, is_related=any(each.counted for each in categories) and len(pilot) >= FEWEST_TESTED
         )
-        if len(schema.varying) or any(
-            each.counted for each in categories
-        ):  # or nothing would be left to follow
+        # With no number and no counted category, the fit would have nothing to follow.
+        if len(schema.varying) or any(each.counted for each in categories):
             schema = replace(schema, categories=categories)
     if not schema.keeps_scale:
         schema = replace(

@@ -190,9 +190,8 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
     scanned, evaluation, moments = data.scanned, run.evaluation, run.evaluation.moments
     n_passes = data.passes.n_passes + (not data.passes.source.lazy)  # rows in memory are labelled at once
     n_skipped = scanned.n_skipped
-    if (
-        found.schema.constants and not data.passes.weighted
-    ):  # a row with gaps may have had cells only in those
+    # A row with gaps may have had cells only in the constant columns.
+    if found.schema.constants and not data.passes.weighted:
         n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
     threshold = float(evaluation.cut_score[0]) if run.models.alpha[0] else -np.inf
     equalised = parameters.equal_weights == "auto" and found.plan.problem.family.numeric.equal_weights

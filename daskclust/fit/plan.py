@@ -40,9 +40,8 @@ MANY_CENTERS, MANY_WIDE_CENTERS, HELD_CENTERS, HELD_WIDE_CENTERS = 512, 48, 128,
 SMALL_STEP = 2**26  # multiplications, up to which many starts are cheap. A distance counts as p + 16
 # Values read by all its shakes. In few columns they gain more, and the rest costs less.
 WIDE_SHAKING, NARROW_SHAKING, MOST_SHAKES = 2**25, 2**28, 32
-SPILLED_TOL = (
-    3e-3  # beyond the search's memory. From there, dozens of passes would gain a few thousandths in all
-)
+# The tolerance beyond the search's memory. From there, dozens of passes would gain a few thousandths in all.
+SPILLED_TOL = 3e-3
 SHAKEN_CENTERS = 64  # with fewer, one misplaced centre costs so much that they get more shakes
 
 # The searches that find alpha. Only the share of the rows that fit no cluster is wanted of them.
@@ -176,9 +175,8 @@ def choose_plan(
                 ". Leave one out.",
             )
         )
-    if init == "exact-k-means++" or (
-        given and parameters.tol == 0 and not bounds_sizes
-    ):  # a pass for each step
+    # These follow the textbook, with one pass for each step.
+    if init == "exact-k-means++" or (given and parameters.tol == 0 and not bounds_sizes):
         search, steps = take_given if given else draw_exact_seeds, "by passes"
     elif budget.spilled_rows:
         search = search_by_regions
@@ -202,7 +200,7 @@ def choose_plan(
         0 if bounds_sizes else GRID_STEPS if len(settings) > 1 and not in_memory else parameters.max_iter,
         searched,
         search in (search_many_centers, move_many_centers, search_by_regions) and not bounds_sizes,
-        parameters.equal_weights == "auto" and len(settings) == 1 and not parameters.merges,
+        parameters.equal_weights == "auto" and len(settings) == 1,
     )
 
 

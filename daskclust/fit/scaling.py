@@ -29,9 +29,8 @@ def unit_difference(profiles: list[Profile]) -> float:
         [[each.robust_spread, each.spread_of_values, *_quantile_spreads(each)] for each in profiles]
     )
     measures = np.where(measures > 0, measures, measures[:, :1])
-    narrow = np.quantile(
-        measures, 0.05, axis=0, method="lower"
-    )  # a few of many columns may be all but unused
+    # A few of many columns may be all but unused.
+    narrow = np.quantile(measures, 0.05, axis=0, method="lower")
     return float(np.clip(np.log2((measures.max(axis=0) / narrow).min() / ALIKE_RATIO), 0, 1))
 
 
@@ -45,9 +44,8 @@ def automatic_units(profiles: list[Profile], trims: bool, is_related: Callable[[
         for each in profiles
     ]
     units = np.array([each.deviation(limit) for each, limit in zip(profiles, limits, strict=True)])
-    units = np.maximum(
-        units, [each.step for each in profiles]
-    )  # or a rare count would part its rows from all others
+    # With a unit below its column's step, a rare count would part its rows from all others.
+    units = np.maximum(units, [each.step for each in profiles])
     related = np.array([is_related(a) for a in range(len(profiles))])
     one_peak = np.array([_quantile_spreads(each)[1] for each in profiles]) > 0.8 * units
     if related.any():

@@ -143,9 +143,8 @@ def _curves(run: Run, axes: tuple[list, list, list], family: Any, n_groups: int)
     kept = moments.sizes.sum(axis=1)
     count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
     values = family.numeric.eigenvalues(family.numeric_moments(moments))
-    values = np.maximum(
-        values, 1e-9 * values.max(axis=(1, 2), keepdims=True) + 1e-300
-    )  # for a constant column
+    # The floor keeps the logarithm finite for a constant column.
+    values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True) + 1e-300)
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
     figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
     likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)

@@ -78,7 +78,7 @@ def _with_batch(model: Model, data: FitData) -> Model:
         return replace(model, cut=Cut(cut.score, cut.n_trimmed + n_rows))
     method = _moved if model.parameters.merges else _with_sums if model.family.has_shapes else _with_groups
     new, run = method(model, data, replace(model.components, alpha=np.array([alpha])))
-    share = n_rows / (n_rows + model.counts.n_rows - model.counts.n_skipped)
+    share = n_rows / (n_rows + model.counts.n_fitted)
     threshold = (
         cut.score if by_threshold else cut.score + share * float(run.evaluation.cut_score[0] - cut.score)
     )
@@ -148,10 +148,8 @@ def _moved(model: Model, data: FitData, start: Models) -> tuple[Model, Run]:
     moments, p = run.evaluation.moments, family.numeric.p
     sizes = model.sizes + moments.sizes[0]
     shares = np.divide(moments.sizes[0], sizes, out=np.zeros(len(sizes)), where=sizes > 0)[:, None]
-    means, centers = (
-        before + shares * (component_means(start, moments, family) - before),
-        start.centers.copy(),
-    )
+    means = before + shares * (component_means(start, moments, family) - before)
+    centers = start.centers.copy()
     centers[0, :, :p] += (means - before)[:, :p]
     name = model.shown_family.figure_names[0]
     total = model.figures[name] - model.offset * model.sizes.sum() + family.figures(moments)[name]
@@ -225,7 +223,7 @@ def _clusters_as_groups(model: Model) -> Groups:
     sizes, means = model.sizes.astype(float), model.components.centers[0]
     if model.family.unit_length:  # the mean of directions is shorter than they are
         means = means * (1 - model.figures["inertia"] / sizes.sum())
-    n_kept = model.counts.n_rows - model.counts.n_skipped - model.cut.n_trimmed
+    n_kept = model.counts.n_fitted - model.cut.n_trimmed
     return Groups(means, sizes, sizes * n_kept / sizes.sum()).take(sizes > 0)
 
 
@@ -239,10 +237,8 @@ def _kept(batch: InMemoryRows, models: Models, family: Family) -> tuple[Groups, 
 
 def _searched(points: Groups, start: Models, family: Family, seed: int) -> Models:
     """Centres from a new search, each with the number of an old one that is near."""
-    origin, counted = (
-        np.average(points.means, 0, points.weights) * (not family.unit_length),
-        family.scale < np.inf,
-    )
+    origin = np.average(points.means, 0, points.weights) * (not family.unit_length)
+    counted = family.scale < np.inf
     scaled = ((points.means - origin) / family.scale)[:, counted]
     metric = "cosine" if family.unit_length else "euclidean"
     parameters = Parameters.of(

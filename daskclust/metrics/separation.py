@@ -111,9 +111,8 @@ class _Clusters:
         labels, first, group = np.unique(labels, return_index=True, return_inverse=True)
         members = csr_array((sizes, (group, np.arange(len(group)))))
         totals, origins = np.bincount(group, sizes), values[first].astype(float)
-        steps = (
-            values - origins[group]
-        )  # from one of the cluster's own rows, so that an offset loses no digits
+        # Steps are measured from one of the cluster's own rows, so that an offset loses no digits.
+        steps = values - origins[group]
         shifts = members @ steps / totals[:, None]
         steps -= shifts[group]
         return cls(labels, totals, origins + shifts, within + sizes @ np.einsum("ia,ia->i", steps, steps))

@@ -54,6 +54,11 @@ class Counts(NamedTuple):
     n_passes: int
     converged: bool
 
+    @property
+    def n_fitted(self) -> int:
+        """The rows that were not skipped."""
+        return self.n_rows - self.n_skipped
+
 
 @dataclass(frozen=True)
 class Model:
@@ -441,9 +446,8 @@ class Model:
         return sum_by(self.clusters, values * weights[:, None]) / sum_by(self.clusters, weights)[:, None]
 
     def _missing_shares(self, p: int) -> Array | None:
-        return (
-            np.zeros(p) if self.parameters.missing == "partial" else None
-        )  # their values matter only in a fit
+        # The values of the shares matter only in a fit.
+        return np.zeros(p) if self.parameters.missing == "partial" else None
 
     def _places(self, fitted: bool) -> list[BlockInfo] | None:
         if fitted and self.cut.places is None:

@@ -67,9 +67,8 @@ class Schema:
     is_related: bool = False  # the fit has found that some category depends on another column
     category_unit: float = 1.0  # see `Levels.unit`
     fill_values: Mapping[int, float] = field(default_factory=dict)  # that mark a row to be trimmed
-    remarks: Mapping[str, str] = field(
-        default_factory=dict
-    )  # on each column that the fit has judged: what and why
+    # What the fit has decided about each column that it judged, and why.
+    remarks: Mapping[str, str] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)  # columns that are no features, and why
     array: str | None = None  # the one that was read, in a file that can hold several
     reading: Mapping[str, Any] = field(default_factory=dict)  # choices of the reader that new data must share

@@ -19,9 +19,8 @@ from daskclust.plots import marks, style
 from daskclust.plots.neighbours import plot_neighbours
 from daskclust.plots.plane import discriminant, of_columns, reach
 
-CLEAR = (
-    0.9  # of a cluster's rows, on average, lie beside one of their own in a picture that shows the clusters
-)
+# In a picture that shows the clusters, this share of a cluster's rows lie beside one of their own, on average.
+CLEAR = 0.9
 RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a Gaussian in the plane
 
 

@@ -91,9 +91,8 @@ def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
         space = np.eye(family.p)
     else:
         both = np.vstack([centers, rows])
-        both = both / np.maximum(
-            np.abs(both).max(axis=1, keepdims=True), 1e-300
-        )  # so that no far row decides
+        # Rows are scaled alike, so that no far one decides the axes.
+        both = both / np.maximum(np.abs(both).max(axis=1, keepdims=True), 1e-300)
         axes = [principal_directions(part, MOST_COMPARED // 2) for part in np.split(both, [len(centers)])]
         space = np.linalg.qr(np.vstack([*axes, np.eye(2, family.p)]).T)[0]
     pooled: Any = pooled_covariance(models, family, space / family.scale[:, None])

@@ -45,9 +45,8 @@ class _Rows:
         decode = replace(self.columns[name], dtype=values.dtype).decoder(marks)
         if decode.is_packed or not decode.masks:
             return pa.array(decode(values))
-        return pa.array(
-            values.astype(decode.stored), mask=np.isnan(decode(values))
-        )  # floats would round a key
+        # Floats would round a key.
+        return pa.array(values.astype(decode.stored), mask=np.isnan(decode(values)))
 
 
 def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedInput:

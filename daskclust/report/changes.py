@@ -44,7 +44,7 @@ def render_changes(model: Model, digest: Digest, inputs: list[str], notes: Seque
 
     The digest may be made with that model, or with a later one that has its columns and its clusters' numbers.
     """
-    n_fitted, n_new = model.counts.n_rows - model.counts.n_skipped, max(digest.cluster_sizes.sum(), 1)
+    n_fitted, n_new = model.counts.n_fitted, max(digest.cluster_sizes.sum(), 1)
     before, after = model.cluster_sizes / model.cluster_sizes.sum(), digest.cluster_sizes / n_new
     resized = _is_beyond_chance(_share_steps(before, after), n_new, n_fitted) & (
         abs(after - before) > SMALL_GROWTH * before
@@ -90,9 +90,8 @@ def _moves(model: Model, digest: Digest, j: int | None, numbers: list[int]) -> l
     n = known.sum(axis=0)
     new = points.sum(axis=0, where=known) / n
     spreads = np.sqrt(((points - new) ** 2).sum(axis=0, where=known) / (n - 1))
-    if (
-        schema.unit_length
-    ):  # the model may hold only its centres' directions, which have no mean over clusters
+    # The model may hold only its centres' directions, which have no mean over clusters.
+    if schema.unit_length:
         new = old if j is None else new * np.linalg.norm(old) / np.linalg.norm(new)
     steps = (new - old) / np.maximum(spreads, 1e-9 * np.abs(old))
     titles, (then, now) = column_titles(model), schema.untransformed(np.array([old, new]))

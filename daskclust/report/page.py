@@ -134,9 +134,8 @@ def _typical(digest: Digest, columns: list[Column]) -> dict[int, list[tuple[int,
     ):
         telling = sorted(columns, key=lambda each: -abs(each.contrasts.get(j, 0)))[:4]
         cells = [(each.name, number(digest.best.values[i, each.position])) for each in telling]
-        kept = [
-            pair for pair in keys if pair[0] in digest.outlier_keys
-        ]  # the others are the model's categories
+        # The others are the model's categories.
+        kept = [pair for pair in keys if pair[0] in digest.outlier_keys]
         found[j].append((row, list(dict(kept + cells + keys).items())[: len(kept) + 6]))
     return found
 

@@ -60,12 +60,8 @@ def _shift_borders(partition: Partition, surplus: Array) -> None:
     before = weights.cumsum() - weights
     at = at[before - before[np.searchsorted(labels, labels)] < surplus[labels]]
     rows, centers = partition.sample.codes[at] * partition.sample.factors[at, None], partition.centers
-    labels, seconds, weights, k = (
-        partition.labels[at],
-        partition.runners_up[at],
-        partition.weights[at],
-        partition.k,
-    )
+    labels, seconds = partition.labels[at], partition.runners_up[at]
+    weights, k = partition.weights[at], partition.k
     pulls = weights / (sizes + np.bincount(seconds, weights, k))[seconds]
     pulls = sum_by(seconds, (rows - centers[seconds]) * pulls[:, None], k)
     away = sum_by(

@@ -125,9 +125,8 @@ def _completed(rows: InMemoryRows, family: Family, rng: np.random.Generator) -> 
     """The rows as points, with a draw from a near cluster in each gap. Medians would make clusters of their own."""
     if family.missing_shares is None or not has_gaps(rows.values):
         return rows.points(family)
-    n_gaps = (~np.isfinite(rows.values)).sum(
-        axis=1
-    )  # rows that lack a telling column would get a centre of their own
+    # Rows that lack a telling column would get a centre of their own.
+    n_gaps = (~np.isfinite(rows.values)).sum(axis=1)
     at = np.flatnonzero(n_gaps <= np.quantile(n_gaps, 0.25))
     some = rows.take(at := at[:: len(at) // FILLING_ROWS + 1], rows.weights[at])
     seeds = seed(some, min(FILLING_CENTERS, len(some) // 20 + 1), 0.05, family, rng)

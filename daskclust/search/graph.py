@@ -75,9 +75,8 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     # A graph that holds all the points has seen any rare group already.
     unseen = len(points) > len(sample) or problem.given is not None
     others = points.take(np.flatnonzero(scores[points.at] < limit)[: budget.start_rows // 2 * unseen])
-    if (
-        rare := _rare_groups(others, graph, budget, rng)
-    ) is not None:  # each is parted from all the others before any other split
+    # Each rare group is parted from all the others before any other split.
+    if (rare := _rare_groups(others, graph, budget, rng)) is not None:
         extra, groups = rare
         n_old, n_new = models.k, groups.max() + 1
         models = cover(kept.joined(extra), np.r_[labels, groups + n_old], graph.dimension, problem, models)

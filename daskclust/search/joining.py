@@ -27,9 +27,8 @@ USUAL_GAMMA, USUAL_SPREAD, USUAL_WEIGHT = 0.17, 0.5, 8.0
 MOST_RISE = 2.5  # of that γ, which grows in proportion to any dimensions beyond those that show valleys
 # A level of many clusters is clear if γ jumps this much around it, and few edges lie between its clusters.
 CLEAR_JUMP, CLEAR_FROM, CLEAR_CUT = 4.0, 16, 0.35
-DEEP_VALLEY = (
-    2.0  # behind which an isolated group is a cluster, even one so small that the index hardly notices
-)
+# Behind so deep a valley an isolated group is a cluster, even one so small that the index hardly notices.
+DEEP_VALLEY = 2.0
 PIECE_GAMMA = 0.3  # at which a piece would split, times the number of such pieces in the whole graph
 
 

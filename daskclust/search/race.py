@@ -12,10 +12,8 @@ from daskclust.steps.in_memory import InMemoryRows
 GROUP_COST = 4e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
 MOMENTUM_ROWS = 4000  # on fewer, steps reach a fixed point before momentum could help
 SAMPLE_TOL = 3e-5  # a start on a sample has come near enough to its optimum to be compared
-FINALISTS, TRIAL_STEPS = (
-    3,
-    4,
-)  # optima that are compared on the pilot, and the steps after which the best is clear
+FINALISTS = 3  # optima that are compared on the pilot
+TRIAL_STEPS = 4  # after which the best of them is clear
 POLISH_TOL = 1e-6  # smaller gains on a sample only fit its noise
 
 

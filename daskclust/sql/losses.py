@@ -13,9 +13,8 @@ from daskclust.model.model import Model
 from daskclust.sql.query import MAX_CHARACTERS, Query, case, number, require_room, total
 
 TERM_CHARACTERS = 30  # no column's term in a distance is much shorter
-NEGLIGIBLE = (
-    1e-30  # times the largest of its kind: a number that changes no sum, and whose products may underflow
-)
+# A number this many times the largest of its kind changes no sum, and its products may underflow.
+NEGLIGIBLE = 1e-30
 
 
 class Loss(NamedTuple):

@@ -168,9 +168,8 @@ class _Counts:
     spread: _Spread | None = None
     range: _Range | None = None
     census: Census | None = None
-    sample: Sample | list[Sample] | None = (
-        None  # a list if it takes every row, which is then copied only once
-    )
+    # This is a list if it takes every row, which is then copied only once.
+    sample: Sample | list[Sample] | None = None
 
     @classmethod
     def of_nothing(cls, p: int) -> Self:
