@@ -116,7 +116,9 @@ def test_an_old_model_says_what_it_lacks():
 
 def test_the_command_replaces_the_model_whole_or_not_at_all(tmp_path):
     path, batch = tmp_path / "model.json", tmp_path / "batch.csv"
-    TCLUST(6, random_state=0).fit(TABLE[:3000]).rename_clusters({0: "Regulars"}).save(path)
+    TCLUST(6, random_state=0).fit(TABLE[:3000]).rename_clusters({0: "Regulars"}).save(
+        path, extra={"owner": "sales"}
+    )
     content = path.read_bytes()
     TABLE[3000:].rename(columns={"a": "z"}).to_csv(batch, index=False)
     assert CliRunner().invoke(app, ["update", str(path), str(batch)]).exit_code != 0
@@ -126,6 +128,7 @@ def test_the_command_replaces_the_model_whole_or_not_at_all(tmp_path):
     assert result.exit_code == 0, result.output
     model = daskclust.load(path)
     assert (model.n_rows_, model.cluster_names_[0]) == (6000, "Regulars")
+    assert json.loads(path.read_text())["owner"] == "sales"
     assert "Regulars" in (tmp_path / "changes" / "report.html").read_text()
 
 
@@ -136,3 +139,20 @@ def test_rows_that_were_taken_in_are_no_longer_drift(recwarn):
         model.predict(moved[:2000])
     model.partial_fit(moved[2000:]).partial_fit(moved[2000:]).predict(moved[:2000])
     assert not [each for each in recwarn if each.category is daskclust.DoubtfulResultWarning]
+
+
+@pytest.mark.parametrize("estimator", [TrimmedKMeans(6), TCLUST(6), MergedTCLUST()], ids=repr)
+def test_a_burst_of_outliers_beyond_alpha_moves_nothing(estimator):
+    model = estimator.set_params(random_state=0).fit(X[:3000])
+    centers, threshold, batch = model.cluster_centers_, model.threshold_, X[3000:3400].copy()
+    batch[:60] = 1000 * np.random.default_rng(1).normal(size=(60, 4))
+    model.partial_fit(batch).partial_fit(5 * X, sample_weight=np.full(len(X), 1e-9))
+    np.testing.assert_allclose(model.cluster_centers_, centers, atol=0.2)
+    assert model.threshold_ == pytest.approx(threshold, rel=0.1)
+
+
+def test_a_group_that_keeps_coming_is_let_in():
+    model = TrimmedKMeans(6, random_state=0).fit(X[GROUPS < 5])
+    for batch in np.array_split(X[GROUPS == 5], 4):
+        model.partial_fit(batch)
+    assert adjusted_rand_score(GROUPS, model.predict(X, trim=False)) > 0.95

@@ -38,7 +38,8 @@ def update(
     stored, path = load_model(model_file, reading.storage_option), model_path(model_file)
     options = storage_options(reading.storage_option, [*inputs, path, report or "", reading.temp_dir or ""])
     own_options = options if "://" in path else None
-    extra = {name: each for name, each in storage.read(path, own_options).items() if name == "files"}
+    own = {"format", "version", "parameters", *stored.stored_fields()}
+    extra = {name: each for name, each in storage.read(path, own_options).items() if name not in own}
     if report:
         (destination := Destination(report, overwrite, options)).protect([*inputs, path])
         destination.check([REPORT])

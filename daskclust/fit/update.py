@@ -33,6 +33,8 @@ from daskclust.steps.scan import ScanOptions
 
 FEWEST_TRIMMED = 10  # a batch whose share alpha is fewer rows is trimmed by the model's threshold instead
 REFERENCE_ROWS = 2**13  # of a batch, that are added to those with which new rows are compared
+MOST_TRIMMED = 2.0  # times alpha, of all the rows so far
+FAR_LOSS = 5.0  # for each column, ten times that of an ordinary row
 TOL = 1e-4  # smaller gains only fit the noise of one batch
 SURPRISE = 1.2  # times the old rows' mean loss: a batch that fits worse is worth a new search
 WORTH_RENUMBERING = 0.005  # the share of the inertia that such a search must gain
@@ -73,12 +75,18 @@ def _with_batch(model: Model, data: FitData) -> Model:
         model = replace(
             model, reference=model.reference.with_rows(pilot.values, 1 / pilot.inclusion(pilot.chances))
         )
+    trimmed_share = cut.n_trimmed / model.counts.n_fitted
+    total, total_before = data.scanned.total, model.sizes.sum() / (1 - trimmed_share)
+    share, alpha = total / (total + total_before), _share_below(data, model)
     by_threshold = model.parameters.merges or model.alpha * n_rows < FEWEST_TRIMMED
-    if (alpha := _share_below(data, model) if by_threshold else model.alpha) == 1:
+    if not by_threshold:
+        # A fit of all the rows would trim a burst of outliers. But rows that keep coming must be let in at last.
+        room = (MOST_TRIMMED * model.alpha - trimmed_share * (1 - share)) / share
+        alpha = max(min(alpha, room), model.alpha)
+    if alpha == 1:
         return replace(model, cut=Cut(cut.score, cut.n_trimmed + n_rows))
     method = _moved if model.parameters.merges else _with_sums if model.family.has_shapes else _with_groups
     new, run = method(model, data, replace(model.components, alpha=np.array([alpha])))
-    share = n_rows / (n_rows + model.counts.n_fitted)
     threshold = (
         cut.score if by_threshold else cut.score + share * float(run.evaluation.cut_score[0] - cut.score)
     )
@@ -103,17 +111,19 @@ def _require_sums(model: Model) -> None:
     if model.family.has_shapes and (model.means if model.parameters.merges else model.sums) is None:
         raise ValueError(
             Message(
-                "This model is from before release 0.3.0, and lacks the sums that an update needs.", *instead
+                "This model lacks the sums that an update needs, as all do from before release 0.3.0.",
+                *instead,
             )
         )
 
 
 def _share_below(data: FitData, model: Model) -> float:
-    rows = data.pilot_rows()
-    is_below = (
-        model.family.scorer(model.components, rows.values.dtype).assign(rows.values).scores[0]
-        < model.cut.score
-    )
+    """Of the batch's rows, below the threshold. A merged fit that found no outliers has none, yet admits none later."""
+    rows, family, limit = data.pilot_rows(), model.family, model.cut.score
+    if model.parameters.merges and model.parameters.alpha == "auto":
+        peaks = family.peak_scores(model.components)
+        limit = max(limit, peaks[np.isfinite(peaks)].min() - FAR_LOSS * (model.row_width + 10))
+    is_below = family.scorer(model.components, rows.values.dtype).assign(rows.values).scores[0] < limit
     return 1.0 if is_below.all() else float(rows.weights @ is_below / rows.total)
 
 

@@ -329,13 +329,13 @@ class Model:
         extra: dict[str, Any] | None = None,
     ) -> None:
         """Write model.json, whole or not at all, with any `extra` fields."""
-        sums = stored_sums(
-            self.sums if self.family.has_shapes and self.clusters is None else None, self.groups
-        )
+        storage.write(path, (extra or {}) | self.stored_fields(), self.parameters, storage_options)
+
+    def stored_fields(self) -> dict[str, Any]:
+        """The `fields`, and what only a model file has."""
+        sums = self.sums if self.family.has_shapes and self.clusters is None else None
         reference = {"reference": vars(self.reference)} if self.reference else {}
-        storage.write(
-            path, (extra or {}) | self.fields() | sums | reference, self.parameters, storage_options
-        )
+        return self.fields() | stored_sums(sums, self.groups) | reference
 
     # What it says of rows
 
