@@ -131,3 +131,12 @@ def test_new_noise_is_trimmed_and_changes_no_cluster():
     warm = MergedTCLUST(init=model, random_state=0).fit(X)
     assert warm.cluster_changes_ == NO_CHANGES
     assert warm.n_trimmed_ > 180
+
+
+def test_a_warm_start_names_a_category_whose_values_are_new():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=400)
+    table = pd.DataFrame({"x": 8 * groups + rng.normal(size=400), "plan": np.array(["basic", "pro"])[groups]})
+    model = KMeans(2, random_state=0).fit(table)
+    with pytest.warns(UserWarning, match="'plan' that the model of init never saw"):
+        KMeans(2, init=model).fit(table.replace("pro", "premium"))

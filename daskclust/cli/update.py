@@ -19,7 +19,10 @@ def update(
     missing: Missing = None,
     weights: Weights = None,
     report: Annotated[
-        str | None, option("Output", "Write report.html, on what moved, into this folder.", metavar="DIR")
+        str | None,
+        option(
+            "Output", "Write report.html, on what moved, into this folder.", "--report", "-o", metavar="DIR"
+        ),
     ] = None,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -63,4 +66,5 @@ def update(
         return
     print_summary(model, spell=with_flags)
     n_rows = model.counts.n_rows - stored.counts.n_rows
-    print(*map(printable, [*notes, f"Took {n_rows:,} rows into {redacted(path)}"]), sep="\n")
+    done = f"Took {n_rows:,} rows into {redacted(path)}. Any labels or report beside it are still the earlier fit's."
+    print(*map(printable, [*(notes or ["No drift was found."]), done]), sep="\n")

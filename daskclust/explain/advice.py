@@ -18,10 +18,14 @@ MOST_NAMED = 3  # columns in one note
 DECIDING_SHARE = 0.95  # of the variance between the centres
 # A column whose spread within the clusters is this many times the others' is in other units.
 OTHER_UNITS = 5.0
+NEW_VALUES = 0.05  # of the rows: fewer with a new value of a category are worth no note
 
 
 class DoubtfulResultWarning(UserWarning):
     """A fit or a prediction ran as asked, but its result is probably not what was wanted."""
+
+
+NEW_VALUES = 0.05  # of the rows: fewer with a new value of a category are worth no note
 
 
 class Doubt(Message):
@@ -51,12 +55,27 @@ def findings(model: Model, points: Array, rows: Array) -> list[Message]:
     """The notes that need evidence from a sample of the fitted data, given as its points and as its rows."""
     whole = np.flatnonzero(np.isfinite(points).all(axis=1))
     whole = whole[:: len(whole) // (SAMPLE_ROWS + 1) + 1]
+    unseen = _unseen_values(model, rows)
     if not (len(whole) and len(model.schema.varying)):
-        return []
+        return unseen
     found = model.family.scorer(model.components, rows.dtype).assign(np.ascontiguousarray(rows[whole]))
     kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
     points, components = points[whole[kept]], found.labels[0, kept]
-    return [note] if (note := _deciding_columns(model, points, components)) else []
+    return [*unseen, note] if (note := _deciding_columns(model, points, components)) else unseen
+
+
+def _unseen_values(model: Model, rows: Array) -> list[Message]:
+    """A warm start has its model's categories, of which the rows may have new values."""
+    shares = model.schema.unseen(rows).mean(axis=0) if model.schema.categories else np.empty(0)
+    if not len(common := np.flatnonzero(shares > NEW_VALUES)):
+        return []
+    columns = quoted_columns([str(each.name) for each in model.schema.categories], common)
+    found = f"Up to {shares.max():.0%} of the rows have values in {columns} that the model of "
+    return [
+        Doubt(
+            found, Parameter("init"), " never saw. They were taken as missing. To use them, fit without it."
+        )
+    ]
 
 
 def warn(found: list[Message], stacklevel: int = 2) -> None:
@@ -196,7 +215,7 @@ def _unbalanced(model: Model) -> Message | None:
     return Doubt(
         f"The largest cluster is {ratio:.3g} times the mean size, which is more than ",
         Parameter("max_size_ratio", bound),
-        ". No centres can part copies of one row: remove duplicates, or raise the bound.",
+        ". Raise the bound; or remove any duplicates, since no centres can part copies of one row.",
     )
 
 

@@ -165,9 +165,10 @@ def _columns(model: Model, listed: Array, digest: Digest | None) -> dict[int, li
         cells = [each.texts[row.argmax()][:16] for row in shares[listed]]
         # The model's shares are smoothed, so only counts of the rows are shown.
         if digest and set(listed) <= set((counts := digest.categories[each.name]).index):
-            known = counts.loc[listed].to_numpy()[:, :-1]
+            texts = [*each.texts, "(missing)"]
             cells = [
-                f"{each.texts[n.argmax()][:16]} {n.max() / n.sum():.0%}" if n.any() else "" for n in known
+                f"{texts[n.argmax()][:16]} {n.max() / n.sum():.0%}" if n.any() else ""
+                for n in counts.loc[listed].to_numpy()
             ]
         apart = weights @ np.abs(shares - weights @ shares).sum(axis=1)
         categories.append((-apart, schema.n_features + c, [each.name, *cells]))

@@ -234,7 +234,8 @@ class Model:
         """
         if self.tree is None:
             raise ValueError(
-                "This model has no tree to cut. Fit it again with no number of clusters, in this release."
+                "This model has no tree to cut. Only a merged fit has one, from release 0.3.0 on: "
+                "fit again with no number of clusters."
             )
         check_parameters(n_clusters=n_clusters)
         if n_clusters > self.components.k:

@@ -7,7 +7,7 @@ from daskclust.maths.records import Array, sum_by
 from daskclust.search.partition import Partition
 
 SLACK = 0.05  # by which a size may exceed its bound
-MOST_SPLITTINGS = 24
+MOST_SPLITTINGS = 64
 SHIFTED = 1.2  # times the bound: up to this size, to shift a cluster's borders costs less than to split it
 SHIFTS = 6  # of the borders, after which the rows look at all the centres again
 PATIENCE = 6  # such looks without a smaller largest cluster
@@ -67,6 +67,8 @@ def _shift_borders(partition: Partition, surplus: Array) -> None:
     away = sum_by(
         labels, (centers[labels] - rows) * (weights / np.bincount(labels, weights)[labels])[:, None], k
     )
+    if partition.spherical:  # a step along the centre itself would be undone
+        away -= centers * np.einsum("ij,ij->i", away, centers)[:, None]
     # A step t away from rows at a mean offset m adds 2tm + t² to their squares. That is to use up half their lead.
     leads, offsets = np.zeros(k), np.linalg.norm(away, axis=1).clip(1e-12)
     np.maximum.at(leads, labels, partition.leads[at])
