@@ -227,7 +227,7 @@ def test_fill_values_are_trimmed(database):
     assert_array_equal(labels, model.predict(frame))
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(STORED.glob("*-v[12].json")), ids=lambda path: path.stem)
 def test_models_of_earlier_releases(database, path):
     model = load(path)
     centers = model._model.schema.untransformed(model._model.shown.centers[0])

@@ -141,12 +141,13 @@ def refined(
         known = TreeTask(
             has_clusters=has_clusters, clusters=init.clusters if isinstance(init, Model) else None
         )
+        start = narrowed(start, init, schema, parameters)
         plan = choose_plan(
             data,
             parameters,
             family,
             grid or (parameters.setting(k),),
-            translated(narrowed(start, init, schema, parameters), init, data, family),
+            translated(start, init, data, family) if parameters.tol else start,  # tol=0 asks for plain steps
             known,
         )
         callbacks.get().remark(str(plan))

@@ -40,6 +40,7 @@ REGION_TOL = 1e-3  # at most. A sweep of rows in memory is cheap beside a pass
 FILL = 0.9  # of the search's memory, by a region's expected rows
 PROBE_ROWS = 2**17  # whose scores place the cut
 PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
+BORDER_SHARE = 0.1  # of the rows. With fewer near a border, the pilot has found the clusters that there are
 BESIDE = 1e-3  # of the way back to where a moved centre was
 CENTERS_A_GUIDE, GUIDES_A_REGION = 8, 8
 
@@ -76,6 +77,7 @@ class _Task(NamedTuple):
     cut: float  # the score below which a row is trimmed
     most_size: float  # of a cluster; 0 if there is no bound
     afresh: bool  # the centres only say how many a region gets
+    shares_centers: bool  # a centre may then go to another region
     problem: Problem
 
 
@@ -90,11 +92,12 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
             )
     k, count = problem.setting.k, int(np.ceil(budget.spilled_rows / (FILL * budget.compressed_rows)))
     models = guides = take_given(data, problem).models if is_given else _on_pilot(data, problem, k)
-    # Centres that have few rows of the pilot each would draw ragged borders, so fewer guide the first round.
-    if not is_given and (n_guides := max(k // CENTERS_A_GUIDE, GUIDES_A_REGION * count)) < k:
-        guides = _on_pilot(data, replace(problem, size_ratio=None), n_guides)
     points = data.points(problem.family)
     coding, pilot, regions = many_centers.coding_of(points, problem), points.pilot, None
+    is_rough = not is_given and not _are_apart(points, models, problem)
+    # Centres that have few rows of the pilot each would draw ragged borders, so fewer guide the first round.
+    if is_rough and (n_guides := max(k // CENTERS_A_GUIDE, GUIDES_A_REGION * count)) < k:
+        guides = _on_pilot(data, replace(problem, size_ratio=None), n_guides)
     sizes = np.bincount(
         _scorer(points, guides, problem).assign(pilot.values).labels[0].clip(0), pilot.stands_for, guides.k
     )
@@ -109,7 +112,7 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
             most_size = (problem.size_ratio or 0) * sizes.sum() / k
             if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
                 break
-            afresh = not (turn or is_given)
+            afresh, shares_centers = is_rough and not turn, not (turn or is_given or most_size)
             task = _Task(
                 spills,
                 routing.prefix,
@@ -120,6 +123,7 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
                 cut,
                 most_size,
                 afresh,
+                shares_centers,
                 problem,
             )
             centers, sizes = _search_regions(points, task)
@@ -131,10 +135,16 @@ def _on_pilot(data: FitData, problem: Problem, k: int) -> Models:
     """Rough centres, at the cost of no pass."""
     n_rows = min(problem.budget.compressed_rows, len(data.pilot))
     budget, setting = (
-        replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=1.0),
+        replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=max(problem.budget.tol, REGION_TOL)),
         replace(problem.setting, k=k),
     )
     return many_centers.search_many_centers(data, replace(problem, settings=(setting,), budget=budget)).models
+
+
+def _are_apart(points: FitData, models: Models, problem: Problem) -> bool:
+    """Whether nearly every kept row of the pilot is far nearer to its centre than to any other."""
+    found = _scorer(points, models, problem).assign(points.pilot.values, gaps=True)
+    return bool(np.mean(found.gaps <= -found.scores) < problem.setting.alpha + BORDER_SHARE)
 
 
 def _routing(
@@ -202,7 +212,7 @@ def _route(chunk: Chunk, routing: _Routing) -> list[_Routed]:
 
 
 def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth | None]]:
-    """The region's centres, their sizes and, after a search afresh, their worth."""
+    """The region's centres, their sizes and, if regions share centres, their worth."""
     given, problem = task.centers[task.regions == region], task.problem
     with _one_region, as_task(), one_blas_thread():
         parts, heads = read_group(task.storage, task.spills, region, task.level)
@@ -227,7 +237,7 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth |
             if problem.given is None:
                 many_centers.relocate_while_it_pays(partition, problem.budget.tol)
         centers, sizes = many_centers.finished(partition, task.coding, problem).centers[0], partition.sizes()
-        if not task.afresh or task.most_size:
+        if not task.shares_centers:
             return [(centers, sizes, None)]
         partition.sweep()
         return [(centers, sizes, partition.appraise(k)[0])]
