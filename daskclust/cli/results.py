@@ -64,16 +64,16 @@ def write_prediction(job: Job, model: Any, trim: bool) -> tuple["Digest", list[A
         digest = _write_labels(job, model, staging, trim=trim)
         notes = shift_notes(model, digest)
         if REPORT in job.files:
-            write_changes(job, staging, model, digest, notes)
+            write_changes(job.inputs, staging, model, digest, notes)
     return digest, notes
 
 
-def write_changes(job: Job, staging: Any, before: Any, digest: "Digest", notes: list[Any]) -> None:
+def write_changes(inputs: list[str], staging: Any, before: Any, digest: "Digest", notes: list[Any]) -> None:
     """Write the report on how the rows of `digest` differ from those to which the model `before` was fitted."""
     from daskclust.report.changes import render_changes
 
     with staging.open(REPORT) as file:
-        file.write(render_changes(before, digest, job.inputs, [with_flags(note) for note in notes]))
+        file.write(render_changes(before, digest, inputs, [with_flags(note) for note in notes]))
 
 
 def with_names(model: Any, output: Output) -> Any:

@@ -7,7 +7,7 @@ from daskclust.cli.job import load_model, model_path, open_input
 from daskclust.cli.options import Computing, Json, Missing, ModelFile, Overwrite, Weights, option
 from daskclust.cli.parsing import storage_options
 from daskclust.cli.reading import Inputs, Reading
-from daskclust.cli.results import REPORT
+from daskclust.cli.results import REPORT, write_changes
 from daskclust.cli.wording import with_flags
 from daskclust.io.credentials import printable, redacted
 
@@ -53,12 +53,11 @@ def update(
         with display.fitting(False):
             model = updated(before, before.source(source.data), row_weights)
         digest = digest_of(before, source.data, sample_size(before))
-    notes = [with_flags(note) for note in shift_notes(before, digest)]
+    drift = shift_notes(before, digest)
+    notes = [with_flags(note) for note in drift]
     if report:  # before the model, so that a command which fails can be run again without counting rows twice
-        from daskclust.report.changes import render_changes
-
-        with destination.publishing([REPORT]) as staging, staging.open(REPORT) as file:
-            file.write(render_changes(before, digest, [redacted(each) for each in inputs], notes))
+        with destination.publishing([REPORT]) as staging:
+            write_changes([redacted(each) for each in inputs], staging, before, digest, drift)
     model = model.reading(stored.parameters.missing, stored.parameters.feature_dim)
     model.save(path, own_options, extra)
     if json:

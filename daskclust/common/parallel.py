@@ -29,14 +29,19 @@ def n_threads() -> int:
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 
+def current_worker() -> Any:
+    """The cluster's worker in whose task this runs; None on a local scheduler."""
+    try:
+        return sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):
+        return None
+
+
 @contextmanager
 def as_task() -> Iterator[None]:
     """Within a task on a cluster, take only the threads of its worker: other workers may share the machine."""
-    try:
-        count = sys.modules["distributed"].get_worker().state.nthreads
-    except (KeyError, ValueError):  # it runs on a local scheduler
-        count = None
-    token = _worker_threads.set(count)
+    worker = current_worker()
+    token = _worker_threads.set(worker.state.nthreads if worker else None)
     try:
         yield
     finally:

@@ -4,9 +4,7 @@ A task that gathered the blocks' parts would be computed, with every block, even
 So each task sends its part to the process that made the result, which acts once it has them all.
 """
 
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any
@@ -15,6 +13,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from daskclust.common.parallel import current_worker
 from daskclust.execution.graph import active_client
 from daskclust.maths.records import Array
 
@@ -49,10 +48,7 @@ def expect(n_blocks: int, finish: Callable[[Array], None]) -> str:
 
 def send(name: str, number: int, part: Array) -> None:
     """Hand in the part of the block with this number. A block that is computed again counts once."""
-    worker = None
-    if name not in _awaited and "distributed" in sys.modules:
-        with suppress(ValueError):  # this is no task on a worker
-            worker = sys.modules["distributed"].get_worker()
+    worker = None if name in _awaited else current_worker()
     if worker is None:
         _receive(name, number, part)
     else:

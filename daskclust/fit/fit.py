@@ -237,9 +237,9 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
             replace(model, changes=changes_of_components(model, init)) if isinstance(init, Model) else model
         )
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
-    few = found.sample.thinned(advice.SAMPLE_ROWS).values
-    points, rows = few[:, : found.schema.n_features], to_rows(few)
     sample = replace(found.sample, values=to_rows(found.sample.values))
+    points = found.sample.thinned(advice.SAMPLE_ROWS).values[:, : found.schema.n_features]
+    rows = sample.thinned(advice.SAMPLE_ROWS).values
     model = replace(model, reference=reference_of(model, sample))
     return replace(named(model, init), findings=advice.findings(model, points, rows))
 

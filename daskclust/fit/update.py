@@ -26,7 +26,7 @@ from daskclust.maths.records import SKIPPED, Array, Evaluation, Models, Moments
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
 from daskclust.samples.groups import Groups, regrouped
-from daskclust.steps.concentration import Evaluator, Run, converge
+from daskclust.steps.concentration import Evaluator, Run, begin, converge
 from daskclust.steps.data import FitData, scan_rows
 from daskclust.steps.in_memory import InMemoryRows
 from daskclust.steps.scan import ScanOptions
@@ -123,6 +123,8 @@ def _share_below(data: FitData, model: Model) -> float:
     if model.parameters.merges and model.parameters.alpha == "auto":
         peaks = family.peak_scores(model.components)
         limit = max(limit, peaks[np.isfinite(peaks)].min() - FAR_LOSS * (model.row_width + 10))
+    if limit == -np.inf:
+        return 0.0
     is_below = family.scorer(model.components, rows.values.dtype).assign(rows.values).scores[0] < limit
     return 1.0 if is_below.all() else float(rows.weights @ is_below / rows.total)
 
@@ -153,7 +155,7 @@ def _moved(model: Model, data: FitData, start: Models) -> tuple[Model, Run]:
     """Steps would move the boundaries that the graph has found, so each component only follows the mean of its rows."""
     family, before = model.family, model.means
     assert before is not None
-    run = converge(data.all_rows if data.pilot.level else data.pilot_rows(), start, family, 0, TOL)
+    run = begin(data.all_rows if data.pilot.level else data.pilot_rows(), start, family)
     require_optimum(run, family, is_fitted=False)
     moments, p = run.evaluation.moments, family.numeric.p
     sizes = model.sizes + moments.sizes[0]

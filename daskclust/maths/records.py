@@ -179,3 +179,8 @@ def sum_by(groups: Array, values: Array, count: int = 0, weights: Array | None =
     factors = np.ones(len(groups), values.dtype) if weights is None else weights.astype(values.dtype)
     members = csc_array((factors, groups, np.arange(len(groups) + 1)), shape)
     return members @ values
+
+
+def row_hashes(words: Array) -> Array:
+    """One number for each row of unsigned 64-bit words. It is the same in every process."""
+    return words @ (np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1)

@@ -13,7 +13,7 @@ from daskclust.kernels.jit import frozen, scratch
 from daskclust.kernels.layout import padded
 from daskclust.kernels.partition import compress
 from daskclust.kernels.simd import LINE
-from daskclust.maths.records import Array
+from daskclust.maths.records import Array, row_hashes
 
 # A setting of Dask's configuration. A reading of the machine would let a seed's result differ between machines.
 SETTING, DEFAULT_MEMORY = "daskclust.search-memory", "1 GiB"
@@ -105,9 +105,8 @@ class CompressedRows:
     def first_distinct(self, k: int) -> Array:
         """The positions of the first k different rows, or of as many as there are."""
         words, n = self.codes.view(np.uint64), k
-        mixers = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
         while True:
-            hashes = words[:n] @ mixers + self.factors[:n].view(np.uint32)
+            hashes = row_hashes(words[:n]) + self.factors[:n].view(np.uint32)
             at = np.sort(np.unique(hashes, return_index=True)[1])[:k]
             if len(at) == k or n >= len(self):
                 return at

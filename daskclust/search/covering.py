@@ -8,7 +8,7 @@ import numpy as np
 from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
 from daskclust.maths.profiles import NORMAL_MAD, Profile
-from daskclust.maths.records import HUGE, UNFIT, Array, Models, centers_only, sum_by
+from daskclust.maths.records import HUGE, UNFIT, Array, Models, centers_only, row_hashes, sum_by
 from daskclust.search.problem import Problem
 from daskclust.search.seeds import estimate, seed, standardised
 from daskclust.steps.concentration import converge
@@ -35,9 +35,8 @@ class Points:
         rows, family = data.pilot_rows(), problem.family.as_centers()
         values = standardised(_completed(rows, family, rng), family.scale)
         words = np.ascontiguousarray(rows.values + 0.0, float).view(np.uint64)
-        mixers = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
         _, at, which = np.unique(
-            (words ^ (words >> np.uint64(29))) @ mixers, return_index=True, return_inverse=True
+            row_hashes(words ^ (words >> np.uint64(29))), return_index=True, return_inverse=True
         )
         weights, sizes = np.bincount(which, rows.weights), np.abs(values).max(axis=1)[at]
         usable = (sizes <= FARTHEST * (np.median(sizes) or np.inf)) & (

@@ -23,7 +23,7 @@ from daskclust.io.locations import Location
 from daskclust.io.temp_folder import SETTING, TempFolder
 from daskclust.kernels.cut import trim
 from daskclust.kernels.hashing import uniform_hash
-from daskclust.kernels.scorer import Scorer
+from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import Array, Models, centers_only
 from daskclust.samples.compressed import Coding, CompressedRows
 from daskclust.samples.spilled import Spill, read_group
@@ -94,13 +94,13 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
     models = guides = take_given(data, problem).models if is_given else _on_pilot(data, problem, k)
     points = data.points(problem.family)
     coding, pilot, regions = many_centers.coding_of(points, problem), points.pilot, None
-    is_rough = not is_given and not _are_apart(points, models, problem)
+    found = _scorer(points, models, problem).assign(pilot.values, gaps=True)
+    is_rough = not is_given and not _are_apart(found, problem.setting.alpha)
     # Centres that have few rows of the pilot each would draw ragged borders, so fewer guide the first round.
     if is_rough and (n_guides := max(k // CENTERS_A_GUIDE, GUIDES_A_REGION * count)) < k:
         guides = _on_pilot(data, replace(problem, size_ratio=None), n_guides)
-    sizes = np.bincount(
-        _scorer(points, guides, problem).assign(pilot.values).labels[0].clip(0), pilot.stands_for, guides.k
-    )
+        found = _scorer(points, guides, problem).assign(pilot.values)
+    sizes = np.bincount(found.labels[0].clip(0), pilot.stands_for, guides.k)
     for turn in range(BALANCING_ROUNDS if problem.size_ratio else ROUNDS):
         problem, scorer = replace(problem, seed=int(rng.integers(2**63))), _scorer(points, guides, problem)
         routes = regions = regions_of(coding.coded(guides.centers[0]), sizes, count, regions, rng)
@@ -141,10 +141,9 @@ def _on_pilot(data: FitData, problem: Problem, k: int) -> Models:
     return many_centers.search_many_centers(data, replace(problem, settings=(setting,), budget=budget)).models
 
 
-def _are_apart(points: FitData, models: Models, problem: Problem) -> bool:
+def _are_apart(found: Assignment, alpha: float) -> bool:
     """Whether nearly every kept row of the pilot is far nearer to its centre than to any other."""
-    found = _scorer(points, models, problem).assign(points.pilot.values, gaps=True)
-    return bool(np.mean(found.gaps <= -found.scores) < problem.setting.alpha + BORDER_SHARE)
+    return bool(np.mean(found.gaps <= -found.scores) < alpha + BORDER_SHARE)
 
 
 def _routing(
