@@ -104,8 +104,8 @@ class KMeans(_Centers):
         The most updates on all the rows. Each costs at most a pass.
     tol : float or "auto", default="auto"
         Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
-        With many centres, 1e-3 or more also shortens the search. "auto" is 1e-5; but 3e-3 for many centres on
-        more rows than the search can hold, where each smaller gain would cost a pass.
+        With many centres, 1e-3 or more also shortens the search. "auto" is 1e-5, and looser where a smaller
+        gain would cost passes: 1e-3 from the sixth on, and 3e-3 for many centres on more rows than the search holds.
     scale : {None, "auto", "robust", "standard"}, default=None
         Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" judges
         each column: it scales them if their units differ, takes the logarithm of long-tailed amounts, and leaves

@@ -40,7 +40,7 @@ class MergedTCLUST(GaussianClusterer):
         The searches for the graph's communities, of which the best is taken. "auto" is 1.
     max_iter : int, default=300
         The most rounds in which a search joins communities.
-    tol : float, default=1e-5
+    tol : float or "auto", default="auto"
         A point changes its community only if that gains this share of its edges' weight.
     rank, max_ratio, restriction, max_shape_ratio, equal_weights, assignment, solver
         As for `TCLUST`, but `max_ratio` is 10,000 by default. They apply to the components.
@@ -93,7 +93,7 @@ class MergedTCLUST(GaussianClusterer):
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-5,
+        tol: float | str = "auto",
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
         categorical: Any = "auto",

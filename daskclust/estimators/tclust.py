@@ -34,8 +34,9 @@ class TCLUST(GaussianClusterer):
         "soft" is trimmed mixture EM; with alpha=0, a Gaussian mixture.
     solver : {"exact", "dykstra"}, default="exact"
         The constraint's solver for the steps on all the rows. Both give one answer; Dykstra's is slower.
-    tol : float, default=1e-6
+    tol : float or "auto", default="auto"
         Stop when the next update would add no more than this to the log-likelihood of the average kept row.
+        "auto" is 1e-6, and 1e-4 from the sixth pass on.
     scale : {"auto", None, "robust", "standard"}, default="auto"
         As for `KMeans`. The constraint holds in scaled units.
     init, n_init, max_iter, transforms, categorical, missing, feature_dim, checkpoint, random_state, verbose
@@ -87,7 +88,7 @@ class TCLUST(GaussianClusterer):
         init: Any = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-6,
+        tol: float | str = "auto",
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
         categorical: Any = "auto",

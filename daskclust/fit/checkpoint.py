@@ -28,9 +28,9 @@ from daskclust.steps.scan import ScanResult
 FORMAT, VERSION = "daskclust-checkpoint", 3
 
 # In each version, the defaults of what is now "auto".
-FORMER_DEFAULTS: dict[int, dict[str, Any]] = {
-    1: {"scale": None, "max_shape_ratio": 1e10, "tol": 1e-5},
-    2: {"tol": 1e-5},
+FORMER_DEFAULTS: dict[int, dict[str, list[Any]]] = {
+    1: {"scale": [None], "max_shape_ratio": [1e10], "tol": [1e-5, 1e-6]},
+    2: {"tol": [1e-5, 1e-6]},
 }
 
 _MERGED_SETTINGS = (
@@ -205,9 +205,9 @@ class Checkpoint:
         first_version = header.get("first_version", version)
         if first_version < VERSION:  # its fit goes on under the defaults of its time
             settings = settings | {
-                key: old
+                key: stored.get(key)
                 for key, old in FORMER_DEFAULTS[first_version].items()
-                if settings.get(key) == "auto" and stored.get(key) == old
+                if settings.get(key) == "auto" and stored.get(key) in old
             }
         if version < VERSION and str(stored.get("method")).startswith("merged"):
             # Its header has the settings of the components, and this release finds those anew.

@@ -52,6 +52,9 @@ VARIANCE_RATIO = 12.0  # between the round clusters that stand in for those of k
 # The search with no k
 GRAPH_ROWS, ROUND_COMPONENTS, FEWEST_COMPONENTS = 10_000, 512, 40
 
+# A fit that is still moving after its sixth pass is crossing a plateau, and would gain less than seeds differ by.
+# From there tol="auto" is this many times looser.
+EARLY_STEPS, LATE_TOL_FACTOR = 4, 100
 GRID_STEPS = 12  # on all the rows, so that one slow setting cannot hold up the whole grid
 
 
@@ -91,6 +94,7 @@ class Plan:
     searched: bool  # the clusters are the search's own, and are numbered by size
     ends_with_update: bool  # the search does, so that the first look at all the rows may be the last
     needs_every_cluster: bool  # weights are made equal if free ones leave a cluster empty
+    late_tol: float = 0.0  # the tolerance after EARLY_STEPS, if it changes
 
     def __str__(self) -> str:
         problem, budget = self.problem, self.problem.budget
@@ -201,6 +205,7 @@ def choose_plan(
         searched,
         search in (search_many_centers, move_many_centers, search_by_regions) and not bounds_sizes,
         parameters.equal_weights == "auto" and len(settings) == 1,
+        LATE_TOL_FACTOR * budget.tol if parameters.tol == "auto" and steps == "by leaps" else 0.0,
     )
 
 
@@ -229,7 +234,7 @@ def _graph_plan(data: FitData, parameters: Parameters, problem: Problem, known: 
     size = max(GRAPH_ROWS, 4 * max(k, problem.setting.k))
     problem = replace(
         problem,
-        budget=Budget(0.0, size, 0, n_starts, parameters.tol, n_rounds=parameters.max_iter),
+        budget=Budget(0.0, size, 0, n_starts, parameters.tolerance, n_rounds=parameters.max_iter),
         tree=task,
     )
     steps: Any = "in memory" if n_rows <= data.pilot_size else "by passes"

@@ -1,6 +1,7 @@
 """From a start to an optimum of all the rows, with figures that are exact."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.fit.checkpoint import Checkpoint
-from daskclust.fit.plan import Plan
+from daskclust.fit.plan import EARLY_STEPS, Plan
 from daskclust.maths.records import Models
 from daskclust.search.many_starts import search_again
 from daskclust.steps.concentration import (
@@ -17,6 +18,7 @@ from daskclust.steps.concentration import (
     begin,
     begin_after_search,
     concentrate,
+    judged,
     with_exact_figures,
 )
 from daskclust.steps.data import FitData
@@ -47,7 +49,13 @@ def refine(data: FitData, start: Models, plan: Plan, checkpoint: Checkpoint) -> 
 
     listener.phase("step")
     run = checkpoint.stage("steps", Run, first_step)
-    run = concentrate(rows, run, family, plan.max_iter, tol, leaps.accelerate if leaps else None, after_step)
+    step = partial(concentrate, rows, accelerate=leaps.accelerate if leaps else None, after_step=after_step)
+    if plan.late_tol and plan.max_iter > EARLY_STEPS:
+        run = step(run, family, EARLY_STEPS, tol)
+        if run.n_iter.max() == EARLY_STEPS:  # a resumed run may be past it, with a leap for its proposal
+            run = judged(run, family, plan.late_tol)
+        tol = plan.late_tol
+    run = step(run, family, plan.max_iter, tol)
     if not run.evaluation.exact.all():
         after_step(run := with_exact_figures(data.all_rows, run, family))
     return run

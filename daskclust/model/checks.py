@@ -50,7 +50,7 @@ RULES = {
         ["n_local_trials", "max_iter", "n_sample", "n_outliers", "n"],
         (_whole, "a whole number of at least 1"),
     ),
-    "tol": (_within(0, np.inf), "a number of at least 0"),
+    "tol": (_auto_or(_within(0, np.inf)), 'a number of at least 0, or "auto"'),
     "scale": _one_of(None, "auto", "robust", "standard"),
     "transforms": (
         lambda transforms: transforms is None or isinstance(transforms, str | Mapping),

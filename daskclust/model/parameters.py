@@ -17,7 +17,7 @@ from daskclust.families.tied import TiedCovariance
 from daskclust.maths.records import Array, Setting
 from daskclust.model.checks import MAX_CLUSTERS, check_parameters
 
-USUAL_TOL = 1e-5
+USUAL_TOL, TCLUST_TOL = 1e-5, 1e-6
 FREE_SHAPE_RATIO = 1e10  # no real bound, as in R
 COVARIANCES: dict[str, Any] = {
     "full": FullCovariance,
@@ -63,12 +63,12 @@ _CENTERS = ("metric", "max_size_ratio")
 _GAUSSIAN = {"covariance": "full", "max_ratio": 12.0, "scale": "auto"}
 METHODS = {
     "tclust": Method(
-        "TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05, "tol": 1e-6}
+        "TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05}
     ),
     "trimmed-kmeans": Method(
-        "trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05, "tol": "auto"}
+        "trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05}
     ),
-    "kmeans": Method("k-means", "KMeans", _CENTERS, {"tol": "auto"}),
+    "kmeans": Method("k-means", "KMeans", _CENTERS, {}),
     "merged": Method(
         "merged TCLUST",
         "MergedTCLUST",
@@ -101,7 +101,7 @@ class Parameters:
     solver: str = "exact"
     n_init: Any = "auto"
     max_iter: int = 300
-    tol: Any = USUAL_TOL
+    tol: Any = "auto"
     scale: str | None = None
     transforms: str | Mapping[Any, str] | None = None
     categorical: Any = "auto"
@@ -129,7 +129,6 @@ class Parameters:
         if self.merges:
             self._check_counts(given.pop("n_clusters"), given.pop("n_components"))
             given |= {"covariance": self.shape} if isinstance(self.covariance, str) else {}
-        given |= {"tol": self.tolerance} if self.covariance is None else {}
         check_parameters(**given)
         self._check_cosine()
         self._check_shapes()
@@ -150,8 +149,8 @@ class Parameters:
 
     @property
     def tolerance(self) -> Any:
-        """`tol`, for a fit whose search holds its rows."""
-        return USUAL_TOL if isinstance(self.tol, str) and self.tol == "auto" else self.tol
+        """`tol` as a number, before the plan has loosened "auto" where small gains would cost passes."""
+        return self.tol if self.tol != "auto" else TCLUST_TOL if self.method == "tclust" else USUAL_TOL
 
     @property
     def trims(self) -> bool:

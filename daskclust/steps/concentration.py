@@ -70,11 +70,14 @@ def begin(rows: Evaluator, models: Models, family: Family, hard: bool = False) -
 def begin_after_search(rows: Evaluator, models: Models, family: Family, tol: float) -> Run:
     """Evaluate models that a search has just updated. That counts as a step, and it may be the last."""
     run = begin(rows, models, family)
+    return judged(replace(run, n_iter=run.n_iter + 1), family, tol)
+
+
+def judged(run: Run, family: Family, tol: float) -> Run:
+    """`run`, in which a model also counts as converged if its proposal gains at most `tol`, and refills no cluster."""
     moments = run.evaluation.moments
-    converged = (family.gain(models, run.proposal, moments) <= max(tol, FIXED_POINT)) & moments.mass.all(
-        axis=1
-    )
-    return replace(run, n_iter=run.n_iter + 1, converged=converged)
+    is_near = family.gain(run.models, run.proposal, moments) <= max(tol, FIXED_POINT)
+    return replace(run, converged=run.converged | is_near & (family.has_shapes | moments.mass.all(axis=1)))
 
 
 def concentrate(
