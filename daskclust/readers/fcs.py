@@ -15,8 +15,8 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.opened import OpenedInput
-from daskclust.readers.options import Options, needs, refusal, repeated, warn
-from daskclust.readers.spillover import Spillover, spillover_of
+from daskclust.readers.options import Options, listing, needs, refusal, repeated, warn
+from daskclust.readers.spillover import Spillover, has_percentages, spillover_of
 from daskclust.readers.streams import BATCH_ROWS, Stream, open_streams
 
 FILE = "file"  # the column, and the index, that names each event's file
@@ -42,7 +42,8 @@ class _DataSet:
 def open_fcs(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:
     """Open a study's files as one table. They go by their paths from the folder that they share."""
     options.allow_only("FCS files", "keep", "decimal", "na_values", "variable", "compensate")
-    sets = [_choose(_data_sets(file), options.variable) for file in files]
+    held = [_data_sets(file) for file in files]
+    sets = [_choose(each, options.variable) for each in held]
     chosen = options.remembered.get("compensate") if options.compensate is None else options.compensate
     spills = [None if chosen is False else spillover_of(each.file, each.header) for each in sets]
     n_compensated = sum(spill is not None for spill in spills)
@@ -51,6 +52,19 @@ def open_fcs(files: list[Location], options: Options, temp: TempFolder) -> Opene
         warn(
             f"Compensated {which} by the spillover matrix stored there. For the raw values, pass ",
             *(Parameter("compensate", False), "; for no notice, ", Parameter("compensate", True), "."),
+        )
+    # An LMD file states its percentages only in its first data set, though they concern the second too.
+    unapplied = [
+        file
+        for file, spill, in_file in zip(files, spills, held, strict=True)
+        if spill is None and any(has_percentages(each.header) for each in in_file)
+    ]
+    if unapplied and chosen is not False:
+        warn(
+            f"{listing(unapplied, 3)}: the spillover in $DFCiTOj is not applied, since the instrument may have done "
+            "that. In an LMD file, the first data set is compensated and the second is raw. For no notice, pass ",
+            Parameter("compensate", False),
+            ".",
         )
 
     markers = defaultdict(set)
@@ -68,8 +82,7 @@ def open_fcs(files: list[Location], options: Options, temp: TempFolder) -> Opene
     reading = {"compensate": chosen is not False} if n_compensated or chosen is False else {}
     # The only text is the name of each event's file.
     options = replace(options, variable=None, compensate=None, categorical=options.listed or None)
-    opened = open_streams(streams, options, temp)
-    return replace(opened, reading=reading, samples=samples)
+    return replace(open_streams(streams, options, temp, reading=reading), samples=samples)
 
 
 def _flow_data(file: Location, offset: int, **settings: bool) -> Any:

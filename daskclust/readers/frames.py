@@ -19,7 +19,7 @@ from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import sizes
 from daskclust.readers.cells import CATEGORY, Notation, encode
 from daskclust.readers.column_types import Chosen
-from daskclust.readers.opened import OpenedInput
+from daskclust.readers.opened import READING, OpenedInput
 from daskclust.readers.options import listing, warn
 
 # The lengths of vectors and of fixed-width text are taken from this many rows of each file.
@@ -135,6 +135,7 @@ class _Loader:
     texts: Sequence[str]
     na_values: Sequence[str]
     labels: RowLabels
+    reading: dict[str, Any]
     # Files may be rewritten between two calls of `read`, so Dask must never take one frame for the other.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -171,10 +172,12 @@ class _Loader:
             if self.na_numbers:  # a fit must find them missing here too
                 cells = pc.if_else(frame[name].isna().to_numpy(), None, cells)
             frame[name] = pd.arrays.ArrowExtensionArray(cells)
-        if not coded:
-            return frame
-        texts = pd.DataFrame({name: _categorical(each) for name, each in coded.items()}, frame.index)
-        return pd.concat([frame, texts], axis=1, **_NO_COPY)
+        if coded:
+            texts = pd.DataFrame({name: _categorical(each) for name, each in coded.items()}, frame.index)
+            frame = pd.concat([frame, texts], axis=1, **_NO_COPY)
+        if self.reading:
+            frame.attrs[READING] = self.reading
+        return frame
 
     def _index(self, chunk: _Chunk, carried: Mapping[str, pa.ChunkedArray]) -> pd.Index:
         if not self.labels.columns:
@@ -226,6 +229,7 @@ def table_source(
     keys: Mapping[str, pa.DataType],
     notation: Notation,
     labels: RowLabels = RowLabels(),
+    reading: Mapping[str, Any] | None = None,
 ) -> OpenedInput:
     """Gather small pieces into chunks, and make a frame of them."""
     features = chosen.numbers
@@ -261,6 +265,7 @@ def table_source(
         chosen.texts,
         notation.na_values,
         replace(labels, numbers=()),
+        dict(reading or {}),
     )
     if parsed := [name for name in keys if name in features and keys[name] == pa.string()]:
         warn(f"{listing(parsed)}: a feature that is stored as text is kept as floats, which hold 15 digits.")
@@ -273,6 +278,7 @@ def table_source(
         "n_rows": edges[-1],
         "lengths": lengths,
         "paths": paths,
+        "reading": loader.reading,
         "categories": chosen.texts,
         "booleans": chosen.booleans,
     }

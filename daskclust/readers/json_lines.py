@@ -54,7 +54,7 @@ def open_json(files: list[Location], options: Options, temp: TempFolder) -> Open
     for file, blocks in zip(files, parsed, strict=True):
         names = list(dict.fromkeys(name for _, schema in blocks for name in schema.names))
         streams.append(Stream(str(file), names, partial(batches, [copy for copy, _ in blocks])))
-    return open_streams(streams, replace(options, encoding=None), temp, untyped)
+    return open_streams(streams, replace(options, encoding=None), temp, untyped=untyped)
 
 
 def _load(copy: Location) -> pa.Table:

@@ -19,6 +19,8 @@ _DOUBTFUL = (
     "other dimensions",
 )
 _MARK = "_daskclust_opened"
+# The entry in a pandas frame's `attrs` that holds `reading`. It outlasts `compute`, and most steps after that.
+READING = "daskclust"
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,10 @@ def description_of(X: Any) -> OpenedInput | None:
         else [X]
     )
     marked = (getattr(holder, "__dict__", {}).get(_MARK) for holder in holders)
-    return next(filter(None, marked), None)
+    if found := next(filter(None, marked), None):
+        return found
+    attrs = getattr(X._meta if is_frame else X, "attrs", {}) if hasattr(type(X), "iloc") else {}
+    return OpenedInput(None, None, "table", reading=attrs[READING]) if READING in attrs else None
 
 
 def anndata_matrix(array: str | None) -> str | None:

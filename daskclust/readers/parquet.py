@@ -114,11 +114,13 @@ def open_parquet(
     aside: Mapping[str, str] | None = None,
     index: Sequence[str] = (),
     untyped: Collection[str] = (),
+    reading: Mapping[str, Any] | None = None,
 ) -> OpenedInput:
     """Open files as one table.
 
     `aside` gives reasons to leave columns out, and `index` names columns that label the rows. pandas can read
     `one_folder` too, and does so in an order of its own. The `untyped` columns may be numbers, though stored as text.
+    `reading` is as in `OpenedInput`.
     """
     options.allow_only("a table whose columns have types", "keep", "decimal", "na_values")
     with ThreadPoolExecutor(8) as pool:
@@ -171,7 +173,7 @@ def open_parquet(
                 edges = sorted({run.n_rows * i // n_pieces for i in range(n_pieces + 1)})
                 pieces += [replace(run, skip=a, n_rows=b - a) for a, b in pairwise(edges)]
     labels = frames.RowLabels(index_types, list(levels.values()), _row_numbers(footers, one_folder))
-    opened = frames.table_source(pieces, chosen, dtype, keys, notation, labels)
+    opened = frames.table_source(pieces, chosen, dtype, keys, notation, labels, reading)
     in_vectors = {part for name in footers[0].widths for part in vectors.parts(name, footers[0].widths)}
     return replace(opened, kind="vectors") if 2 * len(in_vectors & set(features)) > len(features) else opened
 

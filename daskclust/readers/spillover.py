@@ -21,6 +21,16 @@ class Spillover(NamedTuple):
     inverse: np.ndarray
 
 
+def has_percentages(header: Any) -> bool:
+    """Whether FCS 2.0's keywords $DFCiTOj state any spillover.
+
+    They cannot be applied. Coulter's i and j count the detectors of dyes and not the channels, and its instruments
+    have subtracted these percentages from the values that they store beside them.
+    """
+    stated = (value for key, value in header.text.items() if re.fullmatch(r"dfc\d+to\d+", key))
+    return any(re.search("[1-9]", value) for value in stated)
+
+
 def spillover_of(file: Location, header: Any) -> Spillover | None:
     """The compensation that the events of a `flowio.FlowData` still need, if any."""
     keyword = next((key for key in _KEYWORDS if header.text.get(key, "").strip() not in ("", "0")), None)

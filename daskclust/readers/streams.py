@@ -1,6 +1,6 @@
 """Tables that come as Arrow batches. Each is copied once to Parquet, and from there read as any Parquet is."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
@@ -31,17 +31,15 @@ class Stream:
     index: Sequence[str] = ()
 
 
-def open_streams(
-    streams: Iterable[Stream], options: Options, temp: TempFolder, untyped: Collection[str] = ()
-) -> OpenedInput:
-    """Open streams as one table. `untyped` is as for `open_parquet`."""
+def open_streams(streams: Iterable[Stream], options: Options, temp: TempFolder, **known: Any) -> OpenedInput:
+    """Open streams as one table. `known` may hold the `untyped` and `reading` of `open_parquet`."""
     options.allow_only("a table whose columns have types", "keep", "decimal", "na_values")
     copies, aside, index = [], dict[str, str](), list[str]()
     for stream in streams:
         copy, unstorable = _copy(stream, options, temp)
         copies.append(copy)
         aside, index = {**aside, **unstorable, **stream.aside}, list(stream.index)
-    return open_parquet(copies, options, temp, aside=aside, index=index, untyped=untyped)
+    return open_parquet(copies, options, temp, aside=aside, index=index, **known)
 
 
 def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location, dict[str, str]]:

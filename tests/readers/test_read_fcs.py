@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -196,3 +197,35 @@ def test_coulters_file_and_one_of_24_bits(reference):
     assert list(read(path, variable=2).columns) == ["FS", "SS", "FL1", "FL2", "FL3", "FL4", "FL5"]
     with pytest.raises(ValueError, match="values of 24 bits"):
         read(reference / "real/files/cytek_24bit.fcs")
+
+
+@pytest.mark.parametrize("variable", [1, 2])
+def test_coulters_percentages_are_not_applied_and_that_is_said(reference, variable):
+    path = reference / "real/files/coulter.lmd"
+    with pytest.warns(UserWarning, match=r"coulter.lmd.*\$DFCiTOj is not applied"):
+        found = read(path, variable=variable).compute()
+    np.testing.assert_array_equal(found, read(path, variable=variable, compensate=False).compute())
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_percentages_get_a_notice_only_if_they_are_all_that_states_a_spillover():
+    with pytest.warns(UserWarning, match="DFCiTOj is not applied"):
+        np.testing.assert_array_equal(read(write(keywords={"$DFC1TO2": "50.0"})).compute(), SEEN)
+    np.testing.assert_array_equal(read("a.fcs", compensate=False).compute(), SEEN)
+    np.testing.assert_array_equal(read(write(keywords={"$DFC1TO2": "0.00"})).compute(), SEEN)
+    both = write(keywords={"$DFC1TO2": "50.0", "SPILL": SPILL})
+    np.testing.assert_allclose(read(both, compensate=True).compute(), DYES, atol=1e-9)
+
+
+@pytest.mark.parametrize("compensate", [True, False])
+@pytest.mark.parametrize(
+    "step", [lambda X: X, lambda X: np.arcsinh(X[["FL2", "FL1"]] / 150), lambda X: dd.from_pandas(X, 2)]
+)
+def test_a_computed_frame_remembers_its_compensation(monkeypatch, compensate, step):
+    monkeypatch.setattr("daskclust.readers.sizes.CHUNK_BYTES", 4000)
+    paths = [write(name, keywords={"SPILL": SPILL}) for name in ("a.fcs", "b.fcs")]
+    same, other = (step(read(paths, compensate=each).compute()) for each in (compensate, not compensate))
+    model = KMeans(1).fit(same)
+    assert len(model.predict(same)) == 400
+    with pytest.raises(ValueError, match=f"Read them with compensate={compensate}"):
+        model.predict(other)
