@@ -100,15 +100,17 @@ class Location:
         )
 
     @contextmanager
-    def open(self, mode: str = "rb", compression: str | None = None) -> Iterator[IO[bytes]]:
+    def open(self, mode: str = "rb") -> Iterator[IO[bytes]]:
         # Remote files would read 50 MB ahead of every footer and header.
         ahead = {"block_size": 2**20} if mode == "rb" else {}
         with self.reading(), self.fs.open(self.path, mode, **ahead) as file:
-            if compression is None:
-                yield file
-            else:
-                with fsspec.compression.compr[compression](file, mode=mode) as unpacked:
-                    yield unpacked
+            yield file
+
+    @contextmanager
+    def unpacked(self) -> Iterator[IO[bytes]]:
+        """Open the file through the compression that its name states, if any."""
+        with self.open() as file, fsspec.compression.compr[self.compression](file, mode="rb") as stream:
+            yield stream
 
     def naming_errors(self) -> AbstractContextManager[None]:
         """Turn whatever a library raises about this file into an error that names it and holds no secret."""

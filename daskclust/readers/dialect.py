@@ -13,11 +13,13 @@ import pyarrow as pa
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
 from daskclust.readers.cells import Notation, parse
+from daskclust.readers.formats import open_as_text
 from daskclust.readers.options import Options, listing, refusal
 
 UNNAMED = "Unnamed: "
 _SAMPLE_LINES = 100
 _LONG_CELL = 10_000
+# In order of preference: commas beside semicolons or tabs are decimal marks or part of a name.
 _SEPARATORS = "\t;,|"
 _BLANK = re.compile(r'[\s,;|"]*')
 
@@ -77,9 +79,8 @@ def _shortened(text: str, sep: str) -> str:
 
 def line_of(file: Location, dialect: Dialect, options: Options, row: int) -> int | None:
     """The line on which a row starts, both counted from 1. Only an error needs it, so it is looked up anew."""
-    with file.open(compression=file.compression) as stream, suppress(csv.Error):
-        lines = islice(io.TextIOWrapper(stream, options.codec, errors="replace"), dialect.skip, None)
-        reader, above = csv.reader(lines, delimiter=dialect.sep), 0
+    with open_as_text(file, options, errors="replace") as text, suppress(csv.Error):
+        reader, above = csv.reader(islice(text, dialect.skip, None), delimiter=dialect.sep), 0
         for cells in reader:
             row -= 1 < len(cells) <= len(dialect.names) or cells == [""] or any(map(str.strip, cells))
             if not row:
@@ -90,36 +91,16 @@ def line_of(file: Location, dialect: Dialect, options: Options, row: int) -> int
 
 def _first_lines(file: Location, options: Options) -> tuple[int, list[str]]:
     """The number of skipped and blank lines at the top, and the lines that follow."""
-    with file.open(compression=file.compression) as stream:
-        text = io.TextIOWrapper(stream, options.codec)
-        try:
-            for skip, line in enumerate(text):
-                if skip >= options.skip_rows and not _BLANK.fullmatch(line):
-                    return skip, [line, *islice(text, _SAMPLE_LINES)]
-        except UnicodeError:
-            raise undecodable(file, options) from None
+    with open_as_text(file, options) as text:
+        for skip, line in enumerate(text):
+            if skip >= options.skip_rows and not _BLANK.fullmatch(line):
+                return skip, [line, *islice(text, _SAMPLE_LINES)]
     return 0, []
 
 
-def undecodable(file: Location, options: Options) -> ValueError:
-    """The error for bytes that are not text in the stated encoding."""
-    return refusal(
-        f"{file}: this is not {options.encoding or 'UTF-8'} text. State its encoding: ",
-        Parameter("encoding", "cp1252"),
-        " for Excel's CSV, ",
-        Parameter("encoding", "utf-16"),
-        " for its Unicode text.",
-    )
-
-
 def _separator(first_line: str, decimal: str | None) -> str:
-    sniffer = csv.Sniffer()
-    # Commas beside semicolons or tabs are decimal marks or part of a name.
-    sniffer.preferred = list(_SEPARATORS)
-    try:
-        return sniffer.sniff(re.sub(r'"[^"]*"|[^\t;,|]{100,}', "x", first_line), _SEPARATORS).delimiter
-    except csv.Error:  # one column
-        return ";" if decimal == "," else ","
+    unquoted = re.sub(r'"[^"]*"', "", first_line)
+    return next((sep for sep in _SEPARATORS if sep in unquoted), ";" if decimal == "," else ",")
 
 
 def _is_header(file: Location, first: list[str], below: list[list[str]], notation: Notation) -> bool:

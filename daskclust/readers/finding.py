@@ -119,7 +119,7 @@ def _folder(folder: Location, codec: str) -> list[Found]:
         data = [file for file in data if BY_SUFFIX[file.suffix] != "text" or "tiff" in instruments]
         files = [file for file in files if file.suffix not in _VAGUE]
     taken = {file.path for file in data}
-    if strays := [file for file in files if file.path not in taken and _may_hold_rows(file, taken)]:
+    if strays := [file for file in files if file.path not in taken and _may_hold_rows(file, data, taken)]:
         _refuse_table_parts(data)
         raise ValueError(
             f"{folder}: {listing((file.path.removeprefix(f'{folder.path}/') for file in strays), 3)} may hold rows, "
@@ -135,12 +135,22 @@ def _folder(folder: Location, codec: str) -> list[Found]:
     return [(seen[file.suffix], file) for file in data]
 
 
-def _may_hold_rows(file: Location, taken: set[str]) -> bool:
-    """Whether a file is named like one of a table's parts, or like a table that has not been unpacked."""
+def _may_hold_rows(file: Location, data: list[Location], taken: set[str]) -> bool:
+    """Whether a file is named like a table's part or like a packed table, or starts with the table's header."""
     name, unpacked = posixpath.basename(file.path), os.path.splitext(file.path)[0]
     if file.suffix in _PACKED:
         return os.path.splitext(unpacked)[1].lower() in BY_SUFFIX and unpacked not in taken
-    return file.suffix in _VAGUE and any(map(str.isdigit, name))
+    if file.suffix not in _VAGUE:
+        return False
+    beside_text = bool(data) and BY_SUFFIX.get(data[0].suffix) == "text"
+    return any(map(str.isdigit, name)) or (beside_text and _first_words(file) == _first_words(data[0]) != [])
+
+
+def _first_words(file: Location) -> list[bytes]:
+    """The words of a file's first line, whatever separates and quotes them, if more lines follow."""
+    with file.unpacked() as stream:
+        first, _, rest = stream.read(2**20).partition(b"\n")
+    return re.findall(rb"\w+", first) if rest.strip() else []
 
 
 def _files_under(folder: Location) -> list[str]:

@@ -1,11 +1,15 @@
 """Tell a file's format by its first bytes. Only what is plainly text is ever parsed as text."""
 
-import codecs
+import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count, takewhile
 from typing import IO
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.io.locations import Location
+from daskclust.readers.options import Options, refusal
 
 _SUFFIXES = {
     "parquet": (".parquet", ".parq", ".pq"),
@@ -50,11 +54,17 @@ _REFUSED_TEXT = {
 }
 # Tabs, line ends, and the escapes of a coloured log are the only control characters that text files hold.
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_ENCODINGS = Message(
+    Parameter("encoding", "cp1252"),
+    " for Excel's CSV, ",
+    Parameter("encoding", "utf-16"),
+    " for its Unicode text.",
+)
 
 
 def format_of(file: Location, codec: str) -> str:
     """The name of the file's format, or an error that says what the file is."""
-    with file.open(compression=file.compression) as stream:
+    with file.unpacked() as stream:
         head = stream.read(_HEAD_BYTES)
         for signature, format_ in _SIGNATURES.items():
             if re.match(signature, head, re.DOTALL):
@@ -62,7 +72,8 @@ def format_of(file: Location, codec: str) -> str:
                     raise ValueError(f"{file}: only text is read in compressed form. Unpack this file.")
                 return format_
         text = head.decode(codec, errors="replace")
-        is_text = not _is_binary(text) or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        # A stray control character in a cell leaves a file text.
+        is_text = len(_CONTROLS.findall(text)) <= max(1, len(text) // 200)
         if not (is_text or file.compression) and _has_user_block(stream):
             return "hdf5"
     found = [what for signature, what in _REFUSED.items() if re.match(signature, head, re.DOTALL)]
@@ -72,19 +83,27 @@ def format_of(file: Location, codec: str) -> str:
     if re.match(r"""\s*\{\s*["'}]""", text):
         return "json"
     named = BY_SUFFIX.get(file.suffix, "text")
-    if not is_text and named == "text" and not _is_utf16(head):
-        raise ValueError(f"{file}: this is neither text nor another format that is read: {READABLE}.")
+    if not is_text and named == "text":
+        problem = f"{file}: this is neither text nor another format that is read: {READABLE}."
+        raise refusal(f"{problem} If it is text after all, state its encoding: ", _ENCODINGS)
     return named  # a damaged file gets its own reader's error
 
 
-def _is_binary(text: str) -> bool:
-    # A stray control character in a cell leaves a file text.
-    return len(_CONTROLS.findall(text)) > max(1, len(text) // 200)
+@contextmanager
+def open_as_text(file: Location, options: Options, errors: str = "strict") -> Iterator[IO[str]]:
+    """Open a file as text in the stated encoding."""
+    with file.unpacked() as stream:
+        try:
+            yield io.TextIOWrapper(stream, options.codec, errors)
+        except UnicodeError:
+            raise undecodable(file, options) from None
 
 
-def _is_utf16(head: bytes) -> bool:
-    """Whether this is UTF-16 with no byte-order mark, so that naming its encoding will help."""
-    return any(re.fullmatch(rb"(%s)+" % pair, head[:64]) for pair in (rb"[\t-~]\x00", rb"\x00[\t-~]"))
+def undecodable(file: Location, options: Options) -> ValueError:
+    """The error for bytes that are not text in the stated encoding."""
+    return refusal(
+        f"{file}: this is not {options.encoding or 'UTF-8'} text. State its encoding: ", _ENCODINGS
+    )
 
 
 def _has_user_block(stream: IO[bytes]) -> bool:

@@ -1,6 +1,5 @@
 """JSON Lines, parsed once. Each block is set aside with types of its own, until all have shown which ones hold."""
 
-import io
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -14,7 +13,7 @@ import pyarrow.json
 
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
-from daskclust.readers.dialect import undecodable
+from daskclust.readers.formats import open_as_text
 from daskclust.readers.frames import set_aside
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
@@ -66,18 +65,14 @@ def _tables(file: Location, options: Options) -> Iterator[pa.Table]:
     """The file's rows, a block at a time. Arrow parses a block, unless it would refuse it or change a kept value."""
     n_lines, n_rows, dates = 0, 0, set[str]()
     table: pa.Table
-    with file.open(compression=file.compression) as stream:
-        text = io.TextIOWrapper(stream, options.codec)
-        try:
-            while block := text.read(_BLOCK_CHARACTERS) + text.readline():
-                if not block.isspace():
-                    table = _by_arrow(block.encode(), dates, options.keep)
-                    table = _by_python(file, block, n_lines) if table is None else table
-                    n_rows += len(table)
-                    yield table
-                n_lines += block.count("\n")
-        except UnicodeError:
-            raise undecodable(file, options) from None
+    with open_as_text(file, options) as text:
+        while block := text.read(_BLOCK_CHARACTERS) + text.readline():
+            if not block.isspace():
+                table = _by_arrow(block.encode(), dates, options.keep)
+                table = _by_python(file, block, n_lines) if table is None else table
+                n_rows += len(table)
+                yield table
+            n_lines += block.count("\n")
     # pandas writes one object, which holds the columns.
     if n_rows == 1 and (
         all(map(pa.types.is_struct, table.schema.types))
@@ -115,10 +110,8 @@ def _may_differ(cells: pa.ChunkedArray) -> bool:
 
 def _by_python(file: Location, block: str, n_above: int) -> pa.Table:
     """Parse a block whose fields change their type, or hold long integers or the NaN that Python writes."""
-    rows, decode = (
-        [],
-        json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word)).decode,
-    )
+    decode = json.JSONDecoder(parse_constant=lambda word: None if word == "NaN" else float(word)).decode
+    rows = []
     for number, line in enumerate(block.split("\n"), n_above + 1):
         if line.strip():
             try:

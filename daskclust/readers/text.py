@@ -1,8 +1,7 @@
 """Parse CSV and TSV files once, checking every cell, into a copy that later passes read."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,20 +16,18 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import frames
-from daskclust.readers.cells import MISSING, lossless_types
+from daskclust.readers.cells import lossless_types
 from daskclust.readers.column_types import Cell, ColumnTypes
-from daskclust.readers.decimal_marks import DecimalMarks
-from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff, undecodable
+from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff
+from daskclust.readers.formats import undecodable
 from daskclust.readers.opened import OpenedInput
-from daskclust.readers.options import Options, refusal, warn
+from daskclust.readers.options import Options
+from daskclust.readers.text_checks import DecimalMarks, LastRow, check_quotes
 
 _BLOCK_BYTES = 2 * 2**20
 # A row must fit in a block. The parser reads many blocks ahead, so large ones are used only when needed.
 _LONGEST_ROW = 16 * 2**20
 _TOP_ROWS = 10
-# Totals are often of numbers that were rounded afterwards. In a shorter table, a row may equal them by chance.
-_TOTALS_TOLERANCE, _LEAST_ROWS_WITH_TOTALS = 1e-3, 10
-_TOTAL = r"^\s*(grand total|totals?|sum):?\s*$"
 _OPTIONS = ("keep", "sep", "decimal", "header", "skip_rows", "skip_after_header", "encoding", "na_values")
 
 
@@ -100,8 +97,7 @@ class _TextFile:
         self, candidates: list[str], keys: list[str], types: ColumnTypes, marks: DecimalMarks
     ) -> Iterator[dict[str, pa.Array]]:
         """Each block's candidate features as numbers and as categories, and its `keys` as text."""
-        n_rows, last, sums = 0, None, dict.fromkeys(candidates, 0.0)
-        squares = dict(sums)
+        n_rows, last_row = 0, LastRow(self.dialect)
         for cells, blank in self._blocks():
             cell_at = partial(self._cell_at, n_rows)
             read = {
@@ -117,28 +113,14 @@ class _TextFile:
             if self.dialect.sep != "," and self.options.decimal is None:
                 for name in numbers:
                     marks.note(name, cells[name], self.dialect.sep, cell_at)
-            self._check_quotes(cells, types, cell_at)
+            check_quotes(cells, self.dialect, types, cell_at)
             if not self.options.columns:  # named columns are features, whatever they hold
                 self._sample(cells, numbers, types)
             n_rows += len(blank)
             self.n_blank += int(blank.sum())
-            for name, values in numbers.items():
-                sums[name] += pc.sum(values, min_count=0).as_py()
-                squares[name] += pc.sum(pc.multiply(values, values), min_count=0).as_py()
-            if not blank.all():
-                end = len(blank) - int(blank[::-1].argmin())
-                last = {name: column[:end] for name, column in cells.items()}, cell_at
-                ends = {name: values[end - 1].as_py() for name, values in numbers.items()}
+            last_row.note(cells, numbers, blank, cell_at)
             yield {name + frames.AS_WRITTEN: cells[name] for name in keys} | numbers | coded
-        if last:
-            # A spreadsheet's totals would pass for one enormous row. Each is half the sum of its column.
-            halves = {
-                name: abs(sums[name] / value - 2) < _TOTALS_TOLERANCE for name, value in ends.items() if value
-            }
-            adds_up = 2 * sum(halves.values()) > len(halves)
-            # A fill value that occurs twice is half of its column too, but only half of its squares.
-            of_many = any(halves[name] and squares[name] < 1.5 * ends[name] * ends[name] for name in halves)
-            self._check_last_row(*last, adds_up, of_many and n_rows >= _LEAST_ROWS_WITH_TOTALS)
+        last_row.check()
 
     def _sample(self, cells: dict[str, pa.Array], numbers: dict[str, pa.Array], types: ColumnTypes) -> None:
         sample = {name: column for name, column in cells.items() if types.is_text(name)} | numbers
@@ -168,7 +150,7 @@ class _TextFile:
         n_given, usual = 0, max(_BLOCK_BYTES, 1024 * len(self.dialect.names))
         for block_bytes in (usual, max(usual, _LONGEST_ROW)):
             n_seen = 0
-            with self.file.open(compression=self.file.compression) as stream:
+            with self.file.unpacked() as stream:
                 try:
                     for batch in self._parse(stream, block_bytes):
                         yield batch[max(n_given - n_seen, 0) :]
@@ -245,43 +227,3 @@ class _TextFile:
 
     def _cell_at(self, n_rows: int, value: str, i: int) -> Cell:
         return Cell(self.file, value, n_rows + i + 1, partial(line_of, self.file, self.dialect, self.options))
-
-    def _check_last_row(
-        self, cells: dict[str, pa.Array], cell_at: Callable[[str, int], Cell], adds_up: bool, of_many: bool
-    ) -> None:
-        """Refuse a quote that runs to the end, and totals that their label and numbers agree on. One sign warns."""
-        name, end = self.dialect.names[-1], len(cells[self.dialect.names[-1]]) - 1
-        found = (pc.match_substring_regex(column, _TOTAL, ignore_case=True) for column in cells.values())
-        labelled = any(pc.index(matches, True).as_py() == end > 0 for matches in found)
-        if labelled and adds_up:
-            raise ValueError(f"{cell_at('', end)}: the last row holds the totals of the others. Remove it.")
-        if labelled or (adds_up and of_many):
-            warn(
-                f"{cell_at('', end)}: the last row may hold totals. It is read as data: remove it if it is not."
-            )
-        if re.search(r"[\r\n]\s*\S", cell := cells[name][-1].as_py() or ""):
-            with self.file.open(compression=self.file.compression) as stream:
-                ending = b"".join(deque(iter(partial(stream.read, 2**20), b""), 2))
-            if not ending.rstrip(b" \t\r\n\x00\x1a" + self.dialect.sep.encode()).endswith(b'"'):
-                raise _open_quote(cell_at(cell, end), name)
-
-    def _check_quotes(
-        self, cells: dict[str, pa.Array], types: ColumnTypes, cell_at: Callable[[str, int], Cell]
-    ) -> None:
-        """A stray quote at the start of a cell swallows the rows down to the next quote, and the file still parses."""
-        names, sep = self.dialect.names, re.escape(self.dialect.sep)
-        numeric = {name for name in names if "number" in types.kinds(name) and not types.is_text(name)}
-        number = "|".join([r"[-+]?[\d.,]*\d[-+e\d]*", *map(re.escape, (*MISSING, *self.options.na_values))])
-        fields = [f" *({number}) *" if name in numeric else rf"[^{sep}\n]*" for name in names[:50]]
-        for name in names if numeric & set(names[:50]) and len(names) > 1 else ():
-            if name not in numeric:
-                found = pc.match_substring_regex(cells[name], rf"(?i)\n{sep.join(fields)}({sep}|\r|\n|$)")
-                if (i := pc.index(found, True).as_py()) >= 0:
-                    raise _open_quote(cell_at(cells[name][i].as_py(), i), name)
-
-
-def _open_quote(cell: Cell, name: str) -> ValueError:
-    return refusal(
-        f"{cell}: a quote in column {name!r} is not closed, so the cell runs on over the rows below: "
-        f"{str(cell.value)[:60]!r}. Close or remove the quote."
-    )

@@ -90,10 +90,10 @@ def test_wrong_inputs_are_named(folder, name, error, message):
         read(folder / name)
 
 
-@pytest.mark.parametrize("stray", ["000000_0", "b.csv.zip", "b.parquet.gzip", "day2.txt"])
+@pytest.mark.parametrize("stray", ["000000_0", "b.csv.zip", "b.parquet.gzip", "day2.txt", "february.txt"])
 def test_a_folder_passes_over_notes_but_never_over_rows(tmp_path, stray):
     for name in ("a.csv", "a.csv.zip", "a.csv.md5", "README.txt", "LICENSE", "notes2.pdf"):
-        (tmp_path / name).write_text("a\n1.5\n")
+        (tmp_path / name).write_text("a\n1.5\n" if name.startswith("a.") else "a table of sizes\n")
     assert read(tmp_path).compute()["a"].tolist() == [1.5]
     (tmp_path / stray).write_text("a\n2.5\n")
     with pytest.raises(ValueError, match=f"'{stray}' may hold rows"):

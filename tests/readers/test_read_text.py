@@ -337,7 +337,13 @@ def test_a_last_row_of_totals_is_refused_but_a_category_of_that_name_is_data(tmp
     assert len(read(path)) == 3
 
 
-@pytest.mark.parametrize("end", ["Gesamt,18,24\n", ",18,24\n,,\n", "Total,1.5,2\n"])
+@pytest.mark.parametrize("end", ["Gesamt,18,24\n", ",18,24\n,,\n"])
+def test_totals_of_several_columns_are_refused_whatever_their_label(write, end):
+    with pytest.raises(ValueError, match=r"line 14.*holds the totals"):
+        read(write("name,a,b\n" + "x,1.5,2\n" * 12 + end))
+
+
+@pytest.mark.parametrize("end", ["Gesamt,18,0\n", "Total,1.5,2\n"])
 def test_a_last_row_with_one_sign_of_totals_is_read_with_a_warning(write, end):
     with pytest.warns(UserWarning, match="line 14.*may hold totals"):
         assert len(read(write("name,a,b\n" + "x,1.5,2\n" * 12 + end))) >= 13
