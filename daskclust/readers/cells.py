@@ -89,20 +89,17 @@ def may_hold_numbers(cells: pa.Array) -> bool:
 def describe(text: pa.Array) -> str:
     """What cells that are not numbers hold: "date", "lists as text", "formatted" (numbers with signs) or "text"."""
     text = pc.utf8_trim_whitespace(text)
-    for kind, pattern in (
-        ("date", _DATE),
-        ("lists as text", _LIST),
-        ("text", _BOUND),
-        ("formatted", _FORMATTED),
-    ):
-        if pc.mean(pc.match_substring_regex(text, pattern)).as_py() > 0.5:
-            return kind
-    return "text"
+    patterns = {"date": _DATE, "lists as text": _LIST, "text": _BOUND, "formatted": _FORMATTED}
+    return next((kind for kind, pattern in patterns.items() if _most_match(text, pattern)), "text")
 
 
 def are_dates(text: pa.Array) -> bool:
     """Whether most of these cells are dates or times of day."""
-    return (pc.mean(pc.match_substring_regex(text, _DATE)).as_py() or 0) > 0.5
+    return _most_match(text, _DATE)
+
+
+def _most_match(text: pa.Array, pattern: str) -> bool:
+    return (pc.mean(pc.match_substring_regex(text, pattern)).as_py() or 0) > 0.5
 
 
 def are_bounds(text: pa.Array) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -11,17 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskclust.common.messages import Message, Parameter
+from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
+from daskclust.readers.bad_cells import LISTS_ADVICE, Cell, CellAt, not_numbers
 from daskclust.readers.cells import Notation, are_bounds, are_words, describe, encode, may_hold_numbers, parse
 from daskclust.readers.keys import MOST_VALUES, Sample, is_named_as_key
 from daskclust.readers.options import Options, asker, listing, refusal, repeated
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
-_TOP_ROWS = 5
 # Marks for missing values are few, so this many different words are no such marks.
 _MANY_WORDS = 10
-_LISTS = "Lists in cells of text are not read as vectors: save the table as Parquet or JSON Lines"
 _NUMERIC = {"number", "infinity", "boolean"}
 # Numbers that stand beside words are the points of a scale only if they are whole, and no more than this many.
 _MOST_POINTS = 30
@@ -37,30 +36,6 @@ class Chosen(NamedTuple):
     texts: list[str]
     booleans: list[str]  # among the numbers
     left_out: dict[str, str]
-
-
-class Cell(NamedTuple):
-    """The first cell of some kind in a column."""
-
-    file: Location
-    value: str | None = None
-    row: int | None = None
-    find_line: Callable[[int], int | None] | None = None  # from the row
-
-    @property
-    def line(self) -> int | None:
-        return self.find_line(self.row) if self.find_line and self.row else None
-
-    @property
-    def place(self) -> str:
-        return f"row {self.row}" + (f" (line {line})" if (line := self.line) else "")
-
-    def seen_from(self, other: "Cell") -> str:
-        """Where this cell is, in a message that has named the place of another."""
-        return self.place if self.row and self.file == other.file else str(self)
-
-    def __str__(self) -> str:
-        return f"{self.file}, {self.place}" if self.row else str(self.file)
 
 
 class ColumnTypes:
@@ -101,11 +76,8 @@ class ColumnTypes:
         names = [*names, *partitions]
         present = frozenset(names)
         self._n_files += 1
-        for parameter, asked in (
-            ("categorical", self._listed),
-            ("columns", options.columns),
-            ("keep", options.keep),
-        ):
+        named = {"categorical": self._listed, "columns": options.columns, "keep": options.keep}
+        for parameter, asked in named.items():
             if absent := [name for name in asked or () if name not in present]:
                 raise self._absent(file, absent, parameter, names)
         used = {*(options.columns or names), *options.keep} - set(options.exclude)
@@ -121,11 +93,8 @@ class ColumnTypes:
         if options.columns:
             return list(options.columns)
         self._aside |= {name: "index" for name in names if _SAVED_INDEX.fullmatch(name)}
-        self._aside |= {
-            **aside,
-            **dict.fromkeys(partitions, "partition"),
-            **dict.fromkeys(options.exclude, "excluded"),
-        }
+        self._aside |= {**aside, **dict.fromkeys(partitions, "partition")}
+        self._aside |= dict.fromkeys(options.exclude, "excluded")
         for name in (options.weights or "", *self._listed):
             self._aside.pop(name, None)
         return [name for name in names if name not in self._aside and name not in options.keep]
@@ -171,11 +140,11 @@ class ColumnTypes:
             self._check(name)
 
     def read(
-        self, name: str, cells: pa.Array, notation: Notation, cell_at: Callable[[str, int], Cell], typed: bool
+        self, name: str, cells: pa.Array, notation: Notation, cell_at: CellAt, typed: bool
     ) -> tuple[pa.Array | None, pa.Array | None]:
         """Note what some cells of text are. Return them as numbers and as a category, where the column may be so.
 
-        `cell_at(value, i)` places the i-th cell in its file, and `typed` is as for `encode`.
+        `typed` is as for `encode`.
         """
         kinds, known_text, values = self._kinds[name], self.is_text(name), None
         distinct = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
@@ -236,13 +205,12 @@ class ColumnTypes:
         if odd is None and "number" in kinds and "boolean" in kinds:
             odd = "boolean"
         if odd is not None and (self._options.columns or "number" in kinds or odd == "formatted"):
-            raise ValueError(self._complaint(name, odd))
+            raise not_numbers(name, odd, kinds[odd], kinds.get("number"))
 
     def _is_category(self, name: str) -> bool:
         counts = self._counts[name]
-        if not (
-            self.may_be_category(name) and (self.is_text(name) or self._aside.get(name) in _TEXT_REASONS)
-        ):
+        may_be_text = self.is_text(name) or self._aside.get(name) in _TEXT_REASONS
+        if not (may_be_text and self.may_be_category(name)):
             return False
         if name in self._listed:
             return True
@@ -309,65 +277,10 @@ class ColumnTypes:
         if not (numbers or texts):
             reasons = ", ".join(f"{listing([name])} ({why})" for name, why in list(left_out.items())[:8])
             file = next(iter(self._files.values()))
-            hint = f" {_LISTS}." if "lists as text" in left_out.values() else self._hint
+            hint = f" {LISTS_ADVICE}." if "lists as text" in left_out.values() else self._hint
             raise refusal(f"{file}: no column of numbers to cluster. Left out: {reasons or 'none'}.", hint)
         booleans = [name for name in numbers if self._kinds[name] and name not in self._not_boolean]
         return Chosen(numbers, texts, booleans, left_out)
-
-    def _complaint(self, name: str, kind: str) -> str:
-        odd, number = self._kinds[name][kind], self._kinds[name].get("number")
-        holds = f"{kind} values" if odd.value is None else f"{odd.value[:60]!r}, which is not a number"
-        message = f"{odd}: column {name!r} holds {holds}"
-        if number is not None:
-            message += f", but it holds {number.value or 'numbers'} in {number.seen_from(odd)}"
-        advice: str
-        if kind == "lists as text":
-            advice = _LISTS
-        elif kind == "formatted" and re.search(r"\d[\t;|]", odd.value or ""):
-            advice = Message("State the separator with ", Parameter("sep"))
-        elif kind == "formatted" and re.fullmatch(r"[-+−\d\s.,'’eE]+", odd.value or ""):
-            advice = Message(
-                "State the decimal mark, ",
-                Parameter("decimal", ","),
-                " or ",
-                Parameter("decimal", "."),
-                ", and any marks between thousands are dropped",
-            )
-        elif kind == "formatted":
-            advice = "Save the column as plain numbers, without brackets, currency or percent signs"
-        elif (
-            odd.row
-            and odd.row <= _TOP_ROWS
-            and (line := odd.line or 0) > 1
-            and not (number and (number.row or 0) < odd.row)
-        ):
-            advice = Message(
-                "If this line holds the column names, skip the title above it with ",
-                Parameter("skip_rows", line - 1),
-                ". If it is a row of units, skip it with ",
-                Parameter("skip_after_header", odd.row),
-                ". Otherwise correct the cell, or declare it missing with ",
-                Parameter("na_values"),
-            )
-        elif odd.value is not None:
-            advice = Message("Correct it, or declare it missing with ", Parameter("na_values"))
-        elif kind == "nested":
-            advice = "Store it as numbers, or as lists of numbers that all have one length"
-        else:
-            advice = "Store it as numbers"
-        if kind == "text":
-            advice = Message(advice, ". If the column is a category, name it in ", Parameter("categorical"))
-        return Message(
-            f"{message}. ",
-            advice,
-            ". If the column is not a feature, leave it out with ",
-            Parameter("exclude"),
-            ", name the features with ",
-            Parameter("columns"),
-            " or carry it through with ",
-            Parameter("keep"),
-            ".",
-        )
 
 
 def _are_points(values: pa.Array) -> bool:

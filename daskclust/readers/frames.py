@@ -2,10 +2,10 @@
 
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from typing import Any, Protocol
+from itertools import accumulate, pairwise
+from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,97 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-from daskclust.io.locations import Location
-from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import sizes
 from daskclust.readers.cells import CATEGORY, Notation, encode
 from daskclust.readers.column_types import Chosen
 from daskclust.readers.opened import READING, OpenedInput
 from daskclust.readers.options import listing, warn
+from daskclust.readers.pieces import AS_CATEGORY, AS_WRITTEN, Piece
 
-# The lengths of vectors and of fixed-width text are taken from this many rows of each file.
-SAMPLE_ROWS = 1024
-# A piece that has a column both as text and as parsed numbers ends the name of the text in this.
-AS_WRITTEN = "\0"
-# Likewise for a column that may turn out to be a category.
-AS_CATEGORY = "\1"
 # From version 3, pandas copies only on writing.
 _NO_COPY: dict[str, Any] = {"copy": False} if pd.__version__.startswith("2.") else {}
 # Each chunk has categories of its own. Dask writes Parquet with codes as wide as those of the empty frame that
 # describes the chunks, so that frame gets enough categories to need 16 bits.
 _UNKNOWN = pd.CategoricalDtype([UNKNOWN_CATEGORIES, *(f"{UNKNOWN_CATEGORIES}{i}" for i in range(2**7))])
-
-
-class Piece(Protocol):
-    """Consecutive rows of one file, described in a few bytes that a worker can act on."""
-
-    @property
-    def file(self) -> Location: ...
-
-    @property
-    def n_rows(self) -> int: ...
-
-    @property
-    def key_width(self) -> int:
-        """The bytes that a row's kept columns take in memory, on average."""
-        ...
-
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The rows, with at least the named columns. Numbers come in a numeric type."""
-        ...
-
-
-@dataclass(frozen=True)
-class Copy:
-    """One chunk of a temporary copy, in Arrow's file format, which takes no decoding."""
-
-    file: Location
-    n_rows: int
-    key_width: int
-
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        with self.file.open() as stream:
-            yield from pa.ipc.open_stream(stream)
-
-
-def key_width(batches: Sequence[pa.RecordBatch], keys: Sequence[str]) -> int:
-    """The bytes a row that the columns `keys` take in these batches, once decoded."""
-    return sum(_decoded_bytes(batch.select(keys)) for batch in batches) // max(sum(map(len, batches)), 1)
-
-
-def _decoded_bytes(batch: pa.RecordBatch) -> int:
-    return sum(
-        (
-            c.dictionary_decode() if pa.types.is_dictionary(c.type) and not name.endswith(AS_CATEGORY) else c
-        ).nbytes
-        for name, c in zip(batch.schema.names, batch.columns, strict=True)
-    )
-
-
-def set_aside(table: pa.Table, temp: TempFolder, key_width: int = 0) -> Copy:
-    """Write a table to the temporary folder."""
-    file = temp.new_file(".arrow")
-    with file.open("wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_table(table)
-    return Copy(file, len(table), key_width)
-
-
-def copy(batches: Iterable[pa.RecordBatch], keys: Sequence[str], temp: TempFolder) -> list[Piece]:
-    """Write rows to the temporary folder, one file a chunk."""
-    copies: list[Piece] = []
-    batches = iter(batches)
-    batch = next(batches, None)
-    while batch is not None:
-        schema, n_bytes = batch.schema, 0
-        held: list[pa.RecordBatch] = []
-        while batch is not None and batch.schema == schema:
-            n_bytes += _decoded_bytes(batch)
-            if held and n_bytes > sizes.CHUNK_BYTES:
-                break
-            held.append(batch)
-            batch = next(batches, None)
-        copies.append(set_aside(pa.Table.from_batches(held), temp, key_width(held, keys)))
-    return copies
 
 
 @dataclass(frozen=True)
@@ -247,42 +168,37 @@ def table_source(
         room -= n_bytes
     edges = [0, *accumulate(lengths)]
     runs = deque(labels.numbers or [range(edges[-1])])
-    by_position = not labels.columns and list(accumulate(map(len, runs), initial=0))[:-1] == [
-        r[0] for r in runs
-    ]
-    by_position &= all(run.step == 1 for run in runs)
+    run_edges = pairwise(accumulate(map(len, runs), initial=0))
+    by_position = not labels.columns and list(runs) == [range(start, stop) for start, stop in run_edges]
     chunks = [_Chunk(tuple(group), edges[i], _take(runs, lengths[i])) for i, group in enumerate(groups)]
 
     def frame(loader: _Loader) -> Any:
         meta, divisions = loader(_Chunk((), 0, ())), (*edges[:-1], edges[-1] - 1) if by_position else None
         return lazy_frame(loader, chunks, meta, divisions)
 
+    index, reading = replace(labels, numbers=()), dict(reading or {})
     loader = _Loader(
-        features,
-        dtype,
-        {},
-        notation.na_numbers,
-        chosen.texts,
-        notation.na_values,
-        replace(labels, numbers=()),
-        dict(reading or {}),
+        features, dtype, {}, notation.na_numbers, chosen.texts, notation.na_values, index, reading
     )
     if parsed := [name for name in keys if name in features and keys[name] == pa.string()]:
         warn(f"{listing(parsed)}: a feature that is stored as text is kept as floats, which hold 15 digits.")
     keys = {name: type_ for name, type_ in keys.items() if name not in (*parsed, *chosen.texts)}
     data = frame(loader)
     with_keys = frame(replace(loader, keys=keys)) if keys else data
-    paths = list(dict.fromkeys(piece.file.url for piece in pieces))
-    found: dict[str, Any] = {
-        "has_index": not by_position,
-        "n_rows": edges[-1],
-        "lengths": lengths,
-        "paths": paths,
-        "reading": loader.reading,
-        "categories": chosen.texts,
-        "booleans": chosen.booleans,
-    }
-    return OpenedInput(data, with_keys, "table", [*features, *chosen.texts], chosen.left_out, **found)
+    return OpenedInput(
+        data,
+        with_keys,
+        "table",
+        [*features, *chosen.texts],
+        chosen.left_out,
+        has_index=not by_position,
+        n_rows=edges[-1],
+        lengths=lengths,
+        paths=list(dict.fromkeys(piece.file.url for piece in pieces)),
+        reading=reading,
+        categories=chosen.texts,
+        booleans=chosen.booleans,
+    )
 
 
 def lazy_frame(loader: Any, chunks: Sequence[Any], meta: pd.DataFrame, divisions: Any = None) -> Any:

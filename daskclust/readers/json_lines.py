@@ -14,9 +14,9 @@ import pyarrow.json
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
 from daskclust.readers.formats import open_as_text
-from daskclust.readers.frames import set_aside
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
+from daskclust.readers.pieces import set_aside
 from daskclust.readers.streams import Stream, open_streams
 
 _BLOCK_CHARACTERS = 8 * 2**20

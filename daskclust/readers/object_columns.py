@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskclust.readers import vectors
-
-_SAMPLE_ROWS = 1024
+from daskclust.readers import sizes, vectors
 
 
 def inspect(frame: Any, names: Sequence[Any]) -> tuple[dict[Any, int], dict[Any, np.dtype]]:
@@ -29,7 +27,7 @@ def inspect(frame: Any, names: Sequence[Any]) -> tuple[dict[Any, int], dict[Any,
         for name in [name for name in unseen if part[name].notna().any()]:
             unseen.remove(name)
             try:
-                cells = _cells(part[name].dropna().iloc[:_SAMPLE_ROWS])
+                cells = _cells(part[name].dropna().iloc[: sizes.FIRST_ROWS])
             except (pa.ArrowException, ValueError, TypeError):  # objects of other kinds
                 continue
             element = vectors.element_type(cells.type)

@@ -4,3 +4,5 @@
 CHUNK_BYTES = 32_000_000
 # A stored block up to this size is one chunk, since each piece of it would decode it again.
 WHOLE_BLOCK_BYTES = 96 * 2**20
+# The lengths of vectors and of text are taken from this many rows at the top of a file.
+FIRST_ROWS = 1024

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from daskclust.io.files import naming_errors
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
-from daskclust.readers import frames, sizes
+from daskclust.readers import sizes
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
 from daskclust.readers.parquet import open_parquet
@@ -100,8 +100,8 @@ def _row_groups(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         if batch is not None and len(batch):
             held.append(batch)
             n_rows, n_bytes = n_rows + len(batch), n_bytes + batch.nbytes
-        if not size and n_rows >= frames.SAMPLE_ROWS:
-            row_bytes = pa.concat_tables(held).slice(0, frames.SAMPLE_ROWS).nbytes // frames.SAMPLE_ROWS
+        if not size and n_rows >= sizes.FIRST_ROWS:
+            row_bytes = pa.concat_tables(held).slice(0, sizes.FIRST_ROWS).nbytes // sizes.FIRST_ROWS
             size = 2 ** (max(sizes.CHUNK_BYTES // max(row_bytes, 8), 1).bit_length() - 1)
         # Rows may grow far beyond the first ones.
         flush = batch is None or n_bytes > sizes.WHOLE_BLOCK_BYTES

@@ -9,12 +9,14 @@ import pyarrow as pa
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
 from daskclust.readers import frames, sizes
+from daskclust.readers.bad_cells import Cell
 from daskclust.readers.cells import Notation, are_dates
-from daskclust.readers.column_types import Cell, ColumnTypes
+from daskclust.readers.column_types import ColumnTypes
 from daskclust.readers.keys import SAMPLE_ROWS
 from daskclust.readers.lazy_array import StoredArray, kind, na_numbers
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, refusal
+from daskclust.readers.pieces import key_width
 
 _SAMPLED_PARTS = 8
 
@@ -87,8 +89,8 @@ def open_structured(files: list[list[StoredArray]], options: Options) -> OpenedI
                 ".",
             )
         n_rows = first.shape[0]
-        top = _Rows(first.file, used, 0, min(n_rows, frames.SAMPLE_ROWS))
-        width = frames.key_width(list(top.batches(options.keep)), options.keep)
+        top = _Rows(first.file, used, 0, min(n_rows, sizes.FIRST_ROWS))
+        width = key_width(list(top.batches(options.keep)), options.keep)
         step = max(sizes.CHUNK_BYTES // max(frames.row_bytes(chosen, dtype, width), first.dtype.itemsize), 1)
         pieces += [
             _Rows(first.file, used, start, min(step, n_rows - start), width, features, na_numbers(options))

@@ -16,12 +16,14 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
 from daskclust.readers import frames
+from daskclust.readers.bad_cells import Cell
 from daskclust.readers.cells import lossless_types
-from daskclust.readers.column_types import Cell, ColumnTypes
+from daskclust.readers.column_types import ColumnTypes
 from daskclust.readers.dialect import UNNAMED, Dialect, line_of, sniff
 from daskclust.readers.formats import undecodable
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options
+from daskclust.readers.pieces import AS_CATEGORY, AS_WRITTEN, copy
 from daskclust.readers.text_checks import DecimalMarks, LastRow, check_quotes
 
 _BLOCK_BYTES = 2 * 2**20
@@ -56,10 +58,10 @@ def open_text(files: list[Location], options: Options, temp: TempFolder) -> Open
         for text, names in zip(texts, candidates, strict=True):
             for columns in text.columns(names, list(key_types), types, marks):
                 for name in key_types:
-                    key_types[name] = lossless_types(columns[name + frames.AS_WRITTEN], key_types[name])
+                    key_types[name] = lossless_types(columns[name + AS_WRITTEN], key_types[name])
                 yield pa.record_batch(dict(sorted(columns.items())) or {"": pa.nulls(0)})
 
-    pieces = frames.copy(parsed(), [name + frames.AS_WRITTEN for name in key_types], temp)
+    pieces = list(copy(parsed(), [name + AS_WRITTEN for name in key_types], temp))
     n_blank = sum(text.n_blank for text in texts)
     if not pieces:
         raise ValueError(f"{files[0]}: no rows of data.")
@@ -106,7 +108,7 @@ class _TextFile:
             }
             numbers = {name: each for name, (each, _) in read.items() if each is not None}
             coded = {
-                name + frames.AS_CATEGORY: each
+                name + AS_CATEGORY: each
                 for name, (_, each) in read.items()
                 if each is not None and types.may_be_category(name)
             }
@@ -119,7 +121,7 @@ class _TextFile:
             n_rows += len(blank)
             self.n_blank += int(blank.sum())
             last_row.note(cells, numbers, blank, cell_at)
-            yield {name + frames.AS_WRITTEN: cells[name] for name in keys} | numbers | coded
+            yield {name + AS_WRITTEN: cells[name] for name in keys} | numbers | coded
         last_row.check()
 
     def _sample(self, cells: dict[str, pa.Array], numbers: dict[str, pa.Array], types: ColumnTypes) -> None:

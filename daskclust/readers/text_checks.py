@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskclust.common.messages import Parameter
+from daskclust.readers.bad_cells import EITHER_MARK, Cell, CellAt
 from daskclust.readers.cells import MISSING
-from daskclust.readers.column_types import Cell, ColumnTypes
+from daskclust.readers.column_types import ColumnTypes
 from daskclust.readers.dialect import Dialect
 from daskclust.readers.options import refusal, warn
 
@@ -21,7 +22,6 @@ _TOTAL = r"^\s*(grand total|totals?|sum):?\s*$"
 _TOTALS_TOLERANCE, _LEAST_ROWS_WITH_TOTALS = 1e-3, 10
 
 Columns = Mapping[str, pa.Array]
-CellAt = Callable[[str, int], Cell]  # places a value, which is the i-th of a block, in its file
 
 
 class DecimalMarks:
@@ -65,7 +65,8 @@ class DecimalMarks:
             raise refusal(
                 f"{cell}: column {name!r} holds {cell.value!r}, in which {mark!r} may be a decimal mark or stand "
                 "between thousands. State the decimal mark: ",
-                *(Parameter("decimal", ","), " or ", Parameter("decimal", "."), "."),
+                EITHER_MARK,
+                ".",
             )
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from daskclust import KMeans, read
 from daskclust.cli import app
-from daskclust.readers import json_lines, open_source, parquet, sizes, text
+from daskclust.readers import json_lines, open_source, parquet_files, sizes, text
 
 N = 8000
 NOTES = {
@@ -36,7 +36,7 @@ def test_kept_columns_count_towards_the_size_of_a_chunk(tmp_path, monkeypatch, n
     monkeypatch.setattr(sizes, "CHUNK_BYTES", 250_000)
     monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 250_000)
     monkeypatch.setattr(text, "_BLOCK_BYTES", 2**14)
-    monkeypatch.setattr(parquet, "_BATCH_CELLS", 2**14)
+    monkeypatch.setattr(parquet_files, "_BATCH_CELLS", 2**14)
     frame = pd.DataFrame({"a": np.arange(N) / 2, "note": NOTES[notes]})
     SAVERS[name](frame, tmp_path / name)
     with open_source(tmp_path / name, keep=["note"]) as found:

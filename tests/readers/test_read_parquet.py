@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from daskclust import read
-from daskclust.readers import open_source, parquet, sizes
+from daskclust.readers import open_source, parquet_files, sizes
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def frame():
 def small_chunks(monkeypatch):
     monkeypatch.setattr(sizes, "CHUNK_BYTES", 8000)
     monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 24_000)
-    monkeypatch.setattr(parquet, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(parquet_files, "_BATCH_CELLS", 1)
 
 
 @pytest.mark.parametrize(("group_rows", "copied"), [(10, False), (900, False), (2500, False), (5000, True)])
