@@ -54,7 +54,7 @@ def web_server(folder, port=0):
     """
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("no_proxy", "*")
-        patch.setattr("daskclust.io.files.RETRY_DELAYS", (0, 0, 0))
+        patch.setattr("daskclust.io.web.RETRY_DELAYS", (0, 0, 0))
         server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
         server.failures, server.signature, server.whole_and_packed = [], "", False
         server.failure_headers, server.redirects, server.requests = {}, {}, []

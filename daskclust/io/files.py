@@ -3,14 +3,9 @@
 import errno
 import glob
 import os
-import socket
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import fsspec
@@ -18,14 +13,6 @@ from fsspec.implementations.local import LocalFileSystem
 
 from daskclust.common.messages import Message
 from daskclust.io.credentials import display_name, redacted
-
-# Seconds before each new attempt at a request. Together they outlast a server's restart or a burst of throttling.
-RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
-# A server that asks for a longer wait than this many seconds is taken to have refused.
-_LONGEST_WAIT = 120
-_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
-
-Result = TypeVar("Result")
 
 
 def file_system(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
@@ -87,46 +74,6 @@ def remove_partial_writes(path: str | os.PathLike[str]) -> None:
     folder, name = os.path.split(os.fspath(path))
     for partial in glob.glob(glob.escape(os.path.join(folder, f".{name}.")) + "????????.part"):
         os.unlink(partial)
-
-
-def retried(request: Callable[[], Result]) -> Result:
-    """Make a request, and again after each passing failure."""
-    attempts = count()
-    while True:
-        try:
-            return request()
-        except Exception as error:
-            time.sleep(wait_after(error, next(attempts)))
-
-
-def wait_after(error: Exception, attempt: int) -> float:
-    """The seconds to wait after a failed request to a web server. Raises the error if no attempt should follow."""
-    if attempt >= len(RETRY_DELAYS) or not _is_transient(error):
-        raise error
-    asked, seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "").strip(), 0.0
-    with suppress(ValueError, TypeError):  # absent, or neither seconds nor a date
-        seconds = (
-            int(asked)
-            if asked.isdecimal()
-            else (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
-        )
-    if seconds > _LONGEST_WAIT:
-        raise error
-    return max(seconds, RETRY_DELAYS[attempt])
-
-
-def _is_transient(error: Exception) -> bool:
-    """Object stores' own clients retry, so only the errors of aiohttp count."""
-    if not type(error).__module__.startswith("aiohttp"):
-        return False
-    import aiohttp
-
-    broken_off = isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError)
-    # An unknown host and a bad certificate stay as they are.
-    lasting = isinstance(error, aiohttp.ClientSSLError) or isinstance(
-        getattr(error, "os_error", None), socket.gaierror
-    )
-    return getattr(error, "status", None) in _TRANSIENT_STATUSES or (broken_off and not lasting)
 
 
 @contextmanager

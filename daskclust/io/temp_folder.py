@@ -15,7 +15,6 @@ from typing import Any
 import dask
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.io.files import retried
 from daskclust.io.locations import Location, locate
 
 SETTING = "daskclust.temp-dir"  # in Dask's configuration
@@ -76,7 +75,10 @@ class TempFolder:
                         target.write(block)
 
         with file.reading():
-            retried(download)
+            if file.is_web:
+                file.fs.retried(download)
+            else:  # object stores' own clients retry
+                download()
         return replace(copy, copy_of=str(file))
 
     def close(self) -> None:

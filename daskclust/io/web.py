@@ -1,17 +1,27 @@
 """Files on web servers: requests are retried, a refusal keeps its status, and a signed query goes with each."""
 
 import asyncio
+import socket
 import string
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import aiohttp
 import yarl
 from fsspec.implementations.http import HTTPFileSystem
 from fsspec.spec import AbstractBufferedFile
 
-from daskclust.io import files
+# Seconds before each new attempt at a request. Together they outlast a server's restart or a burst of throttling.
+RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
+# A server that asks for a longer wait than this many seconds is taken to have refused.
+_LONGEST_WAIT = 120
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class WebFileSystem(HTTPFileSystem):
@@ -36,9 +46,8 @@ class WebFileSystem(HTTPFileSystem):
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
             size = int(total) if _is_part(response) and total.isdecimal() else None
             # Mirrors of one file differ in its date.
-            version = response.headers.get("ETag", "").removeprefix("W/") or response.headers.get(
-                "Last-Modified"
-            )
+            tag = response.headers.get("ETag", "").removeprefix("W/")
+            version = tag or response.headers.get("Last-Modified")
             return {"name": url, "type": "file", "size": size, "mtime": version}
 
         # A signed URL is often valid for GET alone, so HEAD is never sent.
@@ -61,14 +70,21 @@ class WebFileSystem(HTTPFileSystem):
         ranged = {"Range": part, "Accept-Encoding": "identity"} if part else {}
         options = self.kwargs | {"headers": self.kwargs.get("headers", {}) | ranged}
         session = await self.set_session()
-        attempts = count()
-        while True:
+        for attempt in count():
             try:
                 async with session.get(self.encode_url(url), **options) as response:
                     self._raise_not_found_for_status(response, url)
                     return await take(response)
             except Exception as error:
-                await asyncio.sleep(files.wait_after(error, next(attempts)))
+                await asyncio.sleep(_wait_after(error, attempt))
+
+    def retried(self, download: Callable[[], None]) -> None:
+        """Run a download again after each passing failure, which a stream cannot resume from."""
+        for attempt in count():
+            try:
+                return download()
+            except Exception as error:
+                time.sleep(_wait_after(error, attempt))
 
     def _open(self, path: str, mode: str = "rb", block_size: int | None = None, **_: Any) -> Any:
         if (size := self.info(path)["size"]) is None:
@@ -83,3 +99,27 @@ class _WebFile(AbstractBufferedFile):
 
 def _is_part(response: Any) -> bool:
     return response.status == 206 and response.headers.get("Content-Encoding", "identity") == "identity"
+
+
+def _wait_after(error: Exception, attempt: int) -> float:
+    """The seconds to wait after a failed request. Raises the error if no attempt should follow."""
+    if attempt >= len(RETRY_DELAYS) or not _is_transient(error):
+        raise error
+    asked, seconds = (getattr(error, "headers", None) or {}).get("Retry-After", "").strip(), 0.0
+    if asked.isdecimal():
+        seconds = int(asked)
+    with suppress(ValueError, TypeError):  # it is no date
+        seconds = (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
+    if seconds > _LONGEST_WAIT:
+        raise error
+    return max(seconds, RETRY_DELAYS[attempt])
+
+
+def _is_transient(error: Exception) -> bool:
+    # A bad certificate and an unknown host stay as they are.
+    if isinstance(error, aiohttp.ClientSSLError) or isinstance(
+        getattr(error, "os_error", None), socket.gaierror
+    ):
+        return False
+    broken_off = isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError)
+    return broken_off or getattr(error, "status", None) in _TRANSIENT_STATUSES

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -18,7 +19,7 @@ from daskclust.readers import frames, sizes
 from daskclust.readers.lazy_array import na_numbers
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs, refusal
-from daskclust.readers.zarr_hdf5 import open_root
+from daskclust.readers.zarr_hdf5 import open_root, zarr_metadata
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +29,9 @@ class _StoredRows:
     file: Location
     format: str
     paths: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    metadata: Location | None = None  # in a Zarr store, the file that shows whether the matrix was rewritten
     rows: slice = field(default_factory=lambda: slice(None))
 
     def __getitem__(self, rows: slice) -> "_StoredRows":
@@ -36,7 +40,10 @@ class _StoredRows:
     def load(self) -> Any:
         from anndata.io import sparse_dataset
 
-        with open_root(self.file, self.format) as root:
+        with (
+            self.metadata.reading() if self.metadata else nullcontext(),
+            open_root(self.file, self.format) as root,
+        ):
             nodes = [root[path] for path in self.paths]
             if hasattr(nodes[0], "shape"):
                 return nodes[0][self.rows]
@@ -79,8 +86,9 @@ class _Loader:
 def open_anndata_files(
     files: list[Location], format_: str, options: Options, temp: TempFolder
 ) -> OpenedInput:
-    file = files[0]
-    if files[1:]:
+    """Open an h5ad file or a Zarr store."""
+    file, *others = files
+    if others:
         raise ValueError(
             f"{listing(files, 3)}: give one AnnData at a time, or join them with anndata.concat."
         )
@@ -89,53 +97,34 @@ def open_anndata_files(
         paths = [path for path in ("X", "raw/X") if path in root]
         paths += [f"{group}/{name}" for group in ("layers", "obsm") if group in root for name in root[group]]
         path = _choose(str(file), paths, options.variable)
-        node, obs = root[path], io.read_elem(root["obs"])
-        names = (
-            None
-            if path.startswith("obsm/")
-            else io.read_elem(root["raw/var" if path == "raw/X" else "var"]).index
-        )
+        node, obs, var = root[path], io.read_elem(root["obs"]), "raw/var" if path == "raw/X" else "var"
+        names = None if path.startswith("obsm/") else io.read_elem(root[var]).index
         if node.attrs.get("encoding-type") == "dataframe":
             return _opened(str(file), path, io.read_elem(node), None, obs, options)
-        stored = node if hasattr(node, "shape") else io.sparse_dataset(node)
-        matrix = _StoredRows(file, format_, (path,))
-        if getattr(stored, "format", None) == "csc":
-            matrix = _by_rows(stored, node["indptr"][:], temp.new_local_file(".h5", file))
-        opened = _opened(str(file), path, stored, names, obs, options, matrix)
-    return replace(opened, paths=[matrix.file.url])
+        rows = _stored_rows(
+            file, format_, path, node if hasattr(node, "shape") else io.sparse_dataset(node), temp
+        )
+    return replace(_opened(str(file), path, rows, names, obs, options), paths=[rows.file.url])
 
 
 def open_anndata(adata: Any, options: Options, temp: TempFolder) -> OpenedInput:
     """Open an AnnData object. If it is backed, its X and raw/X stay in their file."""
-    matrices = {
-        f"{group}/{name}": each
-        for group in ("layers", "obsm")
-        for name, each in getattr(adata, group).items()
-        if name
-    }
-    paths = [
-        *["X"] * (adata.X is not None),
-        *["raw/X"] * (adata.raw is not None),
-        *matrices,
-    ]
+    paths = ["X"] * (adata.X is not None) + ["raw/X"] * (adata.raw is not None)
+    paths += [f"{group}/{name}" for group in ("layers", "obsm") for name in getattr(adata, group) if name]
     path = _choose("The AnnData", paths, options.variable)
-    owner = adata.raw if path == "raw/X" else adata
-    values = owner.X if path in ("X", "raw/X") else matrices[path]
-    names = None if path.startswith("obsm/") else owner.var_names
-    if not (adata.isbacked and path in ("X", "raw/X") and not adata.is_view):
-        return _opened("The AnnData", path, values, names, adata.obs, options)
-    file = locate(str(adata.filename), None)
-    matrix = _StoredRows(file, "hdf5", (path,))
-    if getattr(values, "format", None) == "csc":
-        matrix = _by_rows(values, values.group["indptr"][:], temp.new_local_file(".h5", file))
-    return _opened("The AnnData", path, values, names, adata.obs, options, matrix)
+    group, _, name = path.partition("/")
+    owner = adata.raw if group == "raw" else adata
+    values = owner.X if group in ("X", "raw") else getattr(adata, group)[name]
+    if group in ("X", "raw") and adata.isbacked and not adata.is_view:
+        values = _stored_rows(locate(str(adata.filename), None), "hdf5", path, values, temp)
+    return _opened(
+        "The AnnData", path, values, None if group == "obsm" else owner.var_names, adata.obs, options
+    )
 
 
 def _choose(name: str, paths: list[str], variable: str | None) -> str:
     wanted = (variable or "X").strip("/")
-    found = [path for path in paths if path == wanted] or [
-        path for path in paths if path.endswith(f"/{wanted}")
-    ]
+    found = [wanted] if wanted in paths else [path for path in paths if path.endswith(f"/{wanted}")]
     if len(found) != 1 or (variable is None and found != ["X"]):
         raise refusal(
             f"{name}: no one matrix is called {wanted!r}. Choose among {listing(paths)} with ",
@@ -145,28 +134,26 @@ def _choose(name: str, paths: list[str], variable: str | None) -> str:
     return found[0]
 
 
-def _by_rows(matrix: Any, column_starts: np.ndarray, copy: Location) -> _StoredRows:
-    """Copy a matrix that is stored by columns, where any one row takes a read of it all, a strip at a time."""
+def _stored_rows(file: Location, format_: str, path: str, matrix: Any, temp: TempFolder) -> _StoredRows:
+    """The rows of an open dense array, or of anndata's sparse dataset."""
     from anndata.io import write_elem
 
-    cells = sizes.CHUNK_BYTES // 8
-    edges = np.unique([0, *np.flatnonzero(np.diff(column_starts // cells)), matrix.shape[1]]).tolist()
+    if getattr(matrix, "format", None) != "csc":
+        metadata = zarr_metadata(file / path, getattr(matrix, "group", matrix)) if format_ == "zarr" else None
+        return _StoredRows(file, format_, (path,), matrix.shape, matrix.dtype, metadata)
+    # Stored by columns, any one row takes a read of it all. So it is copied, a strip of columns at a time.
+    copy, strips = temp.new_local_file(".h5", file), matrix.group["indptr"][:] // (sizes.CHUNK_BYTES // 8)
+    edges = np.unique([0, *np.flatnonzero(np.diff(strips)), matrix.shape[1]]).tolist()
     with copy.naming_errors(), needs("h5py", "anndata", copy).File(copy.path, "w") as root:
         for start, stop in pairwise(edges):
             write_elem(root, str(start), matrix[:, start:stop].tocsr())
-    return _StoredRows(copy, "hdf5", tuple(map(str, edges[:-1])))
+    return _StoredRows(copy, "hdf5", tuple(map(str, edges[:-1])), matrix.shape, matrix.dtype)
 
 
 def _opened(
-    name: str,
-    path: str,
-    values: Any,
-    names: Any,
-    obs: pd.DataFrame,
-    options: Options,
-    stored: _StoredRows | None = None,
+    name: str, path: str, values: Any, names: Any, obs: pd.DataFrame, options: Options
 ) -> OpenedInput:
-    """Cut the matrix `values` into chunks. If it lies in a file, `stored` reads its rows."""
+    """Cut the matrix `values`, whose columns have these `names` or none, into chunks."""
     from anndata.utils import make_index_unique
 
     options.allow_only("an AnnData", "keep", "variable", "na_values")
@@ -189,7 +176,7 @@ def _opened(
     dtype = np.result_type(values.dtype, np.float32)
     positions = None if features == labels else pd.Index(labels).get_indexer(features)
     loader = _Loader(pd.Index(features), positions, dtype, na_numbers(options))
-    rows = stored or (values.tocsr() if sparse.issparse(values) else values)
+    rows = values.tocsr() if sparse.issparse(values) else values
     step = max(sizes.CHUNK_BYTES // (width * dtype.itemsize), 1)
     parts = {start: rows[start : start + step] for start in range(0, n_rows, step)}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskclust.common.messages import Parameter
 from daskclust.io.dimensions import feature_axes
-from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
+from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers, no_such_array
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs, refusal
 
@@ -42,16 +42,14 @@ def open_arrays(files: list[list[StoredArray]], options: Options) -> OpenedInput
 
 def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
     """One array, or several of one dimension that are a table's columns."""
-    file, names = arrays[0].file, listing(array.name for array in arrays)
+    file, names = arrays[0].file, [array.name for array in arrays]
     if options.variable is not None:
         if not arrays[0].name:
             raise refusal(f"{file}: this holds a single array, so leave out ", Parameter("variable"), ".")
         wanted = options.variable.strip("/")
         arrays = [array for array in arrays if array.name == wanted or array.name.startswith(f"{wanted}/")]
         if not arrays:
-            raise refusal(
-                f"{file}: ", Parameter("variable"), f" names no array here: {wanted!r}. There are {names}."
-            )
+            raise no_such_array(file, wanted, names)
     if len(arrays) == 1:
         return arrays
     vectors = [array for array in arrays if array.ndim == 1 and not array.dtype.names]
@@ -66,7 +64,9 @@ def _choose(arrays: list[StoredArray], options: Options) -> list[StoredArray]:
             return tables
         if vectors and not tables:
             return vectors
-    raise refusal(f"{file}: this holds several arrays: {names}. Choose one with ", Parameter("variable"), ".")
+    raise refusal(
+        f"{file}: this holds several arrays: {listing(names)}. Choose one with ", Parameter("variable"), "."
+    )
 
 
 def _matrix(arrays: list[StoredArray], options: Options) -> OpenedInput:

@@ -58,17 +58,8 @@ def open_delta(table: Any, options: Options, temp: TempFolder, folder: Location 
             dataset = table.to_pyarrow_dataset()
         except DeltaProtocolError:  # only deltalake's own engine applies deletion vectors and renamed columns
             dataset = None
-        needs_partitions = partitions.keys() & {
-            *(options.columns or ()),
-            *options.keep,
-            *options.listed,
-            options.weights,
-        }
-        files = (
-            []
-            if dataset is None or needs_partitions or not folder
-            else _plain_files(dataset, folder, partitions)
-        )
+        in_place = dataset is not None and options.named.isdisjoint(partitions)
+        files = _plain_files(dataset, folder, partitions) if folder and in_place else []
     if files:
         return open_parquet(files, options, temp)
 

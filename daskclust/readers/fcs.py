@@ -147,7 +147,7 @@ def _columns(data_set: _DataSet, usual: Mapping[str, str], options: Options) -> 
     markers = [marker or lent.get(name, name) for name, marker in data_set.channels]
     twice = repeated([*markers, FILE])
     columns = [f"{m} ({name})" if m in twice else m for m, name in zip(markers, names, strict=True)]
-    asked = {*(options.columns or ()), *options.exclude, *options.keep, options.weights}
+    asked = {*options.named, *options.exclude}
     own = asked - set(columns)
     return [
         name if name in own and column not in asked else column

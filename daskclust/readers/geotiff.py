@@ -7,7 +7,7 @@ import posixpath
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -160,12 +160,8 @@ def _transform(file: Location, raster: Any) -> Any:
     from affine import loadsw
 
     world = file.at(f"{posixpath.splitext(file.path)[0]}.tfw")
-    with world.naming_errors():
-        if (
-            raster.transform.is_identity
-            and not (file.is_local or file.is_web)
-            and world.fs.exists(world.path)
-        ):
+    if raster.transform.is_identity and not (file.is_local or file.is_web):
+        with world.naming_errors(), suppress(FileNotFoundError, PermissionError):
             return loadsw(world.fs.cat_file(world.path).decode())
     return raster.transform
 
@@ -204,23 +200,12 @@ def _bands(file: Location, raster: Any, page: int | None, alpha: int | None, opt
         raise ValueError(f"{file}: this holds {kind(stored)} values, not real numbers.")
     numbers = tuple(number for number in raster.indexes if number != alpha)
     packings = [{"scale_factor": raster.scales[n - 1], "add_offset": raster.offsets[n - 1]} for n in numbers]
-    decoders = [nodata.decoder(stored, packing, na_numbers(options)) for packing in packings]
+    decoders = tuple(nodata.decoder(stored, packing, na_numbers(options)) for packing in packings)
     # An alpha band is read here: GDAL uses only some kinds as masks, and uses one that has proved to be data.
     masked = not {flag.name for flag in raster.mask_flag_enums[numbers[0] - 1]} & {"all_valid", "alpha"}
     dtype = np.result_type(
         *(decoder.dtype for decoder in decoders), *[np.float32] * (masked or alpha is not None)
     )
-    blocks = (len(numbers), *raster.block_shapes[0])
-    shape = (len(numbers), *raster.shape)
-    return _Bands(
-        file,
-        "",
-        shape,
-        dtype,
-        blocks,
-        numbers=numbers,
-        decoders=tuple(decoders),
-        page=page,
-        masked=masked,
-        alpha=alpha,
-    )
+    shape, blocks = (len(numbers), *raster.shape), (len(numbers), *raster.block_shapes[0])
+    described = file, "", shape, dtype, blocks
+    return _Bands(*described, numbers=numbers, decoders=decoders, page=page, masked=masked, alpha=alpha)

@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,3 +91,9 @@ def kind(dtype: np.dtype) -> str:
     """Return "number", or the reason to leave such values out."""
     kinds = dict.fromkeys("biuf", "number") | dict.fromkeys("Mm", "date") | dict.fromkeys("SUTO", "text")
     return kinds.get(dtype.kind, "complex" if dtype.kind == "c" else "nested")
+
+
+def no_such_array(file: Location, variable: str, names: Iterable[str]) -> ValueError:
+    """The error for a `variable` that is none of the `names` in a file."""
+    problem = f" names no array here: {variable!r}. There are {listing(names)}."
+    return refusal(f"{file}: ", Parameter("variable"), problem)

@@ -13,7 +13,7 @@ from daskclust.io import nodata
 from daskclust.io.dimensions import auxiliary_variables, feature_axes, feature_names
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import TempFolder
-from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers
+from daskclust.readers.lazy_array import StoredArray, chunk_shape, kind, na_numbers, no_such_array
 from daskclust.readers.opened import OpenedInput
 from daskclust.readers.options import Options, listing, needs, refusal
 from daskclust.readers.zarr_hdf5 import zarr_store
@@ -132,11 +132,7 @@ def _split(file: Location, variable: str | None, names: list[str]) -> tuple[str 
     if variable in groups:
         return variable or None, None
     if names and variable not in names:
-        raise refusal(
-            f"{file}: ",
-            Parameter("variable"),
-            f" names no array here: {variable!r}. There are {listing(names)}.",
-        )
+        raise no_such_array(file, variable, names)
     group, _, name = variable.rpartition("/")
     return group or None, name
 
@@ -168,11 +164,8 @@ def _lazy(group: _Group, arrays: list[StoredArray], options: Options) -> Any:
             variable = dataset.variables[name]
             if name in stored:
                 marks = na_numbers(options) if name in dataset.data_vars else []
-                return (
-                    variable.dims,
-                    stored[name].lazy([sizes[d] for d in variable.dims], marks),
-                    variable.attrs,
-                )
+                chunks = [sizes[dim] for dim in variable.dims]
+                return variable.dims, stored[name].lazy(chunks, marks), variable.attrs
             if name in dataset.data_vars and variable.ndim:
                 # Text and dates are never features, so their type is all that is needed of them.
                 return variable.dims, np.broadcast_to(np.zeros((), variable.dtype), variable.shape)

@@ -13,11 +13,7 @@ from daskclust.readers import sizes, vectors
 
 def inspect(frame: Any, names: Sequence[Any]) -> tuple[dict[Any, int], dict[Any, np.dtype]]:
     """Of the columns `names`, the widths of those that hold vectors, and the dtypes of all that hold numbers."""
-    names = [
-        name
-        for name in names
-        if frame.dtypes[name] == np.dtype(object) or _may_hold_numbers(frame.dtypes[name])
-    ]
+    names = [name for name in names if _may_hold_numbers(frame.dtypes[name])]
     if not names:
         return {}, {}
     parts = frame[names].partitions if hasattr(type(frame), "divisions") else [frame[names]]
@@ -27,7 +23,7 @@ def inspect(frame: Any, names: Sequence[Any]) -> tuple[dict[Any, int], dict[Any,
         for name in [name for name in unseen if part[name].notna().any()]:
             unseen.remove(name)
             try:
-                cells = _cells(part[name].dropna().iloc[: sizes.FIRST_ROWS])
+                cells = pa.array(part[name].dropna().iloc[: sizes.FIRST_ROWS])
             except (pa.ArrowException, ValueError, TypeError):  # objects of other kinds
                 continue
             element = vectors.element_type(cells.type)
@@ -41,12 +37,9 @@ def inspect(frame: Any, names: Sequence[Any]) -> tuple[dict[Any, int], dict[Any,
 
 
 def _may_hold_numbers(dtype: Any) -> bool:
-    type_ = getattr(dtype, "pyarrow_dtype", None)
-    return type_ is not None and (pa.types.is_decimal(type_) or vectors.element_type(type_) is not None)
-
-
-def _cells(column: pd.Series) -> pa.Array:
-    return pa.array(column, from_pandas=True)
+    if (type_ := getattr(dtype, "pyarrow_dtype", None)) is None:
+        return dtype == np.dtype(object)
+    return pa.types.is_decimal(type_) or vectors.element_type(type_) is not None
 
 
 @dataclass(frozen=True)
@@ -60,14 +53,13 @@ class FrameToNumbers:
 
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
         if not self.widths:
-            return frame[list(self.columns)].to_numpy(self.dtype, na_value=np.nan)[
-                :, self.positions or slice(None)
+            parts = [frame[list(self.columns)].to_numpy(self.dtype, na_value=np.nan)]
+        else:
+            parts = [
+                vectors.matrix(name, pa.array(frame[name]), self.widths[name])
+                if name in self.widths
+                else frame[name].to_numpy(self.dtype, na_value=np.nan)[:, None]
+                for name in self.columns
             ]
-        parts = [
-            vectors.matrix(name, _cells(frame[name]), self.widths[name])
-            if name in self.widths
-            else frame[name].to_numpy(self.dtype, na_value=np.nan)[:, None]
-            for name in self.columns
-        ]
         values = np.concatenate(parts, axis=1, dtype=self.dtype) if parts[1:] else parts[0]
         return values if self.positions is None else values[:, self.positions]

@@ -57,6 +57,11 @@ class Options:
         return self.categorical if isinstance(self.categorical, tuple) else ()
 
     @property
+    def named(self) -> set[str]:
+        """All the columns that are asked for by name."""
+        return {*(self.columns or ()), *self.keep, *self.listed, *filter(None, [self.weights])}
+
+    @property
     def codec(self) -> str:
         """Python's name for the encoding. UTF-8 may start with a byte-order mark."""
         try:
@@ -67,11 +72,9 @@ class Options:
 
     def allow_only(self, what: str, *names: str) -> None:
         """Refuse any option, other than `names` and those that choose columns, that would have no effect on `what`."""
+        allowed = ("columns", "exclude", "categorical", "weights", "remembered", *names)
         for known in fields(self):
-            if (
-                known.name not in ("columns", "exclude", "categorical", "weights", "remembered", *names)
-                and getattr(self, known.name) != known.default
-            ):
+            if known.name not in allowed and getattr(self, known.name) != known.default:
                 raise refusal(Parameter(known.name), f" does not apply to {what}: leave it out.")
 
     def refuse_columns(self, when: str) -> None:

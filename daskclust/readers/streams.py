@@ -45,8 +45,8 @@ def open_streams(streams: Iterable[Stream], options: Options, temp: TempFolder, 
 def _copy(stream: Stream, options: Options, temp: TempFolder) -> tuple[Location, dict[str, str]]:
     """The copy, and the columns whose types Parquet lacks, each with a reason to leave it out."""
     present = set(stream.columns)
-    named = {name if name in present else name.rpartition("[")[0] or name for name in options.columns or ()}
-    named |= {*options.keep, *options.listed, *stream.index, *filter(None, [options.weights])}
+    named = {name if name in present else name.rpartition("[")[0] or name for name in options.named}
+    named |= set(stream.index)
     # A name that is absent is an error, or comes from a folder's name, which the Parquet reader settles.
     complete = named - set(Location.partitions_in(stream.name)) <= present
     names = [name for name in stream.columns if name in named or not (options.columns and complete)]
@@ -125,17 +125,12 @@ def dataset_batches(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
     """The batches of a pyarrow Dataset, in order. By default its scanner reads gigabytes ahead."""
     import pyarrow.dataset as ds
 
-    lean: dict[str, Any] = {
-        "batch_size": BATCH_ROWS,
-        "batch_readahead": 0,
-        "fragment_readahead": 0,
-        "use_threads": False,
-    }
+    lean: dict[str, Any] = {"batch_readahead": 0, "fragment_readahead": 0, "use_threads": False}
     if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
         lean["fragment_scan_options"] = ds.ParquetFragmentScanOptions(
             pre_buffer=False, use_buffered_stream=True
         )
-    return dataset.to_batches(columns=names, **lean)
+    return dataset.to_batches(columns=names, batch_size=BATCH_ROWS, **lean)
 
 
 def open_arrow(files: list[Location], options: Options, temp: TempFolder) -> OpenedInput:

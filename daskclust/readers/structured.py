@@ -107,10 +107,8 @@ def _sample(file: Location, columns: Mapping[str, StoredArray], types: ColumnTyp
     """Show `types` numbers and text from all over a file."""
     numbers = [name for name in columns if _dtype(columns, name).kind in "iuf"]
     texts = [name for name in columns if types.is_text(name) and types.may_be_category(name)]
-    n_rows, size = (
-        max((array.shape[0] for array in columns.values()), default=0),
-        SAMPLE_ROWS // _SAMPLED_PARTS,
-    )
+    n_rows = max((array.shape[0] for array in columns.values()), default=0)
+    size = SAMPLE_ROWS // _SAMPLED_PARTS
     for start in range(0, n_rows, max(n_rows // _SAMPLED_PARTS, size)):
         rows = _Rows(file, columns, start, min(size, n_rows - start))
         if numbers:

@@ -43,7 +43,7 @@ class _Hdf5Array(StoredArray):
     path: str
 
     def _read(self, key: tuple[slice, ...]) -> np.ndarray:
-        with hdf5_root(self.holder) as root:
+        with open_root(self.holder, "hdf5") as root:
             return root[self.path][key]
 
 
@@ -56,24 +56,21 @@ def zarr_store(file: Location) -> Any:
     return zarr.storage.FsspecStore.from_mapper(file.fs.get_mapper(file.path), read_only=True)
 
 
-def zarr_root(file: Location) -> Any:
-    """The array or group at the top of a store."""
+def _zarr_root(file: Location) -> Any:
     import zarr
 
-    with file.naming_errors():
-        root = zarr.open(zarr_store(file), mode="r")
-        # Consolidated metadata may be out of date. A web server lists no folders, so there it must serve.
-        if isinstance(root, zarr.Array) or file.is_web:
-            return root
-        return zarr.open_group(zarr_store(file), mode="r", use_consolidated=False)
+    root = zarr.open(zarr_store(file), mode="r")
+    # Consolidated metadata may be out of date. A web server lists no folders, so there it must serve.
+    if isinstance(root, zarr.Array) or file.is_web:
+        return root
+    return zarr.open_group(zarr_store(file), mode="r", use_consolidated=False)
 
 
 def zarr_arrays(file: Location) -> tuple[list[StoredArray], bool]:
     """A store's arrays, and whether it is a group whose arrays name their dimensions, as xarray's do."""
     import zarr
 
-    root = zarr_root(file)
-    with file.naming_errors():
+    with open_root(file, "zarr") as root:
         members = [("", root)] if isinstance(root, zarr.Array) else sorted(root.members(max_depth=None))
         arrays = {name: array for name, array in members if isinstance(array, zarr.Array)}
         if file.is_web and "" not in arrays:
@@ -81,15 +78,14 @@ def zarr_arrays(file: Location) -> tuple[list[StoredArray], bool]:
             if any(fresh[name].shape != array.shape for name, array in arrays.items()):
                 raise ValueError(f"{file}: its consolidated metadata is out of date. Consolidate it again.")
         marks = [] if "" in arrays else nodata.file_marks(root.attrs)
-        stored = [zarr_array(file, name, array, marks) for name, array in arrays.items()]
+        stored = [_zarr_array(file, name, array, marks) for name, array in arrays.items()]
     return stored, "" not in arrays and any(array.dims for array in stored)
 
 
-def zarr_array(file: Location, name: str, array: Any, marks: list[Any]) -> StoredArray:
+def _zarr_array(file: Location, name: str, array: Any, marks: list[Any]) -> StoredArray:
     """One array of a store, as it is now. `marks` are those of the store."""
     folder = file / name if name else file
-    metadata = (folder / ("zarr.json" if array.metadata.zarr_format == 3 else ".zarray")).as_it_is_now()
-    newest = None
+    metadata, newest = zarr_metadata(folder, array), None
     if file.is_local:
         paths = (os.path.join(parent, each) for parent, _, names in os.walk(folder.path) for each in names)
         newest = max(os.stat(path).st_mtime_ns for path in paths)
@@ -97,6 +93,12 @@ def zarr_array(file: Location, name: str, array: Any, marks: list[Any]) -> Store
     attrs, fill = declared_marks(array)
     described = file, name, array.shape, array.dtype, array.chunks, attrs, [*marks, *fill]
     return _ZarrArray(*described, tuple(dims) * all(dims), array=array, metadata=metadata, newest=newest)
+
+
+def zarr_metadata(folder: Location, node: Any) -> Location:
+    """The file that describes an array or group, held to its present version."""
+    in_format_2 = ".zarray" if hasattr(node, "shape") else ".zgroup"
+    return (folder / ("zarr.json" if node.metadata.zarr_format == 3 else in_format_2)).as_it_is_now()
 
 
 def declared_marks(array: Any) -> tuple[dict[str, Any], list[Any]]:
@@ -114,14 +116,14 @@ def declared_marks(array: Any) -> tuple[dict[str, Any], list[Any]]:
 def hdf5_arrays(file: Location) -> tuple[list[StoredArray], bool]:
     """A file's arrays, and whether they name their dimensions, as NetCDF's do."""
     h5py = needs("h5py", "raster", file)
-    with hdf5_root(file) as root:
+    with open_root(file, "hdf5") as root:
         nodes = dict(_members(file, root, "", {root.id}))
         if any("pandas_type" in node.attrs for node in nodes.values()):
             raise ValueError(
                 f"{file}: pandas keeps tables in HDF5 in a layout of its own. Save it as Parquet."
             )
         arrays = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset) and node.shape}
-        stored = [hdf5_array(file, name, array, root) for name, array in arrays.items()]
+        stored = [_hdf5_array(file, name, array, root) for name, array in arrays.items()]
         is_netcdf = "_NCProperties" in root.attrs or any("_Netcdf4Dimid" in a.attrs for a in arrays.values())
         return stored, is_netcdf
 
@@ -143,41 +145,29 @@ def _members(file: Location, group: Any, prefix: str, seen: set[Any]) -> Iterato
                 yield from _members(file, node, f"{prefix}{name}/", seen)
 
 
-def hdf5_array(file: Location, name: str, array: Any, root: Any) -> StoredArray:
+def _hdf5_array(file: Location, name: str, array: Any, root: Any) -> StoredArray:
     """One dataset of an open file."""
     holder = file if array.file == root else locate(array.file.filename, None).as_it_is_now()
     attrs, fill = declared_marks(array)
     marks = [*nodata.file_marks(root.attrs), *fill]
-    return _Hdf5Array(
-        *(file, name, array.shape, array.dtype, array.chunks, attrs, marks),
-        transposed="MATLAB_class" in array.attrs,
-        holder=holder,
-        path=array.name,
-    )
-
-
-@contextmanager
-def hdf5_root(file: Location) -> Iterator[Any]:
-    h5py = needs("h5py", "raster", file)
-    with file.open() as stream, h5py.File(file.path if file.is_local else stream, "r") as root:
-        yield root
+    described = file, name, array.shape, array.dtype, array.chunks, attrs, marks
+    return _Hdf5Array(*described, transposed="MATLAB_class" in array.attrs, holder=holder, path=array.name)
 
 
 @contextmanager
 def open_root(file: Location, format_: str) -> Iterator[Any]:
     """The top of a Zarr store or an HDF5 file."""
-    with file.reading():
-        if format_ == "zarr":
-            yield zarr_root(file)
-        else:
-            with hdf5_root(file) as root:
-                yield root
+    if format_ == "zarr":
+        with file.reading():
+            yield _zarr_root(file)
+    else:
+        h5py = needs("h5py", "anndata" if file.suffix == ".h5ad" else "raster", file)
+        with file.open() as stream, h5py.File(file.path if file.is_local else stream, "r") as root:
+            yield root
 
 
 def is_anndata(file: Location, format_: str) -> bool:
     """Whether an HDF5 file or a Zarr store holds an AnnData."""
-    if format_ == "hdf5":
-        needs("h5py", "anndata" if file.suffix == ".h5ad" else "raster", file)
     with open_root(file, format_) as root:
         older = hasattr(root, "keys") and all(name in root for name in ("obs", "var", "X"))
         return older or root.attrs.get("encoding-type") == "anndata"

@@ -11,12 +11,7 @@ from daskclust.writers.streaming import streamed
 
 
 def write_array(
-    array: Any,
-    staging: Staging,
-    name: str,
-    format: str,
-    *,
-    on_chunk: Callable[[Any], object] = lambda chunk: None,
+    array: Any, staging: Staging, name: str, format: str, *, on_chunk: Callable[[Any], object] | None = None
 ) -> None:
     """Write an array that is chunked along its rows only, a chunk at a time.
 
@@ -29,20 +24,18 @@ def write_array(
     on_chunk : callable, optional
         Called with each chunk.
     """
-    with streamed(array) as chunks:
+    with streamed(array, on_chunk) as chunks:
         if format == "npy":
             with staging.open(name) as file:
                 header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
                 np.lib.format.write_array_header_1_0(file, header)
-                for (chunk,) in chunks:
+                for chunk in chunks:
                     file.write(np.ascontiguousarray(chunk).data.cast("B"))
-                    on_chunk(chunk)
         else:
             import zarr
 
             target = zarr.create_array(
                 staging.store(name), shape=array.shape, chunks=array.chunksize, dtype=array.dtype
             )
-            for region, (chunk,) in zip(slices_from_chunks(array.chunks), chunks, strict=True):
+            for region, chunk in zip(slices_from_chunks(array.chunks), chunks, strict=True):
                 target[region] = chunk
-                on_chunk(chunk)

@@ -199,11 +199,12 @@ class Destination:
                 if self.fs.lexists(target):
                     self._move(target, source)
         except Exception as error:
+            reason = redacted(str(error), self.fs.storage_options)
             kept = posixpath.join(self._shown, posixpath.basename(aside))
             raise OSError(
-                f"Writing to {self._shown!r} failed, and so did putting the old result back ({error}). "
+                f"Writing to {self._shown!r} failed, and so did putting the old result back ({reason}). "
                 f"Its files that are not in place are kept in {kept!r}: move them back."
-            ) from error
+            ) from (error if self._local else None)
 
     def _move(self, source: str, target: str) -> None:
         if self._local:

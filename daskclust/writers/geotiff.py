@@ -90,10 +90,8 @@ def write_geotiff(
         # GDAL only logs a failure to write the last tiles, as when the disk fills.
         for path in paths:
             with rasterio.open(path) as file:
-                if (
-                    sum(int(np.count_nonzero(file.read_masks(1, window=w))) for _, w in file.block_windows())
-                    != n_labelled
-                ):
+                masks = (file.read_masks(1, window=window) for _, window in file.block_windows())
+                if sum(map(np.count_nonzero, masks)) != n_labelled:
                     raise OSError(f"{path.name} came out incomplete")
 
 

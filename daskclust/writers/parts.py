@@ -56,7 +56,7 @@ def write_parts(
     staging : Staging
     name : str
     index : bool, default=False
-        As for `write_table`.
+        As for `write_chunks`.
     tick : callable, optional
         Hears how many parts are done.
 

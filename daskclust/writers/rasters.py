@@ -57,5 +57,5 @@ def _fill(target: Any, raster: Any, tiles: Iterable[Any]) -> None:
     for name, coordinate in raster.coords.items():
         if coordinate.chunks is not None:  # such as the latitudes of a swath, as large as a band
             with streamed(coordinate.data) as chunks:
-                for region, (values,) in zip(slices_from_chunks(coordinate.chunks), chunks, strict=True):
+                for region, values in zip(slices_from_chunks(coordinate.chunks), chunks, strict=True):
                     target[name][region] = values

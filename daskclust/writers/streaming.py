@@ -1,9 +1,9 @@
 """Bring the chunks of a lazy collection to the driver, in order and a few at a time."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,43 +17,39 @@ from daskclust.execution.graph import active_client
 from daskclust.execution.threads import one_blas_thread
 
 
-def streamed(*collections: Any) -> AbstractContextManager[Iterator[list[Any]]]:
-    """Compute collections of equal chunking side by side; leaving the block cancels what still runs.
+@contextmanager
+def streamed(collection: Any, on_chunk: Callable[[Any], object] | None = None) -> Iterator[Iterator[Any]]:
+    """Give a collection's chunks in row-major order, and each to `on_chunk` once it has been used."""
 
-    Yields
-    ------
-    iterator of list
-        For each chunk, in row-major order, its value in every collection. Work that they share is done once.
-    """
-    graph: dict[Any, Any] = {}
-    keys = []
-    for collection in collections:
-        # Optimising an array would fuse away the tasks that it shares with the others.
-        ready = collection.optimize() if hasattr(collection, "optimize") else collection
-        graph.update(ready.__dask_graph__())
-        keys.append(flatten(ready.__dask_keys__()))
-    return streamed_keys(graph, *keys)
+    def chunks(results: Iterator[list[Any]]) -> Iterator[Any]:
+        for (chunk,) in results:
+            yield chunk
+            if on_chunk:
+                on_chunk(chunk)
+
+    ready = collection.optimize() if hasattr(collection, "optimize") else collection
+    with streamed_keys(dict(ready.__dask_graph__()), flatten(ready.__dask_keys__())) as results:
+        yield chunks(results)
 
 
 @contextmanager
-def streamed_keys(graph: dict[Any, Any], *keys: Iterable[Any]) -> Iterator[Iterator[list[Any]]]:
-    """As `streamed`, for lists of a graph's keys."""
-    jobs = ((cull(graph, list(chunk))[0], list(chunk)) for chunk in zip(*keys, strict=True))
-
+def streamed_keys(graph: dict[Any, Any], keys: Iterable[Any]) -> Iterator[Iterator[list[Any]]]:
+    """Give the value of each of a graph's keys, in a list of one. Leaving the block cancels what still runs."""
+    jobs = ((cull(graph, [key])[0], [key]) for key in keys)
+    running: deque[Any] = deque()
     with ExitStack() as stack:
         submit: Any
         if client := active_client():
             # Finished chunks wait on the workers, so the window can be as wide as the cluster.
             window = 2 * max(1, sum(client.nthreads().values()))
-            submit, fetch, cancel = partial(client.get, sync=False), client.gather, client.cancel
+            submit, fetch = partial(client.get, sync=False), client.gather
+            stack.callback(lambda: running and client.cancel(list(running)))
         else:
             threads = dask.config.get("num_workers", None) or CPU_COUNT
             stack.enter_context(one_blas_thread())
-            pool = stack.enter_context(ThreadPoolExecutor(threads))
-            window = threads + 1
-            submit, fetch, cancel = lambda *job: pool.submit(dask.get, *job), _result, _cancel
-        running: deque[Any] = deque()
-        stack.callback(lambda: running and cancel(list(running)))
+            pool, window = ThreadPoolExecutor(threads), threads + 1
+            submit, fetch = lambda *job: pool.submit(dask.get, *job), Future.result
+            stack.callback(pool.shutdown, cancel_futures=True)
 
         def in_order() -> Iterator[list[Any]]:
             while True:
@@ -65,12 +61,3 @@ def streamed_keys(graph: dict[Any, Any], *keys: Iterable[Any]) -> Iterator[Itera
                 yield values
 
         yield in_order()
-
-
-def _result(future: Any) -> Any:
-    return future.result()
-
-
-def _cancel(futures: list[Any]) -> None:
-    for future in futures:
-        future.cancel()

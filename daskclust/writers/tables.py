@@ -22,12 +22,7 @@ _NUMBER = r"^ *[-+]([\d.,]+([eE][-+]?\d+)?)? *$"  # a sign before a number, or a
 
 
 def write_table(
-    table: Any,
-    file: IO[bytes],
-    format: str,
-    *,
-    index: bool = False,
-    on_chunk: Callable[[Any], object] = lambda chunk: None,
+    table: Any, file: IO[bytes], format: str, *, on_chunk: Callable[[Any], object] | None = None
 ) -> None:
     """Write a lazy table in row order, a chunk at a time.
 
@@ -37,23 +32,18 @@ def write_table(
         A structured array's fields are the columns; a 2-D array's are x0, x1, ...
     file : binary file
     format : {"parquet", "csv"}
-    index : bool, default=False
-        Whether to save a DataFrame's index: in Parquet so that pandas restores it, and in CSV if it has a name.
     on_chunk : callable, optional
         Called with each chunk.
     """
-
-    def reported(chunks: Iterator[list[Any]]) -> Iterator[Any]:
-        for (chunk,) in chunks:
-            on_chunk(chunk)
-            yield chunk
-
-    with streamed(table) as chunks:
-        write_chunks(reported(chunks), file, format, index)
+    with streamed(table, on_chunk) as chunks:
+        write_chunks(chunks, file, format)
 
 
 def write_chunks(chunks: Iterator[Any], file: IO[bytes], format: str, index: bool = False) -> None:
-    """Write pandas DataFrames or arrays, which are in memory, as `write_table` does."""
+    """Write pandas DataFrames or arrays, which are in memory, as `write_table` does.
+
+    With `index`, a DataFrame's index is saved: in Parquet so that pandas restores it, and in CSV if it has a name.
+    """
     parts = _from_first_rows(_to_arrow(chunk, format, index) for chunk in chunks)
     first = next(parts)
     schema = _common_schema(first.schema)

@@ -84,11 +84,15 @@ def test_a_raster_keeps_its_coordinates_and_is_read_once(tmp_path, name, format)
             "crs": ((), 0, {"epsg": 32633}),
         },
     )
-    with (
-        Destination(str(tmp_path), False).publishing([name]) as staging,
-        streamed(raster.label.data, raster.score.data) as chunks,
-    ):
-        write_raster(raster, ({"label": a, "score": b} for a, b in chunks), staging, name, format)
+    fields = [("label", "i4"), ("score", "f8")]
+    tiles = da.map_blocks(
+        lambda *parts: np.rec.fromarrays(parts, fields),
+        raster.label.data,
+        raster.score.data,
+        meta=np.empty((0, 0, 0), fields),
+    )
+    with Destination(str(tmp_path), False).publishing([name]) as staging, streamed(tiles) as chunks:
+        write_raster(raster, chunks, staging, name, format)
     assert len(reads) == 12
     settings = {"engine": "zarr", "consolidated": False} if format == "zarr" else {}
     with xr.open_dataset(tmp_path / name, **settings) as found:

@@ -246,6 +246,16 @@ def test_a_model_of_a_layer_predicts_on_that_layer():
     )
 
 
+@pytest.mark.parametrize("matrix", [np.array, sparse.csr_matrix])
+@pytest.mark.parametrize(("name", "method"), [("a.h5ad", "write_h5ad"), ("a.zarr", "write_zarr")])
+def test_an_anndata_that_is_rewritten_after_it_was_opened_is_an_error(matrix, name, method):
+    adata = cells(matrix)
+    frame = read(saved(getattr(adata, method), name))
+    getattr(adata[::-1].copy(), method)(name)
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        frame.compute()
+
+
 def test_the_matrices_of_an_anndata_view_are_arrays():
     view = cells(np.array)[:]
     fitted(view.X)

@@ -18,7 +18,6 @@ from s3_server import s3_server
 from web_server import web_server
 
 from daskclust import KMeans, load, read
-from daskclust.io import files
 from daskclust.readers import display_name, open_source
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -253,7 +252,7 @@ def test_a_server_that_is_down_for_a_moment_is_waited_for(folder, monkeypatch):
     with web_server(folder) as web:
         lazy = read(f"{web.url}/a.npy")
     with ExitStack() as stack:
-        monkeypatch.setattr(files, "RETRY_DELAYS", (1.0,))
+        monkeypatch.setattr("daskclust.io.web.RETRY_DELAYS", (1.0,))
         restart = threading.Timer(0.3, lambda: stack.enter_context(web_server(folder, web.server_port)))
         restart.start()
         try:
