@@ -29,7 +29,7 @@ _KEY_NAME = re.compile(
 # Such a name may also be that of a count or a flag, so the values must look like keys too.
 _NUMBER_NAME = re.compile(r"(number|phone|\b(no|nr|num|code|account|acct|mobile|tel|fax|ssn|ean|isbn|sku))$")
 _TIME_NAME = re.compile(r"(time|timestamp|date|\b(epoch|created|updated|modified))\b|\b(t|ts|dt|at)$")
-_DATE_NAME = re.compile(r"\b(date|datetime|dob|birthdate)\b")
+_DATE_NAME = re.compile(r"\b(date|datetime|dob|birthdate)\b|^day$")
 _AMOUNT_NAME = re.compile(
     r"\b(price|amount|cost|total|count|size|weight|mass|distance|score|value|cap|income|salary|revenue|sale"
     r"|balance|rent|volume|area|population|byte|gram|kg|cent|usd|eur)s?\b|^[xyz]$"

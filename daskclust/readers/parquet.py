@@ -72,10 +72,8 @@ def open_parquet(
     carried = list(keys | index_types)
 
     pieces: list[Piece] = []
-    needed, row_bytes = (
-        list(dict.fromkeys([*carried, *features, *chosen.texts])),
-        frames.row_bytes(chosen, dtype, 0),
-    )
+    needed = list(dict.fromkeys([*carried, *features, *chosen.texts]))
+    row_bytes = frames.row_bytes(chosen, dtype, 0)
     for footer in footers:
         from_text = tuple(name for name in features if footer.kind_of(name) == "text")
         rows = replace(footer.rows, widths=footer.widths, coded=footer.strings(chosen.texts))

@@ -102,8 +102,9 @@ def test_keys_by_name_and_by_look(write):
     keys = {name: rng.integers(800, 860, N) for name in ("ProductKey", "l_partkey", "store_sk")}
     keys |= {name: rng.integers(10**9, 10**10, N) for name in ("account_number", "phone")}
     others = {name: rng.integers(0, 16, N) for name in ("education_num", "has_phone", "turkey")}
-    with open_source(write(BLOB | keys | others | {"date": rng.integers(44_000, 45_000, N)})) as source:
-        assert source.left_out == dict.fromkeys(keys, "key") | {"date": "date"}
+    serial_days = dict.fromkeys(["date", "day", "steps_per_day"], rng.integers(44_000, 45_000, N))
+    with open_source(write(BLOB | keys | others | serial_days)) as source:
+        assert source.left_out == dict.fromkeys(keys, "key") | {"date": "date", "day": "date"}
 
 
 @pytest.mark.parametrize("arrange", [np.sort, rng.permutation])
