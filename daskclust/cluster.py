@@ -67,11 +67,8 @@ def _check_memory_limit(text: str) -> None:
     except ValueError:
         enough = False
     if not enough:
-        raise ValueError(
-            Message(
-                Parameter("memory_limit"), f" must be a size of 300MB or more, such as 2GB, not {text!r}."
-            )
-        )
+        problem = f" must be a size of 300MB or more, such as 2GB, not {text!r}."
+        raise ValueError(Message(Parameter("memory_limit"), problem))
 
 
 @contextmanager
@@ -119,33 +116,23 @@ def remote_cluster(
     if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
         raise ValueError(Message(f"{address} needs a certificate: pass ", _TLS_FILES, "."))
     if given and address.startswith("tcp://"):
-        raise ValueError(
-            Message(f"{address} is not encrypted: with ", _TLS_FILES, ", give a tls:// address.")
-        )
+        raise ValueError(Message(f"{address} is not encrypted: with ", _TLS_FILES, ", use a tls:// address."))
 
     try:
         client = Client(address, timeout=wait, security=security)
     except OSError as error:
-        raise ConnectionError(
-            Message(
-                f"Cannot reach a Dask scheduler at {address} ({error.__cause__ or error}). Check that it runs "
-                "there, with TLS if and only if the address says so, or allow it longer with ",
-                Parameter("wait"),
-                ".",
-            )
-        ) from error
+        problem = f"Cannot reach a Dask scheduler at {address} ({error.__cause__ or error}). "
+        cure = (
+            "Check that it runs there, with TLS if and only if the address says so, or allow it longer with "
+        )
+        raise ConnectionError(Message(problem, cure, Parameter("wait"), ".")) from error
     with client:
         try:
             client.wait_for_workers(1, timeout=wait)
         except TimeoutError:
-            raise ConnectionError(
-                Message(
-                    f"The scheduler at {address} has no workers after {wait:g} s. "
-                    f"Start some with `dask worker {address}`, or allow them longer with ",
-                    Parameter("wait"),
-                    ".",
-                )
-            ) from None
+            problem = f"The scheduler at {address} has no workers after {wait:g} s. "
+            cure = f"Start some with `dask worker {address}`, or allow them longer with "
+            raise ConnectionError(Message(problem, cure, Parameter("wait"), ".")) from None
         check_workers(client)
         yield client
 

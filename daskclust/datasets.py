@@ -107,13 +107,8 @@ def make_contaminated(
         raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
     n_noise = round(n_rows * noise)
     if n_rows - n_noise < n_clusters:
-        raise ValueError(
-            Message(
-                f"{n_rows - n_noise} clean rows cannot fill {n_clusters} clusters: raise ",
-                Parameter("n_rows"),
-                ".",
-            )
-        )
+        problem = f"{n_rows - n_noise} clean rows cannot fill {n_clusters} clusters: raise "
+        raise ValueError(Message(problem, Parameter("n_rows"), "."))
 
     rng = np.random.default_rng(random_state)
     centers = _place_centers(rng, n_clusters, n_features, separation)

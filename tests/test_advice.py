@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from daskclust import TCLUST, DoubtfulResultWarning, KMeans, TrimmedKMeans
-from daskclust.explain.progress import print_summary
+from daskclust.explain.summary import print_summary
 
 pytestmark = pytest.mark.filterwarnings("error::daskclust.DoubtfulResultWarning")
 
@@ -75,5 +75,5 @@ def test_the_terminal_shows_the_most_telling_columns(kind, capsys):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 30))).add_prefix("column_")
     X.loc[:399, "column_21"] += 12
     X.loc[400:699, "column_28"] -= 12
-    print_summary(quick(kind, X)._model, Console(width=60))
-    assert set(capsys.readouterr().out.split()[3:5]) == {"column_21", "column_28"}
+    print_summary(quick(kind, X)._model, Console(width=72))
+    assert set(capsys.readouterr().out.split()[4:6]) == {"column_21", "column_28"}

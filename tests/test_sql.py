@@ -251,15 +251,39 @@ def test_extreme_values_raise_no_error(database, case):
 def test_rows_that_predict_refuses_are_skipped(database):
     frame = people(0, 3)
     assert list(database.labels(fitted("log"), frame.assign(price=[0.0, -1.0, np.nan]))) == [-2] * 3
-    assert (
-        list(database.labels(fitted("log1p"), frame.assign(price=[-1.0, -2.0, 1], b=[1, 1, -1.0])))
-        == [-2] * 3
-    )
     assert list(database.labels(fitted("full"), frame.assign(a=[np.nan, np.inf, -np.inf]))) == [-2] * 3
     assert list(database.labels(fitted("merged cosine"), frame.assign(a=0, c=0, price=0))) == [-2] * 3
     database.store(frame)
     database.run(f"UPDATE t SET a = '{'' if database.dialect == 'sqlite' else 'NaN'}'")
     assert list(database.labels(fitted("full"))) == [-2] * 3
+
+
+def test_a_value_that_its_transform_refuses_is_a_missing_cell(database):
+    model, frame = fitted("log1p"), people(0, 4).assign(price=[-1.0, -2.0, 1, -3], b=[500, 520, -1.0, -1])
+    labels = database.labels(model, frame)
+    assert_array_equal(labels, model.predict(frame))
+    assert labels[:3].min() >= 0 and labels[3] == -2
+
+
+def test_a_table_with_its_own_label_gets_no_second(database):
+    model, frame = fitted("full"), people(1, 20)[NUMBERS].assign(label="mine")
+    database.store(frame)
+    names, rows = database.run(model.to_sql("t", database.dialect, label_column='my "segment"'))
+    assert names == [*frame, "id", 'my "segment"']
+    assert [(row[-3], int(row[-1])) for row in rows] == [("mine", j) for j in model.predict(frame)]
+    if database.dialect == "duckdb":
+        names, rows = database.run(model.to_sql("t"))
+        assert (names, rows[0][3]) == ([*NUMBERS, "input_label", "id", "label"], "mine")
+
+
+def test_a_feature_may_be_called_label(database):
+    frame = people(0)[["a", "b"]].rename(columns={"a": "label"})
+    model = quick(KMeans, scale="robust").fit(frame)
+    database.store(frame)
+    _, rows = database.run(
+        model.to_sql("t", database.dialect, "label" if database.dialect == "duckdb" else "j")
+    )
+    assert [int(row[-1]) for row in rows] == model.labels_.tolist()
 
 
 @pytest.mark.parametrize("kind", [int, float, str])
@@ -320,8 +344,10 @@ def test_refusals():
     with pytest.raises(ValueError, match=r"too large.*skip"):
         wide.to_sql("t")
     assert wide.set_params(missing="skip").to_sql("t")
-    with pytest.raises(ValueError, match="named 'label'"):
-        quick(KMeans).fit(people(0)[["a", "b"]].rename(columns={"a": "Label"})).to_sql("t")
+    with pytest.raises(ValueError, match=r"named 'label'.*label_column"):
+        quick(KMeans).fit(people(0)[["a", "b"]].rename(columns={"a": "Label"})).to_sql("t", "postgres")
+    with pytest.raises(ValueError, match="label_column must be a name"):
+        wide.to_sql("t", label_column="")
     with pytest.raises(ValueError, match="dialect must be one of duckdb"):
         wide.to_sql("t", "oracle")
     for table in "", "a..b", "a.", None:
@@ -335,7 +361,7 @@ def test_refusals():
 def test_the_query_for_a_warehouse_parses(dialect):
     for model in fitted("partial mixed"), fitted("log"), fitted("cosine"), with_odd_text()[0]:
         (query,) = sqlglot.parse(model.to_sql("my-project.SALES.T", dialect), dialect)
-        assert query.named_selects == ["*", "label"]
+        assert [name.lower() for name in query.named_selects] == ["*", "label"]
         assert [part.name for part in query.find(sqlglot.exp.Table).parts] == ["my-project", "SALES", "T"]
     assert {each.name for each in query.find_all(sqlglot.exp.Literal)} >= set(ODD_VALUES)
     assert {each.name for each in query.find_all(sqlglot.exp.Column)} >= set(ODD_NAMES)

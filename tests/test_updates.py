@@ -1,7 +1,9 @@
 """`partial_fit` and `daskclust update`."""
 
 import json
+import pickle
 from pathlib import Path
+from unittest.mock import Mock
 
 import dask.array as da
 import numpy as np
@@ -14,6 +16,8 @@ from typer.testing import CliRunner
 import daskclust
 from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
 from daskclust.cli import app
+from daskclust.execution import graph
+from daskclust.model import storage
 
 rng = np.random.default_rng(0)
 GROUPS = rng.integers(6, size=6000)
@@ -130,6 +134,25 @@ def test_the_command_replaces_the_model_whole_or_not_at_all(tmp_path):
     assert (model.n_rows_, model.cluster_names_[0]) == (6000, "Regulars")
     assert json.loads(path.read_text())["owner"] == "sales"
     assert "Regulars" in (tmp_path / "changes" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("n_copies", [1, 4])  # of 3,000 rows: all of them, or more than a sample holds
+def test_the_command_reads_nothing_twice_for_its_notes(tmp_path, monkeypatch, n_copies):
+    path, batch = tmp_path / "model.json", tmp_path / "batch.parquet"
+    TCLUST(6, random_state=0).fit(TABLE[:3000]).save(path)
+    pd.concat([TABLE[3000:].assign(a=TABLE["a"] + 30)] * n_copies, ignore_index=True).to_parquet(batch)
+    monkeypatch.setattr(storage, "read", parse := Mock(wraps=storage.read))
+    monkeypatch.setattr(graph, "tasks", read := Mock(wraps=graph.tasks))
+    result = json.loads(CliRunner().invoke(app, ["update", str(path), str(batch), "--json"]).stdout)
+    assert (parse.call_count, read.call_count) == (1, result["n_passes"])
+    (note,) = result["notes"]
+    assert "rows were trimmed" in note and "the column 'a'" in note and "--no-trim" not in note
+    assert "batch" not in json.loads(path.read_text())["reference"]
+
+
+def test_an_updated_estimator_holds_none_of_the_rows():
+    model = TCLUST(6, random_state=0).fit(X[:3000]).partial_fit(X[3000:])
+    assert X[4000].tobytes() not in pickle.dumps(model)
 
 
 def test_rows_that_were_taken_in_are_no_longer_drift(recwarn):

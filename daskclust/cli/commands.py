@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from daskclust.cli import display
 from daskclust.cli.grouping import split
-from daskclust.cli.job import load_model, open_job
+from daskclust.cli.job import MODEL, REPORT, SELECTION, open_job
 from daskclust.cli.options import (
     Computing,
     Missing,
@@ -20,7 +20,6 @@ from daskclust.cli.options import (
 )
 from daskclust.cli.parsing import grid, number_or_auto, spell_out_ranges, transforms
 from daskclust.cli.reading import Inputs, Output, Reading
-from daskclust.cli.results import MODEL, REPORT, SELECTION, with_names, write_fit, write_prediction
 from daskclust.cli.wording import flag, with_flags
 
 _STARTS = ("k-means++", "exact-k-means++")
@@ -36,9 +35,7 @@ def fit(
     inputs: Inputs,
     n_clusters: Annotated[
         str | None,
-        option(
-            "Model", "The number of clusters. By default it is found.", "-k", "--n-clusters", metavar="N|auto"
-        ),
+        option("Model", "The number of clusters (auto).", "-k", "--n-clusters", metavar="N|auto"),
     ] = None,
     method: Annotated[
         Literal["merged", "tclust", "trimmed-kmeans", "kmeans"] | None,
@@ -90,11 +87,13 @@ def fit(
     if stability and weights:
         raise ValueError("--stability counts all rows equally, and so does not go with --weights.")
     start_file = None if init in _STARTS else init
+    from daskclust.cli.models import load_model, with_names
+    from daskclust.cli.results import write_fit
     from daskclust.fit.fit import fit as fit_model
     from daskclust.fit.fit import open_rows
     from daskclust.metrics.resampling import is_cheap
 
-    start = load_model(start_file, reading.storage_option) if start_file else None
+    start = load_model(start_file, reading.storage_option)[0] if start_file else None
     given = _given(
         settings,
         start,
@@ -125,8 +124,9 @@ def fit(
             model = fit_model(source, parameters, job.weights, start or init or _STARTS[0], checkpoint)
         if stability is None:
             stability = not weights and is_cheap(model)
-        model, digest, scores = write_fit(job, model, with_stability=stability)
-    display.print_result(job.describe(), output.json, model, digest, scores)
+        model = with_names(model, output.name)
+        digest, scores = write_fit(job, model, with_stability=stability)
+    display.print_fit(job.describe(model), output.json, model, digest, scores)
 
 
 def predict(
@@ -145,30 +145,24 @@ def predict(
     computing: Computing,
 ) -> None:
     """Label new rows with a saved model. Columns are matched by name."""
-    from daskclust.explain.names import used_columns
+    from daskclust.cli.models import for_new_rows, load_model, with_names
+    from daskclust.cli.results import write_prediction
 
-    model = with_names(load_model(model_file, reading.storage_option), output)
-    model = model.reading(missing or model.parameters.missing, model.parameters.feature_dim)
-    with open_job(
-        inputs, reading, output, computing, files=[REPORT] * report, protect=[model_file], model=model
-    ) as job:
-        model = model.reading(
-            model.parameters.missing, job.source.feature_dim or model.parameters.feature_dim
-        )
+    model = with_names(load_model(model_file, reading.storage_option)[0], output.name)
+    files = [REPORT] if report else []
+    with open_job(inputs, reading, output, computing, files=files, protect=[model_file], model=model) as job:
+        model = for_new_rows(model, missing, job.source.feature_dim)
         digest, notes = write_prediction(job, model, trim=not no_trim)
     result = {
         "n_rows": digest.n_rows + digest.n_skipped,
-        "columns": (model.schema.names is not None and [*model.schema.names, *model.schema.other_columns])
-        or job.source.columns,
+        "columns": model.schema.named_columns or job.source.columns,
         "cluster_sizes": digest.cluster_sizes.tolist(),
         "cluster_names": model.names,
         "n_trimmed": digest.n_trimmed,
         "n_skipped": digest.n_skipped,
         "notes": notes,
     }
-    if model.schema.names is not None and not output.json:
-        result["columns"] = used_columns(model)
-    display.print_result(result | job.describe(), output.json)
+    display.print_prediction(result | job.describe(), output.json, model)
 
 
 def select(
@@ -188,6 +182,8 @@ def select(
     computing: Computing,
 ) -> None:
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
+    from daskclust.cli.models import with_names
+    from daskclust.cli.results import write_fit
     from daskclust.fit.fit import open_rows
     from daskclust.fit.selection import select as select_model
     from daskclust.model.parameters import Parameters
@@ -200,35 +196,24 @@ def select(
         max_ratio=grid("max_ratio", split(max_ratio), float),
     )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
-    with open_job(
-        inputs,
-        reading,
-        output,
-        computing,
-        files=files,
-        weights=weights,
-        categorical=given.get("categorical", "auto"),
-    ) as job:
+    extra: dict[str, Any] = {"weights": weights, "categorical": given.get("categorical", "auto")}
+    with open_job(inputs, reading, output, computing, files=files, **extra) as job:
+        given["feature_dim"] = job.source.feature_dim
+        of_columns = {name: given[name] for name in given.keys() & {"scale", "categorical", "feature_dim"}}
         with display.fitting(output.verbose):
-            source = open_rows(
-                job.source.data,
-                Parameters.of(
-                    "tclust",
-                    feature_dim=job.source.feature_dim,
-                    **{name: given[name] for name in given.keys() & {"scale", "categorical"}},
-                ),
-            )
-            selection = select_model(source, job.weights, feature_dim=job.source.feature_dim, **given)
+            source = open_rows(job.source.data, Parameters.of("tclust", **of_columns))
+            selection = select_model(source, job.weights, **given)
         if unconverged := selection._unconverged():
             warnings.warn(unconverged, stacklevel=1)
-        model, digest, _ = write_fit(job, selection.best_, selection)
+        model = with_names(selection.best_, output.name)
+        digest, _ = write_fit(job, model, selection)
     choice = {
         "clear": bool(selection.clear_),
         "reason": with_flags(selection.reason_),
         "n_passes": selection.n_passes_,
         "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
     }
-    display.print_result({"selection": choice} | job.describe(), output.json, model, digest)
+    display.print_fit({"selection": choice} | job.describe(model), output.json, model, digest)
 
 
 def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:
@@ -263,10 +248,8 @@ def _parameters(method: str, parameters: dict[str, Any], start: Any) -> Any:
         "restriction": parameters.get("covariance") == "tied",
         "scale": parameters.get("metric") == "cosine",
     }
-    inherited = [
-        name for name in _INHERITED if name in earlier and takes(method, name) and not overruled.get(name)
-    ]
-    parameters = {name: earlier[name] for name in inherited} | parameters
+    inherited = (name for name in _INHERITED if takes(method, name) and not overruled.get(name))
+    parameters = {name: earlier[name] for name in inherited if name in earlier} | parameters
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)
     if method != "merged" and parameters.get("n_clusters", "auto") == "auto":

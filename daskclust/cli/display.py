@@ -38,52 +38,64 @@ def bar(title: str, chunks: int | None = None, verbose: bool = False) -> Iterato
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False))
+    notes = {"notes": [with_flags(note) for note in result["notes"]]} if "notes" in result else {}
+    print(json.dumps(result | notes, allow_nan=False))
 
 
-def print_result(
-    result: dict[str, Any], as_json: bool, model: Any = None, digest: Any = None, stability: Any = None
-) -> None:
-    """Print what `fit`, `select` or `predict` found and wrote. A fitted `model` and its `digest` add a summary."""
+def print_fit(result: dict[str, Any], as_json: bool, model: Any, digest: Any, stability: Any = None) -> None:
+    """Print what `fit` or `select` found and wrote."""
     from daskclust.explain.advice import summary
-    from daskclust.explain.digest import MOST_CLUSTERS
-    from daskclust.explain.names import plain_name, used_columns
-    from daskclust.explain.progress import one_line, print_summary
+    from daskclust.explain.summary import print_summary
 
     if as_json:
-        result = (summary(model) if model else {}) | result
-        result["left_out"] |= model.schema.left_out if model else {}
         if stability is not None:
             result["stability"] = [None if math.isnan(each) else each for each in stability.tolist()]
-        print_json(result | {"notes": [with_flags(note) for note in result["notes"]]})
-        return
+        return print_json(summary(model) | result)
+    _print_input(result, model)
+    print_summary(model, Console(), with_flags, digest, stability)
+    if selection := result.get("selection"):
+        print(f"{'Chosen' if selection['clear'] else 'No clear choice'}: {selection['reason']}")
+    print_written(result["files"], result["output"])
 
-    if result.get("array"):
+
+def print_prediction(result: dict[str, Any], as_json: bool, model: Any) -> None:
+    """Print what `predict` found and wrote."""
+    from daskclust.explain.names import plain_name
+    from daskclust.explain.summary import one_line
+    from daskclust.explain.tally import MOST_CLUSTERS
+
+    if as_json:
+        return print_json(result)
+    _print_input(result, model)
+    print(f"Labelled {result['n_rows']:,} rows.")
+    for label, size in enumerate(result["cluster_sizes"][:MOST_CLUSTERS]):
+        name = one_line(model.names[label])
+        print(f"  cluster {label}: {size:,}" + f" ({name})" * (name != plain_name(label)))
+    if others := result["cluster_sizes"][MOST_CLUSTERS:]:
+        print(f"  {len(others):,} more clusters: {sum(others):,}")
+    print(f"  trimmed: {result['n_trimmed']:,}\n  skipped: {result['n_skipped']:,}")
+    for note in result["notes"]:
+        print(printable(with_flags(note)))
+    print_written(result["files"], result["output"])
+
+
+def print_written(files: list[str], folder: str) -> None:
+    print(f"Wrote {', '.join(files)} to {printable(folder)}")
+
+
+def _print_input(result: dict[str, Any], model: Any) -> None:
+    from daskclust.explain.names import used_columns
+
+    if result["array"]:
         print(f"Array: {printable(result['array'])}")
-    if columns := model.schema.names is not None and used_columns(model) if model else result["columns"]:
+    if columns := result.get("columns") if model.schema.names is None else used_columns(model):
         print(f"Columns used: {_some(columns)}")
-    result["left_out"] |= model.schema.left_out if model else {}
     if result["left_out"]:
         print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
     if (compensated := result["reading"].get("compensate")) is not None:
         print(f"Spillover: {'compensated' if compensated else 'not compensated'}")
     if result["n_blank_rows"]:
         print(f"Blank rows, labelled -2: {result['n_blank_rows']:,}.")
-    if model:
-        print_summary(model, Console(), with_flags, digest, stability)
-    else:
-        print(f"Labelled {result['n_rows']:,} rows.")
-        for label, size in enumerate(result["cluster_sizes"][:MOST_CLUSTERS]):
-            name = one_line(result["cluster_names"][label])
-            print(f"  cluster {label}: {size:,}" + f" ({name})" * (name != plain_name(label)))
-        if others := result["cluster_sizes"][MOST_CLUSTERS:]:
-            print(f"  {len(others):,} more clusters: {sum(others):,}")
-        print(f"  trimmed: {result['n_trimmed']:,}\n  skipped: {result['n_skipped']:,}")
-        for note in result["notes"]:
-            print(printable(with_flags(note)))
-    if selection := result.get("selection"):
-        print(f"{'Chosen' if selection['clear'] else 'No clear choice'}: {selection['reason']}")
-    print(f"Wrote {', '.join(result['files'])} to {printable(result['output'])}")
 
 
 def _some(names: list[str]) -> str:

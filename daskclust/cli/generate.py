@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Annotated, Any
 
 from daskclust.cli import display
+from daskclust.cli.job import checked_destination
 from daskclust.cli.options import Json, Overwrite, StorageOption, option
 from daskclust.cli.parsing import storage_options
 from daskclust.io.credentials import redacted
@@ -24,13 +25,7 @@ def _count(text: str) -> int:
 def generate(
     output: Annotated[
         str,
-        option(
-            "Output",
-            "A path or URL ending in .parquet, .csv, .npy or .zarr.",
-            "-o",
-            "--output",
-            metavar="FILE",
-        ),
+        option("Output", "Ending in .parquet, .csv, .npy or .zarr.", "-o", "--output", metavar="FILE_OR_URL"),
     ],
     rows: Annotated[
         int, option("Data", "Such as 1e9 (100,000).", "-n", "--rows", parser=_count, metavar="N")
@@ -52,7 +47,6 @@ def generate(
 ) -> None:
     """Write test data of any size: Gaussian clusters amid uniform noise."""
     from daskclust.datasets import make_contaminated
-    from daskclust.writers import Destination
 
     X, labels, planted = make_contaminated(
         rows,
@@ -72,10 +66,8 @@ def generate(
         folder, name = posixpath.split(path.rstrip("/"))
         if _format(name) not in _FORMATS:
             raise ValueError(f"{path} names no format: end it in .parquet, .csv, .npy or .zarr.")
-        destination = Destination(folder or ".", overwrite, options)
-        destination.protect([output] if array is labels else [])
-        destination.check([name])
-        plans.append((destination, name, array))
+        other = [output] if array is labels else []
+        plans.append((checked_destination(folder or ".", overwrite, options, other, [name]), name, array))
     with ExitStack() as stack:
         for destination, name, array in plans:
             _write(array, stack.enter_context(destination.publishing([name])), name)

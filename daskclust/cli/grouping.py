@@ -10,19 +10,16 @@ from typing import Any
 
 def with_grouped_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter, and hand the command the dataclasses."""
-    groups: dict[str, Any] = {}
-    flat = []
-    for name, parameter in inspect.signature(command).parameters.items():
-        if is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            flat += _parameters(parameter.annotation)
-        else:
-            flat.append(parameter)
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
+    }
+    flat = [p for each in parameters for p in (_fields(each.annotation) if each.name in groups else [each])]
 
     @wraps(command)
     def run(**values: Any) -> None:
         built = {
-            name: group(**{field.name: values.pop(field.name) for field in _parameters(group)})
+            name: group(**{field.name: values.pop(field.name) for field in _fields(group)})
             for name, group in groups.items()
         }
         command(**values, **built)
@@ -33,7 +30,7 @@ def with_grouped_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _parameters(group: Any) -> list[inspect.Parameter]:
+def _fields(group: Any) -> list[inspect.Parameter]:
     return list(inspect.signature(group).parameters.values())
 
 

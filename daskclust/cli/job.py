@@ -1,6 +1,5 @@
 """What a command holds open while it works: a checked destination, a cluster and the input."""
 
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from daskclust.io.credentials import redacted
 from daskclust.io.dimensions import as_list
 
 if TYPE_CHECKING:
+    from daskclust.model.model import Model
     from daskclust.readers import OpenedInput
     from daskclust.writers import Destination
 
@@ -30,6 +30,7 @@ LABEL_FILES = {
     "geotiff": ["labels.tif", "scores.tif"],
 }
 RASTER_FORMATS = ("zarr", "netcdf", "geotiff")
+MODEL, REPORT, SELECTION = "model.json", "report.html", "selection.csv"
 COUNTS = "counts.csv"  # of a cytometry study's events, by file and cluster
 _ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".mat", ".nc", ".nc4")
 
@@ -46,15 +47,14 @@ class Job:
     format: str
     files: list[str]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, fitted: "Model | None" = None) -> dict[str, Any]:
         """The part of a result that says what was read and written."""
-        where = redacted(self.output.output)
         return {
-            "left_out": dict(self.source.left_out),
+            "left_out": {**self.source.left_out, **(fitted.schema.left_out if fitted else {})},
             "array": self.source.array,
             "reading": dict(self.source.reading),
             "n_blank_rows": self.source.n_blank_rows,
-            "output": where,
+            "output": redacted(self.output.output),
             "files": self.files,
         }
 
@@ -77,19 +77,13 @@ def open_job(
     `files` are written beside the labels, `protect` names other files that the command reads, and
     `model` supplies the features when the user names none.
     """
-    from daskclust.writers import Destination
-
-    others = [path for path in protect if path]
-    options = storage_options(
-        reading.storage_option, [*inputs, *others, output.output, reading.temp_dir or ""]
-    )
+    read = [*inputs, *filter(None, protect)]
+    options = storage_options(reading.storage_option, [*read, output.output, reading.temp_dir or ""])
     cluster_names(output.name)  # a malformed one is to be named before the fit
-    destination = Destination(output.output, output.overwrite, options)
-    destination.protect([*inputs, *others])
-    destination.check([*LABEL_FILES[output.format or "parquet"], *files])
-    keep = list(dict.fromkeys(split(output.keep)))
+    names = [*LABEL_FILES[output.format or "parquet"], *files]
+    destination = checked_destination(output.output, output.overwrite, options, read, names)
     with open_input(
-        inputs, reading, computing, options, model, weights, categorical, keep, output.verbose
+        inputs, reading, computing, options, model, weights, categorical, output.kept, output.verbose
     ) as (source, row_weights):
         format = _label_format(source, output.format)
         if output.with_names and format in RASTER_FORMATS:
@@ -99,6 +93,18 @@ def open_job(
         destination.check(names)
         shown = [redacted(path) for path in inputs]
         yield Job(source, row_weights, shown, destination, output, format, names)
+
+
+def checked_destination(
+    folder: str, overwrite: bool, options: dict[str, Any], read: list[str], files: list[str]
+) -> "Destination":
+    """A folder that can take these `files`, with no harm to the paths that the command is to `read`."""
+    from daskclust.writers import Destination
+
+    destination = Destination(folder, overwrite, options)
+    destination.protect(read)
+    destination.check(files)
+    return destination
 
 
 @contextmanager
@@ -142,17 +148,12 @@ def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable
     """Which features to read: those that the user names, or else the model's."""
     from daskclust.readers.opened import anndata_matrix
 
-    names = (
-        split(reading.columns)
-        or (model and model.schema.names is not None and [*model.schema.names, *model.schema.other_columns])
-        or None
-    )
+    names = split(reading.columns) or (model and model.schema.named_columns) or None
+    first = inputs[0].lower().rstrip("/")
     matrix = reading.variable is None and model is not None and anndata_matrix(model.schema.array)
-    if matrix and inputs[0].lower().rstrip("/").endswith((".h5ad", ".zarr")):
+    if matrix and first.endswith((".h5ad", ".zarr")):
         return {"columns": names, "variable": matrix}
-    if reading.columns or model is None:
-        return {"columns": names}
-    if not inputs[0].lower().rstrip("/").endswith(_ARRAY_SUFFIXES):
+    if reading.columns or model is None or not first.endswith(_ARRAY_SUFFIXES):
         return {"columns": names}
     # Arrays are quick to open twice. A plain one has no names, and meets the model's columns by position.
     with suppress(ValueError), opening() as source:
@@ -167,29 +168,9 @@ def _are_chosen_positions(names: list[str]) -> bool:
     return names != in_order and all(re.fullmatch(r"x\d+", name) for name in names)
 
 
-def model_path(path: str) -> str:
-    """The model file that `path` is, or that `fit` wrote into that folder."""
-    return os.path.join(path, "model.json") if os.path.isdir(path) else path
-
-
-def load_model(path: str, storage_option: list[str] | None) -> Any:
-    """A saved model, with --storage-option in force for a URL."""
-    from daskclust.model import loading
-
-    path = model_path(path)
-    try:
-        return loading.load_model(path, storage_options(storage_option, [path]) if "://" in path else None)
-    except ValueError as error:
-        raise ValueError(f"{path!r}: {error}") from None
-    except OSError as error:  # a store's own message may be as bare as "Forbidden"
-        raise OSError(f"Cannot read {path!r}: {error.strerror or repr(error)}.") from error
-
-
 def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", Any]:
     if column not in getattr(source.data, "columns", []):
-        raise ValueError(
-            f"--weights needs a table with a numeric column {column!r}, and the input is not one."
-        )
+        raise ValueError(f"--weights needs a table with a numeric column {column!r}; the input is not one.")
     features = [name for name in source.data.columns if name != column]
     weights = source.data[column].astype("float64")
     return replace(source, data=source.data[features], columns=features), weights

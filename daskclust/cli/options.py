@@ -16,9 +16,7 @@ ModelFile = Annotated[
 ]
 Missing = Annotated[
     Literal["raise", "skip", "partial"] | None,
-    option(
-        "Input", "A row with gaps is an error (the default), is skipped (-2), or counts with its other cells."
-    ),
+    option("Input", "A row with gaps is an error (the default), is skipped (-2), or uses its other cells."),
 ]
 Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]
 Json = Annotated[bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")]
@@ -31,6 +29,9 @@ Stability = Annotated[
         "Score how well each cluster is found again in resampled rows. By default, where that costs little.",
         "--stability/--no-stability",
     ),
+]
+Names = Annotated[
+    list[str] | None, option("Output", "Your own name for a cluster. Repeatable.", metavar="NUMBER=NAME")
 ]
 StorageOption = Annotated[
     list[str] | None,

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from daskclust.cli.options import Json, Overwrite, StorageOption, option
+from daskclust.cli.grouping import split
+from daskclust.cli.options import Json, Names, Overwrite, StorageOption, option
 
 Inputs = Annotated[
     list[str],
@@ -89,14 +90,14 @@ class Output:
         Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
         option("Output", "Of the labels. By default, Parquet for a table and a raster for a raster."),
     ] = None
-    name: Annotated[
-        list[str] | None, option("Output", "Your own name for a cluster. Repeatable.", metavar="NUMBER=NAME")
-    ] = None
+    name: Names = None
     with_names: Annotated[
         bool, option("Output", "Write each row's cluster_name beside its label.", "--with-names")
     ] = False
     overwrite: Overwrite = False
     json: Json = False
-    verbose: Annotated[bool, option("Output", "Show progress even when not on a terminal.", "--verbose")] = (
-        False
-    )
+    verbose: Annotated[bool, option("Output", "Show progress even off a terminal.", "--verbose")] = False
+
+    @property
+    def kept(self) -> list[str]:
+        return list(dict.fromkeys(split(self.keep)))

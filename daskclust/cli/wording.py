@@ -42,9 +42,8 @@ def as_flag(parameter: Parameter) -> str:
         return _NEGATED.get(name, flag(f"no_{name}"))
     if isinstance(value, Mapping):  # from each column to its setting
         return " ".join(as_flag(Parameter(name, f"{each}:{column}")) for column, each in value.items())
-    return f"{flag(name)} {shlex.quote(_text(value))}" + (
-        f" --method {parameter.method}" if parameter.method else ""
-    )
+    method = f" --method {parameter.method}" if parameter.method else ""
+    return f"{flag(name)} {shlex.quote(_text(value))}{method}"
 
 
 def _text(value: Any) -> str:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -19,11 +20,14 @@ from daskclust.explain import advice, progress
 from daskclust.explain.digest import Digest, digest_of
 from daskclust.explain.names import cluster_names, renamed
 from daskclust.explain.shift import watched_labels
+from daskclust.explain.summary import html_summary, print_summary
 from daskclust.fit.fit import fit, open_rows
 from daskclust.fit.update import updated
+from daskclust.model import saving
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
+from daskclust.model.predicting import for_each_row, labelling, objective
 from daskclust.model.predictor import Predictor
 from daskclust.sql.labels import to_sql
 
@@ -69,7 +73,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             message = Message(Parameter("max_iter", parameters.max_iter), remedy, Parameter("init"), ".")
             warnings.warn(ConvergenceWarning(message), stacklevel=2)
         if self.verbose:
-            progress.print_summary(model)
+            print_summary(model)
         advice.warn(advice.notes(model))
         return self
 
@@ -97,7 +101,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         source = (before := self._reader()).source(X)
         with self._progress():
             model = updated(before, source, sample_weight)
-        labels = model.labels(source)
+        # The estimator, which may be pickled, is to hold none of the rows.
+        model = replace(model, reference=model.reference and replace(model.reference, batch=None))
+        labels = source.apply(labelling(model, source))
         self._hold(model, None).labels_ = labels
         return self
 
@@ -134,7 +140,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         scores : array of shape (n_rows,)
             Higher is better; NaN for a skipped row. Lazy if `X` is.
         """
-        return self._reader().map(X, Predictor.scores, "score")
+        return for_each_row(self._reader(), X, Predictor.scores, "score")
 
     def label_table(self, X: Any, fitted: bool = False, keep: Any = (), trim: bool = True) -> Any:
         """Labels and scores from one read of `X`.
@@ -157,12 +163,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         keep = [keep] if isinstance(keep, str) else list(keep)
         if clash := set(keep) & {"label", "score"}:
             raise ValueError(
-                f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
+                f"keep cannot carry a column named {clash.pop()!r}: the result has one. Rename it."
             )
         check_parameters(trim=trim)
         model = self._reader()
         source = model.source(X, keep, fitted)
-        return source.apply(model.labelling(source, fitted, trim)[1], tuple(keep))
+        return source.apply(labelling(model, source, trim, fitted, with_scores=True), tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective on `X`, of which the share alpha is trimmed anew. Higher is better.
@@ -179,7 +185,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         score : float
             Minus the inertia; for TCLUST, the mean log-likelihood of the kept rows.
         """
-        return self._reader().score(X, sample_weight)
+        return objective(self._reader(), X, sample_weight)
 
     def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = ()) -> Digest:
         """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
@@ -254,7 +260,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.cluster_names_ = cluster_names(self._model)
         return self
 
-    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
+    def to_sql(self, table: str, dialect: str = "duckdb", label_column: str = "label") -> str:
         """A query that labels a table's rows inside a database, as `predict` would.
 
         Parameters
@@ -262,13 +268,16 @@ class Clusterer(ClusterMixin, BaseEstimator):
         table : str
             A table or view with the model's columns, such as ``sales.customers``.
         dialect : {"duckdb", "sqlite", "postgres", "bigquery", "snowflake", "spark"}, default="duckdb"
+        label_column : str, default="label"
+            The name of the new column. DuckDB puts ``input_`` before a column of the table that has it; the others
+            cannot, so choose one that the table lacks.
 
         Returns
         -------
         query : str
-            A SELECT of the table's columns and ``label``. A row that `predict` would refuse gets -2.
+            A SELECT of the table's columns and the label. A row that `predict` would refuse gets -2.
         """
-        return to_sql(self._reader(), table, dialect)
+        return to_sql(self._reader(), table, dialect, label_column)
 
     def summary(self) -> dict[str, Any]:
         """The fitted attributes as plain JSON values, without the labels, and with notes on what to check.
@@ -300,7 +309,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             Further JSON fields for the file, which `load` passes over.
         """
         check_is_fitted(self)
-        self._model.save(path, storage_options, extra)
+        saving.save(self._model, path, storage_options, extra)
 
     @classmethod
     def _holding(cls, model: Model, source: Source | None = None) -> Self:
@@ -312,14 +321,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._model, schema = model, model.schema
-        self.__dict__.update({f"{name}_": copy(value) for name, value in model.attributes().items()})
+        self.__dict__.update({f"{name}_": copy(value) for name, value in saving.attributes(model).items()})
         self.n_features_in_, self.cluster_names_ = schema.n_features, cluster_names(model)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
         self.categories_ = {each.name: each.levels for each in schema.categories}
         self.category_shares_ = _share_tables(model)
         if source is not None:
-            self.labels_ = model.labels(schema.rows_of(source, model.parameters.missing), fitted=True)
+            rows = schema.rows_of(source, model.parameters.missing)
+            self.labels_ = rows.apply(labelling(model, rows, fitted=True))
         return self
 
     def _reader(self) -> Model:
@@ -329,10 +339,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return self._model.reading(self.missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:
-        given = self.get_params(deep=False).items()
-        return Parameters.of(
-            self._method, **{name: value for name, value in given if takes(self._method, name)}
-        )
+        given = {
+            name: each for name, each in self.get_params(deep=False).items() if takes(self._method, name)
+        }
+        return Parameters.of(self._method, **given)
 
     def _progress(self) -> AbstractContextManager[None]:
         return progress.shown() if self.verbose else nullcontext()
@@ -345,12 +355,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _repr_html_(self) -> Any:
         """In a notebook, a summary of the fitted clusters; before the fit, scikit-learn's diagram."""
         diagram = super()._repr_html_  # raises AttributeError if scikit-learn is set to show text
-        return partial(progress.html_summary, self._model) if hasattr(self, "_model") else diagram
+        return partial(html_summary, self._model) if hasattr(self, "_model") else diagram
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        return {"text/plain": repr(self)} | (
-            {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
-        )
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | html
 
     def __getstate__(self) -> dict[str, Any]:
         # Lazy labels would carry their whole source along.

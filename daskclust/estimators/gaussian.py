@@ -3,6 +3,7 @@
 from typing import Any
 
 from daskclust.estimators.base import Clusterer
+from daskclust.model.predicting import for_each_row
 from daskclust.model.predictor import Predictor
 
 
@@ -21,8 +22,8 @@ class GaussianClusterer(Clusterer):
         probabilities : array of shape (n_rows, n_clusters)
             NaN for a skipped row. Lazy if `X` is.
         """
-        model = self._reader()
-        return model.map(X, Predictor.posteriors, "probability", model.family.softened(), (model.n_clusters,))
+        soft = (model := self._reader()).family.softened()
+        return for_each_row(model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,))
 
     def mahalanobis(self, X: Any) -> Any:
         """The squared Mahalanobis distance from each row to its best cluster, for trimmed rows too.
@@ -39,7 +40,7 @@ class GaussianClusterer(Clusterer):
             Lazy if `X` is.
         """
         model = self._reader()
-        return model.map(X, Predictor.mahalanobis, "mahalanobis", model.family.hard())
+        return for_each_row(model, X, Predictor.mahalanobis, "mahalanobis", model.family.hard())
 
     def discriminant_factors(self, X: Any) -> Any:
         """How sure each decision is: at most 0, and doubtful near 0 (above log 0.1, say).
@@ -56,4 +57,4 @@ class GaussianClusterer(Clusterer):
         factors : array of shape (n_rows,)
             Minus infinity for a kept row if there is one cluster. Lazy if `X` is.
         """
-        return self._reader().map(X, Predictor.discriminant_factors, "factor")
+        return for_each_row(self._reader(), X, Predictor.discriminant_factors, "factor")

@@ -7,7 +7,8 @@ from daskclust.estimators.base import Clusterer
 from daskclust.estimators.kmeans import KMeans, TrimmedKMeans
 from daskclust.estimators.merged import MergedTCLUST
 from daskclust.estimators.tclust import TCLUST
-from daskclust.model.loading import load_model
+from daskclust.model import storage
+from daskclust.model.loading import model_from
 
 _ESTIMATORS: dict[str, Any] = {kind._method: kind for kind in (KMeans, TrimmedKMeans, TCLUST, MergedTCLUST)}
 
@@ -27,5 +28,5 @@ def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = No
     model : KMeans, TrimmedKMeans, TCLUST or MergedTCLUST
         Fitted, with every attribute but ``labels_``. Its summary lacks the notes that needed a sample of the rows.
     """
-    model = load_model(path, storage_options)
+    model = model_from(storage.read(path, storage_options))
     return _ESTIMATORS[model.parameters.method]._holding(model)

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from daskclust.estimators.gaussian import GaussianClusterer
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.sources import Source
+from daskclust.explain import advice
+from daskclust.explain.names import cut_at
 from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.model.model import Model
 
@@ -108,6 +110,8 @@ class MergedTCLUST(GaussianClusterer):
     def cut(self, n_clusters: int) -> Self:
         """The same fit at another level of its tree. It reads no data, and its sizes are exact.
 
+        A cluster that is neither split nor joined keeps the name that you gave it. A warning lists the others.
+
         Parameters
         ----------
         n_clusters : int
@@ -119,7 +123,9 @@ class MergedTCLUST(GaussianClusterer):
             Another fitted model. It has ``labels_`` if this one does.
         """
         check_is_fitted(self)
-        other = self._holding(self._model.cut_at(n_clusters))
+        model, lost = cut_at(self._model, n_clusters)
+        advice.warn(advice.lost_names(lost, "rename_clusters"))
+        other = self._holding(model)
         if hasattr(self, "labels_"):
             other.components_.labels_ = labels = self.components_.labels_
             other.labels_ = _relabelled(labels, other._model.clusters)
@@ -128,8 +134,13 @@ class MergedTCLUST(GaussianClusterer):
     @property
     def levels_(self) -> Any:
         """The clearest numbers of clusters, as the class describes them."""
+        import pandas as pd  # slow to import, and a fit of an array does without
+
         check_is_fitted(self)
-        return self._model.levels()
+        tree, counts = self._model.tree, self._model.clearest_levels(10)
+        clearness = tree.clearness[np.array(counts) - 1] if tree else []
+        chosen = np.equal(counts, self._model.n_clusters)
+        return pd.DataFrame({"n_clusters": counts, "clearness": clearness, "chosen": chosen})
 
     def _hold(self, model: Model, source: Source | None) -> Self:
         super()._hold(model, None)

@@ -9,6 +9,7 @@ import numpy as np
 from daskclust.common.messages import Message, Parameter
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
+from daskclust.model.saving import fields
 from daskclust.model.schema import FILL_REMARK
 from daskclust.model.storage import plain
 from daskclust.search.balance import SLACK
@@ -19,13 +20,16 @@ DECIDING_SHARE = 0.95  # of the variance between the centres
 # A column whose spread within the clusters is this many times the others' is in other units.
 OTHER_UNITS = 5.0
 NEW_VALUES = 0.05  # of the rows: fewer with a new value of a category are worth no note
+_SCALINGS = {
+    "auto": "The columns seem to differ in units, so each was divided by its spread",
+    "robust": "Each column was divided by its robust spread",
+    "standard": "Each column was divided by its standard deviation",
+    None: "Each column was divided by its unit in the earlier model",
+}
 
 
 class DoubtfulResultWarning(UserWarning):
     """A fit or a prediction ran as asked, but its result is probably not what was wanted."""
-
-
-NEW_VALUES = 0.05  # of the rows: fewer with a new value of a category are worth no note
 
 
 class Doubt(Message):
@@ -34,21 +38,15 @@ class Doubt(Message):
 
 def notes(model: Model) -> list[Message]:
     """What the fit found in its sample, and what the model shows by itself."""
-    own = (
-        [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
-        if model.clusters is None
-        else []
-    )
-    return [
-        note
-        for note in (_unconverged(model), _fill_values(model), _mostly_skipped(model), *model.findings, *own)
-        if note
-    ]
+    found = [_unconverged(model), _fill_values(model), _mostly_skipped(model), *model.findings]
+    if model.clusters is None:
+        found += [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
+    return [note for note in found if note]
 
 
 def summary(model: Model) -> dict[str, Any]:
     """The model's fields as plain JSON values, with its notes."""
-    return plain(model.fields()) | {"notes": notes(model)}
+    return plain(fields(model)) | {"notes": notes(model)}
 
 
 def findings(model: Model, points: Array, rows: Array) -> list[Message]:
@@ -69,13 +67,16 @@ def _unseen_values(model: Model, rows: Array) -> list[Message]:
     shares = model.schema.unseen(rows).mean(axis=0) if model.schema.categories else np.empty(0)
     if not len(common := np.flatnonzero(shares > NEW_VALUES)):
         return []
-    columns = quoted_columns([str(each.name) for each in model.schema.categories], common)
+    columns = quoted_columns([str(model.schema.categories[c].name) for c in common.tolist()])
     found = f"Up to {shares.max():.0%} of the rows have values in {columns} that the model of "
-    return [
-        Doubt(
-            found, Parameter("init"), " never saw. They were taken as missing. To use them, fit without it."
-        )
-    ]
+    cure = "They were taken as missing. To use them, fit without it."
+    return [Doubt(found, Parameter("init"), f" never saw. {cure}")]
+
+
+def lost_names(names: list[str], cure: str) -> list[Message]:
+    """What to say if a cut has split or joined the clusters with these names. `cure` gives new ones."""
+    found = f"The cut has split or joined {', '.join(map(repr, names))}, so no cluster has such a name now."
+    return [Doubt(f"{found} Name the new clusters with {cure}.")] if names else []
 
 
 def warn(found: list[Message], stacklevel: int = 2) -> None:
@@ -115,21 +116,18 @@ def decisions(model: Model) -> dict[str, str]:
         how = "chosen among those compared" if model.selected else how
         said["Trimming"] = f"The trimmed share, {100 * model.alpha:.3g}%, was {how}."
     if model.schema.scale is not None:
-        names = model.schema.columns
-        order = np.argsort(model.schema.scale, kind="stable")
-        varying = order[model.schema.scale[order] != 1]  # a constant column keeps the unit 1
-        ends = (varying if len(varying) else order)[[0, -1]]
-        low, high = (f"{model.schema.scale[a]:.4g} in {names[a]!r}" for a in ends)
-        why = (
-            "The columns seem to differ in units, so each"
-            if model.parameters.scale == "auto"
-            else "Each column"
-        )
-        spread = "robust spread" if model.parameters.scale == "robust" else "standard deviation"
-        said["Scale"] = f"{why} was divided by its {spread}: from {low} to {high}."
+        said["Scale"] = _scale_line(model, model.schema.scale)
     elif model.parameters.scale == "auto" and model.schema.n_features > 1:
         said["Scale"] = "The columns have similar spreads, so they were not rescaled."
     return said | _column_decisions(model)
+
+
+def _scale_line(model: Model, scale: Array) -> str:
+    order = np.argsort(scale, kind="stable")
+    varying = order[scale[order] != 1]  # a constant column keeps the unit 1
+    ends = (varying if len(varying) else order)[[0, -1]]
+    low, high = (f"{scale[a]:.4g} in {model.schema.columns[a]!r}" for a in ends)
+    return f"{_SCALINGS[model.parameters.scale]}: from {low} to {high}."
 
 
 def _changes_line(changes: Any) -> str:
@@ -145,44 +143,31 @@ def _changes_line(changes: Any) -> str:
 def _column_decisions(model: Model) -> dict[str, str]:
     schema, said = model.schema, dict[str, str]()
     if schema.categories:
-        described = (
-            f"{each.name} ({len(each.levels)}{', rare ones pooled' * bool(each.pooled)})"
-            for each in schema.categories
-        )
-        said["Categories"] = Message(
-            f"Categories, with their numbers of values: {', '.join(described)}. To choose them, set ",
-            Parameter("categorical"),
-            ".",
-        )
+        counts = [
+            f"{c.name} ({len(c.levels)}{', rare ones pooled' * bool(c.pooled)})" for c in schema.categories
+        ]
+        found = f"Categories, with their numbers of values: {', '.join(counts)}. To choose them, set "
+        said["Categories"] = Message(found, Parameter("categorical"), ".")
     if unrelated := [str(each.name) for each in schema.categories if not each.counted]:
-        columns = quoted_columns(unrelated, np.arange(len(unrelated)))
-        said["Unrelated"] = (
-            f"No other column is related to {columns}, which the clusters therefore do not follow."
-        )
+        found = f"No other column is related to {quoted_columns(unrelated)}"
+        said["Unrelated"] = f"{found}, which the clusters therefore do not follow."
     if tails := [name for name, text in schema.remarks.items() if "long tail" in text]:
         found = f"Taken on a logarithmic scale (arcsinh), for their long tails: {', '.join(tails)}. To choose, set "
         said["Transforms"] = Message(found, Parameter("transforms"), ".")
     if constants := [schema.columns[a] for a in schema.constants]:
-        said["Constant"] = (
-            f"Taking no part, as they have one value in all or nearly all rows: {', '.join(constants)}."
-        )
+        found = "Taking no part, as they have one value in all or nearly all rows"
+        said["Constant"] = f"{found}: {', '.join(constants)}."
     if model.equalised:
-        said["Weights"] = Message(
-            "Free weights left a cluster empty, so all were given the same, as by ",
-            Parameter("equal_weights", True),
-            ".",
-        )
+        found = "Free weights left a cluster empty, so all were given the same, as by "
+        said["Weights"] = Message(found, Parameter("equal_weights", True), ".")
     return said
 
 
 def _unconverged(model: Model) -> Message | None:
     if model.counts.converged:
         return None
-    return Message(
-        f"The fit had not converged when it stopped, after step {model.counts.n_iter}. To go on, fit again with ",
-        Parameter("init"),
-        " set to this model.",
-    )
+    found = f"The fit had not converged when it stopped, after step {model.counts.n_iter}."
+    return Message(found, " To go on, fit again with ", Parameter("init"), " set to this model.")
 
 
 def _fill_values(model: Model) -> Message | None:
@@ -190,7 +175,7 @@ def _fill_values(model: Model) -> Message | None:
     if not remarks:
         return None
     values = list(dict.fromkeys(text.removeprefix(FILL_REMARK).strip() for text in remarks.values()))
-    columns = quoted_columns(list(remarks), np.arange(len(remarks)))
+    columns = quoted_columns(list(remarks))
     done = "Those rows are trimmed." if model.schema.fill_values else "The fit cannot trim so many rows."
     found = f"The value {' or '.join(values)} repeats far from all others in {columns}, as a fill value does. {done}"
     cure = " To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
@@ -200,23 +185,18 @@ def _fill_values(model: Model) -> Message | None:
 def _mostly_skipped(model: Model) -> Message | None:
     if model.parameters.missing != "skip" or model.counts.n_skipped <= model.counts.n_rows / 2:
         return None
-    return Message(
-        f"{model.counts.n_skipped:,} of the {model.counts.n_rows:,} rows were skipped. If a few columns hold most "
-        "of the missing values, leave those out, or use ",
-        Parameter("missing", "partial"),
-        ".",
-    )
+    found = f"{model.counts.n_skipped:,} of the {model.counts.n_rows:,} rows were skipped. "
+    cure = "If a few columns hold most of the missing values, leave those out, or use "
+    return Message(found, cure, Parameter("missing", "partial"), ".")
 
 
 def _unbalanced(model: Model) -> Message | None:
     bound, ratio = model.parameters.max_size_ratio, model.sizes.max() / model.sizes.mean()
     if bound is None or ratio <= bound * (1 + SLACK):
         return None
-    return Doubt(
-        f"The largest cluster is {ratio:.3g} times the mean size, which is more than ",
-        Parameter("max_size_ratio", bound),
-        ". Raise the bound; or remove any duplicates, since no centres can part copies of one row.",
-    )
+    found = f"The largest cluster is {ratio:.3g} times the mean size, which is more than "
+    cure = ". Raise the bound; or remove any duplicates, since no centres can part copies of one row."
+    return Doubt(found, Parameter("max_size_ratio", bound), cure)
 
 
 def _empty_clusters(model: Model) -> Message | None:
@@ -224,10 +204,8 @@ def _empty_clusters(model: Model) -> Message | None:
         return None
     found = f"{empty} of the {model.n_clusters} clusters came out empty. "
     if model.family.has_shapes and not model.parameters.equal_weights:
-        found = Message(
-            found, f"To get {model.n_clusters}, set ", Parameter("equal_weights", True), ". Or lower "
-        )
-        return Doubt(found, Parameter("n_clusters"), ".")
+        cure = f"To get {model.n_clusters}, set ", Parameter("equal_weights", True), ". Or lower "
+        return Doubt(found, *cure, Parameter("n_clusters"), ".")
     return Doubt(found, "Lower ", Parameter("n_clusters"), ".")
 
 
@@ -238,18 +216,15 @@ def _binding_constraint(model: Model) -> Message | None:
         return None
     kind = "eigenvalue" if model.parameters.restriction == "eigen" else "determinant"
     without = f"the {kind} ratio would be {ratio:.4g}" if np.isfinite(ratio) else "a cluster would be flat"
-    return Message(
-        "The constraint ",
-        Parameter("max_ratio", model.parameters.max_ratio),
-        f" binds: without it {without}. That is usual on real data, and no fault in itself.",
-    )
+    found = f" binds: without it {without}. That is usual on real data, and no fault in itself."
+    return Message("The constraint ", Parameter("max_ratio", model.parameters.max_ratio), found)
 
 
 def _deciding_columns(model: Model, points: Array, components: Array) -> Message | None:
     """Whether a few columns part the clusters only because their numbers are larger."""
     p, family = model.schema.n_features, model.shown_family
     is_scaled = model.parameters.scale is not None or model.schema.scale is not None  # it may be inherited
-    if is_scaled or family.unit_length or np.count_nonzero(model.cluster_sizes) < 2:
+    if is_scaled or family.unit_length or not len(points) or np.count_nonzero(model.cluster_sizes) < 2:
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         centers = model.centers
@@ -258,31 +233,20 @@ def _deciding_columns(model: Model, points: Array, components: Array) -> Message
         count = 1 + int((between[order].cumsum() < DECIDING_SHARE * between.sum()).sum())
     if count > min(MOST_NAMED, p // 2):
         return None
-    spreads = _spreads(points - model.shown.centers[0, components])
+    spreads = np.median(np.abs(points - model.shown.centers[0, components]), axis=0)
     deciding, others = order[:count], spreads[order[count:]]
-    if (
-        not (others > 0).any()
-        or (ratio := spreads[deciding].min() / np.median(others[others > 0])) < OTHER_UNITS
-    ):
+    others = others[others > 0]
+    if not len(others) or (ratio := spreads[deciding].min() / np.median(others)) < OTHER_UNITS:
         return None
-    return Doubt(
-        f"The clusters are decided by {_listed(model, deciding)} alone, whose spread within a cluster is "
-        f"{ratio:,.0f} times that of the other columns. If the columns differ in units, set ",
-        Parameter("scale", "auto"),
-        ".",
+    columns = quoted_columns([model.schema.columns[a] for a in deciding])
+    found = (
+        f"The clusters are decided by {columns} alone, whose spread within a cluster is "
+        f"{ratio:,.0f} times that of the other columns. If the columns differ in units, set "
     )
+    return Doubt(found, Parameter("scale", "auto"), ".")
 
 
-def _spreads(steps: Array) -> Array:
-    return np.median(np.abs(steps), axis=0) if len(steps) else np.zeros(steps.shape[1])
-
-
-def _listed(model: Model, positions: Array) -> str:
-    return quoted_columns(model.schema.columns, positions)
-
-
-def quoted_columns(names: list[str], positions: Array) -> str:
-    *first, last = [repr(names[a]) for a in positions[:MOST_NAMED]] + (
-        [f"{len(positions) - MOST_NAMED} more"] if len(positions) > MOST_NAMED else []
-    )
+def quoted_columns(names: list[str]) -> str:
+    n_more = len(names) - MOST_NAMED
+    *first, last = [*map(repr, names[:MOST_NAMED]), *[f"{n_more} more"] * (n_more > 0)]
     return f"the columns {', '.join(first)} and {last}" if first else f"the column {last}"

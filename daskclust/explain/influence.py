@@ -1,4 +1,4 @@
-"""Which columns matter: to one row's distance from its cluster, and to the differences between clusters."""
+"""Which clusters are the largest, and which columns matter to the differences between them."""
 
 import numpy as np
 
@@ -14,22 +14,6 @@ def largest(model: Model, most: int) -> Array:
     """The numbers of the largest clusters that are not empty, in rising order."""
     sizes = model.cluster_sizes
     return np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def distance_terms(point: Array, j: int, model: Model) -> tuple[float, Array]:
-    """The distance from a point to component j, and each column's share of its square. A missing cell has none."""
-    models, family, present = model.shown, model.shown_family, np.isfinite(point)
-    varying = model.schema.varying
-    if not present[varying].any():
-        return 0.0, np.zeros(len(point))
-    if not present.all():  # with its most likely values in the gaps, a row is as far as its own cells make it
-        point = family.scorer(models, point.dtype).completed(point[None], np.array([j]))[0]
-    step = np.zeros(len(point))
-    step[varying] = ((point - models.centers[0, j]) / family.scale)[varying]
-    size = np.abs(step).max() or 1.0  # taken out, so that an absurd value does not overflow
-    terms = np.where(present, step / size * family.precision_times(models, j, step / size), 0.0)
-    return size * np.sqrt(terms.sum()), terms / (terms.sum() or 1.0)
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")

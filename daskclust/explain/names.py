@@ -27,9 +27,8 @@ def cluster_names(model: Model) -> list[str]:
     if model.names:
         return list(model.names)
     numbers = largest(model, MOST_NAMED)
-    phrases = dict(
-        zip(numbers.tolist(), _phrases(model, numbers, largest(model, MOST_COMPARED)), strict=True)
-    )
+    others = largest(model, MOST_COMPARED)
+    phrases = dict(zip(numbers.tolist(), _phrases(model, numbers, others), strict=True))
     names, alike = {j: ", ".join(each) for j, each in phrases.items()}, defaultdict(list)
     for j in numbers.tolist() if len(numbers) <= MOST_COMPARED else ():
         alike[frozenset(phrases[j])].append(j)
@@ -72,6 +71,25 @@ def renamed(model: Model, names: Any) -> Model:
             raise ValueError(f"The name of cluster {j} must be some text; got {name!r}.")
         found[j] = name
     return replace(model, names=tuple(found))
+
+
+def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
+    """The model that a fit with this number of clusters would have given, and the user's names that it lacks.
+
+    A cluster that stays as it is keeps any name that would not be made anew, such as the user's own.
+    """
+    cut = replace(model.at_level(n_clusters), parameters=replace(model.parameters, n_clusters=n_clusters))
+    before, after = model.cluster_of_component, cut.cluster_of_component
+    made, names, kept, lost = cluster_names(replace(model, names=())), cluster_names(cut), {}, []
+    for j, name in enumerate(model.names):
+        if name != made[j]:
+            successor = after[before == j][0]
+            if ((before == j) == (after == successor)).all():
+                kept[successor] = name
+            else:
+                lost.append(name)
+    names = [kept.get(j, f"{name} ({j})" if name in kept.values() else name) for j, name in enumerate(names)]
+    return replace(cut, names=tuple(names)), lost
 
 
 def readable_columns(model: Model) -> list[int]:

@@ -9,14 +9,14 @@ from scipy.special import rel_entr
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution import totals
-from daskclust.execution.chunks import Chunk
-from daskclust.execution.rowwise import row_output
+from daskclust.execution.chunks import Chunk, Numbering
 from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.explain.advice import MOST_NAMED, Doubt, quoted_columns, warn
 from daskclust.explain.digest import Digest
 from daskclust.explain.names import readable_columns
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
+from daskclust.model.predicting import labelling
 from daskclust.model.predictor import Predictor
 from daskclust.model.reference import N_BINS, Reference
 from daskclust.model.schema import Schema
@@ -53,25 +53,38 @@ def reference_of(model: Model, sample: Sample) -> Reference:
 def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     """The labels of `X`, with a warning if its rows have moved. A lazy result warns once all of it is computed."""
     source = model.source(X)
-    predictor = model.predictor(source, trim=trim)
-    if isinstance(source, InMemory) and source.edges[-1] < FEWEST_COMPARED and not model.schema.categories:
-        return source.apply(row_output(source, predictor.labels, "label", np.int32))
-    counter = _Counter.of(model, source, predictor)
+    labels = labelling(model, source, trim)
+    # Nothing else is said of few rows than that they have unseen values.
+    is_few = source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
+    if is_few and not model.schema.categories:
+        return source.apply(labels)
+    n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
+    counter = _Counter(labels, model.schema, None if is_few else model.reference, _sizes(model), n_sample)
     if isinstance(source, InMemory):
         parts = source.map_blocks(counter.label_and_count)
         _warn_of(model, sum(total for _, total in parts), stacklevel=4)
-        return np.concatenate([labels for labels, _ in parts])
+        return np.concatenate([own for own, _ in parts])
     name = totals.expect(source.n_blocks, partial(_warn_of, model))
-    return source.apply(replace(counter.labelling, compute=partial(counter.label_and_send, name)))
+    return source.apply(replace(labels, compute=partial(counter.label_and_send, name)))
 
 
-def shift_notes(model: Model, digest: Digest) -> list[Message]:
+def shift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[Message]:
     """What to say of the new rows of `digest`, if they differ from the fitted ones."""
     unseen = np.array([digest.n_unseen.get(each.name, 0) for each in model.schema.categories])
-    columns = np.empty(0), np.empty(0)
-    if model.reference:
-        columns = model.reference.count(digest.rows, np.ones(len(digest.rows)))
-    return _notes(model, Counted(np.r_[digest.n_trimmed, digest.cluster_sizes], unseen, *columns))
+    columns = _columns(model, digest.rows, np.ones(len(digest.rows)))
+    return _notes(model, Counted(np.r_[digest.n_trimmed, digest.cluster_sizes], unseen, *columns), is_update)
+
+
+def update_notes(model: Model, source: Source, rows: Array, weights: Array) -> list[Message]:
+    """The same for the batch `source` of an update, from a sample whose rows each stand for `weights` rows."""
+    labels = Predictor.of(model, source).labels(Chunk(rows, None, Numbering((0,))))
+    counts = np.bincount(labels - SKIPPED, weights, model.n_clusters - SKIPPED)[1:].round()
+    unseen = (weights @ model.schema.unseen(rows)).round()
+    return _notes(model, Counted(counts, unseen, *_columns(model, rows, weights)), is_update=True)
+
+
+def _columns(model: Model, rows: Array, weights: Array) -> tuple[Array, Array]:
+    return model.reference.count(rows, weights) if model.reference else (np.empty(0), np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -79,21 +92,10 @@ class _Counter:
     """Labels a block, and counts what is compared of its rows. The counts are a `Counted`, end to end."""
 
     labelling: Output
-    predictor: Predictor
     schema: Schema
     reference: Reference | None
     sizes: list[int]  # of the parts of a `Counted`
     n_sample: int  # of each chunk
-
-    @classmethod
-    def of(cls, model: Model, source: Source, predictor: Predictor) -> "_Counter":
-        labelling = row_output(source, predictor.labels, "label", np.int32)
-        n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
-        # Nothing else is said of so few rows than that they have unseen values.
-        is_few = source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
-        return cls(
-            labelling, predictor, model.schema, None if is_few else model.reference, _sizes(model), n_sample
-        )
 
     def label_and_count(self, block: Any, number: int) -> tuple[Array, Array]:
         total = np.zeros(sum(self.sizes))
@@ -135,7 +137,7 @@ def _warn_of(model: Model, total: Any, stacklevel: int = 2) -> None:
     warn(_notes(model, _parts(total, _sizes(model))), stacklevel)
 
 
-def _notes(model: Model, new: Counted) -> list[Message]:
+def _notes(model: Model, new: Counted, is_update: bool = False) -> list[Message]:
     notes = _unseen_values(model, new) if new.unseen.any() else []
     if new.labels.sum() < FEWEST_COMPARED:
         return notes
@@ -147,7 +149,7 @@ def _notes(model: Model, new: Counted) -> list[Message]:
             " set to this model: such a warm start keeps the clusters' numbers.",
         )
         other = " Or use ", Parameter("trim", False), " to give every row its nearest cluster."
-        notes.append(Doubt(found, remedy, *(other if trimming else ())))
+        notes.append(Doubt(found, remedy, *(other if trimming and not is_update else ())))
     return notes
 
 
@@ -159,9 +161,13 @@ def _unseen_values(model: Model, new: Counted) -> list[Message]:
         before, now = n_rare / n_fitted, n / n_rows
         if now > before and (not n_rare or _effects(before, n_fitted, now, n_rows)):
             listed.append(f"{n:,} row{'s' * (n > 1)} in {each.name!r}")
-    if not listed:
-        return []
-    return [Doubt(f"Values that the fit never saw were taken as missing: {', '.join(listed)}.")]
+    found = f"Values that the fit never saw were taken as missing: {', '.join(listed)}."
+    return [Doubt(f"{found} Check their spelling; only a new fit can use them.")] if listed else []
+
+
+def share_steps(before: Any, after: Any) -> Array:
+    """Changes of shares in standard deviations (Cohen's h)."""
+    return 2 * (np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(np.minimum(before, 1))))
 
 
 def _effects(before: Any, n_before: Any, now: Any, n_now: Any) -> Array:
@@ -176,7 +182,7 @@ def _effects(before: Any, n_before: Any, now: Any, n_now: Any) -> Array:
         n * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
         for share, n in ((before, n_before), (now, n_now))
     )
-    effects = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(before)))
+    effects = np.abs(share_steps(before, now))
     return np.where(evidence > np.log(2 * max(effects.size, 1) / FALSE_NOTES), effects, 0.0)
 
 
@@ -220,8 +226,8 @@ def _moved_columns(model: Model, new: Counted) -> str:
     columns, readable = schema.columns, set(readable_columns(model))
     features = schema.varying[reference.columns]
     names = [columns[a] for a in features] + [each.name for each in schema.categories]
-    named = np.array([c for c in moved if c >= n_numbers or features[c] in readable], int)
-    places = [quoted_columns(names, named)] if len(named) else []
+    named = [names[c] for c in moved if c >= n_numbers or features[c] in readable]
+    places = [quoted_columns(named)] if named else []
     places += ["the embedding"] * (len(named) < len(moved))
     return f"The new rows differ from the fitted ones in {', and in '.join(places)}. "
 

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from math import log
 from typing import Any
 
+import numpy as np
+
 from daskclust.explain.digest import Digest
 
 MOST_WORDS = 8
@@ -19,8 +21,7 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 def text_column(digest: Digest) -> Any:
     """The kept column with the most letters, if its cells are phrases that seldom repeat; else None."""
     letters = {
-        name: sum(sum(map(len, _WORD.findall(cell))) for cell in cells[:: len(cells) // 200 + 1])
-        / len(cells[:: len(cells) // 200 + 1])
+        name: np.mean([sum(map(len, _WORD.findall(cell))) for cell in cells[:: len(cells) // 200 + 1]])
         for name, cells in digest.members.keys.items()
         if cells.nunique() > min(len(cells) / 2, 50)
     }
@@ -47,12 +48,8 @@ def distinctive_words(digest: Digest) -> dict[int, list[str]]:
         terms = {}
         for word, n in own.items():
             inside, outside = n / sizes[j], (totals[word] - n + 1) / (len(labels) - sizes[j] + 1)
-            if (
-                n > 1
-                and not _STOP_WORDS.fullmatch(word)
-                and inside >= 2 * outside
-                and users[word] <= max(len(counts) / 2, 1)
-            ):
+            is_distinct = n > 1 and inside >= 2 * outside and users[word] <= max(len(counts) / 2, 1)
+            if is_distinct and not _STOP_WORDS.fullmatch(word):
                 terms[word] = inside * log(inside / outside)
         found[j] = sorted(terms, key=lambda word: (-terms[word], word))[:MOST_WORDS]
     return found

@@ -1,5 +1,6 @@
 """How well two labellings of the same rows agree."""
 
+from collections import Counter
 from typing import Any
 
 import dask
@@ -9,6 +10,7 @@ import pandas as pd
 
 from daskclust.execution import graph
 from daskclust.execution.expressions import share_partitions, unmerged
+from daskclust.metrics.labelled import is_negative
 
 
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
@@ -32,7 +34,7 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
     >>> adjusted_rand_score(["a", "a", "b", "b", "b"], [1, 1, 0, 0, -1])
     1.0
     """
-    counts = _contingency(labels_true, labels_pred)
+    counts = pd.Series(_contingency(labels_true, labels_pred))
     if not len(counts):
         raise ValueError("No row has two labels that are neither negative nor missing.")
     both, n = _pairs(counts), _pairs([counts.sum()])
@@ -47,28 +49,24 @@ def _pairs(counts: Any) -> int:
     return sum(int(count) * (int(count) - 1) // 2 for count in counts)
 
 
-def _contingency(first: Any, second: Any) -> pd.Series:
+def _contingency(first: Any, second: Any) -> Counter:
     """The number of rows with each pair of labels."""
     if share_partitions(first, second):
         blocks = graph.unpack(unmerged(first.to_frame("first").assign(second=second)).to_delayed())
-        return graph.run(_count_table, None, [[loader] for loader in blocks[0]], blocks[1]).counts
+        return graph.run(_count_table, None, [[loader] for loader in blocks[0]], blocks[1])
     if hasattr(first, "dims") and hasattr(second, "dims"):
         second = second.transpose(*first.dims)
     first, second = _array(first), _array(second)
     if first.shape != second.shape:
-        raise ValueError(
-            f"The labellings have the shapes {first.shape} and {second.shape}. Give the same rows."
-        )
+        raise ValueError(f"The labellings have shapes {first.shape} and {second.shape}. Give the same rows.")
     lazy = [each for each in (first, second) if isinstance(each, da.Array)]
     if not lazy:
-        return _count(None, first, second).counts
+        return _count(None, first, second)
     (loaders, needed), (others, more) = (
         graph.unpack(da.asarray(each).rechunk(lazy[-1].chunks).to_delayed().ravel().tolist())
         for each in (first, second)
     )
-    return graph.run(
-        _count, None, [list(pair) for pair in zip(loaders, others, strict=True)], needed | more
-    ).counts
+    return graph.run(_count, None, list(map(list, zip(loaders, others, strict=True))), needed | more)
 
 
 def _array(labels: Any) -> Any:
@@ -82,26 +80,11 @@ def _array(labels: Any) -> Any:
     return labels.copy().compute_chunk_sizes() if np.isnan(labels.size) else labels
 
 
-class _Counts:
-    """Counts by pair of labels, which add up over blocks that hold different pairs."""
-
-    def __init__(self, counts: pd.Series) -> None:
-        self.counts = counts
-
-    def __add__(self, other: "_Counts") -> "_Counts":
-        if not (len(self.counts) and len(other.counts)):
-            return self if len(self.counts) else other
-        return _Counts(pd.concat([self.counts, other.counts]).groupby(level=[0, 1], sort=False).sum())
-
-
-def _count_table(_: None, table: pd.DataFrame) -> _Counts:
+def _count_table(_: None, table: pd.DataFrame) -> Counter:
     return _count(None, np.asarray(table["first"]), np.asarray(table["second"]))
 
 
-def _count(_: None, first: Any, second: Any) -> _Counts:
+def _count(_: None, first: Any, second: Any) -> Counter:
     table = pd.DataFrame({"first": np.ravel(first), "second": np.ravel(second)})
     counts = table.groupby(["first", "second"], sort=False).size()  # which leaves missing labels out
-    negative = [
-        any(not isinstance(label, str | bytes) and label < 0 for label in pair) for pair in counts.index
-    ]
-    return _Counts(counts[~np.array(negative, bool)])
+    return Counter({pair: n for pair, n in counts.items() if not any(map(is_negative, pair))})

@@ -49,13 +49,17 @@ def _with_labels(chunk: Chunk, p: int, function: Callable[..., Any], parameters:
     return function(Chunk(values, labels, chunk.row_numbers), at, *parameters)
 
 
+def is_negative(label: Any) -> bool:
+    return not isinstance(label, str | bytes) and label < 0
+
+
 def _numbers(labels: Any) -> Any:
     """Text labels that lie in memory become numbers."""
     if not (dask.is_dask_collection(labels) or hasattr(labels, "dims")):
         labels = np.asarray(labels)
         if labels.dtype.kind not in "biuf":
             codes, names = pd.factorize(labels.ravel())
-            negative = [i for i, name in enumerate(names) if not isinstance(name, str | bytes) and name < 0]
+            negative = [i for i, name in enumerate(names) if is_negative(name)]
             return np.where(np.isin(codes, negative), -1, codes).reshape(labels.shape)
     if labels.dtype.kind not in "biuf":
         raise ValueError(f"Lazy labels must be numbers, not {labels.dtype}. Use their categorical codes.")
@@ -75,9 +79,8 @@ def _joined(source: Source, labels: Any) -> Source | None:
     array = source.array
     if not (isinstance(labels, da.Array) and labels.numblocks == array.numblocks[:-1]):
         return None
-    if not all(
-        np.array_equal(*pair, equal_nan=True) for pair in zip(labels.chunks, array.chunks, strict=False)
-    ):
+    pairs = zip(labels.chunks, array.chunks, strict=False)
+    if not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
         return None
     chunks = (*array.chunks[:-1], (array.shape[-1] + 1,))
     return DaskArray(da.map_blocks(_side_by_side, array, labels[..., None], chunks=chunks, dtype=float))

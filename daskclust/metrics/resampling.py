@@ -10,8 +10,9 @@ from daskclust.execution.sources import InMemory
 from daskclust.explain.digest import Digest, digest_of, sample_size
 from daskclust.fit.fit import fit
 from daskclust.maths.records import UNFIT, Array
-from daskclust.model.checks import draw_seed
+from daskclust.model.checks import check_parameters, draw_seed
 from daskclust.model.model import Model
+from daskclust.model.predicting import labelling
 from daskclust.model.schema import Schema
 from daskclust.search.rounds import STEPS_PER_START
 from daskclust.steps.in_memory import CALL_COST
@@ -44,8 +45,7 @@ def stability(model: Any, X: Any, *, n_refits: int = N_REFITS, random_state: Any
     stability : ndarray of shape (n_clusters,)
         NaN for a cluster with no row in the sample.
     """
-    if not isinstance(n_refits, int | np.integer) or n_refits < 1:
-        raise ValueError(f"n_refits must be a whole number of at least 1; got {n_refits!r}.")
+    check_parameters(n_refits=n_refits)
     if not hasattr(model, "_reader"):
         raise TypeError(f"model must be a fitted daskclust estimator; got a {type(model).__name__}.")
     seed, model = draw_seed(random_state), model._reader()
@@ -93,7 +93,8 @@ def stability_of(model: Model, digest: Digest, n_refits: int = N_REFITS, seed: i
             refitted = fit(source, seeded, repeats.astype(float), schema=schema)
         except ValueError:  # the resample has too few distinct rows for so many clusters
             continue
-        found = refitted.labels(refitted.schema.rows_of(source, parameters.missing), trim=False)
+        scored = refitted.schema.rows_of(source, parameters.missing)
+        found = scored.apply(labelling(refitted, scored, trim=False))
         kept = (own >= 0) & (found >= 0)
         totals += _best_matches(own[kept], found[kept], model.n_clusters, refitted.n_clusters)
         n_scored += np.bincount(own[kept], minlength=model.n_clusters) > 0

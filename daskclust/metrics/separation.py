@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from daskclust.execution.chunks import CHUNK_VALUES, Chunk
-from daskclust.maths.records import Array
+from daskclust.maths.records import Array, sum_by
 from daskclust.metrics.labelled import LabelledRows
 from daskclust.model.checks import draw_seed
 from daskclust.samples.priority import Sample
@@ -109,11 +108,10 @@ class _Clusters:
     def of(cls, labels: Array, values: Array, sizes: Array, within: float = 0.0) -> "_Clusters":
         """Group `values`, each of which is the mean of so many rows."""
         labels, first, group = np.unique(labels, return_index=True, return_inverse=True)
-        members = csr_array((sizes, (group, np.arange(len(group)))))
         totals, origins = np.bincount(group, sizes), values[first].astype(float)
         # Steps are measured from one of the cluster's own rows, so that an offset loses no digits.
         steps = values - origins[group]
-        shifts = members @ steps / totals[:, None]
+        shifts = sum_by(group, steps, weights=sizes) / totals[:, None]
         steps -= shifts[group]
         return cls(labels, totals, origins + shifts, within + sizes @ np.einsum("ia,ia->i", steps, steps))
 

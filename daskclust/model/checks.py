@@ -42,12 +42,9 @@ RULES = {
         "None or a number of at least 1, such as 2",
     ),
     "max_shape_ratio": (_auto_or(_within(1, np.inf)), 'a finite number of at least 1, or "auto"'),
-    "n_init": (
-        _auto_or(_whole),
-        '"auto" or a whole number of at least 1',
-    ),
+    "n_init": (_auto_or(_whole), '"auto" or a whole number of at least 1'),
     **dict.fromkeys(
-        ["n_local_trials", "max_iter", "n_sample", "n_outliers", "n"],
+        ["n_local_trials", "max_iter", "n_sample", "n_outliers", "n", "n_refits"],
         (_whole, "a whole number of at least 1"),
     ),
     "tol": (_auto_or(_within(0, np.inf)), 'a number of at least 0, or "auto"'),
@@ -57,9 +54,7 @@ RULES = {
         'one such as "log" for all the columns, or a dict such as {"price": "log"}',
     ),
     "categorical": (
-        lambda given: (
-            given is None or (given == "auto" if isinstance(given, str) else isinstance(given, list))
-        ),
+        _auto_or(lambda given: given is None or isinstance(given, list)),
         '"auto", None or a list of columns',
     ),
     "missing": _one_of("raise", "skip", "partial"),

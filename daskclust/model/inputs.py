@@ -64,11 +64,8 @@ def as_source(
         source = _array_source(X, packages)
     if found := description_of(X):
         source.kind, source.left_out = found.kind, {**found.left_out, **source.left_out}
-        source.array_name, source.has_blank_rows = (
-            found.array,
-            source.has_blank_rows or found.n_blank_rows > 0,
-        )
-        source.reading = found.reading
+        source.array_name, source.reading = found.array, found.reading
+        source.has_blank_rows |= found.n_blank_rows > 0
         if isinstance(source, DaskFrame) and source.has_rows_of(found.lengths):
             source.lengths = found.lengths
         if not is_frame and "xarray" not in packages:
@@ -103,9 +100,8 @@ def _array_source(X: Any, packages: set[str]) -> Source:
         from daskclust.readers.zarr_hdf5 import declared_marks
 
         _check_matrix(X)
-        return DaskArray(
-            nodata.decoded(da.from_array(X, ("auto", -1)), nodata.decoder(X.dtype, *declared_marks(X)))
-        )
+        decoder = nodata.decoder(X.dtype, *declared_marks(X))
+        return DaskArray(nodata.decoded(da.from_array(X, ("auto", -1)), decoder))
     if "dask" in packages and hasattr(type(X), "ndim"):
         _check_matrix(X)
         return converted.SparseDaskArray(X) if _is_sparse(X._meta) else DaskArray(X)

@@ -1,28 +1,29 @@
 """Rebuild a model from model.json, trusting nothing in it."""
 
-import os
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from daskclust.maths.records import Array, Models
+from daskclust.families.base import Family
+from daskclust.maths.records import NO_ROW, Array, Models, Moments
 from daskclust.maths.tree import Tree
 from daskclust.model import storage
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.reference import N_BINS, Reference
+from daskclust.model.saving import STORED_SUMS
 from daskclust.model.schema import Category, Schema
-from daskclust.model.sums import loaded_sums
 from daskclust.model.transforms import Transforms
+from daskclust.samples.groups import Groups
 
 # What null stands for, where it is allowed.
 _NULLS = {"threshold": -np.inf, "cut_score": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
 
 
-def load_model(path: str | os.PathLike, storage_options: dict[str, Any] | None = None) -> Model:
-    """Read a file that `Model.save` wrote, in this release or an earlier one."""
-    document = storage.read(path, storage_options)
+def model_from(document: dict[str, Any]) -> Model:
+    """The model in what `storage.read` gives, from this release or an earlier one."""
     try:
         return _rebuild(document)
     except KeyError as error:
@@ -41,10 +42,7 @@ def _rebuild(document: dict[str, Any]) -> Model:
         document |= {"cluster_centers": document["centers"], "cluster_sizes": document["sizes"]}
     k = parameters.n_clusters if clusters is None else len(clusters)
     p = np.atleast_1d(storage.array("cluster_centers", document["cluster_centers"])).shape[-1]
-
-    def figure(name: str, *shape: int) -> Any:
-        return _figure(name, document[name], shape)
-
+    figure = partial(_figure, document)
     figure("cluster_centers", k, p)
     schema = _schema(document, parameters, p)
     family = parameters.family(schema.units)
@@ -57,26 +55,44 @@ def _rebuild(document: dict[str, Any]) -> Model:
     shown = family.models(arrays, replace(parameters.setting(k), alpha=figure("alpha")))
     constants = {a: shown.centers[0, 0, a] for a in document.get("constant_columns", []) if a in range(p)}
     schema = replace(schema, constants=constants)
+    components = _components(shown, schema, parameters, document)
+    cut, row_family = Cut(), schema.family(parameters, None)
+    if parameters.trims:
+        cut = Cut(figure("cut_score" if "cut_score" in document else "threshold"), figure("n_trimmed"))
+    width = max(len(schema.varying), 1) + schema.edges[-1]
     return Model(
         parameters,
         schema,
-        components := _components(shown, schema, parameters, document),
+        components,
         figure("cluster_sizes", k),
         {name: figure(name) for name in family.figure_names},
-        Cut(figure("cut_score" if "cut_score" in document else "threshold"), figure("n_trimmed"))
-        if parameters.trims
-        else Cut(),
+        cut,
         Counts(*map(figure, Counts._fields)),
         clusters,
-        means=figure("means", k, max(len(schema.varying), 1) + schema.edges[-1])
-        if "means" in document
-        else None,
+        means=figure("means", k, width) if "means" in document else None,
         tree=_tree(document, k) if "linkage" in document else None,
-        **loaded_sums(document, figure, components, schema.family(parameters, None)),
+        sums=_sums(document, k, row_family) if "row_mass" in document else None,
+        groups=_groups(document, row_family.p) if "group_weights" in document else None,
         changes=_changes(document.get("cluster_changes")),
         names=_names(document.get("cluster_names", [])),
         reference=_reference(document["reference"], schema) if "reference" in document else None,
     )
+
+
+def _sums(document: dict[str, Any], k: int, family: Family) -> Moments:
+    shapes = (1, k), (1,), (1, k, family.p), (1, k, *family.numeric.scatter_shape), (1,)
+    pairs, none = zip(STORED_SUMS, shapes, strict=True), np.zeros(1, np.int64)
+    stored = {name: _figure(document, f"row_{name}", *shape) for name, shape in pairs}
+    sizes, first = _figure(document, "cluster_sizes", k)[None].astype(float), np.full((1, k), NO_ROW)
+    return Moments(sizes=sizes, doubt=np.zeros(1), ties=none, n_trimmed=none, first=first, **stored)
+
+
+def _groups(document: dict[str, Any], p: int) -> Groups:
+    n = len(storage.array("group_weights", document["group_weights"]))
+    weights = _figure(document, "group_weights", n)
+    if not (n and (weights > 0).all()):
+        raise ValueError("group_weights must be positive")
+    return Groups(_figure(document, "group_means", n, p), weights, _figure(document, "group_counts", n))
 
 
 def _changes(changes: Any) -> dict[str, Any] | None:
@@ -90,10 +106,10 @@ def _changes(changes: Any) -> dict[str, Any] | None:
 
 def _reference(stored: dict[str, Any], schema: Schema) -> Reference:
     n = len(stored["columns"])
-    columns = _figure("the reference's columns", stored["columns"], (n,))
-    edges = _figure("the reference's edges", stored["edges"], (n, N_BINS - 1))
-    counts = _figure("the reference's counts", stored["counts"], (N_BINS * n + int(schema.edges[-1]),))
-    squares = _figure("the reference's squares", stored["squares"], (n + len(schema.categories),))
+    figure = partial(_figure, stored, owner="the reference's ")
+    columns, edges = figure("columns", n), figure("edges", n, N_BINS - 1)
+    counts = figure("counts", N_BINS * n + int(schema.edges[-1]))
+    squares = figure("squares", n + len(schema.categories))
     if not np.isin(columns, np.arange(len(schema.varying))).all() or (edges[:, 1:] < edges[:, :-1]).any():
         raise ValueError("the reference must have rising edges, for columns of the model")
     if (counts < 0).any() or (squares < 0).any():
@@ -112,18 +128,16 @@ def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:
         names = {name for name in columns if isinstance(name, str)}
         if not isinstance(columns, list) or not len(names) == len(columns) == p:
             raise ValueError(f"columns must hold {p} different names")
-    if (scale := _figure("scale", document["scale"], (p,))) is not None and not (scale > 0).all():
+    if (scale := _figure(document, "scale", p)) is not None and not (scale > 0).all():
         raise ValueError("scale must be positive")
     return Schema(
-        *(
-            columns,
-            p,
-            Transforms.of(document.get("transforms", parameters.transforms), columns, p),
-            parameters.metric == "cosine",
-            scale,
-        ),
+        columns,
+        p,
+        Transforms.of(document.get("transforms", parameters.transforms), columns, p),
+        parameters.metric == "cosine",
+        scale,
         categories=[_category(each, p) for each in document.get("categories", [])],
-        category_unit=_figure("category_unit", document.get("category_unit", 1.0), ()),
+        category_unit=_figure({"category_unit": 1.0} | document, "category_unit"),
         fill_values={int(a): float(value) for a, value in dict(document.get("fill_values", {})).items()},
         remarks=dict(document.get("column_remarks", {})),
         left_out=dict(document.get("left_out", {})),
@@ -135,10 +149,10 @@ def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:
 
 def _category(stored: dict[str, Any], p: int) -> Category:
     category = Category(**{field.name: stored[field.name] for field in fields(Category)})
-    shares = _figure("a category's shares", category.shares, (len(category.levels),))
+    shares = _figure(stored, "shares", len(category.levels), owner="a category's ")
     if category.feature not in (None, *range(p)) or not (shares > 0).all():
         raise ValueError(
-            f"the category {category.name!r} must have positive shares, and a place among the columns"
+            f"the category {category.name!r} needs positive shares, and a place among the columns"
         )
     return category
 
@@ -152,7 +166,7 @@ def _components(shown: Models, schema: Schema, parameters: Parameters, document:
     elif len(schema.varying) < schema.n_features:
         shown = family.reordered(shown, schema.varying)
     shares = [
-        _figure("component_shares", stored["component_shares"], (shown.k, len(each.levels)))
+        _figure(stored, "component_shares", shown.k, len(each.levels))
         for each, stored in zip(schema.categories, document.get("categories", []), strict=True)
     ]
     if any((each < 0).any() for each in shares):
@@ -161,17 +175,12 @@ def _components(shown: Models, schema: Schema, parameters: Parameters, document:
 
 
 def _tree(document: dict[str, Any], k: int) -> Tree:
-    linkage, clearness = (
-        _figure("linkage", document["linkage"], (k - 1, 4)),
-        _figure("clearness", document["clearness"], (k,)),
-    )
+    linkage, clearness = _figure(document, "linkage", k - 1, 4), _figure(document, "clearness", k)
     joined = linkage[:, :2]
-    if (
-        sorted(joined.ravel()) != list(range(2 * k - 2))
-        or (joined.max(axis=1, initial=0) >= k + np.arange(k - 1)).any()
-    ):
+    is_premature = joined.max(axis=1, initial=0) >= k + np.arange(k - 1)
+    if sorted(joined.ravel()) != list(range(2 * k - 2)) or is_premature.any():
         raise ValueError("linkage must join each component, and each group that it has made, once")
-    return Tree(linkage, clearness, _figure("level", document["level"], ()))
+    return Tree(linkage, clearness, _figure(document, "level"))
 
 
 def _clusters(document: dict[str, Any]) -> Array:
@@ -181,13 +190,13 @@ def _clusters(document: dict[str, Any]) -> Array:
     return clusters.astype(np.int32)
 
 
-def _figure(name: str, value: Any, shape: tuple[int, ...]) -> Any:
-    if value is None and name in _NULLS:
+def _figure(stored: dict[str, Any], name: str, *shape: int, owner: str = "") -> Any:
+    """The field `name`, as a finite number or an array of this shape. An error puts `owner` before the name."""
+    if stored[name] is None and name in _NULLS:
         return _NULLS[name]
-    array = storage.array(name, value)
+    array = storage.array(owner + name, stored[name])
     array = array.reshape(shape) if 0 in shape and not array.size else array
     if array.dtype.kind not in "biuf" or array.shape != shape or not np.isfinite(array).all():
-        raise ValueError(
-            f"{name} must be {f'finite numbers of shape {shape}' if shape else 'a finite number'}"
-        )
+        kind = f"finite numbers of shape {shape}" if shape else "a finite number"
+        raise ValueError(f"{owner}{name} must be {kind}")
     return (array if name == "cluster_sizes" else array.astype(float)) if shape else array.item()

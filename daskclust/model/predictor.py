@@ -1,17 +1,20 @@
 """What a fitted model says of each row of a chunk."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.execution.chunks import BadRow, Chunk
+from daskclust.execution.sources import Source
+from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
 from daskclust.kernels.gaps import rows_with_gaps, squares_over_cells
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, sum_by
+from daskclust.model.model import Model
 from daskclust.steps.scan import describe_bad_value
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
@@ -20,23 +23,57 @@ TABLE_VALUES = 2**20  # of rows by clusters, in memory at once
 
 @dataclass(frozen=True)
 class Predictor:
-    """One model, small enough to travel to the workers."""
+    """As much of a model as the workers need."""
 
     family: Family
     models: Models
     scorer: Scorer
     threshold: float  # without the offset
     skip_missing: bool
-    names: list[str] | None  # of the columns of a chunk
+    names: list[str]  # of the columns of a chunk, if they have any
     clusters: Array | None  # of the components, if the model merges them
-    cut_row: int = NO_ROW  # of the rows that score exactly the threshold, later ones are trimmed
-    offset: float = 0.0  # added to the scores that are reported
-    remoteness: Array | None = None  # taken from them, for each component
-    lowest_kept: float = -np.inf  # the threshold of the fit, even where nothing is to be trimmed
-    skip_blank: bool = False  # rows with no value at all are skipped even without `skip_missing`
+    cut_row: int  # of the rows that score exactly the threshold, later ones are trimmed
+    offset: float  # added to the scores that are reported
+    remoteness: Array | None  # taken from them, for each component
+    lowest_kept: float  # the threshold of the fit, even where nothing is to be trimmed
+    skip_blank: bool  # rows with no value at all are skipped even without `skip_missing`
 
-    def assign(self, values: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        found = self.scorer.assign(values, gaps, shares)
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        source: Source,
+        family: Family | None = None,
+        trim: bool = True,
+        fitted: bool = False,
+    ) -> Self:
+        """For chunks of `source`, under the model's family or a variant of it.
+
+        If the rows are the `fitted` ones, ties at the cut fall as they did in the fit.
+        """
+        schema, dtype = model.schema, source.layout.row_dtype
+        if family is None or family is model.family:
+            family, scorer = model.family, model.scorer(dtype)
+        else:
+            with one_blas_thread():
+                scorer = family.scorer(model.components, dtype)
+        return cls(
+            family,
+            model.components,
+            scorer,
+            threshold=model.cut.score if trim else -np.inf,
+            skip_missing=model.parameters.missing != "raise",
+            names=[schema.names[a] for a in schema.varying] if schema.names else [],
+            clusters=model.clusters,
+            cut_row=model.cut.row if fitted and trim else NO_ROW,
+            offset=model.offset,
+            remoteness=model.remoteness,
+            lowest_kept=model.cut.score,
+            skip_blank=source.has_blank_rows,
+        )
+
+    def assign(self, values: Array, gaps: bool = False) -> Assignment:
+        found = self.scorer.assign(values, gaps)
         self._check(values, found.labels[0] == SKIPPED)
         return found
 
@@ -96,10 +133,7 @@ class Predictor:
         return posteriors
 
     @np.errstate(over="ignore")
-    def mahalanobis(
-        self,
-        chunk: Chunk,
-    ) -> Array:
+    def mahalanobis(self, chunk: Chunk) -> Array:
         """Needs a family with hard assignment."""
         found = self.assign(chunk.values)
         return 2 * np.maximum(self.family.peak_scores(self.models)[0, found.labels[0]] - found.scores[0], 0)
@@ -131,24 +165,16 @@ class Predictor:
         if not self.skip_missing and unusable.any():
             i = int(unusable.argmax())
             column = int(np.isfinite(values[i]).argmin())
-            raise BadRow(
-                i,
-                describe_bad_value(
-                    values[i, column],
-                    (self.names or [])[column] if column < len(self.names or ()) else column,
-                ),
-            )
+            name = self.names[column] if column < len(self.names) else column
+            raise BadRow(i, describe_bad_value(values[i, column], name))
 
     def _reported(self, found: Assignment) -> Array:
         """A trimmed row loses as much as any kept one can, so that it still ranks below them all."""
         scores, lost = found.scores[0], self.remoteness
         if lost is None:
             return scores + self.offset
-        return (
-            scores
-            + self.offset
-            - np.where(scores < self.lowest_kept, lost.max(), lost[found.labels[0].clip(0)])
-        )
+        lost = np.where(scores < self.lowest_kept, lost.max(), lost[found.labels[0].clip(0)])
+        return scores + self.offset - lost
 
     def _label(self, chunk: Chunk, found: Assignment) -> Array:
         (labels,), (scores,) = found.labels, found.scores

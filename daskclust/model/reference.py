@@ -1,7 +1,7 @@
 """How the fitted rows were spread over each column, in a few counts with which new rows can be compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -27,12 +27,15 @@ class Reference:
         The weight in each bin of each number, and then in each level of each category.
     squares : ndarray of shape (n_compared + n_categories,)
         Each column's sum of squared weights, from which its sampling error follows.
+    batch : tuple of ndarray, optional
+        The rows and weights that `with_rows` added last, by which an update's drift is judged. It is never stored.
     """
 
     columns: Array
     edges: Array
     counts: Array
     squares: Array
+    batch: tuple[Array, Array] | None = None
 
     @classmethod
     def of(cls, schema: Schema, columns: Sequence[int], rows: Array, weights: Array) -> Self:
@@ -41,24 +44,15 @@ class Reference:
         edges = np.array(list(found.values())).reshape(len(found), N_BINS - 1)
         counts = np.zeros(N_BINS * len(found) + schema.edges[-1])
         squares = np.zeros(len(found) + len(schema.categories))
-        return cls(np.array(list(found), int), edges, counts, squares).with_rows(rows, weights)
+        empty = cls(np.array(list(found), int), edges, counts, squares)
+        return cls(empty.columns, edges, *empty.count(rows, weights))
 
-    def with_rows(self, points: Array, weights: Array | None = None) -> Self:
-        """This reference, with a sample of further rows added. The bins stay as they are.
-
-        Parameters
-        ----------
-        points : ndarray of shape (n_sample, n_columns)
-            Rows as the model scores them, which is how the chunks of `Model.source` hold them.
-        weights : ndarray of shape (n_sample,), optional
-            The number of rows for which each stands.
-
-        Returns
-        -------
-        reference : Reference
-        """
-        counts, squares = self.count(points, np.ones(len(points)) if weights is None else weights)
-        return replace(self, counts=self.counts + counts, squares=self.squares + squares)
+    def with_rows(self, rows: Array, weights: Array) -> Self:
+        """This reference, with further rows that each stand for `weights` rows. The bins stay as they are."""
+        counts, squares = self.count(rows, weights)
+        return type(self)(
+            self.columns, self.edges, self.counts + counts, self.squares + squares, (rows, weights)
+        )
 
     def count(self, rows: Array, weights: Array) -> tuple[Array, Array]:
         """The `counts` and `squares` of another sample."""

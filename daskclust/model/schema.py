@@ -83,6 +83,11 @@ class Schema:
         """The categories that are not among the features."""
         return [each.name for each in self.categories if each.feature is None]
 
+    @property
+    def named_columns(self) -> list[Any]:
+        """All that the model reads by name; none if it takes columns by position."""
+        return [] if self.names is None else [*self.names, *self.other_columns]
+
     @cached_property
     def varying(self) -> Array:
         """The positions of the features that a row has as numbers."""
@@ -107,16 +112,13 @@ class Schema:
         if not self.categories:
             return family
         if not len(self.varying):  # in this unit, a Gaussian's density at its centre is 1
-            options = {
-                name: value for name, value in vars(family).items() if name in ("soft", "equal_weights")
-            }
+            options = {name: vars(family)[name] for name in vars(family).keys() & {"soft", "equal_weights"}}
             unit = np.array([(2 * np.pi) ** -0.5])
             family = SphericalCovariance(unit, **options) if options else family.with_options(scale=unit)
         sizes, shares = np.diff(self.edges), np.concatenate([each.shares for each in self.categories])
         counted = np.repeat([each.counted for each in self.categories], sizes)
-        levels = Levels(
-            np.repeat(np.arange(len(sizes)), sizes), shares, counted, self.category_unit, prior_weight
-        )
+        category_of_level = np.repeat(np.arange(len(sizes)), sizes)
+        levels = Levels(category_of_level, shares, counted, self.category_unit, prior_weight)
         return Mixed.of(family, levels, len(self.varying) > 0)
 
     def check_reading(self, source: Source) -> None:
@@ -124,10 +126,8 @@ class Schema:
         for name, choice in self.reading.items():
             if (other := source.reading.get(name, choice)) != choice:
                 fitted, given = Parameter(name, choice), Parameter(name, other)
-                problem = Message(
-                    "The model was fitted on values read with ", fitted, ", and these with ", given
-                )
-                raise ValueError(Message(problem, ". Read them with ", fitted, ", or fit again."))
+                problem = "The model was fitted on values read with ", fitted, ", and these with ", given
+                raise ValueError(Message(*problem, ". Read them with ", fitted, ", or fit again."))
 
     def points_of(self, source: Source, missing: str, strict: bool = True) -> Source:
         """`source`, with chunks of points. Unless `strict`, a value that its transform refuses is missing."""
@@ -161,9 +161,13 @@ class Schema:
         values = self.transforms(values, strict=False) if self.transforms else values
         return unit_length(values) if self.unit_length else values
 
+    def codes(self, rows: Array) -> Array:
+        """For each row and category, the position of its value among all the levels. Missing, then unseen, follow."""
+        return rows[:, rows.shape[1] - len(self.categories) :]
+
     def unseen(self, rows: Array) -> Array:
         """For each row and category, whether the fit never saw its value."""
-        return rows[:, rows.shape[1] - len(self.categories) :] > self.edges[-1]
+        return self.codes(rows) > self.edges[-1]
 
     def untransformed(self, points: Array) -> Array:
         """Points in the data's own units."""
@@ -178,10 +182,8 @@ class Schema:
         for c, (each, first) in enumerate(zip(self.categories, self.edges.tolist(), strict=False)):
             codes = np.minimum(np.arange(len(each.values + each.pooled)), len(each.values)) + first
             keys = map(key_of if each.feature is None else float, each.values + each.pooled)
-            entries += [
-                (c, GAP, self.edges[-1]),
-                *((c, key, code) for key, code in zip(keys, codes, strict=True)),
-            ]
+            entries.append((c, GAP, self.edges[-1]))
+            entries += [(c, key, code) for key, code in zip(keys, codes, strict=True)]
         return Lookup.of(*map(np.array, zip(*entries, strict=True)))
 
 

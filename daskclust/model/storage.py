@@ -31,19 +31,7 @@ def settings(parameters: Parameters) -> dict[str, Any]:
     return stored if isinstance(parameters.random_state, Integral) else stored | {"random_state": None}
 
 
-def write(
-    path: Any,
-    fields: dict[str, Any],
-    parameters: Parameters,
-    storage_options: Mapping[str, Any] | None = None,
-) -> None:
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "method": None,
-        "parameters": settings(parameters),
-        **fields,
-    }
+def write(path: Any, document: dict[str, Any], storage_options: Mapping[str, Any] | None = None) -> None:
     lines = (b"  %b: %b" % (json.dumps(key).encode(), _encoded(value)) for key, value in document.items())
     write_whole(path, b"{\n%b\n}\n" % b",\n".join(lines), storage_options)
 

@@ -13,6 +13,7 @@ from daskclust.execution.sources import DaskFrame, PandasFrame, Source
 from daskclust.readers.opened import description_of
 
 JUDGED_ROWS = 20_000  # by which columns are told to be keys, times or free text
+_LISTS_AS_TEXT = ' Dask turns lists into text unless its setting "dataframe.convert-string" is False.'
 
 
 def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: bool) -> Source:
@@ -45,15 +46,14 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
             f"The columns {text} hold text, dates, lists of several lengths or other things that are not numeric. "
             f"Leave them out with X.drop(columns={text}), or convert them to numbers."
             + is_lazy
-            * ' Dask turns lists into text unless its setting "dataframe.convert-string" is False.'
+            * _LISTS_AS_TEXT
         )
 
     source: Source
     named = all(isinstance(name, str) for name in dtype_of)
-    if not (converted_dtypes or categories) and (named or list(dtypes) == list(dtype_of)):
-        source = (DaskFrame if is_lazy else PandasFrame)(
-            frame, None if list(dtypes) == list(dtype_of) else list(dtypes)
-        )
+    select = None if list(dtypes) == list(dtype_of) else list(dtypes)
+    if not (converted_dtypes or categories) and (named or select is None):
+        source = (DaskFrame if is_lazy else PandasFrame)(frame, select)
         require_names(source.names, names)
     else:
         features = [part for name in dtypes for part in vectors.parts(name, widths)]
@@ -63,9 +63,8 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
         dtype = working_dtype([*(dtypes | converted_dtypes).values(), *[np.dtype(float)] * bool(categories)])
         convert: Any = object_columns.FrameToNumbers(list(dtypes), widths, dtype, positions)
         convert = WithKeys(convert, categories) if categories else convert
-        layout = converted.ConvertingLayout(
-            len(positions or features) + len(categories), dtype, convert=convert
-        )
+        width = len(positions or features) + len(categories)
+        layout = converted.ConvertingLayout(width, dtype, convert=convert)
         kind = converted.ConvertedDaskFrame if is_lazy else converted.ConvertedPandasFrame
         source = kind(frame, layout, names if positions else found)
         source.kind = "vectors" if 2 * sum(widths.values()) > len(features) else "table"
@@ -75,11 +74,9 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
 
 
 def _is_number(dtype: Any) -> bool:
-    from pandas.api.types import is_complex_dtype, is_numeric_dtype
+    from pandas.api.types import is_numeric_dtype
 
-    return (
-        (is_numeric_dtype(dtype) or dtype.kind == "b") and not is_complex_dtype(dtype) and dtype.kind != "O"
-    )
+    return (is_numeric_dtype(dtype) or dtype.kind == "b") and dtype.kind not in "cO"
 
 
 def _named(frame: Any, categorical: Any, by_model: bool) -> list[Any]:
@@ -87,16 +84,11 @@ def _named(frame: Any, categorical: Any, by_model: bool) -> list[Any]:
     if categorical is None or isinstance(categorical, str):
         return []
     columns = frame.columns.tolist()
-    named = [
-        columns[each] if each not in columns and each in range(len(columns)) else each for each in categorical
-    ]
+    named = [columns[c] if c not in columns and c in range(len(columns)) else c for c in categorical]
     if absent := [name for name in named if name not in columns]:
         require_names(columns, absent if by_model else None)
-        raise ValueError(
-            Message(
-                Parameter("categorical"), f" names the columns {absent}, which X lacks. It has {columns}."
-            )
-        )
+        problem = f" names the columns {absent}, which X lacks. It has {columns}."
+        raise ValueError(Message(Parameter("categorical"), problem))
     return list(dict.fromkeys(named))
 
 
@@ -107,14 +99,12 @@ def _sort_out(
     from daskclust.readers.keys import reasons_to_leave_out
 
     found = description_of(frame)  # a reader has judged its own columns already
-    judged = [
-        name for name in dtypes if not (found and name in (found.columns or ())) and (guess or name in others)
-    ]
-    judged = [
-        name
-        for name in judged
-        if name in others or not hasattr(dtypes[name], "pyarrow_dtype") or _is_number(dtypes[name])
-    ]
+    unjudged = [name for name in dtypes if not (found and name in (found.columns or ()))]
+    # Arrow's lists and decimals are converted to numbers, and are never keys.
+    plain = {
+        name for name, dtype in dtypes.items() if _is_number(dtype) or not hasattr(dtype, "pyarrow_dtype")
+    }
+    judged = [name for name in unjudged if name in others or (guess and name in plain)]
     reasons: dict[Any, str] = {}
     if judged and (others or all(isinstance(name, str) for name in judged)):
         sample = _sample(frame[list(dtypes)])
@@ -140,22 +130,20 @@ def _sample(frame: Any) -> Any:
 def _holds_lists(column: Any) -> bool:
     """Whether cells are lists, or lists that have been turned into text. Either was meant as numbers."""
     first = next(iter(column.dropna()), "")
-    return (not np.isscalar(first) and hasattr(first, "__len__")) or (
-        isinstance(first, str) and first[:1] + first[-1:] == "[]"
-    )
+    if isinstance(first, str):
+        return first[:1] + first[-1:] == "[]"
+    return not np.isscalar(first) and hasattr(first, "__len__")
 
 
 def chosen_columns(frame: Any, names: list[str] | None) -> list[str] | None:
     """The columns to take, or None for all of them as they stand."""
     present = frame.columns.tolist()
-    if len({isinstance(name, str) for name in present}) > 1:
+    if len(are_text := {isinstance(name, str) for name in present}) > 1:
         raise TypeError(
             "Some of X's column names are text and some are not, so they cannot be matched by name. "
             "Use X.rename(columns=str)."
         )
-    select = (
-        names if names not in (None, present) and all(isinstance(name, str) for name in present) else None
-    )
+    select = names if names not in (None, present) and False not in are_text else None
     require_names(present, select)
     counts = Counter(present)
     if repeated := [name for name in select or present if counts[name] > 1]:

@@ -17,7 +17,7 @@ from daskclust.model.model import Model
 from daskclust.model.transforms import Transforms
 from daskclust.plots import marks, style
 from daskclust.plots.neighbours import plot_neighbours
-from daskclust.plots.plane import discriminant, of_columns, reach
+from daskclust.plots.plane import Plane, discriminant, of_columns, reach
 
 # In a picture that shows the clusters, this share of a cluster's rows lie beside one of their own, on average.
 CLEAR = 0.9
@@ -60,20 +60,11 @@ def plot_clusters(
         plane = discriminant(model, rows, column_titles(model))
     else:
         positions = _positions(columns, digest.columns)
-        plane, known = (
-            of_columns(style.axis_names(model), positions),
-            np.isfinite(digest.points[:, positions]).all(axis=1),
-        )
-    points, labels, centers = plane(rows[known]), digest.labels[known], plane(model.centers)
-    occupied, marked, shapes = model.cluster_sizes > 0, largest(model, marks.MOST_MARKED), {}
-    for j in marked:
-        own = points[labels == j]
-        if model.clusters is not None:
-            centers[j] = marks.middle(own) if len(own) else centers[j]
-        elif (fitted := model.shown_family.covariance(model.shown, j, plane.basis)) is not None:
-            shapes[j] = fitted
-        elif len(own) >= 5:  # a cosine model's centre has unit length, and so lies beyond its rows
-            centers[j], shapes[j] = own.mean(axis=0), np.atleast_2d(np.cov(own.T, bias=True))
+        plane = of_columns(style.axis_names(model), positions)
+        known = np.isfinite(digest.points[:, positions]).all(axis=1)
+    points, labels = plane(rows[known]), digest.labels[known]
+    occupied, marked = model.cluster_sizes > 0, largest(model, marks.MOST_MARKED)
+    centers, shapes = _marks(model, plane, marked, points, labels)
     extents = np.zeros_like(centers)
     for j, shape in shapes.items():
         extents[j] = RADIUS * np.sqrt(shape.diagonal())
@@ -116,9 +107,8 @@ def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
     kept = np.flatnonzero(digest.labels >= 0)
     if not len(model.schema.varying):
         return False
-    if len(kept) < 2 or (
-        not model.schema.categories and (len(digest.columns) <= 2 or model.components.k <= 3)
-    ):
+    is_planar = not model.schema.categories and (len(digest.columns) <= 2 or model.components.k <= 3)
+    if is_planar or len(kept) < 2:
         return True
     points = style.filled(model, digest)
     points = discriminant(model, points, digest.columns)(points) if len(digest.columns) > 2 else points
@@ -127,6 +117,20 @@ def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
     own, beside = digest.labels[kept][nearest].T
     sizes = np.bincount(own)
     return bool(np.mean(np.bincount(own, own == beside)[sizes > 0] / sizes[sizes > 0]) >= CLEAR)
+
+
+def _marks(model: Model, plane: Plane, marked: Array, points: Array, labels: Array) -> tuple[Array, dict]:
+    """Where each cluster's number goes in the plane, and the covariances of the `marked` ones that have ellipses."""
+    centers, shapes = plane(model.centers), {}
+    for j in marked:
+        own = points[labels == j]
+        if model.clusters is not None:
+            centers[j] = marks.middle(own) if len(own) else centers[j]
+        elif (fitted := model.shown_family.covariance(model.shown, j, plane.basis)) is not None:
+            shapes[j] = fitted
+        elif len(own) >= 5:  # a cosine model's centre has unit length, and so lies beyond its rows
+            centers[j], shapes[j] = own.mean(axis=0), np.atleast_2d(np.cov(own.T, bias=True))
+    return centers, shapes
 
 
 def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[int]:
@@ -145,8 +149,7 @@ def _tick_own_units(axis: Axis, model: Model, a: int, points: Array) -> None:
     """Label the axis of the transformed column a, on which these points lie, at round values in its own units."""
     transforms: Any = Transforms.of(model.schema.transform_of_column()[a], None, 1)
     values = transforms.undo(np.linspace(points.min(), points.max(), 6)[:, None])[:, 0]
-    units = 10 ** np.floor(np.log10(np.gradient(values)))
-    ticks = np.unique(np.round(values / units) * units)
+    ticks = style.round_ticks(values)
     ticks = ticks[(values[0] <= ticks) & (ticks <= values[-1])]  # and so within what the transform takes
     axis.set_ticks(transforms(ticks[:, None])[:, 0], [f"{tick:z,.7g}" for tick in ticks])
 

@@ -54,7 +54,7 @@ def plot_scores(model: Any, X: Any, ax: Axes | None = None) -> Axes:
         ax.axvline(cut, color=style.INK, linestyle="--", linewidth=1.2, label=f"cut at {_signed(cut, 5)}")
     ax.set_xscale("function", functions=(squeeze, stretch))
     ax.set_xlim(edges[0], stretch(step))
-    ticks = _rounded(stretch(step * np.linspace(-57, -3, 6)))
+    ticks = style.round_ticks(stretch(step * np.linspace(-57, -3, 6)))
     ticks = ticks[(edges[0] <= ticks) & (ticks <= edges[-1])]
     ax.set_xticks(ticks, [_signed(tick, 6) for tick in ticks])
     if trimmed.any() or cut >= low:
@@ -78,13 +78,6 @@ def _bulk(scores: Array, cut: float) -> tuple[float, float, Array]:
 
 def _signed(value: float, digits: int) -> str:
     return f"{value:z.{digits}g}".replace("-", "−")
-
-
-def _rounded(ticks: Array) -> Array:
-    """Round each tick as far as the distance to its neighbours allows."""
-    gaps = np.diff(ticks)
-    unit = 10 ** np.floor(np.log10(np.r_[gaps, gaps[-1]]))
-    return np.unique(np.round(ticks / unit) * unit)
 
 
 def plot_discriminant_factors(model: Any, X: Any, ax: Axes | None = None) -> Axes:

@@ -18,9 +18,8 @@ def scatter(ax: Axes, points: Array, labels: Array) -> None:
     ax.scatter(points[kept, 0], points[kept, 1], s=size, c=colors, linewidths=0, rasterized=True)
     if not kept.all():
         looks: dict[str, Any] = {"marker": "x", "color": style.TRIMMED_COLOR, "linewidths": 0.8}
-        ax.scatter(
-            points[~kept, 0], points[~kept, 1], s=1.5 * size, label="trimmed", rasterized=True, **looks
-        )
+        x, y = points[~kept].T
+        ax.scatter(x, y, s=1.5 * size, label="trimmed", rasterized=True, **looks)
 
 
 def middle(points: Array) -> Array:
@@ -49,11 +48,6 @@ def number(ax: Axes, centers: dict[int, Array]) -> None:
             size=size,
             weight="bold",
             color=style.INK,
-            bbox={
-                "boxstyle": "circle,pad=0.22",
-                "facecolor": "white",
-                "edgecolor": style.color(j),
-                "alpha": 0.9,
-            },
+            bbox={"boxstyle": "circle,pad=0.22", "fc": "white", "ec": style.color(j), "alpha": 0.9},
             arrowprops={"arrowstyle": "-", "lw": 0.6, "shrinkA": 0, "shrinkB": 0} if free else None,
         )

@@ -40,18 +40,14 @@ def plot_neighbours(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     """
     (model, digest), ax = style.with_digest(model, X), style.axes(ax)
     at = _drawn(digest.labels, marked := largest(model, marks.MOST_MARKED))
-    places, labels = (
-        _layout(_coordinates(model, digest, at)) if len(at) else np.empty((0, 2)),
-        digest.labels[at],
-    )
+    places = _layout(_coordinates(model, digest, at)) if len(at) else np.empty((0, 2))
+    labels = digest.labels[at]
     marks.scatter(ax, places, labels)
     ax.set(xticks=[], yticks=[], xlim=ax.get_xlim(), ylim=ax.get_ylim())
     ax.set_frame_on(False)
     marks.number(ax, {j: marks.middle(places[labels == j]) for j in np.unique(labels)})
-    some = f" of the {len(marked)} largest clusters" * int(
-        np.count_nonzero(model.cluster_sizes) > len(marked)
-    )
-    style.remark(ax, f"{len(at):,} rows{some}")
+    is_part = np.count_nonzero(model.cluster_sizes) > len(marked)
+    style.remark(ax, f"{len(at):,} rows" + (f" of the {len(marked)} largest clusters" if is_part else ""))
     return ax
 
 
@@ -60,9 +56,8 @@ def _drawn(labels: Array, clusters: Array) -> Array:
     own = [np.flatnonzero(labels == j) for j in clusters]
     share = MOST_ROWS / max(sum(map(len, own)), MOST_ROWS)
     counts = [min(len(at), max(round(share * len(at)), NEIGHBOURS)) for at in own]
-    return np.concatenate(
-        [at[np.arange(n) * len(at) // max(n, 1)] for at, n in zip(own, counts, strict=True)]
-    )
+    spaced = [at[np.arange(n) * len(at) // max(n, 1)] for at, n in zip(own, counts, strict=True)]
+    return np.concatenate(spaced)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -70,7 +65,7 @@ def _coordinates(model: Model, digest: Digest, at: Array) -> Array:
     """Rows in the model's units, with a 0 or 1 for each level. The directions between the centres count double."""
     schema, units = model.schema, model.shown_family.scale[model.schema.varying]
     levels = np.zeros((len(at), schema.edges[-1] + 2))
-    codes = digest.rows[at, digest.rows.shape[1] - len(schema.categories) :].astype(int)
+    codes = schema.codes(digest.rows[at]).astype(int)
     np.put_along_axis(levels, codes.clip(max=schema.edges[-1] + 1), schema.category_unit, axis=1)
     levels += np.random.default_rng(0).normal(0, BLUR * schema.category_unit, levels.shape)
     rows = np.c_[style.filled(model, digest)[at][:, schema.varying] / units, levels[:, :-2]]
@@ -90,10 +85,8 @@ def _layout(points: Array) -> Array:
     if not m:
         return places
     squares = (points**2).sum(axis=1)
-    # The noise shares the neighbours out evenly among equal rows.
-    distances = (
-        squares[:, None] + squares - 2 * points @ points.T + 1e-9 * np.median(squares) * random.random((n, n))
-    )
+    distances = squares[:, None] + squares - 2 * points @ points.T
+    distances += 1e-9 * np.median(squares) * random.random((n, n))  # to share out neighbours among equal rows
     np.fill_diagonal(distances, np.inf)
     u, v = np.repeat(np.arange(n), m), np.argpartition(distances, m - 1, axis=1)[:, :m].ravel()
     ends = sparse.csr_array((np.repeat([1.0, -1.0], n * m), (np.r_[u, v], np.tile(np.arange(n * m), 2))))

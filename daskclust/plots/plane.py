@@ -35,19 +35,12 @@ def discriminant(model: Any, points: Array, columns: list[str]) -> Plane:
     For k-means that unit is the model's own distance, so these are the principal axes of the centres. Where
     the centres span no plane, it is completed by the directions in which the complete rows `points` spread most.
     """
-    origin, sizes, centers = (
-        np.median(points, axis=0),
-        model.sizes,
-        model.shown.centers[0],
-    )
-    rows, centers = points[:: -(-len(points) // 1000)] - origin, centers - origin
-    unit = model.shown_family.scale
-    whitening = _whitening(model, rows / unit, centers[sizes > 0] / unit)
-    rows, centers = (
-        each / unit if whitening is None else each / unit @ whitening for each in (rows, centers)
-    )
-    width = rows.shape[1]
-    lengths = np.linalg.norm(rows, axis=1)
+    origin, sizes, unit = np.median(points, axis=0), model.sizes, model.shown_family.scale
+    rows = (points[:: -(-len(points) // 1000)] - origin) / unit
+    centers = (model.shown.centers[0] - origin) / unit
+    if (whitening := _whitening(model, rows, centers[sizes > 0])) is not None:
+        rows, centers = rows @ whitening, centers @ whitening
+    width, lengths = rows.shape[1], np.linalg.norm(rows, axis=1)
     far = reach(lengths)
     near = (np.linalg.norm(centers, axis=1) <= far) & (sizes > 0)
     between = np.empty((0, width))

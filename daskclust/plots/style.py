@@ -27,11 +27,11 @@ def as_model(model: Any) -> Model:
     return model if isinstance(model, Model) else model._reader()
 
 
-def with_digest(estimator: Any, X: Any) -> tuple[Model, Digest]:
-    """The model that `as_model` gives, and `X` as its digest."""
+def with_digest(estimator: Any, X: Any, **settings: Any) -> tuple[Model, Digest]:
+    """The model that `as_model` gives, and `X` as its digest. With no `settings`, that has only what plots need."""
     model = as_model(estimator)
     if not isinstance(X, Digest):
-        return model, digest_of(model, X, n_outliers=1, n_described=0)
+        return model, digest_of(model, X, **settings or {"n_outliers": 1, "n_described": 0})
     if len(X.columns) != model.schema.n_features or X.labels.max() >= len(model.cluster_sizes):
         raise ValueError("This digest is of another model. Make one with model.digest(X).")
     return model, X
@@ -52,6 +52,12 @@ def filled(model: Model, digest: Digest) -> Array:
     models = model.shown
     scorer = model.shown_family.scorer(models, digest.points.dtype)
     return scorer.completed(digest.points, scorer.assign(digest.points).labels[0])
+
+
+def round_ticks(ticks: Array) -> Array:
+    """Rising ticks, each rounded as far as the distance to its neighbours allows."""
+    units = 10 ** np.floor(np.log10(np.gradient(ticks)))
+    return np.unique(np.round(ticks / units) * units)
 
 
 def axes(ax: Axes | None) -> Axes:

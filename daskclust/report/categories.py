@@ -48,9 +48,8 @@ def by_category(digest: Digest) -> list[Shares]:
         shares, overall = known.div(n_known, axis=0), clustered.sum() / total
         errors = np.sqrt(np.outer(1 / n_known.clip(lower=1), overall * (1 - overall)))
         gains = (shares - overall).where(lambda gain, errors=errors: gain > STANDARD_ERRORS * errors, 0.0)
-        gains = gains.div(
-            1 - n_known.reindex(clustered.index).reindex(known.index, fill_value=0) / total, axis=0
-        )
+        own_share = clustered.sum(axis=1).reindex(known.index, fill_value=0) / total
+        gains = gains.div(1 - own_share, axis=0)
         n_rows = counts.sum(axis=1)
         gaps = 1 - n_known / n_rows, 1 - total / n_rows.drop(TRIMMED, errors="ignore").sum()
         found.append(Shares(name, shares, overall, gains.fillna(0.0), *gaps))

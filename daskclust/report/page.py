@@ -13,9 +13,10 @@ from daskclust import plots
 from daskclust.common.messages import Parameter
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
-from daskclust.explain.digest import MOST_CLUSTERS, Digest, digest_of, sample_size
+from daskclust.explain.digest import Digest, sample_size
 from daskclust.explain.influence import largest
 from daskclust.explain.names import used_columns
+from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import text_column
 from daskclust.io.files import write_whole
 from daskclust.maths.records import Array
@@ -65,16 +66,10 @@ def write_report(
         What `daskclust.select` returned, to show how the model was chosen.
     """
     model = as_model(model)
-    digest = (
-        with_digest(model, X)[1]
-        if isinstance(X, Digest)
-        else digest_of(model, X, sample_size(model), keep=keep)
-    )
+    model, digest = with_digest(model, X, n_sample=sample_size(model), keep=keep)
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-    write_whole(
-        path,
-        render(model, digest, inputs, model.schema.left_out if left_out is None else left_out, selection),
-    )
+    left_out = model.schema.left_out if left_out is None else left_out
+    write_whole(path, render(model, digest, inputs, left_out, selection))
 
 
 @one_blas_thread()  # the matrices are small, and threads would only wait for each other
@@ -94,11 +89,7 @@ def render(
     missing = np.argsort(-digest.n_missing, kind="stable")[: np.count_nonzero(digest.n_missing)]
     notes = advice.notes(replace(model, findings=advice.findings(model, digest.points, digest.rows)))
     # That a fit has not converged is the first note, and has a warning of its own.
-    urgent = [
-        note
-        for i, note in enumerate(notes)
-        if isinstance(note, advice.Doubt) or not (i or model.counts.converged)
-    ]
+    urgent = notes[: not model.counts.converged] + [note for note in notes if isinstance(note, advice.Doubt)]
     is_soft = model.parameters.method == "tclust" and not model.shown_family.is_hard
     return filled(
         "report.html.jinja",
@@ -128,10 +119,8 @@ def render(
 
 def _typical(digest: Digest, columns: list[Column]) -> dict[int, list[tuple[int, list]]]:
     """For each cluster its typical rows: their numbers, kept cells, and values in its most telling columns."""
-    found, table = defaultdict(list), digest.typical
-    for i, (j, row, keys) in enumerate(
-        zip(table["cluster"], table["row"], records(digest.best.keys), strict=True)
-    ):
+    found, table, kept_cells = defaultdict(list), digest.typical, records(digest.best.keys)
+    for i, (j, row, keys) in enumerate(zip(table["cluster"], table["row"], kept_cells, strict=True)):
         telling = sorted(columns, key=lambda each: -abs(each.contrasts.get(j, 0)))[:4]
         cells = [(each.name, number(digest.best.values[i, each.position])) for each in telling]
         # The others are the model's categories.
@@ -153,9 +142,8 @@ def _settings(model: Model) -> list[str]:
 def _grid(selection: Any) -> Any:
     """The settings tried; of a very large grid, those nearest in the table to the recommended one."""
     table, best = selection.table_.reset_index(drop=True), as_model(selection.best_).parameters
-    chosen = (
-        table[["n_clusters", "alpha", "max_ratio"]] == [best.n_clusters, best.alpha, best.max_ratio]
-    ).all(axis=1)
+    settings = table[["n_clusters", "alpha", "max_ratio"]]
+    chosen = (settings == [best.n_clusters, best.alpha, best.max_ratio]).all(axis=1)
     first = max(0, min(chosen.argmax() - MOST_SETTINGS // 2, len(table) - MOST_SETTINGS))
     return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
 

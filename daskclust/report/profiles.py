@@ -102,9 +102,8 @@ def numeric_columns(model: Model, digest: Digest) -> list[Column]:
         is_skewed &= bool(np.ptp(values))
         figures = {j: _figures(part, None, is_skewed) for j, part in parts.items()}
         figures[None] = _figures(values, weights[known], is_skewed)
-        means = {j: part.mean() for j, part in parts.items()} | {
-            None: np.average(values, weights=weights[known])
-        }
+        means = {j: part.mean() for j, part in parts.items()}
+        means[None] = np.average(values, weights=weights[known])
         found.append(Column(a, titles[a], is_skewed, figures, means, _contrasts(values, own, weights[known])))
     return found
 
@@ -116,9 +115,8 @@ def best_pair(digest: Digest, columns: list[Column]) -> list[int]:
     low, middle, high = np.stack([_quartiles(each) for each in own], axis=1)
     u, v = np.triu_indices(len(own), 1)
     with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(
-            np.abs(middle[u] - middle[v]) / (high[u] - low[u] + high[v] - low[v]), posinf=1.0
-        )
+        widths = high[u] - low[u] + high[v] - low[v]
+        gaps = np.nan_to_num(np.abs(middle[u] - middle[v]) / widths, posinf=1.0)
     # A pair of clusters that is well apart gains little from a wider gap.
     first = np.tanh(gaps).sum(axis=0).argmax()
     worth = np.tanh(np.hypot(gaps, gaps[:, [first]])).sum(axis=0)

@@ -18,6 +18,7 @@ class Dialect:
     exclude: str | None = None  # the word after `*` that leaves columns out, if there is one
     # Ends a subquery, so that the planner does not copy its expressions into every place that uses them.
     barrier: str = ""
+    renames: bool = False  # `*` can rename a column, and passes over one that is not there
     least: str = "LEAST"
     casts_booleans: bool = False  # to floating point
     casts_any_text: bool = False  # to 0, if it spells no number
@@ -43,7 +44,7 @@ class Dialect:
         if not parts or ".".join(parts) != name or not all(map(str.strip, parts)):
             problem = f" must be a name such as customers or sales.customers; got {name!r}."
             raise ValueError(Message(Parameter("table"), problem))
-        return ".".join(self.identifier(self._unquoted(part)) for part in parts)
+        return ".".join(self.identifier(self.unquoted(part)) for part in parts)
 
     def as_text(self, value: str) -> str:
         return f"CAST({value} AS {self._type('TEXT')})"
@@ -54,16 +55,14 @@ class Dialect:
         number = f"CAST({source} AS {self._type('DOUBLE')})"
         if self.casts_any_text:  # such as the empty cell of an imported CSV file
             number = f"CASE WHEN CAST({value} AS NUMERIC) = {value} THEN {number} END"
-        if through_text:
-            return (
-                f"CASE LOWER({self.as_text(value)}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END"
-            )
-        return number
+        if not through_text:
+            return number
+        return f"CASE LOWER({self.as_text(value)}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END"
 
     def _type(self, name: str) -> str:
         return _expressions().DataType.build(name).sql(self.name)
 
-    def _unquoted(self, part: str) -> str:
+    def unquoted(self, part: str) -> str:
         if len(part) > 2 and (quote := part[0]) == part[-1] and quote in '"`':
             return part[1:-1].replace(2 * quote, quote)
         return self.bare_case(part) if re.fullmatch(r"\w+", part, re.ASCII) else part
@@ -72,7 +71,7 @@ class Dialect:
 DIALECTS = {
     each.name: each
     for each in (
-        Dialect("duckdb", exclude="EXCLUDE", casts_booleans=True),
+        Dialect("duckdb", exclude="EXCLUDE", renames=True, casts_booleans=True),
         Dialect("sqlite", barrier="LIMIT -1 OFFSET 0", least="MIN", casts_any_text=True),
         Dialect("postgres", barrier="OFFSET 0", bare_case=str.lower),
         Dialect("bigquery", exclude="EXCEPT"),
@@ -91,6 +90,6 @@ def _expressions() -> Any:
 def _writable(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError(
-            f"SQL cannot spell {text!r}, which holds a NUL or is not Unicode. Replace it, and fit again."
+            f"SQL cannot spell {text!r}: it holds a NUL or is not Unicode. Replace it, and fit again."
         )
     return text

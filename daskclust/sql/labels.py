@@ -5,22 +5,29 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.kernels.decide import LOWEST, NEGLIGIBLE
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
 from daskclust.sql.dialects import Dialect
 from daskclust.sql.losses import Loss, numeric_losses
 from daskclust.sql.query import Query, case, number, total
-from daskclust.sql.rows import Rows, read_rows, rounding
+from daskclust.sql.rows import read_rows, rounding
 
 
-def to_sql(model: Model, table: str, dialect: str) -> str:
-    """A SELECT of the table's columns and `label`. A row that `predict` would refuse is skipped."""
-    query = Query(table, Dialect.named(dialect))
-    if any(str(name).lower() == "label" for name in [*model.schema.columns, *model.schema.other_columns]):
-        raise ValueError(
-            "The model has a column named 'label', as the query's result does. Rename it, and fit again."
-        )
+def to_sql(model: Model, table: str, dialect: str, label_column: str) -> str:
+    """A SELECT of the table's columns and the label. A row that `predict` would refuse is skipped."""
+    if not isinstance(label_column, str) or not label_column.strip():
+        raise ValueError(Message(Parameter("label_column"), f" must be a name; got {label_column!r}."))
+    query, schema = Query(table, Dialect.named(dialect), label_column), model.schema
+    taken = {str(name).lower() for name in [*schema.columns, *schema.other_columns, *schema.left_out]}
+    if query.label_column.lower() in taken and not query.dialect.renames:
+        problem = f"The fitted table has a column named {label_column!r}, as the query's result does. Set "
+        raise ValueError(Message(problem, Parameter("label_column"), " to another name."))
+    return query.select(_label(query, model))
+
+
+def _label(query: Query, model: Model) -> str:
     rows = read_rows(query, model)
     components = np.flatnonzero((model.components.weights[0] > 0) | (not model.family.has_shapes))
     parts = numeric_losses(query, model, rows.numbers, components)
@@ -28,20 +35,12 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
     trims = threshold > LOWEST
     compares_gaps = trims and model.parameters.missing == "partial" and bool(rows.numbers)
     if compares_gaps:  # the distances are then needed twice
-        parts = [
-            part._replace(distance=query.define(f"distance{j}", part.distance))
-            for j, part in enumerate(parts)
-        ]
-    numeric = [
-        f"{part.constant} + {part.distance} / 2" if model.family.has_shapes else part.distance
-        for part in parts
-    ]
+        parts = [Loss(c, query.define(f"distance{j}", distance)) for j, (c, distance) in enumerate(parts)]
+    numeric = [f"{c} + {distance} / 2" if model.family.has_shapes else distance for c, distance in parts]
     if compares_gaps:
         numeric = [query.define(f"numeric{j}", loss) for j, loss in enumerate(numeric)]
-    losses = [
-        query.define(f"loss{j}", total([loss, *_category_losses(model, rows, table_row)]))
-        for j, (loss, table_row) in enumerate(zip(numeric, _level_losses(model)[components], strict=True))
-    ]
+    of_levels = _category_losses(model, rows.levels, components)
+    losses = [query.define(f"loss{j}", total([loss, *of_levels[j]])) for j, loss in enumerate(numeric)]
     best = query.define("best", query.least(losses))
 
     clusters, branches = model.cluster_of_component, [(f"{rows.usable} = 0", SKIPPED)]
@@ -54,27 +53,18 @@ def to_sql(model: Model, table: str, dialect: str) -> str:
         # Some fitted rows score exactly the threshold, and rounding must not trim them.
         branches.append((f"{score} < {number(threshold - rounding(threshold))}", TRIMMED))
     nearest = zip((f"{loss} = {best}" for loss in losses), clusters[components], strict=True)
-    return query.select(case([*branches, *nearest]))
+    return case([*branches, *nearest])
 
 
-def _level_losses(model: Model) -> Array:
-    """What each level costs in each component (k, L)."""
+def _category_losses(model: Model, levels: list[str], components: Array) -> list[list[str]]:
+    """What each category that counts costs in each of these components. A missing or unseen value costs nothing."""
+    schema, found = model.schema, [list[str]() for _ in components]
     family: Any = model.family
-    return (
-        family.losses(model.components)[0] if model.schema.categories else np.empty((model.components.k, 0))
-    )
-
-
-def _category_losses(model: Model, rows: Rows, costs: Array) -> list[str]:
-    """A missing or unseen value costs nothing."""
-    schema = model.schema
-    return [
-        case(enumerate(map(number, own)), 0, of=level)
-        for category, level, own in zip(
-            schema.categories, rows.levels, np.split(costs, schema.edges[1:]), strict=False
-        )
-        if category.counted
-    ]
+    costs = np.split(family.losses(model.components)[0], schema.edges[1:], axis=1) if levels else []
+    for category, level, own in zip(schema.categories, levels, costs, strict=False):
+        for terms, j in zip(found, components, strict=True):
+            terms += [case(enumerate(map(number, own[j])), 0, of=level)] if category.counted else []
+    return found
 
 
 def _log_mixture(losses: list[str], best: str) -> str:

@@ -38,9 +38,8 @@ def numeric_losses(query: Query, model: Model, numbers: list[str], components: A
         return [Loss(number(0), _squares(numbers, center, 1 / family.scale, partial)) for center in centers]
     if shape in ("diag", "spherical"):
         variances = family.parts(models.shapes)[0][0, components]
-        return [
-            _independent(numbers, *each, partial) for each in zip(constants, centers, variances, strict=True)
-        ]
+        triples = zip(constants, centers, variances, strict=True)
+        return [_independent(numbers, *each, partial) for each in triples]
     if partial:
         _require_few_patterns(model, k, p)
         flags = [case([(f"{x} IS NULL", 0)], 2**a) for a, x in enumerate(numbers)]
@@ -115,9 +114,8 @@ def _by_pattern(numbers: list[str], pattern: str, weight: float, center: Array, 
     for size in range(len(numbers), 0, -1):
         for cells in map(list, combinations(range(len(numbers)), size)):
             root, bits = _inverse_root(covariance[np.ix_(cells, cells)]), sum(2**a for a in cells)
-            constants.append(
-                (bits, number(-np.log(weight) - np.log(root.diagonal() / np.sqrt(2 * np.pi)).sum()))
-            )
+            constant = -np.log(weight) - np.log(root.diagonal() / np.sqrt(2 * np.pi)).sum()
+            constants.append((bits, number(constant)))
             distances.append((bits, _projected([numbers[a] for a in cells], center[cells], root)))
     return Loss(case(constants, number(-np.log(weight)), of=pattern), case(distances, 0, of=pattern))
 
@@ -125,14 +123,7 @@ def _by_pattern(numbers: list[str], pattern: str, weight: float, center: Array, 
 def _require_few_patterns(model: Model, k: int, p: int) -> None:
     terms = k * 2**p * p * (p + 3) // 8  # c (c + 1) / 2 for each set of c cells
     if 2 * TERM_CHARACTERS * terms > MAX_CHARACTERS:
-        raise ValueError(
-            Message(
-                "This model is too large for a SQL query: with ",
-                Parameter("missing", "partial"),
-                " and ",
-                Parameter("covariance", model.parameters.shape),
-                f", each set of the {p} columns that a row may lack needs a formula of its own. Set ",
-                Parameter("missing", "skip"),
-                ", which needs no new fit and labels rows with gaps -2.",
-            )
-        )
+        given = Parameter("missing", "partial"), " and ", Parameter("covariance", model.parameters.shape)
+        problem = f", each set of the {p} columns that a row may lack needs a formula of its own. Set "
+        cure = Parameter("missing", "skip"), ", which needs no new fit and labels rows with gaps -2."
+        raise ValueError(Message("This model is too large for a SQL query: with ", *given, problem, *cure))

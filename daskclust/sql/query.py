@@ -17,8 +17,9 @@ TABLE = f"{PREFIX}table"
 class Query:
     """Collects named values, and then writes the SELECT."""
 
-    def __init__(self, table: str, dialect: Dialect) -> None:
+    def __init__(self, table: str, dialect: Dialect, label_column: str) -> None:
         self.table, self.dialect = dialect.table(table), dialect
+        self.label_column = dialect.unquoted(label_column)
         self._layers: list[dict[str, str]] = []
         self._depths: dict[str, int] = {}
         self._length = 0
@@ -70,7 +71,10 @@ class Query:
             new = {name: formula for name, formula in layer.items() if name != formula}
             source = f"(\nSELECT *,\n{_listed(new)}\nFROM {source}\n) AS {PREFIX}layer{depth}"
             added += new
-        return f"SELECT * {self.dialect.exclude} ({', '.join(added)}),\n  {label} AS label\nFROM {source}"
+        name, other = (self.dialect.identifier(prefix + self.label_column) for prefix in ("", "input_"))
+        columns = f"* {self.dialect.exclude} ({', '.join(added)})"
+        columns += f" RENAME ({name} AS {other})" if self.dialect.renames else ""
+        return f"SELECT {columns},\n  {label} AS {name}\nFROM {source}"
 
     def _within_each_row(self, layers: list[dict[str, str]], label: str) -> str:
         """A `*` cannot leave columns out here, so the values stay within a subquery of one row."""
@@ -79,7 +83,8 @@ class Query:
         source = ""
         for depth, layer in enumerate(layers):
             source = f"FROM (\nSELECT\n{_listed(layer)}\n{source}{self.dialect.barrier}\n) AS {PREFIX}layer{depth}\n"
-        return f"SELECT {TABLE}.*, (\nSELECT {label}\n{source}) AS label\nFROM {self.table} AS {TABLE}"
+        name = self.dialect.identifier(self.label_column)
+        return f"SELECT {TABLE}.*, (\nSELECT {label}\n{source}) AS {name}\nFROM {self.table} AS {TABLE}"
 
 
 def number(value: float) -> str:
@@ -105,9 +110,8 @@ def case(branches: Iterable[tuple[object, object]], otherwise: object = None, of
     whens = [f"WHEN {condition} THEN {result}" for condition, result in branches]
     if not whens:
         return str(otherwise)
-    return " ".join(
-        ["CASE", *[of] * bool(of), *whens, *[f"ELSE {otherwise}"] * (otherwise is not None), "END"]
-    )
+    end = "END" if otherwise is None else f"ELSE {otherwise} END"
+    return " ".join([f"CASE {of}".rstrip(), *whens, end])
 
 
 def require_room(characters: int) -> None:

@@ -31,10 +31,8 @@ class Rows(NamedTuple):
 def read_rows(query: Query, model: Model) -> Rows:
     """Define in `query` what the model needs of each row."""
     schema, transforms = model.schema, model.schema.transform_of_column()
-    values = _values(query, model)
-    points = [
-        query.define(f"point{a}", _transformed(value, transforms.get(a))) for a, value in enumerate(values)
-    ]
+    values = enumerate(_values(query, model))
+    points = [query.define(f"point{a}", _transformed(value, transforms.get(a))) for a, value in values]
     if schema.unit_length:
         points = _directions(query, points)
     levels = [
@@ -54,11 +52,6 @@ def read_rows(query: Query, model: Model) -> Rows:
     else:
         cells = [*points, *levels] if levels else numbers
         conditions = [some([f"{cell} IS NOT NULL" for cell in cells])]
-        # A value that its transform does not take is no missing cell.
-        conditions += [
-            f"({points[a]} IS NOT NULL OR NOT {_is_finite(values[a])} OR {values[a]} IS NULL)"
-            for a in transforms
-        ]
     usable = query.define("usable", case([(every(conditions), 1)], 0))
     fills = [_equals(points[a], value) for a, value in schema.fill_values.items()]
     return Rows(numbers, levels, usable, query.define("fill", case([(some(fills), 1)], 0)) if fills else None)
@@ -81,12 +74,8 @@ def _values(query: Query, model: Model) -> list[str]:
     ]
 
 
-def _is_finite(value: str) -> str:
-    return f"(ABS({value}) < {number(LARGEST)})"
-
-
 def _transformed(value: str, transform: str | None) -> str:
-    finite = _is_finite(value)
+    finite = f"(ABS({value}) < {number(LARGEST)})"
     if transform is None:
         return case([(finite, value)])
     name, _, argument = transform.partition(":")
@@ -106,9 +95,8 @@ def _transformed(value: str, transform: str | None) -> str:
 
 def _bounded(point: str, size: float) -> str:
     low, high = number(max(float(size) / RANGE, 1e-300)), number(min(float(size) * RANGE, LARGEST))
-    return case(
-        [(f"ABS({point}) < {low}", number(0)), (f"ABS({point}) > {high}", f"SIGN({point}) * {high}")], point
-    )
+    branches = [(f"ABS({point}) < {low}", number(0)), (f"ABS({point}) > {high}", f"SIGN({point}) * {high}")]
+    return case(branches, point)
 
 
 def _directions(query: Query, points: list[str]) -> list[str]:
@@ -141,8 +129,6 @@ def _level_of_text(query: Query, category: Category) -> str:
         keys = [key for key in map(key_of, values) if abs(key) < 2**53]  # the others are hashes of text
         spellings = {*map(str, values), *map(repr, keys), *(repr(key).removesuffix(".0") for key in keys)}
         conditions = [f"{text} IN ({', '.join(map(query.dialect.text, sorted(spellings)))})"]
-        conditions += [
-            f"LOWER({text}) = '{word}'" for key, word in enumerate(["false", "true"]) if key in keys
-        ]
+        conditions += [f"LOWER({text}) = '{word}'" for word in ("false", "true") if (word == "true") in keys]
         branches.append((some(conditions), level))
     return case([*branches, (f"{text} IS NOT NULL", UNSEEN)])

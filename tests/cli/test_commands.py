@@ -14,7 +14,7 @@ from typer.main import get_command
 
 import daskclust
 from daskclust.cli import app
-from daskclust.cli.job import load_model
+from daskclust.cli.models import load_model
 from daskclust.cli.wording import flag
 from daskclust.datasets import make_contaminated
 
@@ -329,5 +329,5 @@ def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):
     )
     assert os.listdir("models") == ["model.json"]
     pairs = [f"path={os.path.abspath('models')}", "target_protocol=file"]
-    loaded = load_model("dir://model.json", pairs)
+    loaded, _ = load_model("dir://model.json", pairs)
     np.testing.assert_array_equal(loaded.centers, model.cluster_centers_)

@@ -2,17 +2,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
+
+import daskclust
 
 
-def test_a_cut_needs_no_data_and_has_the_sizes_of_its_labels(shell):
+def three_groups():
     rows = np.random.default_rng(0).normal(size=(600, 2))
     rows[:, 0] += np.repeat([0, 15, 100], [300, 200, 100])
     pd.DataFrame(rows, columns=["a", "b"]).to_csv("rows.csv", index=False)
-    assert shell.json("fit rows.csv --alpha 0 --seed 0 --no-report -o out")["cluster_sizes"] == [
-        300,
-        200,
-        100,
-    ]
+
+
+def test_a_cut_needs_no_data_and_has_the_sizes_of_its_labels(shell):
+    three_groups()
+    fit = shell.json("fit rows.csv --alpha 0 --seed 0 --no-report -o out")
+    assert fit["cluster_sizes"] == [300, 200, 100]
     Path("rows.csv").rename("moved.csv")
 
     assert "Add -o DIR" in shell.ok("cut out -k 2")
@@ -32,3 +36,25 @@ def test_a_cut_needs_no_data_and_has_the_sizes_of_its_labels(shell):
 def test_a_model_with_no_tree_cannot_be_cut(shell, table):
     shell.ok("fit table.csv -k 2 --n-init 2 --seed 0 --no-report -o out")
     assert "no tree" in shell.error("cut out -k 1")
+
+
+def test_a_cut_keeps_the_users_names_or_says_why_not(shell):
+    three_groups()
+    shell.ok("fit rows.csv --alpha 0 --seed 0 --name 0=Near --name 2=Far --no-report -o out")
+    result = shell("cut out -k 2 --name 0=Both -o two")
+    assert "joined 'Near'" in result.stderr and "--name" in result.stderr and "Far" not in result.stderr
+    assert daskclust.load("two/model.json").cluster_names_ == ["Both", "Far"]
+    assert not shell("cut out -k 2 --name 0=Near").stderr
+
+    model = daskclust.load("out/model.json")
+    assert model.cut(3).cluster_names_ == model.cluster_names_
+    with pytest.warns(daskclust.DoubtfulResultWarning, match="joined 'Near', so .*rename_clusters"):
+        assert model.cut(2).cluster_names_ == ["low a", "Far"]
+
+
+def test_a_model_at_a_url_is_cut_into_a_local_folder(shell):
+    three_groups()
+    shell.ok("fit rows.csv --alpha 0 --seed 0 --no-report -o out")
+    options = "--storage-option target_protocol=file --storage-option"
+    shell.ok(f"cut dir://model.json -k 2 -o two {options}", f"path={Path('out').resolve()}")
+    assert daskclust.load("two/model.json").n_clusters_ == 2

@@ -17,7 +17,7 @@ def changes(folder):
 def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
     names = "--name", "0==1+1", "--name", "1=[red]B, b\x1b[2J"
     printed = shell.ok(f"fit table.csv {QUICK} --no-report -o out", *names)
-    assert "1: [red]B, b\\x1b[2J" in printed
+    assert re.search(r"cluster +name +size.*\n.*\n +1 +\[red\]B, b\\x1b\[2J +70 ", printed)
     shell.ok(f"fit table.csv --init out --with-names --format {format} --no-report -o warm")
     labels = getattr(pd, f"read_{format}")(f"warm/labels.{format}")
     expected = table.truth.map({0: "'" * (format == "csv") + "=1+1", 1: "[red]B, b\x1b[2J", -1: ""})
@@ -29,7 +29,14 @@ def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
 def test_a_bad_name_is_refused_early_and_one_too_many_costs_no_fit(shell, table):
     assert "0=Bargain" in shell.error("fit absent.csv --name Rich -o out")
     result = shell(f"fit table.csv {QUICK} --name 7=a --name 0=Mine --no-report -o out")
-    assert "no cluster 7" in result.stderr and "0: Mine" in result.stdout
+    assert "no cluster 7" in result.stderr and "0  Mine " in result.stdout
+
+
+def test_a_name_that_is_too_long_for_the_table_is_repeated_below_it(shell, table):
+    name = "Households that buy a little of everything, and often"
+    printed = shell.ok(f"fit table.csv {QUICK} --name 1=Short --no-report -o out --name", f"0={name}")
+    assert re.search(r" 0  Households that .*… +120 ", printed)
+    assert f"0: {name}" in printed and printed.count("Short") == 1
 
 
 def test_arrays_and_rasters_get_names_in_a_table(shell, table):
