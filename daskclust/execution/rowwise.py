@@ -1,16 +1,31 @@
 """A function of chunks, applied to whatever block a lazy result is later asked for."""
 
+import hashlib
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any
 
+import cloudpickle
 import numpy as np
+from dask.task_spec import DataNode
 
 from daskclust.common.messages import Message
+from daskclust.execution import graph
 from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
 from daskclust.execution.passes import BlockInfo, DataChanged
-from daskclust.execution.sources import Output, Source
+from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.maths.records import Array
+
+PIECE_BYTES = 8_000_000  # Dask warns of a graph from 10 MB
+# A result that is being persisted may outlive the object that uploaded its function, so the latest pieces are kept.
+KEPT_PIECES = 128
+
+_uploads: dict[
+    tuple[str, bytes], list[Any]
+] = {}  # the pieces' futures, by client and content; the oldest first
+_uploading = Lock()
 
 
 def row_output(
@@ -30,6 +45,8 @@ def row_output(
     strict = places is not None and source.steady
     numberings = None if source.lengths is None else source.numberings(source.lengths)
     nothing = np.empty((0, *width), dtype)
+    # `graph.run`, which computes the results for rows in memory, sends large functions apart by itself.
+    function = function if isinstance(source, InMemory) else _SentApart(function)
     work = _Blockwise(function, source.layout, nothing, places or [], strict, numberings)
     return Output(work, name, np.dtype(dtype), width)
 
@@ -81,3 +98,81 @@ class _Blockwise:
         found = [chunk.fingerprint[:2] for chunk in stored.chunks(block, None, Numbering((0,)))]
         matches = (place for place in candidates if found == [each[:2] for each in place.fingerprints or []])
         return next(matches, None)
+
+
+class _SentApart:
+    """A function that, if it is large, goes to a cluster once and not within every graph that calls it.
+
+    It is sent only when a graph is pickled, so a lazy result costs nothing until it is computed, and is bound to no
+    cluster. It goes as tasks, which the scheduler keeps. Scattered data that no task names would be left on one
+    worker, and die with it.
+    """
+
+    def __init__(self, function: Callable[[Chunk], Array]) -> None:
+        self.function, self.pieces = function, list[Any]()
+
+    def __call__(self, chunk: Chunk) -> Array:
+        return self.function(chunk)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            client = graph.active_client()
+        except (
+            RuntimeError
+        ):  # in an event loop: a scheduler in this process passes on the client's very object
+            client = self.pieces[0].client if self.pieces else None
+        if not _are_held(self.pieces, client):
+            content = cloudpickle.dumps(self.function)
+            if not client or len(content) < graph.EMBEDDED_BYTES:
+                return _Received, (content, [])
+            self.pieces = _upload(client, content)
+        return _Received, (b"", [piece.key for piece in self.pieces])
+
+
+def _are_held(pieces: list[Any], client: Any) -> bool:
+    return bool(pieces) and all(piece.client is client and not piece.cancelled() for piece in pieces)
+
+
+def _upload(client: Any, content: bytes) -> list[Any]:
+    """Futures of the pieces of `content`, which are sent unless the cluster has them."""
+    name = client.id, hashlib.sha256(content).digest()
+    with _uploading:
+        if not _are_held(pieces := _uploads.pop(name, []), client):
+            parts = (content[start : start + PIECE_BYTES] for start in range(0, len(content), PIECE_BYTES))
+            pieces = [graph.upload(client, [DataNode(None, part)])[0] for part in parts]
+        while _uploads and len(pieces) + sum(map(len, _uploads.values())) > KEPT_PIECES:
+            del _uploads[next(iter(_uploads))]
+        _uploads[name] = pieces
+    return pieces
+
+
+class _Received:
+    """What a `_SentApart` is once it has been pickled: the function's bytes, or the keys of their pieces."""
+
+    def __init__(self, content: bytes, keys: list[Any]) -> None:
+        self.content, self.keys, self.lock = content, keys, Lock()
+        self.function: Any = None
+
+    def __call__(self, chunk: Chunk) -> Array:
+        with self.lock:
+            if self.function is None:
+                self.function = pickle.loads(self.content or b"".join(map(_fetch, self.keys)))
+        return self.function(chunk)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Received, (self.content, self.keys)
+
+
+def _fetch(key: Any) -> bytes:
+    from distributed import get_client
+
+    return get_client().run_on_scheduler(_piece, key)
+
+
+def _piece(key: Any, dask_scheduler: Any) -> bytes:
+    """From the task itself, and not from its result: that would need a free thread on some worker."""
+    if key not in dask_scheduler.tasks:
+        raise RuntimeError(
+            "The cluster no longer has this result's model. Ask the model for the result again."
+        )
+    return dask_scheduler.tasks[key].run_spec()
