@@ -26,10 +26,8 @@ def write_fit(
         if selection is not None:
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
-        digest = write_labels(
-            job, model, staging, fitted=True, least_sample=rows_needed(model) * with_stability
-        )
-        stability = None
+        n_needed = rows_needed(model) if with_stability else 0
+        digest, stability = write_labels(job, model, staging, fitted=True, least_sample=n_needed), None
         if with_stability:
             with display.bar("Refitting for stability", verbose=job.output.verbose):
                 stability = stability_of(model, digest)

@@ -46,12 +46,9 @@ def update(
         with display.fitting(False):
             model = updated(before, rows := before.source(source.data), row_weights)
         # The page needs a pass of its own, as does a model from before release 0.3.0, which has no reference.
-        digest = (
-            digest_of(before, source.data, sample_size(before)) if report or not model.reference else None
-        )
-    sample = model.reference and model.reference.batch
-    notes = update_notes(before, rows, *sample) if sample else []
-    notes = shift_notes(before, digest, is_update=True) if digest else notes
+        needs_digest = report or not model.reference
+        digest = digest_of(before, source.data, sample_size(before)) if needs_digest else None
+    notes = shift_notes(before, digest, is_update=True) if digest else update_notes(before, model, rows)
     # The page comes before the model, so that a command which fails can be run again without counting rows twice.
     if report and digest:
         with destination.publishing([REPORT]) as staging:

@@ -163,7 +163,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         keep = [keep] if isinstance(keep, str) else list(keep)
         if clash := set(keep) & {"label", "score"}:
             raise ValueError(
-                f"keep cannot carry a column named {clash.pop()!r}: the result has one. Rename it."
+                f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
             )
         check_parameters(trim=trim)
         model = self._reader()
@@ -339,10 +339,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return self._model.reading(self.missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:
-        given = {
-            name: each for name, each in self.get_params(deep=False).items() if takes(self._method, name)
-        }
-        return Parameters.of(self._method, **given)
+        given, method = self.get_params(deep=False), self._method
+        return Parameters.of(method, **{name: given[name] for name in given if takes(method, name)})
 
     def _progress(self) -> AbstractContextManager[None]:
         return progress.shown() if self.verbose else nullcontext()
@@ -385,8 +383,6 @@ def _share_tables(model: Model) -> dict[Any, Any]:
         return {}
     import pandas as pd  # slow to import, and a fit of an array does without
 
+    index = pd.RangeIndex(model.n_clusters, name="cluster")
     pairs = zip(model.schema.categories, model.category_shares, strict=True)
-    return {
-        each.name: pd.DataFrame(shares, columns=each.levels, copy=True).rename_axis("cluster")
-        for each, shares in pairs
-    }
+    return {each.name: pd.DataFrame(shares, index, each.levels, copy=True) for each, shares in pairs}

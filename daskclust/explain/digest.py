@@ -17,6 +17,7 @@ from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
+from daskclust.model.schema import Schema
 
 
 class Members(NamedTuple):
@@ -120,26 +121,12 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
     def row_numbers(picked: Picked) -> Array:
         return np.array([numberings[n // BLOCK_STRIDE][n % BLOCK_STRIDE] for n in picked.numbers], int)
 
-    def members(picked: Picked, names: Sequence[str]) -> Members:
-        keys = {name: as_texts(pd.Series(picked.keys[:, i])) for i, name in enumerate(names)}
-        return Members(
-            picked.table["label"], picked.values[:, :p], pd.DataFrame(keys, range(len(picked.keys)))
-        )
-
     own = {"cluster": best.table["label"], "row": row_numbers(best), "score": best.table["score"]}
     features = pd.DataFrame(best.values[:, :p], columns=schema.columns)
     typical = pd.DataFrame(best.keys, columns=[*tallier.shown]).infer_objects()
     typical = typical.join(features.drop(columns=[*tallier.keep], errors="ignore"))
 
-    categories = {name: pd.Series(n).unstack(fill_value=0) for name, n in tally.categories.items() if n}
-    levels, unseen = np.split(tally.levels, tallier.level_edges[1:], axis=1), {}
-    for each, n in zip(schema.categories, levels, strict=False):
-        merged = np.c_[n[:, :-2], n[:, -2:].sum(axis=1)]  # an unseen value is taken as missing
-        categories[each.name] = pd.DataFrame(
-            merged, [SKIPPED, TRIMMED, *tallier.described], [*each.texts, ""]
-        )
-        unseen[each.name] = int(n[:, -1].sum())
-
+    categories, n_unseen = _categories(schema, tallier, tally)
     sample = tally.sample[np.argsort(tally.sample.numbers)]
     chunk = Chunk(sample.rows, None, Numbering((0,)))
     return Digest(
@@ -151,16 +138,37 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         n_missing=tally.n_missing[:p],
         values=sample.values[:, :p].astype(float),
         rows=sample.rows,
-        n_unseen={name: n for name, n in unseen.items() if n},
+        n_unseen=n_unseen,
         points=schema.points(sample.values).astype(float),
         labels=sample.table["label"],
         scores=sample.table["score"],
         factors=predictor.discriminant_factors(chunk) if predictor.family.has_shapes else None,
         outliers=pd.DataFrame(explained(model, predictor, worst, row_numbers(worst))),
-        outlier_keys=members(worst, tallier.keep).keys,
+        outlier_keys=_members(worst, tallier.keep, p).keys,
         typical=pd.DataFrame(own).join(typical.rename(columns={name: f"input_{name}" for name in own})),
-        best=members(best, tallier.shown),
-        members=members(tally.members, tallier.keep),
+        best=_members(best, tallier.shown, p),
+        members=_members(tally.members, tallier.keep, p),
         categories=categories,
         label_map=label_map(source, tally.pixels) if tally.pixels else None,
     )
+
+
+def _members(picked: Picked, names: Sequence[str], n_features: int) -> Members:
+    import pandas as pd
+
+    keys = {name: as_texts(pd.Series(picked.keys[:, i])) for i, name in enumerate(names)}
+    table = pd.DataFrame(keys, range(len(picked.keys)))
+    return Members(picked.table["label"], picked.values[:, :n_features], table)
+
+
+def _categories(schema: Schema, tallier: Tallier, tally: Tally) -> tuple[dict[Any, Any], dict[Any, int]]:
+    """A digest's `categories` and `n_unseen`."""
+    import pandas as pd
+
+    tables = {name: pd.Series(n).unstack(fill_value=0) for name, n in tally.categories.items() if n}
+    levels, unseen = np.split(tally.levels, tallier.level_edges[1:], axis=1), {}
+    for each, n in zip(schema.categories, levels, strict=False):
+        merged = np.c_[n[:, :-2], n[:, -2:].sum(axis=1)]  # an unseen value is taken as missing
+        tables[each.name] = pd.DataFrame(merged, [SKIPPED, TRIMMED, *tallier.described], [*each.texts, ""])
+        unseen[each.name] = int(n[:, -1].sum())
+    return tables, {name: n for name, n in unseen.items() if n}

@@ -76,20 +76,29 @@ def renamed(model: Model, names: Any) -> Model:
 def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
     """The model that a fit with this number of clusters would have given, and the user's names that it lacks.
 
-    A cluster that stays as it is keeps any name that would not be made anew, such as the user's own.
+    A cluster that is neither split nor joined keeps the name that the user gave it.
     """
     cut = replace(model.at_level(n_clusters), parameters=replace(model.parameters, n_clusters=n_clusters))
-    before, after = model.cluster_of_component, cut.cluster_of_component
-    made, names, kept, lost = cluster_names(replace(model, names=())), cluster_names(cut), {}, []
-    for j, name in enumerate(model.names):
-        if name != made[j]:
-            successor = after[before == j][0]
-            if ((before == j) == (after == successor)).all():
-                kept[successor] = name
-            else:
-                lost.append(name)
-    names = [kept.get(j, f"{name} ({j})" if name in kept.values() else name) for j, name in enumerate(names)]
-    return replace(cut, names=tuple(names)), lost
+    before, after, kept, lost = model.cluster_of_component, cut.cluster_of_component, {}, []
+    for j, name in enumerate(model.names) if n_clusters == model.n_clusters else _users_names(model):
+        successor = after[before == j][0]
+        if ((before == j) == (after == successor)).all():
+            kept[successor] = name
+        else:
+            lost.append(name)
+    names = [f"{name} ({j})" if name in kept.values() else name for j, name in enumerate(cluster_names(cut))]
+    return replace(cut, names=tuple(kept.get(j, name) for j, name in enumerate(names))), lost
+
+
+def _users_names(model: Model) -> list[tuple[int, str]]:
+    """The numbers and names of the clusters whose names are not made of the phrases of `cluster_names`."""
+    titles = "|".join(map(re.escape, column_titles(model)))
+    values = [_value_phrase(each, i) for each in model.schema.categories for i in range(len(each.values))]
+    phrase = "|".join(
+        [rf"(high|higher|low|lower|middling) ({titles})", r"cluster \d+", *map(re.escape, values)]
+    )
+    made = re.compile(rf"({phrase})(, ({phrase}))?( \(\d+\))*")
+    return [(j, name) for j, name in enumerate(model.names) if not made.fullmatch(name)]
 
 
 def readable_columns(model: Model) -> list[int]:

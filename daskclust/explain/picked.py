@@ -1,7 +1,7 @@
 """The few rows of lowest rank, found block by block."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,15 +27,14 @@ class Picked:
     def __add__(self, other: Self) -> Self:
         if not len(other.ranks):
             return self
-        pairs = zip(self._arrays().values(), other._arrays().values(), strict=True)
-        both = type(self)(self.most, *map(np.concatenate, pairs))
+        both = type(self)(self.most, *(np.concatenate([a, vars(other)[name]]) for name, a in self._arrays()))
         return both[lowest(both.groups, both.ranks, both.ties, self.most)]
 
     def __getitem__(self, at: Array) -> Self:
-        return replace(self, **{name: array[at] for name, array in self._arrays().items()})
+        return replace(self, **{name: array[at] for name, array in self._arrays()})
 
-    def _arrays(self) -> dict:
-        return {name: array for name, array in vars(self).items() if name != "most"}
+    def _arrays(self) -> list[tuple[str, Any]]:
+        return [(name, array) for name, array in vars(self).items() if name != "most"]
 
 
 def lowest(groups: Array, ranks: Array, ties: Array, most: int) -> Array:
@@ -52,9 +51,8 @@ def candidates(among: Array, groups: Array, ranks: Array, most: int) -> Array:
         return np.flatnonzero(among)
     bounds = np.full(groups.max() + 1, np.inf)
     bounds[groups[last]] = ranks[last]
-    return np.flatnonzero(
-        among & (ranks <= (bounds.take(groups, mode="clip") if len(bounds) > 1 else bounds))
-    )
+    bounds = bounds.take(groups, mode="clip") if len(bounds) > 1 else bounds
+    return np.flatnonzero(among & (ranks <= bounds))
 
 
 def _places(groups: Array) -> Array:

@@ -75,8 +75,11 @@ def shift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[M
     return _notes(model, Counted(np.r_[digest.n_trimmed, digest.cluster_sizes], unseen, *columns), is_update)
 
 
-def update_notes(model: Model, source: Source, rows: Array, weights: Array) -> list[Message]:
-    """The same for the batch `source` of an update, from a sample whose rows each stand for `weights` rows."""
+def update_notes(model: Model, updated: Model, source: Source) -> list[Message]:
+    """The same for the batch `source` of an update, from the sample that it added to the model's reference."""
+    if not (updated.reference and updated.reference.batch):  # the batch had no usable row
+        return []
+    rows, weights = updated.reference.batch
     labels = Predictor.of(model, source).labels(Chunk(rows, None, Numbering((0,))))
     counts = np.bincount(labels - SKIPPED, weights, model.n_clusters - SKIPPED)[1:].round()
     unseen = (weights @ model.schema.unseen(rows)).round()
@@ -217,9 +220,8 @@ def _moved_columns(model: Model, new: Counted) -> str:
         # Kish's effective size of a weighted sample.
         return shares, weight**2 / np.where(squares > 0, squares, np.inf)[column_of_cell]
 
-    effects = _effects(
-        *shares_and_sizes(reference.counts, reference.squares), *shares_and_sizes(new.counts, new.squares)
-    )
+    before = shares_and_sizes(reference.counts, reference.squares)
+    effects = _effects(*before, *shares_and_sizes(new.counts, new.squares))
     moved = _largest(np.maximum.reduceat(effects, np.cumsum([0, *widths[:-1]])))
     if not len(moved):
         return ""

@@ -30,33 +30,25 @@ def print_summary(
     stability: Array | None = None,
 ) -> None:
     """Print the clusters with their names and as many telling columns as fit. A `digest` adds their kept text."""
-    console, sizes, listed = console or Console(), model.cluster_sizes, largest(model, MOST_CLUSTERS)
-    given = cluster_names(model)
+    console, listed, given = console or Console(), largest(model, MOST_CLUSTERS), cluster_names(model)
     names = {j: "" if given[j] == plain_name(j) else one_line(given[j]) for j in listed.tolist()}
     short = [_shortened(name, console.width // 3) for name in names.values()]
-    columns = [["cluster", *map(str, listed)], *[["name", *short]] * any(short)]
-    columns += [["size", *(f"{n:,.12g}" for n in sizes[listed])]]
-    columns += [["share", *(f"{share:.1%}" for share in sizes[listed] / sizes.sum())]]
-    if stability is not None:
-        columns += [["stability", *(f"{x:.2f}".replace("nan", "-") for x in stability[listed])]]
-    texts = _columns(model, listed, digest)
-    ends = np.cumsum([max(map(cell_len, column)) + 2 for column in [*columns, *texts.values()]])[
-        len(columns) :
-    ]
-    shown = list(texts)[: (ends < console.width).sum()]
-    n_hidden = len(texts) - len(shown)
-    columns += [texts[a] for a in (shown if n_hidden else sorted(shown))]
-    columns += [["…"] * (len(listed) + 1)] * bool(n_hidden)
+    columns = _first_columns(model.cluster_sizes, listed, short, stability)
+    texts = _telling_columns(model, listed, digest)
+    ends = np.cumsum([max(map(cell_len, column)) + 2 for column in [*columns, *texts.values()]])
+    shown = list(texts)[: (ends[len(columns) :] < console.width).sum()]
+    is_part = len(shown) < len(texts)
+    columns += [texts[a] for a in (shown if is_part else sorted(shown))]
+    columns += [["…"] * (len(listed) + 1)] * is_part
     table = Table(box=None, pad_edge=False)
-    for i, (heading, *_) in enumerate(columns):
-        table.add_column(Text(heading), justify="left" if i == 1 and any(short) else "right")
+    for heading, *cells in columns:
+        table.add_column(Text(heading), justify="left" if cells == short else "right")
     for row in zip(*(column[1:] for column in columns), strict=True):
         table.add_row(*map(Text, row))
     console.print(table)
 
-    n_more = np.count_nonzero(sizes) - len(listed)
-    lines = [f"… and {n_more:,} more clusters"] * bool(n_more)
-    lines += [f"These are the {len(shown)} most telling of {len(texts):,} columns."] * bool(n_hidden)
+    lines = _more_clusters(model, listed)
+    lines += [f"These are the {len(shown)} most telling of {len(texts):,} columns."] * is_part
     words = distinctive_words(digest) if digest else {}
     quotes = _quotes(digest) if digest and words else {}
     for j, name in names.items():
@@ -76,8 +68,7 @@ def html_summary(model: Model) -> str:
         f"<td>{sizes[j]:,.12g}</td><td>{sizes[j] / sizes.sum():.1%}</td></tr>"
         for j in listed
     )
-    n = np.count_nonzero(sizes)
-    lines = [f"… and {n - len(listed):,} more clusters"] * int(n > len(listed)) + [advice.figures_line(model)]
+    n, lines = np.count_nonzero(sizes), [*_more_clusters(model, listed), advice.figures_line(model)]
     lines += [note for note in advice.notes(model) if isinstance(note, advice.Doubt)]
     return (
         f"<div><p><b>{n:,} cluster{'s' * int(n > 1)}</b> by {model.title}</p><table><thead><tr><th>cluster</th>"
@@ -94,7 +85,22 @@ def one_line(text: Any) -> str:
     return printable(" ".join(str(text).split()))
 
 
-def _columns(model: Model, listed: Array, digest: Digest | None) -> dict[int, list[str]]:
+def _more_clusters(model: Model, listed: Array) -> list[str]:
+    n_more = np.count_nonzero(model.cluster_sizes) - len(listed)
+    return [f"… and {n_more:,} more clusters"] if n_more else []
+
+
+def _first_columns(sizes: Array, listed: Array, names: list[str], stability: Array | None) -> list[list[str]]:
+    """Those that are always shown, each as a heading and a cell for each listed cluster."""
+    columns = [["cluster", *map(str, listed)], *[["name", *names]] * any(names)]
+    columns.append(["size", *(f"{n:,.12g}" for n in sizes[listed])])
+    columns.append(["share", *(f"{share:.1%}" for share in sizes[listed] / sizes.sum())])
+    if stability is not None:
+        columns.append(["stability", *(f"{x:.2f}".replace("nan", "-") for x in stability[listed])])
+    return columns
+
+
+def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict[int, list[str]]:
     """By position, a heading and a cell for each listed cluster: the most telling number and category in turn."""
     schema, weights = model.schema, model.cluster_sizes / model.cluster_sizes.sum()
     centers, titles = schema.untransformed(model.centers[listed]), column_titles(model)

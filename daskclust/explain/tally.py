@@ -42,12 +42,8 @@ class Tally:
 
     def __add__(self, other: Self) -> Self:
         sums = {name: each + vars(other)[name] for name, each in vars(self).items() if name != "categories"}
-        both = {
-            name: n + other.categories[name]
-            for name, n in self.categories.items()
-            if name in other.categories
-        }
-        few = {name: n for name, n in both.items() if len({value for _, value in n}) <= MOST_CATEGORIES}
+        both = {c: n + other.categories[c] for c, n in self.categories.items() if c in other.categories}
+        few = {c: n for c, n in both.items() if len({value for _, value in n}) <= MOST_CATEGORIES}
         return type(self)(**sums, categories=few)
 
 

@@ -151,9 +151,7 @@ def _category(stored: dict[str, Any], p: int) -> Category:
     category = Category(**{field.name: stored[field.name] for field in fields(Category)})
     shares = _figure(stored, "shares", len(category.levels), owner="a category's ")
     if category.feature not in (None, *range(p)) or not (shares > 0).all():
-        raise ValueError(
-            f"the category {category.name!r} needs positive shares, and a place among the columns"
-        )
+        raise ValueError(f"the category {category.name!r} must have positive shares, and a valid feature")
     return category
 
 

@@ -1,7 +1,7 @@
 """How the fitted rows were spread over each column, in a few counts with which new rows can be compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -49,10 +49,9 @@ class Reference:
 
     def with_rows(self, rows: Array, weights: Array) -> Self:
         """This reference, with further rows that each stand for `weights` rows. The bins stay as they are."""
-        counts, squares = self.count(rows, weights)
-        return type(self)(
-            self.columns, self.edges, self.counts + counts, self.squares + squares, (rows, weights)
-        )
+        more_counts, more_squares = self.count(rows, weights)
+        counts, squares = self.counts + more_counts, self.squares + more_squares
+        return replace(self, counts=counts, squares=squares, batch=(rows, weights))
 
     def count(self, rows: Array, weights: Array) -> tuple[Array, Array]:
         """The `counts` and `squares` of another sample."""

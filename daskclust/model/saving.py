@@ -59,12 +59,9 @@ def document(model: Model) -> dict[str, Any]:
     sums = {f"group_{name}": each for name, each in model.groups._asdict().items()} if model.groups else {}
     if model.sums and model.family.has_shapes and model.clusters is None:
         sums |= {f"row_{name}": getattr(model.sums, name) for name in STORED_SUMS}
-    found: dict[str, Any] = {"format": storage.FORMAT, "version": storage.VERSION}
-    found |= {
-        "method": model.parameters.method,
-        "parameters": storage.settings(model.parameters),
-        **fields(model),
-    }
+    method, parameters = model.parameters.method, storage.settings(model.parameters)
+    found = {"format": storage.FORMAT, "version": storage.VERSION, "method": method, "parameters": parameters}
+    found |= fields(model)
     found |= sums if all(np.isfinite(each).all() for each in sums.values()) else {}
     if model.reference:
         found["reference"] = {name: each for name, each in vars(model.reference).items() if name != "batch"}
@@ -72,8 +69,6 @@ def document(model: Model) -> dict[str, Any]:
 
 
 def save(model: Model, path: Any, storage_options: Any = None, extra: dict[str, Any] | None = None) -> None:
-    """Write model.json, whole or not at all, with those `extra` fields that are not the model's own."""
+    """Write model.json, whole or not at all, with any `extra` fields."""
     own = document(model)
-    storage.write(
-        path, own | {name: each for name, each in (extra or {}).items() if name not in own}, storage_options
-    )
+    storage.write(path, {**own, **(extra or {}), **own}, storage_options)  # its own come first, and prevail

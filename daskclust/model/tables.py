@@ -18,7 +18,7 @@ _LISTS_AS_TEXT = ' Dask turns lists into text unless its setting "dataframe.conv
 
 def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: bool) -> Source:
     """The numbers `names` and the categories `categorical`; with no names, whatever columns suit."""
-    from daskclust.readers import object_columns, vectors
+    from daskclust.readers import object_columns
 
     is_lazy, present = hasattr(type(frame), "divisions"), set(frame.columns.tolist())
     categories, left_out = _named(frame, categorical, names is not None), dict[str, str]()
@@ -49,27 +49,36 @@ def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: b
             * _LISTS_AS_TEXT
         )
 
-    source: Source
     named = all(isinstance(name, str) for name in dtype_of)
     select = None if list(dtypes) == list(dtype_of) else list(dtypes)
     if not (converted_dtypes or categories) and (named or select is None):
-        source = (DaskFrame if is_lazy else PandasFrame)(frame, select)
+        source: Source = (DaskFrame if is_lazy else PandasFrame)(frame, select)
         require_names(source.names, names)
     else:
-        features = [part for name in dtypes for part in vectors.parts(name, widths)]
-        require_names(found := features if named else None, names)
-        place = {name: position for position, name in enumerate(features)}
-        positions = [place[name] for name in names] if found and names and names != found else None
-        dtype = working_dtype([*(dtypes | converted_dtypes).values(), *[np.dtype(float)] * bool(categories)])
-        convert: Any = object_columns.FrameToNumbers(list(dtypes), widths, dtype, positions)
-        convert = WithKeys(convert, categories) if categories else convert
-        width = len(positions or features) + len(categories)
-        layout = converted.ConvertingLayout(width, dtype, convert=convert)
-        kind = converted.ConvertedDaskFrame if is_lazy else converted.ConvertedPandasFrame
-        source = kind(frame, layout, names if positions else found)
-        source.kind = "vectors" if 2 * sum(widths.values()) > len(features) else "table"
+        source = _converted(frame, dtypes | converted_dtypes, widths, categories, names, named)
     source.categories, source.left_out = categories, {str(name): why for name, why in left_out.items()}
     source.has_blank_rows = not dtypes  # every cell of a row is a category, and so may be a gap
+    return source
+
+
+def _converted(
+    frame: Any, dtypes: dict, widths: dict, categories: list, names: list[str] | None, is_named: bool
+) -> Source:
+    """A source that makes numbers of the columns `dtypes`, vectors of these `widths` among them, and of categories."""
+    from daskclust.readers import object_columns, vectors
+
+    features = [part for name in dtypes for part in vectors.parts(name, widths)]
+    require_names(found := features if is_named else None, names)
+    place = {name: position for position, name in enumerate(features)}
+    positions = [place[name] for name in names] if found and names and names != found else None
+    dtype = working_dtype([*dtypes.values(), *[np.dtype(float)] * bool(categories)])
+    convert: Any = object_columns.FrameToNumbers(list(dtypes), widths, dtype, positions)
+    convert = WithKeys(convert, categories) if categories else convert
+    layout = converted.ConvertingLayout(len(positions or features) + len(categories), dtype, convert=convert)
+    is_lazy = hasattr(type(frame), "divisions")
+    kind = converted.ConvertedDaskFrame if is_lazy else converted.ConvertedPandasFrame
+    source = kind(frame, layout, names if positions else found)
+    source.kind = "vectors" if 2 * sum(widths.values()) > len(features) else "table"
     return source
 
 
@@ -101,9 +110,7 @@ def _sort_out(
     found = description_of(frame)  # a reader has judged its own columns already
     unjudged = [name for name in dtypes if not (found and name in (found.columns or ()))]
     # Arrow's lists and decimals are converted to numbers, and are never keys.
-    plain = {
-        name for name, dtype in dtypes.items() if _is_number(dtype) or not hasattr(dtype, "pyarrow_dtype")
-    }
+    plain = {name for name, t in dtypes.items() if _is_number(t) or not hasattr(t, "pyarrow_dtype")}
     judged = [name for name in unjudged if name in others or (guess and name in plain)]
     reasons: dict[Any, str] = {}
     if judged and (others or all(isinstance(name, str) for name in judged)):

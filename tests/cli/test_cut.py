@@ -52,6 +52,14 @@ def test_a_cut_keeps_the_users_names_or_says_why_not(shell):
         assert model.cut(2).cluster_names_ == ["low a", "Far"]
 
 
+@pytest.mark.filterwarnings("error::daskclust.DoubtfulResultWarning")
+def test_names_that_the_model_made_itself_are_made_anew(shell):
+    three_groups()
+    model = daskclust.MergedTCLUST(alpha=0, random_state=0).fit(pd.read_csv("rows.csv"))
+    model.rename_clusters({0: "lower b, middling a (0)", 2: "high b"})  # as an earlier fit may have left them
+    assert model.cut(2).cluster_names_ == ["low a", "high a"]
+
+
 def test_a_model_at_a_url_is_cut_into_a_local_folder(shell):
     three_groups()
     shell.ok("fit rows.csv --alpha 0 --seed 0 --no-report -o out")
