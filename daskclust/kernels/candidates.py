@@ -14,22 +14,19 @@ ASKED_ROWS = 128  # of a cluster, for the centres near it; the lists of more wou
 
 
 @kernel
-def list_among(
-    at: Array, rows: Any, screen: Any, order: Any, group: int, workspace: Any, candidates: Array
-) -> None:
+def list_among(at: Array, rows: Any, screen: Any, group: int, workspace: Any, candidates: Array) -> None:
     """List the candidates of the rows `at`: the first one as it was, if any, and then the nearest others.
 
-    `order` holds the number of the centre at each place of the screen, and the place of each centre. Each `group`
-    places can put only one centre on a list. If the workspace has fewer ranks than a list, they only join its end.
+    Each `group` places of the screen can put only one centre on a list. If the workspace has fewer ranks than a
+    list, they only join its end.
     """
-    (codes, factors), (numbers, places), terms, best = rows, order, workspace[4], workspace[6]
+    (codes, factors), numbers, terms, best = rows, screen[7], workspace[4], workspace[6]
     strict: Any = np.bool_(False)  # a literal would have the inner function compiled a second time
     for start in range(0, len(at), best.shape[2]):
         tile = at[start : start + best.shape[2]]
         round_tile(codes, factors, at[start:], screen, workspace)
         for lane in range(len(tile)):  # its own centre would hide all the others in that group
-            own = candidates[tile[lane], 0]
-            terms[SKIP, lane] = places[own] if own >= 0 else -1
+            terms[SKIP, lane] = candidates[tile[lane], 0]
         for first in range(0, len(numbers), PANEL):
             bound_panel(screen, workspace, first, group, strict)
         for lane in range(len(tile)):
@@ -37,10 +34,10 @@ def list_among(
             earlier, last, kept = (listed[1], listed[2]), len(listed) - 1, np.int64(listed[0] >= 0)
             if best.shape[1] < len(listed):
                 for rank in range(best.shape[1]):
-                    last = _include(numbers[np.int64(best[1, rank, lane])], listed, last)
+                    last = _include(np.int32(best[1, rank, lane]), listed, last)
                 continue
             for rank in range(kept, len(listed)):
-                listed[rank] = numbers[np.int64(best[1, rank - kept, lane])]
+                listed[rank] = np.int32(best[1, rank - kept, lane])
             for j in earlier:  # a near centre may have been hidden by a nearer one in its group
                 last = _include(j, listed, last)
 
@@ -64,25 +61,21 @@ def list_nearby(
     known: Array,
     rows: Any,
     screen: Any,
-    room: Any,
+    seen: Array,
     workspace: Any,
     candidates: Array,
 ) -> None:
     """List the candidates of the rows grouped under the centres from `low` to `high`, among nearby centres only.
 
-    `known` holds the rows' earlier lists, which say what is nearby. `room` holds a small screen.
+    `known` holds the rows' earlier lists, which say what is nearby. The screen's numbers are overwritten.
     """
-    (members, edges), (small, numbers, places, seen) = groups, room
+    members, edges = groups
     group: Any = np.int64(BLOCK)  # as for `strict`
     for j in range(low, high):
         if edges[j] == edges[j + 1]:
             continue
-        _find_nearby(j, members, edges, known, numbers, seen)
-        places[j] = 0
-        for place in range(len(numbers)):
-            _copy_center(screen, numbers[place], small, place)
-        own = members[edges[j] : edges[j + 1]]
-        list_among(own, rows, small, (numbers, places), group, workspace, candidates)
+        _find_nearby(j, members, edges, known, screen[7], seen)
+        list_among(members[edges[j] : edges[j + 1]], rows, screen, group, workspace, candidates)
 
 
 @inner
@@ -109,17 +102,6 @@ def _find_nearby(j: int, members: Array, edges: Array, lists: Array, numbers: Ar
                 if seen[other] != j and count < n:
                     numbers[count % n_blocks * BLOCK + count // n_blocks], seen[other] = other, j
                     count += 1
-
-
-@inner
-def _copy_center(screen: Any, j: int, small: Any, place: int) -> None:
-    for source, target in ((screen[4], small[4]), (screen[5], small[5])):
-        given, wanted = source[j // BLOCK], target[place // BLOCK]
-        column, to = np.uint64(j % BLOCK), np.uint64(place % BLOCK)
-        for d in range(np.uint64(len(given))):
-            wanted[d, to] = given[d, column]
-    for term in range(screen[6].shape[1]):
-        small[6][place, term] = screen[6][j, term]
 
 
 @kernel

@@ -47,8 +47,9 @@ def compress(
     """Write the finite rows `at` of X, about `origin` and times `unit`, as codes and factors."""
     p = X.shape[1]
     for r in range(len(at)):
-        peaks, d = zero_short(), 0
+        peaks, d, soon = zero_short(), 0, at[min(r + AHEAD, len(at) - 1)]
         while d < p:
+            prefetch(X, (soon, d))
             x = (load_row(X, (at[r], d), p - d) - load_short(origin, (d,))) * load_short(unit, (d,))
             x = if_less(x, -1e150, -1e150, if_less(x, 1e150, x, 1e150))
             store(moved, (d,), x)

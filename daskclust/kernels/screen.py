@@ -71,26 +71,31 @@ class Screen(NamedTuple):
     origin: Array  # (p padded,)
     unit: Array  # (p padded,) it makes a typical centre's distance from the origin about 1
     zoom: float  # from a squared distance in the caller's units to one in these
-    words: Array  # (blocks, words, BLOCK) float32, or four bytes in the place of each
-    totals: Array  # (blocks, slabs, BLOCK) of each slab's bytes, for `start_dots`
-    terms: Array  # (k padded to whole blocks, 3)
+    # For each centre, and then for one that is infinitely far away:
+    words: Array  # (k + 1, words) float32, or four bytes in the place of each
+    totals: Array  # (k + 1, slabs) of each slab's bytes, for `start_dots`
+    terms: Array  # (k + 1, 3)
+    numbers: Array  # the centres that are screened, in their order; the last one fills up a block
 
     def arguments(self) -> tuple[Any, ...]:
         """The fields, as a plain tuple of the types that the kernels were compiled for."""
-        return self.in_bytes, frozen(self.origin), frozen(self.unit), self.zoom, *map(frozen, self[4:])
+        origin, unit, *tables = map(frozen, (self.origin, self.unit, self.words, self.totals, self.terms))
+        return self.in_bytes, origin, unit, self.zoom, *tables, self.numbers
 
-    def room_for(self, count: int) -> "Screen":
-        """A screen into which `count` of these centres can be copied."""
-        words, totals = (
-            np.empty((count // BLOCK, *each.shape[1:]), np.float32) for each in (self.words, self.totals)
-        )
-        return self._replace(words=words, totals=totals, terms=np.empty((count, 3), np.float32))
+    def among(self, numbers: Array) -> "Screen":
+        """The screen of only these centres."""
+        return self._replace(numbers=padded(numbers, BLOCK, len(self.words) - 1).astype(np.int32))
 
     def workspace(self, n_best: int) -> tuple[Array, ...]:
         """Room for a tile, on its way and transposed; its terms; its bounds; and its `n_best` lowest bounds."""
         lanes, n_words = LANES, self.words.shape[1]
         rows = zeros((lanes, n_words + -n_words % SHORT), np.float32)
-        shapes = (rows.shape[1], lanes), (4, lanes), (min(len(self.terms), PANEL), lanes), (2, n_best, lanes)
+        shapes = (
+            (rows.shape[1], lanes),
+            (4, lanes),
+            (min(len(self.numbers), PANEL), lanes),
+            (2, n_best, lanes),
+        )
         rest = (scratch(shape, np.float32) for shape in shapes)
         return scratch(self.unit.shape, np.float32), rows, rows.view(np.int8), *rest
 
@@ -114,7 +119,7 @@ def pack_screen(
     origin, unit = padded(origin, SHORT, 0.0), padded(factor / scale, SHORT, 0.0)
     if not (np.abs(np.log(unit[:p])) < np.log(np.finfo(dtype).max) / 2).all():
         return None
-    words = np.zeros((k + -k % BLOCK, len(unit) // 4 if in_bytes else len(unit)), np.float32)
+    words = np.zeros((k + 1, len(unit) // 4 if in_bytes else len(unit)), np.float32)
     terms = np.zeros((len(words), 3), np.float32)
     terms[k:, SQUARE] = np.inf
     room = scratch(unit.shape, np.float32), words, words.view(np.int8)
@@ -122,10 +127,10 @@ def pack_screen(
     if not (terms[:k, SQUARE] < FARTHEST).all():
         return None
     n_words = -(-p // 4) if in_bytes else p
-    words = np.ascontiguousarray(words[:, :n_words].view(np.int32).reshape(-1, BLOCK, n_words).mT)
-    totals = byte_totals(words, SLAB // 4)
+    words = np.ascontiguousarray(words[:, :n_words])
+    totals, numbers = byte_totals(words, SLAB // 4), np.arange(k)
     origin, unit = origin.astype(dtype), unit.astype(dtype)
-    return Screen(in_bytes, origin, unit, factor**2, words.view(np.float32), totals, terms)
+    return Screen(in_bytes, origin, unit, factor**2, words, totals, terms, numbers).among(numbers)
 
 
 @np.errstate(all="ignore")
@@ -213,7 +218,7 @@ def round_tile(X: Array, factors: Array, at: Array, screen: Any, workspace: Any)
 
     A row that is too far out, or not finite, has no SQUARE below FARTHEST, and its bounds mean nothing.
     """
-    in_bytes, origin, unit, _, words, _, _ = screen
+    in_bytes, origin, unit, _, words, _, _, _ = screen
     moved, rows, as_bytes, tile, terms, _, best = workspace
     rounding = EPS * (
         X.shape[1] + 32
@@ -240,45 +245,43 @@ def bound_panel(screen: Any, workspace: Any, first: int, group: int, strict: boo
     Unless `strict`, only estimate them, keep none, and pass over each row's centre SKIP.
     The lowest of each `group` centres also enters the sorted list of the tile's lowest bounds and their centres.
     """
-    in_bytes, _, _, _, words, totals, terms = screen
+    in_bytes, _, _, _, words, totals, terms, numbers = screen
     _, _, _, tile, rows, bounds, best = workspace
-    stop = min(first + PANEL, len(terms))
+    stop = min(first + PANEL, len(numbers))
     for begin in range(first, stop, max(group, BLOCK)):
         low, which = fill(tile, np.inf), fill(tile, 0)
-        for j in range(begin, min(begin + group, stop), BLOCK):
+        for place in range(begin, min(begin + group, stop), BLOCK):
             a = b = c = e = fill(tile, 0)
-            four, its_totals = words[j // BLOCK], totals[j // BLOCK]
+            four = numbers[place:]
+            ja, jb, jc, je = np.uint32(four[0]), np.uint32(four[1]), np.uint32(four[2]), np.uint32(four[3])
             if in_bytes:
-                for slab in range(len(its_totals)):
-                    sums = _slab_products(tile, four, its_totals, slab)
+                for slab in range(totals.shape[1]):
+                    sums = _slab_products(tile, words, totals, (ja, jb, jc, je), slab)
                     a, b, c, e = a + sums[0], b + sums[1], c + sums[2], e + sums[3]
             else:
-                for d in range(len(four)):
+                for d in range(words.shape[1]):
                     x = load(tile, (d, 0))
-                    a, b = fma(x, four[d, 0], a), fma(x, four[d, 1], b)
-                    c, e = fma(x, four[d, 2], c), fma(x, four[d, 3], e)
-            a, b = (
-                _bound(a, j, first, terms, rows, strict, bounds),
-                _bound(b, j + 1, first, terms, rows, strict, bounds),
-            )
-            c, e = (
-                _bound(c, j + 2, first, terms, rows, strict, bounds),
-                _bound(e, j + 3, first, terms, rows, strict, bounds),
-            )
+                    a, b = fma(x, words[ja, d], a), fma(x, words[jb, d], b)
+                    c, e = fma(x, words[jc, d], c), fma(x, words[je, d], e)
+            slot = place - first
+            a = _bound(a, ja, slot, terms, rows, strict, bounds)
+            b = _bound(b, jb, slot + 1, terms, rows, strict, bounds)
+            c = _bound(c, jc, slot + 2, terms, rows, strict, bounds)
+            e = _bound(e, je, slot + 3, terms, rows, strict, bounds)
             if group == 1:
-                _enter(a, fill(tile, j), best)
-                _enter(b, fill(tile, j + 1), best)
-                _enter(c, fill(tile, j + 2), best)
+                _enter(a, fill(tile, ja), best)
+                _enter(b, fill(tile, jb), best)
+                _enter(c, fill(tile, jc), best)
             else:
-                low, which = _lower(a, j, low, which)
-                low, which = _lower(b, j + 1, low, which)
-                low, which = _lower(c, j + 2, low, which)
-            low, which = _lower(e, j + 3, low, which)
+                low, which = _lower(a, ja, low, which)
+                low, which = _lower(b, jb, low, which)
+                low, which = _lower(c, jc, low, which)
+            low, which = _lower(e, je, low, which)
         _enter(low, which, best)
 
 
 @inlined
-def _lower(bound: Any, j: int, low: Any, which: Any) -> tuple[Any, Any]:
+def _lower(bound: Any, j: Any, low: Any, which: Any) -> tuple[Any, Any]:
     return if_less(bound, low, bound, low), if_less(bound, low, j, which)
 
 
@@ -292,27 +295,30 @@ def _enter(low: Any, which: Any, best: Array) -> None:
 
 
 @inlined
-def _slab_products(tile: Array, four: Array, totals: Array, slab: int) -> tuple[Any, Any, Any, Any]:
+def _slab_products(
+    tile: Array, words: Array, totals: Array, four: Any, slab: int
+) -> tuple[Any, Any, Any, Any]:
     """The dot products of a tile's rows with four centres, over one slab."""
-    a, b = start_dots(tile, totals[slab, 0]), start_dots(tile, totals[slab, 1])
-    c, e = start_dots(tile, totals[slab, 2]), start_dots(tile, totals[slab, 3])
-    # Both arrays are indexed past their first row, so that the strides are constants.
-    at, stop = slab * SLAB, min((slab + 1) * SLAB, four.size)
+    ja, jb, jc, je = four
+    a, b = start_dots(tile, totals[ja, slab]), start_dots(tile, totals[jb, slab])
+    c, e = start_dots(tile, totals[jc, slab]), start_dots(tile, totals[je, slab])
+    at, stop = slab * (SLAB // 4), min((slab + 1) * (SLAB // 4), words.shape[1])
     while True:
-        x, d = load(tile, (0, at * (LANES // BLOCK))), np.uint64(at)
-        a, b = dot_bytes(x, four[0][d], a), dot_bytes(x, four[0][1:][d], b)
-        c, e = dot_bytes(x, four[0][2:][d], c), dot_bytes(x, four[0][3:][d], e)
-        at = advance(at, BLOCK)
+        # The tile is indexed past its first row, so that the stride is a constant.
+        x, d = load(tile, (0, at * LANES)), np.uint64(at)
+        a, b = dot_bytes(x, words[ja, d], a), dot_bytes(x, words[jb, d], b)
+        c, e = dot_bytes(x, words[jc, d], c), dot_bytes(x, words[je, d], e)
+        at = advance(at, 1)
         if at >= stop:
             break
     return finish_dots(a), finish_dots(b), finish_dots(c), finish_dots(e)
 
 
 @inlined
-def _bound(dots: Any, j: int, first: int, terms: Array, rows: Array, strict: bool, bounds: Array) -> Any:
+def _bound(dots: Any, j: Any, slot: int, terms: Array, rows: Array, strict: bool, bounds: Array) -> Any:
     estimate = fma(dots * terms[j, STEP], load(rows, (STEP, 0)), terms[j, SQUARE])
     if not strict:
         return if_equal(load(rows, (SKIP, 0)), j, np.inf, estimate)
     bound = fma(load(rows, (SLACK, 0)), terms[j, SLACK], estimate)
-    store(bounds, (j - first, 0), bound)
+    store(bounds, (slot, 0), bound)
     return bound

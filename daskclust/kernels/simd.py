@@ -342,9 +342,10 @@ def _halves(builder: Any, integers: Any) -> tuple[Any, Any]:
 
 
 def byte_totals(words: Array, length: int) -> Array:
-    """What `start_dots` needs of each `length` words along the second of three axes. It suits every processor."""
-    totals = np.add.reduceat(words.view(np.int8), range(0, words.shape[1], length), axis=1, dtype=np.int16)
-    return np.ascontiguousarray(totals[..., ::2] + totals[..., 1::2]).view(np.float32)
+    """What `start_dots` needs of each `length` words of each centre. It suits every processor."""
+    each_byte = words.view(np.int8).reshape(*words.shape, 4)
+    totals = np.add.reduceat(each_byte, range(0, words.shape[1], length), axis=1, dtype=np.int16)
+    return np.ascontiguousarray(totals[..., ::2] + totals[..., 1::2]).view(np.float32)[..., 0]
 
 
 @intrinsic

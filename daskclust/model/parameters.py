@@ -62,12 +62,8 @@ _SHAPES = (
 _CENTERS = ("metric", "max_size_ratio")
 _GAUSSIAN = {"covariance": "full", "max_ratio": 12.0, "scale": "auto"}
 METHODS = {
-    "tclust": Method(
-        "TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05}
-    ),
-    "trimmed-kmeans": Method(
-        "trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05}
-    ),
+    "tclust": Method("TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05}),
+    "trimmed-kmeans": Method("trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05}),
     "kmeans": Method("k-means", "KMeans", _CENTERS, {}),
     "merged": Method(
         "merged TCLUST",

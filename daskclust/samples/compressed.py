@@ -8,8 +8,7 @@ import numpy as np
 from dask.utils import parse_bytes
 
 from daskclust.common.parallel import parallel_map
-from daskclust.kernels.hashing import uniform_hash
-from daskclust.kernels.jit import frozen, scratch
+from daskclust.kernels.jit import frozen, scratch, zeros
 from daskclust.kernels.layout import padded
 from daskclust.kernels.partition import compress
 from daskclust.kernels.simd import LINE
@@ -20,6 +19,7 @@ SETTING, DEFAULT_MEMORY = "daskclust.search-memory", "1 GiB"
 ROW_EXTRAS = 160  # bytes that the search needs for a row, beside its codes
 FEWEST_ROWS, MOST_ROWS = 8, 8192  # for each centre
 CODING_ROWS = 256
+PIECE_ROWS = 2**16  # that one thread compresses at a time
 
 
 class Coding(NamedTuple):
@@ -61,20 +61,18 @@ class CompressedRows:
 
     @classmethod
     def of(
-        cls, values: Array, weights: Array, row_numbers: Array, coding: Coding, hash_seed: int, level: float
-    ) -> Self:
-        """The rows whose priority is above `level`. Those that have weight must be finite."""
-        priorities = weights / uniform_hash(row_numbers, hash_seed)
-        return cls.at(np.flatnonzero(priorities > level), values, weights, priorities, coding, level)
-
-    @classmethod
-    def at(
         cls, at: Array, values: Array, weights: Array, priorities: Array, coding: Coding, level: float
     ) -> Self:
-        """The rows at these positions, in this order."""
+        """The finite rows at these positions, in this order."""
         origin, unit = (padded(each, LINE, 0.0) for each in coding)
-        codes, factors = np.zeros((len(at), len(unit)), np.int16), np.empty(len(at), np.float32)
-        compress(frozen(values), at, origin, unit, scratch(unit.shape), codes, factors)
+        codes, factors = zeros((len(at), len(unit)), np.int16), np.empty(len(at), np.float32)
+        values = frozen(values)
+
+        def work(start: int) -> None:
+            piece = slice(start, start + PIECE_ROWS)
+            compress(values, at[piece], origin, unit, scratch(unit.shape), codes[piece], factors[piece])
+
+        parallel_map(work, range(0, len(at), PIECE_ROWS))
         return cls(codes, factors, weights[at], priorities[at], level)
 
     @classmethod

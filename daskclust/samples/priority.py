@@ -6,12 +6,16 @@ not depend on the chunking, and one row of enormous chance takes one place and n
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from daskclust.execution.chunks import Chunk
 from daskclust.kernels.hashing import uniform_hash
+from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array
 
 _ROWWISE = ("values", "weights", "row_numbers", "chances", "priorities")
@@ -33,7 +37,7 @@ class Sample:
     def of(
         cls, chunk: Chunk, at: Array, chances: Array, hash_seed: int, capacity: int, level: float = 0.0
     ) -> "Sample":
-        """Sample the rows of `chunk` at the positions `at`."""
+        """Sample the rows of `chunk` at the ascending positions `at`."""
         numbers = chunk.row_numbers[at]
         priorities = chances / uniform_hash(numbers, hash_seed)
         level = _level(priorities, capacity, level)
@@ -41,9 +45,8 @@ class Sample:
             at, numbers, chances, priorities = (
                 each[priorities > level] for each in (at, numbers, chances, priorities)
             )
-        return cls(
-            chunk.values.take(at, axis=0), chunk.weights_at(at), numbers, chances, priorities, level, capacity
-        )
+        values = frozen(chunk.values) if len(at) == len(chunk) else chunk.values.take(at, axis=0)
+        return cls(values, chunk.weights_at(at), numbers, chances, priorities, level, capacity)
 
     @classmethod
     def of_all(cls, chunk: Chunk, chances: Array, hash_seed: int, capacity: int, level: float) -> "Sample":
@@ -65,7 +68,7 @@ class Sample:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         """The sample of all the parts' rows."""
-        arrays: Any = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROWWISE}
+        arrays: Any = {name: _joined([getattr(part, name) for part in parts]) for name in _ROWWISE}
         whole = replace(parts[0], **arrays, level=max(part.level for part in parts))
         if (np.diff(whole.row_numbers) < 0).any():  # tiles that lie side by side
             whole = whole[np.argsort(whole.row_numbers, kind="stable")]
@@ -85,6 +88,17 @@ class Sample:
     def stands_for(self) -> Array:
         """The weight in all the data that each row represents."""
         return self.weights / self.inclusion(self.chances)
+
+
+def _joined(arrays: list[Array]) -> Array:
+    """The arrays end to end. If they lie so in one array, as a NumPy source's chunks do, nothing is copied."""
+    first, ends = arrays[0], [byte_bounds(each) for each in arrays]
+    in_one = first.base is not None and all(
+        each.base is first.base and each.flags.c_contiguous for each in arrays
+    )
+    if in_one and len(first) > 1 and all(one[1] == next_one[0] for one, next_one in pairwise(ends)):
+        return as_strided(first, (sum(map(len, arrays)), *first.shape[1:]), writeable=False)
+    return np.concatenate(arrays)
 
 
 def _level(priorities: Array, capacity: int, at_least: float) -> float:

@@ -8,7 +8,7 @@ from daskclust.search.partition import Partition
 
 SLACK = 0.05  # by which a size may exceed its bound
 MOST_SPLITTINGS = 64
-SHIFTED = 1.2  # times the bound: up to this size, to shift a cluster's borders costs less than to split it
+SHIFTED = 1.4  # times the bound: up to this size, to shift a cluster's borders costs less than to split it
 SHIFTS = 6  # of the borders, after which the rows look at all the centres again
 PATIENCE = 6  # such looks without a smaller largest cluster
 

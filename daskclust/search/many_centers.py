@@ -7,30 +7,28 @@ while a centre has only a few rows, where a move costs little and changes much.
 
 import numpy as np
 
-from daskclust.common.parallel import parallel_map
 from daskclust.execution.callbacks import callbacks
 from daskclust.execution.chunks import Chunk
 from daskclust.maths.records import Array, Models, centers_only
-from daskclust.samples.compressed import CODING_ROWS, Coding, CompressedRows
-from daskclust.samples.priority import level_for
+from daskclust.samples.compressed import Coding, CompressedRows
 from daskclust.search.balance import balance
+from daskclust.search.drawing import Drawing, coding_of
 from daskclust.search.given import take_given
 from daskclust.search.many_starts import search_many_starts
 from daskclust.search.partition import NEARBY, Partition
 from daskclust.search.problem import Budget, Found, Problem
 from daskclust.steps.data import FitData
 
-FIRST_ROWS = 8  # for each centre, in the first stage
+FIRST_ROWS = 16  # for each centre, in the first stage
 # For each centre. From here a stage grows faster, and tries to split only the widest clusters.
 PLENTY_ROWS = 100
-PUSH = 0.02  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
-# The share of the loss that a round on the whole sample must save, for another to follow.
+PUSH = 0.015  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
+# The share of the loss that relocations on the whole sample must save, for more to be sought.
 WORTH_A_ROUND = 3e-3
 MOST_ROUNDS = 16
-SHAKE_OPTIMISM, SHAKE_PUSH = 1.2, 0.08  # what the strongest shake adds to a split's gain, and to PUSH
+SHAKE_OPTIMISM = 1.2  # the share that the strongest shake adds to a split's gain
 ROUGH_TOL = 1e-3  # from here, the next update gains less than `tol` without a last look at every centre
 PART_BYTES = 2**27  # of the sample that is gathered at once, and so the most that a worker holds
-PIECE_ROWS = 2**14  # that one thread compresses at a time
 MOST_LOOKS, MOST_STEPS = 3, 200  # at the centres that have moved, and after each
 
 
@@ -74,29 +72,19 @@ def placed(sample: CompressedRows, centers: Array, problem: Problem) -> Partitio
     return partition
 
 
-def relocate_while_it_pays(partition: Partition, tol: float) -> None:
+def rearrange(partition: Partition, budget: Budget) -> bool:
+    """Relocate clusters while that pays, and then shake them. Returns whether the codes were fine enough."""
     partition.sweep(PUSH)
     for _ in range(MOST_ROUNDS):
-        before = partition.loss()
-        _round(partition)
-        if not partition.loss() < (1 - max(WORTH_A_ROUND, tol)) * before:
+        if _relocate(partition) <= max(WORTH_A_ROUND, budget.tol) * partition.loss():
             break
-
-
-def coding_of(data: FitData, problem: Problem) -> Coding:
-    """For `data` that are points already."""
-    return Coding.of(data.pilot.thinned(CODING_ROWS).values, problem.family.scale, problem.family.unit_length)
-
-
-def drawing_level(data: FitData, size: int) -> float:
-    """The priority that about `size` rows exceed."""
-    pilot, scanned = data.pilot, data.scanned
-    level = level_for(pilot.weights, pilot.stands_for / pilot.weights, size, scanned.total / size)
-    return level * (scanned.n_usable > size)
-
-
-def weights_of(chunk: Chunk, has_missing: bool) -> Array:
-    return chunk.usable_weights() if has_missing else chunk.weights_at(np.arange(len(chunk)))
+        partition.list_nearby()
+        partition.sweep(PUSH)
+    if not partition.is_resolved():
+        return False
+    for left in reversed(range(budget.n_shakes)):
+        _shake(partition, (left + 0.5) / budget.n_shakes)
+    return True
 
 
 def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding]:
@@ -106,31 +94,25 @@ def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding
     coding = coding_of(data, problem)
     if not pilot.level or size <= len(pilot):
         some = pilot.thinned(size)
-        pieces = [slice(start, start + PIECE_ROWS) for start in range(0, len(some), PIECE_ROWS)]
-        parts = parallel_map(
-            lambda at: CompressedRows.of(
-                some.values[at], some.weights[at], some.row_numbers[at], coding, data.seed, some.level
-            ),
-            pieces,
-        )
+        at = np.argsort(-some.priorities)
+        sample = CompressedRows.of(at, some.values, some.weights, some.priorities, coding, some.level)
     else:
         callbacks.get().phase("draw")
-        drawing = coding, data.seed, drawing_level(data, size), scanned.n_skipped > 0
+        drawing = Drawing.of(data, coding, size)
         n_blocks, parts = len(data.passes.places), []
         step = max(int(n_blocks * PART_BYTES / (2 * family.p * min(size, scanned.n_usable))), 1)
         for start in range(0, n_blocks, step):
             parts += (
-                data.passes.reduce_part(range(start, min(start + step, n_blocks)), _compress, *drawing) or []
+                data.passes.reduce_part(range(start, min(start + step, n_blocks)), _compress, drawing) or []
             )
+        sample = CompressedRows.join(parts)
     callbacks.get().phase("search")
-    return CompressedRows.join(parts), coding
+    return sample, coding
 
 
-def _compress(
-    chunk: Chunk, coding: Coding, seed: int, level: float, has_missing: bool
-) -> list[CompressedRows]:
-    numbers = chunk.row_numbers[np.arange(len(chunk))]
-    return [CompressedRows.of(chunk.values, weights_of(chunk, has_missing), numbers, coding, seed, level)]
+def _compress(chunk: Chunk, drawing: Drawing) -> list[CompressedRows]:
+    at, weights, priorities = drawing.choose(chunk)
+    return [CompressedRows.of(at, chunk.values, weights, priorities, drawing.coding, drawing.level)]
 
 
 def _partition(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
@@ -140,20 +122,17 @@ def _partition(sample: CompressedRows, centers: Array, problem: Problem) -> Part
 
 def _improve(partition: Partition, n: int, budget: Budget) -> bool:
     """Relocate clusters while the rows grow from n to all. Returns whether the codes were fine enough."""
-    k, size, tol = partition.k, len(partition.sample), budget.tol
+    k, size = partition.k, len(partition.sample)
     while 1.4 * n < size:
         partition.grow(int(n))
         partition.sweep(PUSH)
-        for _ in range(2 if n < PLENTY_ROWS * k else 1):
-            _round(partition)
+        _relocate(partition)
+        partition.list_nearby()
+        partition.sweep(PUSH)
+        partition.sweep(PUSH)
         n *= 2 if n < PLENTY_ROWS * k else 3
     partition.grow(size)
-    relocate_while_it_pays(partition, tol)
-    if not partition.is_resolved():
-        return False
-    for left in reversed(range(budget.n_shakes)):
-        _shake(partition, left / budget.n_shakes)
-    return True
+    return rearrange(partition, budget)
 
 
 def finished(partition: Partition, coding: Coding, problem: Problem) -> Models:
@@ -183,19 +162,15 @@ def _converge(partition: Partition, tol: float) -> None:
             break
 
 
-def _round(partition: Partition) -> None:
-    """Relocate clusters, and let the rows follow."""
-    plenty = partition.n >= PLENTY_ROWS * partition.k
-    if partition.relocate(partition.k // 8 if plenty else partition.k) or not plenty:
-        partition.list_nearby()
-    partition.sweep(PUSH)
-    if partition.n < len(partition.sample):
-        partition.sweep(PUSH)
+def _relocate(partition: Partition) -> float:
+    k = partition.k
+    return partition.relocate(k // 8 if partition.n >= PLENTY_ROWS * k else k)
 
 
 def _shake(partition: Partition, strength: float) -> None:
-    """A round that accepts a loss, in the hope of a better optimum beyond it. At strength 0 it accepts none."""
+    """A round that accepts a loss, in the hope of a better optimum beyond it."""
+    partition.sweep(PUSH)
     partition.relocate(partition.k, 1 + SHAKE_OPTIMISM * strength)
     partition.list_nearby()
-    for _ in range(4):
-        partition.sweep(PUSH + SHAKE_PUSH * strength)
+    for _ in range(3):
+        partition.sweep(PUSH)

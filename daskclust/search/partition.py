@@ -110,16 +110,13 @@ class Partition:
         self._list(np.argsort(-moves, kind="stable")[: max(self.k // 8, GROUPS)], 0, self.width // 4, True)
 
     def _list(self, among: Array, first: int, n_best: int, thorough: bool) -> None:
-        numbers, places = self.rng.permutation(among).astype(np.int32), np.full(self.k, -1, np.int32)
-        screen, places[numbers] = self._screen(self.centers[numbers]), np.arange(len(numbers))
+        screen = self._screen().among(numbers := self.rng.permutation(among))
         group = min(-(-len(numbers) // (GROUPS * BLOCK)) * BLOCK, LARGEST_GROUP)
         group = 1 if thorough and len(numbers) <= NEARBY else group
 
         def work(low: int, high: int) -> None:
             at, room = np.arange(first + low, first + high), screen.workspace(n_best)
-            list_among(
-                at, self._rows[:2], screen.arguments(), (numbers, places), group, room, self.candidates
-            )
+            list_among(at, self._rows[:2], screen.arguments(), group, room, self.candidates)
 
         _share(work, self.n - first, len(numbers) * self.p // 4)
 
@@ -128,14 +125,13 @@ class Partition:
         if self.k <= 2 * NEARBY:
             self.list_all()
             return
-        screen, known = self._screen(self.centers), self.candidates[: self.n].copy()
+        screen, known = self._screen(), self.candidates[: self.n].copy()
         groups = self._grouped(self.candidates[: self.n, 0].copy())
 
         def work(low: int, high: int) -> None:
-            small = screen.room_for(NEARBY)
-            room = tuple(small), np.empty(NEARBY, np.int32), *np.full((2, self.k), -1, np.int32)
-            fixed = groups, known, self._rows[:2], screen.arguments()
-            list_nearby(low, high, *fixed, room, small.workspace(self.width), self.candidates)
+            small, seen = screen.among(np.zeros(NEARBY)), np.full(self.k, -1, np.int32)
+            fixed = groups, known, self._rows[:2], small.arguments()
+            list_nearby(low, high, *fixed, seen, small.workspace(self.width), self.candidates)
 
         _share(work, self.k, self.n // self.k * NEARBY * self.p // 2)
 
@@ -219,8 +215,8 @@ class Partition:
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
         return Worth(losses, gains, heirs), sides
 
-    def relocate(self, n_tries: int, optimism: float = 1.0, most_size: float = 0.0) -> int:
-        """Remove clusters that are cheap to lose, and split others, as `appraise` finds them. Returns how many.
+    def relocate(self, n_tries: int, optimism: float = 1.0, most_size: float = 0.0) -> float:
+        """Remove clusters that are cheap to lose, and split others, as `appraise` finds them. Returns the gain.
 
         A split counts for `optimism` times its gain. With `most_size`, the clusters above it are split with the
         centres of the smallest, whatever that costs.
@@ -240,7 +236,7 @@ class Partition:
         self._move(np.column_stack([kept[leaving], np.full(len(places), TRIMMED), places]))
         self._move(np.column_stack([kept[splitting], labels[splitting], twins[labels[splitting]]]))
         add_twins(self.candidates[: self.n], twins)
-        return int(removed.sum())
+        return float((optimism * gains - losses[twins])[twins >= 0].sum())
 
     def _choose(self, first: int, stop: int, options: tuple[float, Array, bool]) -> Array:
         def work(low: int, high: int) -> Array:
@@ -270,8 +266,8 @@ class Partition:
         sort_members(labels, members, edges.copy())
         return members, edges
 
-    def _screen(self, centers: Array) -> Screen:
-        centers, scale = centers[:, : self.p], np.ones(self.p)
+    def _screen(self) -> Screen:
+        centers, scale = self.centers[:, : self.p], np.ones(self.p)
         screen = pack_screen(centers, scale, np.float32, bytes_suit(centers, scale), typical=1.0)
         assert screen is not None  # no code is large enough to overflow
         return screen

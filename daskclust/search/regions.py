@@ -22,7 +22,6 @@ from daskclust.families.centers import Centers
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import SETTING, TempFolder
 from daskclust.kernels.cut import trim
-from daskclust.kernels.hashing import uniform_hash
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import Array, Models, centers_only
 from daskclust.samples.compressed import Coding, CompressedRows
@@ -30,6 +29,7 @@ from daskclust.samples.spilled import Spill, read_group
 from daskclust.search import many_centers
 from daskclust.search.balance import SLACK
 from daskclust.search.borders import regions_of
+from daskclust.search.drawing import Drawing, coding_of
 from daskclust.search.given import take_given
 from daskclust.search.partition import Worth
 from daskclust.search.problem import Found, Problem
@@ -42,7 +42,6 @@ PROBE_ROWS = 2**17  # whose scores place the cut
 PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
 BORDER_SHARE = 0.1  # of the rows. With fewer near a border, the pilot has found the clusters that there are
 BESIDE = 1e-3  # of the way back to where a moved centre was
-CENTERS_A_GUIDE, GUIDES_A_REGION = 8, 8
 
 _one_region = threading.Lock()  # in each process, so that the search's memory is taken once
 
@@ -52,12 +51,9 @@ class _Routing(NamedTuple):
 
     scorer: Scorer
     regions: Array  # of each centre
-    coding: Coding
-    prefix: Location
-    seed: int
-    level: float  # of the rows that are written
+    drawing: Drawing  # of the rows that are written
     probe_level: float
-    has_missing: bool
+    prefix: Location
 
 
 class _Routed(NamedTuple):
@@ -91,23 +87,17 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
                 data, problem
             )
     k, count = problem.setting.k, int(np.ceil(budget.spilled_rows / (FILL * budget.compressed_rows)))
-    models = guides = take_given(data, problem).models if is_given else _on_pilot(data, problem, k)
+    models = take_given(data, problem).models if is_given else _on_pilot(data, problem)
     points = data.points(problem.family)
-    coding, pilot, regions = many_centers.coding_of(points, problem), points.pilot, None
+    coding, pilot, regions = coding_of(points, problem), points.pilot, None
     found = _scorer(points, models, problem).assign(pilot.values, gaps=True)
     is_rough = not is_given and not _are_apart(found, problem.setting.alpha)
-    # Centres that have few rows of the pilot each would draw ragged borders, so fewer guide the first round.
-    if is_rough and (n_guides := max(k // CENTERS_A_GUIDE, GUIDES_A_REGION * count)) < k:
-        guides = _on_pilot(data, replace(problem, size_ratio=None), n_guides)
-        found = _scorer(points, guides, problem).assign(pilot.values)
-    sizes = np.bincount(found.labels[0].clip(0), pilot.stands_for, guides.k)
+    sizes = np.bincount(found.labels[0].clip(0), pilot.stands_for, k)
     for turn in range(BALANCING_ROUNDS if problem.size_ratio else ROUNDS):
-        problem, scorer = replace(problem, seed=int(rng.integers(2**63))), _scorer(points, guides, problem)
-        routes = regions = regions_of(coding.coded(guides.centers[0]), sizes, count, regions, rng)
-        if guides is not models:
-            regions = routes[scorer.assign(models.centers[0].astype(pilot.values.dtype)).labels[0]]
+        problem, scorer = replace(problem, seed=int(rng.integers(2**63))), _scorer(points, models, problem)
+        regions = regions_of(coding.coded(models.centers[0]), sizes, count, regions, rng)
         with closing(TempFolder(None)) as folder:
-            routing = _routing(points, problem, scorer, routes, coding, folder.new_file(""))
+            routing = _routing(points, problem, scorer, regions, coding, folder.new_file(""))
             spills, cut, sizes = _spill(points, routing, problem.setting.alpha)
             most_size = (problem.size_ratio or 0) * sizes.sum() / k
             if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
@@ -119,7 +109,7 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
                 models.centers[0],
                 regions,
                 coding,
-                routing.level,
+                routing.drawing.level,
                 cut,
                 most_size,
                 afresh,
@@ -127,18 +117,15 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
                 problem,
             )
             centers, sizes = _search_regions(points, task)
-        models = guides = replace(models, centers=centers[None])
+        models = replace(models, centers=centers[None])
     return Found(models if is_given else models.clusters(np.argsort(-sizes, kind="stable")[None]))
 
 
-def _on_pilot(data: FitData, problem: Problem, k: int) -> Models:
+def _on_pilot(data: FitData, problem: Problem) -> Models:
     """Rough centres, at the cost of no pass."""
-    n_rows = min(problem.budget.compressed_rows, len(data.pilot))
-    budget, setting = (
-        replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=max(problem.budget.tol, REGION_TOL)),
-        replace(problem.setting, k=k),
-    )
-    return many_centers.search_many_centers(data, replace(problem, settings=(setting,), budget=budget)).models
+    n_rows, tol = min(problem.budget.compressed_rows, len(data.pilot)), max(problem.budget.tol, REGION_TOL)
+    budget = replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=tol)
+    return many_centers.search_many_centers(data, replace(problem, budget=budget)).models
 
 
 def _are_apart(found: Assignment, alpha: float) -> bool:
@@ -147,20 +134,18 @@ def _are_apart(found: Assignment, alpha: float) -> bool:
 
 
 def _routing(
-    points: FitData, problem: Problem, scorer: Scorer, routes: Array, coding: Coding, prefix: Location
+    points: FitData, problem: Problem, scorer: Scorer, regions: Array, coding: Coding, prefix: Location
 ) -> _Routing:
     sizes = (
         problem.budget.spilled_rows,
         max(PROBE_ROWS, PROBE_ROWS_A_CENTER * problem.setting.k * bool(problem.size_ratio)),
     )
-    level, probe_level = (many_centers.drawing_level(points, size) for size in sizes)
-    return _Routing(
-        scorer, routes, coding, prefix, points.seed, level, probe_level, points.scanned.n_skipped > 0
-    )
+    drawing, probing = (Drawing.of(points, coding, size) for size in sizes)
+    return _Routing(scorer, regions, drawing, probing.level, prefix)
 
 
 def _spill(points: FitData, routing: _Routing, alpha: float) -> tuple[list[Spill], float, Array]:
-    """One pass: the files, the score below which rows are trimmed, and the size of each guiding centre."""
+    """One pass: the files, the score below which rows are trimmed, and the size of each centre."""
     callbacks.get().phase("draw")
     routed = points.passes.reduce(_route, routing)
     labels, scores, weights = np.concatenate([each.probe for each in routed], axis=1)
@@ -192,21 +177,22 @@ def _scorer(points: FitData, models: Models, problem: Problem) -> Scorer:
 
 
 def _route(chunk: Chunk, routing: _Routing) -> list[_Routed]:
-    numbers, weights = (
-        chunk.row_numbers[np.arange(len(chunk))],
-        many_centers.weights_of(chunk, routing.has_missing),
-    )
-    priorities = weights / uniform_hash(numbers, routing.seed)
-    at = np.flatnonzero(priorities > routing.level)
+    at, weights, priorities = routing.drawing.choose(chunk)
     if not len(at):
         return []
     found = routing.scorer.assign(chunk.values if len(at) == len(chunk) else chunk.values[at])
     labels, scores = found.labels[0], found.scores[0]
     order = np.argsort(regions := routing.regions[labels], kind="stable")
     edges = np.searchsorted(regions[order], np.arange(routing.regions.max() + 2))
-    rows = CompressedRows.at(at[order], chunk.values, weights, priorities, routing.coding, routing.level)
-    spill = Spill.write(routing.prefix.at(f"{routing.prefix.path}-{numbers[0]}"), rows, scores[order], edges)
-    probe = np.array([labels, scores, np.maximum(weights[at], max(routing.level, routing.probe_level))])
+    rows = CompressedRows.of(
+        at[order], chunk.values, weights, priorities, routing.drawing.coding, routing.drawing.level
+    )
+    spill = Spill.write(
+        routing.prefix.at(f"{routing.prefix.path}-{chunk.row_numbers[0]}"), rows, scores[order], edges
+    )
+    probe = np.array(
+        [labels, scores, np.maximum(weights[at], max(routing.drawing.level, routing.probe_level))]
+    )
     return [_Routed(spill, probe[:, priorities[at] > routing.probe_level])]
 
 
@@ -223,7 +209,11 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth |
         problem = replace(
             problem,
             settings=(replace(problem.setting, k=k, alpha=float(weights @ ~kept / weights.sum())),),
-            budget=replace(problem.budget, tol=min(problem.budget.tol, REGION_TOL)),
+            budget=replace(
+                problem.budget,
+                tol=min(problem.budget.tol, REGION_TOL),
+                n_shakes=max(problem.budget.n_shakes, 1),
+            ),
             seed=problem.seed + region,
             # A region that has too few centres to keep the bound must leave that to a round with other borders.
             size_ratio=task.most_size and max(task.most_size / (1 + SLACK) * k / size, 1 + SLACK),
@@ -234,7 +224,7 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth |
             if not partition.is_resolved():
                 return unchanged
             if problem.given is None:
-                many_centers.relocate_while_it_pays(partition, problem.budget.tol)
+                many_centers.rearrange(partition, problem.budget)
         centers, sizes = many_centers.finished(partition, task.coding, problem).centers[0], partition.sizes()
         if not task.shares_centers:
             return [(centers, sizes, None)]

@@ -28,7 +28,7 @@ def test_the_sums_are_those_of_whole_numbers():
     center[4:6], rows[:2, 0], rows[:2, 1], rows[:6, 2], rows[:6, 3] = -64, 127, -127, 127, -127
     tile = (rows + simd.ROW_BIAS).astype(np.uint8).view(np.float32)[..., 0]
     words, products = center.astype(np.int8).view(np.float32), np.empty(LANES, np.float32)
-    multiply(tile, words[:, 0], simd.byte_totals(words[None], WORDS).ravel()[0], products)
+    multiply(tile, words[:, 0], simd.byte_totals(words.reshape(1, -1), WORDS)[0, 0], products)
     assert_array_equal(products, np.einsum("dlb,db->l", rows, center))
     assert products[:2].tolist() == [65024, -65024]
     name = simd.BYTE_FORM.instruction or ""
