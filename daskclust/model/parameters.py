@@ -37,28 +37,10 @@ class Method(NamedTuple):
     defaults: dict[str, Any]  # where they are not those of `Parameters`
 
 
-_SHARED = (
-    "n_clusters",
-    "n_init",
-    "max_iter",
-    "tol",
-    "scale",
-    "transforms",
-    "categorical",
-    "missing",
-    "feature_dim",
-    "random_state",
-)
-_SHAPES = (
-    "covariance",
-    "rank",
-    "max_ratio",
-    "restriction",
-    "max_shape_ratio",
-    "equal_weights",
-    "assignment",
-    "solver",
-)
+_SEARCH = ("n_clusters", "n_init", "max_iter", "tol", "random_state")
+_COLUMNS = ("scale", "transforms", "categorical", "missing", "feature_dim")
+_CONSTRAINT = ("max_ratio", "restriction", "max_shape_ratio", "solver")
+_SHAPES = ("covariance", "rank", "equal_weights", "assignment", *_CONSTRAINT)
 _CENTERS = ("metric", "max_size_ratio")
 _GAUSSIAN = {"covariance": "full", "max_ratio": 12.0, "scale": "auto"}
 METHODS = {
@@ -116,7 +98,7 @@ class Parameters:
             given["transforms"] = dict(given["transforms"])
         if np.ndim(given.get("categorical", "auto")) == 1:
             given["categorical"] = [
-                each.item() if isinstance(each, np.generic) else each for each in given["categorical"]
+                c.item() if isinstance(c, np.generic) else c for c in given["categorical"]
             ]
         return cls(method, **METHODS[method].defaults | given)
 
@@ -126,7 +108,8 @@ class Parameters:
             self._check_counts(given.pop("n_clusters"), given.pop("n_components"))
             given |= {"covariance": self.shape} if isinstance(self.covariance, str) else {}
         check_parameters(**given)
-        self._check_cosine()
+        if self.metric == "cosine":
+            self._check_cosine()
         self._check_shapes()
 
     def as_dict(self) -> dict[str, Any]:
@@ -161,20 +144,14 @@ class Parameters:
         if self.covariance is None:
             return Directions.of(len(scale)) if self.metric == "cosine" else Centers(scale)
         shape_ratio = FREE_SHAPE_RATIO if self.max_shape_ratio == "auto" else float(self.max_shape_ratio)
-        options = (
-            self.assignment == "soft",
-            self.equal_weights not in (False, "auto"),
-            self.restriction,
-            shape_ratio,
-            self.solver,
-        )
+        is_soft, is_equal = self.assignment == "soft", self.equal_weights not in (False, "auto")
+        options = is_soft, is_equal, self.restriction, shape_ratio, self.solver
         if self.rank is None:
             return COVARIANCES[self.shape](scale, *options)
         if self.rank >= len(scale):
             problem = f" must be below the number of columns, n_features={len(scale)}. Lower it, or use "
-            raise ValueError(
-                Message(Parameter("rank", self.rank), problem, Parameter("covariance", "full"), ".")
-            )
+            given, full = Parameter("rank", self.rank), Parameter("covariance", "full")
+            raise ValueError(Message(given, problem, full, "."))
         return COVARIANCES[self.shape](scale, *options, rank=int(self.rank))
 
     @staticmethod
@@ -191,14 +168,13 @@ class Parameters:
 
     def _check_cosine(self) -> None:
         cosine = Parameter("metric", "cosine")
-        if self.metric == "cosine" and self.scale not in (None, "auto" if self.merges else None):
+        if self.scale not in (None, "auto" if self.merges else None):
             reason = " compares the directions of the rows as they are. Leave out "
             raise ValueError(Message(cosine, reason, Parameter("scale", self.scale), "."))
-        if self.metric == "cosine" and isinstance(self.categorical, list):
-            raise ValueError(
-                Message(cosine, " takes numbers alone. Leave out ", Parameter("categorical"), ".")
-            )
-        if self.metric == "cosine" and self.missing == "partial":
+        if isinstance(self.categorical, list):
+            reason = " takes numbers alone. Leave out "
+            raise ValueError(Message(cosine, reason, Parameter("categorical"), "."))
+        if self.missing == "partial":
             reason = " needs every cell of a row for its direction. Use "
             raise ValueError(Message(cosine, reason, Parameter("missing", "skip"), "."))
 
@@ -210,24 +186,20 @@ class Parameters:
         if self.covariance != "lowrank" and self.rank is not None:
             raise _applies_only("rank", Parameter("covariance", "lowrank"))
         if self.covariance == "tied" and self.restriction == "deter":
-            reason = (
-                ", where all determinants are equal. Leave it out, to bound the matrix's own eigenvalues."
-            )
+            reason = ", where all determinants are equal. Leave it out, to bound the matrix's eigenvalues."
             raise ValueError(Message(deter, " has no meaning with ", covariance, reason))
         if self.max_shape_ratio in ("auto", FREE_SHAPE_RATIO):
             return
         if self.shape == "spherical":
-            reason = ", where every cluster is round. Leave it out."
-            raise ValueError(
-                Message(Parameter("max_shape_ratio"), " has no meaning with ", covariance, reason)
-            )
+            problem = Message(" has no meaning with ", covariance, ", where every cluster is round.")
+            raise ValueError(Message(Parameter("max_shape_ratio"), problem, " Leave it out."))
         if self.restriction == "eigen":
             raise _applies_only("max_shape_ratio", deter)
 
 
 def takes(method: str, name: str) -> bool:
     """Whether a method has this parameter."""
-    return name in _SHARED or name in METHODS[method].own
+    return name in _SEARCH or name in _COLUMNS or name in METHODS[method].own
 
 
 def _applies_only(name: str, setting: Parameter) -> ValueError:
