@@ -47,13 +47,16 @@ def cluster():
         yield cluster
 
 
-@pytest.fixture
-def client(cluster, monkeypatch):
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
     monkeypatch.setattr(rowwise, "PIECE_BYTES", 400_000)
-    with (
-        dask.config.set({"distributed.admin.large-graph-warning-threshold": "500kB"}),
-        Client(cluster) as client,
-    ):
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "500kB"}):
+        yield
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
         yield client
 
 
@@ -75,19 +78,21 @@ def test_results_share_one_copy_which_outlives_them(client):
     assert {future.key for futures in rowwise._uploads.values() for future in futures} == pieces != set()
 
 
-def test_a_result_is_bound_to_no_worker_and_no_client(client):
-    labels = model().predict(rows())
+def test_a_result_is_bound_to_no_worker_and_no_client(cluster):
+    with Client(cluster) as client:
+        labels = model().predict(rows())
+        assert_array_equal(labels.compute(), range(400))
+        client.restart_workers(list(client.nthreads()))
+        assert_array_equal(labels.compute(), range(400))
     assert_array_equal(labels.compute(), range(400))
-    client.restart_workers(list(client.nthreads()))
-    assert_array_equal(labels.compute(), range(400))
-    client.close()
-    assert_array_equal(labels.compute(scheduler="threads"), range(400))
+    with Client(cluster):
+        assert_array_equal(labels.compute(), range(400))
 
 
-def test_labels_are_written_with_small_graphs(client, tmp_path):
+def test_labels_are_written_with_small_graphs(cluster, tmp_path):
     model().save(tmp_path / "model.json")
     np.save(tmp_path / "rows.npy", CENTERS[:400])
     paths = [str(tmp_path / "model.json"), str(tmp_path / "rows.npy"), "-o", str(tmp_path / "out")]
-    result = CliRunner().invoke(app, ["predict", *paths, "--scheduler", client.scheduler.address])
+    result = CliRunner().invoke(app, ["predict", *paths, "--scheduler", cluster.scheduler_address])
     assert (result.exit_code, result.stderr) == (0, "")
     assert_array_equal(pd.read_parquet(tmp_path / "out" / "labels.parquet")["label"], range(400))
