@@ -10,14 +10,17 @@ faiss's own OpenBLAS mistakes new processors for old ones: set OPENBLAS_CORETYPE
 
 import argparse
 import json
+import os
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask
 import dask.array as da
 import faiss
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from faiss.contrib.e_means import NumpyEmeans
@@ -26,6 +29,7 @@ from sklearn.cluster import MiniBatchKMeans
 from threadpoolctl import threadpool_limits
 
 import daskclust
+from daskclust.cluster import local_cluster
 from daskclust.samples.compressed import row_bytes
 
 EFFORTS = [{"tol": 0.1}, {"tol": 0.02}, {}, {"n_init": 8}, {"n_init": 24}]
@@ -153,30 +157,50 @@ def cores(X, k, options):
     return f"{seconds[0]:.2f} s on one, {seconds[1]:.2f} s on two: {seconds[0] / seconds[1]:.2f}x"
 
 
+def workers(X, k, options):
+    """Two workers on two cores against one on one, with memory for one in `--share` of `--rows` rows of Parquet."""
+    seconds, cores = [], sorted(os.sched_getaffinity(0))
+    memory = {"daskclust.search-memory": options.rows * row_bytes(X.shape[1]) // options.share}
+    with grown_parquet(X, options.rows) as folder, dask.config.set(memory):
+        for count in (1, 2):
+            for thread in psutil.Process().threads():
+                os.sched_setaffinity(thread.id, cores[:count])
+            with local_cluster(count, threads=1), dask.config.set(num_workers=count):
+                for _ in range(2):  # the first loads the kernels
+                    began = time.perf_counter()
+                    daskclust.KMeans(k, random_state=0).fit(daskclust.read(folder))
+                seconds.append(time.perf_counter() - began)
+    return f"{seconds[0]:.1f} s on one, {seconds[1]:.1f} s on two: {seconds[0] / seconds[1]:.2f}x"
+
+
+@contextmanager
+def grown_parquet(X, n_rows, size=50_000):
+    """A temporary folder of rows that are drawn from X and blurred."""
+    rng, blur = np.random.default_rng(0), 0.5 * X[::10].std()
+    with tempfile.TemporaryDirectory() as folder:
+        for part in range(n_rows // size):
+            rows = X[rng.integers(len(X), size=size)] + blur * rng.standard_normal((size, X.shape[1]), "f4")
+            vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+            pq.write_table(pa.table({"vector": vectors}), f"{folder}/{part:04}.parquet", use_dictionary=False)
+        yield folder
+
+
 def large(X, k, options):
-    """`--rows` rows, grown from X with noise, from Parquet on two workers of 2 GB. Times are the processor's."""
-    import psutil
-    from distributed import Client
+    """`--rows` rows, grown from X with noise, from Parquet on two workers of 3 GB. Times are the processor's."""
 
     def used():
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         return sum(sum(each.cpu_times()[:2]) for each in processes)
 
-    rng, size = np.random.default_rng(0), 50_000
-    with tempfile.TemporaryDirectory() as folder:
-        for part in range(options.rows // size):
-            rows = X[rng.integers(len(X), size=size)]
-            rows += 0.5 * X[::10].std() * rng.standard_normal(rows.shape, "f4")
-            vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-            pq.write_table(pa.table({"vector": vectors}), f"{folder}/{part:04}.parquet", use_dictionary=False)
-        with Client(n_workers=2, threads_per_worker=1, memory_limit="2GB", dashboard_address=None) as client:
+    with grown_parquet(X, options.rows) as folder:
+        with local_cluster(2, threads=1, memory_limit="3GB") as client:
             began, wall = used(), time.perf_counter()
             model = daskclust.KMeans(k, random_state=0).fit(daskclust.read(folder))
             seconds, wall = used() - began, time.perf_counter() - wall
             peak = max(client.run(_peak_megabytes).values())
         _, saving = timed(1, model.save, f"{folder}/model.json")
         _, loading = timed(1, daskclust.load, f"{folder}/model.json")
-    brute = timed(1, assigned, rows, model.cluster_centers_)[1] * model.n_rows_ / size
+    brute = timed(1, assigned, X[:50_000], model.cluster_centers_)[1] * model.n_rows_ / len(X[:50_000])
     return (
         f"{seconds:.0f} s ({wall:.0f} s of the wall's): {seconds / brute:.2f} of faiss's assignments, "
         f"{model.n_passes_} passes, {(model.cluster_sizes_ < 2).sum()} clusters of under two rows; at most "
@@ -242,7 +266,8 @@ def draw(points, mine, title, output):
 
 def main():
     parts = {
-        part.__name__: part for part in (fit, beyond, nearest, batches, cosine, predict, cores, large, chart)
+        part.__name__: part
+        for part in (fit, beyond, nearest, batches, cosine, predict, cores, workers, large, chart)
     }
     listing = "\n".join(f"  {name:8} {part.__doc__}" for name, part in parts.items())
     parser = argparse.ArgumentParser(

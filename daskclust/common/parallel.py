@@ -38,10 +38,10 @@ def current_worker() -> Any:
 
 
 @contextmanager
-def as_task() -> Iterator[None]:
-    """Within a task on a cluster, take only the threads of its worker: other workers may share the machine."""
+def as_task(n_at_once: int = 1) -> Iterator[None]:
+    """Within a task, take only a share of the threads; on a cluster, of its worker's, as others share its host."""
     worker = current_worker()
-    token = _worker_threads.set(worker.state.nthreads if worker else None)
+    token = _worker_threads.set(max((worker.state.nthreads if worker else n_threads()) // n_at_once, 1))
     try:
         yield
     finally:

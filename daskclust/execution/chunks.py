@@ -15,6 +15,8 @@ from daskclust.maths.records import Array
 
 # Bounds every temporary array, however large a block is. From 32 MiB, malloc would map fresh pages each time.
 CHUNK_VALUES = 4_000_000
+# It also maps smaller arrays anew, until one as large has been freed. That would slow a new process's steps by a fifth.
+np.empty(8 * CHUNK_VALUES, np.uint8)
 
 
 class BadRow(ValueError):

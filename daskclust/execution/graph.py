@@ -4,6 +4,7 @@ import operator
 import pickle
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import Any
 from uuid import uuid4
@@ -18,6 +19,13 @@ from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
 FAN_IN = 8
 EMBEDDED_BYTES, SENDINGS = 2**20, 4  # larger parameters are sent apart from the graph, at most so many times
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """An item of a job that stands for the result of an earlier one."""
+
+    job: int
 
 
 def _scheduler() -> Any:
@@ -77,7 +85,9 @@ def tasks(
         name = f"parameters-{token}"
         graph[name], shared = DataNode(name, shared), TaskRef(name)
     keys: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
-    graph |= {key: Task(key, function, shared, *job) for key, job in zip(keys, jobs, strict=True)}
+    for key, job in zip(keys, jobs, strict=True):
+        items = (TaskRef(keys[item.job]) if isinstance(item, Earlier) else item for item in job)
+        graph[key] = Task(key, function, shared, *items)
     wanted = [needed for key in keys for needed in graph[key].dependencies]
     while wanted:
         if (key := wanted.pop()) in source and key not in graph:
@@ -92,20 +102,21 @@ def run(
     jobs: list[list[Any]],
     source: dict[Any, Any],
     tick: Callable[[int], None] | None = None,
+    get: Any = None,
 ) -> Any:
     """Return the sum of `function(shared, *job)` over the jobs, whose items may be loaders.
 
     The order of the sum depends on the jobs alone, so that every scheduler gives the same bits. `tick` hears
-    how many jobs are done.
+    how many jobs are done. `get` takes the place of the active scheduler.
     """
     client = active_client()
     if not client or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES:
-        return _run(function, shared, jobs, source, tick)
+        return _run(function, shared, jobs, source, tick, get)
     # The scheduler would parse and keep a large graph. Data that goes straight to the workers dies with them, though.
     for tries_left in reversed(range(SENDINGS)):
         [sent] = client.scatter([_Packed(packed)], hash=False, broadcast=True)
         try:
-            return _run(partial(_unpacking, function), sent, jobs, source, tick)
+            return _run(partial(_unpacking, function), sent, jobs, source, tick, get)
         except Exception:
             if sent.status == "finished" or not tries_left:
                 raise
@@ -135,6 +146,7 @@ def _run(
     jobs: list[list[Any]],
     source: dict[Any, Any],
     tick: Callable[[int], None] | None,
+    get: Any,
 ) -> Any:
     token = uuid4().hex
     graph, level = tasks(function, shared, jobs, source)
@@ -146,7 +158,7 @@ def _run(
             key: Task(key, add_up, *map(TaskRef, group)) for key, group in zip(level, groups, strict=True)
         }
 
-    get = _scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
+    get = get or _scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
     if tick is None:
         return get(graph, level)[0]
     if client := active_client():

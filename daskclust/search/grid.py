@@ -1,13 +1,14 @@
 """The search for a grid of settings, which share their samples and start from each other's optima."""
 
 from dataclasses import replace
-from functools import partial
-from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskclust.common.parallel import parallel_map
 from daskclust.execution.callbacks import callbacks
+from daskclust.execution.graph import Earlier
+from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import Models, Setting
 from daskclust.search.many_starts import start_sample
@@ -24,43 +25,42 @@ from daskclust.steps.in_memory import TASK_COST, InMemoryRows
 Cell = tuple[int, ...]  # positions along k, alpha and ratio
 
 
+class _Grid(NamedTuple):
+    """What the searches of all the cells are given."""
+
+    rows: InMemoryRows
+    family: Family
+    effort: Effort
+
+
 def search_grid(data: FitData, problem: Problem) -> Found:
     """The best model of each setting that the pilot can tell, padded to the largest k."""
-    rng, exact, k, work = problem.rng(), problem.family.for_search(), problem.setting.k, problem.budget.work
-    cells = _cells(problem.settings)
-    settings = dict(zip(cells, problem.settings, strict=True))
-    strata = stratified(data, problem.setting, exact, rng)
-    small, large = start_sample(strata, problem, rng), strata.rows
+    rng, family, k, work = problem.rng(), problem.family.for_search(), problem.setting.k, problem.budget.work
+    strata = stratified(data, problem.setting, family, rng)
+    small, cells = start_sample(strata, problem, rng), _cells(problem.settings)
+    grid = _Grid(small, family, Effort(work if small.complete else work / 2, problem.budget.n_starts))
     callbacks.get().phase("search")
-    mover, found = Mover(small, exact, rng), dict[Cell, Run]()
-    effort = Effort(work if small.complete else work / 2, problem.budget.n_starts)
+    # Each cell is searched after its lower neighbours. On the way back it can also learn from the others.
+    jobs, latest = list[list[Any]](), dict[int, Earlier]()
+    for i in [*range(len(cells)), *reversed(range(len(cells)))]:
+        near = [job for j, job in latest.items() if np.abs(np.subtract(cells[i], cells[j])).sum() == 1]
+        jobs.append([problem.settings[i], rng.spawn(1)[0], latest.get(i), *near])
+        latest[i] = Earlier(len(jobs) - 1)
+    runs = run_searches(_visit, grid, jobs, len(cells) * grid.effort.work, small.cost(k, family) >= TASK_COST)
+    best = [runs[job.job] for job in latest.values()]
+    return Found(Models.join(parallel_map(lambda run: padded(_polished(strata.rows, run, family), k), best)))
 
-    def explore(cell: Cell, mover: Mover) -> Run:
-        known = _borrowed(found, cell, settings[cell], mover)
-        rows = replace(small)  # with its own count of work
-        return search(rows, settings[cell], exact, effort, mover.rng, known)
 
-    def revisit(cell: Cell, mover: Mover) -> Run:
-        starts = _borrowed(found, cell, settings[cell], mover)
-        return (
-            found[cell]
-            if starts is None
-            else distinct(Run.join([found[cell], race(small, starts, exact)]), 2)
-        )
-
-    # The cells of a diagonal are no neighbours, so they can be searched at once. On the way back each can also
-    # learn from the neighbours that came after it.
-    diagonals = [[cell for cell in cells if sum(cell) == total] for total in range(sum(cells[-1]) + 1)]
-    # Threads whose steps are cheap would only wait for the interpreter.
-    use_threads = small.cost(k, exact) >= TASK_COST
-    for visit, order in (explore, diagonals), (revisit, diagonals[::-1]):
-        for diagonal in order:
-            jobs = [partial(visit, cell, mover.spawn()) for cell in diagonal]
-            runs = parallel_map(call, jobs) if use_threads else [job() for job in jobs]
-            found.update(zip(diagonal, runs, strict=True))
-    return Found(
-        Models.join(parallel_map(lambda cell: padded(_polished(large, found[cell], exact), k), cells))
-    )
+def _visit(
+    grid: _Grid, setting: Setting, rng: np.random.Generator, own: list[Run] | None, *near: list[Run]
+) -> Run:
+    """Search a cell; or if it has its `own` optima already, race its neighbours' against them."""
+    rows = replace(grid.rows)  # with its own count of work
+    mover = Mover(rows, grid.family, rng)
+    starts = Models.join([_borrowed(run.models[:2], setting, mover) for [run] in near]) if near else None
+    if own is None:
+        return search(rows, setting, grid.family, grid.effort, rng, starts)
+    return own[0] if starts is None else distinct(Run.join([*own, race(rows, starts, grid.family)]), 2)
 
 
 def _cells(settings: tuple[Setting, ...]) -> list[Cell]:
@@ -68,26 +68,16 @@ def _cells(settings: tuple[Setting, ...]) -> list[Cell]:
     return list(zip(*(np.unique(axis, return_inverse=True)[1].tolist() for axis in values.T), strict=True))
 
 
-def _borrowed(found: dict[Cell, Run], cell: Cell, setting: Setting, mover: Mover) -> Models | None:
-    """Starts for `setting` from the optima of the neighbouring cells."""
-    starts = []
-    for other, run in found.items():
-        if np.abs(np.subtract(other, cell)).sum() != 1:
-            continue
-        models = run.models[:2]
-        models = replace(
-            models,
-            alpha=np.full(len(models), setting.alpha),
-            max_ratio=np.full(len(models), setting.max_ratio),
-        )
-        if models.k > setting.k:
-            models = mover.shrink(models, models.k - setting.k)
-        if models.k + 1 == setting.k:
-            starts += [mover.add_best_trials(models[0], 4) for _ in range(3)]
-        while models.k < setting.k:  # a split can at most double the clusters
-            models = mover.grow(models, 4, min(setting.k - models.k, models.k))
-        starts.append(models)
-    return Models.join(starts) if starts else None
+def _borrowed(models: Models, setting: Setting, mover: Mover) -> Models:
+    """Starts for `setting` from a neighbouring cell's optima."""
+    count = len(models)
+    models = replace(models, alpha=np.full(count, setting.alpha), max_ratio=np.full(count, setting.max_ratio))
+    if models.k > setting.k:
+        models = mover.shrink(models, models.k - setting.k)
+    starts = [mover.add_best_trials(models[0], 4) for _ in range(3 * (models.k + 1 == setting.k))]
+    while models.k < setting.k:  # a split can at most double the clusters
+        models = mover.grow(models, 4, min(setting.k - models.k, models.k))
+    return Models.join([*starts, models])
 
 
 def _polished(rows: InMemoryRows, found: Run, family: Family) -> Models:

@@ -99,7 +99,7 @@ def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding
     else:
         callbacks.get().phase("draw")
         drawing = Drawing.of(data, coding, size)
-        n_blocks, parts = len(data.passes.places), []
+        n_blocks, parts = len(data.passes.places), list[CompressedRows]()
         step = max(int(n_blocks * PART_BYTES / (2 * family.p * min(size, scanned.n_usable))), 1)
         for start in range(0, n_blocks, step):
             parts += (

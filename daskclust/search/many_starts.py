@@ -10,7 +10,7 @@ from daskclust.maths.records import HUGE, Models
 from daskclust.search.optima import distinct
 from daskclust.search.problem import Found, Problem
 from daskclust.search.race import polish
-from daskclust.search.rounds import SEARCH_WORK, Effort, refine_by_shaking, search
+from daskclust.search.rounds import SEARCH_WORK, Effort, refine_by_shaking, search, search_in_tasks
 from daskclust.search.seeds import with_shapes
 from daskclust.search.strata import Strata, stratified
 from daskclust.steps.concentration import Run
@@ -31,7 +31,9 @@ def search_many_starts(data: FitData, problem: Problem) -> Found:
     if size > 2 * len(rough) and (finer := strata.draw(size, rng, TRIM_ROWS)).has_distinct(setting.k):
         small = finer
     callbacks.get().phase("search")
-    best = search(small, setting, family, Effort(budget.work, budget.n_starts), rng, problem.given, rough)
+    best = search_in_tasks(
+        small, setting, family, Effort(budget.work, budget.n_starts), rng, problem.given, rough
+    )
     best = polish(large, best.models, family, budget.work * (1 if large.complete else POLISH_SHARE))
     if large.complete and not small.complete and budget.n_starts is None:
         best = refine_by_shaking(large, best, family, min(budget.work, SEARCH_WORK) / 2, rng)

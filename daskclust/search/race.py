@@ -9,7 +9,7 @@ from daskclust.search.optima import distinct, elite, promising
 from daskclust.steps.concentration import Run, begin, concentrate, momentum
 from daskclust.steps.in_memory import InMemoryRows
 
-GROUP_COST = 4e6  # of one step of the starts that share a thread; below it, the interpreter is the limit
+GROUP_COST = 1e7  # of one step of the starts that share a thread; below it, the interpreter is the limit
 MOMENTUM_ROWS = 4000  # on fewer, steps reach a fixed point before momentum could help
 SAMPLE_TOL = 3e-5  # a start on a sample has come near enough to its optimum to be compared
 FINALISTS = 3  # optima that are compared on the pilot

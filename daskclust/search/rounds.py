@@ -1,11 +1,14 @@
 """The search for the best optimum on rows in memory: many starts, then moves from the best while they pay."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 
 from daskclust.common.parallel import parallel_map
+from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import Models, Setting
 from daskclust.search.moves import Mover
@@ -13,9 +16,10 @@ from daskclust.search.optima import SAMPLE_NOISE, contested, distinct, elite, im
 from daskclust.search.race import race
 from daskclust.search.seeds import random_starts, seeded_starts
 from daskclust.steps.concentration import Run, converge
-from daskclust.steps.in_memory import InMemoryRows
+from daskclust.steps.in_memory import TASK_COST, InMemoryRows
 
 SEARCH_WORK = 1.2e9  # about a second, in the units of `InMemoryRows.cost`
+N_SEARCHES = 2  # whatever the machine, so that a seed gives one result
 PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends
 FULL_ROUND = 16  # starts; a round of fewer counts for less against the patience
 STEPS_PER_START = 10  # on average, since most starts leave the race early
@@ -29,6 +33,29 @@ class Effort:
 
     work: float
     n_starts: int | None = None
+
+
+def search_in_tasks(
+    rows: InMemoryRows,
+    setting: Setting,
+    family: Family,
+    effort: Effort,
+    rng: np.random.Generator,
+    known: Models | None,
+    rough: InMemoryRows,
+) -> Run:
+    """As `search`. If its steps are long, independent searches share the work, which finds as good optima."""
+    part = Effort(effort.work / N_SEARCHES)
+    is_long = rows.cost(setting.k, family) >= TASK_COST
+    if effort.n_starts or not is_long or _starts_a_round(rows, rough, setting.k, family, part.work) < 2:
+        return search(rows, setting, family, effort, rng, known, rough)
+    jobs = [[setting, family, part, each, known] for each in rng.spawn(N_SEARCHES)]
+    return elite(Run.join(run_searches(_search_copies, (rows, rough), jobs, effort.work, True)), rows, family)
+
+
+def _search_copies(samples: tuple[InMemoryRows, InMemoryRows], *arguments: Any) -> Run:
+    rows = replace(samples[0])  # with its own count of work
+    return search(rows, *arguments, rough=None if samples[1] is samples[0] else replace(samples[1]))  # type: ignore[misc]
 
 
 def search(
@@ -47,8 +74,7 @@ def search(
     """
     rough = rough or rows
     mover, stop = Mover(rough, family, rng), _work(rows, rough) + effort.work
-    share = ROUND_SHARE if rough is rows else ROUGH_ROUND_SHARE
-    size = _round_size(rough, setting.k, family, share * effort.work, 3 * FULL_ROUND)
+    size = _starts_a_round(rows, rough, setting.k, family, effort.work)
     left = effort.n_starts or np.inf
     starts = _fresh(mover, setting, int(min(max(size, family.tuning.fewest_starts), max(left // 2, 1))))
     best = race(rows, starts if known is None else Models.join([known, starts]), family, rough=rough)
@@ -95,6 +121,11 @@ def _work(rows: InMemoryRows, rough: InMemoryRows) -> int:
     return rows.work + (0 if rough is rows else rough.work)
 
 
+def _starts_a_round(rows: InMemoryRows, rough: InMemoryRows, k: int, family: Family, work: float) -> int:
+    share = ROUND_SHARE if rough is rows else ROUGH_ROUND_SHARE
+    return _round_size(rough, k, family, share * work, 3 * FULL_ROUND)
+
+
 def _round_size(rows: InMemoryRows, k: int, family: Family, work: float, most: int) -> int:
     """The starts that `work` pays for."""
     return int(np.clip(work / (STEPS_PER_START * rows.cost(k, family)), 1, most))
@@ -121,4 +152,7 @@ def _challengers(mover: Mover, best: Models, setting: Setting, count: int, depth
     odds = np.array([odds for odds, _ in moves])
     counts = mover.rng.multinomial(count, odds / odds.sum())
     jobs = [partial(make, mover.spawn(), n) for (_, make), n in zip(moves, counts, strict=True) if n]
-    return Models.join(parallel_map(lambda job: job(), jobs))
+    is_long = (
+        mover.rows.cost(setting.k, mover.family) >= TASK_COST
+    )  # or threads would only wait for each other
+    return Models.join(parallel_map(call, jobs) if is_long else [job() for job in jobs])

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from operator import add
-from threading import Lock
 from typing import Self
 
 import numpy as np
@@ -38,7 +37,7 @@ class InMemoryRows(Evaluator):
         self.total, self.whole = self.weights.sum(), bool((self.weights == np.floor(self.weights)).all())
         self.lightest = self.weights.min(initial=np.inf)
         self._points: Array | None = None
-        self.work, self._lock = 0, Lock()  # spent on these rows so far, in the units of `cost`
+        self._charges: list[int] = []  # threads can append to it without a lock
 
     @classmethod
     def of(cls, sample: Sample, extra_trim: float = 0.0) -> Self:
@@ -135,8 +134,12 @@ class InMemoryRows(Evaluator):
 
     def charge(self, work: float) -> None:
         """Count work against the search's budget. Whole numbers add up the same in any order of the threads."""
-        with self._lock:
-            self.work += int(work)
+        self._charges.append(int(work))
+
+    @property
+    def work(self) -> int:
+        """What has been spent on these rows, in the units of `cost`."""
+        return sum(self._charges)
 
     def _n_tasks(self, k: int, family: Family) -> int:
         """An even number, unless the work is small. Each task returns sums of its own, so it needs many rows."""
