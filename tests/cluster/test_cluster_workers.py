@@ -23,7 +23,7 @@ from cluster_kit import (
     source,
     wait_until,
 )
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from scipy.spatial import KDTree
 
 import daskclust
@@ -306,3 +306,18 @@ def test_regions_are_tasks_that_outlive_a_worker(client, tmp_path, monkeypatch):
     found = fit(Cue(tmp_path, 3, die))
     np.testing.assert_array_equal(found.cluster_centers_, expected.cluster_centers_)
     assert found.n_passes_ == expected.n_passes_ >= 5
+
+
+def test_workers_share_the_searches_of_a_grid_and_of_one_long_fit(client):
+    rows = np.random.default_rng(0).normal(size=(6000, 24))
+
+    def fits():
+        grid = daskclust.select(rows[:300, :2], [2, 3], [0, 0.1], random_state=0)
+        return grid.table_.to_csv(), outcome(daskclust.TCLUST(6, random_state=0).fit(rows))
+
+    with on_threads():
+        expected = fits()
+    with get_task_stream(client) as stream:
+        assert fits() == expected
+    # Rows in memory need no pass on the cluster, so these tasks are the searches.
+    assert len({task["worker"] for task in stream.data}) == 2

@@ -1,5 +1,8 @@
 """Arrays of every dtype, layout and chunking give the plain array's result."""
 
+import gc
+import weakref
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -166,3 +169,16 @@ def test_a_memmap_whose_file_was_replaced_in_a_few_rows_gives_the_mapped_rows(tm
     np.save(tmp_path / "new.npy", np.where(np.isin(np.arange(5000), range(3, 12))[:, None], 1e3, rows))
     (tmp_path / "new.npy").replace(tmp_path / "rows.npy")
     np.testing.assert_allclose(KMeans(1).fit(mapped).cluster_centers_[0], rows.mean(axis=0))
+
+
+@pytest.mark.parametrize("k", [3, 200])
+def test_a_model_neither_changes_nor_keeps_the_array_that_it_was_fitted_on(k):
+    rows = np.random.default_rng(0).normal(size=(9000, 32)).astype("f4")
+    before, model = rows.copy(), KMeans(k, random_state=0).fit(rows)
+    assert rows.flags.writeable
+    assert_array_equal(rows, before)
+    watcher = weakref.ref(rows)
+    del rows
+    gc.collect()
+    assert watcher() is None
+    assert_array_equal(model.predict(before), model.labels_)

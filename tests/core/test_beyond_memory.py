@@ -76,3 +76,27 @@ def test_duplicates_that_break_the_size_ratio_are_named():
     rows = np.r_[np.zeros((600, 3)), np.random.default_rng(2).normal(size=(400, 3))]
     with pytest.warns(UserWarning, match="copies of one row"):
         KMeans(10, max_size_ratio=2, random_state=0).fit(rows)
+
+
+def test_a_fit_that_fails_in_any_pass_leaves_no_file_and_resumes_to_the_same_result(small_memory, tmp_path):
+    reads, path = [], tmp_path.parent / f"{tmp_path.name}.checkpoint"
+
+    def fit(failing=None, **parameters):
+        def read(block, block_id):
+            reads.extend([0] * (block_id[0] == 5))
+            if block_id[0] == 5 and len(reads) == failing:
+                raise OSError("the storage is gone")
+            return block
+
+        reads.clear()
+        rows = da.from_array(X, (4000, -1)).map_blocks(read, meta=X[:0])
+        with dask.config.set(scheduler="sync"):
+            return KMeans(K, random_state=0, **parameters).fit(rows).cluster_centers_
+
+    expected = fit()
+    for failing in range(2, len(reads) + 1):
+        path.unlink(missing_ok=True)
+        with pytest.raises(OSError, match="the storage is gone"):
+            fit(failing, checkpoint=path)
+        assert not list(small_memory.iterdir())
+        np.testing.assert_array_equal(fit(checkpoint=path), expected)

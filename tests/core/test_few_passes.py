@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, select
+from daskclust.search.given import take_given
 from daskclust.steps import trimming
 from daskclust.steps.leaps import Leaps
 
@@ -143,3 +144,15 @@ def test_a_soft_leap_that_follows_its_samples_noise_is_cut_short():
     model = TCLUST(12, assignment="soft", init=start, tol=2e-5).fit(chunked(mixture(15, 1, 600_000), 100_000))
     assert model.n_passes_ <= 5
     assert model.weights_.min() > start.weights_.min() / 4
+
+
+def test_only_the_automatic_tolerance_loosens_after_six_passes(monkeypatch):
+    """With no leaps and no search, this poor start takes many steps."""
+    monkeypatch.setattr(Leaps, "accelerate", lambda self, last, new: new)
+    monkeypatch.setattr("daskclust.fit.plan.step_from_given", take_given)
+    X, start = chunked(TOUCHING, 70_000), TOUCHING[:3]
+    automatic, given = (KMeans(3, init=start, tol=tol).fit(X) for tol in ("auto", 1e-5))
+    assert automatic.converged_
+    assert given.converged_
+    assert automatic.n_passes_ < given.n_passes_
+    assert automatic.inertia_ < 1.002 * given.inertia_
