@@ -349,3 +349,18 @@ def test_a_warm_start_gives_a_new_group_the_next_number():
         warm = merged(X, k, init=first)
         assert_array_equal(warm.predict(X[y < 3], trim=False), first.predict(X[y < 3], trim=False))
         assert (warm.labels_[y == 3] == 3).mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("p", "n_categories", "typical"), [(1, 1, 0.8), (2, 1, 0.6), (2, 2, 0.8), (4, 3, 0.7)]
+)
+def test_a_category_that_only_leans_to_each_group_does_not_split_the_groups(p, n_categories, typical):
+    rng = np.random.default_rng(p)
+    y = rng.integers(3, size=3000)
+    table = pd.DataFrame(rng.normal(size=(len(y), p)) + 10 * y[:, None]).add_prefix("x")
+    for c in range(n_categories):
+        values = np.where(rng.random(len(y)) < typical, y, rng.integers(3, size=len(y)))
+        table[f"c{c}"] = np.array(["a", "b", "c"])[values]
+    model = MergedTCLUST(random_state=0).fit(table)
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(y, model.labels_) > 0.99

@@ -19,6 +19,7 @@ from daskclust.search.joining import Splits, choose_level, join_pieces
 from daskclust.search.neighbours import Graph, nearest_among
 from daskclust.search.one_cluster import has_clusters
 from daskclust.search.problem import Budget, Found, Problem
+from daskclust.search.shared_values import across_values
 from daskclust.search.sparse_points import CLOUD, find_sparse
 from daskclust.steps.data import FitData
 from daskclust.steps.plusplus import too_few_distinct
@@ -42,13 +43,13 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     pieces, within = pieces_of(graph, budget, rng)
     outlying = find_sparse(graph, pieces)[0] & (len(graph) >= FEWEST_POINTS)
     outlying &= np.count_nonzero(~outlying) >= tree_task.n_clusters
-    if outlying.any():
-        graph = graph[np.flatnonzero(~outlying)]
-        pieces, within = pieces_of(graph, budget, rng)
+    whole, graph = graph, graph[np.flatnonzero(~outlying)] if outlying.any() else graph
     kept = sample.take(np.flatnonzero(~outlying))
 
     if problem.given is None:
-        labels, pairs, heights, level, clearness = _find_clusters(graph, pieces, within, problem, rng)
+        if (joined := across_values(graph, problem.family)) is not whole:
+            pieces, within = pieces_of(joined, budget, rng)
+        labels, pairs, heights, level, clearness = _find_clusters(joined, pieces, within, problem, rng)
         models = cover(kept, labels, graph.dimension, problem)
     else:
         given, centers = take_given(data, problem).models, problem.family.as_centers()
