@@ -42,13 +42,16 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     graph = Graph.of(sample.values, sample.weights)
     pieces, within = pieces_of(graph, budget, rng)
     outlying = find_sparse(graph, pieces)[0] & (len(graph) >= FEWEST_POINTS)
+    if (joined := across_values(graph, problem.family)) is not graph:
+        pieces, within = pieces_of(joined, budget, rng)
+        outlying &= find_sparse(joined, pieces)[0]  # an uncommon value alone makes no outlier
     outlying &= np.count_nonzero(~outlying) >= tree_task.n_clusters
-    whole, graph = graph, graph[np.flatnonzero(~outlying)] if outlying.any() else graph
+    if outlying.any():
+        graph, joined = graph[np.flatnonzero(~outlying)], joined[np.flatnonzero(~outlying)]
+        pieces, within = pieces_of(joined, budget, rng)
     kept = sample.take(np.flatnonzero(~outlying))
 
     if problem.given is None:
-        if (joined := across_values(graph, problem.family)) is not whole:
-            pieces, within = pieces_of(joined, budget, rng)
         labels, pairs, heights, level, clearness = _find_clusters(joined, pieces, within, problem, rng)
         models = cover(kept, labels, graph.dimension, problem)
     else:

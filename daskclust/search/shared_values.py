@@ -13,6 +13,7 @@ from daskclust.maths.records import Array
 from daskclust.search.neighbours import Graph
 
 SEGMENTS = 48  # of all the numbers together, in each of which the prediction is linear
+TAILS = 0.01  # of each number, which are clipped so that outliers do not steer the prediction
 LEAST_SHARE = 0.1  # a smaller change is not worth a second graph
 
 
@@ -39,7 +40,7 @@ def _share_alike(graph: Graph, p: int) -> float:
 def _unpredicted(points: Array, weights: Array, levels: Levels) -> Array:
     """What a regression on all the other columns leaves of each category, whose levels are the last columns."""
     p = points.shape[1] - len(levels)
-    knots = np.quantile(points[:, :p], np.linspace(0, 1, max(SEGMENTS // max(p, 4), 1) + 1), axis=0)
+    knots = np.quantile(points[:, :p], np.linspace(TAILS, 1 - TAILS, max(SEGMENTS // max(p, 4), 1) + 1), axis=0)
     centred = np.concatenate([*map(points[:, :p].clip, knots, knots[1:]), points[:, p:]], axis=1)
     centred -= np.average(centred, 0, weights)
     covariance = centred.T * (weights / weights.sum()) @ centred
