@@ -144,5 +144,5 @@ def test_helper_processes_find_what_one_thread_does(monkeypatch):
     for count in (1, 2):
         with dask.config.set(num_workers=count):
             tables.append(select(rows, [2, 3], [0, 0.1], random_state=0).table_)
-    assert pools == [(2,)]
+    assert pools == [(1,)]
     assert tables[0].equals(tables[1])

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from multiprocessing import current_process
+from threading import Lock
 from typing import Any
 
 import dask
-import dask.multiprocessing
+import dask.threaded
 
 from daskclust.common.parallel import as_task, n_threads
 from daskclust.execution import graph
@@ -17,30 +18,38 @@ PROCESS_WORK = 4e9
 AT_ONCE = 2  # searches that are expected to share the threads
 
 
-def run_searches(
-    function: Callable[..., Any], shared: Any, jobs: list[list[Any]], work: float, suit_threads: bool
-) -> list[Any]:
-    """`function(shared, *job)` of each job. An item `graph.Earlier` arrives as a list of that job's result.
+def run_searches(shared: Any, jobs: list[list[Any]], work: float, suit_threads: bool) -> list[Any]:
+    """`function(shared, *items)` of each job `[function, *items]`. An `Earlier` arrives as a list of its result.
 
     They run on the active cluster, if there is one. Otherwise searches whose steps are too short to `suit_threads`
     would only wait for each other's interpreter, so they get processes if all their `work` is worth that.
     """
-    run = partial(graph.run, partial(_listed, function), shared, jobs, {})
     if suit_threads or graph.active_client():
-        return run()
+        return graph.run(partial(_listed, AT_ONCE), shared, jobs, {})
     count = min(n_threads(), int(work / PROCESS_WORK))
     if count < 2 or current_process().daemon:  # a daemon may have no children
-        return run(get=dask.get)
+        return graph.run(partial(_listed, 1), shared, jobs, {}, get=dask.get)
 
     from loky import ProcessPoolExecutor  # unlike multiprocessing's, it does not run the user's script again
 
-    pool = ProcessPoolExecutor(count, timeout=60, env={"DASK_NUM_WORKERS": "1"})
+    pool, here = ProcessPoolExecutor(count - 1, timeout=60, env={"DASK_NUM_WORKERS": "1"}), Lock()
+    search = partial(_listed, n_threads())
+
+    def run_where_free(*arguments: Any) -> list[Any]:
+        if not here.acquire(blocking=False):
+            return pool.submit(search, *arguments).result()
+        try:
+            return search(*arguments)
+        finally:
+            here.release()
+
     try:
-        return run(get=partial(dask.multiprocessing.get, pool=pool, chunksize=1, optimize_graph=False))
+        pool.submit(repr, jobs[0][0])  # the processes import the search while this one takes the first job
+        return graph.run(run_where_free, shared, jobs, {}, get=partial(dask.threaded.get, num_workers=count))
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _listed(function: Callable[..., Any], shared: Any, *items: Any) -> list[Any]:
-    with as_task(AT_ONCE), one_blas_thread():
+def _listed(n_at_once: int, shared: Any, function: Callable[..., Any], *items: Any) -> list[Any]:
+    with as_task(n_at_once), one_blas_thread():
         return [function(shared, *items)]

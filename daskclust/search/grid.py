@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskclust.common.parallel import parallel_map
 from daskclust.execution.callbacks import callbacks
 from daskclust.execution.graph import Earlier
 from daskclust.execution.searches import run_searches
@@ -29,6 +28,7 @@ class _Grid(NamedTuple):
     """What the searches of all the cells are given."""
 
     rows: InMemoryRows
+    more_rows: InMemoryRows  # on which the last choice is made
     family: Family
     effort: Effort
 
@@ -38,17 +38,17 @@ def search_grid(data: FitData, problem: Problem) -> Found:
     rng, family, k, work = problem.rng(), problem.family.for_search(), problem.setting.k, problem.budget.work
     strata = stratified(data, problem.setting, family, rng)
     small, cells = start_sample(strata, problem, rng), _cells(problem.settings)
-    grid = _Grid(small, family, Effort(work if small.complete else work / 2, problem.budget.n_starts))
+    grid = _Grid(small, strata.rows, family, Effort(work if small.complete else work / 2, problem.budget.n_starts))
     callbacks.get().phase("search")
     # Each cell is searched after its lower neighbours. On the way back it can also learn from the others.
     jobs, latest = list[list[Any]](), dict[int, Earlier]()
     for i in [*range(len(cells)), *reversed(range(len(cells)))]:
         near = [job for j, job in latest.items() if np.abs(np.subtract(cells[i], cells[j])).sum() == 1]
-        jobs.append([problem.settings[i], rng.spawn(1)[0], latest.get(i), *near])
+        jobs.append([_visit, problem.settings[i], rng.spawn(1)[0], latest.get(i), *near])
         latest[i] = Earlier(len(jobs) - 1)
-    runs = run_searches(_visit, grid, jobs, len(cells) * grid.effort.work, small.cost(k, family) >= TASK_COST)
-    best = [runs[job.job] for job in latest.values()]
-    return Found(Models.join(parallel_map(lambda run: padded(_polished(strata.rows, run, family), k), best)))
+    jobs += [[_polished, job] for job in latest.values()]
+    found = run_searches(grid, jobs, len(cells) * grid.effort.work, small.cost(k, family) >= TASK_COST)
+    return Found(Models.join([padded(models, k) for models in found[-len(cells) :]]))
 
 
 def _visit(
@@ -80,8 +80,8 @@ def _borrowed(models: Models, setting: Setting, mover: Mover) -> Models:
     return Models.join([*starts, models])
 
 
-def _polished(rows: InMemoryRows, found: Run, family: Family) -> Models:
-    best = polish(rows, found.models, family, SEARCH_WORK / 4)
+def _polished(grid: _Grid, found: list[Run]) -> Models:
+    best = polish(grid.more_rows, found[0].models, grid.family, SEARCH_WORK / 4)
     return best.models.clusters(best.by_size())
 
 

@@ -49,8 +49,8 @@ def search_in_tasks(
     is_long = rows.cost(setting.k, family) >= TASK_COST
     if effort.n_starts or not is_long or _starts_a_round(rows, rough, setting.k, family, part.work) < 2:
         return search(rows, setting, family, effort, rng, known, rough)
-    jobs = [[setting, family, part, each, known] for each in rng.spawn(N_SEARCHES)]
-    return elite(Run.join(run_searches(_search_copies, (rows, rough), jobs, effort.work, True)), rows, family)
+    jobs = [[_search_copies, setting, family, part, each, known] for each in rng.spawn(N_SEARCHES)]
+    return elite(Run.join(run_searches((rows, rough), jobs, effort.work, True)), rows, family)
 
 
 def _search_copies(samples: tuple[InMemoryRows, InMemoryRows], *arguments: Any) -> Run:
