@@ -94,7 +94,7 @@ class WebFileSystem(HTTPFileSystem):
 
 class _WebFile(AbstractBufferedFile):
     def _fetch_range(self, start: int, end: int) -> bytes:
-        return self.fs.cat_file(self.path, min(start, self.size), min(end, self.size))
+        return self.fs.cat_file(self.path, start=min(start, self.size), end=min(end, self.size))
 
 
 def _is_part(response: Any) -> bool:

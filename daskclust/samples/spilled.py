@@ -42,7 +42,7 @@ class _Stored:
     def __getitem__(self, which: Any) -> Array:
         stop = self.start + int(np.prod(self.shape)) * self.dtype.itemsize
         with self.file.naming_errors():
-            content = self.file.fs.cat_file(self.file.path, self.start, stop)
+            content = self.file.fs.cat_file(self.file.path, start=self.start, end=stop)
         return np.frombuffer(content, self.dtype).reshape(self.shape)[which]
 
 

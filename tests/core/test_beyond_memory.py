@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileOpener
+from s3_server import s3_server
 from scipy.spatial.distance import cdist
 
 from daskclust import KMeans, TrimmedKMeans
@@ -100,3 +101,10 @@ def test_a_fit_that_fails_in_any_pass_leaves_no_file_and_resumes_to_the_same_res
             fit(failing, checkpoint=path)
         assert not list(small_memory.iterdir())
         np.testing.assert_array_equal(fit(checkpoint=path), expected)
+
+
+def test_regions_may_be_kept_on_s3(small_memory):
+    expected = KMeans(K, random_state=0).fit(X).cluster_centers_
+    with s3_server() as server, dask.config.set({"daskclust.temp-dir": f"{server.url}/temp"}):
+        np.testing.assert_array_equal(KMeans(K, random_state=0).fit(X).cluster_centers_, expected)
+        assert not server.filesystem().find(server.url)
