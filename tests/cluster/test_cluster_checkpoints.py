@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -291,9 +292,10 @@ def stored_soft_model(checkpoint):
     return stored_model(checkpoint).set_params(init=centers, assignment="soft", tol=0, max_iter=300)
 
 
-def test_a_checkpoint_of_format_2_still_resumes(tmp_path):
-    """The file is `stored_soft_model` on `small`, cut short in its fifth pass. Never write it anew."""
-    path = shutil.copy(HERE / "stored" / "version-2.checkpoint", tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_checkpoints_of_later_formats_still_resume(tmp_path, version):
+    """Each file is `stored_soft_model` on `small`, cut short in its fifth pass. Never write them anew."""
+    path = shutil.copy(HERE / "stored" / f"version-{version}.checkpoint", tmp_path)
     resumed, whole = stored_soft_model(path).fit(small()), stored_soft_model(None).fit(small())
     assert resumed.n_passes_ < whole.n_passes_
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
@@ -316,3 +318,12 @@ def test_a_k_means_checkpoint_of_format_2_resumes_under_its_default_tol(tmp_path
     path = shutil.copy(HERE / "stored" / "kmeans-version-2.checkpoint", tmp_path)
     resumed = KMeans(3, random_state=0, checkpoint=path).fit(small())
     assert resumed.inertia_ == pytest.approx(KMeans(3, random_state=0).fit(small()).inertia_)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("merged", MergedTCLUST), ("kmeans", partial(KMeans, 3))])
+def test_finished_checkpoints_of_format_3_still_open(tmp_path, name, kind):
+    """Each file is a default fit of `small`. Never write them anew."""
+    path = shutil.copy(HERE / "stored" / f"{name}-version-3.checkpoint", tmp_path)
+    resumed, whole = (kind(random_state=0, checkpoint=each).fit(small()) for each in (path, None))
+    assert resumed.n_passes_ == 1
+    assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
