@@ -128,6 +128,7 @@ def test_a_setting_in_the_grid_is_the_fit_that_it_would_be_alone(options):
         ({"max_ratio": 0.5}, "max_ratio"),
         ({"n_clusters": [2, 50]}, "usable rows"),
         ({"checkpoint": "file"}, "checkpoint"),
+        ({"equal_weights": "auto"}, "would differ between the settings"),
     ],
 )
 def test_a_bad_grid_is_refused(arguments, message):

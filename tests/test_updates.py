@@ -45,7 +45,8 @@ def test_thirty_batches_end_near_a_full_fit(order, within):
     for at in np.array_split(order, 30):
         model.partial_fit(X[at])
     assert inertia(model) < (1 + within) * KMeans(6, random_state=0).fit(X).inertia_
-    assert model.inertia_ == pytest.approx(inertia(model), rel=0.02)
+    # Old rows change clusters only in groups, so the estimate errs high.
+    assert inertia(model) * (1 - 1e-9) <= model.inertia_ < (1 + within) * inertia(model)
     assert model.n_rows_ == model.cluster_sizes_.sum() == 6000
 
 
@@ -179,3 +180,25 @@ def test_a_group_that_keeps_coming_is_let_in():
     for batch in np.array_split(X[GROUPS == 5], 4):
         model.partial_fit(batch)
     assert adjusted_rand_score(GROUPS, model.predict(X, trim=False)) > 0.95
+
+
+def test_an_update_keeps_the_bound_on_shapes_that_the_fit_chose():
+    rng = np.random.default_rng(0)
+    rows = np.r_[rng.normal(size=(500, 2)) * [1, 0], rng.normal(size=(500, 2)) + 10]
+    model = TCLUST(2, restriction="deter", scale=None, random_state=0).fit(rows)
+    for _ in range(2):
+        assert np.linalg.cond(model.covariances_).max() == pytest.approx(100)
+        model.partial_fit(rows)
+
+
+@pytest.mark.parametrize("weight", [1, 1 / 400])
+def test_the_unit_of_the_weights_does_not_change_an_update_of_categories(weight):
+    y = np.arange(400) % 2
+    table = pd.DataFrame(
+        {"x": np.random.default_rng(0).normal(size=400) + 10 * y, "c": np.array(["a", "b"])[y]}
+    )
+    weights = np.full(400, weight)
+    model = (
+        TCLUST(2, random_state=0).fit(table, sample_weight=weights).partial_fit(table, sample_weight=weights)
+    )
+    assert (np.asarray(model.category_shares_["c"]).max(axis=1) > 0.99).all()

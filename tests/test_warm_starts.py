@@ -140,3 +140,12 @@ def test_a_warm_start_names_a_category_whose_values_are_new():
     model = KMeans(2, random_state=0).fit(table)
     with pytest.warns(UserWarning, match="'plan' that the model of init never saw"):
         KMeans(2, init=model).fit(table.replace("pro", "premium"))
+
+
+def test_a_given_start_uses_the_seed_and_without_one_gives_one_result():
+    rows = np.random.default_rng(0).normal(size=(300_000, 2))
+    fits = [
+        KMeans(5, init=rows[:5], random_state=seed).fit(rows).cluster_centers_ for seed in (None, None, 1)
+    ]
+    np.testing.assert_array_equal(fits[0], fits[1])
+    assert (fits[0] != fits[2]).any()

@@ -1,7 +1,7 @@
 """All that daskclust knows of the query optimiser of Dask DataFrames.
 
 The optimiser changes a frame's partitions from one query to the next, and has no public way to stop that for
-one query alone. Its classes are imported here, not matched by name, so that a change in Dask fails loudly.
+one query alone. Where a change in Dask could alter a result, its classes are imported, so that it fails loudly.
 """
 
 from functools import cached_property

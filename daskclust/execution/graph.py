@@ -110,7 +110,8 @@ def run(
     how many jobs are done. `get` takes the place of the active scheduler.
     """
     client = active_client()
-    if not client or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES:
+    # A cluster that has shrunk to no workers grows again only for a graph.
+    if not client or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES or not client.nthreads():
         return _run(function, shared, jobs, source, tick, get)
     # The scheduler would parse and keep a large graph. Data that goes straight to the workers dies with them, though.
     for tries_left in reversed(range(SENDINGS)):

@@ -195,7 +195,10 @@ def _unbalanced(model: Model) -> Message | None:
     if bound is None or ratio <= bound * (1 + SLACK):
         return None
     found = f"The largest cluster is {ratio:.3g} times the mean size, which is more than "
-    cure = ". Raise the bound; or remove any duplicates, since no centres can part copies of one row."
+    cure = (
+        ". Raise the bound. No centres can part copies of one row, so remove any duplicates; and fit groups alone "
+        "that lie thousands of times their width apart."
+    )
     return Doubt(found, Parameter("max_size_ratio", bound), cure)
 
 

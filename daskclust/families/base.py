@@ -1,7 +1,7 @@
 """The interface of a cluster model.
 
 A family owns all that differs between models. The loop, the search, trimming, checkpoints and the estimators ask
-the family, and never ask which one it is. Shapes use m for models, k for clusters and p for columns.
+the family for it. Shapes use m for models, k for clusters and p for columns.
 """
 
 from abc import ABC, abstractmethod
@@ -54,6 +54,11 @@ class Family(ABC):
     def numeric(self) -> Any:
         """The family of the numbers."""
         return self
+
+    @property
+    def categories_of_levels(self) -> Array:
+        """For each column of a centre beyond the numbers, the category to which it belongs."""
+        return np.empty(0, int)
 
     def numeric_models(self, models: Models) -> Models:
         return models

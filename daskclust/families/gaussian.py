@@ -256,7 +256,7 @@ class Gaussian(NumericFamily):
 
     def figures(self, moments: Moments) -> dict[str, float]:
         return {
-            "log_likelihood": float(moments.objective[0] - moments.allowance[0]),
+            "log_likelihood": float(moments.objective[0] - moments.missing_part[0]),
             "unconstrained_ratio": float(self.unconstrained_ratio(moments)[0]),
         }
 
@@ -271,7 +271,7 @@ class Gaussian(NumericFamily):
         self.check_shapes(self.shapes_of(arrays))
 
     def mean_score(self, moments: Moments) -> float:
-        return float((moments.objective[0] - moments.allowance[0]) / moments.sizes.sum())
+        return float((moments.objective[0] - moments.missing_part[0]) / moments.sizes.sum())
 
     def widened(self, models: Models, columns: Array, row: Array) -> Models:
         """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""

@@ -61,6 +61,10 @@ class Mixed(Family):
     def numeric(self) -> Any:
         return self.inner
 
+    @property
+    def categories_of_levels(self) -> Array:
+        return self.levels.category
+
     def with_options(self, **options: Any) -> Self:
         return self._around(self.inner.with_options(**options))
 

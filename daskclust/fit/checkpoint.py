@@ -59,9 +59,8 @@ def _within(entry: str, field: str, entries: dict[str, str]) -> dict[str, str]:
 
 # The format: for each record, its entries in the file and the fields that they fill. Only fields may be renamed.
 _MODELS = _same("alpha", "max_ratio", "weights", "centers") | {"covariances": "shapes"}
-_MOMENTS = _same(
-    "sizes", "mass", "objective", "sums", "scatter", "doubt", "ties", "n_trimmed", "first", "allowance"
-)
+_MOMENTS = _same("sizes", "mass", "objective", "sums", "scatter", "ties", "n_trimmed", "first")
+_MOMENTS |= {"doubt": "entropy", "allowance": "missing_part"}
 ENTRIES: dict[type, dict[str, str]] = {
     ScanResult: _within("register", "index", _same("blocks", "fingerprints"))
     | _same(
@@ -86,7 +85,8 @@ ENTRIES: dict[type, dict[str, str]] = {
         _within("moments", "moments", _MOMENTS) | _same("cut_score", "cut_row", "exact"),
     )
     | _within("proposal", "proposal", _MODELS)
-    | _same("n_iter", "converged", "reach"),
+    | _same("n_iter", "converged")
+    | {"reach": "lookahead"},
 }
 
 
@@ -121,8 +121,9 @@ class Checkpoint:
         cls, path: Any, parameters: Parameters, source: Source, start: Models | str, weighted: bool
     ) -> Self:
         """The checkpoint of a fit with these parameters, data and start."""
-        # From a given start only the bands are random, and those must not make two fits differ in rounding.
-        seed = draw_seed(parameters.random_state) if isinstance(start, str) else 0
+        # Two fits from one given start are expected to agree, unless they are given different seeds.
+        is_fixed = parameters.random_state is None and not isinstance(start, str)
+        seed = 0 if is_fixed else draw_seed(parameters.random_state)
         if path is None:
             return cls(None, {}, seed)
         if isinstance(start, Models):

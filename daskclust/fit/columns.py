@@ -67,7 +67,7 @@ def choose_schema(
 
     varying = [a for a in schema.varying.tolist() if a in profiles and len(profiles[a].values) > 1]
     difference = unit_difference([profiles[a] for a in varying]) if parameters.scale == "auto" else 0.0
-    # Such a table is no set of like measures.
+    # A table with text columns rarely has its numbers in one unit.
     if guesses and schema.other_columns and 0 < len(varying) < WIDE_COLUMNS:
         difference = 1.0
     if guesses and difference == 1 and not inherits and parameters.transforms is None:
@@ -113,8 +113,7 @@ def on_rows(schema: Schema, data: FitData, parameters: Parameters) -> tuple[FitD
     to_rows, dtype = schema.narrowing(parameters.missing, data.passes.source.categories)
     if to_rows:
         data = replace(data.mapped(to_rows, shares, dtype), has_fill_values=bool(schema.fill_values))
-    one_row = 1.0 if scanned.whole else scanned.total / scanned.n_usable
-    return data, schema.family(parameters, shares if shares.any() else None, one_row)
+    return data, schema.family(parameters, shares if shares.any() else None, scanned.row_weight)
 
 
 def _with_categories(
@@ -124,11 +123,10 @@ def _with_categories(
         data.scanned,
         parameters.categorical if isinstance(parameters.categorical, list) else None,
     )
-    one_row = 1.0 if scanned.whole else scanned.total / scanned.n_usable
     found: list[Category] = []
     left_out = dict(schema.left_out)
     for name, counts in zip(data.passes.source.categories, json.loads(scanned.census), strict=True):
-        if category := counts and category_of(name, None, counts, 0 if named else one_row):
+        if category := counts and category_of(name, None, counts, 0 if named else scanned.row_weight):
             found.append(category)
         elif named:
             problem = f" names the column {name!r}, which has no common values, or over {MOST_VALUES:,}. Leave it out."

@@ -18,7 +18,7 @@ from daskclust.families.base import Family
 from daskclust.fit.changes import changes_of_components, in_place_of, is_outgrown
 from daskclust.fit.checkpoint import Checkpoint
 from daskclust.fit.columns import FEWEST_TESTED, bare_schema, choose_schema, on_rows
-from daskclust.fit.init import NAMES, given_start, inherited, narrowed, translated
+from daskclust.fit.init import given_start, inherited, narrowed, translated
 from daskclust.fit.plan import Plan, Start, choose_plan, has_many_centers, most_components, pilot_size
 from daskclust.fit.refine import finish, refine
 from daskclust.fit.size import check_size
@@ -87,11 +87,10 @@ def fit(
             return model
         # Its clusters have split or joined, which only a search without the old components can follow.
         plan = replace(found.plan, problem=replace(found.plan.problem, given=None))
-        start = search(found.data, plan, None)
-        plan = replace(plan, problem=plan.problem.with_alpha(float(start.models.alpha[0])))
+        plan, start = _search_stage(found.data, plan, unsaved := Checkpoint(None, {}, found.data.seed))
         if start.models.alpha[0] > model.alpha / 2:  # the trimmed rows are noise under any start
             return model
-        run = refine(found.data, start.models, plan, Checkpoint.of(None, parameters, source, NAMES[0], False))
+        run = refine(found.data, start.models, plan, unsaved)
         fresh = model_of(replace(found, plan=plan, start=start), parameters, run)
         return in_place_of(model, fresh, init, found.data.pilot.values)
 
@@ -134,13 +133,6 @@ def refined(
         data, family = on_rows(schema, data, parameters)
 
         # Plan
-        # One cluster has independent categories. So related ones prove several, and others alone prove one.
-        has_clusters = schema.is_related or (
-            None if len(schema.varying) or data.scanned.n_usable < FEWEST_TESTED else False
-        )
-        known = TreeTask(
-            has_clusters=has_clusters, clusters=init.clusters if isinstance(init, Model) else None
-        )
         start = narrowed(start, init, schema, parameters)
         plan = choose_plan(
             data,
@@ -148,22 +140,36 @@ def refined(
             family,
             grid or (parameters.setting(k),),
             translated(start, init, data, family) if parameters.tol else start,  # tol=0 asks for plain steps
-            known,
+            known_of_clusters(schema, data, init),
         )
         callbacks.get().remark(str(plan))
 
-        # Search
-        found = checkpoint.stage(
-            "start", Start, lambda: search(data, plan, checkpoint.find("former", Models))
-        )
-        plan = _decided(plan, found.bounds_shapes, found.equals_weights)
-        plan = plan if grid else replace(plan, problem=plan.problem.with_alpha(float(found.models.alpha[0])))
-
-        # Refine
+        # Search and refine
+        plan, found = _search_stage(data, plan, checkpoint)
         yield Refined(schema, sample, data, plan, found, refine(data, found.models, plan, checkpoint))
 
 
-def search(data: FitData, plan: Plan, former: Models | None) -> Start:
+def known_of_clusters(schema: Schema, data: FitData, init: Any = None) -> TreeTask:
+    """What the columns and the start say of the clusters, before any search."""
+    # One cluster has independent categories. So related ones prove several, and others alone prove one.
+    has_clusters = schema.is_related or (
+        None if len(schema.varying) or data.scanned.n_usable < FEWEST_TESTED else False
+    )
+    return TreeTask(has_clusters=has_clusters, clusters=init.clusters if isinstance(init, Model) else None)
+
+
+def _search_stage(data: FitData, plan: Plan, checkpoint: Checkpoint) -> tuple[Plan, Start]:
+    """The plan with all that the search has decided, and the start."""
+    start = checkpoint.stage(
+        "start", Start, lambda: _find_start(data, plan, checkpoint.find("former", Models))
+    )
+    plan = _decided(plan, start.bounds_shapes, start.equals_weights)
+    if len(plan.problem.settings) == 1:
+        plan = replace(plan, problem=plan.problem.with_alpha(float(start.models.alpha[0])))
+    return plan, start
+
+
+def _find_start(data: FitData, plan: Plan, former: Models | None) -> Start:
     """Decide what the parameters leave open, and find the start. An older checkpoint may have a `former` one."""
     bounded = bool((trial := plan.shape_trial) and would_collapse(data, trial.problem, trial.search))
     problem = (plan := _decided(plan, bounded, False)).problem
@@ -196,9 +202,11 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
     threshold = float(evaluation.cut_score[0]) if run.models.alpha[0] else -np.inf
     equalised = parameters.equal_weights == "auto" and found.plan.problem.family.numeric.equal_weights
-    parameters = (
-        replace(parameters, equal_weights=equalised) if parameters.equal_weights == "auto" else parameters
-    )
+    # An update must keep to what the search has decided.
+    if parameters.equal_weights == "auto":
+        parameters = replace(parameters, equal_weights=equalised)
+    if found.start.bounds_shapes:
+        parameters = replace(parameters, max_shape_ratio=BOUNDED_SHAPE_RATIO)
     model = Model(
         parameters,
         found.schema,
@@ -222,26 +230,37 @@ def model_of(found: Refined, parameters: Parameters, run: Run, init: Any = None)
         sums=moments,
         equalised=equalised,
     )
-    if model.offset:
-        model = replace(
-            model, figures=model.shown_family.widened_figures(model.figures, model.offset * model.sizes.sum())
-        )
+    model = with_constant_columns(model)
     if parameters.merges:
-        tree = Tree(found.start.linkage, found.start.clearness, found.start.level)
-        level = tree.level if parameters.n_clusters == "auto" else parameters.n_clusters
-        means = component_means(run.models, moments, found.plan.problem.family)
-        model = replace(model, tree=tree, means=means).at_level(
-            level, init.clusters if isinstance(init, Model) else None
-        )
-        model = (
-            replace(model, changes=changes_of_components(model, init)) if isinstance(init, Model) else model
-        )
+        model = _with_tree(model, found, init)
     to_rows = found.schema.narrowing(parameters.missing, data.passes.source.categories)[0] or np.asarray
     sample = replace(found.sample, values=to_rows(found.sample.values))
     points = found.sample.thinned(advice.SAMPLE_ROWS).values[:, : found.schema.n_features]
     rows = sample.thinned(advice.SAMPLE_ROWS).values
     model = replace(model, reference=reference_of(model, sample))
     return replace(named(model, init), findings=advice.findings(model, points, rows))
+
+
+def with_constant_columns(model: Model) -> Model:
+    """`model`, whose figures then count the columns that took no part."""
+    if not model.offset:
+        return model
+    figures = model.shown_family.widened_figures(model.figures, model.offset * model.sizes.sum())
+    return replace(model, figures=figures)
+
+
+def _with_tree(model: Model, found: Refined, init: Any) -> Model:
+    """The components, joined into clusters. Those of an earlier model keep their numbers."""
+    assert model.sums is not None
+    tree, asked = (
+        Tree(found.start.linkage, found.start.clearness, found.start.level),
+        model.parameters.n_clusters,
+    )
+    means = component_means(model.components, model.sums, found.plan.problem.family)
+    model = replace(model, tree=tree, means=means).at_level(
+        tree.level if asked == "auto" else asked, init.clusters if isinstance(init, Model) else None
+    )
+    return replace(model, changes=changes_of_components(model, init)) if isinstance(init, Model) else model
 
 
 def component_means(models: Models, moments: Moments, family: Family) -> Array:

@@ -1,6 +1,8 @@
 """Fit a grid of settings in shared passes, and recommend one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -8,14 +10,13 @@ import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
-from daskclust.fit.fit import Refined, model_of, refined
-from daskclust.fit.plan import choose_plan
+from daskclust.fit.fit import Refined, known_of_clusters, model_of, refined
+from daskclust.fit.plan import choose_plan, most_components
 from daskclust.maths.recommend import Curves, recommend
 from daskclust.maths.records import Setting
 from daskclust.model.checks import check_parameters
 from daskclust.model.parameters import Parameters
 from daskclust.search.grid import monotone
-from daskclust.search.problem import TreeTask
 from daskclust.steps.concentration import Run
 
 N_CLUSTERS, ALPHAS, RATIOS = (1, 2, 3, 4, 5, 6), (0.0, 0.05, 0.1, 0.15, 0.2), (50.0,)
@@ -91,6 +92,9 @@ def select(
         _axis("alpha", alpha, float),
         _axis("max_ratio", max_ratio, float),
     )
+    if others.get("equal_weights") == "auto":
+        problem = " would differ between the settings that are compared. Give True or False."
+        raise ValueError(Message(Parameter("equal_weights", "auto"), problem))
     grid = tuple(Setting(*cell) for cell in product(*axes))
 
     def parameters(setting: Setting) -> Parameters:
@@ -102,7 +106,7 @@ def select(
         family: Any = found.plan.problem.family
         run = found.run if family.numeric.equal_weights else monotone(found.run, grid)
         table, cells = _table(run, axes, family), np.arange(len(run)).reshape([len(axis) for axis in axes])
-        n_groups = _graph_level(found)
+        n_groups = partial(_graph_level, found)
         choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, n_groups))
         ratios = cells[choice.k, choice.alpha]
         best = int(ratios[table["clacla" if family.is_hard else "icl"].to_numpy()[ratios].argmin()])
@@ -126,7 +130,7 @@ def _table(run: Run, axes: tuple[list, list, list], family: Any) -> Any:
 
     table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
     return table.assign(
-        log_likelihood=run.objective - run.evaluation.moments.allowance,
+        log_likelihood=run.objective - run.evaluation.moments.missing_part,
         **_criteria(run, family),
         min_weight=[
             weights[:k].min() for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
@@ -138,7 +142,7 @@ def _table(run: Run, axes: tuple[list, list, list], family: Any) -> Any:
     )
 
 
-def _curves(run: Run, axes: tuple[list, list, list], family: Any, n_groups: int) -> Curves:
+def _curves(run: Run, axes: tuple[list, list, list], family: Any, n_groups: Callable[[], int]) -> Curves:
     (ks, alphas, _), moments = axes, run.evaluation.moments
     kept = moments.sizes.sum(axis=1)
     count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
@@ -146,7 +150,7 @@ def _curves(run: Run, axes: tuple[list, list, list], family: Any, n_groups: int)
     # The floor keeps the logarithm finite for a constant column.
     values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True) + 1e-300)
     widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
-    figures = run.objective - moments.doubt, count * np.log(kept) / 2, kept, widest
+    figures = run.objective - moments.entropy, count * np.log(kept) / 2, kept, widest
     likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
     return Curves(ks, alphas, likelihood, penalty, kept, widest, n_groups)
 
@@ -157,7 +161,9 @@ def _criteria(run: Run, family: Any) -> dict[str, np.ndarray]:
     count = family.free_parameters((moments.mass > 0).sum(axis=1), run.models.max_ratio)
     criterion = -2 * moments.objective + count * np.log(moments.mass.sum(axis=1))
     return (
-        {"clacla": criterion} if family.is_hard else {"bic": criterion, "icl": criterion + 2 * moments.doubt}
+        {"clacla": criterion}
+        if family.is_hard
+        else {"bic": criterion, "icl": criterion + 2 * moments.entropy}
     )
 
 
@@ -165,5 +171,7 @@ def _graph_level(found: Refined) -> int:
     """The number of clusters that a fit with no k finds."""
     parameters, problem = Parameters.of("merged"), found.plan.problem
     family = found.schema.family(parameters, problem.family.missing_shares)
-    plan = choose_plan(found.data, parameters, family, (parameters.setting(64),), "k-means++", TreeTask())
+    setting = parameters.setting(most_components(parameters, family, start := "k-means++"))
+    known = known_of_clusters(found.schema, found.data)
+    plan = choose_plan(found.data, parameters, family, (setting,), start, known)
     return getattr(plan.search(found.data, plan.problem).tree, "level", 1)

@@ -10,8 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.passes import PassRunner
@@ -19,9 +17,10 @@ from daskclust.execution.sources import InMemory, Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
 from daskclust.families.centers import Centers
-from daskclust.fit.fit import component_means, fit
+from daskclust.fit.fit import component_means, fit, with_constant_columns
 from daskclust.fit.refine import require_optimum
 from daskclust.kernels.scorer import Scorer
+from daskclust.maths.matching import matched
 from daskclust.maths.records import SKIPPED, Array, Evaluation, Models, Moments
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.parameters import Parameters
@@ -36,7 +35,7 @@ REFERENCE_ROWS = 2**13  # of a batch, that are added to those with which new row
 MOST_TRIMMED = 2.0  # times alpha, of all the rows so far
 FAR_LOSS = 5.0  # for each column, ten times that of an ordinary row
 TOL = 1e-4  # smaller gains only fit the noise of one batch
-SURPRISE = 1.2  # times the old rows' mean loss: a batch that fits worse is worth a new search
+POOR_FIT = 1.2  # times the old rows' mean loss: a batch that fits worse is worth a new search
 WORTH_RENUMBERING = 0.005  # the share of the inertia that such a search must gain
 SEARCH_STARTS, MOST_MATCHED = 8, 4096  # beyond so many clusters, to match old and new takes too long
 
@@ -64,7 +63,7 @@ def updated(model: Model, source: Source, weights: Any = None) -> Model:
         data = scan_rows(passes, ScanOptions(model.parameters.missing))
         new = _with_batch(model, data) if data.scanned.n_usable else model
     rows = before.n_rows + data.scanned.n_rows, before.n_skipped + data.scanned.n_skipped
-    counts = Counts(*rows, new.counts.n_iter, passes.n_passes, True)
+    counts = Counts(*rows, new.counts.n_iter, passes.n_passes, new is model or new.counts.converged)
     return replace(new, cut=Cut(new.cut.score, new.cut.n_trimmed), counts=counts, findings=(), changes=None)
 
 
@@ -90,17 +89,16 @@ def _with_batch(model: Model, data: FitData) -> Model:
     threshold = (
         cut.score if by_threshold else cut.score + share * float(run.evaluation.cut_score[0] - cut.score)
     )
-    if model.offset:
-        new = replace(
-            new, figures=model.shown_family.widened_figures(new.figures, model.offset * new.sizes.sum())
-        )
+    new = with_constant_columns(new)
     is_whole = data.scanned.whole and model.sizes.dtype.kind == "i"
     return replace(
         new,
         components=replace(new.components, alpha=model.components.alpha),
         sizes=new.sizes.round().astype(np.int64) if is_whole else new.sizes,
         cut=Cut(threshold, cut.n_trimmed + int(run.evaluation.moments.n_trimmed[0])),
-        counts=new.counts._replace(n_iter=max(int(run.n_iter[0]), 1)),
+        counts=new.counts._replace(
+            n_iter=max(int(run.n_iter[0]), 1), converged=model.parameters.merges or bool(run.converged[0])
+        ),
     )
 
 
@@ -118,7 +116,7 @@ def _require_sums(model: Model) -> None:
 
 
 def _share_below(data: FitData, model: Model) -> float:
-    """Of the batch's rows, below the threshold. A merged fit that found no outliers has none, yet admits none later."""
+    """The batch's share below the threshold. A merged fit with no outliers has none, so far rows get one here."""
     rows, family, limit = data.pilot_rows(), model.family, model.cut.score
     if model.parameters.merges and model.parameters.alpha == "auto":
         peaks = family.peak_scores(model.components)
@@ -201,8 +199,8 @@ def _with_groups(model: Model, data: FitData, start: Models) -> tuple[Model, Run
     batch, max_iter = data.pilot_rows(start.alpha[0]), model.parameters.max_iter
     run = converge(_WithEarlier(batch, earlier), start, family, max_iter, TOL)
     new, labels, loss = _kept(batch, run.models, family)
-    if loss > SURPRISE * inertia / old.total and 1 < start.k <= MOST_MATCHED:
-        other = _searched(groups.joined(new), start, family, model.counts.n_rows)
+    if loss > POOR_FIT * inertia / old.total and 1 < start.k <= MOST_MATCHED:
+        other = _searched_centers(groups.joined(new), start, family, model.counts.n_rows)
         other_run = converge(_WithEarlier(batch, earlier), other, family, max_iter, TOL)
         if other_run.objective[0] > run.objective[0] * (1 - WORTH_RENUMBERING):
             run = other_run
@@ -247,7 +245,7 @@ def _kept(batch: InMemoryRows, models: Models, family: Family) -> tuple[Groups, 
     return rows, found.labels[0, at], float(-np.average(found.scores[0, at], weights=kept[at]))
 
 
-def _searched(points: Groups, start: Models, family: Family, seed: int) -> Models:
+def _searched_centers(points: Groups, start: Models, family: Family, seed: int) -> Models:
     """Centres from a new search, each with the number of an old one that is near."""
     origin = np.average(points.means, 0, points.weights) * (not family.unit_length)
     counted = family.scale < np.inf
@@ -265,7 +263,7 @@ def _searched(points: Groups, start: Models, family: Family, seed: int) -> Model
     if len(np.unique(scaled @ np.random.default_rng(0).normal(size=scaled.shape[1]))) < start.k:
         return start
     found = fit(InMemory(scaled), parameters, points.weights).centers
-    order = linear_sum_assignment(cdist(((start.centers[0] - origin) / family.scale)[:, counted], found))[1]
+    order = matched(((start.centers[0] - origin) / family.scale)[:, counted], found)
     centers = start.centers.copy()
     centers[0][:, counted] = origin[counted] + found[order] * family.scale[counted]
     return family.constrained(replace(start, centers=centers))

@@ -22,7 +22,7 @@ from daskclust.maths.records import NO_ROW, Array, Moments
 STRIP = 1024  # the most rows that are added at once
 GROUP = 64  # rows of one cluster that are added to its scatter matrix together
 CACHED_SUMS = 2**15  # k × p up to which k-means's sums and centres stay in cache
-SIZE, MASS, SCORE, DOUBT = range(4)
+SIZE, MASS, SCORE, ENTROPY = range(4)
 
 
 class Accumulator:
@@ -47,13 +47,15 @@ class Accumulator:
         self.first[seen] = row_numbers[self.first[seen]]
         lower = self.scatter[:, :, : self.p, : self.p]
         scatter = np.where(np.tri(lower.shape[2], dtype=bool), lower, lower.mT)
-        sizes, mass, scores, doubt = self.totals.transpose(2, 0, 1).copy()
+        sizes, mass, scores, entropy = self.totals.transpose(2, 0, 1).copy()
         mass = mass if self.soft else sizes
         sums = np.ascontiguousarray(self.sums[:, :, : self.p])
         with np.errstate(over="ignore"):
             objective = scores.sum(axis=1)
         counts = ties, n_trimmed, self.first
-        return Moments(sizes, mass, objective, sums, scatter, doubt.sum(axis=1), *counts, np.zeros(len(ties)))
+        return Moments(
+            sizes, mass, objective, sums, scatter, entropy.sum(axis=1), *counts, np.zeros(len(ties))
+        )
 
 
 @kernel
@@ -103,8 +105,8 @@ def add_gaussians(X: Array, offset: int, packed: Any, accumulator: Any, found: A
                 _list_members(labels, kept, members, counts)
             for j in range(len(totals)):
                 if soft:
-                    counts[j], doubt = _list_sharers(j, labels, shares, kept, shared, members[j])
-                    totals[j, DOUBT] += doubt
+                    counts[j], entropy = _list_sharers(j, labels, shares, kept, shared, members[j])
+                    totals[j, ENTROPY] += entropy
                 elif counts[j]:
                     first[j] = min(first[j], offset + start + members[j, 0])
                 for at in range(0, counts[j], GROUP):
@@ -169,15 +171,15 @@ def _list_sharers(
     j: int, labels: Array, shares: Array, kept: Array, shared: Array, members: Array
 ) -> tuple[int, float]:
     """List the rows that have a share in cluster j, and sum minus the log of its own rows' shares."""
-    count, doubt = 0, 0.0
+    count, entropy = 0, 0.0
     for i in range(len(kept)):
         members[np.uint32(count)], shared[i] = i, kept[i] * shares[i, j]
         count += shared[i] > 0
     for r in range(count):
         i = members[r]
         if labels[i] == j and shares[i, j] < 1:
-            doubt -= kept[i] * np.log(shares[i, j])
-    return count, doubt
+            entropy -= kept[i] * np.log(shares[i, j])
+    return count, entropy
 
 
 @inner

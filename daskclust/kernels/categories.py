@@ -158,7 +158,7 @@ class MixedScorer(LossTable):
         _count(frozen(X), self.p, *map(frozen, (found.labels, scores, found.shares, kept)), counts, objective)
         sums = np.concatenate([moments.sums, counts[:, :, : n_codes - 2]], axis=2)
         return replace(
-            moments, sizes=moments.sizes + without, sums=sums, objective=objective + moments.allowance
+            moments, sizes=moments.sizes + without, sums=sums, objective=objective + moments.missing_part
         )
 
     def completed(self, X: Array, labels: Array) -> Array:

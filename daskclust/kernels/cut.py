@@ -21,6 +21,11 @@ def trim(scores: Array, weights: Array, budgets: Array, slack: float = 0.0) -> t
     return kept, cuts, counts
 
 
+def quantile_at(values: Array, weights: Array, share: float) -> int:
+    """The position of the lowest value that is left once this share of the weight is trimmed."""
+    return int(trim(values[None], weights, np.array([share * weights.sum()]))[1][0])
+
+
 @kernel
 def _trim(
     scores: Array,

@@ -40,7 +40,7 @@ class Marginals(CellScorer):
     bases: Array  # (m, blocks, 8) the loss at each centre, without the log-determinant of A
     centers: Array  # (m, blocks, p, 8)
     units: Array  # (m, blocks, p, 8) which multiply the steps
-    reliefs: Array  # (m, blocks, p, 8) what is added to `bases` for each missing cell
+    missing_terms: Array  # (m, blocks, p, 8) what is added to `bases` for each missing cell
     matrices: Array  # (m, blocks, p, p or r, 8) P, or V transposed
     grams: Array  # (m, blocks, r, r, 8) I + V Vᵀ
     probes: Array  # (m, blocks, p, r, 8) those of `FactorScorer`
@@ -76,18 +76,18 @@ class Marginals(CellScorer):
         cls, soft: bool, dense: bool, peaks: Array, bases: Array, centers: Array, units: Array, *rest: Array
     ) -> Self:
         m, k, p = centers.shape
-        reliefs = np.log(units) - np.log(2 * np.pi) / 2
-        laid_out: Any = [_in_lanes(each, k) for each in (bases, centers, units, reliefs, *rest)]
+        missing_terms = np.log(units) - np.log(2 * np.pi) / 2
+        laid_out: Any = [_in_lanes(each, k) for each in (bases, centers, units, missing_terms, *rest)]
         return cls(soft, -peaks, dense, *laid_out, np.zeros((m, p)), np.zeros(m))  # type: ignore[call-arg]
 
     def balanced(self, weights: Array, missing_shares: Array) -> Self:
         """Make objectives comparable between models that keep different numbers of cells.
 
         Otherwise the data's units would decide whether it pays to trim the rows that lack the fewest. The
-        `allowance` is what the kept rows' missing cells would usually add, beyond those of as many average rows.
+        `missing_part` is what the kept rows' missing cells would usually add, beyond those of as many average rows.
         """
-        reliefs = _out_of_lanes(self.reliefs, weights.shape[1])
-        scores = np.einsum("mk,mkp->mp", weights / weights.sum(axis=1, keepdims=True), reliefs) - 0.5
+        missing_terms = _out_of_lanes(self.missing_terms, weights.shape[1])
+        scores = np.einsum("mk,mkp->mp", weights / weights.sum(axis=1, keepdims=True), missing_terms) - 0.5
         return replace(self, cell_scores=scores, usual_lack=(scores * missing_shares).sum(axis=1))
 
     def fill_losses(self, X: Array, model: int, losses: Array, distances: Array | None = None) -> None:
@@ -111,12 +111,12 @@ class Marginals(CellScorer):
     ) -> Moments:
         lacking = np.einsum("mi,ip->mp", kept, ~np.isfinite(X))
         moments = super().accumulate(X, row_numbers, found, kept, n_trimmed)
-        return replace(moments, allowance=(lacking * self.cell_scores).sum(axis=1))
+        return replace(moments, missing_part=(lacking * self.cell_scores).sum(axis=1))
 
     def joined(self, complete: Moments, own: Moments) -> Moments:
         both = complete + own
-        allowance = both.allowance - both.sizes.sum(axis=1) * self.usual_lack
-        return replace(both, objective=both.objective + allowance, allowance=allowance)
+        missing_part = both.missing_part - both.sizes.sum(axis=1) * self.usual_lack
+        return replace(both, objective=both.objective + missing_part, missing_part=missing_part)
 
     @np.errstate(over="ignore", invalid="ignore")
     def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
@@ -148,7 +148,15 @@ class Marginals(CellScorer):
         return sums, scatter, scores
 
     def _arguments(self, model: int) -> tuple[Any, ...]:
-        fields = self.bases, self.centers, self.units, self.reliefs, self.matrices, self.grams, self.probes
+        fields = (
+            self.bases,
+            self.centers,
+            self.units,
+            self.missing_terms,
+            self.matrices,
+            self.grams,
+            self.probes,
+        )
         return self.dense, *(frozen(each[model]) for each in fields)
 
     def _room(self) -> tuple[Array, ...]:
@@ -300,7 +308,7 @@ def _factorise(row: Array, packed: Any, block: int, room: Any) -> int:
 
     A = L D Lᵀ is kept as -L below the diagonal, and D⁻¹ on it.
     """
-    dense, bases, _, _, reliefs, matrices, grams, _ = packed
+    dense, bases, _, _, missing_terms, matrices, grams, _ = packed
     order, _, system, column, _, spare = room
     p, q, matrix = len(row), 0, matrices[block]
     for d in range(p):  # the missing columns end up last, in descending order
@@ -309,7 +317,7 @@ def _factorise(row: Array, packed: Any, block: int, room: Any) -> int:
     missing, size = order[q:], p - q if dense else grams.shape[1]
     store(spare, (BASE, 0), load_short(bases, (block, 0)))
     for d in missing:
-        _add(spare, (BASE, 0), load_short(reliefs, (block, d, 0)), 1.0)
+        _add(spare, (BASE, 0), load_short(missing_terms, (block, d, 0)), 1.0)
     for a in range(size):
         for b in range(a + 1):
             if dense:

@@ -75,14 +75,14 @@ def choose(
 ) -> int:
     """Choose a cluster for each row, by what the inertia would gain or lose if that row alone moved (Hartigan).
 
-    Without `foresight` of how the centres would follow, it is by distance alone (Lloyd). A row whose lowest cost
-    is above `cut` is trimmed. Its own cluster counts as dearer by the share `push`. Unless `drifts` is empty, its
-    lead shrinks by those of its two best centres times its distance, and it is passed over while any is left.
+    Without `exact_gain`, which counts how the centres follow, it is by distance alone (Lloyd). A row whose lowest cost
+    is above `cut` is trimmed. Its own cluster counts as dearer by the share `own_penalty`. Unless `drifts` is empty,
+    its lead shrinks by those of its two best centres times its distance, and it is passed over while any is left.
     Fills `movers` with the row, its cluster and its choice wherever those differ, and returns their number.
     """
     codes, factors, weights, labels = rows
     centers, mass, counts = clusters
-    cut, push, drifts, foresight = options
+    cut, own_penalty, drifts, exact_gain = options
     costs, runners_up, leads = found
     width, n_due, n_movers = candidates.shape[1], 0, 0
     for i in range(first, stop):
@@ -92,7 +92,7 @@ def choose(
         n_due += not (drifts.size > 0) & (leads[i] > 0)
     for r in range(n_due):
         i, soon = movers[r, 0], movers[min(r + AHEAD, n_due - 1), 0]
-        own, weight, listed = labels[i], foresight * weights[i], candidates[i]
+        own, weight, listed = labels[i], exact_gain * weights[i], candidates[i]
         prefetch(candidates, (soon, 0))
         if own >= 0 and listed[0] != own:
             held = own
@@ -114,7 +114,7 @@ def choose(
             staying = (
                 squares[0] * mass[own] / max(mass[own] - weight, LIGHTEST * mass[own]) * (counts[own] > 1)
             )
-            if staying * (1 + push) <= least:
+            if staying * (1 + own_penalty) <= least:
                 best, least, runner, second = own, staying, best, least
             elif staying < second:
                 runner, second = own, staying

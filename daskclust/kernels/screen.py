@@ -146,8 +146,8 @@ def bytes_suit(centers: Array, scale: Array) -> bool:
     some -= np.sort(some[::4], axis=0)[len(some) // 8]
     squares, probes = np.einsum("ij,ij->i", some, some), slice(0, None, max(len(some) // 16, 1))
     distances = squares[probes, None] + squares - 2 * np.einsum("ij,kj->ik", some[probes], some)
-    doubt = 4 * BALANCE * np.sqrt(squares[probes, None] * squares)
-    return bool((distances < doubt).sum(axis=1).mean() - 1 < len(some) / 128)
+    error = 4 * BALANCE * np.sqrt(squares[probes, None] * squares)
+    return bool((distances < error).sum(axis=1).mean() - 1 < len(some) / 128)
 
 
 @inlined

@@ -98,13 +98,15 @@ class TableScorer(LossTable):
         self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
     ) -> Moments:
         m, k = self.constants.shape
-        (sizes, mass), (objective, doubt) = np.zeros((2, m, k)), np.zeros((2, m))
+        (sizes, mass), (objective, entropy) = np.zeros((2, m, k)), np.zeros((2, m))
         first = np.full((m, k), NO_ROW)
         sums, scatter, scores = self.shape_sums(frozen(X), found, kept)
-        _tally(*map(frozen, (found.labels, scores, found.shares, kept)), sizes, mass, objective, doubt, first)
+        _tally(
+            *map(frozen, (found.labels, scores, found.shares, kept)), sizes, mass, objective, entropy, first
+        )
         first[first != NO_ROW] = row_numbers[first[first != NO_ROW]]
         return Moments(
-            sizes, mass, objective, sums, scatter, doubt, found.ties, n_trimmed, first, np.zeros(m)
+            sizes, mass, objective, sums, scatter, entropy, found.ties, n_trimmed, first, np.zeros(m)
         )
 
 
@@ -137,7 +139,7 @@ def _tally(
     sizes: Array,
     mass: Array,
     objective: Array,
-    doubt: Array,
+    entropy: Array,
     first: Array,
 ) -> None:
     for model in range(len(labels)):
@@ -153,6 +155,6 @@ def _tally(
                     mass[model, other] += weight * shares[model, i, other]
                 if shares.shape[2] and shares[model, i, j] < 1:
                     unsure -= weight * np.log(shares[model, i, j])
-        objective[model], doubt[model] = score, unsure
+        objective[model], entropy[model] = score, unsure
         for cluster in range(0 if shares.shape[2] else sizes.shape[1]):
             mass[model, cluster] = sizes[model, cluster]

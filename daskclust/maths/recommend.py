@@ -1,5 +1,6 @@
 """The rule by which `select` recommends k and alpha from the trimmed likelihood curves."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Curves(NamedTuple):
     penalty: Array  # the information criterion's, for k full clusters, in units of likelihood
     kept: Array
     widest: Array  # the largest cluster variance without the constraint: a geometric mean over directions
-    n_groups: int  # that a fit with no k finds
+    n_groups: Callable[[], int]  # that a fit with no k finds; only unclear curves need it
 
 
 class Choice(NamedTuple):
@@ -67,7 +68,7 @@ def recommend(curves: Curves) -> Choice:
     reason = f"k={ks[i]} with alpha={alphas[a]:g}, the smallest alpha at which more clusters stop helping."
     if doubts:
         reason += f" But the curves are unclear: {'; '.join(doubts)}."
-        if curves.n_groups < ks[i]:
+        if curves.n_groups() < ks[i]:
             reason = Message(reason, " ", NOT_GAUSSIAN)
     return Choice(i, a, not doubts, reason)
 
@@ -83,7 +84,7 @@ def _no_plateau(curves: Curves) -> Choice:
     """Fall back on the alpha at which the last curve bends most, and on the number of groups."""
     slopes = np.diff(curves.likelihood[-1]) / np.diff(curves.alphas)
     a = 1 + int(np.diff(slopes).argmin()) if len(slopes) > 1 else len(slopes)
-    ks, groups = curves.ks, curves.n_groups
+    ks, groups = curves.ks, curves.n_groups()
     i = min(int(np.searchsorted(ks, groups)), len(ks) - 1)
     why = "more clusters help at every alpha" if len(ks) > 1 else "there is only one k to compare"
     reason = f"The curves are unclear: {why}. k={ks[i]} and alpha={curves.alphas[a]:g} are only a fallback. "

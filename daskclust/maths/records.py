@@ -100,11 +100,13 @@ class Moments(Batch):
     objective: Array  # (m,) the sum of the scores: the log-likelihood, or minus the inertia
     sums: Array  # (m, k, p)
     scatter: Array  # (m, k, ...) the sums from which the family estimates a cluster's shape
-    doubt: Array  # (m,) what the classification likelihood falls short of the mixture's
+    entropy: Array  # (m,) what the classification likelihood falls short of the mixture's
     ties: Array  # (m,) rows for which two clusters are exactly as good
     n_trimmed: Array  # (m,)
     first: Array  # (m, k) the first row that bears each label, or NO_ROW
-    allowance: Array  # (m,) the part of `objective` that only makes up for missing cells, and is not reported
+    missing_part: (
+        Array  # (m,) the part of `objective` that only makes up for missing cells, and is not reported
+    )
 
     @np.errstate(over="ignore", invalid="ignore")  # the fit refuses an objective that has overflowed
     def __add__(self, other: Self) -> Self:

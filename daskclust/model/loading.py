@@ -81,10 +81,10 @@ def _rebuild(document: dict[str, Any]) -> Model:
 
 def _sums(document: dict[str, Any], k: int, family: Family) -> Moments:
     shapes = (1, k), (1,), (1, k, family.p), (1, k, *family.numeric.scatter_shape), (1,)
-    pairs, none = zip(STORED_SUMS, shapes, strict=True), np.zeros(1, np.int64)
-    stored = {name: _figure(document, f"row_{name}", *shape) for name, shape in pairs}
+    pairs, none = zip(STORED_SUMS.items(), shapes, strict=True), np.zeros(1, np.int64)
+    stored = {name: _figure(document, entry, *shape) for (entry, name), shape in pairs}
     sizes, first = _figure(document, "cluster_sizes", k)[None].astype(float), np.full((1, k), NO_ROW)
-    return Moments(sizes=sizes, doubt=np.zeros(1), ties=none, n_trimmed=none, first=first, **stored)
+    return Moments(sizes=sizes, entropy=np.zeros(1), ties=none, n_trimmed=none, first=first, **stored)
 
 
 def _groups(document: dict[str, Any], p: int) -> Groups:

@@ -84,7 +84,9 @@ class Model:
 
     @cached_property
     def family(self) -> Family:
-        return self.schema.family(self.parameters, self._missing_shares(len(self.schema.varying)))
+        n_kept = max(self.counts.n_fitted - self.cut.n_trimmed, 1)
+        one_row = 1.0 if self.sizes.dtype.kind == "i" else float(self.sizes.sum() / n_kept)
+        return self.schema.family(self.parameters, self._missing_shares(len(self.schema.varying)), one_row)
 
     @cached_property
     def shown_family(self) -> NumericFamily:

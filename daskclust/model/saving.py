@@ -9,7 +9,9 @@ from daskclust.maths.records import sum_by
 from daskclust.model import storage
 from daskclust.model.model import Model
 
-STORED_SUMS = "mass", "objective", "sums", "scatter", "allowance"
+# The entries of a file, and the fields of `Moments` that they hold.
+STORED_SUMS = {f"row_{name}": name for name in ("mass", "objective", "sums", "scatter")}
+STORED_SUMS |= {"row_allowance": "missing_part"}
 
 
 def attributes(model: Model) -> dict[str, Any]:
@@ -58,7 +60,7 @@ def document(model: Model) -> dict[str, Any]:
     """All of a model file: the `fields`, and what updates and the notes on drift need of the fitted rows."""
     sums = {f"group_{name}": each for name, each in model.groups._asdict().items()} if model.groups else {}
     if model.sums and model.family.has_shapes and model.clusters is None:
-        sums |= {f"row_{name}": getattr(model.sums, name) for name in STORED_SUMS}
+        sums |= {entry: getattr(model.sums, name) for entry, name in STORED_SUMS.items()}
     method, parameters = model.parameters.method, storage.settings(model.parameters)
     found = {"format": storage.FORMAT, "version": storage.VERSION, "method": method, "parameters": parameters}
     found |= fields(model)

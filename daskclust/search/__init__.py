@@ -1,1 +1,1 @@
-"""The search for the best optimum, on rows in memory: starts, moves, trial clusters and the race."""
+"""The searches that find a start: by many starts, for many centres, and on a graph of neighbours."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from daskclust.families.base import Family
-from daskclust.kernels.cut import trim
+from daskclust.kernels.cut import quantile_at
 from daskclust.maths.records import HUGE, Array, Models
 from daskclust.search.problem import Problem, Search
 from daskclust.steps.data import FitData
@@ -81,6 +81,4 @@ def _deviations(roots: Array, labels: Array, order: Array, weights: Array, k: in
 
 
 def _quantile(values: Array, weights: Array, share: float) -> float:
-    if not weights.any():
-        return 0.0
-    return values[trim(values[None], weights, np.array([share * weights.sum()]))[1][0]]
+    return values[quantile_at(values, weights, share)] if weights.any() else 0.0

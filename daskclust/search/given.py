@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from daskclust.maths.records import HUGE, Models, centers_only
+from daskclust.maths.matching import matched
+from daskclust.maths.records import Models, centers_only
 from daskclust.search.many_starts import search_many_starts
 from daskclust.search.optima import SAMPLE_NOISE
 from daskclust.search.problem import Found, Problem
@@ -76,10 +76,5 @@ def _refilled(data: FitData, problem: Problem, given: Models) -> Models | None:
     found = search_many_starts(data, replace(problem, given=given)).models
     if np.count_nonzero(found.weights) <= np.count_nonzero(stepped.evaluation.moments.sizes):
         return None
-    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
-
-    # By the roots of the distances, one long move costs less than several short ones. So clusters that have stayed
-    # in place keep their numbers.
     scale = family.as_centers().scale
-    distances = cdist(given.centers[0] / scale, found.centers[0] / scale).clip(max=HUGE)
-    return found.clusters(linear_sum_assignment(np.sqrt(distances))[1][None])
+    return found.clusters(matched(given.centers[0] / scale, found.centers[0] / scale)[None])

@@ -11,7 +11,7 @@ import numpy as np
 from daskclust.execution.callbacks import callbacks
 from daskclust.maths.records import Array
 from daskclust.maths.tree import Tree
-from daskclust.search.alpha import MOST_ALPHA
+from daskclust.search.alpha import with_margin
 from daskclust.search.communities import numbered, pieces_of
 from daskclust.search.covering import Points, cover, halves, score_limit
 from daskclust.search.given import take_given
@@ -61,12 +61,13 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         near = -found.scores[0] <= (CLOUD / 3) ** 2 * max(
             np.quantile(-found.scores[0], 0.25), np.median(graph.radii) ** 2
         )
-        outlying[~outlying], graph, kept = ~near, graph[np.flatnonzero(near)], kept.take(np.flatnonzero(near))
+        outlying[~outlying], at = ~near, np.flatnonzero(near)
+        graph, joined, kept = graph[at], joined[at], kept.take(at)
         labels, clusters = found.labels[0, near], tree_task.clusters
         splits = join_pieces(
-            graph, labels, np.full(given.k, -1) if clusters is None else clusters, clusters is not None
+            joined, labels, np.full(given.k, -1) if clusters is None else clusters, clusters is not None
         )
-        level, clearness = choose_level(splits, graph.dimension)
+        level, clearness = choose_level(splits, joined.dimension)
         level = level if clusters is None else int(clusters.max()) + 1
         pairs, heights, models = (
             splits.pairs,
@@ -90,8 +91,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         scores = points.rows.assign(models, problem.family)[0].scores[0]
     if tree_task.finds_alpha:
         trimmed = points.rows.weights @ (scores < limit) / points.rows.total
-        trimmed += data.trim_margin(trimmed) / data.scanned.total
-        models = replace(models, alpha=np.array([min(trimmed, MOST_ALPHA)]))
+        models = replace(models, alpha=np.array([with_margin(trimmed, data, level)]))
     clearness = np.r_[clearness, np.zeros(models.k)][: models.k]
     tree = Tree.of(
         pairs[::-1], (heights.max(initial=0) - heights)[::-1], clearness / (clearness.sum() or 1.0), level

@@ -38,7 +38,9 @@ def search_grid(data: FitData, problem: Problem) -> Found:
     rng, family, k, work = problem.rng(), problem.family.for_search(), problem.setting.k, problem.budget.work
     strata = stratified(data, problem.setting, family, rng)
     small, cells = start_sample(strata, problem, rng), _cells(problem.settings)
-    grid = _Grid(small, strata.rows, family, Effort(work if small.complete else work / 2, problem.budget.n_starts))
+    grid = _Grid(
+        small, strata.rows, family, Effort(work if small.complete else work / 2, problem.budget.n_starts)
+    )
     callbacks.get().phase("search")
     # Each cell is searched after its lower neighbours. On the way back it can also learn from the others.
     jobs, latest = list[list[Any]](), dict[int, Earlier]()

@@ -80,21 +80,21 @@ def join_pieces(graph: Graph, pieces: Array, within: Array, strict: bool = False
             np.linalg.norm(means - means[a], axis=1) * np.sqrt(sizes * sizes[a] / (sizes + sizes[a] + 1e-300))
         ).clip(1e-300)
 
-    def urges(a: int) -> Array:
+    def priorities_of(a: int) -> Array:
         """Groups with no mutual edge join last, the nearest first."""
         same, touch = (within == within[a]) & (within >= 0), mutual[a] > 0
         own = np.log((links[a] + 1) * total / (volumes[a] * volumes)) + 1e4 * (1 + same)
         own = np.where(touch, own, 0.0 if touch[alive].all() else -np.log(distances(a))) + 1e5 * same * strict
         return np.where(alive & (np.arange(k) != a), own, -np.inf)
 
-    urge, found, parents, last = (
-        np.array([urges(a) for a in range(k)]),
+    priorities, found, parents, last = (
+        np.array([priorities_of(a) for a in range(k)]),
         [],
         np.full(k - 1, -1),
         np.full(k, -1),
     )
     for i in range(k - 1):
-        a, b = divmod(int(urge.argmax()), k)
+        a, b = divmod(int(priorities.argmax()), k)
         valley = sparse[a, b] / links[a, b] - (sparseness / volumes)[[a, b]].max() if links[a, b] else np.inf
         gamma, same = (links[a, b] + 1) * total / (volumes[a] * volumes[b]), within[a] == within[b] >= 0
         shared = (
@@ -113,8 +113,8 @@ def join_pieces(graph: Graph, pieces: Array, within: Array, strict: bool = False
             False,
             within[a] if same else -1,
         )
-        urge[a] = urge[:, a] = urges(a)
-        urge[b] = urge[:, b] = -np.inf
+        priorities[a] = priorities[:, a] = priorities_of(a)
+        priorities[b] = priorities[:, b] = -np.inf
 
     first, second, gammas, valleys, gaps, same, parted, crossing, lists = np.reshape(found, (-1, 9)).T
     isolated, same = gaps > 0, same > 0

@@ -22,7 +22,9 @@ from daskclust.steps.data import FitData
 FIRST_ROWS = 16  # for each centre, in the first stage
 # For each centre. From here a stage grows faster, and tries to split only the widest clusters.
 PLENTY_ROWS = 100
-PUSH = 0.015  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
+OWN_PENALTY = (
+    0.015  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
+)
 # The share of the loss that relocations on the whole sample must save, for more to be sought.
 WORTH_A_ROUND = 3e-3
 MOST_ROUNDS = 16
@@ -74,12 +76,12 @@ def placed(sample: CompressedRows, centers: Array, problem: Problem) -> Partitio
 
 def rearrange(partition: Partition, budget: Budget) -> bool:
     """Relocate clusters while that pays, and then shake them. Returns whether the codes were fine enough."""
-    partition.sweep(PUSH)
+    partition.sweep(OWN_PENALTY)
     for _ in range(MOST_ROUNDS):
         if _relocate(partition) <= max(WORTH_A_ROUND, budget.tol) * partition.loss():
             break
         partition.list_nearby()
-        partition.sweep(PUSH)
+        partition.sweep(OWN_PENALTY)
     if not partition.is_resolved():
         return False
     for left in reversed(range(budget.n_shakes)):
@@ -125,11 +127,11 @@ def _improve(partition: Partition, n: int, budget: Budget) -> bool:
     k, size = partition.k, len(partition.sample)
     while 1.4 * n < size:
         partition.grow(int(n))
-        partition.sweep(PUSH)
+        partition.sweep(OWN_PENALTY)
         _relocate(partition)
         partition.list_nearby()
-        partition.sweep(PUSH)
-        partition.sweep(PUSH)
+        partition.sweep(OWN_PENALTY)
+        partition.sweep(OWN_PENALTY)
         n *= 2 if n < PLENTY_ROWS * k else 3
     partition.grow(size)
     return rearrange(partition, budget)
@@ -138,7 +140,7 @@ def _improve(partition: Partition, n: int, budget: Budget) -> bool:
 def finished(partition: Partition, coding: Coding, problem: Problem) -> Models:
     """The centres, once the rows have settled."""
     tol = problem.budget.tol
-    partition.settle(10 * tol, 9, PUSH / 2)
+    partition.settle(10 * tol, 9, OWN_PENALTY / 2)
     # With only some of the rows, the passes must converge anyway.
     if tol < ROUGH_TOL and not partition.sample.level:
         _converge(partition, tol)
@@ -155,10 +157,10 @@ def _converge(partition: Partition, tol: float) -> None:
     partition.list_all(thorough=True)
     before = partition.centers.copy()
     partition.settle(tol, 6)
-    partition.settle(tol / 2, MOST_STEPS, foresight=False)
+    partition.settle(tol / 2, MOST_STEPS, exact_gain=False)
     for _ in range(MOST_LOOKS if partition.k > NEARBY else 0):
         partition.list_moved(before)
-        if partition.settle(tol / 2, MOST_STEPS, foresight=False) < 8 * tol:
+        if partition.settle(tol / 2, MOST_STEPS, exact_gain=False) < 8 * tol:
             break
 
 
@@ -169,8 +171,8 @@ def _relocate(partition: Partition) -> float:
 
 def _shake(partition: Partition, strength: float) -> None:
     """A round that accepts a loss, in the hope of a better optimum beyond it."""
-    partition.sweep(PUSH)
+    partition.sweep(OWN_PENALTY)
     partition.relocate(partition.k, 1 + SHAKE_OPTIMISM * strength)
     partition.list_nearby()
     for _ in range(3):
-        partition.sweep(PUSH)
+        partition.sweep(OWN_PENALTY)

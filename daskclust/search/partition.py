@@ -8,7 +8,7 @@ import numpy as np
 
 from daskclust.common.parallel import n_threads, parallel_map
 from daskclust.kernels.candidates import add_twins, list_among, list_nearby
-from daskclust.kernels.cut import trim
+from daskclust.kernels.cut import quantile_at
 from daskclust.kernels.jit import scratch
 from daskclust.kernels.layout import BLOCK, padded
 from daskclust.kernels.partition import choose, move, pair_up, sort_members, try_splits
@@ -135,30 +135,30 @@ class Partition:
 
         _share(work, self.k, self.n // self.k * NEARBY * self.p // 2)
 
-    def sweep(self, push: float = 0.0, drifts: Array = EVERY_ROW, foresight: bool = True) -> None:
+    def sweep(self, own_penalty: float = 0.0, drifts: Array = EVERY_ROW, exact_gain: bool = True) -> None:
         """Let each row move to its best candidate. See `choose` for the options.
 
-        A sweep over every row without foresight is a step of the fitting loop, but for the lists.
+        A sweep over every row without exact_gain is a step of the fitting loop, but for the lists.
         """
-        n_batches = BATCHES if foresight or drifts.size else 1
+        n_batches = BATCHES if exact_gain or drifts.size else 1
         for first, stop in pairwise(self.n * i // n_batches for i in range(n_batches + 1)):
-            self._move(self._choose(first, stop, (push, drifts, foresight)))
+            self._move(self._choose(first, stop, (own_penalty, drifts, exact_gain)))
         if self.alpha:
             self._find_cut()
 
-    def settle(self, tol: float, max_sweeps: int, push: float = 0.0, foresight: bool = True) -> float:
+    def settle(self, tol: float, max_sweeps: int, own_penalty: float = 0.0, exact_gain: bool = True) -> float:
         """Sweep until one gains at most the share `tol` of the loss, and return the share that all have gained.
 
-        After the first, sweeps pass over the rows with a safe lead. Without `foresight` the last does not.
+        After the first, sweeps pass over the rows with a safe lead. Without `exact_gain` the last does not.
         """
         drifts, loss, gained = EVERY_ROW, self.loss() or 1.0, 0.0
         for _ in range(max_sweeps):
             before = self.centers.copy()
-            self.sweep(push, drifts, foresight)
-            squares, push = self._squared_moves(before), 0.0
+            self.sweep(own_penalty, drifts, exact_gain)
+            squares, own_penalty = self._squared_moves(before), 0.0
             gain = float((self.mass * squares).sum()) / loss
             gained += gain
-            if gain <= tol and (foresight or not drifts.size):
+            if gain <= tol and (exact_gain or not drifts.size):
                 break
             # The last entry is that of trimmed rows.
             drifts = DRIFT * np.sqrt(np.append(squares, squares.mean())) if gain > tol / 2 else EVERY_ROW
@@ -256,7 +256,7 @@ class Partition:
 
     def _find_cut(self) -> None:
         costs, weights = self.costs[: self.n], self.weights[: self.n]
-        self.cut = float(costs[trim(-costs[None], weights, np.array([self.alpha * weights.sum()]))[1][0]])
+        self.cut = float(costs[quantile_at(-costs, weights, self.alpha)])
 
     def _grouped(self, labels: Array) -> tuple[Array, Array]:
         """The rows in the order of their labels, and where each label's begin."""

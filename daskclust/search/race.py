@@ -24,7 +24,7 @@ def race(
     known: Models | None = None,
     rough: InMemoryRows | None = None,
 ) -> Run:
-    """Give every start a few steps, the better half some more, and the best of those all that they need.
+    """Give every start a few steps, then the better half more, and so on until the best have all that they need.
 
     On a sample, a start that falls back to a `known` optimum would win the early rounds, and teach nothing.
     """

@@ -21,7 +21,7 @@ from daskclust.execution.workers import is_seen_by_all
 from daskclust.families.centers import Centers
 from daskclust.io.locations import Location
 from daskclust.io.temp_folder import SETTING, TempFolder
-from daskclust.kernels.cut import trim
+from daskclust.kernels.cut import quantile_at
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import Array, Models, centers_only
 from daskclust.samples.compressed import Coding, CompressedRows
@@ -41,9 +41,9 @@ FILL = 0.9  # of the search's memory, by a region's expected rows
 PROBE_ROWS = 2**17  # whose scores place the cut
 PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
 BORDER_SHARE = 0.1  # of the rows. With fewer near a border, the pilot has found the clusters that there are
-BESIDE = 1e-3  # of the way back to where a moved centre was
+SPLIT_OFFSET = 1e-3  # of the way back to where a moved centre was
 
-_one_region = threading.Lock()  # in each process, so that the search's memory is taken once
+_region_lock = threading.Lock()  # in each process, so that the search's memory is taken once
 
 
 class _Routing(NamedTuple):
@@ -61,7 +61,7 @@ class _Routed(NamedTuple):
     probe: Array  # (3, rows): the label, the score and the weight that each stands for
 
 
-class _Task(NamedTuple):
+class _RegionInputs(NamedTuple):
     """What the searches of all the regions are given."""
 
     spills: list[Spill]
@@ -103,7 +103,7 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
             if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
                 break
             afresh, shares_centers = is_rough and not turn, not (turn or is_given or most_size)
-            task = _Task(
+            inputs = _RegionInputs(
                 spills,
                 routing.prefix,
                 models.centers[0],
@@ -116,7 +116,7 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
                 shares_centers,
                 problem,
             )
-            centers, sizes = _search_regions(points, task)
+            centers, sizes = _search_regions(points, inputs)
         models = replace(models, centers=centers[None])
     return Found(models if is_given else models.clusters(np.argsort(-sizes, kind="stable")[None]))
 
@@ -149,27 +149,27 @@ def _spill(points: FitData, routing: _Routing, alpha: float) -> tuple[list[Spill
     callbacks.get().phase("draw")
     routed = points.passes.reduce(_route, routing)
     labels, scores, weights = np.concatenate([each.probe for each in routed], axis=1)
-    cut = scores[trim(scores[None], weights, np.array([alpha * weights.sum()]))[1][0]] if alpha else -np.inf
+    cut = scores[quantile_at(scores, weights, alpha)] if alpha else -np.inf
     sizes = np.bincount(labels.astype(int), weights * (scores >= cut), len(routing.regions))
     return [each.spill for each in routed], cut, sizes
 
 
-def _search_regions(points: FitData, task: _Task) -> tuple[Array, Array]:
+def _search_regions(points: FitData, inputs: _RegionInputs) -> tuple[Array, Array]:
     """One pass over the files: all the centres, and their sizes."""
     callbacks.get().phase("search")
-    k, centers = len(task.centers), task.centers.copy()
+    k, centers = len(inputs.centers), inputs.centers.copy()
     sizes, worth = np.zeros(k), Worth(np.full(k, np.inf), np.zeros(k), np.arange(k))
     for region, (*found, own) in enumerate(
-        points.passes.reduce_spilled(_search_region, task, task.regions.max() + 1)
+        points.passes.reduce_spilled(_search_region, inputs, inputs.regions.max() + 1)
     ):
-        centers[at := np.flatnonzero(task.regions == region)], sizes[at] = found
+        centers[at := np.flatnonzero(inputs.regions == region)], sizes[at] = found
         if own:
             worth.losses[at], worth.gains[at], worth.heirs[at] = own.losses, own.gains, at[own.heirs]
     # A centre that another region needs more goes beside the one that it is to split. The next round parts them.
     split = np.flatnonzero((twins := worth.twins()) >= 0)
-    centers[twins[split]] += (1 - BESIDE) * (centers[split] - centers[twins[split]])
+    centers[twins[split]] += (1 - SPLIT_OFFSET) * (centers[split] - centers[twins[split]])
     sizes[split] = sizes[twins[split]] = sizes[split] / 2
-    return task.problem.family.constrained(centers_only(centers[None])).centers[0], sizes
+    return inputs.problem.family.constrained(centers_only(centers[None])).centers[0], sizes
 
 
 def _scorer(points: FitData, models: Models, problem: Problem) -> Scorer:
@@ -196,12 +196,12 @@ def _route(chunk: Chunk, routing: _Routing) -> list[_Routed]:
     return [_Routed(spill, probe[:, priorities[at] > routing.probe_level])]
 
 
-def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth | None]]:
+def _search_region(inputs: _RegionInputs, region: int) -> list[tuple[Array, Array, Worth | None]]:
     """The region's centres, their sizes and, if regions share centres, their worth."""
-    given, problem = task.centers[task.regions == region], task.problem
-    with _one_region, as_task(), one_blas_thread():
-        parts, heads = read_group(task.storage, task.spills, region, task.level)
-        weights, kept = np.maximum(heads["weight"], task.level), heads["score"] >= task.cut
+    given, problem = inputs.centers[inputs.regions == region], inputs.problem
+    with _region_lock, as_task(), one_blas_thread():
+        parts, heads = read_group(inputs.storage, inputs.spills, region, inputs.level)
+        weights, kept = np.maximum(heads["weight"], inputs.level), heads["score"] >= inputs.cut
         k, size = len(given), weights @ kept
         unchanged: list[Any] = [(given, np.full(k, size / max(k, 1)), None)]
         if not 0 < k < np.count_nonzero(kept):
@@ -216,17 +216,20 @@ def _search_region(task: _Task, region: int) -> list[tuple[Array, Array, Worth |
             ),
             seed=problem.seed + region,
             # A region that has too few centres to keep the bound must leave that to a round with other borders.
-            size_ratio=task.most_size and max(task.most_size / (1 + SLACK) * k / size, 1 + SLACK),
+            size_ratio=inputs.most_size and max(inputs.most_size / (1 + SLACK) * k / size, 1 + SLACK),
         )
         sample = CompressedRows.join(parts, 2 * problem.budget.compressed_rows)
-        if not (partition := task.afresh and many_centers.searched(sample, problem)):
-            partition = many_centers.placed(sample, task.coding.coded(given), problem)
+        if not (partition := inputs.afresh and many_centers.searched(sample, problem)):
+            partition = many_centers.placed(sample, inputs.coding.coded(given), problem)
             if not partition.is_resolved():
                 return unchanged
             if problem.given is None:
                 many_centers.rearrange(partition, problem.budget)
-        centers, sizes = many_centers.finished(partition, task.coding, problem).centers[0], partition.sizes()
-        if not task.shares_centers:
+        centers, sizes = (
+            many_centers.finished(partition, inputs.coding, problem).centers[0],
+            partition.sizes(),
+        )
+        if not inputs.shares_centers:
             return [(centers, sizes, None)]
         partition.sweep()
         return [(centers, sizes, partition.appraise(k)[0])]

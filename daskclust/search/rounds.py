@@ -80,13 +80,13 @@ def search(
     best = race(rows, starts if known is None else Models.join([known, starts]), family, rough=rough)
     left -= len(starts)
     depth, idle, patience = max(setting.k // 10, 1), 0.0, PATIENCE
-    owed = 0 if effort.n_starts else family.tuning.fewest_rounds
+    rounds_left = 0 if effort.n_starts else family.tuning.fewest_rounds
     while left > 0 and (effort.n_starts or (idle < patience and _work(rows, rough) < stop)):
         # On all the rows, single rows at the boundaries matter too; on a sample, only the clusters do.
         if not (idle or effort.n_starts or rows.complete) and mover.cannot_improve(best.models[0]):
             break
         starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
-        left, owed = left - len(starts), owed - 1
+        left, rounds_left = left - len(starts), rounds_left - 1
         found = race(rows, starts, family, best.models, rough)
         before, best = best, elite(Run.join([best, found]), rows, family)
         if improves(best, before, rows, family):  # a sign of many local optima, which earns more rounds
@@ -95,7 +95,7 @@ def search(
             idle += min(size / FULL_ROUND, 1) / (4 if contested(best, rows, family) else 1)
             depth = max(depth * 2 // 3, 1)
     # Where the work has paid for too few rounds, each of the rest gets a single start.
-    for _ in range(owed if _work(rows, rough) >= stop else 0):
+    for _ in range(rounds_left if _work(rows, rough) >= stop else 0):
         starts = mover.breathe(best.models[0], 1, max(setting.k // 3, 1))
         found = converge(rows, starts, family, 5, SAMPLE_NOISE)
         before, best = best, elite(Run.join([best, found]), rows, family)

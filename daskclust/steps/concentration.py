@@ -23,7 +23,7 @@ class Run(Batch):
     proposal: Models
     n_iter: Array
     converged: Array
-    reach: Array  # how far the proposal looks beyond the plain update; at 0 it is that update
+    lookahead: Array  # how far the proposal looks beyond the plain update; at 0 it is that update
 
     @property
     def objective(self) -> Array:
@@ -98,7 +98,7 @@ def concentrate(
         ahead = family.gain(models, proposal, evaluation.moments)
         stalled = (evaluation.objective <= last.objective) & (ahead < STALLED)
         converged = ((ahead <= max(tol, FIXED_POINT)) | stalled) & ~refilled
-        new = Run(models, evaluation, proposal, last.n_iter + 1, converged, np.zeros_like(last.reach))
+        new = Run(models, evaluation, proposal, last.n_iter + 1, converged, np.zeros_like(last.lookahead))
         if accelerate:
             new = _accelerated(
                 last, new, family, tol, accelerate, ~converged & ~refilled & (new.n_iter < max_iter)
@@ -144,13 +144,13 @@ def _accelerated(
 ) -> Run:
     """Undo bold proposals that have lowered the objective, and make new ones after the others."""
     unit = family.objective_unit(last.objective, last.evaluation.moments.sizes.sum(axis=1))
-    failed = (last.reach > 0) & ~(new.objective >= last.objective - max(tol, STALLED) * unit)
+    failed = (last.lookahead > 0) & ~(new.objective >= last.objective - max(tol, STALLED) * unit)
     if len(bold := np.flatnonzero(going_on & ~failed)):
         new = new.put(bold, accelerate(last[bold], new[bold]))
     if failed.any():
         back = last[failed]
         plain = family.update(back.models, back.evaluation.moments)
-        back = replace(back, proposal=plain, n_iter=back.n_iter + 1, reach=np.zeros_like(back.reach))
+        back = replace(back, proposal=plain, n_iter=back.n_iter + 1, lookahead=np.zeros_like(back.lookahead))
         new = new.put(np.flatnonzero(failed), back)
     return new
 
@@ -160,16 +160,17 @@ def momentum(family: Family) -> Accelerator:
 
     @np.errstate(all="ignore")
     def accelerate(last: Run, new: Run) -> Run:
-        now, reach = new.evaluation.moments, last.reach + 1
+        now, lookahead = new.evaluation.moments, last.lookahead + 1
         before = family.transferred(last.evaluation.moments, last.models, new.models)
-        ahead = now.moved(now - before, reach / (reach + 2))
+        ahead = now.moved(now - before, lookahead / (lookahead + 2))
         # A cluster that is fast losing its rows would be carried to a negative weight.
         sound = np.flatnonzero((ahead.mass >= now.mass / 2).all(axis=1) & np.isfinite(ahead.objective))
         if not len(sound):
             return new
         bold = new[sound]
         return new.put(
-            sound, replace(bold, proposal=family.update(bold.models, ahead[sound]), reach=reach[sound])
+            sound,
+            replace(bold, proposal=family.update(bold.models, ahead[sound]), lookahead=lookahead[sound]),
         )
 
     return accelerate

@@ -47,7 +47,9 @@ LOOSE_TOL, LOOSE_TOL_SHARE = 1e-4, 0.3  # a `tol` this large asks for no long le
 SHORT_LEAP = 8  # steps, to which a long leap is cut if the pilot finds it worse than none
 LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
 PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of a longer leap end
-FULL_REACH = 4  # a leap takes at most 4 ** reach steps; after one that failed, the reach grows again from 1
+FULL_LOOKAHEAD = (
+    4  # a leap takes at most 4 ** lookahead steps; after one that failed, the lookahead grows again from 1
+)
 
 
 class Leaps(Evaluator):
@@ -104,13 +106,17 @@ class Leaps(Evaluator):
         return rows.trimming(weights[trimmed].sum(), run.models.alpha)
 
     def accelerate(self, last: Run | None, new: Run) -> Run:
-        reach = np.full(len(new), FULL_REACH) if last is None else np.minimum(last.reach + 1, FULL_REACH)
-        proposals = parallel_map(lambda i: self._leap(new[i], 4 ** int(reach[i])), range(len(new)))
-        return replace(new, proposal=Models.join(proposals), reach=reach)
+        lookahead = (
+            np.full(len(new), FULL_LOOKAHEAD)
+            if last is None
+            else np.minimum(last.lookahead + 1, FULL_LOOKAHEAD)
+        )
+        proposals = parallel_map(lambda i: self._leap(new[i], 4 ** int(lookahead[i])), range(len(new)))
+        return replace(new, proposal=Models.join(proposals), lookahead=lookahead)
 
     def propose(self, run: Run, models: Models) -> Run:
         """`run` with a proposal from elsewhere, which is undone like a leap if it turns out worse."""
-        return replace(run, proposal=models, reach=np.full(len(run), FULL_REACH))
+        return replace(run, proposal=models, lookahead=np.full(len(run), FULL_LOOKAHEAD))
 
     def _leap(self, run: Run, max_steps: int) -> Models:
         if not len(drawn := self._samples[_key(run.models)]):

@@ -39,6 +39,11 @@ class ScanResult:
     def total(self) -> float:
         return float(self.chunk_weights.sum())
 
+    @property
+    def row_weight(self) -> float:
+        """That of one row: 1 if weights count copies, and otherwise their mean."""
+        return 1.0 if self.whole else self.total / self.n_usable
+
     def budgets(self, alpha: Array) -> Array:
         return trim_budget(alpha, self.total, self.whole)
 

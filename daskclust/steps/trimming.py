@@ -19,7 +19,7 @@ from daskclust.execution.graph import add_up
 from daskclust.execution.passes import PassRunner
 from daskclust.families.base import Family
 from daskclust.kernels.boundary import BoundaryChances
-from daskclust.kernels.cut import trim
+from daskclust.kernels.cut import quantile_at
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import NO_ROW, Array, Evaluation, Models, Moments
 from daskclust.samples.priority import Sample
@@ -235,7 +235,7 @@ class _CutSearch:
         return low, Rank(last.score, last.row - 1)
 
     def _quantile(self, share: float) -> Rank:
-        (at,) = trim(self.scores[None], self.weights, np.array([share * self.weights.sum()]))[1]
+        at = quantile_at(self.scores, self.weights, share)
         return Rank(self.scores[at], self.guide.row_numbers[at])
 
     def settle(self, band: Band, part: _Part) -> Evaluation | None:
