@@ -37,6 +37,7 @@ from daskclust.steps.data import FitData
 
 ROUNDS, BALANCING_ROUNDS = 2, 5
 REGION_TOL = 1e-3  # at most. A sweep of rows in memory is cheap beside a pass
+PILOT_TOL = 0.02  # at least. With so few rows for each centre, smaller gains fit their noise
 FILL = 0.9  # of the search's memory, by a region's expected rows
 PROBE_ROWS = 2**17  # whose scores place the cut
 PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
@@ -123,7 +124,7 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
 
 def _on_pilot(data: FitData, problem: Problem) -> Models:
     """Rough centres, at the cost of no pass."""
-    n_rows, tol = min(problem.budget.compressed_rows, len(data.pilot)), max(problem.budget.tol, REGION_TOL)
+    n_rows, tol = min(problem.budget.compressed_rows, len(data.pilot)), max(problem.budget.tol, PILOT_TOL)
     budget = replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=tol)
     return many_centers.search_many_centers(data, replace(problem, budget=budget)).models
 
