@@ -109,3 +109,9 @@ def test_a_notebook_shows_the_clusters_as_text(people):
     assert "&lt;script&gt;</td><td>2,500</td><td>50.0%" in shown["text/html"]
     with sklearn.config_context(display="text"):
         assert list(model._repr_mimebundle_()) == ["text/plain"]
+
+
+def test_clusters_that_are_both_high_in_a_column_are_very_and_fairly_so():
+    spend = np.repeat([0.0, 20, 30], [2000, 300, 200]) + np.random.default_rng(0).normal(size=2500)
+    model = KMeans(3, random_state=0).fit(pd.DataFrame({"spend": spend}))
+    assert model.cluster_names_ == ["low spend", "fairly high spend", "very high spend"]

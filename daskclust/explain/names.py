@@ -34,10 +34,18 @@ def cluster_names(model: Model) -> list[str]:
         alike[frozenset(phrases[j])].append(j)
     for group in (np.array(group) for key, group in alike.items() if key and len(group) > 1):
         for j, more in zip(group.tolist(), _phrases(model, group, group, ("higher", "lower")), strict=True):
-            names[j] = ", ".join(dict.fromkeys([phrases[j][0], *more[:1]]))
+            names[j] = _told_apart(phrases[j][0], more[0]) if more else phrases[j][0]
     uses = Counter(names.values())
     names = {j: name if uses[name] == 1 else f"{name} ({j})" for j, name in names.items() if name}
     return [names.get(j, plain_name(j)) for j in range(model.n_clusters)]
+
+
+def _told_apart(shared: str, own: str) -> str:
+    """A phrase that several clusters share, with what sets one apart from those."""
+    (side, _, column), (further, _, other) = shared.partition(" "), own.partition(" ")
+    if column == other and side in ("high", "low") and further in ("higher", "lower"):
+        return f"{'very' if further.startswith(side) else 'fairly'} {shared}"
+    return shared if own == shared else f"{shared}, {own}"
 
 
 def plain_name(cluster: int) -> str:
@@ -95,7 +103,11 @@ def _users_names(model: Model) -> list[tuple[int, str]]:
     titles = "|".join(map(re.escape, column_titles(model)))
     values = [_value_phrase(each, i) for each in model.schema.categories for i in range(len(each.values))]
     phrase = "|".join(
-        [rf"(high|higher|low|lower|middling) ({titles})", r"cluster \d+", *map(re.escape, values)]
+        [
+            rf"(very |fairly )?(high|higher|low|lower|middling) ({titles})",
+            r"cluster \d+",
+            *map(re.escape, values),
+        ]
     )
     made = re.compile(rf"({phrase})(, ({phrase}))?( \(\d+\))*")
     return [(j, name) for j, name in enumerate(model.names) if not made.fullmatch(name)]

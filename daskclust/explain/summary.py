@@ -21,6 +21,8 @@ from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 
+UNSTABLE = 0.6  # as the report has it too
+
 
 def print_summary(
     model: Model,
@@ -48,7 +50,11 @@ def print_summary(
     console.print(table)
 
     lines = _more_clusters(model, listed)
-    lines += [f"These are the {len(shown)} most telling of {len(texts):,} columns."] * is_part
+    lines += [f"Only the most telling columns fit here: {len(shown)} of {len(texts):,}."] * is_part
+    if stability is not None and (stability[listed] < UNSTABLE).any():
+        lines += [
+            f"A cluster with a stability under {UNSTABLE} is seldom found again in other samples: do not rely on it."
+        ]
     words = distinctive_words(digest) if digest else {}
     quotes = _quotes(digest) if digest and words else {}
     for j, name in names.items():
@@ -115,9 +121,12 @@ def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict
                 f"{texts[n.argmax()][:16]} {n.max() / n.sum():.0%}" if n.any() else ""
                 for n in counts.loc[listed].to_numpy()
             ]
-        apart = weights @ np.abs(shares - weights @ shares).sum(axis=1)
+        apart = each.counted * weights @ np.abs(shares - weights @ shares).sum(axis=1)
         categories.append((-apart, schema.n_features + c, [each.name, *cells]))
-    both = chain(*zip_longest(numbers, (each[1:] for each in sorted(categories))))
+    telling, others = (
+        [each[1:] for each in sorted(categories) if bool(each[0]) == tells] for tells in (True, False)
+    )
+    both = chain(*zip_longest(numbers, telling), others)
     return {a: list(map(one_line, column)) for a, column in filter(None, both)}
 
 

@@ -89,7 +89,7 @@ def _no_plateau(curves: Curves) -> Choice:
     why = "more clusters help at every alpha" if len(ks) > 1 else "there is only one k to compare"
     reason = f"The curves are unclear: {why}. k={ks[i]} and alpha={curves.alphas[a]:g} are only a fallback. "
     if groups < ks[-1] and len(ks) > 1:
-        found = f"A fit with no k finds only {groups} group{'s' * int(groups > 1)}. "
+        found = f"A fit with no k finds {groups} group{'s' * int(groups > 1)}. "
         return Choice(i, a, False, Message(reason, found, NOT_GAUSSIAN))
     advice = "Valleys part all the clusters of the largest k, so there may be more. " * int(
         groups == ks[-1] > 1

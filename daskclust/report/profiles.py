@@ -74,7 +74,8 @@ def profiles(model: Model, digest: Digest, columns: list[Column], categories: li
         for each in (each for each in categories if j in each.gains.index):
             value = each.gains.loc[j].idxmax()
             gain = each.gains.at[j, value] * (1 - each.missing[j])  # it says nothing of rows with no value
-            shares = f"{each.shares.at[j, value]:.0%}", f"{each.overall[value]:.0%}"
+            known = " of those known" * bool(each.missing[j] > 0.05)
+            shares = f"{each.shares.at[j, value]:.0%}{known}", f"{each.overall[value]:.0%}"
             traits.append(Trait(gain, "", f"{each.name} = {value}", *shares))
         traits = [traits[a] for a in leading(np.array([each.contrast for each in traits]))]
         name = ", ".join(words[j][:3]) if names[j] == plain_name(j) and words.get(j) else names[j]
