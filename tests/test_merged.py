@@ -364,3 +364,38 @@ def test_a_category_that_only_leans_to_each_group_does_not_split_the_groups(p, n
     model = MergedTCLUST(random_state=0).fit(table)
     assert model.n_clusters_ == 3
     assert adjusted_rand_score(y, model.labels_) > 0.99
+
+
+@pytest.mark.parametrize("amounts", ["lognormal", "exponential"])
+def test_rows_are_not_trimmed_for_having_an_amount_that_is_mostly_zero(amounts):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=3000)
+    spent = 15 * getattr(rng, amounts)(size=len(y)) * (rng.random(len(y)) < 0.3)
+    model = MergedTCLUST(random_state=0).fit(
+        np.c_[10 * np.eye(3, 2)[y] + rng.normal(size=(len(y), 2)), spent]
+    )
+    assert model.alpha_ < 0.04
+    assert adjusted_rand_score(y, model.labels_) > 0.7
+
+
+def test_many_columns_that_are_mostly_zero_keep_their_clusters():
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=2000)
+    X = rng.lognormal(0, 0.5, (len(y), 200)) * (
+        rng.random((len(y), 200)) < 0.6 * rng.random((4, 200))[y] ** 5 + 0.01
+    )
+    assert adjusted_rand_score(y, MergedTCLUST(metric="cosine", random_state=0).fit(X).labels_) > 0.8
+
+
+@pytest.mark.parametrize("typical", [0.0, 0.7])
+def test_a_country_that_the_city_determines_makes_no_clusters(typical):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=3000)
+    city = np.where(
+        rng.random(len(y)) < typical, y + 3 * rng.integers(4, size=len(y)), rng.integers(12, size=len(y))
+    )
+    table = pd.DataFrame(10 * np.eye(3, 2)[y] + rng.normal(size=(len(y), 2)), columns=["a", "b"])
+    table = table.assign(
+        country=np.array(list("wxyz"))[city // 3], city=[f"c{i}" for i in city], code=lambda t: "#" + t.city
+    )
+    assert adjusted_rand_score(y, MergedTCLUST(random_state=0).fit(table).labels_) > 0.99

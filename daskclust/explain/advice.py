@@ -107,7 +107,7 @@ def decisions(model: Model) -> dict[str, str]:
         said["Clusters"] = f"The number of clusters was {how}."
         if others := [n for n in model.clearest_levels(4) if n != model.n_clusters][:3]:
             said["Clusters"] += (
-                f" The next clearest: {', '.join(map(str, others))}. Cutting the model there reads no data."
+                f" Other clear levels: {', '.join(map(str, others))}. Cutting the model there reads no data."
             )
     if model.changes is not None:
         said["Changes"] = _changes_line(model.changes)
@@ -149,8 +149,10 @@ def _column_decisions(model: Model) -> dict[str, str]:
         found = f"Categories, with their numbers of values: {', '.join(counts)}. To choose them, set "
         said["Categories"] = Message(found, Parameter("categorical"), ".")
     if unrelated := [str(each.name) for each in schema.categories if not each.counted]:
-        found = f"No other column is related to {quoted_columns(unrelated)}"
-        said["Unrelated"] = f"{found}, which the clusters therefore do not follow."
+        found = f"The fit does not use {quoted_columns(unrelated)}"
+        said["Unrelated"] = (
+            f"{found}: such a category is related to no other column, or only restates another."
+        )
     if tails := [name for name, text in schema.remarks.items() if "long tail" in text]:
         found = f"Taken on a logarithmic scale (arcsinh), for their long tails: {', '.join(tails)}. To choose, set "
         said["Transforms"] = Message(found, Parameter("transforms"), ".")

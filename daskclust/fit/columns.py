@@ -14,7 +14,7 @@ from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.fit.categories import RARE, category_of
 from daskclust.fit.scaling import automatic_units, tail_transform, unit_difference
-from daskclust.maths.profiles import Profile, is_related
+from daskclust.maths.profiles import Profile, determines, is_related
 from daskclust.maths.records import Array
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import FILL_REMARK, Category, Schema
@@ -263,23 +263,34 @@ class _Relations:
         return self._is_related(int(np.searchsorted(self.schema.varying, a)))
 
     def category(self, c: int) -> bool:
-        """Flags that are never true together may be one category spread over columns, and show nothing by that."""
-        first, categories = len(self.schema.varying), self.schema.categories
+        """Columns that only restate each other show nothing by their relation."""
+        first, categories, codes = len(self.schema.varying), self.schema.categories, self._codes
+        if not first:
+            return self._is_related(c)
+        # A city determines its country, which then adds nothing. Of two that determine each other, the first counts.
+        own, coarser, finer = first + c, self._determined[c], self._determined[:, c]
+        if (finer & (~coarser | (np.arange(len(categories)) < c))).any():
+            return False
+        # Flags that are never true together may be one category spread over columns.
         flags = [
             first + i
             for i, each in enumerate(categories)
             if each.feature is not None and each.values == [0, 1]
         ]
-        own = self._codes[first + c] == 1
-        siblings = [
-            i for i in flags if first + c in flags and first and not (own & (self._codes[i] == 1)).any()
-        ]
-        return self._is_related(first + c, *siblings)
+        siblings = [i for i in flags if own in flags and not ((codes[own] == 1) & (codes[i] == 1)).any()]
+        return self._is_related(own, *(first + np.flatnonzero(coarser)), *siblings)
 
     def _is_related(self, i: int, *ignored: int) -> bool:
-        others = [codes for j, codes in enumerate(self._codes) if j != i and j not in ignored]
+        left_out = {i, *ignored}
+        others = [codes for j, codes in enumerate(self._codes) if j not in left_out]
         # Too few rows cannot show a relation, and so say nothing against one.
         return len(self.points) < FEWEST_TESTED or is_related(self._codes[i], others)
+
+    @cached_property
+    def _determined(self) -> Array:
+        """For each pair of categories, whether the first determines the second."""
+        codes = np.array(self._codes[len(self.schema.varying) :])
+        return np.array([determines(each, codes) for each in codes])
 
     @cached_property
     def _codes(self) -> list[Array]:

@@ -102,3 +102,14 @@ def is_related(own: Array, others: list[Array]) -> bool:
         if g > max(chdtri(freedom, CHANCE / len(others)), freedom + 2 * n * LEAST_INFORMATION):
             return True
     return False
+
+
+def determines(own: Array, others: Array) -> Array:
+    """For each row of codes in `others`, whether it always has the same code where `own` has. -1 is a gap."""
+    known, n_codes = (own >= 0) & (others >= 0), own.max() + 1
+    cells = np.arange(len(others))[:, None], np.where(known, own, n_codes)
+    table = np.zeros((len(others), n_codes + 1), others.dtype)
+    table[cells] = others
+    # Where both are seldom known, or each code seldom occurs, it could be chance.
+    is_tested = known.sum(axis=1) >= max(len(own) / 2, 4 * n_codes)
+    return is_tested & ((table[cells] == others) | ~known).all(axis=1)

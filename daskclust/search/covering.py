@@ -7,16 +7,16 @@ import numpy as np
 
 from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
-from daskclust.maths.profiles import NORMAL_MAD, Profile
+from daskclust.maths.profiles import NORMAL_MAD
 from daskclust.maths.records import HUGE, UNFIT, Array, Models, centers_only, row_hashes, sum_by
 from daskclust.search.problem import Problem
 from daskclust.search.seeds import estimate, seed, standardised
+from daskclust.search.shared_values import blur_repeats
 from daskclust.steps.concentration import converge
 from daskclust.steps.data import FitData
 from daskclust.steps.in_memory import InMemoryRows, has_gaps
 
 FILLING_CENTERS, FILLING_ROWS = 32, 4096  # of the k-means model whose centres fill a row's gaps
-JUDGED_POINTS = 2048  # by which a column is seen to lie on a grid
 FARTHEST = 1e6  # times the usual distance from the middle. A farther row is an outlier, and would cost digits
 WIDER = 2.0  # a round component's variance over its rows' own, which are only a slice of their cluster
 
@@ -42,14 +42,7 @@ class Points:
         usable = (sizes <= FARTHEST * (np.median(sizes) or np.inf)) & (
             rows.values[at] != np.float64(UNFIT)
         ).all(axis=1)
-        # Counts and rounded numbers have no rows between their values, and that is no valley.
-        some = values[at[:: len(at) // JUDGED_POINTS + 1], : family.numeric.p]
-        for a in (
-            np.flatnonzero((np.diff(np.sort(some, axis=0), axis=0) == 0).mean(axis=0) > 0.5)
-            if len(some) > 1
-            else ()
-        ):
-            values[:, a] += Profile.of(some[:, a], None).step * rng.uniform(-0.5, 0.5, len(values))
+        blur_repeats(values[:, : family.numeric.p], at, rng)
         order = np.argsort(-weights / rng.random(len(at)))
         order = order[usable[order]]
         return cls(rows, values, at[order], weights[order])

@@ -42,7 +42,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     graph = Graph.of(sample.values, sample.weights)
     pieces, within = pieces_of(graph, budget, rng)
     outlying = find_sparse(graph, pieces)[0] & (len(graph) >= FEWEST_POINTS)
-    if (joined := across_values(graph, problem.family)) is not graph:
+    if (joined := across_values(graph, sample.as_rows().values, problem.family)) is not graph:
         pieces, within = pieces_of(joined, budget, rng)
         outlying &= find_sparse(joined, pieces)[0]  # an uncommon value alone makes no outlier
     outlying &= np.count_nonzero(~outlying) >= tree_task.n_clusters

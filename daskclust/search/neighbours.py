@@ -18,6 +18,11 @@ BLOCK = 512  # points whose distances to as many others stay in cache
 ONE_SIDED = 0.1  # the weight of an edge that only one of its ends lists, beside that of a mutual one
 
 
+def list_length(n: int) -> int:
+    """A list grows with the logarithm of the number of points, as it must to hold an even cluster together."""
+    return int(np.clip(round(2 * (np.log2(n) - 1)), 1, n - 1))
+
+
 class Neighbours(NamedTuple):
     """For each point the nearest others, from the nearest on."""
 
@@ -26,9 +31,8 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def of(cls, points: Array) -> Self:
-        """A list grows with the logarithm of the number of points, as it must to hold an even cluster together."""
         n, p = points.shape
-        m = int(np.clip(round(2 * (np.log2(n) - 1)), 1, n - 1))
+        m = list_length(n)
         if p <= TREE_COLUMNS:
             distances, nearest = KDTree(points).query(points, m + 1)
         else:

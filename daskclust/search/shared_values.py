@@ -1,38 +1,67 @@
-"""Keep the rows that merely share their categories' values from passing for a cluster.
+"""Keep the rows that merely share some values from passing for a cluster, and the others for outliers.
 
-With few categories, every combination of values holds so many rows that none has a neighbour in another. The graph
-then falls apart into those combinations, whatever the clusters. Yet only the part of a category that the other
-columns predict can tell clusters apart (its image, in the words of Guttman 1953).
+If many rows have the same categories, counts or zeros, they have no neighbours but each other. The graph then falls
+apart into those combinations of values, whatever the clusters.
 """
 
 import numpy as np
 
 from daskclust.families.base import Family
+from daskclust.maths.profiles import Profile
 from daskclust.maths.records import Array
-from daskclust.search.neighbours import Graph
+from daskclust.search.neighbours import Graph, list_length
 
+JUDGED_POINTS = 2048  # by which a column is seen to repeat values
+FEWEST_VALUES = 10  # in a column of amounts
 SEGMENTS = 48  # of all the numbers together, in each of which the prediction is linear
 TAILS = 0.01  # of each number, which are clipped so that outliers do not steer the prediction
-LEAST_SHARE = 0.1  # a smaller change is not worth a second graph
+LEAST_SHARE = 0.1  # of the rows. Fewer that are alike do no harm
 
 
-def across_values(graph: Graph, family: Family) -> Graph:
-    """`graph`, with the unpredictable part of each category shrunk by the share of neighbours with the same values."""
+def blur_repeats(numbers: Array, at: Array, rng: np.random.Generator) -> None:
+    """Add noise, in place, where the distinct rows `at` repeat a column's values."""
+    some = numbers[at[:: len(at) // JUDGED_POINTS + 1]]
+    repeats = (np.diff(np.sort(some, axis=0), axis=0) == 0).sum(axis=0) / max(len(some) - 1, 1)
+    columns, common, widths = [], [], []
+    for a in np.flatnonzero(repeats > LEAST_SHARE):
+        profile = Profile.of(some[:, a], None)
+        if repeats[a] > 0.5 and profile.step:
+            # Counts and rounded numbers have no rows between their values, and that is no valley.
+            numbers[:, a] += profile.step * rng.uniform(-0.5, 0.5, len(numbers))
+        elif len(profile.values) > FEWEST_VALUES and (share := profile.shares.max()) > LEAST_SHARE:
+            # Rows with one common amount, such as zero, lack a dimension. Beside them all others would look sparse.
+            columns.append(a)
+            common.append(profile.values[profile.shares.argmax()])
+            widths.append(share / 2 * profile.spread_of_values)
+    if columns:
+        has_common = numbers[:, columns] == common
+        share = _share_alike(
+            np.packbits(has_common[at], axis=1), np.ones(len(at))
+        )  # in many such columns, few rows are alike
+        numbers[:, columns] += share * has_common * widths * rng.normal(size=has_common.shape)
+
+
+def across_values(graph: Graph, rows: Array, family: Family) -> Graph:
+    """`graph`, with the unpredictable part of each category shrunk by the share of neighbours with the same values.
+
+    Only what the other columns predict of a category can tell clusters apart (its image, as Guttman 1953 has it).
+    """
     p, categories = family.numeric.p, family.categories_of_levels
-    if not graph.points[:, p:].any() or (share := _share_alike(graph, p)) < LEAST_SHARE:
+    codes = rows[:, p + np.unique(categories[np.isfinite(family.scale[p:])])]  # of the categories that count
+    # A missing value is like no other.
+    codes = np.where(codes < len(categories), codes, -1 - np.arange(len(codes))[:, None])
+    if not codes.size or (share := _share_alike(codes, graph.weights)) < LEAST_SHARE:
         return graph
     points = graph.points.copy()
     points[:, p:] -= share * _unpredicted(points, graph.weights, categories)
     return Graph.of(points, graph.weights)
 
 
-def _share_alike(graph: Graph, p: int) -> float:
+def _share_alike(values: Array, weights: Array) -> float:
     """How much of a list of neighbours the rows with the same values could fill."""
-    # Rows that differ in any value differ in this sum.
-    sums = (graph.points[:, p:] * np.sqrt(np.arange(graph.points.shape[1] - p) + np.pi)).sum(axis=1)
-    which = np.unique(sums, return_inverse=True)[1]
-    others = np.bincount(which, graph.weights)[which] - 1
-    return float(np.average((others / graph.m).clip(0, 1), weights=graph.weights))
+    which = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+    others = np.bincount(which, weights)[which] - 1
+    return float(np.average((others / list_length(len(values))).clip(0, 1), weights=weights))
 
 
 def _unpredicted(points: Array, weights: Array, categories: Array) -> Array:
