@@ -1,11 +1,10 @@
 """One pass as one Dask graph: a task for each group of blocks, then a tree of sums in a fixed order."""
 
 import operator
-import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +15,8 @@ import dask.threaded
 from dask.base import get_scheduler
 from dask.core import get_dependencies
 from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
+
+from daskclust.execution.packed import Packed
 
 FAN_IN = 8
 EMBEDDED_BYTES, SENDINGS = 2**20, 4  # larger parameters are sent apart from the graph, at most so many times
@@ -115,7 +116,7 @@ def run(
         return _run(function, shared, jobs, source, tick, get)
     # The scheduler would parse and keep a large graph. Data that goes straight to the workers dies with them, though.
     for tries_left in reversed(range(SENDINGS)):
-        [sent] = client.scatter([_Packed(packed)], hash=False, broadcast=True)
+        [sent] = client.scatter([Packed(packed)], hash=False, broadcast=True)
         try:
             return _run(partial(_unpacking, function), sent, jobs, source, tick, get)
         except Exception:
@@ -123,21 +124,7 @@ def run(
                 raise
 
 
-class _Packed:
-    """Pickled parameters, which a worker loads once."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content = content
-
-    @cached_property
-    def value(self) -> Any:
-        return pickle.loads(self.content)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Packed, (self.content,)
-
-
-def _unpacking(function: Callable[..., Any], packed: _Packed, *job: Any) -> Any:
+def _unpacking(function: Callable[..., Any], packed: Packed, *job: Any) -> Any:
     return function(packed.value, *job)
 
 

@@ -1,7 +1,6 @@
 """A function of chunks, applied to whatever block a lazy result is later asked for."""
 
 import hashlib
-import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from threading import Lock
@@ -14,6 +13,7 @@ from dask.task_spec import DataNode
 from daskclust.common.messages import Message
 from daskclust.execution import graph
 from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
+from daskclust.execution.packed import Packed
 from daskclust.execution.passes import BlockInfo, DataChanged
 from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.maths.records import Array
@@ -22,9 +22,8 @@ PIECE_BYTES = 8_000_000  # Dask warns of a graph from 10 MB
 # A result that is being persisted may outlive the object that uploaded its function, so the latest pieces are kept.
 KEPT_PIECES = 128
 
-_uploads: dict[
-    tuple[str, bytes], list[Any]
-] = {}  # the pieces' futures, by client and content; the oldest first
+# The pieces' futures, by client and content; the oldest first.
+_uploads: dict[tuple[str, bytes], list[Any]] = {}
 _uploading = Lock()
 
 
@@ -117,16 +116,15 @@ class _SentApart:
     def __reduce__(self) -> tuple[Any, ...]:
         try:
             client = graph.active_client()
-        except (
-            RuntimeError
-        ):  # in an event loop: a scheduler in this process passes on the client's very object
+        except RuntimeError:
+            # This is an event loop: a scheduler in this process passes on the client's very object.
             client = self.pieces[0].client if self.pieces else None
         if not _are_held(self.pieces, client):
             content = cloudpickle.dumps(self.function)
             if not client or len(content) < graph.EMBEDDED_BYTES:
-                return _Received, (content, [])
+                return Packed, (content,)
             self.pieces = _upload(client, content)
-        return _Received, (b"", [piece.key for piece in self.pieces])
+        return Packed, (b"", [piece.key for piece in self.pieces])
 
 
 def _are_held(pieces: list[Any], client: Any) -> bool:
@@ -144,35 +142,3 @@ def _upload(client: Any, content: bytes) -> list[Any]:
             del _uploads[next(iter(_uploads))]
         _uploads[name] = pieces
     return pieces
-
-
-class _Received:
-    """What a `_SentApart` is once it has been pickled: the function's bytes, or the keys of their pieces."""
-
-    def __init__(self, content: bytes, keys: list[Any]) -> None:
-        self.content, self.keys, self.lock = content, keys, Lock()
-        self.function: Any = None
-
-    def __call__(self, chunk: Chunk) -> Array:
-        with self.lock:
-            if self.function is None:
-                self.function = pickle.loads(self.content or b"".join(map(_fetch, self.keys)))
-        return self.function(chunk)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Received, (self.content, self.keys)
-
-
-def _fetch(key: Any) -> bytes:
-    from distributed import get_client
-
-    return get_client().run_on_scheduler(_piece, key)
-
-
-def _piece(key: Any, dask_scheduler: Any) -> bytes:
-    """From the task itself, and not from its result: that would need a free thread on some worker."""
-    if key not in dask_scheduler.tasks:
-        raise RuntimeError(
-            "The cluster no longer has this result's model. Ask the model for the result again."
-        )
-    return dask_scheduler.tasks[key].run_spec()

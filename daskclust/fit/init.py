@@ -93,17 +93,7 @@ def narrowed(start: Models | str, init: Any, schema: Schema, parameters: Paramet
     """A start for the schema's points, for its rows. Only a model with the same categories gives their shares."""
     if isinstance(start, str):
         return start
-    family = parameters.family(schema.units)
-    if not len(schema.varying):
-        start = replace(
-            start,
-            centers=np.zeros((1, start.k, 1)),
-            shapes=np.ones((1, start.k)) if family.has_shapes else start.shapes,
-        )
-    elif len(schema.varying) < schema.n_features:
-        start = (family if start.shapes.size else family.as_centers()).numeric.reordered(
-            start, schema.varying
-        )
+    start = schema.on_varying(start, parameters.family(schema.units))
     levels = [(each.name, each.levels) for each in schema.categories]
     if isinstance(init, Model) and levels == [(each.name, each.levels) for each in init.schema.categories]:
         shares = init.component_shares if start.k == init.components.k else init.category_shares

@@ -87,13 +87,13 @@ class Plan:
     search: Search
     problem: Problem
     pilot_rows: int
-    alpha_trial: Trial | None  # if alpha is to be found
-    shape_trial: Trial | None  # if a bound on the shapes is
     steps: Literal["in memory", "by leaps", "by passes"]
     max_iter: int  # 0 if steps would undo what the search has done
-    searched: bool  # the clusters are the search's own, and are numbered by size
-    ends_with_update: bool  # the search does, so that the first look at all the rows may be the last
-    needs_every_cluster: bool  # weights are made equal if free ones leave a cluster empty
+    alpha_trial: Trial | None = None  # if alpha is to be found
+    shape_trial: Trial | None = None  # if a bound on the shapes is
+    searched: bool = False  # the clusters are the search's own, and are numbered by size
+    ends_with_update: bool = False  # the search does, so that the first look at all the rows may be the last
+    needs_every_cluster: bool = False  # weights are made equal if free ones leave a cluster empty
     late_tol: float = 0.0  # the tolerance after EARLY_STEPS, if it changes
 
     def __str__(self) -> str:
@@ -197,15 +197,20 @@ def choose_plan(
     return Plan(
         search,
         problem,
-        min(data.pilot_size, n_rows),
-        _alpha_trial(Trial(cold, one, data.pilot_size), many) if finds_alpha else None,
-        Trial(cold, one, data.pilot_size) if finds_bound else None,
-        steps,
-        0 if bounds_sizes else GRID_STEPS if len(settings) > 1 and not in_memory else parameters.max_iter,
-        searched,
-        search in (search_many_centers, move_many_centers, search_by_regions) and not bounds_sizes,
-        parameters.equal_weights == "auto" and len(settings) == 1,
-        LATE_TOL_FACTOR * budget.tol if parameters.tol == "auto" and steps == "by leaps" else 0.0,
+        pilot_rows=min(data.pilot_size, n_rows),
+        steps=steps,
+        max_iter=0
+        if bounds_sizes
+        else GRID_STEPS
+        if len(settings) > 1 and not in_memory
+        else parameters.max_iter,
+        alpha_trial=_alpha_trial(Trial(cold, one, data.pilot_size), many) if finds_alpha else None,
+        shape_trial=Trial(cold, one, data.pilot_size) if finds_bound else None,
+        searched=searched,
+        ends_with_update=search in (search_many_centers, move_many_centers, search_by_regions)
+        and not bounds_sizes,
+        needs_every_cluster=parameters.equal_weights == "auto",
+        late_tol=LATE_TOL_FACTOR * budget.tol if parameters.tol == "auto" and steps == "by leaps" else 0.0,
     )
 
 
@@ -238,9 +243,7 @@ def _graph_plan(data: FitData, parameters: Parameters, problem: Problem, known: 
         tree=task,
     )
     steps: Any = "in memory" if n_rows <= data.pilot_size else "by passes"
-    return Plan(
-        search_graph, problem, min(data.pilot_size, n_rows), None, None, steps, 0, False, False, False
-    )
+    return Plan(search_graph, problem, min(data.pilot_size, n_rows), steps, max_iter=0)
 
 
 def _cold_search(

@@ -157,12 +157,7 @@ def _category(stored: dict[str, Any], p: int) -> Category:
 
 def _components(shown: Models, schema: Schema, parameters: Parameters, document: dict[str, Any]) -> Models:
     """The components as they score rows, from how they are shown."""
-    family = parameters.family(schema.units)
-    if not len(schema.varying):
-        shapes = shown.shapes if parameters.covariance is None else np.ones((1, shown.k))
-        shown = replace(shown, centers=np.zeros((1, shown.k, 1)), shapes=shapes)
-    elif len(schema.varying) < schema.n_features:
-        shown = family.reordered(shown, schema.varying)
+    shown = schema.on_varying(shown, parameters.family(schema.units))
     shares = [
         _figure(stored, "component_shares", shown.k, len(each.levels))
         for each, stored in zip(schema.categories, document.get("categories", []), strict=True)

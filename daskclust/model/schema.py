@@ -1,7 +1,7 @@
 """The columns of a model, and the way from a source's values to the rows that the model scores."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from daskclust.families.diagonal import SphericalCovariance
 from daskclust.families.directions import unit_length
 from daskclust.families.mixed import Levels, Mixed
 from daskclust.kernels.categories import Lookup
-from daskclust.maths.records import UNFIT, Array
+from daskclust.maths.records import UNFIT, Array, Models
 from daskclust.model.parameters import Parameters
 from daskclust.model.transforms import Transforms
 from daskclust.steps.scan import describe_bad_value
@@ -120,6 +120,15 @@ class Schema:
         category_of_level = np.repeat(np.arange(len(sizes)), sizes)
         levels = Levels(category_of_level, shares, counted, self.category_unit, prior_weight)
         return Mixed.of(family, levels, len(self.varying) > 0)
+
+    def on_varying(self, models: Models, family: Any) -> Models:
+        """Models of all the features, on those that take part. With none, a row has one made-up zero."""
+        if not len(self.varying):
+            shapes = np.ones((1, models.k)) if family.has_shapes else models.shapes
+            return replace(models, centers=np.zeros((1, models.k, 1)), shapes=shapes)
+        if len(self.varying) == self.n_features:
+            return models
+        return (family if models.shapes.size else family.as_centers()).reordered(models, self.varying)
 
     def check_reading(self, source: Source) -> None:
         """Raise if `source` was read with another choice than the model's own data."""

@@ -103,19 +103,18 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
             most_size = (problem.size_ratio or 0) * sizes.sum() / k
             if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
                 break
-            afresh, shares_centers = is_rough and not turn, not (turn or is_given or most_size)
             inputs = _RegionInputs(
-                spills,
-                routing.prefix,
-                models.centers[0],
-                regions,
-                coding,
-                routing.drawing.level,
-                cut,
-                most_size,
-                afresh,
-                shares_centers,
-                problem,
+                spills=spills,
+                storage=routing.prefix,
+                centers=models.centers[0],
+                regions=regions,
+                coding=coding,
+                level=routing.drawing.level,
+                cut=cut,
+                most_size=most_size,
+                afresh=is_rough and not turn,
+                shares_centers=not (turn or is_given or most_size),
+                problem=problem,
             )
             centers, sizes = _search_regions(points, inputs)
         models = replace(models, centers=centers[None])
