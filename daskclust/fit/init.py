@@ -93,7 +93,7 @@ def narrowed(start: Models | str, init: Any, schema: Schema, parameters: Paramet
     """A start for the schema's points, for its rows. Only a model with the same categories gives their shares."""
     if isinstance(start, str):
         return start
-    start = schema.on_varying(start, parameters.family(schema.units))
+    start = schema.on_varying(start, parameters)
     levels = [(each.name, each.levels) for each in schema.categories]
     if isinstance(init, Model) and levels == [(each.name, each.levels) for each in init.schema.categories]:
         shares = init.component_shares if start.k == init.components.k else init.category_shares

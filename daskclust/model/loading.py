@@ -157,7 +157,7 @@ def _category(stored: dict[str, Any], p: int) -> Category:
 
 def _components(shown: Models, schema: Schema, parameters: Parameters, document: dict[str, Any]) -> Models:
     """The components as they score rows, from how they are shown."""
-    shown = schema.on_varying(shown, parameters.family(schema.units))
+    shown = schema.on_varying(shown, parameters)
     shares = [
         _figure(stored, "component_shares", shown.k, len(each.levels))
         for each, stored in zip(schema.categories, document.get("categories", []), strict=True)

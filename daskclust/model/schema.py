@@ -121,14 +121,15 @@ class Schema:
         levels = Levels(category_of_level, shares, counted, self.category_unit, prior_weight)
         return Mixed.of(family, levels, len(self.varying) > 0)
 
-    def on_varying(self, models: Models, family: Any) -> Models:
+    def on_varying(self, models: Models, parameters: Parameters) -> Models:
         """Models of all the features, on those that take part. With none, a row has one made-up zero."""
         if not len(self.varying):
-            shapes = np.ones((1, models.k)) if family.has_shapes else models.shapes
+            shapes = models.shapes if parameters.covariance is None else np.ones((1, models.k))
             return replace(models, centers=np.zeros((1, models.k, 1)), shapes=shapes)
         if len(self.varying) == self.n_features:
             return models
-        return (family if models.shapes.size else family.as_centers()).reordered(models, self.varying)
+        family = parameters.family(self.units)
+        return (family if models.shapes.size else family.as_centers()).numeric.reordered(models, self.varying)
 
     def check_reading(self, source: Source) -> None:
         """Raise if `source` was read with another choice than the model's own data."""

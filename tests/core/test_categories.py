@@ -169,3 +169,10 @@ def test_a_few_related_values_are_so_many_clusters(n):
     groups = np.random.default_rng(0).integers(n, size=900)
     table = pd.DataFrame({"a": np.array(list("abcdef"))[groups], "b": np.array(list("uvwxyz"))[groups]})
     assert sorted(MergedTCLUST(random_state=0).fit(table).cluster_sizes_) == sorted(np.bincount(groups))
+
+
+@pytest.mark.parametrize("method", [KMeans, TCLUST])
+def test_a_model_of_categories_alone_is_a_start(method):
+    X = table(apart=0.0, n_text=5)[0].select_dtypes(exclude="number")
+    first = quick(method).fit(X)
+    assert (method(3, init=first).fit(X).labels_ == first.labels_).mean() > 0.98
