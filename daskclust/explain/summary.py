@@ -21,7 +21,7 @@ from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 
-UNSTABLE = 0.6  # as the report has it too
+UNSTABLE = 0.6  # a cluster of a lower stability is not to be relied on
 
 
 def print_summary(
@@ -111,7 +111,7 @@ def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict
     schema, weights = model.schema, model.cluster_sizes / model.cluster_sizes.sum()
     centers, titles = schema.untransformed(model.centers[listed]), column_titles(model)
     numbers = [(a, [titles[a], *(f"{x:.5g}" for x in centers[:, a])]) for a in telling_numbers(model)]
-    categories = []
+    telling, others = [], []
     for c, (each, shares) in enumerate(zip(schema.categories, model.category_shares, strict=True)):
         cells = [each.texts[row.argmax()][:16] for row in shares[listed]]
         # The model's shares are smoothed, so only counts of the rows are shown.
@@ -121,12 +121,12 @@ def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict
                 f"{texts[n.argmax()][:16]} {n.max() / n.sum():.0%}" if n.any() else ""
                 for n in counts.loc[listed].to_numpy()
             ]
-        apart = each.counted * weights @ np.abs(shares - weights @ shares).sum(axis=1)
-        categories.append((-apart, schema.n_features + c, [each.name, *cells]))
-    telling, others = (
-        [each[1:] for each in sorted(categories) if bool(each[0]) == tells] for tells in (True, False)
-    )
-    both = chain(*zip_longest(numbers, telling), others)
+        position, column = schema.n_features + c, [each.name, *cells]
+        if each.counted and (apart := weights @ np.abs(shares - weights @ shares).sum(axis=1)):
+            telling.append((-apart, position, column))
+        else:
+            others.append((position, column))
+    both = chain(*zip_longest(numbers, (each[1:] for each in sorted(telling))), others)
     return {a: list(map(one_line, column)) for a, column in filter(None, both)}
 
 

@@ -233,8 +233,7 @@ def _clusters_as_groups(model: Model) -> Groups:
     sizes, means = model.sizes.astype(float), model.components.centers[0]
     if model.family.unit_length:  # the mean of directions is shorter than they are
         means = means * (1 - model.figures["inertia"] / sizes.sum())
-    n_kept = model.counts.n_fitted - model.cut.n_trimmed
-    return Groups(means, sizes, sizes * n_kept / sizes.sum()).take(sizes > 0)
+    return Groups(means, sizes, sizes * model.n_kept / sizes.sum()).take(sizes > 0)
 
 
 def _kept(batch: InMemoryRows, models: Models, family: Family) -> tuple[Groups, Array, float]:

@@ -104,9 +104,8 @@ class Moments(Batch):
     ties: Array  # (m,) rows for which two clusters are exactly as good
     n_trimmed: Array  # (m,)
     first: Array  # (m, k) the first row that bears each label, or NO_ROW
-    missing_part: (
-        Array  # (m,) the part of `objective` that only makes up for missing cells, and is not reported
-    )
+    # (m,) the part of `objective` that only makes up for missing cells, and is not reported
+    missing_part: Array
 
     @np.errstate(over="ignore", invalid="ignore")  # the fit refuses an objective that has overflowed
     def __add__(self, other: Self) -> Self:

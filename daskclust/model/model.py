@@ -82,10 +82,14 @@ class Model:
         # A scorer can be as large as the model, and its layout suits this processor.
         return {name: value for name, value in vars(self).copy().items() if name != "_scorers"}
 
+    @property
+    def n_kept(self) -> int:
+        """The fitted rows that were not trimmed."""
+        return self.counts.n_fitted - self.cut.n_trimmed
+
     @cached_property
     def family(self) -> Family:
-        n_kept = max(self.counts.n_fitted - self.cut.n_trimmed, 1)
-        one_row = 1.0 if self.sizes.dtype.kind == "i" else float(self.sizes.sum() / n_kept)
+        one_row = 1.0 if self.sizes.dtype.kind == "i" else float(self.sizes.sum() / max(self.n_kept, 1))
         return self.schema.family(self.parameters, self._missing_shares(len(self.schema.varying)), one_row)
 
     @cached_property

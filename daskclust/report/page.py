@@ -16,6 +16,7 @@ from daskclust.explain import advice
 from daskclust.explain.digest import Digest, sample_size
 from daskclust.explain.influence import largest
 from daskclust.explain.names import used_columns
+from daskclust.explain.summary import UNSTABLE
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import text_column
 from daskclust.io.files import write_whole
@@ -102,6 +103,7 @@ def render(
         smaller=[each for each in clusters if each.number not in detailed],
         n_occupied=np.count_nonzero(model.cluster_sizes),
         stability=stability,
+        unstable=UNSTABLE,
         columns=columns,
         categories=categories,
         typical=_typical(digest, columns),

@@ -42,12 +42,12 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     graph = Graph.of(sample.values, sample.weights)
     pieces, within = pieces_of(graph, budget, rng)
     outlying = find_sparse(graph, pieces)[0] & (len(graph) >= FEWEST_POINTS)
-    if (joined := across_values(graph, sample.as_rows().values, problem.family)) is not graph:
+    if (joined := across_values(graph, sample.rows.values, sample.at, problem.family)) is not graph:
         pieces, within = pieces_of(joined, budget, rng)
         outlying &= find_sparse(joined, pieces)[0]  # an uncommon value alone makes no outlier
     outlying &= np.count_nonzero(~outlying) >= tree_task.n_clusters
     if outlying.any():
-        graph, joined = graph[np.flatnonzero(~outlying)], joined[np.flatnonzero(~outlying)]
+        graph, joined = _subgraphs(graph, joined, np.flatnonzero(~outlying))
         pieces, within = pieces_of(joined, budget, rng)
     kept = sample.take(np.flatnonzero(~outlying))
 
@@ -62,7 +62,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
             np.quantile(-found.scores[0], 0.25), np.median(graph.radii) ** 2
         )
         outlying[~outlying], at = ~near, np.flatnonzero(near)
-        graph, joined, kept = graph[at], joined[at], kept.take(at)
+        (graph, joined), kept = _subgraphs(graph, joined, at), kept.take(at)
         labels, clusters = found.labels[0, near], tree_task.clusters
         splits = join_pieces(
             joined, labels, np.full(given.k, -1) if clusters is None else clusters, clusters is not None
@@ -97,6 +97,12 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         pairs[::-1], (heights.max(initial=0) - heights)[::-1], clearness / (clearness.sum() or 1.0), level
     )
     return Found(models, tree)
+
+
+def _subgraphs(graph: Graph, joined: Graph, at: Array) -> tuple[Graph, Graph]:
+    """Both graphs on the points `at`. Most often they are one graph, which is then cut once."""
+    part = graph[at]
+    return part, part if joined is graph else joined[at]
 
 
 def _find_clusters(

@@ -22,9 +22,8 @@ from daskclust.steps.data import FitData
 FIRST_ROWS = 16  # for each centre, in the first stage
 # For each centre. From here a stage grows faster, and tries to split only the widest clusters.
 PLENTY_ROWS = 100
-OWN_PENALTY = (
-    0.015  # by which a row's own cluster counts as dearer at first. It shakes rows out of shallow optima
-)
+# By this share a row's own cluster counts as dearer at first. It shakes rows out of shallow optima.
+OWN_PENALTY = 0.015
 # The share of the loss that relocations on the whole sample must save, for more to be sought.
 WORTH_A_ROUND = 3e-3
 MOST_ROUNDS = 16

@@ -35,19 +35,20 @@ def blur_repeats(numbers: Array, at: Array, rng: np.random.Generator) -> None:
             widths.append(share / 2 * profile.spread_of_values)
     if columns:
         has_common = numbers[:, columns] == common
-        share = _share_alike(
-            np.packbits(has_common[at], axis=1), np.ones(len(at))
-        )  # in many such columns, few rows are alike
-        numbers[:, columns] += share * has_common * widths * rng.normal(size=has_common.shape)
+        # In many such columns, few rows are alike.
+        alike = _share_alike(np.packbits(has_common[at], axis=1), np.ones(len(at)))
+        numbers[:, columns] += alike * has_common * widths * rng.normal(size=has_common.shape)
 
 
-def across_values(graph: Graph, rows: Array, family: Family) -> Graph:
+def across_values(graph: Graph, rows: Array, at: Array, family: Family) -> Graph:
     """`graph`, with the unpredictable part of each category shrunk by the share of neighbours with the same values.
 
     Only what the other columns predict of a category can tell clusters apart (its image, as Guttman 1953 has it).
+    The graph's points are the `rows` at the positions `at`.
     """
     p, categories = family.numeric.p, family.categories_of_levels
-    codes = rows[:, p + np.unique(categories[np.isfinite(family.scale[p:])])]  # of the categories that count
+    counted = np.unique(categories[np.isfinite(family.scale[p:])])
+    codes = rows[np.ix_(at, p + counted)]
     # A missing value is like no other.
     codes = np.where(codes < len(categories), codes, -1 - np.arange(len(codes))[:, None])
     if not codes.size or (share := _share_alike(codes, graph.weights)) < LEAST_SHARE:

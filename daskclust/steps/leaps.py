@@ -47,9 +47,8 @@ LOOSE_TOL, LOOSE_TOL_SHARE = 1e-4, 0.3  # a `tol` this large asks for no long le
 SHORT_LEAP = 8  # steps, to which a long leap is cut if the pilot finds it worse than none
 LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
 PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of a longer leap end
-FULL_LOOKAHEAD = (
-    4  # a leap takes at most 4 ** lookahead steps; after one that failed, the lookahead grows again from 1
-)
+# A leap takes at most 4 ** lookahead steps. After one that failed, the lookahead grows again from 1.
+FULL_LOOKAHEAD = 4
 
 
 class Leaps(Evaluator):
