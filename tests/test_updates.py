@@ -202,3 +202,14 @@ def test_the_unit_of_the_weights_does_not_change_an_update_of_categories(weight)
         TCLUST(2, random_state=0).fit(table, sample_weight=weights).partial_fit(table, sample_weight=weights)
     )
     assert (np.asarray(model.category_shares_["c"]).max(axis=1) > 0.99).all()
+
+
+@pytest.mark.parametrize("method", [KMeans, TrimmedKMeans, TCLUST, MergedTCLUST])
+def test_an_update_takes_rows_that_have_only_a_category(method):
+    table = TABLE.copy()
+    table.loc[::500, list("abcd")] = np.nan
+    model = method(6, missing="partial", random_state=0).fit(table)
+    before = model.cluster_centers_
+    model.partial_fit(table)
+    assert (model.n_rows_, model.n_skipped_) == (2 * len(table), 0)
+    np.testing.assert_allclose(model.cluster_centers_, before, atol=0.1)

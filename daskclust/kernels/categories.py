@@ -162,7 +162,11 @@ class MixedScorer(LossTable):
         )
 
     def completed(self, X: Array, labels: Array) -> Array:
-        return np.c_[self.numbers.completed(self._numbers(X), labels), X[:, self.p :]]
+        X = X.astype(float)
+        # A row with no number at all has a cluster here, though the scorer of the numbers would skip it.
+        if self.cells and len(at := self._incomplete(numbers := self._numbers(X))):
+            X[at, : self.p] = self.cells.completed(numbers[at], labels[at])
+        return X
 
     def _numbers(self, X: Array) -> Array:
         return np.ascontiguousarray(X[:, : self.p])
