@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-PLAIN := tests/core/test_one_pipeline.py tests/readers/test_read_parquet.py tests/test_advice.py
+PLAIN := tests/pipeline/test_one_pipeline.py tests/io/readers/test_read_parquet.py tests/explain/test_advice.py
 
 .PHONY: demo test test-quick test-newest test-oldest test-arm lint bench
 
@@ -16,9 +16,9 @@ test: $(VENV)/test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # Every layer, in about a minute once the kernels are compiled.
-QUICK := tests/test_layers.py tests/test_end_to_end.py tests/core/test_one_pipeline.py tests/core/test_steps.py \
-	tests/core/test_model_files.py tests/core/test_constraints.py tests/readers/test_read_parquet.py \
-	tests/cli/test_flags.py tests/test_metrics.py tests/test_advice.py
+QUICK := tests/test_layers.py tests/test_end_to_end.py tests/pipeline/test_one_pipeline.py tests/engine/test_steps.py \
+	tests/model/test_model_files.py tests/maths/test_constraints.py tests/io/readers/test_read_parquet.py \
+	tests/cli/test_flags.py tests/metrics/test_metrics.py tests/explain/test_advice.py
 
 test-quick: $(VENV)/test
 	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
@@ -29,10 +29,10 @@ test-newest: $(VENV)-newest/test
 	$(VENV)-newest/bin/pytest -q $(PLAIN)
 
 test-oldest: $(VENV)-oldest/test
-	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py tests/readers/test_read_libraries.py tests/cli/test_result_files.py
+	$(VENV)-oldest/bin/pytest -q tests/test_end_to_end.py tests/io/readers/test_read_libraries.py tests/cli/test_result_files.py
 
 # The kernels on an emulated ARM processor. It is too slow for CI.
-KERNELS := tests/core/test_byte_products.py tests/core/test_screen_kernels.py tests/core/test_kernels.py
+KERNELS := tests/kernels/test_byte_products.py tests/kernels/test_screen_kernels.py tests/kernels/test_kernels.py
 
 test-arm: | $(BIN)/pip
 	tests/on_arm.sh $(VENV)-arm $(BIN)/python -q $(KERNELS) $(ARGS)

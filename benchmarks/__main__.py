@@ -27,14 +27,26 @@ GROUPS = {"default": list(DEFAULT), "scale": list(SCALE)}
 
 
 def parse() -> argparse.Namespace:
-    groups = " ".join(f"`{group}` stands for {', '.join(names)}." for group, names in GROUPS.items())
+    groups = " ".join(
+        f"`{group}` stands for {', '.join(names)}." for group, names in GROUPS.items()
+    )
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=groups)
-    parser.add_argument("suites", nargs="*", default=["default"], metavar="SUITE", help="suites or groups")
-    parser.add_argument("--quick", action="store_true", help="tiny sizes, only to check the harness")
+    parser.add_argument(
+        "suites", nargs="*", default=["default"], metavar="SUITE", help="suites or groups"
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="tiny sizes, only to check the harness"
+    )
     parser.add_argument("--rscript", type=Path, help="an Rscript that has the tclust package")
-    parser.add_argument("--reference", type=Path, help="the folder of reference data: real, tclust, kmeans")
-    parser.add_argument("--output", type=Path, help="default: docs; with --quick, nothing is written")
-    parser.add_argument("--scratch", type=Path, help="a disk for the data; `billion` needs more than memory")
+    parser.add_argument(
+        "--reference", type=Path, help="the folder of reference data: real, tclust, kmeans"
+    )
+    parser.add_argument(
+        "--output", type=Path, help="default: docs; with --quick, nothing is written"
+    )
+    parser.add_argument(
+        "--scratch", type=Path, help="a disk for the data; `billion` needs more than memory"
+    )
     options = parser.parse_args()
     options.suites = [name for given in options.suites for name in GROUPS.get(given, [given])]
     if unknown := [name for name in options.suites if name not in SUITES]:
@@ -53,7 +65,9 @@ def main() -> None:
         print(f"\n{name}", flush=True)
         rows = []
         with (
-            tempfile.TemporaryDirectory(prefix="daskclust-benchmarks-", dir=options.scratch) as scratch,
+            tempfile.TemporaryDirectory(
+                prefix="daskclust-benchmarks-", dir=options.scratch
+            ) as scratch,
             Lab(Path(scratch), options.quick, options.rscript, options.reference) as lab,
         ):
             if name == options.suites[0]:

@@ -31,7 +31,11 @@ def compile_kernels() -> None:
 
     for dtype in (np.float32, np.float64):
         X = np.random.default_rng(0).standard_normal((300, 2), dtype)
-        for model in (daskclust.KMeans(2), daskclust.TCLUST(2), daskclust.TCLUST(2, assignment="soft")):
+        for model in (
+            daskclust.KMeans(2),
+            daskclust.TCLUST(2),
+            daskclust.TCLUST(2, assignment="soft"),
+        ):
             model.fit(X)
 
 
@@ -62,18 +66,31 @@ def _as_tclust(start: Fit) -> Any:
     assert start.weights is not None and start.covariances is not None
     k = len(start.centers)
     document = {
-        **{"format": "daskclust-model", "version": 3, "method": "tclust", "columns": None, "scale": None},
-        **{"parameters": {"n_clusters": k, "scale": None}, "cluster_centers": start.centers.tolist()},
+        **{
+            "format": "daskclust-model",
+            "version": 3,
+            "method": "tclust",
+            "columns": None,
+            "scale": None,
+        },
+        **{
+            "parameters": {"n_clusters": k, "scale": None},
+            "cluster_centers": start.centers.tolist(),
+        },
         **{"weights": start.weights.tolist(), "covariances": start.covariances.tolist()},
         **{"cluster_sizes": [1] * k, "n_rows": k, "converged": True, "unconstrained_ratio": 1.0},
-        **dict.fromkeys(("n_skipped", "n_iter", "n_passes", "n_trimmed", "threshold", "log_likelihood"), 0),
+        **dict.fromkeys(
+            ("n_skipped", "n_iter", "n_passes", "n_trimmed", "threshold", "log_likelihood"), 0
+        ),
     }
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "model.json").write_text(json.dumps(document))
         return daskclust.load(path)
 
 
-def our_fit(X: Any, k: int, method: str = "TCLUST", random_state: int = 0, **parameters: Any) -> Fit:
+def our_fit(
+    X: Any, k: int, method: str = "TCLUST", random_state: int = 0, **parameters: Any
+) -> Fit:
     import daskclust
 
     model = getattr(daskclust, method)(k, random_state=random_state, **parameters)
@@ -82,9 +99,15 @@ def our_fit(X: Any, k: int, method: str = "TCLUST", random_state: int = 0, **par
     return Fit(model.cluster_centers_, *shapes, seconds, model.n_iter_, model.n_passes_)  # type: ignore[call-arg]
 
 
-def scikit_learn(path: Path, k: int, start: Fit | None = None, steps: int = 0, home: str = "sklearn") -> Fit:
+def scikit_learn(
+    path: Path, k: int, start: Fit | None = None, steps: int = 0, home: str = "sklearn"
+) -> Fit:
     X = np.load(path)
-    given = {"init": start.centers.astype(X.dtype), "n_init": 1, "max_iter": steps, "tol": 0} if start else {}
+    given = (
+        {"init": start.centers.astype(X.dtype), "n_init": 1, "max_iter": steps, "tol": 0}
+        if start
+        else {}
+    )
     model = import_module(f"{home}.cluster").KMeans(k, random_state=0, **given)
     seconds = timed(model.fit, X)
     return Fit(model.cluster_centers_, seconds=seconds, steps=model.n_iter_)
@@ -97,7 +120,11 @@ def intelex(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit
 def faiss(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit:
     X = np.load(path)
     # By default faiss trains on 256 rows a centre; a step is timed on all of them.
-    given = {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1} if start else {}
+    given = (
+        {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1}
+        if start
+        else {}
+    )
     model = import_module("faiss").Kmeans(X.shape[1], k, **given)
     seconds = timed(model.train, X, init_centroids=start.centers.astype(X.dtype) if start else None)
     if start is None:  # the others' fits end with every row's label
@@ -133,10 +160,23 @@ def r_tclust(path: Path, k: int, start: Fit | None = None, steps: int = 0, *, rs
     if start is not None:
         squares = np.column_stack([((X - center) ** 2).sum(axis=1) for center in start.centers])
         nearest = squares.min(axis=1)
-        np.where(nearest > np.quantile(nearest, 0.95), 0.0, squares.argmin(axis=1) + 1.0).tofile(labels)
-    arguments = (rscript, Path(__file__).with_name("tclust.R"), *X.shape, k, steps, rows, labels, result)
+        np.where(nearest > np.quantile(nearest, 0.95), 0.0, squares.argmin(axis=1) + 1.0).tofile(
+            labels
+        )
+    arguments = (
+        rscript,
+        Path(__file__).with_name("tclust.R"),
+        *X.shape,
+        k,
+        steps,
+        rows,
+        labels,
+        result,
+    )
     subprocess.run(list(map(str, arguments)), check=True)
     p, values = X.shape[1], np.fromfile(result)
     seconds, taken, found = values[0], int(values[1]), int(values[2])
     weights, centers, covariances = np.split(values[3:], [found, found * (1 + p)])
-    return Fit(centers.reshape(found, p), weights, covariances.reshape(found, p, p), float(seconds), taken)
+    return Fit(
+        centers.reshape(found, p), weights, covariances.reshape(found, p, p), float(seconds), taken
+    )

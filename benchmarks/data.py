@@ -28,7 +28,9 @@ def _write(path: Path, block: np.ndarray, offset: int) -> None:
         file.write(block)
 
 
-def overlapping(path: Path, n: int, p: int, k: int, dtype: str = "float64", noise: float = 0.05) -> Fit:
+def overlapping(
+    path: Path, n: int, p: int, k: int, dtype: str = "float64", noise: float = 0.05
+) -> Fit:
     """Write one Gaussian cloud amid wider noise, and return a start whose centres are equally far out.
 
     With no gaps to find, no method converges within the steps that are timed, and no bound can skip a cluster.

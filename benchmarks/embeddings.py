@@ -30,7 +30,7 @@ from threadpoolctl import threadpool_limits
 
 import daskclust
 from daskclust.cluster import local_cluster
-from daskclust.samples.compressed import row_bytes
+from daskclust.engine.samples.compressed import row_bytes
 
 EFFORTS = [{"tol": 0.1}, {"tol": 0.02}, {}, {"n_init": 8}, {"n_init": 24}]
 
@@ -48,7 +48,11 @@ def lazy(X):
 
 def ours(X, k, **options):
     model = daskclust.KMeans(k, **{"random_state": 0} | options).fit(lazy(X))
-    return {"cost": model.inertia_, "lone": int((model.cluster_sizes_ < 2).sum()), "passes": model.n_passes_}
+    return {
+        "cost": model.inertia_,
+        "lone": int((model.cluster_sizes_ < 2).sum()),
+        "passes": model.n_passes_,
+    }
 
 
 def assigned(X, centers):
@@ -75,7 +79,9 @@ def super_kmeans(X, k, threads, **options):
 
 def fit(X, k, options):
     """The default fit against e-means."""
-    (mine, seconds), (peer, peer_seconds) = (timed(options.threads, each, X, k) for each in (ours, e_means))
+    (mine, seconds), (peer, peer_seconds) = (
+        timed(options.threads, each, X, k) for each in (ours, e_means)
+    )
     return (
         f"{seconds:.2f} s against {peer_seconds:.2f} s: {peer_seconds / seconds:.2f}x the speed, "
         f"{mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes; "
@@ -87,8 +93,12 @@ def beyond(X, k, options):
     """`fit` with memory for one in `--share` of the rows: shuffled, and stored in order of their clusters."""
     peer, peer_seconds = timed(options.threads, e_means, X, k)
     shuffled = X[np.random.default_rng(0).permutation(len(X))]
-    ordered = X[np.argsort(daskclust.KMeans(k, tol=0.1, random_state=0).fit_predict(X), kind="stable")]
-    with dask.config.set({"daskclust.search-memory": len(X) * row_bytes(X.shape[1]) // options.share}):
+    ordered = X[
+        np.argsort(daskclust.KMeans(k, tol=0.1, random_state=0).fit_predict(X), kind="stable")
+    ]
+    with dask.config.set(
+        {"daskclust.search-memory": len(X) * row_bytes(X.shape[1]) // options.share}
+    ):
         fits = [timed(options.threads, ours, rows, k) for rows in (shuffled, ordered)]
     return "; ".join(
         f"{name} {peer_seconds / seconds:.2f}x the speed, {mine['cost'] / peer['cost']:.4f} of the cost, "
@@ -102,18 +112,24 @@ def nearest(X, k, options):
     model = daskclust.KMeans(k, tol=0.1, random_state=0).fit(X)
     model.nearest_clusters(X[:100], 8)  # loads the kernels
     (labels, _), seconds = timed(options.threads, model.nearest_clusters, X, 8)
-    (_, theirs), peer_seconds = timed(options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 8)
+    (_, theirs), peer_seconds = timed(
+        options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 8
+    )
     return f"{peer_seconds / seconds:.2f}x the speed; {(labels == theirs).mean():.4%} of the labels agree"
 
 
 def batches(X, k, options):
     """30 calls of partial_fit against MiniBatchKMeans's: shuffled, and in order of their clusters."""
     whole, said = daskclust.KMeans(k, random_state=0).fit(X), []
-    orders = {"shuffled": np.random.default_rng(0).permutation(len(X)), "ordered": np.argsort(whole.labels_)}
+    orders = {
+        "shuffled": np.random.default_rng(0).permutation(len(X)),
+        "ordered": np.argsort(whole.labels_),
+    }
     for name, order in orders.items():
         for model in daskclust.KMeans(k, random_state=0), MiniBatchKMeans(k, random_state=0):
             seconds = sum(
-                timed(options.threads, model.partial_fit, X[at])[1] for at in np.array_split(order, 30)
+                timed(options.threads, model.partial_fit, X[at])[1]
+                for at in np.array_split(order, 30)
             )
             said.append(
                 f"{name}, {type(model).__name__}: {seconds:.2f} s, "
@@ -127,15 +143,21 @@ def cosine(X, k, options):
     mine, seconds = timed(options.threads, ours, X, k, metric="cosine")
     unit = X / np.linalg.norm(X, axis=1, keepdims=True)
     peer, peer_seconds = timed(options.threads, faiss_kmeans, unit, k, spherical=True)
-    cost = 2 * mine["cost"] / peer["cost"]  # between unit vectors, a squared distance is twice 1 - cosine
-    return f"{peer_seconds / seconds:.2f}x the speed, {cost:.4f} of the cost, {mine['passes']} passes"
+    cost = (
+        2 * mine["cost"] / peer["cost"]
+    )  # between unit vectors, a squared distance is twice 1 - cosine
+    return (
+        f"{peer_seconds / seconds:.2f}x the speed, {cost:.4f} of the cost, {mine['passes']} passes"
+    )
 
 
 def predict(X, k, options):
     """predict against faiss's exact search."""
     model = daskclust.KMeans(k, tol=0.1, random_state=0).fit(X)
     labels, seconds = timed(options.threads, lambda: model.predict(lazy(X)).compute())
-    (_, nearest), peer_seconds = timed(options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 1)
+    (_, nearest), peer_seconds = timed(
+        options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 1
+    )
     differ = np.flatnonzero(labels != nearest.ravel())
     mine, theirs = (
         ((X[differ] - model.cluster_centers_[each[differ]]) ** 2).sum(axis=1)
@@ -179,9 +201,13 @@ def grown_parquet(X, n_rows, size=50_000):
     rng, blur = np.random.default_rng(0), 0.5 * X[::10].std()
     with tempfile.TemporaryDirectory() as folder:
         for part in range(n_rows // size):
-            rows = X[rng.integers(len(X), size=size)] + blur * rng.standard_normal((size, X.shape[1]), "f4")
+            rows = X[rng.integers(len(X), size=size)] + blur * rng.standard_normal(
+                (size, X.shape[1]), "f4"
+            )
             vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-            pq.write_table(pa.table({"vector": vectors}), f"{folder}/{part:04}.parquet", use_dictionary=False)
+            pq.write_table(
+                pa.table({"vector": vectors}), f"{folder}/{part:04}.parquet", use_dictionary=False
+            )
         yield folder
 
 
@@ -200,7 +226,9 @@ def large(X, k, options):
             peak = max(client.run(_peak_megabytes).values())
         _, saving = timed(1, model.save, f"{folder}/model.json")
         _, loading = timed(1, daskclust.load, f"{folder}/model.json")
-    brute = timed(1, assigned, X[:50_000], model.cluster_centers_)[1] * model.n_rows_ / len(X[:50_000])
+    brute = (
+        timed(1, assigned, X[:50_000], model.cluster_centers_)[1] * model.n_rows_ / len(X[:50_000])
+    )
     return (
         f"{seconds:.0f} s ({wall:.0f} s of the wall's): {seconds / brute:.2f} of faiss's assignments, "
         f"{model.n_passes_} passes, {(model.cluster_sizes_ < 2).sum()} clusters of under two rows; at most "
@@ -247,7 +275,9 @@ def chart(X, k, options):
 def draw(points, mine, title, output):
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
-    axes.plot(*zip(*(points[name] for name in mine), strict=True), "o-", color="C0", label="daskclust")
+    axes.plot(
+        *zip(*(points[name] for name in mine), strict=True), "o-", color="C0", label="daskclust"
+    )
     axes.plot(
         *zip(*(points[name] for name in points if name not in mine), strict=True),
         "s",
@@ -255,7 +285,11 @@ def draw(points, mine, title, output):
         label="peers",
     )
     for name, point in points.items():
-        place = {"xytext": (-2, -13), "ha": "right"} if name in mine else {"xytext": (0, 7), "ha": "center"}
+        place = (
+            {"xytext": (-2, -13), "ha": "right"}
+            if name in mine
+            else {"xytext": (0, 7), "ha": "center"}
+        )
         axes.annotate(name, point, textcoords="offset points", fontsize=8, **place)
     axes.set(xscale="log", xlabel="seconds", ylabel="cost, as a share of e-means's", title=title)
     axes.xaxis.set_major_formatter("{x:g}")

@@ -62,7 +62,9 @@ def kmeans(lab: Lab) -> Iterator[Row]:
         notes = f"cost against the true centres': {excess[OURS]:+.2%}; {name} {excess[name]:+.2%}"
         notes += " (it trains on a subsample)" * (name == "faiss")
         work, times = f"Default k-means fit, {n:,} × 16, k=32", {name: fits[name].seconds}
-        yield contest(work, 1, fits[OURS].seconds, times, "s", goals.get(name), notes, excess[OURS] <= 1e-3)
+        yield contest(
+            work, 1, fits[OURS].seconds, times, "s", goals.get(name), notes, excess[OURS] <= 1e-3
+        )
 
 
 def startup(lab: Lab) -> Iterator[Row]:
@@ -73,14 +75,25 @@ def startup(lab: Lab) -> Iterator[Row]:
         "says that it is compiling" if said else "silent",
     )
     yield Row(
-        f"{work}, the first time", 1, f"{figure(seconds)} s", "", None, "25 s", seconds <= 25 and said, notes
+        f"{work}, the first time",
+        1,
+        f"{figure(seconds)} s",
+        "",
+        None,
+        "25 s",
+        seconds <= 25 and said,
+        notes,
     )
     seconds, to_exit, _ = min(lab.race({OURS: call}, 1)[OURS])
     notes = f"{figure(to_exit)} s until the interpreter has shut down"
-    yield Row(f"{work}, once compiled", 1, f"{figure(seconds)} s", "", None, "3 s", seconds <= 3, notes)
+    yield Row(
+        f"{work}, once compiled", 1, f"{figure(seconds)} s", "", None, "3 s", seconds <= 3, notes
+    )
 
 
 def _new_process(cache: Path) -> tuple[float, float, bool]:
     began, environment = time.time(), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    done = subprocess.run([sys.executable, "-c", FIRST_FIT], env=environment, capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", FIRST_FIT], env=environment, capture_output=True, check=True
+    )
     return float(done.stdout) - began, time.time() - began, b"compiling" in done.stderr

@@ -39,11 +39,15 @@ START = np.arange(2.0).repeat(WIDTH).reshape(2, WIDTH) * 8
 
 def chunk(number):
     rng = np.random.default_rng(number)
-    return (rng.integers(0, 2, (ROWS, WIDTH), "i1") + 8 * rng.integers(0, 2, (ROWS, 1), "i1")).astype("f4")
+    return (
+        rng.integers(0, 2, (ROWS, WIDTH), "i1") + 8 * rng.integers(0, 2, (ROWS, 1), "i1")
+    ).astype("f4")
 
 
 def plain(n):
-    return da.concatenate([da.from_delayed(dask.delayed(chunk)(i), (ROWS, WIDTH), "f4") for i in range(n)])
+    return da.concatenate(
+        [da.from_delayed(dask.delayed(chunk)(i), (ROWS, WIDTH), "f4") for i in range(n)]
+    )
 
 
 def batches(n):
@@ -64,7 +68,9 @@ def write_parquet(path, n):
 def write_vectors(path, n):
     lists = (pa.FixedSizeListArray.from_arrays(chunk(i).ravel(), WIDTH) for i in range(n))
     schema = pa.schema({"emb": pa.list_(pa.float32(), WIDTH)})
-    reader = pa.RecordBatchReader.from_batches(schema, (pa.record_batch([each], schema) for each in lists))
+    reader = pa.RecordBatchReader.from_batches(
+        schema, (pa.record_batch([each], schema) for each in lists)
+    )
     write_batches(pq.ParquetWriter, path, reader)
 
 
@@ -105,9 +111,13 @@ def write_geotiff(path, n):
     import rasterio
 
     shape = {"height": 256 * n, "width": 512, "count": WIDTH, "dtype": "float32", "tiled": True}
-    with rasterio.open(path, "w", "GTiff", transform=rasterio.Affine.scale(30, -30), **shape) as file:
+    with rasterio.open(
+        path, "w", "GTiff", transform=rasterio.Affine.scale(30, -30), **shape
+    ) as file:
         for i in range(n):
-            file.write(chunk(i).T.reshape(WIDTH, 256, 512), window=((256 * i, 256 * (i + 1)), (0, 512)))
+            file.write(
+                chunk(i).T.reshape(WIDTH, 256, 512), window=((256 * i, 256 * (i + 1)), (0, 512))
+            )
 
 
 def write_h5ad(path, n):
@@ -181,7 +191,9 @@ PLAIN_READS = {
     "delta": lambda path: import_module("deltalake").DeltaTable(path).to_pandas(),
     "geotiff": lambda path: import_module("rasterio").open(path).read(),
     "h5ad": lambda path: import_module("anndata").read_h5ad(path).X.toarray(),
-    "fcs": lambda path: [import_module("flowio").FlowData(file).as_array() for file in Path(path).iterdir()],
+    "fcs": lambda path: [
+        import_module("flowio").FlowData(file).as_array() for file in Path(path).iterdir()
+    ],
     "vectors": pq.read_table,
 }
 
@@ -218,7 +230,8 @@ def memory(kinds, n):
         expected = centers if expected is None else expected
         gap = np.abs(centers - expected).max()
         print(
-            f"{kind:8} peak {peak:5.0f} MB, {seconds:5.1f} s, centres within {gap:.0e} of plain", flush=True
+            f"{kind:8} peak {peak:5.0f} MB, {seconds:5.1f} s, centres within {gap:.0e} of plain",
+            flush=True,
         )
 
 
@@ -258,7 +271,10 @@ def sparse_widths(n=20_000, held=30, k=10, steps=5):
 
     rng = np.random.default_rng(0)
     for width in (100, 100, 300, 1000, 3000, 10_000):  # the first warms both up
-        cells = rng.random(n * held, "f4"), (np.arange(n).repeat(held), rng.integers(0, width, n * held))
+        cells = (
+            rng.random(n * held, "f4"),
+            (np.arange(n).repeat(held), rng.integers(0, width, n * held)),
+        )
         X, times = sparse.csr_matrix(cells, (n, width)), []
         for kind, more in ((daskclust.KMeans, {}), (KMeans, {"n_init": 1})):
             started = time.process_time()
@@ -272,9 +288,17 @@ def sparse_widths(n=20_000, held=30, k=10, steps=5):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=list(KINDS), metavar="KIND", help=", ".join(KINDS))
+    parser.add_argument(
+        "kinds", nargs="*", default=list(KINDS), metavar="KIND", help=", ".join(KINDS)
+    )
     parser.add_argument("--chunks", type=int, default=30)
-    parser.add_argument("--sparse", action="store_true", help="compare with scikit-learn's sparse k-means")
-    parser.add_argument("--time", action="store_true", help="compare a pass with each library's own read")
+    parser.add_argument(
+        "--sparse", action="store_true", help="compare with scikit-learn's sparse k-means"
+    )
+    parser.add_argument(
+        "--time", action="store_true", help="compare a pass with each library's own read"
+    )
     options = parser.parse_args()
-    sparse_widths() if options.sparse else (speed if options.time else memory)(options.kinds, options.chunks)
+    sparse_widths() if options.sparse else (speed if options.time else memory)(
+        options.kinds, options.chunks
+    )

@@ -88,7 +88,9 @@ def stepmix(X: pd.DataFrame, k: int, seed: int) -> Results:
         pd.concat(kinds.values(), axis=1),
         **{kind: list(part) for kind, part in kinds.items() if part.shape[1]},
     )
-    model = import_module("stepmix").StepMix(k, measurement=descriptor, random_state=seed, progress_bar=0)
+    model = import_module("stepmix").StepMix(
+        k, measurement=descriptor, random_state=seed, progress_bar=0
+    )
     return {TOLD_K: model.fit(data).predict(data)}
 
 
@@ -96,8 +98,13 @@ def kmodes(X: pd.DataFrame, k: int, seed: int) -> Results:
     """k-prototypes, or k-modes where there are no numbers. A missing number is the mean."""
     numbers, codes = _numbers_and_codes(X)
     if not numbers.shape[1]:
-        return {TOLD_K: import_module("kmodes.kmodes").KModes(k, random_state=seed).fit_predict(codes)}
-    model, rows = import_module("kmodes.kprototypes").KPrototypes(k, random_state=seed), np.c_[codes, numbers]
+        return {
+            TOLD_K: import_module("kmodes.kmodes").KModes(k, random_state=seed).fit_predict(codes)
+        }
+    model, rows = (
+        import_module("kmodes.kprototypes").KPrototypes(k, random_state=seed),
+        np.c_[codes, numbers],
+    )
     return {TOLD_K: model.fit_predict(np.nan_to_num(rows), categorical=list(range(codes.shape[1])))}
 
 
@@ -132,7 +139,9 @@ METHODS = (
     Method("TCLUST", tclust, (*NUMBERS, "mixed")),
     Method("HDBSCAN", hdbscan, (*NUMBERS, *CYTOMETRY), "sklearn"),
     Method("PLSCAN", plscan, (*NUMBERS, *CYTOMETRY), "fast_plscan"),
-    Method("EVoC", evoc, ("wide",), "evoc"),  # It is made for embeddings, and compares rows by direction.
+    Method(
+        "EVoC", evoc, ("wide",), "evoc"
+    ),  # It is made for embeddings, and compares rows by direction.
     Method("Leiden", leiden, (*NUMBERS, *CYTOMETRY), "igraph"),
     Method("IsolationForest", isolation_forest, ("anomalies",), "sklearn"),
     Method("StepMix", stepmix, ("mixed",), "stepmix"),
@@ -151,7 +160,9 @@ def load(reference: Path, group: str) -> Iterator[tuple[str, Any, np.ndarray]]:
         yield f"{group}-{sample}", study["X"][rows], study["y"][rows][None].astype(int)
 
 
-def for_peers(group: str, name: str, X: Any, truths: np.ndarray, seed: int) -> tuple[Any, np.ndarray]:
+def for_peers(
+    group: str, name: str, X: Any, truths: np.ndarray, seed: int
+) -> tuple[Any, np.ndarray]:
     if group in CYTOMETRY:
         rows = np.random.default_rng(seed).permutation(len(X))[:PEER_ROWS]
         return X[rows], truths[:, rows]
@@ -194,9 +205,16 @@ def measure(group: str, methods: list[Method], options: argparse.Namespace) -> I
                         print(line, file=sys.stderr)
         for task, records in found.items():
             table = pd.DataFrame(records, columns=["half", "seed", "score", "seconds"])
-            means = [table["score"].mean(), *table.groupby("half")["score"].mean().reindex(["A", "B"])]
+            means = [
+                table["score"].mean(),
+                *table.groupby("half")["score"].mean().reindex(["A", "B"]),
+            ]
             by_seed = ", ".join(f"{mean:.3f}" for mean in table.groupby("seed")["score"].mean())
-            figures = [*(f"{mean:.3f}" for mean in means), by_seed, f"{table['seconds'].mean():.2f}"]
+            figures = [
+                *(f"{mean:.3f}" for mean in means),
+                by_seed,
+                f"{table['seconds'].mean():.2f}",
+            ]
             yield [group, str(len(sets)), method.name, task, *figures]
 
 
@@ -207,7 +225,9 @@ def parse() -> argparse.Namespace:
     add("--groups", nargs="+", choices=GROUPS, default=GROUPS)
     add("--sets", nargs="+", metavar="NAME", help="only these sets of the groups")
     add("--seeds", type=int, default=3, help="how many seeds (default: 3)")
-    add("--peers", nargs="*", metavar="NAME", help="also run these peers, or all that are installed")
+    add(
+        "--peers", nargs="*", metavar="NAME", help="also run these peers, or all that are installed"
+    )
     add("--each", action="store_true", help="print each fit's score and time to standard error")
     options = parser.parse_args()
     if (options.reference / "labelled_data.py").exists():  # labelled/ itself was given
@@ -230,12 +250,24 @@ def main() -> None:
         for method in METHODS
         if not method.module or (method.name in options.peers and method.is_installed())
     ]
-    header = ["Group", "Sets", "Method", "Task", "Mean", "Half A", "Half B", "By seed", "Seconds a fit"]
+    header = [
+        "Group",
+        "Sets",
+        "Method",
+        "Task",
+        "Mean",
+        "Half A",
+        "Half B",
+        "By seed",
+        "Seconds a fit",
+    ]
     print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     warnings.simplefilter("ignore")
     with threadpool_limits(1), dask.config.set(scheduler="sync", num_workers=1):
         for group in options.groups:
-            for row in measure(group, [method for method in methods if group in method.groups], options):
+            for row in measure(
+                group, [method for method in methods if group in method.groups], options
+            ):
                 print(f"| {' | '.join(row)} |", flush=True)
 
 

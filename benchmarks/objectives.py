@@ -27,7 +27,9 @@ def objective(X: np.ndarray, fit: Fit, alpha: float = 0.0, soft: bool = False) -
     """The trimmed log-likelihood, or minus the trimmed sum of squared distances. Higher is better."""
     size = TILE_VALUES // max(X.shape[1], len(fit.centers))
     tiles = (_scores(X[i : i + size].astype(float), fit) for i in range(0, len(X), size))
-    scores = np.concatenate([logsumexp(tile, axis=1) if soft else tile.max(axis=1) for tile in tiles])
+    scores = np.concatenate(
+        [logsumexp(tile, axis=1) if soft else tile.max(axis=1) for tile in tiles]
+    )
     return float(np.sort(scores)[math.ceil(round(len(X) * alpha, 6)) :].sum())
 
 
@@ -39,7 +41,11 @@ def _scores(X: np.ndarray, fit: Fit) -> np.ndarray:
         if weight > 0:
             factor = np.linalg.cholesky(covariance)
             squares = (((X - center) @ np.linalg.inv(factor).T) ** 2).sum(axis=1)
-            constant = np.log(weight) - np.log(factor.diagonal()).sum() - X.shape[1] / 2 * np.log(2 * np.pi)
+            constant = (
+                np.log(weight)
+                - np.log(factor.diagonal()).sum()
+                - X.shape[1] / 2 * np.log(2 * np.pi)
+            )
             columns.append(constant - squares / 2)
     return np.column_stack(columns)
 

@@ -17,7 +17,10 @@ from benchmarks.steps import OURS
 
 
 def _seeded(lab: Lab, X: np.ndarray, k: int, **parameters: Any) -> list[Fit]:
-    return [lab.run(OURS, 1, partial(our_fit, X, k, random_state=seed, **parameters)) for seed in lab.seeds]
+    return [
+        lab.run(OURS, 1, partial(our_fit, X, k, random_state=seed, **parameters))
+        for seed in lab.seeds
+    ]
 
 
 def _reference(lab: Lab, name: str) -> list[dict[str, Any]]:
@@ -33,7 +36,9 @@ def tclust(lab: Lab) -> Iterator[Row]:
     """On R's cases, against the best objective known and against R's own default runs."""
     groups: dict[bool, list[dict[str, Any]]] = {}
     for case in _reference(lab, "tclust/cases.json"):
-        groups.setdefault(case["opt"] != "MIXT" and case["restr"] != "deter", []).extend(_fit_case(lab, case))
+        groups.setdefault(case["opt"] != "MIXT" and case["restr"] != "deter", []).extend(
+            _fit_case(lab, case)
+        )
     for hard, fits in groups.items():
         kind = "Hard eigenvalue and trimmed k-means cases" if hard else "Determinant and soft cases"
         within, goal = (1e-6, 0.9) if hard else (1e-4, 1.0)
@@ -41,16 +46,27 @@ def tclust(lab: Lab) -> Iterator[Row]:
         theirs = np.mean([gap <= within for fit in fits for gap in fit["R's gaps"]])
         work, against = f"{kind}: best known objective reached, to {within:g}", f"R {theirs:.0%}"
         yield Row(
-            work, 1, f"{share:.0%} of {len(fits)} fits", against, None, f"{goal:.0%}", share >= goal, missed
+            work,
+            1,
+            f"{share:.0%} of {len(fits)} fits",
+            against,
+            None,
+            f"{goal:.0%}",
+            share >= goal,
+            missed,
         )
         if hard:
-            share, missed = _share([fit["gap"] <= np.median(fit["R's gaps"]) + 1e-9 for fit in fits], fits)
+            share, missed = _share(
+                [fit["gap"] <= np.median(fit["R's gaps"]) + 1e-9 for fit in fits], fits
+            )
             work = f"{kind}: as good as the median of R's default runs"
             yield Row(work, 1, f"{share:.0%}", target="100%", met=share == 1, notes=missed)
         median, slowest = np.quantile([fit["seconds"] for fit in fits], [0.5, 1]).tolist()
         target, met = ("2 s", slowest <= 2) if hard else ("", None)
         notes = f"median {figure(median)} s"
-        yield Row(f"{kind}: the slowest fit", 1, f"{figure(slowest)} s", "", None, target, met, notes)
+        yield Row(
+            f"{kind}: the slowest fit", 1, f"{figure(slowest)} s", "", None, target, met, notes
+        )
 
 
 def _share(passed: list[bool], fits: list[dict[str, Any]]) -> tuple[float, str]:
@@ -60,13 +76,21 @@ def _share(passed: list[bool], fits: list[dict[str, Any]]) -> tuple[float, str]:
 
 def _fit_case(lab: Lab, case: dict[str, Any]) -> Iterator[dict[str, Any]]:
     assert lab.reference is not None
-    X = np.loadtxt(lab.reference / "tclust" / "data" / f"{case['data']}.csv", delimiter=",", skiprows=1)
+    X = np.loadtxt(
+        lab.reference / "tclust" / "data" / f"{case['data']}.csv", delimiter=",", skiprows=1
+    )
     alpha, soft = case["n_trimmed"] / case["n"], case["opt"] == "MIXT"
     if case["method"] == "tkmeans":
         sign, parameters = -1, {"method": "TrimmedKMeans"}
     else:
-        sign, parameters = 1, {"max_ratio": case["restr_fact"], "restriction": case["restr"], "scale": None}
-        parameters |= {"equal_weights": case["equal_weights"], "assignment": "soft" if soft else "hard"}
+        sign, parameters = (
+            1,
+            {"max_ratio": case["restr_fact"], "restriction": case["restr"], "scale": None},
+        )
+        parameters |= {
+            "equal_weights": case["equal_weights"],
+            "assignment": "soft" if soft else "hard",
+        }
         parameters |= {"max_shape_ratio": case["cshape"]} if case["restr"] == "deter" else {}
     best = sign * case.get("textbook_em", case)["objective_std"]
     theirs = [shortfall(sign * each, best) for each in case["objective_std_default"]]
@@ -91,9 +115,19 @@ def kmeans(lab: Lab) -> Iterator[Row]:
         for who, each in excess.items():
             each.append(costs[who] / entry["bkmeans"] - 1)
     if own := excess.pop(OURS):
-        against = "; ".join(f"{who.replace('_', '-')} up to {max(each):+.0%}" for who, each in excess.items())
+        against = "; ".join(
+            f"{who.replace('_', '-')} up to {max(each):+.0%}" for who, each in excess.items()
+        )
         work = f"k-means on {len(own)} public cases: cost against breathing k-means"
-        yield Row(work, 1, f"{min(own):+.2%} to {max(own):+.2%}", against, None, "+0.5%", max(own) <= 0.005)
+        yield Row(
+            work,
+            1,
+            f"{min(own):+.2%} to {max(own):+.2%}",
+            against,
+            None,
+            "+0.5%",
+            max(own) <= 0.005,
+        )
 
 
 def search(lab: Lab) -> Iterator[Row]:
@@ -105,7 +139,9 @@ def search(lab: Lab) -> Iterator[Row]:
         best = objective(X, lab.run(OURS, 1, partial(ours, path, k, start, 300)), 0.05)
         fits = _seeded(lab, X, k)
         reached = [shortfall(objective(X, fit, 0.05), best) <= 1e-6 for fit in fits]
-        yield _found(f"TCLUST, {len(X):,} × {p}, k={k}: as good as a start at the truth", reached, fits)
+        yield _found(
+            f"TCLUST, {len(X):,} × {p}, k={k}: as good as a start at the truth", reached, fits
+        )
 
     n = lab.rows(2_000_000)
     truth = planted(path, n - n // 1000, 5, 4, noise=0.01 / 0.999)
@@ -125,11 +161,20 @@ def search(lab: Lab) -> Iterator[Row]:
 def _found(work: str, reached: list[Any], fits: list[Fit]) -> Row:
     notes = f"{figure(float(np.median([fit.seconds for fit in fits])))} s"
     return Row(
-        work, 1, f"{sum(reached)} of {len(reached)} seeds", target="all", met=all(reached), notes=notes
+        work,
+        1,
+        f"{sum(reached)} of {len(reached)} seeds",
+        target="all",
+        met=all(reached),
+        notes=notes,
     )
 
 
 def _effort(lab: Lab, work: str, call: Any, n_init: int, limit: float) -> Row:
-    auto, fixed = fastest(lab.race({OURS: call, "by hand": partial(call, n_init=n_init)}, 1)).values()
+    auto, fixed = fastest(
+        lab.race({OURS: call, "by hand": partial(call, n_init=n_init)}, 1)
+    ).values()
     ratio, against = auto.seconds / fixed.seconds, f"n_init={n_init}: {figure(fixed.seconds)} s"
-    return Row(work, 1, f"{figure(auto.seconds)} s", against, ratio, f"below {limit}×", ratio < limit)
+    return Row(
+        work, 1, f"{figure(auto.seconds)} s", against, ratio, f"below {limit}×", ratio < limit
+    )

@@ -27,18 +27,32 @@ def disk(lab: Lab) -> Iterator[Row]:
     start = overlapping(files["NPY"], n, 4, 3)
     zarr.create_array(files["Zarr"], data=np.load(files["NPY"]), chunks=(size, 4))
     for method, name in [("KMeans", "k-means"), ("TCLUST", "TCLUST")]:
-        calls = {OURS: partial(two_fits, partial(contenders.ours, method=method), files["NPY"], start)}
+        calls = {
+            OURS: partial(two_fits, partial(contenders.ours, method=method), files["NPY"], start)
+        }
         for kind, path in files.items():
             calls[kind] = partial(two_fits, partial(from_disk, method=method), path, start)
         reads = {f"read {kind}": partial(_read, path, size) for kind, path in files.items()}
         rounds = lab.race({**calls, **reads}, 1)
         memory = step_seconds(rounds[OURS]) / n * 1e9
         for kind in files:
-            ours, reading = step_seconds(rounds[kind]) / n * 1e9, min(rounds[f"read {kind}"]) / n * 1e9
+            ours, reading = (
+                step_seconds(rounds[kind]) / n * 1e9,
+                min(rounds[f"read {kind}"]) / n * 1e9,
+            )
             work, ratio = f"{name} pass over {kind}, p=4, k=3", ours / (reading + memory)
             against = f"reading {figure(reading)} + in memory {figure(memory)} ns/row"
             notes = f"{n:,} rows, in the page cache"
-            yield Row(work, 1, f"{figure(ours)} ns/row", against, ratio, "at most 1.3×", ratio <= 1.3, notes)
+            yield Row(
+                work,
+                1,
+                f"{figure(ours)} ns/row",
+                against,
+                ratio,
+                "at most 1.3×",
+                ratio <= 1.3,
+                notes,
+            )
 
 
 def _read(path: Path, size: int) -> float:
@@ -63,13 +77,22 @@ def _second_core(lab: Lab, n: int) -> Iterator[Row]:
     threads = partial(two_fits, from_disk, path, start)
     calls: dict[str, dict[str, Any]] = {
         "threads": {"one": threads, "two": threads},
-        "workers": {"one": partial(_on_workers, 1, path, start), "two": partial(_on_workers, 2, path, start)},
+        "workers": {
+            "one": partial(_on_workers, 1, path, start),
+            "two": partial(_on_workers, 2, path, start),
+        },
     }
     for kind, pair in calls.items():
-        one, two = (step_seconds(each) / n * 1e9 for each in lab.race(pair, {"one": 1, "two": 2}).values())
+        one, two = (
+            step_seconds(each) / n * 1e9 for each in lab.race(pair, {"one": 1, "two": 2}).values()
+        )
         work, against = f"TCLUST step, p=10, k=5, on two {kind}", f"on one {figure(one)} ns/row"
-        notes = f"{n:,} rows of NPY" + "; the scheduler shares the workers' cores" * (kind == "workers")
-        yield Row(work, 2, f"{figure(two)} ns/row", against, one / two, "1.7×", one / two >= 1.7, notes)
+        notes = f"{n:,} rows of NPY" + "; the scheduler shares the workers' cores" * (
+            kind == "workers"
+        )
+        yield Row(
+            work, 2, f"{figure(two)} ns/row", against, one / two, "1.7×", one / two >= 1.7, notes
+        )
 
 
 def _on_workers(n_workers: int, path: Path, start: Fit) -> list[Fit]:
@@ -87,7 +110,9 @@ def growth(lab: Lab) -> Iterator[Row]:
 
     def row(work: str, few: float, many: float, shown: Any, limit: float) -> Row:
         work, against = f"{work}, {10 * n:,} × 4, k=3", f"{n:,} rows: {shown(few)}"
-        return Row(work, 1, shown(many), against, many / few, f"at most {limit:g}×", many / few <= limit)
+        return Row(
+            work, 1, shown(many), against, many / few, f"at most {limit:g}×", many / few <= limit
+        )
 
     def seconds(value: float) -> str:
         return f"{figure(value)} s"

@@ -82,7 +82,9 @@ def release(lab: Lab) -> Iterator[Row]:
         fits: dict[str, list[Fit]] = {name: [] for name in wrappers}
         for seed in lab.seeds:
             for name, wrap in wrappers.items():
-                call = partial(contenders.ours, path, case["n_clusters"], random_state=seed, **options)
+                call = partial(
+                    contenders.ours, path, case["n_clusters"], random_state=seed, **options
+                )
                 fits[name].append(lab.run(name, 1, wrap(call)))
         X, alpha = np.load(path), 0.0 if case["estimator"] == "KMeans" else 0.05
         ends = [
@@ -95,8 +97,13 @@ def release(lab: Lab) -> Iterator[Row]:
             f"{figure(time)} s, {_span(counts)}" for time, counts in zip(times, passes, strict=True)
         )
         met = bool(max(passes[0]) <= 6 and ends[0] >= ends[1] and times[0] <= times[1])
-        notes, target = _lead(ends[0], ends[1], len(X), fits[OURS][0]), "6 passes, no slower, no worse"
-        yield Row(_title(case), 1, ours, f"{RELEASE}: {theirs}", times[1] / times[0], target, met, notes)
+        notes, target = (
+            _lead(ends[0], ends[1], len(X), fits[OURS][0]),
+            "6 passes, no slower, no worse",
+        )
+        yield Row(
+            _title(case), 1, ours, f"{RELEASE}: {theirs}", times[1] / times[0], target, met, notes
+        )
 
 
 def peers(lab: Lab) -> Iterator[Row]:
@@ -110,7 +117,9 @@ def peers(lab: Lab) -> Iterator[Row]:
         method, k = case["estimator"], case["n_clusters"]
         if method == "TrimmedKMeans" or case["parameters"]:
             continue
-        others, n, alpha = (for_kmeans, ROWS, 0.0) if method == "KMeans" else (for_tclust, R_ROWS, 0.05)
+        others, n, alpha = (
+            (for_kmeans, ROWS, 0.0) if method == "KMeans" else (for_tclust, R_ROWS, 0.05)
+        )
         path = _grown(lab, case["data"], n)
         if method == "TCLUST":
             np.save(path, np.load(path).astype(float))
@@ -123,23 +132,35 @@ def peers(lab: Lab) -> Iterator[Row]:
             theirs = lab.run(name, 1, partial(peer, path, k))
             notes = _lead(end, objective(X, theirs, alpha), len(X), ours)
             yield contest(
-                f"{_title(case)}, {len(X):,} rows", 1, ours.seconds, {name: theirs.seconds}, "s", None, notes
+                f"{_title(case)}, {len(X):,} rows",
+                1,
+                ours.seconds,
+                {name: theirs.seconds},
+                "s",
+                None,
+                notes,
             )
 
 
 def workflows(lab: Lab) -> Iterator[Row]:
     if not _cases(lab):
         return
-    passes = lab.run(OURS, 1, partial(_warm_starts, _loader(lab, "load")("cytof"), lab.rows(1_000_000)))
+    passes = lab.run(
+        OURS, 1, partial(_warm_starts, _loader(lab, "load")("cytof"), lab.rows(1_000_000))
+    )
     work = "Warm start on each other cytometry sample, 1,000,000 rows"
     yield Row(work, 1, _span(passes), target="at most 4", met=max(passes) <= 4)
 
     path, pines = _grown(lab, "cytof", 1_000_000), lab.scratch / "pines.npy"
-    np.save(pines, _loader(lab, "load")("pines")["X"].reshape(-1, 200)[: lab.rows(21_025)].astype("f4"))
+    np.save(
+        pines, _loader(lab, "load")("pines")["X"].reshape(-1, 200)[: lab.rows(21_025)].astype("f4")
+    )
     calls = {
         "`select`, default grid, cytof, 1,000,000 rows": partial(_select, path),
         "TCLUST, k=8, pines, 21,025 × 200": partial(contenders.ours, pines, 8),
-        "TCLUST, k=40, cover, 100,000 rows": partial(contenders.ours, _grown(lab, "cover", 100_000), 40),
+        "TCLUST, k=40, cover, 100,000 rows": partial(
+            contenders.ours, _grown(lab, "cover", 100_000), 40
+        ),
     }
     cores = {"one": 1, "two": lab.cores[-1]}
     for name, count in cores.items():
@@ -160,9 +181,13 @@ def workflows(lab: Lab) -> Iterator[Row]:
     path, p = lab.scratch / "wide.npy", 40 if lab.quick else 1000
     centers = planted(path, lab.rows(10_000), p, 3).centers
     searched, given = (
-        lab.run(OURS, 1, partial(contenders.ours, path, 3, init=init)) for init in ("k-means++", centers)
+        lab.run(OURS, 1, partial(contenders.ours, path, 3, init=init))
+        for init in ("k-means++", centers)
     )
-    ratio, against = searched.seconds / given.seconds, f"from the true centres: {figure(given.seconds)} s"
+    ratio, against = (
+        searched.seconds / given.seconds,
+        f"from the true centres: {figure(given.seconds)} s",
+    )
     yield Row(
         f"TCLUST, k=3, planted, 10,000 × {p:,}",
         1,
@@ -180,12 +205,21 @@ def anomalies(lab: Lab) -> Iterator[Row]:
         data = _loader(lab, "load")(name)
         every = max(len(data["X"]) // lab.rows(len(data["X"])) // 4, 1)
         areas = [
-            lab.run(OURS, 1, partial(_areas, data["X"][::every], data["y"][::every], s)) for s in lab.seeds
+            lab.run(OURS, 1, partial(_areas, data["X"][::every], data["y"][::every], s))
+            for s in lab.seeds
         ]
         default, robust, forest = np.median(areas, axis=0)
         against = f'`scale="robust"` {robust:.3f}; IsolationForest {forest:.3f}'
         met = bool(default >= robust - 5e-4)
-        yield Row(f"TCLUST, k=3, {name}", 1, f"{default:.3f}", against, None, "as with scale='robust'", met)
+        yield Row(
+            f"TCLUST, k=3, {name}",
+            1,
+            f"{default:.3f}",
+            against,
+            None,
+            "as with scale='robust'",
+            met,
+        )
 
 
 def _areas(X: np.ndarray, is_anomaly: np.ndarray, seed: int) -> list[float]:
@@ -207,9 +241,9 @@ def _warm_starts(study: dict[str, np.ndarray], n: int) -> list[int]:
     rng, model, passes = np.random.default_rng(0), None, []
     for sample in np.unique(study["sample"]):
         rows = study["X"][study["sample"] == sample]
-        rows = rows[np.sort(rng.integers(len(rows), size=n))] + rng.normal(0, 0.1, (n, rows.shape[1])).astype(
-            "f4"
-        )
+        rows = rows[np.sort(rng.integers(len(rows), size=n))] + rng.normal(
+            0, 0.1, (n, rows.shape[1])
+        ).astype("f4")
         X = da.from_array(rows, (250_000, -1), name=False)
         if model is None:
             model = TCLUST(8, random_state=0).fit(X)

@@ -31,7 +31,9 @@ class Row:
 
     def verdict(self) -> str:
         """For whoever runs the benchmarks. The manual has no use for targets."""
-        return "" if self.met is None else f"target {self.target}: {'met' if self.met else 'MISSED'}"
+        return (
+            "" if self.met is None else f"target {self.target}: {'met' if self.met else 'MISSED'}"
+        )
 
 
 def figure(value: float) -> str:
@@ -56,10 +58,14 @@ def contest(
     """Our time against the fastest peer's. Goals are set for one core, and count only for an `exact` result."""
     if not peers:
         return Row(work, cores, f"{figure(ours)} {unit}", "not run", notes=notes)
-    rival = min(peers, key=lambda name: np.nan_to_num(peers[name]))  # one untimed peer voids the ratio
+    rival = min(
+        peers, key=lambda name: np.nan_to_num(peers[name])
+    )  # one untimed peer voids the ratio
     ratio = peers[rival] / ours
     against = "; ".join(f"{name} {figure(time)} {unit}" for name, time in peers.items())
-    target, met = (f"{goal:g}×", bool(ratio >= goal and exact)) if goal and cores == 1 else ("", None)
+    target, met = (
+        (f"{goal:g}×", bool(ratio >= goal and exact)) if goal and cores == 1 else ("", None)
+    )
     return Row(work, cores, f"{figure(ours)} {unit}", against, ratio, target, met, notes, rival)
 
 
@@ -78,14 +84,19 @@ def publish(folder: Path, suite: str, rows: list[Row]) -> None:
     results[suite] = [asdict(row) for row in rows]
     store.write_text(json.dumps(results, indent=1) + "\n")
     if contests := [
-        Row(**row) for stored in results.values() for row in stored if row["rival"] and row["ratio"] > 0
+        Row(**row)
+        for stored in results.values()
+        for row in stored
+        if row["rival"] and row["ratio"] > 0
     ]:
         _chart(contests, folder / "images" / "performance.png")
 
 
 def _table(rows: list[Row]) -> str:
     columns = [
-        column for column in zip(HEADER, *(row.cells() for row in rows), strict=True) if any(column[1:])
+        column
+        for column in zip(HEADER, *(row.cells() for row in rows), strict=True)
+        if any(column[1:])
     ]
     columns = [column for column in columns if column[0] != "Cores" or len(set(column[1:])) > 1]
     header, *body = zip(*columns, strict=True)

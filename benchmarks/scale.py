@@ -28,7 +28,10 @@ def in_order(lab: Lab) -> Iterator[Row]:
     fit, peak = lab.run(OURS, 2, partial(from_disk, path, 5)), lab.run(OURS, 2, peak_memory)
     work = f"Default TCLUST fit, {n:,} × 10, stored cluster by cluster"
     yield Row(
-        work, 2, f"{figure(fit.seconds)} s", notes=f"{path.stat().st_size / 1e9:.1f} GB of NPY; two threads"
+        work,
+        2,
+        f"{figure(fit.seconds)} s",
+        notes=f"{path.stat().st_size / 1e9:.1f} GB of NPY; two threads",
     )
     yield Row("Passes", 2, str(fit.passes), target="at most 3", met=fit.passes <= 3)
     yield Row("Peak memory", 2, mebibytes(peak), target="1,536 MiB", met=peak <= 1.5 * 2**30)
@@ -42,7 +45,9 @@ def billion(lab: Lab) -> Iterator[Row]:
     truth = planted(path, n, p, 5, dtype="float32")
     fit, driver, workers = lab.once(2, partial(_on_cluster, path))
     notes = f"{path.stat().st_size / 1e9:.1f} GB of NPY on a machine with {memory / 1e9:.1f} GB; two workers"
-    yield Row(f"Default TCLUST fit, {n:,} × {p} float32", 2, f"{figure(fit.seconds)} s", notes=notes)
+    yield Row(
+        f"Default TCLUST fit, {n:,} × {p} float32", 2, f"{figure(fit.seconds)} s", notes=notes
+    )
     yield Row("Passes", 2, str(fit.passes))
     yield Row("Peak memory of a worker", 2, mebibytes(workers), target="2 GB", met=workers <= 2e9)
     yield Row("Peak memory of the driver and scheduler", 2, mebibytes(driver))
@@ -62,7 +67,10 @@ def _on_cluster(path: Path) -> tuple[Fit, int, int]:
 
 def _recovery(fit: Fit, truth: Any) -> Row:
     error = float(cdist(truth.centers, fit.centers).min(axis=1).max())
-    work, notes = "Largest distance from a planted centre to a fitted one", "standard deviations are near 1"
+    work, notes = (
+        "Largest distance from a planted centre to a fitted one",
+        "standard deviations are near 1",
+    )
     return Row(work, 2, f"{error:.2g}", target="below 0.05", met=error < 0.05, notes=notes)
 
 

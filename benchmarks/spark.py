@@ -58,7 +58,11 @@ def local_spark(threads: int, memory: str, scratch: Path) -> Iterator[Any]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    with SparkSession.builder.master(f"local[{threads}]").config(map=settings).getOrCreate() as session:
+    with (
+        SparkSession.builder.master(f"local[{threads}]")
+        .config(map=settings)
+        .getOrCreate() as session
+    ):
         yield session
 
 
@@ -107,7 +111,10 @@ def main() -> None:
         few = write_parquet(X[: 20 * k], Path(scratch, "few"), threads)
         folder = write_parquet(X, Path(scratch, "all"), threads)
         print(f"{len(X):,} rows of {X.shape[1]} columns, k={k:,}, threads={threads}")
-        for name, fit in {"daskclust": ours, f"Spark {session.version}": partial(mllib, session)}.items():
+        for name, fit in {
+            "daskclust": ours,
+            f"Spark {session.version}": partial(mllib, session),
+        }.items():
             fit(few, k)
             began = time.perf_counter()
             found = fit(folder, k)

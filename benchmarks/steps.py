@@ -38,7 +38,9 @@ def step_seconds(rounds: list[list[Fit]]) -> float:
 def installed(peers: dict[str, tuple[str, Any]]) -> dict[str, Any]:
     """Of the peers, each given with its module, those that can run here."""
     for name in [name for name, (module, _) in peers.items() if not find_spec(module)]:
-        print(f"  {name} is left out: it comes with the `bench` dependency group, where it is supported")
+        print(
+            f"  {name} is left out: it comes with the `bench` dependency group, where it is supported"
+        )
     return {name: peer for name, (module, peer) in peers.items() if find_spec(module)}
 
 
@@ -58,7 +60,11 @@ def kmeans(lab: Lab) -> Iterator[Row]:
     )
     ours = partial(contenders.ours, method="KMeans")
     many = 64 if lab.quick else 1024  # with few rows for each centre, a fit converges at once
-    for n, p, k, goal in [(4_000_000, 8, 16, 1.5), (1_000_000, 32, 64, 1.25), (100_000, 128, many, 1)]:
+    for n, p, k, goal in [
+        (4_000_000, 8, 16, 1.5),
+        (1_000_000, 32, 64, 1.25),
+        (100_000, 128, many, 1),
+    ]:
         yield from _compare(lab, "k-means", (n, p, k), ours, peers, goal)
 
 
@@ -89,9 +95,15 @@ def _compare(
     (n, p, k), path = shape, lab.scratch / "rows.npy"
     n, dtype = lab.rows(n), "float32" if method == "k-means" else "float64"
     start = overlapping(path, n, p, k, dtype, noise=alpha)
-    calls = {name: partial(two_fits, each, path, start) for name, each in ({OURS: ours} | peers).items()}
+    calls = {
+        name: partial(two_fits, each, path, start) for name, each in ({OURS: ours} | peers).items()
+    }
     rounds, X = lab.race(calls, 1), np.load(path)
     times = {name: step_seconds(each) / n * 1e9 for name, each in rounds.items()}
     ends = [objective(X, each[0][1], alpha, method == "Soft EM") for each in rounds.values()]
-    alike = max(abs(shortfall(ends[0], end)) for end in ends) < 1e-3  # or the steps were not the same work
-    yield contest(f"{method} step, p={p}, k={k}", 1, times.pop(OURS), times, "ns/row", goal, exact=alike)
+    alike = (
+        max(abs(shortfall(ends[0], end)) for end in ends) < 1e-3
+    )  # or the steps were not the same work
+    yield contest(
+        f"{method} step, p={p}, k={k}", 1, times.pop(OURS), times, "ns/row", goal, exact=alike
+    )

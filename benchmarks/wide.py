@@ -44,7 +44,9 @@ def timed(call, *arguments):
 def step_seconds(make, X, steps=4, rounds=3):
     """The difference between a short fit and a long one from the same start, over the steps between them."""
     fits = [[timed(make(max_iter=each).fit, X) for each in (1, 1 + steps)] for _ in range(rounds)]
-    (first, short), (last, long) = (min(each, key=lambda fit: fit[1]) for each in zip(*fits, strict=True))
+    (first, short), (last, long) = (
+        min(each, key=lambda fit: fit[1]) for each in zip(*fits, strict=True)
+    )
     return (long - short) / (last.n_iter_ - first.n_iter_)
 
 
@@ -120,7 +122,9 @@ def memory(_):
                 file.write(X)
                 truth.append(y)
         with dask.config.set(scheduler="threads", num_workers=2):
-            model, seconds = timed(TCLUST(k, max_ratio=1e3, random_state=0, **LOWRANK).fit, read(path))
+            model, seconds = timed(
+                TCLUST(k, max_ratio=1e3, random_state=0, **LOWRANK).fit, read(path)
+            )
             index = adjusted_rand_score(np.concatenate(truth), model.labels_.compute())
     yield f"{peak_memory() / 2**30:.2f} GiB, {seconds:.0f} s, {model.n_passes_} passes, adjusted Rand index {index:.3f}"
 
@@ -134,9 +138,13 @@ def gaps(_):
     lacking = np.isnan(gappy).sum(axis=1)
     for name, rows in ("complete", X), ("with gaps", gappy):
         model = TCLUST(5, missing="partial", random_state=0).fit(rows)
-        order = np.linalg.norm(truth.centers[:, None] - model.cluster_centers_, axis=2).argmin(axis=1)
+        order = np.linalg.norm(truth.centers[:, None] - model.cluster_centers_, axis=2).argmin(
+            axis=1
+        )
         volume = (
-            np.trace(model.covariances_[order] @ np.linalg.inv(truth.covariances), axis1=1, axis2=2).mean()
+            np.trace(
+                model.covariances_[order] @ np.linalg.inv(truth.covariances), axis1=1, axis2=2
+            ).mean()
             / 10
         )
         yield (
@@ -146,14 +154,17 @@ def gaps(_):
         )
     for method in TCLUST, TrimmedKMeans:
         trimmed = method(5, alpha=0.1, missing="partial", random_state=0).fit(gappy).labels_ == -1
-        shares = ", ".join(f"{trimmed[(y >= 0) & (lacking == each)].mean():.1%}" for each in range(8))
+        shares = ", ".join(
+            f"{trimmed[(y >= 0) & (lacking == each)].mean():.1%}" for each in range(8)
+        )
         yield f"{method.__name__}, alpha=0.1: good rows trimmed, by missing cells from 0 to 7: {shares}"
     X, centers = cloud(1_000_000, 10, 5)
     gappy = np.where((rng.random(X.shape) < 0.3) & (rng.random((len(X), 1)) < 0.1), np.nan, X)
     for method in TCLUST, TrimmedKMeans, KMeans:
         plain = step_seconds(stepper(centers, method), X, 8)
         same, partly = (
-            step_seconds(stepper(centers, method, missing="partial"), each, 8) for each in (X, gappy)
+            step_seconds(stepper(centers, method, missing="partial"), each, 8)
+            for each in (X, gappy)
         )
         yield f"{method.__name__} step: {same / plain:.2f}× on complete data, {partly / plain:.2f}× with gaps"
 
@@ -165,13 +176,23 @@ def clouds(options):
     seen = X[
         :, ~data["cloud"].all(axis=0)
     ]  # skipping and filling can do nothing with a date that is all cloud
-    ways = {"partial": X, "skip": seen, "raise": np.where(np.isnan(seen), np.nanmean(seen, axis=0), seen)}
-    for name, method in ("KMeans", KMeans), ("TCLUST", TCLUST), ("rank 8", partial(TCLUST, **LOWRANK)):
+    ways = {
+        "partial": X,
+        "skip": seen,
+        "raise": np.where(np.isnan(seen), np.nanmean(seen, axis=0), seen),
+    }
+    for name, method in (
+        ("KMeans", KMeans),
+        ("TCLUST", TCLUST),
+        ("rank 8", partial(TCLUST, **LOWRANK)),
+    ):
         for missing, rows in ways.items():
             if missing == "skip" and np.isnan(rows).any(axis=1).all():
                 yield f"{name}, skip: no pixel is left"
                 continue
-            fits = [method(5, missing=missing, random_state=seed).fit(rows).labels_ for seed in range(3)]
+            fits = [
+                method(5, missing=missing, random_state=seed).fit(rows).labels_ for seed in range(3)
+            ]
             index = np.mean([adjusted_rand_score(y[y >= 0], each[y >= 0]) for each in fits])
             way = "filled by the mean" if missing == "raise" else missing
             yield f"{name}, {way}: {(fits[0] != -2).sum():,} pixels labelled, adjusted Rand index {index:.3f}"
@@ -183,21 +204,38 @@ def real(options):
     import real_data
 
     folder, pines = options.reference / "tclust" / "data", real_data.load("pines")
-    lg5 = (np.loadtxt(folder / f"LG5data{end}.csv", delimiter=",", skiprows=1) for end in ("", ".labels"))
-    sets = {"LG5data": (*lg5, 2, 0.1), "pines": (*(pines[each][pines["y"] >= 0] for each in "Xy"), 8, 0.05)}
+    lg5 = (
+        np.loadtxt(folder / f"LG5data{end}.csv", delimiter=",", skiprows=1)
+        for end in ("", ".labels")
+    )
+    sets = {
+        "LG5data": (*lg5, 2, 0.1),
+        "pines": (*(pines[each][pines["y"] >= 0] for each in "Xy"), 8, 0.05),
+    }
     if options.fashion_labels:
-        sets["fashion"] = real_data.vectors("fashion")[-10_000:], np.load(options.fashion_labels), 8, 0.05
+        sets["fashion"] = (
+            real_data.vectors("fashion")[-10_000:],
+            np.load(options.fashion_labels),
+            8,
+            0.05,
+        )
     for name, (X, y, rank, alpha) in sets.items():
         k = len(np.unique(y)) - (name == "LG5data")  # whose noise has a label
         ours = partial(TCLUST, k, alpha=alpha, random_state=0)
         methods = {"KMeans": KMeans(k, random_state=0)}
         matrices = X.shape[1] <= 200  # on fashion they take many minutes
-        methods |= {kind: ours(covariance=kind) for kind in ("spherical", "diag", "tied")[: 2 + matrices]}
+        methods |= {
+            kind: ours(covariance=kind) for kind in ("spherical", "diag", "tied")[: 2 + matrices]
+        }
         methods["lowrank"] = ours(covariance="lowrank", rank=rank)
         for kind in ("diag", "full")[: 1 + matrices]:
-            methods[f"GaussianMixture, {kind}"] = GaussianMixture(k, covariance_type=kind, random_state=0)
+            methods[f"GaussianMixture, {kind}"] = GaussianMixture(
+                k, covariance_type=kind, random_state=0
+            )
         for method, model in methods.items():
-            labels, seconds = timed(model.fit_predict, X.astype(float) if "Gaussian" in method else X)
+            labels, seconds = timed(
+                model.fit_predict, X.astype(float) if "Gaussian" in method else X
+            )
             yield f"{name}, {method}: adjusted Rand index {adjusted_rand_score(y, labels):.3f}, {seconds:.1f} s"
         if options.rscript:
             yield f"{name}, rlg: {rlg(options, X, y, k, rank, alpha)}"
@@ -208,7 +246,9 @@ def rlg(options, X, y, k, rank, alpha):
         X.astype(float).tofile(file.name)
         command = [options.rscript, "-e", RLG, file.name, *map(str, (*X.shape, k, rank, alpha))]
         try:
-            result = subprocess.run(command, capture_output=True, check=True, timeout=options.patience)
+            result = subprocess.run(
+                command, capture_output=True, check=True, timeout=options.patience
+            )
         except subprocess.TimeoutExpired:
             return f"not done after {options.patience} s"
     seconds, *labels = map(float, result.stdout.split())
@@ -224,7 +264,9 @@ def main():
     parser.add_argument(
         "--reference", type=Path, help="for clouds and real: the folder with real/ and tclust/"
     )
-    parser.add_argument("--fashion-labels", type=Path, help="an NPY file of the 10,000 test images' classes")
+    parser.add_argument(
+        "--fashion-labels", type=Path, help="an NPY file of the 10,000 test images' classes"
+    )
     parser.add_argument("--rscript", type=Path, help="an Rscript that has the tclust package")
     parser.add_argument("--patience", type=int, default=600, help="seconds to wait for rlg")
     options = parser.parse_args()

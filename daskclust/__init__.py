@@ -14,7 +14,7 @@ _HOMES = {
     "kmeans_plusplus": "estimators.plusplus",
     "load": "estimators.loading",
     "select": "estimators.select",
-    "read": "readers",
+    "read": "io.readers",
     "DoubtfulResultWarning": "explain.advice",
 }
 _MODULES = ("datasets", "metrics", "plots", "report")

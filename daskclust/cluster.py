@@ -19,7 +19,9 @@ from daskclust.execution.workers import check_workers
 __all__ = ["local_cluster", "remote_cluster", "unseen_path"]
 
 _LOOPBACK = "127.0.0.1"
-_SMALLEST_WORKER = 300e6  # bytes: Python, Numba and Arrow take about this much before any data is read
+_SMALLEST_WORKER = (
+    300e6  # bytes: Python, Numba and Arrow take about this much before any data is read
+)
 _PATHS_TRIED = 8
 _TLS_FILES = Message(Parameter("ca_file"), ", ", Parameter("cert"), " and ", Parameter("key"))
 
@@ -116,15 +118,15 @@ def remote_cluster(
     if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
         raise ValueError(Message(f"{address} needs a certificate: pass ", _TLS_FILES, "."))
     if given and address.startswith("tcp://"):
-        raise ValueError(Message(f"{address} is not encrypted: with ", _TLS_FILES, ", use a tls:// address."))
+        raise ValueError(
+            Message(f"{address} is not encrypted: with ", _TLS_FILES, ", use a tls:// address.")
+        )
 
     try:
         client = Client(address, timeout=wait, security=security)
     except OSError as error:
         problem = f"Cannot reach a Dask scheduler at {address} ({error.__cause__ or error}). "
-        cure = (
-            "Check that it runs there, with TLS if and only if the address says so, or allow it longer with "
-        )
+        cure = "Check that it runs there, with TLS if and only if the address says so, or allow it longer with "
         raise ConnectionError(Message(problem, cure, Parameter("wait"), ".")) from error
     with client:
         try:
@@ -158,7 +160,9 @@ def unseen_path(
 
 
 async def _sizes_off_loop(paths: list[str], options: dict[str, Any]) -> list[int | None]:
-    return await asyncio.to_thread(_sizes, paths, options)  # a stalled disk must not stop the heartbeats
+    return await asyncio.to_thread(
+        _sizes, paths, options
+    )  # a stalled disk must not stop the heartbeats
 
 
 def _sizes(paths: list[str], options: dict[str, Any]) -> list[int | None]:

@@ -14,7 +14,10 @@ from daskclust.common.messages import Message, Parameter
 __all__ = ["Contaminated", "Truth", "make_contaminated"]
 
 _CHUNK_BYTES = 32 * 2**20
-_SPREADS = (0.6, 1.5)  # standard deviations: their squared ratio is within TCLUST's default max_ratio
+_SPREADS = (
+    0.6,
+    1.5,
+)  # standard deviations: their squared ratio is within TCLUST's default max_ratio
 _MARGIN = 15.0  # how far the noise reaches beyond the outermost centres
 
 
@@ -95,14 +98,23 @@ def make_contaminated(
     ([450, 300, 150], 100)
     """
     dtype = np.dtype(dtype)
-    counts = {"n_rows": n_rows, "n_features": n_features, "n_clusters": n_clusters, "chunk_rows": chunk_rows}
+    counts = {
+        "n_rows": n_rows,
+        "n_features": n_features,
+        "n_clusters": n_clusters,
+        "chunk_rows": chunk_rows,
+    }
     for name, count in counts.items():
         if count is not None and count < 1:
             raise ValueError(Message(Parameter(name), f" must be at least 1, not {count}."))
     if not 0 <= noise < 1:
-        raise ValueError(Message(Parameter("noise"), f" must be at least 0 and below 1, not {noise}."))
+        raise ValueError(
+            Message(Parameter("noise"), f" must be at least 0 and below 1, not {noise}.")
+        )
     if not 0 < separation < math.inf:
-        raise ValueError(Message(Parameter("separation"), f" must be a positive number, not {separation}."))
+        raise ValueError(
+            Message(Parameter("separation"), f" must be a positive number, not {separation}.")
+        )
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
     n_noise = round(n_rows * noise)
@@ -114,14 +126,18 @@ def make_contaminated(
     centers = _place_centers(rng, n_clusters, n_features, separation)
     rotations = np.linalg.qr(rng.standard_normal((n_clusters, n_features, n_features))).Q
     factors = rng.uniform(*_SPREADS, (n_clusters, n_features, 1)) * rotations
-    truth = Truth(centers, factors.mT @ factors, _unequal_sizes(n_rows - n_noise, n_clusters), n_noise)
+    truth = Truth(
+        centers, factors.mT @ factors, _unequal_sizes(n_rows - n_noise, n_clusters), n_noise
+    )
 
     chunk_rows = chunk_rows or max(1, _CHUNK_BYTES // (n_features * dtype.itemsize))
     sizes = (*truth.sizes.tolist(), n_noise)
     plan = _Plan(centers, factors, sizes, chunk_rows, shuffle, dtype, seed=int(rng.integers(2**63)))
     chunks = da.core.normalize_chunks((chunk_rows, -1), (n_rows, n_features))
     X = da.map_blocks(_rows, plan=plan, chunks=chunks, dtype=dtype, meta=np.empty((0, 0), dtype))
-    labels = da.map_blocks(_labels, plan=plan, chunks=chunks[:1], dtype=np.int32, meta=np.empty(0, np.int32))
+    labels = da.map_blocks(
+        _labels, plan=plan, chunks=chunks[:1], dtype=np.int32, meta=np.empty(0, np.int32)
+    )
     return Contaminated(X, labels, truth)
 
 
@@ -175,7 +191,9 @@ class _Plan:
         """Put a chunk's rows, or its labels, in their final order."""
         if not self.shuffle:
             return grouped
-        return grouped.take(np.random.default_rng([self.seed, chunk, 1]).permutation(len(grouped)), axis=0)
+        return grouped.take(
+            np.random.default_rng([self.seed, chunk, 1]).permutation(len(grouped)), axis=0
+        )
 
 
 def _labels(plan: _Plan, block_id: tuple[int]) -> np.ndarray:
@@ -190,7 +208,9 @@ def _rows(plan: _Plan, block_id: tuple[int, int]) -> np.ndarray:
     rows = np.empty((counts.sum(), plan.centers.shape[1]), plan.dtype)
     *clusters, noise = np.split(rows, counts.cumsum()[:-1])
     for cluster, center, factor in zip(clusters, plan.centers, plan.factors, strict=True):
-        np.matmul(rng.standard_normal(cluster.shape, plan.dtype), factor.astype(plan.dtype), out=cluster)
+        np.matmul(
+            rng.standard_normal(cluster.shape, plan.dtype), factor.astype(plan.dtype), out=cluster
+        )
         cluster += center.astype(plan.dtype)
     _fill_with_noise(rng, noise, plan.centers)
     return plan.arrange(chunk, rows)

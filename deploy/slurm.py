@@ -31,11 +31,17 @@ SCHEDULER_CONFIG = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--jobs", type=int, default=4, help="SLURM jobs, one worker each (default 4)")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "--jobs", type=int, default=4, help="SLURM jobs, one worker each (default 4)"
+    )
     parser.add_argument("--cores", type=int, default=8, help="cores of a job (default 8)")
     parser.add_argument("--memory", default="16GB", help="memory of a job (default 16GB)")
-    parser.add_argument("--walltime", default="04:00:00", help="time limit of a job (default 04:00:00)")
+    parser.add_argument(
+        "--walltime", default="04:00:00", help="time limit of a job (default 04:00:00)"
+    )
     parser.add_argument("--queue", help="partition")
     parser.add_argument("--account", help="account to charge")
     parser.add_argument("--interface", help="network interface, such as ib0")
@@ -49,15 +55,28 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def find_certificates() -> Security:
-    certs = Path(os.environ.get("DASKCLUST_CERTS") or "~/.config/daskclust/certs").expanduser().resolve()
-    if shlex.quote(str(certs)) != str(certs):  # dask-jobqueue pastes the path into a shell script unquoted
-        sys.exit(f"Move the certificates from {certs} to a path without spaces or special characters.")
+    certs = (
+        Path(os.environ.get("DASKCLUST_CERTS") or "~/.config/daskclust/certs")
+        .expanduser()
+        .resolve()
+    )
+    if shlex.quote(str(certs)) != str(
+        certs
+    ):  # dask-jobqueue pastes the path into a shell script unquoted
+        sys.exit(
+            f"Move the certificates from {certs} to a path without spaces or special characters."
+        )
     files = {"tls_ca_file": certs / "ca.pem"}
     for role in ROLES:
-        files |= {f"tls_{role}_cert": certs / f"{role}.pem", f"tls_{role}_key": certs / f"{role}.key"}
+        files |= {
+            f"tls_{role}_cert": certs / f"{role}.pem",
+            f"tls_{role}_key": certs / f"{role}.key",
+        }
     for file in files.values():
         if not file.is_file():
-            sys.exit(f"{file} is missing. Run deploy/tls/make-certificates.sh, or set DASKCLUST_CERTS.")
+            sys.exit(
+                f"{file} is missing. Run deploy/tls/make-certificates.sh, or set DASKCLUST_CERTS."
+            )
     return Security(require_encryption=True, **{name: str(file) for name, file in files.items()})
 
 
@@ -73,27 +92,48 @@ def make_cluster(options: argparse.Namespace, security: Security) -> SLURMCluste
             account=options.account,
             interface=options.interface,
             security=security,
-            scheduler_options=site["scheduler-options"] | {"dashboard": False, "dashboard_address": HTTP},
+            scheduler_options=site["scheduler-options"]
+            | {"dashboard": False, "dashboard_address": HTTP},
             job_script_prologue=[*site["job-script-prologue"], WORKER_PROLOGUE],
-            worker_extra_args=[*site["worker-extra-args"], "--no-dashboard", "--dashboard-address", HTTP],
+            worker_extra_args=[
+                *site["worker-extra-args"],
+                "--no-dashboard",
+                "--dashboard-address",
+                HTTP,
+            ],
         )
 
 
 def main() -> int:
     options = parse_arguments()
     security = find_certificates()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, to cancel the jobs
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # unwind, to cancel the jobs
     with make_cluster(options, security) as cluster:
         # `scale` only logs a refusal, and would leave us waiting for ever.
-        if subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), text=True).returncode:
-            sys.exit("sbatch refused the job. Check --queue, --account, --cores, --memory and --walltime.")
+        if subprocess.run(
+            ["sbatch", "--test-only"], input=cluster.job_script(), text=True
+        ).returncode:
+            sys.exit(
+                "sbatch refused the job. Check --queue, --account, --cores, --memory and --walltime."
+            )
         cluster.scale(jobs=options.jobs)
-        print("Waiting for the first worker. See squeue, and the jobs' slurm-*.out.", file=sys.stderr)
+        print(
+            "Waiting for the first worker. See squeue, and the jobs' slurm-*.out.", file=sys.stderr
+        )
         cluster.wait_for_workers(1)
         tls = security.get_tls_config_for_role("client")
         command = [sys.executable, "-m", "daskclust", *options.command]
         command += ["--scheduler", cluster.scheduler_address]
-        command += ["--tls-ca-file", tls["ca_file"], "--tls-cert", tls["cert"], "--tls-key", tls["key"]]
+        command += [
+            "--tls-ca-file",
+            tls["ca_file"],
+            "--tls-cert",
+            tls["cert"],
+            "--tls-key",
+            tls["key"],
+        ]
         return subprocess.run(command).returncode
 
 

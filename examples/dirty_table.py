@@ -13,8 +13,12 @@ def export_parcels(path):
     """Save 600 parcels as a European spreadsheet would, with six slips of the keyboard and two gaps."""
     rng = np.random.default_rng(0)
     letters, boxes, tubes = (0.2, 30, 2), (6, 45, 30), (2, 110, 10)
-    sizes = np.repeat([letters, boxes, tubes], [300, 200, 100], axis=0) * rng.normal(1, 0.08, (600, 3))
-    table = pd.DataFrame(rng.permutation(sizes).round(2), columns=["weight_kg", "length_cm", "height_cm"])
+    sizes = np.repeat([letters, boxes, tubes], [300, 200, 100], axis=0) * rng.normal(
+        1, 0.08, (600, 3)
+    )
+    table = pd.DataFrame(
+        rng.permutation(sizes).round(2), columns=["weight_kg", "length_cm", "height_cm"]
+    )
     table.insert(0, "parcel", [f"P-{number:03}" for number in range(600)])
     table.loc[[17, 256], "weight_kg"] *= 1000  # grams
     table.loc[[88, 301], "length_cm"] *= 10  # millimetres
@@ -28,11 +32,17 @@ with tempfile.TemporaryDirectory() as folder:
     export_parcels(path)
 
     X = daskclust.read(path)  # lazy; the text column is left out
-    model = daskclust.TCLUST(3, alpha=0.01, max_ratio=1000, scale="robust", missing="skip", random_state=0)
+    model = daskclust.TCLUST(
+        3, alpha=0.01, max_ratio=1000, scale="robust", missing="skip", random_state=0
+    )
     rows = model.fit(X).label_table(X, fitted=True, keep=list(X.columns))
 
     print("Kinds of parcel")
-    print(pd.DataFrame(model.cluster_centers_, columns=X.columns).round(1).assign(rows=model.cluster_sizes_))
+    print(
+        pd.DataFrame(model.cluster_centers_, columns=X.columns)
+        .round(1)
+        .assign(rows=model.cluster_sizes_)
+    )
     print("\nAnomalies, worst first")
     print(rows[rows.label == -1].compute().sort_values("score").drop(columns="label").round(1))
     print("\nRows with gaps:", rows[rows.label == -2].compute().index.tolist())

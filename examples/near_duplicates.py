@@ -16,7 +16,9 @@ CLUSTERS, CLUSTERS_A_FILE = 200, 50
 
 # Stand-ins for real embeddings: 20,000 rows on 200 topics. The last 100 are slightly changed copies of the first.
 rng = np.random.default_rng(0)
-vectors = rng.normal(size=(200, 64))[rng.integers(200, size=20_000)] + 0.7 * rng.normal(size=(20_000, 64))
+vectors = rng.normal(size=(200, 64))[rng.integers(200, size=20_000)] + 0.7 * rng.normal(
+    size=(20_000, 64)
+)
 vectors[-100:] = vectors[:100] + 0.05 * rng.normal(size=(100, 64))
 Path("embeddings").mkdir()
 for number, ids in enumerate(np.split(np.arange(20_000), 4)):
@@ -31,7 +33,9 @@ columns = list(model.feature_names_in_)
 labelled = model.label_table(table, keep=["id", *columns])
 
 # Bring each cluster's rows together on disk, so that only a few clusters are in memory at a time.
-labelled.assign(group=labelled["label"] // CLUSTERS_A_FILE).to_parquet("by_cluster", partition_on="group")
+labelled.assign(group=labelled["label"] // CLUSTERS_A_FILE).to_parquet(
+    "by_cluster", partition_on="group"
+)
 
 pairs = []
 for folder in sorted(Path("by_cluster").glob("group=*")):

@@ -11,7 +11,11 @@ from sklearn.datasets import load_sample_image
 import daskclust
 
 pixels = load_sample_image("china.jpg")
-coords = {"y": np.arange(pixels.shape[0]), "x": np.arange(pixels.shape[1]), "band": ["red", "green", "blue"]}
+coords = {
+    "y": np.arange(pixels.shape[0]),
+    "x": np.arange(pixels.shape[1]),
+    "band": ["red", "green", "blue"],
+}
 photo = xr.DataArray(pixels, coords).chunk(y=256, x=256)
 
 model = daskclust.KMeans(8, random_state=0).fit(photo)
@@ -19,10 +23,14 @@ labels = model.labels_  # a lazy (y, x) raster, with the photograph's coordinate
 reduced = model.cluster_centers_[labels.values]
 
 print(f"Labels: {dict(labels.sizes)}")
-print(f"Eight colours keep {1 - ((pixels - reduced) ** 2).mean() / pixels.var():.1%} of the variance.")
+print(
+    f"Eight colours keep {1 - ((pixels - reduced) ** 2).mean() / pixels.var():.1%} of the variance."
+)
 
 figure = Figure(figsize=(12, 4.3), layout="constrained")
-for axes, image, title in zip(figure.subplots(1, 2), [pixels, reduced], ["Photo", "8 colours"], strict=True):
+for axes, image, title in zip(
+    figure.subplots(1, 2), [pixels, reduced], ["Photo", "8 colours"], strict=True
+):
     axes.imshow(image / 255)
     axes.set_title(title)
     axes.set_axis_off()

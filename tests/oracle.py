@@ -81,7 +81,11 @@ def cluster_scores(X, model):
 def trim_count(n, alpha):
     """ceil(n·alpha), where a product within rounding of an integer is that integer."""
     product = n * alpha
-    return round(product) if math.isclose(product, round(product), rel_tol=1e-13) else math.ceil(product)
+    return (
+        round(product)
+        if math.isclose(product, round(product), rel_tol=1e-13)
+        else math.ceil(product)
+    )
 
 
 def trim(scores, alpha, weights=None):
@@ -252,7 +256,10 @@ def marginal(row, model, j):
     """A row's squared distance and log of weight times density on its own cells, and EM's expectations."""
     has, center, covariance = np.isfinite(row), model.centers[j], model.covariances[j]
     block, step = covariance[np.ix_(has, has)], (row - center)[has]
-    square, regression = step @ np.linalg.solve(block, step), np.linalg.solve(block, covariance[has])
+    square, regression = (
+        step @ np.linalg.solve(block, step),
+        np.linalg.solve(block, covariance[has]),
+    )
     loss = (has.sum() * math.log(2 * math.pi) + np.linalg.slogdet(block)[1] + square) / 2
     doubt = covariance - covariance[:, has] @ regression
     return square, math.log(model.weights[j]) - loss, center + step @ regression, doubt
@@ -267,15 +274,20 @@ def assign_partial(X, model, alpha=0.0, sample_weight=None, soft=False):
         best, terms = each.argmax(axis=1), each.max(axis=1)
         scores = terms * chi2.isf(alpha, p) / chi2.isf(alpha, cells) if alpha else terms
     else:
-        squares, each = np.array([[marginal(row, model, j)[:2] for j in range(k)] for row in X]).transpose(
-            2, 0, 1
-        )
+        squares, each = np.array(
+            [[marginal(row, model, j)[:2] for j in range(k)] for row in X]
+        ).transpose(2, 0, 1)
         best, terms = each.argmax(axis=1), logsumexp(each, axis=1) if soft else each.max(axis=1)
         normal = (np.cbrt(squares[np.arange(n), best] / cells) - 1 + 2 / (9 * cells)) / np.sqrt(
             2 / (9 * cells)
         )
         alike = p * (1 - 2 / (9 * p) + normal * math.sqrt(2 / (9 * p))) ** 3
-        scores = cluster_scores(model.centers, model).diagonal()[best] - alike / 2 + terms - each.max(axis=1)
+        scores = (
+            cluster_scores(model.centers, model).diagonal()[best]
+            - alike / 2
+            + terms
+            - each.max(axis=1)
+        )
     shares = np.exp(each - terms[:, None]) if soft else np.eye(k)[best]
     kept, trimmed = trim(scores, alpha, sample_weight)
     threshold = scores[kept > 0].min() if alpha else -math.inf

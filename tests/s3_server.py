@@ -84,7 +84,9 @@ def s3_server(host="127.0.0.1", *, prefix=()):
         ]
         command += ["--config", os.devnull, "--cache-dir", folder]
         with log.open("w") as output:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
         try:
             server = S3Server(_endpoint(process, log))
             for name, value in server.environment.items():

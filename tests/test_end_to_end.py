@@ -33,7 +33,10 @@ def test_generate_fit_and_predict(suffix):
     run(f"generate -n 500 -p 3 -k 2 --seed 0 -o data.{suffix} --truth truth.npy")
     run(f"fit data.{suffix} -k 2 --n-init 8 --seed 0 -o out {'--no-report' * (suffix != 'csv')}")
     run(f"predict out/model.json data.{suffix} -o new")
-    assert adjusted_rand_score(np.load("truth.npy"), pd.read_parquet("new/labels.parquet").label) > 0.95
+    assert (
+        adjusted_rand_score(np.load("truth.npy"), pd.read_parquet("new/labels.parquet").label)
+        > 0.95
+    )
 
 
 @pytest.mark.parametrize(("suffix", "engine"), [("zarr", "zarr"), ("nc", "h5netcdf")])

@@ -20,7 +20,14 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_the_dirty_table_lists_the_planted_slips(run):
     anomalies, gaps = run("dirty_table").split("Anomalies")[1].split("Rows with gaps:")
-    assert sorted(map(int, re.findall(r"^\d+", anomalies, re.MULTILINE))) == [17, 88, 256, 301, 420, 555]
+    assert sorted(map(int, re.findall(r"^\d+", anomalies, re.MULTILINE))) == [
+        17,
+        88,
+        256,
+        301,
+        420,
+        555,
+    ]
     assert gaps.strip() == "[5, 140]"
 
 
@@ -51,4 +58,6 @@ def test_the_landsat_map_has_water_and_vegetation_on_the_scenes_grid(run, refere
 
 
 def test_the_planted_near_duplicates_are_found(run):
-    assert run("near_duplicates").startswith("100 pairs of near-duplicates, such as [[0, 19900], [1, 19901]")
+    assert run("near_duplicates").startswith(
+        "100 pairs of near-duplicates, such as [[0, 19900], [1, 19901]"
+    )

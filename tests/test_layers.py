@@ -9,16 +9,24 @@ from pathlib import Path
 import daskclust
 
 PACKAGE = Path(daskclust.__file__).parent
-# Each may import only from those before it.
+# Each may import only from itself and from those before it.
 LAYERS = [
-    *("common", "io", "maths", "kernels", "families", "execution", "samples", "steps", "search"),
-    *("cluster", "datasets", "readers", "model", "sql", "explain", "writers", "plots", "fit"),
+    *("common", "io", "maths", "kernels", "families", "execution", "engine", "model"),
+    *("methods", "methods.starts", "methods.centers", "methods.graph"),
+    *("cluster", "datasets", "io.readers", "inputs", "columns"),
+    *("sql", "explain", "io.writers", "plots", "pipeline"),
     *("metrics", "estimators", "report", "cli", "__main__"),
 ]
 
 
+def layer_of(module):
+    """The position of the innermost layer that holds a module such as "io.readers.text"."""
+    holders = [layer for layer in LAYERS if f"{module}.".startswith(f"{layer}.")]
+    return LAYERS.index(max(holders, key=len))
+
+
 def imported(path):
-    """The top-level modules of the package that a file imports, also within functions."""
+    """The modules of the package that a file imports, also within functions."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
@@ -27,16 +35,21 @@ def imported(path):
             names = [f"{node.module}.{alias.name}" for alias in node.names]
         else:
             continue
-        for name in (name.split(".")[1] for name in names if name.startswith("daskclust.")):
-            yield daskclust._HOMES.get(name, name).partition(".")[0]
+        for name in names:
+            package, _, module = name.partition(".")
+            if package == "daskclust" and module not in ("", "__version__"):
+                yield daskclust._HOMES.get(module, module)
 
 
 def test_imports_point_one_way():
     upward = []
     for path in sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}):
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        allowed = {"__version__", *LAYERS[: LAYERS.index(layer) + 1]}
-        upward += [f"{path.relative_to(PACKAGE)} imports {name}" for name in set(imported(path)) - allowed]
+        module = ".".join(path.relative_to(PACKAGE).with_suffix("").parts)
+        upward += [
+            f"{module} imports {other}"
+            for other in sorted(set(imported(path)))
+            if layer_of(other) > layer_of(module)
+        ]
     assert not upward
 
 
@@ -45,13 +58,17 @@ def test_nothing_asks_which_family_it_has():
         r"""isinstance\([\w.]*family\b|type\([\w.]*family\)|hasattr\(\w+, "covariances_"\)"""
     )
     asking = [
-        str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.py") if question.search(path.read_text())
+        str(path.relative_to(PACKAGE))
+        for path in PACKAGE.rglob("*.py")
+        if question.search(path.read_text())
     ]
     assert not asking
 
 
 def test_a_fit_and_its_model_need_no_scikit_learn(tmp_path):
-    (tmp_path / "rows.csv").write_text("a,b\n" + "".join(f"{i % 7},{i * i % 31 / 3}\n" for i in range(60)))
+    (tmp_path / "rows.csv").write_text(
+        "a,b\n" + "".join(f"{i % 7},{i * i % 31 / 3}\n" for i in range(60))
+    )
     program = """
 import sys
 from daskclust.cli import app

@@ -52,7 +52,10 @@ def web_server(folder, port=0):
 
     `failure_headers` go with each failure, `redirects` maps paths to addresses, and `requests` lists what was asked.
     """
-    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server, pytest.MonkeyPatch.context() as patch:
+    with (
+        ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         patch.setenv("no_proxy", "*")
         patch.setattr("daskclust.io.web.RETRY_DELAYS", (0, 0, 0))
         server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"

@@ -47,7 +47,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command, _examples in _EXAMPLES.items():
-    app.command(epilog=_epilog(_examples), no_args_is_help=True)(guarded(with_grouped_options(_command)))
+    app.command(epilog=_epilog(_examples), no_args_is_help=True)(
+        guarded(with_grouped_options(_command))
+    )
 
 
 def _print_version(wanted: bool) -> None:
@@ -59,7 +61,10 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     pass

@@ -43,11 +43,17 @@ def fit(
     ] = None,
     alpha: Annotated[
         str | None,
-        option("Model", "The share of rows to trim as outliers (0.05; merged: auto).", metavar="SHARE|auto"),
+        option(
+            "Model",
+            "The share of rows to trim as outliers (0.05; merged: auto).",
+            metavar="SHARE|auto",
+        ),
     ] = None,
     n_components: Annotated[
         str | None,
-        option("Model", "Merged: the small pieces that cover the clusters (auto).", metavar="N|auto"),
+        option(
+            "Model", "Merged: the small pieces that cover the clusters (auto).", metavar="N|auto"
+        ),
     ] = None,
     metric: Annotated[
         Literal["euclidean", "cosine"] | None,
@@ -55,7 +61,9 @@ def fit(
     ] = None,
     max_size_ratio: Annotated[
         float | None,
-        option("Model", "K-means: the most that a cluster may be of the mean size.", metavar="RATIO"),
+        option(
+            "Model", "K-means: the most that a cluster may be of the mean size.", metavar="RATIO"
+        ),
     ] = None,
     max_ratio: Annotated[
         float | None,
@@ -72,7 +80,8 @@ def fit(
         ),
     ] = None,
     checkpoint: Annotated[
-        str | None, option("Search", "Save progress here; the same command resumes from it.", metavar="FILE")
+        str | None,
+        option("Search", "Save progress here; the same command resumes from it.", metavar="FILE"),
     ] = None,
     weights: Weights = None,
     reading: Reading,
@@ -89,9 +98,9 @@ def fit(
     start_file = None if init in _STARTS else init
     from daskclust.cli.models import load_model, with_names
     from daskclust.cli.results import write_fit
-    from daskclust.fit.fit import fit as fit_model
-    from daskclust.fit.fit import open_rows
     from daskclust.metrics.resampling import is_cheap
+    from daskclust.pipeline.fit import fit as fit_model
+    from daskclust.pipeline.fit import open_rows
 
     start = load_model(start_file, reading.storage_option)[0] if start_file else None
     given = _given(
@@ -112,7 +121,11 @@ def fit(
     parameters = _parameters(method or (start.parameters.method if start else usual), given, start)
 
     files = [MODEL] if no_report else [REPORT, MODEL]
-    extra: dict[str, Any] = {"protect": [start_file, checkpoint], "model": start, "weights": weights}
+    extra: dict[str, Any] = {
+        "protect": [start_file, checkpoint],
+        "model": start,
+        "weights": weights,
+    }
     extra["categorical"] = None if metric == "cosine" else parameters.categorical
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
         parameters = replace(parameters, feature_dim=job.source.feature_dim)
@@ -121,7 +134,9 @@ def fit(
             parameters = replace(parameters, scale="auto")
         with display.fitting(output.verbose):
             source = open_rows(job.source.data, parameters, start, checkpoint)
-            model = fit_model(source, parameters, job.weights, start or init or _STARTS[0], checkpoint)
+            model = fit_model(
+                source, parameters, job.weights, start or init or _STARTS[0], checkpoint
+            )
         if stability is None:
             stability = not weights and is_cheap(model)
         model = with_names(model, output.name)
@@ -134,7 +149,8 @@ def predict(
     model_file: ModelFile,
     inputs: Inputs,
     no_trim: Annotated[
-        bool, option("Model", "Give every row its best cluster, however badly it fits.", "--no-trim")
+        bool,
+        option("Model", "Give every row its best cluster, however badly it fits.", "--no-trim"),
     ] = False,
     missing: Missing = None,
     report: Annotated[
@@ -150,7 +166,9 @@ def predict(
 
     model = with_names(load_model(model_file, reading.storage_option)[0], output.name)
     files = [REPORT] if report else []
-    with open_job(inputs, reading, output, computing, files=files, protect=[model_file], model=model) as job:
+    with open_job(
+        inputs, reading, output, computing, files=files, protect=[model_file], model=model
+    ) as job:
         model = for_new_rows(model, missing, job.source.feature_dim)
         digest, notes = write_prediction(job, model, trim=not no_trim)
     result = {
@@ -170,10 +188,20 @@ def select(
     inputs: Inputs,
     n_clusters: Annotated[
         list[str] | None,
-        option("Model", "Numbers of clusters to try, as 2,3,4 or 2-6.", "-k", "--n-clusters", metavar="LIST"),
+        option(
+            "Model",
+            "Numbers of clusters to try, as 2,3,4 or 2-6.",
+            "-k",
+            "--n-clusters",
+            metavar="LIST",
+        ),
     ] = None,
-    alpha: Annotated[list[str] | None, option("Model", "Shares to trim, as 0,0.05.", metavar="LIST")] = None,
-    max_ratio: Annotated[list[str] | None, option("Model", "Ratios, as 4,16,64.", metavar="LIST")] = None,
+    alpha: Annotated[
+        list[str] | None, option("Model", "Shares to trim, as 0,0.05.", metavar="LIST")
+    ] = None,
+    max_ratio: Annotated[
+        list[str] | None, option("Model", "Ratios, as 4,16,64.", metavar="LIST")
+    ] = None,
     settings: Settings,
     weights: Weights = None,
     reading: Reading,
@@ -184,9 +212,9 @@ def select(
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit as `fit` does."""
     from daskclust.cli.models import with_names
     from daskclust.cli.results import write_fit
-    from daskclust.fit.fit import open_rows
-    from daskclust.fit.selection import select as select_model
     from daskclust.model.parameters import Parameters
+    from daskclust.pipeline.fit import open_rows
+    from daskclust.pipeline.selection import select as select_model
 
     given = _given(
         settings,
@@ -199,7 +227,9 @@ def select(
     extra: dict[str, Any] = {"weights": weights, "categorical": given.get("categorical", "auto")}
     with open_job(inputs, reading, output, computing, files=files, **extra) as job:
         given["feature_dim"] = job.source.feature_dim
-        of_columns = {name: given[name] for name in given.keys() & {"scale", "categorical", "feature_dim"}}
+        of_columns = {
+            name: given[name] for name in given.keys() & {"scale", "categorical", "feature_dim"}
+        }
         with display.fitting(output.verbose):
             source = open_rows(job.source.data, Parameters.of("tclust", **of_columns))
             selection = select_model(source, job.weights, **given)
@@ -225,7 +255,11 @@ def _given(settings: Settings, start: Any, **others: Any) -> dict[str, Any]:
         "transforms": transforms(settings.transforms),
         "max_shape_ratio": number_or_auto("max_shape_ratio", settings.max_shape_ratio, float),
     }
-    given = {name: value for name, value in (others | asdict(settings) | parsed).items() if value is not None}
+    given = {
+        name: value
+        for name, value in (others | asdict(settings) | parsed).items()
+        if value is not None
+    }
     if named := split(settings.categorical):
         given["categorical"] = {"auto": "auto", "none": None}.get(",".join(named), named)
     return given | {"scale": None} if settings.scale == "none" else given
@@ -238,7 +272,9 @@ def _parameters(method: str, parameters: dict[str, Any], start: Any) -> Any:
     for name in parameters:
         if not takes(method, name):
             users = " or ".join(other for other in METHODS if takes(other, name))
-            raise ValueError(f"{flag(name)} has no effect on {method}: drop it, or use --method {users}.")
+            raise ValueError(
+                f"{flag(name)} has no effect on {method}: drop it, or use --method {users}."
+            )
     earlier = start.parameters.as_dict() if start else {}
     # What the flags have left without meaning is not inherited.
     overruled = {
@@ -253,5 +289,7 @@ def _parameters(method: str, parameters: dict[str, Any], start: Any) -> Any:
     if parameters.get("restriction") != "deter":
         parameters.pop("max_shape_ratio", None)
     if method != "merged" and parameters.get("n_clusters", "auto") == "auto":
-        raise ValueError(f"--method {method} needs a number of clusters: give -k, or leave out --method.")
+        raise ValueError(
+            f"--method {method} needs a number of clusters: give -k, or leave out --method."
+        )
     return Parameters.of(method, **parameters)

@@ -26,13 +26,17 @@ def fitting(verbose: bool) -> Iterator[None]:
 
 
 @contextmanager
-def bar(title: str, chunks: int | None = None, verbose: bool = False) -> Iterator[Callable[[int], None]]:
+def bar(
+    title: str, chunks: int | None = None, verbose: bool = False
+) -> Iterator[Callable[[int], None]]:
     """Show a bar (in a verbose log, its title), and give the function that hears how many chunks are done."""
     columns = [*Progress.get_default_columns()[:2], *([MofNCompleteColumn()] if chunks else [])]
     hidden = not sys.stderr.isatty()
     if hidden and verbose:
         print(title, file=sys.stderr)
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as progress:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=hidden
+    ) as progress:
         task = progress.add_task(title, total=chunks)
         yield lambda n_done: progress.update(task, completed=n_done)
 
@@ -42,14 +46,18 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result | notes, allow_nan=False))
 
 
-def print_fit(result: dict[str, Any], as_json: bool, model: Any, digest: Any, stability: Any = None) -> None:
+def print_fit(
+    result: dict[str, Any], as_json: bool, model: Any, digest: Any, stability: Any = None
+) -> None:
     """Print what `fit` or `select` found and wrote."""
     from daskclust.explain.advice import summary
     from daskclust.explain.summary import print_summary
 
     if as_json:
         if stability is not None:
-            result["stability"] = [None if math.isnan(each) else each for each in stability.tolist()]
+            result["stability"] = [
+                None if math.isnan(each) else each for each in stability.tolist()
+            ]
         return print_json(summary(model) | result)
     _print_input(result, model)
     print_summary(model, Console(), with_flags, digest, stability)
@@ -91,7 +99,9 @@ def _print_input(result: dict[str, Any], model: Any) -> None:
     if columns := result.get("columns") if model.schema.names is None else used_columns(model):
         print(f"Columns used: {_some(columns)}")
     if result["left_out"]:
-        print(f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}")
+        print(
+            f"Left out: {_some([f'{name} ({kind})' for name, kind in result['left_out'].items()])}"
+        )
     if (compensated := result["reading"].get("compensate")) is not None:
         print(f"Spillover: {'compensated' if compensated else 'not compensated'}")
     if result["n_blank_rows"]:
@@ -100,4 +110,6 @@ def _print_input(result: dict[str, Any], model: Any) -> None:
 
 def _some(names: list[str]) -> str:
     rest = len(names) - _NAMES_SHOWN
-    return printable(", ".join(map(str, names[:_NAMES_SHOWN]))) + (f" and {rest:,} more" if rest > 0 else "")
+    return printable(", ".join(map(str, names[:_NAMES_SHOWN]))) + (
+        f" and {rest:,} more" if rest > 0 else ""
+    )

@@ -25,21 +25,36 @@ def _count(text: str) -> int:
 def generate(
     output: Annotated[
         str,
-        option("Output", "Ending in .parquet, .csv, .npy or .zarr.", "-o", "--output", metavar="FILE_OR_URL"),
+        option(
+            "Output",
+            "Ending in .parquet, .csv, .npy or .zarr.",
+            "-o",
+            "--output",
+            metavar="FILE_OR_URL",
+        ),
     ],
     rows: Annotated[
         int, option("Data", "Such as 1e9 (100,000).", "-n", "--rows", parser=_count, metavar="N")
     ] = 100_000,
     features: Annotated[int, option("Data", "Columns (10).", "-p", "--features")] = 10,
     n_clusters: Annotated[int, option("Data", "Clusters (5).", "-k", "--n-clusters")] = 5,
-    noise: Annotated[float, option("Data", "The share of rows that are uniform noise (0.05).")] = 0.05,
-    separation: Annotated[float, option("Data", "Distance between the two closest centres (15).")] = 15.0,
-    shuffle: Annotated[bool, option("Data", "Mix the rows (the default), or store them by cluster.")] = True,
+    noise: Annotated[
+        float, option("Data", "The share of rows that are uniform noise (0.05).")
+    ] = 0.05,
+    separation: Annotated[
+        float, option("Data", "Distance between the two closest centres (15).")
+    ] = 15.0,
+    shuffle: Annotated[
+        bool, option("Data", "Mix the rows (the default), or store them by cluster.")
+    ] = True,
     float32: Annotated[bool, option("Data", "Single precision.", "--float32")] = False,
-    chunk_rows: Annotated[int | None, option("Data", "Rows in a chunk. By default, 32 MiB of them.")] = None,
+    chunk_rows: Annotated[
+        int | None, option("Data", "Rows in a chunk. By default, 32 MiB of them.")
+    ] = None,
     seed: Annotated[int | None, option("Data", "The same seed gives the same rows.", min=0)] = None,
     truth: Annotated[
-        str | None, option("Output", "Also write the true labels, to this other file.", metavar="FILE")
+        str | None,
+        option("Output", "Also write the true labels, to this other file.", metavar="FILE"),
     ] = None,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -67,7 +82,9 @@ def generate(
         if _format(name) not in _FORMATS:
             raise ValueError(f"{path} names no format: end it in .parquet, .csv, .npy or .zarr.")
         other = [output] if array is labels else []
-        plans.append((checked_destination(folder or ".", overwrite, options, other, [name]), name, array))
+        plans.append(
+            (checked_destination(folder or ".", overwrite, options, other, [name]), name, array)
+        )
     with ExitStack() as stack:
         for destination, name, array in plans:
             _write(array, stack.enter_context(destination.publishing([name])), name)
@@ -75,8 +92,14 @@ def generate(
     shown = redacted(output)
     if json:
         parameters = {"cluster_centers": planted.centers, "covariances": planted.covariances}
-        counts = {"n_rows": rows, "cluster_sizes": planted.sizes.tolist(), "n_noise": planted.n_noise}
-        display.print_json({"output": shown} | counts | {key: a.tolist() for key, a in parameters.items()})
+        counts = {
+            "n_rows": rows,
+            "cluster_sizes": planted.sizes.tolist(),
+            "n_noise": planted.n_noise,
+        }
+        display.print_json(
+            {"output": shown} | counts | {key: a.tolist() for key, a in parameters.items()}
+        )
     else:
         print(
             f"Wrote {rows:,} × {features} to {shown}: {n_clusters} clusters, {planted.n_noise:,} noise rows."
@@ -88,7 +111,7 @@ def _format(name: str) -> str:
 
 
 def _write(array: Any, staging: Any, name: str) -> None:
-    from daskclust.writers import write_array, write_table
+    from daskclust.io.writers import write_array, write_table
 
     with display.bar("Writing", array.npartitions) as show:
         n_done = count(1)

@@ -11,8 +11,14 @@ from typing import Any
 def with_grouped_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter, and hand the command the dataclasses."""
     parameters = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
-    flat = [p for each in parameters for p in (_fields(each.annotation) if each.name in groups else [each])]
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
+    flat = [
+        p
+        for each in parameters
+        for p in (_fields(each.annotation) if each.name in groups else [each])
+    ]
 
     @wraps(command)
     def run(**values: Any) -> None:

@@ -18,9 +18,9 @@ from daskclust.io.credentials import redacted
 from daskclust.io.dimensions import as_list
 
 if TYPE_CHECKING:
+    from daskclust.io.readers import OpenedInput
+    from daskclust.io.writers import Destination
     from daskclust.model.model import Model
-    from daskclust.readers import OpenedInput
-    from daskclust.writers import Destination
 
 LABEL_FILES = {
     "parquet": ["labels.parquet"],
@@ -78,18 +78,30 @@ def open_job(
     `model` supplies the features when the user names none.
     """
     read = [*inputs, *filter(None, protect)]
-    options = storage_options(reading.storage_option, [*read, output.output, reading.temp_dir or ""])
+    options = storage_options(
+        reading.storage_option, [*read, output.output, reading.temp_dir or ""]
+    )
     cluster_names(output.name)  # a malformed one is to be named before the fit
     names = [*LABEL_FILES[output.format or "parquet"], *files]
     destination = checked_destination(output.output, output.overwrite, options, read, names)
     with open_input(
-        inputs, reading, computing, options, model, weights, categorical, output.kept, output.verbose
+        inputs,
+        reading,
+        computing,
+        options,
+        model,
+        weights,
+        categorical,
+        output.kept,
+        output.verbose,
     ) as (source, row_weights):
         format = _label_format(source, output.format)
         if output.with_names and format in RASTER_FORMATS:
             raise ValueError("--with-names needs labels in a table: add --format parquet or csv.")
         names = [*LABEL_FILES[format], *[COUNTS] * (source.format == "fcs"), *files]
-        destination.protect(map(str, source.inputs))  # what globs, folders and links turned out to hold
+        destination.protect(
+            map(str, source.inputs)
+        )  # what globs, folders and links turned out to hold
         destination.check(names)
         shown = [redacted(path) for path in inputs]
         yield Job(source, row_weights, shown, destination, output, format, names)
@@ -99,7 +111,7 @@ def checked_destination(
     folder: str, overwrite: bool, options: dict[str, Any], read: list[str], files: list[str]
 ) -> "Destination":
     """A folder that can take these `files`, with no harm to the paths that the command is to `read`."""
-    from daskclust.writers import Destination
+    from daskclust.io.writers import Destination
 
     destination = Destination(folder, overwrite, options)
     destination.protect(read)
@@ -124,17 +136,26 @@ def open_input(
 
     from daskclust.io import temp_folder
     from daskclust.io.locations import locate
-    from daskclust.readers import open_source
+    from daskclust.io.readers import open_source
 
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # stdout is the result's alone
         client = stack.enter_context(scheduler(computing))
         if reading.temp_dir:
-            stack.enter_context(dask.config.set({temp_folder.SETTING: locate(reading.temp_dir, options)}))
-        settings: dict[str, Any] = asdict(reading) | {"storage_options": options, "weights": weights}
-        settings |= {name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")}
+            stack.enter_context(
+                dask.config.set({temp_folder.SETTING: locate(reading.temp_dir, options)})
+            )
+        settings: dict[str, Any] = asdict(reading) | {
+            "storage_options": options,
+            "weights": weights,
+        }
+        settings |= {
+            name: split(settings[name]) for name in ("exclude", "na_values", "feature_dim")
+        }
         settings["remembered"] = model and model.schema.reading
-        settings["categorical"] = categorical if model is None else model.schema.other_columns or None
+        settings["categorical"] = (
+            categorical if model is None else model.schema.other_columns or None
+        )
         del settings["storage_option"], settings["columns"]
         opening = partial(open_source, inputs, keep=list(keep), **settings)
         with display.bar("Reading", verbose=verbose):
@@ -144,9 +165,11 @@ def open_input(
         yield _split_weights(source, weights) if weights else (source, None)
 
 
-def _features(inputs: list[str], reading: Reading, model: Any, opening: Callable[[], Any]) -> dict[str, Any]:
+def _features(
+    inputs: list[str], reading: Reading, model: Any, opening: Callable[[], Any]
+) -> dict[str, Any]:
     """Which features to read: those that the user names, or else the model's."""
-    from daskclust.readers.opened import anndata_matrix
+    from daskclust.io.readers.opened import anndata_matrix
 
     names = split(reading.columns) or (model and model.schema.named_columns) or None
     first = inputs[0].lower().rstrip("/")
@@ -170,7 +193,9 @@ def _are_chosen_positions(names: list[str]) -> bool:
 
 def _split_weights(source: "OpenedInput", column: str) -> tuple["OpenedInput", Any]:
     if column not in getattr(source.data, "columns", []):
-        raise ValueError(f"--weights needs a table with a numeric column {column!r}; the input is not one.")
+        raise ValueError(
+            f"--weights needs a table with a numeric column {column!r}; the input is not one."
+        )
     features = [name for name in source.data.columns if name != column]
     weights = source.data[column].astype("float64")
     return replace(source, data=source.data[features], columns=features), weights
@@ -184,10 +209,14 @@ def _label_format(source: "OpenedInput", asked: str | None) -> str:
             )
         return asked or "parquet"
     from_netcdf = str(source.inputs[0]).lower().endswith((".nc", ".nc4"))
-    format = asked or ("geotiff" if source.format == "tiff" else "netcdf" if from_netcdf else "zarr")
+    format = asked or (
+        "geotiff" if source.format == "tiff" else "netcdf" if from_netcdf else "zarr"
+    )
     if format == "geotiff":
-        from daskclust.writers.geotiff import map_dimensions
+        from daskclust.io.writers.geotiff import map_dimensions
 
-        dims = source.data.dims if source.feature_dim else source.data[(source.columns or [])[0]].dims
+        dims = (
+            source.data.dims if source.feature_dim else source.data[(source.columns or [])[0]].dims
+        )
         map_dimensions(source.data, [dim for dim in dims if dim not in as_list(source.feature_dim)])
     return format

@@ -16,10 +16,11 @@ from daskclust.explain.advice import SAMPLE_ROWS
 from daskclust.explain.digest import Digest, digest_from, sample_size
 from daskclust.explain.names import readable_columns
 from daskclust.explain.tally import Tallier, Tally
+from daskclust.inputs.predicting import rows_for
+from daskclust.io.writers import Staging, parts, tables, write_raster
+from daskclust.io.writers.streaming import streamed_keys
 from daskclust.model.model import Model
 from daskclust.model.predictor import TABLE
-from daskclust.writers import Staging, parts, tables, write_raster
-from daskclust.writers.streaming import streamed_keys
 
 NAME = "cluster_name"  # the column of --with-names
 
@@ -45,14 +46,20 @@ class _Labeller:
         table, tally = self.tallier.label_and_tally(block, number)
         if not hasattr(block, "iloc"):
             table = table.reshape(block.shape[:-1])
-            return table if self.tallier.tiles else _beside(table, self.names), _Summary(tally, Counter())
+            return table if self.tallier.tiles else _beside(table, self.names), _Summary(
+                tally, Counter()
+            )
         own = ["label", "score", *[NAME] * bool(self.names)]
-        keys = block[list(self.tallier.keep)].rename(columns={name: f"input_{name}" for name in own})
+        keys = block[list(self.tallier.keep)].rename(
+            columns={name: f"input_{name}" for name in own}
+        )
         frame = _beside(keys.assign(label=table["label"], score=table["score"]), self.names)
         if not self.by_file:
             return frame, _Summary(tally, Counter())
         frame = frame if "file" in frame else frame.reset_index()
-        return frame, _Summary(tally, Counter(frame.groupby(["file", "label"], sort=False).size().to_dict()))
+        return frame, _Summary(
+            tally, Counter(frame.groupby(["file", "label"], sort=False).size().to_dict())
+        )
 
 
 def _beside(table: Any, names: Sequence[str]) -> Any:
@@ -61,18 +68,29 @@ def _beside(table: Any, names: Sequence[str]) -> Any:
         return table
     # The last two are for the labels -2 and -1.
     codes, distinct = pd.factorize(pd.Series([*names, None, None]))
-    return pd.DataFrame(table).assign(**{NAME: pd.Categorical.from_codes(codes[table["label"]], distinct)})
+    return pd.DataFrame(table).assign(
+        **{NAME: pd.Categorical.from_codes(codes[table["label"]], distinct)}
+    )
 
 
 def write_labels(
-    job: Job, model: Model, staging: Staging, fitted: bool = False, trim: bool = True, least_sample: int = 0
+    job: Job,
+    model: Model,
+    staging: Staging,
+    fitted: bool = False,
+    trim: bool = True,
+    least_sample: int = 0,
 ) -> Digest:
     """The digest is small unless something will use it, or `least_sample` rows are asked for."""
     keep, by_file = job.output.kept, COUNTS in job.files
-    source = model.source(job.source.with_keys if keep else job.source.data, keep, fitted)
+    source = rows_for(model, job.source.with_keys if keep else job.source.data, keep, fitted)
     settings = {"n_sample": 1 if fitted else SAMPLE_ROWS, "n_outliers": 1, "n_described": 0}
-    if REPORT in job.files or (fitted and keep and len(readable_columns(model)) < model.schema.n_features):
-        settings = {"n_sample": sample_size(model)}  # the terminal describes embeddings by their kept text
+    if REPORT in job.files or (
+        fitted and keep and len(readable_columns(model)) < model.schema.n_features
+    ):
+        settings = {
+            "n_sample": sample_size(model)
+        }  # the terminal describes embeddings by their kept text
     settings["n_sample"] = max(settings["n_sample"], least_sample)
     tallier = Tallier.of(model, source, keep=keep, fitted=fitted, trim=trim, **settings)
     labeller = _Labeller(tallier, by_file, model.names if job.output.with_names else ())
@@ -81,9 +99,13 @@ def write_labels(
     total: Any = None
     with display.bar("Writing labels", len(source.blocks[0]), job.output.verbose) as show:
         if job.format == "parquet" and is_large and parts.workers_can_write(staging):
-            total = parts.write_parts(source, labeller, staging, job.files[0], index=index, tick=show)
+            total = parts.write_parts(
+                source, labeller, staging, job.files[0], index=index, tick=show
+            )
         else:
-            with streamed_keys(*graph.tasks(_Labeller.__call__, labeller, *source.block_jobs())) as results:
+            with streamed_keys(
+                *graph.tasks(_Labeller.__call__, labeller, *source.block_jobs())
+            ) as results:
 
                 def chunks() -> Iterator[Any]:
                     nonlocal total
@@ -104,8 +126,8 @@ def _write_chunks(
 ) -> None:
     """A lazy `raster` gives the chunks their places, and is never computed."""
     if job.format == "geotiff":
+        from daskclust.io.writers.geotiff import write_geotiff
         from daskclust.plots.style import color
-        from daskclust.writers.geotiff import write_geotiff
 
         colors = [color(label) for label in (*range(model.n_clusters), -1)]
         write_geotiff(raster, chunks, staging, LABEL_FILES["geotiff"], colors)
@@ -122,7 +144,10 @@ def _write_chunks(
 def _write_counts(
     counts: Counter[tuple[str, int]], files: list[str], n_clusters: int, staging: Staging
 ) -> None:
-    names = {label: f"cluster_{label}" for label in range(n_clusters)} | {-1: "trimmed", -2: "skipped"}
+    names = {label: f"cluster_{label}" for label in range(n_clusters)} | {
+        -1: "trimmed",
+        -2: "skipped",
+    }
     columns = {name: [counts[file, label] for file in files] for label, name in names.items()}
     with staging.open(COUNTS) as file:
         tables.write_chunks(iter([pd.DataFrame({"file": files, **columns})]), file, "csv")
@@ -137,6 +162,8 @@ def _as_rows(raster: Any, tiles: Iterator[Any]) -> Iterator[Any]:
         for region in slices_from_chunks(((height,), *across)):
             strip[region] = next(tiles)
         places = np.meshgrid(first[start : start + height], *others, indexing="ij")
-        columns = dict(zip(raster.dims, places, strict=True), label=strip["label"], score=strip["score"])
+        columns = dict(
+            zip(raster.dims, places, strict=True), label=strip["label"], score=strip["score"]
+        )
         yield pd.DataFrame({name: values.ravel() for name, values in columns.items()})
         start += height

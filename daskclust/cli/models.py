@@ -36,14 +36,18 @@ def load_model(path: str, storage_option: list[str] | None) -> tuple[Model, dict
 
 def for_new_rows(model: Model, missing: str | None, feature_dim: Any = None) -> Model:
     """`model`, with whichever of these two the command has in place of its own."""
-    return model.reading(missing or model.parameters.missing, feature_dim or model.parameters.feature_dim)
+    return model.reading(
+        missing or model.parameters.missing, feature_dim or model.parameters.feature_dim
+    )
 
 
 def with_names(model: Model, texts: list[str] | None) -> Model:
     """`model` with the names of --name. The number of clusters was not known before, and a slip should cost no fit."""
     names = cluster_names(texts)
     for j in [j for j in names if j >= model.n_clusters]:
-        warnings.warn(f"There is no cluster {j}, so the name {names.pop(j)!r} is not used.", stacklevel=1)
+        warnings.warn(
+            f"There is no cluster {j}, so the name {names.pop(j)!r} is not used.", stacklevel=1
+        )
     return renamed(model, names)
 
 

@@ -22,13 +22,19 @@ def storage_options(pairs: Sequence[str] | None, paths: Sequence[str] = ()) -> d
             raise ValueError("Write --storage-option as KEY=VALUE, such as anon=true.")
         try:
             is_json = value.startswith("{") or value.lower() in ("true", "false")
-            options[key] = json.loads(value if "{" in value else value.lower()) if is_json else value
+            options[key] = (
+                json.loads(value if "{" in value else value.lower()) if is_json else value
+            )
         except json.JSONDecodeError as error:
-            raise ValueError(f"The value of --storage-option {key} is not JSON: {error.msg}.") from None
+            raise ValueError(
+                f"The value of --storage-option {key} is not JSON: {error.msg}."
+            ) from None
     return options
 
 
-def number_or_auto(name: str, text: str | None, number: Callable[[str], float]) -> float | str | None:
+def number_or_auto(
+    name: str, text: str | None, number: Callable[[str], float]
+) -> float | str | None:
     if text is None or text == "auto":
         return text
     try:
@@ -47,11 +53,15 @@ def transforms(items: Sequence[str] | None) -> str | dict[str, str] | None:
         ).groups()  # type: ignore[union-attr]
         if not (names := split([columns or ""])):
             if len(items or ()) > 1:
-                raise ValueError(f"--transform {item} names no columns, and so must be the only one.")
+                raise ValueError(
+                    f"--transform {item} names no columns, and so must be the only one."
+                )
             return name
         for column in names:
             if found.setdefault(column, name) != name:
-                raise ValueError(f"--transform gives the column {column!r} both {found[column]} and {name}.")
+                raise ValueError(
+                    f"--transform gives the column {column!r} both {found[column]} and {name}."
+                )
     return found or None
 
 
@@ -70,7 +80,11 @@ def grid(name: str, items: list[str], number: Callable[[str], float]) -> list[fl
     try:
         values = [number(item) for item in items]
     except ValueError:
-        kind = "whole numbers, such as 2,3,4 or 2-6" if number is int else "numbers, separated by commas"
+        kind = (
+            "whole numbers, such as 2,3,4 or 2-6"
+            if number is int
+            else "numbers, separated by commas"
+        )
         raise ValueError(f"{flag(name)} takes {kind}, not {','.join(items)!r}.") from None
     for value in values:
         check_parameters(**{name: value})

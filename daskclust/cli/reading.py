@@ -31,22 +31,28 @@ class Reading:
             metavar="A,B",
         ),
     ] = None
-    exclude: Annotated[list[str] | None, option("Input", "Columns that are no features.", metavar="A,B")] = (
-        None
-    )
+    exclude: Annotated[
+        list[str] | None, option("Input", "Columns that are no features.", metavar="A,B")
+    ] = None
     sep: Annotated[str | None, option("Input", "Text: the separator. Detected by default.")] = None
     decimal: Annotated[str | None, option("Input", "Text: the decimal mark, '.' or ','.")] = None
     header: Annotated[
         bool | None,
         option(
-            "Input", "Text: whether the first line has names. Detected by default.", "--header/--no-header"
+            "Input",
+            "Text: whether the first line has names. Detected by default.",
+            "--header/--no-header",
         ),
     ] = None
-    skip_rows: Annotated[int, option("Input", "Text: lines to skip at the top, such as a title.")] = 0
+    skip_rows: Annotated[
+        int, option("Input", "Text: lines to skip at the top, such as a title.")
+    ] = 0
     skip_after_header: Annotated[
         int, option("Input", "Text: lines to skip below the names, such as units.")
     ] = 0
-    encoding: Annotated[str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")] = None
+    encoding: Annotated[
+        str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")
+    ] = None
     na_values: Annotated[
         list[str] | None, option("Input", "More values that mean 'missing'.", metavar="A,B")
     ] = None
@@ -81,14 +87,17 @@ class Output:
     """Where the result goes, and in what form."""
 
     output: Annotated[
-        str, option("Output", "The folder, or URL, for the result.", "-o", "--output", metavar="DIR")
+        str,
+        option("Output", "The folder, or URL, for the result.", "-o", "--output", metavar="DIR"),
     ]
     keep: Annotated[
         list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
     ] = None
     format: Annotated[
         Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
-        option("Output", "Of the labels. By default, Parquet for a table and a raster for a raster."),
+        option(
+            "Output", "Of the labels. By default, Parquet for a table and a raster for a raster."
+        ),
     ] = None
     name: Names = None
     with_names: Annotated[
@@ -96,7 +105,9 @@ class Output:
     ] = False
     overwrite: Overwrite = False
     json: Json = False
-    verbose: Annotated[bool, option("Output", "Show progress even off a terminal.", "--verbose")] = False
+    verbose: Annotated[
+        bool, option("Output", "Show progress even off a terminal.", "--verbose")
+    ] = False
 
     @property
     def kept(self) -> list[str]:

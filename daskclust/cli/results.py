@@ -9,8 +9,8 @@ from daskclust.cli.models import publishing_model
 from daskclust.cli.wording import with_flags
 from daskclust.explain.digest import Digest
 from daskclust.explain.shift import shift_notes
+from daskclust.io.writers import Staging
 from daskclust.model.model import Model
-from daskclust.writers import Staging
 
 
 def write_fit(
@@ -27,16 +27,24 @@ def write_fit(
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
         n_needed = rows_needed(model) if with_stability else 0
-        digest, stability = write_labels(job, model, staging, fitted=True, least_sample=n_needed), None
+        digest, stability = (
+            write_labels(job, model, staging, fitted=True, least_sample=n_needed),
+            None,
+        )
         if with_stability:
             with display.bar("Refitting for stability", verbose=job.output.verbose):
                 stability = stability_of(model, digest)
         if REPORT in job.files:
-            with staging.open(REPORT) as file, display.bar("Writing the report", verbose=job.output.verbose):
+            with (
+                staging.open(REPORT) as file,
+                display.bar("Writing the report", verbose=job.output.verbose),
+            ):
                 from daskclust.report.page import render
 
                 left_out = job.describe(model)["left_out"]
-                file.write(render(model, digest, job.inputs, left_out, selection, with_flags, stability))
+                file.write(
+                    render(model, digest, job.inputs, left_out, selection, with_flags, stability)
+                )
     return digest, stability
 
 

@@ -8,7 +8,7 @@ from daskclust.cli.options import Computing
 from daskclust.cli.wording import flag
 
 if TYPE_CHECKING:
-    from daskclust.readers import OpenedInput
+    from daskclust.io.readers import OpenedInput
 
 
 def scheduler(computing: Computing) -> AbstractContextManager[Any]:
@@ -17,14 +17,20 @@ def scheduler(computing: Computing) -> AbstractContextManager[Any]:
     remote = ("wait", "tls_ca_file", "tls_cert", "tls_key")
     for name in local if computing.scheduler else remote:
         if getattr(computing, name) is not None:
-            raise ValueError(f"{flag(name)} {'does not go with' if name in local else 'needs'} --scheduler.")
+            raise ValueError(
+                f"{flag(name)} {'does not go with' if name in local else 'needs'} --scheduler."
+            )
     if computing.memory_limit and not computing.workers:
         raise ValueError("--memory-limit applies to worker processes: add --workers N.")
 
     if computing.scheduler:
         from daskclust.cluster import remote_cluster
 
-        files = {"ca_file": computing.tls_ca_file, "cert": computing.tls_cert, "key": computing.tls_key}
+        files = {
+            "ca_file": computing.tls_ca_file,
+            "cert": computing.tls_cert,
+            "key": computing.tls_key,
+        }
         for path in filter(None, files.values()):
             os.stat(path)  # the TLS library would not say which file is missing
         return remote_cluster(computing.scheduler, wait=computing.wait or 10.0, **files)
@@ -37,7 +43,9 @@ def scheduler(computing: Computing) -> AbstractContextManager[Any]:
 
     # Given the function itself, Dask does not import distributed to look for a client.
     settings = {"scheduler": dask.config.get("scheduler", None) or dask.threaded.get}
-    return dask.config.set(settings | ({"num_workers": computing.threads} if computing.threads else {}))
+    return dask.config.set(
+        settings | ({"num_workers": computing.threads} if computing.threads else {})
+    )
 
 
 def check_visible(client: Any, source: "OpenedInput", options: dict[str, Any]) -> None:

@@ -40,7 +40,9 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             except typer.BadParameter:
                 raise
             except (Exception, KeyboardInterrupt) as error:
-                if signals or isinstance(error, KeyboardInterrupt):  # libraries turn it into their own errors
+                if signals or isinstance(
+                    error, KeyboardInterrupt
+                ):  # libraries turn it into their own errors
                     say("Interrupted.")
                     raise typer.Exit(128 + (signals[0] if signals else signal.SIGINT)) from None
                 if os.environ.get("DASKCLUST_DEBUG"):
@@ -98,7 +100,9 @@ def _interruptible() -> Iterator[list[int]]:
             previous_hook(unraisable)
 
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+    if (
+        hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    ):  # as under nohup
         numbers.append(signal.SIGHUP)
     previous = {number: signal.signal(number, interrupt) for number in numbers}
     previous_hook, sys.unraisablehook = sys.unraisablehook, resend

@@ -13,9 +13,12 @@ from daskclust.io.credentials import redacted
 def cut(
     *,
     model_file: ModelFile,
-    n_clusters: Annotated[int, option("Model", "The number of clusters.", "-k", "--n-clusters", min=1)],
+    n_clusters: Annotated[
+        int, option("Model", "The number of clusters.", "-k", "--n-clusters", min=1)
+    ],
     output: Annotated[
-        str | None, option("Output", "Also write model.json, here.", "-o", "--output", metavar="DIR")
+        str | None,
+        option("Output", "Also write model.json, here.", "-o", "--output", metavar="DIR"),
     ] = None,
     name: Names = None,
     overwrite: Overwrite = False,
@@ -33,11 +36,15 @@ def cut(
     advice.warn(advice.lost_names([each for each in lost if each not in model.names], "--name"))
     if output:
         options = storage_options(storage_option, [model_file, output])
-        destination = checked_destination(output, overwrite, options, [model_path(model_file)], [MODEL])
+        destination = checked_destination(
+            output, overwrite, options, [model_path(model_file)], [MODEL]
+        )
         with publishing_model(model, destination, [MODEL]):
             output = redacted(output)
     if json:
-        return display.print_json(advice.summary(model) | {"output": output, "files": [MODEL] * bool(output)})
+        return display.print_json(
+            advice.summary(model) | {"output": output, "files": [MODEL] * bool(output)}
+        )
     print_summary(model, spell=with_flags)
     if output:
         display.print_written([MODEL], output)
@@ -50,12 +57,20 @@ def sql(
     model_file: ModelFile,
     table: Annotated[
         str,
-        option("Query", "The table or view to label, such as sales.customers.", "--table", metavar="NAME"),
+        option(
+            "Query",
+            "The table or view to label, such as sales.customers.",
+            "--table",
+            metavar="NAME",
+        ),
     ],
     dialect: Annotated[
-        str, option("Query", "duckdb (the default), sqlite, postgres, bigquery, snowflake or spark.")
+        str,
+        option("Query", "duckdb (the default), sqlite, postgres, bigquery, snowflake or spark."),
     ] = "duckdb",
-    label_column: Annotated[str, option("Query", "The new column's name (label).", metavar="NAME")] = "label",
+    label_column: Annotated[
+        str, option("Query", "The new column's name (label).", metavar="NAME")
+    ] = "label",
     missing: Missing = None,
     storage_option: StorageOption = None,
 ) -> None:

@@ -41,7 +41,9 @@ def as_flag(parameter: Parameter) -> str:
     if value is False:
         return _NEGATED.get(name, flag(f"no_{name}"))
     if isinstance(value, Mapping):  # from each column to its setting
-        return " ".join(as_flag(Parameter(name, f"{each}:{column}")) for column, each in value.items())
+        return " ".join(
+            as_flag(Parameter(name, f"{each}:{column}")) for column, each in value.items()
+        )
     method = f" --method {parameter.method}" if parameter.method else ""
     return f"{flag(name)} {shlex.quote(_text(value))}{method}"
 

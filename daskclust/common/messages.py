@@ -11,14 +11,20 @@ class Parameter:
 
     name: str
     value: Any = ...
-    method: str | None = None  # one that the command line would not choose for this parameter by itself
+    method: str | None = (
+        None  # one that the command line would not choose for this parameter by itself
+    )
 
     def __str__(self) -> str:
         if self.value is ...:
             return self.name
         if isinstance(self.value, str):
             return f'{self.name}="{self.value}"'
-        return f"{self.name}={self.value:g}" if isinstance(self.value, float) else f"{self.name}={self.value}"
+        return (
+            f"{self.name}={self.value:g}"
+            if isinstance(self.value, float)
+            else f"{self.name}={self.value}"
+        )
 
 
 class Message(str):
@@ -46,9 +52,12 @@ class Message(str):
 def spell(text: str | BaseException, spelling: Callable[[Parameter], str]) -> str:
     """Write out a message, or an exception's message, with each of its parameters in another spelling."""
     if isinstance(text, BaseException):
-        text = text.args[0] if len(text.args) == 1 and isinstance(text.args[0], Message) else str(text)
+        text = (
+            text.args[0] if len(text.args) == 1 and isinstance(text.args[0], Message) else str(text)
+        )
     if not isinstance(text, Message):
         return text
     return "".join(
-        spelling(part) if isinstance(part, Parameter) else spell(part, spelling) for part in text.parts
+        spelling(part) if isinstance(part, Parameter) else spell(part, spelling)
+        for part in text.parts
     )

@@ -41,7 +41,9 @@ def current_worker() -> Any:
 def as_task(n_at_once: int = 1) -> Iterator[None]:
     """Within a task, take only a share of the threads; on a cluster, of its worker's, as others share its host."""
     worker = current_worker()
-    token = _worker_threads.set(max((worker.state.nthreads if worker else n_threads()) // n_at_once, 1))
+    token = _worker_threads.set(
+        max((worker.state.nthreads if worker else n_threads()) // n_at_once, 1)
+    )
     try:
         yield
     finally:
@@ -69,7 +71,10 @@ def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> lis
         finally:
             waiting.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    futures = [_pool(helpers).submit(copy_context().run, work) for _ in range(min(helpers, len(waiting) - 1))]
+    futures = [
+        _pool(helpers).submit(copy_context().run, work)
+        for _ in range(min(helpers, len(waiting) - 1))
+    ]
     work()
     for future in futures:
         if not future.cancel():
@@ -87,5 +92,7 @@ def each_matrix(function: Callable[[Any], Any], stack: Any) -> Any:
         return np.reshape(parts, stack.shape[:-2] + parts[0].shape)
 
     return (
-        tuple(map(stacked, zip(*results, strict=True))) if isinstance(results[0], tuple) else stacked(results)
+        tuple(map(stacked, zip(*results, strict=True)))
+        if isinstance(results[0], tuple)
+        else stacked(results)
     )

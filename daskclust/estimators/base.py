@@ -21,14 +21,14 @@ from daskclust.explain.digest import Digest, digest_of
 from daskclust.explain.names import cluster_names, renamed
 from daskclust.explain.shift import watched_labels
 from daskclust.explain.summary import html_summary, print_summary
-from daskclust.fit.fit import fit, open_rows
-from daskclust.fit.update import updated
+from daskclust.inputs.predicting import for_each_row, labelling, objective, rows_for
 from daskclust.model import saving
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
-from daskclust.model.predicting import for_each_row, labelling, objective
 from daskclust.model.predictor import Predictor
+from daskclust.pipeline.fit import fit, open_rows
+from daskclust.pipeline.update import updated
 from daskclust.sql.labels import to_sql
 
 
@@ -70,7 +70,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self._hold(model, source)
         if not model.counts.converged:
             remedy = " steps were not enough to converge. Raise it, or go on from this model with "
-            message = Message(Parameter("max_iter", parameters.max_iter), remedy, Parameter("init"), ".")
+            message = Message(
+                Parameter("max_iter", parameters.max_iter), remedy, Parameter("init"), "."
+            )
             warnings.warn(ConvergenceWarning(message), stacklevel=2)
         if self.verbose:
             print_summary(model)
@@ -98,7 +100,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         if not hasattr(self, "_model"):
             return self.fit(X, y, sample_weight)
-        source = (before := self._reader()).source(X)
+        source = rows_for(before := self._reader(), X)
         with self._progress():
             model = updated(before, source, sample_weight)
         # The estimator, which may be pickled, is to hold none of the rows.
@@ -167,7 +169,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             )
         check_parameters(trim=trim)
         model = self._reader()
-        source = model.source(X, keep, fitted)
+        source = rows_for(model, X, keep, fitted)
         return source.apply(labelling(model, source, trim, fitted, with_scores=True), tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -321,7 +323,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._model, schema = model, model.schema
-        self.__dict__.update({f"{name}_": copy(value) for name, value in saving.attributes(model).items()})
+        self.__dict__.update(
+            {f"{name}_": copy(value) for name, value in saving.attributes(model).items()}
+        )
         self.n_features_in_, self.cluster_names_ = schema.n_features, cluster_names(model)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
@@ -385,4 +389,6 @@ def _share_tables(model: Model) -> dict[Any, Any]:
 
     index = pd.RangeIndex(model.n_clusters, name="cluster")
     pairs = zip(model.schema.categories, model.category_shares, strict=True)
-    return {each.name: pd.DataFrame(shares, index, each.levels, copy=True) for each, shares in pairs}
+    return {
+        each.name: pd.DataFrame(shares, index, each.levels, copy=True) for each, shares in pairs
+    }

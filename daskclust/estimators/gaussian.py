@@ -3,7 +3,7 @@
 from typing import Any
 
 from daskclust.estimators.base import Clusterer
-from daskclust.model.predicting import for_each_row
+from daskclust.inputs.predicting import for_each_row
 from daskclust.model.predictor import Predictor
 
 
@@ -23,7 +23,9 @@ class GaussianClusterer(Clusterer):
             NaN for a skipped row. Lazy if `X` is.
         """
         soft = (model := self._reader()).family.softened()
-        return for_each_row(model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,))
+        return for_each_row(
+            model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,)
+        )
 
     def mahalanobis(self, X: Any) -> Any:
         """The squared Mahalanobis distance from each row to its best cluster, for trimmed rows too.

@@ -8,7 +8,7 @@ from dask import is_dask_collection
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskclust.estimators.base import Clusterer
-from daskclust.model.predicting import for_each_row, nearest_clusters
+from daskclust.inputs.predicting import for_each_row, nearest_clusters
 from daskclust.model.predictor import Predictor
 
 
@@ -27,7 +27,9 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         distances : array of shape (n_rows, n_clusters)
             Lazy if `X` is.
         """
-        return for_each_row(self._reader(), X, Predictor.distances, "distance", width=(self._n_features_out,))
+        return for_each_row(
+            self._reader(), X, Predictor.distances, "distance", width=(self._n_features_out,)
+        )
 
     def nearest_clusters(self, X: Any, n: int) -> tuple[Any, Any]:
         """Each row's `n` nearest clusters, exactly, without a table of its distances to all of them.

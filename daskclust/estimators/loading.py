@@ -10,7 +10,9 @@ from daskclust.estimators.tclust import TCLUST
 from daskclust.model import storage
 from daskclust.model.loading import model_from
 
-_ESTIMATORS: dict[str, Any] = {kind._method: kind for kind in (KMeans, TrimmedKMeans, TCLUST, MergedTCLUST)}
+_ESTIMATORS: dict[str, Any] = {
+    kind._method: kind for kind in (KMeans, TrimmedKMeans, TCLUST, MergedTCLUST)
+}
 
 
 def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = None) -> Clusterer:

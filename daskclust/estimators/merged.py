@@ -161,4 +161,8 @@ def _relabelled(labels: Any, clusters: Any) -> Any:
         return labels.map_partitions(_relabelled, clusters, meta=labels._meta)
     if hasattr(labels, "iloc"):
         return type(labels)(relabel(labels.to_numpy()), labels.index, name=labels.name)
-    return labels.map_blocks(relabel, meta=labels._meta) if hasattr(labels, "map_blocks") else relabel(labels)
+    return (
+        labels.map_blocks(relabel, meta=labels._meta)
+        if hasattr(labels, "map_blocks")
+        else relabel(labels)
+    )

@@ -4,17 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.engine.data import require_rows
+from daskclust.engine.plusplus import plusplus
+from daskclust.engine.scan import ScanOptions, scan
 from daskclust.execution.passes import PassRunner
+from daskclust.inputs.sources import as_source
 from daskclust.maths.records import Array
 from daskclust.model.checks import check_parameters, draw_seed
-from daskclust.model.inputs import as_source
-from daskclust.steps.data import require_rows
-from daskclust.steps.plusplus import plusplus
-from daskclust.steps.scan import ScanOptions, scan
 
 
 def kmeans_plusplus(
-    X: Any, n_clusters: int, *, sample_weight: Any = None, n_local_trials: int = 1, random_state: Any = None
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    n_local_trials: int = 1,
+    random_state: Any = None,
 ) -> tuple[Array, Array]:
     """Draw centres by D² sampling, with exactly the textbook law, in a few passes.
 
@@ -45,7 +50,10 @@ def kmeans_plusplus(
     [0.0, 5.0]
     """
     check_parameters(n_clusters=n_clusters, n_local_trials=n_local_trials)
-    rng, passes = np.random.default_rng(draw_seed(random_state)), PassRunner(as_source(X), sample_weight)
+    rng, passes = (
+        np.random.default_rng(draw_seed(random_state)),
+        PassRunner(as_source(X), sample_weight),
+    )
     scanned = scan(passes, ScanOptions(missing=None))[0]
     require_rows(scanned, n_clusters, 0.0)
     return plusplus(passes, scanned, n_clusters, n_local_trials, rng)

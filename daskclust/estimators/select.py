@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskclust.estimators.tclust import TCLUST
 from daskclust.explain import advice
-from daskclust.fit import selection
-from daskclust.fit.fit import open_rows
+from daskclust.pipeline import selection
+from daskclust.pipeline.fit import open_rows
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
 
@@ -44,7 +44,9 @@ def select(
     selection : Selection
     """
     if refused := sorted(_NOT_FOR_A_GRID & set(parameters)):
-        raise ValueError(f"select does not take {refused[0]}: its settings share their starts and passes.")
+        raise ValueError(
+            f"select does not take {refused[0]}: its settings share their starts and passes."
+        )
     estimator = TCLUST(random_state=random_state, **parameters)
     others = estimator._parameters().as_dict()
     others |= {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio}

@@ -16,7 +16,9 @@ from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array
 
 MOST_VALUES = 1000  # a column with more is a key or free text
-GAP = -(2.0**70)  # the key of a missing cell. It is finite, since such a cell is no reason to skip its row
+GAP = -(
+    2.0**70
+)  # the key of a missing cell. It is finite, since such a cell is no reason to skip its row
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -26,7 +28,9 @@ def key_of(value: Any) -> float:
     if text.lower() in _TRUTHS:
         return _TRUTHS[text.lower()]
     try:
-        if abs(number := float(text)) < 2**53 and text.removesuffix(".0") == repr(number).removesuffix(".0"):
+        if abs(number := float(text)) < 2**53 and text.removesuffix(".0") == repr(
+            number
+        ).removesuffix(".0"):
             return number + 0.0
     except ValueError:
         pass
@@ -49,9 +53,13 @@ class WithKeys:
             row[:], found = _factorized(frame[name])
             tables.append(np.array([GAP, *map(key_of, found)]))
         starts = np.cumsum([1, *map(len, tables[:-1])])
-        interleave(frozen(np.asarray(numbers, float).T), codes, starts, np.concatenate(tables), values)
+        interleave(
+            frozen(np.asarray(numbers, float).T), codes, starts, np.concatenate(tables), values
+        )
         if len(gaps := np.flatnonzero(codes[0] < 0)):  # a row with nothing in it is a blank line
-            values[gaps[(codes[:, gaps] < 0).all(axis=0) & np.isnan(values[gaps, :p]).all(axis=1)]] = np.nan
+            values[
+                gaps[(codes[:, gaps] < 0).all(axis=0) & np.isnan(values[gaps, :p]).all(axis=1)]
+            ] = np.nan
         return values
 
 
@@ -69,15 +77,20 @@ class Census:
             totals = np.bincount(codes + 1, weights, len(values) + 1)[1:]
             present = np.flatnonzero(totals)
             counts.append(
-                Counter({values[i]: totals[i] for i in present}) if len(present) <= MOST_VALUES else None
+                Counter({values[i]: totals[i] for i in present})
+                if len(present) <= MOST_VALUES
+                else None
             )
         return cls(counts)
 
     def __add__(self, other: Self) -> Self:
         sums = (
-            None if a is None or b is None else a + b for a, b in zip(self.counts, other.counts, strict=True)
+            None if a is None or b is None else a + b
+            for a, b in zip(self.counts, other.counts, strict=True)
         )
-        return type(self)([each if each is not None and len(each) <= MOST_VALUES else None for each in sums])
+        return type(self)(
+            [each if each is not None and len(each) <= MOST_VALUES else None for each in sums]
+        )
 
 
 def _factorized(column: Any) -> tuple[Array, list[Any]]:
@@ -86,4 +99,6 @@ def _factorized(column: Any) -> tuple[Array, list[Any]]:
         codes, values = column.cat.codes.to_numpy(np.int32), column.cat.categories
     else:
         codes, values = column.factorize()
-    return codes, [each if isinstance(each, str | int | float) else str(each) for each in values.tolist()]
+    return codes, [
+        each if isinstance(each, str | int | float) else str(each) for each in values.tolist()
+    ]

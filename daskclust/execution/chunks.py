@@ -119,7 +119,9 @@ class Layout:
             return block.tocsr()[positions]
         return block[np.unravel_index(positions, block.shape[:-1])]
 
-    def chunks(self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0) -> Iterator[Chunk]:
+    def chunks(
+        self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0
+    ) -> Iterator[Chunk]:
         n, size = self.length(block), max(CHUNK_VALUES // self.n_columns, 1)
         if n and self.select is not None and list(block.columns) != self.select:
             block = block[self.select]
@@ -146,7 +148,10 @@ class Layout:
                 yield Chunk(values, *rest, stored=stored)
             else:
                 yield Chunk(
-                    np.ascontiguousarray(self.transform(values), self.row_dtype), *rest, values, stored
+                    np.ascontiguousarray(self.transform(values), self.row_dtype),
+                    *rest,
+                    values,
+                    stored,
                 )
 
 

@@ -18,7 +18,9 @@ class ConvertingLayout(Layout):
 
     convert: Callable[[Any], Array]
 
-    def chunks(self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0) -> Iterator[Chunk]:
+    def chunks(
+        self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0
+    ) -> Iterator[Chunk]:
         rows = block.iloc if hasattr(block, "iloc") else block.tocsr()
         converted = _Converted(rows, (block.shape[0], self.n_columns), self.convert)
         return super().chunks(converted, weights, row_numbers, number)

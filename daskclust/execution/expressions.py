@@ -58,7 +58,10 @@ def delayed_partitions(frame: Any) -> list[Any]:
     """The partitions of a frame, with their rows in the same order each time that they are computed."""
     if keeps_order(frame):
         return unmerged(frame).to_delayed()
-    with _config_lock, dask.config.set({"dataframe.shuffle.method": "tasks"}):  # the one repeatable method
+    with (
+        _config_lock,
+        dask.config.set({"dataframe.shuffle.method": "tasks"}),
+    ):  # the one repeatable method
         return unmerged(frame).to_delayed()
 
 

@@ -19,7 +19,10 @@ from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 from daskclust.execution.packed import Packed
 
 FAN_IN = 8
-EMBEDDED_BYTES, SENDINGS = 2**20, 4  # larger parameters are sent apart from the graph, at most so many times
+EMBEDDED_BYTES, SENDINGS = (
+    2**20,
+    4,
+)  # larger parameters are sent apart from the graph, at most so many times
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,11 @@ class Earlier:
 
 def _scheduler() -> Any:
     # Dask would import distributed, which is slow, to look for a client that cannot exist without it.
-    return get_scheduler() if "distributed" in sys.modules or dask.config.get("scheduler", None) else None
+    return (
+        get_scheduler()
+        if "distributed" in sys.modules or dask.config.get("scheduler", None)
+        else None
+    )
 
 
 def active_client() -> Any:
@@ -47,11 +54,17 @@ def unpack(delayed: list[Any]) -> tuple[list[Any], dict[Any, Any]]:
     order the scheduler chooses, and memory stays flat.
     """
     graph = dict(delayed[0].dask) if delayed else {}
-    shared = {key for node in graph.values() if not isinstance(node, Alias) for key in _needs(graph, node)}
+    shared = {
+        key for node in graph.values() if not isinstance(node, Alias) for key in _needs(graph, node)
+    }
     loaders = []
     for block in delayed:
         key = block.key
-        while isinstance(node := graph.get(key), Alias) and node.target in graph and node.target != key:
+        while (
+            isinstance(node := graph.get(key), Alias)
+            and node.target in graph
+            and node.target != key
+        ):
             key = node.target
         loaders.append(node if isinstance(node, Task) and key not in shared else TaskRef(key))
     return loaders, graph
@@ -112,7 +125,11 @@ def run(
     """
     client = active_client()
     # A cluster that has shrunk to no workers grows again only for a graph.
-    if not client or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES or not client.nthreads():
+    if (
+        not client
+        or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES
+        or not client.nthreads()
+    ):
         return _run(function, shared, jobs, source, tick, get)
     # The scheduler would parse and keep a large graph. Data that goes straight to the workers dies with them, though.
     for tries_left in reversed(range(SENDINGS)):
@@ -143,7 +160,8 @@ def _run(
         groups, depth = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)], depth + 1
         level = [(f"sum{depth}-{token}", i) for i in range(len(groups))]
         graph |= {
-            key: Task(key, add_up, *map(TaskRef, group)) for key, group in zip(level, groups, strict=True)
+            key: Task(key, add_up, *map(TaskRef, group))
+            for key, group in zip(level, groups, strict=True)
         }
 
     get = get or _scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
@@ -162,7 +180,9 @@ def _run(
         return get(graph, level)[0]
 
 
-def _watch_cluster(client: Any, graph: dict, leaves: list, root: Any, tick: Callable[[int], None]) -> Any:
+def _watch_cluster(
+    client: Any, graph: dict, leaves: list, root: Any, tick: Callable[[int], None]
+) -> Any:
     """Follow some of the jobs through empty markers: a future of a job would hold its result in memory."""
     from distributed import as_completed
 

@@ -96,14 +96,17 @@ class PassRunner:
         other.source = self.source.transformed(function, dtype)
         return other
 
-    def first_pass(self, function: Callable[..., Any], *parameters: Any, stop: int | None = None) -> Any:
+    def first_pass(
+        self, function: Callable[..., Any], *parameters: Any, stop: int | None = None
+    ) -> Any:
         """Like `reduce`, over the blocks before `stop`, and record what is read in `index`.
 
         The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`. A
         `BadRow` becomes a ValueError that names the first such row.
         """
         places = [
-            BlockInfo(block, Numbering((block * BLOCK_STRIDE,))) for block in range(len(self._loaders))
+            BlockInfo(block, Numbering((block * BLOCK_STRIDE,)))
+            for block in range(len(self._loaders))
         ][:stop]
         try:
             found = self._run(_index, function, parameters, places) or _Indexed([], [], None)
@@ -111,9 +114,13 @@ class PassRunner:
             row, complaint = bad.args
             # Only the blocks before this one can say which row it is, or hold an earlier bad value.
             self.first_pass(function, *parameters, stop=row // BLOCK_STRIDE)
-            raise ValueError(Message(f"Row {self.row_number(row)} (counting from 0) ", complaint)) from None
+            raise ValueError(
+                Message(f"Row {self.row_number(row)} (counting from 0) ", complaint)
+            ) from None
         self.adopt(
-            ChunkIndex(np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3))
+            ChunkIndex(
+                np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3)
+            )
         )
         return found.result
 
@@ -145,13 +152,19 @@ class PassRunner:
 
     def reduce_part(self, blocks: range, function: Callable[..., Any], *parameters: Any) -> Any:
         """Like `reduce`, for a result too large to gather at once. Calls for consecutive `blocks` make one pass."""
-        return self._run(_verify, function, parameters, self.places[blocks.start : blocks.stop], part=blocks)
+        return self._run(
+            _verify, function, parameters, self.places[blocks.start : blocks.stop], part=blocks
+        )
 
     def reduce_spilled(self, function: Callable[..., Any], shared: Any, n_groups: int) -> Any:
         """One pass over rows that an earlier one wrote out by group: the sum of `function(shared, group)`."""
         self.counts["spilled"] += 1
         listener = callbacks.get()
-        tick = partial(listener.chunks, self.n_passes, total=n_groups) if listener.wants_chunks else None
+        tick = (
+            partial(listener.chunks, self.n_passes, total=n_groups)
+            if listener.wants_chunks
+            else None
+        )
         return graph.run(function, shared, [[group] for group in range(n_groups)], {}, tick)
 
     @cached_property
@@ -162,7 +175,8 @@ class PassRunner:
         prints = [tuple(each) for each in self.index.fingerprints.tolist()]
         numberings = self.source.numberings(self._lengths)
         return [
-            BlockInfo(i, rows, edges[i], prints[edges[i] : edges[i + 1]]) for i, rows in enumerate(numberings)
+            BlockInfo(i, rows, edges[i], prints[edges[i] : edges[i + 1]])
+            for i, rows in enumerate(numberings)
         ]
 
     def _measure(self) -> list[int]:
@@ -203,7 +217,9 @@ class PassRunner:
 
         tick(0)
         shared = __version__, self.source.layout, read, function, parameters
-        return graph.run(_read_blocks, shared, jobs, self._graph, tick if listener.wants_chunks else None)
+        return graph.run(
+            _read_blocks, shared, jobs, self._graph, tick if listener.wants_chunks else None
+        )
 
 
 def _read_blocks(shared: tuple, *items: Any) -> Any:
@@ -222,11 +238,15 @@ class _Indexed:
 
     def __add__(self, other: "_Indexed") -> "_Indexed":
         return _Indexed(
-            self.blocks + other.blocks, self.prints + other.prints, graph.add_up(self.result, other.result)
+            self.blocks + other.blocks,
+            self.prints + other.prints,
+            graph.add_up(self.result, other.result),
         )
 
 
-def _index(layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
+def _index(
+    layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]
+) -> Any:
     total, done = None, 0
     try:
         for chunk in layout.chunks(block, weights, place.row_numbers):
@@ -237,13 +257,17 @@ def _index(layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Cal
     return total
 
 
-def _verify(layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]) -> Any:
+def _verify(
+    layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]
+) -> Any:
     assert place.fingerprints is not None
     if layout.length(block) != place.length:
         raise DataChanged
     total = None
     for chunk, expected in zip(
-        layout.chunks(block, weights, place.row_numbers, place.first_chunk), place.fingerprints, strict=True
+        layout.chunks(block, weights, place.row_numbers, place.first_chunk),
+        place.fingerprints,
+        strict=True,
     ):
         total = graph.add_up(total, work(chunk))
         if chunk.fingerprint != expected:

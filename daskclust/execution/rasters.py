@@ -45,7 +45,12 @@ class Raster(DaskArray):
         if names and select and names != select and set(select) <= set(names):
             positions = {name: position for position, name in enumerate(names)}
             values, self.names = values[..., [positions[name] for name in select]], select
-        elif names and select and stacked[dims[0]].dtype.kind in "iuf" and not set(select) & set(names):
+        elif (
+            names
+            and select
+            and stacked[dims[0]].dtype.kind in "iuf"
+            and not set(select) & set(names)
+        ):
             # Other years, or bands that the model knows by name: only position can match them.
             self.names = None
         super().__init__(values)
@@ -56,13 +61,16 @@ class Raster(DaskArray):
         dims, coords = (*self.like.dims, *["cluster"] * len(output.width)), self.like.coords
         if output.dtype.names:
             return xr.Dataset(
-                {name: (dims, values[name], self._attrs(name)) for name in output.dtype.names}, coords
+                {name: (dims, values[name], self._attrs(name)) for name in output.dtype.names},
+                coords,
             )
         return xr.DataArray(values, coords, dims, output.name, self._attrs(output.name))
 
     def ranks(self, result: Any, first: int, n: int, name: str, dtype: Any) -> Any:
         values = super().ranks(result.data, first, n, name, dtype)
-        return xr.DataArray(values, self.like.coords, (*self.like.dims, "rank"), name, self._attrs(name))
+        return xr.DataArray(
+            values, self.like.coords, (*self.like.dims, "rank"), name, self._attrs(name)
+        )
 
     def _attrs(self, name: str) -> dict[str, Any]:
         """What a GIS needs to place a result on the map, and to leave its skipped pixels blank."""
@@ -75,15 +83,21 @@ class Raster(DaskArray):
 def _decoded(array: Any, file_attrs: dict[str, Any]) -> Any:
     """Chunk the array, and apply whatever marks and packing xarray has not applied."""
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"The variable {array.name!r} holds {array.dtype}, not numbers. Leave it out.")
+        raise ValueError(
+            f"The variable {array.name!r} holds {array.dtype}, not numbers. Leave it out."
+        )
     array = array if array.chunks else array.chunk("auto")
     # xarray moves each attribute that it has applied to the encoding.
     declared, marks = array.encoding | array.attrs, nodata.file_marks(file_attrs)
     stored = np.dtype(array.encoding.get("dtype", array.dtype))
     if "source" in array.encoding and not array.encoding.keys() & {"compressors", "rasterio_dtype"}:
-        marks += nodata.netcdf_fill(stored, declared)  # from a file that is neither Zarr nor GeoTIFF
+        marks += nodata.netcdf_fill(
+            stored, declared
+        )  # from a file that is neither Zarr nor GeoTIFF
     applied = array.encoding.keys() - array.attrs.keys()
-    declared = {name: value for name, value in declared.items() if name not in applied & set(nodata.MARKS)}
+    declared = {
+        name: value for name, value in declared.items() if name not in applied & set(nodata.MARKS)
+    }
     if applied & {"scale_factor", "add_offset", "_Unsigned"} and stored.kind in "iuf":
         values, how = array.data, nodata.decoder(stored, declared, marks)
         meta = np.empty((0,) * array.ndim, np.result_type(array.dtype, np.float32))
@@ -111,7 +125,9 @@ def _feature_dims(array: Any, feature_dim: Any) -> list[Any]:
     if feature_dim is None and marked and set(marked) <= set(array.dims):
         feature_dim = marked
     try:
-        return [array.dims[axis] for axis in feature_axes(array.shape, array.dims, feature_dim, "X")]
+        return [
+            array.dims[axis] for axis in feature_axes(array.shape, array.dims, feature_dim, "X")
+        ]
     except ValueError as error:
         single = ' For a single band, add a dimension with expand_dims("band").'
         raise ValueError(Message(error.args[0], single)) from None

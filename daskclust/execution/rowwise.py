@@ -59,7 +59,9 @@ class _Blockwise:
     strict: bool
     numberings: list[Numbering] | None  # of the blocks, if their lengths are known
 
-    def __call__(self, block: Any, number: int, watch: Callable[[Chunk, Array], None] | None = None) -> Array:
+    def __call__(
+        self, block: Any, number: int, watch: Callable[[Chunk, Array], None] | None = None
+    ) -> Array:
         """The results for a block. `watch` is shown each chunk with its results."""
         if (place := self._find_in_fit(block, number)) is not None:
             chunks = self.layout.chunks(block, None, place.row_numbers)
@@ -90,12 +92,18 @@ class _Blockwise:
         if not self.places:
             return None
         n = self.layout.length(block)
-        candidates = [place for place in self.places[number : number + 1] + self.places if place.length == n]
+        candidates = [
+            place for place in self.places[number : number + 1] + self.places if place.length == n
+        ]
         if not candidates:
             return None
         stored = replace(self.layout, transform=None)
         found = [chunk.fingerprint[:2] for chunk in stored.chunks(block, None, Numbering((0,)))]
-        matches = (place for place in candidates if found == [each[:2] for each in place.fingerprints or []])
+        matches = (
+            place
+            for place in candidates
+            if found == [each[:2] for each in place.fingerprints or []]
+        )
         return next(matches, None)
 
 
@@ -128,7 +136,9 @@ class _SentApart:
 
 
 def _are_held(pieces: list[Any], client: Any) -> bool:
-    return bool(pieces) and all(piece.client is client and not piece.cancelled() for piece in pieces)
+    return bool(pieces) and all(
+        piece.client is client and not piece.cancelled() for piece in pieces
+    )
 
 
 def _upload(client: Any, content: bytes) -> list[Any]:
@@ -136,7 +146,10 @@ def _upload(client: Any, content: bytes) -> list[Any]:
     name = client.id, hashlib.sha256(content).digest()
     with _uploading:
         if not _are_held(pieces := _uploads.pop(name, []), client):
-            parts = (content[start : start + PIECE_BYTES] for start in range(0, len(content), PIECE_BYTES))
+            parts = (
+                content[start : start + PIECE_BYTES]
+                for start in range(0, len(content), PIECE_BYTES)
+            )
             pieces = [graph.upload(client, [DataNode(None, part)])[0] for part in parts]
         while _uploads and len(pieces) + sum(map(len, _uploads.values())) > KEPT_PIECES:
             del _uploads[next(iter(_uploads))]

@@ -30,7 +30,9 @@ def run_searches(shared: Any, jobs: list[list[Any]], work: float, suit_threads: 
     if count < 2 or current_process().daemon:  # a daemon may have no children
         return graph.run(partial(_listed, 1), shared, jobs, {}, get=dask.get)
 
-    from loky import ProcessPoolExecutor  # unlike multiprocessing's, it does not run the user's script again
+    from loky import (
+        ProcessPoolExecutor,  # unlike multiprocessing's, it does not run the user's script again
+    )
 
     pool, here = ProcessPoolExecutor(count - 1, timeout=60, env={"DASK_NUM_WORKERS": "1"}), Lock()
     search = partial(_listed, n_threads())
@@ -44,8 +46,12 @@ def run_searches(shared: Any, jobs: list[list[Any]], work: float, suit_threads: 
             here.release()
 
     try:
-        pool.submit(repr, jobs[0][0])  # the processes import the search while this one takes the first job
-        return graph.run(run_where_free, shared, jobs, {}, get=partial(dask.threaded.get, num_workers=count))
+        pool.submit(
+            repr, jobs[0][0]
+        )  # the processes import the search while this one takes the first job
+        return graph.run(
+            run_where_free, shared, jobs, {}, get=partial(dask.threaded.get, num_workers=count)
+        )
     finally:
         pool.shutdown(kill_workers=True)
 

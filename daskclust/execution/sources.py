@@ -43,10 +43,14 @@ class Source:
     ordered = True  # every query finds the rows in the same order, though perhaps in other blocks
     # "table" if the columns have units of their own, "vectors" for a plain array or embeddings, or "raster".
     kind = "vectors"
-    left_out: Mapping[str, str] = {}  # columns of the input that are no features, each with the reason
+    left_out: Mapping[
+        str, str
+    ] = {}  # columns of the input that are no features, each with the reason
     array_name: str | None = None  # of the array that was read, in a file that can hold several
     reading: Mapping[str, Any] = {}  # the reader's choices that changed the values
-    has_blank_rows = False  # rows with no value at all stand for blank lines, and are always skipped
+    has_blank_rows = (
+        False  # rows with no value at all stand for blank lines, and are always skipped
+    )
 
     @property
     def n_numbers(self) -> int:
@@ -97,7 +101,9 @@ class Source:
         return self.tiles or [Numbering((row,)) for row in accumulate(lengths[:-1], initial=0)]
 
 
-def _in_turn(first: Callable[[Array], Array], second: Callable[[Array], Array], values: Array) -> Array:
+def _in_turn(
+    first: Callable[[Array], Array], second: Callable[[Array], Array], values: Array
+) -> Array:
     return second(first(values))
 
 
@@ -110,7 +116,8 @@ class InMemory(Source):
         self.data, self.layout = data, layout or Layout(data.shape[1], working_dtype([data.dtype]))
         # Enough blocks to keep a few cores busy, but none so small that its task's overhead shows.
         size = max(
-            min(max(len(data) * self.layout.n_columns // 16, 2**18), CHUNK_VALUES) // self.layout.n_columns,
+            min(max(len(data) * self.layout.n_columns // 16, 2**18), CHUNK_VALUES)
+            // self.layout.n_columns,
             1,
         )
         self.edges = [*range(0, max(len(data), 1), size), len(data)]
@@ -152,7 +159,11 @@ class DaskArray(Source):
         if array.numblocks[-1] > 1:
             # Joining the columns multiplies a block's size, so long blocks are cut shorter.
             large = np.prod(array.chunksize[:-1]) * array.shape[-1] > CHUNK_VALUES
-            rows = dict.fromkeys(range(array.ndim - 1), "auto") if large and not np.isnan(array.size) else {}
+            rows = (
+                dict.fromkeys(range(array.ndim - 1), "auto")
+                if large and not np.isnan(array.size)
+                else {}
+            )
             array = array.rechunk({**rows, array.ndim - 1: -1}, block_size_limit=8 * CHUNK_VALUES)
         self.array, self.layout = array, Layout(array.shape[-1], working_dtype([array.dtype]))
         shapes = list(product(*array.chunks[:-1]))
@@ -160,8 +171,12 @@ class DaskArray(Source):
             self.lengths = [int(np.prod(shape)) for shape in shapes]
         if array.ndim > 2:
             self.grid = array.chunks[:-1]
-            corners = product(*(np.cumsum([0, *sizes[:-1]]).tolist() for sizes in array.chunks[:-1]))
-            self.tiles = [Numbering(*tile, array.shape[:-1]) for tile in zip(corners, shapes, strict=True)]
+            corners = product(
+                *(np.cumsum([0, *sizes[:-1]]).tolist() for sizes in array.chunks[:-1])
+            )
+            self.tiles = [
+                Numbering(*tile, array.shape[:-1]) for tile in zip(corners, shapes, strict=True)
+            ]
 
     @property
     def n_blocks(self) -> int:
@@ -194,7 +209,10 @@ class DaskFrame(Source):
 
         self.frame = frame
         self.layout, self.names = _frame_layout(frame, select)
-        self.steady, self.ordered = expressions.keeps_partitions(frame), expressions.keeps_order(frame)
+        self.steady, self.ordered = (
+            expressions.keeps_partitions(frame),
+            expressions.keeps_order(frame),
+        )
 
     @cached_property
     def blocks(self) -> tuple[list[Any], dict[Any, Any]]:
@@ -208,7 +226,9 @@ class DaskFrame(Source):
         """Whether the partitions are still those that a reader made with these lengths."""
         from daskclust.execution import expressions
 
-        return len(lengths or ()) == self.frame.npartitions and expressions.keeps_lengths(self.frame)
+        return len(lengths or ()) == self.frame.npartitions and expressions.keeps_lengths(
+            self.frame
+        )
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
         from daskclust.execution import expressions
@@ -220,7 +240,9 @@ class DaskFrame(Source):
         numbers = expressions.partition_numbers(frame)
         # Mapping over the frame itself is what lets the result be assigned to it, whatever its index.
         return expressions.unmerged(
-            frame.map_partitions(_apply_to_partition, numbers, work, keep, meta=meta, enforce_metadata=False)
+            frame.map_partitions(
+                _apply_to_partition, numbers, work, keep, meta=meta, enforce_metadata=False
+            )
         )
 
 
@@ -270,7 +292,9 @@ def _loader(block: Any, root: np.memmap | None) -> Any:
     if root is None or not block.size:
         return DataNode(None, block)
     offset = root.offset + block.ctypes.data - root.ctypes.data
-    return Task(None, _map_part, str(root.filename), block.shape, block.dtype, offset, block.strides)
+    return Task(
+        None, _map_part, str(root.filename), block.shape, block.dtype, offset, block.strides
+    )
 
 
 def _map_part(path: str, shape: tuple, dtype: np.dtype, offset: int, strides: tuple) -> Array:
@@ -285,7 +309,9 @@ def _listed(function: Callable[[Any, int], Any], block: Any, number: int) -> lis
     return [function(block, number)]
 
 
-def _apply_to_block(block: Array, output: Output, grid: tuple[int, ...], block_id: Any = None) -> Array:
+def _apply_to_block(
+    block: Array, output: Output, grid: tuple[int, ...], block_id: Any = None
+) -> Array:
     number = np.ravel_multi_index(block_id[: len(grid) - 1], grid[:-1])
     return output.compute(block, int(number)).reshape(*block.shape[:-1], *output.width)
 
@@ -299,4 +325,8 @@ def _framed(values: Array, like: Any, name: str, keep: tuple[str, ...]) -> Any:
 
     if values.dtype.names:
         return like[list(keep)].assign(**{field: values[field] for field in values.dtype.names})
-    return pd.Series(values, like.index, name=name) if values.ndim == 1 else pd.DataFrame(values, like.index)
+    return (
+        pd.Series(values, like.index, name=name)
+        if values.ndim == 1
+        else pd.DataFrame(values, like.index)
+    )

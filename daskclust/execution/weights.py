@@ -11,7 +11,9 @@ from daskclust.execution import graph
 from daskclust.execution.sources import Source, partitions
 
 
-def weight_blocks(weights: Any, source: Source, lengths: Any, noun: str) -> tuple[list[Any], dict[Any, Any]]:
+def weight_blocks(
+    weights: Any, source: Source, lengths: Any, noun: str
+) -> tuple[list[Any], dict[Any, Any]]:
     """A loader of weights for each block of `source`. Calling `lengths` may cost a pass.
 
     Other numbers for each row, such as labels, can travel the same way. Errors call each of them `noun`.
@@ -50,7 +52,9 @@ def weight_blocks(weights: Any, source: Source, lengths: Any, noun: str) -> tupl
             Message(name, f" has shape {weights.shape}, expected {shape}: one {noun} for each row.")
         )
     if isinstance(weights, np.ndarray) and not source.tiles:
-        return [DataNode(None, part) for part in np.split(weights, np.cumsum(chunks[0][:-1], dtype=int))], {}
+        return [
+            DataNode(None, part) for part in np.split(weights, np.cumsum(chunks[0][:-1], dtype=int))
+        ], {}
     import dask.array as da
 
     return graph.unpack(da.asarray(weights).rechunk(chunks).to_delayed().ravel().tolist())

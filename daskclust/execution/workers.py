@@ -24,7 +24,9 @@ def check_workers(client: Any) -> None:
     for name, version in workers.items():
         require_version(f"The worker {name}", version, __version__)
     if not workers:  # they are still in a queue, or start on demand: a task waits for the first
-        require_version("The first worker", client.submit(installed, pure=False).result(), __version__)
+        require_version(
+            "The first worker", client.submit(installed, pure=False).result(), __version__
+        )
 
 
 def require_version(who: str, found: str | None, wanted: str) -> None:

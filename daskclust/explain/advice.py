@@ -8,11 +8,11 @@ import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.maths.records import SKIPPED, Array
+from daskclust.methods.centers.balance import SLACK
 from daskclust.model.model import Model
 from daskclust.model.saving import fields
 from daskclust.model.schema import FILL_REMARK
 from daskclust.model.storage import plain
-from daskclust.search.balance import SLACK
 
 SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
 MOST_NAMED = 3  # columns in one note
@@ -56,7 +56,9 @@ def findings(model: Model, points: Array, rows: Array) -> list[Message]:
     unseen = _unseen_values(model, rows)
     if not (len(whole) and len(model.schema.varying)):
         return unseen
-    found = model.family.scorer(model.components, rows.dtype).assign(np.ascontiguousarray(rows[whole]))
+    found = model.family.scorer(model.components, rows.dtype).assign(
+        np.ascontiguousarray(rows[whole])
+    )
     kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
     points, components = points[whole[kept]], found.labels[0, kept]
     return [*unseen, note] if (note := _deciding_columns(model, points, components)) else unseen
@@ -112,7 +114,11 @@ def decisions(model: Model) -> dict[str, str]:
     if model.changes is not None:
         said["Changes"] = _changes_line(model.changes)
     if model.parameters.trims:
-        how = "found from the data" if model.parameters.alpha == "auto" else "set, not found from the data"
+        how = (
+            "found from the data"
+            if model.parameters.alpha == "auto"
+            else "set, not found from the data"
+        )
         how = "chosen among those compared" if model.selected else how
         said["Trimming"] = f"The trimmed share, {100 * model.alpha:.3g}%, was {how}."
     if model.schema.scale is not None:
@@ -136,7 +142,9 @@ def _changes_line(changes: Any) -> str:
 
     parts = [f"{kind}: {listed(changes[kind])}" for kind in ("new", "gone") if changes[kind]]
     for kind in "split", "joined", "renumbered":
-        parts += [f"{listed(each['from'])} {kind} into {listed(each['into'])}" for each in changes[kind]]
+        parts += [
+            f"{listed(each['from'])} {kind} into {listed(each['into'])}" for each in changes[kind]
+        ]
     return f"Clusters since the earlier model: {'; '.join(parts) or 'none is new, gone, split or joined'}."
 
 
@@ -144,9 +152,12 @@ def _column_decisions(model: Model) -> dict[str, str]:
     schema, said = model.schema, dict[str, str]()
     if schema.categories:
         counts = [
-            f"{c.name} ({len(c.levels)}{', rare ones pooled' * bool(c.pooled)})" for c in schema.categories
+            f"{c.name} ({len(c.levels)}{', rare ones pooled' * bool(c.pooled)})"
+            for c in schema.categories
         ]
-        found = f"Categories, with their numbers of values: {', '.join(counts)}. To choose them, set "
+        found = (
+            f"Categories, with their numbers of values: {', '.join(counts)}. To choose them, set "
+        )
         said["Categories"] = Message(found, Parameter("categorical"), ".")
     if unrelated := [str(each.name) for each in schema.categories if not each.counted]:
         found = f"The fit does not use {quoted_columns(unrelated)}"
@@ -173,12 +184,20 @@ def _unconverged(model: Model) -> Message | None:
 
 
 def _fill_values(model: Model) -> Message | None:
-    remarks = {name: text for name, text in model.schema.remarks.items() if text.startswith(FILL_REMARK)}
+    remarks = {
+        name: text for name, text in model.schema.remarks.items() if text.startswith(FILL_REMARK)
+    }
     if not remarks:
         return None
-    values = list(dict.fromkeys(text.removeprefix(FILL_REMARK).strip() for text in remarks.values()))
+    values = list(
+        dict.fromkeys(text.removeprefix(FILL_REMARK).strip() for text in remarks.values())
+    )
     columns = quoted_columns(list(remarks))
-    done = "Those rows are trimmed." if model.schema.fill_values else "The fit cannot trim so many rows."
+    done = (
+        "Those rows are trimmed."
+        if model.schema.fill_values
+        else "The fit cannot trim so many rows."
+    )
     found = f"The value {' or '.join(values)} repeats far from all others in {columns}, as a fill value does. {done}"
     cure = " To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
     return (Message if model.schema.fill_values else Doubt)(found, *cure)
@@ -220,7 +239,11 @@ def _binding_constraint(model: Model) -> Message | None:
     if ratio is None or ratio <= model.parameters.max_ratio * (1 + 1e-6):
         return None
     kind = "eigenvalue" if model.parameters.restriction == "eigen" else "determinant"
-    without = f"the {kind} ratio would be {ratio:.4g}" if np.isfinite(ratio) else "a cluster would be flat"
+    without = (
+        f"the {kind} ratio would be {ratio:.4g}"
+        if np.isfinite(ratio)
+        else "a cluster would be flat"
+    )
     found = f" binds: without it {without}. That is usual on real data, and no fault in itself."
     return Message("The constraint ", Parameter("max_ratio", model.parameters.max_ratio), found)
 
@@ -228,8 +251,15 @@ def _binding_constraint(model: Model) -> Message | None:
 def _deciding_columns(model: Model, points: Array, components: Array) -> Message | None:
     """Whether a few columns part the clusters only because their numbers are larger."""
     p, family = model.schema.n_features, model.shown_family
-    is_scaled = model.parameters.scale is not None or model.schema.scale is not None  # it may be inherited
-    if is_scaled or family.unit_length or not len(points) or np.count_nonzero(model.cluster_sizes) < 2:
+    is_scaled = (
+        model.parameters.scale is not None or model.schema.scale is not None
+    )  # it may be inherited
+    if (
+        is_scaled
+        or family.unit_length
+        or not len(points)
+        or np.count_nonzero(model.cluster_sizes) < 2
+    ):
         return None
     with np.errstate(over="ignore", invalid="ignore"):
         centers = model.centers

@@ -13,6 +13,7 @@ from daskclust.execution.sources import Source
 from daskclust.explain.outliers import explained
 from daskclust.explain.picked import Picked
 from daskclust.explain.tally import Tallier, Tally, as_texts, label_map
+from daskclust.inputs.predicting import rows_for
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
@@ -94,13 +95,22 @@ class Digest:
 
 
 def digest_of(
-    model: Model, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = (), **settings: Any
+    model: Model,
+    X: Any,
+    n_sample: int = 5000,
+    n_outliers: int = 20,
+    keep: Any = (),
+    **settings: Any,
 ) -> Digest:
     """A digest of `X`, from one pass. The `settings` are those of `Tallier.of`."""
     check_parameters(n_sample=n_sample, n_outliers=n_outliers)
-    source = model.source(X, keep := [keep] if isinstance(keep, str) else list(dict.fromkeys(keep)))
+    source = rows_for(
+        model, X, keep := [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    )
     tallier = Tallier.of(model, source, n_sample, n_outliers, keep, **settings)
-    digest = digest_from(model, source, tallier, graph.run(Tallier.tally, tallier, *source.block_jobs()))
+    digest = digest_from(
+        model, source, tallier, graph.run(Tallier.tally, tallier, *source.block_jobs())
+    )
     if not digest.n_rows:
         raise ValueError("X has no usable rows.")
     return digest
@@ -119,7 +129,9 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
     numberings, worst, best = source.numberings(tally.lengths), tally.worst, tally.typical
 
     def row_numbers(picked: Picked) -> Array:
-        return np.array([numberings[n // BLOCK_STRIDE][n % BLOCK_STRIDE] for n in picked.numbers], int)
+        return np.array(
+            [numberings[n // BLOCK_STRIDE][n % BLOCK_STRIDE] for n in picked.numbers], int
+        )
 
     own = {"cluster": best.table["label"], "row": row_numbers(best), "score": best.table["score"]}
     features = pd.DataFrame(best.values[:, :p], columns=schema.columns)
@@ -145,7 +157,9 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         factors=predictor.discriminant_factors(chunk) if predictor.family.has_shapes else None,
         outliers=pd.DataFrame(explained(model, predictor, worst, row_numbers(worst))),
         outlier_keys=_members(worst, tallier.keep, p).keys,
-        typical=pd.DataFrame(own).join(typical.rename(columns={name: f"input_{name}" for name in own})),
+        typical=pd.DataFrame(own).join(
+            typical.rename(columns={name: f"input_{name}" for name in own})
+        ),
         best=_members(best, tallier.shown, p),
         members=_members(tally.members, tallier.keep, p),
         categories=categories,
@@ -161,7 +175,9 @@ def _members(picked: Picked, names: Sequence[str], n_features: int) -> Members:
     return Members(picked.table["label"], picked.values[:, :n_features], table)
 
 
-def _categories(schema: Schema, tallier: Tallier, tally: Tally) -> tuple[dict[Any, Any], dict[Any, int]]:
+def _categories(
+    schema: Schema, tallier: Tallier, tally: Tally
+) -> tuple[dict[Any, Any], dict[Any, int]]:
     """A digest's `categories` and `n_unseen`."""
     import pandas as pd
 
@@ -169,6 +185,8 @@ def _categories(schema: Schema, tallier: Tallier, tally: Tally) -> tuple[dict[An
     levels, unseen = np.split(tally.levels, tallier.level_edges[1:], axis=1), {}
     for each, n in zip(schema.categories, levels, strict=False):
         merged = np.c_[n[:, :-2], n[:, -2:].sum(axis=1)]  # an unseen value is taken as missing
-        tables[each.name] = pd.DataFrame(merged, [SKIPPED, TRIMMED, *tallier.described], [*each.texts, ""])
+        tables[each.name] = pd.DataFrame(
+            merged, [SKIPPED, TRIMMED, *tallier.described], [*each.texts, ""]
+        )
         unseen[each.name] = int(n[:, -1].sum())
     return tables, {name: n for name, n in unseen.items() if n}

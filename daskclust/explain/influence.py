@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskclust.families.base import NumericFamily
-from daskclust.maths.records import Array, Models
+from daskclust.maths.records import Array, ModelBatch
 from daskclust.model.model import Model
 
 # A family gives variances only as part of a matrix, so it is asked about no more columns or clusters than this.
@@ -17,7 +17,9 @@ def largest(model: Model, most: int) -> Array:
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def separation_shares(centers: Array, sizes: Array, models: Models, family: NumericFamily) -> Array:
+def separation_shares(
+    centers: Array, sizes: Array, models: ModelBatch, family: NumericFamily
+) -> Array:
     """Each column's share of the variance between `centers`, in units of the variance within the model's clusters.
 
     For k-means that unit is the column's scale, since the distance takes no account of spreads.
@@ -31,7 +33,7 @@ def separation_shares(centers: Array, sizes: Array, models: Models, family: Nume
     return between / (between.sum() or 1.0)
 
 
-def pooled_covariance(models: Models, family: NumericFamily, basis: Array) -> Array | None:
+def pooled_covariance(models: ModelBatch, family: NumericFamily, basis: Array) -> Array | None:
     """The mean covariance of `rows @ basis` within the heaviest clusters; None if the family has no covariances."""
     heaviest = np.argsort(-models.weights[0], kind="stable")[:MOST_COMPARED]
     if family.covariance(models, heaviest[0], basis[:, :1]) is None:

@@ -33,7 +33,9 @@ def cluster_names(model: Model) -> list[str]:
     for j in numbers.tolist() if len(numbers) <= MOST_COMPARED else ():
         alike[frozenset(phrases[j])].append(j)
     for group in (np.array(group) for key, group in alike.items() if key and len(group) > 1):
-        for j, more in zip(group.tolist(), _phrases(model, group, group, ("higher", "lower")), strict=True):
+        for j, more in zip(
+            group.tolist(), _phrases(model, group, group, ("higher", "lower")), strict=True
+        ):
             names[j] = _told_apart(phrases[j][0], more[0]) if more else phrases[j][0]
     uses = Counter(names.values())
     names = {j: name if uses[name] == 1 else f"{name} ({j})" for j, name in names.items() if name}
@@ -70,11 +72,15 @@ def named(model: Model, init: Any = None) -> Model:
 def renamed(model: Model, names: Any) -> Model:
     """`model` with other names for the clusters whose numbers are the keys of `names`."""
     if not hasattr(names, "items"):
-        raise TypeError(f'The names must be a dict such as {{0: "Bargain hunters"}}; got {names!r}.')
+        raise TypeError(
+            f'The names must be a dict such as {{0: "Bargain hunters"}}; got {names!r}.'
+        )
     found = cluster_names(model)
     for j, name in names.items():
         if not isinstance(j, int | np.integer) or not 0 <= j < len(found):
-            raise ValueError(f"There is no cluster {j!r} to name. They are numbered 0 to {len(found) - 1}.")
+            raise ValueError(
+                f"There is no cluster {j!r} to name. They are numbered 0 to {len(found) - 1}."
+            )
         if not isinstance(name, str) or not name.strip():
             raise ValueError(f"The name of cluster {j} must be some text; got {name!r}.")
         found[j] = name
@@ -86,22 +92,31 @@ def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
 
     A cluster that is neither split nor joined keeps the name that the user gave it.
     """
-    cut = replace(model.at_level(n_clusters), parameters=replace(model.parameters, n_clusters=n_clusters))
+    cut = replace(
+        model.at_level(n_clusters), parameters=replace(model.parameters, n_clusters=n_clusters)
+    )
     before, after, kept, lost = model.cluster_of_component, cut.cluster_of_component, {}, []
-    for j, name in enumerate(model.names) if n_clusters == model.n_clusters else _users_names(model):
+    for j, name in (
+        enumerate(model.names) if n_clusters == model.n_clusters else _users_names(model)
+    ):
         successor = after[before == j][0]
         if ((before == j) == (after == successor)).all():
             kept[successor] = name
         else:
             lost.append(name)
-    names = [f"{name} ({j})" if name in kept.values() else name for j, name in enumerate(cluster_names(cut))]
+    names = [
+        f"{name} ({j})" if name in kept.values() else name
+        for j, name in enumerate(cluster_names(cut))
+    ]
     return replace(cut, names=tuple(kept.get(j, name) for j, name in enumerate(names))), lost
 
 
 def _users_names(model: Model) -> list[tuple[int, str]]:
     """The numbers and names of the clusters whose names are not made of the phrases of `cluster_names`."""
     titles = "|".join(map(re.escape, column_titles(model)))
-    values = [_value_phrase(each, i) for each in model.schema.categories for i in range(len(each.values))]
+    values = [
+        _value_phrase(each, i) for each in model.schema.categories for i in range(len(each.values))
+    ]
     phrase = "|".join(
         [
             rf"(very |fairly )?(high|higher|low|lower|middling) ({titles})",
@@ -137,7 +152,9 @@ def column_titles(model: Model) -> list[str]:
 def used_columns(model: Model) -> list[str]:
     """What the model reads, with an embedding as one item."""
     schema, titles, readable = model.schema, column_titles(model), readable_columns(model)
-    vector = [f"{n:,} dimensions of an embedding"] if (n := schema.n_features - len(readable)) else []
+    vector = (
+        [f"{n:,} dimensions of an embedding"] if (n := schema.n_features - len(readable)) else []
+    )
     return [*vector, *(titles[a] for a in readable), *schema.other_columns]
 
 
@@ -173,12 +190,16 @@ def _phrases(
         sides = np.select([between > np.abs(signed), signed > 0], ["middling", words[0]], words[1])
         contrasts.append(np.maximum(np.abs(signed), between))
         texts.append([f"{side} {titles[a]}" for side in sides])
-    for c, (each, shares) in enumerate(zip(model.schema.categories, model.category_shares, strict=True)):
+    for c, (each, shares) in enumerate(
+        zip(model.schema.categories, model.category_shares, strict=True)
+    ):
         gains = (shares[numbers] - weights @ shares[others])[:, : len(each.values)]
         contrasts.append(gains.max(axis=1) * weights.any(axis=1) * _known_shares(model, c)[numbers])
         texts.append([_value_phrase(each, level) for level in gains.argmax(axis=1)])
     for i, own in enumerate(np.transpose(contrasts)):
-        yield [texts[a][i] for a in leading(np.round(own * 20) / 20, 2)]  # of nearly equal ones, the first
+        yield [
+            texts[a][i] for a in leading(np.round(own * 20) / 20, 2)
+        ]  # of nearly equal ones, the first
 
 
 def _known_shares(model: Model, c: int) -> Array:
@@ -204,7 +225,12 @@ def _spreads(model: Model, columns: list[int]) -> Array:
         return np.empty(0)
     basis = np.equal.outer(np.arange(family.p), columns).astype(float)
     if (within := pooled_covariance(model.shown, family, basis)) is not None:
-        steps = model.shown.centers[0][:, columns] - model.centers[:, columns][model.cluster_of_component]
+        steps = (
+            model.shown.centers[0][:, columns]
+            - model.centers[:, columns][model.cluster_of_component]
+        )
         # A cluster may have many components.
         return np.sqrt(within.diagonal() + model.shown.weights[0] @ steps**2)
-    return family.scale[columns] * np.sqrt(model.figures["inertia"] / model.sizes.sum() / model.row_width)
+    return family.scale[columns] * np.sqrt(
+        model.figures["inertia"] / model.sizes.sum() / model.row_width
+    )

@@ -13,7 +13,9 @@ from daskclust.model.predictor import Predictor
 UNUSUAL_SHARE = 0.05  # of a cluster: a level that is rarer there helps to explain an outlier
 
 
-def explained(model: Model, predictor: Predictor, worst: Picked, numbers: Array) -> list[dict[str, Any]]:
+def explained(
+    model: Model, predictor: Predictor, worst: Picked, numbers: Array
+) -> list[dict[str, Any]]:
     """A record for each of the `worst` rows, which have these numbers."""
     nearest, readable = predictor.assign(worst.rows).labels[0], set(readable_columns(model))
     rows = zip(numbers, worst.table["score"], nearest, worst.values, worst.rows, strict=True)
@@ -33,14 +35,29 @@ def _explain(values: Array, row: Array, j: int, model: Model, readable: set[int]
         both = np.array([point, model.shown.centers[0, j]])
         if schema.unit_length:  # the centre is shown at the row's length
             distance = distance**2
-            unscaled = schema.transforms(values[None], strict=False) if schema.transforms else values
+            unscaled = (
+                schema.transforms(values[None], strict=False) if schema.transforms else values
+            )
             both *= np.linalg.norm(unscaled.astype(float))
         (own, center), titles = schema.untransformed(both), column_titles(model)
-        odd = [a for a in np.argsort(-shares)[:3] if shares[a] >= shares.max() / 4 and np.isfinite(own[a])]
-        found = {schema.columns[a]: _contrast(titles[a], own[a], center[a]) for a in odd if a in readable}
+        odd = [
+            a
+            for a in np.argsort(-shares)[:3]
+            if shares[a] >= shares.max() / 4 and np.isfinite(own[a])
+        ]
+        found = {
+            schema.columns[a]: _contrast(titles[a], own[a], center[a]) for a in odd if a in readable
+        }
     codes = schema.codes(row[None])[0] - schema.edges[:-1]
-    for each, shares, code in zip(schema.categories, model.component_shares, codes.astype(int), strict=True):
-        if each.counted and code < len(each.levels) and shares[j, code] < UNUSUAL_SHARE and len(found) < 5:
+    for each, shares, code in zip(
+        schema.categories, model.component_shares, codes.astype(int), strict=True
+    ):
+        if (
+            each.counted
+            and code < len(each.levels)
+            and shares[j, code] < UNUSUAL_SHARE
+            and len(found) < 5
+        ):
             found[each.name] = f"{each.name} = {each.texts[code]} (rare there)"
     return {"distance": distance, "columns": list(found), "why": "; ".join(found.values())}
 
@@ -58,7 +75,9 @@ def _distance_terms(point: Array, j: int, model: Model) -> tuple[float, Array]:
     varying = model.schema.varying
     if not present[varying].any():
         return 0.0, np.zeros(len(point))
-    if not present.all():  # with its most likely values in the gaps, a row is as far as its own cells make it
+    if (
+        not present.all()
+    ):  # with its most likely values in the gaps, a row is as far as its own cells make it
         point = family.scorer(models, point.dtype).completed(point[None], np.array([j]))[0]
     step = np.zeros(len(point))
     step[varying] = ((point - models.centers[0, j]) / family.scale)[varying]

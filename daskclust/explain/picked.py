@@ -27,7 +27,9 @@ class Picked:
     def __add__(self, other: Self) -> Self:
         if not len(other.ranks):
             return self
-        both = type(self)(self.most, *(np.concatenate([a, vars(other)[name]]) for name, a in self._arrays()))
+        both = type(self)(
+            self.most, *(np.concatenate([a, vars(other)[name]]) for name, a in self._arrays())
+        )
         return both[lowest(both.groups, both.ranks, both.ties, self.most)]
 
     def __getitem__(self, at: Array) -> Self:

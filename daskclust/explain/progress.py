@@ -54,7 +54,9 @@ def shown() -> Iterator[None]:
     console = Console(stderr=True)
     columns = TimeElapsedColumn(), BarColumn(20), TextColumn("{task.description}")
     live = console.is_terminal or console.is_jupyter
-    with Progress(*columns, console=console, transient=True, disable=not live, redirect_stdout=False) as bar:
+    with Progress(
+        *columns, console=console, transient=True, disable=not live, redirect_stdout=False
+    ) as bar:
         token = callbacks.set(_Display(bar))
         try:
             yield

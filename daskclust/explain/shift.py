@@ -8,23 +8,27 @@ import numpy as np
 from scipy.special import rel_entr
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.engine.samples.priority import Sample
 from daskclust.execution import totals
 from daskclust.execution.chunks import Chunk, Numbering
 from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.explain.advice import MOST_NAMED, Doubt, quoted_columns, warn
 from daskclust.explain.digest import Digest
 from daskclust.explain.names import readable_columns
+from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
-from daskclust.model.predicting import labelling
 from daskclust.model.predictor import Predictor
 from daskclust.model.reference import N_BINS, Reference
 from daskclust.model.schema import Schema
-from daskclust.samples.priority import Sample
 
-FALSE_NOTES = 0.003  # the most that chance may give, for each of the columns, the clusters and the trimming
+FALSE_NOTES = (
+    0.003  # the most that chance may give, for each of the columns, the clusters and the trimming
+)
 SMALLEST_EFFECT = 0.2  # Cohen's h, by which 50% differs from 60%, and 10% from 17%
-ORDINARY_RISE = 0.05  # new rows may have this share more trimmed, or twice the fit's, with no comment
+ORDINARY_RISE = (
+    0.05  # new rows may have this share more trimmed, or twice the fit's, with no comment
+)
 FEWEST_COMPARED = 30  # fewer new rows are more likely picked by hand than a sample of anything
 COMPARED_ROWS = 4000  # of the fit, and of the new rows. Chance then stays below the smallest effect
 FEWEST_OF_CHUNK = 250  # rows in the sample, however many chunks there are
@@ -52,14 +56,16 @@ def reference_of(model: Model, sample: Sample) -> Reference:
 
 def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     """The labels of `X`, with a warning if its rows have moved. A lazy result warns once all of it is computed."""
-    source = model.source(X)
+    source = rows_for(model, X)
     labels = labelling(model, source, trim)
     # Nothing else is said of few rows than that they have unseen values.
     is_few = source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
     if is_few and not model.schema.categories:
         return source.apply(labels)
     n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
-    counter = _Counter(labels, model.schema, None if is_few else model.reference, _sizes(model), n_sample)
+    counter = _Counter(
+        labels, model.schema, None if is_few else model.reference, _sizes(model), n_sample
+    )
     if isinstance(source, InMemory):
         parts = source.map_blocks(counter.label_and_count)
         _warn_of(model, sum(total for _, total in parts), stacklevel=4)
@@ -72,7 +78,9 @@ def shift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[M
     """What to say of the new rows of `digest`, if they differ from the fitted ones."""
     unseen = np.array([digest.n_unseen.get(each.name, 0) for each in model.schema.categories])
     columns = _columns(model, digest.rows, np.ones(len(digest.rows)))
-    return _notes(model, Counted(np.r_[digest.n_trimmed, digest.cluster_sizes], unseen, *columns), is_update)
+    return _notes(
+        model, Counted(np.r_[digest.n_trimmed, digest.cluster_sizes], unseen, *columns), is_update
+    )
 
 
 def update_notes(model: Model, updated: Model, source: Source) -> list[Message]:
@@ -102,7 +110,9 @@ class _Counter:
 
     def label_and_count(self, block: Any, number: int) -> tuple[Array, Array]:
         total = np.zeros(sum(self.sizes))
-        labels = self.labelling.compute(block, number, partial(self._add, _parts(total, self.sizes), number))
+        labels = self.labelling.compute(
+            block, number, partial(self._add, _parts(total, self.sizes), number)
+        )
         return labels, total
 
     def label_and_send(self, name: str, block: Any, number: int) -> Array:
@@ -128,7 +138,9 @@ class _Counter:
 
 
 def _sizes(model: Model) -> list[int]:
-    columns = [len(model.reference.counts), len(model.reference.squares)] if model.reference else [0, 0]
+    columns = (
+        [len(model.reference.counts), len(model.reference.squares)] if model.reference else [0, 0]
+    )
     return [model.n_clusters + 1, len(model.schema.categories), *columns]
 
 
@@ -160,7 +172,9 @@ def _unseen_values(model: Model, new: Counted) -> list[Message]:
     """A category that had rare values will have new ones, at about the share seen once (Good and Turing)."""
     n_fitted, n_rows, listed = model.counts.n_fitted, max(new.labels.sum(), 1), []
     for each, n in zip(model.schema.categories, new.unseen.astype(int).tolist(), strict=True):
-        n_rare = len(each.pooled) + sum(share * n_fitted < 1.5 for share in each.shares[: len(each.values)])
+        n_rare = len(each.pooled) + sum(
+            share * n_fitted < 1.5 for share in each.shares[: len(each.values)]
+        )
         before, now = n_rare / n_fitted, n / n_rows
         if now > before and (not n_rare or _effects(before, n_fitted, now, n_rows)):
             listed.append(f"{n:,} row{'s' * (n > 1)} in {each.name!r}")
@@ -180,7 +194,9 @@ def _effects(before: Any, n_before: Any, now: Any, n_now: Any) -> Array:
     (Chernoff), also for rare values. All the shares together are allowed `FALSE_NOTES` (Bonferroni).
     """
     before, now = np.clip(before, 0, 1), np.clip(now, 0, 1)
-    pooled = np.clip((before * n_before + now * n_now) / np.maximum(n_before + n_now, 1), 1e-12, 1 - 1e-12)
+    pooled = np.clip(
+        (before * n_before + now * n_now) / np.maximum(n_before + n_now, 1), 1e-12, 1 - 1e-12
+    )
     evidence = sum(
         n * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
         for share, n in ((before, n_before), (now, n_now))
@@ -243,7 +259,9 @@ def _moved_clusters(model: Model, labels: Array) -> str:
         return ""
     before, now = sizes / sizes.sum(), counts / counts.sum()
     # With trimming turned off, any cluster may have gained the rows that the fit trimmed.
-    expected = before if labels[0] else np.clip(now, sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
+    expected = (
+        before if labels[0] else np.clip(now, sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
+    )
     moved = _largest(_effects(expected, sizes.sum(), now, counts.sum()))
     if not len(moved):
         return ""

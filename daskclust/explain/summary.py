@@ -32,7 +32,11 @@ def print_summary(
     stability: Array | None = None,
 ) -> None:
     """Print the clusters with their names and as many telling columns as fit. A `digest` adds their kept text."""
-    console, listed, given = console or Console(), largest(model, MOST_CLUSTERS), cluster_names(model)
+    console, listed, given = (
+        console or Console(),
+        largest(model, MOST_CLUSTERS),
+        cluster_names(model),
+    )
     names = {j: "" if given[j] == plain_name(j) else one_line(given[j]) for j in listed.tolist()}
     short = [_shortened(name, console.width // 3) for name in names.values()]
     columns = _first_columns(model.cluster_sizes, listed, short, stability)
@@ -60,8 +64,12 @@ def print_summary(
     for j, name in names.items():
         said = [name] * (name not in short) + [", ".join(words.get(j, []))] * bool(words.get(j))
         lines += [f"{j:>3}: {'; '.join(said)}"] * bool(said)
-        lines += [f"     “{_shortened(one_line(quotes[j]), console.width - 7)}”"] if j in quotes else []
-    notes = map(spell, [advice.figures_line(model), *advice.decisions(model).values(), *advice.notes(model)])
+        lines += (
+            [f"     “{_shortened(one_line(quotes[j]), console.width - 7)}”"] if j in quotes else []
+        )
+    notes = map(
+        spell, [advice.figures_line(model), *advice.decisions(model).values(), *advice.notes(model)]
+    )
     for line in [*lines, *notes]:
         console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -96,7 +104,9 @@ def _more_clusters(model: Model, listed: Array) -> list[str]:
     return [f"… and {n_more:,} more clusters"] if n_more else []
 
 
-def _first_columns(sizes: Array, listed: Array, names: list[str], stability: Array | None) -> list[list[str]]:
+def _first_columns(
+    sizes: Array, listed: Array, names: list[str], stability: Array | None
+) -> list[list[str]]:
     """Those that are always shown, each as a heading and a cell for each listed cluster."""
     columns = [["cluster", *map(str, listed)], *[["name", *names]] * any(names)]
     columns.append(["size", *(f"{n:,.12g}" for n in sizes[listed])])
@@ -110,7 +120,9 @@ def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict
     """By position, a heading and a cell for each listed cluster: the most telling number and category in turn."""
     schema, weights = model.schema, model.cluster_sizes / model.cluster_sizes.sum()
     centers, titles = schema.untransformed(model.centers[listed]), column_titles(model)
-    numbers = [(a, [titles[a], *(f"{x:.5g}" for x in centers[:, a])]) for a in telling_numbers(model)]
+    numbers = [
+        (a, [titles[a], *(f"{x:.5g}" for x in centers[:, a])]) for a in telling_numbers(model)
+    ]
     telling, others = [], []
     for c, (each, shares) in enumerate(zip(schema.categories, model.category_shares, strict=True)):
         cells = [each.texts[row.argmax()][:16] for row in shares[listed]]

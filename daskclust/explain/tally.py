@@ -13,12 +13,14 @@ from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.execution.sources import Output, Source
 from daskclust.explain.influence import largest
 from daskclust.explain.picked import Picked, candidates, lowest
+from daskclust.inputs.predicting import labelling
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
-from daskclust.model.predicting import labelling
 
-MOST_CATEGORIES = 250  # a kept column with more values is a key or a measurement, and is not counted
+MOST_CATEGORIES = (
+    250  # a kept column with more values is a key or a measurement, and is not counted
+)
 MOST_CLUSTERS = 30  # the largest, whose rows are counted by the values of kept columns
 MOST_DESCRIBED = 500  # the largest clusters, which have typical rows and a sample of their own
 MAP_PIXELS = 500  # along the longer side
@@ -32,17 +34,29 @@ class Tally:
     lengths: list[int]
     counts: Array  # of each label, from SKIPPED upwards
     n_missing: Array
-    levels: Array  # by label as `Tallier.places` has it, and by the columns of `Tallier.level_edges`
+    levels: (
+        Array  # by label as `Tallier.places` has it, and by the columns of `Tallier.level_edges`
+    )
     sample: Picked
     worst: Picked
     typical: Picked
     members: Picked
-    categories: dict[str, Counter[tuple[int, str]]]  # only of the columns that have few values so far
-    pixels: list[tuple[Array, Array]]  # for each tile, positions in the flattened map, and their labels
+    categories: dict[
+        str, Counter[tuple[int, str]]
+    ]  # only of the columns that have few values so far
+    pixels: list[
+        tuple[Array, Array]
+    ]  # for each tile, positions in the flattened map, and their labels
 
     def __add__(self, other: Self) -> Self:
-        sums = {name: each + vars(other)[name] for name, each in vars(self).items() if name != "categories"}
-        both = {c: n + other.categories[c] for c, n in self.categories.items() if c in other.categories}
+        sums = {
+            name: each + vars(other)[name]
+            for name, each in vars(self).items()
+            if name != "categories"
+        }
+        both = {
+            c: n + other.categories[c] for c, n in self.categories.items() if c in other.categories
+        }
         few = {c: n for c, n in both.items() if len({value for _, value in n}) <= MOST_CATEGORIES}
         return type(self)(**sums, categories=few)
 
@@ -61,7 +75,9 @@ class Tallier:
     n_outliers: int
     n_typical: int
     keep: tuple[str, ...]
-    shown: tuple[str, ...]  # the kept columns, and then the categories of which a row has only a code
+    shown: tuple[
+        str, ...
+    ]  # the kept columns, and then the categories of which a row has only a code
     described: Array  # the clusters that get typical rows, members and counts of their own
     counted: Array  # the labels whose rows are counted by the values of kept columns
     sizes: Array  # the rows that each cluster is known to have; 0 unless they are the fitted ones
@@ -114,13 +130,18 @@ class Tallier:
     def label_and_tally(self, block: Any, number: int) -> tuple[Array, Tally]:
         table = self.labelling.compute(block, number)
         labels, scores = table["label"].copy(), table["score"]
-        usable, draws = labels != SKIPPED, uniform_hash(np.arange(len(table)) + number * BLOCK_STRIDE, 0)
+        usable, draws = (
+            labels != SKIPPED,
+            uniform_hash(np.arange(len(table)) + number * BLOCK_STRIDE, 0),
+        )
         sampled = usable & (draws <= _highest_draw(self.n_sample, self.sizes.sum()))
         n_members = 2 * self.n_sample // max(len(self.described), 1) + 1
         inside = drawn = np.zeros(0, bool)
         if len(self.described):
             inside = (self.places > 1)[labels - SKIPPED]
-            drawn = inside & (draws <= _highest_draw(n_members, self.sizes).take(labels, mode="clip"))
+            drawn = inside & (
+                draws <= _highest_draw(n_members, self.sizes).take(labels, mode="clip")
+            )
         pick = partial(self._pick, block, number, table)
         return (
             table,
@@ -130,7 +151,9 @@ class Tallier:
                 self._missing(block),
                 self._levels(block, labels),
                 pick(sampled, draws, self.n_sample, ()),
-                pick(usable, scores, self.n_outliers, self.keep, later_first=True),  # as ties are trimmed
+                pick(
+                    usable, scores, self.n_outliers, self.keep, later_first=True
+                ),  # as ties are trimmed
                 pick(inside, -scores[: len(inside)], self.n_typical, self.shown, by_label=True),
                 pick(drawn, draws, n_members, self.keep, by_label=True, as_text=True),
                 self._categories(block, labels),
@@ -152,7 +175,10 @@ class Tallier:
         later_first: bool = False,
         as_text: bool = False,
     ) -> Picked:
-        groups, sign = table["label"] if by_label else np.zeros(len(table), np.int8), -1 if later_first else 1
+        groups, sign = (
+            table["label"] if by_label else np.zeros(len(table), np.int8),
+            -1 if later_first else 1,
+        )
         at = candidates(among, groups, ranks, most)
         at = at[lowest(groups[at], ranks[at], sign * at, most)]
         taken, numbers = self.layout.take(block, at), at + number * BLOCK_STRIDE
@@ -164,7 +190,9 @@ class Tallier:
         keys = np.empty((len(at), len(keep)), object)
         for i, name in enumerate(keep if len(at) else ()):
             keys[:, i] = as_texts(taken[name]) if as_text else taken[name].to_numpy(object)
-        return Picked(most, groups[at], ranks[at], sign * numbers, numbers, values, rows, table[at], keys)
+        return Picked(
+            most, groups[at], ranks[at], sign * numbers, numbers, values, rows, table[at], keys
+        )
 
     def _missing(self, block: Any) -> Array:
         counts = np.zeros(self.layout.n_columns, np.int64)
@@ -181,7 +209,9 @@ class Tallier:
             usable = own != SKIPPED
             first = self.places[own[usable] - SKIPPED] * starts[-1]
             for c, codes in enumerate(chunk.values[:, 1 - len(edges) :].T):
-                column_of_code = np.r_[np.arange(edges[-1]) + 2 * c, starts[c + 1] - 2, starts[c + 1] - 1]
+                column_of_code = np.r_[
+                    np.arange(edges[-1]) + 2 * c, starts[c + 1] - 2, starts[c + 1] - 1
+                ]
                 cells = first + column_of_code.take(codes[usable].astype(int), mode="clip")
                 counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
         return counts
@@ -192,7 +222,9 @@ class Tallier:
         rows = np.where(np.isin(labels, self.counted), labels, SKIPPED).astype(np.int64) - SKIPPED
         found, usable = {}, labels != SKIPPED
         for name in self.keep:
-            if _factorized(block[name].iloc[: 4 * MOST_CATEGORIES]) and (both := _factorized(block[name])):
+            if _factorized(block[name].iloc[: 4 * MOST_CATEGORIES]) and (
+                both := _factorized(block[name])
+            ):
                 codes, values = both
                 cells, counts = np.unique((rows * len(values) + codes)[usable], return_counts=True)
                 found[name] = Counter[tuple[int, str]]()
@@ -214,7 +246,9 @@ def _map_pixels(tile: Numbering, labels: Array) -> tuple[Array, Array]:
     stride, (top, left) = _map_stride(tile.whole), tile.corner[-2:]
     if any(tile.corner[:-2]) or not len(labels):
         return np.empty(0, int), labels[:0]
-    some = labels.reshape(-1, *tile.shape[-2:])[0, -top % stride :: stride, -left % stride :: stride]
+    some = labels.reshape(-1, *tile.shape[-2:])[
+        0, -top % stride :: stride, -left % stride :: stride
+    ]
     down, across = np.indices(some.shape)
     width = -(-tile.whole[-1] // stride)
     return ((down - -top // stride) * width + across - -left // stride).ravel(), some.flatten()

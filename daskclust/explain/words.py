@@ -21,11 +21,15 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 def text_column(digest: Digest) -> Any:
     """The kept column with the most letters, if its cells are phrases that seldom repeat; else None."""
     letters = {
-        name: np.mean([sum(map(len, _WORD.findall(cell))) for cell in cells[:: len(cells) // 200 + 1]])
+        name: np.mean(
+            [sum(map(len, _WORD.findall(cell))) for cell in cells[:: len(cells) // 200 + 1]]
+        )
         for name, cells in digest.members.keys.items()
         if cells.nunique() > min(len(cells) / 2, 50)
     }
-    return max((name for name in letters if letters[name] >= 10), key=letters.__getitem__, default=None)
+    return max(
+        (name for name in letters if letters[name] >= 10), key=letters.__getitem__, default=None
+    )
 
 
 def distinctive_words(digest: Digest) -> dict[int, list[str]]:

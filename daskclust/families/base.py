@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.records import Array, Models, Moments, Setting
+from daskclust.maths.records import Array, ModelBatch, Moments, Setting
 
 
 class SearchTuning(NamedTuple):
@@ -20,11 +20,19 @@ class SearchTuning(NamedTuple):
 
     fewest_starts: int  # in the first round, however costly a step is
     tol: float  # the gain at which a start counts as converged
-    fixed_point_rows: float  # with no more rows than this in all, starts run to a fixed point instead
+    fixed_point_rows: (
+        float  # with no more rows than this in all, starts run to a fixed point instead
+    )
     least_gain: float  # what one more cluster is assumed to add, even where no trial shows it
-    rival_margin: float  # a different optimum this close to the best suggests that a better one exists
-    seeds_find_rare_clusters: bool  # without trimming; if not, more of the search goes to looking for them
-    fewest_rounds: int = 0  # of moves, as long as they find better optima, even when the budget is spent
+    rival_margin: (
+        float  # a different optimum this close to the best suggests that a better one exists
+    )
+    seeds_find_rare_clusters: (
+        bool  # without trimming; if not, more of the search goes to looking for them
+    )
+    fewest_rounds: int = (
+        0  # of moves, as long as they find better optima, even when the budget is spent
+    )
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class Family(ABC):
         """For each column of a centre beyond the numbers, the category to which it belongs."""
         return np.empty(0, int)
 
-    def numeric_models(self, models: Models) -> Models:
+    def numeric_models(self, models: ModelBatch) -> ModelBatch:
         return models
 
     def numeric_moments(self, moments: Moments) -> Moments:
@@ -73,15 +81,15 @@ class Family(ABC):
     # Steps
 
     @abstractmethod
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def scorer(self, models: ModelBatch, dtype: Any) -> Scorer:
         """Lay out `models` for rows of `dtype`."""
 
     @abstractmethod
-    def update(self, models: Models, moments: Moments) -> Models:
+    def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         """The M-step: the best parameters that the constraint allows."""
 
     @abstractmethod
-    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+    def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
         """What the update from `old` to `new` adds to the objective, in units of `objective_unit`.
 
         It is taken from the parameters, so that the objective's rounding does not drown it.
@@ -92,7 +100,7 @@ class Family(ABC):
         """The amount of the objective of which `tol` is a share, for rows that weigh `weight` in all."""
 
     @abstractmethod
-    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         """The moments that the same rows would have under `new`, if each stayed in its cluster.
 
         This is linear in `moments`, which may be a difference of two sets of rows and have negative masses.
@@ -113,7 +121,7 @@ class Family(ABC):
     def is_hard(self) -> bool:
         return self.hard() is self
 
-    def peak_scores(self, models: Models) -> Array:
+    def peak_scores(self, models: ModelBatch) -> Array:
         """The score (m, k) that each cluster gives to its own centre."""
         return np.zeros(models.weights.shape)
 
@@ -132,7 +140,7 @@ class Family(ABC):
         """k-means, in the same units and with the same treatment of gaps."""
         return self
 
-    def constrained(self, models: Models) -> Models:
+    def constrained(self, models: ModelBatch) -> ModelBatch:
         """`models`, with centres from elsewhere moved to the nearest places that this family allows."""
         return models
 
@@ -141,17 +149,24 @@ class Family(ABC):
         return self
 
     @abstractmethod
-    def from_centers(self, centers: Array, setting: Setting, values: Array) -> Models:
+    def from_centers(self, centers: Array, setting: Setting, values: Array) -> ModelBatch:
         """Models that assign and trim the rows `values` as trimmed k-means with `centers` (m, k, p) would."""
 
     @abstractmethod
-    def split_gains(self, points: Array, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+    def split_gains(
+        self, points: Array, labels: Array, kept: Array, scores: Array, k: int
+    ) -> Array:
         """How much each cluster stands to gain from a split, up to a factor. `points` are standardised rows."""
 
     @abstractmethod
     def update_trials(
-        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
-    ) -> tuple[Models, Array]:
+        self,
+        parent: ModelBatch,
+        trials: ModelBatch,
+        moments: Moments,
+        total: float,
+        lightest: float,
+    ) -> tuple[ModelBatch, Array]:
         """The M-step of one-cluster models, as if each stood beside the clusters of one parent.
 
         The parent's rows weigh `total`, and no row is lighter than `lightest`. Also returns what the parent's
@@ -222,7 +237,7 @@ class NumericFamily(Family):
             self, **{name: each[columns] for name, each in vars(self).items() if np.ndim(each) == 1}
         )
 
-    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+    def widened(self, models: ModelBatch, columns: Array, row: Array) -> ModelBatch:
         """Models of `columns` alone, on all the columns. The others always have the values of `row`."""
         centers = np.tile(row.astype(float), (*models.weights.shape, 1))
         centers[:, :, columns] = models.centers[:, :, : len(columns)]
@@ -235,7 +250,7 @@ class NumericFamily(Family):
     # Results
 
     @abstractmethod
-    def arrays(self, models: Models) -> dict[str, Array]:
+    def arrays(self, models: ModelBatch) -> dict[str, Array]:
         """One model's fitted arrays, named as the attributes without their underscores, and as in its JSON."""
 
     @abstractmethod
@@ -243,23 +258,23 @@ class NumericFamily(Family):
         """The name and shape of each of those."""
 
     @abstractmethod
-    def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
+    def models(self, arrays: dict[str, Any], setting: Setting) -> ModelBatch:
         """The model that `arrays` describe."""
 
     def check_arrays(self, arrays: dict[str, Any]) -> None:
         """Raise a ValueError unless these finite arrays of the right shapes, read from a file, make a model."""
 
     @abstractmethod
-    def reordered(self, models: Models, order: Array) -> Models:
+    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
         """The same models for the columns in another order."""
 
     @abstractmethod
-    def covariance(self, models: Models, j: int, basis: Array | None = None) -> Array | None:
+    def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> Array | None:
         """The covariance of the first model's cluster j, in the data's units; None if the family has none.
 
         With a `basis` (p, q), it is that of `rows @ basis`, which needs no p × p matrix.
         """
 
     @abstractmethod
-    def precision_times(self, models: Models, j: int, step: Array) -> Array:
+    def precision_times(self, models: ModelBatch, j: int, step: Array) -> Array:
         """The inverse covariance of the first model's cluster j times `step` (p,), both in scaled units."""

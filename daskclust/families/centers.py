@@ -11,7 +11,7 @@ from daskclust.kernels.layout import pack_centers
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.screened import ScreenedScorer
 from daskclust.kernels.tiles import TileScorer
-from daskclust.maths.records import HUGE, Array, Models, Moments, Setting, centers_only
+from daskclust.maths.records import HUGE, Array, ModelBatch, Moments, Setting, centers_only
 
 # With fewer centres, or fewer bytes in all of them, rounding a row takes longer than it saves.
 SCREENED_CENTERS, SCREENED_BYTES = 128, 2**16
@@ -23,7 +23,7 @@ class Centers(NumericFamily):
 
     figure_names, objective_sign = ("inertia",), -1
 
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def scorer(self, models: ModelBatch, dtype: Any) -> Scorer:
         size = models.k * self.p * np.dtype(dtype).itemsize
         screen = len(models) == 1 and models.k >= SCREENED_CENTERS and size >= SCREENED_BYTES
         screened = ScreenedScorer.of(models.centers[0], self.scale, dtype) if screen else None
@@ -37,11 +37,11 @@ class Centers(NumericFamily):
         return moments.mass[:, :, None] if self.missing_shares is None else moments.scatter
 
     @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
-    def update(self, models: Models, moments: Moments) -> Models:
+    def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         return replace(models, centers=moments.means(models.centers, self._cells(moments)))
 
     @np.errstate(all="ignore")
-    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+    def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
         moved = (new.centers - old.centers) / self.scale
         saved = (self._cells(moments) * moved**2).sum(axis=(1, 2))
         return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
@@ -50,7 +50,7 @@ class Centers(NumericFamily):
         return abs(objective)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         moved = new.centers - old.centers
         sums = moments.sums - self._cells(moments) * moved
         saved = (moved * (moments.sums + sums) / self.scale**2).sum(axis=(1, 2))
@@ -71,17 +71,24 @@ class Centers(NumericFamily):
     def fewest_rows(self) -> int:
         return 1
 
-    def from_centers(self, centers: Array, setting: Setting, values: Array) -> Models:
+    def from_centers(self, centers: Array, setting: Setting, values: Array) -> ModelBatch:
         return centers_only(centers, setting.alpha)
 
     @np.errstate(all="ignore")
-    def split_gains(self, points: Array, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+    def split_gains(
+        self, points: Array, labels: Array, kept: Array, scores: Array, k: int
+    ) -> Array:
         """A split saves about the same share of any cluster's inertia."""
         return np.bincount(labels, np.where(kept > 0, kept * np.minimum(-scores, HUGE), 0), k)
 
     def update_trials(
-        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
-    ) -> tuple[Models, Array]:
+        self,
+        parent: ModelBatch,
+        trials: ModelBatch,
+        moments: Moments,
+        total: float,
+        lightest: float,
+    ) -> tuple[ModelBatch, Array]:
         return self.update(trials, moments), np.zeros(len(trials))
 
     def step_cost(self, n: int, k: int, itemsize: int) -> float:
@@ -95,7 +102,7 @@ class Centers(NumericFamily):
     def shape_size(self) -> int:
         return 0
 
-    def arrays(self, models: Models) -> dict[str, Array]:
+    def arrays(self, models: ModelBatch) -> dict[str, Array]:
         return {"cluster_centers": models.centers[0]}
 
     def array_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
@@ -104,17 +111,17 @@ class Centers(NumericFamily):
     def figures(self, moments: Moments) -> dict[str, float]:
         return {"inertia": float(abs(moments.objective[0]))}
 
-    def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
+    def models(self, arrays: dict[str, Any], setting: Setting) -> ModelBatch:
         return centers_only(np.asarray(arrays["cluster_centers"], float)[None], setting.alpha)
 
-    def reordered(self, models: Models, order: Array) -> Models:
+    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
         return replace(models, centers=models.centers[:, :, order])
 
     def mean_score(self, moments: Moments) -> float:
         return float(moments.objective[0])  # a sum, as in scikit-learn
 
-    def covariance(self, models: Models, j: int, basis: Array | None = None) -> None:
+    def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> None:
         return None
 
-    def precision_times(self, models: Models, j: int, step: Array) -> Array:
+    def precision_times(self, models: ModelBatch, j: int, step: Array) -> Array:
         return step

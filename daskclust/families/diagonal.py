@@ -8,7 +8,7 @@ import numpy as np
 from daskclust.families.base import NumericFamily
 from daskclust.families.factors import Factors
 from daskclust.families.gaussian import without_overflow
-from daskclust.maths.records import Array, Models, Moments
+from daskclust.maths.records import Array, ModelBatch, Moments
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class DiagonalCovariance(Factors):
         squares = moments.scatter[:, :, 0] / (moments.divisor[:, :, None] * self.scale**2)
         shifts = (moments.shift / self.scale) ** 2
         # A long move of the centre leaves this much rounding in the subtraction. The next step removes it.
-        return np.maximum(without_overflow(squares - shifts), without_overflow(1e-15 * shifts)), None
+        return np.maximum(
+            without_overflow(squares - shifts), without_overflow(1e-15 * shifts)
+        ), None
 
     def compose(self, values: Array, axes: None) -> Array:
         return values * self.scale**2
@@ -81,8 +83,8 @@ class SphericalCovariance(DiagonalCovariance):
     def shape_fields(self, k: int) -> dict[str, tuple[int, ...]]:
         return {"covariances": (k,)}
 
-    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+    def widened(self, models: ModelBatch, columns: Array, row: Array) -> ModelBatch:
         return NumericFamily.widened(self, models, columns, row)
 
-    def reordered(self, models: Models, order: Array) -> Models:
+    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
         return replace(models, centers=models.centers[:, :, order])

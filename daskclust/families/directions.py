@@ -6,9 +6,12 @@ from typing import Self
 import numpy as np
 
 from daskclust.families.centers import Centers
-from daskclust.maths.records import Array, Models, Moments
+from daskclust.maths.records import Array, ModelBatch, Moments
 
-SAFE_SQUARES = 1e-20, 1e20  # squared lengths that lose nothing to underflow or overflow, even in float32
+SAFE_SQUARES = (
+    1e-20,
+    1e20,
+)  # squared lengths that lose nothing to underflow or overflow, even in float32
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,18 @@ class Directions(Centers):
         """In units of √2, the squared distance between unit vectors is one minus their cosine."""
         return cls(np.full(p, np.sqrt(2)))
 
-    def update(self, models: Models, moments: Moments) -> Models:
+    def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         directions = unit_length(moments.means(models.centers, self._cells(moments)))
         # Rows that cancel out are as near to one direction as to any other.
         return replace(models, centers=np.where(np.isnan(directions), models.centers, directions))
 
     @np.errstate(all="ignore")
-    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+    def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
         lengths = np.linalg.norm(moments.sums + moments.mass[:, :, None] * old.centers, axis=2)
         saved = (lengths * ((new.centers - old.centers) ** 2).sum(axis=2)).sum(axis=1) / 2
         return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
 
-    def constrained(self, models: Models) -> Models:
+    def constrained(self, models: ModelBatch) -> ModelBatch:
         return replace(models, centers=np.nan_to_num(unit_length(models.centers)))
 
 

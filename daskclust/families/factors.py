@@ -9,7 +9,7 @@ from daskclust.families.gaussian import Gaussian
 from daskclust.kernels.factors import FactorScorer
 from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.records import Array, Models, Moments
+from daskclust.maths.records import Array, ModelBatch, Moments
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Factors(Gaussian):
         """The rows that take a step, in the data's units, to its coordinates along `axes`."""
         return self.axes(shapes) / self.scale
 
-    def complete_scorer(self, models: Models) -> Scorer:
+    def complete_scorer(self, models: ModelBatch) -> Scorer:
         shapes = *self.parts(models.shapes), self.probes(models.shapes)
         return FactorScorer.of(self.soft, self.peak_scores(models), models.centers, *shapes)
 
-    def marginals(self, models: Models) -> Marginals:
+    def marginals(self, models: ModelBatch) -> Marginals:
         shapes = *self.parts(models.shapes), self.probes(models.shapes)
         return Marginals.of_factors(self.soft, self.peak_scores(models), models.centers, *shapes)
 
@@ -45,20 +45,24 @@ class Factors(Gaussian):
         noise, _, inner = self._woodbury(shapes)
         return np.log(noise).sum(axis=2) + np.linalg.slogdet(inner)[1]
 
-    def recentred(self, moments: Moments, old: Models, new: Models) -> Array:
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Array:
         """The diagonal is exact. So is the rest, as far as the new axes lie in the span of the old ones."""
         moved = (new.centers - old.centers) / self.scale
         halfway = moments.sums / self.scale - moments.mass[:, :, None] * moved / 2
         diagonal = moments.scatter[:, :, :1] - 2 * (moved * halfway * self.scale**2)[:, :, None]
         axes, moved, halfway = self.axes(new.shapes), moved[:, :, None], halfway[:, :, None]
         probed = (
-            self._scatter_times(axes, old, moments) - axes @ moved.mT * halfway - axes @ halfway.mT * moved
+            self._scatter_times(axes, old, moments)
+            - axes @ moved.mT * halfway
+            - axes @ halfway.mT * moved
         )
         return np.concatenate([diagonal, probed * self.scale], axis=2)
 
-    def distance_sums(self, models: Models, moments: Moments) -> Array:
+    def distance_sums(self, models: ModelBatch, moments: Moments) -> Array:
         noise, relative, inner = self._woodbury(models.shapes)
-        explained = np.linalg.solve(inner, self._scatter_times(relative, models, moments) @ relative.mT)
+        explained = np.linalg.solve(
+            inner, self._scatter_times(relative, models, moments) @ relative.mT
+        )
         squares = moments.scatter[:, :, 0] / self.scale**2 / noise
         return squares.sum(axis=(1, 2)) - np.trace(explained, axis1=2, axis2=3).sum(axis=1)
 
@@ -74,7 +78,9 @@ class Factors(Gaussian):
         )
         share, lacking = self.gaps_per_row()
         solving = 40 + p * (3 + r) + lacking * r**2 / 2 + r**3 / 6
-        row += share * (100 + 5 * k + solving * (-(-k // 8) * (1 + 3 * self.soft) + 3 * (not self.soft)))
+        row += share * (
+            100 + 5 * k + solving * (-(-k // 8) * (1 + 3 * self.soft) + 3 * (not self.soft))
+        )
         return n * row + 30_000 + k * (p * (200 + 100 * r + 10 * r**2) + 3000 * r)
 
     @property
@@ -89,16 +95,18 @@ class Factors(Gaussian):
         if not (self.parts(shapes[None])[0] > 0).all():
             raise ValueError("variances must be positive")
 
-    def reordered(self, models: Models, order: Array) -> Models:
-        return replace(models, centers=models.centers[:, :, order], shapes=models.shapes[..., order])
+    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
+        return replace(
+            models, centers=models.centers[:, :, order], shapes=models.shapes[..., order]
+        )
 
-    def covariance(self, models: Models, j: int, basis: Array | None = None) -> Array:
+    def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> Array:
         noise, loadings = (each[0, 0] for each in self.parts(models.shapes[:1, [j]]))
         if basis is None:
             return np.diag(noise) + loadings.T @ loadings
         return (basis.T * noise) @ basis + (loadings @ basis).T @ (loadings @ basis)
 
-    def precision_times(self, models: Models, j: int, step: Array) -> Array:
+    def precision_times(self, models: ModelBatch, j: int, step: Array) -> Array:
         noise, relative, inner = (each[0, 0] for each in self._woodbury(models.shapes[:1, [j]]))
         return step / noise - np.linalg.solve(inner, relative @ step) @ relative
 
@@ -109,7 +117,7 @@ class Factors(Gaussian):
         relative = loadings / noise[:, :, None]
         return noise, relative, np.eye(self.rank) + relative @ loadings.mT
 
-    def _scatter_times(self, rows: Array, models: Models, moments: Moments) -> Array:
+    def _scatter_times(self, rows: Array, models: ModelBatch, moments: Moments) -> Array:
         """`rows` (m, k, r, p) times the scatter matrix, in scaled units.
 
         The moments give that matrix wherever the models' axes are involved. Between directions that are both

@@ -11,7 +11,7 @@ from daskclust.kernels.layout import pack_gaussians
 from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
-from daskclust.maths.records import Array, Models, Moments
+from daskclust.maths.records import Array, ModelBatch, Moments
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,15 @@ class FullCovariance(Gaussian):
     def _units(self) -> Array:
         return np.outer(self.scale, self.scale)
 
-    def complete_scorer(self, models: Models) -> Scorer:
+    def complete_scorer(self, models: ModelBatch) -> Scorer:
         return TileScorer(
             pack_gaussians(models.weights, models.centers, models.shapes, self.scale, self.soft)
         )
 
-    def marginals(self, models: Models) -> Marginals:
-        return Marginals.of_matrices(self.soft, self.peak_scores(models), models.centers, models.shapes)
+    def marginals(self, models: ModelBatch) -> Marginals:
+        return Marginals.of_matrices(
+            self.soft, self.peak_scores(models), models.centers, models.shapes
+        )
 
     def spheres(self, variance: float) -> Array:
         return np.diag(variance * self.scale**2)
@@ -62,13 +64,18 @@ class FullCovariance(Gaussian):
             + (stretch * stretch.mT).sum(axis=(2, 3)) / 4
         )
 
-    def recentred(self, moments: Moments, old: Models, new: Models) -> Array:
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Array:
         moved = new.centers - old.centers
-        cross = moved[:, :, :, None] * (moments.sums - moments.mass[:, :, None] * moved / 2)[:, :, None, :]
+        cross = (
+            moved[:, :, :, None]
+            * (moments.sums - moments.mass[:, :, None] * moved / 2)[:, :, None, :]
+        )
         return moments.scatter - (cross + cross.mT)
 
-    def distance_sums(self, models: Models, moments: Moments) -> Array:
-        return (self.precisions(models.shapes) * (moments.scatter / self._units)).sum(axis=(1, 2, 3))
+    def distance_sums(self, models: ModelBatch, moments: Moments) -> Array:
+        return (self.precisions(models.shapes) * (moments.scatter / self._units)).sum(
+            axis=(1, 2, 3)
+        )
 
     @property
     def constrains_columns(self) -> bool:
@@ -91,7 +98,9 @@ class FullCovariance(Gaussian):
         """What rows with gaps add to the nanoseconds of the average row."""
         share, lacking = self.gaps_per_row()
         solving = 60 + self.p**2 / 2 + 10 * lacking + lacking**3 / 6
-        return share * (100 + 5 * k + solving * (-(-k // 8) * (1 + 2 * self.soft) + 2 * (not self.soft)))
+        return share * (
+            100 + 5 * k + solving * (-(-k // 8) * (1 + 2 * self.soft) + 2 * (not self.soft))
+        )
 
     def search_rows(self, k: int) -> int:
         return max(3000, k * (self.p + 1) * (25 if self.p < 64 else 10))
@@ -114,16 +123,19 @@ class FullCovariance(Gaussian):
         variances = shapes.diagonal(axis1=1, axis2=2)
         if (variances > 0).all():
             correlations = shapes / np.sqrt(variances)[:, :, None] / np.sqrt(variances)[:, None, :]
-            if np.allclose(correlations, correlations.mT) and (np.linalg.eigvalsh(correlations) > 0).all():
+            if (
+                np.allclose(correlations, correlations.mT)
+                and (np.linalg.eigvalsh(correlations) > 0).all()
+            ):
                 return
         raise ValueError("covariances must be symmetric and positive definite")
 
-    def reordered(self, models: Models, order: Array) -> Models:
+    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
         shapes = models.shapes[:, :, order][:, :, :, order]
         return replace(models, centers=models.centers[:, :, order], shapes=shapes)
 
-    def covariance(self, models: Models, j: int, basis: Array | None = None) -> Array:
+    def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> Array:
         return models.shapes[0, j] if basis is None else basis.T @ models.shapes[0, j] @ basis
 
-    def precision_times(self, models: Models, j: int, step: Array) -> Array:
+    def precision_times(self, models: ModelBatch, j: int, step: Array) -> Array:
         return np.linalg.solve(models.shapes[0, j] / self._units, step)

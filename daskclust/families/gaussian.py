@@ -15,7 +15,7 @@ from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.axes import long_axis
 from daskclust.maths.constraints import SOLVERS, determinant
-from daskclust.maths.records import Array, Models, Moments, Setting, centers_only
+from daskclust.maths.records import Array, ModelBatch, Moments, Setting, centers_only
 
 # Beyond this ratio within one cluster, float64 cannot tell a covariance matrix from a singular one.
 RESOLVABLE_RATIO = 1e14
@@ -37,11 +37,11 @@ class Gaussian(NumericFamily):
     # What a kind of covariance defines. Eigenvalues are in scaled units, and there are p for each cluster.
 
     @abstractmethod
-    def complete_scorer(self, models: Models) -> Scorer:
+    def complete_scorer(self, models: ModelBatch) -> Scorer:
         """Lay out `models` for rows that have every cell."""
 
     @abstractmethod
-    def marginals(self, models: Models) -> Marginals:
+    def marginals(self, models: ModelBatch) -> Marginals:
         """Lay out `models` for rows with gaps."""
 
     @abstractmethod
@@ -72,11 +72,11 @@ class Gaussian(NumericFamily):
         """The Kullback-Leibler divergence (m, k), to second order, of shapes whose centres have `moved`."""
 
     @abstractmethod
-    def recentred(self, moments: Moments, old: Models, new: Models) -> Array:
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Array:
         """The scatter that `transferred` returns."""
 
     @abstractmethod
-    def distance_sums(self, models: Models, moments: Moments) -> Array:
+    def distance_sums(self, models: ModelBatch, moments: Moments) -> Array:
         """The summed squared Mahalanobis distances (m,) of rows with these moments."""
 
     @abstractmethod
@@ -110,14 +110,16 @@ class Gaussian(NumericFamily):
 
     # Steps
 
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def scorer(self, models: ModelBatch, dtype: Any) -> Scorer:
         scorer = self.complete_scorer(models)
         if self.missing_shares is None:
             return scorer
-        return PartialScorer(scorer, self.marginals(models).balanced(models.weights, self.missing_shares))
+        return PartialScorer(
+            scorer, self.marginals(models).balanced(models.weights, self.missing_shares)
+        )
 
     @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
-    def update(self, models: Models, moments: Moments) -> Models:
+    def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         values, axes = self.spectra(moments, models.shapes)
         # With no spread at all there is nothing to estimate from.
         flat = ~values.any(axis=(1, 2))
@@ -128,29 +130,33 @@ class Gaussian(NumericFamily):
         shapes = np.where(flat.reshape(-1, *[1] * (shapes.ndim - 1)), models.shapes, shapes)
         weights = models.weights > 0 if self.equal_weights else mass
         weights = weights / weights.sum(axis=1, keepdims=True)
-        return replace(models, weights=weights, centers=moments.means(models.centers), shapes=shapes)
+        return replace(
+            models, weights=weights, centers=moments.means(models.centers), shapes=shapes
+        )
 
     @np.errstate(all="ignore")
-    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+    def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
         """The Kullback-Leibler divergence, to second order."""
         each = self.divergence(old.shapes, new.shapes, (new.centers - old.centers) / self.scale)
         each = each + np.log(new.weights / old.weights) ** 2 / 2
-        return np.where(moments.mass > 0, moments.mass * each, 0.0).sum(axis=1) / moments.mass.sum(axis=1)
+        return np.where(moments.mass > 0, moments.mass * each, 0.0).sum(axis=1) / moments.mass.sum(
+            axis=1
+        )
 
     @np.errstate(all="ignore")
-    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         sums = moments.sums - moments.mass[:, :, None] * (new.centers - old.centers)
         after = replace(moments, sums=sums, scatter=self.recentred(moments, old, new))
         change = self._likelihood(new, after) - self._likelihood(old, moments)
         return replace(after, objective=moments.objective + change)
 
-    def _likelihood(self, models: Models, moments: Moments) -> Array:
+    def _likelihood(self, models: ModelBatch, moments: Moments) -> Array:
         """The classification likelihood of rows with these moments."""
         peaks = np.where(models.weights > 0, moments.mass * self.peak_scores(models), 0.0)
         return peaks.sum(axis=1) - self.distance_sums(models, moments) / 2
 
     @np.errstate(divide="ignore")  # an empty cluster has weight 0
-    def peak_scores(self, models: Models) -> Array:
+    def peak_scores(self, models: ModelBatch) -> Array:
         """Each cluster's log of weight times density at its own centre (m, k)."""
         log_volume = self.log_determinants(models.shapes) / 2 + np.log(self.scale).sum()
         return np.log(models.weights) - log_volume - self.p / 2 * np.log(2 * np.pi)
@@ -196,7 +202,7 @@ class Gaussian(NumericFamily):
             seeds_find_rare_clusters=False,
         )
 
-    def from_centers(self, centers: Array, setting: Setting, values: Array) -> Models:
+    def from_centers(self, centers: Array, setting: Setting, values: Array) -> ModelBatch:
         """Equal, round clusters.
 
         Their size is that of `values` about the first model's centres, so that the density's constant does not
@@ -213,7 +219,9 @@ class Gaussian(NumericFamily):
         return replace(models, max_ratio=np.full(m, setting.max_ratio), shapes=shapes)
 
     @np.errstate(all="ignore")
-    def split_gains(self, points: Array, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+    def split_gains(
+        self, points: Array, labels: Array, kept: Array, scores: Array, k: int
+    ) -> Array:
         """A split pays as far as the rows divide along their long axis better than a normal's do."""
         gains = np.zeros(k)
         for j in range(k):
@@ -226,28 +234,43 @@ class Gaussian(NumericFamily):
             order = np.argsort(along)
             share, moment = weights[order].cumsum()[:-1], (weights * along)[order].cumsum()[:-1]
             within = 1 - (moment**2 / (share * (1 - share))).max() / (weights @ along**2)
-            gains[j] = kept[members].sum() * np.fmax(np.log(NORMAL_HALVES / max(within, 1e-9)), 0.02)
+            gains[j] = kept[members].sum() * np.fmax(
+                np.log(NORMAL_HALVES / max(within, 1e-9)), 0.02
+            )
         return gains
 
     def update_trials(
-        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
-    ) -> tuple[Models, Array]:
-        weights = trials.weights if self.equal_weights else np.maximum(moments.mass, lightest) / total
+        self,
+        parent: ModelBatch,
+        trials: ModelBatch,
+        moments: Moments,
+        total: float,
+        lightest: float,
+    ) -> tuple[ModelBatch, Array]:
+        weights = (
+            trials.weights if self.equal_weights else np.maximum(moments.mass, lightest) / total
+        )
         shapes = self.trial_shapes(parent, trials, moments, total)
-        trials = replace(trials, weights=weights, centers=moments.means(trials.centers), shapes=shapes)
+        trials = replace(
+            trials, weights=weights, centers=moments.means(trials.centers), shapes=shapes
+        )
         return trials, np.zeros(len(trials)) if self.equal_weights else weights[:, 0] * total
 
-    def trial_shapes(self, parent: Models, trials: Models, moments: Moments, total: float) -> Array:
+    def trial_shapes(
+        self, parent: ModelBatch, trials: ModelBatch, moments: Moments, total: float
+    ) -> Array:
         """The trials' shapes, under the constraint that they would share with the parent's clusters."""
         values, axes = self.spectra(moments, trials.shapes)
         others = self.variances(parent.shapes).repeat(len(trials), axis=0)
-        sizes = np.concatenate([(parent.weights * total).repeat(len(trials), axis=0), moments.mass], axis=1)
+        sizes = np.concatenate(
+            [(parent.weights * total).repeat(len(trials), axis=0), moments.mass], axis=1
+        )
         values = self.restrict(np.concatenate([others, values], axis=1), sizes, trials.max_ratio)
         return self.compose(values[:, -1:], axes)
 
     # Results
 
-    def arrays(self, models: Models) -> dict[str, Array]:
+    def arrays(self, models: ModelBatch) -> dict[str, Array]:
         shapes = self.shape_arrays(models.shapes[0])
         return {"cluster_centers": models.centers[0], "weights": models.weights[0], **shapes}
 
@@ -260,10 +283,12 @@ class Gaussian(NumericFamily):
             "unconstrained_ratio": float(self.unconstrained_ratio(moments)[0]),
         }
 
-    def models(self, arrays: dict[str, Any], setting: Setting) -> Models:
-        weights, centers = (np.array([arrays[name]], float) for name in ("weights", "cluster_centers"))
+    def models(self, arrays: dict[str, Any], setting: Setting) -> ModelBatch:
+        weights, centers = (
+            np.array([arrays[name]], float) for name in ("weights", "cluster_centers")
+        )
         alpha, ratio = np.array([setting.alpha]), np.array([setting.max_ratio])
-        return Models(alpha, ratio, weights, centers, self.shapes_of(arrays)[None])
+        return ModelBatch(alpha, ratio, weights, centers, self.shapes_of(arrays)[None])
 
     def check_arrays(self, arrays: dict[str, Any]) -> None:
         if (arrays["weights"] < 0).any() or not np.isclose(arrays["weights"].sum(), 1, atol=1e-3):
@@ -273,9 +298,11 @@ class Gaussian(NumericFamily):
     def mean_score(self, moments: Moments) -> float:
         return float((moments.objective[0] - moments.missing_part[0]) / moments.sizes.sum())
 
-    def widened(self, models: Models, columns: Array, row: Array) -> Models:
+    def widened(self, models: ModelBatch, columns: Array, row: Array) -> ModelBatch:
         """Every cluster gets the smallest variance of any, which changes no label and keeps the constraint."""
-        shape = self.spheres(self.on_columns(columns).variances(models.shapes).min() if len(columns) else 1.0)
+        shape = self.spheres(
+            self.on_columns(columns).variances(models.shapes).min() if len(columns) else 1.0
+        )
         shapes = np.tile(shape, (*models.weights.shape, *[1] * shape.ndim))
         cells: Any = ..., *self.cells_of(columns)
         shapes[cells] = models.shapes if len(columns) else 0.0
@@ -294,7 +321,9 @@ class Gaussian(NumericFamily):
         """Apply the constraint to eigenvalues (m, k, p)."""
         solve = SOLVERS[self.solver]
         if self.restriction == "deter":
-            values = determinant(values, sizes, ratio, min(self.max_shape_ratio, RESOLVABLE_RATIO), solve)
+            values = determinant(
+                values, sizes, ratio, min(self.max_shape_ratio, RESOLVABLE_RATIO), solve
+            )
         else:
             values = solve(values, sizes, ratio)
         return np.maximum(values, values.max(axis=2, keepdims=True) / RESOLVABLE_RATIO)
@@ -303,7 +332,9 @@ class Gaussian(NumericFamily):
     def unconstrained_ratio(self, moments: Moments) -> Array:
         """The ratio that the clusters would have without the constraint; infinite if one is singular."""
         values = self.eigenvalues(moments)
-        logs = np.log(np.where(values * RESOLVABLE_RATIO > values.max(axis=2, keepdims=True), values, 0.0))
+        logs = np.log(
+            np.where(values * RESOLVABLE_RATIO > values.max(axis=2, keepdims=True), values, 0.0)
+        )
         if self.restriction == "deter":
             logs = logs.sum(axis=2, keepdims=True)
         filled = moments.mass[:, :, None] > 0
@@ -322,7 +353,9 @@ class Gaussian(NumericFamily):
         """
         if self.restriction == "deter":
             return (
-                1 + (k - 1) * (1 - ratio ** (-1 / self.p)) + k * (each - 1) * (1 - 1 / self.max_shape_ratio)
+                1
+                + (k - 1) * (1 - ratio ** (-1 / self.p))
+                + k * (each - 1) * (1 - 1 / self.max_shape_ratio)
             )
         return 1 + (k * each - 1) * (1 - 1 / ratio)
 

@@ -37,9 +37,9 @@ class LowRankCovariance(Factors):
     def spectra(self, moments: Moments, shapes: Any = None) -> tuple[Array, Array]:
         shift, axes = moments.shift / self.scale, self.axes(shapes)
         means = moments.scatter / moments.divisor[:, :, None, None]
-        trace = without_overflow((means[:, :, 0] / self.scale**2 - shift**2).sum(axis=2, keepdims=True)).clip(
-            0
-        )
+        trace = without_overflow(
+            (means[:, :, 0] / self.scale**2 - shift**2).sum(axis=2, keepdims=True)
+        ).clip(0)
         probed = means[:, :, 1:] / self.scale - axes @ shift[..., None] * shift[:, :, None]
         unit = np.where(trace > 0, trace, 1.0)[..., None]
         probed = np.where(trace[..., None] > 0, without_overflow(probed / unit), 0.0) + RIDGE * axes
@@ -63,7 +63,9 @@ class LowRankCovariance(Factors):
             axis=2, keepdims=True
         )
         noise = noise.clip(0, 1 / self.p)
-        return np.concatenate([np.maximum(leading, noise), noise.repeat(self.p - self.rank, axis=2)], axis=2)
+        return np.concatenate(
+            [np.maximum(leading, noise), noise.repeat(self.p - self.rank, axis=2)], axis=2
+        )
 
     def compose(self, values: Array, axes: Array) -> Array:
         noise = values[:, :, self.rank :].mean(axis=2, keepdims=True)
@@ -71,7 +73,9 @@ class LowRankCovariance(Factors):
             np.sqrt((values[:, :, : self.rank] - noise).clip(0)), SHORTEST_FACTOR * np.sqrt(noise)
         )
         # An axis has no sign of its own, and rounding must not choose one.
-        signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=-1, keepdims=True), axis=-1))
+        signs = np.sign(
+            np.take_along_axis(axes, np.abs(axes).argmax(axis=-1, keepdims=True), axis=-1)
+        )
         loadings = lengths[..., None] * signs * axes * self.scale
         return np.concatenate([noise[..., None] * self.scale**2, loadings], axis=2)
 
@@ -95,12 +99,16 @@ class LowRankCovariance(Factors):
         )
         precision = np.linalg.inv(after)
         stretch = precision @ (after - before)
-        squares = (stretch * stretch.mT).sum(axis=(2, 3)) + (self.p - size) * (1 - noises[0] / noises[1]) ** 2
+        squares = (stretch * stretch.mT).sum(axis=(2, 3)) + (self.p - size) * (
+            1 - noises[0] / noises[1]
+        ) ** 2
         return (step.mT @ precision @ step)[:, :, 0, 0] / 2 + squares / 4
 
     @property
     def constrains_columns(self) -> bool:
-        return True  # a constant column would lower σ², and one with no cells would keep any loadings
+        return (
+            True  # a constant column would lower σ², and one with no cells would keep any loadings
+        )
 
     @property
     def fewest_columns(self) -> int:

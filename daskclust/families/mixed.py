@@ -15,7 +15,7 @@ from daskclust.families.base import Family, SearchTuning
 from daskclust.kernels.categories import MixedScorer
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tables import LossTable
-from daskclust.maths.records import Array, Models, Moments, Setting
+from daskclust.maths.records import Array, ModelBatch, Moments, Setting
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Levels:
     shares: Array  # (L,) among all the rows that have that category
     counted: Array  # (L,) whether its category takes part; if not, its shares are only reported
     unit: float  # for k-means: a row of another level is as far as one that differs by √2 times this in a number
-    prior_weight: float = 1.0  # of a made-up row that every TCLUST cluster has, with the overall shares
+    prior_weight: float = (
+        1.0  # of a made-up row that every TCLUST cluster has, with the overall shares
+    )
 
     def __len__(self) -> int:
         return len(self.category)
@@ -51,7 +53,9 @@ class Mixed(Family):
     @classmethod
     def of(cls, inner: Family, levels: Levels, has_numbers: bool = True) -> Self:
         scale = np.append(inner.scale, np.where(levels.counted, 1 / levels.unit, np.inf))
-        return cls(scale, inner, levels, has_numbers=has_numbers, missing_shares=inner.missing_shares)
+        return cls(
+            scale, inner, levels, has_numbers=has_numbers, missing_shares=inner.missing_shares
+        )
 
     @property
     def objective_sign(self) -> int:  # type: ignore[override]
@@ -77,19 +81,24 @@ class Mixed(Family):
         spread[np.isnan(values[:, p])] = np.nan
         return np.ascontiguousarray(spread[:, :-2])
 
-    def losses(self, models: Models) -> Array:
+    def losses(self, models: ModelBatch) -> Array:
         """What each level costs in each cluster (m, k, L)."""
         shares = models.centers[:, :, self.inner.p :]
         if self.has_shapes:
             # A move may put a centre on a row.
             return -np.log(np.where(self.levels.counted, shares, 1.0).clip(1e-300))
-        return (1 - 2 * shares + self.levels.totals(shares**2)) * (self.levels.counted * self.levels.unit**2)
+        return (1 - 2 * shares + self.levels.totals(shares**2)) * (
+            self.levels.counted * self.levels.unit**2
+        )
 
     # Steps
 
-    def scorer(self, models: Models, dtype: Any) -> Scorer:
+    def scorer(self, models: ModelBatch, dtype: Any) -> Scorer:
         inner, numbers, k = self.inner, self.numeric_models(models), models.k
-        single, scorer = inner.hard().with_options(missing_shares=None), inner.scorer(numbers, np.float64)
+        single, scorer = (
+            inner.hard().with_options(missing_shares=None),
+            inner.scorer(numbers, np.float64),
+        )
         complete, step = single.scorer(numbers, np.float64), 1
         if not isinstance(complete, LossTable):
             complete, step = single.scorer(numbers.apart(), np.float64), k
@@ -97,17 +106,26 @@ class Mixed(Family):
         table = np.pad(self.losses(models), [(0, 0), (0, 0), (0, 2)])
         cells, usual = getattr(scorer, "cells", None), self.has_shapes * inner.p / 2
         return MixedScorer(
-            not self.is_hard, -inner.peak_scores(numbers), table, inner.p, scorer, singles, cells, usual
+            not self.is_hard,
+            -inner.peak_scores(numbers),
+            table,
+            inner.p,
+            scorer,
+            singles,
+            cells,
+            usual,
         )
 
-    def update(self, models: Models, moments: Moments) -> Models:
+    def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         numbers = self.inner.update(self.numeric_models(models), self.numeric_moments(moments))
         totals = self.levels.totals(counts := self._counts(moments))
-        shares = np.divide(counts, totals, out=models.centers[:, :, self.inner.p :].copy(), where=totals > 0)
+        shares = np.divide(
+            counts, totals, out=models.centers[:, :, self.inner.p :].copy(), where=totals > 0
+        )
         return self._joined(numbers, shares)
 
     @np.errstate(all="ignore")
-    def gain(self, old: Models, new: Models, moments: Moments) -> Array:
+    def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
         saved = (self._counts(moments) * (self.losses(old) - self.losses(new))).sum(axis=(1, 2))
         unit = self.objective_unit(moments.objective, moments.sizes.sum(axis=1))
         gain = self.inner.gain(
@@ -118,14 +136,16 @@ class Mixed(Family):
     def objective_unit(self, objective: Any, weight: Any) -> Any:
         return self.inner.objective_unit(objective, weight)
 
-    def transferred(self, moments: Moments, old: Models, new: Models) -> Moments:
+    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         after = self.inner.transferred(
             self.numeric_moments(moments), self.numeric_models(old), self.numeric_models(new)
         )
         counts = moments.sums[:, :, self.inner.p :]
         saved = (counts * (self.losses(old) - self.losses(new))).sum(axis=(1, 2))
         return replace(
-            after, sums=np.concatenate([after.sums, counts], axis=2), objective=after.objective + saved
+            after,
+            sums=np.concatenate([after.sums, counts], axis=2),
+            objective=after.objective + saved,
         )
 
     def hard(self) -> Self:
@@ -134,7 +154,7 @@ class Mixed(Family):
     def softened(self) -> Self:
         return self._around(self.inner.softened())
 
-    def peak_scores(self, models: Models) -> Array:
+    def peak_scores(self, models: ModelBatch) -> Array:
         least = np.minimum.reduceat(self.losses(models), self.levels.starts, axis=2).sum(axis=2)
         return self.inner.peak_scores(self.numeric_models(models)) - least
 
@@ -154,18 +174,29 @@ class Mixed(Family):
     def for_search(self) -> Self:
         return self._around(self.inner.for_search())
 
-    def from_centers(self, centers: Array, setting: Setting, values: Array) -> Models:
+    def from_centers(self, centers: Array, setting: Setting, values: Array) -> ModelBatch:
         p = self.inner.p
-        numbers = self.inner.from_centers(centers[:, :, :p], setting, np.ascontiguousarray(values[:, :p]))
+        numbers = self.inner.from_centers(
+            centers[:, :, :p], setting, np.ascontiguousarray(values[:, :p])
+        )
         shares = centers[:, :, p:]
-        return self._joined(numbers, (shares + self.levels.shares) / 2 if self.has_shapes else shares)
+        return self._joined(
+            numbers, (shares + self.levels.shares) / 2 if self.has_shapes else shares
+        )
 
-    def split_gains(self, points: Array, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+    def split_gains(
+        self, points: Array, labels: Array, kept: Array, scores: Array, k: int
+    ) -> Array:
         return self.inner.split_gains(points, labels, kept, scores, k)
 
     def update_trials(
-        self, parent: Models, trials: Models, moments: Moments, total: float, lightest: float
-    ) -> tuple[Models, Array]:
+        self,
+        parent: ModelBatch,
+        trials: ModelBatch,
+        moments: Moments,
+        total: float,
+        lightest: float,
+    ) -> tuple[ModelBatch, Array]:
         numbers, lost = self.inner.update_trials(
             self.numeric_models(parent),
             self.numeric_models(trials),
@@ -207,19 +238,21 @@ class Mixed(Family):
         return self.inner.mean_score(moments)
 
     def free_parameters(self, k: Array, ratio: Array) -> Array:
-        shares = np.count_nonzero(self.levels.counted) - len(set(self.levels.category[self.levels.counted]))
+        shares = np.count_nonzero(self.levels.counted) - len(
+            set(self.levels.category[self.levels.counted])
+        )
         return self.numeric.free_parameters(k, ratio) + k * shares
 
     def _around(self, inner: Family) -> Self:
         return self if inner is self.inner else self.of(inner, self.levels, self.has_numbers)
 
-    def numeric_models(self, models: Models) -> Models:
+    def numeric_models(self, models: ModelBatch) -> ModelBatch:
         return replace(models, centers=models.centers[:, :, : self.inner.p])
 
     def numeric_moments(self, moments: Moments) -> Moments:
         return replace(moments, sums=moments.sums[:, :, : self.inner.p])
 
-    def _joined(self, numbers: Models, shares: Array) -> Models:
+    def _joined(self, numbers: ModelBatch, shares: Array) -> ModelBatch:
         return replace(numbers, centers=np.concatenate([numbers.centers, shares], axis=2))
 
     def _counts(self, moments: Moments) -> Array:

@@ -10,7 +10,7 @@ from daskclust.families.gaussian import above_rounding, without_overflow
 from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tied import TiedScorer
-from daskclust.maths.records import Array, Models, Moments
+from daskclust.maths.records import Array, ModelBatch, Moments
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class TiedCovariance(FullCovariance):
     What is the same for all clusters is worked out for the first, and has one entry in place of k.
     """
 
-    def complete_scorer(self, models: Models) -> Scorer:
+    def complete_scorer(self, models: ModelBatch) -> Scorer:
         return TiedScorer.of(
             self.soft, self.peak_scores(models), models.centers, models.shapes[:, 0], self.scale
         )
 
-    def marginals(self, models: Models) -> Marginals:
+    def marginals(self, models: ModelBatch) -> Marginals:
         return super().marginals(replace(models, shapes=models.shapes[:, :1]))
 
     def spectra(self, moments: Moments, shapes: Any = None) -> tuple[Array, Array]:
@@ -55,7 +55,9 @@ class TiedCovariance(FullCovariance):
     def fewest_rows(self) -> int:
         return 1
 
-    def trial_shapes(self, parent: Models, trials: Models, moments: Moments, total: float) -> Array:
+    def trial_shapes(
+        self, parent: ModelBatch, trials: ModelBatch, moments: Moments, total: float
+    ) -> Array:
         return trials.shapes
 
     def step_cost(self, n: int, k: int, itemsize: int) -> float:

@@ -8,7 +8,9 @@ from typing import Any
 # A password may hold a slash, so "user:" opens one unless a port number follows.
 _USER = re.compile(r"(?<=://)(?:[^/\s:?]*:(?!\d+[/?]|:)(?:[^\s?]*|[^\s/]*)|[^/\s?]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?(?:(?!::)[^\s'\"])*")
-_SECRET_NAME = re.compile("key|secret|token|pass|credential|sas|auth|connection_string", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    "key|secret|token|pass|credential|sas|auth|connection_string", re.IGNORECASE
+)
 _STORAGE_VARIABLES = ("AWS_", "FSSPEC_", "AZURE_", "GOOGLE_")
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -33,7 +35,9 @@ def redacted(text: str, options: Mapping[str, Any] | None = None, url: str = "")
     """`text` without the secrets of `url`, the storage `options` and the environment, however it quotes them."""
     given = {*_secrets(options or {}), url.partition("?")[2] if "=" in url else ""}
     given |= {part for user in _USER.findall(url) for part in re.split("[:/@]", user)}
-    variables = {name: value for name, value in os.environ.items() if name.startswith(_STORAGE_VARIABLES)}
+    variables = {
+        name: value for name, value in os.environ.items() if name.startswith(_STORAGE_VARIABLES)
+    }
     for secret in sorted(given | set(_secrets(variables)), key=len, reverse=True):
         # A short one from the environment may have nothing to do with this call, and be part of a plain word.
         anywhere = secret in given or len(secret) > 7

@@ -6,7 +6,16 @@ from typing import Any
 
 from daskclust.common.messages import Message, Parameter
 
-_FEATURE_DIMS = ("band", "bands", "channel", "channels", "feature", "features", "variable", "wavelength")
+_FEATURE_DIMS = (
+    "band",
+    "bands",
+    "channel",
+    "channels",
+    "feature",
+    "features",
+    "variable",
+    "wavelength",
+)
 _MAP_DIMS = {"x", "y", "lat", "lon", "latitude", "longitude", "rlat", "rlon", "easting", "northing"}
 
 
@@ -55,7 +64,10 @@ def feature_names(array: Any, dims: Sequence[Any]) -> list[str] | None:
     if any(dim not in array.coords or array[dim].dtype.kind not in "iufOUT" for dim in dims):
         return None
     labels = [
-        [str(label).removesuffix(".0" if array[dim].dtype.kind == "f" else "") for label in array[dim].values]
+        [
+            str(label).removesuffix(".0" if array[dim].dtype.kind == "f" else "")
+            for label in array[dim].values
+        ]
         for dim in dims
     ]
     names = [" ".join(parts) for parts in product(*labels)]

@@ -26,7 +26,9 @@ def file_system(url: str, storage_options: Mapping[str, Any] | None) -> tuple[An
     return fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
 
 
-def read_whole(path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> bytes:
+def read_whole(
+    path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> bytes:
     """The content of a file or an fsspec URL."""
     url = os.fspath(path)
     with naming_errors(url, storage_options):
@@ -49,13 +51,17 @@ def write_whole(
     with naming_errors(url, storage_options):
         fs, target = fsspec.url_to_fs(url, **(storage_options or {}))
         if fs.isdir(target):
-            raise IsADirectoryError(f"{display_name(url)}: this is a folder. Give the name of a file.")
+            raise IsADirectoryError(
+                f"{display_name(url)}: this is a folder. Give the name of a file."
+            )
         folder, slash, name = target.rpartition("/")
         partial = f"{folder}{slash}.{name}.{uuid4().hex[:8]}.part"
         try:
             if isinstance(fs, LocalFileSystem):
                 mode = 0o600 if private else 0o666
-                with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+                with open(
+                    partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)
+                ) as file:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
@@ -93,10 +99,14 @@ def naming_errors(
         name, is_local = name or display_name(url), "://" not in url
         # Only our own messages start with the file's name, and they are fit to show. One from an inner
         # block is about another file, such as the source of a copy that is being written.
-        if str(error).startswith((f"{name}:", f"{name},")) or getattr(error, "names_its_file", False):
+        if str(error).startswith((f"{name}:", f"{name},")) or getattr(
+            error, "names_its_file", False
+        ):
             error.names_its_file = True  # type: ignore[attr-defined]
             raise
-        kind: type[Exception] = OSError if isinstance(error, OSError) or not is_local else ValueError
+        kind: type[Exception] = (
+            OSError if isinstance(error, OSError) or not is_local else ValueError
+        )
         reason = redacted(getattr(error, "strerror", None) or str(error), storage_options, url)
         if isinstance(error, FileNotFoundError):
             kind, reason = FileNotFoundError, "no such file or folder."
@@ -106,7 +116,9 @@ def naming_errors(
             reason = Message("the disk is full. ", if_full)
         elif isinstance(status := getattr(error, "status", None), int):
             kind = PermissionError if status in (401, 403) else OSError
-            answer = redacted(f"{status} {getattr(error, 'message', '')}".strip(), storage_options, url)
+            answer = redacted(
+                f"{status} {getattr(error, 'message', '')}".strip(), storage_options, url
+            )
             reason = f"the server answered {answer}."
         named = kind(Message(f"{name}: ", reason or type(error).__name__))
         named.names_its_file = True  # type: ignore[attr-defined]

@@ -26,7 +26,9 @@ class Location:
     fs: fsspec.AbstractFileSystem
     path: str
     url: str
-    version: tuple[Any, ...] | None = None  # if set, reading any other version of the file is an error
+    version: tuple[Any, ...] | None = (
+        None  # if set, reading any other version of the file is an error
+    )
     temp: Any = None  # the temporary folder that holds it, which lasts as long as this reference
     copy_of: str | None = None  # the name of the original, which messages use
 
@@ -59,7 +61,9 @@ class Location:
     @staticmethod
     def partitions_in(name: str) -> dict[str, str | None]:
         pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if "=" in folder[1:])
-        return {unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+        return {
+            unquote(k): None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs
+        }
 
     def at(self, path: str) -> "Location":
         """Another path on the same storage."""
@@ -109,7 +113,10 @@ class Location:
     @contextmanager
     def unpacked(self) -> Iterator[IO[bytes]]:
         """Open the file through the compression that its name states, if any."""
-        with self.open() as file, fsspec.compression.compr[self.compression](file, mode="rb") as stream:
+        with (
+            self.open() as file,
+            fsspec.compression.compr[self.compression](file, mode="rb") as stream,
+        ):
             yield stream
 
     def naming_errors(self) -> AbstractContextManager[None]:
@@ -126,11 +133,21 @@ def locate(url: str, storage_options: Mapping[str, Any] | None) -> Location:
     try:
         fs, path = file_system(url, storage_options)
     except ImportError as error:
-        extra = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}.get(url.partition("://")[0])
-        advice = f'add daskclust\'s extra [{extra}]: pip install "daskclust[{extra}]"' if extra else error
-        raise ImportError(f"{display_name(url)} needs a package that is not installed: {advice}") from None
+        extra = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}.get(
+            url.partition("://")[0]
+        )
+        advice = (
+            f'add daskclust\'s extra [{extra}]: pip install "daskclust[{extra}]"'
+            if extra
+            else error
+        )
+        raise ImportError(
+            f"{display_name(url)} needs a package that is not installed: {advice}"
+        ) from None
     except Exception as error:
-        raise ValueError(f"{display_name(url)}: {redacted(str(error), storage_options, url)}") from None
+        raise ValueError(
+            f"{display_name(url)}: {redacted(str(error), storage_options, url)}"
+        ) from None
     if url.startswith(("http://", "https://")):
         return Location(fs, path, path + "".join(url.partition("?")[1:]))
     return Location(fs, path, path if isinstance(fs, LocalFileSystem) else url.rstrip("/"))

@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 
 MARKS = ("_FillValue", "missing_value", "nodata", "nodatavals")
-ATTRIBUTES = (*MARKS, "valid_range", "valid_min", "valid_max", "scale_factor", "add_offset", "_Unsigned")
+ATTRIBUTES = (
+    *MARKS,
+    "valid_range",
+    "valid_min",
+    "valid_max",
+    "scale_factor",
+    "add_offset",
+    "_Unsigned",
+)
 
 # NetCDF gives these to cells that were never written. Its guide advises against assuming one for bytes.
 _DEFAULT_FILLS = {
@@ -70,7 +78,9 @@ class Decoder:
                 values = values.astype(self.stored)
             elif self.is_packed:
                 values = values.round()
-        return np.where(self._missing(values), np.nan, numbers.astype(np.result_type(numbers, np.float32)))
+        return np.where(
+            self._missing(values), np.nan, numbers.astype(np.result_type(numbers, np.float32))
+        )
 
     def _missing(self, values: np.ndarray) -> np.ndarray:
         tests = [values == mark for mark in self.marks]
@@ -95,7 +105,11 @@ def decoder(dtype: np.dtype, attrs: Mapping[str, Any], more_marks: Sequence[Any]
     limits = _numbers(attrs.get("valid_range"))
     if len(limits) != 2:
         limits = [_first(attrs.get("valid_min"), None), _first(attrs.get("valid_max"), None)]
-    if stored.kind != "f" and (scale != 1 or offset != 0) and any(isinstance(n, np.floating) for n in limits):
+    if (
+        stored.kind != "f"
+        and (scale != 1 or offset != 0)
+        and any(isinstance(n, np.floating) for n in limits)
+    ):
         # Limits of packed integers that are written as floats are in the unpacked units.
         limits = [None if n is None else np.round((n - offset) / scale) for n in limits]
         limits = limits if scale > 0 else limits[::-1]
@@ -136,8 +150,12 @@ def _held_as(number: Any, declared: np.dtype, stored: np.dtype) -> list[Any]:
             # A float32 mark on doubles may mean its exact value, or the decimal number that it prints as.
             nearest = [stored.type(number), stored.type(float(str(number)))]
         return [value for value in nearest if (value == 0) == (number == 0)]
-    types = [kind for kind in (declared, stored) if np.iinfo(kind).min <= number <= np.iinfo(kind).max]
-    return [np.array(int(number), kind).astype(stored)[()] for kind in types if number == int(number)]
+    types = [
+        kind for kind in (declared, stored) if np.iinfo(kind).min <= number <= np.iinfo(kind).max
+    ]
+    return [
+        np.array(int(number), kind).astype(stored)[()] for kind in types if number == int(number)
+    ]
 
 
 def _numbers(attribute: Any) -> list[Any]:

@@ -34,7 +34,9 @@ class TempFolder:
     ) -> None:
         temp_dir = temp_dir or dask.config.get(SETTING, None) or tempfile.gettempdir()
         self._parent = (
-            temp_dir if isinstance(temp_dir, Location) else locate(os.fspath(temp_dir), storage_options)
+            temp_dir
+            if isinstance(temp_dir, Location)
+            else locate(os.fspath(temp_dir), storage_options)
         )
         self._name = f"daskclust-{uuid.uuid4().hex}"
         self._folder = self._parent / self._name
@@ -59,7 +61,9 @@ class TempFolder:
         if not self._folder.is_local:
             raise ValueError(
                 Message(
-                    f"{original}: this must be copied to a disk. Give ", Parameter("temp_dir"), " a folder."
+                    f"{original}: this must be copied to a disk. Give ",
+                    Parameter("temp_dir"),
+                    " a folder.",
                 )
             )
         return self.new_file(suffix)
@@ -95,7 +99,9 @@ def _find(name: str) -> TempFolder | None:
 
 def _release(folder: Location) -> None:
     # After `persist` or `client.compute`, workers go on reading although no lazy object is left here.
-    with suppress(KeyError, AttributeError, ValueError):  # not imported, half imported, or with no client
+    with suppress(
+        KeyError, AttributeError, ValueError
+    ):  # not imported, half imported, or with no client
         if sys.modules["distributed"].default_client().futures:
             return
     if folder.is_local:

@@ -29,7 +29,10 @@ class WebFileSystem(HTTPFileSystem):
 
     def __init__(self, query: str = "", **options: Any) -> None:
         # aiohttp would rewrite the escapes in the address of a redirect, which is often a signed one.
-        client_kwargs = {"requote_redirect_url": False, **(options.pop("client_kwargs", None) or {})}
+        client_kwargs = {
+            "requote_redirect_url": False,
+            **(options.pop("client_kwargs", None) or {}),
+        }
         super().__init__(client_kwargs=client_kwargs, **options)
         self.query = query
 
@@ -53,11 +56,19 @@ class WebFileSystem(HTTPFileSystem):
         # A signed URL is often valid for GET alone, so HEAD is never sent.
         return await self._request(url, "bytes=0-0", describe)
 
-    async def _cat_file(self, url: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
+    async def _cat_file(
+        self, url: str, start: int | None = None, end: int | None = None, **_: Any
+    ) -> bytes:
         async def content(response: Any) -> bytes:
             if response.status == 206 and not _is_part(response):
-                raise OSError("the server sent a part of the file in compressed form, which cannot be placed")
-            return await response.read() if response.status == 206 else (await response.read())[start:end]
+                raise OSError(
+                    "the server sent a part of the file in compressed form, which cannot be placed"
+                )
+            return (
+                await response.read()
+                if response.status == 206
+                else (await response.read())[start:end]
+            )
 
         if start is not None and start == end:
             return b""
@@ -66,7 +77,9 @@ class WebFileSystem(HTTPFileSystem):
             url, None if whole else await self._process_limits(url, start, end), content
         )
 
-    async def _request(self, url: str, part: str | None, take: Callable[[Any], Awaitable[Any]]) -> Any:
+    async def _request(
+        self, url: str, part: str | None, take: Callable[[Any], Awaitable[Any]]
+    ) -> Any:
         ranged = {"Range": part, "Accept-Encoding": "identity"} if part else {}
         options = self.kwargs | {"headers": self.kwargs.get("headers", {}) | ranged}
         session = await self.set_session()
@@ -98,7 +111,10 @@ class _WebFile(AbstractBufferedFile):
 
 
 def _is_part(response: Any) -> bool:
-    return response.status == 206 and response.headers.get("Content-Encoding", "identity") == "identity"
+    return (
+        response.status == 206
+        and response.headers.get("Content-Encoding", "identity") == "identity"
+    )
 
 
 def _wait_after(error: Exception, attempt: int) -> float:

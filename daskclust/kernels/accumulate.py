@@ -34,7 +34,10 @@ class Accumulator:
         side = 0 if packed.rule == NEAREST else padded
         self.totals, self.first = np.zeros((m, k, 4)), np.full((m, k), NO_ROW)
         self.sums, self.scatter = zeros((m, k, padded)), zeros((m, k, side, side))
-        members, counts = np.empty((k + 1 if side else 1, STRIP + 32), np.uint16), np.empty(k + 1, np.int64)
+        members, counts = (
+            np.empty((k + 1 if side else 1, STRIP + 32), np.uint16),
+            np.empty(k + 1, np.int64),
+        )
         members[0] = 0  # k-means has one list, of all the rows, and looks a little past its end
         self.room = scratch((GROUP, side)), np.empty(GROUP), np.empty(STRIP), members, counts
 
@@ -59,7 +62,9 @@ class Accumulator:
 
 
 @kernel
-def add_nearest(X: Array, offset: int, packed: Any, accumulator: Any, found: Any, kept: Array) -> None:
+def add_nearest(
+    X: Array, offset: int, packed: Any, accumulator: Any, found: Any, kept: Array
+) -> None:
     """Add each row, with its weight `kept`, straight to its cluster's sums. The rows are numbered from `offset`."""
     all_totals, first, all_sums, _, (_, _, _, members, counts) = accumulator
     p, unit, order = X.shape[1], packed[2], members[0]
@@ -90,7 +95,9 @@ def add_nearest(X: Array, offset: int, packed: Any, accumulator: Any, found: Any
 
 
 @kernel
-def add_gaussians(X: Array, offset: int, packed: Any, accumulator: Any, found: Any, all_kept: Array) -> None:
+def add_gaussians(
+    X: Array, offset: int, packed: Any, accumulator: Any, found: Any, all_kept: Array
+) -> None:
     """As `add_nearest`, but a strip's rows are first listed by cluster, to be added to its scatter in groups."""
     all_totals, all_first, sums, scatter, (steps, weights, shared, members, counts) = accumulator
     soft, centers = packed[0], packed[1]

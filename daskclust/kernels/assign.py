@@ -45,7 +45,12 @@ def assign_nearest(X: Array, packed: Any, workspace: Any, found: Any, ranked: bo
     tile, losses, spare = workspace
     n, k, lanes = len(X), all_centers.shape[1], tile.shape[1]
     for m in range(len(all_centers)):
-        centers, origin, factors, constants = all_centers[m], origins[m], all_factors[m, 0], all_constants[m]
+        centers, origin, factors, constants = (
+            all_centers[m],
+            origins[m],
+            all_factors[m, 0],
+            all_constants[m],
+        )
         labels, scores = all_labels[m], all_scores[m]
         for start in range(0, n, lanes):
             count = min(lanes, n - start)
@@ -112,7 +117,9 @@ def fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
 
 
 @inlined
-def four_products(tile: Array, center: Array, block: Array, length: int) -> tuple[Any, Any, Any, Any]:
+def four_products(
+    tile: Array, center: Array, block: Array, length: int
+) -> tuple[Any, Any, Any, Any]:
     """The first `length` columns of a tile's steps from `center`, times each of the four rows in `block`."""
     a = b = c = e = fill(tile, 0)
     d = 0
@@ -185,7 +192,9 @@ def _expanded_distances(
 
 
 @inlined
-def _gaussian_losses(tile: Array, centers: Array, factors: Array, constants: Array, losses: Array) -> None:
+def _gaussian_losses(
+    tile: Array, centers: Array, factors: Array, constants: Array, losses: Array
+) -> None:
     """Minus the log of weight times density, for every cluster."""
     p = len(tile)
     for j in range(len(centers)):

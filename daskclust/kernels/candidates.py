@@ -14,7 +14,9 @@ ASKED_ROWS = 128  # of a cluster, for the centres near it; the lists of more wou
 
 
 @kernel
-def list_among(at: Array, rows: Any, screen: Any, group: int, workspace: Any, candidates: Array) -> None:
+def list_among(
+    at: Array, rows: Any, screen: Any, group: int, workspace: Any, candidates: Array
+) -> None:
     """List the candidates of the rows `at`: the first one as it was, if any, and then the nearest others.
 
     Each `group` places of the screen can put only one centre on a list. If the workspace has fewer ranks than a
@@ -79,7 +81,9 @@ def list_nearby(
 
 
 @inner
-def _find_nearby(j: int, members: Array, edges: Array, lists: Array, numbers: Array, seen: Array) -> None:
+def _find_nearby(
+    j: int, members: Array, edges: Array, lists: Array, numbers: Array, seen: Array
+) -> None:
     """Fill `numbers` with the centres that the rows of j list, then those that their rows list, and so on."""
     # The nearest come first, and are dealt out to different blocks: each block puts only one on a row's list.
     n, n_blocks, count, done, spare = len(numbers), len(numbers) // BLOCK, 1, 0, j

@@ -38,7 +38,9 @@ class Lookup(NamedTuple):
             frozen(np.asarray(points, float)),
             np.empty((len(points), max(len(numbers), 1) + len(categories))),
         )
-        _encode(points, points.view(np.uint64), numbers, categories, *map(frozen, self), n_levels, rows)
+        _encode(
+            points, points.view(np.uint64), numbers, categories, *map(frozen, self), n_levels, rows
+        )
         return rows
 
 
@@ -58,7 +60,9 @@ def interleave(numbers: Array, codes: Array, starts: Array, keys: Array, values:
 @inlined
 def _place(category: int, word: Any, words: Array, codes: Array) -> tuple[Any, Any]:
     """Where a key is or belongs, and the word that stands for it there."""
-    word = (word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(category << 40)
+    word = (word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
+        category << 40
+    )
     last = np.uint64(len(words) - 1)
     place = (word >> np.uint64(40)) & last
     while codes[place] >= 0 and words[place] != word:
@@ -91,7 +95,9 @@ def _encode(
             rows[i, a] = points[i, numbers[a]]
         for c in range(len(categories)):
             value = points[i, categories[c]]
-            code = codes[_place(c, keys[i, categories[c]] if value else np.uint64(0), words, codes)[0]]
+            code = codes[
+                _place(c, keys[i, categories[c]] if value else np.uint64(0), words, codes)[0]
+            ]
             rows[i, p + c] = code if code >= 0 else n_levels + np.isfinite(value)
 
 
@@ -149,16 +155,31 @@ class MixedScorer(LossTable):
         numbers, scores, (m, k, n_codes) = self._numbers(X), found.scores, self.table.shape
         with_numbers, without = kept, np.zeros((m, k))
         if len(at := self._incomplete(numbers)):
-            scores, with_numbers, none = scores.copy(), kept.copy(), at[count_cells(numbers[at]) == 0]
+            scores, with_numbers, none = (
+                scores.copy(),
+                kept.copy(),
+                at[count_cells(numbers[at]) == 0],
+            )
             scores[:, at] -= [self._for_lacking(numbers[at], model) for model in range(m)]
             with_numbers[:, none] = 0
-            np.add.at(without, (np.arange(m)[:, None], found.labels[:, none].clip(0)), kept[:, none])
+            np.add.at(
+                without, (np.arange(m)[:, None], found.labels[:, none].clip(0)), kept[:, none]
+            )
         moments = self.numbers.accumulate(numbers, row_numbers, found, with_numbers, n_trimmed)
         counts, objective = np.zeros(self.table.shape), np.zeros(m)
-        _count(frozen(X), self.p, *map(frozen, (found.labels, scores, found.shares, kept)), counts, objective)
+        _count(
+            frozen(X),
+            self.p,
+            *map(frozen, (found.labels, scores, found.shares, kept)),
+            counts,
+            objective,
+        )
         sums = np.concatenate([moments.sums, counts[:, :, : n_codes - 2]], axis=2)
         return replace(
-            moments, sizes=moments.sizes + without, sums=sums, objective=objective + moments.missing_part
+            moments,
+            sizes=moments.sizes + without,
+            sums=sums,
+            objective=objective + moments.missing_part,
         )
 
     def completed(self, X: Array, labels: Array) -> Array:
@@ -184,9 +205,13 @@ class MixedScorer(LossTable):
     def _for_lacking(self, numbers: Array, model: int) -> Array:
         """What makes the scores of rows that lack numbers comparable with those of complete rows."""
         assert self.cells is not None
-        alike = replace(self.cells.part(slice(model, model + 1)), soft=False).assign(numbers).scores[0]
+        alike = (
+            replace(self.cells.part(slice(model, model + 1)), soft=False).assign(numbers).scores[0]
+        )
         usual = -self.constants[model].min() - self.usual_loss
-        return np.where(np.isnan(alike), usual, alike) + self._partial_losses(numbers, model).min(axis=0)
+        return np.where(np.isnan(alike), usual, alike) + self._partial_losses(numbers, model).min(
+            axis=0
+        )
 
 
 @kernel

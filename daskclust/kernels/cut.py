@@ -6,7 +6,9 @@ from daskclust.kernels.jit import frozen, inner, kernel
 from daskclust.maths.records import Array
 
 
-def trim(scores: Array, weights: Array, budgets: Array, slack: float = 0.0) -> tuple[Array, Array, Array]:
+def trim(
+    scores: Array, weights: Array, budgets: Array, slack: float = 0.0
+) -> tuple[Array, Array, Array]:
     """Take the weight `budgets` (m,) off the lowest `scores` (m, n), later rows first among equals.
 
     Returns the weight that each row keeps (m, n), the position of the lowest row that keeps any (m,), and the
@@ -58,7 +60,9 @@ def _trim(
 
 
 @inner
-def _select(scores: Array, weights: Array, budget: float, some: Array, their: Array) -> tuple[float, float]:
+def _select(
+    scores: Array, weights: Array, budget: float, some: Array, their: Array
+) -> tuple[float, float]:
     """The score at which the budget runs out, and what is left of it for the rows with that score."""
     n, state = len(scores), 12345
     for i in range(n):

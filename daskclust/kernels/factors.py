@@ -48,7 +48,13 @@ class FactorScorer(TableScorer):
 
     @classmethod
     def of(
-        cls, soft: bool, peak_scores: Array, centers: Array, noise: Array, loadings: Array, probes: Array
+        cls,
+        soft: bool,
+        peak_scores: Array,
+        centers: Array,
+        noise: Array,
+        loadings: Array,
+        probes: Array,
     ) -> "FactorScorer":
         """Lay out clusters with the diagonals `noise` (m, k, p) and the factors `loadings` (m, k, r, p)."""
         inverse = 1 / np.sqrt(noise)
@@ -60,9 +66,17 @@ class FactorScorer(TableScorer):
         return cls(soft, -peak_scores, *diagonal, projectors, padded(probes, SHORT, 0))
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        fields = self.constants, self.centers, self.center_blocks, self.inverse_deviations, self.projectors
+        fields = (
+            self.constants,
+            self.centers,
+            self.center_blocks,
+            self.inverse_deviations,
+            self.projectors,
+        )
         room = tile_for(X), scratch((BLOCK, LANES))
-        _fill_losses(X, *(frozen(each[model]) for each in fields), self.round_[model], *room, losses)
+        _fill_losses(
+            X, *(frozen(each[model]) for each in fields), self.round_[model], *room, losses
+        )
 
     def strip_rows(self, X: Array) -> int:
         # Each strip returns sums of its own, which must be small beside it.
@@ -73,13 +87,25 @@ class FactorScorer(TableScorer):
         m, k, r, width = self.probes.shape
         sums, scatter = zeros((m, k, width)), zeros((m, k, 1 + r, width))
         given = found.labels, found.shares, kept, self.centers, self.probes
-        lists = np.empty((k, STRIP + 1), np.uint16), np.empty((k, STRIP + 1)), np.empty(k, np.uint32)
-        _sum_rows(X, *map(frozen, given), (*lists, scratch((STRIP, SHORT)), scratch((width,))), sums, scatter)
+        lists = (
+            np.empty((k, STRIP + 1), np.uint16),
+            np.empty((k, STRIP + 1)),
+            np.empty(k, np.uint32),
+        )
+        _sum_rows(
+            X,
+            *map(frozen, given),
+            (*lists, scratch((STRIP, SHORT)), scratch((width,))),
+            sums,
+            scatter,
+        )
         return sums[..., : X.shape[1]], scatter[..., : X.shape[1]], found.scores
 
 
 @inlined
-def _four_squares(tile: Array, centers: Array, inverse: Array, round_: bool) -> tuple[Any, Any, Any, Any]:
+def _four_squares(
+    tile: Array, centers: Array, inverse: Array, round_: bool
+) -> tuple[Any, Any, Any, Any]:
     """A tile's values of |D^-½ y|² for a block of clusters. If they are `round_`, D is applied to the sums."""
     a = b = c = e = fill(tile, 0)
     d = 0
@@ -89,7 +115,12 @@ def _four_squares(tile: Array, centers: Array, inverse: Array, round_: bool) -> 
         c, e = _add_square(x - centers[d, 2], c), _add_square(x - centers[d, 3], e)
         d = advance(d, 1)
     if round_:
-        return a * inverse[0, 0] ** 2, b * inverse[0, 1] ** 2, c * inverse[0, 2] ** 2, e * inverse[0, 3] ** 2
+        return (
+            a * inverse[0, 0] ** 2,
+            b * inverse[0, 1] ** 2,
+            c * inverse[0, 2] ** 2,
+            e * inverse[0, 3] ** 2,
+        )
     while d < len(centers):
         x = load(tile, (d, 0))
         a = _add_square((x - centers[d, 0]) * inverse[d, 0], a)
@@ -126,7 +157,9 @@ def _fill_losses(
             if j % BLOCK == 0:
                 sums = _four_squares(tile, center_blocks[j // BLOCK], inverse[j // BLOCK], round_)
                 store_four(squares, 0, sums)
-            for line in range(j * lines, (j + 1) * lines):  # the next tile, while the multipliers are busy
+            for line in range(
+                j * lines, (j + 1) * lines
+            ):  # the next tile, while the multipliers are busy
                 prefetch(X, (start + LANES, line * per_line))
             explained = fill(tile, 0)
             for block in range(projectors.shape[1] if constants[j] < np.inf else 0):
@@ -162,13 +195,17 @@ def _sum_rows(
                 for j in range(len(counts)):
                     if counts[j]:
                         center = load_short(centers, (m, j, d))
-                        moved, squares = _sum_columns(columns, center, members[j], weights[j], counts[j])
+                        moved, squares = _sum_columns(
+                            columns, center, members[j], weights[j], counts[j]
+                        )
                         store(sums, (m, j, d), load_short(sums, (m, j, d)) + moved)
                         store(scatter, (m, j, 0, d), load_short(scatter, (m, j, 0, d)) + squares)
             for j in range(len(counts) if probes.shape[2] else 0):
                 for r in range(counts[j]):
                     for d in range(0, p, SHORT):
-                        step = load_row(strip, (members[j, r], d), p - d) - load_short(centers, (m, j, d))
+                        step = load_row(strip, (members[j, r], d), p - d) - load_short(
+                            centers, (m, j, d)
+                        )
                         store(steps, (d,), step)
                     for a in range(probes.shape[2]):
                         _add_probed(steps, weights[j, r], probes[m, j, a], scatter[m, j, 1 + a])
@@ -196,7 +233,9 @@ def _list_rows(
 
 
 @inlined
-def _sum_columns(columns: Array, center: Any, members: Array, weights: Array, count: int) -> tuple[Any, Any]:
+def _sum_columns(
+    columns: Array, center: Any, members: Array, weights: Array, count: int
+) -> tuple[Any, Any]:
     """The weighted sums of the steps and of their squares. Two rows go at once, so that no sum waits on itself."""
     a = b = c = e = zero_short()
     for half in range((count + 1) // 2):

@@ -69,14 +69,24 @@ class PartialScorer(Scorer):
         )
         return self.cells.joined(
             self.complete.accumulate(X, row_numbers, found, others, n_trimmed),
-            self.cells.accumulate(X.take(at, axis=0), row_numbers[at], own, kept[:, at], 0 * n_trimmed),
+            self.cells.accumulate(
+                X.take(at, axis=0), row_numbers[at], own, kept[:, at], 0 * n_trimmed
+            ),
         )
 
     def sweep(
-        self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
+        self,
+        X: Array,
+        weights: Array | None,
+        row_numbers: Any,
+        low: tuple,
+        high: tuple,
+        gaps: bool = False,
     ) -> Swept:
         swept, at = self.complete.sweep(X, weights, row_numbers, low, high, gaps), rows_with_gaps(X)
-        low, high = ((score, np.searchsorted(at, position, "right") - 1) for score, position in (low, high))
+        low, high = (
+            (score, np.searchsorted(at, position, "right") - 1) for score, position in (low, high)
+        )
         weights = None if weights is None else weights[at]
         own = self.cells.sweep(X.take(at, axis=0), weights, row_numbers[at], low, high, gaps)
         if gaps:
@@ -107,10 +117,14 @@ class CellDistances(CellScorer):
 
     @classmethod
     def of(cls, centers: Array, scale: Array, alpha: Array) -> Self:
-        return cls(False, np.zeros(centers.shape[:2]), centers, np.tile(1 / scale, (len(alpha), 1)), alpha)
+        return cls(
+            False, np.zeros(centers.shape[:2]), centers, np.tile(1 / scale, (len(alpha), 1)), alpha
+        )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        _fill_distances(X, frozen(self.centers[model]), frozen(self.units[model]), tile_for(X), losses)
+        _fill_distances(
+            X, frozen(self.centers[model]), frozen(self.units[model]), tile_for(X), losses
+        )
 
     @np.errstate(over="ignore")
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
@@ -127,7 +141,9 @@ class CellDistances(CellScorer):
 
     def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
         (sums, present), scores = np.zeros((2, *self.centers.shape)), np.zeros(kept.shape)
-        _sum_cells(X, *map(frozen, (found.labels, kept, self.centers, self.units)), sums, present, scores)
+        _sum_cells(
+            X, *map(frozen, (found.labels, kept, self.centers, self.units)), sums, present, scores
+        )
         return sums, present, scores
 
     def completed(self, X: Array, labels: Array) -> Array:

@@ -108,7 +108,10 @@ class _Announcer(event.Listener):
         ours = id(compiling.data["dispatcher"]) in _kernel_ids
         if ours and not self.said and parent_process() is None:
             self.said = True
-            print("daskclust: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
+            print(
+                "daskclust: compiling kernels for this processor; later runs reuse them",
+                file=sys.stderr,
+            )
 
     def on_end(self, compiling: event.Event) -> None:
         pass

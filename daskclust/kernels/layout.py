@@ -54,10 +54,14 @@ def pack_centers(centers: Array, scale: Array, dtype: Any) -> PackedModels:
     """Lay out centres (m, k, p) for rows of `dtype`."""
     origin = np.sort(centers, axis=1)[:, centers.shape[1] // 2].astype(dtype)
     centred = (centers - origin[:, None]) / scale
-    return _pack(NEAREST, centers, scale, origin, -2 * centred[:, None], (centred**2).sum(axis=2), dtype)
+    return _pack(
+        NEAREST, centers, scale, origin, -2 * centred[:, None], (centred**2).sum(axis=2), dtype
+    )
 
 
-@np.errstate(over="ignore", divide="ignore", invalid="ignore")  # empty clusters, and centres at absurd values
+@np.errstate(
+    over="ignore", divide="ignore", invalid="ignore"
+)  # empty clusters, and centres at absurd values
 def pack_gaussians(
     weights: Array, centers: Array, covariances: Array, scale: Array, soft: bool
 ) -> PackedModels:
@@ -69,12 +73,24 @@ def pack_gaussians(
     # Longest rows first, so that the last block, which may be part padding, is the cheapest.
     factors = (np.tril(each_matrix(np.linalg.inv, lower)) * (np.sqrt(0.5) / scale))[:, :, ::-1]
     return _pack(
-        MIXTURE if soft else LIKELIEST, centers, scale, np.zeros((m, p)), factors, constants, np.float64
+        MIXTURE if soft else LIKELIEST,
+        centers,
+        scale,
+        np.zeros((m, p)),
+        factors,
+        constants,
+        np.float64,
     )
 
 
 def _pack(
-    rule: int, centers: Array, scale: Array, origin: Array, factors: Array, constants: Array, dtype: Any
+    rule: int,
+    centers: Array,
+    scale: Array,
+    origin: Array,
+    factors: Array,
+    constants: Array,
+    dtype: Any,
 ) -> PackedModels:
     return PackedModels(
         rule,

@@ -19,7 +19,16 @@ from daskclust.kernels.decide import LOWEST
 from daskclust.kernels.gaps import CellScorer, count_cells
 from daskclust.kernels.jit import frozen, inlined, inner, kernel, scratch, zeros
 from daskclust.kernels.scorer import Assignment
-from daskclust.kernels.simd import SHORT, fma, if_less, load_row, load_short, store, total, zero_short
+from daskclust.kernels.simd import (
+    SHORT,
+    fma,
+    if_less,
+    load_row,
+    load_short,
+    store,
+    total,
+    zero_short,
+)
 from daskclust.maths.records import Array, Moments
 
 SMALLEST_PIVOT = 1e-16  # of A, whose pivots are positive but for rounding
@@ -48,7 +57,9 @@ class Marginals(CellScorer):
     usual_lack: Array  # (m,) the sum of those over the cells that the average row lacks
 
     @classmethod
-    def of_matrices(cls, soft: bool, peak_scores: Array, centers: Array, covariances: Array) -> Self:
+    def of_matrices(
+        cls, soft: bool, peak_scores: Array, centers: Array, covariances: Array
+    ) -> Self:
         """Lay out clusters with the `covariances` (m, k or 1, p, p)."""
         deviations = np.sqrt(covariances.diagonal(axis1=2, axis2=3))
         root = np.linalg.inv(
@@ -61,7 +72,13 @@ class Marginals(CellScorer):
 
     @classmethod
     def of_factors(
-        cls, soft: bool, peak_scores: Array, centers: Array, noise: Array, loadings: Array, probes: Array
+        cls,
+        soft: bool,
+        peak_scores: Array,
+        centers: Array,
+        noise: Array,
+        loadings: Array,
+        probes: Array,
     ) -> Self:
         """Lay out clusters that are given as for `FactorScorer`."""
         units = 1 / np.sqrt(noise)
@@ -73,11 +90,20 @@ class Marginals(CellScorer):
 
     @classmethod
     def _of(
-        cls, soft: bool, dense: bool, peaks: Array, bases: Array, centers: Array, units: Array, *rest: Array
+        cls,
+        soft: bool,
+        dense: bool,
+        peaks: Array,
+        bases: Array,
+        centers: Array,
+        units: Array,
+        *rest: Array,
     ) -> Self:
         m, k, p = centers.shape
         missing_terms = np.log(units) - np.log(2 * np.pi) / 2
-        laid_out: Any = [_in_lanes(each, k) for each in (bases, centers, units, missing_terms, *rest)]
+        laid_out: Any = [
+            _in_lanes(each, k) for each in (bases, centers, units, missing_terms, *rest)
+        ]
         return cls(soft, -peaks, dense, *laid_out, np.zeros((m, p)), np.zeros(m))  # type: ignore[call-arg]
 
     def balanced(self, weights: Array, missing_shares: Array) -> Self:
@@ -87,10 +113,15 @@ class Marginals(CellScorer):
         `missing_part` is what the kept rows' missing cells would usually add, beyond those of as many average rows.
         """
         missing_terms = _out_of_lanes(self.missing_terms, weights.shape[1])
-        scores = np.einsum("mk,mkp->mp", weights / weights.sum(axis=1, keepdims=True), missing_terms) - 0.5
+        scores = (
+            np.einsum("mk,mkp->mp", weights / weights.sum(axis=1, keepdims=True), missing_terms)
+            - 0.5
+        )
         return replace(self, cell_scores=scores, usual_lack=(scores * missing_shares).sum(axis=1))
 
-    def fill_losses(self, X: Array, model: int, losses: Array, distances: Array | None = None) -> None:
+    def fill_losses(
+        self, X: Array, model: int, losses: Array, distances: Array | None = None
+    ) -> None:
         """Also fills a table of squared `distances`, if there is one."""
         distances = np.empty(losses.shape) if distances is None else distances
         _fill_losses(X, *_by_pattern(X), self._arguments(model), self._room(), losses, distances)
@@ -138,13 +169,20 @@ class Marginals(CellScorer):
         centers = _out_of_lanes(self.centers, self.constants.shape[1])[0, labels]
         return np.where(np.isfinite(X), X, centers + np.where(np.isfinite(steps), steps, 0))
 
-    def _sums(self, X: Array, labels: Array, shares: Array, kept: Array, steps: Array) -> tuple[Array, ...]:
+    def _sums(
+        self, X: Array, labels: Array, shares: Array, kept: Array, steps: Array
+    ) -> tuple[Array, ...]:
         m, blocks, p, width, _ = self.matrices.shape
-        sums, scatter = zeros(self.centers.shape), zeros((m, blocks, p, width + (not self.dense), SHORT))
+        sums, scatter = (
+            zeros(self.centers.shape),
+            zeros((m, blocks, p, width + (not self.dense), SHORT)),
+        )
         scores, runs, room = np.zeros(kept.shape), _by_pattern(X), self._room()
         for i in range(m):
             given = map(frozen, (labels[i], shares[i], kept[i]))
-            _sum_rows(X, *runs, self._arguments(i), room, *given, sums[i], scatter[i], scores[i], steps)
+            _sum_rows(
+                X, *runs, self._arguments(i), room, *given, sums[i], scatter[i], scores[i], steps
+            )
         return sums, scatter, scores
 
     def _arguments(self, model: int) -> tuple[Any, ...]:
@@ -262,7 +300,10 @@ def _sum_rows(
                 if not kept[i] > 0 or not (soft or 0 <= own < SHORT):
                     continue
                 if soft:
-                    weight = load_row(shares, (i, block * SHORT), shares.shape[1] - block * SHORT) * kept[i]
+                    weight = (
+                        load_row(shares, (i, block * SHORT), shares.shape[1] - block * SHORT)
+                        * kept[i]
+                    )
                 else:
                     weight = load_short(ONE_LANE, (own, 0)) * kept[i]
                 if not total(weight) > 0:
@@ -270,7 +311,9 @@ def _sum_rows(
                 q, mass = q or _factorise(X[i], packed, block, room), mass + weight
                 _measure(X[i], packed, block, q, room)
                 _expect_steps(dense, matrices[block], q, room)
-                for d in range(len(steps)):  # where a cluster has no share, they may have overflowed
+                for d in range(
+                    len(steps)
+                ):  # where a cluster has no share, they may have overflowed
                     step = if_less(zero_short(), weight, load_short(steps, (d, 0)), 0.0)
                     store(steps, (d, 0), step)
                     _add(sums, (block, d, 0), step, weight)
@@ -286,7 +329,9 @@ def _sum_rows(
             if q and dense:
                 _add_inverse(mass, q, room, scatter[block])
             elif q:
-                _add_probed_covariance(mass, q, room, matrices[block], probes[block], scatter[block])
+                _add_probed_covariance(
+                    mass, q, room, matrices[block], probes[block], scatter[block]
+                )
 
 
 @inlined
@@ -323,7 +368,9 @@ def _factorise(row: Array, packed: Any, block: int, room: Any) -> int:
             if dense:
                 entry = load_short(matrix, (missing[a], missing[b], 0))
             else:
-                entry = load_short(grams, (block, a, b, 0)) - _dot(matrix[:, a], matrix[:, b], missing)
+                entry = load_short(grams, (block, a, b, 0)) - _dot(
+                    matrix[:, a], matrix[:, b], missing
+                )
             store(system, (a, b, 0), entry)
     product = zero_short() + 1.0
     for a in range(size):
@@ -354,9 +401,13 @@ def _measure(row: Array, packed: Any, block: int, q: int, room: Any) -> None:
     present, missing, matrix, squares = order[:q], order[q:], matrices[block], zero_short()
     for a in range(q):
         d = present[a]
-        step = (zero_short() + row[d] - load_short(centers, (block, d, 0))) * load_short(units, (block, d, 0))
+        step = (zero_short() + row[d] - load_short(centers, (block, d, 0))) * load_short(
+            units, (block, d, 0)
+        )
         store(steps, (d, 0), step)
-        squares = fma(step, fma(_dot(matrix[d], steps, present[:a]), 2.0, step) if dense else step, squares)
+        squares = fma(
+            step, fma(_dot(matrix[d], steps, present[:a]), 2.0, step) if dense else step, squares
+        )
     size = len(missing) if dense else grams.shape[1]
     for a in range(size):
         if dense:

@@ -53,7 +53,10 @@ class NearestCenters:
         Only the first `n_sure`, and those that tie with them, are certain. A row that is not finite gets SKIPPED
         and infinity.
         """
-        labels, squares = np.full((len(X), self.n), SKIPPED, np.int32), np.full((len(X), self.n), np.inf)
+        labels, squares = (
+            np.full((len(X), self.n), SKIPPED, np.int32),
+            np.full((len(X), self.n), np.inf),
+        )
         n_sure, n_blocks = n_sure or self.n, min(len(self.screen.numbers), PANEL) // BLOCK
         n_groups = 1 + GROUPS_PER_RANK * (n_sure - 1)
         _find(
@@ -103,7 +106,9 @@ def _find(
                     j = int(best[1, rank, lane])
                     if j >= first and bounds[j - first, lane] <= limits[lane]:
                         _enter(X, start + lane, j, exact, labels, squares)
-                        limits[lane] = _loss_limit(squares[start + lane, watched] * zoom, terms[SQUARE, lane])
+                        limits[lane] = _loss_limit(
+                            squares[start + lane, watched] * zoom, terms[SQUARE, lane]
+                        )
                         bounds[j - first, lane] = np.nan
             for hit in range(_find_hits(bounds, min(PANEL, k - first), limits, hits)):
                 j, bits = int(hits[0, hit]), hits[1, hit]
@@ -111,7 +116,9 @@ def _find(
                     lane, bits = trailing_zeros(bits), bits & (bits - 1)
                     if bounds[j, lane] <= limits[lane]:
                         _enter(X, start + lane, first + j, exact, labels, squares)
-                        limits[lane] = _loss_limit(squares[start + lane, watched] * zoom, terms[SQUARE, lane])
+                        limits[lane] = _loss_limit(
+                            squares[start + lane, watched] * zoom, terms[SQUARE, lane]
+                        )
 
 
 @inner

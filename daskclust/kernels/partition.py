@@ -87,7 +87,9 @@ def choose(
     width, n_due, n_movers = candidates.shape[1], 0, 0
     for i in range(first, stop):
         if drifts.size:
-            leads[i] -= (drifts[labels[i]] + drifts[runners_up[i]]) * np.sqrt(costs[i] + max(leads[i], 0.0))
+            leads[i] -= (drifts[labels[i]] + drifts[runners_up[i]]) * np.sqrt(
+                costs[i] + max(leads[i], 0.0)
+            )
         movers[n_due, 0] = i
         n_due += not (drifts.size > 0) & (leads[i] > 0)
     for r in range(n_due):
@@ -112,7 +114,10 @@ def choose(
             best, least = j if cost < least else best, min(cost, least)
         if own >= 0:
             staying = (
-                squares[0] * mass[own] / max(mass[own] - weight, LIGHTEST * mass[own]) * (counts[own] > 1)
+                squares[0]
+                * mass[own]
+                / max(mass[own] - weight, LIGHTEST * mass[own])
+                * (counts[own] > 1)
             )
             if staying * (1 + own_penalty) <= least:
                 best, least, runner, second = own, staying, best, least
@@ -160,7 +165,10 @@ def move(low: int, high: int, movers: Array, rows: Any, clusters: Any, spherical
                 mass[j] = 0.0
                 continue
             kept, mass[j] = mass[j], max(mass[j] + sign * weights[i], LIGHTEST * mass[j])
-            old, new = np.float32(kept / mass[j]), np.float32(sign * weights[i] / mass[j] * factors[i])
+            old, new = (
+                np.float32(kept / mass[j]),
+                np.float32(sign * weights[i] / mass[j] * factors[i]),
+            )
             squares, d = zero_line(), 0
             while d < codes.shape[1]:
                 prefetch(codes, (soon, d))
@@ -186,7 +194,14 @@ def sort_members(labels: Array, members: Array, places: Array) -> None:
 
 @kernel
 def try_splits(
-    which: Array, rows: Any, clusters: Any, groups: Any, seed: int, room: Array, sides: Array, gains: Array
+    which: Array,
+    rows: Any,
+    clusters: Any,
+    groups: Any,
+    seed: int,
+    room: Array,
+    sides: Array,
+    gains: Array,
 ) -> None:
     """Split each of the clusters `which` in two. Fills each row's side, and what each cluster's inertia falls by."""
     codes, factors, weights, _ = rows
@@ -201,7 +216,9 @@ def try_splits(
         i = own[seed % len(own)]
         for d in range(0, p, LINE):
             store(room, (mean, d), load_line(centers, (j, d)) * (mass[j] / whole))
-            store(room, (axis, d), load_line(codes, (i, d)) * factors[i] - load_line(room, (mean, d)))
+            store(
+                room, (axis, d), load_line(codes, (i, d)) * factors[i] - load_line(room, (mean, d))
+            )
         for turn in range(POWER_STEPS + SPLIT_STEPS):
             upper, n_upper = 0.0, 0
             for d in range(0, p, LINE):
@@ -219,7 +236,11 @@ def try_splits(
                 upper, n_upper = upper + share * sides[i], n_upper + sides[i]
                 times = np.float32(share * (along if turn < POWER_STEPS else sides[i]))
                 while d < p:
-                    store(room, (pull, d), fma(load_line(room, (step, d)), times, load_line(room, (pull, d))))
+                    store(
+                        room,
+                        (pull, d),
+                        fma(load_line(room, (step, d)), times, load_line(room, (pull, d))),
+                    )
                     d = advance(d, LINE)
             square = 0.0
             for d in range(p):
@@ -237,7 +258,13 @@ def try_splits(
 
 @kernel
 def pair_up(
-    cheapest: Array, richest: Array, losses: Array, gains: Array, heirs: Array, busy: Array, twins: Array
+    cheapest: Array,
+    richest: Array,
+    losses: Array,
+    gains: Array,
+    heirs: Array,
+    busy: Array,
+    twins: Array,
 ) -> None:
     """Match clusters to remove with clusters to split, while that gains. Fills the twin of each that is split.
 

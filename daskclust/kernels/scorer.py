@@ -22,7 +22,11 @@ class Assignment(NamedTuple):
     @classmethod
     def empty(cls, m: int, n: int, n_shares: int, gaps: bool) -> Self:
         """Room for a kernel to fill, with `n_shares` posteriors a row."""
-        labels, scores, shares = np.empty((m, n), np.int32), np.empty((m, n)), np.empty((m, n, n_shares))
+        labels, scores, shares = (
+            np.empty((m, n), np.int32),
+            np.empty((m, n)),
+            np.empty((m, n, n_shares)),
+        )
         return cls(labels, scores, shares, np.empty((m, n if gaps else 0)), np.zeros(m, np.int64))
 
 
@@ -62,7 +66,13 @@ class Scorer(ABC):
         return X
 
     def sweep(
-        self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
+        self,
+        X: Array,
+        weights: Array | None,
+        row_numbers: Any,
+        low: tuple,
+        high: tuple,
+        gaps: bool = False,
     ) -> Swept:
         """Score, assign, trim and accumulate a chunk, for one model. A back end may fuse these into one read.
 
@@ -72,6 +82,8 @@ class Scorer(ABC):
         found = self.assign(X, gaps, shares=True)
         kept, band = np.empty(len(X)), np.empty(len(X), np.int64)
         weights = frozen(np.empty(0) if weights is None else np.asarray(weights, float))
-        below, n_below, n_band = split_at_band(found.scores[0], weights, 0, band_edges(low, high), kept, band)
+        below, n_below, n_band = split_at_band(
+            found.scores[0], weights, 0, band_edges(low, high), kept, band
+        )
         moments = self.accumulate(X, row_numbers, found, kept[None], np.array([n_below]))
         return Swept(moments, below, band[:n_band].copy(), None, found.scores[0], found.gaps[0])

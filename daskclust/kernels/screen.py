@@ -59,7 +59,9 @@ BYTES_COLUMNS = (
 BALANCE = 1 / 64  # about |e| / |x|, at which the product of the slacks is tight
 FARTHEST = 1e30  # squared length, in typical centres' lengths, up to which float32 cannot overflow
 EPS = float(np.finfo(np.float32).eps)
-SQUARE_ERROR = 32 * EPS  # more than a squared length loses, as a share: a slab is summed in 19 steps
+SQUARE_ERROR = (
+    32 * EPS
+)  # more than a squared length loses, as a share: a slab is summed in 19 steps
 ROUNDER = 1.5 * 2.0**23  # adding and subtracting it rounds a float32 to a whole number
 STEP, SLACK, SQUARE, SKIP = range(4)  # the terms of a row or a centre; only a row has the last
 
@@ -79,7 +81,9 @@ class Screen(NamedTuple):
 
     def arguments(self) -> tuple[Any, ...]:
         """The fields, as a plain tuple of the types that the kernels were compiled for."""
-        origin, unit, *tables = map(frozen, (self.origin, self.unit, self.words, self.totals, self.terms))
+        origin, unit, *tables = map(
+            frozen, (self.origin, self.unit, self.words, self.totals, self.terms)
+        )
         return self.in_bytes, origin, unit, self.zoom, *tables, self.numbers
 
     def among(self, numbers: Array) -> "Screen":
@@ -206,7 +210,17 @@ def _round_centers(
 ) -> None:
     for j in range(len(centers)):
         step, error, square = _round_row(
-            centers, j, j + 2, 1.0, origin, unit, in_bytes, CENTER_LEVELS, 0, (moved, words, as_bytes), j
+            centers,
+            j,
+            j + 2,
+            1.0,
+            origin,
+            unit,
+            in_bytes,
+            CENTER_LEVELS,
+            0,
+            (moved, words, as_bytes),
+            j,
         )
         terms[j, STEP], terms[j, SLACK] = -2 * step, -2 * np.sqrt(square + error / BALANCE**2)
         terms[j, SQUARE] = square * (1 - SQUARE_ERROR)
@@ -227,11 +241,25 @@ def round_tile(X: Array, factors: Array, at: Array, screen: Any, workspace: Any)
         i, soon = at[lane], at[min(lane + 3, len(at) - 1)]
         factor = np.float64(factors[i]) if factors.size else 1.0
         step, error, square = _round_row(
-            X, i, soon, factor, origin, unit, in_bytes, ROW_LEVELS, ROW_BIAS, (moved, rows, as_bytes), lane
+            X,
+            i,
+            soon,
+            factor,
+            origin,
+            unit,
+            in_bytes,
+            ROW_LEVELS,
+            ROW_BIAS,
+            (moved, rows, as_bytes),
+            lane,
         )
         length = np.sqrt(square) + np.sqrt(error)
         slack = np.sqrt(error + (BALANCE * length) ** 2) if in_bytes else 0.0
-        terms[STEP, lane], terms[SLACK, lane], terms[SQUARE, lane] = step, slack + rounding * length, square
+        terms[STEP, lane], terms[SLACK, lane], terms[SQUARE, lane] = (
+            step,
+            slack + rounding * length,
+            square,
+        )
     fill_tile(rows, 0, np.int64(0), tile[: words.shape[1]])
     for rank in range(best.shape[1]):
         store(best, (0, rank, 0), fill(tile, np.inf))
@@ -253,7 +281,12 @@ def bound_panel(screen: Any, workspace: Any, first: int, group: int, strict: boo
         for place in range(begin, min(begin + group, stop), BLOCK):
             a = b = c = e = fill(tile, 0)
             four = numbers[place:]
-            ja, jb, jc, je = np.uint32(four[0]), np.uint32(four[1]), np.uint32(four[2]), np.uint32(four[3])
+            ja, jb, jc, je = (
+                np.uint32(four[0]),
+                np.uint32(four[1]),
+                np.uint32(four[2]),
+                np.uint32(four[3]),
+            )
             if in_bytes:
                 for slab in range(totals.shape[1]):
                     sums = _slab_products(tile, words, totals, (ja, jb, jc, je), slab)
@@ -315,7 +348,9 @@ def _slab_products(
 
 
 @inlined
-def _bound(dots: Any, j: Any, slot: int, terms: Array, rows: Array, strict: bool, bounds: Array) -> Any:
+def _bound(
+    dots: Any, j: Any, slot: int, terms: Array, rows: Array, strict: bool, bounds: Array
+) -> Any:
     estimate = fma(dots * terms[j, STEP], load(rows, (STEP, 0)), terms[j, SQUARE])
     if not strict:
         return if_equal(load(rows, (SKIP, 0)), j, np.inf, estimate)

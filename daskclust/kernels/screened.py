@@ -25,7 +25,10 @@ class ScreenedScorer(TileScorer):
     @classmethod
     def of(cls, centers: Array, scale: Array, dtype: Any) -> "ScreenedScorer | None":
         """Lay out centres (k, p), for rows of `dtype`, if bytes can tell them apart."""
-        if not bytes_suit(centers, scale) or (nearest := NearestCenters.of(centers, scale, dtype, 2)) is None:
+        if (
+            not bytes_suit(centers, scale)
+            or (nearest := NearestCenters.of(centers, scale, dtype, 2)) is None
+        ):
             return None
         exact = nearest.centers[None], nearest.unit, np.zeros((1, len(scale)), dtype)
         unused = np.empty((1, 0, 0, 0, BLOCK), dtype), np.empty((1, 0), dtype)

@@ -92,12 +92,23 @@ def _load_some(builder: Any, address: Any, count: Any, stored: Vector, wanted: V
     """Load the first `count` lanes, touching no memory for the rest, which become zero. Integers must be padded."""
     if stored.whole:  # few processors can mask narrow lanes
         return _convert(
-            builder, builder.load(builder.bitcast(address, stored.ir.as_pointer()), align=2), stored, wanted
+            builder,
+            builder.load(builder.bitcast(address, stored.ir.as_pointer()), align=2),
+            stored,
+            wanted,
         )
-    mask = builder.icmp_signed("<", _lanes(0, SHORT), _repeat(builder, builder.trunc(count, _INT), SHORT))
+    mask = builder.icmp_signed(
+        "<", _lanes(0, SHORT), _repeat(builder, builder.trunc(count, _INT), SHORT)
+    )
     pointer = builder.bitcast(address, stored.ir.as_pointer())
     value = _call(
-        builder, f"llvm.masked.load.{stored.suffix}.p0", stored.ir, pointer, _INT(4), mask, stored.ir(None)
+        builder,
+        f"llvm.masked.load.{stored.suffix}.p0",
+        stored.ir,
+        pointer,
+        _INT(4),
+        mask,
+        stored.ir(None),
     )
     return _convert(builder, value, stored, wanted)
 
@@ -118,7 +129,9 @@ def _loader(vector_of: Callable[[types.Array], Vector]) -> Any:
         stored = Vector(array.dtype, vector.lanes)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pointer = builder.bitcast(_address(context, builder, signature, args), stored.ir.as_pointer())
+            pointer = builder.bitcast(
+                _address(context, builder, signature, args), stored.ir.as_pointer()
+            )
             return _convert(builder, builder.load(pointer, align=2), stored, vector)
 
         return vector(array, index), emit
@@ -137,7 +150,9 @@ def load_row(_: Any, array: Any, index: Any, count: Any) -> Any:
     stored, wanted = Vector(array.dtype, SHORT), Vector(types.float64, SHORT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _load_some(builder, _address(context, builder, signature, args), args[2], stored, wanted)
+        return _load_some(
+            builder, _address(context, builder, signature, args), args[2], stored, wanted
+        )
 
     return wanted(array, index, types.intp), emit
 
@@ -148,7 +163,9 @@ def load_like(_: Any, array: Any, index: Any, count: Any, like: Any) -> Any:
     stored, wanted = Vector(array.dtype, SHORT), Vector(like.dtype, SHORT)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _load_some(builder, _address(context, builder, signature, args), args[2], stored, wanted)
+        return _load_some(
+            builder, _address(context, builder, signature, args), args[2], stored, wanted
+        )
 
     return wanted(array, index, types.intp, like), emit
 
@@ -169,9 +186,13 @@ def transpose(_: Any, array: Any, index: Any, tile: Any, place: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         source, target = (
-            context.make_array(t)(context, builder, a) for t, a in ((array, args[0]), (tile, args[2]))
+            context.make_array(t)(context, builder, a)
+            for t, a in ((array, args[0]), (tile, args[2]))
         )
-        (n, p), (i, d) = cgutils.unpack_tuple(builder, source.shape), cgutils.unpack_tuple(builder, args[1])
+        (n, p), (i, d) = (
+            cgutils.unpack_tuple(builder, source.shape),
+            cgutils.unpack_tuple(builder, args[1]),
+        )
         last, rows = builder.sub(n, n.type(1)), []
         for r in range(SHORT):
             row = _call(builder, "llvm.smin.i64", i.type, builder.add(i, i.type(r)), last)
@@ -179,8 +200,12 @@ def transpose(_: Any, array: Any, index: Any, tile: Any, place: Any) -> Any:
             rows.append(_load_some(builder, address, builder.sub(p, d), stored, wanted))
         # Each round exchanges one bit of the row number with the same bit of the column number.
         for bit in (1, 2, 4):
-            low = ir.VectorType(_INT, SHORT)([SHORT + c - bit if c & bit else c for c in range(SHORT)])
-            high = ir.VectorType(_INT, SHORT)([SHORT + c if c & bit else c + bit for c in range(SHORT)])
+            low = ir.VectorType(_INT, SHORT)(
+                [SHORT + c - bit if c & bit else c for c in range(SHORT)]
+            )
+            high = ir.VectorType(_INT, SHORT)(
+                [SHORT + c if c & bit else c + bit for c in range(SHORT)]
+            )
             rows = [
                 builder.shuffle_vector(rows[r & ~bit], rows[r | bit], high if r & bit else low)
                 for r in range(SHORT)
@@ -213,7 +238,9 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     stored = Vector(array.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, args), stored.ir.as_pointer())
+        pointer = builder.bitcast(
+            _address(context, builder, signature, args), stored.ir.as_pointer()
+        )
         builder.store(_convert(builder, args[2], vector, stored), pointer, align=1)
 
     return types.void(array, index, vector), emit
@@ -235,7 +262,9 @@ def fill(_: Any, like: Any, value: Any) -> Any:
     """A wide vector of the type of the array `like`, with `value` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _repeat(builder, context.cast(builder, args[1], value, like.dtype), _wide(like).lanes)
+        return _repeat(
+            builder, context.cast(builder, args[1], value, like.dtype), _wide(like).lanes
+        )
 
     return _wide(like)(like, value), emit
 
@@ -312,13 +341,16 @@ class ByteForm(NamedTuple):
     def add_products(self, builder: Any, row: Any, center: Any, sums: Any) -> Any:
         """Emit `dot_bytes` for one register."""
         if self.instruction is None:
-            (a, b), (c, d) = (_halves(builder, _as_integers(builder, each, 16)) for each in (row, center))
+            (a, b), (c, d) = (
+                _halves(builder, _as_integers(builder, each, 16)) for each in (row, center)
+            )
             return builder.add(
                 _as_integers(builder, sums, 16), builder.add(builder.mul(a, c), builder.mul(b, d))
             )
         # Before version 22, LLVM takes the bytes of VNNI as int32. Since then it accepts both.
         factors = (
-            _as_integers(builder, each, 32 if "vpdp" in self.instruction else 8) for each in (row, center)
+            _as_integers(builder, each, 32 if "vpdp" in self.instruction else 8)
+            for each in (row, center)
         )
         sums = _as_integers(builder, sums, 16 if self.in_halves else 32)
         if self.in_halves:
@@ -370,7 +402,11 @@ def dot_bytes(_: Any, rows: Any, center: Any, sums: Any) -> Any:
     """Add to each lane of `sums` the products of its four bytes in `rows` with the four of `center`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands, step, parts = _operands(context, builder, signature, args), BYTE_FORM.bits // 32, []
+        operands, step, parts = (
+            _operands(context, builder, signature, args),
+            BYTE_FORM.bits // 32,
+            [],
+        )
         for start in range(0, sums.lanes, step):
             some = [builder.shuffle_vector(each, each, _lanes(start, step)) for each in operands]
             parts.append(builder.bitcast(BYTE_FORM.add_products(builder, *some), some[0].type))
@@ -402,7 +438,8 @@ def larger_half(_: Any, short: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = [builder.extract_element(args[0], _INT(i)) for i in range(SHORT)]
         a, b = (
-            builder.fadd(builder.fadd(*lanes[i : i + 2]), builder.fadd(*lanes[i + 4 : i + 6])) for i in (0, 2)
+            builder.fadd(builder.fadd(*lanes[i : i + 2]), builder.fadd(*lanes[i + 4 : i + 6]))
+            for i in (0, 2)
         )
         return builder.select(builder.fcmp_ordered("<", a, b), b, a)
 
@@ -425,7 +462,9 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, fused where the processor can."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.{a.suffix}", a.ir, *_operands(context, builder, signature, args))
+        return _call(
+            builder, f"llvm.fmuladd.{a.suffix}", a.ir, *_operands(context, builder, signature, args)
+        )
 
     return a(a, b, c), emit
 
@@ -454,7 +493,8 @@ def _reducer(combine: Callable[[Any, Any, Any], Any]) -> Any:
             value, half = args[0], vector.lanes // 2
             while half:
                 value = combine(
-                    builder, *(builder.shuffle_vector(value, value, _lanes(i, half)) for i in (0, half))
+                    builder,
+                    *(builder.shuffle_vector(value, value, _lanes(i, half)) for i in (0, half)),
                 )
                 half //= 2
             return builder.extract_element(value, _INT(0))

@@ -45,7 +45,9 @@ class LossTable(Scorer):
         return _decide(losses, self.soft, scratch((4, LANES)), tuple(results))
 
     def part(self, which: slice) -> Self:
-        return replace(self, **{name: each[which] for name, each in vars(self).items() if np.ndim(each)})
+        return replace(
+            self, **{name: each[which] for name, each in vars(self).items() if np.ndim(each)}
+        )
 
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
         (m, k), n, X = self.constants.shape, len(X), frozen(X)
@@ -63,7 +65,13 @@ class LossTable(Scorer):
         return found
 
     def sweep(
-        self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
+        self,
+        X: Array,
+        weights: Array | None,
+        row_numbers: Any,
+        low: tuple,
+        high: tuple,
+        gaps: bool = False,
     ) -> Swept:
         length, moments, below, checksum, rowwise = self.strip_rows(X), None, 0.0, 0, []
         for start in range(0, max(len(X), 1), length):
@@ -102,11 +110,25 @@ class TableScorer(LossTable):
         first = np.full((m, k), NO_ROW)
         sums, scatter, scores = self.shape_sums(frozen(X), found, kept)
         _tally(
-            *map(frozen, (found.labels, scores, found.shares, kept)), sizes, mass, objective, entropy, first
+            *map(frozen, (found.labels, scores, found.shares, kept)),
+            sizes,
+            mass,
+            objective,
+            entropy,
+            first,
         )
         first[first != NO_ROW] = row_numbers[first[first != NO_ROW]]
         return Moments(
-            sizes, mass, objective, sums, scatter, entropy, found.ties, n_trimmed, first, np.zeros(m)
+            sizes,
+            mass,
+            objective,
+            sums,
+            scatter,
+            entropy,
+            found.ties,
+            n_trimmed,
+            first,
+            np.zeros(m),
         )
 
 

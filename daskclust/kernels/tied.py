@@ -17,7 +17,17 @@ from daskclust.kernels.decide import LANES
 from daskclust.kernels.jit import frozen, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, in_blocks, padded, tile_for
 from daskclust.kernels.scorer import Assignment
-from daskclust.kernels.simd import SHORT, advance, fill, fma, load, load_row, load_short, store, zero_short
+from daskclust.kernels.simd import (
+    SHORT,
+    advance,
+    fill,
+    fma,
+    load,
+    load_row,
+    load_short,
+    store,
+    zero_short,
+)
 from daskclust.kernels.tables import TableScorer
 from daskclust.maths.records import Array
 
@@ -45,7 +55,12 @@ class TiedScorer(TableScorer):
         origin = np.take_along_axis(centers, np.abs(centers).argmin(axis=1, keepdims=True), axis=1)
         white_centers = (centers - origin) @ whiteners.mT
         return cls(
-            soft, -peak_scores, padded(centers, SHORT, 0), origin[:, 0], in_blocks(whiteners), white_centers
+            soft,
+            -peak_scores,
+            padded(centers, SHORT, 0),
+            origin[:, 0],
+            in_blocks(whiteners),
+            white_centers,
         )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
@@ -58,7 +73,9 @@ class TiedScorer(TableScorer):
         sums, scatter = np.zeros((m, k, padded)), np.zeros((m, k, p, p))
         for model, centers in enumerate(self.centers):
             shares, weights = found.shares[model], kept[model]
-            scatter[model, 0] = _pooled(X, found.labels[model], shares, weights, centers, sums[model])
+            scatter[model, 0] = _pooled(
+                X, found.labels[model], shares, weights, centers, sums[model]
+            )
             if shares.size:
                 j, other = np.triu_indices(k, 1)
                 together = _outer_sums(shares, weights)[j, other]
@@ -74,7 +91,9 @@ def _outer_sums(rows: Array, weights: Array) -> Array:
     return _pooled(rows, np.zeros(n, np.int32), np.empty((n, 0)), weights, zero, zero.copy())
 
 
-def _pooled(X: Array, labels: Array, shares: Array, kept: Array, centers: Array, sums: Array) -> Array:
+def _pooled(
+    X: Array, labels: Array, shares: Array, kept: Array, centers: Array, sums: Array
+) -> Array:
     """Add the rows' steps from their centres to `sums`, and return the weighted sum of e eᵀ."""
     p, padded = X.shape[1], centers.shape[1]
     lower, room = zeros((padded, padded)), (scratch((GROUP, padded)), np.empty(GROUP))
@@ -84,12 +103,20 @@ def _pooled(X: Array, labels: Array, shares: Array, kept: Array, centers: Array,
 
 @kernel
 def _fill_losses(
-    X: Array, constants: Array, origin: Array, whitener: Array, centers: Array, tile: Array, losses: Array
+    X: Array,
+    constants: Array,
+    origin: Array,
+    whitener: Array,
+    centers: Array,
+    tile: Array,
+    losses: Array,
 ) -> None:
     n, p = X.shape
     for start in range(0, n, LANES):
         fill_tile(X, start, np.int64(0), tile[:p])
-        for block in range(len(whitener) - 1, -1, -1):  # from the last, so that it can be done in place
+        for block in range(
+            len(whitener) - 1, -1, -1
+        ):  # from the last, so that it can be done in place
             top = block * BLOCK
             store_four(tile, top, four_products(tile, origin, whitener[block], min(top + BLOCK, p)))
         for j in range(len(constants)):

@@ -45,7 +45,13 @@ class TileScorer(Scorer):
         return accumulator.moments(row_numbers, found.ties, n_trimmed)
 
     def sweep(
-        self, X: Array, weights: Array | None, row_numbers: Any, low: tuple, high: tuple, gaps: bool = False
+        self,
+        X: Array,
+        weights: Array | None,
+        row_numbers: Any,
+        low: tuple,
+        high: tuple,
+        gaps: bool = False,
     ) -> Swept:
         packed, (n, p), k = self.packed, X.shape, self.packed.centers.shape[1]
         if 8 * n * (p + 4 + k * (packed.rule == MIXTURE)) <= SMALL_BYTES:
@@ -53,8 +59,13 @@ class TileScorer(Scorer):
             sweep, length = _sweep.py_func, n
         else:
             # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
-            fewest = 256 if packed.rule != NEAREST else 512 if packed.centers.size > CACHED_SUMS else 64
-            sweep, length = _sweep, int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP))
+            fewest = (
+                256 if packed.rule != NEAREST else 512 if packed.centers.size > CACHED_SUMS else 64
+            )
+            sweep, length = (
+                _sweep,
+                int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP)),
+            )
         accumulator, room = Accumulator(packed), self._room(length, gaps, True)
         band, (all_scores, all_gaps) = np.empty(n, np.int64), np.empty((2, n if gaps else 0))
         below, n_below, n_band, checksum = sweep(
@@ -104,13 +115,17 @@ def _sweep(
             assign_gaussians(strip, gaussians, workspace, found)
         _copy(scores, all_scores[start : start + length])
         _copy(gaps, all_gaps[start : start + length])
-        split = split_at_band(scores, weights[start:], start, edges, kept[0][: len(strip)], band[n_band:])
+        split = split_at_band(
+            scores, weights[start:], start, edges, kept[0][: len(strip)], band[n_band:]
+        )
         below, n_below, n_band = below + split[0], n_below + split[1], n_band + split[2]
         if centers is not None:
             add_nearest(strip, start, centers, accumulator, found[:3], kept)
         if gaussians is not None:
             add_gaussians(strip, start, gaussians, accumulator, found[:3], kept)
-        checksum += sum_words(all_words[start * row_words : (start + length) * row_words], start * row_words)
+        checksum += sum_words(
+            all_words[start * row_words : (start + length) * row_words], start * row_words
+        )
     return below, n_below, n_band, checksum
 
 

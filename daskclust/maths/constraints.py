@@ -43,7 +43,9 @@ def closed_form(values: Array, sizes: Array, ratio: Array) -> Array:
     crossed[:, -1] = True
     at = each, crossed.argmax(axis=1)
     floor = (total[at] / np.where(weight[at] > 0, weight[at], 1))[:, None, None]
-    return _unless_satisfied(values, sizes, ratio, np.clip(values, floor, ratio[:, None, None] * floor))
+    return _unless_satisfied(
+        values, sizes, ratio, np.clip(values, floor, ratio[:, None, None] * floor)
+    )
 
 
 def dykstra(values: Array, sizes: Array, ratio: Array) -> Array:
@@ -94,13 +96,15 @@ def _unless_satisfied(values: Array, sizes: Array, ratio: Array, solved: Array) 
     return np.where(satisfied[:, None, None], values, solved)
 
 
-def determinant(values: Array, sizes: Array, ratio: Array, shape_ratio: float, solve: Solver) -> Array:
+def determinant(
+    values: Array, sizes: Array, ratio: Array, shape_ratio: float, solve: Solver
+) -> Array:
     """Bound the ratio of determinants by `ratio`, and of one cluster's eigenvalues by `shape_ratio`."""
     m, k, p = values.shape
     spread = np.where(values.max(axis=2, keepdims=True) > 0, values, 1.0)
-    shapes = solve(spread.reshape(-1, 1, p), np.ones((m * k, 1)), np.full(m * k, shape_ratio)).reshape(
-        m, k, p
-    )
+    shapes = solve(
+        spread.reshape(-1, 1, p), np.ones((m * k, 1)), np.full(m * k, shape_ratio)
+    ).reshape(m, k, p)
     shapes /= np.exp(np.log(shapes).mean(axis=2, keepdims=True))
     volumes = (values / shapes).mean(axis=2, keepdims=True)
     return solve(volumes, sizes, ratio ** (1 / p)) * shapes

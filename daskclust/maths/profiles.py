@@ -31,7 +31,9 @@ class Profile:
             values, which = np.unique(column[present], return_inverse=True)
             totals = np.bincount(which, weights[present])
         return (
-            cls(values.astype(float), totals / totals.sum()) if len(values) else cls(np.zeros(1), np.ones(1))
+            cls(values.astype(float), totals / totals.sum())
+            if len(values)
+            else cls(np.zeros(1), np.ones(1))
         )
 
     def __getitem__(self, which: Array | slice) -> Self:
@@ -40,7 +42,9 @@ class Profile:
     def quantiles(self, at: Array | list[float]) -> Array:
         """Halfway between two values where the weight divides just there."""
         below, last = self.shares.cumsum(), len(self.values) - 1
-        low, high = (np.searchsorted(below, np.add(at, slack)).clip(max=last) for slack in (-1e-10, 1e-10))
+        low, high = (
+            np.searchsorted(below, np.add(at, slack)).clip(max=last) for slack in (-1e-10, 1e-10)
+        )
         return self.values[low] / 2 + self.values[high] / 2
 
     @cached_property
@@ -65,14 +69,20 @@ class Profile:
     @property
     def spread_of_values(self) -> float:
         """The robust spread if each value occurred once. It does not jump as one value passes half of the rows."""
-        return type(self)(self.values, np.full(len(self.values), 1 / len(self.values))).robust_spread
+        return type(self)(
+            self.values, np.full(len(self.values), 1 / len(self.values))
+        ).robust_spread
 
     @property
     def step(self) -> float:
         """The space between its values, if most of them lie on a grid, as counts do; otherwise 0."""
         spaces = np.diff(self.values)
         usual = float(np.quantile(spaces, 0.5, method="lower")) if len(spaces) > 1 else 0.0
-        return usual if len(spaces) > 1 and (np.abs(spaces - usual) <= 1e-3 * usual).mean() > 0.5 else 0.0
+        return (
+            usual
+            if len(spaces) > 1 and (np.abs(spaces - usual) <= 1e-3 * usual).mean() > 0.5
+            else 0.0
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def deviation(self, limit: float) -> float:
@@ -90,9 +100,9 @@ def is_related(own: Array, others: list[Array]) -> bool:
     """Whether some codes depend on any of the `others`, by the G-test on their table of counts. -1 is a gap."""
     for other in others:
         width = other.max() + 2
-        table = np.bincount((own + 1) * width + other + 1, minlength=(own.max() + 2) * width).reshape(
-            -1, width
-        )[1:, 1:]
+        table = np.bincount(
+            (own + 1) * width + other + 1, minlength=(own.max() + 2) * width
+        ).reshape(-1, width)[1:, 1:]
         table = table[table.any(axis=1)][:, table.any(axis=0)]
         if min(table.shape) < 2:
             continue

@@ -37,7 +37,9 @@ class Batch:
         if len(batches) == 1:
             return batches[0]
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        return cls(*(f[0].join(f) if isinstance(f[0], Batch) else np.concatenate(f) for f in fields))
+        return cls(
+            *(f[0].join(f) if isinstance(f[0], Batch) else np.concatenate(f) for f in fields)
+        )
 
     def put(self, which: Array, other: Self) -> Self:
         """Return a copy that holds `other` at the ascending positions `which`."""
@@ -58,7 +60,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Models(Batch):
+class ModelBatch(Batch):
     """Settings and parameters, in the data's own units."""
 
     alpha: Array  # (m,)
@@ -74,7 +76,9 @@ class Models(Batch):
     def clusters(self, which: Array) -> Self:
         """Keep, reorder or repeat clusters: `which` is (m, new k)."""
         at = np.arange(len(self))[:, None], which
-        return replace(self, weights=self.weights[at], centers=self.centers[at], shapes=self.shapes[at])
+        return replace(
+            self, weights=self.weights[at], centers=self.centers[at], shapes=self.shapes[at]
+        )
 
     def apart(self) -> Self:
         """Each cluster as a model of its own, with the weight that it has."""
@@ -85,10 +89,12 @@ class Models(Batch):
         return type(self)(self.alpha.repeat(self.k), self.max_ratio.repeat(self.k), *arrays)
 
 
-def centers_only(centers: Array, alpha: Any = 0.0) -> Models:
+def centers_only(centers: Array, alpha: Any = 0.0) -> ModelBatch:
     """The k-means models with these centres (m, k, p)."""
     m, k, _ = centers.shape
-    return Models(np.zeros(m) + alpha, np.ones(m), np.full((m, k), 1 / k), centers, np.empty((m, k, 0, 0)))
+    return ModelBatch(
+        np.zeros(m) + alpha, np.ones(m), np.full((m, k), 1 / k), centers, np.empty((m, k, 0, 0))
+    )
 
 
 @dataclass(frozen=True)
@@ -107,10 +113,14 @@ class Moments(Batch):
     # (m,) the part of `objective` that only makes up for missing cells, and is not reported
     missing_part: Array
 
-    @np.errstate(over="ignore", invalid="ignore")  # the fit refuses an objective that has overflowed
+    @np.errstate(
+        over="ignore", invalid="ignore"
+    )  # the fit refuses an objective that has overflowed
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).items(), vars(other).values(), strict=True)
-        return type(self)(*(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs))
+        return type(self)(
+            *(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs)
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def __sub__(self, other: Self) -> Self:
@@ -141,12 +151,16 @@ class Moments(Batch):
         """
         shift = self.shift if cells is None else self.sums / np.where(cells > 0, cells, np.inf)
         means = centers + np.where(np.abs(shift) < 1e-8 * UNFIT, shift, 0.0)
-        return np.where(np.abs(means) < 1e-10 * np.abs(centers), 0.0, means)  # all that is left is rounding
+        return np.where(
+            np.abs(means) < 1e-10 * np.abs(centers), 0.0, means
+        )  # all that is left is rounding
 
     def clusters(self, which: Array) -> Self:
-        """Reorder clusters, as `Models.clusters` does."""
+        """Reorder clusters, as `ModelBatch.clusters` does."""
         at = np.arange(len(self))[:, None], which
-        return type(self)(*(field[at] if field.ndim > 1 else field for field in vars(self).values()))
+        return type(self)(
+            *(field[at] if field.ndim > 1 else field for field in vars(self).values())
+        )
 
 
 @dataclass(frozen=True)
@@ -177,11 +191,15 @@ def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
 def sum_by(groups: Array, values: Array, count: int = 0, weights: Array | None = None) -> Array:
     """The weighted sum of the rows of `values` in each group. Groups are numbered from 0, and are at least `count`."""
     shape = max(groups.max() + 1, count), len(groups)
-    factors = np.ones(len(groups), values.dtype) if weights is None else weights.astype(values.dtype)
+    factors = (
+        np.ones(len(groups), values.dtype) if weights is None else weights.astype(values.dtype)
+    )
     members = csc_array((factors, groups, np.arange(len(groups) + 1)), shape)
     return members @ values
 
 
 def row_hashes(words: Array) -> Array:
     """One number for each row of unsigned 64-bit words. It is the same in every process."""
-    return words @ (np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1)
+    return words @ (
+        np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
+    )

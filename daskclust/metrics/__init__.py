@@ -2,7 +2,11 @@
 
 from daskclust.metrics.agreement import adjusted_rand_score
 from daskclust.metrics.resampling import stability
-from daskclust.metrics.separation import calinski_harabasz_score, davies_bouldin_score, silhouette_score
+from daskclust.metrics.separation import (
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    silhouette_score,
+)
 
 __all__ = [
     "adjusted_rand_score",

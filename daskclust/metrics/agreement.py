@@ -58,7 +58,9 @@ def _contingency(first: Any, second: Any) -> Counter:
         second = second.transpose(*first.dims)
     first, second = _array(first), _array(second)
     if first.shape != second.shape:
-        raise ValueError(f"The labellings have shapes {first.shape} and {second.shape}. Give the same rows.")
+        raise ValueError(
+            f"The labellings have shapes {first.shape} and {second.shape}. Give the same rows."
+        )
     lazy = [each for each in (first, second) if isinstance(each, da.Array)]
     if not lazy:
         return _count(None, first, second)
@@ -66,7 +68,9 @@ def _contingency(first: Any, second: Any) -> Counter:
         graph.unpack(da.asarray(each).rechunk(lazy[-1].chunks).to_delayed().ravel().tolist())
         for each in (first, second)
     )
-    return graph.run(_count, None, list(map(list, zip(loaders, others, strict=True))), needed | more)
+    return graph.run(
+        _count, None, list(map(list, zip(loaders, others, strict=True))), needed | more
+    )
 
 
 def _array(labels: Any) -> Any:
@@ -86,5 +90,7 @@ def _count_table(_: None, table: pd.DataFrame) -> Counter:
 
 def _count(_: None, first: Any, second: Any) -> Counter:
     table = pd.DataFrame({"first": np.ravel(first), "second": np.ravel(second)})
-    counts = table.groupby(["first", "second"], sort=False).size()  # which leaves missing labels out
+    counts = table.groupby(
+        ["first", "second"], sort=False
+    ).size()  # which leaves missing labels out
     return Counter({pair: n for pair, n in counts.items() if not any(map(is_negative, pair))})

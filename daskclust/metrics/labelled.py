@@ -13,8 +13,8 @@ from daskclust.execution.expressions import share_partitions
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import DaskArray, DaskFrame, Source
 from daskclust.execution.threads import one_blas_thread
+from daskclust.inputs.sources import as_source
 from daskclust.maths.records import Array
-from daskclust.model.inputs import as_source
 
 
 class LabelledRows:
@@ -40,12 +40,17 @@ class LabelledRows:
 
 
 def _with_labels(chunk: Chunk, p: int, function: Callable[..., Any], parameters: tuple) -> Any:
-    values, labels = chunk.values[:, :p], chunk.values[:, p] if chunk.weights is None else chunk.weights
+    values, labels = (
+        chunk.values[:, :p],
+        chunk.values[:, p] if chunk.weights is None else chunk.weights,
+    )
     at = np.flatnonzero(labels >= 0)
     if not len(at):
         return None
     if not np.isfinite(values[at]).all():
-        raise ValueError("A labelled row has a missing or infinite value. Give such rows a negative label.")
+        raise ValueError(
+            "A labelled row has a missing or infinite value. Give such rows a negative label."
+        )
     return function(Chunk(values, labels, chunk.row_numbers), at, *parameters)
 
 
@@ -62,14 +67,18 @@ def _numbers(labels: Any) -> Any:
             negative = [i for i, name in enumerate(names) if is_negative(name)]
             return np.where(np.isin(codes, negative), -1, codes).reshape(labels.shape)
     if labels.dtype.kind not in "biuf":
-        raise ValueError(f"Lazy labels must be numbers, not {labels.dtype}. Use their categorical codes.")
+        raise ValueError(
+            f"Lazy labels must be numbers, not {labels.dtype}. Use their categorical codes."
+        )
     return labels
 
 
 def _joined(source: Source, labels: Any) -> Source | None:
     """The source with the labels as one more column, if they come in the same blocks."""
     if isinstance(source, DaskFrame) and share_partitions(source.frame, labels):
-        name = "_" * (1 + max(len(str(column)) for column in source.frame.columns))  # unlike any column's
+        name = "_" * (
+            1 + max(len(str(column)) for column in source.frame.columns)
+        )  # unlike any column's
         return DaskFrame(source.frame.assign(**{name: labels}), None)
     if not isinstance(source, DaskArray):
         return None
@@ -83,8 +92,12 @@ def _joined(source: Source, labels: Any) -> Source | None:
     if not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
         return None
     chunks = (*array.chunks[:-1], (array.shape[-1] + 1,))
-    return DaskArray(da.map_blocks(_side_by_side, array, labels[..., None], chunks=chunks, dtype=float))
+    return DaskArray(
+        da.map_blocks(_side_by_side, array, labels[..., None], chunks=chunks, dtype=float)
+    )
 
 
 def _side_by_side(values: Array, labels: Array) -> Array:
-    return np.concatenate([np.ma.filled(each.astype(float), np.nan) for each in (values, labels)], axis=-1)
+    return np.concatenate(
+        [np.ma.filled(each.astype(float), np.nan) for each in (values, labels)], axis=-1
+    )

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from daskclust.engine.in_memory import CALL_COST
 from daskclust.execution.sources import InMemory
 from daskclust.explain.digest import Digest, digest_of, sample_size
-from daskclust.fit.fit import fit
+from daskclust.inputs.predicting import labelling
 from daskclust.maths.records import UNFIT, Array
+from daskclust.methods.starts.rounds import STEPS_PER_START
 from daskclust.model.checks import check_parameters, draw_seed
 from daskclust.model.model import Model
-from daskclust.model.predicting import labelling
 from daskclust.model.schema import Schema
-from daskclust.search.rounds import STEPS_PER_START
-from daskclust.steps.in_memory import CALL_COST
+from daskclust.pipeline.fit import fit
 
 N_REFITS = 20
 N_STARTS = 8  # of each refit's search
@@ -47,9 +47,13 @@ def stability(model: Any, X: Any, *, n_refits: int = N_REFITS, random_state: Any
     """
     check_parameters(n_refits=n_refits)
     if not hasattr(model, "_reader"):
-        raise TypeError(f"model must be a fitted daskclust estimator; got a {type(model).__name__}.")
+        raise TypeError(
+            f"model must be a fitted daskclust estimator; got a {type(model).__name__}."
+        )
     seed, model = draw_seed(random_state), model._reader()
-    return stability_of(model, digest_of(model, X, rows_needed(model), 1, n_described=0), n_refits, seed)
+    return stability_of(
+        model, digest_of(model, X, rows_needed(model), 1, n_described=0), n_refits, seed
+    )
 
 
 def rows_needed(model: Model) -> int:
@@ -72,7 +76,9 @@ def stability_of(model: Model, digest: Digest, n_refits: int = N_REFITS, seed: i
     # Rows with a fill value are trimmed by every fit, so they are left out together with their part of alpha.
     usable = (digest.rows != np.float64(UNFIT)).all(axis=1)
     rows, labels = digest.rows[usable, -schema.n_features :], digest.labels[usable]
-    alpha = max(1 - (1 - model.alpha) * len(usable) / max(len(rows), 1), 0.0) if model.alpha else 0.0
+    alpha = (
+        max(1 - (1 - model.alpha) * len(usable) / max(len(rows), 1), 0.0) if model.alpha else 0.0
+    )
     parameters = replace(
         model.parameters,
         alpha=alpha,
@@ -125,7 +131,10 @@ def _schema_of_rows(schema: Schema) -> Schema:
     p = len(schema.varying)
     categories = [
         replace(
-            each, feature=p + c, values=np.arange(*schema.edges[c : c + 2], dtype=float).tolist(), pooled=[]
+            each,
+            feature=p + c,
+            values=np.arange(*schema.edges[c : c + 2], dtype=float).tolist(),
+            pooled=[],
         )
         for c, each in enumerate(schema.categories)
     ]

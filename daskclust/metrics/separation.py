@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from daskclust.engine.samples.priority import Sample
 from daskclust.execution.chunks import CHUNK_VALUES, Chunk
 from daskclust.maths.records import Array, sum_by
 from daskclust.metrics.labelled import LabelledRows
 from daskclust.model.checks import draw_seed
-from daskclust.samples.priority import Sample
 
 
 def calinski_harabasz_score(X: Any, labels: Any, *, feature_dim: str | None = None) -> float:
@@ -61,7 +61,12 @@ def davies_bouldin_score(X: Any, labels: Any, *, feature_dim: str | None = None)
 
 
 def silhouette_score(
-    X: Any, labels: Any, *, sample_size: int = 10_000, random_state: Any = 0, feature_dim: str | None = None
+    X: Any,
+    labels: Any,
+    *,
+    sample_size: int = 10_000,
+    random_state: Any = 0,
+    feature_dim: str | None = None,
 ) -> float:
     """How much nearer a row is to its own cluster than to the next, on average: from -1 to 1. Higher is better.
 
@@ -113,7 +118,9 @@ class _Clusters:
         steps = values - origins[group]
         shifts = sum_by(group, steps, weights=sizes) / totals[:, None]
         steps -= shifts[group]
-        return cls(labels, totals, origins + shifts, within + sizes @ np.einsum("ia,ia->i", steps, steps))
+        return cls(
+            labels, totals, origins + shifts, within + sizes @ np.einsum("ia,ia->i", steps, steps)
+        )
 
     def __add__(self, other: "_Clusters") -> "_Clusters":
         pairs = (self.labels, other.labels), (self.means, other.means), (self.sizes, other.sizes)

@@ -21,7 +21,9 @@ def _seeds(value: Any) -> bool:
 
 
 def _within(low: float, high: float) -> Any:
-    return lambda value: isinstance(value, Real) and not isinstance(value, bool) and low <= value < high  # type: ignore[operator]
+    return lambda value: (
+        isinstance(value, Real) and not isinstance(value, bool) and low <= value < high
+    )  # type: ignore[operator]
 
 
 def _auto_or(rule: Any) -> Any:
@@ -29,13 +31,21 @@ def _auto_or(rule: Any) -> Any:
 
 
 def _one_of(*choices: Any) -> tuple[Any, str]:
-    words = " or ".join(f'"{choice}"' if isinstance(choice, str) else str(choice) for choice in choices)
+    words = " or ".join(
+        f'"{choice}"' if isinstance(choice, str) else str(choice) for choice in choices
+    )
     return lambda value: (value is None or np.isscalar(value)) and value in choices, words
 
 
 RULES = {
-    "n_clusters": (lambda k: _whole(k) and k <= MAX_CLUSTERS, f"a whole number from 1 to {MAX_CLUSTERS:,}"),
-    "alpha": (_auto_or(_within(0, 1)), 'the share of rows to trim, in [0, 1), such as 0.05, or "auto"'),
+    "n_clusters": (
+        lambda k: _whole(k) and k <= MAX_CLUSTERS,
+        f"a whole number from 1 to {MAX_CLUSTERS:,}",
+    ),
+    "alpha": (
+        _auto_or(_within(0, 1)),
+        'the share of rows to trim, in [0, 1), such as 0.05, or "auto"',
+    ),
     "max_ratio": (_within(1, np.inf), "a finite number of at least 1, such as 12"),
     "max_size_ratio": (
         lambda ratio: ratio is None or _within(1, np.inf)(ratio),

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.engine.samples.groups import Groups
 from daskclust.families.base import Family
-from daskclust.maths.records import NO_ROW, Array, Models, Moments
+from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.maths.tree import Tree
 from daskclust.model import storage
 from daskclust.model.model import Counts, Cut, Model
@@ -16,7 +17,6 @@ from daskclust.model.reference import N_BINS, Reference
 from daskclust.model.saving import STORED_SUMS
 from daskclust.model.schema import Category, Schema
 from daskclust.model.transforms import Transforms
-from daskclust.samples.groups import Groups
 
 # What null stands for, where it is allowed.
 _NULLS = {"threshold": -np.inf, "cut_score": -np.inf, "unconstrained_ratio": np.inf, "scale": None}
@@ -38,7 +38,9 @@ def _rebuild(document: dict[str, Any]) -> Model:
     document = {"alpha": parameters.alpha} | document  # version 1 has only the parameter
     clusters = _clusters(document) if parameters.merges else None
     if clusters is not None:  # the clusters' own arrays follow from those of their components
-        document |= {key.removeprefix("component_"): document[key] for key in document if "component_" in key}
+        document |= {
+            key.removeprefix("component_"): document[key] for key in document if "component_" in key
+        }
         document |= {"cluster_centers": document["centers"], "cluster_sizes": document["sizes"]}
     k = parameters.n_clusters if clusters is None else len(clusters)
     p = np.atleast_1d(storage.array("cluster_centers", document["cluster_centers"])).shape[-1]
@@ -53,12 +55,16 @@ def _rebuild(document: dict[str, Any]) -> Model:
     if clusters is not None and not (np.bincount(clusters, arrays["weights"]) > 0).all():
         raise ValueError("every cluster must have a component with weight")
     shown = family.models(arrays, replace(parameters.setting(k), alpha=figure("alpha")))
-    constants = {a: shown.centers[0, 0, a] for a in document.get("constant_columns", []) if a in range(p)}
+    constants = {
+        a: shown.centers[0, 0, a] for a in document.get("constant_columns", []) if a in range(p)
+    }
     schema = replace(schema, constants=constants)
     components = _components(shown, schema, parameters, document)
     cut, row_family = Cut(), schema.family(parameters, None)
     if parameters.trims:
-        cut = Cut(figure("cut_score" if "cut_score" in document else "threshold"), figure("n_trimmed"))
+        cut = Cut(
+            figure("cut_score" if "cut_score" in document else "threshold"), figure("n_trimmed")
+        )
     width = max(len(schema.varying), 1) + schema.edges[-1]
     return Model(
         parameters,
@@ -83,8 +89,13 @@ def _sums(document: dict[str, Any], k: int, family: Family) -> Moments:
     shapes = (1, k), (1,), (1, k, family.p), (1, k, *family.numeric.scatter_shape), (1,)
     pairs, none = zip(STORED_SUMS.items(), shapes, strict=True), np.zeros(1, np.int64)
     stored = {name: _figure(document, entry, *shape) for (entry, name), shape in pairs}
-    sizes, first = _figure(document, "cluster_sizes", k)[None].astype(float), np.full((1, k), NO_ROW)
-    return Moments(sizes=sizes, entropy=np.zeros(1), ties=none, n_trimmed=none, first=first, **stored)
+    sizes, first = (
+        _figure(document, "cluster_sizes", k)[None].astype(float),
+        np.full((1, k), NO_ROW),
+    )
+    return Moments(
+        sizes=sizes, entropy=np.zeros(1), ties=none, n_trimmed=none, first=first, **stored
+    )
 
 
 def _groups(document: dict[str, Any], p: int) -> Groups:
@@ -92,7 +103,9 @@ def _groups(document: dict[str, Any], p: int) -> Groups:
     weights = _figure(document, "group_weights", n)
     if not (n and (weights > 0).all()):
         raise ValueError("group_weights must be positive")
-    return Groups(_figure(document, "group_means", n, p), weights, _figure(document, "group_counts", n))
+    return Groups(
+        _figure(document, "group_means", n, p), weights, _figure(document, "group_counts", n)
+    )
 
 
 def _changes(changes: Any) -> dict[str, Any] | None:
@@ -110,7 +123,10 @@ def _reference(stored: dict[str, Any], schema: Schema) -> Reference:
     columns, edges = figure("columns", n), figure("edges", n, N_BINS - 1)
     counts = figure("counts", N_BINS * n + int(schema.edges[-1]))
     squares = figure("squares", n + len(schema.categories))
-    if not np.isin(columns, np.arange(len(schema.varying))).all() or (edges[:, 1:] < edges[:, :-1]).any():
+    if (
+        not np.isin(columns, np.arange(len(schema.varying))).all()
+        or (edges[:, 1:] < edges[:, :-1]).any()
+    ):
         raise ValueError("the reference must have rising edges, for columns of the model")
     if (counts < 0).any() or (squares < 0).any():
         raise ValueError("the reference's counts must not be negative")
@@ -138,7 +154,9 @@ def _schema(document: dict[str, Any], parameters: Parameters, p: int) -> Schema:
         scale,
         categories=[_category(each, p) for each in document.get("categories", [])],
         category_unit=_figure({"category_unit": 1.0} | document, "category_unit"),
-        fill_values={int(a): float(value) for a, value in dict(document.get("fill_values", {})).items()},
+        fill_values={
+            int(a): float(value) for a, value in dict(document.get("fill_values", {})).items()
+        },
         remarks=dict(document.get("column_remarks", {})),
         left_out=dict(document.get("left_out", {})),
         array=document.get("array"),
@@ -151,11 +169,15 @@ def _category(stored: dict[str, Any], p: int) -> Category:
     category = Category(**{field.name: stored[field.name] for field in fields(Category)})
     shares = _figure(stored, "shares", len(category.levels), owner="a category's ")
     if category.feature not in (None, *range(p)) or not (shares > 0).all():
-        raise ValueError(f"the category {category.name!r} must have positive shares, and a valid feature")
+        raise ValueError(
+            f"the category {category.name!r} must have positive shares, and a valid feature"
+        )
     return category
 
 
-def _components(shown: Models, schema: Schema, parameters: Parameters, document: dict[str, Any]) -> Models:
+def _components(
+    shown: ModelBatch, schema: Schema, parameters: Parameters, document: dict[str, Any]
+) -> ModelBatch:
     """The components as they score rows, from how they are shown."""
     shown = schema.on_varying(shown, parameters)
     shares = [
@@ -178,7 +200,11 @@ def _tree(document: dict[str, Any], k: int) -> Tree:
 
 def _clusters(document: dict[str, Any]) -> Array:
     clusters = np.array(document["component_labels"])
-    if clusters.ndim != 1 or clusters.dtype.kind != "i" or set(clusters) != set(range(len(set(clusters)))):
+    if (
+        clusters.ndim != 1
+        or clusters.dtype.kind != "i"
+        or set(clusters) != set(range(len(set(clusters))))
+    ):
         raise ValueError("component_labels must number the clusters from 0, with no gap")
     return clusters.astype(np.int32)
 

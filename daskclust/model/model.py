@@ -9,19 +9,17 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.engine.samples.groups import Groups
 from daskclust.execution.passes import BlockInfo
-from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family, NumericFamily
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.records import HUGE, NO_ROW, Array, Models, Moments, sum_by
+from daskclust.maths.records import HUGE, NO_ROW, Array, ModelBatch, Moments, sum_by
 from daskclust.maths.tree import Tree, inherited_numbers
 from daskclust.model.checks import check_parameters
-from daskclust.model.inputs import as_source
 from daskclust.model.parameters import METHODS, Parameters
 from daskclust.model.reference import Reference
 from daskclust.model.schema import Schema
-from daskclust.samples.groups import Groups
 
 NEAR_SHARE = 0.1  # of the rows: the nearest, by whose distance a component is remote
 
@@ -33,7 +31,9 @@ class Cut(NamedTuple):
     n_trimmed: int = 0
     row: int = NO_ROW
     places: list[BlockInfo] | None = None  # of the fitted rows, which a loaded model does not know
-    keyed: Sequence[Any] = ()  # the columns that the fit read as categories, also those that it then left out
+    keyed: Sequence[
+        Any
+    ] = ()  # the columns that the fit read as categories, also those that it then left out
 
 
 class Counts(NamedTuple):
@@ -57,7 +57,7 @@ class Model:
 
     parameters: Parameters
     schema: Schema
-    components: Models  # a batch of one
+    components: ModelBatch  # a batch of one
     sizes: Array  # of the components: their rows, or the weight of those
     figures: Mapping[str, float]  # the objective, and whatever else the family reports
     cut: Cut
@@ -71,8 +71,12 @@ class Model:
     tree: Tree | None = None  # that joins the components. A merged model of format 2 has none
     names: Sequence[str] = ()  # of the clusters. With none, `explain.names` makes them
     reference: Reference | None = None  # of the fitted columns. A model of format 1 or 2 has none
-    groups: Groups | None = None  # that stand for the rows of a k-means model, once it has been updated
-    changes: Mapping[str, Any] | None = None  # of the clusters, since the merged model that was the start
+    groups: Groups | None = (
+        None  # that stand for the rows of a k-means model, once it has been updated
+    )
+    changes: Mapping[str, Any] | None = (
+        None  # of the clusters, since the merged model that was the start
+    )
 
     def __post_init__(self) -> None:
         if self.names and len(self.names) != self.n_clusters:  # they are those of other clusters
@@ -89,8 +93,12 @@ class Model:
 
     @cached_property
     def family(self) -> Family:
-        one_row = 1.0 if self.sizes.dtype.kind == "i" else float(self.sizes.sum() / max(self.n_kept, 1))
-        return self.schema.family(self.parameters, self._missing_shares(len(self.schema.varying)), one_row)
+        one_row = (
+            1.0 if self.sizes.dtype.kind == "i" else float(self.sizes.sum() / max(self.n_kept, 1))
+        )
+        return self.schema.family(
+            self.parameters, self._missing_shares(len(self.schema.varying)), one_row
+        )
 
     @cached_property
     def shown_family(self) -> NumericFamily:
@@ -98,11 +106,11 @@ class Model:
         return family.with_options(missing_shares=self._missing_shares(family.p))
 
     @cached_property
-    def shown(self) -> Models:
+    def shown(self) -> ModelBatch:
         """The components on all the features, and without the other categories. A flag's centre is its mean."""
         return self._shown(self.components)
 
-    def _shown(self, components: Models) -> Models:
+    def _shown(self, components: ModelBatch) -> ModelBatch:
         schema, numbers = self.schema, self.family.numeric_models(components)
         if len(schema.varying) == schema.n_features > 0:
             return numbers
@@ -121,7 +129,7 @@ class Model:
         return self._shares(self.components.centers[0])
 
     @cached_property
-    def summed(self) -> Models:
+    def summed(self) -> ModelBatch:
         """The components as their rows make them."""
         if self.means is None:
             return self.components
@@ -134,7 +142,9 @@ class Model:
         if not of_known:
             return parts
         pairs = zip(parts, self.schema.categories, strict=True)
-        parts = [np.where(part.any(axis=1, keepdims=True), part, each.shares) for part, each in pairs]
+        parts = [
+            np.where(part.any(axis=1, keepdims=True), part, each.shares) for part, each in pairs
+        ]
         return [part / part.sum(axis=1, keepdims=True) for part in parts]
 
     @property
@@ -163,9 +173,13 @@ class Model:
         centers = self.components.centers[0] / self.family.as_centers().scale
         squares = cdist(centers, centers, "sqeuclidean").clip(max=HUGE)
         order = np.argsort(squares, axis=1, kind="stable")
-        shares = np.diff(np.minimum(weights[order].cumsum(axis=1), NEAR_SHARE), prepend=0) / NEAR_SHARE
+        shares = (
+            np.diff(np.minimum(weights[order].cumsum(axis=1), NEAR_SHARE), prepend=0) / NEAR_SHARE
+        )
         numeric = self.family.numeric
-        variance = np.exp((weights * numeric.log_determinants(self.components.shapes)[0]).sum() / numeric.p)
+        variance = np.exp(
+            (weights * numeric.log_determinants(self.components.shapes)[0]).sum() / numeric.p
+        )
         return (np.take_along_axis(squares, order, axis=1) * shares).sum(axis=1) / (2 * variance)
 
     @property
@@ -206,8 +220,12 @@ class Model:
     def unmerged(self) -> Self:
         """The TCLUST model in which each component is a cluster."""
         k, shape = self.components.k, self.parameters.shape
-        own = replace(self.parameters, method="tclust", n_clusters=k, metric="euclidean", covariance=shape)
-        return replace(self, parameters=own, clusters=None, means=None, tree=None, names=(), changes=None)
+        own = replace(
+            self.parameters, method="tclust", n_clusters=k, metric="euclidean", covariance=shape
+        )
+        return replace(
+            self, parameters=own, clusters=None, means=None, tree=None, names=(), changes=None
+        )
 
     def at_level(self, n_clusters: int, earlier: Array | None = None) -> Self:
         """This model, with its tree cut into so many clusters, the largest first.
@@ -228,33 +246,25 @@ class Model:
         if earlier is not None:
             shared = np.zeros((earlier.max() + 1, n_clusters))
             # A cluster with no rows left keeps its number too.
-            np.add.at(shared, (earlier, clusters[: len(earlier)]), self.sizes[: len(earlier)] + 1e-300)
+            np.add.at(
+                shared, (earlier, clusters[: len(earlier)]), self.sizes[: len(earlier)] + 1e-300
+            )
             clusters = inherited_numbers(shared)[clusters]
         return replace(self, clusters=clusters.astype(np.int32), names=(), changes=None)
 
     def clearest_levels(self, most: int) -> list[int]:
         clearness = self.tree.clearness if self.tree else np.empty(0)
-        return [j + 1 for j in np.argsort(-clearness, kind="stable")[:most].tolist() if clearness[j] > 0]
+        return [
+            j + 1 for j in np.argsort(-clearness, kind="stable")[:most].tolist() if clearness[j] > 0
+        ]
 
     def reading(self, missing: str, feature_dim: Any) -> Self:
         """This model, for new rows whose gaps or dimensions are to be taken otherwise than the fitted ones."""
         if (missing, feature_dim) == (self.parameters.missing, self.parameters.feature_dim):
             return self
-        return replace(self, parameters=replace(self.parameters, missing=missing, feature_dim=feature_dim))
-
-    def source(self, X: Any, keep: Sequence[str] = (), fitted: bool = False) -> Source:
-        """The rows of `X`, as the model scores them. The `fitted` rows are read just as the fit read them."""
-        schema, is_data_array = self.schema, hasattr(X, "dims") and not hasattr(X, "data_vars")
-        feature_dim = self.parameters.feature_dim if is_data_array else None
-        categories = list(self.cut.keyed) if fitted else schema.other_columns
-        source = as_source(X, feature_dim, schema.names, keep, schema.array, categories)
-        schema.check_reading(source)
-        if source.n_numbers != schema.n_features:
-            raise ValueError(
-                f"X has {source.n_numbers} features, but {METHODS[self.parameters.method].estimator} is "
-                f"expecting {schema.n_features} features as input. Give the columns on which it was fitted."
-            )
-        return schema.rows_of(source, self.parameters.missing)
+        return replace(
+            self, parameters=replace(self.parameters, missing=missing, feature_dim=feature_dim)
+        )
 
     def scorer(self, dtype: np.dtype) -> Scorer:
         """The components, laid out for rows of this dtype."""
@@ -272,7 +282,10 @@ class Model:
         if self.clusters is None:
             return values
         weights = self.summed.weights[0]
-        return sum_by(self.clusters, values * weights[:, None]) / sum_by(self.clusters, weights)[:, None]
+        return (
+            sum_by(self.clusters, values * weights[:, None])
+            / sum_by(self.clusters, weights)[:, None]
+        )
 
     def _missing_shares(self, p: int) -> Array | None:
         # The values of the shares matter only in a fit.

@@ -44,8 +44,12 @@ _SHAPES = ("covariance", "rank", "equal_weights", "assignment", *_CONSTRAINT)
 _CENTERS = ("metric", "max_size_ratio")
 _GAUSSIAN = {"covariance": "full", "max_ratio": 12.0, "scale": "auto"}
 METHODS = {
-    "tclust": Method("TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05}),
-    "trimmed-kmeans": Method("trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05}),
+    "tclust": Method(
+        "TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05}
+    ),
+    "trimmed-kmeans": Method(
+        "trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05}
+    ),
     "kmeans": Method("k-means", "KMeans", _CENTERS, {}),
     "merged": Method(
         "merged TCLUST",
@@ -129,7 +133,9 @@ class Parameters:
     @property
     def tolerance(self) -> Any:
         """`tol` as a number, before the plan has loosened "auto" where small gains would cost passes."""
-        return self.tol if self.tol != "auto" else TCLUST_TOL if self.method == "tclust" else USUAL_TOL
+        return (
+            self.tol if self.tol != "auto" else TCLUST_TOL if self.method == "tclust" else USUAL_TOL
+        )
 
     @property
     def trims(self) -> bool:
@@ -143,13 +149,17 @@ class Parameters:
         """The cluster model, for columns with these units."""
         if self.covariance is None:
             return Directions.of(len(scale)) if self.metric == "cosine" else Centers(scale)
-        shape_ratio = FREE_SHAPE_RATIO if self.max_shape_ratio == "auto" else float(self.max_shape_ratio)
+        shape_ratio = (
+            FREE_SHAPE_RATIO if self.max_shape_ratio == "auto" else float(self.max_shape_ratio)
+        )
         is_soft, is_equal = self.assignment == "soft", self.equal_weights not in (False, "auto")
         options = is_soft, is_equal, self.restriction, shape_ratio, self.solver
         if self.rank is None:
             return COVARIANCES[self.shape](scale, *options)
         if self.rank >= len(scale):
-            problem = f" must be below the number of columns, n_features={len(scale)}. Lower it, or use "
+            problem = (
+                f" must be below the number of columns, n_features={len(scale)}. Lower it, or use "
+            )
             given, full = Parameter("rank", self.rank), Parameter("covariance", "full")
             raise ValueError(Message(given, problem, full, "."))
         return COVARIANCES[self.shape](scale, *options, rank=int(self.rank))
@@ -158,13 +168,19 @@ class Parameters:
     def _check_counts(n_clusters: Any, n_components: Any) -> None:
         for name, value in ("n_clusters", n_clusters), ("n_components", n_components):
             try:
-                check_parameters(n_clusters=1 if isinstance(value, str) and value == "auto" else value)
+                check_parameters(
+                    n_clusters=1 if isinstance(value, str) and value == "auto" else value
+                )
             except ValueError:
-                problem = f' must be "auto" or a whole number from 1 to {MAX_CLUSTERS:,}; got {value!r}.'
+                problem = (
+                    f' must be "auto" or a whole number from 1 to {MAX_CLUSTERS:,}; got {value!r}.'
+                )
                 raise ValueError(Message(Parameter(name), problem)) from None
         if "auto" not in (n_clusters, n_components) and n_components < n_clusters:
             given = Parameter("n_components", n_components), Parameter("n_clusters", n_clusters)
-            raise ValueError(Message(given[0], " is too few to merge into ", given[1], ". Raise it."))
+            raise ValueError(
+                Message(given[0], " is too few to merge into ", given[1], ". Raise it.")
+            )
 
     def _check_cosine(self) -> None:
         cosine = Parameter("metric", "cosine")
@@ -179,7 +195,10 @@ class Parameters:
             raise ValueError(Message(cosine, reason, Parameter("missing", "skip"), "."))
 
     def _check_shapes(self) -> None:
-        covariance, deter = Parameter("covariance", self.covariance), Parameter("restriction", "deter")
+        covariance, deter = (
+            Parameter("covariance", self.covariance),
+            Parameter("restriction", "deter"),
+        )
         if self.covariance == "lowrank" and self.rank is None:
             reason = ", the dimension of each cluster's subspace."
             raise ValueError(Message(covariance, " needs ", Parameter("rank"), reason))
@@ -191,7 +210,9 @@ class Parameters:
         if self.max_shape_ratio in ("auto", FREE_SHAPE_RATIO):
             return
         if self.shape == "spherical":
-            problem = Message(" has no meaning with ", covariance, ", where every cluster is round.")
+            problem = Message(
+                " has no meaning with ", covariance, ", where every cluster is round."
+            )
             raise ValueError(Message(Parameter("max_shape_ratio"), problem, " Leave it out."))
         if self.restriction == "eigen":
             raise _applies_only("max_shape_ratio", deter)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from daskclust.engine.scan import describe_bad_value
 from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
@@ -13,9 +14,8 @@ from daskclust.families.base import Family
 from daskclust.kernels.gaps import rows_with_gaps, squares_over_cells
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
-from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, Models, sum_by
+from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, ModelBatch, sum_by
 from daskclust.model.model import Model
-from daskclust.steps.scan import describe_bad_value
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
 TABLE_VALUES = 2**20  # of rows by clusters, in memory at once
@@ -26,7 +26,7 @@ class Predictor:
     """As much of a model as the workers need."""
 
     family: Family
-    models: Models
+    models: ModelBatch
     scorer: Scorer
     threshold: float  # without the offset
     skip_missing: bool
@@ -81,7 +81,9 @@ class Predictor:
         """The cluster to which each of the family's components belongs."""
         if self.clusters is None:
             return components
-        return np.append(self.clusters, np.array([SKIPPED, TRIMMED], self.clusters.dtype))[components]
+        return np.append(self.clusters, np.array([SKIPPED, TRIMMED], self.clusters.dtype))[
+            components
+        ]
 
     def table(self, chunk: Chunk) -> Array:
         table = np.empty(len(chunk), TABLE)
@@ -128,7 +130,9 @@ class Predictor:
             found = self.scorer.assign(chunk.values[start : start + size], shares=True)
             found.shares[found.labels == SKIPPED] = np.nan
             shares = found.shares[0]
-            posteriors[start : start + size] = shares if clusters is None else sum_by(clusters, shares.T).T
+            posteriors[start : start + size] = (
+                shares if clusters is None else sum_by(clusters, shares.T).T
+            )
         self._check(chunk.values, np.isnan(posteriors[:, 0]))
         return posteriors
 
@@ -136,15 +140,21 @@ class Predictor:
     def mahalanobis(self, chunk: Chunk) -> Array:
         """Needs a family with hard assignment."""
         found = self.assign(chunk.values)
-        return 2 * np.maximum(self.family.peak_scores(self.models)[0, found.labels[0]] - found.scores[0], 0)
+        return 2 * np.maximum(
+            self.family.peak_scores(self.models)[0, found.labels[0]] - found.scores[0], 0
+        )
 
     @np.errstate(divide="ignore")
     def discriminant_factors(self, chunk: Chunk) -> Array:
         found = self.assign(chunk.values, gaps=True)
         (scores,), (gaps,) = found.scores, found.gaps
         if self.clusters is not None:  # the decision is between whole clusters, not components
-            soft = replace(self, scorer=self.family.softened().scorer(self.models, chunk.values.dtype))
-            second, best = np.sort(np.c_[np.zeros(len(chunk)), soft.posteriors(chunk)], axis=1)[:, -2:].T
+            soft = replace(
+                self, scorer=self.family.softened().scorer(self.models, chunk.values.dtype)
+            )
+            second, best = np.sort(np.c_[np.zeros(len(chunk)), soft.posteriors(chunk)], axis=1)[
+                :, -2:
+            ].T
             gaps = np.log(best / second)
         return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
 

@@ -56,7 +56,10 @@ class Reference:
     def count(self, rows: Array, weights: Array) -> tuple[Array, Array]:
         """The `counts` and `squares` of another sample."""
         values, first_level = rows[:, self.columns], N_BINS * len(self.columns)
-        n_categories, n_levels = len(self.squares) - len(self.columns), len(self.counts) - first_level
+        n_categories, n_levels = (
+            len(self.squares) - len(self.columns),
+            len(self.counts) - first_level,
+        )
         bins = np.zeros(values.shape, np.int8)
         for edge in self.edges.T:
             bins += values > edge

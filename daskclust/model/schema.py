@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.engine.scan import describe_bad_value
 from daskclust.execution.categories import GAP, key_of
 from daskclust.execution.chunks import BadRow
 from daskclust.execution.sources import Source
@@ -16,10 +17,9 @@ from daskclust.families.diagonal import SphericalCovariance
 from daskclust.families.directions import unit_length
 from daskclust.families.mixed import Levels, Mixed
 from daskclust.kernels.categories import Lookup
-from daskclust.maths.records import UNFIT, Array, Models
+from daskclust.maths.records import UNFIT, Array, ModelBatch
 from daskclust.model.parameters import Parameters
 from daskclust.model.transforms import Transforms
-from daskclust.steps.scan import describe_bad_value
 
 FILL_REMARK = "seems to have the fill value"
 POOLED = "(other)"  # the level of a category's rare values
@@ -34,7 +34,9 @@ class Category:
     values: list[Any]  # that have a level of their own
     pooled: list[Any]  # the others, which share one more
     shares: list[float]  # of the levels
-    counted: bool = True  # if not, it is unrelated to the other columns, and only describes the clusters
+    counted: bool = (
+        True  # if not, it is unrelated to the other columns, and only describes the clusters
+    )
 
     @property
     def levels(self) -> list[Any]:
@@ -69,9 +71,13 @@ class Schema:
     fill_values: Mapping[int, float] = field(default_factory=dict)  # that mark a row to be trimmed
     # What the fit has decided about each column that it judged, and why.
     remarks: Mapping[str, str] = field(default_factory=dict)
-    left_out: Mapping[str, str] = field(default_factory=dict)  # columns that are no features, and why
+    left_out: Mapping[str, str] = field(
+        default_factory=dict
+    )  # columns that are no features, and why
     array: str | None = None  # the one that was read, in a file that can hold several
-    reading: Mapping[str, Any] = field(default_factory=dict)  # choices of the reader that new data must share
+    reading: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # choices of the reader that new data must share
 
     @property
     def columns(self) -> list[str]:
@@ -112,16 +118,23 @@ class Schema:
         if not self.categories:
             return family
         if not len(self.varying):  # in this unit, a Gaussian's density at its centre is 1
-            options = {name: vars(family)[name] for name in vars(family).keys() & {"soft", "equal_weights"}}
+            options = {
+                name: vars(family)[name] for name in vars(family).keys() & {"soft", "equal_weights"}
+            }
             unit = np.array([(2 * np.pi) ** -0.5])
-            family = SphericalCovariance(unit, **options) if options else family.with_options(scale=unit)
-        sizes, shares = np.diff(self.edges), np.concatenate([each.shares for each in self.categories])
+            family = (
+                SphericalCovariance(unit, **options) if options else family.with_options(scale=unit)
+            )
+        sizes, shares = (
+            np.diff(self.edges),
+            np.concatenate([each.shares for each in self.categories]),
+        )
         counted = np.repeat([each.counted for each in self.categories], sizes)
         category_of_level = np.repeat(np.arange(len(sizes)), sizes)
         levels = Levels(category_of_level, shares, counted, self.category_unit, prior_weight)
         return Mixed.of(family, levels, len(self.varying) > 0)
 
-    def on_varying(self, models: Models, parameters: Parameters) -> Models:
+    def on_varying(self, models: ModelBatch, parameters: Parameters) -> ModelBatch:
         """Models of all the features, on those that take part. With none, a row has one made-up zero."""
         if not len(self.varying):
             shapes = models.shapes if parameters.covariance is None else np.ones((1, models.k))
@@ -129,22 +142,33 @@ class Schema:
         if len(self.varying) == self.n_features:
             return models
         family = parameters.family(self.units)
-        return (family if models.shapes.size else family.as_centers()).numeric.reordered(models, self.varying)
+        return (family if models.shapes.size else family.as_centers()).numeric.reordered(
+            models, self.varying
+        )
 
     def check_reading(self, source: Source) -> None:
         """Raise if `source` was read with another choice than the model's own data."""
         for name, choice in self.reading.items():
             if (other := source.reading.get(name, choice)) != choice:
                 fitted, given = Parameter(name, choice), Parameter(name, other)
-                problem = "The model was fitted on values read with ", fitted, ", and these with ", given
+                problem = (
+                    "The model was fitted on values read with ",
+                    fitted,
+                    ", and these with ",
+                    given,
+                )
                 raise ValueError(Message(*problem, ". Read them with ", fitted, ", or fit again."))
 
     def points_of(self, source: Source, missing: str, strict: bool = True) -> Source:
         """`source`, with chunks of points. Unless `strict`, a value that its transform refuses is missing."""
         source = source.transformed(self.transforms and partial(self.transforms, strict=strict))
-        return source.transformed(partial(_directions, missing == "skip") if self.unit_length else None)
+        return source.transformed(
+            partial(_directions, missing == "skip") if self.unit_length else None
+        )
 
-    def narrowing(self, missing: str, keyed: Sequence[Any]) -> tuple[Callable[[Array], Array] | None, Any]:
+    def narrowing(
+        self, missing: str, keyed: Sequence[Any]
+    ) -> tuple[Callable[[Array], Array] | None, Any]:
         """The function from points to rows, or None if they are the same; and the rows' dtype, if that differs.
 
         `keyed` are the categories whose keys follow the features.
@@ -155,9 +179,13 @@ class Schema:
             self.n_features + list(keyed).index(each.name) if each.feature is None else each.feature
             for each in self.categories
         ]
-        fills = {int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()}
+        fills = {
+            int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()
+        }
         encoding = (self._lookup, np.array(positions), int(self.edges[-1])) if positions else None
-        to_rows = _ToRows(self.varying, encoding, fills, missing, self.names or list(range(self.n_features)))
+        to_rows = _ToRows(
+            self.varying, encoding, fills, missing, self.names or list(range(self.n_features))
+        )
         return to_rows, float if encoding or fills else None
 
     def rows_of(self, source: Source, missing: str) -> Source:
@@ -200,7 +228,9 @@ class Schema:
 @dataclass(frozen=True)
 class _ToRows:
     numbers: Array
-    encoding: tuple[Lookup, Array, int] | None  # with the categories' positions, and the number of levels
+    encoding: (
+        tuple[Lookup, Array, int] | None
+    )  # with the categories' positions, and the number of levels
     fills: dict[int, float]
     missing: str
     names: list[Any]  # of the features
@@ -209,7 +239,9 @@ class _ToRows:
         if self.encoding:
             rows = self.encoding[0].encode(points, self.numbers, *self.encoding[1:])
         else:
-            rows = points.take(self.numbers, axis=1).astype(float if self.fills else points.dtype, copy=False)
+            rows = points.take(self.numbers, axis=1).astype(
+                float if self.fills else points.dtype, copy=False
+            )
         for a, value in self.fills.items():
             rows[rows[:, a] == value, a] = UNFIT
         if not (finite := np.isfinite(points)).all():
@@ -228,6 +260,8 @@ def _directions(skip: bool, values: Array) -> Array:
     if not skip and (zeros := np.isnan(result[:, 0]) & (values[:, 0] == 0)).any():
         cosine, skipping = Parameter("metric", "cosine"), Parameter("missing", "skip")
         remedy = ". Fix the data, or leave such rows out with "
-        complaint = Message("is all zeros, and so has no direction for ", cosine, remedy, skipping, ".")
+        complaint = Message(
+            "is all zeros, and so has no direction for ", cosine, remedy, skipping, "."
+        )
         raise BadRow(int(zeros.argmax()), complaint)
     return result

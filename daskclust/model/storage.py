@@ -28,16 +28,24 @@ def plain(value: Any) -> Any:
 def settings(parameters: Parameters) -> dict[str, Any]:
     """The parameters as plain JSON. A seed is kept only if it is a number."""
     stored = plain(dict(sorted(parameters.as_dict().items())))
-    return stored if isinstance(parameters.random_state, Integral) else stored | {"random_state": None}
+    return (
+        stored if isinstance(parameters.random_state, Integral) else stored | {"random_state": None}
+    )
 
 
-def write(path: Any, document: dict[str, Any], storage_options: Mapping[str, Any] | None = None) -> None:
-    lines = (b"  %b: %b" % (json.dumps(key).encode(), _encoded(value)) for key, value in document.items())
+def write(
+    path: Any, document: dict[str, Any], storage_options: Mapping[str, Any] | None = None
+) -> None:
+    lines = (
+        b"  %b: %b" % (json.dumps(key).encode(), _encoded(value)) for key, value in document.items()
+    )
     write_whole(path, b"{\n%b\n}\n" % b",\n".join(lines), storage_options)
 
 
 def _encoded(value: Any) -> bytes:
-    if not (isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > LISTED_VALUES):
+    if not (
+        isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > LISTED_VALUES
+    ):
         return json.dumps(plain(value), allow_nan=False).encode()
     content = base64.b64encode(np.ascontiguousarray(value, "<f8").data)
     return b'{"shape": %b, "float64": "%b"}' % (json.dumps(value.shape).encode(), content)
@@ -48,7 +56,9 @@ def array(name: str, value: Any) -> Array:
     if not isinstance(value, dict):
         return np.array(value)
     try:
-        return np.frombuffer(base64.b64decode(value["float64"], validate=True), "<f8").reshape(value["shape"])
+        return np.frombuffer(base64.b64decode(value["float64"], validate=True), "<f8").reshape(
+            value["shape"]
+        )
     except (KeyError, TypeError, ValueError):
         raise ValueError(f'{name} must hold a "shape", and as many numbers in "float64"') from None
 

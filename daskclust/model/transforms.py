@@ -31,7 +31,9 @@ FUNCTIONS = {
 class Transforms:
     """The `transforms` parameter, matched to the columns of some data. Calling it transforms rows."""
 
-    columns: dict[str, list[int]]  # the positions of the columns, for each transform such as "arcsinh:5"
+    columns: dict[
+        str, list[int]
+    ]  # the positions of the columns, for each transform such as "arcsinh:5"
     names: list[str] | None
 
     @classmethod
@@ -51,7 +53,9 @@ class Transforms:
         """From the transform at each position that has one."""
         for text in wanted.values():
             _parse(text)
-        columns = {text: [j for j in wanted if wanted[j] == text] for text in sorted(set(wanted.values()))}
+        columns = {
+            text: [j for j in wanted if wanted[j] == text] for text in sorted(set(wanted.values()))
+        }
         return cls(columns, names) if columns else None
 
     @staticmethod
@@ -61,7 +65,11 @@ class Transforms:
             return names.index(key)
         if str(key).isdecimal() and int(key) < p:  # JSON turns a position into text
             return int(key)
-        known = f"the features are {names[:40]}" if names else f"the columns are numbered from 0 to {p - 1}"
+        known = (
+            f"the features are {names[:40]}"
+            if names
+            else f"the columns are numbered from 0 to {p - 1}"
+        )
         raise ValueError(Message(Parameter(parameter), f" names the column {key!r}, but {known}."))
 
     @np.errstate(all="ignore")
@@ -71,7 +79,10 @@ class Transforms:
         for text, at in self.columns.items():
             function, divisor = _parse(text)
             result[:, at] = function.forward(values[:, at] / divisor)
-        if not (finite := np.isfinite(result)).all() and (outside := ~finite & np.isfinite(values)).any():
+        if (
+            not (finite := np.isfinite(result)).all()
+            and (outside := ~finite & np.isfinite(values)).any()
+        ):
             if strict:
                 row, column = divmod(int(outside.argmax()), values.shape[1])
                 raise BadRow(row, self._complaint(values[row, column], column))

@@ -87,7 +87,11 @@ def plot_clusters(
     if (labels[seen] < 0).any():
         ax.legend(loc="upper right", fontsize="small", handletextpad=0.3)
     for axis, a, own in zip([ax.xaxis, ax.yaxis], positions, points[seen].T, strict=False):
-        if a in model.schema.transform_of_column() and not model.schema.unit_length and len(set(own)) > 1:
+        if (
+            a in model.schema.transform_of_column()
+            and not model.schema.unit_length
+            and len(set(own)) > 1
+        ):
             _tick_own_units(axis, model, a, own)
     style.name_axes(ax, *[*plane.names, "rows"][:2])
     style.remark(
@@ -107,11 +111,15 @@ def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
     kept = np.flatnonzero(digest.labels >= 0)
     if not len(model.schema.varying):
         return False
-    is_planar = not model.schema.categories and (len(digest.columns) <= 2 or model.components.k <= 3)
+    is_planar = not model.schema.categories and (
+        len(digest.columns) <= 2 or model.components.k <= 3
+    )
     if is_planar or len(kept) < 2:
         return True
     points = style.filled(model, digest)
-    points = discriminant(model, points, digest.columns)(points) if len(digest.columns) > 2 else points
+    points = (
+        discriminant(model, points, digest.columns)(points) if len(digest.columns) > 2 else points
+    )
     points = np.nan_to_num(points[kept]).clip(-1e150, 1e150)
     nearest = KDTree(points).query(points[:: len(points) // 1000 + 1], 2)[1]
     own, beside = digest.labels[kept][nearest].T
@@ -119,7 +127,9 @@ def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
     return bool(np.mean(np.bincount(own, own == beside)[sizes > 0] / sizes[sizes > 0]) >= CLEAR)
 
 
-def _marks(model: Model, plane: Plane, marked: Array, points: Array, labels: Array) -> tuple[Array, dict]:
+def _marks(
+    model: Model, plane: Plane, marked: Array, points: Array, labels: Array
+) -> tuple[Array, dict]:
     """Where each cluster's number goes in the plane, and the covariances of the `marked` ones that have ellipses."""
     centers, shapes = plane(model.centers), {}
     for j in marked:
@@ -141,7 +151,9 @@ def _positions(columns: Sequence[str | int] | None, names: list[str]) -> list[in
         raise ValueError(f"columns must list one or two columns; got {len(columns)}.")
     for column in columns:
         if column not in names and column not in range(len(names)):
-            raise ValueError(f"The model has no column {column!r}. Give a position, or one of {names}.")
+            raise ValueError(
+                f"The model has no column {column!r}. Give a position, or one of {names}."
+            )
     return [names.index(column) if isinstance(column, str) else int(column) for column in columns]
 
 
@@ -150,7 +162,9 @@ def _tick_own_units(axis: Axis, model: Model, a: int, points: Array) -> None:
     transforms: Any = Transforms.of(model.schema.transform_of_column()[a], None, 1)
     values = transforms.undo(np.linspace(points.min(), points.max(), 6)[:, None])[:, 0]
     ticks = style.round_ticks(values)
-    ticks = ticks[(values[0] <= ticks) & (ticks <= values[-1])]  # and so within what the transform takes
+    ticks = ticks[
+        (values[0] <= ticks) & (ticks <= values[-1])
+    ]  # and so within what the transform takes
     axis.set_ticks(transforms(ticks[:, None])[:, 0], [f"{tick:z,.7g}" for tick in ticks])
 
 

@@ -7,7 +7,9 @@ from matplotlib.axes import Axes
 
 from daskclust.plots import style
 
-ABSURD = np.log(1000)  # the loss in each row's log-likelihood if a column's spread grows a thousandfold
+ABSURD = np.log(
+    1000
+)  # the loss in each row's log-likelihood if a column's spread grows a thousandfold
 
 
 def plot_selection(selection: Any, ax: Axes | None = None) -> Axes:

@@ -45,13 +45,17 @@ def plot_scores(model: Any, X: Any, ax: Axes | None = None) -> Axes:
 
     step = -squeeze(low) / 60
     edges = stretch(step * np.arange(-61, 1))
-    kept, trimmed = (np.histogram(scores[rows], edges)[0] for rows in (digest.labels >= 0, digest.labels < 0))
+    kept, trimmed = (
+        np.histogram(scores[rows], edges)[0] for rows in (digest.labels >= 0, digest.labels < 0)
+    )
     if kept.any():
         ax.stairs(kept + trimmed, edges, baseline=trimmed, fill=True, color="#8fb4dc", label="kept")
     if trimmed.any():
         ax.stairs(trimmed, edges, fill=True, color=style.TRIMMED_COLOR, label="trimmed")
     if cut >= low:
-        ax.axvline(cut, color=style.INK, linestyle="--", linewidth=1.2, label=f"cut at {_signed(cut, 5)}")
+        ax.axvline(
+            cut, color=style.INK, linestyle="--", linewidth=1.2, label=f"cut at {_signed(cut, 5)}"
+        )
     ax.set_xscale("function", functions=(squeeze, stretch))
     ax.set_xlim(edges[0], stretch(step))
     ticks = style.round_ticks(stretch(step * np.linspace(-57, -3, 6)))
@@ -113,7 +117,9 @@ def plot_discriminant_factors(model: Any, X: Any, ax: Axes | None = None) -> Axe
             height = max(rows.mean(), 0.06)  # room for the name
             bars = np.sort(factors[rows])
             edges = np.linspace(start, start + height, len(bars) + 1)
-            ax.fill_betweenx(edges, np.r_[bars, bars[-1]], step="post", color=color, lw=0, rasterized=True)
+            ax.fill_betweenx(
+                edges, np.r_[bars, bars[-1]], step="post", color=color, lw=0, rasterized=True
+            )
             ticks[name], start = start + height / 2, start + height + 0.02
     ax.axvline(DOUBTFUL, color=style.INK, linestyle="--", linewidth=1.2)
     ax.set_yticks(list(ticks.values()), list(ticks))

@@ -41,13 +41,19 @@ def plot_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     (left, right), (top, bottom) = _ends(labels[across].values), _ends(labels[down].values)
     ax.imshow(image, extent=(left, right, bottom, top), interpolation="none")
     ax.set_xlim(*sorted([left, right]))
-    if down in labels.coords:  # north is up; with no coordinates, the first row is, as in a photograph
+    if (
+        down in labels.coords
+    ):  # north is up; with no coordinates, the first row is, as in a photograph
         ax.set_ylim(*sorted([top, bottom]))
     if not {down, across} <= set(labels.coords):
         ax.set(xticks=[], yticks=[])
     named = [*largest(model, len(style.COLORS)), *[TRIMMED] * int((values == TRIMMED).any())]
-    patches = [Patch(color=style.color(j), label="trimmed" if j == TRIMMED else str(j)) for j in named]
-    ax.legend(handles=patches, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False)
+    patches = [
+        Patch(color=style.color(j), label="trimmed" if j == TRIMMED else str(j)) for j in named
+    ]
+    ax.legend(
+        handles=patches, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False
+    )
     style.name_axes(ax, style.short(str(across)), style.short(str(down)))
     return ax
 

@@ -47,7 +47,9 @@ def plot_neighbours(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     ax.set_frame_on(False)
     marks.number(ax, {j: marks.middle(places[labels == j]) for j in np.unique(labels)})
     is_part = np.count_nonzero(model.cluster_sizes) > len(marked)
-    style.remark(ax, f"{len(at):,} rows" + (f" of the {len(marked)} largest clusters" if is_part else ""))
+    style.remark(
+        ax, f"{len(at):,} rows" + (f" of the {len(marked)} largest clusters" if is_part else "")
+    )
     return ax
 
 
@@ -70,7 +72,9 @@ def _coordinates(model: Model, digest: Digest, at: Array) -> Array:
     levels += np.random.default_rng(0).normal(0, BLUR * schema.category_unit, levels.shape)
     rows = np.c_[style.filled(model, digest)[at][:, schema.varying] / units, levels[:, :-2]]
     shares = [each * schema.category_unit for each in model.category_shares]
-    centers = np.hstack([model.centers[:, schema.varying] / units, *shares])[model.cluster_sizes > 0]
+    centers = np.hstack([model.centers[:, schema.varying] / units, *shares])[
+        model.cluster_sizes > 0
+    ]
     origin = np.median(rows, axis=0)
     rows, centers = (np.nan_to_num(each - origin).clip(-1e100, 1e100) for each in (rows, centers))
     between = principal_directions(centers - centers.mean(axis=0), marks.MOST_MARKED)
@@ -81,15 +85,21 @@ def _layout(points: Array) -> Array:
     """Places in the plane by t-SNE (van der Maaten and Hinton 2008), with equal weights on the nearest neighbours."""
     n, m, random = len(points), min(NEIGHBOURS, len(points) - 1), np.random.default_rng(0)
     axes = np.vstack([principal_directions(points), np.zeros((2, points.shape[1]))])[:2]
-    places = (points @ axes.T).argsort(axis=0).argsort(axis=0) / n + random.normal(size=(n, 2)) / 100
+    places = (points @ axes.T).argsort(axis=0).argsort(axis=0) / n + random.normal(
+        size=(n, 2)
+    ) / 100
     if not m:
         return places
     squares = (points**2).sum(axis=1)
     distances = squares[:, None] + squares - 2 * points @ points.T
-    distances += 1e-9 * np.median(squares) * random.random((n, n))  # to share out neighbours among equal rows
+    distances += (
+        1e-9 * np.median(squares) * random.random((n, n))
+    )  # to share out neighbours among equal rows
     np.fill_diagonal(distances, np.inf)
     u, v = np.repeat(np.arange(n), m), np.argpartition(distances, m - 1, axis=1)[:, :m].ravel()
-    ends = sparse.csr_array((np.repeat([1.0, -1.0], n * m), (np.r_[u, v], np.tile(np.arange(n * m), 2))))
+    ends = sparse.csr_array(
+        (np.repeat([1.0, -1.0], n * m), (np.r_[u, v], np.tile(np.arange(n * m), 2)))
+    )
     ones, velocity = np.ones(n), np.zeros((n, 2))
     for step in range(STEPS):
         edges, squares = places[u] - places[v], (places**2).sum(axis=1)

@@ -86,7 +86,10 @@ def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
         both = np.vstack([centers, rows])
         # Rows are scaled alike, so that no far one decides the axes.
         both = both / np.maximum(np.abs(both).max(axis=1, keepdims=True), 1e-300)
-        axes = [principal_directions(part, MOST_COMPARED // 2) for part in np.split(both, [len(centers)])]
+        axes = [
+            principal_directions(part, MOST_COMPARED // 2)
+            for part in np.split(both, [len(centers)])
+        ]
         space = np.linalg.qr(np.vstack([*axes, np.eye(2, family.p)]).T)[0]
     pooled: Any = pooled_covariance(models, family, space / family.scale[:, None])
     spreads = np.sqrt(pooled.diagonal())
@@ -105,7 +108,9 @@ def principal_directions(points: Array, most: int = 2) -> Array:
     if not points.any():
         return points[:0]
     points = points / np.abs(points).max()
-    if min(points.shape) > most + 10:  # subspace iteration, which spares a decomposition of the whole
+    if (
+        min(points.shape) > most + 10
+    ):  # subspace iteration, which spares a decomposition of the whole
         basis = points @ np.random.default_rng(0).normal(size=(points.shape[1], most + 10))
         for _ in range(4):
             basis = points @ (points.T @ np.linalg.qr(basis)[0])

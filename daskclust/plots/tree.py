@@ -29,14 +29,18 @@ def plot_tree(model: Any, ax: Axes | None = None) -> Axes:
     ax : matplotlib.axes.Axes
     """
     if (tree := (model := style.as_model(model)).tree) is None:
-        raise TypeError("Only MergedTCLUST has a tree, and one saved before release 0.3.0 has none.")
+        raise TypeError(
+            "Only MergedTCLUST has a tree, and one saved before release 0.3.0 has none."
+        )
     ax, k, chosen = style.axes(ax), model.components.k, model.n_clusters
     levels = [chosen, *[n for n in model.clearest_levels(2) if n != chosen][:1]]
     n_branches = min(k, max(FEWEST_BRANCHES, 2 * max(levels)))
     heights = tree.linkage[k - n_branches :, 2]
     margin = (np.ptp(heights) if len(heights) else 0) / 12 or 1.0
     # The level of n clusters lies between the steps n - 1 and n.
-    steps = np.r_[heights.max(initial=0) + margin, heights[::-1], heights.min(initial=np.inf) - margin]
+    steps = np.r_[
+        heights.max(initial=0) + margin, heights[::-1], heights.min(initial=np.inf) - margin
+    ]
     steps[-1] = steps[-1] if len(heights) else 0.0
 
     clusters = model.cluster_of_component.tolist()  # of each node; -1 above the chosen level
@@ -51,11 +55,19 @@ def plot_tree(model: Any, ax: Axes | None = None) -> Axes:
         ends[node] = float(np.mean([ends[each][0] for each in pair])), height
         lines += [[ends[each], (ends[each][0], height), ends[node]] for each in pair]
         colors += [style.color(clusters[int(each)]) for each in pair]
-    ax.add_collection(LineCollection(lines, colors=colors, linewidths=1.6 if n_branches <= 60 else 0.7))
+    ax.add_collection(
+        LineCollection(lines, colors=colors, linewidths=1.6 if n_branches <= 60 else 0.7)
+    )
 
     for n, word, dashes in zip(levels, ["chosen", "next clearest"], ["--", ":"], strict=False):
         label = f"{word}: {n:,} cluster{'s' * (n > 1)}"
-        ax.axhline(steps[n - 1 : n + 1].mean(), color=style.INK, linestyle=dashes, linewidth=1.1, label=label)
+        ax.axhline(
+            steps[n - 1 : n + 1].mean(),
+            color=style.INK,
+            linestyle=dashes,
+            linewidth=1.1,
+            label=label,
+        )
     ax.legend(loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2, fontsize="small", frameon=False)
     marked, own = largest(model, marks.MOST_MARKED), np.array(clusters)[order]
     marked = marked if chosen <= marks.MOST_MARKED else marked[:0]

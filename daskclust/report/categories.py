@@ -47,7 +47,9 @@ def by_category(digest: Digest) -> list[Shares]:
             continue  # a constant, or the keys of a small table
         shares, overall = known.div(n_known, axis=0), clustered.sum() / total
         errors = np.sqrt(np.outer(1 / n_known.clip(lower=1), overall * (1 - overall)))
-        gains = (shares - overall).where(lambda gain, errors=errors: gain > STANDARD_ERRORS * errors, 0.0)
+        gains = (shares - overall).where(
+            lambda gain, errors=errors: gain > STANDARD_ERRORS * errors, 0.0
+        )
         own_share = clustered.sum(axis=1).reindex(known.index, fill_value=0) / total
         gains = gains.div(1 - own_share, axis=0)
         n_rows = counts.sum(axis=1)

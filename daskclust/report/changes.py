@@ -16,7 +16,9 @@ from daskclust.report.profiles import figure
 from daskclust.report.template import filled
 
 SMALL_GROWTH = 0.1  # of a cluster's share
-STANDARD_ERRORS = 4  # a page makes hundreds of comparisons, and chance should explain none that it lists
+STANDARD_ERRORS = (
+    4  # a page makes hundreds of comparisons, and chance should explain none that it lists
+)
 FEWEST_ROWS = 10  # of a cluster, from which to estimate a spread
 MOST_MOVES = 3  # of a cluster
 
@@ -45,17 +47,31 @@ def render_changes(model: Model, digest: Digest, inputs: list[str], notes: Seque
 
     The digest may be made with that model, or with a later one that has its columns and its clusters' numbers.
     """
-    sizes, n_fitted, n_new = digest.cluster_sizes, model.counts.n_fitted, max(digest.cluster_sizes.sum(), 1)
+    sizes, n_fitted, n_new = (
+        digest.cluster_sizes,
+        model.counts.n_fitted,
+        max(digest.cluster_sizes.sum(), 1),
+    )
     before, after = model.cluster_sizes / model.cluster_sizes.sum(), sizes / n_new
     resized = _is_beyond_chance(share_steps(before, after), n_new, n_fitted)
     resized &= abs(after - before) > SMALL_GROWTH * before
     names, numbers = cluster_names(model), telling_numbers(model)
     changes = [
-        Change(j, names[j], sizes[j], before[j], after[j], resized[j], _moves(model, digest, j, numbers))
+        Change(
+            j,
+            names[j],
+            sizes[j],
+            before[j],
+            after[j],
+            resized[j],
+            _moves(model, digest, j, numbers),
+        )
         for j in largest(model, MOST_DESCRIBED).tolist()
     ]
     if len(changes) > MOST_CLUSTERS:  # the reader will not look through them all
-        changes.sort(key=lambda each: (not (each.is_resized or each.moves), -abs(each.after - each.before)))
+        changes.sort(
+            key=lambda each: (not (each.is_resized or each.moves), -abs(each.after - each.before))
+        )
     return filled(
         "changes.html.jinja",
         *(model, digest, inputs),
@@ -75,7 +91,10 @@ def _moves(model: Model, digest: Digest, j: int | None, numbers: list[int]) -> l
     own = digest.values[digest.labels >= 0] if j is None else members.values[members.labels == j]
     if len(own) < FEWEST_ROWS or not sizes.any():
         return None
-    moves = [*_moved_numbers(model, own, sizes, j, numbers), *_moved_categories(model, digest, sizes, j)]
+    moves = [
+        *_moved_numbers(model, own, sizes, j, numbers),
+        *_moved_categories(model, digest, sizes, j),
+    ]
     moves = [move for move in moves if abs(move.size) >= SMALLEST_EFFECT]
     return sorted(moves, key=lambda move: -abs(move.size))[:MOST_MOVES]
 
@@ -95,7 +114,9 @@ def _moved_numbers(
         new = old if j is None else new * np.linalg.norm(old) / np.linalg.norm(new)
     steps = (new - old) / np.maximum(spreads, 1e-9 * np.abs(old))
     titles, (then, now) = column_titles(model), schema.untransformed(np.array([old, new]))
-    for a in np.intersect1d(np.flatnonzero(_is_beyond_chance(steps, n, size) & (n >= FEWEST_ROWS)), numbers):
+    for a in np.intersect1d(
+        np.flatnonzero(_is_beyond_chance(steps, n, size) & (n >= FEWEST_ROWS)), numbers
+    ):
         step = abs(now[a] - then[a])
         yield Move(titles[a], figure(then[a], step), figure(now[a], step), steps[a])
     if len(dimensions := np.setdiff1d(schema.varying, numbers)):
@@ -111,7 +132,9 @@ def _moved_categories(model: Model, digest: Digest, sizes: Array, j: int | None)
         gaps = (table.iloc[:, -1] / table.sum(axis=1)).reindex(range(model.n_clusters))
         n_known = sizes * (1 - gaps.fillna(0).to_numpy())
         before = n_known @ shares / n_known.sum()
-        counts = table[table.index != TRIMMED if j is None else table.index == j].sum().to_numpy()[:-1]
+        counts = (
+            table[table.index != TRIMMED if j is None else table.index == j].sum().to_numpy()[:-1]
+        )
         steps = share_steps(before, counts / counts.sum())
         if _is_beyond_chance(steps, counts.sum(), n_known.sum())[a := steps.argmax()]:
             both = f"{before[a]:.0%}", f"{counts[a] / counts.sum():.0%}"

@@ -88,9 +88,13 @@ def render(
     clusters = profiles(model, digest, columns, categories)
     detailed = set(largest(model, MOST_CLUSTERS).tolist())
     missing = np.argsort(-digest.n_missing, kind="stable")[: np.count_nonzero(digest.n_missing)]
-    notes = advice.notes(replace(model, findings=advice.findings(model, digest.points, digest.rows)))
+    notes = advice.notes(
+        replace(model, findings=advice.findings(model, digest.points, digest.rows))
+    )
     # That a fit has not converged is the first note, and has a warning of its own.
-    urgent = notes[: not model.counts.converged] + [note for note in notes if isinstance(note, advice.Doubt)]
+    urgent = notes[: not model.counts.converged] + [
+        note for note in notes if isinstance(note, advice.Doubt)
+    ]
     is_soft = model.parameters.method == "tclust" and not model.shown_family.is_hard
     return filled(
         "report.html.jinja",
@@ -98,7 +102,11 @@ def render(
         method=model.title + " with soft assignment" * is_soft,
         used=used_columns(model),
         urgent=[spell(note) for note in urgent],
-        remarks=[spell(text) for text in (*advice.decisions(model).values(), *notes) if text not in urgent],
+        remarks=[
+            spell(text)
+            for text in (*advice.decisions(model).values(), *notes)
+            if text not in urgent
+        ],
         clusters=[each for each in clusters if each.number in detailed],
         smaller=[each for each in clusters if each.number not in detailed],
         n_occupied=np.count_nonzero(model.cluster_sizes),
@@ -122,7 +130,9 @@ def render(
 def _typical(digest: Digest, columns: list[Column]) -> dict[int, list[tuple[int, list]]]:
     """For each cluster its typical rows: their numbers, kept cells, and values in its most telling columns."""
     found, table, kept_cells = defaultdict(list), digest.typical, records(digest.best.keys)
-    for i, (j, row, keys) in enumerate(zip(table["cluster"], table["row"], kept_cells, strict=True)):
+    for i, (j, row, keys) in enumerate(
+        zip(table["cluster"], table["row"], kept_cells, strict=True)
+    ):
         telling = sorted(columns, key=lambda each: -abs(each.contrasts.get(j, 0)))[:4]
         cells = [(each.name, number(digest.best.values[i, each.position])) for each in telling]
         # The others are the model's categories.
@@ -138,7 +148,9 @@ def _settings(model: Model) -> list[str]:
     settings = [str(Parameter(name, given.pop(name))) for name in main]
     if isinstance(seed := given.pop("random_state"), Integral):
         settings.append(f"random_state={seed}")
-    return settings + [f"{name}={value}" for name, value in given.items() if value != defaults[name]]
+    return settings + [
+        f"{name}={value}" for name, value in given.items() if value != defaults[name]
+    ]
 
 
 def _grid(selection: Any) -> Any:
@@ -150,7 +162,9 @@ def _grid(selection: Any) -> Any:
     return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
 
 
-def _pictures(model: Model, digest: Digest, columns: list[Column], selection: Any) -> dict[str, str]:
+def _pictures(
+    model: Model, digest: Digest, columns: list[Column], selection: Any
+) -> dict[str, str]:
     has_pair = len(columns) > 1 and model.schema.n_features > 2 and bool((digest.labels >= 0).any())
     has_factors = digest.factors is not None and len(digest.cluster_sizes) > 1
     name = "clusters" if is_clear_in_a_plane(model, digest) else "neighbours"

@@ -30,7 +30,9 @@ def picture(plot: Callable[..., Any], *args: Any, size: tuple[float, float], **o
     """Draw `plot` on a figure of `size` inches that pyplot never sees, and return it as a data URL."""
     width, height = size
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing from|Matplotlib currently does not support"
+        )
         figure, file = Figure(size), io.BytesIO()
         # Fixed margins, as a layout engine would draw everything twice.
         ax = figure.add_axes((0.9 / width, 0.52 / height, 1 - 1.05 / width, 1 - 0.82 / height))

@@ -40,7 +40,9 @@ class Column:
     position: int
     name: str
     is_skewed: bool
-    figures: dict[int | None, tuple[str, str]]  # a centre and a spread, for each cluster and (None) for all
+    figures: dict[
+        int | None, tuple[str, str]
+    ]  # a centre and a spread, for each cluster and (None) for all
     means: dict[int | None, float]
     contrasts: dict[int, float]  # against the other clusters' rows
 
@@ -49,11 +51,21 @@ class Column:
         return "" if abs(contrast) < TELLING else "high" if contrast > 0 else "low"
 
     def trait(self, cluster: int) -> Trait:
-        kind, own, overall = "median " * self.is_skewed, self.figures[cluster][0], self.figures[None][0]
+        kind, own, overall = (
+            "median " * self.is_skewed,
+            self.figures[cluster][0],
+            self.figures[None][0],
+        )
         if own == overall:  # as where most values are 0
             step = abs(self.means[cluster] - self.means[None])
-            kind, own, overall = "mean ", figure(self.means[cluster], step), figure(self.means[None], step)
-        return Trait(abs(self.contrasts[cluster]), self.side(cluster), self.name, kind + own, overall)
+            kind, own, overall = (
+                "mean ",
+                figure(self.means[cluster], step),
+                figure(self.means[None], step),
+            )
+        return Trait(
+            abs(self.contrasts[cluster]), self.side(cluster), self.name, kind + own, overall
+        )
 
 
 class Profile(NamedTuple):
@@ -65,7 +77,9 @@ class Profile(NamedTuple):
     words: list[str]
 
 
-def profiles(model: Model, digest: Digest, columns: list[Column], categories: list[Shares]) -> list[Profile]:
+def profiles(
+    model: Model, digest: Digest, columns: list[Column], categories: list[Shares]
+) -> list[Profile]:
     """One for each cluster that the digest describes."""
     names, words, sizes = cluster_names(model), distinctive_words(digest), model.cluster_sizes
     found = []
@@ -73,7 +87,9 @@ def profiles(model: Model, digest: Digest, columns: list[Column], categories: li
         traits = [each.trait(j) for each in columns if each.side(j)]
         for each in (each for each in categories if j in each.gains.index):
             value = each.gains.loc[j].idxmax()
-            gain = each.gains.at[j, value] * (1 - each.missing[j])  # it says nothing of rows with no value
+            gain = each.gains.at[j, value] * (
+                1 - each.missing[j]
+            )  # it says nothing of rows with no value
             known = " of those known" * bool(each.missing[j] > 0.05)
             shares = f"{each.shares.at[j, value]:.0%}{known}", f"{each.overall[value]:.0%}"
             traits.append(Trait(gain, "", f"{each.name} = {value}", *shares))
@@ -97,15 +113,21 @@ def numeric_columns(model: Model, digest: Digest) -> list[Column]:
         if not known.any():
             continue
         numbers, starts = np.unique(own, return_index=True)
-        parts: dict[Any, Array] = dict(zip(numbers.tolist(), np.split(values, starts[1:]), strict=True))
+        parts: dict[Any, Array] = dict(
+            zip(numbers.tolist(), np.split(values, starts[1:]), strict=True)
+        )
         steps = np.concatenate([part - part.mean() for part in parts.values()])
-        is_skewed = a in transformed or bool(abs(np.mean(steps**3)) > SKEWED * np.mean(steps**2) ** 1.5 > 0)
+        is_skewed = a in transformed or bool(
+            abs(np.mean(steps**3)) > SKEWED * np.mean(steps**2) ** 1.5 > 0
+        )
         is_skewed &= bool(np.ptp(values))
         figures = {j: _figures(part, None, is_skewed) for j, part in parts.items()}
         figures[None] = _figures(values, weights[known], is_skewed)
         means = {j: part.mean() for j, part in parts.items()}
         means[None] = np.average(values, weights=weights[known])
-        found.append(Column(a, titles[a], is_skewed, figures, means, _contrasts(values, own, weights[known])))
+        found.append(
+            Column(a, titles[a], is_skewed, figures, means, _contrasts(values, own, weights[known]))
+        )
     return found
 
 
@@ -143,7 +165,9 @@ def _contrasts(values: Array, labels: Array, weights: Array) -> dict[int, float]
 def _figures(values: Array, weights: Array | None, is_skewed: bool) -> tuple[str, str]:
     """The median and the quartiles, or the mean and the standard deviation."""
     if is_skewed:
-        low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf")
+        low, middle, high = np.quantile(
+            values, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf"
+        )
         width = min(high - low, abs(middle) or np.inf)
         low, middle, high = (figure(each, width) for each in (low, middle, high))
         return middle, f"{low} to {high}"

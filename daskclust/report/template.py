@@ -26,7 +26,9 @@ def filled(template: str, model: Model, digest: Digest, inputs: list[str], **val
         digest=digest,
         inputs=inputs,
         source=inputs[0].replace("\\", "/").rstrip("/").split("/")[-1] if len(inputs) == 1 else "",
-        outliers=list(zip(digest.outliers.to_dict("records"), records(digest.outlier_keys), strict=True)),
+        outliers=list(
+            zip(digest.outliers.to_dict("records"), records(digest.outlier_keys), strict=True)
+        ),
         **values,
     )
     return page.lstrip().encode(errors="replace")  # a file's name need not be valid Unicode
@@ -34,7 +36,10 @@ def filled(template: str, model: Model, digest: Digest, inputs: list[str], **val
 
 def records(table: Any) -> list[list[tuple[Any, Any]]]:
     """Each row's cells that are not empty, with their columns' names."""
-    return [[pair for pair in zip(table.columns, row, strict=True) if pair[1]] for row in table.to_numpy()]
+    return [
+        [pair for pair in zip(table.columns, row, strict=True) if pair[1]]
+        for row in table.to_numpy()
+    ]
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -18,9 +18,13 @@ from daskclust.sql.rows import read_rows, rounding
 def to_sql(model: Model, table: str, dialect: str, label_column: str) -> str:
     """A SELECT of the table's columns and the label. A row that `predict` would refuse is skipped."""
     if not isinstance(label_column, str) or not label_column.strip():
-        raise ValueError(Message(Parameter("label_column"), f" must be a name; got {label_column!r}."))
+        raise ValueError(
+            Message(Parameter("label_column"), f" must be a name; got {label_column!r}.")
+        )
     query, schema = Query(table, Dialect.named(dialect), label_column), model.schema
-    taken = {str(name).lower() for name in [*schema.columns, *schema.other_columns, *schema.left_out]}
+    taken = {
+        str(name).lower() for name in [*schema.columns, *schema.other_columns, *schema.left_out]
+    }
     if query.label_column.lower() in taken and not query.dialect.renames:
         problem = f"The fitted table has a column named {label_column!r}, as the query's result does. Set "
         raise ValueError(Message(problem, Parameter("label_column"), " to another name."))
@@ -35,16 +39,24 @@ def _label(query: Query, model: Model) -> str:
     trims = threshold > LOWEST
     compares_gaps = trims and model.parameters.missing == "partial" and bool(rows.numbers)
     if compares_gaps:  # the distances are then needed twice
-        parts = [Loss(c, query.define(f"distance{j}", distance)) for j, (c, distance) in enumerate(parts)]
-    numeric = [f"{c} + {distance} / 2" if model.family.has_shapes else distance for c, distance in parts]
+        parts = [
+            Loss(c, query.define(f"distance{j}", distance)) for j, (c, distance) in enumerate(parts)
+        ]
+    numeric = [
+        f"{c} + {distance} / 2" if model.family.has_shapes else distance for c, distance in parts
+    ]
     if compares_gaps:
         numeric = [query.define(f"numeric{j}", loss) for j, loss in enumerate(numeric)]
     of_levels = _category_losses(model, rows.levels, components)
-    losses = [query.define(f"loss{j}", total([loss, *of_levels[j]])) for j, loss in enumerate(numeric)]
+    losses = [
+        query.define(f"loss{j}", total([loss, *of_levels[j]])) for j, loss in enumerate(numeric)
+    ]
     best = query.define("best", query.least(losses))
 
     clusters, branches = model.cluster_of_component, [(f"{rows.usable} = 0", SKIPPED)]
-    if rows.has_fill_value:  # such a row is infinitely far from every component, and a tie goes to the first
+    if (
+        rows.has_fill_value
+    ):  # such a row is infinitely far from every component, and a tie goes to the first
         branches.append((f"{rows.has_fill_value} = 1", TRIMMED if trims else clusters[0]))
     if trims:
         score = f"-{best}" if model.family.is_hard else f"{_log_mixture(losses, best)} - {best}"
@@ -69,12 +81,19 @@ def _category_losses(model: Model, levels: list[str], components: Array) -> list
 
 def _log_mixture(losses: list[str], best: str) -> str:
     """What the other components add to a score under soft assignment."""
-    densities = [case([(f"{best} - {loss} < {NEGLIGIBLE:g}", 0)], f"EXP({best} - {loss})") for loss in losses]
+    densities = [
+        case([(f"{best} - {loss} < {NEGLIGIBLE:g}", 0)], f"EXP({best} - {loss})") for loss in losses
+    ]
     return f"LN({total(densities)})"
 
 
 def _for_gaps(
-    query: Query, model: Model, numbers: list[str], components: Array, parts: list[Loss], losses: list[str]
+    query: Query,
+    model: Model,
+    numbers: list[str],
+    components: Array,
+    parts: list[Loss],
+    losses: list[str],
 ) -> str:
     """What makes the score of a row that lacks numbers comparable with the threshold.
 
@@ -85,8 +104,12 @@ def _for_gaps(
     cells = query.define("cells", total([case([(f"{x} IS NULL", 0)], 1) for x in numbers]))
     least, counts = query.define("least", query.least(losses)), np.arange(1, p)
     if not family.has_shapes:
-        stretches = chdtri(p, model.alpha) / chdtri(counts, model.alpha) if model.alpha else np.ones(p - 1)
-        return f"{least} * {case(zip(counts, map(number, 1 - stretches), strict=True), 0, of=cells)}"
+        stretches = (
+            chdtri(p, model.alpha) / chdtri(counts, model.alpha) if model.alpha else np.ones(p - 1)
+        )
+        return (
+            f"{least} * {case(zip(counts, map(number, 1 - stretches), strict=True), 0, of=cells)}"
+        )
     constants = -family.numeric.peak_scores(family.numeric_models(model.components))[0, components]
     constant = case(zip(losses, map(number, constants), strict=True), of=least)
     distance = case(zip(losses, (part.distance for part in parts), strict=True), of=least)

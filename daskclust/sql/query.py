@@ -34,7 +34,9 @@ class Query:
 
     def define(self, name: str, formula: str) -> str:
         """Name a formula of earlier values. It goes into the first layer that can see them all."""
-        return self._add(name, formula, 1 + max((self._depths[each] for each in _names(formula)), default=0))
+        return self._add(
+            name, formula, 1 + max((self._depths[each] for each in _names(formula)), default=0)
+        )
 
     def least(self, values: Sequence[str]) -> str:
         return _grouped(values, lambda group: f"{self.dialect.least}({', '.join(group)})")
@@ -59,9 +61,13 @@ class Query:
         layers, wanted = list[dict[str, str]](), _names(label)
         for layer in reversed(self._layers):
             if wanted & layer.keys():
-                layers.insert(0, {name: layer.get(name, name) for name in self._depths if name in wanted})
+                layers.insert(
+                    0, {name: layer.get(name, name) for name in self._depths if name in wanted}
+                )
                 # Formulas of the table's columns hold the user's text, which must not be searched for names.
-                wanted = _names(" ".join(layers[0].values())) if layer is not self._layers[0] else set()
+                wanted = (
+                    _names(" ".join(layers[0].values())) if layer is not self._layers[0] else set()
+                )
         return layers
 
     def _beside_the_table(self, layers: list[dict[str, str]], label: str) -> str:
@@ -71,7 +77,9 @@ class Query:
             new = {name: formula for name, formula in layer.items() if name != formula}
             source = f"(\nSELECT *,\n{_listed(new)}\nFROM {source}\n) AS {PREFIX}layer{depth}"
             added += new
-        name, other = (self.dialect.identifier(prefix + self.label_column) for prefix in ("", "input_"))
+        name, other = (
+            self.dialect.identifier(prefix + self.label_column) for prefix in ("", "input_")
+        )
         columns = f"* {self.dialect.exclude} ({', '.join(added)})"
         columns += f" RENAME ({name} AS {other})" if self.dialect.renames else ""
         return f"SELECT {columns},\n  {label} AS {name}\nFROM {source}"
@@ -139,5 +147,6 @@ def _names(formula: str) -> set[str]:
 
 def _listed(values: Mapping[str, str]) -> str:
     return ",\n".join(
-        f"  {name}" if name == formula else f"  {formula} AS {name}" for name, formula in values.items()
+        f"  {name}" if name == formula else f"  {formula} AS {name}"
+        for name, formula in values.items()
     )

@@ -32,7 +32,9 @@ def read_rows(query: Query, model: Model) -> Rows:
     """Define in `query` what the model needs of each row."""
     schema, transforms = model.schema, model.schema.transform_of_column()
     values = enumerate(_values(query, model))
-    points = [query.define(f"point{a}", _transformed(value, transforms.get(a))) for a, value in values]
+    points = [
+        query.define(f"point{a}", _transformed(value, transforms.get(a))) for a, value in values
+    ]
     if schema.unit_length:
         points = _directions(query, points)
     levels = [
@@ -54,7 +56,12 @@ def read_rows(query: Query, model: Model) -> Rows:
         conditions = [some([f"{cell} IS NOT NULL" for cell in cells])]
     usable = query.define("usable", case([(every(conditions), 1)], 0))
     fills = [_equals(points[a], value) for a, value in schema.fill_values.items()]
-    return Rows(numbers, levels, usable, query.define("fill", case([(some(fills), 1)], 0)) if fills else None)
+    return Rows(
+        numbers,
+        levels,
+        usable,
+        query.define("fill", case([(some(fills), 1)], 0)) if fills else None,
+    )
 
 
 def rounding(value: float) -> float:
@@ -83,11 +90,17 @@ def _transformed(value: str, transform: str | None) -> str:
     branches = {
         "log": [(f"{finite} AND {value} > 0", f"LN({value})")],
         # Adding 1 would round a small value away.
-        "log1p": [(f"ABS({value}) < 1e-8", value), (f"{finite} AND {value} > -1", f"LN(1 + {value})")],
+        "log1p": [
+            (f"ABS({value}) < 1e-8", value),
+            (f"{finite} AND {value} > -1", f"LN(1 + {value})"),
+        ],
         "sqrt": [(f"{finite} AND {value} >= 0", f"SQRT({value})")],
         "arcsinh": [
             (f"ABS({value}) < {number(max(divisor, 1) * 1e-300)}", number(0)),
-            (f"ABS({value}) < {number(min(divisor, 1) * LARGEST)}", f"ASINH({value} / {number(divisor)})"),
+            (
+                f"ABS({value}) < {number(min(divisor, 1) * LARGEST)}",
+                f"ASINH({value} / {number(divisor)})",
+            ),
         ],
     }
     return case(branches[name])
@@ -95,21 +108,28 @@ def _transformed(value: str, transform: str | None) -> str:
 
 def _bounded(point: str, size: float) -> str:
     low, high = number(max(float(size) / RANGE, 1e-300)), number(min(float(size) * RANGE, LARGEST))
-    branches = [(f"ABS({point}) < {low}", number(0)), (f"ABS({point}) > {high}", f"SIGN({point}) * {high}")]
+    branches = [
+        (f"ABS({point}) < {low}", number(0)),
+        (f"ABS({point}) > {high}", f"SIGN({point}) * {high}"),
+    ]
     return case(branches, point)
 
 
 def _directions(query: Query, points: list[str]) -> list[str]:
     """Points of unit length. A row of zeros has none."""
     points = [query.define(f"bounded{a}", _bounded(point, 1.0)) for a, point in enumerate(points)]
-    length = query.define("length", f"NULLIF(SQRT({total([f'{point} * {point}' for point in points])}), 0)")
+    length = query.define(
+        "length", f"NULLIF(SQRT({total([f'{point} * {point}' for point in points])}), 0)"
+    )
     return [query.define(f"unit{a}", f"{point} / {length}") for a, point in enumerate(points)]
 
 
 def _equals(point: str, value: float) -> str:
     if float(value).is_integer():
         return f"{point} = {number(value)}"
-    return f"{point} BETWEEN {number(value - rounding(value))} AND {number(value + rounding(value))}"
+    return (
+        f"{point} BETWEEN {number(value - rounding(value))} AND {number(value + rounding(value))}"
+    )
 
 
 def _members(category: Category) -> list[list]:
@@ -118,17 +138,32 @@ def _members(category: Category) -> list[list]:
 
 
 def _level_of_number(point: str, category: Category) -> str:
-    conditions = [some([_equals(point, value) for value in values]) for values in _members(category)]
-    return case([*((each, level) for level, each in enumerate(conditions)), (f"{point} IS NOT NULL", UNSEEN)])
+    conditions = [
+        some([_equals(point, value) for value in values]) for values in _members(category)
+    ]
+    return case(
+        [
+            *((each, level) for level, each in enumerate(conditions)),
+            (f"{point} IS NOT NULL", UNSEEN),
+        ]
+    )
 
 
 def _level_of_text(query: Query, category: Category) -> str:
     """Values are compared as text, which a column of any type can become. As in `key_of`, 1, 1.0 and true are one."""
     text, branches = query.dialect.as_text(query.column(category.name)), []
     for level, values in enumerate(_members(category)):
-        keys = [key for key in map(key_of, values) if abs(key) < 2**53]  # the others are hashes of text
-        spellings = {*map(str, values), *map(repr, keys), *(repr(key).removesuffix(".0") for key in keys)}
+        keys = [
+            key for key in map(key_of, values) if abs(key) < 2**53
+        ]  # the others are hashes of text
+        spellings = {
+            *map(str, values),
+            *map(repr, keys),
+            *(repr(key).removesuffix(".0") for key in keys),
+        }
         conditions = [f"{text} IN ({', '.join(map(query.dialect.text, sorted(spellings)))})"]
-        conditions += [f"LOWER({text}) = '{word}'" for word in ("false", "true") if (word == "true") in keys]
+        conditions += [
+            f"LOWER({text}) = '{word}'" for word in ("false", "true") if (word == "true") in keys
+        ]
         branches.append((some(conditions), level))
     return case([*branches, (f"{text} IS NOT NULL", UNSEEN)])

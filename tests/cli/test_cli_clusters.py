@@ -17,7 +17,7 @@ from distributed import LocalCluster
 
 import daskclust
 from daskclust.cluster import local_cluster, unseen_path
-from daskclust.writers import write_table
+from daskclust.io.writers import write_table
 
 FIT = "fit table.csv -k 2 --seed 0 --n-init 50 --no-report -o out"
 
@@ -66,7 +66,9 @@ def test_a_signal_leaves_no_process_and_no_file(shell, number, where):
     endless = f"fit x.csv -k 40 --n-init 1000000 --tol 0 {where} -o out"
     temp = Path(os.environ["TMPDIR"])
     command = [sys.executable, "-m", "daskclust", *endless.split()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
         try:
             wait_until(lambda: process.poll() is not None or any(temp.glob("daskclust-*/*.arrow")))
             time.sleep(1)
@@ -79,19 +81,25 @@ def test_a_signal_leaves_no_process_and_no_file(shell, number, where):
     assert message.endswith("Interrupted.\n")
     assert "Traceback" not in message
     assert children or "threads" in where
-    wait_until(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children))
+    wait_until(
+        lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children)
+    )
     assert (os.listdir(), os.listdir(temp)) == (["x.csv"], [])
 
 
 def test_every_port_is_on_loopback(client):
     workers = client.run(os.getpid).values()
     listening = {
-        pid: [c.laddr for c in psutil.Process(pid).net_connections() if c.status == psutil.CONN_LISTEN]
+        pid: [
+            c.laddr for c in psutil.Process(pid).net_connections() if c.status == psutil.CONN_LISTEN
+        ]
         for pid in [os.getpid(), *workers]
     }
     assert len(listening[os.getpid()]) >= 4  # the scheduler, its dashboard and two nannies
     assert all(listening.values())
-    assert {address.ip for addresses in listening.values() for address in addresses} == {"127.0.0.1"}
+    assert {address.ip for addresses in listening.values() for address in addresses} == {
+        "127.0.0.1"
+    }
 
 
 def test_a_cluster_gives_the_files_that_threads_give(shell, table, client):
@@ -136,7 +144,9 @@ def test_an_interrupted_write_leaves_no_task(client):
 
     with pytest.raises(KeyboardInterrupt) as held:  # its traceback keeps the futures alive
         write_table(da.ones((100, 2), chunks=(1, 2)), io.BytesIO(), "csv", on_chunk=interrupt)
-    wait_until(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+    wait_until(
+        lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    )
     assert held.traceback
 
 
@@ -159,4 +169,6 @@ def test_a_worker_killed_while_labels_are_written_changes_nothing(client, tmp_pa
     write_table(model.label_table(rows), stormy, "parquet")
     assert not fuse.exists()
     assert stormy.getvalue() == calm.getvalue()
-    np.testing.assert_array_equal(pd.read_parquet(io.BytesIO(stormy.getvalue())).label, model.labels_)
+    np.testing.assert_array_equal(
+        pd.read_parquet(io.BytesIO(stormy.getvalue())).label, model.labels_
+    )

@@ -38,11 +38,23 @@ def test_help_loads_no_heavy_library():
     run = [sys.executable, "-X", "importtime", "-m", "daskclust", "fit", "--help"]
     result = subprocess.run(run, capture_output=True, text=True, check=True)
     assert "daskclust fit table.csv" in result.stdout
-    assert not re.findall(r"\| +(numpy|dask|distributed|pandas|fsspec)$", result.stderr, re.MULTILINE)
+    assert not re.findall(
+        r"\| +(numpy|dask|distributed|pandas|fsspec)$", result.stderr, re.MULTILINE
+    )
 
 
 def test_a_fit_on_threads_does_not_load_distributed(table):
-    run = [sys.executable, "-X", "importtime", "-m", "daskclust", *FIT.split(), "--json", "-o", "out"]
+    run = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "daskclust",
+        *FIT.split(),
+        "--json",
+        "-o",
+        "out",
+    ]
     result = subprocess.run(run, capture_output=True, text=True, check=True)
     assert json.loads(result.stdout)["cluster_sizes"] == [120, 70]
     assert not re.search(r"\| +distributed$", result.stderr, re.MULTILINE)
@@ -58,7 +70,9 @@ def test_version(shell):
 
 
 def test_every_parameter_has_a_flag_and_every_flag_is_documented():
-    names = {*daskclust.TCLUST().get_params(), *inspect.signature(daskclust.read).parameters} - {"inputs"}
+    names = {*daskclust.TCLUST().get_params(), *inspect.signature(daskclust.read).parameters} - {
+        "inputs"
+    }
     assert {flag(name) for name in names} <= flags("fit")
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
     every = set.union(*map(flags, ["fit", "predict", "select", "generate"]))
@@ -100,7 +114,9 @@ def test_fit_labels_rows_in_input_order(shell, table, method):
 
 def test_keys_are_carried_to_csv_even_when_named_label(shell, table):
     table.rename(columns={"truth": "label"}).to_parquet("table.parquet")
-    result = shell.json("fit table.parquet -k 2 --seed 0 --no-report --keep id,label --format csv -o out")
+    result = shell.json(
+        "fit table.parquet -k 2 --seed 0 --no-report --keep id,label --format csv -o out"
+    )
     found = pd.read_csv("out/labels.csv")
     assert result["columns"] == ["a", "b"]
     assert list(found) == ["id", "input_label", "label", "score"]
@@ -123,7 +139,9 @@ def test_predict_matches_columns_by_name_or_by_position(shell, table):
     table[["b", "truth", "id", "a"]][::-1].to_csv("new.csv", index=False)
     result = shell.json("predict out/model.json new.csv --keep id -o named")
     assert (result["cluster_sizes"], result["n_trimmed"]) == ([120, 70], 10)
-    assert labels("named").set_index("id").label.to_dict() == dict(zip(table.id, table.truth, strict=True))
+    assert labels("named").set_index("id").label.to_dict() == dict(
+        zip(table.id, table.truth, strict=True)
+    )
     np.save("new.npy", table[["a", "b"]].to_numpy())
     assert "trimmed: 10" in shell.ok("predict out/model.json new.npy -o plain")
     pd.testing.assert_frame_equal(labels("plain"), labels("out"))
@@ -165,7 +183,9 @@ def test_predict_takes_the_positions_that_the_fit_chose(shell, table, shape):
     pd.testing.assert_frame_equal(labels("new"), labels("out"))
 
 
-@pytest.mark.parametrize(("name", "written"), [("scene.nc", "labels.nc"), ("scene.zarr", "labels.zarr")])
+@pytest.mark.parametrize(
+    ("name", "written"), [("scene.nc", "labels.nc"), ("scene.zarr", "labels.zarr")]
+)
 def test_a_raster_gives_a_raster(shell, name, written):
     xr = pytest.importorskip("xarray")
     halves = np.broadcast_to(np.arange(8) // 5, (6, 8))
@@ -186,7 +206,9 @@ def test_a_raster_gives_a_raster(shell, name, written):
 def test_select_writes_its_table_and_the_best_fit(shell, table):
     result = shell.json("select table.csv -k 1-3 --alpha 0,0.05,0.1 --max-ratio 12 --seed 0 -o out")
     written = pd.read_csv("out/selection.csv")
-    pd.testing.assert_frame_equal(pd.DataFrame(result["selection"]["table"]), written, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(result["selection"]["table"]), written, check_dtype=False
+    )
     assert len(written) == 9
     np.testing.assert_array_equal(labels("out").label, table.truth)
     assert daskclust.load("out/model.json").n_clusters == 2
@@ -274,7 +296,9 @@ def test_an_input_is_never_replaced(shell, table, command):
 
 @pytest.mark.parametrize("format", ["parquet", "csv", "npy", "zarr"])
 def test_generate_writes_the_planted_rows_and_the_truth_apart(shell, format):
-    read = {"parquet": pd.read_parquet, "csv": pd.read_csv, "npy": np.load, "zarr": zarr.load}[format]
+    read = {"parquet": pd.read_parquet, "csv": pd.read_csv, "npy": np.load, "zarr": zarr.load}[
+        format
+    ]
     command = f"generate -n 1e3 -p 3 -k 2 --no-shuffle --chunk-rows 300 --seed 5 -o data.{format}"
     result = shell.json(f"{command} --truth truth.{format}")
     X, truth, planted = make_contaminated(1000, 3, 2, shuffle=False, chunk_rows=300, random_state=5)
@@ -295,15 +319,23 @@ def test_input_copy_and_result_on_s3_and_no_credential_anywhere(shell, table):
         command = f"fit {s3.url}/table.csv -k 2 --seed 0 --temp-dir {s3.url}/tmp -o {s3.url}/out"
         said = [json.dumps(shell.json(command, *options)), shell.error(command, *options)]
         assert "--overwrite" in said[1]
-        said.append(shell.ok(f"predict {s3.url}/out/model.json {s3.url}/table.csv -o here", *options))
+        said.append(
+            shell.ok(f"predict {s3.url}/out/model.json {s3.url}/table.csv -o here", *options)
+        )
         said.append(shell.ok(f"{command} --overwrite --format csv"))
         said.append(shell.error(f"{command}2", *options, "--storage-option=secret=a-wrong-secret"))
         names = ["out/labels.csv", "out/model.json", "out/report.html", "table.csv"]
         assert fs.find(s3.url) == [f"data/{name}" for name in names]
         said += [fs.read_text(f"{s3.url}/{name}") for name in names]
         with fs.open(f"{s3.url}/out/labels.csv") as file:
-            assert pd.read_csv(file).label.tolist() == labels("here").label.tolist() == table.truth.tolist()
-    assert not any(secret in text for text in said for secret in (s3.key, s3.secret, "a-wrong-secret"))
+            assert (
+                pd.read_csv(file).label.tolist()
+                == labels("here").label.tolist()
+                == table.truth.tolist()
+            )
+    assert not any(
+        secret in text for text in said for secret in (s3.key, s3.secret, "a-wrong-secret")
+    )
 
 
 def test_blank_rows_are_skipped_and_keep_their_place(shell, table):
@@ -325,7 +357,8 @@ def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):
     model = daskclust.KMeans(2, random_state=0).fit(table[["a", "b"]])
     os.mkdir("models")
     model.save(
-        "dir://model.json", storage_options={"path": os.path.abspath("models"), "target_protocol": "file"}
+        "dir://model.json",
+        storage_options={"path": os.path.abspath("models"), "target_protocol": "file"},
     )
     assert os.listdir("models") == ["model.json"]
     pairs = [f"path={os.path.abspath('models')}", "target_protocol=file"]

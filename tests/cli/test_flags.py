@@ -25,9 +25,15 @@ def test_with_nothing_else_fit_finds_the_clusters_and_the_outliers(shell, table)
 
 def test_merged_takes_numbers_and_the_others_need_one(shell, table):
     result = shell.json("fit table.csv -k 1 --n-components 4 --alpha 0.05 --no-report -o out")
-    assert (result["method"], result["n_clusters"], len(result["component_labels"])) == ("merged", 1, 4)
+    assert (result["method"], result["n_clusters"], len(result["component_labels"])) == (
+        "merged",
+        1,
+        4,
+    )
     assert "give -k" in shell.error("fit table.csv --method kmeans -o other")
-    assert "has no effect on tclust" in shell.error("fit table.csv --method tclust --n-components 9 -o other")
+    assert "has no effect on tclust" in shell.error(
+        "fit table.csv --method tclust --n-components 9 -o other"
+    )
     assert shell("fit table.csv --alpha some -o other").exit_code == 2
 
 
@@ -43,7 +49,9 @@ def test_tables_are_scaled_by_default_and_arrays_are_not(shell, table):
 def test_alpha_auto_and_the_papers_start(shell, table):
     assert "was found from the data" in shell.ok(f"fit table.csv -k 2 --alpha auto {QUICK} -o out")
     assert (pd.read_parquet("out/labels.parquet").label[table.truth == -1] == -1).all()
-    result = shell.json("fit table.csv -k 2 --method kmeans --init exact-k-means++ --seed 0 -o exact")
+    result = shell.json(
+        "fit table.csv -k 2 --method kmeans --init exact-k-means++ --seed 0 -o exact"
+    )
     assert sum(result["cluster_sizes"]) == 200
 
 
@@ -51,8 +59,12 @@ def test_a_transform_is_stored_and_undone(shell, table):
     pd.DataFrame({"price": np.exp(table.a / 10), "b": table.b}).to_parquet("prices.parquet")
     result = shell.json("fit prices.parquet -k 2 --transform log:price --n-init 2 -o out")
     assert stored()["transforms"] == {"price": "log"}
-    assert result["cluster_centers"][1][0] == pytest.approx(np.exp(table.a[table.truth == 1].mean() / 10))
-    assert " to " in Path("out/report.html").read_text().split('id="centres"')[1].split("</table>")[0]
+    assert result["cluster_centers"][1][0] == pytest.approx(
+        np.exp(table.a[table.truth == 1].mean() / 10)
+    )
+    assert (
+        " to " in Path("out/report.html").read_text().split('id="centres"')[1].split("</table>")[0]
+    )
     assert "--transform" in shell.error("fit prices.parquet --transform log -o other")
 
 

@@ -22,7 +22,10 @@ def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
     labels = getattr(pd, f"read_{format}")(f"warm/labels.{format}")
     expected = table.truth.map({0: "'" * (format == "csv") + "=1+1", 1: "[red]B, b\x1b[2J", -1: ""})
     assert labels["cluster_name"].fillna("").tolist() == expected.tolist()
-    assert shell.json("predict warm table.csv --name 1=Other -o new")["cluster_names"] == ["=1+1", "Other"]
+    assert shell.json("predict warm table.csv --name 1=Other -o new")["cluster_names"] == [
+        "=1+1",
+        "Other",
+    ]
     assert "cluster_name" not in pd.read_parquet("new/labels.parquet")
 
 
@@ -34,7 +37,9 @@ def test_a_bad_name_is_refused_early_and_one_too_many_costs_no_fit(shell, table)
 
 def test_a_name_that_is_too_long_for_the_table_is_repeated_below_it(shell, table):
     name = "Households that buy a little of everything, and often"
-    printed = shell.ok(f"fit table.csv {QUICK} --name 1=Short --no-report -o out --name", f"0={name}")
+    printed = shell.ok(
+        f"fit table.csv {QUICK} --name 1=Short --no-report -o out --name", f"0={name}"
+    )
     assert re.search(r" 0  Households that .*… +120 ", printed)
     assert f"0: {name}" in printed and printed.count("Short") == 1
 
@@ -47,7 +52,9 @@ def test_arrays_and_rasters_get_names_in_a_table(shell, table):
     assert "--format" in shell.error(f"fit map.nc --feature-dim band {flags}")
     for source in ("rows.npy", "map.nc --feature-dim band --format parquet"):
         shell.ok(f"fit {source} {flags}")
-        assert ((pd.read_parquet("out/labels.parquet")["cluster_name"] == "B") == (table.truth == 1)).all()
+        assert (
+            (pd.read_parquet("out/labels.parquet")["cluster_name"] == "B") == (table.truth == 1)
+        ).all()
 
 
 def test_the_terminal_describes_embeddings_by_their_text(shell):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daskclust import readers
+from daskclust.io import readers
 
 
 def test_predict_says_what_moved_and_no_trim_labels_every_row(shell, table):
@@ -27,7 +27,9 @@ def test_the_labels_and_the_report_take_one_pass_together(shell, monkeypatch, fl
     @contextmanager
     def counted(*arguments, **settings):
         with open_source(*arguments, **settings) as source:
-            data = source.data.map_blocks(lambda x: reads.append(len(x)) or x, meta=source.data._meta)
+            data = source.data.map_blocks(
+                lambda x: reads.append(len(x)) or x, meta=source.data._meta
+            )
             yield replace(source, data=data, with_keys=data)
 
     monkeypatch.setattr(readers, "open_source", counted)

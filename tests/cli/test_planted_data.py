@@ -24,7 +24,9 @@ def test_rows_follow_the_truth(shuffle, dtype):
     assert changes > 40_000 if shuffle else changes == 4
 
 
-@pytest.mark.parametrize(("n", "p", "k", "noise"), [(1, 1, 1, 0), (50, 1, 40, 0.2), (23, 60, 2, 0.5)])
+@pytest.mark.parametrize(
+    ("n", "p", "k", "noise"), [(1, 1, 1, 0), (50, 1, 40, 0.2), (23, 60, 2, 0.5)]
+)
 def test_counts_are_exact_in_tiny_chunks(n, p, k, noise):
     X, labels, truth = make_contaminated(n, p, k, noise, chunk_rows=3, random_state=1)
     assert X.compute().shape == (n, p)
@@ -33,7 +35,9 @@ def test_counts_are_exact_in_tiny_chunks(n, p, k, noise):
 
 
 def test_a_seed_fixes_the_rows_and_no_seed_still_gives_steady_chunks():
-    first, again, other, unseeded = (make_contaminated(100, 2, 2, random_state=s).X for s in (3, 3, 4, None))
+    first, again, other, unseeded = (
+        make_contaminated(100, 2, 2, random_state=s).X for s in (3, 3, 4, None)
+    )
     np.testing.assert_array_equal(first, again)
     np.testing.assert_array_equal(unseeded.compute(), unseeded.compute())
     assert (first != other).all().compute()

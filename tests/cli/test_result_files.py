@@ -13,8 +13,8 @@ from s3_server import s3_server
 from web_server import web_server
 
 from daskclust import read
-from daskclust.readers import sizes
-from daskclust.writers import parts, tables
+from daskclust.io.readers import sizes
+from daskclust.io.writers import parts, tables
 
 rasterio, flowio = map(pytest.importorskip, ["rasterio", "flowio"])
 pytest.importorskip("rasterio.shutil")
@@ -28,7 +28,9 @@ GRID = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 500_000, 0, -30
 def write_tiff(path, bands=SCENE, mask=None, **profile):
     shape = {"count": len(bands), "height": 40, "width": 48, "dtype": bands.dtype}
     tiles = {"tiled": True, "blockxsize": 16, "blockysize": 16}
-    with rasterio.open(path, "w", **{"driver": "GTiff", **shape, **GRID, **tiles, **profile}) as file:
+    with rasterio.open(
+        path, "w", **{"driver": "GTiff", **shape, **GRID, **tiles, **profile}
+    ) as file:
         file.write(bands)
         if mask is not None:
             file.write_mask(mask)
@@ -49,7 +51,9 @@ def test_a_geotiff_gives_a_tiled_map_with_its_projection_and_colours(shell, mark
         for number, band in enumerate(bands, 2):
             write_tiff(f"scene/LC08_B{number}.TIF", band[None], nodata=9999)
     else:
-        write_tiff("scene/a.tif", bands, **({"mask": valid} if marked_by == "mask" else {"nodata": 9999}))
+        write_tiff(
+            "scene/a.tif", bands, **({"mask": valid} if marked_by == "mask" else {"nodata": 9999})
+        )
     result = shell.json(f"fit scene {KMEANS} --missing skip -o out")
     assert result["columns"] == (["B2", "B3", "B4"] if marked_by == "files" else ["1", "2", "3"])
     shell.ok("predict out scene -o new")
@@ -61,7 +65,9 @@ def test_a_geotiff_gives_a_tiled_map_with_its_projection_and_colours(shell, mark
 
 
 def test_a_cloud_optimised_geotiff_at_a_url(tmp_path):
-    rasterio.shutil.copy(write_tiff(tmp_path / "a.tif"), tmp_path / "cog.tif", driver="COG", blocksize=16)
+    rasterio.shutil.copy(
+        write_tiff(tmp_path / "a.tif"), tmp_path / "cog.tif", driver="COG", blocksize=16
+    )
     with web_server(tmp_path) as web:
         web.signature = "sig=1"
         scene = read(f"{web.url}/cog.tif?sig=1")
@@ -83,7 +89,9 @@ def test_a_geotiff_in_an_object_store_keeps_the_mask_that_lies_beside_it(tmp_pat
 def test_geotiffs_that_are_damaged_or_on_other_grids_are_named_and_nothing_is_written(shell):
     write_tiff("a.tif")
     write_tiff("b.tif", crs="EPSG:32634")
-    assert "b.tif: its size, projection or position" in shell.error(f"fit a.tif b.tif {KMEANS} -o out")
+    assert "b.tif: its size, projection or position" in shell.error(
+        f"fit a.tif b.tif {KMEANS} -o out"
+    )
     Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:-3000])
     assert "a.tif: " in shell.error(f"fit a.tif {KMEANS} -o out")
     assert not os.path.exists("out")
@@ -112,7 +120,9 @@ def test_gdal_finds_the_projection_and_no_data_value_of_netcdf_labels(shell):
 
 
 def test_a_cube_is_fitted_and_predicted_by_date(shell):
-    cube = xr.DataArray(SCENE.T.astype(float), {"time": range(48), "y": range(40), "x": range(3)}, name="t")
+    cube = xr.DataArray(
+        SCENE.T.astype(float), {"time": range(48), "y": range(40), "x": range(3)}, name="t"
+    )
     cube.to_netcdf("cube.nc")
     shell.ok(f"fit cube.nc --feature-dim y,x {KMEANS} -o out")
     shell.ok("predict out cube.nc --format csv -o new")
@@ -138,7 +148,9 @@ def test_a_study_gives_each_events_file_and_counts_by_file(shell):
 
 @pytest.fixture
 def shuffled(shell):
-    frame = pd.DataFrame(SCENE.reshape(3, -1).T, columns=["a", "b", "c"]).sample(frac=1, random_state=0)
+    frame = pd.DataFrame(SCENE.reshape(3, -1).T, columns=["a", "b", "c"]).sample(
+        frac=1, random_state=0
+    )
     frame.to_parquet("a.parquet", row_group_size=150)
     return frame
 
@@ -163,7 +175,9 @@ def test_workers_write_a_large_result_whole_or_not_at_all(shell, shuffled, monke
         assert "NaN" in shell.error(f"{predict} b.parquet")
         shell.ok(f"{predict} a.parquet -o {s3.url}/new")
         stored = sorted(s3.filesystem().find(s3.url))
-        assert [path.rpartition("/")[2] for path in stored] == sorted(os.listdir("new/labels.parquet"))
+        assert [path.rpartition("/")[2] for path in stored] == sorted(
+            os.listdir("new/labels.parquet")
+        )
     assert len(os.listdir("new/labels.parquet")) > 10
     pd.testing.assert_frame_equal(
         pd.read_parquet("new/labels.parquet"), pd.read_parquet("out/labels.parquet")

@@ -41,18 +41,18 @@ def test_the_library_names_no_flag():
     package = Path(daskclust.__file__).parent
     for path in set(package.rglob("*.py")) - set(package.glob("cli/*.py")):
         texts = [
-            node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)
+            node.value
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.Constant)
         ]
-        assert not [text for text in texts if isinstance(text, str) and re.search(r"(^|\s)--[a-z]", text)], (
-            path
-        )
+        assert not [
+            text for text in texts if isinstance(text, str) and re.search(r"(^|\s)--[a-z]", text)
+        ], path
 
 
 def test_credentials_are_removed(monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "from/the+environment")
-    text = (
-        "ftp://me:p@ss@host/a.csv and https://host/b.csv?Signature=abc failed: from/the+environment hunter2"
-    )
+    text = "ftp://me:p@ss@host/a.csv and https://host/b.csv?Signature=abc failed: from/the+environment hunter2"
     cleaned = redacted(text, {"client_kwargs": {"secret": "hunter2"}, "region": "host"})
     assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
 

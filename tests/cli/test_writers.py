@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from daskclust.writers import Destination, write_raster, write_table
-from daskclust.writers.streaming import streamed
+from daskclust.io.writers import Destination, write_raster, write_table
+from daskclust.io.writers.streaming import streamed
 
 
 def written(table, format):
@@ -34,7 +34,9 @@ def publish(destination, **files):
 @pytest.mark.parametrize("format", ["parquet", "csv"])
 def test_uneven_partitions_make_one_table(format):
     parts = [
-        pd.DataFrame({"id": pd.Series(ids, dtype=object), "site": pd.Categorical(sites), "score": scores})
+        pd.DataFrame(
+            {"id": pd.Series(ids, dtype=object), "site": pd.Categorical(sites), "score": scores}
+        )
         for ids, sites, scores in [
             ([], [], []),
             ([None], ["north"], [0.1 + 0.2]),
@@ -58,7 +60,9 @@ def test_many_chunks_stay_in_order():
 
 def test_only_a_few_chunks_are_computed_ahead_and_none_after_leaving():
     made = []
-    rows = da.zeros(100, chunks=1).map_blocks(lambda chunk: made.append(1) or chunk, meta=np.empty(0))
+    rows = da.zeros(100, chunks=1).map_blocks(
+        lambda chunk: made.append(1) or chunk, meta=np.empty(0)
+    )
     with dask.config.set(num_workers=2), streamed(rows) as chunks:
         next(chunks), next(chunks)
     assert 2 <= len(made) <= 4
@@ -143,13 +147,18 @@ def test_an_old_result_that_cannot_be_put_back_is_kept_and_named(tmp_path, monke
 
 
 def test_a_result_that_appears_during_the_work_is_not_replaced(tmp_path):
-    with pytest.raises(FileExistsError), Destination(str(tmp_path), False).publishing(["a"]) as staging:
+    with (
+        pytest.raises(FileExistsError),
+        Destination(str(tmp_path), False).publishing(["a"]) as staging,
+    ):
         staging.open("a").close()
         (tmp_path / "a").write_bytes(b"theirs")
     assert contents(tmp_path) == {"a": b"theirs"}
 
 
-@pytest.mark.parametrize("source", ["out/a", "out/a/part.csv", "out", "link/a", "shortcut", "out/../out/a/"])
+@pytest.mark.parametrize(
+    "source", ["out/a", "out/a/part.csv", "out", "link/a", "shortcut", "out/../out/a/"]
+)
 def test_an_input_is_protected_under_any_name(tmp_path, monkeypatch, source):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "out" / "a").mkdir(parents=True)
@@ -170,7 +179,10 @@ def test_a_remote_folder_is_replaced_and_protected_too(tmp_path):
         Destination(url, False).check(["a"])
     destination = Destination(url, True)
     publish(destination, a=b"new")
-    assert {os.path.basename(path): fs.cat(path) for path in fs.find(url)} == {"a": b"new", "ab": b"mine"}
+    assert {os.path.basename(path): fs.cat(path) for path in fs.find(url)} == {
+        "a": b"new",
+        "ab": b"mine",
+    }
     destination.protect([f"{url}/a"])
     with pytest.raises(ValueError, match="would change the input"):
         destination.check(["a"])

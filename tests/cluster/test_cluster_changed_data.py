@@ -78,7 +78,9 @@ def test_a_change_before_lazy_labels_are_computed(tmp_path, data, change):
 
 def test_weights_that_change():
     X = few(None)
-    weights = X[:, 0].map_blocks(lambda part: np.random.default_rng().random(len(part)), dtype=float)
+    weights = X[:, 0].map_blocks(
+        lambda part: np.random.default_rng().random(len(part)), dtype=float
+    )
     with pytest.raises(ValueError, match=CHANGED):
         KMeans(3).fit(X, sample_weight=weights)
 

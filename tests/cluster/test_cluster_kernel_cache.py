@@ -21,7 +21,9 @@ print(daskclust.TCLUST(2, n_init=1, random_state=0).fit(X).covariances_.tobytes(
 
 
 def start(folder, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
+    environment = {
+        name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"
+    } | variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", FIT], cwd=folder, env=environment, **pipes)
 

@@ -75,7 +75,11 @@ def test_results_share_one_copy_which_outlives_them(client):
     results += [model().predict(rows()).persist() for _ in range(2)]
     gc.collect()
     assert_array_equal(dask.compute(*results), [range(400)] * 3)
-    assert {future.key for futures in rowwise._uploads.values() for future in futures} == pieces != set()
+    assert (
+        {future.key for futures in rowwise._uploads.values() for future in futures}
+        == pieces
+        != set()
+    )
 
 
 def test_a_result_is_bound_to_no_worker_and_no_client(cluster):

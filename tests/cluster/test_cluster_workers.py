@@ -37,8 +37,12 @@ on_threads = partial(dask.config.set, scheduler="threads")
 def cluster():
     calm()  # also compiles the kernels, which takes more memory than to load them
     with (
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),  # a restart may be slow
-        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, **LOOPBACK) as cluster,
+        dask.config.set(
+            {"distributed.deploy.lost-worker-timeout": "10 minutes"}
+        ),  # a restart may be slow
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, **LOOPBACK
+        ) as cluster,
     ):
         yield cluster
 
@@ -87,7 +91,8 @@ def test_a_grid_full_of_ties_falls_alike_on_every_scheduler(client):
 
 
 @pytest.mark.parametrize(
-    "parameters", [{"assignment": "soft", "scale": "standard"}, {"restriction": "deter", "scale": "robust"}]
+    "parameters",
+    [{"assignment": "soft", "scale": "standard"}, {"restriction": "deter", "scale": "robust"}],
 )
 def test_weights_and_unknown_lengths_give_the_same_bits(client, parameters):
     X = source(n_chunks=3)
@@ -196,7 +201,9 @@ __version__ = "0.0.1"
     [(WITHOUT, "does not have daskclust installed"), (OLDER, "has daskclust 0.0.1")],
     ids=["without", "older"],
 )
-def test_a_worker_without_this_daskclust_is_named_before_any_read(client, tmp_path, package, message):
+def test_a_worker_without_this_daskclust_is_named_before_any_read(
+    client, tmp_path, package, message
+):
     (tmp_path / "daskclust.py").write_text(package)
     cue = Cue(tmp_path)
     with extra_worker(client, tmp_path) as arrivals:
@@ -228,7 +235,10 @@ def test_workers_that_come_after_the_fit_began_are_checked(tmp_path):
     ):
         fitting = driver.submit(model().fit, source())
         wait_until(lambda: empty.scheduler.tasks)
-        with extra_worker(client, tmp_path), pytest.raises(ValueError, match="does not have daskclust"):
+        with (
+            extra_worker(client, tmp_path),
+            pytest.raises(ValueError, match="does not have daskclust"),
+        ):
             fitting.result(timeout=120)
 
 
@@ -242,7 +252,9 @@ def test_ctrl_c_stops_the_pass_and_leaves_no_tasks(client, tmp_path, verbose):
         return rows
 
     cue = Cue(tmp_path, 4, interrupt)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    previous = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job ignores it
     try:
         # A notebook keeps the traceback, and with it every future that the fit has not released.
         with pytest.raises(KeyboardInterrupt) as kept:

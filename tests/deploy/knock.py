@@ -23,5 +23,7 @@ def is_greeted(address, certs):
 if __name__ == "__main__":
     ours, stranger, *addresses = sys.argv[1:]
     visitors = {"ours": ours, "stranger": stranger, "none": None}
-    greeted = {to: [name for name, certs in visitors.items() if is_greeted(to, certs)] for to in addresses}
+    greeted = {
+        to: [name for name, certs in visitors.items() if is_greeted(to, certs)] for to in addresses
+    }
     print(json.dumps(greeted))

@@ -32,14 +32,21 @@ def ip(words):
 
 @contextmanager
 def hosts(count):
-    require(sys.platform == "linux" and os.geteuid() == 0, "root on Linux, to make network namespaces")
+    require(
+        sys.platform == "linux" and os.geteuid() == 0, "root on Linux, to make network namespaces"
+    )
     require_programs("ip", "ss")
-    made = [Host(f"daskclust-{os.getpid()}-{i}", f"10.77.0.{i + 1}", f"port{i}") for i in range(count)]
+    made = [
+        Host(f"daskclust-{os.getpid()}-{i}", f"10.77.0.{i + 1}", f"port{i}") for i in range(count)
+    ]
     switch = made[0].namespace
     with ExitStack() as stack:
         for host in made:
             added = run(["ip", "netns", "add", host.namespace])
-            require(added.returncode == 0, f"the right to make network namespaces ({added.stderr.strip()})")
+            require(
+                added.returncode == 0,
+                f"the right to make network namespaces ({added.stderr.strip()})",
+            )
             stack.callback(ip, f"netns delete {host.namespace}")
         ip(f"-n {switch} link add switch up type bridge")
         for host in made:

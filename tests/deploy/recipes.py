@@ -21,7 +21,9 @@ CENTERS = np.array([[0.0, 0.0], [12.0, 0.0], [0.0, 12.0]])
 
 def require(present, what):
     if not present:
-        (pytest.fail if os.environ.get("DASKCLUST_TEST_EVERYTHING") else pytest.skip)(f"needs {what}")
+        (pytest.fail if os.environ.get("DASKCLUST_TEST_EVERYTHING") else pytest.skip)(
+            f"needs {what}"
+        )
 
 
 def require_programs(*names):
@@ -37,7 +39,9 @@ def require_modules(*names):
 def environment(certs, **variables):
     """The variables of a shell with this Python's environment active and the scripts on its path."""
     path = os.pathsep.join([str(Path(sys.executable).parent), str(TLS), os.environ["PATH"]])
-    scratch = {"DASK_TEMPORARY_DIRECTORY": str(certs.parent)}  # a killed worker leaves its folder behind
+    scratch = {
+        "DASK_TEMPORARY_DIRECTORY": str(certs.parent)
+    }  # a killed worker leaves its folder behind
     return os.environ | scratch | {"PATH": path, "DASKCLUST_CERTS": str(certs)} | variables
 
 

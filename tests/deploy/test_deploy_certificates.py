@@ -12,7 +12,9 @@ def contents(folder):
 
 def test_certificates_are_private_and_the_authority_keeps_no_key(tmp_path):
     certs = make_certificates(tmp_path / "new folder" / "certs")
-    assert set(contents(certs)) == {"ca.pem"} | {role + end for role in ROLES for end in (".pem", ".key")}
+    assert set(contents(certs)) == {"ca.pem"} | {
+        role + end for role in ROLES for end in (".pem", ".key")
+    }
     assert stat.S_IMODE(certs.stat().st_mode) == 0o700
     assert {stat.S_IMODE(file.stat().st_mode) for file in certs.iterdir()} == {0o600}
 

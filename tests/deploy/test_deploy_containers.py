@@ -30,7 +30,9 @@ def run_together(scheduler, worker, job, host_name, folder):
     options = {"env": environment(make_certificates(folder / "certs")), "cwd": folder}
 
     def here(command):
-        return [word.replace(f"tls://{host_name}:8786", f"tls://127.0.0.1:{port}") for word in command]
+        return [
+            word.replace(f"tls://{host_name}:8786", f"tls://127.0.0.1:{port}") for word in command
+        ]
 
     scheduler = ["127.0.0.1" if word in (host_name, "$(POD_IP)") else word for word in scheduler]
     with ExitStack() as stack:
@@ -48,7 +50,9 @@ def assert_result(folder):
 
 def test_compose_commands_fit_the_data_folder(tmp_path):
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
-    commands = {name: each.get("entrypoint", []) + each["command"] for name, each in services.items()}
+    commands = {
+        name: each.get("entrypoint", []) + each["command"] for name, each in services.items()
+    }
     planted_rows(N_ROWS).to_parquet(tmp_path / "points.parquet")
     run_together(**commands, host_name="scheduler", folder=tmp_path)
     assert_result(tmp_path / "result")
@@ -61,7 +65,9 @@ def test_daskjob_commands_fit_a_bucket(tmp_path):
         _, daskjob = yaml.safe_load_all(text.replace("$(DASK_WORKER_NAME)", "worker-1"))
         pods = daskjob["spec"]["cluster"]["spec"] | {"job": daskjob["spec"]["job"]}
         containers = {name: pod["spec"]["containers"][0] for name, pod in pods.items()}
-        commands = {name: each["command"] + each.get("args", []) for name, each in containers.items()}
+        commands = {
+            name: each["command"] + each.get("args", []) for name, each in containers.items()
+        }
         bucket = storage.filesystem()
         bucket.pipe(f"{storage.url}/points.parquet", planted_rows(N_ROWS).to_parquet())
         run_together(**commands, host_name="daskclust-scheduler", folder=tmp_path)

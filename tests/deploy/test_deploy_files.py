@@ -37,7 +37,9 @@ def test_image_does_not_run_as_root():
 
 
 def test_image_is_given_what_the_package_is_built_from_and_no_more():
-    copied = {ROOT / word for words in instructions("COPY") for word in words[:-1] if word[0] != "-"}
+    copied = {
+        ROOT / word for words in instructions("COPY") for word in words[:-1] if word[0] != "-"
+    }
     ignored = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if line[0] != "#"]
     sent = {path for line in ignored if line[0] == "!" for path in ROOT.glob(line[1:])}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -68,7 +70,9 @@ def test_daskjob_follows_the_operators_definition():
     (version,) = definition["versions"]
     assert DASKJOB["apiVersion"] == f"{definition['group']}/{version['name']}"
     assert DASKJOB["kind"] == definition["names"]["kind"]
-    jsonschema.validate(DASKJOB["spec"], closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"]))
+    jsonschema.validate(
+        DASKJOB["spec"], closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    )
 
 
 def test_policy_and_addresses_match_what_the_operator_makes():
@@ -77,7 +81,9 @@ def test_policy_and_addresses_match_what_the_operator_makes():
 
     name, cluster = DASKJOB["metadata"]["name"], DASKJOB["spec"]["cluster"]["spec"]
     job = operator.build_job_pod_spec(name, name, "ns", DASKJOB["spec"]["job"]["spec"], {}, {})
-    worker = operator.build_worker_deployment_spec(name, "ns", name, "1", cluster["worker"]["spec"], {}, {})
+    worker = operator.build_worker_deployment_spec(
+        name, "ns", name, "1", cluster["worker"]["spec"], {}, {}
+    )
     scheduler = operator.build_scheduler_deployment_spec(name, cluster["scheduler"]["spec"], {}, {})
     service = operator.build_scheduler_service_spec(name, cluster["scheduler"]["service"], {}, {})
     worker, scheduler = worker["spec"]["template"], scheduler["spec"]["template"]
@@ -92,5 +98,6 @@ def test_policy_and_addresses_match_what_the_operator_makes():
     (port,) = service["spec"]["ports"]
     for pod in (job, worker):
         assert (
-            f"tls://{service['metadata']['name']}:{port['port']}" in pod["spec"]["containers"][0]["command"]
+            f"tls://{service['metadata']['name']}:{port['port']}"
+            in pod["spec"]["containers"][0]["command"]
         )

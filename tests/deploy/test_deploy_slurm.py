@@ -22,7 +22,16 @@ from recipes import (
     run,
 )
 
-SLURM = [sys.executable, DEPLOY / "slurm.py", "--interface", "lo", "--cores", "1", "--memory", "2GB"]
+SLURM = [
+    sys.executable,
+    DEPLOY / "slurm.py",
+    "--interface",
+    "lo",
+    "--cores",
+    "1",
+    "--memory",
+    "2GB",
+]
 SBATCH = """[ "$1" = --test-only ] && exec bash -n
 bash -c "$(cat "$1")" >"slurm-$$.out" 2>&1 &
 echo $! >>jobs
@@ -74,12 +83,16 @@ def test_jobs_use_tls_and_no_node_serves_a_page(site):
         (worker,) = cluster.scheduler.workers.values()
         for address in (cluster.scheduler_address, worker.address, worker.nanny):
             assert address.startswith("tls://")
-        listening = {port.laddr for port in psutil.Process().net_connections() if port.status == "LISTEN"}
+        listening = {
+            port.laddr for port in psutil.Process().net_connections() if port.status == "LISTEN"
+        }
         assert ("127.0.0.1", cluster.scheduler.http_server.port) in listening
         for port in (cluster.scheduler.http_server.port, worker.services["dashboard"]):
             for page in ("health", "info/main/workers.html", "metrics"):
                 with pytest.raises(HTTPError, match="404"):
-                    build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/{page}", timeout=60)
+                    build_opener(ProxyHandler({})).open(
+                        f"http://127.0.0.1:{port}/{page}", timeout=60
+                    )
 
 
 def test_a_refused_job_is_reported_instead_of_awaited(site):

@@ -105,7 +105,9 @@ def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
     (folder / "points").mkdir()
     for number, part in enumerate(np.split(planted_rows(N_ROWS).to_numpy(), 8)):
         np.save(folder / "points" / f"{number}.npy", part)
-    assert daskclust.read(folder / "points" / "*.npy").npartitions == 8  # work for both workers in each pass
+    assert (
+        daskclust.read(folder / "points" / "*.npy").npartitions == 8
+    )  # work for both workers in each pass
 
     def succeed(*command):
         result = cluster.run(*command)
@@ -113,8 +115,19 @@ def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
         return result.stdout
 
     def fit(name):
-        options = ["-k", "3", "--seed", "1", "--no-report", "--json", "-o", f"{bucket}/results/{name}"]
-        return json.loads(succeed("job.sh", cluster.address, "fit", f"{bucket}/points/*.npy", *options))
+        options = [
+            "-k",
+            "3",
+            "--seed",
+            "1",
+            "--no-report",
+            "--json",
+            "-o",
+            f"{bucket}/results/{name}",
+        ]
+        return json.loads(
+            succeed("job.sh", cluster.address, "fit", f"{bucket}/points/*.npy", *options)
+        )
 
     succeed(sys.executable, "-c", COPY, folder / "points", f"{bucket}/points")
     calm = fit("calm")
@@ -131,4 +144,6 @@ def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
     assert (stormy / "model.json").read_bytes() == (calm / "model.json").read_bytes()
     labels = pd.read_parquet(calm / "labels.parquet")
     assert len(labels) == N_ROWS
-    pd.testing.assert_frame_equal(pd.read_parquet(stormy / "labels.parquet"), labels, check_exact=True)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(stormy / "labels.parquet"), labels, check_exact=True
+    )

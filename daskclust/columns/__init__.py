@@ -1,0 +1,1 @@
+"""Every decision on columns: their roles, transforms and scales."""

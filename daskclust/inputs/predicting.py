@@ -1,0 +1,94 @@
+"""What a model says of each row of some data, in the shape of that data."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskclust.common.messages import Message, Parameter
+from daskclust.engine.data import require_rows, scan_rows
+from daskclust.engine.scan import ScanOptions
+from daskclust.execution.chunks import Chunk
+from daskclust.execution.passes import PassRunner
+from daskclust.execution.rowwise import row_output
+from daskclust.execution.sources import Output, Source
+from daskclust.execution.threads import one_blas_thread
+from daskclust.families.base import Family
+from daskclust.inputs.sources import as_source
+from daskclust.kernels.nearest import NearestCenters
+from daskclust.maths.records import Array
+from daskclust.model.checks import check_parameters
+from daskclust.model.model import Model
+from daskclust.model.parameters import METHODS
+from daskclust.model.predictor import TABLE, Predictor
+
+
+def rows_for(model: Model, X: Any, keep: Sequence[str] = (), fitted: bool = False) -> Source:
+    """The rows of `X`, as the model scores them. The `fitted` rows are read as the fit read them."""
+    schema = model.schema
+    is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
+    feature_dim = model.parameters.feature_dim if is_data_array else None
+    categories = list(model.cut.keyed) if fitted else schema.other_columns
+    source = as_source(X, feature_dim, schema.names, keep, schema.array, categories)
+    schema.check_reading(source)
+    if source.n_numbers != schema.n_features:
+        estimator = METHODS[model.parameters.method].estimator
+        raise ValueError(
+            f"X has {source.n_numbers} features, but {estimator} is expecting {schema.n_features} "
+            "features as input. Give the columns on which it was fitted."
+        )
+    return schema.rows_of(source, model.parameters.missing)
+
+
+def labelling(
+    model: Model, source: Source, trim: bool = True, fitted: bool = False, with_scores: bool = False
+) -> Output:
+    """Each row's cluster, for `source.apply`; -1 if it scores below the threshold, and -2 if it is skipped."""
+    if fitted and model.cut.places is None:
+        raise ValueError("fitted=True needs the model that was fitted, not a loaded one.")
+    predictor = Predictor.of(model, source, trim=trim, fitted=fitted)
+    places = model.cut.places if fitted else None
+    if with_scores:
+        return row_output(source, predictor.table, "labels", TABLE, places=places)
+    return row_output(source, predictor.labels, "label", np.int32, places=places)
+
+
+def for_each_row(
+    model: Model,
+    X: Any,
+    method: Callable[[Predictor, Chunk], Array],
+    name: str,
+    family: Family | None = None,
+    width: tuple[int, ...] = (),
+) -> Any:
+    """The numbers that a `method` of `Predictor` gives for each row of `X`."""
+    source = rows_for(model, X)
+    function = partial(method, Predictor.of(model, source, family))
+    return source.apply(row_output(source, function, name, float, width))
+
+
+def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
+    """The labels of each row's n nearest centres, and its distances to them. Lazy ones share their work."""
+    check_parameters(n=n)
+    if n > model.n_clusters:
+        problem = f" must be at most the number of clusters, {model.n_clusters}; got {n}."
+        raise ValueError(Message(Parameter("n"), problem))
+    source, n = rows_for(model, X), int(n)
+    dtype = (
+        float if model.schema.categories else source.layout.row_dtype
+    )  # as `embedded` gives the rows
+    finder = NearestCenters.of(model.components.centers[0], model.family.scale, dtype, n)
+    nearest = partial(Predictor.of(model, source).nearest, n=n, finder=finder)
+    both = source.apply(row_output(source, nearest, "nearest", float, (2 * n,)))
+    return source.ranks(both, 0, n, "label", np.int32), source.ranks(both, n, n, "distance", float)
+
+
+def objective(model: Model, X: Any, weights: Any = None) -> float:
+    """The objective on `X`, of which the share alpha is trimmed anew."""
+    passes = PassRunner(rows_for(model, X), weights)
+    with one_blas_thread():
+        data = scan_rows(passes, ScanOptions(model.parameters.missing))
+        require_rows(data.scanned, 1, model.alpha)
+        moments = data.all_rows.evaluate(model.components, model.family).moments
+        return model.family.mean_score(moments) + model.offset

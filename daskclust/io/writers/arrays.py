@@ -1,0 +1,46 @@
+"""One NPY file or Zarr store from a lazy array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from dask.array.core import slices_from_chunks
+
+from daskclust.io.writers.destination import Staging
+from daskclust.io.writers.streaming import streamed
+
+
+def write_array(
+    array: Any,
+    staging: Staging,
+    name: str,
+    format: str,
+    *,
+    on_chunk: Callable[[Any], object] | None = None,
+) -> None:
+    """Write an array that is chunked along its rows only, a chunk at a time.
+
+    Parameters
+    ----------
+    array : Dask array
+    staging : Staging
+    name : str
+    format : {"npy", "zarr"}
+    on_chunk : callable, optional
+        Called with each chunk.
+    """
+    with streamed(array, on_chunk) as chunks:
+        if format == "npy":
+            with staging.open(name) as file:
+                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                for chunk in chunks:
+                    file.write(np.ascontiguousarray(chunk).data.cast("B"))
+        else:
+            import zarr
+
+            target = zarr.create_array(
+                staging.store(name), shape=array.shape, chunks=array.chunksize, dtype=array.dtype
+            )
+            for region, chunk in zip(slices_from_chunks(array.chunks), chunks, strict=True):
+                target[region] = chunk

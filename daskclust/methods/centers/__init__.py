@@ -1,0 +1,1 @@
+"""The search for thousands of centres, in memory or by regions."""

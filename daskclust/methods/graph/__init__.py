@@ -1,0 +1,1 @@
+"""The search with no k: a graph of neighbours, its tree, and the level at which to cut it."""

@@ -1,0 +1,136 @@
+"""The graph that joins each point to its nearest neighbours."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from daskclust.common.parallel import parallel_map
+from daskclust.kernels.graphs import keep_nearest
+from daskclust.maths.records import Array
+
+TREE_COLUMNS = 5  # up to which a tree finds neighbours sooner than all the distances do
+BLOCK = 512  # points whose distances to as many others stay in cache
+ONE_SIDED = (
+    0.1  # the weight of an edge that only one of its ends lists, beside that of a mutual one
+)
+
+
+def list_length(n: int) -> int:
+    """A list grows with the logarithm of the number of points, as it must to hold an even cluster together."""
+    return int(np.clip(round(2 * (np.log2(n) - 1)), 1, n - 1))
+
+
+class Neighbours(NamedTuple):
+    """For each point the nearest others, from the nearest on."""
+
+    nearest: Array  # (n, m)
+    distances: Array
+
+    @classmethod
+    def of(cls, points: Array) -> Self:
+        n, p = points.shape
+        m = list_length(n)
+        if p <= TREE_COLUMNS:
+            distances, nearest = KDTree(points).query(points, m + 1)
+        else:
+            nearest, distances = nearest_among(points, points, m + 1)
+        is_other = nearest != np.arange(n)[:, None]
+        is_other[is_other.all(axis=1), -1] = (
+            False  # rounding has put others before the point itself
+        )
+        return cls(nearest[is_other].reshape(n, m), distances[is_other].reshape(n, m))
+
+    @property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def dimension(self) -> float:
+        """That in which the points vary locally (Levina and Bickel 2004)."""
+        logs = np.log(self.distances[:, -1:] / self.distances[:, :-1]).sum(axis=1) / max(
+            self.nearest.shape[1] - 1, 1
+        )
+        logs = logs[np.isfinite(logs)]
+        return 1 / max(float(np.median(logs)), 0.01) if len(logs) else 1.0
+
+    def graphs(self, weights: Array) -> tuple[csr_array, csr_array]:
+        """All the edges, and the mutual part of them. Near neighbours and heavy points count most."""
+        n, m = self.nearest.shape
+        ranks = np.tile(1 - np.arange(m) / m, n)
+        listed = csr_array((ranks, self.nearest.ravel(), np.arange(n + 1) * m), (n, n))
+        listed.sort_indices()
+        mutual, roots = listed * listed.T, np.sqrt(weights)
+        graphs = (ONE_SIDED * (listed + listed.T) + mutual).tocsr(), mutual.tocsr()
+        for graph in graphs:
+            graph.data *= roots[graph.indices] * np.repeat(roots, np.diff(graph.indptr))
+        copies = diags_array(
+            (weights - m).clip(0) * m / 3
+        )  # of a heavy point would list each other
+        return (graphs[0] + copies).tocsr(), graphs[1]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Distinct points, their edges, and how sparse it is around each."""
+
+    points: Array
+    weights: Array  # in units of the usual point's
+    edges: csr_array
+    mutual: csr_array
+    radii: Array  # the mean distance to the neighbours
+    sparseness: Array  # minus the logarithm of the density, up to a constant
+    dimension: float
+    m: int  # neighbours in a list
+
+    @classmethod
+    def of(cls, points: Array, weights: Array) -> Self:
+        found, weights = Neighbours.of(points), weights / np.median(weights)
+        dimension, m = found.dimension, found.nearest.shape[1]
+        radii = np.maximum(found.distances.mean(axis=1), 1e-300)
+        sparseness = dimension * np.log(radii) - np.log(
+            weights + weights[found.nearest].sum(axis=1)
+        )
+        # A heavy point is dense by itself, however far its neighbours are.
+        sparseness = np.where(
+            weights >= m, np.minimum(sparseness, np.median(sparseness)), sparseness
+        )
+        return cls(points, weights, *found.graphs(weights), radii, sparseness, dimension, m)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, at: Array) -> Self:
+        rowwise = {
+            name: getattr(self, name)[at] for name in ("points", "weights", "radii", "sparseness")
+        }
+        return replace(self, edges=self.edges[at][:, at], mutual=self.mutual[at][:, at], **rowwise)
+
+    def sparse_edges(self, of_ends: Callable[[Array, Array], Array]) -> csr_array:
+        """The edges, each times a function of the sparseness at its two ends."""
+        edges = self.edges
+        ends = np.repeat(self.sparseness, np.diff(edges.indptr)), self.sparseness[edges.indices]
+        return csr_array((edges.data * of_ends(*ends), edges.indices, edges.indptr), edges.shape)
+
+
+def nearest_among(points: Array, others: Array, m: int) -> tuple[Array, Array]:
+    """The positions of each point's m nearest among `others`, and their distances."""
+    lengths = np.einsum("ij,ij->i", others, others)
+    # Products lose digits by the squared distance from the origin, so data that spans much needs them all.
+    near = np.sort(cdist(points[:16], others, "sqeuclidean"), axis=1)[:, m - 1].min()
+    dtype = np.float32 if lengths.max() < min(1e4 * near, 1e30) and near > 1e-30 else np.float64
+    left = np.c_[points, np.einsum("ij,ij->i", points, points), np.ones(len(points))].astype(dtype)
+    right = np.c_[-2 * others, np.ones(len(others)), lengths].astype(dtype)
+    nearest, squares = (
+        np.zeros((len(points), m), np.int32),
+        np.full((len(points), m), np.inf, dtype),
+    )
+
+    def work(start: int) -> None:
+        at = slice(start, start + BLOCK)
+        for first in range(0, len(others), BLOCK):
+            keep_nearest(left[at] @ right[first : first + BLOCK].T, first, nearest[at], squares[at])
+
+    parallel_map(work, range(0, len(points), BLOCK))
+    return nearest, np.sqrt(squares.clip(0), dtype=float)

@@ -1,0 +1,1 @@
+"""The search for a few clusters: many starts, moves out of local optima, grids and alpha."""

@@ -1,0 +1,140 @@
+"""Sources that misbehave on cue, and helpers to compare fits. Worker processes import this module too."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+
+from daskclust import TCLUST
+
+N_CHUNKS, CHUNK_ROWS = 12, 25_000  # more than a fit samples, so that each step is a pass
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
+
+
+def chunk(number):
+    """Three overlapping clusters, on which a fit takes several steps, and some noise."""
+    rng = np.random.default_rng(number)
+    rows = rng.normal(size=(CHUNK_ROWS, 3)) + 4 * np.eye(3)[rng.integers(3, size=CHUNK_ROWS)]
+    rows[::25] = rng.uniform(-30, 30, (CHUNK_ROWS // 25, 3))
+    return rows
+
+
+class Cue:
+    """Lets `action` at the rows of one chunk on that chunk's nth read, in whichever process that happens."""
+
+    def __init__(self, folder, read=None, action=None, number=5):
+        self.tally, self.read, self.action, self.number = (
+            Path(folder) / "reads",
+            read,
+            action,
+            number,
+        )
+        self.tally.write_bytes(b"")
+
+    @property
+    def reads(self):
+        return self.tally.stat().st_size
+
+    def __call__(self, number, rows):
+        if number != self.number:
+            return rows
+        with self.tally.open("ab") as file:
+            file.write(b".")
+        return self.action(rows) if self.reads == self.read else rows
+
+
+def source(cue=None, make=chunk, n_chunks=N_CHUNKS, shape=(CHUNK_ROWS, 3)):
+    def load(block_id):
+        rows = make(block_id[0])
+        return cue(block_id[0], rows) if cue else rows
+
+    return da.map_blocks(load, chunks=((shape[0],) * n_chunks, shape[1:]), meta=np.empty((0, 0)))
+
+
+def die(rows):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def fail(rows):
+    raise OSError("the storage is gone")
+
+
+def model(**parameters):
+    """Soft, and with a fine `tol`, it takes several leaps."""
+    settings = {"n_clusters": 3, "assignment": "soft", "n_init": 2, "random_state": 0, "tol": 1e-12}
+    return TCLUST(**settings | parameters)
+
+
+def outcome(fitted):
+    """Every fitted attribute as bytes, but for the count of passes, which a resumed fit lowers."""
+    found = {
+        name: value
+        for name, value in vars(fitted).items()
+        if name.endswith("_") and value is not None and not isinstance(value, dict)
+    }
+    return {
+        name: np.asarray(value).tobytes() for name, value in found.items() if name != "n_passes_"
+    }
+
+
+@cache
+def calm():
+    """The outcome and the passes of an undisturbed fit on threads. Call it while no client is active."""
+    fitted = model().fit(source())
+    return outcome(fitted), fitted.n_passes_
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+@contextmanager
+def extra_worker(client, folder):
+    """Start one more worker, as a user would, whose imports look in `folder` first.
+
+    Yields a list that gets its address. One that dies at its first task is gone too soon to be polled for.
+    """
+    from distributed import SchedulerPlugin
+
+    scheduler, arrivals = client.cluster.scheduler, []
+
+    class Doorkeeper(SchedulerPlugin):
+        def add_worker(self, scheduler, worker):
+            if scheduler.workers[worker].name == "extra":
+                arrivals.append(worker)
+
+    scheduler.add_plugin(Doorkeeper(), name="doorkeeper")
+    command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--name", "extra"]
+    command += [
+        "--host",
+        "127.0.0.1",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--no-dashboard",
+        "--no-nanny",
+    ]
+    command += ["--nthreads", "1", "--local-directory", str(folder)]
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parent)])
+    }
+    with subprocess.Popen(command, cwd=folder, env=environment) as process:
+        try:
+            yield arrivals
+        finally:
+            process.kill()
+            scheduler.remove_plugin("doorkeeper")
+    wait_until(lambda: "extra" not in scheduler.aliases)

@@ -1,0 +1,82 @@
+"""The estimators keep scikit-learn's conventions, and their docstrings' examples run."""
+
+import doctest
+import importlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import assert_same_fit, blobs, quick, three_methods
+
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
+
+X, CENTERS = blobs(300)
+
+
+def expected_failures(estimator):
+    reasons = dict.fromkeys(
+        [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+        "random starts differ between repeated and weighted rows, as in scikit-learn's own KMeans; "
+        "test_sample_weights.py checks the equivalence from fixed centres",
+    )
+    if isinstance(
+        estimator, MergedTCLUST
+    ):  # its graph takes the copies of a row as one heavy point
+        reasons = {
+            "check_methods_sample_order_invariance": "the check asks for two clusters of one component"
+        }
+    if hasattr(estimator, "predict_proba"):
+        checks = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]
+        reasons |= dict.fromkeys(
+            checks, "the check takes whatever has predict_proba for a classifier"
+        )
+    return reasons
+
+
+@parametrize_with_checks(
+    [KMeans(2, n_init=2), TrimmedKMeans(2, n_init=2), TCLUST(2, n_init=2), MergedTCLUST()],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("module", ["kmeans", "tclust", "merged", "plusplus"])
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(importlib.import_module(f"daskclust.estimators.{module}"))
+    assert attempted
+    assert not failed
+
+
+@three_methods
+def test_a_clone_keeps_a_fitted_init(method):
+    model = method(3, init=method(3, init=CENTERS).fit(X))
+    assert_same_fit(clone(model).fit(X), model.fit(X))
+
+
+def test_pipelines_and_grid_searches():
+    pipeline = make_pipeline(StandardScaler(), quick(TCLUST))
+    assert_array_equal(pipeline.fit_predict(X), quick(TCLUST, scale="standard").fit_predict(X))
+    assert GridSearchCV(quick(TCLUST), {"n_clusters": [1, 3]}, cv=2).fit(X).best_params_ == {
+        "n_clusters": 3
+    }
+
+
+@pytest.mark.parametrize("state", [int, np.random.RandomState, np.random.default_rng])
+def test_every_kind_of_random_state_repeats_and_matters(state):
+    rows = np.random.default_rng(0).random((300, 2))
+    first, again, other = (
+        KMeans(20, n_init=1, random_state=state(seed)).fit(rows) for seed in (1, 1, 2)
+    )
+    assert first.inertia_ == again.inertia_ != other.inertia_
+
+
+def test_more_starts_find_a_better_optimum():
+    rows = np.random.default_rng(0).random((300, 2))
+    few, many = (KMeans(20, n_init=n, random_state=0).fit(rows).inertia_ for n in (1, 60))
+    assert many < few

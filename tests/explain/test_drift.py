@@ -1,0 +1,184 @@
+import json
+import pickle
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import daskclust
+from daskclust import TCLUST, DoubtfulResultWarning, KMeans, TrimmedKMeans
+
+pytestmark = pytest.mark.filterwarnings("error::daskclust.DoubtfulResultWarning")
+
+
+def households(n=2000, seed=0):
+    random = np.random.default_rng(seed)
+    group = random.choice(3, n, p=[0.5, 0.3, 0.2])
+    return pd.DataFrame(
+        {
+            "income": np.exp(random.normal(8 + 2 * group, 0.3)),
+            "age": random.normal(30 + 15 * group, 4).round(),
+            "noise": random.normal(size=n),
+            "region": random.choice(["north", "south", "east"], n, p=[0.6, 0.39, 0.01]),
+        }
+    )
+
+
+def fitted(kind=KMeans, X=None, sample_weight=None, **settings):
+    model = kind(
+        3, n_init=3, random_state=0, transforms={"income": "log"}, scale="robust", **settings
+    )
+    return model.fit(households() if X is None else X, sample_weight=sample_weight)
+
+
+def notes(model, X, **settings):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        np.asarray(model.predict(X, **settings))
+    return [str(each.message) for each in caught if each.category is DoubtfulResultWarning]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fitted()
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda X: X, lambda X: dd.from_pandas(X, 1), lambda X: dd.from_pandas(X, 7)]
+)
+def test_other_units_and_another_mix_of_a_category_are_named(model, wrap):
+    new = households(seed=1)
+    assert notes(model, wrap(new)) == []
+    (note,) = notes(model, wrap(new.assign(income=100 * new.income)))
+    assert "in the column 'income'." in note
+    (note,) = notes(model, wrap(new.assign(region="south")))
+    assert "in the column 'region'." in note
+
+
+def test_new_values_are_noted_unless_the_fit_met_rare_ones_as_often(model):
+    def with_rare(X, names):
+        X.loc[: len(names) - 1, "region"] = names
+        return X
+
+    few, many = with_rare(households(seed=1), ["w", "x"]), with_rare(households(seed=1), ["w"] * 90)
+    open_ended = fitted(X=with_rare(households(), list("abcd")))
+    assert "2 rows in 'region'" in notes(model, few)[0]
+    assert notes(open_ended, few) == []
+    assert "90 rows in 'region'" in notes(open_ended, many)[0]
+
+
+def test_the_warning_points_at_the_caller(model):
+    with pytest.warns(DoubtfulResultWarning) as caught:
+        model.predict(households().assign(age=1.0))
+    assert caught[0].filename == __file__
+
+
+def test_the_poorer_half_changes_the_shares():
+    model, new = fitted(TCLUST), households(seed=1)
+    (note,) = notes(model, new[new.income < new.income.median()])
+    assert "'income'" in note and f"cluster {model.cluster_centers_[:, 0].argmin()} from" in note
+
+
+@pytest.mark.parametrize(("kind", "n_fitted"), [(KMeans, 150), (TrimmedKMeans, 2000)])
+def test_fresh_rows_seldom_raise_a_note(kind, n_fitted):
+    model, fresh = fitted(kind, households(n_fitted)), households(50_000, 1)
+    fresh = fresh[fresh.region.isin(model.categories_["region"])]
+    batches = [fresh.sample(n, random_state=seed) for n in (30, 100, 1000) for seed in range(50)]
+    assert sum(bool(notes(model, batch)) for batch in batches) <= 1
+    assert notes(model, fresh) == notes(model, fresh, trim=False) == []
+
+
+def test_sorted_rows_raise_no_note_chunk_by_chunk_even_from_a_loaded_model(tmp_path):
+    X = dd.from_pandas(households().sort_values("income", ignore_index=True), 10)
+    fitted(TrimmedKMeans, X).save(tmp_path / "model.json")
+    loaded = daskclust.load(tmp_path / "model.json")
+    assert notes(loaded, X) == []
+    loaded.predict(X).partitions[0].compute()
+    assert "'noise'" in notes(loaded, X.assign(noise=X.noise + 1))[0]
+
+
+def test_the_rows_of_a_weighted_fit_raise_no_note():
+    X = households()
+    assert notes(fitted(X=X, sample_weight=X.age.to_numpy() ** 3), X) == []
+
+
+def test_a_lazy_result_reads_its_rows_once(model):
+    reads, X = [], households()
+    lazy = dd.from_pandas(X, 4)
+    lazy = lazy.map_partitions(
+        lambda part: reads.append(len(part)) or part.assign(age=1.0), meta=lazy._meta
+    )
+    assert notes(model, lazy) and sum(reads) == len(X)
+
+
+def test_an_embedding_is_named_as_a_whole():
+    X = np.random.default_rng(0).normal(size=(400, 200))
+    (note,) = notes(KMeans(2, n_init=1, random_state=0).fit(X), 5 * X)
+    assert "in the embedding." in note and "column" not in note
+
+
+def test_workers_in_other_processes_are_judged_together():
+    distributed = pytest.importorskip("distributed")
+    X = np.sort(np.random.default_rng(0).normal(size=(900, 2)), axis=0)
+    model = KMeans(2, n_init=1, random_state=0).fit(X)
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+    }
+    with distributed.Client(**settings), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", DoubtfulResultWarning)
+        for rows in (X, X * [1, 9]):
+            model.predict(da.from_array(rows, (100, 2))).compute()
+        deadline = time.monotonic() + 10
+        while not caught and time.monotonic() < deadline:
+            time.sleep(0.05)
+    assert ["the column 'x1'" in str(each.message) for each in caught] == [True]
+
+
+def test_the_reference_takes_more_rows_and_holds_no_value_of_a_row(model):
+    reference, rows = model._model.reference, model.digest(households()).rows
+    assert not np.isin(reference.edges, rows).any()
+    assert np.allclose(
+        reference.with_rows(rows, np.full(len(rows), 2.0)).counts, 3 * reference.counts
+    )
+
+
+def test_a_file_without_a_reference_compares_the_shares_and_a_damaged_one_is_refused(
+    model, tmp_path
+):
+    model.save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    reference = document.pop("reference")
+    path.write_text(json.dumps(document))
+    (note,) = notes(daskclust.load(path), households().query("age < 40"))
+    assert note.startswith("The clusters' shares")
+    for damage in ({"columns": [0, 1, 9]}, {"edges": [1]}, {"squares": [-1] * 4}, {"counts": None}):
+        path.write_text(json.dumps(document | {"reference": reference | damage}))
+        with pytest.raises(ValueError, match=r"damaged.*reference"):
+            daskclust.load(path)
+
+
+@pytest.mark.parametrize("missing", ["skip", "partial"])
+def test_a_bad_cell_is_a_missing_one(missing):
+    model, bad, gap = fitted(missing=missing), households(200), households(200)
+    bad.loc[[3, 8], "income"], gap.loc[[3, 8], "income"] = [0, -1], np.nan
+    labels = model.predict(bad)
+    assert (labels == model.predict(gap)).all() and (labels == -2).sum() == 2 * (missing == "skip")
+    assert len(model.outliers(bad, 200)) == (labels != -2).sum()
+
+
+@pytest.mark.parametrize("kind", [KMeans, TCLUST])
+def test_threads_may_share_a_model(kind):
+    model, X = fitted(kind), households(120, 1)
+    expected, unused = model.predict(X), pickle.loads(pickle.dumps(model))
+    with ThreadPoolExecutor(8) as pool:
+        labels = list(pool.map(lambda i: unused.predict(X[i : i + 1])[0], range(len(X))))
+    assert labels == expected.tolist()

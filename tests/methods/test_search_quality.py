@@ -1,0 +1,104 @@
+"""The default search, against R's best known optima, breathing k-means, and starts at the truth."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from daskclust import TCLUST, KMeans, TrimmedKMeans
+from daskclust.engine.in_memory import InMemoryRows
+
+
+def planted(n, p, weights, noise, seed, apart=6.0):
+    """Normal clusters of different shapes, whose first rows are replaced by uniform noise."""
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(len(weights), p)) * apart * 2.5 / np.sqrt(2 * p)
+    labels, X = (
+        rng.choice(len(weights), n, p=np.divide(weights, sum(weights))),
+        rng.normal(size=(n, p)),
+    )
+    for j, center in enumerate(centers):
+        shape = np.linalg.qr(rng.normal(size=(p, p)))[0] * np.exp(rng.uniform(-0.5, 0.5, p))
+        X[labels == j] = X[labels == j] @ shape.T + center
+    X[: int(n * noise)] = rng.uniform(X.min(0) - 3, X.max(0) + 3, (int(n * noise), p))
+    return X, centers
+
+
+def default_objective(case, X, seed):
+    """Higher is better, also for trimmed k-means."""
+    common = {"alpha": case["n_trimmed"] / case["n"], "random_state": seed}
+    if case["method"] == "tkmeans":
+        return -TrimmedKMeans(case["k"], **common).fit(X).inertia_
+    model = TCLUST(
+        case["k"],
+        max_ratio=case["restr_fact"],
+        restriction=case["restr"],
+        max_shape_ratio=case["cshape"] or 1e10,
+        equal_weights=case["equal_weights"],
+        assignment="soft" if case["opt"] == "MIXT" else "hard",
+        **common,
+    )
+    return model.fit(X).log_likelihood_
+
+
+def test_default_fits_reach_the_best_that_r_knows(reference):
+    reached = []
+    for seed, case in enumerate(json.loads((reference / "tclust/cases.json").read_text())):
+        X = np.loadtxt(reference / f"tclust/data/{case['data']}.csv", delimiter=",", skiprows=1)
+        sign, found = -1 if case["method"] == "tkmeans" else 1, default_objective(case, X, seed)
+        best = sign * case.get("textbook_em", case)["objective_std"]
+        if case["opt"] == "MIXT" or case["restr"] == "deter":
+            assert found >= best - 1e-4 * abs(best), case["name"]
+        else:
+            usual = sign * np.median(case["objective_std_default"])
+            assert found >= usual - 1e-9 * abs(usual), case["name"]
+            reached.append(found >= best - 1e-6 * abs(best))
+    assert np.mean(reached) >= 0.9
+
+
+def test_default_kmeans_matches_breathing_kmeans(reference):
+    for entry in json.loads((reference / "kmeans/costs.json").read_text()):
+        if entry["data"] == "spambase":
+            X = np.loadtxt(reference / "kmeans/spambase.csv.gz", delimiter=",", skiprows=1)[:, :57]
+        else:
+            X = np.loadtxt(reference / f"kmeans/{entry['data']}.data.gz")
+        centers = KMeans(entry["k"], random_state=0).fit(X).cluster_centers_
+        assert cdist(X, centers, "sqeuclidean").min(axis=1).sum() <= 1.005 * entry["bkmeans"], entry
+
+
+@pytest.mark.parametrize(("n", "p", "k"), [(30_000, 10, 20), (5_000, 50, 6)])
+def test_many_clusters_or_columns_do_as_well_as_a_start_at_the_truth(n, p, k):
+    X, centers = planted(n, p, np.linspace(1, 5, k), 0.05, seed=p)
+    truth = TCLUST(k, init=centers).fit(X).log_likelihood_
+    assert TCLUST(k, random_state=0).fit(X).log_likelihood_ >= truth - 1e-6 * abs(truth)
+
+
+def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
+    X, centers = planted(2_000_000, 5, [500, 300, 199, 1], 0.01, seed=3, apart=25)
+    model = TCLUST(4, alpha=0.01, random_state=0).fit(X)
+    assert np.linalg.norm(model.cluster_centers_[-1] - centers[-1]) < 0.3
+    assert 1800 < model.cluster_sizes_[-1] < 2200
+
+
+def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
+    evaluated, evaluation = [], InMemoryRows.evaluate
+
+    def counting(self, models, *rest):
+        evaluated.append(len(models))
+        return evaluation(self, models, *rest)
+
+    def steps(model, X):
+        evaluated.clear()
+        model.set_params(random_state=0).fit(X)
+        return sum(evaluated)
+
+    monkeypatch.setattr(InMemoryRows, "evaluate", counting)
+    easy, _ = planted(600, 2, [1, 1, 1], 0, seed=0, apart=30)
+    hard = np.random.default_rng(0).random((600, 2))
+    assert steps(KMeans(3), easy) < steps(KMeans(20), hard) / 3
+    assert steps(KMeans(20, n_init=1), hard) < steps(KMeans(20, n_init=30), hard) / 5
+    assert (
+        steps(KMeans(500), np.random.default_rng(0).random((20_000, 8)))
+        < steps(KMeans(20), hard) / 2
+    )

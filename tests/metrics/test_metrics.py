@@ -1,0 +1,113 @@
+"""The scores against scikit-learn's, on the rows whose label is not negative."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn import metrics as reference
+
+import daskclust
+from daskclust import TrimmedKMeans, metrics
+
+RNG = np.random.default_rng(0)
+LABELS = RNG.choice([-2, -1, 0, 3, 10**9], 600, p=[0.05, 0.05, 0.5, 0.3, 0.1])
+CLEAN = RNG.normal(size=(600, 3)) + 2 * (LABELS % 7)[:, None]
+X = np.where(LABELS[:, None] == -2, np.nan, CLEAN)
+KEPT = LABELS >= 0
+SCORES = ["calinski_harabasz_score", "davies_bouldin_score", "silhouette_score"]
+
+
+def frame_and_column():
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abc")).assign(label=LABELS), npartitions=4)
+    frame = frame[frame.label > -5]
+    return frame[list("abc")], frame.label
+
+
+def raster():
+    scene = xr.DataArray(X.reshape(20, 30, 3), dims=("y", "x", "band")).chunk(y=7, x=11)
+    return scene, xr.DataArray(LABELS.reshape(20, 30).T, dims=("x", "y")).chunk(y=7, x=11)
+
+
+INPUTS = {
+    "numpy": lambda: (X, LABELS.tolist()),
+    "text": lambda: (pd.DataFrame(X), [None if label < 0 else f"kind {label}" for label in LABELS]),
+    "dask": lambda: (da.from_array(X, ((0, 3, 597), 2)), da.from_array(LABELS, ((0, 3, 597),))),
+    "other chunks": lambda: (da.from_array(X, 100), da.from_array(LABELS, 250)),
+    "frame": frame_and_column,
+    "frame and array": lambda: (frame_and_column()[0], LABELS),
+    "raster": raster,
+}
+
+
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("inputs", INPUTS.values(), ids=INPUTS)
+def test_a_score_is_that_of_scikit_learn(name, inputs):
+    expected = getattr(reference, name)(X[KEPT], LABELS[KEPT])
+    assert getattr(daskclust.metrics, name)(*inputs()) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_large_offset_changes_nothing(name):
+    score = getattr(metrics, name)
+    assert score(da.from_array(X + 1e9, 100), LABELS) == pytest.approx(score(X, LABELS), rel=1e-5)
+
+
+@pytest.mark.parametrize(("name", "passes"), zip(SCORES, [1, 2, 2], strict=True))
+def test_lazy_labels_share_the_reads_of_their_data(name, passes):
+    reads = []
+    lazy = da.from_array(CLEAN, (200, 3)).map_blocks(
+        lambda block: reads.append(1) or block, meta=CLEAN[:0]
+    )
+    model = TrimmedKMeans(3, init=CLEAN[:3]).fit(lazy)
+    labels = model.labels_.compute()
+    reads.clear()
+    found = getattr(metrics, name)(lazy, model.labels_)
+    assert len(reads) == 3 * passes
+    assert found == pytest.approx(getattr(reference, name)(CLEAN[labels >= 0], labels[labels >= 0]))
+
+
+def test_the_silhouettes_sample_does_not_depend_on_the_chunks():
+    found = [
+        metrics.silhouette_score(da.from_array(X, rows), LABELS, sample_size=200)
+        for rows in (70, 600)
+    ]
+    assert found[0] == found[1] == pytest.approx(metrics.silhouette_score(X, LABELS), abs=0.05)
+
+
+@pytest.mark.parametrize("inputs", INPUTS.values(), ids=INPUTS)
+def test_the_adjusted_rand_index_is_that_of_scikit_learn(inputs):
+    truth = np.where(np.arange(600) % 5, LABELS % 7, np.arange(600) % 3 - 1)
+    both = KEPT & (truth >= 0)
+    labels = inputs()[1]
+    given = (
+        xr.DataArray(truth.reshape(20, 30), dims=("y", "x")) if hasattr(labels, "dims") else truth
+    )
+    expected = reference.adjusted_rand_score(truth[both], LABELS[both])
+    assert metrics.adjusted_rand_score(given, labels) == pytest.approx(expected, rel=1e-12)
+    assert metrics.adjusted_rand_score(labels, labels) == 1
+
+
+def test_the_adjusted_rand_index_of_many_rows_by_hand():
+    rows = da.arange(
+        400_000, chunks=100_000
+    )  # two halves against four quarters: 2 / 4 in the limit
+    assert metrics.adjusted_rand_score(rows // 200_000, rows // 100_000) == pytest.approx(
+        0.5, abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: metrics.calinski_harabasz_score(X, np.minimum(LABELS, 0)), "at least 2 clusters"),
+        (lambda: metrics.davies_bouldin_score(X, LABELS[:-1]), "labels has shape"),
+        (lambda: metrics.silhouette_score(X, np.abs(LABELS)), "missing"),
+        (lambda: metrics.adjusted_rand_score([0, 1], [0]), "same rows"),
+        (lambda: metrics.adjusted_rand_score([0, -1], [-1, 0]), "No row"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,160 @@
+"""A fit that goes on from a model keeps its columns, its clusters and their numbers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import daskclust
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
+from daskclust.explain.advice import decisions
+
+NO_CHANGES = {"new": [], "gone": [], "split": [], "joined": [], "renumbered": []}
+
+
+def blobs(places, seed=0, sizes=400):
+    truth = np.repeat(np.arange(len(places)), sizes)
+    X = np.random.default_rng(seed).normal(size=(len(truth), 2))
+    X[:, 0] += np.array(places)[truth]
+    return X, truth
+
+
+def numbers(model, truth):
+    """The label of most of each blob's rows."""
+    return [
+        int(np.bincount(model.labels_[truth == j] + 1).argmax()) - 1 for j in range(truth.max() + 1)
+    ]
+
+
+def first_model(method=MergedTCLUST, places=(0, 10, 20), sizes=400, **parameters):
+    X, truth = blobs(places, sizes=sizes)
+    model = method(random_state=0, **parameters).fit(X)
+    return model, numbers(model, truth)
+
+
+def test_transforms_and_scale_are_inherited():
+    def month(seed):
+        X, _ = blobs([0, 4, 8, 12, 16], seed)
+        return pd.DataFrame({"spend": np.exp(X[:, 0] / 2), "visits": 1000 * X[:, 1]})
+
+    model = KMeans(5, transforms={"spend": "log"}, scale="standard", n_init=4, random_state=0).fit(
+        month(0)
+    )
+    warm = KMeans(5, init=model).fit(month(0))
+    np.testing.assert_array_equal(warm.labels_, model.labels_)
+    warm = KMeans(5, init=model).fit(month(1))
+    np.testing.assert_array_equal(warm.scale_, model.scale_)
+    assert warm.summary()["transforms"] == model.summary()["transforms"]
+    assert (warm.labels_ == model.predict(month(1))).mean() > 0.85
+
+
+@pytest.mark.parametrize("n_clusters", ["auto", 4])
+@pytest.mark.parametrize("size", [400, 2000])
+def test_a_new_group_takes_the_next_number(n_clusters, size, tmp_path):
+    model, before = first_model()
+    model.rename_clusters({1: "Regulars"})
+    X, truth = blobs([0, 10, 20, 100], 1, [400, 400, 400, size])
+    warm = MergedTCLUST(n_clusters, init=model, random_state=0).fit(X)
+    assert numbers(warm, truth) == [*before, 3]
+    assert warm.cluster_names_[:3] == model.cluster_names_
+    warm.save(tmp_path / "model.json")
+    assert warm.cluster_changes_ == daskclust.load(tmp_path / "model.json").cluster_changes_
+    assert warm.summary()["cluster_changes"] == NO_CHANGES | {"new": [3]}
+    assert decisions(warm._model)["Changes"] == "Clusters since the earlier model: new: 3."
+    assert not hasattr(model, "cluster_changes_")
+
+
+@pytest.mark.parametrize("method", [TCLUST, KMeans, TrimmedKMeans, MergedTCLUST])
+def test_a_shift_loses_no_cluster_and_no_number(method):
+    parameters = {} if method is MergedTCLUST else {"n_clusters": 3}
+    model, before = first_model(method, (0, 8, 16), [600, 400, 200], n_init=4, **parameters)
+    for shift in 5, -5, 100:
+        X, truth = blobs(np.add([0, 8, 16], shift), 1, [600, 400, 200])
+        warm = method(init=model, random_state=0, **parameters).fit(X)
+        assert numbers(warm, truth) == before
+        assert getattr(warm, "cluster_changes_", NO_CHANGES) == NO_CHANGES
+
+
+def test_other_shares_are_no_shift():
+    model, before = first_model(KMeans, n_clusters=3, n_init=4)
+    X, truth = blobs([0, 10, 20], 1, [50, 50, 2000])
+    assert numbers(KMeans(3, init=model).fit(X), truth) == before
+
+
+@pytest.mark.parametrize("size", [400, 50_000])
+def test_a_cluster_that_alone_has_moved_far_is_found_again(size):
+    model, before = first_model(TCLUST, n_init=4)
+    X, truth = blobs([0, 10, -40], 1, size)
+    assert numbers(TCLUST(3, init=model, random_state=0).fit(X), truth) == before
+
+
+def test_a_cluster_without_rows_is_gone_and_the_others_keep_their_numbers():
+    model, before = first_model()
+    X, truth = blobs([10, 20], 1)
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert numbers(warm, truth) == before[1:]
+    assert warm.cluster_changes_ == NO_CHANGES | {"gone": before[:1]}
+
+
+def test_another_number_of_clusters_splits_or_joins_and_keeps_the_rest():
+    model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200])
+    assert before == [0, 1, 2, 3]
+    X, truth = blobs([0, 7, 30, 60], 1, [500, 400, 300, 200])
+    fewer = MergedTCLUST(3, init=model, random_state=0).fit(X)
+    assert fewer.cluster_changes_ == NO_CHANGES | {
+        "joined": [{"from": [0, 1], "into": 0}],
+        "renumbered": [{"from": 3, "into": 1}],
+    }
+    assert numbers(fewer, truth) == [0, 0, 2, 1]
+    more = MergedTCLUST(4, init=fewer, random_state=0).fit(X)
+    assert more.cluster_changes_ == NO_CHANGES | {"split": [{"from": 0, "into": [0, 3]}]}
+    assert numbers(more, truth) == [0, 3, 2, 1]
+
+
+def test_with_no_k_a_cluster_splits():
+    model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200])
+    assert before == [0, 1, 2, 3]
+    model.rename_clusters({3: "Regulars"})
+    X, truth = blobs([0, 7, 26.5, 33.5, 60], 1, [500, 400, 300, 200, 200])
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert warm.cluster_changes_ == NO_CHANGES | {"split": [{"from": 2, "into": [2, 4]}]}
+    assert numbers(warm, truth) == [0, 1, 2, 4, 3]
+    assert warm.cluster_names_[3] == "Regulars"
+
+
+def test_with_no_k_two_clusters_join_when_the_rows_between_them_fit_neither():
+    model, before = first_model(places=(0, 7, 40))
+    X, truth = blobs([0, 2, 3.5, 5, 7, 40], 1)
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert warm.cluster_changes_["joined"] == [
+        {"from": sorted(before[:2]), "into": min(before[:2])}
+    ]
+    assert numbers(warm, truth)[:5] == [min(before[:2])] * 5
+
+
+def test_new_noise_is_trimmed_and_changes_no_cluster():
+    model, _ = first_model()
+    X = np.r_[blobs([0, 10, 20], 1)[0], np.random.default_rng(0).uniform(-100, 100, (200, 2))]
+    warm = MergedTCLUST(init=model, random_state=0).fit(X)
+    assert warm.cluster_changes_ == NO_CHANGES
+    assert warm.n_trimmed_ > 180
+
+
+def test_a_warm_start_names_a_category_whose_values_are_new():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=400)
+    table = pd.DataFrame(
+        {"x": 8 * groups + rng.normal(size=400), "plan": np.array(["basic", "pro"])[groups]}
+    )
+    model = KMeans(2, random_state=0).fit(table)
+    with pytest.warns(UserWarning, match="'plan' that the model of init never saw"):
+        KMeans(2, init=model).fit(table.replace("pro", "premium"))
+
+
+def test_a_given_start_uses_the_seed_and_without_one_gives_one_result():
+    rows = np.random.default_rng(0).normal(size=(300_000, 2))
+    fits = [
+        KMeans(5, init=rows[:5], random_state=seed).fit(rows).cluster_centers_
+        for seed in (None, None, 1)
+    ]
+    np.testing.assert_array_equal(fits[0], fits[1])
+    assert (fits[0] != fits[2]).any()
