@@ -5,7 +5,8 @@ from typing import Any
 
 __version__ = "0.3.0"
 
-# Names load on first use, so that `daskclust --help` does not wait for Dask, Numba and scikit-learn.
+# Each public name is imported from this module on first use, so that `daskclust --help` does not
+# wait for Dask, Numba and scikit-learn.
 _HOMES = {
     "KMeans": "estimators.kmeans",
     "TrimmedKMeans": "estimators.kmeans",
@@ -17,7 +18,10 @@ _HOMES = {
     "read": "io.readers",
     "DoubtfulResultWarning": "explain.advice",
 }
+
+# These modules are attributes of the package, with no import of their own.
 _MODULES = ("datasets", "metrics", "plots", "report")
+
 __all__ = list(_HOMES)
 
 
@@ -26,7 +30,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"daskclust.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskclust' has no attribute {name!r}")
-    return getattr(import_module(f"daskclust.{_HOMES[name]}"), name)
+    home = import_module(f"daskclust.{_HOMES[name]}")
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

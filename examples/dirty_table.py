@@ -10,15 +10,15 @@ import daskclust
 
 
 def export_parcels(path):
-    """Save 600 parcels as a European spreadsheet would, with six slips of the keyboard and two gaps."""
+    """Save 600 parcels as a European spreadsheet would, with six typing slips and two gaps."""
     rng = np.random.default_rng(0)
-    letters, boxes, tubes = (0.2, 30, 2), (6, 45, 30), (2, 110, 10)
-    sizes = np.repeat([letters, boxes, tubes], [300, 200, 100], axis=0) * rng.normal(
-        1, 0.08, (600, 3)
-    )
-    table = pd.DataFrame(
-        rng.permutation(sizes).round(2), columns=["weight_kg", "length_cm", "height_cm"]
-    )
+    letter = (0.2, 30, 2)
+    box = (6, 45, 30)
+    tube = (2, 110, 10)
+    sizes = np.repeat([letter, box, tube], [300, 200, 100], axis=0)
+    sizes = sizes * rng.normal(1, 0.08, sizes.shape)
+    columns = ["weight_kg", "length_cm", "height_cm"]
+    table = pd.DataFrame(rng.permutation(sizes).round(2), columns=columns)
     table.insert(0, "parcel", [f"P-{number:03}" for number in range(600)])
     table.loc[[17, 256], "weight_kg"] *= 1000  # grams
     table.loc[[88, 301], "length_cm"] *= 10  # millimetres
@@ -37,12 +37,13 @@ with tempfile.TemporaryDirectory() as folder:
     )
     rows = model.fit(X).label_table(X, fitted=True, keep=list(X.columns))
 
+    kinds = pd.DataFrame(model.cluster_centers_, columns=X.columns)
     print("Kinds of parcel")
-    print(
-        pd.DataFrame(model.cluster_centers_, columns=X.columns)
-        .round(1)
-        .assign(rows=model.cluster_sizes_)
-    )
+    print(kinds.round(1).assign(rows=model.cluster_sizes_))
+
+    anomalies = rows[rows.label == -1].compute()
     print("\nAnomalies, worst first")
-    print(rows[rows.label == -1].compute().sort_values("score").drop(columns="label").round(1))
-    print("\nRows with gaps:", rows[rows.label == -2].compute().index.tolist())
+    print(anomalies.sort_values("score").drop(columns="label").round(1))
+
+    skipped = rows[rows.label == -2].compute()
+    print("\nRows with gaps:", skipped.index.tolist())

@@ -25,7 +25,8 @@ for axes, (name, model) in zip(figure.subplots(1, 2), models.items(), strict=Tru
     agreement = adjusted_rand_score(true_labels.compute(), labels)
     print(f"{name:8} worst centre off by {miss:5.2f}, agreement with the truth {agreement:.3f}")
 
-    colours = np.array(["C0", "C1", "C2", "C4", "lightgrey"])  # label -1, trimmed, takes the last
+    # A trimmed row has the label -1, and so takes the last colour.
+    colours = np.array(["C0", "C1", "C2", "C4", "lightgrey"])
     axes.scatter(*shown.T, c=colours[labels[: len(shown)]], s=4)
     axes.scatter(*model.cluster_centers_.T, c="black", marker="x")
     axes.set(title=name, aspect="equal")

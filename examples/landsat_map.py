@@ -2,8 +2,9 @@
 
     python landsat_map.py L7_ETMs.tif
 
-That scene, of Olinda in Brazil, is USGS data that comes with R's package stars (inst/tif/L7_ETMs.tif).
-Needs rioxarray: pip install "daskclust[geotiff]". Writes landsat_labels.tif and landsat_map.png to the current folder.
+That scene, of Olinda in Brazil, is USGS data that comes with R's package stars, as
+inst/tif/L7_ETMs.tif. Needs rioxarray: pip install "daskclust[geotiff]". Writes landsat_labels.tif
+and landsat_map.png to the current folder.
 """
 
 import sys
@@ -28,7 +29,8 @@ figure = Figure(figsize=(11, 5.2), layout="constrained")
 left, right = figure.subplots(1, 2)
 scene.isel(band=[2, 1, 0]).astype(float).plot.imshow(ax=left, robust=True)
 water_to_forest = np.array(["#2a78c2", "#c9a6a0", "#d9d28a", "#2f7d45"])
-colors = ListedColormap(["black", *water_to_forest[greenness.argsort().argsort()]])
+ranks = greenness.argsort().argsort()
+colors = ListedColormap(["black", *water_to_forest[ranks]])
 labels.where(labels >= -1).plot(
     ax=right, cmap=colors, vmin=-1.5, vmax=3.5, cbar_kwargs={"ticks": np.arange(-1, 4)}
 )

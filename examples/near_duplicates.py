@@ -11,20 +11,20 @@ import pandas as pd
 
 import daskclust
 
-SIMILAR = 0.98  # the cosine from which two rows are duplicates
-CLUSTERS, CLUSTERS_A_FILE = 200, 50
+SIMILAR = 0.98  # Two rows with at least this cosine are duplicates.
+CLUSTERS = 200
+CLUSTERS_A_FILE = 50
 
-# Stand-ins for real embeddings: 20,000 rows on 200 topics. The last 100 are slightly changed copies of the first.
+# These stand in for real embeddings: 20,000 rows on 200 topics. The last 100 rows are slightly
+# changed copies of the first 100.
 rng = np.random.default_rng(0)
-vectors = rng.normal(size=(200, 64))[rng.integers(200, size=20_000)] + 0.7 * rng.normal(
-    size=(20_000, 64)
-)
+topics = rng.normal(size=(200, 64))
+vectors = topics[rng.integers(200, size=20_000)] + 0.7 * rng.normal(size=(20_000, 64))
 vectors[-100:] = vectors[:100] + 0.05 * rng.normal(size=(100, 64))
 Path("embeddings").mkdir()
 for number, ids in enumerate(np.split(np.arange(20_000), 4)):
-    pd.DataFrame({"id": ids, "vector": list(vectors[ids].astype("f4"))}).to_parquet(
-        f"embeddings/{number}.parquet"
-    )
+    part = pd.DataFrame({"id": ids, "vector": list(vectors[ids].astype("f4"))})
+    part.to_parquet(f"embeddings/{number}.parquet")
 
 # The files are read piece by piece, in the fit and in the labelling.
 table = daskclust.read("embeddings", columns=["vector"], keep=["id"])
@@ -33,14 +33,14 @@ columns = list(model.feature_names_in_)
 labelled = model.label_table(table, keep=["id", *columns])
 
 # Bring each cluster's rows together on disk, so that only a few clusters are in memory at a time.
-labelled.assign(group=labelled["label"] // CLUSTERS_A_FILE).to_parquet(
-    "by_cluster", partition_on="group"
-)
+grouped = labelled.assign(group=labelled["label"] // CLUSTERS_A_FILE)
+grouped.to_parquet("by_cluster", partition_on="group")
 
 pairs = []
 for folder in sorted(Path("by_cluster").glob("group=*")):
     for _, rows in pd.read_parquet(folder).groupby("label"):
-        directions, ids = rows[columns].to_numpy(), rows["id"].to_numpy()
+        ids = rows["id"].to_numpy()
+        directions = rows[columns].to_numpy()
         directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
         first, second = np.nonzero(np.triu(directions @ directions.T >= SIMILAR, 1))
         pairs += np.sort([ids[first], ids[second]], axis=0).T.tolist()

@@ -22,15 +22,13 @@ model = daskclust.KMeans(8, random_state=0).fit(photo)
 labels = model.labels_  # a lazy (y, x) raster, with the photograph's coordinates
 reduced = model.cluster_centers_[labels.values]
 
+explained = 1 - ((pixels - reduced) ** 2).mean() / pixels.var()
 print(f"Labels: {dict(labels.sizes)}")
-print(
-    f"Eight colours keep {1 - ((pixels - reduced) ** 2).mean() / pixels.var():.1%} of the variance."
-)
+print(f"Eight colours keep {explained:.1%} of the variance.")
 
 figure = Figure(figsize=(12, 4.3), layout="constrained")
-for axes, image, title in zip(
-    figure.subplots(1, 2), [pixels, reduced], ["Photo", "8 colours"], strict=True
-):
+left, right = figure.subplots(1, 2)
+for axes, image, title in ((left, pixels, "Photo"), (right, reduced, "8 colours")):
     axes.imshow(image / 255)
     axes.set_title(title)
     axes.set_axis_off()

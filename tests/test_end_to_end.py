@@ -1,4 +1,4 @@
-"""A short use of every dependency. `make test-oldest` runs it at the oldest versions that are declared."""
+"""A short use of every dependency, which `make test-oldest` runs at its oldest declared version."""
 
 import dask.dataframe as dd
 import numpy as np
@@ -31,18 +31,21 @@ def empty_folder(tmp_path, monkeypatch):
 def test_generate_fit_and_predict(suffix):
     assert "--alpha" in run("fit --help")
     run(f"generate -n 500 -p 3 -k 2 --seed 0 -o data.{suffix} --truth truth.npy")
-    run(f"fit data.{suffix} -k 2 --n-init 8 --seed 0 -o out {'--no-report' * (suffix != 'csv')}")
+    # A report is slow to draw, and one is enough.
+    report = "" if suffix == "csv" else "--no-report"
+    run(f"fit data.{suffix} -k 2 --n-init 8 --seed 0 -o out {report}")
     run(f"predict out/model.json data.{suffix} -o new")
-    assert (
-        adjusted_rand_score(np.load("truth.npy"), pd.read_parquet("new/labels.parquet").label)
-        > 0.95
-    )
+    labels = pd.read_parquet("new/labels.parquet").label
+    assert adjusted_rand_score(np.load("truth.npy"), labels) > 0.95
 
 
 @pytest.mark.parametrize(("suffix", "engine"), [("zarr", "zarr"), ("nc", "h5netcdf")])
 def test_a_raster(suffix, engine):
     scene = xr.Dataset({"scene": (("y", "x", "band"), ROWS.reshape(20, 20, 2))})
-    scene.to_zarr("scene.zarr") if engine == "zarr" else scene.to_netcdf("scene.nc", engine=engine)
+    if engine == "zarr":
+        scene.to_zarr("scene.zarr")
+    else:
+        scene.to_netcdf("scene.nc", engine=engine)
     run(f"fit scene.{suffix} -k 2 --method kmeans --n-init 2 --no-report -o out")
     with xr.open_dataset(f"out/labels.{suffix}", engine=engine) as labels:
         assert adjusted_rand_score(TRUTH, labels.label.values.ravel()) == 1

@@ -19,16 +19,10 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_dirty_table_lists_the_planted_slips(run):
-    anomalies, gaps = run("dirty_table").split("Anomalies")[1].split("Rows with gaps:")
-    assert sorted(map(int, re.findall(r"^\d+", anomalies, re.MULTILINE))) == [
-        17,
-        88,
-        256,
-        301,
-        420,
-        555,
-    ]
-    assert gaps.strip() == "[5, 140]"
+    anomalies, incomplete = run("dirty_table").split("Anomalies")[1].split("Rows with gaps:")
+    rows = map(int, re.findall(r"^\d+", anomalies, re.MULTILINE))
+    assert sorted(rows) == [17, 88, 256, 301, 420, 555]
+    assert incomplete.strip() == "[5, 140]"
 
 
 def test_the_photo_keeps_its_shape_and_most_of_its_variance(run):
@@ -49,7 +43,8 @@ def test_tclust_finds_the_centres_that_noise_pulls_kmeans_from(run):
 
 def test_the_landsat_map_has_water_and_vegetation_on_the_scenes_grid(run, reference, monkeypatch):
     rasterio = pytest.importorskip("rasterio")
-    monkeypatch.setattr("sys.argv", ["", path := str(reference / "real/files/L7_ETMs.tif")])
+    path = str(reference / "real/files/L7_ETMs.tif")
+    monkeypatch.setattr("sys.argv", ["", path])
     indices = [float(index) for index in re.findall(r"index (\S+)", run("landsat_map"))]
     assert min(indices) < -0.5 < 0.2 < max(indices)
     with rasterio.open(path) as scene, rasterio.open("landsat_labels.tif") as labels:
