@@ -1,55 +1,37 @@
-"""The `daskclust` command. Dask, Numba and the rest load only once a command runs, so help is instant."""
+"""The `daskclust` command.
+
+Each command is a module of `commands`, and `flags` has the flags that they share. The other
+modules do the work that commands have in common: `job` opens the input and the destination,
+`results` writes the files, and `summaries` prints what was found.
+"""
 
 import atexit
 import gc
 import os
-from collections.abc import Callable
+import sys
+from types import ModuleType
 from typing import Annotated
 
 import typer
 
 from daskclust import __version__
-from daskclust.cli.commands import fit, predict, select
-from daskclust.cli.generate import generate
-from daskclust.cli.grouping import with_grouped_options
+from daskclust.cli.commands import cut, fit, generate, predict, select, sql, update
+from daskclust.cli.flags.groups import with_grouped_flags
 from daskclust.cli.stopping import guarded
-from daskclust.cli.stored import cut, sql
-from daskclust.cli.update import update
 
-_EXAMPLES: dict[Callable[..., None], list[str]] = {
-    fit: [
-        "fit data.parquet -o out",
-        "fit table.csv -k 3 --alpha 0.1 -o out",
-        "fit 'sales/*.parquet' -k 8 --transform log:price --keep id -o out",
-        "fit scene.zarr -k 6 --method kmeans --missing skip -o out",
-        "fit s3://bucket/data -k 5 --workers 4 --memory-limit 2GB -o out",
-    ],
-    predict: ["predict out/model.json new.csv --keep id --format csv -o new"],
-    select: ["select table.csv -o out", "select data.parquet -k 2-8 --alpha 0,0.05,0.1 -o out"],
-    update: ["update out/model.json february.parquet --report changes"],
-    cut: ["cut out/model.json -k 12 -o finer"],
-    sql: ["sql out/model.json --table sales.customers --dialect postgres"],
-    generate: ["generate --rows 1e7 --features 10 -k 5 -o data.parquet"],
+# The help lists the commands in this order.
+COMMANDS: dict[str, ModuleType] = {
+    "fit": fit,
+    "predict": predict,
+    "select": select,
+    "update": update,
+    "cut": cut,
+    "sql": sql,
+    "generate": generate,
 }
 
-
-def _epilog(examples: list[str]) -> str:
-    return "\n\n".join(["Examples:", *(f"daskclust {example}" for example in examples)])
-
-
-app = typer.Typer(
-    name="daskclust",
-    help="Cluster data larger than memory, and set its outliers aside.",
-    epilog=_epilog([examples[0] for examples in _EXAMPLES.values()]),
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _command, _examples in _EXAMPLES.items():
-    app.command(epilog=_epilog(_examples), no_args_is_help=True)(
-        guarded(with_grouped_options(_command))
-    )
+# Imports make many objects and next to no garbage, so garbage is collected only after this many.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,22 +40,49 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    pass
+_Version = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+]
+
+
+def _before_any_command(version: _Version = False) -> None:
+    """Declare --version, whose own callback does the work."""
+
+
+def _epilog(examples: list[str]) -> str:
+    lines = [f"daskclust {example}" for example in examples]
+    return "\n\n".join(["Examples:", *lines])
+
+
+def _make_app() -> typer.Typer:
+    app = typer.Typer(
+        name="daskclust",
+        help="Cluster data larger than memory, and set its outliers aside.",
+        epilog=_epilog([command.EXAMPLES[0] for command in COMMANDS.values()]),
+        callback=_before_any_command,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, command in COMMANDS.items():
+        register = app.command(name, epilog=_epilog(command.EXAMPLES), no_args_is_help=True)
+        register(guarded(with_grouped_flags(command.run)))
+    return app
+
+
+app = _make_app()
 
 
 def main() -> None:
     """Run the command line."""
-    atexit.register(gc.freeze)  # a last collection of all that was imported would add half a second
-    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
+    # A pipe's own encoding, such as cp1252 on Windows, cannot hold every name. To replace the
+    # letters that it lacks would change the meaning of the query that `sql` prints.
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    # A last collection of all that was imported would add half a second to the exit.
+    atexit.register(gc.freeze)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # A fit never uses BLAS's threads, which spin as they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app(prog_name="daskclust")

@@ -1,17 +1,19 @@
-"""Write the labels in the job's format, and make a digest from the same read."""
+"""Write the labels in the job's format, and make a digest in the same pass."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from dask.array.core import slices_from_chunks
 
 from daskclust.cli import display
-from daskclust.cli.job import COUNTS, LABEL_FILES, RASTER_FORMATS, REPORT, Job
+from daskclust.cli.files import COUNTS, LABEL_FILES, RASTER_FORMATS, REPORT
+from daskclust.cli.job import Job
 from daskclust.execution import graph
+from daskclust.execution.sources import Source
 from daskclust.explain.advice import SAMPLE_ROWS
 from daskclust.explain.digest import Digest, digest_from, sample_size
 from daskclust.explain.names import readable_columns
@@ -19,151 +21,218 @@ from daskclust.explain.tally import Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.io.writers import Staging, parts, tables, write_raster
 from daskclust.io.writers.streaming import streamed_keys
+from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
 from daskclust.model.predictor import TABLE
 
-NAME = "cluster_name"  # the column of --with-names
+if TYPE_CHECKING:
+    import xarray as xr
+
+# --with-names adds this column.
+NAME_COLUMN = "cluster_name"
+
+# The labels and scores of one block are a frame, or an array with those two fields.
+Labels: TypeAlias = pd.DataFrame | Array
 
 
 @dataclass(frozen=True)
-class _Summary:
-    tally: Tally
-    by_file: Counter[tuple[str, int]]  # the rows with each file and label, in a cytometry study
+class _Totals:
+    """What some blocks add up to. `by_file` counts a cytometry study's rows by file and label."""
 
-    def __add__(self, other: "_Summary") -> "_Summary":
-        return _Summary(self.tally + other.tally, self.by_file + other.by_file)
+    tally: Tally
+    by_file: Counter[tuple[str, int]]
+
+    def __add__(self, other: "_Totals") -> "_Totals":
+        return _Totals(self.tally + other.tally, self.by_file + other.by_file)
 
 
 @dataclass(frozen=True)
 class _Labeller:
-    """Turns a block of the input into the labels to write, and their summary."""
+    """Turns a block of the input into the labels to write, and their totals. It runs on workers.
+
+    `names` holds the clusters' names if they are to stand beside the labels, and else is empty.
+    """
 
     tallier: Tallier
-    by_file: bool
-    names: Sequence[str]  # of the clusters, if they are to stand beside the labels
+    counts_by_file: bool
+    names: Sequence[str]
 
-    def __call__(self, block: Any, number: int) -> tuple[Any, _Summary]:
+    def label(self, block: pd.DataFrame | Array, number: int) -> tuple[Labels, _Totals]:
         table, tally = self.tallier.label_and_tally(block, number)
-        if not hasattr(block, "iloc"):
-            table = table.reshape(block.shape[:-1])
-            return table if self.tallier.tiles else _beside(table, self.names), _Summary(
-                tally, Counter()
-            )
-        own = ["label", "score", *[NAME] * bool(self.names)]
-        keys = block[list(self.tallier.keep)].rename(
-            columns={name: f"input_{name}" for name in own}
-        )
-        frame = _beside(keys.assign(label=table["label"], score=table["score"]), self.names)
-        if not self.by_file:
-            return frame, _Summary(tally, Counter())
-        frame = frame if "file" in frame else frame.reset_index()
-        return frame, _Summary(
-            tally, Counter(frame.groupby(["file", "label"], sort=False).size().to_dict())
-        )
+        if not isinstance(block, pd.DataFrame):
+            return self._array_labels(block, table), _Totals(tally, Counter())
+        frame = self._frame_labels(block, table)
+        if not self.counts_by_file:
+            return frame, _Totals(tally, Counter())
+        if "file" not in frame:
+            frame = frame.reset_index()
+        sizes = frame.groupby(["file", "label"], sort=False).size()
+        return frame, _Totals(tally, Counter(sizes.to_dict()))
+
+    def _array_labels(self, block: Array, table: Array) -> Labels:
+        table = table.reshape(block.shape[:-1])
+        if self.tallier.tiles:
+            # A raster's tiles get their names once the driver has turned them into rows.
+            return table
+        return _with_names(table, self.names)
+
+    def _frame_labels(self, block: pd.DataFrame, table: Array) -> pd.DataFrame:
+        new_columns = ["label", "score"]
+        if self.names:
+            new_columns.append(NAME_COLUMN)
+        kept = block[list(self.tallier.keep)]
+        kept = kept.rename(columns={name: f"input_{name}" for name in new_columns})
+        return _with_names(kept.assign(label=table["label"], score=table["score"]), self.names)
 
 
-def _beside(table: Any, names: Sequence[str]) -> Any:
-    """A table with its labels' names, if there are any. A row in no cluster has none."""
+def _with_names(labels: Labels, names: Sequence[str]) -> Labels:
+    """`labels` with a column of their names, if there are any. A row in no cluster has none."""
     if not names:
-        return table
-    # The last two are for the labels -2 and -1.
-    codes, distinct = pd.factorize(pd.Series([*names, None, None]))
-    return pd.DataFrame(table).assign(
-        **{NAME: pd.Categorical.from_codes(codes[table["label"]], distinct)}
-    )
+        return labels
+    # The labels -2 and -1 index the last two entries.
+    codes, distinct_names = pd.factorize(pd.Series([*names, None, None]))
+    column = pd.Categorical.from_codes(codes[labels["label"]], distinct_names)
+    return pd.DataFrame(labels).assign(**{NAME_COLUMN: column})
 
 
 def write_labels(
     job: Job,
     model: Model,
     staging: Staging,
+    *,
     fitted: bool = False,
     trim: bool = True,
     least_sample: int = 0,
 ) -> Digest:
-    """The digest is small unless something will use it, or `least_sample` rows are asked for."""
-    keep, by_file = job.output.kept, COUNTS in job.files
-    source = rows_for(model, job.source.with_keys if keep else job.source.data, keep, fitted)
-    settings = {"n_sample": 1 if fitted else SAMPLE_ROWS, "n_outliers": 1, "n_described": 0}
-    if REPORT in job.files or (
-        fitted and keep and len(readable_columns(model)) < model.schema.n_features
-    ):
-        settings = {
-            "n_sample": sample_size(model)
-        }  # the terminal describes embeddings by their kept text
-    settings["n_sample"] = max(settings["n_sample"], least_sample)
-    tallier = Tallier.of(model, source, keep=keep, fitted=fitted, trim=trim, **settings)
-    labeller = _Labeller(tallier, by_file, model.names if job.output.with_names else ())
-    index = job.source.has_index and not by_file
-    is_large = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS
-    total: Any = None
-    with display.bar("Writing labels", len(source.blocks[0]), job.output.verbose) as show:
-        if job.format == "parquet" and is_large and parts.workers_can_write(staging):
-            total = parts.write_parts(
-                source, labeller, staging, job.files[0], index=index, tick=show
+    """Write the labels of the job's input, and return the digest of its rows.
+
+    `fitted` says that the model was fitted to these very rows. The digest's sample has at least
+    `least_sample` rows, if there are that many.
+    """
+    keep = job.output.kept
+    data = job.source.with_keys if keep else job.source.data
+    rows = rows_for(model, data, keep, fitted)
+    sizes = _digest_sizes(job, model, fitted, least_sample)
+    tallier = Tallier.of(model, rows, keep=keep, fitted=fitted, trim=trim, **sizes)
+    names = model.names if job.output.with_names else ()
+    labeller = _Labeller(tallier, counts_by_file=COUNTS in job.files, names=names)
+
+    n_blocks = len(rows.blocks[0])
+    with display.bar("Writing labels", n_blocks, job.output.verbose) as show_done:
+        if _is_large_parquet(job) and parts.workers_can_write(staging):
+            totals = parts.write_parts(
+                rows, labeller.label, staging, job.files[0], index=_has_index(job), tick=show_done
             )
         else:
-            with streamed_keys(
-                *graph.tasks(_Labeller.__call__, labeller, *source.block_jobs())
-            ) as results:
-
-                def chunks() -> Iterator[Any]:
-                    nonlocal total
-                    for n_done, [(chunk, summary)] in enumerate(results, 1):
-                        total = graph.add_up(total, summary)
-                        show(n_done)
-                        yield chunk
-
-                raster = source.apply(tallier.labelling) if job.source.kind == "raster" else None
-                _write_chunks(job, model, raster, chunks(), staging, index)
-    if by_file:
-        _write_counts(total.by_file, job.source.samples, model.n_clusters, staging)
-    return digest_from(model, source, tallier, total.tally)
+            totals = _write_on_driver(job, model, rows, labeller, staging, show_done)
+    if labeller.counts_by_file:
+        _write_counts(totals.by_file, job.source.samples, model.n_clusters, staging)
+    return digest_from(model, rows, tallier, totals.tally)
 
 
-def _write_chunks(
-    job: Job, model: Model, raster: Any, chunks: Iterator[Any], staging: Staging, index: bool
+def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> dict[str, Any]:
+    """How much the tallier is to collect. That costs time, so it is little unless it is shown."""
+    # The terminal describes the clusters of embeddings by their kept text.
+    shows_text = (
+        fitted and job.output.kept and len(readable_columns(model)) < model.schema.n_features
+    )
+    if REPORT in job.files or shows_text:
+        return {"n_sample": max(sample_size(model), least_sample)}
+    # New rows need a sample for the notes on what moved.
+    n_sample = 1 if fitted else SAMPLE_ROWS
+    return {"n_sample": max(n_sample, least_sample), "n_outliers": 1, "n_described": 0}
+
+
+def _is_large_parquet(job: Job) -> bool:
+    is_large_table = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS
+    return job.label_format == "parquet" and is_large_table
+
+
+def _has_index(job: Job) -> bool:
+    """Whether the labels keep the input's index. That of a cytometry study becomes columns."""
+    return job.source.has_index and COUNTS not in job.files
+
+
+def _write_on_driver(
+    job: Job,
+    model: Model,
+    rows: Source,
+    labeller: _Labeller,
+    staging: Staging,
+    show_done: Callable[[int], None],
+) -> _Totals:
+    """Bring each block's labels here in turn, write them, and add up their totals."""
+    totals = None
+
+    def labels_of(results: Iterator[list[tuple[Labels, _Totals]]]) -> Iterator[Labels]:
+        nonlocal totals
+        for n_done, [(labels, block_totals)] in enumerate(results, 1):
+            totals = graph.add_up(totals, block_totals)
+            show_done(n_done)
+            yield labels
+
+    tasks, keys = graph.tasks(_Labeller.label, labeller, *rows.block_jobs())
+    with streamed_keys(tasks, keys) as results:
+        if job.source.kind == "raster":
+            raster = rows.apply(labeller.tallier.labelling)
+            _write_tiles(job, model, raster, labels_of(results), staging)
+        else:
+            _write_table(job, labels_of(results), staging)
+    assert totals is not None, "every input has a block"
+    return totals
+
+
+def _write_table(job: Job, labels: Iterator[Labels], staging: Staging) -> None:
+    with staging.open(job.files[0]) as file:
+        tables.write_chunks(labels, file, job.label_format, _has_index(job))
+
+
+def _write_tiles(
+    job: Job, model: Model, raster: "xr.Dataset", tiles: Iterator[Array], staging: Staging
 ) -> None:
-    """A lazy `raster` gives the chunks their places, and is never computed."""
-    if job.format == "geotiff":
+    """Write a raster's labels. The lazy `raster` only places the tiles, and is never computed."""
+    if job.label_format == "geotiff":
         from daskclust.io.writers.geotiff import write_geotiff
         from daskclust.plots.style import color
 
-        colors = [color(label) for label in (*range(model.n_clusters), -1)]
-        write_geotiff(raster, chunks, staging, LABEL_FILES["geotiff"], colors)
-    elif job.format in RASTER_FORMATS:
-        write_raster(raster, chunks, staging, job.files[0], job.format)
+        colors = [color(label) for label in (*range(model.n_clusters), TRIMMED)]
+        write_geotiff(raster, tiles, staging, LABEL_FILES["geotiff"], colors)
+    elif job.label_format in RASTER_FORMATS:
+        write_raster(raster, tiles, staging, job.files[0], job.label_format)
     else:
-        if raster is not None:
-            names = model.names if job.output.with_names else ()
-            chunks = (_beside(rows, names) for rows in _as_rows(raster["label"], chunks))
-        with staging.open(job.files[0]) as file:
-            tables.write_chunks(chunks, file, job.format, index)
+        names = model.names if job.output.with_names else ()
+        strips = _pixels_as_rows(raster["label"], tiles)
+        _write_table(job, (_with_names(strip, names) for strip in strips), staging)
+
+
+def _pixels_as_rows(raster: "xr.DataArray", tiles: Iterator[Array]) -> Iterator[pd.DataFrame]:
+    """A table for each strip of tiles, with a row for each pixel, in row-major order."""
+    assert raster.chunks is not None
+    strip_heights, *other_chunks = raster.chunks
+    first_coordinate, *other_coordinates = (raster[dim].values for dim in raster.dims)
+    top = 0
+    for height in strip_heights:
+        strip = np.empty((height, *raster.shape[1:]), TABLE)
+        for region in slices_from_chunks(((height,), *other_chunks)):
+            strip[region] = next(tiles)
+        grids = np.meshgrid(first_coordinate[top : top + height], *other_coordinates, indexing="ij")
+        columns = dict(zip(raster.dims, grids, strict=True))
+        columns["label"] = strip["label"]
+        columns["score"] = strip["score"]
+        yield pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+        top += height
 
 
 def _write_counts(
-    counts: Counter[tuple[str, int]], files: list[str], n_clusters: int, staging: Staging
+    counts: Counter[tuple[str, int]], fcs_files: list[str], n_clusters: int, staging: Staging
 ) -> None:
-    names = {label: f"cluster_{label}" for label in range(n_clusters)} | {
-        -1: "trimmed",
-        -2: "skipped",
+    """Write the number of each FCS file's events that have each label."""
+    headings = {label: f"cluster_{label}" for label in range(n_clusters)}
+    headings[TRIMMED] = "trimmed"
+    headings[SKIPPED] = "skipped"
+    columns = {
+        heading: [counts[name, label] for name in fcs_files] for label, heading in headings.items()
     }
-    columns = {name: [counts[file, label] for file in files] for label, name in names.items()}
+    table = pd.DataFrame({"file": fcs_files, **columns})
     with staging.open(COUNTS) as file:
-        tables.write_chunks(iter([pd.DataFrame({"file": files, **columns})]), file, "csv")
-
-
-def _as_rows(raster: Any, tiles: Iterator[Any]) -> Iterator[Any]:
-    """One row a pixel, with its coordinates, in row-major order: a table for each strip of tiles."""
-    (heights, *across), start = raster.chunks, 0
-    first, *others = (raster[dim].values for dim in raster.dims)
-    for height in heights:
-        strip = np.empty((height, *raster.shape[1:]), TABLE)
-        for region in slices_from_chunks(((height,), *across)):
-            strip[region] = next(tiles)
-        places = np.meshgrid(first[start : start + height], *others, indexing="ij")
-        columns = dict(
-            zip(raster.dims, places, strict=True), label=strip["label"], score=strip["score"]
-        )
-        yield pd.DataFrame({name: values.ravel() for name, values in columns.items()})
-        start += height
+        tables.write_chunks(iter([table]), file, "csv")

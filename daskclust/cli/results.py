@@ -1,68 +1,98 @@
 """Publish the files of a result: labels, model, report and selection table."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from daskclust.cli import display
-from daskclust.cli.job import REPORT, SELECTION, Job
+from daskclust.cli.files import REPORT, SELECTION
+from daskclust.cli.job import Job
 from daskclust.cli.labels import write_labels
 from daskclust.cli.models import publishing_model
 from daskclust.cli.wording import with_flags
+from daskclust.common.messages import Message
 from daskclust.explain.digest import Digest
 from daskclust.explain.shift import shift_notes
 from daskclust.io.writers import Staging
+from daskclust.maths.records import Array
 from daskclust.model.model import Model
+
+if TYPE_CHECKING:
+    from daskclust.pipeline.selection import Selection
+
+
+@dataclass(frozen=True)
+class WrittenFit:
+    """A fitted model, with what was learned of it while its files were written."""
+
+    model: Model
+    digest: Digest
+    stability: Array | None
+    selection: "Selection | None"
+
+
+@dataclass(frozen=True)
+class WrittenPrediction:
+    """A model, the digest of the rows that it labelled, and notes on how those have moved."""
+
+    model: Model
+    digest: Digest
+    notes: list[Message]
 
 
 def write_fit(
-    job: Job, model: Model, selection: Any = None, with_stability: bool = False
-) -> tuple[Digest, Any]:
-    """Publish a fitted model with its labels, and whatever else the job lists. The input is read once.
-
-    Returns its digest, and its clusters' stability or None.
-    """
+    job: Job, model: Model, selection: "Selection | None" = None, with_stability: bool = False
+) -> WrittenFit:
+    """Publish a fitted model with its labels, and whatever else the job lists, in one pass."""
     from daskclust.metrics.resampling import rows_needed, stability_of
 
     with publishing_model(model, job.destination, job.files) as staging:
         if selection is not None:
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
-        n_needed = rows_needed(model) if with_stability else 0
-        digest, stability = (
-            write_labels(job, model, staging, fitted=True, least_sample=n_needed),
-            None,
-        )
+
+        least_sample = rows_needed(model) if with_stability else 0
+        digest = write_labels(job, model, staging, fitted=True, least_sample=least_sample)
+
+        stability = None
         if with_stability:
             with display.bar("Refitting for stability", verbose=job.output.verbose):
                 stability = stability_of(model, digest)
+
+        written = WrittenFit(model, digest, stability, selection)
         if REPORT in job.files:
-            with (
-                staging.open(REPORT) as file,
-                display.bar("Writing the report", verbose=job.output.verbose),
-            ):
-                from daskclust.report.page import render
-
-                left_out = job.describe(model)["left_out"]
-                file.write(
-                    render(model, digest, job.inputs, left_out, selection, with_flags, stability)
-                )
-    return digest, stability
+            with display.bar("Writing the report", verbose=job.output.verbose):
+                _write_report(staging, job, written)
+    return written
 
 
-def write_prediction(job: Job, model: Model, trim: bool) -> tuple[Digest, list[Any]]:
-    """Publish the labels of new rows and, if the job lists it, a report of what moved. Returns the notes too."""
+def _write_report(staging: Staging, job: Job, fit: WrittenFit) -> None:
+    # Matplotlib is slow to import, and --no-report does without it.
+    from daskclust.report.page import render
+
+    left_out = job.left_out(fit.model)
+    page = render(
+        fit.model, fit.digest, job.input_names, left_out, fit.selection, with_flags, fit.stability
+    )
+    with staging.open(REPORT) as file:
+        file.write(page)
+
+
+def write_prediction(job: Job, model: Model, trim: bool) -> WrittenPrediction:
+    """Publish the labels of new rows and, if the job lists it, a report on what moved."""
     with job.destination.publishing(job.files) as staging:
         digest = write_labels(job, model, staging, trim=trim)
         notes = shift_notes(model, digest)
         if REPORT in job.files:
-            write_changes(job.inputs, staging, model, digest, notes)
-    return digest, notes
+            write_changes(staging, job.input_names, model, digest, notes)
+    return WrittenPrediction(model, digest, notes)
 
 
 def write_changes(
-    inputs: list[str], staging: Staging, before: Model, digest: Digest, notes: list[Any]
+    staging: Staging, input_names: list[str], model: Model, digest: Digest, notes: list[Message]
 ) -> None:
-    """Write the report on how the rows of `digest` differ from those to which the model `before` was fitted."""
+    """Write the report on how the rows of `digest` differ from those that `model` was fitted to."""
     from daskclust.report.changes import render_changes
 
+    page = render_changes(model, digest, input_names, [with_flags(note) for note in notes])
     with staging.open(REPORT) as file:
-        file.write(render_changes(before, digest, inputs, [with_flags(note) for note in notes]))
+        file.write(page)

@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
 
 from daskclust.common.messages import Parameter, spell
 
-_RENAMED = {
+# The flag of any other parameter is its name, with hyphens for underscores.
+_FLAGS = {
     "n_clusters": "-k",
     "output": "-o",
     "random_state": "--seed",
@@ -20,35 +20,44 @@ _RENAMED = {
     "cert": "--tls-cert",
     "key": "--tls-key",
 }
-_NEGATED = {"equal_weights": "--free-weights"}
+
+# The flag that turns any other parameter off begins with "--no-".
+_FLAGS_FOR_FALSE = {"equal_weights": "--free-weights"}
 
 
 def flag(parameter: str) -> str:
     """The flag that sets a parameter of the library."""
-    return _RENAMED.get(parameter, f"--{parameter.replace('_', '-')}")
+    return _FLAGS.get(parameter, f"--{parameter.replace('_', '-')}")
 
 
 def with_flags(message: str | BaseException) -> str:
-    """A message, with `Parameter("missing", "skip")` written as `--missing skip`. Other text stays as it is."""
-    return spell(message, as_flag)
+    """A message in which `Parameter("missing", "skip")` is written as `--missing skip`."""
+    return spell(message, _as_typed)
 
 
-def as_flag(parameter: Parameter) -> str:
+def _as_typed(parameter: Parameter) -> str:
     """What a user would type to set this parameter."""
-    name, value = parameter.name, parameter.value
+    name = parameter.name
+    value = parameter.value
     if value is ... or value is True:
         return flag(name)
     if value is False:
-        return _NEGATED.get(name, flag(f"no_{name}"))
-    if isinstance(value, Mapping):  # from each column to its setting
-        return " ".join(
-            as_flag(Parameter(name, f"{each}:{column}")) for column, each in value.items()
-        )
-    method = f" --method {parameter.method}" if parameter.method else ""
-    return f"{flag(name)} {shlex.quote(_text(value))}{method}"
+        return _FLAGS_FOR_FALSE.get(name, flag(f"no_{name}"))
+    if isinstance(value, Mapping):
+        # A setting for each column is typed as a repeated flag, such as --transform log:price.
+        pairs = [f"{setting}:{column}" for column, setting in value.items()]
+        return " ".join(_as_typed(Parameter(name, pair)) for pair in pairs)
+    typed = f"{flag(name)} {shlex.quote(_value_as_typed(value))}"
+    if parameter.method:
+        typed += f" --method {parameter.method}"
+    return typed
 
 
-def _text(value: Any) -> str:
+def _value_as_typed(value: object) -> str:
+    if value is None:
+        return "none"
     if isinstance(value, list | tuple):
-        return ",".join(map(_text, value))
-    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
+        return ",".join(map(_value_as_typed, value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value)

@@ -46,7 +46,10 @@ def shell(tmp_path, monkeypatch):
 
 @pytest.fixture
 def table(shell):
-    """table.csv: blobs of 120 and 70 rows and 10 far rows, shuffled. `truth` is not in the file."""
+    """Write table.csv, with clusters of 120 and 70 rows and 10 far rows, shuffled.
+
+    The frame that is returned has the true labels too, as `truth`.
+    """
     rng = np.random.default_rng(0)
     truth = rng.permutation(np.repeat([0, 1, -1], [120, 70, 10]))
     rows = rng.normal(size=(200, 2)) + 20 * (truth[:, None] == 1)

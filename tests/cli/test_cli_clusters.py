@@ -42,6 +42,15 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def is_alive(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def listening_addresses(pid):
+    connections = psutil.Process(pid).net_connections()
+    return [port.laddr.ip for port in connections if port.status == psutil.CONN_LISTEN]
+
+
 def test_an_unreachable_scheduler(shell, table):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -60,9 +69,8 @@ def test_a_scheduler_without_workers(shell, table, scheduler):
     ids=["INT", "TERM"],
 )
 def test_a_signal_leaves_no_process_and_no_file(shell, number, where):
-    pd.DataFrame(np.random.default_rng(0).random((200_000, 2)), columns=["a", "b"]).to_csv(
-        "x.csv", index=False
-    )
+    rows = np.random.default_rng(0).random((200_000, 2))
+    pd.DataFrame(rows, columns=["a", "b"]).to_csv("x.csv", index=False)
     endless = f"fit x.csv -k 40 --n-init 1000000 --tol 0 {where} -o out"
     temp = Path(os.environ["TMPDIR"])
     command = [sys.executable, "-m", "daskclust", *endless.split()]
@@ -81,25 +89,16 @@ def test_a_signal_leaves_no_process_and_no_file(shell, number, where):
     assert message.endswith("Interrupted.\n")
     assert "Traceback" not in message
     assert children or "threads" in where
-    wait_until(
-        lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children)
-    )
+    wait_until(lambda: not any(map(is_alive, children)))
     assert (os.listdir(), os.listdir(temp)) == (["x.csv"], [])
 
 
 def test_every_port_is_on_loopback(client):
     workers = client.run(os.getpid).values()
-    listening = {
-        pid: [
-            c.laddr for c in psutil.Process(pid).net_connections() if c.status == psutil.CONN_LISTEN
-        ]
-        for pid in [os.getpid(), *workers]
-    }
+    listening = {pid: listening_addresses(pid) for pid in [os.getpid(), *workers]}
     assert len(listening[os.getpid()]) >= 4  # the scheduler, its dashboard and two nannies
-    assert all(listening.values())
-    assert {address.ip for addresses in listening.values() for address in addresses} == {
-        "127.0.0.1"
-    }
+    for addresses in listening.values():
+        assert set(addresses) == {"127.0.0.1"}
 
 
 def test_a_cluster_gives_the_files_that_threads_give(shell, table, client):
@@ -163,12 +162,13 @@ def test_a_worker_killed_while_labels_are_written_changes_nothing(client, tmp_pa
         return chunk
 
     rows = da.from_array(X, chunks=(200, 2)).map_blocks(die_once, meta=X[:0])
-    calm, stormy = io.BytesIO(), io.BytesIO()
-    write_table(model.label_table(rows), calm, "parquet")
+    undisturbed = io.BytesIO()
+    disturbed = io.BytesIO()
+    write_table(model.label_table(rows), undisturbed, "parquet")
     fuse.touch()
-    write_table(model.label_table(rows), stormy, "parquet")
+    write_table(model.label_table(rows), disturbed, "parquet")
     assert not fuse.exists()
-    assert stormy.getvalue() == calm.getvalue()
+    assert disturbed.getvalue() == undisturbed.getvalue()
     np.testing.assert_array_equal(
-        pd.read_parquet(io.BytesIO(stormy.getvalue())).label, model.labels_
+        pd.read_parquet(io.BytesIO(disturbed.getvalue())).label, model.labels_
     )

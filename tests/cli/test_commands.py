@@ -13,7 +13,7 @@ import zarr
 from typer.main import get_command
 
 import daskclust
-from daskclust.cli import app
+from daskclust.cli import COMMANDS, app
 from daskclust.cli.models import load_model
 from daskclust.cli.wording import flag
 from daskclust.datasets import make_contaminated
@@ -26,38 +26,34 @@ def labels(folder):
 
 
 def flags(command):
-    return {
-        name
-        for parameter in get_command(app).commands[command].params
-        for name in parameter.opts
-        if name[0] == "-"
-    }
+    parameters = get_command(app).commands[command].params
+    return {name for parameter in parameters for name in parameter.opts if name.startswith("-")}
+
+
+def run_listing_imports(command):
+    """What the command prints in a new process, and the modules that it imports."""
+    program = [sys.executable, "-X", "importtime", "-m", "daskclust", *command.split()]
+    result = subprocess.run(program, capture_output=True, text=True, check=True)
+    return result.stdout, set(re.findall(r"\| +(\S+)$", result.stderr, re.MULTILINE))
 
 
 def test_help_loads_no_heavy_library():
-    run = [sys.executable, "-X", "importtime", "-m", "daskclust", "fit", "--help"]
-    result = subprocess.run(run, capture_output=True, text=True, check=True)
-    assert "daskclust fit table.csv" in result.stdout
-    assert not re.findall(
-        r"\| +(numpy|dask|distributed|pandas|fsspec)$", result.stderr, re.MULTILINE
-    )
+    printed, modules = run_listing_imports("fit --help")
+    assert "daskclust fit table.csv" in printed
+    assert "typer" in modules
+    assert not modules & {"numpy", "dask", "distributed", "pandas", "fsspec"}
 
 
 def test_a_fit_on_threads_does_not_load_distributed(table):
-    run = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "daskclust",
-        *FIT.split(),
-        "--json",
-        "-o",
-        "out",
-    ]
-    result = subprocess.run(run, capture_output=True, text=True, check=True)
-    assert json.loads(result.stdout)["cluster_sizes"] == [120, 70]
-    assert not re.search(r"\| +distributed$", result.stderr, re.MULTILINE)
+    printed, modules = run_listing_imports(f"{FIT} --json -o out")
+    assert json.loads(printed)["cluster_sizes"] == [120, 70]
+    assert "dask" in modules
+    assert "distributed" not in modules
+
+
+def test_every_module_of_commands_is_listed():
+    folder = Path(daskclust.__file__).parent / "cli" / "commands"
+    assert {path.stem for path in folder.glob("[a-z]*.py")} == set(COMMANDS)
 
 
 def test_a_secret_of_the_environment_stays_out_of_the_names_in_a_result(shell, table, monkeypatch):
@@ -70,10 +66,8 @@ def test_version(shell):
 
 
 def test_every_parameter_has_a_flag_and_every_flag_is_documented():
-    names = {*daskclust.TCLUST().get_params(), *inspect.signature(daskclust.read).parameters} - {
-        "inputs"
-    }
-    assert {flag(name) for name in names} <= flags("fit")
+    names = {*daskclust.TCLUST().get_params(), *inspect.signature(daskclust.read).parameters}
+    assert {flag(name) for name in names - {"inputs"}} <= flags("fit")
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
     every = set.union(*map(flags, ["fit", "predict", "select", "generate"]))
     assert [name for name in every if not re.search(rf"{name}(?![\w-])", manual)] == []
@@ -139,9 +133,8 @@ def test_predict_matches_columns_by_name_or_by_position(shell, table):
     table[["b", "truth", "id", "a"]][::-1].to_csv("new.csv", index=False)
     result = shell.json("predict out/model.json new.csv --keep id -o named")
     assert (result["cluster_sizes"], result["n_trimmed"]) == ([120, 70], 10)
-    assert labels("named").set_index("id").label.to_dict() == dict(
-        zip(table.id, table.truth, strict=True)
-    )
+    truth_by_id = table.set_index("id").truth.to_dict()
+    assert labels("named").set_index("id").label.to_dict() == truth_by_id
     np.save("new.npy", table[["a", "b"]].to_numpy())
     assert "trimmed: 10" in shell.ok("predict out/model.json new.npy -o plain")
     pd.testing.assert_frame_equal(labels("plain"), labels("out"))
@@ -191,9 +184,13 @@ def test_a_raster_gives_a_raster(shell, name, written):
     halves = np.broadcast_to(np.arange(8) // 5, (6, 8))
     coords = {"y": np.arange(6) * -30.0, "x": np.arange(8) * 30.0}
     scene = xr.DataArray(np.stack([halves * 5.0] * 3), coords, dims=("nm", "y", "x"), name="light")
-    scene.to_netcdf(name) if name.endswith("nc") else scene.to_zarr(name, consolidated=False)
+    if name.endswith("nc"):
+        scene.to_netcdf(name)
+        settings = {}
+    else:
+        scene.to_zarr(name, consolidated=False)
+        settings = {"engine": "zarr", "consolidated": False}
     shell.ok(f"fit {name} -k 2 --method kmeans --feature-dim nm -o out")
-    settings = {} if name.endswith("nc") else {"engine": "zarr", "consolidated": False}
     with xr.open_dataset(f"out/{written}", **settings) as found:
         xr.testing.assert_equal(found.label, xr.DataArray(halves, coords))
     shell.ok(f"predict out/model.json {name} --format csv -o rows")
@@ -296,9 +293,8 @@ def test_an_input_is_never_replaced(shell, table, command):
 
 @pytest.mark.parametrize("format", ["parquet", "csv", "npy", "zarr"])
 def test_generate_writes_the_planted_rows_and_the_truth_apart(shell, format):
-    read = {"parquet": pd.read_parquet, "csv": pd.read_csv, "npy": np.load, "zarr": zarr.load}[
-        format
-    ]
+    readers = {"parquet": pd.read_parquet, "csv": pd.read_csv, "npy": np.load, "zarr": zarr.load}
+    read = readers[format]
     command = f"generate -n 1e3 -p 3 -k 2 --no-shuffle --chunk-rows 300 --seed 5 -o data.{format}"
     result = shell.json(f"{command} --truth truth.{format}")
     X, truth, planted = make_contaminated(1000, 3, 2, shuffle=False, chunk_rows=300, random_state=5)
@@ -328,14 +324,10 @@ def test_input_copy_and_result_on_s3_and_no_credential_anywhere(shell, table):
         assert fs.find(s3.url) == [f"data/{name}" for name in names]
         said += [fs.read_text(f"{s3.url}/{name}") for name in names]
         with fs.open(f"{s3.url}/out/labels.csv") as file:
-            assert (
-                pd.read_csv(file).label.tolist()
-                == labels("here").label.tolist()
-                == table.truth.tolist()
-            )
-    assert not any(
-        secret in text for text in said for secret in (s3.key, s3.secret, "a-wrong-secret")
-    )
+            assert pd.read_csv(file).label.tolist() == table.truth.tolist()
+        assert labels("here").label.tolist() == table.truth.tolist()
+    for secret in (s3.key, s3.secret, "a-wrong-secret"):
+        assert not any(secret in text for text in said)
 
 
 def test_blank_rows_are_skipped_and_keep_their_place(shell, table):
@@ -362,5 +354,5 @@ def test_a_model_is_saved_and_loaded_with_storage_options(shell, table):
     )
     assert os.listdir("models") == ["model.json"]
     pairs = [f"path={os.path.abspath('models')}", "target_protocol=file"]
-    loaded, _ = load_model("dir://model.json", pairs)
+    loaded = load_model("dir://model.json", pairs)
     np.testing.assert_array_equal(loaded.centers, model.cluster_centers_)

@@ -21,11 +21,9 @@ def test_a_cut_needs_no_data_and_has_the_sizes_of_its_labels(shell):
 
     assert "Add -o DIR" in shell.ok("cut out -k 2")
     cut = shell.json("cut out -k 2 -o two")
-    assert (cut["cluster_sizes"], cut["output"], cut["files"]) == (
-        [500, 100],
-        "two",
-        ["model.json"],
-    )
+    assert cut["cluster_sizes"] == [500, 100]
+    assert cut["output"] == "two"
+    assert cut["files"] == ["model.json"]
     shell.ok("predict two moved.csv -o labels")
     assert pd.read_parquet("labels/labels.parquet")["label"].tolist() == [0] * 500 + [1] * 100
 
@@ -46,11 +44,9 @@ def test_a_cut_keeps_the_users_names_or_says_why_not(shell):
     three_groups()
     shell.ok("fit rows.csv --alpha 0 --seed 0 --name 0=Near --name 2=Far --no-report -o out")
     result = shell("cut out -k 2 --name 0=Both -o two")
-    assert (
-        "joined 'Near'" in result.stderr
-        and "--name" in result.stderr
-        and "Far" not in result.stderr
-    )
+    assert "joined 'Near'" in result.stderr
+    assert "--name" in result.stderr
+    assert "Far" not in result.stderr
     assert daskclust.load("two/model.json").cluster_names_ == ["Both", "Far"]
     assert not shell("cut out -k 2 --name 0=Near").stderr
 
@@ -64,9 +60,8 @@ def test_a_cut_keeps_the_users_names_or_says_why_not(shell):
 def test_names_that_the_model_made_itself_are_made_anew(shell):
     three_groups()
     model = daskclust.MergedTCLUST(alpha=0, random_state=0).fit(pd.read_csv("rows.csv"))
-    model.rename_clusters(
-        {0: "lower b, middling a (0)", 2: "high b"}
-    )  # as an earlier fit may have left them
+    # An earlier fit may have left such names.
+    model.rename_clusters({0: "lower b, middling a (0)", 2: "high b"})
     assert model.cut(2).cluster_names_ == ["low a", "high a"]
 
 

@@ -20,12 +20,11 @@ def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
     assert re.search(r"cluster +name +size.*\n.*\n +1 +\[red\]B, b\\x1b\[2J +70 ", printed)
     shell.ok(f"fit table.csv --init out --with-names --format {format} --no-report -o warm")
     labels = getattr(pd, f"read_{format}")(f"warm/labels.{format}")
-    expected = table.truth.map({0: "'" * (format == "csv") + "=1+1", 1: "[red]B, b\x1b[2J", -1: ""})
+    formula = "'=1+1" if format == "csv" else "=1+1"
+    expected = table.truth.map({0: formula, 1: "[red]B, b\x1b[2J", -1: ""})
     assert labels["cluster_name"].fillna("").tolist() == expected.tolist()
-    assert shell.json("predict warm table.csv --name 1=Other -o new")["cluster_names"] == [
-        "=1+1",
-        "Other",
-    ]
+    result = shell.json("predict warm table.csv --name 1=Other -o new")
+    assert result["cluster_names"] == ["=1+1", "Other"]
     assert "cluster_name" not in pd.read_parquet("new/labels.parquet")
 
 
@@ -46,15 +45,15 @@ def test_a_name_that_is_too_long_for_the_table_is_repeated_below_it(shell, table
 
 def test_arrays_and_rasters_get_names_in_a_table(shell, table):
     xarray = pytest.importorskip("xarray")
-    np.save("rows.npy", rows := table[["a", "b"]].to_numpy())
+    rows = table[["a", "b"]].to_numpy()
+    np.save("rows.npy", rows)
     xarray.DataArray(rows.reshape(10, 20, 2), dims=("y", "x", "band"), name="v").to_netcdf("map.nc")
     flags = f"{QUICK} --name 1=B --with-names --no-report --overwrite -o out"
     assert "--format" in shell.error(f"fit map.nc --feature-dim band {flags}")
     for source in ("rows.npy", "map.nc --feature-dim band --format parquet"):
         shell.ok(f"fit {source} {flags}")
-        assert (
-            (pd.read_parquet("out/labels.parquet")["cluster_name"] == "B") == (table.truth == 1)
-        ).all()
+        names = pd.read_parquet("out/labels.parquet")["cluster_name"]
+        assert ((names == "B") == (table.truth == 1)).all()
 
 
 def test_the_terminal_describes_embeddings_by_their_text(shell):
@@ -78,23 +77,20 @@ def test_predict_reports_what_moved_and_nothing_else(shell):
         plan = np.where(random.random(4000) < np.where(second, 0.7, paid), "paid", "free")
         return X.assign(b=X["b"] + step * second, plan=plan), second
 
-    (old, was_second), (new, is_second) = rows(0, 0.3), rows(2, 0.45, 1.0, 0.5)
+    old, was_second = rows(0, 0.3)
+    new, is_second = rows(2, 0.45, step=1.0, paid=0.5)
     for name, X in {"old": old, "same": rows(1, 0.3)[0], "new": new}.items():
         X.to_parquet(f"{name}.parquet")
     shell.ok(f"fit old.parquet {QUICK} --alpha 0 --no-report -o out")
-    assert shell.json("predict out same.parquet --report -o same")["files"] == [
-        "labels.parquet",
-        "report.html",
-    ]
+    result = shell.json("predict out same.parquet --report -o same")
+    assert result["files"] == ["labels.parquet", "report.html"]
     assert "None of 2 clusters changed" in changes("same")
     shell.ok("predict out new.parquet --report -o new")
     overall, page = changes("new").split("Share in the fit")
     assert f"a rose from {old['a'].mean():.1f} to {new['a'].mean():.1f}" in overall
     assert f"{was_second.mean():.1%} {is_second.mean():.1%} {is_second.sum():,} b rose" in page
-    (moved, *_), (plan,) = (
-        re.findall(r"b rose from (\S+) to (\S+)", page),
-        re.findall(r"plan = paid rose.*?\(", page),
-    )
+    moved = re.findall(r"b rose from (\S+) to (\S+)", page)[0]
+    (plan,) = re.findall(r"plan = paid rose.*?\(", page)
     expected = old["b"][was_second].mean(), new["b"][is_second].mean()
     assert tuple(map(float, moved)) == pytest.approx(expected, abs=0.051)
     assert f"to {(new['plan'][~is_second] == 'paid').mean():.0%}" in plan

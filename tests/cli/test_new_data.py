@@ -22,14 +22,17 @@ def test_predict_says_what_moved_and_no_trim_labels_every_row(shell, table):
 @pytest.mark.parametrize("flags", ["", "--format csv"])
 def test_the_labels_and_the_report_take_one_pass_together(shell, monkeypatch, flags):
     np.save("rows.npy", np.random.default_rng(0).normal(size=(3000, 3)))
-    reads, open_source = [], readers.open_source
+    reads = []
+    open_source = readers.open_source
+
+    def count_rows(block):
+        reads.append(len(block))
+        return block
 
     @contextmanager
     def counted(*arguments, **settings):
         with open_source(*arguments, **settings) as source:
-            data = source.data.map_blocks(
-                lambda x: reads.append(len(x)) or x, meta=source.data._meta
-            )
+            data = source.data.map_blocks(count_rows, meta=source.data._meta)
             yield replace(source, data=data, with_keys=data)
 
     monkeypatch.setattr(readers, "open_source", counted)

@@ -11,7 +11,8 @@ def test_rows_follow_the_truth(shuffle, dtype):
     X, labels, truth = make_contaminated(
         60_001, 3, 4, 0.1, shuffle=shuffle, dtype=dtype, chunk_rows=7000, random_state=0
     )
-    X, labels = X.compute(), labels.compute()
+    X = X.compute()
+    labels = labels.compute()
     assert (X.shape, X.dtype) == ((60_001, 3), dtype)
     assert np.bincount(labels + 1).tolist() == [6000, *truth.sizes]
     assert (np.diff(truth.sizes) < 0).all()
@@ -21,7 +22,10 @@ def test_rows_follow_the_truth(shuffle, dtype):
     assert pdist(truth.centers).min() == pytest.approx(15)
     assert cdist(X[labels == -1], truth.centers).min() > 7
     changes = np.count_nonzero(np.diff(labels))
-    assert changes > 40_000 if shuffle else changes == 4
+    if shuffle:
+        assert changes > 40_000
+    else:
+        assert changes == 4
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ from daskclust import read
 from daskclust.io.readers import sizes
 from daskclust.io.writers import parts, tables
 
-rasterio, flowio = map(pytest.importorskip, ["rasterio", "flowio"])
+rasterio = pytest.importorskip("rasterio")
+flowio = pytest.importorskip("flowio")
 pytest.importorskip("rasterio.shutil")
 
 KMEANS = "-k 2 --method kmeans --n-init 2 --seed 0 --no-report"
@@ -44,16 +45,18 @@ def small_chunks(monkeypatch):
 
 @pytest.mark.parametrize("marked_by", ["value", "mask", "files"])
 def test_a_geotiff_gives_a_tiled_map_with_its_projection_and_colours(shell, marked_by):
-    bands, valid = SCENE.copy(), np.ones((40, 48), bool)
-    bands[1, :16, :16], valid[:16, :16] = 9999, False
+    bands = SCENE.copy()
+    bands[1, :16, :16] = 9999
+    valid = np.ones((40, 48), bool)
+    valid[:16, :16] = False
     os.mkdir("scene")
     if marked_by == "files":
         for number, band in enumerate(bands, 2):
             write_tiff(f"scene/LC08_B{number}.TIF", band[None], nodata=9999)
+    elif marked_by == "mask":
+        write_tiff("scene/a.tif", bands, mask=valid)
     else:
-        write_tiff(
-            "scene/a.tif", bands, **({"mask": valid} if marked_by == "mask" else {"nodata": 9999})
-        )
+        write_tiff("scene/a.tif", bands, nodata=9999)
     result = shell.json(f"fit scene {KMEANS} --missing skip -o out")
     assert result["columns"] == (["B2", "B3", "B4"] if marked_by == "files" else ["1", "2", "3"])
     shell.ok("predict out scene -o new")
@@ -148,9 +151,8 @@ def test_a_study_gives_each_events_file_and_counts_by_file(shell):
 
 @pytest.fixture
 def shuffled(shell):
-    frame = pd.DataFrame(SCENE.reshape(3, -1).T, columns=["a", "b", "c"]).sample(
-        frac=1, random_state=0
-    )
+    frame = pd.DataFrame(SCENE.reshape(3, -1).T, columns=["a", "b", "c"])
+    frame = frame.sample(frac=1, random_state=0)
     frame.to_parquet("a.parquet", row_group_size=150)
     return frame
 
@@ -166,9 +168,8 @@ def test_workers_write_a_large_result_whole_or_not_at_all(shell, shuffled, monke
 
     shell.ok(f"fit a.parquet {KMEANS} -o out")
     monkeypatch.setattr(parts, "LEAST_ROWS", 1000)
-    shuffled.assign(a=shuffled.a.where(np.arange(len(shuffled)) < 1900)).to_parquet(
-        "b.parquet", row_group_size=150
-    )
+    late_missing = shuffled.assign(a=shuffled.a.where(np.arange(len(shuffled)) < 1900))
+    late_missing.to_parquet("b.parquet", row_group_size=150)
     with s3_server() as s3, local_cluster(1) as client:
         predict = f"predict out --scheduler {client.scheduler.address} --overwrite -o new"
         assert shell.json(f"{predict} a.parquet")["cluster_sizes"] == [40 * 32, 40 * 16]
@@ -189,11 +190,8 @@ def test_kept_text_is_no_formula_in_csv_and_is_unchanged_in_parquet(shell):
     pd.DataFrame({"=note": notes, "a": [0, 0.5, 0, 9, 9, 9]}).to_parquet("a.parquet")
     for format in ("csv", "parquet"):
         shell.ok(f"fit a.parquet {KMEANS} --keep =note --format {format} -o {format}")
-    assert pd.read_csv("csv/labels.csv")["'=note"].tolist() == [
-        *(f"'{note}" for note in notes[:4]),
-        "-5",
-        "plain",
-    ]
+    quoted = [f"'{note}" for note in notes[:4]]
+    assert pd.read_csv("csv/labels.csv")["'=note"].tolist() == [*quoted, "-5", "plain"]
     assert pd.read_parquet("parquet/labels.parquet")["=note"].tolist() == notes
 
 

@@ -1,5 +1,8 @@
 import ast
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,31 +42,44 @@ def test_text_that_only_looks_like_a_parameter_stays():
 
 def test_the_library_names_no_flag():
     package = Path(daskclust.__file__).parent
-    for path in set(package.rglob("*.py")) - set(package.glob("cli/*.py")):
-        texts = [
-            node.value
-            for node in ast.walk(ast.parse(path.read_text()))
-            if isinstance(node, ast.Constant)
-        ]
-        assert not [
-            text for text in texts if isinstance(text, str) and re.search(r"(^|\s)--[a-z]", text)
-        ], path
+    for path in set(package.rglob("*.py")) - set(package.glob("cli/**/*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                assert not re.search(r"(^|\s)--[a-z]", node.value), path
 
 
 def test_credentials_are_removed(monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "from/the+environment")
-    text = "ftp://me:p@ss@host/a.csv and https://host/b.csv?Signature=abc failed: from/the+environment hunter2"
+    text = (
+        "ftp://me:p@ss@host/a.csv and https://host/b.csv?Signature=abc failed: "
+        "from/the+environment hunter2"
+    )
     cleaned = redacted(text, {"client_kwargs": {"secret": "hunter2"}, "region": "host"})
     assert cleaned == "ftp://host/a.csv and https://host/b.csv failed: *** ***"
 
 
 def test_a_column_name_cannot_send_escapes_to_the_terminal(shell, table):
-    table.drop(columns="truth").rename(columns={"a": "a\x1b[2J\x07", "id": "\x1b]0;x"}).to_parquet(
-        "odd.parquet"
-    )
+    escapes = {"a": "a\x1b[2J\x07", "id": "\x1b]0;x"}
+    table.drop(columns="truth").rename(columns=escapes).to_parquet("odd.parquet")
     printed = shell.ok("fit odd.parquet -k 2 --n-init 2 --no-report -o out")
     assert r"a\x1b[2J" in printed
     assert not {"\x1b", "\x07"} & set(printed)
+
+
+@pytest.mark.parametrize(
+    "command", ["fit towns.parquet -k 2 --n-init 2 --no-report -o out", "sql model --table t"]
+)
+def test_a_category_is_printed_on_a_pipe_whose_encoding_lacks_its_letters(shell, table, command):
+    towns = ["Łódź" if cluster == 1 else "Oslo" for cluster in table.truth]
+    table[["a", "b"]].assign(town=towns).to_parquet("towns.parquet")
+    shell.ok("fit towns.parquet -k 2 --n-init 2 --no-report -o model")
+    result = subprocess.run(
+        [sys.executable, "-m", "daskclust", *command.split()],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+    )
+    assert result.returncode == 0, result.stderr
+    assert "Łódź" in result.stdout.decode("utf-8")
 
 
 def test_a_short_secret_is_hidden_even_inside_a_word():

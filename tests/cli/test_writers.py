@@ -1,5 +1,6 @@
 import io
 import os
+from itertools import count
 
 import dask
 import dask.array as da
@@ -64,7 +65,8 @@ def test_only_a_few_chunks_are_computed_ahead_and_none_after_leaving():
         lambda chunk: made.append(1) or chunk, meta=np.empty(0)
     )
     with dask.config.set(num_workers=2), streamed(rows) as chunks:
-        next(chunks), next(chunks)
+        next(chunks)
+        next(chunks)
     assert 2 <= len(made) <= 4
 
 
@@ -116,7 +118,8 @@ def test_a_failure_leaves_nothing(tmp_path):
 @pytest.mark.parametrize("failing", range(4))
 def test_a_failure_while_replacing_restores_the_old_result(tmp_path, monkeypatch, failing):
     publish(Destination(str(tmp_path), False), a=b"old", b=b"old")
-    rename, calls = os.rename, iter(range(99))
+    rename = os.rename
+    calls = count()
 
     def unreliable(source, target):
         if next(calls) == failing:
@@ -131,7 +134,8 @@ def test_a_failure_while_replacing_restores_the_old_result(tmp_path, monkeypatch
 
 def test_an_old_result_that_cannot_be_put_back_is_kept_and_named(tmp_path, monkeypatch):
     publish(Destination(str(tmp_path), False), a=b"old", b=b"old")
-    rename, calls = os.rename, iter(range(99))
+    rename = os.rename
+    calls = count()
 
     def failing_for_good(source, target):
         if next(calls) >= 2:
@@ -173,16 +177,15 @@ def test_an_input_is_protected_under_any_name(tmp_path, monkeypatch, source):
 
 
 def test_a_remote_folder_is_replaced_and_protected_too(tmp_path):
-    fs, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    fs = fsspec.filesystem("memory")
+    url = f"memory://{tmp_path.name}"
     fs.pipe({f"{url}/a/part-0": b"old", f"{url}/ab": b"mine"})
     with pytest.raises(FileExistsError, match="overwrite"):
         Destination(url, False).check(["a"])
     destination = Destination(url, True)
     publish(destination, a=b"new")
-    assert {os.path.basename(path): fs.cat(path) for path in fs.find(url)} == {
-        "a": b"new",
-        "ab": b"mine",
-    }
+    files = {os.path.basename(path): fs.cat(path) for path in fs.find(url)}
+    assert files == {"a": b"new", "ab": b"mine"}
     destination.protect([f"{url}/a"])
     with pytest.raises(ValueError, match="would change the input"):
         destination.check(["a"])

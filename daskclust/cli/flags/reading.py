@@ -1,19 +1,18 @@
-"""The options that say what a command reads and writes."""
+"""The flags that say what a command reads, and how."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from daskclust.cli.grouping import split
-from daskclust.cli.options import Json, Names, Overwrite, StorageOption, option
+from daskclust.cli.flags.shared import StorageOption, option
 
 Inputs = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT...",
-        help="Files, folders, globs or URLs: Parquet, CSV, JSON Lines, Arrow, Delta, NPY, Zarr, HDF5, NetCDF, "
-        "GeoTIFF, h5ad or FCS.",
+        help="Files, folders, globs or URLs: Parquet, CSV, JSON Lines, Arrow, Delta, NPY, "
+        "Zarr, HDF5, NetCDF, GeoTIFF, h5ad or FCS.",
         show_default=False,
     ),
 ]
@@ -80,35 +79,3 @@ class Reading:
             metavar="DIR_OR_URL",
         ),
     ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Output:
-    """Where the result goes, and in what form."""
-
-    output: Annotated[
-        str,
-        option("Output", "The folder, or URL, for the result.", "-o", "--output", metavar="DIR"),
-    ]
-    keep: Annotated[
-        list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
-    ] = None
-    format: Annotated[
-        Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
-        option(
-            "Output", "Of the labels. By default, Parquet for a table and a raster for a raster."
-        ),
-    ] = None
-    name: Names = None
-    with_names: Annotated[
-        bool, option("Output", "Write each row's cluster_name beside its label.", "--with-names")
-    ] = False
-    overwrite: Overwrite = False
-    json: Json = False
-    verbose: Annotated[
-        bool, option("Output", "Show progress even off a terminal.", "--verbose")
-    ] = False
-
-    @property
-    def kept(self) -> list[str]:
-        return list(dict.fromkeys(split(self.keep)))

@@ -1,0 +1,46 @@
+"""`daskclust cut`."""
+
+from typing import Annotated
+
+from daskclust.cli.files import MODEL, checked_destination
+from daskclust.cli.flags.shared import Json, ModelFile, Names, Overwrite, StorageOption, option
+from daskclust.cli.flags.values import storage_options
+from daskclust.io.credentials import redacted
+
+EXAMPLES = ["cut out/model.json -k 12 -o finer"]
+
+NClusters = Annotated[int, option("Model", "The number of clusters.", "-k", "--n-clusters", min=1)]
+Folder = Annotated[
+    str | None, option("Output", "Also write model.json, here.", "-o", "--output", metavar="DIR")
+]
+
+
+def run(
+    *,
+    model_file: ModelFile,
+    n_clusters: NClusters,
+    folder: Folder = None,
+    names: Names = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    storage_option: StorageOption = None,
+) -> None:
+    """Take another number of clusters from the tree of a fit with no -k. It reads no data."""
+    from daskclust.cli.models import publishing_model, read_model_file, with_names
+    from daskclust.cli.summaries import print_model
+    from daskclust.explain import advice
+    from daskclust.explain.names import cut_at
+
+    stored = read_model_file(model_file, storage_option)
+    model, dropped_names = cut_at(stored.model, n_clusters)
+    model = with_names(model, names)
+    lost_names = [name for name in dropped_names if name not in model.names]
+    advice.warn(advice.lost_names(lost_names, "--name"))
+
+    if folder:
+        storage = storage_options(storage_option, [model_file, folder])
+        destination = checked_destination(folder, [MODEL], [stored.path], overwrite, storage)
+        with publishing_model(model, destination, [MODEL]):
+            pass  # The model is the only file.
+        folder = redacted(folder)
+    print_model(model, folder, as_json)

@@ -1,0 +1,164 @@
+"""`daskclust fit`. Where its defaults are not the estimators', `cli.parameters` lists them."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from daskclust.cli.files import MODEL, REPORT
+from daskclust.cli.flags.computing import Computing
+from daskclust.cli.flags.output import Output
+from daskclust.cli.flags.reading import Inputs, Reading
+from daskclust.cli.flags.settings import Settings, without_unset
+from daskclust.cli.flags.shared import NoReport, Stability, Weights, option
+from daskclust.cli.flags.values import number_or_auto
+
+EXAMPLES = [
+    "fit data.parquet -o out",
+    "fit table.csv -k 3 --alpha 0.1 -o out",
+    "fit 'sales/*.parquet' -k 8 --transform log:price --keep id -o out",
+    "fit scene.zarr -k 6 --method kmeans --missing skip -o out",
+    "fit s3://bucket/data -k 5 --workers 4 --memory-limit 2GB -o out",
+]
+
+# This is the start of a fit with no --init.
+_USUAL_START = "k-means++"
+
+# Any other value of --init is the path of a model.
+_NAMED_STARTS = (_USUAL_START, "exact-k-means++")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """The flags for the model that `select` lacks, or takes as lists."""
+
+    n_clusters: Annotated[
+        str | None,
+        option("Model", "The number of clusters (auto).", "-k", "--n-clusters", metavar="N|auto"),
+    ] = None
+    method: Annotated[
+        Literal["merged", "tclust", "trimmed-kmeans", "kmeans"] | None,
+        option("Model", "By default, tclust with -k, and merged without."),
+    ] = None
+    alpha: Annotated[
+        str | None,
+        option(
+            "Model",
+            "The share of rows to trim as outliers (0.05; merged: auto).",
+            metavar="SHARE|auto",
+        ),
+    ] = None
+    n_components: Annotated[
+        str | None,
+        option(
+            "Model", "Merged: the small pieces that cover the clusters (auto).", metavar="N|auto"
+        ),
+    ] = None
+    metric: Annotated[
+        Literal["euclidean", "cosine"] | None,
+        option("Model", "K-means and merged: with cosine, rows count by their direction alone."),
+    ] = None
+    max_size_ratio: Annotated[
+        float | None,
+        option(
+            "Model", "K-means: the most that a cluster may be of the mean size.", metavar="RATIO"
+        ),
+    ] = None
+    max_ratio: Annotated[
+        float | None,
+        option("Model", "TCLUST: how much the clusters' spreads may differ (12; merged: 10000)."),
+    ] = None
+
+    def as_parameters(self) -> dict[str, Any]:
+        """The parameters that the user set, other than the method."""
+        values = {
+            "n_clusters": number_or_auto("n_clusters", self.n_clusters, int),
+            "n_components": number_or_auto("n_components", self.n_components, int),
+            "alpha": number_or_auto("alpha", self.alpha, float),
+            "max_ratio": self.max_ratio,
+            "metric": self.metric,
+            "max_size_ratio": self.max_size_ratio,
+        }
+        return without_unset(values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchFlags:
+    """The flags for the search that `select` lacks."""
+
+    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None
+    init: Annotated[
+        str | None,
+        option(
+            "Search",
+            "Go on from this model and its settings; or exact-k-means++, the paper's start.",
+            metavar="MODEL.json|NAME",
+        ),
+    ] = None
+    checkpoint: Annotated[
+        str | None,
+        option("Search", "Save progress here; the same command resumes from it.", metavar="FILE"),
+    ] = None
+
+    @property
+    def start_file(self) -> str | None:
+        """The model from which the fit goes on, if there is one."""
+        return None if self.init in _NAMED_STARTS else self.init
+
+
+def run(
+    *,
+    inputs: Inputs,
+    model_flags: ModelFlags,
+    settings: Settings,
+    search: SearchFlags,
+    weights: Weights = None,
+    reading: Reading,
+    output: Output,
+    no_report: NoReport = False,
+    stability: Stability = None,
+    computing: Computing,
+) -> None:
+    """Find clusters; write model.json, the labels and report.html."""
+    if settings.n_init and search.init not in (None, _USUAL_START):
+        raise ValueError("--n-init does not go with --init, which is the only start.")
+    if stability and weights:
+        raise ValueError("--stability counts all rows equally, and so does not go with --weights.")
+
+    from daskclust.cli import display
+    from daskclust.cli.job import open_job
+    from daskclust.cli.models import load_model, with_names
+    from daskclust.cli.opening import InputRequest
+    from daskclust.cli.parameters import checked_parameters, with_own_defaults
+    from daskclust.cli.results import write_fit
+    from daskclust.cli.summaries import print_fit
+    from daskclust.metrics.resampling import is_cheap
+    from daskclust.pipeline.fit import fit, open_rows
+
+    start = load_model(search.start_file, reading.storage_option) if search.start_file else None
+    chosen = model_flags.as_parameters()
+    chosen |= without_unset({"max_iter": search.max_iter})
+    chosen |= settings.as_parameters(start.parameters.restriction if start else None)
+    parameters = checked_parameters(model_flags.method, chosen, start)
+
+    # The cosine takes numbers alone, so the reader is to leave text out.
+    categorical = None if parameters.metric == "cosine" else parameters.categorical
+    request = InputRequest(inputs, reading, start, weights, categorical)
+    files = [MODEL] if no_report else [REPORT, MODEL]
+    also_read = [path for path in (search.start_file, search.checkpoint) if path]
+    with open_job(request, output, computing, files, also_read) as job:
+        parameters = replace(parameters, feature_dim=job.source.feature_dim)
+        if start is None:
+            parameters = with_own_defaults(
+                parameters,
+                chosen,
+                names_method=model_flags.method is not None,
+                is_table=job.source.kind == "table",
+            )
+        with display.fitting(output.verbose):
+            rows = open_rows(job.source.data, parameters, start, search.checkpoint)
+            init = start or search.init or _USUAL_START
+            model = fit(rows, parameters, job.weights, init, search.checkpoint)
+        if stability is None:
+            stability = not weights and is_cheap(model)
+        model = with_names(model, output.names)
+        written = write_fit(job, model, with_stability=stability)
+    print_fit(job, written)

@@ -1,0 +1,91 @@
+"""`daskclust select`."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from daskclust.cli.files import MODEL, REPORT, SELECTION
+from daskclust.cli.flags.computing import Computing
+from daskclust.cli.flags.output import Output
+from daskclust.cli.flags.reading import Inputs, Reading
+from daskclust.cli.flags.settings import Settings, without_unset
+from daskclust.cli.flags.shared import NoReport, Weights, option
+from daskclust.cli.flags.values import grid, spell_out_ranges, split
+
+EXAMPLES = [
+    "select table.csv -o out",
+    "select data.parquet -k 2-8 --alpha 0,0.05,0.1 -o out",
+]
+
+# These parameters decide how the rows are opened, which is the same for the whole grid.
+_FOR_OPENING = ("scale", "categorical", "feature_dim")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridFlags:
+    """The values to try. A parameter whose flag is absent has a default grid."""
+
+    n_clusters: Annotated[
+        list[str] | None,
+        option(
+            "Model",
+            "Numbers of clusters to try, as 2,3,4 or 2-6.",
+            "-k",
+            "--n-clusters",
+            metavar="LIST",
+        ),
+    ] = None
+    alpha: Annotated[
+        list[str] | None, option("Model", "Shares to trim, as 0,0.05.", metavar="LIST")
+    ] = None
+    max_ratio: Annotated[
+        list[str] | None, option("Model", "Ratios, as 4,16,64.", metavar="LIST")
+    ] = None
+
+    def as_parameters(self) -> dict[str, Any]:
+        """The lists of values that the user gave."""
+        values = {
+            "n_clusters": grid("n_clusters", spell_out_ranges(split(self.n_clusters)), int),
+            "alpha": grid("alpha", split(self.alpha), float),
+            "max_ratio": grid("max_ratio", split(self.max_ratio), float),
+        }
+        return without_unset(values)
+
+
+def run(
+    *,
+    inputs: Inputs,
+    grid_flags: GridFlags,
+    settings: Settings,
+    weights: Weights = None,
+    reading: Reading,
+    output: Output,
+    no_report: NoReport = False,
+    computing: Computing,
+) -> None:
+    """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit's files."""
+    from daskclust.cli import display
+    from daskclust.cli.job import open_job
+    from daskclust.cli.models import with_names
+    from daskclust.cli.opening import InputRequest
+    from daskclust.cli.results import write_fit
+    from daskclust.cli.summaries import print_fit
+    from daskclust.model.parameters import Parameters
+    from daskclust.pipeline.fit import open_rows
+    from daskclust.pipeline.selection import select
+
+    chosen = grid_flags.as_parameters() | settings.as_parameters()
+    categorical = chosen.get("categorical", "auto")
+    request = InputRequest(inputs, reading, weights=weights, categorical=categorical)
+    files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
+    with open_job(request, output, computing, files) as job:
+        chosen["feature_dim"] = job.source.feature_dim
+        for_opening = {name: chosen[name] for name in _FOR_OPENING if name in chosen}
+        with display.fitting(output.verbose):
+            rows = open_rows(job.source.data, Parameters.of("tclust", **for_opening))
+            selection = select(rows, job.weights, **chosen)
+        if unconverged := selection._unconverged():
+            warnings.warn(unconverged, stacklevel=1)
+        model = with_names(selection.best_, output.names)
+        written = write_fit(job, model, selection)
+    print_fit(job, written)

@@ -1,0 +1,104 @@
+"""`daskclust update`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from daskclust.cli.files import REPORT, checked_destination
+from daskclust.cli.flags.computing import Computing
+from daskclust.cli.flags.reading import Inputs, Reading
+from daskclust.cli.flags.shared import Json, Missing, ModelFile, Overwrite, Weights, option
+from daskclust.cli.flags.values import storage_options
+from daskclust.cli.wording import with_flags
+from daskclust.io.credentials import printable, redacted
+
+if TYPE_CHECKING:
+    from daskclust.common.messages import Message
+    from daskclust.model.model import Model
+
+EXAMPLES = ["update out/model.json february.parquet --report changes"]
+
+ReportFolder = Annotated[
+    str | None,
+    option("Output", "Write report.html, on what moved, here.", "--report", "-o", metavar="DIR"),
+]
+
+
+def run(
+    *,
+    model_file: ModelFile,
+    inputs: Inputs,
+    missing: Missing = None,
+    weights: Weights = None,
+    report: ReportFolder = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    reading: Reading,
+    computing: Computing,
+) -> None:
+    """Take a new batch of rows into a saved model, without the old rows.
+
+    MODEL is replaced, whole or not at all.
+    """
+    from daskclust.cli import display
+    from daskclust.cli.models import for_new_rows, read_model_file
+    from daskclust.cli.opening import InputRequest, open_input
+    from daskclust.cli.results import write_changes
+    from daskclust.explain.digest import digest_of, sample_size
+    from daskclust.explain.shift import shift_notes, update_notes
+    from daskclust.inputs.predicting import rows_for
+    from daskclust.pipeline.update import updated
+
+    stored = read_model_file(model_file, reading.storage_option)
+    read_paths = [*inputs, stored.path]
+    all_paths = [*read_paths, report or "", reading.temp_dir or ""]
+    storage = storage_options(reading.storage_option, all_paths)
+    if report:
+        destination = checked_destination(report, [REPORT], read_paths, overwrite, storage)
+
+    request = InputRequest(inputs, reading, stored.model, weights)
+    with open_input(request, computing, storage) as batch:
+        before = for_new_rows(stored.model, missing, batch.source.feature_dim)
+        with display.fitting(verbose=False):
+            rows = rows_for(before, batch.source.data)
+            after = updated(before, rows, batch.weights)
+        # The report needs a pass of its own. So do the notes on a model from before release
+        # 0.3.0, which keeps no reference sample.
+        digest = None
+        if report or not after.reference:
+            digest = digest_of(before, batch.source.data, sample_size(before))
+
+    if digest is None:
+        notes = update_notes(before, after, rows)
+    else:
+        notes = shift_notes(before, digest, is_update=True)
+        # The report is written before the model, so that a command which fails can be run again
+        # without counting rows twice.
+        if report:
+            with destination.publishing([REPORT]) as staging:
+                write_changes(staging, [redacted(path) for path in inputs], before, digest, notes)
+
+    # The way in which this batch was read does not become the model's.
+    after = after.reading(stored.model.parameters.missing, stored.model.parameters.feature_dim)
+    stored.replace_with(after, storage)
+    n_new_rows = after.counts.n_rows - stored.model.counts.n_rows
+    _print_update(after, n_new_rows, notes, redacted(stored.path), as_json)
+
+
+def _print_update(
+    model: "Model", n_new_rows: int, notes: list["Message"], path: str, as_json: bool
+) -> None:
+    from daskclust.cli import display
+    from daskclust.explain.advice import summary
+    from daskclust.explain.summary import print_summary
+
+    if as_json:
+        display.print_json(summary(model) | {"notes": notes, "output": path})
+        return
+    print_summary(model, spell=with_flags)
+    for note in notes:
+        print(printable(with_flags(note)))
+    if not notes:
+        print("No drift was found.")
+    print(
+        f"Took {n_new_rows:,} rows into {printable(path)}. "
+        "Any labels or report beside it are still the earlier fit's."
+    )

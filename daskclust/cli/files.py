@@ -1,0 +1,42 @@
+"""The names of the files that commands write, and the check of the folder that they go to."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from daskclust.io.writers import Destination
+
+MODEL = "model.json"
+REPORT = "report.html"
+SELECTION = "selection.csv"
+
+# This table counts a cytometry study's events by file and cluster.
+COUNTS = "counts.csv"
+
+# These files hold the labels, for each value of --format.
+LABEL_FILES = {
+    "parquet": ["labels.parquet"],
+    "csv": ["labels.csv"],
+    "zarr": ["labels.zarr"],
+    "netcdf": ["labels.nc"],
+    "geotiff": ["labels.tif", "scores.tif"],
+}
+
+# These formats keep a raster's shape. The others have a row for each pixel.
+RASTER_FORMATS = ("zarr", "netcdf", "geotiff")
+
+
+def checked_destination(
+    folder: str,
+    files: Sequence[str],
+    protected: Sequence[str],
+    overwrite: bool,
+    storage: dict[str, Any],
+) -> "Destination":
+    """A folder that can take these files with no harm to the `protected` paths."""
+    from daskclust.io.writers import Destination
+
+    destination = Destination(folder, overwrite, storage)
+    destination.protect(protected)
+    destination.check(files)
+    return destination

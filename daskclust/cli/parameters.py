@@ -1,0 +1,59 @@
+"""From the flags of `fit` to its parameters, and the table of its own defaults."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from daskclust.cli.wording import flag
+from daskclust.model.model import Model
+from daskclust.model.parameters import METHODS, Parameters, takes
+from daskclust.pipeline.defaults import usual_method, warm_parameters, with_defaults
+
+# These are all the defaults in which `fit` differs from the estimators, by the case in which they
+# hold. Python takes each as a parameter. A flag overrules them, and a warm start takes none.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    # Free weights may leave a cluster empty, and whoever asks only for k clusters is to get k.
+    "k and no method": {"equal_weights": "auto"},
+    # A table's columns have units of their own, while embeddings and bands share theirs.
+    "table": {"scale": "auto"},
+}
+
+
+def checked_parameters(
+    method: str | None, chosen: Mapping[str, Any], start: Model | None
+) -> Parameters:
+    """The parameters that the flags ask for, with what a warm `start` passes on."""
+    if method is None:
+        method = start.parameters.method if start else usual_method(chosen)
+    _check_method_takes(method, chosen)
+    _check_has_k(method, chosen, start)
+    if start:
+        return warm_parameters(start.parameters, method, chosen)
+    return Parameters.of(method, **chosen)
+
+
+def with_own_defaults(
+    parameters: Parameters, chosen: Mapping[str, Any], *, names_method: bool, is_table: bool
+) -> Parameters:
+    """`parameters`, with the `DEFAULTS` of the cases that hold."""
+    if parameters.method == "tclust" and not names_method:
+        parameters = with_defaults(parameters, DEFAULTS["k and no method"], chosen)
+    if is_table:
+        parameters = with_defaults(parameters, DEFAULTS["table"], chosen)
+    return parameters
+
+
+def _check_method_takes(method: str, chosen: Mapping[str, Any]) -> None:
+    for name in chosen:
+        if not takes(method, name):
+            others = " or ".join(other for other in METHODS if takes(other, name))
+            raise ValueError(
+                f"{flag(name)} has no effect on {method}: drop it, or use --method {others}."
+            )
+
+
+def _check_has_k(method: str, chosen: Mapping[str, Any], start: Model | None) -> None:
+    inherited_k = start.parameters.n_clusters if start else "auto"
+    if method != "merged" and chosen.get("n_clusters", inherited_k) == "auto":
+        raise ValueError(
+            f"--method {method} needs a number of clusters: give -k, or leave out --method."
+        )

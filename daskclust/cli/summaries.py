@@ -1,0 +1,163 @@
+"""Print what a command found and wrote, as text for people or as JSON."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from daskclust.cli.display import print_json
+from daskclust.cli.files import MODEL
+from daskclust.cli.wording import with_flags
+from daskclust.explain.advice import summary
+from daskclust.explain.digest import Digest
+from daskclust.explain.names import plain_name, used_columns
+from daskclust.explain.summary import one_line, print_summary
+from daskclust.explain.tally import MOST_CLUSTERS
+from daskclust.io.credentials import printable, redacted
+from daskclust.model.model import Model
+
+if TYPE_CHECKING:
+    from daskclust.cli.job import Job
+    from daskclust.cli.results import WrittenFit, WrittenPrediction
+    from daskclust.io.readers import OpenedInput
+    from daskclust.pipeline.selection import Selection
+
+# A list of columns ends after this many names.
+_MOST_NAMES = 30
+
+
+def print_fit(job: "Job", fit: "WrittenFit") -> None:
+    """Print the result of `fit` or `select`."""
+    if job.output.as_json:
+        print_json(_fit_fields(job, fit))
+        return
+    has_names = fit.model.schema.names is not None
+    columns = used_columns(fit.model) if has_names else None
+    _print_input(job.source, columns, job.left_out(fit.model))
+    print_summary(fit.model, Console(), with_flags, fit.digest, fit.stability)
+    if fit.selection is not None:
+        verdict = "Chosen" if fit.selection.clear_ else "No clear choice"
+        print(f"{verdict}: {with_flags(fit.selection.reason_)}")
+    _print_written(job.files, redacted(job.output.folder))
+
+
+def print_prediction(job: "Job", prediction: "WrittenPrediction") -> None:
+    """Print the result of `predict`."""
+    if job.output.as_json:
+        print_json(_prediction_fields(job, prediction))
+        return
+    model = prediction.model
+    has_names = model.schema.names is not None
+    columns = used_columns(model) if has_names else job.source.columns
+    _print_input(job.source, columns, job.source.left_out)
+    _print_label_counts(model, prediction.digest)
+    for note in prediction.notes:
+        print(printable(with_flags(note)))
+    _print_written(job.files, redacted(job.output.folder))
+
+
+def print_model(model: Model, folder: str | None, as_json: bool) -> None:
+    """Print a model that was made from another with no data, and perhaps written to `folder`."""
+    files = [MODEL] if folder else []
+    if as_json:
+        print_json(summary(model) | {"output": folder, "files": files})
+        return
+    print_summary(model, spell=with_flags)
+    if folder:
+        _print_written(files, folder)
+    else:
+        print("Add -o DIR to keep this model.")
+
+
+def _fit_fields(job: "Job", fit: "WrittenFit") -> dict[str, Any]:
+    fields = summary(fit.model)
+    if fit.selection is not None:
+        fields["selection"] = _selection_fields(fit.selection)
+    fields |= _job_fields(job, job.left_out(fit.model))
+    if fit.stability is not None:
+        # JSON has no NaN.
+        scores = fit.stability.tolist()
+        fields["stability"] = [None if math.isnan(score) else score for score in scores]
+    return fields
+
+
+def _selection_fields(selection: "Selection") -> dict[str, Any]:
+    return {
+        "clear": bool(selection.clear_),
+        "reason": with_flags(selection.reason_),
+        "n_passes": selection.n_passes_,
+        "table": json.loads(selection.table_.to_json(orient="records", double_precision=15)),
+    }
+
+
+def _prediction_fields(job: "Job", prediction: "WrittenPrediction") -> dict[str, Any]:
+    model = prediction.model
+    digest = prediction.digest
+    fields = {
+        "n_rows": digest.n_rows + digest.n_skipped,
+        "columns": model.schema.named_columns or job.source.columns,
+        "cluster_sizes": digest.cluster_sizes.tolist(),
+        "cluster_names": model.names,
+        "n_trimmed": digest.n_trimmed,
+        "n_skipped": digest.n_skipped,
+        "notes": prediction.notes,
+    }
+    return fields | _job_fields(job, job.source.left_out)
+
+
+def _job_fields(job: "Job", left_out: Mapping[str, str]) -> dict[str, Any]:
+    """The fields that say what was read and written."""
+    return {
+        "left_out": dict(left_out),
+        "array": job.source.array,
+        "reading": dict(job.source.reading),
+        "n_blank_rows": job.source.n_blank_rows,
+        "output": redacted(job.output.folder),
+        "files": job.files,
+    }
+
+
+def _print_input(
+    source: "OpenedInput", columns: Sequence[str] | None, left_out: Mapping[str, str]
+) -> None:
+    if source.array:
+        print(f"Array: {printable(source.array)}")
+    if columns:
+        print(f"Columns used: {_listing(columns)}")
+    if left_out:
+        with_reasons = [f"{name} ({reason})" for name, reason in left_out.items()]
+        print(f"Left out: {_listing(with_reasons)}")
+    compensated = source.reading.get("compensate")
+    if compensated is not None:
+        print(f"Spillover: {'compensated' if compensated else 'not compensated'}")
+    if source.n_blank_rows:
+        print(f"Blank rows, labelled -2: {source.n_blank_rows:,}.")
+
+
+def _print_label_counts(model: Model, digest: Digest) -> None:
+    print(f"Labelled {digest.n_rows + digest.n_skipped:,} rows.")
+    sizes = digest.cluster_sizes.tolist()
+    for label, size in enumerate(sizes[:MOST_CLUSTERS]):
+        line = f"  cluster {label}: {size:,}"
+        name = one_line(model.names[label])
+        if name != plain_name(label):
+            line += f" ({name})"
+        print(line)
+    other_sizes = sizes[MOST_CLUSTERS:]
+    if other_sizes:
+        print(f"  {len(other_sizes):,} more clusters: {sum(other_sizes):,}")
+    print(f"  trimmed: {digest.n_trimmed:,}")
+    print(f"  skipped: {digest.n_skipped:,}")
+
+
+def _print_written(files: list[str], folder: str) -> None:
+    print(f"Wrote {', '.join(files)} to {printable(folder)}")
+
+
+def _listing(names: Sequence[str]) -> str:
+    text = printable(", ".join(map(str, names[:_MOST_NAMES])))
+    if len(names) > _MOST_NAMES:
+        text += f" and {len(names) - _MOST_NAMES:,} more"
+    return text

@@ -1,0 +1,80 @@
+"""The parameters that a caller leaves open: the method, and what a warm start inherits.
+
+Throughout, `chosen` maps the parameters that the user set to their values. They always win.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from daskclust.model.parameters import Parameters, takes
+
+# A warm start inherits the parameters that say which problem its model solved. It does not
+# inherit those that say how the search went about it, such as the seed and the tolerance.
+INHERITED = (
+    "n_clusters",
+    "alpha",
+    "covariance",
+    "rank",
+    "max_ratio",
+    "restriction",
+    "max_shape_ratio",
+    "equal_weights",
+    "assignment",
+    "scale",
+    "transforms",
+    "missing",
+    "metric",
+    "max_size_ratio",
+)
+
+
+def usual_method(chosen: Mapping[str, Any]) -> str:
+    """The method for a user who names none: TCLUST for a number of clusters, or else merged."""
+    has_k = chosen.get("n_clusters", "auto") != "auto"
+    if has_k and "n_components" not in chosen:
+        return "tclust"
+    return "merged"
+
+
+def warm_parameters(earlier: Parameters, method: str, chosen: Mapping[str, Any]) -> Parameters:
+    """The parameters of a fit by `method` that goes on from a model with the `earlier` ones."""
+    inherited = {name: value for name, value in earlier.as_dict().items() if name in INHERITED}
+    if method == "merged" and not earlier.merges:
+        # The earlier model's clusters become components, and the number of clusters is open.
+        del inherited["n_clusters"]
+    values = _applicable(inherited, method, chosen) | dict(chosen)
+    if values.get("restriction") != "deter":
+        values.pop("max_shape_ratio", None)
+    return Parameters.of(method, **values)
+
+
+def with_defaults(
+    parameters: Parameters, defaults: Mapping[str, Any], chosen: Mapping[str, Any]
+) -> Parameters:
+    """`parameters`, with these `defaults` in place of the method's own wherever they apply."""
+    return replace(parameters, **_applicable(defaults, parameters.method, chosen))
+
+
+def _applicable(
+    defaults: Mapping[str, Any], method: str, chosen: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The defaults that the method takes, and that the user has not overruled."""
+    overruled = set(chosen) | _left_without_meaning(chosen)
+    return {
+        name: value
+        for name, value in defaults.items()
+        if takes(method, name) and name not in overruled
+    }
+
+
+def _left_without_meaning(chosen: Mapping[str, Any]) -> set[str]:
+    """The parameters that do not go with the chosen ones."""
+    names = set()
+    if chosen.get("covariance", "lowrank") != "lowrank":
+        names.add("rank")
+    if chosen.get("covariance") == "tied":
+        names.add("restriction")
+    if chosen.get("metric") == "cosine":
+        names.add("scale")
+    return names
