@@ -1,4 +1,4 @@
-"""Measure daskclust beside its peers, and write the tables and the chart of docs/performance.md."""
+"""Measure daskclust beside its peers, and write the tables and chart of docs/performance.md."""
 
 import argparse
 import tempfile
@@ -49,7 +49,8 @@ def parse() -> argparse.Namespace:
     )
     options = parser.parse_args()
     options.suites = [name for given in options.suites for name in GROUPS.get(given, [given])]
-    if unknown := [name for name in options.suites if name not in SUITES]:
+    unknown = [name for name in options.suites if name not in SUITES]
+    if unknown:
         parser.error(f"there is no suite {unknown[0]}: choose from {', '.join([*GROUPS, *SUITES])}")
     for path in (options.rscript, options.reference, options.scratch):
         if path and not path.exists():
@@ -72,9 +73,10 @@ def main() -> None:
         ):
             if name == options.suites[0]:
                 lab.once(1, contenders.compile_kernels)
-            for row in (row for part in SUITES[name] for row in part(lab)):
-                print("  " + " | ".join([*row.cells(), row.verdict()]), flush=True)
-                rows.append(row)
+            for part in SUITES[name]:
+                for row in part(lab):
+                    print("  " + " | ".join([*row.cells(), row.verdict()]), flush=True)
+                    rows.append(row)
         if rows and options.output and name not in CHECKS:
             publish(options.output, name, rows)
 

@@ -1,6 +1,7 @@
-"""Each library's fit of the rows in a file: from a start for so many steps, or else at its defaults.
+"""Each library's fit of the rows in a file: so many steps from a start, or else its default fit.
 
-Loading is never timed. Imports are local, so that a contender's process holds no other's thread pool.
+Loading is never timed. Imports are local, so that a contender's process holds no other's thread
+pool.
 """
 
 import json
@@ -21,7 +22,8 @@ from benchmarks.objectives import Fit
 
 def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     began = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):  # that a fit stopped at max_iter
+    # A fit that stops at max_iter warns of it.
+    with warnings.catch_warnings(action="ignore"):
         call(*arguments, **options)
     return time.perf_counter() - began
 
@@ -60,31 +62,35 @@ def ours(
 
 
 def _as_tclust(start: Fit) -> Any:
-    """A fitted TCLUST with these parameters. A fitted model is frozen, so it is made from a stored one."""
+    """A fitted TCLUST with these parameters. Models are frozen, so it is loaded from a file."""
     import daskclust
 
     assert start.weights is not None and start.covariances is not None
     k = len(start.centers)
     document = {
-        **{
-            "format": "daskclust-model",
-            "version": 3,
-            "method": "tclust",
-            "columns": None,
-            "scale": None,
-        },
-        **{
-            "parameters": {"n_clusters": k, "scale": None},
-            "cluster_centers": start.centers.tolist(),
-        },
-        **{"weights": start.weights.tolist(), "covariances": start.covariances.tolist()},
-        **{"cluster_sizes": [1] * k, "n_rows": k, "converged": True, "unconstrained_ratio": 1.0},
-        **dict.fromkeys(
-            ("n_skipped", "n_iter", "n_passes", "n_trimmed", "threshold", "log_likelihood"), 0
-        ),
+        "format": "daskclust-model",
+        "version": 3,
+        "method": "tclust",
+        "columns": None,
+        "scale": None,
+        "parameters": {"n_clusters": k, "scale": None},
+        "cluster_centers": start.centers.tolist(),
+        "weights": start.weights.tolist(),
+        "covariances": start.covariances.tolist(),
+        "cluster_sizes": [1] * k,
+        "n_rows": k,
+        "converged": True,
+        "unconstrained_ratio": 1.0,
+        "n_skipped": 0,
+        "n_iter": 0,
+        "n_passes": 0,
+        "n_trimmed": 0,
+        "threshold": 0,
+        "log_likelihood": 0,
     }
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "model.json").write_text(json.dumps(document))
+        path = Path(folder) / "model.json"
+        path.write_text(json.dumps(document))
         return daskclust.load(path)
 
 
@@ -95,20 +101,24 @@ def our_fit(
 
     model = getattr(daskclust, method)(k, random_state=random_state, **parameters)
     seconds = timed(model.fit, X)
-    shapes = (getattr(model, name, None) for name in ("weights_", "covariances_"))
-    return Fit(model.cluster_centers_, *shapes, seconds, model.n_iter_, model.n_passes_)  # type: ignore[call-arg]
+    return Fit(
+        model.cluster_centers_,
+        weights=getattr(model, "weights_", None),
+        covariances=getattr(model, "covariances_", None),
+        seconds=seconds,
+        steps=model.n_iter_,
+        passes=model.n_passes_,
+    )
 
 
 def scikit_learn(
     path: Path, k: int, start: Fit | None = None, steps: int = 0, home: str = "sklearn"
 ) -> Fit:
     X = np.load(path)
-    given = (
-        {"init": start.centers.astype(X.dtype), "n_init": 1, "max_iter": steps, "tol": 0}
-        if start
-        else {}
-    )
-    model = import_module(f"{home}.cluster").KMeans(k, random_state=0, **given)
+    options = {}
+    if start is not None:
+        options = {"init": start.centers.astype(X.dtype), "n_init": 1, "max_iter": steps, "tol": 0}
+    model = import_module(f"{home}.cluster").KMeans(k, random_state=0, **options)
     seconds = timed(model.fit, X)
     return Fit(model.cluster_centers_, seconds=seconds, steps=model.n_iter_)
 
@@ -119,15 +129,14 @@ def intelex(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit
 
 def faiss(path: Path, k: int, start: Fit | None = None, steps: int = 0) -> Fit:
     X = np.load(path)
-    # By default faiss trains on 256 rows a centre; a step is timed on all of them.
-    given = (
-        {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1}
-        if start
-        else {}
-    )
-    model = import_module("faiss").Kmeans(X.shape[1], k, **given)
+    options = {}
+    if start is not None:
+        # By default faiss trains on 256 rows a centre, but a step is timed on all of them.
+        options = {"niter": steps, "max_points_per_centroid": len(X), "min_points_per_centroid": 1}
+    model = import_module("faiss").Kmeans(X.shape[1], k, **options)
     seconds = timed(model.train, X, init_centroids=start.centers.astype(X.dtype) if start else None)
-    if start is None:  # the others' fits end with every row's label
+    if start is None:
+        # The others' fits end with every row's label.
         seconds += timed(model.assign, X)
     return Fit(model.centroids, seconds=seconds, steps=len(model.obj))
 
@@ -153,30 +162,31 @@ def gaussian_mixture(path: Path, k: int, start: Fit, steps: int) -> Fit:
 
 
 def r_tclust(path: Path, k: int, start: Fit | None = None, steps: int = 0, *, rscript: Path) -> Fit:
-    """With alpha=0.05 and a ratio of 12, the defaults of both. R's steps begin from the start's labels."""
+    """With alpha=0.05 and a ratio of 12, the defaults of both. R starts from labels."""
     X = np.load(path)
-    rows, labels, result = (path.with_suffix(suffix) for suffix in (".rows", ".labels", ".result"))
-    X.T.tofile(rows)
+    rows_file = path.with_suffix(".rows")
+    labels_file = path.with_suffix(".labels")
+    result_file = path.with_suffix(".result")
+    X.T.tofile(rows_file)
     if start is not None:
-        squares = np.column_stack([((X - center) ** 2).sum(axis=1) for center in start.centers])
-        nearest = squares.min(axis=1)
-        np.where(nearest > np.quantile(nearest, 0.95), 0.0, squares.argmin(axis=1) + 1.0).tofile(
-            labels
-        )
-    arguments = (
-        rscript,
-        Path(__file__).with_name("tclust.R"),
-        *X.shape,
-        k,
-        steps,
-        rows,
-        labels,
-        result,
-    )
+        _r_labels(X, start.centers).tofile(labels_file)
+    script = Path(__file__).with_name("tclust.R")
+    arguments = [rscript, script, *X.shape, k, steps, rows_file, labels_file, result_file]
     subprocess.run(list(map(str, arguments)), check=True)
-    p, values = X.shape[1], np.fromfile(result)
-    seconds, taken, found = values[0], int(values[1]), int(values[2])
-    weights, centers, covariances = np.split(values[3:], [found, found * (1 + p)])
-    return Fit(
-        centers.reshape(found, p), weights, covariances.reshape(found, p, p), float(seconds), taken
-    )
+    return _r_fit(np.fromfile(result_file), p=X.shape[1])
+
+
+def _r_labels(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre, counted from 1, or 0 for the farthest 5% of the rows."""
+    squares = np.column_stack([((X - center) ** 2).sum(axis=1) for center in centers])
+    nearest = squares.min(axis=1)
+    return np.where(nearest > np.quantile(nearest, 0.95), 0.0, squares.argmin(axis=1) + 1.0)
+
+
+def _r_fit(values: np.ndarray, p: int) -> Fit:
+    """The fit in the numbers that tclust.R wrote. It states its own number of clusters."""
+    seconds = float(values[0])
+    steps = int(values[1])
+    k = int(values[2])
+    weights, centers, covariances = np.split(values[3:], [k, k * (1 + p)])
+    return Fit(centers.reshape(k, p), weights, covariances.reshape(k, p, p), seconds, steps)

@@ -1,5 +1,6 @@
 """The data, which every contender reads from the same file."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,10 @@ def _write(path: Path, block: np.ndarray, offset: int) -> None:
 def overlapping(
     path: Path, n: int, p: int, k: int, dtype: str = "float64", noise: float = 0.05
 ) -> Fit:
-    """Write one Gaussian cloud amid wider noise, and return a start whose centres are equally far out.
+    """Write one Gaussian cloud amid wider noise, and return a start with centres equally far out.
 
-    With no gaps to find, no method converges within the steps that are timed, and no bound can skip a cluster.
+    With no clusters to find, no method converges within the steps that are timed, and no bound can
+    skip a cluster.
     """
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, p), np.dtype(dtype))
@@ -57,4 +59,5 @@ def in_memory(path: Path) -> Any:
     import dask.array as da
 
     X = np.load(path)
-    return da.from_array(X, (-(-len(X) // max(8, -(-X.nbytes // 2**25))), -1), name=False)
+    n_chunks = max(8, math.ceil(X.nbytes / 2**25))
+    return da.from_array(X, (math.ceil(len(X) / n_chunks), -1), name=False)

@@ -3,9 +3,10 @@
     python -m benchmarks.embeddings fit minilm:1024 glove:8192
     python -m benchmarks.embeddings chart minilm:1024 --output docs/images/embeddings.png
 
-A case is NAME:K, for the file NAME.npy in the folder `--data`. On one thread the clock is the processor's, which
-other programs disturb less; on more it is the wall's. Every time includes one assignment of all the rows.
-faiss's own OpenBLAS mistakes new processors for old ones: set OPENBLAS_CORETYPE to SkylakeX or Haswell, as suits yours.
+A case is NAME:K, for the file NAME.npy in the folder `--data`. On one thread the clock is the
+processor's, which other programs disturb less; on more it is the wall's. Every time includes one
+assignment of all the rows. faiss's own OpenBLAS mistakes new processors for old ones: set
+OPENBLAS_CORETYPE to SkylakeX or Haswell, as suits yours.
 """
 
 import argparse
@@ -79,9 +80,8 @@ def super_kmeans(X, k, threads, **options):
 
 def fit(X, k, options):
     """The default fit against e-means."""
-    (mine, seconds), (peer, peer_seconds) = (
-        timed(options.threads, each, X, k) for each in (ours, e_means)
-    )
+    mine, seconds = timed(options.threads, ours, X, k)
+    peer, peer_seconds = timed(options.threads, e_means, X, k)
     return (
         f"{seconds:.2f} s against {peer_seconds:.2f} s: {peer_seconds / seconds:.2f}x the speed, "
         f"{mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes; "
@@ -90,21 +90,23 @@ def fit(X, k, options):
 
 
 def beyond(X, k, options):
-    """`fit` with memory for one in `--share` of the rows: shuffled, and stored in order of their clusters."""
+    """`fit` with memory for one in `--share` of the rows: shuffled, and sorted by cluster."""
     peer, peer_seconds = timed(options.threads, e_means, X, k)
-    shuffled = X[np.random.default_rng(0).permutation(len(X))]
-    ordered = X[
-        np.argsort(daskclust.KMeans(k, tol=0.1, random_state=0).fit_predict(X), kind="stable")
-    ]
-    with dask.config.set(
-        {"daskclust.search-memory": len(X) * row_bytes(X.shape[1]) // options.share}
-    ):
-        fits = [timed(options.threads, ours, rows, k) for rows in (shuffled, ordered)]
-    return "; ".join(
-        f"{name} {peer_seconds / seconds:.2f}x the speed, {mine['cost'] / peer['cost']:.4f} of the cost, "
-        f"{mine['passes']} passes"
-        for name, (mine, seconds) in zip(["shuffled", "ordered"], fits, strict=True)
-    )
+    labels = daskclust.KMeans(k, tol=0.1, random_state=0).fit_predict(X)
+    orders = {
+        "shuffled": np.random.default_rng(0).permutation(len(X)),
+        "ordered": np.argsort(labels, kind="stable"),
+    }
+    memory = len(X) * row_bytes(X.shape[1]) // options.share
+    results = []
+    for name, order in orders.items():
+        with dask.config.set({"daskclust.search-memory": memory}):
+            mine, seconds = timed(options.threads, ours, X[order], k)
+        results.append(
+            f"{name} {peer_seconds / seconds:.2f}x the speed, "
+            f"{mine['cost'] / peer['cost']:.4f} of the cost, {mine['passes']} passes"
+        )
+    return "; ".join(results)
 
 
 def nearest(X, k, options):
@@ -115,12 +117,14 @@ def nearest(X, k, options):
     (_, theirs), peer_seconds = timed(
         options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 8
     )
-    return f"{peer_seconds / seconds:.2f}x the speed; {(labels == theirs).mean():.4%} of the labels agree"
+    agreement = (labels == theirs).mean()
+    return f"{peer_seconds / seconds:.2f}x the speed; {agreement:.4%} of the labels agree"
 
 
 def batches(X, k, options):
-    """30 calls of partial_fit against MiniBatchKMeans's: shuffled, and in order of their clusters."""
-    whole, said = daskclust.KMeans(k, random_state=0).fit(X), []
+    """30 calls of partial_fit against MiniBatchKMeans's: shuffled, and sorted by cluster."""
+    whole = daskclust.KMeans(k, random_state=0).fit(X)
+    results = []
     orders = {
         "shuffled": np.random.default_rng(0).permutation(len(X)),
         "ordered": np.argsort(whole.labels_),
@@ -128,14 +132,14 @@ def batches(X, k, options):
     for name, order in orders.items():
         for model in daskclust.KMeans(k, random_state=0), MiniBatchKMeans(k, random_state=0):
             seconds = sum(
-                timed(options.threads, model.partial_fit, X[at])[1]
-                for at in np.array_split(order, 30)
+                timed(options.threads, model.partial_fit, X[batch])[1]
+                for batch in np.array_split(order, 30)
             )
-            said.append(
+            results.append(
                 f"{name}, {type(model).__name__}: {seconds:.2f} s, "
                 f"{-model.score(X) / whole.inertia_:.4f} of a whole fit's cost"
             )
-    return "; ".join(said)
+    return "; ".join(results)
 
 
 def cosine(X, k, options):
@@ -143,9 +147,8 @@ def cosine(X, k, options):
     mine, seconds = timed(options.threads, ours, X, k, metric="cosine")
     unit = X / np.linalg.norm(X, axis=1, keepdims=True)
     peer, peer_seconds = timed(options.threads, faiss_kmeans, unit, k, spherical=True)
-    cost = (
-        2 * mine["cost"] / peer["cost"]
-    )  # between unit vectors, a squared distance is twice 1 - cosine
+    # Between unit vectors, a squared distance is twice 1 - cosine.
+    cost = 2 * mine["cost"] / peer["cost"]
     return (
         f"{peer_seconds / seconds:.2f}x the speed, {cost:.4f} of the cost, {mine['passes']} passes"
     )
@@ -159,13 +162,12 @@ def predict(X, k, options):
         options.threads, faiss.knn, X, model.cluster_centers_.astype("f4"), 1
     )
     differ = np.flatnonzero(labels != nearest.ravel())
-    mine, theirs = (
-        ((X[differ] - model.cluster_centers_[each[differ]]) ** 2).sum(axis=1)
-        for each in (labels, nearest.ravel())
-    )
+    centers = model.cluster_centers_
+    mine = ((X[differ] - centers[labels[differ]]) ** 2).sum(axis=1)
+    theirs = ((X[differ] - centers[nearest.ravel()[differ]]) ** 2).sum(axis=1)
     return (
-        f"{seconds:.2f} s: {peer_seconds / seconds:.2f}x the speed; "
-        f"{len(differ)} labels differ, and in float64 ours is the farther centre for {(mine > theirs).sum()}"
+        f"{seconds:.2f} s: {peer_seconds / seconds:.2f}x the speed; {len(differ)} labels differ, "
+        f"and in float64 ours is the farther centre for {(mine > theirs).sum()}"
     )
 
 
@@ -180,8 +182,9 @@ def cores(X, k, options):
 
 
 def workers(X, k, options):
-    """Two workers on two cores against one on one, with memory for one in `--share` of `--rows` rows of Parquet."""
-    seconds, cores = [], sorted(os.sched_getaffinity(0))
+    """Two workers against one, with memory for one in `--share` of `--rows` rows of Parquet."""
+    seconds = []
+    cores = sorted(os.sched_getaffinity(0))
     memory = {"daskclust.search-memory": options.rows * row_bytes(X.shape[1]) // options.share}
     with grown_parquet(X, options.rows) as folder, dask.config.set(memory):
         for count in (1, 2):
@@ -198,12 +201,12 @@ def workers(X, k, options):
 @contextmanager
 def grown_parquet(X, n_rows, size=50_000):
     """A temporary folder of rows that are drawn from X and blurred."""
-    rng, blur = np.random.default_rng(0), 0.5 * X[::10].std()
+    rng = np.random.default_rng(0)
+    blur = 0.5 * X[::10].std()
     with tempfile.TemporaryDirectory() as folder:
         for part in range(n_rows // size):
-            rows = X[rng.integers(len(X), size=size)] + blur * rng.standard_normal(
-                (size, X.shape[1]), "f4"
-            )
+            drawn = X[rng.integers(len(X), size=size)]
+            rows = drawn + blur * rng.standard_normal(drawn.shape, "f4")
             vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
             pq.write_table(
                 pa.table({"vector": vectors}), f"{folder}/{part:04}.parquet", use_dictionary=False
@@ -212,7 +215,7 @@ def grown_parquet(X, n_rows, size=50_000):
 
 
 def large(X, k, options):
-    """`--rows` rows, grown from X with noise, from Parquet on two workers of 3 GB. Times are the processor's."""
+    """`--rows` rows of Parquet, grown from X, on two workers of 3 GB, by the processor's clock."""
 
     def used():
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -220,19 +223,23 @@ def large(X, k, options):
 
     with grown_parquet(X, options.rows) as folder:
         with local_cluster(2, threads=1, memory_limit="3GB") as client:
-            began, wall = used(), time.perf_counter()
+            used_before = used()
+            began = time.perf_counter()
             model = daskclust.KMeans(k, random_state=0).fit(daskclust.read(folder))
-            seconds, wall = used() - began, time.perf_counter() - wall
+            seconds = used() - used_before
+            wall = time.perf_counter() - began
             peak = max(client.run(_peak_megabytes).values())
         _, saving = timed(1, model.save, f"{folder}/model.json")
         _, loading = timed(1, daskclust.load, f"{folder}/model.json")
-    brute = (
-        timed(1, assigned, X[:50_000], model.cluster_centers_)[1] * model.n_rows_ / len(X[:50_000])
-    )
+    sample = X[:50_000]
+    _, sample_seconds = timed(1, assigned, sample, model.cluster_centers_)
+    faiss_seconds = sample_seconds * model.n_rows_ / len(sample)
     return (
-        f"{seconds:.0f} s ({wall:.0f} s of the wall's): {seconds / brute:.2f} of faiss's assignments, "
-        f"{model.n_passes_} passes, {(model.cluster_sizes_ < 2).sum()} clusters of under two rows; at most "
-        f"{peak} MB on a worker and {_peak_megabytes()} MB on the driver; save {saving:.1f} s, load {loading:.1f} s"
+        f"{seconds:.0f} s ({wall:.0f} s of the wall's): "
+        f"{seconds / faiss_seconds:.2f} of faiss's assignments, {model.n_passes_} passes, "
+        f"{(model.cluster_sizes_ < 2).sum()} clusters of under two rows; "
+        f"at most {peak} MB on a worker and {_peak_megabytes()} MB on the driver; "
+        f"save {saving:.1f} s, load {loading:.1f} s"
     )
 
 
@@ -252,38 +259,28 @@ def chart(X, k, options):
         ),
         "SuperKMeans, default": timed(threads, super_kmeans, X, k, threads),
     }
-    mine = {
-        ", ".join(f"{name}={value}" for name, value in effort.items()) or "default": timed(
-            threads, ours, X, k, **effort
-        )
-        for effort in EFFORTS
-    }
+    mine = {}
+    for effort in EFFORTS:
+        name = ", ".join(f"{parameter}={value}" for parameter, value in effort.items())
+        mine[name or "default"] = timed(threads, ours, X, k, **effort)
     unit = peers["faiss e-means"][0]["cost"]
     points = {
         name: (round(seconds, 2), round(found["cost"] / unit, 4))
         for name, (found, seconds) in (mine | peers).items()
     }
-    draw(
-        points,
-        list(mine),
-        f"{len(X):,} × {X.shape[1]}, k={k:,}, on {threads} thread{'s' * (threads > 1)}",
-        options.output,
-    )
+    noun = "threads" if threads > 1 else "thread"
+    title = f"{len(X):,} × {X.shape[1]}, k={k:,}, on {threads} {noun}"
+    draw(points, list(mine), title, options.output)
     return json.dumps(points)
 
 
 def draw(points, mine, title, output):
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.subplots()
-    axes.plot(
-        *zip(*(points[name] for name in mine), strict=True), "o-", color="C0", label="daskclust"
-    )
-    axes.plot(
-        *zip(*(points[name] for name in points if name not in mine), strict=True),
-        "s",
-        color="C1",
-        label="peers",
-    )
+    our_points = np.array([points[name] for name in mine])
+    peer_points = np.array([points[name] for name in points if name not in mine])
+    axes.plot(*our_points.T, "o-", color="C0", label="daskclust")
+    axes.plot(*peer_points.T, "s", color="C1", label="peers")
     for name, point in points.items():
         place = (
             {"xytext": (-2, -13), "ha": "right"}

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,8 @@ def fastest(rounds: dict[str, list[Fit]]) -> dict[str, Fit]:
 
 
 def tclust(lab: Lab) -> Iterator[Row]:
-    path, n = lab.scratch / "rows.npy", lab.rows(100_000)
+    path = lab.scratch / "rows.npy"
+    n = lab.rows(100_000)
     planted(path, n, 10, 5)
     calls = {OURS: partial(contenders.ours, path, 5)}
     if lab.rscript:
@@ -38,12 +40,14 @@ def tclust(lab: Lab) -> Iterator[Row]:
     ends = {name: objective(np.load(path), fit, 0.05) for name, fit in fits.items()}
     notes = "log-likelihood: " + "; ".join(f"{name} {end:,.2f}" for name, end in ends.items())
     as_good = shortfall(ends[OURS], max(ends.values())) <= 1e-9
-    ours, peers = fits.pop(OURS).seconds, {name: fit.seconds for name, fit in fits.items()}
+    ours = fits.pop(OURS).seconds
+    peers = {name: fit.seconds for name, fit in fits.items()}
     yield contest(f"Default TCLUST fit, {n:,} × 10, k=5", 1, ours, peers, "s", 100, notes, as_good)
 
 
 def kmeans(lab: Lab) -> Iterator[Row]:
-    path, n = lab.scratch / "rows.npy", lab.rows(4_000_000)
+    path = lab.scratch / "rows.npy"
+    n = lab.rows(4_000_000)
     truth = unequal_blobs(path, n, 16, 32)
     X = np.load(path)
     best = objective(X, truth)
@@ -60,40 +64,49 @@ def kmeans(lab: Lab) -> Iterator[Row]:
     excess = {name: shortfall(objective(X, fit), best) for name, fit in fits.items()}
     for name in peers:
         notes = f"cost against the true centres': {excess[OURS]:+.2%}; {name} {excess[name]:+.2%}"
-        notes += " (it trains on a subsample)" * (name == "faiss")
-        work, times = f"Default k-means fit, {n:,} × 16, k=32", {name: fits[name].seconds}
-        yield contest(
-            work, 1, fits[OURS].seconds, times, "s", goals.get(name), notes, excess[OURS] <= 1e-3
-        )
+        if name == "faiss":
+            notes += " (it trains on a subsample)"
+        work = f"Default k-means fit, {n:,} × 16, k=32"
+        times = {name: fits[name].seconds}
+        as_good = excess[OURS] <= 1e-3
+        yield contest(work, 1, fits[OURS].seconds, times, "s", goals.get(name), notes, as_good)
+
+
+class Startup(NamedTuple):
+    """The seconds from the start of a process, and whether it said that it was compiling."""
+
+    to_result: float
+    to_exit: float
+    says_compiling: bool
 
 
 def startup(lab: Lab) -> Iterator[Row]:
     call = partial(_new_process, lab.scratch / "kernels")
-    seconds, _, said = lab.run(OURS, 1, call)
-    work, notes = (
-        "A new process, to the end of a 200-row fit",
-        "says that it is compiling" if said else "silent",
-    )
+    work = "A new process, to the end of a 200-row fit"
+    first = lab.run(OURS, 1, call)
     yield Row(
         f"{work}, the first time",
         1,
-        f"{figure(seconds)} s",
-        "",
-        None,
-        "25 s",
-        seconds <= 25 and said,
-        notes,
+        f"{figure(first.to_result)} s",
+        target="25 s",
+        met=first.to_result <= 25 and first.says_compiling,
+        notes="says that it is compiling" if first.says_compiling else "silent",
     )
-    seconds, to_exit, _ = min(lab.race({OURS: call}, 1)[OURS])
-    notes = f"{figure(to_exit)} s until the interpreter has shut down"
+    later = min(lab.race({OURS: call}, 1)[OURS])
     yield Row(
-        f"{work}, once compiled", 1, f"{figure(seconds)} s", "", None, "3 s", seconds <= 3, notes
+        f"{work}, once compiled",
+        1,
+        f"{figure(later.to_result)} s",
+        target="3 s",
+        met=later.to_result <= 3,
+        notes=f"{figure(later.to_exit)} s until the interpreter has shut down",
     )
 
 
-def _new_process(cache: Path) -> tuple[float, float, bool]:
-    began, environment = time.time(), os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+def _new_process(cache: Path) -> Startup:
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    began = time.time()
     done = subprocess.run(
         [sys.executable, "-c", FIRST_FIT], env=environment, capture_output=True, check=True
     )
-    return float(done.stdout) - began, time.time() - began, b"compiling" in done.stderr
+    return Startup(float(done.stdout) - began, time.time() - began, b"compiling" in done.stderr)

@@ -1,4 +1,4 @@
-"""Peak memory of a fit and the time of a pass on each kind of input, and where dense chunks stop paying.
+"""On each kind of input, a fit's peak memory and a pass's time; and the cost of dense chunks.
 
 python -m benchmarks.inputs [--chunks 30] [KIND ...]
 python -m benchmarks.inputs --time [--chunks 30] [KIND ...]
@@ -9,7 +9,6 @@ import argparse
 import multiprocessing
 import os
 import re
-import shutil
 import tempfile
 import time
 import timeit
@@ -32,16 +31,18 @@ import daskclust
 
 warnings.filterwarnings("ignore", "max_iter")  # a few steps are enough here
 
-WIDTH, ROWS = 64, 2**17  # a chunk of float32 is then 32 MiB
+# With these columns and rows, a chunk of float32 has 32 MiB.
+WIDTH = 64
+ROWS = 2**17
 NAMES = [f"c{j}" for j in range(WIDTH)]
 START = np.arange(2.0).repeat(WIDTH).reshape(2, WIDTH) * 8
 
 
 def chunk(number):
     rng = np.random.default_rng(number)
-    return (
-        rng.integers(0, 2, (ROWS, WIDTH), "i1") + 8 * rng.integers(0, 2, (ROWS, 1), "i1")
-    ).astype("f4")
+    noise = rng.integers(0, 2, (ROWS, WIDTH), "i1")
+    clusters = rng.integers(0, 2, (ROWS, 1), "i1")
+    return (noise + 8 * clusters).astype("f4")
 
 
 def plain(n):
@@ -178,7 +179,7 @@ KINDS = {
 }
 
 
-# How each format's own library reads all of it into one block of numbers, which is what a pass needs.
+# Each format's own library reads all of it into one block of numbers, which is what a pass needs.
 PLAIN_READS = {
     "parquet": lambda path: pq.read_table(path).to_pandas(),
     "ipc": lambda path: feather.read_table(path, memory_map=False).to_pandas(),
@@ -221,13 +222,12 @@ def memory(kinds, n):
     print(f"{n * ROWS:,} rows of {WIDTH} columns, {n * ROWS * WIDTH * 4 / 1e6:,.0f} MB as float32")
     expected = None
     for kind in dict.fromkeys(["plain", *kinds]):
-        path = f"{(folder := tempfile.mkdtemp())}/data"
-        try:
+        with tempfile.TemporaryDirectory() as folder:
+            path = f"{folder}/data"
             in_new_process(write, kind, path, n)
             centers, seconds, peak = in_new_process(fit, kind, path, n)
-        finally:
-            shutil.rmtree(folder)
-        expected = centers if expected is None else expected
+        if expected is None:
+            expected = centers
         gap = np.abs(centers - expected).max()
         print(
             f"{kind:8} peak {peak:5.0f} MB, {seconds:5.1f} s, centres within {gap:.0e} of plain",
@@ -255,12 +255,15 @@ def times(kind, path):
 
 def speed(kinds, n):
     print(f"{n * ROWS:,} rows of {WIDTH} columns; processor time, as a multiple of the library's")
-    for kind in (kind for kind in kinds if kind in PLAIN_READS):
+    for kind in kinds:
+        if kind not in PLAIN_READS:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             in_new_process(write, kind, f"{folder}/data", n)
-            own, opening, one_pass = in_new_process(times, kind, f"{folder}/data")
+            library, opening, one_pass = in_new_process(times, kind, f"{folder}/data")
         print(
-            f"{kind:8} library {own:5.2f} s, opening {opening / own:5.2f}, pass {one_pass / own:5.2f}",
+            f"{kind:8} library {library:5.2f} s, opening {opening / library:5.2f}, "
+            f"pass {one_pass / library:5.2f}",
             flush=True,
         )
 
@@ -271,18 +274,19 @@ def sparse_widths(n=20_000, held=30, k=10, steps=5):
 
     rng = np.random.default_rng(0)
     for width in (100, 100, 300, 1000, 3000, 10_000):  # the first warms both up
-        cells = (
-            rng.random(n * held, "f4"),
-            (np.arange(n).repeat(held), rng.integers(0, width, n * held)),
-        )
-        X, times = sparse.csr_matrix(cells, (n, width)), []
+        values = rng.random(n * held, "f4")
+        rows = np.arange(n).repeat(held)
+        columns = rng.integers(0, width, n * held)
+        X = sparse.csr_matrix((values, (rows, columns)), (n, width))
+        times = []
         for kind, more in ((daskclust.KMeans, {}), (KMeans, {"n_init": 1})):
             started = time.process_time()
             with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
                 model = kind(k, init=X[:k].toarray(), max_iter=steps, tol=0, **more).fit(X)
             times.append((time.process_time() - started) / model.n_iter_)
         print(
-            f"{width:6,} columns, {held / width:5.1%} filled: {times[0] / times[1]:5.1f} of scikit-learn's time"
+            f"{width:6,} columns, {held / width:5.1%} filled: "
+            f"{times[0] / times[1]:5.1f} of scikit-learn's time"
         )
 
 
@@ -299,6 +303,9 @@ if __name__ == "__main__":
         "--time", action="store_true", help="compare a pass with each library's own read"
     )
     options = parser.parse_args()
-    sparse_widths() if options.sparse else (speed if options.time else memory)(
-        options.kinds, options.chunks
-    )
+    if options.sparse:
+        sparse_widths()
+    elif options.time:
+        speed(options.kinds, options.chunks)
+    else:
+        memory(options.kinds, options.chunks)

@@ -12,8 +12,10 @@ from typing import Any, Self
 
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "DASK_NUM_WORKERS")
 ROUNDS = 5
-PATIENCE = 6.0  # seconds after which a contender that has had two rounds gets no more
-LONG = 20.0  # seconds over which the noise averages out, so that one round is enough
+# After this many seconds, a contender that has had two rounds gets no more.
+PATIENCE = 6.0
+# Over this many seconds the noise averages out, so that one round is enough.
+LONG = 20.0
 
 Call = Callable[[], Any]
 
@@ -37,7 +39,7 @@ class Lab:
 
     @property
     def cores(self) -> list[int]:
-        return [1, 2][: len(os.sched_getaffinity(0))]
+        return [1, 2] if len(os.sched_getaffinity(0)) > 1 else [1]
 
     @property
     def seeds(self) -> range:
@@ -52,28 +54,27 @@ class Lab:
             return process.submit(call).result()
 
     def run(self, name: str, cores: int, call: Call) -> Any:
-        """The result of `call` in the process of this contender, whose libraries never meet another's."""
+        """The result of `call` in this contender's process, which holds no other's libraries."""
         if (name, cores) not in self._processes:
             self._processes[name, cores] = _start(cores)
         return self._processes[name, cores].submit(call).result()
 
     def race(self, calls: dict[str, Call], cores: int | dict[str, int]) -> dict[str, list[Any]]:
-        """Each contender's results over a few rounds. They take turns, so a noisy spell hits them all."""
+        """Each contender's results over a few rounds. They take turns, so noise hits them all."""
         results: dict[str, list[Any]] = {name: [] for name in calls}
         spent = dict.fromkeys(calls, 0.0)
         for turn in range(2 if self.quick else ROUNDS):
             for name, call in calls.items():
                 if spent[name] < (LONG if turn < 2 else PATIENCE):
+                    n_cores = cores if isinstance(cores, int) else cores[name]
                     began = time.perf_counter()
-                    results[name].append(
-                        self.run(name, cores if isinstance(cores, int) else cores[name], call)
-                    )
+                    results[name].append(self.run(name, n_cores, call))
                     spent[name] += time.perf_counter() - began
         return results
 
 
 def _start(cores: int) -> ProcessPoolExecutor:
-    """Libraries size their thread pools as they load, so the process inherits its limits from birth."""
+    """Start a process that inherits its limits, since libraries size their pools as they load."""
     allowed = os.sched_getaffinity(0)
     os.environ.update(dict.fromkeys(THREAD_SETTINGS, str(cores)))
     os.sched_setaffinity(0, sorted(allowed)[-cores:])

@@ -1,21 +1,21 @@
-"""The figures of docs/merged.md: default fits of labelled data, with no k and told k, beside other libraries.
+"""The figures of docs/merged.md: default fits of labelled data, beside other libraries.
 
-A score is the adjusted Rand index on the labelled rows with the best-matching labelling, trimmed rows being one more
-cluster. For `anomalies` it is the area under the ROC curve. The sets of a group, sorted by name, go alternately to
-the halves A and B: tune on A only. Everything runs on one thread and is timed by the processor's clock.
+Each set is fitted with no k, and told k. A score is the adjusted Rand index on the labelled rows
+with the best-matching labelling, trimmed rows being one more cluster. For `anomalies` it is the
+area under the ROC curve. The sets of a group, sorted by name, go alternately to the halves A and
+B: tune on A only. Everything runs on one thread and is timed by the processor's clock.
 """
 
 import argparse
 import sys
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from runpy import run_path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -25,15 +25,20 @@ from threadpoolctl import threadpool_limits
 
 from daskclust import TCLUST, MergedTCLUST
 
-NUMBERS, CYTOMETRY = ("shapes", "wide"), ("cytof", "gvhd")
+NUMBERS = ("shapes", "wide")
+CYTOMETRY = ("cytof", "gvhd")
 GROUPS = (*NUMBERS, "mixed", "anomalies", *CYTOMETRY)
-NO_K, TOLD_K, AUC = "no k", "told k", "AUC"
-# Peers get a sample of a larger cytometry file, since their time grows faster than the rows, and are judged on it.
+NO_K = "no k"
+TOLD_K = "told k"
+AUC = "AUC"
+# Peers get a sample of a larger cytometry file, since their time grows faster than the rows, and
+# are judged on it.
 PEER_ROWS = 10_000
 # Peers get standardised columns on the `wide` tables that mix units.
 MIXED_UNITS = ("breast_cancer", "dry_bean", "penguins", "segment", "wine")
 
-Results = dict[str, np.ndarray]  # each row's label or, under AUC, how anomalous it is
+# For each task, these hold each row's label or, under AUC, how anomalous it is.
+Results = dict[str, np.ndarray]
 
 
 def merged(X: Any, k: int, seed: int) -> Results:
@@ -101,10 +106,8 @@ def kmodes(X: pd.DataFrame, k: int, seed: int) -> Results:
         return {
             TOLD_K: import_module("kmodes.kmodes").KModes(k, random_state=seed).fit_predict(codes)
         }
-    model, rows = (
-        import_module("kmodes.kprototypes").KPrototypes(k, random_state=seed),
-        np.c_[codes, numbers],
-    )
+    model = import_module("kmodes.kprototypes").KPrototypes(k, random_state=seed)
+    rows = np.c_[codes, numbers]
     return {TOLD_K: model.fit_predict(np.nan_to_num(rows), categorical=list(range(codes.shape[1])))}
 
 
@@ -139,9 +142,8 @@ METHODS = (
     Method("TCLUST", tclust, (*NUMBERS, "mixed")),
     Method("HDBSCAN", hdbscan, (*NUMBERS, *CYTOMETRY), "sklearn"),
     Method("PLSCAN", plscan, (*NUMBERS, *CYTOMETRY), "fast_plscan"),
-    Method(
-        "EVoC", evoc, ("wide",), "evoc"
-    ),  # It is made for embeddings, and compares rows by direction.
+    # EVoC is made for embeddings, and compares rows by direction.
+    Method("EVoC", evoc, ("wide",), "evoc"),
     Method("Leiden", leiden, (*NUMBERS, *CYTOMETRY), "igraph"),
     Method("IsolationForest", isolation_forest, ("anomalies",), "sklearn"),
     Method("StepMix", stepmix, ("mixed",), "stepmix"),
@@ -149,15 +151,34 @@ METHODS = (
 )
 
 
-def load(reference: Path, group: str) -> Iterator[tuple[str, Any, np.ndarray]]:
-    """Each set's name, its rows and its labellings, one a row. -1 marks a row that has no label."""
+class LabelledSet(NamedTuple):
+    """Rows and their labellings, one to a row of `truths`. -1 marks a row that has no label."""
+
+    name: str
+    X: Any
+    truths: np.ndarray
+
+
+class Score(NamedTuple):
+    """How one fit did at one task."""
+
+    task: str
+    set_name: str
+    seed: int
+    score: float
+    seconds: float
+
+
+def load(reference: Path, group: str) -> Iterator[LabelledSet]:
+    """The sets of a group."""
     if group not in CYTOMETRY:
-        yield from run_path(str(reference / "labelled" / "labelled_data.py"))["sets"](group)
+        sets = run_path(str(reference / "labelled" / "labelled_data.py"))["sets"]
+        yield from map(LabelledSet._make, sets(group))
         return
     study = run_path(str(reference / "real" / "real_data.py"))["load"](group)
     for sample in np.unique(study["sample"]):
         rows = study["sample"] == sample
-        yield f"{group}-{sample}", study["X"][rows], study["y"][rows][None].astype(int)
+        yield LabelledSet(f"{group}-{sample}", study["X"][rows], study["y"][rows][None].astype(int))
 
 
 def for_peers(
@@ -181,41 +202,53 @@ def score(task: str, truths: np.ndarray, result: np.ndarray) -> float:
 def measure(group: str, methods: list[Method], options: argparse.Namespace) -> Iterator[list[str]]:
     """The table's rows for one group."""
     sets = list(load(options.reference, group))
-    halves = {name: "AB"[place % 2] for place, (name, *_) in enumerate(sets)}
-    sets = [each for each in sets if not options.sets or each[0] in options.sets]
-    for method in methods if sets else ():
-        found, is_compiled = defaultdict(list), False
-        for name, all_rows, all_truths in sets:
-            k = len(np.unique(all_truths[0][all_truths[0] >= 0]))
-            for seed in range(options.seeds):
-                X, truths = all_rows, all_truths
-                if method.module:
-                    X, truths = for_peers(group, name, X, truths, seed)
-                if not is_compiled:  # An untimed fit imports the library and compiles its kernels.
-                    method.fit(X, k, seed)
-                    is_compiled = True
-                began = time.process_time()
-                results = method.fit(X, k, seed)
-                seconds = time.process_time() - began
-                for task, result in results.items():
-                    value = score(task, truths, result)
-                    found[task].append((halves[name], seed, value, seconds))
-                    if options.each:
-                        line = f"{name}, seed {seed}: {method.name}, {task}: {value:.3f} in {seconds:.2f} s"
-                        print(line, file=sys.stderr)
-        for task, records in found.items():
-            table = pd.DataFrame(records, columns=["half", "seed", "score", "seconds"])
-            means = [
-                table["score"].mean(),
-                *table.groupby("half")["score"].mean().reindex(["A", "B"]),
-            ]
-            by_seed = ", ".join(f"{mean:.3f}" for mean in table.groupby("seed")["score"].mean())
-            figures = [
-                *(f"{mean:.3f}" for mean in means),
-                by_seed,
-                f"{table['seconds'].mean():.2f}",
-            ]
-            yield [group, str(len(sets)), method.name, task, *figures]
+    halves = {labelled.name: "AB"[place % 2] for place, labelled in enumerate(sets)}
+    if options.sets:
+        sets = [labelled for labelled in sets if labelled.name in options.sets]
+    for method in methods:
+        scores = pd.DataFrame(_scores(group, sets, method, options), columns=Score._fields)
+        scores["half"] = scores["set_name"].map(halves)
+        for task, table in scores.groupby("task", sort=False):
+            yield [group, str(len(sets)), method.name, task, *_figures(table)]
+
+
+def _scores(
+    group: str, sets: list[LabelledSet], method: Method, options: argparse.Namespace
+) -> Iterator[Score]:
+    """Fit each set with each seed."""
+    is_compiled = False
+    for name, all_rows, all_truths in sets:
+        k = len(np.unique(all_truths[0][all_truths[0] >= 0]))
+        for seed in range(options.seeds):
+            X = all_rows
+            truths = all_truths
+            if method.module:
+                X, truths = for_peers(group, name, X, truths, seed)
+            if not is_compiled:
+                # An untimed fit imports the library and compiles its kernels.
+                method.fit(X, k, seed)
+                is_compiled = True
+            began = time.process_time()
+            results = method.fit(X, k, seed)
+            seconds = time.process_time() - began
+            for task, result in results.items():
+                value = score(task, truths, result)
+                if options.each:
+                    fit = f"{name}, seed {seed}: {method.name}, {task}"
+                    print(f"{fit}: {value:.3f} in {seconds:.2f} s", file=sys.stderr)
+                yield Score(task, name, seed, value, seconds)
+
+
+def _figures(table: pd.DataFrame) -> list[str]:
+    """The mean score in all, by half and by seed; and the mean seconds."""
+    by_half = table.groupby("half")["score"].mean().reindex(["A", "B"])
+    by_seed = table.groupby("seed")["score"].mean()
+    return [
+        f"{table['score'].mean():.3f}",
+        *(f"{mean:.3f}" for mean in by_half),
+        ", ".join(f"{mean:.3f}" for mean in by_seed),
+        f"{table['seconds'].mean():.2f}",
+    ]
 
 
 def parse() -> argparse.Namespace:
@@ -239,7 +272,10 @@ def parse() -> argparse.Namespace:
     peers = [method.name for method in METHODS if method.module]
     if unknown := set(options.peers or ()) - set(peers):
         parser.error(f"there is no peer {min(unknown)}: choose from {', '.join(peers)}")
-    options.peers = [] if options.peers is None else options.peers or peers
+    if options.peers is None:
+        options.peers = []
+    elif not options.peers:
+        options.peers = peers
     return options
 
 
@@ -265,9 +301,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with threadpool_limits(1), dask.config.set(scheduler="sync", num_workers=1):
         for group in options.groups:
-            for row in measure(
-                group, [method for method in methods if group in method.groups], options
-            ):
+            suitable = [method for method in methods if group in method.groups]
+            for row in measure(group, suitable, options):
                 print(f"| {' | '.join(row)} |", flush=True)
 
 

@@ -24,13 +24,14 @@ class Fit:
 
 
 def objective(X: np.ndarray, fit: Fit, alpha: float = 0.0, soft: bool = False) -> float:
-    """The trimmed log-likelihood, or minus the trimmed sum of squared distances. Higher is better."""
+    """The trimmed log-likelihood, or minus the trimmed sum of squares. Higher is better."""
     size = TILE_VALUES // max(X.shape[1], len(fit.centers))
     tiles = (_scores(X[i : i + size].astype(float), fit) for i in range(0, len(X), size))
     scores = np.concatenate(
         [logsumexp(tile, axis=1) if soft else tile.max(axis=1) for tile in tiles]
     )
-    return float(np.sort(scores)[math.ceil(round(len(X) * alpha, 6)) :].sum())
+    n_trimmed = math.ceil(round(len(X) * alpha, 6))
+    return float(np.sort(scores)[n_trimmed:].sum())
 
 
 def _scores(X: np.ndarray, fit: Fit) -> np.ndarray:

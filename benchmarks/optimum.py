@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,71 +33,102 @@ def _reference(lab: Lab, name: str) -> list[dict[str, Any]]:
     return entries[::5] if lab.quick else entries
 
 
+class Outcome(NamedTuple):
+    """How far one of our fits of a case is below the best objective known, and each of R's."""
+
+    case: str
+    shortfall: float
+    r_shortfalls: list[float]
+    seconds: float
+
+
 def tclust(lab: Lab) -> Iterator[Row]:
     """On R's cases, against the best objective known and against R's own default runs."""
-    groups: dict[bool, list[dict[str, Any]]] = {}
+    hard: list[Outcome] = []
+    others: list[Outcome] = []
     for case in _reference(lab, "tclust/cases.json"):
-        groups.setdefault(case["opt"] != "MIXT" and case["restr"] != "deter", []).extend(
-            _fit_case(lab, case)
-        )
-    for hard, fits in groups.items():
-        kind = "Hard eigenvalue and trimmed k-means cases" if hard else "Determinant and soft cases"
-        within, goal = (1e-6, 0.9) if hard else (1e-4, 1.0)
-        share, missed = _share([fit["gap"] <= within for fit in fits], fits)
-        theirs = np.mean([gap <= within for fit in fits for gap in fit["R's gaps"]])
-        work, against = f"{kind}: best known objective reached, to {within:g}", f"R {theirs:.0%}"
-        yield Row(
-            work,
-            1,
-            f"{share:.0%} of {len(fits)} fits",
-            against,
-            None,
-            f"{goal:.0%}",
-            share >= goal,
-            missed,
-        )
-        if hard:
-            share, missed = _share(
-                [fit["gap"] <= np.median(fit["R's gaps"]) + 1e-9 for fit in fits], fits
-            )
-            work = f"{kind}: as good as the median of R's default runs"
-            yield Row(work, 1, f"{share:.0%}", target="100%", met=share == 1, notes=missed)
-        median, slowest = np.quantile([fit["seconds"] for fit in fits], [0.5, 1]).tolist()
-        target, met = ("2 s", slowest <= 2) if hard else ("", None)
-        notes = f"median {figure(median)} s"
-        yield Row(
-            f"{kind}: the slowest fit", 1, f"{figure(slowest)} s", "", None, target, met, notes
-        )
+        if case["opt"] == "MIXT" or case["restr"] == "deter":
+            others += _fit_case(lab, case)
+        else:
+            hard += _fit_case(lab, case)
+    if hard:
+        kind = "Hard eigenvalue and trimmed k-means cases"
+        yield _best_reached(kind, hard, within=1e-6, goal=0.9)
+        yield _as_good_as_r(kind, hard)
+        yield _slowest(kind, hard, limit=2)
+    if others:
+        kind = "Determinant and soft cases"
+        yield _best_reached(kind, others, within=1e-4, goal=1.0)
+        yield _slowest(kind, others)
 
 
-def _share(passed: list[bool], fits: list[dict[str, Any]]) -> tuple[float, str]:
-    missed = dict.fromkeys(fit["name"] for fit, good in zip(fits, passed, strict=True) if not good)
-    return float(np.mean(passed)), f"missed on {', '.join(missed)}" if missed else ""
-
-
-def _fit_case(lab: Lab, case: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    assert lab.reference is not None
-    X = np.loadtxt(
-        lab.reference / "tclust" / "data" / f"{case['data']}.csv", delimiter=",", skiprows=1
+def _best_reached(kind: str, outcomes: list[Outcome], within: float, goal: float) -> Row:
+    share, missed = _share([outcome.shortfall <= within for outcome in outcomes], outcomes)
+    r_share = np.mean([value <= within for outcome in outcomes for value in outcome.r_shortfalls])
+    return Row(
+        f"{kind}: best known objective reached, to {within:g}",
+        1,
+        f"{share:.0%} of {len(outcomes)} fits",
+        f"R {r_share:.0%}",
+        target=f"{goal:.0%}",
+        met=share >= goal,
+        notes=missed,
     )
-    alpha, soft = case["n_trimmed"] / case["n"], case["opt"] == "MIXT"
-    if case["method"] == "tkmeans":
-        sign, parameters = -1, {"method": "TrimmedKMeans"}
-    else:
-        sign, parameters = (
-            1,
-            {"max_ratio": case["restr_fact"], "restriction": case["restr"], "scale": None},
-        )
-        parameters |= {
-            "equal_weights": case["equal_weights"],
-            "assignment": "soft" if soft else "hard",
-        }
-        parameters |= {"max_shape_ratio": case["cshape"]} if case["restr"] == "deter" else {}
+
+
+def _as_good_as_r(kind: str, outcomes: list[Outcome]) -> Row:
+    passed = [outcome.shortfall <= np.median(outcome.r_shortfalls) + 1e-9 for outcome in outcomes]
+    share, missed = _share(passed, outcomes)
+    work = f"{kind}: as good as the median of R's default runs"
+    return Row(work, 1, f"{share:.0%}", target="100%", met=share == 1, notes=missed)
+
+
+def _slowest(kind: str, outcomes: list[Outcome], limit: float | None = None) -> Row:
+    median, slowest = np.quantile([outcome.seconds for outcome in outcomes], [0.5, 1]).tolist()
+    notes = f"median {figure(median)} s"
+    row = Row(f"{kind}: the slowest fit", 1, f"{figure(slowest)} s", notes=notes)
+    if limit is None:
+        return row
+    return replace(row, target=f"{limit:g} s", met=slowest <= limit)
+
+
+def _share(passed: list[Any], outcomes: list[Outcome]) -> tuple[float, str]:
+    """The share that passed, and a note that names the cases of the others."""
+    pairs = zip(outcomes, passed, strict=True)
+    missed = dict.fromkeys(outcome.case for outcome, good in pairs if not good)
+    note = f"missed on {', '.join(missed)}" if missed else ""
+    return float(np.mean(passed)), note
+
+
+def _fit_case(lab: Lab, case: dict[str, Any]) -> Iterator[Outcome]:
+    assert lab.reference is not None
+    path = lab.reference / "tclust" / "data" / f"{case['data']}.csv"
+    X = np.loadtxt(path, delimiter=",", skiprows=1)
+    alpha = case["n_trimmed"] / case["n"]
+    is_soft = case["opt"] == "MIXT"
+    # The objective of R's trimmed k-means is a cost.
+    sign = -1 if case["method"] == "tkmeans" else 1
     best = sign * case.get("textbook_em", case)["objective_std"]
-    theirs = [shortfall(sign * each, best) for each in case["objective_std_default"]]
-    for fit in _seeded(lab, X, case["k"], alpha=alpha, **parameters):
-        gap = shortfall(objective(X, fit, alpha, soft), best)
-        yield {"name": case["name"], "gap": gap, "R's gaps": theirs, "seconds": fit.seconds}
+    r_shortfalls = [shortfall(sign * value, best) for value in case["objective_std_default"]]
+    for fit in _seeded(lab, X, case["k"], alpha=alpha, **_parameters(case)):
+        ours = shortfall(objective(X, fit, alpha, is_soft), best)
+        yield Outcome(case["name"], ours, r_shortfalls, fit.seconds)
+
+
+def _parameters(case: dict[str, Any]) -> dict[str, Any]:
+    """Our parameters for one of R's cases, apart from k and alpha."""
+    if case["method"] == "tkmeans":
+        return {"method": "TrimmedKMeans"}
+    parameters = {
+        "max_ratio": case["restr_fact"],
+        "restriction": case["restr"],
+        "scale": None,
+        "equal_weights": case["equal_weights"],
+        "assignment": "soft" if case["opt"] == "MIXT" else "hard",
+    }
+    if case["restr"] == "deter":
+        parameters["max_shape_ratio"] = case["cshape"]
+    return parameters
 
 
 def kmeans(lab: Lab) -> Iterator[Row]:
@@ -105,29 +137,30 @@ def kmeans(lab: Lab) -> Iterator[Row]:
     excess: dict[str, list[float]] = {name: [] for name in (OURS, *peers)}
     for entry in _reference(lab, "kmeans/costs.json"):
         assert lab.reference is not None
-        name, folder = entry["data"], lab.reference / "kmeans"
+        name = entry["data"]
+        folder = lab.reference / "kmeans"
         if name == "spambase":
             X = np.loadtxt(folder / "spambase.csv.gz", delimiter=",", skiprows=1, usecols=range(57))
         else:
             X = np.loadtxt(folder / f"{name}.data.gz")
         fits = _seeded(lab, X, entry["k"], method="KMeans")
         costs = entry | {OURS: float(np.median([-objective(X, fit) for fit in fits]))}
-        for who, each in excess.items():
-            each.append(costs[who] / entry["bkmeans"] - 1)
-    if own := excess.pop(OURS):
-        against = "; ".join(
-            f"{who.replace('_', '-')} up to {max(each):+.0%}" for who, each in excess.items()
-        )
-        work = f"k-means on {len(own)} public cases: cost against breathing k-means"
-        yield Row(
-            work,
-            1,
-            f"{min(own):+.2%} to {max(own):+.2%}",
-            against,
-            None,
-            "+0.5%",
-            max(own) <= 0.005,
-        )
+        for library, shares in excess.items():
+            shares.append(costs[library] / entry["bkmeans"] - 1)
+    our_excess = excess.pop(OURS)
+    if not our_excess:
+        return
+    against = "; ".join(
+        f"{peer.replace('_', '-')} up to {max(shares):+.0%}" for peer, shares in excess.items()
+    )
+    yield Row(
+        f"k-means on {len(our_excess)} public cases: cost against breathing k-means",
+        1,
+        f"{min(our_excess):+.2%} to {max(our_excess):+.2%}",
+        against,
+        target="+0.5%",
+        met=max(our_excess) <= 0.005,
+    )
 
 
 def search(lab: Lab) -> Iterator[Row]:
@@ -135,7 +168,8 @@ def search(lab: Lab) -> Iterator[Row]:
     path = lab.scratch / "rows.npy"
     for p, k in [(10, 20), (50, 6)]:
         truth = planted(path, lab.rows(50_000), p, k)
-        X, start = np.load(path), Fit(truth.centers, truth.weights, truth.covariances)
+        X = np.load(path)
+        start = Fit(truth.centers, truth.weights, truth.covariances)
         best = objective(X, lab.run(OURS, 1, partial(ours, path, k, start, 300)), 0.05)
         fits = _seeded(lab, X, k)
         reached = [shortfall(objective(X, fit, 0.05), best) <= 1e-6 for fit in fits]
@@ -171,10 +205,10 @@ def _found(work: str, reached: list[Any], fits: list[Fit]) -> Row:
 
 
 def _effort(lab: Lab, work: str, call: Any, n_init: int, limit: float) -> Row:
-    auto, fixed = fastest(
-        lab.race({OURS: call, "by hand": partial(call, n_init=n_init)}, 1)
-    ).values()
-    ratio, against = auto.seconds / fixed.seconds, f"n_init={n_init}: {figure(fixed.seconds)} s"
+    calls = {OURS: call, "by hand": partial(call, n_init=n_init)}
+    auto, fixed = fastest(lab.race(calls, 1)).values()
+    ratio = auto.seconds / fixed.seconds
+    against = f"n_init={n_init}: {figure(fixed.seconds)} s"
     return Row(
         work, 1, f"{figure(auto.seconds)} s", against, ratio, f"below {limit}×", ratio < limit
     )

@@ -22,7 +22,8 @@ from_disk = partial(contenders.ours, on_disk=True)
 def disk(lab: Lab) -> Iterator[Row]:
     import zarr
 
-    n, size = lab.rows(6_000_000), lab.rows(6_000_000) // 8
+    n = lab.rows(6_000_000)
+    size = n // 8
     files = {"NPY": lab.scratch / "rows.npy", "Zarr": lab.scratch / "rows.zarr"}
     start = overlapping(files["NPY"], n, 4, 3)
     zarr.create_array(files["Zarr"], data=np.load(files["NPY"]), chunks=(size, 4))
@@ -36,11 +37,10 @@ def disk(lab: Lab) -> Iterator[Row]:
         rounds = lab.race({**calls, **reads}, 1)
         memory = step_seconds(rounds[OURS]) / n * 1e9
         for kind in files:
-            ours, reading = (
-                step_seconds(rounds[kind]) / n * 1e9,
-                min(rounds[f"read {kind}"]) / n * 1e9,
-            )
-            work, ratio = f"{name} pass over {kind}, p=4, k=3", ours / (reading + memory)
+            ours = step_seconds(rounds[kind]) / n * 1e9
+            reading = min(rounds[f"read {kind}"]) / n * 1e9
+            ratio = ours / (reading + memory)
+            work = f"{name} pass over {kind}, p=4, k=3"
             against = f"reading {figure(reading)} + in memory {figure(memory)} ns/row"
             notes = f"{n:,} rows, in the page cache"
             yield Row(
@@ -67,7 +67,8 @@ def _read(path: Path, size: int) -> float:
 
 
 def cores(lab: Lab) -> Iterator[Row]:
-    for n in (4_000_000, 24_000_000):  # a pass on workers has a fixed cost, which the smaller shows
+    # A pass on workers has a fixed cost, which the smaller size shows.
+    for n in (4_000_000, 24_000_000):
         yield from _second_core(lab, lab.rows(n))
 
 
@@ -83,13 +84,14 @@ def _second_core(lab: Lab, n: int) -> Iterator[Row]:
         },
     }
     for kind, pair in calls.items():
-        one, two = (
-            step_seconds(each) / n * 1e9 for each in lab.race(pair, {"one": 1, "two": 2}).values()
-        )
-        work, against = f"TCLUST step, p=10, k=5, on two {kind}", f"on one {figure(one)} ns/row"
-        notes = f"{n:,} rows of NPY" + "; the scheduler shares the workers' cores" * (
-            kind == "workers"
-        )
+        rounds = lab.race(pair, {"one": 1, "two": 2})
+        one = step_seconds(rounds["one"]) / n * 1e9
+        two = step_seconds(rounds["two"]) / n * 1e9
+        work = f"TCLUST step, p=10, k=5, on two {kind}"
+        against = f"on one {figure(one)} ns/row"
+        notes = f"{n:,} rows of NPY"
+        if kind == "workers":
+            notes += "; the scheduler shares the workers' cores"
         yield Row(
             work, 2, f"{figure(two)} ns/row", against, one / two, "1.7×", one / two >= 1.7, notes
         )
@@ -109,7 +111,8 @@ def growth(lab: Lab) -> Iterator[Row]:
     sizes = dict(zip(files.values(), (n, 10 * n), strict=True))
 
     def row(work: str, few: float, many: float, shown: Any, limit: float) -> Row:
-        work, against = f"{work}, {10 * n:,} × 4, k=3", f"{n:,} rows: {shown(few)}"
+        work = f"{work}, {10 * n:,} × 4, k=3"
+        against = f"{n:,} rows: {shown(few)}"
         return Row(
             work, 1, shown(many), against, many / few, f"at most {limit:g}×", many / few <= limit
         )
@@ -119,10 +122,9 @@ def growth(lab: Lab) -> Iterator[Row]:
 
     for path, size in sizes.items():
         planted(path, size, 4, 3)
-    few, many = fastest(
-        lab.race({name: partial(from_disk, path, 3) for name, path in files.items()}, 1)
-    ).values()
-    yield row("Default TCLUST fit", few.seconds, many.seconds, seconds, 11)
+    calls = {name: partial(from_disk, path, 3) for name, path in files.items()}
+    fits = fastest(lab.race(dict(calls), 1))
+    yield row("Default TCLUST fit", fits["few"].seconds, fits["many"].seconds, seconds, 11)
     low, high = (lab.run(name, 1, peak_memory) for name in files)
     yield row("Its peak memory", low, high, mebibytes, 1.1)
 

@@ -1,4 +1,4 @@
-"""Default fits of real data: beside release 0.1.0, beside other libraries, and in common workflows."""
+"""Default fits of real data: beside release 0.1.0 and other libraries, and in common workflows."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 from runpy import run_path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,11 @@ from benchmarks.objectives import Fit, objective
 from benchmarks.report import Row, contest, figure
 from benchmarks.steps import OURS, installed
 
-RELEASE, RELEASE_COMMIT = "0.1.0", "3c92eb2"
+RELEASE = "0.1.0"
+RELEASE_COMMIT = "3c92eb2"
 NAMES = {"KMeans": "k-means", "TrimmedKMeans": "trimmed k-means", "TCLUST": "TCLUST"}
-ROWS, R_ROWS = 4_000_000, 20_000
+ROWS = 4_000_000
+R_ROWS = 20_000
 
 
 def _loader(lab: Lab, name: str) -> Any:
@@ -46,7 +48,10 @@ def _cases(lab: Lab) -> list[dict[str, Any]]:
 
 
 def _title(case: dict[str, Any]) -> str:
-    return f"{case['data']}, {'soft ' * bool(case['parameters'])}{NAMES[case['estimator']]}, k={case['n_clusters']}"
+    method = NAMES[case["estimator"]]
+    if case["parameters"]:
+        method = f"soft {method}"
+    return f"{case['data']}, {method}, k={case['n_clusters']}"
 
 
 def _lead(ours: float, theirs: float, n: int, fit: Fit) -> str:
@@ -75,35 +80,53 @@ def release(lab: Lab) -> Iterator[Row]:
     for name, wrap in wrappers.items():
         lab.run(name, 1, wrap(contenders.compile_kernels))
     for case in _cases(lab):
-        path, options = (
-            _grown(lab, case["data"], ROWS),
-            {"method": case["estimator"], "scale": None, **case["parameters"]},
-        )
+        path = _grown(lab, case["data"], ROWS)
+        options = {"method": case["estimator"], "scale": None, **case["parameters"]}
         fits: dict[str, list[Fit]] = {name: [] for name in wrappers}
         for seed in lab.seeds:
+            call = partial(contenders.ours, path, case["n_clusters"], random_state=seed, **options)
             for name, wrap in wrappers.items():
-                call = partial(
-                    contenders.ours, path, case["n_clusters"], random_state=seed, **options
-                )
                 fits[name].append(lab.run(name, 1, wrap(call)))
-        X, alpha = np.load(path), 0.0 if case["estimator"] == "KMeans" else 0.05
-        ends = [
-            np.median([objective(X, fit, alpha, bool(case["parameters"])) for fit in each])
-            for each in fits.values()
-        ]
-        times = [float(np.median([fit.seconds for fit in each])) for each in fits.values()]
-        passes = [[fit.passes for fit in each] for each in fits.values()]
-        ours, theirs = (
-            f"{figure(time)} s, {_span(counts)}" for time, counts in zip(times, passes, strict=True)
-        )
-        met = bool(max(passes[0]) <= 6 and ends[0] >= ends[1] and times[0] <= times[1])
-        notes, target = (
-            _lead(ends[0], ends[1], len(X), fits[OURS][0]),
-            "6 passes, no slower, no worse",
-        )
-        yield Row(
-            _title(case), 1, ours, f"{RELEASE}: {theirs}", times[1] / times[0], target, met, notes
-        )
+        yield _against_release(case, np.load(path), fits[OURS], fits[RELEASE])
+
+
+class Medians(NamedTuple):
+    """The median objective and time of several fits, and the passes of each."""
+
+    objective: float
+    seconds: float
+    passes: list[int]
+
+    def __str__(self) -> str:
+        return f"{figure(self.seconds)} s, {_span(self.passes)}"
+
+
+def _medians(case: dict[str, Any], X: np.ndarray, fits: list[Fit]) -> Medians:
+    alpha = 0.0 if case["estimator"] == "KMeans" else 0.05
+    is_soft = bool(case["parameters"])
+    return Medians(
+        float(np.median([objective(X, fit, alpha, is_soft) for fit in fits])),
+        float(np.median([fit.seconds for fit in fits])),
+        [fit.passes for fit in fits],
+    )
+
+
+def _against_release(
+    case: dict[str, Any], X: np.ndarray, our_fits: list[Fit], release_fits: list[Fit]
+) -> Row:
+    ours = _medians(case, X, our_fits)
+    theirs = _medians(case, X, release_fits)
+    is_no_worse = ours.objective >= theirs.objective and ours.seconds <= theirs.seconds
+    return Row(
+        _title(case),
+        1,
+        str(ours),
+        f"{RELEASE}: {theirs}",
+        ratio=theirs.seconds / ours.seconds,
+        target="6 passes, no slower, no worse",
+        met=max(ours.passes) <= 6 and is_no_worse,
+        notes=_lead(ours.objective, theirs.objective, len(X), our_fits[0]),
+    )
 
 
 def peers(lab: Lab) -> Iterator[Row]:
@@ -114,19 +137,21 @@ def peers(lab: Lab) -> Iterator[Row]:
     for_tclust = {"R": partial(contenders.r_tclust, rscript=lab.rscript)} if lab.rscript else {}
     lab.run(OURS, 1, contenders.compile_kernels)
     for case in _cases(lab):
-        method, k = case["estimator"], case["n_clusters"]
+        method = case["estimator"]
+        k = case["n_clusters"]
         if method == "TrimmedKMeans" or case["parameters"]:
             continue
-        others, n, alpha = (
-            (for_kmeans, ROWS, 0.0) if method == "KMeans" else (for_tclust, R_ROWS, 0.05)
-        )
-        path = _grown(lab, case["data"], n)
-        if method == "TCLUST":
+        if method == "KMeans":
+            others = for_kmeans
+            alpha = 0.0
+            path = _grown(lab, case["data"], ROWS)
+        else:
+            others = for_tclust
+            alpha = 0.05
+            path = _grown(lab, case["data"], R_ROWS)
             np.save(path, np.load(path).astype(float))
-        X, ours = (
-            np.load(path),
-            lab.run(OURS, 1, partial(contenders.ours, path, k, method=method, scale=None)),
-        )
+        X = np.load(path)
+        ours = lab.run(OURS, 1, partial(contenders.ours, path, k, method=method, scale=None))
         end = objective(X, ours, alpha)
         for name, peer in others.items():
             theirs = lab.run(name, 1, partial(peer, path, k))
@@ -145,16 +170,15 @@ def peers(lab: Lab) -> Iterator[Row]:
 def workflows(lab: Lab) -> Iterator[Row]:
     if not _cases(lab):
         return
-    passes = lab.run(
-        OURS, 1, partial(_warm_starts, _loader(lab, "load")("cytof"), lab.rows(1_000_000))
-    )
+    study = _loader(lab, "load")("cytof")
+    passes = lab.run(OURS, 1, partial(_warm_starts, study, lab.rows(1_000_000)))
     work = "Warm start on each other cytometry sample, 1,000,000 rows"
     yield Row(work, 1, _span(passes), target="at most 4", met=max(passes) <= 4)
 
-    path, pines = _grown(lab, "cytof", 1_000_000), lab.scratch / "pines.npy"
-    np.save(
-        pines, _loader(lab, "load")("pines")["X"].reshape(-1, 200)[: lab.rows(21_025)].astype("f4")
-    )
+    path = _grown(lab, "cytof", 1_000_000)
+    pines = lab.scratch / "pines.npy"
+    pixels = _loader(lab, "load")("pines")["X"].reshape(-1, 200)
+    np.save(pines, pixels[: lab.rows(21_025)].astype("f4"))
     calls = {
         "`select`, default grid, cytof, 1,000,000 rows": partial(_select, path),
         "TCLUST, k=8, pines, 21,025 × 200": partial(contenders.ours, pines, 8),
@@ -167,7 +191,8 @@ def workflows(lab: Lab) -> Iterator[Row]:
         lab.run(name, count, contenders.compile_kernels)
     for work, call in calls.items():
         one, two = fastest(lab.race(dict.fromkeys(cores, call), cores)).values()
-        ours, ratio = f"{figure(two.seconds)} s, {two.passes} passes", one.seconds / two.seconds
+        ours = f"{figure(two.seconds)} s, {two.passes} passes"
+        ratio = one.seconds / two.seconds
         yield Row(
             work,
             2,
@@ -178,16 +203,13 @@ def workflows(lab: Lab) -> Iterator[Row]:
             ratio >= 1.6 and two.passes <= 8,
         )
 
-    path, p = lab.scratch / "wide.npy", 40 if lab.quick else 1000
+    path = lab.scratch / "wide.npy"
+    p = 40 if lab.quick else 1000
     centers = planted(path, lab.rows(10_000), p, 3).centers
-    searched, given = (
-        lab.run(OURS, 1, partial(contenders.ours, path, 3, init=init))
-        for init in ("k-means++", centers)
-    )
-    ratio, against = (
-        searched.seconds / given.seconds,
-        f"from the true centres: {figure(given.seconds)} s",
-    )
+    searched = lab.run(OURS, 1, partial(contenders.ours, path, 3, init="k-means++"))
+    from_truth = lab.run(OURS, 1, partial(contenders.ours, path, 3, init=centers))
+    ratio = searched.seconds / from_truth.seconds
+    against = f"from the true centres: {figure(from_truth.seconds)} s"
     yield Row(
         f"TCLUST, k=3, planted, 10,000 × {p:,}",
         1,
@@ -200,8 +222,10 @@ def workflows(lab: Lab) -> Iterator[Row]:
 
 
 def anomalies(lab: Lab) -> Iterator[Row]:
-    """How well the scores rank known anomalies: the area under the ROC curve, as the median of three seeds."""
-    for name in ("cover", "shuttle", "smtp", "htru2") if _cases(lab) else ():
+    """How well the scores rank known anomalies: the median area under the ROC curve."""
+    if not _cases(lab):
+        return
+    for name in ("cover", "shuttle", "smtp", "htru2"):
         data = _loader(lab, "load")(name)
         every = max(len(data["X"]) // lab.rows(len(data["X"])) // 4, 1)
         areas = [
@@ -238,12 +262,13 @@ def _warm_starts(study: dict[str, np.ndarray], n: int) -> list[int]:
 
     from daskclust import TCLUST
 
-    rng, model, passes = np.random.default_rng(0), None, []
+    rng = np.random.default_rng(0)
+    model = None
+    passes = []
     for sample in np.unique(study["sample"]):
         rows = study["X"][study["sample"] == sample]
-        rows = rows[np.sort(rng.integers(len(rows), size=n))] + rng.normal(
-            0, 0.1, (n, rows.shape[1])
-        ).astype("f4")
+        rows = rows[np.sort(rng.integers(len(rows), size=n))]
+        rows = rows + rng.normal(0, 0.1, rows.shape).astype("f4")
         X = da.from_array(rows, (250_000, -1), name=False)
         if model is None:
             model = TCLUST(8, random_state=0).fit(X)
@@ -255,8 +280,10 @@ def _warm_starts(study: dict[str, np.ndarray], n: int) -> list[int]:
 def _select(path: Path) -> Fit:
     from daskclust import select
 
-    X, found = in_memory(path), []
-    seconds = contenders.timed(lambda: found.append(select(X, random_state=0)))
-    if not found[0].table_["converged"].all():
+    X = in_memory(path)
+    selections = []
+    seconds = contenders.timed(lambda: selections.append(select(X, random_state=0)))
+    (selection,) = selections
+    if not selection.table_["converged"].all():
         raise RuntimeError("Not every setting has converged.")
-    return Fit(found[0].best_.cluster_centers_, seconds=seconds, passes=found[0].n_passes_)
+    return Fit(selection.best_.cluster_centers_, seconds=seconds, passes=selection.n_passes_)

@@ -1,8 +1,11 @@
-"""Results as tables in performance.md, and as one chart. performance.json keeps the latest of each suite."""
+"""Write results as the tables and the chart of performance.md.
+
+performance.json keeps the latest results of each suite.
+"""
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -31,9 +34,9 @@ class Row:
 
     def verdict(self) -> str:
         """For whoever runs the benchmarks. The manual has no use for targets."""
-        return (
-            "" if self.met is None else f"target {self.target}: {'met' if self.met else 'MISSED'}"
-        )
+        if self.met is None:
+            return ""
+        return f"target {self.target}: {'met' if self.met else 'MISSED'}"
 
 
 def figure(value: float) -> str:
@@ -55,25 +58,29 @@ def contest(
     notes: str = "",
     exact: bool = True,
 ) -> Row:
-    """Our time against the fastest peer's. Goals are set for one core, and count only for an `exact` result."""
+    """Our time against the fastest peer's.
+
+    Goals are set for one core, and count only for an `exact` result.
+    """
     if not peers:
         return Row(work, cores, f"{figure(ours)} {unit}", "not run", notes=notes)
-    rival = min(
-        peers, key=lambda name: np.nan_to_num(peers[name])
-    )  # one untimed peer voids the ratio
+    # A peer whose time is NaN counts as the fastest, which voids the ratio.
+    rival = min(peers, key=lambda name: np.nan_to_num(peers[name]))
     ratio = peers[rival] / ours
     against = "; ".join(f"{name} {figure(time)} {unit}" for name, time in peers.items())
-    target, met = (
-        (f"{goal:g}×", bool(ratio >= goal and exact)) if goal and cores == 1 else ("", None)
-    )
-    return Row(work, cores, f"{figure(ours)} {unit}", against, ratio, target, met, notes, rival)
+    row = Row(work, cores, f"{figure(ours)} {unit}", against, ratio, notes=notes, rival=rival)
+    if goal and cores == 1:
+        return replace(row, target=f"{goal:g}×", met=bool(ratio >= goal and exact))
+    return row
 
 
 def publish(folder: Path, suite: str, rows: list[Row]) -> None:
-    """Replace the suite's table, or append it if the page has no markers for it, and redraw the chart."""
+    """Replace the suite's table, or append it if the page has none, and redraw the chart."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    page, store = folder / "performance.md", folder / "performance.json"
-    begin, end = f"<!-- {suite} -->", f"<!-- /{suite} -->"
+    page = folder / "performance.md"
+    store = folder / "performance.json"
+    begin = f"<!-- {suite} -->"
+    end = f"<!-- /{suite} -->"
     text = page.read_text("utf-8") if page.exists() else "# Performance\n"
     if begin not in text:
         text += f"\n{begin}{end}\n"
@@ -83,12 +90,9 @@ def publish(folder: Path, suite: str, rows: list[Row]) -> None:
     results = json.loads(store.read_text()) if store.exists() else {}
     results[suite] = [asdict(row) for row in rows]
     store.write_text(json.dumps(results, indent=1) + "\n")
-    if contests := [
-        Row(**row)
-        for stored in results.values()
-        for row in stored
-        if row["rival"] and row["ratio"] > 0
-    ]:
+    all_rows = [Row(**fields) for stored in results.values() for fields in stored]
+    contests = [row for row in all_rows if row.rival and row.ratio > 0]
+    if contests:
         _chart(contests, folder / "images" / "performance.png")
 
 

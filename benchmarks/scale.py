@@ -1,4 +1,4 @@
-"""Large fits, and the figures from which to size a cluster. These take many minutes and much disk."""
+"""Large fits, and the figures from which to size a cluster. They take long, and much disk."""
 
 import pickle
 import time
@@ -19,13 +19,16 @@ from benchmarks.passes import from_disk
 from benchmarks.report import Row, figure, mebibytes
 from benchmarks.steps import OURS
 
-CHUNK_ROWS = 60_000  # at 10 columns, just too many for two chunks to share a task
+# At 10 columns, these rows are just too many for two chunks to share a task.
+CHUNK_ROWS = 60_000
 
 
 def in_order(lab: Lab) -> Iterator[Row]:
-    path, n = lab.scratch / "rows.npy", lab.rows(100_000_000)
+    path = lab.scratch / "rows.npy"
+    n = lab.rows(100_000_000)
     truth = planted(path, n, 10, 5, shuffle=False)
-    fit, peak = lab.run(OURS, 2, partial(from_disk, path, 5)), lab.run(OURS, 2, peak_memory)
+    fit = lab.run(OURS, 2, partial(from_disk, path, 5))
+    peak = lab.run(OURS, 2, peak_memory)
     work = f"Default TCLUST fit, {n:,} × 10, stored cluster by cluster"
     yield Row(
         work,
@@ -40,11 +43,14 @@ def in_order(lab: Lab) -> Iterator[Row]:
 
 def billion(lab: Lab) -> Iterator[Row]:
     """A billion rows, with enough columns to outgrow this machine's memory."""
-    path, n, memory = lab.scratch / "rows.npy", lab.rows(10**9), psutil.virtual_memory().total
+    path = lab.scratch / "rows.npy"
+    n = lab.rows(10**9)
+    memory = psutil.virtual_memory().total
     p = int(1.1 * memory / 4e9) + 1
     truth = planted(path, n, p, 5, dtype="float32")
     fit, driver, workers = lab.once(2, partial(_on_cluster, path))
-    notes = f"{path.stat().st_size / 1e9:.1f} GB of NPY on a machine with {memory / 1e9:.1f} GB; two workers"
+    gigabytes = path.stat().st_size / 1e9
+    notes = f"{gigabytes:.1f} GB of NPY on a machine with {memory / 1e9:.1f} GB; two workers"
     yield Row(
         f"Default TCLUST fit, {n:,} × {p} float32", 2, f"{figure(fit.seconds)} s", notes=notes
     )
@@ -59,7 +65,8 @@ def _on_cluster(path: Path) -> tuple[Fit, int, int]:
 
     with local_cluster(2, "2GB", threads=1) as client:
         before = set(client.nthreads())
-        fit, peaks = from_disk(path, 5), client.run(peak_memory)
+        fit = from_disk(path, 5)
+        peaks = client.run(peak_memory)
     if set(peaks) != before:
         raise RuntimeError("A worker was restarted, and its peak memory is lost.")
     return fit, peak_memory(), max(peaks.values())
@@ -67,10 +74,8 @@ def _on_cluster(path: Path) -> tuple[Fit, int, int]:
 
 def _recovery(fit: Fit, truth: Any) -> Row:
     error = float(cdist(truth.centers, fit.centers).min(axis=1).max())
-    work, notes = (
-        "Largest distance from a planted centre to a fitted one",
-        "standard deviations are near 1",
-    )
+    work = "Largest distance from a planted centre to a fitted one"
+    notes = "standard deviations are near 1"
     return Row(work, 2, f"{error:.2g}", target="below 0.05", met=error < 0.05, notes=notes)
 
 
@@ -104,7 +109,7 @@ def _steps(method: str, n_chunks: int, steps: int) -> Fit:
 
 
 def _driver_seconds(method: str, n_chunks: int) -> float:
-    """A local cluster's scheduler runs in the driver's process, so that process's clock counts both."""
+    """The processor time of a pass in this process, which holds the driver and the scheduler."""
     from daskclust.cluster import local_cluster
 
     with local_cluster(2, threads=1):

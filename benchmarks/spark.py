@@ -1,11 +1,12 @@
-"""k-means on Parquet, beside Spark MLlib's. Spark is an optional peer: it needs Java and `pip install pyspark`.
+"""k-means on Parquet, beside Spark MLlib's. It needs Java and `pip install pyspark`.
 
     python -m benchmarks.spark glove.npy -k 1024 --threads 2
 
-The rows of the NPY file are written as Parquet, with a column of vectors, and both libraries fit that at their
-defaults. A time is the wall's. It includes reading the files, and leaves out the start of Java and a first small fit,
-in which each compiles its code. Spark keeps the rows in memory if they fit there; daskclust reads them on each pass.
-Spark uses the system's BLAS, so install OpenBLAS: it warns of libblas.so.3 when it has to do without.
+The rows of the NPY file are written as Parquet, with a column of vectors, and both libraries fit
+that at their defaults. A time is the wall's. It includes reading the files, and leaves out the
+start of Java and a first small fit, in which each compiles its code. Spark keeps the rows in memory
+if they fit there; daskclust reads them on each pass. Spark uses the system's BLAS, so install
+OpenBLAS: it warns of libblas.so.3 when it has to do without.
 """
 
 import argparse
@@ -30,7 +31,8 @@ import daskclust
 from benchmarks.contenders import our_fit
 from benchmarks.objectives import Fit, objective
 
-COLUMN, LOOPBACK = "vector", "127.0.0.1"
+COLUMN = "vector"
+LOOPBACK = "127.0.0.1"
 FILE_BYTES = 2**25
 
 
@@ -101,7 +103,9 @@ def main() -> None:
     options = parse()
     if find_spec("pyspark") is None:
         sys.exit("This benchmark needs Java and pyspark: pip install pyspark")
-    X, k, threads = np.load(options.rows, mmap_mode="r"), options.k, options.threads
+    X = np.load(options.rows, mmap_mode="r")
+    k = options.k
+    threads = options.threads
     with (
         tempfile.TemporaryDirectory(prefix="daskclust-benchmarks-", dir=options.scratch) as scratch,
         local_spark(threads, options.memory, Path(scratch)) as session,
@@ -111,18 +115,14 @@ def main() -> None:
         few = write_parquet(X[: 20 * k], Path(scratch, "few"), threads)
         folder = write_parquet(X, Path(scratch, "all"), threads)
         print(f"{len(X):,} rows of {X.shape[1]} columns, k={k:,}, threads={threads}")
-        for name, fit in {
-            "daskclust": ours,
-            f"Spark {session.version}": partial(mllib, session),
-        }.items():
+        libraries = {"daskclust": ours, f"Spark {session.version}": partial(mllib, session)}
+        for name, fit in libraries.items():
             fit(few, k)
             began = time.perf_counter()
-            found = fit(folder, k)
+            result = fit(folder, k)
             seconds = time.perf_counter() - began
-            print(
-                f"{name}: {seconds:.2f} s, {found.steps} steps, inertia {-objective(X, found):.6g}",
-                flush=True,
-            )
+            cost = -objective(X, result)
+            print(f"{name}: {seconds:.2f} s, {result.steps} steps, inertia {cost:.6g}", flush=True)
 
 
 if __name__ == "__main__":

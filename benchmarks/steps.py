@@ -15,7 +15,9 @@ from benchmarks.lab import Lab
 from benchmarks.objectives import Fit, objective, shortfall
 from benchmarks.report import Row, contest
 
-SHORT, LONG = 1, 9
+# The short fit and the long one take this many steps.
+SHORT = 1
+LONG = 9
 OURS = "daskclust"
 
 Contender = Callable[..., Fit]
@@ -26,22 +28,28 @@ def two_fits(contender: Contender, path: Path, start: Fit) -> list[Fit]:
 
 
 def step_seconds(rounds: list[list[Fit]]) -> float:
-    """The best long fit less the best short one, over the steps that were really taken between them."""
+    """The best long fit less the best short one, over the steps that were taken between them."""
     short, long = (min(fits, key=lambda fit: fit.seconds) for fits in zip(*rounds, strict=True))
     if long.steps <= short.steps:
         raise RuntimeError("A contender converged too early for its steps to be timed.")
-    if long.seconds <= short.seconds:  # lost in the noise; this meets no target
+    if long.seconds <= short.seconds:
+        # The difference is lost in the noise, and NaN meets no target.
         return math.nan
     return (long.seconds - short.seconds) / (long.steps - short.steps)
 
 
 def installed(peers: dict[str, tuple[str, Any]]) -> dict[str, Any]:
     """Of the peers, each given with its module, those that can run here."""
-    for name in [name for name, (module, _) in peers.items() if not find_spec(module)]:
-        print(
-            f"  {name} is left out: it comes with the `bench` dependency group, where it is supported"
-        )
-    return {name: peer for name, (module, peer) in peers.items() if find_spec(module)}
+    present = {}
+    for name, (module, peer) in peers.items():
+        if find_spec(module):
+            present[name] = peer
+        else:
+            print(
+                f"  {name} is left out: it comes with the `bench` dependency group, "
+                "where it is supported"
+            )
+    return present
 
 
 def tclust(lab: Lab) -> Iterator[Row]:
@@ -77,9 +85,11 @@ def soft(lab: Lab) -> Iterator[Row]:
 
 def wide(lab: Lab) -> Iterator[Row]:
     fewer = 8 if lab.quick else 1  # with few rows in many columns, a fit converges at once
-    ours, shape = partial(contenders.ours, max_ratio=1e10), (50_000, 200 // fewer, 5)
+    ours = partial(contenders.ours, max_ratio=1e10)
+    shape = (50_000, 200 // fewer, 5)
     yield from _compare(lab, "TCLUST", shape, ours, {"plain BLAS": blas.tclust}, 1, alpha=0.05)
-    ours, shape = partial(contenders.ours, method="KMeans"), (80_000, 768 // fewer, 128 // fewer)
+    ours = partial(contenders.ours, method="KMeans")
+    shape = (80_000, 768 // fewer, 128 // fewer)
     yield from _compare(lab, "k-means", shape, ours, {"plain BLAS": blas.kmeans}, 1)
 
 
@@ -92,18 +102,20 @@ def _compare(
     goal: float,
     alpha: float = 0.0,
 ) -> Iterator[Row]:
-    (n, p, k), path = shape, lab.scratch / "rows.npy"
-    n, dtype = lab.rows(n), "float32" if method == "k-means" else "float64"
+    n, p, k = shape
+    n = lab.rows(n)
+    path = lab.scratch / "rows.npy"
+    dtype = "float32" if method == "k-means" else "float64"
     start = overlapping(path, n, p, k, dtype, noise=alpha)
     calls = {
         name: partial(two_fits, each, path, start) for name, each in ({OURS: ours} | peers).items()
     }
-    rounds, X = lab.race(calls, 1), np.load(path)
+    rounds = lab.race(calls, 1)
+    X = np.load(path)
     times = {name: step_seconds(each) / n * 1e9 for name, each in rounds.items()}
     ends = [objective(X, each[0][1], alpha, method == "Soft EM") for each in rounds.values()]
-    alike = (
-        max(abs(shortfall(ends[0], end)) for end in ends) < 1e-3
-    )  # or the steps were not the same work
+    # Unless all end at the same objective, their steps were not the same work.
+    alike = max(abs(shortfall(ends[0], end)) for end in ends) < 1e-3
     yield contest(
         f"{method} step, p={p}, k={k}", 1, times.pop(OURS), times, "ns/row", goal, exact=alike
     )

@@ -1,5 +1,6 @@
-# R's side of the benchmarks. Arguments: n, p, k, steps (0 for a default fit), and three files of raw doubles:
-# the rows, the start's labels, and the result (seconds, steps, clusters, weights, centres, covariances).
+# R's side of the benchmarks. Its arguments are n, p, k, steps (0 for a default fit), and three
+# files of raw doubles: the rows, the start's labels, and the result (seconds, steps, clusters,
+# weights, centres, covariances).
 suppressMessages(library(tclust))
 arguments <- commandArgs(trailingOnly = TRUE)
 sizes <- as.integer(arguments[1:4])
@@ -21,7 +22,9 @@ if (steps > 0) {
       c("obj", "weights", "centers", "cov")
     ]
   }
-  seconds <- system.time(fits <- parallel::mclapply(seq_len(cores), share, mc.cores = cores))[["elapsed"]]
+  times <- system.time(fits <- parallel::mclapply(seq_len(cores), share, mc.cores = cores))
+  seconds <- times[["elapsed"]]
   fit <- fits[[which.max(sapply(fits, function(each) each$obj))]]
 }
-writeBin(as.double(c(seconds, steps, length(fit$weights), fit$weights, fit$centers, fit$cov)), arguments[7])
+result <- c(seconds, steps, length(fit$weights), fit$weights, fit$centers, fit$cov)
+writeBin(as.double(result), arguments[7])

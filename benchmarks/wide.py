@@ -1,6 +1,6 @@
 """The figures of docs/covariances.md: the kinds of covariance, and rows with gaps.
 
-Everything runs on one thread and is timed by the processor's clock, beside its peer in the same run.
+Everything runs on one thread and is timed by the processor's clock, in one run with its peer.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import tracemalloc
 import warnings
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import dask
 import dask.array as da
@@ -42,12 +43,15 @@ def timed(call, *arguments):
 
 
 def step_seconds(make, X, steps=4, rounds=3):
-    """The difference between a short fit and a long one from the same start, over the steps between them."""
-    fits = [[timed(make(max_iter=each).fit, X) for each in (1, 1 + steps)] for _ in range(rounds)]
-    (first, short), (last, long) = (
-        min(each, key=lambda fit: fit[1]) for each in zip(*fits, strict=True)
-    )
-    return (long - short) / (last.n_iter_ - first.n_iter_)
+    """A long fit less a short one from the same start, over the steps between them."""
+    short_fits = []
+    long_fits = []
+    for _ in range(rounds):
+        short_fits.append(timed(make(max_iter=1).fit, X))
+        long_fits.append(timed(make(max_iter=1 + steps).fit, X))
+    short, short_seconds = min(short_fits, key=lambda fit: fit[1])
+    long, long_seconds = min(long_fits, key=lambda fit: fit[1])
+    return (long_seconds - short_seconds) / (long.n_iter_ - short.n_iter_)
 
 
 def cloud(n, p, k, dtype=float):
@@ -74,12 +78,16 @@ def mixture(_):
                 init_params="random_from_data",
                 tol=0,
             )
-            a, b = step_seconds(ours, X, 8), step_seconds(theirs, X, rounds=2)
-            yield f"{kind}, p={p}, k={k}: {a / n * 1e9:,.0f} ns a row, {b / a:.1f}× GaussianMixture's speed"
+            seconds = step_seconds(ours, X, 8)
+            peer_seconds = step_seconds(theirs, X, rounds=2)
+            yield (
+                f"{kind}, p={p}, k={k}: {seconds / n * 1e9:,.0f} ns a row, "
+                f"{peer_seconds / seconds:.1f}× GaussianMixture's speed"
+            )
 
 
 def sweep_cost(X, centers, **kind):
-    """The seconds a row and the peak bytes of scoring, trimming and summing, without the update's fixed cost."""
+    """The seconds a row and the peak bytes of scoring, trimming and summing, with no update."""
     family = TCLUST(**kind)._parameters().family(np.ones(X.shape[1]))
     models = family.from_centers(centers[None].astype(float), Setting(len(centers), 0.0, 12.0), X)
     band = (-np.inf, 0), (-np.inf, 0)
@@ -92,100 +100,127 @@ def sweep_cost(X, centers, **kind):
 
 
 def growth(_):
-    """Time and memory against the number of columns, and a low-rank step beside a full one. k=20."""
+    """Time and memory against the columns, and a low-rank step beside a full one, at k=20."""
     for kind in {"covariance": "diag"}, LOWRANK:
         for p in 200, 2000:
             X, centers = cloud(10_000, p, 20, np.float32)
             sweep_cost(X[:50], centers, **kind)  # loads the kernels
             seconds, peak = sweep_cost(X, centers, **kind)
-            yield f"{kind['covariance']}, p={p}: {seconds * 1e6:.1f} µs a row, {peak / 2**20:.1f} MiB"
+            name = kind["covariance"]
+            yield f"{name}, p={p}: {seconds * 1e6:.1f} µs a row, {peak / 2**20:.1f} MiB"
     X, centers = cloud(4000, 768, 20, np.float32)
-    full, low = (sweep_cost(X, centers, **kind)[0] for kind in ({}, LOWRANK))
-    yield f"p=768: {full * 1e6:.0f} µs a row with full covariances, {low * 1e6:.0f} with rank 8: {full / low:.0f}×"
+    full, _ = sweep_cost(X, centers)
+    low, _ = sweep_cost(X, centers, **LOWRANK)
+    yield (
+        f"p=768: {full * 1e6:.0f} µs a row with full covariances, "
+        f"{low * 1e6:.0f} with rank 8: {full / low:.0f}×"
+    )
+
+
+def write_subspaces(path, n, p, k, rank, chunk_rows=5000):
+    """Write float32 clusters that each have `rank` long axes, amid noise. Return the labels."""
+    rng = np.random.default_rng(0)
+    axes = rng.normal(size=(k, rank, p)) / 3
+    centers = rng.normal(size=(k, p)) / 3
+    labels = []
+    with path.open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (n, p)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for _ in range(n // chunk_rows):
+            y = rng.integers(-1, k, size=chunk_rows)
+            X = rng.standard_normal((chunk_rows, p), np.float32)
+            for j in range(k):
+                X[y == j] += centers[j] + rng.normal(size=((y == j).sum(), rank)) @ axes[j]
+            X[y < 0] *= 3
+            file.write(X)
+            labels.append(y)
+    return np.concatenate(labels)
 
 
 def memory(_):
-    """A default fit of 1M × 768 float32 from a file. Run it by itself, since the peak is the process's."""
-    (n, p, k, rank), rng = (1_000_000, 768, 20, 8), np.random.default_rng(0)
-    axes, centers, truth = rng.normal(size=(k, rank, p)) / 3, rng.normal(size=(k, p)) / 3, []
+    """A default fit of 1M × 768 float32 from a file. Run it alone: the peak is the process's."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.npy"
-        with path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "<f4", "fortran_order": False, "shape": (n, p)}
-            )
-            for _ in range(n // 5000):
-                y, X = rng.integers(-1, k, size=5000), rng.standard_normal((5000, p), np.float32)
-                for j in range(k):
-                    X[y == j] += centers[j] + rng.normal(size=((y == j).sum(), rank)) @ axes[j]
-                X[y < 0] *= 3
-                file.write(X)
-                truth.append(y)
+        truth = write_subspaces(path, n=1_000_000, p=768, k=20, rank=8)
         with dask.config.set(scheduler="threads", num_workers=2):
-            model, seconds = timed(
-                TCLUST(k, max_ratio=1e3, random_state=0, **LOWRANK).fit, read(path)
-            )
-            index = adjusted_rand_score(np.concatenate(truth), model.labels_.compute())
-    yield f"{peak_memory() / 2**30:.2f} GiB, {seconds:.0f} s, {model.n_passes_} passes, adjusted Rand index {index:.3f}"
+            model = TCLUST(20, max_ratio=1e3, random_state=0, **LOWRANK)
+            _, seconds = timed(model.fit, read(path))
+            index = adjusted_rand_score(truth, model.labels_.compute())
+    yield (
+        f"{peak_memory() / 2**30:.2f} GiB, {seconds:.0f} s, {model.n_passes_} passes, "
+        f"adjusted Rand index {index:.3f}"
+    )
 
 
 def gaps(_):
-    """Planted clusters with 30% of their cells missing, and a step with gaps in a tenth of the rows. p=10, k=5."""
+    """Planted clusters with 30% of their cells missing, and the cost of a step. p=10, k=5."""
     rng = np.random.default_rng(0)
     X, y, truth = make_contaminated(100_000, 10, 5, 0.05, random_state=0)
     X, y = da.compute(X, y)
-    gappy = np.where(rng.random(X.shape) < 0.3, np.nan, X)
-    lacking = np.isnan(gappy).sum(axis=1)
-    for name, rows in ("complete", X), ("with gaps", gappy):
-        model = TCLUST(5, missing="partial", random_state=0).fit(rows)
-        order = np.linalg.norm(truth.centers[:, None] - model.cluster_centers_, axis=2).argmin(
-            axis=1
-        )
-        volume = (
-            np.trace(
-                model.covariances_[order] @ np.linalg.inv(truth.covariances), axis1=1, axis2=2
-            ).mean()
-            / 10
-        )
-        yield (
-            f"{name}: adjusted Rand index {adjusted_rand_score(y, model.labels_):.3f}, "
-            f"{(model.labels_[y < 0] == -1).mean():.1%} of the noise trimmed, centres within "
-            f"{np.abs(model.cluster_centers_[order] - truth.centers).max():.3f}, variances {volume:.3f} of the true"
-        )
+    incomplete = np.where(rng.random(X.shape) < 0.3, np.nan, X)
+    yield f"complete: {recovery(X, y, truth)}"
+    yield f"with gaps: {recovery(incomplete, y, truth)}"
+    yield from good_rows_trimmed(incomplete, y)
+    yield from cost_of_missing_cells(rng)
+
+
+def recovery(X, y, truth):
+    """How near a fit comes to the planted labels `y` and their parameters."""
+    model = TCLUST(5, missing="partial", random_state=0).fit(X)
+    distances = np.linalg.norm(truth.centers[:, None] - model.cluster_centers_, axis=2)
+    order = distances.argmin(axis=1)
+    error = np.abs(model.cluster_centers_[order] - truth.centers).max()
+    ratios = model.covariances_[order] @ np.linalg.inv(truth.covariances)
+    variance_ratio = np.trace(ratios, axis1=1, axis2=2).mean() / X.shape[1]
+    return (
+        f"adjusted Rand index {adjusted_rand_score(y, model.labels_):.3f}, "
+        f"{(model.labels_[y < 0] == -1).mean():.1%} of the noise trimmed, "
+        f"centres within {error:.3f}, variances {variance_ratio:.3f} of the true"
+    )
+
+
+def good_rows_trimmed(X, y):
+    """Whether a row's missing cells change its chance of being trimmed."""
+    n_missing = np.isnan(X).sum(axis=1)
     for method in TCLUST, TrimmedKMeans:
-        trimmed = method(5, alpha=0.1, missing="partial", random_state=0).fit(gappy).labels_ == -1
-        shares = ", ".join(
-            f"{trimmed[(y >= 0) & (lacking == each)].mean():.1%}" for each in range(8)
+        trimmed = method(5, alpha=0.1, missing="partial", random_state=0).fit(X).labels_ == -1
+        shares = [trimmed[(y >= 0) & (n_missing == count)].mean() for count in range(8)]
+        yield (
+            f"{method.__name__}, alpha=0.1: good rows trimmed, by missing cells from 0 to 7: "
+            + ", ".join(f"{share:.1%}" for share in shares)
         )
-        yield f"{method.__name__}, alpha=0.1: good rows trimmed, by missing cells from 0 to 7: {shares}"
+
+
+def cost_of_missing_cells(rng):
+    """A step with missing="partial", on complete rows and with cells missing in a tenth of them."""
     X, centers = cloud(1_000_000, 10, 5)
-    gappy = np.where((rng.random(X.shape) < 0.3) & (rng.random((len(X), 1)) < 0.1), np.nan, X)
+    is_missing = (rng.random(X.shape) < 0.3) & (rng.random((len(X), 1)) < 0.1)
+    incomplete = np.where(is_missing, np.nan, X)
     for method in TCLUST, TrimmedKMeans, KMeans:
         plain = step_seconds(stepper(centers, method), X, 8)
-        same, partly = (
-            step_seconds(stepper(centers, method, missing="partial"), each, 8)
-            for each in (X, gappy)
+        make = stepper(centers, method, missing="partial")
+        on_complete = step_seconds(make, X, 8)
+        on_incomplete = step_seconds(make, incomplete, 8)
+        yield (
+            f"{method.__name__} step: {on_complete / plain:.2f}× on complete data, "
+            f"{on_incomplete / plain:.2f}× with gaps"
         )
-        yield f"{method.__name__} step: {same / plain:.2f}× on complete data, {partly / plain:.2f}× with gaps"
 
 
 def clouds(options):
-    """ndvi, whose cloudy cells are missing: the cells that a pixel has, beside skipping and filling by the mean."""
+    """ndvi, whose cloudy cells are missing: using the others, skipping, and filling by the mean."""
     data = np.load(options.reference / "real" / "ndvi.npz")
-    X, y = np.where(data["cloud"], np.nan, data["X"].astype("f4")), data["y"]
-    seen = X[
-        :, ~data["cloud"].all(axis=0)
-    ]  # skipping and filling can do nothing with a date that is all cloud
+    X = np.where(data["cloud"], np.nan, data["X"].astype("f4"))
+    y = data["y"]
+    # Skipping and filling can do nothing with a date that is all cloud.
+    seen = X[:, ~data["cloud"].all(axis=0)]
     ways = {
         "partial": X,
         "skip": seen,
         "raise": np.where(np.isnan(seen), np.nanmean(seen, axis=0), seen),
     }
-    for name, method in (
-        ("KMeans", KMeans),
-        ("TCLUST", TCLUST),
-        ("rank 8", partial(TCLUST, **LOWRANK)),
-    ):
+    methods = {"KMeans": KMeans, "TCLUST": TCLUST, "rank 8": partial(TCLUST, **LOWRANK)}
+    for name, method in methods.items():
         for missing, rows in ways.items():
             if missing == "skip" and np.isnan(rows).any(axis=1).all():
                 yield f"{name}, skip: no pixel is left"
@@ -193,52 +228,74 @@ def clouds(options):
             fits = [
                 method(5, missing=missing, random_state=seed).fit(rows).labels_ for seed in range(3)
             ]
-            index = np.mean([adjusted_rand_score(y[y >= 0], each[y >= 0]) for each in fits])
+            index = np.mean([adjusted_rand_score(y[y >= 0], labels[y >= 0]) for labels in fits])
             way = "filled by the mean" if missing == "raise" else missing
-            yield f"{name}, {way}: {(fits[0] != -2).sum():,} pixels labelled, adjusted Rand index {index:.3f}"
+            n_labelled = (fits[0] != -2).sum()
+            yield f"{name}, {way}: {n_labelled:,} pixels labelled, adjusted Rand index {index:.3f}"
+
+
+class RealSet(NamedTuple):
+    """Rows, their classes, and the parameters with which to fit them."""
+
+    X: np.ndarray
+    y: np.ndarray
+    k: int
+    rank: int
+    alpha: float
+
+
+def real_sets(options):
+    sys.path.append(str(options.reference / "real"))
+    import real_data
+
+    folder = options.reference / "tclust" / "data"
+    X = np.loadtxt(folder / "LG5data.csv", delimiter=",", skiprows=1)
+    y = np.loadtxt(folder / "LG5data.labels.csv", delimiter=",", skiprows=1)
+    # One of its labels marks the noise.
+    sets = {"LG5data": RealSet(X, y, k=len(np.unique(y)) - 1, rank=2, alpha=0.1)}
+
+    pines = real_data.load("pines")
+    has_class = pines["y"] >= 0
+    y = pines["y"][has_class]
+    sets["pines"] = RealSet(pines["X"][has_class], y, k=len(np.unique(y)), rank=8, alpha=0.05)
+
+    if options.fashion_labels:
+        X = real_data.vectors("fashion")[-10_000:]
+        y = np.load(options.fashion_labels)
+        sets["fashion"] = RealSet(X, y, k=len(np.unique(y)), rank=8, alpha=0.05)
+    return sets
+
+
+def models_for(data):
+    """The models to compare on a set, by name."""
+    our_kinds = ["spherical", "diag"]
+    peer_kinds = ["diag"]
+    # With more columns, as on fashion, whole matrices take many minutes.
+    if data.X.shape[1] <= 200:
+        our_kinds.append("tied")
+        peer_kinds.append("full")
+
+    ours = partial(TCLUST, data.k, alpha=data.alpha, random_state=0)
+    models = {"KMeans": KMeans(data.k, random_state=0)}
+    for kind in our_kinds:
+        models[kind] = ours(covariance=kind)
+    models["lowrank"] = ours(covariance="lowrank", rank=data.rank)
+    for kind in peer_kinds:
+        mixture = GaussianMixture(data.k, covariance_type=kind, random_state=0)
+        models[f"GaussianMixture, {kind}"] = mixture
+    return models
 
 
 def real(options):
     """Agreement with the data's own classes. Rows that a method trims count as one more cluster."""
-    sys.path.append(str(options.reference / "real"))
-    import real_data
-
-    folder, pines = options.reference / "tclust" / "data", real_data.load("pines")
-    lg5 = (
-        np.loadtxt(folder / f"LG5data{end}.csv", delimiter=",", skiprows=1)
-        for end in ("", ".labels")
-    )
-    sets = {
-        "LG5data": (*lg5, 2, 0.1),
-        "pines": (*(pines[each][pines["y"] >= 0] for each in "Xy"), 8, 0.05),
-    }
-    if options.fashion_labels:
-        sets["fashion"] = (
-            real_data.vectors("fashion")[-10_000:],
-            np.load(options.fashion_labels),
-            8,
-            0.05,
-        )
-    for name, (X, y, rank, alpha) in sets.items():
-        k = len(np.unique(y)) - (name == "LG5data")  # whose noise has a label
-        ours = partial(TCLUST, k, alpha=alpha, random_state=0)
-        methods = {"KMeans": KMeans(k, random_state=0)}
-        matrices = X.shape[1] <= 200  # on fashion they take many minutes
-        methods |= {
-            kind: ours(covariance=kind) for kind in ("spherical", "diag", "tied")[: 2 + matrices]
-        }
-        methods["lowrank"] = ours(covariance="lowrank", rank=rank)
-        for kind in ("diag", "full")[: 1 + matrices]:
-            methods[f"GaussianMixture, {kind}"] = GaussianMixture(
-                k, covariance_type=kind, random_state=0
-            )
-        for method, model in methods.items():
-            labels, seconds = timed(
-                model.fit_predict, X.astype(float) if "Gaussian" in method else X
-            )
-            yield f"{name}, {method}: adjusted Rand index {adjusted_rand_score(y, labels):.3f}, {seconds:.1f} s"
+    for name, data in real_sets(options).items():
+        for method, model in models_for(data).items():
+            X = data.X.astype(float) if isinstance(model, GaussianMixture) else data.X
+            labels, seconds = timed(model.fit_predict, X)
+            index = adjusted_rand_score(data.y, labels)
+            yield f"{name}, {method}: adjusted Rand index {index:.3f}, {seconds:.1f} s"
         if options.rscript:
-            yield f"{name}, rlg: {rlg(options, X, y, k, rank, alpha)}"
+            yield f"{name}, rlg: {rlg(options, *data)}"
 
 
 def rlg(options, X, y, k, rank, alpha):
@@ -272,9 +329,8 @@ def main():
     options = parser.parse_args()
     if {"clouds", "real"} & set(options.suites) and not options.reference:
         parser.error("clouds and real need --reference")
-    warnings.simplefilter(
-        "ignore", UserWarning
-    )  # the fits that time a step are cut short, on data with no clusters
+    # The fits that time a step are cut short, on data with no clusters, and warn of both.
+    warnings.simplefilter("ignore", UserWarning)
     with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
         for name in options.suites:
             print(f"\n{name}", flush=True)

@@ -118,10 +118,7 @@ def run(
     computing: Computing,
 ) -> None:
     """Find clusters; write model.json, the labels and report.html."""
-    if settings.n_init and search.init not in (None, _USUAL_START):
-        raise ValueError("--n-init does not go with --init, which is the only start.")
-    if stability and weights:
-        raise ValueError("--stability counts all rows equally, and so does not go with --weights.")
+    _check_flags(settings, search, weights, stability)
 
     from daskclust.cli import display
     from daskclust.cli.job import open_job
@@ -162,3 +159,12 @@ def run(
         model = with_names(model, output.names)
         written = write_fit(job, model, with_stability=stability)
     print_fit(job, written)
+
+
+def _check_flags(
+    settings: Settings, search: SearchFlags, weights: str | None, stability: bool | None
+) -> None:
+    if settings.n_init and search.init not in (None, _USUAL_START):
+        raise ValueError("--n-init does not go with --init, which is the only start.")
+    if stability and weights:
+        raise ValueError("--stability counts all rows equally, and so does not go with --weights.")
