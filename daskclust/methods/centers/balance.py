@@ -1,82 +1,138 @@
-"""Centres of which none is the nearest to too many rows."""
+"""A bound on the sizes of the clusters, under which each row still has its nearest centre.
+
+Only the centres may change, then. Clusters that are far too large are split, with the centres of
+the smallest. After that, centres move so that the borders of the large clusters shift inwards.
+Copies of one row cannot be parted, so the bound cannot always be kept.
+"""
 
 import numpy as np
 
 from daskclust.families.directions import unit_length
 from daskclust.maths.records import Array, sum_by
-from daskclust.methods.centers.partition import Partition
+from daskclust.methods.centers.partition import Partition, Worth
 
-SLACK = 0.05  # by which a size may exceed its bound
-MOST_SPLITTINGS = 64
-SHIFTED = 1.4  # times the bound: up to this size, to shift a cluster's borders costs less than to split it
-SHIFTS = 6  # of the borders, after which the rows look at all the centres again
-PATIENCE = 6  # such looks without a smaller largest cluster
+# A size may exceed its bound by this share.
+SLACK = 0.05
+# Large clusters are split in at most this many rounds.
+MOST_SPLIT_ROUNDS = 64
+# Up to this many times the bound, shifting a cluster's borders costs less than splitting it.
+SHIFTABLE_RATIO = 1.4
+# The borders shift this many times before the rows look at all the centres again.
+SHIFTS_A_LOOK = 6
+# Shifting ends after this many looks in a row at which the largest cluster has not shrunk by 1%.
+PATIENCE = 6
 
 
 def balance(partition: Partition, most_size: float) -> None:
-    """Split the clusters that are too large, and then move their borders. Copies of a row cannot be parted."""
-    for _ in range(MOST_SPLITTINGS):
+    """Move the centres until no cluster weighs much more than `most_size`, if that can be done.
+
+    Afterwards the centres are no longer the means of their rows.
+    """
+    _split_large_clusters(partition, most_size)
+    partition.recompute_centers()
+    _shrink_large_clusters(partition, most_size)
+
+
+def _split_large_clusters(partition: Partition, most_size: float) -> None:
+    """Split the clusters above the bound with the centres of the smallest, whatever that costs."""
+    for _ in range(MOST_SPLIT_ROUNDS):
         partition.sweep()
-        n_large = int(np.count_nonzero(_surplus(partition, most_size)))
-        if partition.sizes().max() <= SHIFTED * most_size or not partition.relocate(
-            n_large, most_size=most_size
-        ):
+        sizes = partition.sizes()
+        if sizes.max() <= SHIFTABLE_RATIO * most_size:
+            break
+        is_large = sizes > most_size
+        worth, sides = partition.appraise(int(is_large.sum()), priorities=sizes)
+        # If inertia were the judge, the halves of a dense cluster would be the first to go again.
+        can_be_split = worth.gains > 0
+        gains = np.where(is_large & can_be_split, sizes / 2, 0.0)
+        gain = partition.relocate(Worth(losses=sizes, gains=gains, heirs=worth.heirs), sides)
+        if not gain:
             break
         partition.list_nearby()
         partition.sweep()
-    partition.recompute_centers()
-    best, least, idle = partition.centers.copy(), np.inf, 0
+
+
+def _shrink_large_clusters(partition: Partition, most_size: float) -> None:
+    """Shift borders while that helps, and keep the centres whose largest cluster was smallest."""
+    best_centers = partition.centers.copy()
+    best_size = np.inf
+    idle_looks = 0
     while True:
         partition.list_all(thorough=True)
         partition.assign()
-        largest = partition.sizes().max()
-        idle = 0 if largest < 0.99 * least else idle + 1
-        if largest < least:
-            best, least = partition.centers.copy(), largest
-        if least <= most_size * (1 + SLACK / 2) or idle == PATIENCE:
+        largest_size = partition.sizes().max()
+        if largest_size < 0.99 * best_size:
+            idle_looks = 0
+        else:
+            idle_looks += 1
+        if largest_size < best_size:
+            best_centers = partition.centers.copy()
+            best_size = largest_size
+        if best_size <= most_size * (1 + SLACK / 2) or idle_looks == PATIENCE:
             break
-        for _ in range(SHIFTS):
-            _shift_borders(partition, _surplus(partition, most_size))
+        for _ in range(SHIFTS_A_LOOK):
+            _shift_borders(partition, most_size)
             partition.assign()
-    partition.centers[:] = best
+    partition.centers[:] = best_centers
 
 
-def _surplus(partition: Partition, most_size: float) -> Array:
-    return np.maximum(partition.sizes() - most_size, 0)
+def _shift_borders(partition: Partition, most_size: float) -> None:
+    """Let the rows that large clusters can best spare push their own centre, and pull their second.
 
-
-def _shift_borders(partition: Partition, surplus: Array) -> None:
-    """Let the rows that large clusters can best spare push their own centre, and pull their second (Kohonen 1990)."""
-    n, sizes = partition.n, partition.sizes()
-    own, second = partition.labels[:n], partition.runners_up[:n]
-    # Two large clusters would only hand the same rows to and fro.
-    at = np.flatnonzero(
-        (np.append(surplus, 0)[own] > 0) & (np.append(surplus, np.inf)[second] < surplus[own] / 2)
-    )
-    if not len(at):
+    This is the update of learning vector quantisation (Kohonen 1990).
+    """
+    sizes = partition.sizes()
+    rows = _rows_to_hand_over(partition, surpluses=np.maximum(sizes - most_size, 0))
+    if not len(rows):
         return
-    at = at[np.lexsort((partition.leads[at], partition.labels[at]))]
-    labels, weights = partition.labels[at], partition.weights[at]
-    before = weights.cumsum() - weights
-    at = at[before - before[np.searchsorted(labels, labels)] < surplus[labels]]
-    rows, centers = (
-        partition.sample.codes[at] * partition.sample.factors[at, None],
-        partition.centers,
-    )
-    labels, seconds = partition.labels[at], partition.runners_up[at]
-    weights, k = partition.weights[at], partition.k
-    pulls = weights / (sizes + np.bincount(seconds, weights, k))[seconds]
-    pulls = sum_by(seconds, (rows - centers[seconds]) * pulls[:, None], k)
-    away = sum_by(
-        labels,
-        (centers[labels] - rows) * (weights / np.bincount(labels, weights)[labels])[:, None],
-        k,
-    )
-    if partition.spherical:  # a step along the centre itself would be undone
-        away -= centers * np.einsum("ij,ij->i", away, centers)[:, None]
-    # A step t away from rows at a mean offset m adds 2tm + t² to their squares. That is to use up half their lead.
-    leads, offsets = np.zeros(k), np.linalg.norm(away, axis=1).clip(1e-12)
-    np.maximum.at(leads, labels, partition.leads[at])
-    centers += pulls / 2 + away * (np.sqrt(offsets**2 + leads / 2) / offsets - 1)[:, None]
+    points = partition.sample.codes[rows] * partition.sample.factors[rows, None]
+    pulls = _pulls(partition, rows, points, sizes)
+    pushes = _pushes(partition, rows, points)
+    partition.centers += pulls / 2 + pushes
     if partition.spherical:
-        centers[:] = np.nan_to_num(unit_length(centers))
+        partition.centers[:] = np.nan_to_num(unit_length(partition.centers))
+
+
+def _rows_to_hand_over(partition: Partition, surpluses: Array) -> Array:
+    """Choose from each large cluster the rows with the least margins, as many as its surplus."""
+    # TRIMMED is -1, and so reads the appended entry. Such a row neither leaves nor is taken.
+    own_surpluses = np.append(surpluses, 0)[partition.labels[: partition.n]]
+    second_surpluses = np.append(surpluses, np.inf)[partition.runners_up[: partition.n]]
+    # Two clusters with like surpluses would only hand the same rows to and fro.
+    rows = np.flatnonzero((own_surpluses > 0) & (second_surpluses < own_surpluses / 2))
+
+    rows = rows[np.lexsort((partition.margins[rows], partition.labels[rows]))]
+    labels = partition.labels[rows]
+    weights = partition.weights[rows]
+    weight_before = weights.cumsum() - weights
+    first_of_cluster = np.searchsorted(labels, labels)
+    weight_before_in_cluster = weight_before - weight_before[first_of_cluster]
+    return rows[weight_before_in_cluster < surpluses[labels]]
+
+
+def _pulls(partition: Partition, rows: Array, points: Array, sizes: Array) -> Array:
+    """Return how each centre would move if it took in the `rows` whose second choice it is."""
+    takers = partition.runners_up[rows]
+    weights = partition.weights[rows]
+    new_sizes = sizes + np.bincount(takers, weights, partition.k)
+    shares = weights / new_sizes[takers]
+    return sum_by(takers, (points - partition.centers[takers]) * shares[:, None], partition.k)
+
+
+def _pushes(partition: Partition, rows: Array, points: Array) -> Array:
+    """Return the step of each centre away from its `rows` that uses up half their widest margin."""
+    centers = partition.centers
+    labels = partition.labels[rows]
+    weights = partition.weights[rows]
+    shares = weights / np.bincount(labels, weights)[labels]
+    away = sum_by(labels, (centers[labels] - points) * shares[:, None], partition.k)
+    if partition.spherical:
+        # A step along the centre itself would be undone when it gets unit length again.
+        away -= centers * np.einsum("ij,ij->i", away, centers)[:, None]
+
+    margins = np.zeros(partition.k)
+    np.maximum.at(margins, labels, partition.margins[rows])
+    # A step t away from rows at the mean offset m adds 2tm + t² to their squared distances.
+    # That is half the margin if t = √(m² + margin / 2) − m.
+    offsets = np.linalg.norm(away, axis=1).clip(1e-12)
+    return away * (np.sqrt(offsets**2 + margins / 2) / offsets - 1)[:, None]

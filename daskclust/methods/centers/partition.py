@@ -1,8 +1,21 @@
-"""Rows divided among many clusters, and the moves that improve the division."""
+"""Rows divided among many clusters, and the moves that improve the division.
 
+A row x of weight w adds w |x − c|² m / (m + w) to the inertia by joining a cluster with the centre
+c and the mass m, and saves w |x − c|² m / (m − w) by leaving it. These exact gains count how the
+centre follows the row (Hartigan and Wong 1979), so they find moves that Lloyd's steps miss. A sweep
+compares them among each row's candidates, which are a short list of the centres near it.
+
+Under trimming, a row whose lowest cost exceeds the cut has no cluster. Rows move before the costs
+of later rows are known, so a sweep uses the cut that the one before it left. The fit's own cut is
+found afterwards, by the exact passes.
+
+The loops over rows are in `kernels/partition.py` and `kernels/candidates.py`.
+"""
+
+import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,293 +30,456 @@ from daskclust.kernels.screen import Screen, bytes_suit, pack_screen
 from daskclust.kernels.simd import LINE
 from daskclust.maths.records import TRIMMED, Array
 
-# Candidates on a row's list; twice as many from this k, where a new list is dear.
-WIDTH, WIDER_FROM = 8, 2**14
-WIDE_COLUMNS = 32  # from here, a cluster of few rows fits them far better than it fits rows to come
-NEARBY = (
-    128  # centres among which a cluster's rows look for candidates, between looks at all of them
-)
-# Each group of centres can put only one on a row's list. Smaller groups would miss fewer, and take longer.
-GROUPS, LARGEST_GROUP = 64, 32
-BATCHES = 8  # in a sweep. The centres move after each
-THREAD_WORK = 2**20  # multiplications that are worth waking a thread for
-EVERY_ROW = np.empty(0)  # in the place of drifts
-DRIFT = 1.0  # a centre's move changes a row's lead by at most 2 × the move × its distance, and seldom by more than this
-# On the worth of a cluster of one row. In many columns it fits that row, and hardly any row to come.
+# Each row lists this many candidates.
+N_CANDIDATES = 8
+# From this many centres it lists twice as many, since a new list is then dear.
+LONG_LIST_CENTERS = 2**14
+# Between looks at all the centres, a cluster's rows find their candidates among this many.
+N_NEARBY = 128
+# Centres are screened in about this many groups, of which each can put only one on a row's list.
+N_GROUPS = 64
+# A group has at most this many centres. Smaller groups would miss fewer, and take longer.
+LARGEST_GROUP = 32
+# A sweep takes the rows in this many batches, and the centres move after each.
+N_BATCHES = 8
+# It is worth waking a thread for this many multiplications.
+THREAD_WORK = 2**20
+# A centre's move changes a row's margin by at most twice the move times the row's distance, and
+# seldom by more than this many times.
+DRIFT_FACTOR = 1.0
+# A sweep that is given this in the place of the centres' drifts looks at every row.
+NO_DRIFTS = np.empty(0)
+# From this many columns, a cluster of few rows fits them far better than it fits rows to come.
+WIDE_COLUMNS = 32
+# So in such columns, the worth of a cluster of one row is multiplied by this.
 LONE_DISCOUNT = 0.5
-LONE_ROWS = 8  # with fewer for each centre, clusters of one row are to be expected
-RESOLUTION = 0.01  # the share of the mean squared distance that a code's rounding may amount to
-COARSE_SHARE = 0.05  # of the rows, which may have coarser codes: far outliers do
+# There is no discount with fewer rows than this for each centre, where lone rows are expected.
+LONE_ROWS = 8
+# A code is coarse if its squared rounding error exceeds this share of the mean squared distance.
+RESOLUTION = 0.01
+# This share of the rows may have coarse codes, as far outliers do.
+COARSE_SHARE = 0.05
+
+Result = TypeVar("Result")
 
 
 class Worth(NamedTuple):
     """What the inertia would do if each cluster were removed, or split."""
 
-    losses: Array
-    gains: Array
-    heirs: Array  # a cluster that would take a removed one's rows
+    losses: Array  # (k,) The inertia would rise by this much without the cluster.
+    gains: Array  # (k,) It would fall by this much if the cluster were split.
+    heirs: Array  # (k,) This cluster would take some of the removed one's rows.
 
     def twins(self) -> Array:
-        """For each cluster that is worth a split, the one to remove for it; -1 for the others."""
+        """Return for each cluster the one to remove so that it can be split, or -1 if none pays."""
+        cheapest_first = np.argsort(self.losses, kind="stable")
+        richest_first = np.argsort(-self.gains, kind="stable")
+        is_busy = np.zeros(len(self.losses), bool)
         twins = np.full(len(self.losses), -1, np.int32)
-        orders = np.argsort(self.losses, kind="stable"), np.argsort(-self.gains, kind="stable")
-        pair_up(*orders, *self, np.zeros(len(twins), bool), twins)
+        pair_up(cheapest_first, richest_first, self.losses, self.gains, self.heirs, is_busy, twins)
         return twins
 
 
 class Partition:
-    """The first `n` rows of a sample, each in one of k clusters or trimmed. Each centre is the mean of its rows."""
+    """The first `n` rows of a sample, of which each is in one of k clusters or is trimmed.
+
+    Each centre is the mean of its rows, or their direction if `spherical`. The arrays have room
+    for the whole sample, and are only ever changed in place.
+
+    Attributes
+    ----------
+    centers : (k, p padded to whole lines)
+        The centres, in the coordinates of the codes.
+    mass, counts : (k,)
+        The weight and the number of each cluster's rows. If `spherical`, the mass is the length of
+        their weighted sum.
+    weights, labels : (rows,)
+        The weight for which each row stands, and its cluster or TRIMMED.
+    candidates : (rows, n_candidates)
+        The clusters among which each row chooses.
+    costs, runners_up, margins : (rows,)
+        What the last sweep found for each row: what it adds to the inertia, its second choice, and
+        how much more that choice or trimming would add.
+    cut : float
+        The cost above which a row is trimmed.
+    """
 
     def __init__(
         self,
         sample: CompressedRows,
-        p: int,
         centers: Array,
+        p: int,
         alpha: float,
         spherical: bool,
         rng: np.random.Generator,
     ) -> None:
-        self.sample, self.p, self.alpha, self.spherical, self.rng = sample, p, alpha, spherical, rng
-        self.k, self.n, self.cut, size = len(centers), 0, np.inf, len(sample)
-        self.width = WIDTH if self.k < WIDER_FROM else 2 * WIDTH
-        self.weights, self.labels = np.ones(size), np.full(size, TRIMMED, np.int32)
+        self.sample = sample
+        self.p = p
+        self.alpha = alpha
+        self.spherical = spherical
+        self.rng = rng
+        self.k = len(centers)
+        self.n = 0
+        self.cut = np.inf
+
         self.centers = scratch((self.k, sample.codes.shape[1]), np.float32)
         self.centers[:] = padded(centers, LINE, 0.0)
-        self.mass, self.counts = np.zeros(self.k), np.zeros(self.k, np.int64)
-        self.candidates = np.full((size, self.width), -1, np.int32)
-        # For each row: what it adds to the inertia, its second choice, and what that or trimming would add more.
-        self.costs, self.runners_up, self.leads = (
-            np.zeros(size),
-            np.zeros(size, np.int32),
-            np.zeros(size),
-        )
-        self._rows = sample.codes, sample.factors, self.weights, self.labels
-        self._clusters = self.centers, self.mass, self.counts
+        self.mass = np.zeros(self.k)
+        self.counts = np.zeros(self.k, np.int64)
+
+        size = len(sample)
+        self.n_candidates = N_CANDIDATES if self.k < LONG_LIST_CENTERS else 2 * N_CANDIDATES
+        self.weights = np.ones(size)
+        self.labels = np.full(size, TRIMMED, np.int32)
+        self.candidates = np.full((size, self.n_candidates), -1, np.int32)
+        self.costs = np.zeros(size)
+        self.runners_up = np.zeros(size, np.int32)
+        self.margins = np.zeros(size)
+
+        # The kernels take the arrays in these plain tuples.
+        self._coded_rows = (sample.codes, sample.factors)
+        self._rows = (sample.codes, sample.factors, self.weights, self.labels)
+        self._clusters = (self.centers, self.mass, self.counts)
+        self._choices = (self.costs, self.runners_up, self.margins)
+
+    # Figures
+
+    def loss(self) -> float:
+        """Return the inertia that the last sweep saw, with each row left out of its own centre."""
+        capped_costs = np.minimum(self.costs[: self.n], self.cut)
+        return float((self.weights[: self.n] * capped_costs).sum())
+
+    def sizes(self) -> Array:
+        """Return the weight of each cluster's rows."""
+        # Adding 1 puts the trimmed rows in the first bin.
+        return np.bincount(self.labels[: self.n] + 1, self.weights[: self.n], self.k + 1)[1:]
+
+    def is_resolved(self) -> bool:
+        """Tell whether the codes of nearly all kept rows are fine, beside the size of a cluster."""
+        # Rounding to steps of f adds the variance f² / 12 to each column.
+        squared_errors = self.sample.factors[: self.n] ** 2 * (self.p / 12)
+        is_coarse = squared_errors > RESOLUTION * self.loss() / self.weights[: self.n].sum()
+        is_kept = self.labels[: self.n] >= 0
+        return bool((is_coarse & is_kept).mean() < COARSE_SHARE)
+
+    def _kept_rows(self) -> Array:
+        return np.flatnonzero(self.labels[: self.n] >= 0)
+
+    def _squared_moves(self, old_centers: Array) -> Array:
+        moves = self.centers - old_centers
+        return np.einsum("ij,ij->i", moves, moves).astype(float)
+
+    # Taking in rows
 
     def grow(self, n: int) -> None:
         """Take in the rows up to n. The next sweep gives them clusters."""
-        first, self.n = self.n, n
+        n_before = self.n
+        self.n = n
         self.weights[:n] = self.sample.stand_for(n)
         self.recompute_centers()
-        self.list_all(first)
-        if (
-            self.alpha and not first
-        ):  # no outlier may enter a centre, so the cut must be known beforehand
-            self._choose(0, n, (0.0, EVERY_ROW, True))
-            self._find_cut()
+        self.list_all(first_row=n_before)
+        if self.alpha and n_before == 0:
+            # No outlier may enter a centre, so the first sweep needs a cut already.
+            self._choose(0, n)
+            self._update_cut()
 
     def place(self) -> None:
-        """Take in all the rows, each with the nearest of centres that have no rows yet, or trimmed."""
+        """Take in all the rows, and give each the nearest of centres that have no rows yet."""
         self.n = len(self.sample)
         self.weights[:] = self.sample.stand_for(self.n)
-        self.mass[:], self.counts[:] = 1, 1  # an empty cluster would be passed over
+        # The rows would pass over a cluster that looks empty.
+        self.mass[:] = 1
+        self.counts[:] = 1
         self.list_all()
-        for _ in range(1 + bool(self.alpha)):  # the first finds the cut
-            self.assign()
+        self.assign()
+        if self.alpha:
+            self.assign()  # The first assignment has found the cut, and this one trims by it.
         self.recompute_centers()
 
     def recompute_centers(self) -> None:
-        """Clear the rounding errors that moves leave behind."""
-        kept = np.flatnonzero(self.labels[: self.n] >= 0)
-        self.mass[:], self.counts[:] = 0, 0
-        self._move(np.column_stack([kept, np.full(len(kept), TRIMMED), self.labels[kept]]))
+        """Sum each cluster's rows anew, which clears the rounding errors that moves leave."""
+        kept = self._kept_rows()
+        self.mass[:] = 0
+        self.counts[:] = 0
+        self._add_rows(kept, self.labels[kept])
 
-    def list_all(self, first: int = 0, thorough: bool = False) -> None:
-        """List candidates for the rows from `first`, among all the centres."""
-        self._list(np.arange(self.k), first, self.width, thorough)
+    # Lists of candidates
 
-    def list_moved(self, before: Array) -> None:
-        """Add to the lists from the centres that have moved most since `before`. Few others are missing from them."""
-        moves = self.mass * self._squared_moves(before)
-        self._list(
-            np.argsort(-moves, kind="stable")[: max(self.k // 8, GROUPS)], 0, self.width // 4, True
-        )
+    def list_all(self, first_row: int = 0, thorough: bool = False) -> None:
+        """List candidates among all the centres, for the rows from `first_row`."""
+        self._list(np.arange(self.k), first_row, self.n_candidates, thorough)
 
-    def _list(self, among: Array, first: int, n_best: int, thorough: bool) -> None:
-        screen = self._screen().among(numbers := self.rng.permutation(among))
-        group = min(-(-len(numbers) // (GROUPS * BLOCK)) * BLOCK, LARGEST_GROUP)
-        group = 1 if thorough and len(numbers) <= NEARBY else group
+    def list_moved(self, old_centers: Array) -> None:
+        """Add to the lists from the centres that have moved most. The lists lack few others."""
+        moves = self.mass * self._squared_moves(old_centers)
+        n_moved = max(self.k // 8, N_GROUPS)
+        most_moved = np.argsort(-moves, kind="stable")[:n_moved]
+        self._list(most_moved, first_row=0, n_best=self.n_candidates // 4, thorough=True)
 
-        def work(low: int, high: int) -> None:
-            at, room = np.arange(first + low, first + high), screen.workspace(n_best)
-            list_among(at, self._rows[:2], screen.arguments(), group, room, self.candidates)
+    def _list(self, clusters: Array, first_row: int, n_best: int, thorough: bool) -> None:
+        """Put about the `n_best` nearest of `clusters` on the list of each row from `first_row`.
 
-        _share(work, self.n - first, len(numbers) * self.p // 4)
+        This is the only place where every row meets every centre. It reads only the codes and the
+        centres, and writes only the lists.
+        """
+        # Two centres that hide each other in one group are unlikely to share one the next time.
+        screen = self._screen().among(self.rng.permutation(clusters))
+        group_size = _group_size(len(clusters), thorough)
+
+        def list_rows(low: int, high: int) -> None:
+            rows = np.arange(first_row + low, first_row + high)
+            workspace = screen.workspace(n_best)
+            list_among(
+                rows, self._coded_rows, screen.arguments(), group_size, workspace, self.candidates
+            )
+
+        _in_threads(list_rows, self.n - first_row, item_cost=len(clusters) * self.p // 4)
 
     def list_nearby(self) -> None:
-        """List candidates for each row, among the centres near each one's first candidate."""
-        if self.k <= 2 * NEARBY:
+        """List each row's candidates anew, among the centres that are near its first candidate."""
+        if self.k <= 2 * N_NEARBY:
             self.list_all()
             return
-        screen, known = self._screen(), self.candidates[: self.n].copy()
-        groups = self._grouped(self.candidates[: self.n, 0].copy())
+        screen = self._screen()
+        old_lists = self.candidates[: self.n].copy()
+        groups = self._group_rows(old_lists[:, 0].copy())
 
-        def work(low: int, high: int) -> None:
-            small, seen = screen.among(np.zeros(NEARBY)), np.full(self.k, -1, np.int32)
-            fixed = groups, known, self._rows[:2], small.arguments()
-            list_nearby(low, high, *fixed, seen, small.workspace(self.width), self.candidates)
+        def list_clusters(low: int, high: int) -> None:
+            # The kernel writes the centres near each cluster into this screen, in turn.
+            nearby = screen.among(np.zeros(N_NEARBY))
+            seen = np.full(self.k, -1, np.int32)
+            list_nearby(
+                low,
+                high,
+                groups,
+                old_lists,
+                self._coded_rows,
+                nearby.arguments(),
+                seen,
+                nearby.workspace(self.n_candidates),
+                self.candidates,
+            )
 
-        _share(work, self.k, self.n // self.k * NEARBY * self.p // 2)
+        _in_threads(list_clusters, self.k, item_cost=self.n // self.k * N_NEARBY * self.p // 2)
+
+    def _screen(self) -> Screen:
+        """Round the centres, for quick estimates of their distances."""
+        centers = self.centers[:, : self.p]
+        scale = np.ones(self.p)
+        screen = pack_screen(centers, scale, np.float32, bytes_suit(centers, scale), typical=1.0)
+        assert screen is not None  # No code is large enough to overflow.
+        return screen
+
+    # Moving rows
 
     def sweep(
-        self, own_penalty: float = 0.0, drifts: Array = EVERY_ROW, exact_gain: bool = True
+        self, own_penalty: float = 0.0, drifts: Array = NO_DRIFTS, exact_gain: bool = True
     ) -> None:
-        """Let each row move to its best candidate. See `choose` for the options.
+        """Let each row move to its best candidate.
 
-        A sweep over every row without exact_gain is a step of the fitting loop, but for the lists.
+        Parameters
+        ----------
+        own_penalty : float
+            The share by which a row's own cluster counts as dearer than it is.
+        drifts : (k + 1,)
+            How far each centre has moved since the last sweep; the last entry is for trimmed rows.
+            A row whose margin is safe from such moves is passed over.
+        exact_gain : bool
+            If false, rows choose by distance alone.
         """
-        n_batches = BATCHES if exact_gain or drifts.size else 1
-        for first, stop in pairwise(self.n * i // n_batches for i in range(n_batches + 1)):
-            self._move(self._choose(first, stop, (own_penalty, drifts, exact_gain)))
-        if self.alpha:
-            self._find_cut()
+        # The centres stand still during a step of the fitting loop, which this then imitates.
+        is_lloyd_step = not exact_gain and not drifts.size
+        n_batches = 1 if is_lloyd_step else N_BATCHES
+        for first, stop in _ranges(self.n, n_batches):
+            self._move(self._choose(first, stop, own_penalty, drifts, exact_gain))
+        self._update_cut()
 
     def settle(
         self, tol: float, max_sweeps: int, own_penalty: float = 0.0, exact_gain: bool = True
     ) -> float:
-        """Sweep until one gains at most the share `tol` of the loss, and return the share that all have gained.
+        """Sweep until a sweep gains at most the share `tol` of the loss. Return the total share.
 
-        After the first, sweeps pass over the rows with a safe lead. Without `exact_gain` the last does not.
+        Only the first sweep has the penalty, and later ones pass over rows with a safe margin.
+        Without `exact_gain`, only a sweep over every row can be the last.
         """
-        drifts, loss, gained = EVERY_ROW, self.loss() or 1.0, 0.0
+        loss = self.loss() or 1.0
+        total_gain = 0.0
+        drifts = NO_DRIFTS
         for _ in range(max_sweeps):
-            before = self.centers.copy()
+            old_centers = self.centers.copy()
             self.sweep(own_penalty, drifts, exact_gain)
-            squares, own_penalty = self._squared_moves(before), 0.0
-            gain = float((self.mass * squares).sum()) / loss
-            gained += gain
-            if gain <= tol and (exact_gain or not drifts.size):
+            own_penalty = 0.0
+            squared_moves = self._squared_moves(old_centers)
+            gain = float((self.mass * squared_moves).sum()) / loss
+            total_gain += gain
+
+            saw_every_row = not drifts.size
+            if gain <= tol and (exact_gain or saw_every_row):
                 break
-            # The last entry is that of trimmed rows.
-            drifts = (
-                DRIFT * np.sqrt(np.append(squares, squares.mean())) if gain > tol / 2 else EVERY_ROW
-            )
-        return gained
-
-    def _squared_moves(self, before: Array) -> Array:
-        steps = self.centers - before
-        return np.einsum("ij,ij->i", steps, steps).astype(float)
-
-    def loss(self) -> float:
-        """The inertia that the last sweep saw, with each row left out of its own centre."""
-        return float((self.weights[: self.n] * np.minimum(self.costs[: self.n], self.cut)).sum())
-
-    def sizes(self) -> Array:
-        """The weight of each cluster's rows."""
-        return np.bincount(self.labels[: self.n] + 1, self.weights[: self.n], self.k + 1)[1:]
+            if gain > tol / 2:
+                # A trimmed row may join any cluster, so it gets the typical move.
+                drifts = DRIFT_FACTOR * np.sqrt(np.append(squared_moves, squared_moves.mean()))
+            else:
+                drifts = NO_DRIFTS
+        return total_gain
 
     def assign(self) -> None:
         """Give each row its nearest candidate, and leave the centres where they are."""
-        movers = self._choose(0, self.n, (0.0, EVERY_ROW, False))
-        self.labels[movers[:, 0]] = movers[:, 2]
-        if self.alpha:
-            self._find_cut()
+        rows, _, new_labels = self._choose(0, self.n, exact_gain=False).T
+        self.labels[rows] = new_labels
+        self._update_cut()
 
-    def is_resolved(self) -> bool:
-        """Whether the codes of nearly all kept rows are fine, beside the size of a cluster."""
-        rounding = self.sample.factors[: self.n] ** 2 * (self.p / 12)
-        coarse = rounding > RESOLUTION * self.loss() / self.weights[: self.n].sum()
-        return bool((coarse & (self.labels[: self.n] >= 0)).mean() < COARSE_SHARE)
+    def _choose(
+        self,
+        first: int,
+        stop: int,
+        own_penalty: float = 0.0,
+        drifts: Array = NO_DRIFTS,
+        exact_gain: bool = True,
+    ) -> Array:
+        """Find the costs and choices of a range of rows, and return the movers among them.
 
-    def appraise(self, n_tries: int, by: Array | None = None) -> tuple[Worth, Array]:
-        """The clusters' worth, and each kept row's side in a split. It must follow a sweep over every row.
-
-        Splits are tried of the `n_tries` clusters that are first `by` some measure, or else by their inertia.
+        Each mover is a line of three numbers: the row, its old cluster and its new one.
         """
-        k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
-        labels, weights, runners_up = self.labels[kept], self.weights[kept], self.runners_up[kept]
-        by = np.bincount(labels, weights * self.costs[kept], k) if by is None else by
-        losses = np.bincount(labels, weights * np.maximum(self.leads[kept], 0), k)
-        tried, groups = (
-            np.argsort(-by, kind="stable")[:n_tries],
-            self._grouped(self.labels[: self.n]),
-        )
-        sides, gains, seed = np.zeros(self.n, bool), np.zeros(k), int(self.rng.integers(2**31))
+        options = (self.cut, own_penalty, drifts, exact_gain)
 
-        def work(low: int, high: int) -> None:
-            room = scratch((4, self.centers.shape[1]), np.float32)
-            try_splits(
-                tried[low:high], self._rows, self._clusters, groups, seed, room, sides, gains
+        def choose_rows(low: int, high: int) -> Array:
+            squares = np.empty(self.n_candidates, np.float32)
+            movers = np.empty((high - low, 3), np.int64)
+            n_movers = choose(
+                first + low,
+                first + high,
+                self._rows,
+                self._clusters,
+                self.candidates,
+                options,
+                self._choices,
+                squares,
+                movers,
             )
+            return movers[:n_movers]
 
-        _share(work, len(tried), self.n // k * self.p * 8)
-        sides = sides[kept]
-        upper = np.bincount(labels, sides, k)
-        if self.p >= WIDE_COLUMNS and len(self.sample) >= LONE_ROWS * k:
-            gains[np.minimum(upper, self.counts - upper) == 1] *= LONE_DISCOUNT
+        row_cost = self.n_candidates * (self.p + 64)
+        return np.concatenate(_in_threads(choose_rows, stop - first, row_cost, ranges_a_thread=1))
+
+    def _move(self, movers: Array) -> None:
+        """Change the movers' labels, and update the centres that they leave and join."""
+
+        def update_clusters(low: int, high: int) -> None:
+            move(low, high, movers, self._rows, self._clusters, self.spherical)
+
+        cluster_cost = 4 * len(movers) * self.p // self.k
+        _in_threads(update_clusters, self.k, cluster_cost, ranges_a_thread=1)
+
+    def _add_rows(self, rows: Array, clusters: Array) -> None:
+        """Add rows to clusters, without taking them out of any."""
+        self._move(np.column_stack([rows, np.full(len(rows), TRIMMED), clusters]))
+
+    def _update_cut(self) -> None:
+        """Put the cut where the costlier rows have the share alpha of the weight."""
+        if self.alpha:
+            costs = self.costs[: self.n]
+            self.cut = float(costs[quantile_at(-costs, self.weights[: self.n], self.alpha)])
+
+    # Moving clusters
+
+    def appraise(self, n_tries: int, priorities: Array | None = None) -> tuple[Worth, Array]:
+        """Return the clusters' worth, and each row's side in its cluster's split.
+
+        This must follow a sweep over every row. Splits are tried only of the `n_tries` clusters
+        with the highest `priorities`, which by default are their inertias.
+        """
+        kept = self._kept_rows()
+        labels = self.labels[kept]
+        weights = self.weights[kept]
+        if priorities is None:
+            priorities = np.bincount(labels, weights * self.costs[kept], self.k)
+        gains, sides = self._try_splits(np.argsort(-priorities, kind="stable")[:n_tries])
+        losses = np.bincount(labels, weights * np.maximum(self.margins[kept], 0), self.k)
+
+        if self.p >= WIDE_COLUMNS and len(self.sample) >= LONE_ROWS * self.k:
+            n_on_one_side = np.bincount(labels, sides[kept], self.k)
+            n_in_smaller_half = np.minimum(n_on_one_side, self.counts - n_on_one_side)
+            gains[n_in_smaller_half == 1] *= LONE_DISCOUNT
             losses[self.counts == 1] *= LONE_DISCOUNT
-        heirs = np.arange(k)
+
+        # A cluster's heir is the second choice of its last row.
+        runners_up = self.runners_up[kept]
+        heirs = np.arange(self.k)
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
         return Worth(losses, gains, heirs), sides
 
-    def relocate(self, n_tries: int, optimism: float = 1.0, most_size: float = 0.0) -> float:
-        """Remove clusters that are cheap to lose, and split others, as `appraise` finds them. Returns the gain.
+    def _try_splits(self, clusters: Array) -> tuple[Array, Array]:
+        """Return what a split of each of `clusters` would gain (k,), and each row's side (n,)."""
+        groups = self._group_rows(self.labels[: self.n])
+        seed = int(self.rng.integers(2**31))
+        gains = np.zeros(self.k)
+        sides = np.zeros(self.n, bool)
 
-        A split counts for `optimism` times its gain. With `most_size`, the clusters above it are split with the
-        centres of the smallest, whatever that costs.
+        def split_clusters(low: int, high: int) -> None:
+            workspace = scratch((4, self.centers.shape[1]), np.float32)
+            some = clusters[low:high]
+            try_splits(some, self._rows, self._clusters, groups, seed, workspace, sides, gains)
+
+        _in_threads(split_clusters, len(clusters), item_cost=self.n // self.k * self.p * 8)
+        return gains, sides
+
+    def relocate(self, worth: Worth, sides: Array) -> float:
+        """Remove clusters to split others, wherever `worth` says that pays, and return the gain.
+
+        `worth` and `sides` come from `appraise`. A removed cluster's number goes to the new half.
         """
-        sizes = self.sizes() if most_size else None
-        (losses, gains, heirs), sides = self.appraise(n_tries, sizes)
-        if (
-            sizes is not None
-        ):  # by inertia, the halves of a dense cluster would be the first to go again
-            losses, gains = sizes, np.where((gains > 0) & (sizes > most_size), sizes / 2, 0.0)
-        twins = Worth(losses, optimism * gains, heirs).twins()
-        k, kept = self.k, np.flatnonzero(self.labels[: self.n] >= 0)
-        labels, runners_up = self.labels[kept], self.runners_up[kept]
-        removed = np.zeros(k + 1, bool)  # the last entry is that of TRIMMED
-        removed[twins[twins >= 0]] = True
-        leaving, splitting = removed[labels], sides & (twins[labels] >= 0)
-        places = np.where(removed[runners_up[leaving]], TRIMMED, runners_up[leaving])
-        self.mass[removed[:k]], self.counts[removed[:k]] = 0, 0
-        self._move(np.column_stack([kept[leaving], np.full(len(places), TRIMMED), places]))
-        self._move(np.column_stack([kept[splitting], labels[splitting], twins[labels[splitting]]]))
+        twins = worth.twins()
+        is_split = twins >= 0
+        kept = self._kept_rows()
+        changing_rows = kept[sides[kept] & is_split[self.labels[kept]]]
+        old_labels = self.labels[changing_rows]
+
+        self._remove_clusters(twins[is_split])
+        self._move(np.column_stack([changing_rows, old_labels, twins[old_labels]]))
         add_twins(self.candidates[: self.n], twins)
-        return float((optimism * gains - losses[twins])[twins >= 0].sum())
+        return float((worth.gains[is_split] - worth.losses[twins[is_split]]).sum())
 
-    def _choose(self, first: int, stop: int, options: tuple[float, Array, bool]) -> Array:
-        def work(low: int, high: int) -> Array:
-            movers, found = (
-                np.empty((high - low, 3), np.int64),
-                (self.costs, self.runners_up, self.leads),
-            )
-            fixed = self._rows, self._clusters, self.candidates, (self.cut, *options), found
-            return movers[
-                : choose(
-                    first + low, first + high, *fixed, np.empty(self.width, np.float32), movers
-                )
-            ]
+    def _remove_clusters(self, clusters: Array) -> None:
+        """Empty `clusters`. Each of their rows goes to its second choice, unless that goes too."""
+        is_removed = np.zeros(self.k + 1, bool)  # TRIMMED is -1, and so reads the last entry.
+        is_removed[clusters] = True
+        rows = np.flatnonzero(is_removed[self.labels[: self.n]])
+        runners_up = self.runners_up[rows]
+        self.mass[clusters] = 0
+        self.counts[clusters] = 0
+        self._add_rows(rows, np.where(is_removed[runners_up], TRIMMED, runners_up))
 
-        return np.concatenate(_share(work, stop - first, self.width * (self.p + 64), pieces=1))
+    def _group_rows(self, labels: Array) -> tuple[Array, Array]:
+        """Return the rows in the order of their labels, and the k + 1 edges between the labels.
 
-    def _move(self, movers: Array) -> None:
-        def work(low: int, high: int) -> None:
-            move(low, high, movers, self._rows, self._clusters, self.spherical)
-
-        _share(work, self.k, 4 * len(movers) * self.p // self.k, pieces=1)
-
-    def _find_cut(self) -> None:
-        costs, weights = self.costs[: self.n], self.weights[: self.n]
-        self.cut = float(costs[quantile_at(-costs, weights, self.alpha)])
-
-    def _grouped(self, labels: Array) -> tuple[Array, Array]:
-        """The rows in the order of their labels, and where each label's begin."""
+        Trimmed rows are left out.
+        """
         edges = np.cumsum(np.bincount(labels + 1, minlength=self.k + 1))
-        edges -= edges[0]
+        n_trimmed = edges[0]
+        edges -= n_trimmed
         members = np.empty(edges[-1], np.int64)
         sort_members(labels, members, edges.copy())
         return members, edges
 
-    def _screen(self) -> Screen:
-        centers, scale = self.centers[:, : self.p], np.ones(self.p)
-        screen = pack_screen(centers, scale, np.float32, bytes_suit(centers, scale), typical=1.0)
-        assert screen is not None  # no code is large enough to overflow
-        return screen
+
+def _group_size(n_centers: int, thorough: bool) -> int:
+    """Return how many centres are screened as a group, of which a row can list only one."""
+    if thorough and n_centers <= N_NEARBY:
+        return 1
+    n_blocks = math.ceil(n_centers / (N_GROUPS * BLOCK))
+    return min(n_blocks * BLOCK, LARGEST_GROUP)
 
 
-def _share(work: Callable[[int, int], Any], n: int, cost: int, pieces: int = 8) -> list[Any]:
-    """Call `work` on ranges that cover n items of `cost` multiplications each, in up to `pieces` for each thread."""
-    count = max(min(pieces * n_threads(), n * cost // THREAD_WORK, n), 1)
-    return parallel_map(
-        lambda ends: work(*ends), pairwise(n * i // count for i in range(count + 1))
-    )
+def _in_threads(
+    work: Callable[[int, int], Result], n_items: int, item_cost: int, ranges_a_thread: int = 8
+) -> list[Result]:
+    """Call `work(low, high)` on ranges that cover the items. `item_cost` is in multiplications."""
+    n_worthwhile = n_items * item_cost // THREAD_WORK
+    n_ranges = max(min(ranges_a_thread * n_threads(), n_worthwhile, n_items), 1)
+    return parallel_map(lambda ends: work(*ends), _ranges(n_items, n_ranges))
+
+
+def _ranges(n_items: int, n_ranges: int) -> list[tuple[int, int]]:
+    """Return the ends of `n_ranges` nearly equal ranges that cover the items."""
+    return list(pairwise(n_items * i // n_ranges for i in range(n_ranges + 1)))

@@ -1,8 +1,9 @@
 """The search for many centres: one start, which is improved while the sample grows.
 
-Rows move between clusters one by one (Hartigan and Wong 1979), each trying only a short list of near centres.
-Clusters that are cheap to lose are moved to split others, as in e-means (Bessa et al. 2026). Most of that is done
-while a centre has only a few rows, where a move costs little and changes much.
+Rows move between clusters one by one (Hartigan and Wong 1979), and each tries only a short list of
+near centres. Clusters that are cheap to lose are moved to split others, as in e-means (Bessa et al.
+2026). Most of that is done while a centre has only a few rows, where a move costs little and
+changes much.
 """
 
 import numpy as np
@@ -10,182 +11,187 @@ import numpy as np
 from daskclust.engine.data import FitData
 from daskclust.engine.samples.compressed import Coding, CompressedRows
 from daskclust.execution.callbacks import callbacks
-from daskclust.execution.chunks import Chunk
 from daskclust.maths.records import Array, ModelBatch, centers_only
 from daskclust.methods.centers.balance import balance
-from daskclust.methods.centers.drawing import Drawing, coding_of
-from daskclust.methods.centers.partition import NEARBY, Partition
+from daskclust.methods.centers.drawing import draw_compressed
+from daskclust.methods.centers.partition import N_NEARBY, Partition
 from daskclust.methods.problem import Budget, Found, Problem
 from daskclust.methods.starts.given import take_given
 from daskclust.methods.starts.many_starts import search_many_starts
 
-FIRST_ROWS = 16  # for each centre, in the first stage
-# For each centre. From here a stage grows faster, and tries to split only the widest clusters.
+# The first stage has this many rows for each centre.
+FIRST_ROWS = 16
+# From this many rows for each centre, stages grow faster, and try to split only costly clusters.
 PLENTY_ROWS = 100
-# By this share a row's own cluster counts as dearer at first. It shakes rows out of shallow optima.
+# A stage is skipped unless the whole sample has more than this many times its rows.
+LEAST_GROWTH = 1.4
+# At first a row's own cluster counts as dearer by this share. That shakes it out of shallow optima.
 OWN_PENALTY = 0.015
-# The share of the loss that relocations on the whole sample must save, for more to be sought.
+# Relocations on the whole sample go on while a round of them saves this share of the loss.
 WORTH_A_ROUND = 3e-3
+# They go on for at most this many rounds.
 MOST_ROUNDS = 16
-SHAKE_OPTIMISM = 1.2  # the share that the strongest shake adds to a split's gain
-ROUGH_TOL = (
-    1e-3  # from here, the next update gains less than `tol` without a last look at every centre
-)
-PART_BYTES = 2**27  # of the sample that is gathered at once, and so the most that a worker holds
-MOST_LOOKS, MOST_STEPS = 3, 200  # at the centres that have moved, and after each
+# The strongest shake adds this share to the gain of every split.
+SHAKE_OPTIMISM = 1.2
+# With a `tol` this loose, the next update gains less than it without a last look at every centre.
+ROUGH_TOL = 1e-3
+# While rows converge, their lists take in the centres that have moved at most this many times.
+MOST_LOOKS = 3
+# The rows get at most this many sweeps to settle after each such look.
+MOST_SWEEPS = 200
 
 
 def search_many_centers(data: FitData, problem: Problem) -> Found:
-    """Centres for the rows, the largest cluster first."""
-    sample, coding = _compressed(data, problem)
-    if partition := searched(sample, problem):
-        models = finished(partition, coding, problem)
-        return Found(models.clusters(np.argsort(-partition.mass, kind="stable")[None]))
-    # As with tight groups that lie very far apart, the codes cannot tell the rows of one cluster from each other.
-    callbacks.get().remark(
-        "The rows need more digits than the search for many centres has; trying many starts."
-    )
-    return search_many_starts(
-        data.with_pilot(max(len(data.pilot), 2 * problem.family.search_rows(problem.setting.k))),
-        problem,
-    )
+    """Find centres for the rows, with the largest cluster first."""
+    sample, coding = draw_compressed(data, problem)
+    callbacks.get().phase("search")
+    partition = searched(sample, problem)
+    if partition is None:
+        return _fall_back_to_many_starts(data, problem)
+    model = finished(partition, coding, problem)
+    largest_first = np.argsort(-partition.mass, kind="stable")
+    return Found(model.clusters(largest_first[None]))
 
 
 def move_many_centers(data: FitData, problem: Problem) -> Found:
-    """The given centres, after the rows have settled among them. They keep their numbers."""
-    given = take_given(data, problem).models
-    sample, coding = _compressed(data, problem)
-    partition = placed(sample, coding.coded(given.centers[0]), problem)
-    return Found(finished(partition, coding, problem) if partition.is_resolved() else given)
+    """Let the rows settle among the given centres, which keep their numbers."""
+    start = take_given(data, problem).models
+    sample, coding = draw_compressed(data, problem)
+    callbacks.get().phase("search")
+    partition = placed(sample, coding.coded(start.centers[0]), problem)
+    if not partition.is_resolved():
+        return Found(start)
+    return Found(finished(partition, coding, problem))
+
+
+def _fall_back_to_many_starts(data: FitData, problem: Problem) -> Found:
+    """Search on exact values, since the codes cannot tell the rows of a cluster from each other.
+
+    That happens with tight groups that lie very far apart.
+    """
+    callbacks.get().remark(
+        "The rows need more digits than the search for many centres has; trying many starts."
+    )
+    pilot_size = max(len(data.pilot), 2 * problem.family.search_rows(problem.setting.k))
+    return search_many_starts(data.with_pilot(pilot_size), problem)
 
 
 def searched(sample: CompressedRows, problem: Problem) -> Partition | None:
-    """The rows in k good clusters; None if they are too few, or their codes too coarse."""
-    seeds = sample.first_distinct(k := problem.setting.k)
+    """Divide the rows into k good clusters, beginning from the first k distinct rows.
+
+    The result is None if there are fewer distinct rows, or if their codes are too coarse.
+    """
+    k = problem.setting.k
+    seeds = sample.first_distinct(k)
     if len(seeds) < k:
         return None
-    partition = _partition(sample, sample.codes[seeds] * sample.factors[seeds, None], problem)
-    partition.labels[seeds] = range(k)
-    return (
-        partition
-        if _improve(partition, max(FIRST_ROWS * k, seeds[-1] + 1), problem.budget)
-        else None
-    )
+    partition = _empty_partition(sample, sample.codes[seeds] * sample.factors[seeds, None], problem)
+    partition.labels[seeds] = np.arange(k)
+    _grow_in_stages(partition, n_rows=max(FIRST_ROWS * k, int(seeds[-1]) + 1))
+    is_resolved = rearrange(partition, problem.budget)
+    return partition if is_resolved else None
 
 
 def placed(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
-    """The rows, each with the nearest of the coded `centers`."""
-    partition = _partition(sample, centers, problem)
+    """Give each row to the nearest of `centers`, which are in the coordinates of the codes."""
+    partition = _empty_partition(sample, centers, problem)
     partition.place()
     return partition
 
 
-def rearrange(partition: Partition, budget: Budget) -> bool:
-    """Relocate clusters while that pays, and then shake them. Returns whether the codes were fine enough."""
-    partition.sweep(OWN_PENALTY)
-    for _ in range(MOST_ROUNDS):
-        if _relocate(partition) <= max(WORTH_A_ROUND, budget.tol) * partition.loss():
-            break
-        partition.list_nearby()
-        partition.sweep(OWN_PENALTY)
-    if not partition.is_resolved():
-        return False
-    for left in reversed(range(budget.n_shakes)):
-        _shake(partition, (left + 0.5) / budget.n_shakes)
-    return True
-
-
-def _compressed(data: FitData, problem: Problem) -> tuple[CompressedRows, Coding]:
-    """The budget's rows, from the pilot if it has them, and otherwise from one pass. Gaps are filled."""
-    data, family, size = data.points(problem.family), problem.family, problem.budget.compressed_rows
-    pilot, scanned = data.pilot, data.scanned
-    coding = coding_of(data, problem)
-    if not pilot.level or size <= len(pilot):
-        some = pilot.thinned(size)
-        at = np.argsort(-some.priorities)
-        sample = CompressedRows.of(
-            at, some.values, some.weights, some.priorities, coding, some.level
-        )
-    else:
-        callbacks.get().phase("draw")
-        drawing = Drawing.of(data, coding, size)
-        n_blocks, parts = len(data.passes.places), list[CompressedRows]()
-        step = max(int(n_blocks * PART_BYTES / (2 * family.p * min(size, scanned.n_usable))), 1)
-        for start in range(0, n_blocks, step):
-            parts += (
-                data.passes.reduce_part(
-                    range(start, min(start + step, n_blocks)), _compress, drawing
-                )
-                or []
-            )
-        sample = CompressedRows.join(parts)
-    callbacks.get().phase("search")
-    return sample, coding
-
-
-def _compress(chunk: Chunk, drawing: Drawing) -> list[CompressedRows]:
-    at, weights, priorities = drawing.choose(chunk)
-    return [CompressedRows.of(at, chunk.values, weights, priorities, drawing.coding, drawing.level)]
-
-
-def _partition(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
-    family = problem.family
+def _empty_partition(sample: CompressedRows, centers: Array, problem: Problem) -> Partition:
     return Partition(
-        sample, family.p, centers, problem.setting.alpha, family.unit_length, problem.rng()
+        sample,
+        centers,
+        p=problem.family.p,
+        alpha=problem.setting.alpha,
+        spherical=problem.family.unit_length,
+        rng=problem.rng(),
     )
 
 
-def _improve(partition: Partition, n: int, budget: Budget) -> bool:
-    """Relocate clusters while the rows grow from n to all. Returns whether the codes were fine enough."""
-    k, size = partition.k, len(partition.sample)
-    while 1.4 * n < size:
-        partition.grow(int(n))
+def _grow_in_stages(partition: Partition, n_rows: int) -> None:
+    """Sweep and relocate on the first `n_rows` rows, then on more, and at last take in all."""
+    while LEAST_GROWTH * n_rows < len(partition.sample):
+        partition.grow(n_rows)
         partition.sweep(OWN_PENALTY)
         _relocate(partition)
         partition.list_nearby()
         partition.sweep(OWN_PENALTY)
         partition.sweep(OWN_PENALTY)
-        n *= 2 if n < PLENTY_ROWS * k else 3
-    partition.grow(size)
-    return rearrange(partition, budget)
+        n_rows *= 3 if _has_plenty_of_rows(partition) else 2
+    partition.grow(len(partition.sample))
 
 
-def finished(partition: Partition, coding: Coding, problem: Problem) -> ModelBatch:
-    """The centres, once the rows have settled."""
-    tol = problem.budget.tol
-    partition.settle(10 * tol, 9, OWN_PENALTY / 2)
-    # With only some of the rows, the passes must converge anyway.
-    if tol < ROUGH_TOL and not partition.sample.level:
-        _converge(partition, tol)
-    partition.recompute_centers()
-    if problem.size_ratio:
-        balance(partition, problem.size_ratio * partition.sizes().mean())
-    return problem.family.constrained(
-        centers_only(coding.decoded(partition.centers)[None], problem.setting.alpha)
-    )
+def rearrange(partition: Partition, budget: Budget) -> bool:
+    """Relocate clusters while that pays, and then shake them more and more gently.
 
-
-def _converge(partition: Partition, tol: float) -> None:
-    """Go on until a step of the fitting loop would gain well under `tol`, so that one pass confirms the result."""
-    partition.list_all(thorough=True)
-    before = partition.centers.copy()
-    partition.settle(tol, 6)
-    partition.settle(tol / 2, MOST_STEPS, exact_gain=False)
-    for _ in range(MOST_LOOKS if partition.k > NEARBY else 0):
-        partition.list_moved(before)
-        if partition.settle(tol / 2, MOST_STEPS, exact_gain=False) < 8 * tol:
+    Returns whether the codes were fine enough. If they were not, there are no shakes.
+    """
+    partition.sweep(OWN_PENALTY)
+    for _ in range(MOST_ROUNDS):
+        gain = _relocate(partition)
+        if gain <= max(WORTH_A_ROUND, budget.tol) * partition.loss():
             break
+        partition.list_nearby()
+        partition.sweep(OWN_PENALTY)
+    if not partition.is_resolved():
+        return False
+    for n_left in reversed(range(budget.n_shakes)):
+        _shake(partition, strength=(n_left + 0.5) / budget.n_shakes)
+    return True
+
+
+def _has_plenty_of_rows(partition: Partition) -> bool:
+    return partition.n >= PLENTY_ROWS * partition.k
 
 
 def _relocate(partition: Partition) -> float:
-    k = partition.k
-    return partition.relocate(k // 8 if partition.n >= PLENTY_ROWS * k else k)
+    """Make every relocation that lowers the inertia, and return what they gain."""
+    n_tries = partition.k // 8 if _has_plenty_of_rows(partition) else partition.k
+    worth, sides = partition.appraise(n_tries)
+    return partition.relocate(worth, sides)
 
 
 def _shake(partition: Partition, strength: float) -> None:
-    """A round that accepts a loss, in the hope of a better optimum beyond it."""
+    """Overrate every split, and so accept a loss in the hope of a better optimum beyond it."""
     partition.sweep(OWN_PENALTY)
-    partition.relocate(partition.k, 1 + SHAKE_OPTIMISM * strength)
+    worth, sides = partition.appraise(partition.k)
+    optimism = 1 + SHAKE_OPTIMISM * strength
+    partition.relocate(worth._replace(gains=optimism * worth.gains), sides)
     partition.list_nearby()
     for _ in range(3):
         partition.sweep(OWN_PENALTY)
+
+
+def finished(partition: Partition, coding: Coding, problem: Problem) -> ModelBatch:
+    """Let the rows settle, enforce any bound on sizes, and return the centres as a model."""
+    tol = problem.budget.tol
+    partition.settle(10 * tol, max_sweeps=9, own_penalty=OWN_PENALTY / 2)
+    # If the sample lacks some of the rows, the passes must converge anyway.
+    has_every_row = not partition.sample.level
+    if has_every_row and tol < ROUGH_TOL:
+        _converge(partition, tol)
+    partition.recompute_centers()
+    if problem.size_ratio:
+        balance(partition, most_size=problem.size_ratio * partition.sizes().mean())
+    centers = coding.decoded(partition.centers)
+    return problem.family.constrained(centers_only(centers[None], problem.setting.alpha))
+
+
+def _converge(partition: Partition, tol: float) -> None:
+    """Go on until a step of the fitting loop would gain well under `tol`.
+
+    One pass then confirms the result.
+    """
+    partition.list_all(thorough=True)
+    listed_centers = partition.centers.copy()
+    partition.settle(tol, max_sweeps=6)
+    partition.settle(tol / 2, MOST_SWEEPS, exact_gain=False)
+    if partition.k <= N_NEARBY:
+        return  # With so few centres, the thorough lists have missed none of the nearest.
+    for _ in range(MOST_LOOKS):
+        partition.list_moved(listed_centers)
+        gain = partition.settle(tol / 2, MOST_SWEEPS, exact_gain=False)
+        if gain < 8 * tol:
+            break

@@ -1,4 +1,10 @@
-"""The share of outliers, as the pilot tells it."""
+"""An estimate of the share of outliers, from the pilot.
+
+This follows reweighted TCLUST (Dotto, Farcomeni, García-Escudero and Mayo-Iscar 2018): trim far too
+much, and take back the rows that the clusters explain. The cube root of a squared distance is
+nearly normal (Wilson and Hilferty 1931), so each row is judged by its deviation: the number of
+standard deviations by which its root lies above its cluster's median.
+"""
 
 from dataclasses import replace
 
@@ -12,77 +18,134 @@ from daskclust.kernels.cut import quantile_at
 from daskclust.maths.records import HUGE, Array, ModelBatch
 from daskclust.methods.problem import Problem, Search
 
-FIRST_ALPHA, MOST_ALPHA = 0.33, 0.45
-ROUNDS, SETTLED = 5, 0.003  # searches at most, and the change of alpha at which they end
-# Standard deviations, on the scale of `_deviations`: a cluster's own rows lie within the first, but for 1% beyond
-# the second and 0.03% beyond the third.
-INSIDE, OUTSIDE, FAR_OUTSIDE = 2.8, 2.326, 3.43
-SPARED = (
-    0.75  # of that 1%. Less than all, since trimming too much is harmless, and too little is not.
-)
-MOST_PULL = 1.0  # the constraint keeps a far row from drawing a small cluster all the way
+# The first search trims this share.
+FIRST_ALPHA = 0.33
+# No estimate exceeds this share.
+MOST_ALPHA = 0.45
+# The search is run at most this many times.
+MOST_SEARCHES = 5
+# The searches end when the estimate changes by less than this.
+SETTLED_CHANGE = 0.003
+# Rows are taken back and the deviations measured again at most this many times after a search.
+MOST_REWEIGHTINGS = 12
+# A row with a smaller deviation than this is an inlier, and helps to measure the others.
+INLIER_DEVIATION = 2.8
+# A normal cluster has 1% of its own rows beyond this deviation.
+TAIL_DEVIATION = 2.326
+# It has 0.03% beyond this one, so all the rows there count as outliers.
+FAR_DEVIATION = 3.43
+# This share of the normal tail is not counted as outliers. It is less than all, since trimming too
+# much is harmless, and trimming too little is not.
+SPARED_TAIL = 0.75
+# The constraint keeps a far row from pulling a small cluster's shape by more than about this.
+MOST_PULL = 1.0
+# The standard deviation of the roots is measured at this quantile of the inliers.
+SPREAD_QUANTILE = 0.9
 
 
 def estimate_alpha(data: FitData, problem: Problem, search: Search) -> float:
-    """The share of the rows that belong to no cluster.
+    """Estimate the share of the rows that belong to no cluster.
 
-    This follows reweighted TCLUST (Dotto, Farcomeni, García-Escudero and Mayo-Iscar 2018): trim far too much,
-    and take back the rows that the clusters explain. A small cluster may have been trimmed away with the
-    outliers, so the search is repeated at each new share.
+    A small cluster may have been trimmed away with the outliers, so the search is repeated at each
+    new share, beginning from the last model.
     """
-    family, setting = problem.family.for_search(), problem.setting
-    problem, alpha = replace(problem, family=family, given=None), FIRST_ALPHA
-    for number in range(ROUNDS):
-        problem = replace(problem, seed=problem.seed + 2 + number).with_alpha(alpha)
-        problem = replace(problem, given=(model := search(data, problem).models))
-        before, alpha = alpha, _outlying_share(data.pilot_rows(alpha), model, family)
-        if abs(alpha - before) < SETTLED:
+    family = problem.family.for_search()
+    problem = replace(problem, family=family, given=None)
+    alpha = FIRST_ALPHA
+    for n_done in range(MOST_SEARCHES):
+        # The fit's own search uses the seed and the next one, so these searches use later ones.
+        problem = replace(problem, seed=problem.seed + 2 + n_done).with_alpha(alpha)
+        model = search(data, problem).models
+        problem = replace(problem, given=model)
+        previous = alpha
+        alpha = _outlying_share(data.pilot_rows(previous), model, family)
+        if abs(alpha - previous) < SETTLED_CHANGE:
             break
-    return with_margin(alpha, data, setting.k)
+    return with_margin(alpha, data, problem.setting.k)
 
 
 def with_margin(alpha: float, data: FitData, k: int) -> float:
-    """The share to trim of all the rows, if the share `alpha` of the pilot is outlying."""
-    # The pilot may hold fewer far outliers than their share, and a single one that is kept can ruin a cluster.
-    alpha += data.trim_margin(alpha) / data.scanned.total
-    return float(min(alpha, MOST_ALPHA, max(1 - k / data.scanned.n_usable - 1e-6, 0)))
+    """Return the share to trim of all the rows, if the share `alpha` of the pilot is outlying.
+
+    The pilot may hold fewer far outliers than their share, and a single one that is kept can ruin
+    a cluster.
+    """
+    sampling_margin = data.trim_margin(alpha) / data.scanned.total
+    leaving_k_rows = max(1 - k / data.scanned.n_usable - 1e-6, 0)
+    return float(min(alpha + sampling_margin, MOST_ALPHA, leaving_k_rows))
 
 
 @np.errstate(all="ignore")
 def _outlying_share(rows: InMemoryRows, model: ModelBatch, family: Family) -> float:
-    found, kept = rows.assign(model, family.hard())
-    labels, inside = found.labels[0], kept[0] > 0
-    squares = np.clip(2 * (family.peak_scores(model)[0, labels] - found.scores[0]), 0, HUGE)
-    # A kept row has drawn its cluster's shape towards itself, so a trimmed one is judged as if it had too.
-    sizes = np.bincount(labels, inside, model.k)[labels]
-    pull = squares * family.shape_size / family.p**2 / np.maximum(sizes, 1)
-    squares = np.where(inside, squares, squares / (1 + np.minimum(pull, MOST_PULL)))
-    roots = np.cbrt(squares)  # nearly normal (Wilson and Hilferty 1931)
+    """Return the share of the rows that lie farther out than the clusters' own tails explain."""
+    deviations = _settled_deviations(rows, model, family)
+
+    def share_beyond(limit: float) -> float:
+        is_within = deviations < limit  # This is false for NaN, which counts as beyond.
+        return rows.weights[~is_within].sum() / rows.total
+
+    in_tail = share_beyond(TAIL_DEVIATION)
+    spared = SPARED_TAIL * ndtr(-TAIL_DEVIATION) * (1 - in_tail)
+    outlying = max(in_tail - spared, share_beyond(FAR_DEVIATION))
+    return float(min(outlying, MOST_ALPHA))
+
+
+def _settled_deviations(rows: InMemoryRows, model: ModelBatch, family: Family) -> Array:
+    """Measure each row's deviation by the inliers, and choose those anew, until they settle."""
+    assignment, kept = rows.assign(model, family.hard())
+    labels = assignment.labels[0]
+    is_inlier = kept[0] > 0
+    roots = np.cbrt(_squared_distances(model, labels, assignment.scores[0], is_inlier, family))
     order = np.lexsort((roots, labels))
-    for _ in range(12):
-        deviations = _deviations(roots, labels, order, rows.weights * inside, model.k)
-        if (inside == (deviations < INSIDE)).all():
+    for _ in range(MOST_REWEIGHTINGS):
+        weights = np.where(is_inlier, rows.weights, 0.0)
+        medians = _cluster_medians(roots, labels, order, weights, model.k)
+        deviations = _deviations(roots, medians[labels], weights)
+        was_inlier = is_inlier
+        is_inlier = deviations < INLIER_DEVIATION
+        if (is_inlier == was_inlier).all():
             break
-        inside = deviations < INSIDE
-    beyond, far = (
-        rows.weights[~(deviations < bar)].sum() / rows.total for bar in (OUTSIDE, FAR_OUTSIDE)
-    )
-    return float(min(max(beyond - SPARED * ndtr(-OUTSIDE) * (1 - beyond), far), MOST_ALPHA))
+    return deviations
 
 
-def _deviations(roots: Array, labels: Array, order: Array, weights: Array, k: int) -> Array:
-    """How many standard deviations each root lies above its cluster's median, going by the rows with weight.
+def _squared_distances(
+    model: ModelBatch, labels: Array, scores: Array, is_kept: Array, family: Family
+) -> Array:
+    """Return each row's squared distance from its cluster, in the cluster's own metric.
 
-    `order` sorts the rows by label, then by root. The spread is measured, since clusters need not have the
-    shape that the model gives them.
+    A kept row has pulled its cluster's shape towards itself, so a trimmed one is judged as if it
+    had too.
     """
-    below, totals = np.cumsum(weights[order]), np.bincount(labels, weights, k)
-    middles = np.searchsorted(below, totals.cumsum() - totals / 2, "right").clip(max=len(order) - 1)
-    medians = np.where(totals > 0, roots[order[middles]], 0.0)
-    relative = np.where(roots > 0, roots / medians[labels], 0.0) - 1
-    spread = _quantile(relative, weights * (medians[labels] > 0), 0.9) / ndtri(0.9 * ndtr(INSIDE))
-    return np.where(relative > 1e-9, relative / max(spread, 0.0), 0.0)
+    squares = np.clip(2 * (family.peak_scores(model)[0, labels] - scores), 0, HUGE)
+    cluster_sizes = np.bincount(labels, is_kept, model.k)[labels]
+    pulls = squares * family.shape_size / family.p**2 / np.maximum(cluster_sizes, 1)
+    return np.where(is_kept, squares, squares / (1 + np.minimum(pulls, MOST_PULL)))
 
 
-def _quantile(values: Array, weights: Array, share: float) -> float:
-    return values[quantile_at(values, weights, share)] if weights.any() else 0.0
+def _cluster_medians(values: Array, labels: Array, order: Array, weights: Array, k: int) -> Array:
+    """Return the weighted median of each cluster, or 0 if it has no weight.
+
+    `order` sorts the rows by label, and then by value.
+    """
+    cumulative = np.cumsum(weights[order])
+    totals = np.bincount(labels, weights, k)
+    halfway = totals.cumsum() - totals / 2
+    middles = np.searchsorted(cumulative, halfway, "right").clip(max=len(order) - 1)
+    return np.where(totals > 0, values[order[middles]], 0.0)
+
+
+def _deviations(roots: Array, medians: Array, weights: Array) -> Array:
+    """Return by how many standard deviations each root lies above the median of its cluster.
+
+    The standard deviation is measured on the rows with weight, as a share of the median. It does
+    not come from the model, since clusters need not have the shape that the model gives them.
+    """
+    excesses = np.where(roots > 0, roots / medians, 0.0) - 1
+    weights = np.where(medians > 0, weights, 0.0)
+    spread = 0.0
+    if weights.any():
+        quantile = excesses[quantile_at(excesses, weights, SPREAD_QUANTILE)]
+        # The inliers lack the normal's upper tail, which lowers the quantile that they should have.
+        normal_quantile = ndtri(SPREAD_QUANTILE * ndtr(INLIER_DEVIATION))
+        spread = max(quantile / normal_quantile, 0.0)
+    return np.where(excesses > 1e-9, excesses / spread, 0.0)

@@ -1,4 +1,4 @@
-"""Starts that need no search: a given model, or the paper's draw by k-means++."""
+"""Starts that usually need no search: a given model, or the paper's draw by k-means++."""
 
 from dataclasses import replace
 
@@ -15,74 +15,92 @@ from daskclust.methods.starts.optima import SAMPLE_NOISE
 from daskclust.methods.starts.race import polish
 from daskclust.methods.starts.rounds import STEPS_PER_START
 
+# A given model gets up to this many steps on the pilot.
+PILOT_STEPS = 100
+
 
 def take_given(data: FitData, problem: Problem) -> Found:
-    """The given model, as one of the family's. Centres alone get equal, round shapes."""
-    given, family = problem.given, problem.family
+    """Return the given model as one of the family's. Centres alone get equal, round shapes."""
+    given = problem.given
+    family = problem.family
     assert given is not None
-    if family.has_shapes and not given.shapes.size:
-        return Found(
-            family.from_centers(given.centers, problem.setting, data.pilot_rows().points(family))
-        )
+    if family.has_shapes and _is_only_centers(problem):
+        points = data.pilot_rows().points(family)
+        return Found(family.from_centers(given.centers, problem.setting, points))
     return Found(family.constrained(given))
 
 
 def draw_exact_seeds(data: FitData, problem: Problem) -> Found:
-    """k-means++ on all the rows."""
-    centers = data.exact_seeds(problem.setting.k, problem.family)[0].astype(float)
-    return take_given(
-        data, replace(problem, given=centers_only(centers[None], problem.setting.alpha))
-    )
+    """Draw the centres by k-means++ on all the rows."""
+    seeds, _ = data.exact_seeds(problem.setting.k, problem.family)
+    centers = centers_only(seeds.astype(float)[None], problem.setting.alpha)
+    return take_given(data, replace(problem, given=centers))
 
 
 def keep_given_clusters(data: FitData, problem: Problem) -> Found:
-    """The given model; or if one of its clusters would lose all its rows, a search's, under the given numbers."""
-    given = take_given(data, problem).models
-    return Found(_refilled(data, problem, given) or given)
+    """Return the given model, unless a cluster would lose all its rows and a search mends that."""
+    start = take_given(data, problem).models
+    refilled = _search_to_refill(data, problem, start)
+    return Found(start if refilled is None else refilled)
 
 
 def step_from_given(data: FitData, problem: Problem) -> Found:
-    """The given model after steps on the pilot, if they gain more than fitting the pilot's noise would."""
-    assert problem.given is not None
-    given, family = take_given(data, problem).models, problem.family.for_search()
-    if refilled := _refilled(data, problem, given):
+    """Do as `keep_given_clusters`, but step a kept model on the pilot, which can save passes."""
+    start = take_given(data, problem).models
+    refilled = _search_to_refill(data, problem, start)
+    if refilled is not None:
         return Found(refilled)
-    rows = data.pilot_rows(given.alpha[0])
-    first = begin(rows, given, family, hard=not problem.given.shapes.size)
-    # The pilot cannot speak for a cluster of which it has hardly any rows.
-    if (first.evaluation.moments.sizes < family.fewest_rows * data.pilot.level)[
-        given.weights > 0
-    ].any():
-        return Found(given)
-    near = polish(rows, first.proposal, family, 100 * rows.cost(given.k, family))
-    noise = max(SAMPLE_NOISE, 2 * given.k * (2 + family.shape_size) / len(rows))
-    gain = near.objective[0] - first.objective[0]
-    return Found(
-        near.models
-        if gain > noise * family.objective_unit(near.objective[0], rows.total)
-        else given
-    )
+    return Found(_step_on_pilot(data, problem, start))
 
 
-def _refilled(data: FitData, problem: Problem, given: ModelBatch) -> ModelBatch | None:
-    """A model that has rows for the clusters which a few steps from a fitted one leave empty, if there are any.
-
-    A cluster with a shape dies with its last row. One that is only a centre gets new rows in the steps themselves.
-    """
+def _is_only_centers(problem: Problem) -> bool:
+    """Tell whether the given model came without shapes."""
     assert problem.given is not None
-    if not problem.given.shapes.size:
+    return not problem.given.shapes.size
+
+
+def _step_on_pilot(data: FitData, problem: Problem, start: ModelBatch) -> ModelBatch:
+    """Return the pilot's optimum near `start`, if it gains more than fitting noise would."""
+    family = problem.family.for_search()
+    pilot = data.pilot_rows(start.alpha[0])
+    first = begin(pilot, start, family, hard=_is_only_centers(problem))
+
+    # The pilot cannot speak for a cluster of which it has hardly any rows.
+    is_rare = first.evaluation.moments.sizes < family.fewest_rows * data.pilot.level
+    if is_rare[start.weights > 0].any():
+        return start
+
+    optimum = polish(pilot, first.proposal, family, PILOT_STEPS * pilot.cost(start.k, family))
+    gain = optimum.objective[0] - first.objective[0]
+    # What fitting a sample's noise gains grows with the parameters, and falls with the rows.
+    noise = max(SAMPLE_NOISE, 2 * start.k * (2 + family.shape_size) / len(pilot))
+    unit = family.objective_unit(optimum.objective[0], pilot.total)
+    return optimum.models if gain > noise * unit else start
+
+
+def _search_to_refill(data: FitData, problem: Problem, start: ModelBatch) -> ModelBatch | None:
+    """Search for a model with rows for the clusters that a few steps from `start` leave empty.
+
+    Its clusters are numbered like those of `start`. The result is None if no cluster is left empty,
+    or if the search fills no more of them.
+    """
+    # A cluster with a shape is lost with its last row. The steps refill one that is only a centre.
+    if _is_only_centers(problem):
         return None
-    family, sample = problem.family.for_search(), data.pilot.thinned(problem.budget.start_rows)
-    rows = InMemoryRows.of(sample)
+    family = problem.family.for_search()
+    sample = InMemoryRows.of(data.pilot.thinned(problem.budget.start_rows))
     # A sample may lack a rare cluster by chance, and equal weights do not say which are rare.
-    is_common = given.weights * len(rows) > 2 * family.fewest_rows
-    if family.numeric.equal_weights and not rows.complete:
+    if family.numeric.equal_weights and not sample.complete:
         return None
-    stepped = converge(rows, given, family, STEPS_PER_START, SAMPLE_NOISE)
-    if stepped.evaluation.moments.sizes[is_common].all():
+    is_common = start.weights * len(sample) > 2 * family.fewest_rows
+    stepped = converge(sample, start, family, STEPS_PER_START, SAMPLE_NOISE)
+    sizes = stepped.evaluation.moments.sizes
+    if sizes[is_common].all():
         return None
-    found = search_many_starts(data, replace(problem, given=given)).models
-    if np.count_nonzero(found.weights) <= np.count_nonzero(stepped.evaluation.moments.sizes):
+
+    searched = search_many_starts(data, replace(problem, given=start)).models
+    if np.count_nonzero(searched.weights) <= np.count_nonzero(sizes):
         return None
     scale = family.as_centers().scale
-    return found.clusters(matched(given.centers[0] / scale, found.centers[0] / scale)[None])
+    order = matched(start.centers[0] / scale, searched.centers[0] / scale)
+    return searched.clusters(order[None])

@@ -1,7 +1,12 @@
-"""The search for a grid of settings, which share their samples and start from each other's optima."""
+"""The search for a grid of settings, which share a sample and start from each other's optima.
+
+Each setting is a cell of the grid, and two cells are neighbours if they are one place apart in k,
+alpha or the ratio. The cells are first searched in their order, so that each can borrow starts
+from its lower neighbours. On the way back, each borrows from all of its neighbours.
+"""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,117 +17,164 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.execution.graph import Earlier
 from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
-from daskclust.maths.records import ModelBatch, Setting
+from daskclust.maths.records import Array, ModelBatch, Setting
 from daskclust.methods.problem import Found, Problem
-from daskclust.methods.starts.many_starts import start_sample
 from daskclust.methods.starts.moves import Mover
-from daskclust.methods.starts.optima import distinct
+from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish, race
-from daskclust.methods.starts.rounds import SEARCH_WORK, Effort, search
-from daskclust.methods.starts.strata import stratified
+from daskclust.methods.starts.rounds import SEARCH_WORK, Effort, search_in_rounds
+from daskclust.methods.starts.strata import Samples, draw_rough_sample, stratify_pilot
 
-Cell = tuple[int, ...]  # positions along k, alpha and ratio
+# A cell borrows this many of the best optima of each neighbour.
+N_BORROWED = 2
+# A borrowed optimum that lacks clusters is grown in this many different ways at a time.
+N_GROWN = 4
+# If it lacks just one cluster, trial clusters are drawn for it this many times as well.
+N_TRIAL_DRAWS = 3
 
 
-class _Grid(NamedTuple):
-    """What the searches of all the cells are given."""
+class _Shared(NamedTuple):
+    """What the tasks of all the cells are given."""
 
-    rows: InMemoryRows
-    more_rows: InMemoryRows  # on which the last choice is made
+    samples: Samples
+    pilot: InMemoryRows
     family: Family
-    effort: Effort
+    effort: Effort  # Each cell may spend this.
 
 
 def search_grid(data: FitData, problem: Problem) -> Found:
-    """The best model of each setting that the pilot can tell, padded to the largest k."""
-    rng, family, k, work = (
-        problem.rng(),
-        problem.family.for_search(),
-        problem.setting.k,
-        problem.budget.work,
-    )
-    strata = stratified(data, problem.setting, family, rng)
-    small, cells = start_sample(strata, problem, rng), _cells(problem.settings)
-    grid = _Grid(
-        small,
-        strata.rows,
-        family,
-        Effort(work if small.complete else work / 2, problem.budget.n_starts),
-    )
+    """Find the best model of the pilot for each setting, and pad them all to the largest k."""
+    family = problem.family.for_search()
+    largest_k = problem.setting.k
+    n_cells = len(problem.settings)
+    rng = problem.rng()
+
+    strata = stratify_pilot(data, problem.setting, family, rng)
+    sample = draw_rough_sample(strata, problem, rng)
+    cell_work = problem.budget.work if sample.complete else problem.budget.work / 2
+    effort = Effort(cell_work, problem.budget.n_starts)
+    shared = _Shared(Samples.single(sample), strata.rows, family, effort)
+
     callbacks.get().phase("search")
-    # Each cell is searched after its lower neighbours. On the way back it can also learn from the others.
-    jobs, latest = list[list[Any]](), dict[int, Earlier]()
-    for i in [*range(len(cells)), *reversed(range(len(cells)))]:
-        near = [
-            job for j, job in latest.items() if np.abs(np.subtract(cells[i], cells[j])).sum() == 1
-        ]
-        jobs.append([_visit, problem.settings[i], rng.spawn(1)[0], latest.get(i), *near])
-        latest[i] = Earlier(len(jobs) - 1)
-    jobs += [[_polished, job] for job in latest.values()]
-    found = run_searches(
-        grid, jobs, len(cells) * grid.effort.work, small.cost(k, family) >= TASK_COST
+    has_long_steps = sample.cost(largest_k, family) >= TASK_COST
+    results = run_searches(
+        shared, _jobs(problem.settings, rng), n_cells * cell_work, has_long_steps
     )
-    return Found(ModelBatch.join([padded(models, k) for models in found[-len(cells) :]]))
+    polished = results[-n_cells:]
+    return Found(ModelBatch.join([_padded(model, largest_k) for model in polished]))
 
 
-def _visit(
-    grid: _Grid, setting: Setting, rng: np.random.Generator, own: list[Run] | None, *near: list[Run]
+def _jobs(settings: tuple[Setting, ...], rng: np.random.Generator) -> list[list[object]]:
+    """List the tasks: a search of each cell, a second visit to each, and a polish of each."""
+    places = _places(settings)
+    cells = range(len(settings))
+    jobs: list[list[object]] = []
+    latest: dict[int, Earlier] = {}  # This holds the last job so far of each cell that has one.
+
+    def neighbours(cell: int) -> list[Earlier]:
+        distances = np.abs(places - places[cell]).sum(axis=1)
+        return [job for other, job in latest.items() if distances[other] == 1]
+
+    for cell in cells:
+        jobs.append([_search_cell, settings[cell], rng.spawn(1)[0], *neighbours(cell)])
+        latest[cell] = Earlier(len(jobs) - 1)
+    for cell in reversed(cells):
+        jobs.append(
+            [_revisit_cell, settings[cell], rng.spawn(1)[0], latest[cell], *neighbours(cell)]
+        )
+        latest[cell] = Earlier(len(jobs) - 1)
+    for cell in cells:
+        jobs.append([_polish_cell, latest[cell]])
+    return jobs
+
+
+def _places(settings: tuple[Setting, ...]) -> Array:
+    """Return each setting's place along the grid's axes, k, alpha and the ratio, as (cells, 3)."""
+    values = np.array([(setting.k, setting.alpha, setting.max_ratio) for setting in settings])
+    return np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in values.T])
+
+
+# In the three tasks below, the result of each earlier job arrives as a list of one run.
+
+
+def _search_cell(
+    shared: _Shared, setting: Setting, rng: np.random.Generator, *neighbours: list[Run]
 ) -> Run:
-    """Search a cell; or if it has its `own` optima already, race its neighbours' against them."""
-    rows = replace(grid.rows)  # with its own count of work
-    mover = Mover(rows, grid.family, rng)
-    starts = (
-        ModelBatch.join([_borrowed(run.models[:2], setting, mover) for [run] in near])
-        if near
-        else None
+    """Search one cell. Starts from its neighbours' optima join the first round."""
+    samples = shared.samples.with_own_count()
+    borrowed = None
+    if neighbours:
+        borrowed = _borrow_starts(neighbours, setting, Mover(samples.rough, shared.family, rng))
+    return search_in_rounds(samples, setting, shared.family, shared.effort, rng, borrowed)
+
+
+def _revisit_cell(
+    shared: _Shared,
+    setting: Setting,
+    rng: np.random.Generator,
+    searched: list[Run],
+    *neighbours: list[Run],
+) -> Run:
+    """Race starts from the neighbours' optima against those that the cell has already."""
+    [optima] = searched
+    if not neighbours:
+        return optima
+    samples = shared.samples.with_own_count()
+    borrowed = _borrow_starts(neighbours, setting, Mover(samples.rough, shared.family, rng))
+    winners = race(samples, borrowed, shared.family)
+    return best_distinct(Run.join([optima, winners]), N_BORROWED)
+
+
+def _polish_cell(shared: _Shared, revisited: list[Run]) -> ModelBatch:
+    [optima] = revisited
+    return largest_first(polish(shared.pilot, optima.models, shared.family, SEARCH_WORK / 4))
+
+
+def _borrow_starts(neighbours: tuple[list[Run], ...], setting: Setting, mover: Mover) -> ModelBatch:
+    """Make starts for `setting` from the best optima of each neighbour."""
+    return ModelBatch.join(
+        [_adapted(optima.models[:N_BORROWED], setting, mover) for [optima] in neighbours]
     )
-    if own is None:
-        return search(rows, setting, grid.family, grid.effort, rng, starts)
-    return (
-        own[0] if starts is None else distinct(Run.join([*own, race(rows, starts, grid.family)]), 2)
-    )
 
 
-def _cells(settings: tuple[Setting, ...]) -> list[Cell]:
-    values = np.array([(each.k, each.alpha, each.max_ratio) for each in settings])
-    return list(
-        zip(*(np.unique(axis, return_inverse=True)[1].tolist() for axis in values.T), strict=True)
-    )
-
-
-def _borrowed(models: ModelBatch, setting: Setting, mover: Mover) -> ModelBatch:
-    """Starts for `setting` from a neighbouring cell's optima."""
-    count = len(models)
+def _adapted(models: ModelBatch, setting: Setting, mover: Mover) -> ModelBatch:
+    """Give `models` the alpha, the ratio and the number of clusters of `setting`."""
     models = replace(
-        models, alpha=np.full(count, setting.alpha), max_ratio=np.full(count, setting.max_ratio)
+        models,
+        alpha=np.full(len(models), setting.alpha),
+        max_ratio=np.full(len(models), setting.max_ratio),
     )
     if models.k > setting.k:
-        models = mover.shrink(models, models.k - setting.k)
-    starts = [mover.add_best_trials(models[0], 4) for _ in range(3 * (models.k + 1 == setting.k))]
-    while models.k < setting.k:  # a split can at most double the clusters
-        models = mover.grow(models, 4, min(setting.k - models.k, models.k))
-    return ModelBatch.join([*starts, models])
+        return mover.shrink(models, models.k - setting.k)
+    by_trials = []
+    if models.k + 1 == setting.k:
+        by_trials = [mover.add_best_trials(models[0], N_GROWN) for _ in range(N_TRIAL_DRAWS)]
+    while models.k < setting.k:
+        # Splits can at most double the clusters at a time.
+        models = mover.grow(models, N_GROWN, n_added=min(setting.k - models.k, models.k))
+    return ModelBatch.join([*by_trials, models])
 
 
-def _polished(grid: _Grid, found: list[Run]) -> ModelBatch:
-    best = polish(grid.more_rows, found[0].models, grid.family, SEARCH_WORK / 4)
-    return best.models.clusters(best.by_size())
-
-
-def padded(models: ModelBatch, k: int) -> ModelBatch:
-    """Add clusters of weight 0, which never take a row and cost the kernel nothing."""
-    result = models.clusters(np.minimum(np.arange(k), models.k - 1)[None])
-    result.weights[:, models.k :] = 0
-    return result
+def _padded(model: ModelBatch, k: int) -> ModelBatch:
+    """Add clusters of weight 0 up to k. They never take a row, and cost the kernel nothing."""
+    last_repeated = np.minimum(np.arange(k), model.k - 1)
+    padded = model.clusters(last_repeated[None])
+    padded.weights[:, model.k :] = 0
+    return padded
 
 
 def monotone(run: Run, settings: tuple[Setting, ...]) -> Run:
-    """A model with fewer clusters or a tighter ratio is allowed too, so take it wherever it is better."""
-    grid, objective = np.array(cells := _cells(settings)), run.objective
-    best = []
-    for i, (k, alpha, ratio) in enumerate(cells):
-        allowed = np.flatnonzero((grid[:, 0] <= k) & (grid[:, 1] == alpha) & (grid[:, 2] <= ratio))
+    """Give each cell the best model that its setting allows.
+
+    That may be the model of a cell with the same alpha, and fewer clusters or a tighter ratio.
+    """
+    ks, alphas, ratios = _places(settings).T
+    objective = run.objective
+    best_cells = []
+    for cell in range(len(settings)):
+        is_allowed = (ks <= ks[cell]) & (alphas == alphas[cell]) & (ratios <= ratios[cell])
+        allowed = np.flatnonzero(is_allowed)
         rival = allowed[objective[allowed].argmax()]
-        best.append(rival if objective[rival] > objective[i] else i)
-    chosen = run[np.array(best)]
-    return replace(chosen, models=replace(chosen.models, max_ratio=run.models.max_ratio))
+        best_cells.append(rival if objective[rival] > objective[cell] else cell)
+    best = run[np.array(best_cells)]
+    return replace(best, models=replace(best.models, max_ratio=run.models.max_ratio))

@@ -1,117 +1,119 @@
-"""The search for few clusters: many starts race on a small sample, and the best is polished on the pilot."""
+"""The search for one model: many starts race on a sample, and the pilot polishes the best."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from daskclust.engine.concentration import Run
-from daskclust.engine.data import TRIM_ROWS, FitData
+from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.maths.records import HUGE, ModelBatch
 from daskclust.methods.problem import Found, Problem
-from daskclust.methods.starts.optima import distinct
+from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish
 from daskclust.methods.starts.rounds import (
     SEARCH_WORK,
     Effort,
     refine_by_shaking,
-    search,
+    search_in_rounds,
     search_in_tasks,
 )
 from daskclust.methods.starts.seeds import with_shapes
-from daskclust.methods.starts.strata import Strata, stratified
+from daskclust.methods.starts.strata import Samples, Strata, draw_samples, stratify_pilot
 
-POLISH_SHARE = 0.15  # of the search's work; the leaps do the rest
-# A cluster's worth is judged with the others standing still, which overstates it by up to about this factor.
-OVERSTATED = 8
+# Polishing gets this share of the work if the pilot is only a sample, since leaps do the rest.
+POLISH_SHARE = 0.15
+# A cluster's utility is judged while the others stand still, which overstates it by up to about
+# this factor.
+UTILITY_OVERSTATED = 8
 
 
 def search_many_starts(data: FitData, problem: Problem) -> Found:
-    """The best model that the pilot can tell, with its largest cluster first. A given model joins the starts."""
-    setting, family, budget, rng = (
-        problem.setting,
-        problem.family.for_search(),
-        problem.budget,
-        problem.rng(),
-    )
-    strata = stratified(data, setting, family, rng)
-    rough, large = start_sample(strata, problem, rng), strata.rows
-    small, size = rough, min(budget.compared_rows, len(large) // 2)
-    if size > 2 * len(rough) and (finer := strata.draw(size, rng, TRIM_ROWS)).has_distinct(
-        setting.k
-    ):
-        small = finer
+    """Find the best model of the pilot, with its largest cluster first.
+
+    A given model joins the starts.
+    """
+    setting = problem.setting
+    budget = problem.budget
+    family = problem.family.for_search()
+    rng = problem.rng()
+
+    strata = stratify_pilot(data, setting, family, rng)
+    samples = draw_samples(strata, problem, rng)
+    pilot = strata.rows
+
     callbacks.get().phase("search")
-    best = search_in_tasks(
-        small, setting, family, Effort(budget.work, budget.n_starts), rng, problem.given, rough
-    )
-    best = polish(large, best.models, family, budget.work * (1 if large.complete else POLISH_SHARE))
-    if large.complete and not small.complete and budget.n_starts is None:
-        best = refine_by_shaking(large, best, family, min(budget.work, SEARCH_WORK) / 2, rng)
-        if _overlooked(small, large, best.models, family):
-            best = _search_among(large, best.models, problem)
-    return Found(best.models.clusters(best.by_size()))
+    effort = Effort(budget.work, budget.n_starts)
+    optima = search_in_tasks(samples, setting, family, effort, rng, problem.given)
+    polish_work = budget.work if pilot.complete else budget.work * POLISH_SHARE
+    best = polish(pilot, optima.models, family, polish_work)
+
+    # If the pilot holds every row, no pass will follow to show what the samples have missed.
+    if pilot.complete and not samples.fine.complete and budget.n_starts is None:
+        best = refine_by_shaking(pilot, best, family, min(budget.work, SEARCH_WORK) / 2, rng)
+        if _overlooks_a_cluster(best.models, samples.fine, pilot, family):
+            best = _search_among_misfits(pilot, best.models, problem)
+    return Found(largest_first(best))
 
 
 def search_by_centers(data: FitData, problem: Problem) -> Found:
-    """Let trimmed k-means pick the start, for a family whose own search would cost many times the rest of the fit."""
-    centers = search_many_starts(
-        data, replace(problem, family=problem.family.as_centers(), given=None)
-    ).models
-    return Found(
-        with_shapes(
-            data.pilot_rows(problem.setting.alpha),
-            centers,
-            problem.setting,
-            problem.family.for_search(),
-        )
-    )
+    """Let trimmed k-means pick the start, and then give its clusters their shapes.
 
-
-def start_sample(strata: Strata, problem: Problem, rng: np.random.Generator) -> InMemoryRows:
-    """The rows on which a search makes its starts."""
-    k = problem.setting.k
-    if strata.rows.complete and len(strata.rows) <= 2 * problem.family.search_rows(k):
-        return strata.rows
-    small = strata.draw(problem.budget.start_rows, rng, TRIM_ROWS)
-    return small if small.has_distinct(k) else strata.rows
+    This is for a family whose own search would cost many times the rest of the fit.
+    """
+    kmeans_problem = replace(problem, family=problem.family.as_centers(), given=None)
+    centers = search_many_starts(data, kmeans_problem).models
+    pilot = data.pilot_rows(problem.setting.alpha)
+    return Found(with_shapes(pilot, centers, problem.setting, problem.family.for_search()))
 
 
 def search_again(
     data: FitData, drawn: InMemoryRows, start: ModelBatch, problem: Problem
 ) -> ModelBatch | None:
-    """A better start, if the first pass has `drawn` rows that the pilot lacked and that are worth a cluster."""
-    if not _overlooked(
-        data.pilot_rows(problem.setting.alpha), drawn, start, problem.family.for_search()
-    ):
+    """Return a better start, if the rows that a pass has `drawn` show a cluster the pilot lacks."""
+    pilot = data.pilot_rows(problem.setting.alpha)
+    if not _overlooks_a_cluster(start, pilot, drawn, problem.family.for_search()):
         return None
-    best = _search_among(drawn, start, problem)
-    return best.models.clusters(best.by_size())
+    return largest_first(_search_among_misfits(drawn, start, problem))
 
 
 @np.errstate(all="ignore")
-def _overlooked(seen: InMemoryRows, more: InMemoryRows, model: ModelBatch, family: Family) -> bool:
-    """Whether the kept rows of `more` that fit worse than any of `seen` cost as much as a cluster is worth."""
-    if model.k == 1 or not len(more):
+def _overlooks_a_cluster(
+    model: ModelBatch, searched: InMemoryRows, larger: InMemoryRows, family: Family
+) -> bool:
+    """Tell whether a `larger` sample has rows that deserve a cluster, which `searched` lacks.
+
+    Those are the kept rows that fit worse than any kept row of `searched`. They deserve a cluster
+    if they cost about as much as the model would lose without its least useful one.
+    """
+    if model.k == 1 or not len(larger):
         return False
-    found, kept = seen.assign(model, family)
-    floor = found.scores[kept > 0].min()
-    worth = np.bincount(
-        found.labels[0], np.where(kept > 0, kept * np.fmin(found.gaps, HUGE), 0)[0], model.k
-    )
-    found, kept = more.assign(model, family)
-    excess = np.where(kept > 0, kept * np.clip(floor - found.scores, 0, HUGE), 0).sum()
-    return bool(excess * OVERSTATED > worth.min())
+    assignment, kept = searched.assign(model, family)
+    lowest_score = assignment.scores[kept > 0].min()
+    margins = np.where(kept > 0, kept * np.fmin(assignment.gaps, HUGE), 0)
+    utilities = np.bincount(assignment.labels[0], margins[0], model.k)
+
+    assignment, kept = larger.assign(model, family)
+    shortfalls = np.clip(lowest_score - assignment.scores, 0, HUGE)
+    misfits_cost = np.where(kept > 0, kept * shortfalls, 0).sum()
+    return bool(misfits_cost * UTILITY_OVERSTATED > utilities.min())
 
 
-def _search_among(rows: InMemoryRows, model: ModelBatch, problem: Problem) -> Run:
-    """Search on a sample that favours the `rows` which `model` fits badly. The result is no worse on them."""
-    setting, family, work = problem.setting, problem.family.for_search(), problem.budget.work
+def _search_among_misfits(rows: InMemoryRows, model: ModelBatch, problem: Problem) -> Run:
+    """Search on a sample that favours the rows which `model` fits badly.
+
+    The result is no worse on `rows` than `model` is.
+    """
+    setting = problem.setting
+    work = problem.budget.work
+    family = problem.family.for_search()
     rng = np.random.default_rng(problem.seed + 1)
-    small = Strata(rows, model, family).draw(family.search_rows(setting.k), rng, None)
-    found = search(small, setting, family, Effort(work), rng, model)
-    return distinct(
-        Run.join([polish(rows, each, family, work / 2) for each in (found.models, model)]), 1
-    )
+
+    strata = Strata(rows, model, family)
+    sample = strata.draw_with_same_outliers(family.search_rows(setting.k), rng)
+    optima = search_in_rounds(Samples.single(sample), setting, family, Effort(work), rng, model)
+    new = polish(rows, optima.models, family, work / 2)
+    old = polish(rows, model, family, work / 2)
+    return best_distinct(Run.join([new, old]), 1)

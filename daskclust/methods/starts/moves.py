@@ -1,7 +1,8 @@
 """Ways out of a local optimum.
 
-Concentration steps only ever move a boundary. Each move here changes many labels at once, and the M-step
-turns the edited labels into a new start. Labels mean the same in every family, so the moves serve them all.
+Concentration steps only ever move a boundary. Each move here changes many labels at once, and the
+M-step turns the edited labels into a new start. Labels mean the same in every family, so the moves
+serve them all. A move takes its `parents` in turn, until it has made `count` starts.
 """
 
 from copy import copy
@@ -17,226 +18,261 @@ from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
 from daskclust.maths.records import Array, ModelBatch
 from daskclust.methods.starts.seeds import estimate, standardised
-from daskclust.methods.starts.trial_clusters import add_trial_clusters
-
-DECISIVE_RATIO = (
-    4  # of loss to gain; both are estimated from a few steps, so a smaller one proves nothing
+from daskclust.methods.starts.trial_clusters import (
+    WORST_ANCHOR_SHARE,
+    add_trial_clusters,
+    n_worst_rows,
 )
+
+# This share of relocations pools a cluster with its nearest neighbour, and splits the two anew.
+RESPLIT_SHARE = 0.25
+# This share of splits goes through the mean of the rows. The others go through a random row.
+EVEN_SPLIT_SHARE = 0.6
 
 
 @dataclass
-class Draft:
-    """One model's labels, while they are edited."""
+class _Draft:
+    """One model's labels, while a move edits them."""
 
-    centers: Array
-    labels: Array
-    kept: Array
-    scores: Array
-    gaps: Array
-    split_gains: Array
+    alpha: float
+    centers: Array  # (k, p) The M-step sums about these. They are a view of the start's centres.
+    labels: Array  # (n,)
+    kept: Array  # (n,) This is the weight that each row keeps after trimming.
+    scores: Array  # (n,) These are the parent's, and edits do not change them.
+    margins: Array  # (n,) Each row's cluster leads its second by this much, in the parent.
+    split_gains: Array  # This has an entry for each of the parent's clusters, or is empty.
 
-    def members(self, *clusters: int) -> Array:
-        return np.flatnonzero(
-            ((self.labels == clusters[0]) | (self.labels == clusters[-1])) & (self.kept > 0)
-        )
+    @property
+    def k(self) -> int:
+        return len(self.centers)
+
+    def sizes(self, k: int) -> Array:
+        """Return the kept weight of each of the first k clusters."""
+        return np.bincount(self.labels, self.kept, k)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def utility(self, trimmed: bool) -> Array:
-        """What the objective would lose without each cluster. A row can at worst fall to the cut."""
-        kept = self.kept > 0
-        loss = np.fmin(self.gaps, self.scores - self.scores[kept].min()) if trimmed else self.gaps
-        return np.bincount(
-            self.labels[kept], np.nan_to_num(self.kept[kept] * loss[kept]), len(self.centers)
-        )
+    def utilities(self) -> Array:
+        """Return what the objective would lose without each cluster."""
+        is_kept = self.kept > 0
+        losses = self.margins
+        if self.alpha > 0:
+            # A row that loses its cluster can be trimmed, so at worst it falls to the cut.
+            losses = np.fmin(losses, self.scores - self.scores[is_kept].min())
+        weighted_losses = np.nan_to_num(self.kept[is_kept] * losses[is_kept])
+        return np.bincount(self.labels[is_kept], weighted_losses, self.k)
 
 
 class Mover:
     """Makes new starts from good models."""
 
     def __init__(self, rows: InMemoryRows, family: Family, rng: np.random.Generator) -> None:
-        self.rows, self.family, self.rng = rows, family, rng
+        self.rows = rows
+        self.family = family
+        self.rng = rng
         self.points = standardised(rows.points(family), family.scale)
-        self.fewest = family.fewest_rows
 
     def spawn(self) -> Self:
-        """A mover for another thread, with random numbers of its own."""
+        """Return a mover for another thread, with random numbers of its own."""
         other = copy(self)
         other.rng = self.rng.spawn(1)[0]
         return other
 
-    def may_hide_clusters(self, alpha: float) -> bool:
-        """Whether a rare cluster is likely to have been passed over by the seeds."""
-        return bool(alpha) or not self.family.tuning.seeds_find_rare_clusters
+    def may_miss_rare_clusters(self, alpha: float) -> bool:
+        """Tell whether the seeds are likely to have passed over a rare cluster."""
+        return alpha > 0 or not self.family.tuning.seeds_find_rare_clusters
+
+    # Moves that keep the number of clusters
 
     def shake(self, parents: ModelBatch, count: int) -> ModelBatch:
-        """Re-estimate from a random part of the rows, which frees those near boundaries and near the cut."""
-        models, drafts = self._drafts(parents, count)
+        """Estimate again from a random part of the rows. That frees rows near a boundary or cut."""
+        starts, drafts = self._drafts(parents, count)
         for draft in drafts:
-            n, k = len(draft.kept), len(draft.centers)
-            share = self._between(min(3 * k * self.fewest / n, 0.3), 0.9)
-            dropped = self.rng.random(n) > share
-            if (
-                self.rng.random() < 0.5
-            ):  # disturb one cluster, and leave what is good about the rest
-                dropped &= draft.labels == self.rng.integers(k)
-            before = np.bincount(draft.labels, draft.kept, k)
-            after = np.bincount(draft.labels, draft.kept * ~dropped, k)
-            factor = np.divide(before, after, out=np.ones(k), where=after > 0)
-            draft.kept = np.where(
-                dropped & (after > 0)[draft.labels], 0.0, draft.kept * factor[draft.labels]
-            )
-        return self._estimate(models, drafts)
+            self._drop_random_rows(draft)
+        return self._estimate(starts, drafts)
 
     def relocate(self, parents: ModelBatch, count: int) -> ModelBatch:
         """Take one cluster, most often the least useful, and put it somewhere else."""
-        models, drafts = self._drafts(parents, count, splitting=True)
-        for draft, alpha in zip(drafts, models.alpha, strict=True):
-            order = np.argsort(draft.utility(alpha > 0))
-            j = order[int(len(order) * self.rng.random() ** 2.5)]
-            if self.rng.random() < 0.25 and models.k > 1:
-                apart = cdist(
-                    draft.centers[[j]] / self.family.scale, draft.centers / self.family.scale
-                )[0]
-                apart[j] = np.inf
-                self._split(draft, int(apart.argmin()), j)
+        starts, drafts = self._drafts(parents, count, may_split=True)
+        for draft in drafts:
+            by_utility = np.argsort(draft.utilities())
+            rank = int(draft.k * self.rng.random() ** 2.5)  # The power favours the first ranks.
+            moved = by_utility[rank]
+            if self.rng.random() < RESPLIT_SHARE and draft.k > 1:
+                self._split(draft, self._nearest_cluster(draft, moved), moved)
             else:
-                draft.kept[draft.labels == j] = 0
-                self._place(draft, [j], alpha)
-        return self._estimate(models, drafts)
+                draft.kept[draft.labels == moved] = 0
+                self._place(draft, [moved])
+        return self._estimate(starts, drafts)
 
     def replace_least_useful(self, parents: ModelBatch, count: int) -> ModelBatch:
-        """Do without the least useful cluster of one parent, then add the best of many trial clusters."""
+        """Remove the least useful cluster of one parent, and add the best of many trials."""
         parent = parents[self.rng.integers(len(parents))]
-        return self.add_best_trials(
-            converge(self.rows, self.shrink(parent, 1), self.family, 4, 1e-4).proposal, count
-        )
-
-    def cannot_improve(self, model: ModelBatch) -> bool:
-        """Whether losing any one cluster costs far more than a new one gains, so that no move can pay."""
-        if model.k == 1:
-            return False
-        best = converge(self.rows, model, self.family, 3, 1e-4)
-        fewer = converge(self.rows, self.shrink(best.models, 1), self.family, 5, 1e-4)
-        grown = ModelBatch.join(
-            [self.add_best_trials(best.models, 2), self.grow(best.models, 2, 1)]
-        )
-        more = converge(self.rows, grown, self.family, 4, 1e-4)
-        least = self.family.tuning.least_gain * self.family.objective_unit(
-            best.objective[0], self.rows.total
-        )
-        gained = max(more.objective.max() - best.objective[0], least)
-        return bool(best.objective[0] - fewer.objective[0] > DECISIVE_RATIO * gained)
-
-    def add_best_trials(self, parent: ModelBatch, count: int) -> ModelBatch:
-        """Add one cluster, the best of many trials."""
-        return add_trial_clusters(self.rows, self.points, parent, self.family, count, self.rng)
-
-    def grow(self, parents: ModelBatch, count: int, more: int) -> ModelBatch:
-        """Add `more` clusters."""
-        k = parents.k
-        models, drafts = self._drafts(parents, count, more, splitting=True)
-        for draft, alpha in zip(drafts, models.alpha, strict=True):
-            self._place(draft, list(range(k, k + more)), alpha)
-        return self._estimate(models, drafts)
+        smaller = converge(self.rows, self.shrink(parent, 1), self.family, max_iter=4, tol=1e-4)
+        return self.add_best_trials(smaller.proposal, count)
 
     def breathe(self, parents: ModelBatch, count: int, depth: int) -> ModelBatch:
-        """Add clusters, let them settle, and remove as many of the least useful (Fritzke 2020)."""
-        grown = converge(self.rows, self.grow(parents, count, depth), self.family, 8, 1e-3).proposal
-        return self.shrink(grown, depth)
+        """Add `depth` clusters, let them settle, and remove as many (Fritzke 2020)."""
+        grown = self.grow(parents, count, depth)
+        settled = converge(self.rows, grown, self.family, max_iter=8, tol=1e-3)
+        return self.shrink(settled.proposal, depth)
 
-    def shrink(self, grown: ModelBatch, fewer: int) -> ModelBatch:
-        """Remove the `fewer` least useful clusters."""
-        _, drafts = self._drafts(grown, len(grown))
-        survivors = []
-        for draft, alpha in zip(drafts, grown.alpha, strict=True):
-            utility, centers = draft.utility(alpha > 0), draft.centers / self.family.scale
-            alive = np.ones(grown.k, bool)
-            for _ in range(fewer):
-                j = np.flatnonzero(alive)[utility[alive].argmin()]
-                alive[j] = False
-                # Each of two close clusters looks useless, but only while the other is there.
-                utility[np.flatnonzero(alive)[cdist(centers[[j]], centers[alive]).argmin()]] = (
-                    np.inf
-                )
-            survivors.append(np.flatnonzero(alive))
-        models = grown.clusters(np.array(survivors))
-        weights = models.weights + ~models.weights.any(axis=1, keepdims=True)
-        return replace(models, weights=weights / weights.sum(axis=1, keepdims=True))
+    # Moves that change the number of clusters
 
-    def _place(self, draft: Draft, new: list[int], alpha: float) -> None:
-        """Give rows to the clusters `new`: half of a costly cluster, or the neighbourhood of one row."""
-        gains = draft.split_gains * np.exp(
-            self.rng.normal(size=len(draft.split_gains)) * self.rng.random()
-        )
-        targets = np.argsort(
-            -np.where(np.bincount(draft.labels, draft.kept, len(gains)) > 0, gains, -1)
-        )
-        for j, target in zip(new, targets, strict=False):
-            odds = (0.5 if self.may_hide_clusters(alpha) else 0.2) / len(new) ** 0.5
-            if self.rng.random() < odds or not draft.kept.any():
-                self._start_near_row(draft, j, alpha)
+    def add_best_trials(self, parent: ModelBatch, count: int) -> ModelBatch:
+        """Return up to `count` copies of one model, each with a promising new cluster."""
+        return add_trial_clusters(self.rows, self.points, parent, self.family, count, self.rng)
+
+    def grow(self, parents: ModelBatch, count: int, n_added: int) -> ModelBatch:
+        """Add `n_added` clusters, which may be at most as many as a parent has."""
+        starts, drafts = self._drafts(parents, count, n_added, may_split=True)
+        for draft in drafts:
+            self._place(draft, list(range(parents.k, parents.k + n_added)))
+        return self._estimate(starts, drafts)
+
+    def shrink(self, models: ModelBatch, n_removed: int) -> ModelBatch:
+        """Remove the `n_removed` least useful clusters of each model."""
+        _, drafts = self._drafts(models, len(models))
+        survivors = np.array([self._survivors(draft, n_removed) for draft in drafts])
+        smaller = models.clusters(survivors)
+        # If only empty clusters are left, they get equal weights.
+        has_weight = smaller.weights.any(axis=1, keepdims=True)
+        weights = np.where(has_weight, smaller.weights, 1.0)
+        return replace(smaller, weights=weights / weights.sum(axis=1, keepdims=True))
+
+    def _survivors(self, draft: _Draft, n_removed: int) -> Array:
+        """Return the clusters that are left when the least useful are removed one by one."""
+        utilities = draft.utilities()
+        centers = draft.centers / self.family.scale
+        survivors = np.arange(draft.k)
+        for _ in range(n_removed):
+            removed = survivors[utilities[survivors].argmin()]
+            survivors = survivors[survivors != removed]
+            # Each of two close clusters looks useless, but only while the other is there.
+            neighbour = survivors[cdist(centers[[removed]], centers[survivors]).argmin()]
+            utilities[neighbour] = np.inf
+        return survivors
+
+    # Edits of one draft
+
+    def _drop_random_rows(self, draft: _Draft) -> None:
+        """Drop some rows, and scale up the others so that each cluster keeps its weight."""
+        n = len(draft.labels)
+        least_share = min(3 * draft.k * self.family.fewest_rows / n, 0.3)
+        staying_share = self._log_uniform(least_share, 0.9)
+        is_dropped = self.rng.random(n) > staying_share
+        if self.rng.random() < 0.5:
+            # Disturbing only one cluster leaves what is good about the rest.
+            is_dropped &= draft.labels == self.rng.integers(draft.k)
+
+        sizes_left = np.bincount(draft.labels, np.where(is_dropped, 0.0, draft.kept), draft.k)
+        has_rows_left = sizes_left > 0
+        is_dropped &= has_rows_left[draft.labels]
+        factors = np.ones(draft.k)
+        np.divide(draft.sizes(draft.k), sizes_left, out=factors, where=has_rows_left)
+        draft.kept = np.where(is_dropped, 0.0, draft.kept * factors[draft.labels])
+
+    def _place(self, draft: _Draft, new_clusters: list[int]) -> None:
+        """Give each new cluster some rows: half of a costly cluster, or the rows near one row."""
+        # Noise of a random strength makes the drafts of one parent split different clusters.
+        n_old = len(draft.split_gains)
+        noise = self.rng.normal(size=n_old) * self.rng.random()
+        gains = np.where(draft.sizes(n_old) > 0, draft.split_gains * np.exp(noise), -1)
+        costliest_first = np.argsort(-gains)
+
+        near_row_odds = 0.5 if self.may_miss_rare_clusters(draft.alpha) else 0.2
+        near_row_odds /= len(new_clusters) ** 0.5
+        for new, old in zip(new_clusters, costliest_first, strict=False):
+            if self.rng.random() < near_row_odds or not draft.kept.any():
+                self._start_near_row(draft, new)
             else:
-                self._split(draft, target, j)
+                self._split(draft, old, new)
 
-    def _split(self, draft: Draft, old: int, new: int) -> None:
+    def _split(self, draft: _Draft, old: int, new: int) -> None:
         """Share the rows of two clusters between them, on either side of a random plane."""
-        members = draft.members(old, new)
+        in_either = (draft.labels == old) | (draft.labels == new)
+        members = np.flatnonzero(in_either & (draft.kept > 0))
         if len(members) < 2:
             return
         points = self.points[members] - self.points[members].mean(axis=0)
-        along = points @ long_axis(
-            points, self.rng.normal(size=points.shape[1]), int(self.rng.integers(6))
-        )
-        place = 0.0 if self.rng.random() < 0.6 else along[self.rng.integers(len(along))]
-        draft.labels[members] = np.where(along > place, new, old)
+        # The number of power iterations is random too, so the plane is not always the best one.
+        direction = self.rng.normal(size=points.shape[1])
+        n_iterations = int(self.rng.integers(6))
+        projections = points @ long_axis(points, direction, n_iterations)
+        if self.rng.random() < EVEN_SPLIT_SHARE:
+            threshold = 0.0
+        else:
+            threshold = projections[self.rng.integers(len(members))]
+        draft.labels[members] = np.where(projections > threshold, new, old)
         draft.centers[new] = draft.centers[old]
 
-    def _start_near_row(self, draft: Draft, new: int, alpha: float) -> None:
-        """Start a cluster around one row, most often one of the worst."""
-        n, rng = len(self.points), self.rng
-        pool = np.arange(n)
-        if rng.random() < 0.6:
-            worst = max(int((draft.kept < self.rows.weights).sum()) if alpha else 0, n // 20, 1)
-            pool = np.argpartition(draft.scores, worst - 1)[:worst]
-        anchor, size = (
-            rng.choice(pool),
-            self._between(self.fewest, max(n / len(draft.centers), self.fewest)),
-        )
-        size = min(round(size), n)
-        near = np.argpartition(cdist(self.points[[anchor]], self.points)[0], size - 1)[:size]
-        draft.labels[near], draft.kept[near] = new, self.rows.weights[near]
+    def _start_near_row(self, draft: _Draft, new: int) -> None:
+        """Give the cluster `new` a random number of the rows nearest to one row."""
+        n = len(self.points)
+        anchor = self._draw_anchor(draft)
+        fewest = self.family.fewest_rows
+        size = min(round(self._log_uniform(fewest, max(n / draft.k, fewest))), n)
+        distances = cdist(self.points[[anchor]], self.points)[0]
+        nearest = np.argpartition(distances, size - 1)[:size]
+        draft.labels[nearest] = new
+        draft.kept[nearest] = self.rows.weights[nearest]
         draft.centers[new] = self.rows.points(self.family)[anchor]
 
-    def _drafts(
-        self, parents: ModelBatch, count: int, more: int = 0, splitting: bool = False
-    ) -> tuple[ModelBatch, list[Draft]]:
-        """Copies of the parents in turn, with room for `more` clusters."""
-        parents = parents[np.arange(min(len(parents), count))]
-        found, kept = self.rows.assign(parents, self.family)
-        which = np.arange(count) % len(parents)
-        models = parents[which].clusters(
-            np.tile(np.arange(parents.k + more) % parents.k, (count, 1))
-        )
-        self.rows.charge(count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1])))
-        gains = [
-            self.family.split_gains(self.points, *each, parents.k) if splitting else np.empty(0)
-            for each in zip(found.labels, kept, found.scores, strict=True)
-        ]
-        return models, [
-            Draft(
-                centers,
-                found.labels[i].copy(),
-                kept[i].copy(),
-                found.scores[i],
-                found.gaps[i],
-                gains[i],
-            )
-            for centers, i in zip(models.centers, which, strict=True)
-        ]
+    def _draw_anchor(self, draft: _Draft) -> int:
+        """Draw the row about which a new cluster starts. Most often it is a badly fitted one."""
+        n = len(self.points)
+        if self.rng.random() >= WORST_ANCHOR_SHARE:
+            return self.rng.choice(np.arange(n))
+        n_trimmed = int((draft.kept < self.rows.weights).sum()) if draft.alpha else 0
+        n_worst = n_worst_rows(n, n_trimmed)
+        return self.rng.choice(np.argpartition(draft.scores, n_worst - 1)[:n_worst])
 
-    def _estimate(self, models: ModelBatch, drafts: list[Draft]) -> ModelBatch:
-        labels, kept = np.array([d.labels for d in drafts]), np.array([d.kept for d in drafts])
-        return estimate(self.rows, models, labels, kept, self.family)
+    def _nearest_cluster(self, draft: _Draft, cluster: int) -> int:
+        centers = draft.centers / self.family.scale
+        distances = cdist(centers[[cluster]], centers)[0]
+        distances[cluster] = np.inf
+        return int(distances.argmin())
 
-    def _between(self, low: float, high: float) -> float:
+    def _log_uniform(self, low: float, high: float) -> float:
         return float(low * (high / low) ** self.rng.random())
+
+    # From models to drafts, and back
+
+    def _drafts(
+        self, parents: ModelBatch, count: int, n_added: int = 0, may_split: bool = False
+    ) -> tuple[ModelBatch, list[_Draft]]:
+        """Return `count` copies of the parents with room for more clusters, and a draft of each."""
+        parents = parents[np.arange(min(len(parents), count))]
+        assignment, kept = self.rows.assign(parents, self.family)
+        self.rows.charge(count * (150_000 + len(self.rows) * (40 + 3 * self.points.shape[1])))
+
+        split_gains = [np.empty(0)] * len(parents)
+        if may_split:
+            split_gains = [
+                self.family.split_gains(self.points, labels, weights, scores, parents.k)
+                for labels, weights, scores in zip(
+                    assignment.labels, kept, assignment.scores, strict=True
+                )
+            ]
+
+        parent_of_start = np.arange(count) % len(parents)
+        # Until a move places them, the added clusters repeat the first ones.
+        clusters = np.arange(parents.k + n_added) % parents.k
+        starts = parents[parent_of_start].clusters(np.tile(clusters, (count, 1)))
+        drafts = [
+            _Draft(
+                alpha=starts.alpha[i],
+                centers=starts.centers[i],
+                labels=assignment.labels[parent].copy(),
+                kept=kept[parent].copy(),
+                scores=assignment.scores[parent],
+                margins=assignment.gaps[parent],
+                split_gains=split_gains[parent],
+            )
+            for i, parent in enumerate(parent_of_start)
+        ]
+        return starts, drafts
+
+    def _estimate(self, starts: ModelBatch, drafts: list[_Draft]) -> ModelBatch:
+        labels = np.array([draft.labels for draft in drafts])
+        kept = np.array([draft.kept for draft in drafts])
+        return estimate(self.rows, starts, labels, kept, self.family)

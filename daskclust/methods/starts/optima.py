@@ -1,4 +1,4 @@
-"""Which models of a search are worth keeping: the best of those that differ."""
+"""Comparisons of a search's optima: which of them differ, and which are worth keeping."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -8,80 +8,119 @@ from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch
 
-ELITE = 8  # optima that are kept, since more rows may rank them otherwise
-MANY_CLUSTERS = 100  # above this many clusters, treat any two optima as different
-LOOKAHEAD = 4.0  # times its next gain: what a start that is still moving is expected to gain in all
-# Two models are the same optimum if their centres agree to this share of the centres' spacing: on all the rows,
-# and on a sample, where more rows would bring them together anyway.
-SAME_ON_ALL, SAME_ON_SAMPLE = 0.05, 0.3
-SAMPLE_NOISE = 1e-3  # a smaller gain on a sample says nothing about all the rows
+# A search keeps this many optima, since more rows may rank them in another order.
+N_ELITE = 8
+# With more clusters than this, any two optima count as different.
+MANY_CLUSTERS = 100
+# A start that is still moving is expected to gain this many times its next step's gain in all.
+LOOKAHEAD = 4.0
+# Two models are the same optimum if their centres agree to this share of the centres' spacing.
+SAME_ON_ALL_ROWS = 0.05
+# On a sample they need only agree to this share, since more rows would bring them together.
+SAME_ON_SAMPLE = 0.3
+# A smaller gain than this on a sample says nothing about all the rows.
+SAMPLE_NOISE = 1e-3
 
 
-def distinct(run: Run, most: int) -> Run:
-    """The best few, of which no two are the same optimum."""
+def best_distinct(run: Run, most: int) -> Run:
+    """Return up to `most` models, the best first, of which no two have the same objective."""
     order = np.argsort(-run.objective, kind="stable")
     ranked = run.objective[order]
     with np.errstate(invalid="ignore"):
-        differs = np.concatenate([[True], ranked[:-1] - ranked[1:] > 1e-12 * np.abs(ranked[1:])])
-    return run[order[differs][:most]]
+        is_below_previous = ranked[:-1] - ranked[1:] > 1e-12 * np.abs(ranked[1:])
+    is_distinct = np.concatenate([[True], is_below_previous])
+    return run[order[is_distinct][:most]]
 
 
 def elite(run: Run, rows: InMemoryRows, family: Family) -> Run:
-    """The best optimum, then the best of those whose centres lie elsewhere. On all the rows, near copies follow."""
-    run, chosen = distinct(run, len(run)), [0]
-    models = [run.models[i] for i in range(len(run))]
+    """Return the best optimum, and then the best of those whose centres lie elsewhere.
+
+    If `rows` are all the rows, near copies fill the places that are left.
+    """
+    run = best_distinct(run, len(run))
+    models = _one_by_one(run.models)
+    chosen = [0]
+    near_copies = []
     for i in range(1, len(run)):
-        if len(chosen) < ELITE and all(apart(models[i], models[j], rows, family) for j in chosen):
+        if len(chosen) == N_ELITE:
+            break
+        if all(_lies_apart(models[i], models[j], rows, family) for j in chosen):
             chosen.append(i)
-    return run[
-        np.array(chosen + [i for i in range(len(run)) if rows.complete and i not in chosen])[:ELITE]
-    ]
+        else:
+            near_copies.append(i)
+    if rows.complete:
+        chosen += near_copies
+    return run[np.array(chosen[:N_ELITE])]
 
 
 @np.errstate(all="ignore")
-def promising(
-    run: Run, most: int, known: ModelBatch | None, rows: InMemoryRows, family: Family
+def most_promising(
+    run: Run, most: int, rows: InMemoryRows, family: Family, known: ModelBatch | None = None
 ) -> Run:
-    """The starts that are heading highest, without those that are heading for the same place as another."""
+    """Return up to `most` unfinished starts that are heading highest, and at least one.
+
+    A start is left out if it is heading for the same place as a better one, or a `known` optimum.
+    """
     moments = run.evaluation.moments
-    ahead = family.gain(run.models, family.update(run.models, moments), moments)
-    order = np.argsort(
-        -(run.objective + LOOKAHEAD * ahead * family.objective_unit(run.objective, rows.total))
-    )
-    seen, chosen = [] if known is None else [known[i] for i in range(len(known))], list[int]()
+    next_gain = family.gain(run.models, family.update(run.models, moments), moments)
+    unit = family.objective_unit(run.objective, rows.total)
+    expected = run.objective + LOOKAHEAD * next_gain * unit
+    order = np.argsort(-expected)
+
+    taken = [] if known is None else _one_by_one(known)
+    chosen: list[int] = []
     for i in order:
-        if len(chosen) < most and all(apart(run.models[i], other, rows, family) for other in seen):
-            seen.append(run.models[i])
+        if len(chosen) == most:
+            break
+        model = run.models[i]
+        if all(_lies_apart(model, other, rows, family) for other in taken):
+            taken.append(model)
             chosen.append(i)
-    return run[np.array(chosen or order[:1])]
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def apart(model: ModelBatch, other: ModelBatch, rows: InMemoryRows, family: Family) -> bool:
-    """Whether `model` has a centre where `other` has none."""
-    if model.k > MANY_CLUSTERS:
-        return True
-    ours, theirs = model.centers[0] / family.scale, other.centers[0] / family.scale
-    spacing = np.sort(cdist(ours, ours), axis=1)[:, min(1, model.k - 1)]
-    share = SAME_ON_ALL if rows.complete else SAME_ON_SAMPLE
-    return bool((cdist(ours, theirs).min(axis=1) > spacing * share).any())
+    if not chosen:
+        chosen.append(order[0])
+    return run[np.array(chosen)]
 
 
 @np.errstate(invalid="ignore")
 def improves(best: Run, before: Run, rows: InMemoryRows, family: Family) -> bool:
-    """Whether the lead is more than rounding or, on a sample, more than its noise."""
-    unit = family.objective_unit(before.objective[0], rows.total)
-    return bool(
-        best.objective[0] - before.objective[0] > (1e-9 if rows.complete else SAMPLE_NOISE) * unit
-    )
+    """Tell whether `best` beats `before` by more than rounding or, on a sample, than its noise."""
+    gain = best.objective[0] - before.objective[0]
+    least_gain = 1e-9 if rows.complete else SAMPLE_NOISE
+    return bool(gain > least_gain * family.objective_unit(before.objective[0], rows.total))
 
 
-def contested(best: Run, rows: InMemoryRows, family: Family) -> bool:
-    """Whether a quite different optimum is nearly as good, which makes a still better one likely."""
-    if len(best) < 2 or not rows.complete:
+def is_contested(optima: Run, rows: InMemoryRows, family: Family) -> bool:
+    """Tell whether a quite different optimum is nearly as good as the best.
+
+    That makes a still better one likely.
+    """
+    if len(optima) < 2 or not rows.complete:
         return False
-    margin = family.tuning.rival_margin * family.objective_unit(best.objective[0], rows.total)
-    return (
-        apart(best.models[1], best.models[0], rows, family)
-        and best.objective[1] > best.objective[0] - margin
-    )
+    if not _lies_apart(optima.models[1], optima.models[0], rows, family):
+        return False
+    best, second = optima.objective[:2]
+    margin = family.tuning.rival_margin * family.objective_unit(best, rows.total)
+    return bool(second > best - margin)
+
+
+def largest_first(run: Run) -> ModelBatch:
+    """Return the run's models, with their clusters numbered by size."""
+    return run.models.clusters(run.by_size())
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _lies_apart(model: ModelBatch, other: ModelBatch, rows: InMemoryRows, family: Family) -> bool:
+    """Tell whether `model` has a centre where `other` has none."""
+    if model.k > MANY_CLUSTERS:
+        return True
+    centers = model.centers[0] / family.scale
+    other_centers = other.centers[0] / family.scale
+    # The nearest centre to each is itself, so its spacing is the distance to the second nearest.
+    spacings = np.sort(cdist(centers, centers), axis=1)[:, min(1, model.k - 1)]
+    offsets = cdist(centers, other_centers).min(axis=1)
+    share = SAME_ON_ALL_ROWS if rows.complete else SAME_ON_SAMPLE
+    return bool((offsets > spacings * share).any())
+
+
+def _one_by_one(models: ModelBatch) -> list[ModelBatch]:
+    return [models[i] for i in range(len(models))]

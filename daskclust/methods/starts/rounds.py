@@ -1,9 +1,14 @@
-"""The search for the best optimum on rows in memory: many starts, then moves from the best while they pay."""
+"""Rounds of starts on samples in memory: fresh starts first, and then moves from the best optima.
 
-from dataclasses import dataclass, replace
+Each round races its starts, and the winners join the optima that are kept. The rounds end when
+several in a row have found nothing better, or when the budget is spent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from operator import call
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,166 +19,285 @@ from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch, Setting
 from daskclust.methods.starts.moves import Mover
-from daskclust.methods.starts.optima import SAMPLE_NOISE, contested, distinct, elite, improves
+from daskclust.methods.starts.optima import (
+    SAMPLE_NOISE,
+    best_distinct,
+    elite,
+    improves,
+    is_contested,
+)
 from daskclust.methods.starts.race import race
-from daskclust.methods.starts.seeds import random_starts, seeded_starts
+from daskclust.methods.starts.seeds import fresh_starts
+from daskclust.methods.starts.strata import Samples
 
-SEARCH_WORK = 1.2e9  # about a second, in the units of `InMemoryRows.cost`
-N_SEARCHES = 2  # whatever the machine, so that a seed gives one result
-PATIENCE = 3.0  # full rounds without a better optimum, after which a search ends
-FULL_ROUND = 16  # starts; a round of fewer counts for less against the patience
-STEPS_PER_START = 10  # on average, since most starts leave the race early
-# Of the work, for the steps of one round; and for its first steps, if the later ones are taken on more rows.
-ROUND_SHARE, ROUGH_ROUND_SHARE = 1 / 12, 1 / 30
+# This much work takes about a second, in the units of `InMemoryRows.cost`.
+SEARCH_WORK = 1.2e9
+# A long search is this many independent ones on any machine, so that a seed gives one result.
+N_SEARCHES = 2
+# A search ends after this many full rounds without a better optimum.
+PATIENCE = 3.0
+# A full round has this many starts. A smaller round uses up less of the patience.
+FULL_ROUND = 16
+# A start takes only this many steps on average, since most starts leave the race early.
+STEPS_PER_START = 10
+# The steps of one round get this share of the work.
+ROUND_SHARE = 1 / 12
+# They get this share on the rough sample, if a fine one takes the later steps.
+ROUGH_ROUND_SHARE = 1 / 30
+# Moves take their parents from the optima of these ranks in turn, so most begin from the best.
+PARENT_RANKS = np.array([0, 0, 1, 0, 2, 0, 3])
+# No move can pay if removing a cluster loses this many times what adding one gains. Both are
+# estimated from a few steps, so a smaller ratio proves nothing.
+DECISIVE_RATIO = 4
 
 
 @dataclass(frozen=True)
 class Effort:
-    """The most that a search may spend; or else exactly how many starts, fresh or moved, it tries."""
+    """The most work that the rounds may spend; or else exactly how many starts they try."""
 
     work: float
     n_starts: int | None = None
 
 
 def search_in_tasks(
-    rows: InMemoryRows,
+    samples: Samples,
     setting: Setting,
     family: Family,
     effort: Effort,
     rng: np.random.Generator,
     known: ModelBatch | None,
-    rough: InMemoryRows,
 ) -> Run:
-    """As `search`. If its steps are long, independent searches share the work, which finds as good optima."""
-    part = Effort(effort.work / N_SEARCHES)
-    is_long = rows.cost(setting.k, family) >= TASK_COST
-    if (
-        effort.n_starts
-        or not is_long
-        or _starts_a_round(rows, rough, setting.k, family, part.work) < 2
-    ):
-        return search(rows, setting, family, effort, rng, known, rough)
-    jobs = [[_search_copies, setting, family, part, each, known] for each in rng.spawn(N_SEARCHES)]
-    return elite(Run.join(run_searches((rows, rough), jobs, effort.work, True)), rows, family)
+    """Search in rounds. If steps are long, independent searches share the work, as Dask tasks.
+
+    Together they find optima that are as good as one search would with all the work.
+    """
+    task_effort = Effort(effort.work / N_SEARCHES)
+    has_long_steps = samples.fine.cost(setting.k, family) >= TASK_COST
+    leaves_a_race = _round_size(samples, setting.k, family, task_effort.work) >= 2
+    if effort.n_starts or not has_long_steps or not leaves_a_race:
+        return search_in_rounds(samples, setting, family, effort, rng, known)
+    jobs = [
+        [_search_as_task, setting, family, task_effort, task_rng, known]
+        for task_rng in rng.spawn(N_SEARCHES)
+    ]
+    results = run_searches(samples, jobs, effort.work, suit_threads=True)
+    return elite(Run.join(results), samples.fine, family)
 
 
-def _search_copies(samples: tuple[InMemoryRows, InMemoryRows], *arguments: Any) -> Run:
-    rows = replace(samples[0])  # with its own count of work
-    return search(rows, *arguments, rough=None if samples[1] is samples[0] else replace(samples[1]))  # type: ignore[misc]
+def _search_as_task(
+    samples: Samples,
+    setting: Setting,
+    family: Family,
+    effort: Effort,
+    rng: np.random.Generator,
+    known: ModelBatch | None,
+) -> Run:
+    return search_in_rounds(samples.with_own_count(), setting, family, effort, rng, known)
 
 
-def search(
-    rows: InMemoryRows,
+def search_in_rounds(
+    samples: Samples,
     setting: Setting,
     family: Family,
     effort: Effort,
     rng: np.random.Generator,
     known: ModelBatch | None = None,
-    rough: InMemoryRows | None = None,
 ) -> Run:
-    """Return the best distinct optima found, the best first.
+    """Return the best distinct optima, the best first. `known` models join the first round."""
+    rounds = _Rounds(samples, setting, family, effort.work, rng)
+    if effort.n_starts:
+        return rounds.try_exactly(effort.n_starts, known)
+    return rounds.go_on_while_they_pay(known)
 
-    `known` models join the first round. Starts are made, and take their first steps, on the `rough` rows, if these
-    are given: a smaller sample of the same data.
-    """
-    rough = rough or rows
-    mover, stop = Mover(rough, family, rng), _work(rows, rough) + effort.work
-    size = _starts_a_round(rows, rough, setting.k, family, effort.work)
-    left = effort.n_starts or np.inf
-    starts = _fresh(
-        mover, setting, int(min(max(size, family.tuning.fewest_starts), max(left // 2, 1)))
-    )
-    best = race(
-        rows, starts if known is None else ModelBatch.join([known, starts]), family, rough=rough
-    )
-    left -= len(starts)
-    depth, idle, patience = max(setting.k // 10, 1), 0.0, PATIENCE
-    rounds_left = 0 if effort.n_starts else family.tuning.fewest_rounds
-    while left > 0 and (effort.n_starts or (idle < patience and _work(rows, rough) < stop)):
-        # On all the rows, single rows at the boundaries matter too; on a sample, only the clusters do.
-        if not (idle or effort.n_starts or rows.complete) and mover.cannot_improve(best.models[0]):
-            break
-        starts = _challengers(mover, best.models, setting, int(min(size, left)), depth)
-        left, rounds_left = left - len(starts), rounds_left - 1
-        found = race(rows, starts, family, best.models, rough)
-        before, best = best, elite(Run.join([best, found]), rows, family)
-        if improves(
-            best, before, rows, family
-        ):  # a sign of many local optima, which earns more rounds
-            idle, patience = 0.0, patience + (PATIENCE if rows.complete else 0.5)
+
+class _Move(NamedTuple):
+    """One kind of start, and how often a round tries it."""
+
+    odds: float
+    make_starts: Callable[[Mover, int], ModelBatch]  # It is given the number of starts to make.
+
+
+class _Rounds:
+    """One search, with the best optima that it has found so far."""
+
+    optima: Run  # The first round sets them.
+
+    def __init__(
+        self,
+        samples: Samples,
+        setting: Setting,
+        family: Family,
+        work: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.samples = samples
+        self.setting = setting
+        self.family = family
+        self.mover = Mover(samples.rough, family, rng)
+        self.work_limit = samples.work + work
+        self.round_size = _round_size(samples, setting.k, family, work)
+        self.first_round_size = max(self.round_size, family.tuning.fewest_starts)
+        # A breath adds and removes this many clusters. It gets shallower after each failed round.
+        self.depth = max(setting.k // 10, 1)
+
+    def try_exactly(self, n_starts: int, known: ModelBatch | None) -> Run:
+        """Try `n_starts` starts, whatever they cost. The first round takes up to half of them."""
+        n_fresh = min(self.first_round_size, max(n_starts // 2, 1))
+        self._race_fresh_starts(n_fresh, known)
+        n_left = n_starts - n_fresh
+        while n_left > 0:
+            starts = self._challengers(min(self.round_size, n_left))
+            self._race_challengers(starts)
+            n_left -= len(starts)
+        return self.optima
+
+    def go_on_while_they_pay(self, known: ModelBatch | None) -> Run:
+        """Play rounds until the patience or the work runs out."""
+        rows = self.samples.fine
+        self._race_fresh_starts(self.first_round_size, known)
+        n_rounds = 0
+        idle_rounds = 0.0
+        patience = PATIENCE
+        while idle_rounds < patience and self._has_work_left():
+            # On a sample only whole clusters matter. On all the rows, single rows matter too.
+            if not idle_rounds and not rows.complete and self._no_move_can_pay():
+                break
+            n_rounds += 1
+            if self._race_challengers(self._challengers(self.round_size)):
+                # A better optimum is a sign that there are many, so it earns more rounds.
+                idle_rounds = 0.0
+                patience += PATIENCE if rows.complete else 0.5
+            else:
+                idle_rounds += self._patience_for_a_round()
+        if not self._has_work_left():
+            self._breathe_beyond_budget(self.family.tuning.fewest_rounds - n_rounds)
+        return self.optima
+
+    def _has_work_left(self) -> bool:
+        return self.samples.work < self.work_limit
+
+    def _patience_for_a_round(self) -> float:
+        """Return how much of the patience a round without a better optimum uses up."""
+        share_of_full = min(self.round_size / FULL_ROUND, 1)
+        if is_contested(self.optima, self.samples.fine, self.family):
+            return share_of_full / 4
+        return share_of_full
+
+    def _race_fresh_starts(self, count: int, known: ModelBatch | None) -> None:
+        starts = self._fresh_starts(self.mover, count)
+        if known is not None:
+            starts = ModelBatch.join([known, starts])
+        self.optima = race(self.samples, starts, self.family)
+
+    def _race_challengers(self, starts: ModelBatch) -> bool:
+        """Play one round, and tell whether it found a better optimum."""
+        winners = race(self.samples, starts, self.family, known=self.optima.models)
+        has_improved = self._admit(winners)
+        if not has_improved:
+            self.depth = max(self.depth * 2 // 3, 1)
+        return has_improved
+
+    def _breathe_beyond_budget(self, n_rounds: int) -> None:
+        """Play the rounds that the family needs and the work did not pay for, with a start each."""
+        depth = max(self.setting.k // 3, 1)
+        for _ in range(n_rounds):
+            start = self.mover.breathe(self.optima.models[0], 1, depth)
+            run = converge(self.samples.fine, start, self.family, max_iter=5, tol=SAMPLE_NOISE)
+            if not self._admit(run):
+                break
+
+    def _admit(self, run: Run) -> bool:
+        """Keep the best of the old optima and the new, and tell whether the best has improved."""
+        before = self.optima
+        self.optima = elite(Run.join([before, run]), self.samples.fine, self.family)
+        return improves(self.optima, before, self.samples.fine, self.family)
+
+    def _challengers(self, count: int) -> ModelBatch:
+        """Make the starts of one round, by moves that are drawn at random."""
+        moves = self._moves()
+        odds = np.array([move.odds for move in moves])
+        counts = self.mover.rng.multinomial(count, odds / odds.sum())
+        jobs = [
+            partial(move.make_starts, self.mover.spawn(), n_starts)
+            for move, n_starts in zip(moves, counts, strict=True)
+            if n_starts
+        ]
+        if self.samples.rough.cost(self.setting.k, self.family) < TASK_COST:
+            # With such short steps, threads would only wait for each other.
+            return ModelBatch.join([job() for job in jobs])
+        return ModelBatch.join(parallel_map(call, jobs))
+
+    def _moves(self) -> list[_Move]:
+        """List the ways to make a start, with odds that suit this problem."""
+        k = self.setting.k
+        parents = self.optima.models[PARENT_RANKS % len(self.optima)]
+        # Moves that choose their place at random stop helping when there are many clusters.
+        blind_odds = min(1.0, (6 / k) ** 2)
+        relocate_odds = max(blind_odds, 0.25)
+        shake_odds = blind_odds * (1.5 if self.samples.rough.complete else 0.2)
+        if k == 1:
+            replace_odds = 0.0
+        elif self.mover.may_miss_rare_clusters(self.setting.alpha):
+            replace_odds = 0.8
         else:
-            idle += min(size / FULL_ROUND, 1) / (4 if contested(best, rows, family) else 1)
-            depth = max(depth * 2 // 3, 1)
-    # Where the work has paid for too few rounds, each of the rest gets a single start.
-    for _ in range(rounds_left if _work(rows, rough) >= stop else 0):
-        starts = mover.breathe(best.models[0], 1, max(setting.k // 3, 1))
-        found = converge(rows, starts, family, 5, SAMPLE_NOISE)
-        before, best = best, elite(Run.join([best, found]), rows, family)
-        if not improves(best, before, rows, family):
-            break
-    return best
+            replace_odds = 0.1
+        return [
+            _Move(1.0, lambda mover, count: mover.breathe(parents, count, self.depth)),
+            _Move(relocate_odds, lambda mover, count: mover.relocate(parents, count)),
+            _Move(replace_odds, lambda mover, count: mover.replace_least_useful(parents, count)),
+            _Move(shake_odds, lambda mover, count: mover.shake(parents, count)),
+            _Move(blind_odds, self._fresh_starts),
+        ]
+
+    def _fresh_starts(self, mover: Mover, count: int) -> ModelBatch:
+        return fresh_starts(mover.rows, self.setting, self.family, count, mover.rng)
+
+    def _no_move_can_pay(self) -> bool:
+        """Tell whether the best optimum loses far more without a cluster than a new one gains."""
+        if self.setting.k == 1:
+            return False
+        rows = self.samples.rough
+        settle = partial(converge, rows, family=self.family, tol=1e-4)
+        best = settle(self.optima.models[0], max_iter=3)
+        with_fewer = settle(self.mover.shrink(best.models, 1), max_iter=5)
+        by_trials = self.mover.add_best_trials(best.models, 2)
+        by_growing = self.mover.grow(best.models, 2, n_added=1)
+        with_more = settle(ModelBatch.join([by_trials, by_growing]), max_iter=4)
+
+        objective = best.objective[0]
+        unit = self.family.objective_unit(objective, rows.total)
+        gain = max(with_more.objective.max() - objective, self.family.tuning.least_gain * unit)
+        loss = objective - with_fewer.objective[0]
+        return bool(loss > DECISIVE_RATIO * gain)
 
 
 def refine_by_shaking(
     rows: InMemoryRows, best: Run, family: Family, work: float, rng: np.random.Generator
 ) -> Run:
-    """Look among the optima that differ from `best` by a few rows, which no sample can tell apart."""
-    mover, stop = Mover(rows, family, rng), rows.work + work
-    size, misses = _round_size(rows, best.models.k, family, work / 6, FULL_ROUND), 0
-    while (
-        misses < min(size, 3)
-        and rows.work + STEPS_PER_START * rows.cost(best.models.k, family) < stop
-    ):
-        shaken = race(rows, mover.shake(best.models, size), family)
-        before, best = best, distinct(Run.join([best, shaken]), 1)
-        misses = 0 if improves(best, before, rows, family) else misses + 1
+    """Search the optima that differ from `best` by a few rows, which no sample can tell apart."""
+    mover = Mover(rows, family, rng)
+    work_limit = rows.work + work
+    start_cost = _start_cost(rows, best.models.k, family)
+    round_size = int(np.clip(work / 6 / start_cost, 1, FULL_ROUND))
+    patience = min(round_size, 3)
+    idle_rounds = 0
+    while idle_rounds < patience and rows.work + start_cost < work_limit:
+        winners = race(Samples.single(rows), mover.shake(best.models, round_size), family)
+        before = best
+        best = best_distinct(Run.join([before, winners]), 1)
+        if improves(best, before, rows, family):
+            idle_rounds = 0
+        else:
+            idle_rounds += 1
     return best
 
 
-def _work(rows: InMemoryRows, rough: InMemoryRows) -> int:
-    return rows.work + (0 if rough is rows else rough.work)
+def _round_size(samples: Samples, k: int, family: Family, work: float) -> int:
+    """Count the starts in each round of a search that may spend `work`."""
+    share = ROUND_SHARE if samples.is_single else ROUGH_ROUND_SHARE
+    affordable = share * work / _start_cost(samples.rough, k, family)
+    return int(np.clip(affordable, 1, 3 * FULL_ROUND))
 
 
-def _starts_a_round(
-    rows: InMemoryRows, rough: InMemoryRows, k: int, family: Family, work: float
-) -> int:
-    share = ROUND_SHARE if rough is rows else ROUGH_ROUND_SHARE
-    return _round_size(rough, k, family, share * work, 3 * FULL_ROUND)
-
-
-def _round_size(rows: InMemoryRows, k: int, family: Family, work: float, most: int) -> int:
-    """The starts that `work` pays for."""
-    return int(np.clip(work / (STEPS_PER_START * rows.cost(k, family)), 1, most))
-
-
-def _fresh(mover: Mover, setting: Setting, count: int) -> ModelBatch:
-    seeded = max(count // 3, 1)
-    kinds = (seeded_starts, seeded), (random_starts, count - seeded)
-    return ModelBatch.join(
-        [make(mover.rows, setting, mover.family, n, mover.rng) for make, n in kinds if n]
-    )
-
-
-def _challengers(
-    mover: Mover, best: ModelBatch, setting: Setting, count: int, depth: int
-) -> ModelBatch:
-    """One round of starts, most of them from the best optimum so far."""
-    parents = best[np.array([0, 0, 1, 0, 2, 0, 3]) % len(best)]
-    blind = min(1.0, (6 / setting.k) ** 2)  # with many clusters, blind moves stop helping
-    hiding = 0.8 if mover.may_hide_clusters(setting.alpha) else 0.1
-    moves = [
-        (1.0, lambda mover, n: mover.breathe(parents, n, depth)),
-        (max(blind, 0.25), lambda mover, n: mover.relocate(parents, n)),
-        (hiding * (setting.k > 1), lambda mover, n: mover.replace_least_useful(parents, n)),
-        (blind * (1.5 if mover.rows.complete else 0.2), lambda mover, n: mover.shake(parents, n)),
-        (blind, lambda mover, n: _fresh(mover, setting, n)),
-    ]
-    odds = np.array([odds for odds, _ in moves])
-    counts = mover.rng.multinomial(count, odds / odds.sum())
-    jobs = [
-        partial(make, mover.spawn(), n) for (_, make), n in zip(moves, counts, strict=True) if n
-    ]
-    is_long = (
-        mover.rows.cost(setting.k, mover.family) >= TASK_COST
-    )  # or threads would only wait for each other
-    return ModelBatch.join(parallel_map(call, jobs) if is_long else [job() for job in jobs])
+def _start_cost(rows: InMemoryRows, k: int, family: Family) -> float:
+    return STEPS_PER_START * rows.cost(k, family)

@@ -1,4 +1,4 @@
-"""Starting points for the search, made on rows in memory."""
+"""Fresh starts, which are made from rows in memory; and the M-step that makes one from labels."""
 
 from dataclasses import replace
 
@@ -12,109 +12,137 @@ from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting, centers_only
 
-SEEDING_ROWS = (
-    2**14
-)  # seeding costs as much as a hundred steps, so it gets only part of a large sample
+# Seeding costs as much as a hundred steps, so it gets only about this many rows of a large sample.
+SEEDING_ROWS = 2**14
+# Standardised values are clipped to this size, so that sums of their squares cannot overflow.
+LARGEST_VALUE = 1e120
+
+
+def fresh_starts(
+    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
+) -> ModelBatch:
+    """Make `count` starts: a third by k-means++, and the rest from random rows."""
+    n_seeded = max(count // 3, 1)
+    starts = [_seeded_starts(rows, setting, family, n_seeded, rng)]
+    if count > n_seeded:
+        starts.append(_random_starts(rows, setting, family, count - n_seeded, rng))
+    return ModelBatch.join(starts)
+
+
+def _seeded_starts(
+    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
+) -> ModelBatch:
+    """Make starts by k-means++. Shapes come from a few steps of trimmed k-means."""
+    stride = max(len(rows) // max(SEEDING_ROWS, 4 * setting.k), 1)
+    thinned = rows.take(slice(None, None, stride), rows.weights[::stride].copy())
+    thinned = replace(thinned, extra_trim=rows.extra_trim / stride)
+
+    seeds = [seed(thinned, setting.k, setting.alpha, family, rng) for _ in range(count)]
+    rows.charge(thinned.work)
+    # Seeds are repeated if the thinned rows have fewer than k distinct ones.
+    positions = np.array([np.resize(one_start, setting.k) for one_start in seeds])
+    centers = centers_only(thinned.points(family)[positions].astype(float), setting.alpha)
+    if not family.has_shapes:
+        return centers
+    settled = converge(rows, centers, family.as_centers(), max_iter=3, tol=1e-3).proposal
+    return with_shapes(rows, settled, setting, family)
+
+
+def _random_starts(
+    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
+) -> ModelBatch:
+    """Make the papers' starts: fit each cluster to the fewest random rows that determine it."""
+    k = setting.k
+    points = rows.points(family)
+    drawn = _draw_positions(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
+    models = family.from_centers(points[drawn[:, :, 0]].astype(float), setting, points)
+    if not family.has_shapes:
+        return models
+
+    starts = np.arange(count)[:, None, None]
+    labels = np.zeros((count, len(rows)), np.int32)
+    labels[starts, drawn] = np.arange(k)[:, None]
+    # The rows of a cluster share one random weight, which gives the cluster a random proportion.
+    kept = np.zeros((count, len(rows)))
+    kept[starts, drawn] = rng.random((count, k, 1)) + 0.1
+    return estimate(rows, models, labels, kept, family)
 
 
 def seed(
     rows: InMemoryRows, k: int, alpha: float, family: Family, rng: np.random.Generator
 ) -> Array:
-    """Greedy k-means++ that outliers cannot capture. Returns k positions, or fewer if no distinct row is left.
+    """Choose k rows by a greedy k-means++ that outliers cannot capture, and return their positions.
 
-    D² is capped at its trimming quantile, both in the draw and in judging the trials. An outlier then saves
-    only its own capped cost, where a row of a cluster that has no centre yet saves the whole cluster's.
+    There are fewer if no distinct row is left. D² is capped at its trimming quantile, both in the
+    draw and in judging the trials. An outlier then saves only its own capped cost, where a row of
+    a cluster that has no centre yet saves the whole cluster's.
     """
-    points, weights, budget = (
-        standardised(rows.points(family), family.scale),
-        rows.weights,
-        rows.budgets(np.array([alpha])),
-    )
-    norms, trials = np.einsum("ij,ij->i", points, points), 2 + int(np.log(k)) + 2 * (alpha > 0)
-    rows.charge(k * (len(rows) * (trials * 3 + points.shape[1] * 1.5 + 8) + 50_000))
-    chosen = [_draw(weights, 1, rng)[0]]
-    nearest = cdist(points[chosen], points, "sqeuclidean")[0]
-    while len(chosen) < k and nearest.any():
-        cap = nearest[trim(-nearest[None], weights, budget)[1][0]] if alpha else 0.0
-        capped = np.minimum(nearest, cap) if cap else nearest
-        candidates = _draw(weights * capped, trials, rng)
-        rough = (
-            -2 * points[candidates] @ points.T
-        )  # the expanded form is exact enough to rank the trials
-        rough += norms
-        rough += norms[candidates, None]
-        chosen.append(candidates[(np.clip(rough, 0, capped, out=rough) @ weights).argmin()])
-        nearest = np.minimum(nearest, cdist(points[chosen[-1:]], points, "sqeuclidean")[0])
+    points = standardised(rows.points(family), family.scale)
+    squared_norms = np.einsum("ij,ij->i", points, points)
+    trimmed_weight = rows.budgets(np.array([alpha]))
+    n_trials = 2 + int(np.log(k))
+    if alpha > 0:
+        n_trials += 2
+    rows.charge(k * (len(rows) * (n_trials * 3 + points.shape[1] * 1.5 + 8) + 50_000))
+
+    chosen = [_draw_positions(rows.weights, 1, rng)[0]]
+    squares = cdist(points[chosen], points, "sqeuclidean")[0]  # This is D², to the nearest seed.
+    while len(chosen) < k and squares.any():
+        costs = _capped_at_cut(squares, rows.weights, trimmed_weight) if alpha else squares
+        trials = _draw_positions(rows.weights * costs, n_trials, rng)
+        best = _best_trial(trials, points, squared_norms, costs, rows.weights)
+        chosen.append(best)
+        squares = np.minimum(squares, cdist(points[[best]], points, "sqeuclidean")[0])
     return np.array(chosen)
+
+
+def _capped_at_cut(squares: Array, weights: Array, trimmed_weight: Array) -> Array:
+    """Lower the squares of the trimmed rows to that of the row at the cut, unless that is 0."""
+    _, cut_positions, _ = trim(-squares[None], weights, trimmed_weight)
+    cap = squares[cut_positions[0]]
+    return np.minimum(squares, cap) if cap else squares
+
+
+def _best_trial(
+    trials: Array, points: Array, squared_norms: Array, costs: Array, weights: Array
+) -> int:
+    """Return the trial row that would leave the lowest total cost if it became a seed."""
+    # The expanded form |x|² − 2xy + |y|² loses digits, but it is exact enough to rank the trials.
+    squares = -2 * points[trials] @ points.T
+    squares += squared_norms
+    squares += squared_norms[trials, None]
+    new_costs = np.clip(squares, 0, costs, out=squares)
+    return trials[(new_costs @ weights).argmin()]
+
+
+def _draw_positions(chances: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw `count` positions with replacement, in proportion to their chances."""
+    cumulative = chances.cumsum()
+    return np.searchsorted(cumulative, (1 - rng.random(count)) * cumulative[-1])
 
 
 @np.errstate(over="ignore")
 def standardised(values: Array, scale: Array) -> Array:
-    """Rows in scaled units about a middling row, with absurd values pulled in so that no square overflows."""
-    middle = np.sort(values[:: max(len(values) // 64, 1)], axis=0)
-    return np.clip((values - middle[len(middle) // 2].astype(float)) / scale, -1e120, 1e120)
-
-
-def seeded_starts(
-    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
-) -> ModelBatch:
-    """Starts from greedy seeds. Where clusters have shapes, a few steps of trimmed k-means give their first rows."""
-    every = max(len(rows) // max(SEEDING_ROWS, 4 * setting.k), 1)
-    some = replace(
-        rows.take(slice(None, None, every), rows.weights[::every].copy()),
-        extra_trim=rows.extra_trim / every,
-    )
-    seeds = [
-        np.resize(seed(some, setting.k, setting.alpha, family, rng), setting.k)
-        for _ in range(count)
-    ]
-    rows.charge(some.work)
-    models = centers_only(some.points(family)[np.array(seeds)].astype(float), setting.alpha)
-    if not family.has_shapes:
-        return models
-    return with_shapes(
-        rows, converge(rows, models, family.as_centers(), 3, 1e-3).proposal, setting, family
-    )
+    """Return the rows in scaled units about a rough median, with absurd values pulled in."""
+    stride = max(len(values) // 64, 1)
+    sorted_columns = np.sort(values[::stride], axis=0)
+    middle = sorted_columns[len(sorted_columns) // 2].astype(float)
+    return np.clip((values - middle) / scale, -LARGEST_VALUE, LARGEST_VALUE)
 
 
 def with_shapes(
     rows: InMemoryRows, centers: ModelBatch, setting: Setting, family: Family
 ) -> ModelBatch:
-    """The family's models of the clusters that these trimmed k-means models make of the rows."""
-    found, kept = rows.assign(centers, family.as_centers())
-    return estimate(
-        rows,
-        family.from_centers(centers.centers, setting, rows.points(family)),
-        found.labels,
-        kept,
-        family,
-    )
-
-
-def random_starts(
-    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
-) -> ModelBatch:
-    """The papers' starts: each cluster is fitted to the fewest rows that determine it, drawn at random."""
-    n, k = len(rows), setting.k
-    drawn = _draw(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
-    models = family.from_centers(
-        rows.points(family)[drawn[:, :, 0]].astype(float), setting, rows.points(family)
-    )
-    if not family.has_shapes:
-        return models
-    labels, kept, each = (
-        np.zeros((count, n), np.int32),
-        np.zeros((count, n)),
-        np.arange(count)[:, None, None],
-    )
-    labels[each, drawn], kept[each, drawn] = np.arange(k)[:, None], rng.random((count, k, 1)) + 0.1
-    return estimate(rows, models, labels, kept, family)
+    """Fit the family's models to the clusters that the trimmed k-means models `centers` make."""
+    assignment, kept = rows.assign(centers, family.as_centers())
+    models = family.from_centers(centers.centers, setting, rows.points(family))
+    return estimate(rows, models, assignment.labels, kept, family)
 
 
 def estimate(
     rows: InMemoryRows, models: ModelBatch, labels: Array, kept: Array, family: Family
 ) -> ModelBatch:
-    """The M-step for rows whose labels and weights are given."""
+    """Take the M-step for rows whose labels (m, n) and kept weights (m, n) are given."""
     rows.charge(len(models) * rows.cost(models.k, family))
     return family.update(models, moments_of(rows, models, labels, kept, family))
 
@@ -122,13 +150,15 @@ def estimate(
 def moments_of(
     rows: InMemoryRows, models: ModelBatch, labels: Array, kept: Array, family: Family
 ) -> Moments:
-    """The moments of rows whose labels (m, n) and weights (m, n) are given."""
+    """Sum the moments of rows whose labels (m, n) and kept weights (m, n) are given."""
     m, n = labels.shape
-    found = Assignment(labels, np.zeros((m, n)), np.empty((m, n, 0)), np.empty((m, 0)), np.zeros(m))
+    assignment = Assignment(
+        labels,
+        scores=np.zeros((m, n)),
+        shares=np.empty((m, n, 0)),
+        gaps=np.empty((m, 0)),
+        ties=np.zeros(m),
+    )
     scorer = family.hard().scorer(models, rows.values.dtype)
-    return scorer.accumulate(rows.values, rows.row_numbers, found, kept, np.zeros(m))
-
-
-def _draw(chances: Array, count: int, rng: np.random.Generator) -> Array:
-    cumulative = chances.cumsum()
-    return np.searchsorted(cumulative, (1 - rng.random(count)) * cumulative[-1])
+    n_trimmed = np.zeros(m)
+    return scorer.accumulate(rows.values, rows.row_numbers, assignment, kept, n_trimmed)

@@ -1,7 +1,7 @@
 """Find the best place for one more cluster, by trying many small ones while the others stand still.
 
-A trial then costs a fraction of a step, so a hundred can be tried for the price of a few starts (Verbeek,
-Vlassis and Kröse 2003). This is what finds a rare cluster among the trimmed rows.
+A trial then costs a fraction of a step, so a hundred can be tried for the price of a few starts
+(Verbeek, Vlassis and Kröse 2003). This is what finds a rare cluster among the trimmed rows.
 """
 
 from dataclasses import replace
@@ -14,10 +14,19 @@ from daskclust.families.base import Family
 from daskclust.maths.records import HUGE, Array, ModelBatch
 from daskclust.methods.starts.seeds import moments_of
 
-TRIAL_SCORES = 300_000  # trials times rows: about a millisecond of scoring
+# The trials times the rows come to about this many scores, which take about a millisecond.
+TRIAL_SCORES = 300_000
+# There are at least this many trials, however many the rows are.
+FEWEST_TRIALS = 24
+# There are at most this many, however few the rows are.
+MOST_TRIALS = 256
+# Each trial is estimated from its rows, and takes the rows that it then wins, this many times.
+TRIAL_STEPS = 3
+# This share of new clusters starts at a badly fitted row. The others start at any row.
+WORST_ANCHOR_SHARE = 0.6
 
 
-@np.errstate(all="ignore")  # a trial may be empty, or sit on an absurd value
+@np.errstate(all="ignore")  # A trial may be empty, or sit on an absurd value.
 def add_trial_clusters(
     rows: InMemoryRows,
     points: Array,
@@ -26,58 +35,106 @@ def add_trial_clusters(
     count: int,
     rng: np.random.Generator,
 ) -> ModelBatch:
-    """Return up to `count` copies of one model, each with a promising new cluster. `points` are standardised rows."""
-    family, n = family.hard(), len(points)
-    found, kept = rows.assign(parent, family)
-    held = np.maximum(
-        found.scores[0], found.scores[kept > 0].min()
-    )  # a trimmed row is worth the cut's score
-    m = int(np.clip(TRIAL_SCORES / (n + 10 * family.shape_size), 24, min(max(n, 24), 256)))
-    rows.charge(4 * m * (rows.cost(1, family) + 10 * n) + 3e6)
+    """Return up to `count` copies of one model, each with a promising new cluster.
 
-    worst = np.argsort(found.scores[0])[: max(int((kept == 0).sum()), n // 20, 1)]
-    anchors = np.where(rng.random(m) < 0.6, rng.choice(worst, m), rng.integers(n, size=m))
-    members = _neighbourhoods(points, anchors, family.fewest_rows, rng)
-    trials = parent[np.zeros(m, int)].clusters(np.zeros((m, 1), int))
-    trials = replace(trials, centers=rows.points(family)[anchors, None].astype(float))
-    for _ in range(3):
-        moments = moments_of(
-            rows, trials, np.zeros(members.shape, np.int32), members * rows.weights, family
+    `points` are the standardised rows.
+    """
+    family = family.hard()
+    n_trials = _n_trials(len(rows), family)
+    rows.charge(4 * n_trials * (rows.cost(1, family) + 10 * len(rows)) + 3e6)
+
+    assignment, kept = rows.assign(parent, family)
+    # A trial wins a row by beating its score. For a trimmed row, it must beat the cut's score.
+    scores_to_beat = np.maximum(assignment.scores[0], assignment.scores[kept > 0].min())
+
+    anchors = _draw_anchors(assignment.scores[0], kept[0], n_trials, rng)
+    is_member = _draw_neighbourhoods(points, anchors, family.fewest_rows, rng)
+    trials = _one_cluster_models(parent, rows.points(family)[anchors])
+    labels = np.zeros(is_member.shape, np.int32)
+    for _ in range(TRIAL_STEPS):
+        moments = moments_of(rows, trials, labels, np.where(is_member, rows.weights, 0.0), family)
+        trials, parent_losses = family.update_trials(
+            parent, trials, moments, kept.sum(), rows.weights.min()
         )
-        trials, lost = family.update_trials(parent, trials, moments, kept.sum(), rows.weights.min())
-        lead = family.scorer(trials, rows.values.dtype).assign(rows.values).scores - held
-        members = lead > 0
-    gains = np.minimum(np.maximum(lead, 0), HUGE) @ rows.weights - lost
-    best = _different(np.argsort(-gains), members, count)
+        scores = family.scorer(trials, rows.values.dtype).assign(rows.values).scores
+        margins = scores - scores_to_beat
+        is_member = margins > 0
 
-    copies, trials = parent[np.zeros(len(best), int)], trials[best]
-    both = {
-        name: np.concatenate([vars(copies)[name], vars(trials)[name]], axis=1)
-        for name in ("weights", "centers", "shapes")
-    }
-    return replace(
-        copies, **both | {"weights": both["weights"] / both["weights"].sum(axis=1, keepdims=True)}
-    )
+    gains = np.minimum(np.maximum(margins, 0), HUGE) @ rows.weights - parent_losses
+    best = _best_different(gains, is_member, count)
+    return _with_added_cluster(parent, trials[best])
 
 
-def _different(ranking: Array, members: Array, count: int) -> Array:
-    """The first trials in `ranking` that do not share most of their rows with a better one."""
-    chosen, taken = list[int](), np.zeros(members.shape[1], bool)
-    for i in ranking:
-        if len(chosen) < count and (not chosen or 2 * taken[members[i]].sum() < members[i].sum()):
-            chosen.append(i)
-            taken |= members[i]
+def n_worst_rows(n_rows: int, n_trimmed: int) -> int:
+    """Count the rows that are badly fitted: the trimmed ones, and at least a twentieth."""
+    return max(n_trimmed, n_rows // 20, 1)
+
+
+def _n_trials(n_rows: int, family: Family) -> int:
+    # Estimating one number of a shape costs about as much as scoring ten rows.
+    affordable = TRIAL_SCORES / (n_rows + 10 * family.shape_size)
+    most = min(max(n_rows, FEWEST_TRIALS), MOST_TRIALS)
+    return int(np.clip(affordable, FEWEST_TRIALS, most))
+
+
+def _draw_anchors(scores: Array, kept: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw the rows about which the trials start."""
+    n_worst = n_worst_rows(len(scores), int((kept == 0).sum()))
+    worst = np.argsort(scores)[:n_worst]
+    is_among_worst = rng.random(count) < WORST_ANCHOR_SHARE
+    bad_rows = rng.choice(worst, count)
+    any_rows = rng.integers(len(scores), size=count)
+    return np.where(is_among_worst, bad_rows, any_rows)
+
+
+def _draw_neighbourhoods(
+    points: Array, anchors: Array, fewest: int, rng: np.random.Generator
+) -> Array:
+    """Mark a few rows near each anchor, in an array of shape (anchors, rows).
+
+    `fewest` rows determine a cluster, and a neighbourhood has up to six times as many.
+    """
+    squares = cdist(points[anchors], points, "sqeuclidean")
+    is_member = np.zeros(squares.shape, bool)
+    for trial in range(len(anchors)):
+        size = min(round(fewest * 6 ** rng.random()), len(points))
+        members = np.argpartition(squares[trial], size - 1)[:size]
+        if rng.random() < 0.5:
+            # The fewest rows that span a shape can span a thin one.
+            members = rng.permutation(members)[:fewest]
+        is_member[trial, members] = True
+    return is_member
+
+
+def _one_cluster_models(parent: ModelBatch, centers: Array) -> ModelBatch:
+    """Return a model for each centre, whose only cluster is the parent's first, moved there."""
+    count = len(centers)
+    copies = parent[np.zeros(count, int)].clusters(np.zeros((count, 1), int))
+    return replace(copies, centers=centers[:, None].astype(float))
+
+
+def _best_different(gains: Array, is_member: Array, count: int) -> Array:
+    """Choose up to `count` of the best trials, skipping any whose rows better ones mostly have."""
+    best, *others = np.argsort(-gains)
+    chosen = [best]
+    is_taken = is_member[best].copy()
+    for trial in others:
+        if len(chosen) == count:
+            break
+        n_shared = is_taken[is_member[trial]].sum()
+        if 2 * n_shared < is_member[trial].sum():
+            chosen.append(trial)
+            is_taken |= is_member[trial]
     return np.array(chosen)
 
 
-def _neighbourhoods(points: Array, anchors: Array, fewest: int, rng: np.random.Generator) -> Array:
-    """A few rows near each anchor. Half take only the fewest that span a shape, which can then be a thin one."""
-    apart, members = (
-        cdist(points[anchors], points, "sqeuclidean"),
-        np.zeros((len(anchors), len(points)), bool),
+def _with_added_cluster(parent: ModelBatch, trials: ModelBatch) -> ModelBatch:
+    """Return a copy of the parent for each trial, with the trial as its last cluster."""
+    copies = parent[np.zeros(len(trials), int)]
+    weights = np.concatenate([copies.weights, trials.weights], axis=1)
+    return replace(
+        copies,
+        weights=weights / weights.sum(axis=1, keepdims=True),
+        centers=np.concatenate([copies.centers, trials.centers], axis=1),
+        shapes=np.concatenate([copies.shapes, trials.shapes], axis=1),
     )
-    for distances, member in zip(apart, members, strict=True):
-        size = min(round(fewest * 6 ** rng.random()), len(points))
-        near = np.argpartition(distances, size - 1)[:size]
-        member[rng.permutation(near)[:fewest] if rng.random() < 0.5 else near] = True
-    return members
