@@ -3,27 +3,33 @@
 import errno
 
 import dask
-import dask.array as da
 import numpy as np
 import pytest
 from fsspec.implementations.local import LocalFileOpener
 from s3_server import s3_server
 from scipy.spatial.distance import cdist
+from support import chunked
 
 from daskclust import KMeans, TrimmedKMeans
 
 K = 200
 rng = np.random.default_rng(0)
 GROUPS = rng.integers(K, size=30_000)
-X = (rng.normal(size=(K, 32))[GROUPS] + 0.5 * rng.normal(size=(len(GROUPS), 32))).astype("f4")
-PLANTED = sum(((X[j == GROUPS] - X[j == GROUPS].mean(axis=0)) ** 2).sum() for j in range(K))
+CENTERS = rng.normal(size=(K, 32))
+X = (CENTERS[GROUPS] + 0.5 * rng.normal(size=(len(GROUPS), 32))).astype("f4")
+OUTLIERS = rng.uniform(-30, 30, (300, 32)).astype("f4")
+
+
+def planted_inertia():
+    groups = (X[group == GROUPS] for group in range(K))
+    return sum(((rows - rows.mean(axis=0)) ** 2).sum() for rows in groups)
 
 
 @pytest.fixture
 def small_memory(tmp_path):
-    with dask.config.set(
-        {"daskclust.search-memory": "600 kB", "daskclust.temp-dir": str(tmp_path)}
-    ):
+    """Make the search go by regions, and return the folder that gets their files."""
+    settings = {"daskclust.search-memory": "600 kB", "daskclust.temp-dir": str(tmp_path)}
+    with dask.config.set(settings):
         yield tmp_path
 
 
@@ -31,27 +37,25 @@ def small_memory(tmp_path):
     "order", [np.arange(len(X)), np.argsort(GROUPS)], ids=["shuffled", "sorted"]
 )
 def test_regions_find_the_planted_clusters_in_six_passes(small_memory, order):
-    model = KMeans(K, random_state=0).fit(da.from_array(X[order], (4000, -1)))
+    model = KMeans(K, random_state=0).fit(chunked(X[order], 4000))
     squares = cdist(X[order], model.cluster_centers_, "sqeuclidean")
     assert model.n_passes_ <= 6
     assert model.converged_
     assert model.inertia_ == pytest.approx(squares.min(axis=1).sum())
-    assert model.inertia_ < 1.05 * PLANTED
+    assert model.inertia_ < 1.05 * planted_inertia()
     assert not list(small_memory.iterdir())
 
 
 def test_regions_give_one_result_on_any_scheduler(small_memory):
-    fits = []
-    for scheduler in ("sync", "threads"):
+    def centers_on(scheduler):
         with dask.config.set(scheduler=scheduler):
-            fits.append(
-                KMeans(K, random_state=0).fit(da.from_array(X, (4000, -1))).cluster_centers_
-            )
-    np.testing.assert_array_equal(*fits)
+            return KMeans(K, random_state=0).fit(chunked(X, 4000)).cluster_centers_
+
+    np.testing.assert_array_equal(centers_on("sync"), centers_on("threads"))
 
 
 def test_regions_trim_outliers_and_keep_a_given_numbering(small_memory):
-    dirty = np.r_[X, rng.uniform(-30, 30, (300, 32)).astype("f4")]
+    dirty = np.concatenate([X, OUTLIERS])
     model = TrimmedKMeans(K, alpha=0.02, random_state=0).fit(dirty)
     assert (model.labels_[len(X) :] == -1).all()
     again = TrimmedKMeans(K, alpha=0.02, init=model).fit(dirty)
@@ -71,12 +75,16 @@ def test_a_full_disk_is_named_and_leaves_no_file(small_memory, monkeypatch):
 @pytest.mark.parametrize(("k", "p", "ratio"), [(2, 2, 1.1), (20, 2, 1.2), (100, 40, 2)])
 def test_no_cluster_exceeds_the_size_ratio(k, p, ratio):
     rng = np.random.default_rng(1)
-    rows = np.r_[0.2 * rng.normal(size=(8000, p)), rng.normal(size=(2000, p)) + 6]
-    assert KMeans(k, random_state=0).fit(rows).cluster_sizes_.max() > 1.05 * ratio * len(rows) / k
+    dense = 0.2 * rng.normal(size=(8000, p))
+    sparse = rng.normal(size=(2000, p)) + 6
+    rows = np.concatenate([dense, sparse])
+    most_size = 1.05 * ratio * len(rows) / k
+    assert KMeans(k, random_state=0).fit(rows).cluster_sizes_.max() > most_size
+
     model = KMeans(k, max_size_ratio=ratio, random_state=0).fit(rows)
     nearest = cdist(rows, model.cluster_centers_).argmin(axis=1)
     np.testing.assert_array_equal(model.labels_, nearest)
-    assert np.bincount(nearest).max() <= 1.05 * ratio * len(rows) / k
+    assert np.bincount(nearest).max() <= most_size
 
 
 def test_duplicates_that_break_the_size_ratio_are_named():
@@ -88,25 +96,27 @@ def test_duplicates_that_break_the_size_ratio_are_named():
 def test_a_fit_that_fails_in_any_pass_leaves_no_file_and_resumes_to_the_same_result(
     small_memory, tmp_path
 ):
-    reads, path = [], tmp_path.parent / f"{tmp_path.name}.checkpoint"
+    path = tmp_path.parent / f"{tmp_path.name}.checkpoint"
+    reads = []  # This gets an entry whenever the sixth block is read, which is once a pass.
 
-    def fit(failing=None, **parameters):
+    def fit(failing_read=None, **parameters):
         def read(block, block_id):
-            reads.extend([0] * (block_id[0] == 5))
-            if block_id[0] == 5 and len(reads) == failing:
-                raise OSError("the storage is gone")
+            if block_id[0] == 5:
+                reads.append(block_id)
+                if len(reads) == failing_read:
+                    raise OSError("the storage is gone")
             return block
 
         reads.clear()
-        rows = da.from_array(X, (4000, -1)).map_blocks(read, meta=X[:0])
+        rows = chunked(X, 4000).map_blocks(read, meta=X[:0])
         with dask.config.set(scheduler="sync"):
             return KMeans(K, random_state=0, **parameters).fit(rows).cluster_centers_
 
     expected = fit()
-    for failing in range(2, len(reads) + 1):
+    for failing_read in range(2, len(reads) + 1):
         path.unlink(missing_ok=True)
         with pytest.raises(OSError, match="the storage is gone"):
-            fit(failing, checkpoint=path)
+            fit(failing_read, checkpoint=path)
         assert not list(small_memory.iterdir())
         np.testing.assert_array_equal(fit(checkpoint=path), expected)
 

@@ -15,25 +15,25 @@ def test_fifty_blobs_stored_in_order_get_a_centre_each_at_every_scale(method):
     rng = np.random.default_rng(0)
     centers = np.indices((10, 5)).reshape(2, -1).T * 100.0
     X = centers.repeat(200, axis=0) + rng.normal(size=(10_000, 2)) * 0.1
-    plain, *scaled = (
-        method(50, random_state=0).fit(chunked(X * unit, 400)) for unit in (1, 1e-9, 1e9)
-    )
+    plain = method(50, random_state=0).fit(chunked(X, 400))
     assert_allclose(np.unique(plain.cluster_centers_.round() + 0.0, axis=0), centers)
-    for model in scaled:
-        assert_array_equal(model.labels_, plain.labels_)
+    for unit in (1e-9, 1e9):
+        scaled = method(50, random_state=0).fit(chunked(X * unit, 400))
+        assert_array_equal(scaled.labels_, plain.labels_)
 
 
 @pytest.mark.parametrize("zeros", [10_000, 300_000])
 def test_rows_that_occur_once_among_copies_get_their_own_centres(zeros):
-    model = KMeans(10, random_state=0).fit(
-        np.concatenate([np.zeros(zeros), np.arange(1, 10)])[:, None]
-    )
-    assert (sorted_centers(model), model.inertia_) == (list(range(10)), 0)
+    X = np.concatenate([np.zeros(zeros), np.arange(1, 10)])[:, None]
+    model = KMeans(10, random_state=0).fit(X)
+    assert sorted_centers(model) == list(range(10))
+    assert model.inertia_ == 0
 
 
 @each_method(TRIMMING)
 def test_far_outliers_capture_no_centre(method):
-    rng, centers = np.random.default_rng(0), np.array([[0, 0], [20, 0], [0, 20]])
+    rng = np.random.default_rng(0)
+    centers = np.array([[0, 0], [20, 0], [0, 20]])
     angles = rng.uniform(0, 2 * np.pi, 10)
     far = 1e6 * np.column_stack([np.cos(angles), np.sin(angles)])
     X = np.concatenate([centers.repeat(330, axis=0) + rng.normal(size=(990, 2)), far])

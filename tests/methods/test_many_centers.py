@@ -1,29 +1,27 @@
-"""Thousands of centres: exact labels from rounded bounds, and a search that finds what was planted."""
+"""Many centres: exact labels from rounded bounds, and a search that finds what was planted."""
 
 import dask
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from support import strict
+from support import chunked, strict
 
 from daskclust import KMeans, TrimmedKMeans
 from daskclust.execution import passes
-from daskclust.methods.centers import search as many
+from daskclust.methods.centers import drawing, partition, search
 
 pytestmark = strict
 
 
 def planted(k, p, size, seed=0, spread=0.3):
-    """Groups of unequal sizes, sorted by group; their labels; and the inertia about the groups' means."""
+    """Return rows sorted into unequal groups, their labels, and the groups' inertia."""
     rng = np.random.default_rng(seed)
     labels = np.repeat(np.arange(k), rng.integers(size // 3, 2 * size, k))
-    rows = (rng.normal(size=(k, p))[labels] + spread * rng.normal(size=(len(labels), p))).astype(
-        "f4"
-    )
+    centers = rng.normal(size=(k, p))
+    rows = (centers[labels] + spread * rng.normal(size=(len(labels), p))).astype("f4")
     means = pd.DataFrame(rows.astype(float)).groupby(labels).transform("mean").to_numpy()
     return rows, labels, ((rows - means) ** 2).sum()
 
@@ -32,32 +30,36 @@ K = 300
 X, GROUPS, BEST = planted(K, 40, 24)
 
 
-def assert_exact(model, rows, weights=1.0):
+def assert_exact(model, rows):
+    """Check the labels and the inertia of the kept rows against every distance."""
     squares = cdist(rows, model.cluster_centers_, "sqeuclidean")
     labels = np.asarray(model.labels_)
-    assert_array_equal(labels[labels >= 0], squares.argmin(axis=1)[labels >= 0])
-    assert_allclose(model.inertia_, (weights * squares.min(axis=1))[labels >= 0].sum(), rtol=1e-10)
+    is_kept = labels >= 0
+    assert_array_equal(labels[is_kept], squares.argmin(axis=1)[is_kept])
+    assert_allclose(model.inertia_, squares.min(axis=1)[is_kept].sum(), rtol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_every_planted_group_is_found_in_two_passes(seed):
-    model = KMeans(K, random_state=seed).fit(da.from_array(X, chunks=(1000, -1)))
+    model = KMeans(K, random_state=seed).fit(chunked(X, 1000))
     assert_exact(model, X)
     assert_allclose(model.inertia_, BEST, rtol=1e-6)
-    assert (model.n_passes_, model.converged_) == (2, True)
+    assert model.n_passes_ == 2
+    assert model.converged_
     assert (np.diff(model.cluster_sizes_) <= 0).all()
 
 
 def test_threads_change_no_bit_and_chunks_no_label(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(9000, 33)).astype("f4")
-    monkeypatch.setattr("daskclust.methods.centers.partition.THREAD_WORK", 1000)
+    monkeypatch.setattr(partition, "THREAD_WORK", 1000)
     with dask.config.set(scheduler="sync"):
-        one = KMeans(K, random_state=0).fit(da.from_array(rows, chunks=(2000, -1)))
+        one = KMeans(K, random_state=0).fit(chunked(rows, 2000))
     with dask.config.set(scheduler="threads", num_workers=3):
-        three = KMeans(K, random_state=0).fit(da.from_array(rows, chunks=(2000, -1)))
+        three = KMeans(K, random_state=0).fit(chunked(rows, 2000))
     assert_array_equal(one.cluster_centers_, three.cluster_centers_)
     assert_exact(one, rows)
-    monkeypatch.setattr(many, "PART_BYTES", 10**5)
+
+    monkeypatch.setattr(drawing, "PART_BYTES", 10**5)
     frame = dd.from_pandas(pd.DataFrame(rows).add_prefix("x"), npartitions=70)
     other = KMeans(K, random_state=0).fit(frame)
     assert_allclose(other.cluster_centers_, one.cluster_centers_, atol=1e-12)
@@ -66,7 +68,7 @@ def test_threads_change_no_bit_and_chunks_no_label(monkeypatch):
 
 def test_outliers_are_trimmed_and_take_no_centre():
     noise = np.random.default_rng(1).normal(size=(200, 40)) * np.geomspace(5, 1e30, 200)[:, None]
-    rows = np.concatenate([noise.astype("f4")[:100], X, noise.astype("f4")[100:]])
+    rows = np.concatenate([noise[:100], X, noise[100:]], dtype="f4")
     model = TrimmedKMeans(K, alpha=200 / len(rows), random_state=0).fit(rows)
     assert_array_equal(np.flatnonzero(model.labels_ >= 0), 100 + np.arange(len(X)))
     assert_allclose(model.inertia_, BEST, rtol=1e-6)
@@ -81,7 +83,9 @@ def test_without_trimming_a_far_row_gets_a_centre():
 def test_weights_and_skipped_rows(memory):
     weights = np.random.default_rng(2).lognormal(0, 0.7, len(X))
     means = np.array([np.average(X[j == GROUPS], 0, weights[j == GROUPS]) for j in range(K)])
-    rows = np.concatenate([np.full((400, 40), np.nan, "f4"), X[:500] + 9, X])
+    skipped = np.full((400, 40), np.nan, "f4")
+    weightless = X[:500] + 9
+    rows = np.concatenate([skipped, weightless, X])
     all_weights = np.concatenate([np.ones(400), np.zeros(500), weights])
     with dask.config.set({"daskclust.search-memory": memory}):
         model = KMeans(K, missing="skip", random_state=0).fit(rows, sample_weight=all_weights)
@@ -114,52 +118,52 @@ def test_repeated_rows():
 
 
 def test_few_columns_come_near_the_best_lattice():
-    """In the plane no centres do better than hexagons, whose mean squared distance is 5 / (18 √3) of their area."""
+    """Hexagons are best in the plane. Their mean squared distance is 5 / (18 √3) of their area."""
     rows = np.random.default_rng(0).random((60_000, 2))
     model = KMeans(600, random_state=0).fit(rows)
     assert model.inertia_ / len(rows) < 5 / (18 * np.sqrt(3)) / 600
-    assert_array_equal(
-        model.labels_[:2000], cdist(rows[:2000], model.cluster_centers_).argmin(axis=1)
-    )
+    nearest = cdist(rows[:2000], model.cluster_centers_).argmin(axis=1)
+    assert_array_equal(model.labels_[:2000], nearest)
 
 
 def test_more_effort_lowers_the_inertia():
     rows = np.random.default_rng(0).normal(size=(12_000, 32)).astype("f4")
-    efforts = {"tol": 0.1}, {"n_init": 1}, {"n_init": 12}
-    rough, brief, long = (
-        KMeans(200, random_state=0, **effort).fit(rows).inertia_ for effort in efforts
-    )
+    rough = KMeans(200, tol=0.1, random_state=0).fit(rows).inertia_
+    brief = KMeans(200, n_init=1, random_state=0).fit(rows).inertia_
+    long = KMeans(200, n_init=12, random_state=0).fit(rows).inertia_
     assert 1.1 * long > rough > brief > long
 
 
 def test_no_task_returns_more_bytes_than_it_reads(monkeypatch):
     monkeypatch.setattr("daskclust.engine.data.PILOT_BYTES", 2**18)
-    ratios, read_blocks = [], passes._read_blocks
+    read_blocks = passes._read_blocks
+    ratios = []
 
     def measured(shared, *items):
         result = read_blocks(shared, *items)
-        if parts := getattr(result, "parts", None):
+        parts = getattr(result, "parts", None)  # Only the result of a step has them.
+        if parts:
             returned = sum(field.nbytes for field in vars(parts[0].above).values())
             ratios.append(returned / sum(block.nbytes for block in items[1::3]))
         return result
 
     monkeypatch.setattr(passes, "_read_blocks", measured)
     with dask.config.set({"daskclust.search-memory": "3 MiB"}):
-        KMeans(K, random_state=0).fit(da.from_array(X, chunks=(100, -1)))
+        KMeans(K, random_state=0).fit(chunked(X, 100))
     assert len(ratios) > 4
     assert max(ratios) <= 1
 
 
 def test_a_finished_checkpoint_spares_the_search(tmp_path, monkeypatch):
     first = KMeans(K, random_state=0, checkpoint=tmp_path / "fit").fit(X)
-    monkeypatch.setattr(many, "Partition", None)
+    monkeypatch.setattr(search, "Partition", None)
     again = KMeans(K, random_state=0, checkpoint=tmp_path / "fit").fit(X)
     assert_array_equal(again.cluster_centers_, first.cluster_centers_)
 
 
 def test_labels_and_inertia_are_exact_where_bounds_screen_the_centres():
     rows = np.random.default_rng(0).standard_normal((6000, 64), "f4")
-    model = KMeans(256, random_state=0).fit(da.from_array(rows, chunks=(2500, -1)))
+    model = KMeans(256, random_state=0).fit(chunked(rows, 2500))
     squares = cdist(rows, model.cluster_centers_, "sqeuclidean")
     assert np.array_equal(model.labels_.compute(), squares.argmin(axis=1))
     assert_allclose(model.inertia_, squares.min(axis=1).sum())

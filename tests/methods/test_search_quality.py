@@ -1,4 +1,4 @@
-"""The default search, against R's best known optima, breathing k-means, and starts at the truth."""
+"""The default search, against R's best optima, breathing k-means, and starts at the truth."""
 
 import json
 
@@ -11,22 +11,22 @@ from daskclust.engine.in_memory import InMemoryRows
 
 
 def planted(n, p, weights, noise, seed, apart=6.0):
-    """Normal clusters of different shapes, whose first rows are replaced by uniform noise."""
+    """Return rows from normal clusters, of which the first are uniform noise, and the centres."""
     rng = np.random.default_rng(seed)
     centers = rng.normal(size=(len(weights), p)) * apart * 2.5 / np.sqrt(2 * p)
-    labels, X = (
-        rng.choice(len(weights), n, p=np.divide(weights, sum(weights))),
-        rng.normal(size=(n, p)),
-    )
+    labels = rng.choice(len(weights), n, p=np.divide(weights, sum(weights)))
+    X = rng.normal(size=(n, p))
     for j, center in enumerate(centers):
-        shape = np.linalg.qr(rng.normal(size=(p, p)))[0] * np.exp(rng.uniform(-0.5, 0.5, p))
+        rotation, _ = np.linalg.qr(rng.normal(size=(p, p)))
+        shape = rotation * np.exp(rng.uniform(-0.5, 0.5, p))
         X[labels == j] = X[labels == j] @ shape.T + center
-    X[: int(n * noise)] = rng.uniform(X.min(0) - 3, X.max(0) + 3, (int(n * noise), p))
+    n_noise = int(n * noise)
+    X[:n_noise] = rng.uniform(X.min(0) - 3, X.max(0) + 3, (n_noise, p))
     return X, centers
 
 
 def default_objective(case, X, seed):
-    """Higher is better, also for trimmed k-means."""
+    """Fit one of R's cases, and return an objective that is better when higher."""
     common = {"alpha": case["n_trimmed"] / case["n"], "random_state": seed}
     if case["method"] == "tkmeans":
         return -TrimmedKMeans(case["k"], **common).fit(X).inertia_
@@ -46,14 +46,15 @@ def test_default_fits_reach_the_best_that_r_knows(reference):
     reached = []
     for seed, case in enumerate(json.loads((reference / "tclust/cases.json").read_text())):
         X = np.loadtxt(reference / f"tclust/data/{case['data']}.csv", delimiter=",", skiprows=1)
-        sign, found = -1 if case["method"] == "tkmeans" else 1, default_objective(case, X, seed)
+        objective = default_objective(case, X, seed)
+        sign = -1 if case["method"] == "tkmeans" else 1
         best = sign * case.get("textbook_em", case)["objective_std"]
         if case["opt"] == "MIXT" or case["restr"] == "deter":
-            assert found >= best - 1e-4 * abs(best), case["name"]
+            assert objective >= best - 1e-4 * abs(best), case["name"]
         else:
             usual = sign * np.median(case["objective_std_default"])
-            assert found >= usual - 1e-9 * abs(usual), case["name"]
-            reached.append(found >= best - 1e-6 * abs(best))
+            assert objective >= usual - 1e-9 * abs(usual), case["name"]
+            reached.append(objective >= best - 1e-6 * abs(best))
     assert np.mean(reached) >= 0.9
 
 
@@ -82,11 +83,12 @@ def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
 
 
 def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
-    evaluated, evaluation = [], InMemoryRows.evaluate
+    evaluate = InMemoryRows.evaluate
+    evaluated = []
 
     def counting(self, models, *rest):
         evaluated.append(len(models))
-        return evaluation(self, models, *rest)
+        return evaluate(self, models, *rest)
 
     def steps(model, X):
         evaluated.clear()
@@ -98,7 +100,5 @@ def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
     hard = np.random.default_rng(0).random((600, 2))
     assert steps(KMeans(3), easy) < steps(KMeans(20), hard) / 3
     assert steps(KMeans(20, n_init=1), hard) < steps(KMeans(20, n_init=30), hard) / 5
-    assert (
-        steps(KMeans(500), np.random.default_rng(0).random((20_000, 8)))
-        < steps(KMeans(20), hard) / 2
-    )
+    large = np.random.default_rng(0).random((20_000, 8))
+    assert steps(KMeans(500), large) < steps(KMeans(20), hard) / 2
