@@ -20,13 +20,14 @@ from dask_jobqueue import SLURMCluster
 from distributed import Security
 
 ROLES = ("scheduler", "worker", "client")
-# Dask's HTTP ports ask for no certificate. Other users log in to these nodes, so loopback is not enough:
-# the ports also serve no page.
+# Dask's HTTP ports ask for no certificate. Other users log in to these nodes, so loopback is not
+# enough: the ports also serve no page.
 HTTP = "127.0.0.1:0"
 WORKER_PROLOGUE = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 SCHEDULER_CONFIG = {
     "distributed.scheduler.http.routes": [],
-    "distributed.scheduler.no-workers-timeout": "1 hour",  # jobs that run out of time are not replaced
+    # Jobs that run out of time are not replaced, so the fit must not wait for ever.
+    "distributed.scheduler.no-workers-timeout": "1 hour",
 }
 
 
@@ -55,14 +56,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def find_certificates() -> Security:
-    certs = (
-        Path(os.environ.get("DASKCLUST_CERTS") or "~/.config/daskclust/certs")
-        .expanduser()
-        .resolve()
-    )
-    if shlex.quote(str(certs)) != str(
-        certs
-    ):  # dask-jobqueue pastes the path into a shell script unquoted
+    folder = os.environ.get("DASKCLUST_CERTS") or "~/.config/daskclust/certs"
+    certs = Path(folder).expanduser().resolve()
+    # dask-jobqueue pastes the path into a shell script unquoted.
+    if shlex.quote(str(certs)) != str(certs):
         sys.exit(
             f"Move the certificates from {certs} to a path without spaces or special characters."
         )
@@ -82,59 +79,54 @@ def find_certificates() -> Security:
 
 def make_cluster(options: argparse.Namespace, security: Security) -> SLURMCluster:
     site = dask.config.get("jobqueue.slurm")
+    no_dashboard = {"dashboard": False, "dashboard_address": HTTP}
+    no_dashboard_flags = ["--no-dashboard", "--dashboard-address", HTTP]
     with dask.config.set(SCHEDULER_CONFIG):
         return SLURMCluster(
             cores=options.cores,
-            processes=1,  # the kernels release the GIL
+            # One process can use all of a job's cores, since the kernels release the GIL.
+            processes=1,
             memory=options.memory,
             walltime=options.walltime,
             queue=options.queue,
             account=options.account,
             interface=options.interface,
             security=security,
-            scheduler_options=site["scheduler-options"]
-            | {"dashboard": False, "dashboard_address": HTTP},
+            scheduler_options=site["scheduler-options"] | no_dashboard,
             job_script_prologue=[*site["job-script-prologue"], WORKER_PROLOGUE],
-            worker_extra_args=[
-                *site["worker-extra-args"],
-                "--no-dashboard",
-                "--dashboard-address",
-                HTTP,
-            ],
+            worker_extra_args=[*site["worker-extra-args"], *no_dashboard_flags],
         )
+
+
+def start_workers(cluster: SLURMCluster, n_jobs: int) -> None:
+    """Submit the jobs, and wait for the first worker."""
+    # `scale` only logs a refusal, and would leave us waiting for ever.
+    trial = subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), text=True)
+    if trial.returncode != 0:
+        sys.exit(
+            "sbatch refused the job. Check --queue, --account, --cores, --memory and --walltime."
+        )
+    cluster.scale(jobs=n_jobs)
+    print("Waiting for the first worker. See squeue, and the jobs' slurm-*.out.", file=sys.stderr)
+    cluster.wait_for_workers(1)
+
+
+def run_daskclust(arguments: list[str], address: str, security: Security) -> int:
+    """Run the command on the scheduler at `address`, and return its exit status."""
+    tls = security.get_tls_config_for_role("client")
+    command = [sys.executable, "-m", "daskclust", *arguments, "--scheduler", address]
+    command += ["--tls-ca-file", tls["ca_file"], "--tls-cert", tls["cert"], "--tls-key", tls["key"]]
+    return subprocess.run(command).returncode
 
 
 def main() -> int:
     options = parse_arguments()
     security = find_certificates()
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # unwind, to cancel the jobs
+    # An exception leaves the block below, which cancels the jobs. The default action would not.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with make_cluster(options, security) as cluster:
-        # `scale` only logs a refusal, and would leave us waiting for ever.
-        if subprocess.run(
-            ["sbatch", "--test-only"], input=cluster.job_script(), text=True
-        ).returncode:
-            sys.exit(
-                "sbatch refused the job. Check --queue, --account, --cores, --memory and --walltime."
-            )
-        cluster.scale(jobs=options.jobs)
-        print(
-            "Waiting for the first worker. See squeue, and the jobs' slurm-*.out.", file=sys.stderr
-        )
-        cluster.wait_for_workers(1)
-        tls = security.get_tls_config_for_role("client")
-        command = [sys.executable, "-m", "daskclust", *options.command]
-        command += ["--scheduler", cluster.scheduler_address]
-        command += [
-            "--tls-ca-file",
-            tls["ca_file"],
-            "--tls-cert",
-            tls["cert"],
-            "--tls-key",
-            tls["key"],
-        ]
-        return subprocess.run(command).returncode
+        start_workers(cluster, options.jobs)
+        return run_daskclust(options.command, cluster.scheduler_address, security)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Sources that misbehave on cue, and helpers to compare fits. Worker processes import this module too."""
+"""Sources that misbehave on cue, and ways to compare fits. Worker processes import this too."""
 
 import os
 import signal
@@ -14,7 +14,8 @@ import numpy as np
 
 from daskclust import TCLUST
 
-N_CHUNKS, CHUNK_ROWS = 12, 25_000  # more than a fit samples, so that each step is a pass
+N_CHUNKS = 12
+CHUNK_ROWS = 25_000
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
@@ -31,15 +32,13 @@ def chunk(number):
 
 
 class Cue:
-    """Lets `action` at the rows of one chunk on that chunk's nth read, in whichever process that happens."""
+    """Applies `action` to the rows of one chunk on its nth read, in whichever process that is."""
 
     def __init__(self, folder, read=None, action=None, number=5):
-        self.tally, self.read, self.action, self.number = (
-            Path(folder) / "reads",
-            read,
-            action,
-            number,
-        )
+        self.tally = Path(folder) / "reads"
+        self.read = read
+        self.action = action
+        self.number = number
         self.tally.write_bytes(b"")
 
     @property
@@ -90,7 +89,7 @@ def outcome(fitted):
 
 @cache
 def calm():
-    """The outcome and the passes of an undisturbed fit on threads. Call it while no client is active."""
+    """The outcome and passes of an undisturbed fit on threads. Call it with no client active."""
     fitted = model().fit(source())
     return outcome(fitted), fitted.n_passes_
 
@@ -106,11 +105,12 @@ def wait_until(condition, seconds=60):
 def extra_worker(client, folder):
     """Start one more worker, as a user would, whose imports look in `folder` first.
 
-    Yields a list that gets its address. One that dies at its first task is gone too soon to be polled for.
+    Yields a list that gets its address. Polling could miss a worker that dies at its first task.
     """
     from distributed import SchedulerPlugin
 
-    scheduler, arrivals = client.cluster.scheduler, []
+    scheduler = client.cluster.scheduler
+    arrivals = []
 
     class Doorkeeper(SchedulerPlugin):
         def add_worker(self, scheduler, worker):
@@ -119,18 +119,10 @@ def extra_worker(client, folder):
 
     scheduler.add_plugin(Doorkeeper(), name="doorkeeper")
     command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--name", "extra"]
-    command += [
-        "--host",
-        "127.0.0.1",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--no-dashboard",
-        "--no-nanny",
-    ]
-    command += ["--nthreads", "1", "--local-directory", str(folder)]
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parent)])
-    }
+    command += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+    command += ["--no-nanny", "--nthreads", "1", "--local-directory", str(folder)]
+    imports = [str(folder), str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, imports))}
     with subprocess.Popen(command, cwd=folder, env=environment) as process:
         try:
             yield arrivals

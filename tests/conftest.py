@@ -9,14 +9,14 @@ REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 
 @pytest.fixture(scope="module", autouse=True)
 def own_environment():
-    """A LocalCluster sets variables for good, and which files share a process differs from run to run."""
+    """A LocalCluster sets variables for good. They must not reach the next file of tests."""
     with mock.patch.dict(os.environ):
         yield
 
 
 @pytest.fixture(scope="session")
 def reference():
-    """The folder of R's results and public data sets, which may not be redistributed with the project."""
+    """The folder of R's results and public data sets, which the project may not redistribute."""
     if not REFERENCE.is_dir():
         if os.environ.get("DASKCLUST_TEST_EVERYTHING"):
             pytest.fail(f"the reference data is missing from {REFERENCE}")

@@ -1,1 +1,1 @@
-"""What every layer uses: messages, and work shared among threads."""
+"""What every layer uses: messages, work shared among threads, and Dask's private names."""

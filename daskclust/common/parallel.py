@@ -1,80 +1,94 @@
 """Work on rows in memory, shared among this process's cores."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
-LARGE_MATRIX = 64  # columns, from which one decomposition is worth a thread
+from daskclust.common.dask_internals import threads_of
+
+if TYPE_CHECKING:
+    from distributed import Worker
+
+# From this many columns, the decomposition of one matrix is worth a thread.
+LARGE_MATRIX = 64
 
 Result = TypeVar("Result")
 
-_worker_threads = ContextVar[int | None]("worker_threads", default=None)
-_pool = cache(lambda size: ThreadPoolExecutor(size, "daskclust"))
+# Within `as_task`, this is the number of threads that the task may use.
+_task_threads = ContextVar[int | None]("task_threads", default=None)
 
 
 def n_threads() -> int:
-    """As many as Dask's local scheduler would use."""
-    if count := _worker_threads.get():
-        return count
+    """The number of threads to use: a task's share, or as many as Dask's local scheduler takes."""
+    task_threads = _task_threads.get()
+    if task_threads is not None:
+        return task_threads
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
     return dask.config.get("num_workers", None) or CPU_COUNT
 
 
-def current_worker() -> Any:
-    """The cluster's worker in whose task this runs; None on a local scheduler."""
+def current_worker() -> Worker | None:
+    """The cluster's worker in whose task this runs, or None on a local scheduler."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return None
     try:
-        return sys.modules["distributed"].get_worker()
-    except (KeyError, ValueError):
+        return distributed.get_worker()
+    except ValueError:
         return None
 
 
 @contextmanager
 def as_task(n_at_once: int = 1) -> Iterator[None]:
-    """Within a task, take only a share of the threads; on a cluster, of its worker's, as others share its host."""
+    """Take only a share of the threads, as one of `n_at_once` tasks.
+
+    On a cluster it is a share of the worker's threads, since other workers may be on its host.
+    """
     worker = current_worker()
-    token = _worker_threads.set(
-        max((worker.state.nthreads if worker else n_threads()) // n_at_once, 1)
-    )
+    available = n_threads() if worker is None else threads_of(worker)
+    token = _task_threads.set(max(available // n_at_once, 1))
     try:
         yield
     finally:
-        _worker_threads.reset(token)
+        _task_threads.reset(token)
 
 
 def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
     """`function` of each item, in order. It gains only where `function` releases the GIL.
 
-    The calling thread takes items too, and never waits for a helper that has not begun, so calls may be nested.
+    The calling thread takes items too, and never waits for a thread that has not begun, so calls
+    may be nested.
     """
-    waiting = list(enumerate(items))[::-1]
-    if len(waiting) < 2 or (helpers := n_threads() - 1) < 1:
-        return [function(item) for _, item in waiting[::-1]]
-    results: list[Any] = [None] * len(waiting)
+    items = list(items)
+    pool_size = n_threads() - 1 if len(items) > 1 else 0
+    if pool_size < 1:
+        return [function(item) for item in items]
+
+    waiting = deque(enumerate(items))
+    results: list[Any] = [None] * len(items)
 
     def work() -> None:
         try:
-            while True:
-                try:
-                    position, item = waiting.pop()
-                except IndexError:
-                    return
+            for position, item in _taken_from(waiting):
                 results[position] = function(item)
         finally:
-            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+            # After an error or Ctrl-C, this stops the other threads too.
+            waiting.clear()
 
-    futures = [
-        _pool(helpers).submit(copy_context().run, work)
-        for _ in range(min(helpers, len(waiting) - 1))
-    ]
+    n_others = min(pool_size, len(items) - 1)
+    futures = [_pool(pool_size).submit(copy_context().run, work) for _ in range(n_others)]
     work()
     for future in futures:
         if not future.cancel():
@@ -82,17 +96,33 @@ def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> lis
     return results
 
 
-def each_matrix(function: Callable[[Any], Any], stack: Any) -> Any:
-    """`function` of a stack of matrices (..., p, p), as NumPy's linear algebra takes it; shared out if p is large."""
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, "daskclust")
+
+
+def _taken_from(waiting: deque[Result]) -> Iterator[Result]:
+    """Take items from a queue that other threads empty too."""
+    while True:
+        try:
+            item = waiting.popleft()
+        except IndexError:
+            return
+        yield item
+
+
+def each_matrix(function: Callable[[np.ndarray], Any], stack: np.ndarray) -> Any:
+    """`function` of a stack of matrices (..., p, p), as NumPy's linear algebra takes it.
+
+    Threads share the matrices if p is large. `function` returns an array, or a tuple of arrays.
+    """
     if stack.shape[-1] < LARGE_MATRIX or not stack.size:
         return function(stack)
-    results = parallel_map(function, stack.reshape(-1, *stack.shape[-2:]))
 
-    def stacked(parts: Any) -> Any:
+    def stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
         return np.reshape(parts, stack.shape[:-2] + parts[0].shape)
 
-    return (
-        tuple(map(stacked, zip(*results, strict=True)))
-        if isinstance(results[0], tuple)
-        else stacked(results)
-    )
+    results = parallel_map(function, stack.reshape(-1, *stack.shape[-2:]))
+    if isinstance(results[0], tuple):
+        return tuple(stacked(parts) for parts in zip(*results, strict=True))
+    return stacked(results)

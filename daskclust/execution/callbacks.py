@@ -4,8 +4,9 @@ from contextvars import ContextVar
 
 
 class Callbacks:
-    """Hears of a fit's progress."""
+    """A listener to a fit's progress. This one ignores everything."""
 
+    # Following the chunks of a pass costs a little, so it is done only for a listener that asks.
     wants_chunks = False
 
     def phase(self, name: str) -> None:
@@ -18,7 +19,9 @@ class Callbacks:
         """So many chunks of this pass are done."""
 
     def objective(self, value: float) -> None:
-        """The objective on all the rows, after a step."""
+        """A step has ended with this objective on all the rows."""
 
 
-callbacks: ContextVar[Callbacks] = ContextVar("callbacks", default=Callbacks())  # noqa: B039 (it has no state)
+_NOBODY = Callbacks()
+
+callbacks: ContextVar[Callbacks] = ContextVar("callbacks", default=_NOBODY)

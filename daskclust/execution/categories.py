@@ -1,13 +1,16 @@
 """A table's categories as numbers that passes can carry, before their values are known.
 
-Each value has a *key*, which is the same in every chunk and file: a number is its own key, and text has a hash.
+Each value has a *key*, which is the same in every chunk and file: a number is its own key, and
+text has a hash.
 """
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,90 +18,120 @@ from daskclust.kernels.categories import interleave
 from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array
 
-MOST_VALUES = 1000  # a column with more is a key or free text
-GAP = -(
-    2.0**70
-)  # the key of a missing cell. It is finite, since such a cell is no reason to skip its row
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A column with more values than this is an identifier or free text.
+MOST_VALUES = 1000
+# The key of a missing cell. It is finite, since such a cell is no reason to skip its row.
+GAP = -(2.0**70)
+# Below this, a float64 holds every whole number exactly.
+_EXACT_BELOW = 2**53
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def key_of(value: Any) -> float:
-    """Text that spells a number has that number's key, as a reader may deliver it in either form."""
+    """The key of a category's value.
+
+    Text that spells a number has that number's key, since a reader may deliver it in either form.
+    """
     text = str(value)
     if text.lower() in _TRUTHS:
         return _TRUTHS[text.lower()]
-    try:
-        if abs(number := float(text)) < 2**53 and text.removesuffix(".0") == repr(
-            number
-        ).removesuffix(".0"):
-            return number + 0.0
-    except ValueError:
-        pass
+    number = _number_spelled_by(text)
+    if number is not None:
+        # Adding zero turns -0.0 into 0.0.
+        return number + 0.0
     digest = blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest()
+    # The hash is exact as a float64, and larger than any number that is its own key.
     return float((2**52 + int.from_bytes(digest)) << 8)
+
+
+def _number_spelled_by(text: str) -> float | None:
+    """The number, if Python would spell it just so. "7" and "7.0" are numbers, and "007" is not."""
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    is_plain = text.removesuffix(".0") == repr(number).removesuffix(".0")
+    return number if is_plain and abs(number) < _EXACT_BELOW else None
 
 
 @dataclass(frozen=True)
 class WithKeys:
     """Makes an array of a DataFrame's numbers, followed by the keys of its `categories`."""
 
-    numbers: Callable[[Any], Array]
+    numbers: Callable[[pd.DataFrame], Array]
     categories: Sequence[Any]
 
-    def __call__(self, frame: Any) -> Array:
+    def __call__(self, frame: pd.DataFrame) -> Array:
         numbers = self.numbers(frame)
-        values = np.empty((len(frame), (p := numbers.shape[1]) + len(self.categories)))
-        tables, codes = [], np.empty((len(self.categories), len(frame)), np.int32)
-        for row, name in zip(codes, self.categories, strict=True):
-            row[:], found = _factorized(frame[name])
-            tables.append(np.array([GAP, *map(key_of, found)]))
-        starts = np.cumsum([1, *map(len, tables[:-1])])
-        interleave(
-            frozen(np.asarray(numbers, float).T), codes, starts, np.concatenate(tables), values
-        )
-        if len(gaps := np.flatnonzero(codes[0] < 0)):  # a row with nothing in it is a blank line
-            values[
-                gaps[(codes[:, gaps] < 0).all(axis=0) & np.isnan(values[gaps, :p]).all(axis=1)]
-            ] = np.nan
-        return values
+        n_numbers = numbers.shape[1]
+
+        codes = np.empty((len(self.categories), len(frame)), np.int32)
+        key_tables = []
+        for column, name in enumerate(self.categories):
+            codes[column], values = _factorized(frame[name])
+            # A missing cell has the code -1, so its key stands just before the column's first.
+            key_tables.append(np.array([GAP, *map(key_of, values)]))
+        starts = np.cumsum([1, *map(len, key_tables[:-1])])
+
+        rows = np.empty((len(frame), n_numbers + len(self.categories)))
+        columns = frozen(np.asarray(numbers, float).T)
+        interleave(columns, codes, starts, np.concatenate(key_tables), rows)
+        # A row with nothing in it is a blank line, which NaN keeps out of the fit.
+        rows[_blank_rows(rows[:, :n_numbers], codes)] = np.nan
+        return rows
+
+
+def _blank_rows(numbers: Array, codes: Array) -> Array:
+    """The positions of the rows in which every cell is missing."""
+    candidates = np.flatnonzero(codes[0] < 0)
+    has_no_category = (codes[:, candidates] < 0).all(axis=0)
+    has_no_number = np.isnan(numbers[candidates]).all(axis=1)
+    return candidates[has_no_category & has_no_number]
 
 
 @dataclass(frozen=True)
 class Census:
-    """For each category, the weight of each value; None once there are too many."""
+    """For each category, the weight of each of its values, or None once there are too many."""
 
     counts: list[Counter[Any] | None]
 
     @classmethod
-    def of(cls, frame: Any, categories: Sequence[Any], weights: Array) -> Self:
-        counts: list[Counter[Any] | None] = []
-        for name in categories:
-            codes, values = _factorized(frame[name])
-            totals = np.bincount(codes + 1, weights, len(values) + 1)[1:]
-            present = np.flatnonzero(totals)
-            counts.append(
-                Counter({values[i]: totals[i] for i in present})
-                if len(present) <= MOST_VALUES
-                else None
-            )
-        return cls(counts)
+    def of(cls, frame: pd.DataFrame, categories: Sequence[Any], weights: Array) -> Self:
+        return cls([_weights_by_value(frame[name], weights) for name in categories])
 
     def __add__(self, other: Self) -> Self:
-        sums = (
-            None if a is None or b is None else a + b
-            for a, b in zip(self.counts, other.counts, strict=True)
-        )
-        return type(self)(
-            [each if each is not None and len(each) <= MOST_VALUES else None for each in sums]
-        )
+        pairs = zip(self.counts, other.counts, strict=True)
+        return type(self)([_added(first, second) for first, second in pairs])
 
 
-def _factorized(column: Any) -> tuple[Array, list[Any]]:
-    """Each cell's position in a list of plain values, or -1 if it is missing."""
+def _weights_by_value(column: pd.Series, weights: Array) -> Counter[Any] | None:
+    codes, values = _factorized(column)
+    # The first bin is that of the missing cells.
+    totals = np.bincount(codes + 1, weights, len(values) + 1)[1:]
+    present = np.flatnonzero(totals)
+    if len(present) > MOST_VALUES:
+        return None
+    return Counter({values[code]: totals[code] for code in present})
+
+
+def _added(first: Counter[Any] | None, second: Counter[Any] | None) -> Counter[Any] | None:
+    if first is None or second is None:
+        return None
+    total = first + second
+    return total if len(total) <= MOST_VALUES else None
+
+
+def _factorized(column: pd.Series) -> tuple[Array, list[Any]]:
+    """Each cell's position in a list of plain values, or -1 if it is missing; and that list."""
     if hasattr(column, "cat"):
-        codes, values = column.cat.codes.to_numpy(np.int32), column.cat.categories
+        codes = column.cat.codes.to_numpy(np.int32)
+        values = column.cat.categories
     else:
         codes, values = column.factorize()
-    return codes, [
-        each if isinstance(each, str | int | float) else str(each) for each in values.tolist()
+    plain = [
+        value if isinstance(value, str | int | float) else str(value) for value in values.tolist()
     ]
+    return codes, plain

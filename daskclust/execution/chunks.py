@@ -1,60 +1,112 @@
-"""Blocks, which are what a source stores, and the chunks into which they are cut for the kernels."""
+"""Blocks, which are what a source stores, and the chunks into which they are cut for kernels."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.execution.categories import WithKeys
 from daskclust.kernels.hashing import checksum
 from daskclust.maths.records import Array
 
-# Bounds every temporary array, however large a block is. From 32 MiB, malloc would map fresh pages each time.
+# A pandas DataFrame, a sparse matrix, or an array whose last axis holds the columns.
+Block: TypeAlias = Any
+
+# The most values in a chunk. That bounds every temporary array, however large a block is. From
+# 32 MiB, malloc would map fresh pages for each one.
 CHUNK_VALUES = 4_000_000
-# It also maps smaller arrays anew, until one as large has been freed. That would slow a new process's steps by a fifth.
+
+# malloc also maps smaller arrays anew, until one as large has been freed. Without this line, the
+# steps of a new process would take a fifth longer.
 np.empty(8 * CHUNK_VALUES, np.uint8)
 
 
 class BadRow(ValueError):
-    """A row's position in its chunk, and what is wrong with it."""
+    """A row that cannot be used. The arguments are its position in its chunk, and a complaint."""
+
+    @property
+    def position(self) -> int:
+        return self.args[0]
+
+    @property
+    def complaint(self) -> str:
+        """What is wrong, as the rest of a sentence that begins with the row's name."""
+        return self.args[1]
 
     def __str__(self) -> str:
-        return f"A row {self.args[1]}"
+        return f"A row {self.complaint}"
 
 
 @dataclass(frozen=True)
 class Numbering:
-    """The numbers of a block's rows. A raster's pixels count in reading order, whatever its tiles."""
+    """The numbers of a block's rows. A raster's pixels count in reading order, whatever its tiles.
+
+    Attributes
+    ----------
+    corner : tuple of int
+        The number of the block's first row, or the place of a tile's first pixel.
+    shape, whole : tuple of int
+        The shapes of a tile and of its raster. They are empty for a run of rows.
+    skip : int
+        The number of the block's rows that come before position 0.
+    """
 
     corner: tuple[int, ...]
-    shape: tuple[int, ...] = ()  # of a tile; empty for a run of rows
+    shape: tuple[int, ...] = ()
     whole: tuple[int, ...] = ()
     skip: int = 0
 
     def __getitem__(self, positions: Any) -> Any:
+        """The number of the row at a position, or the numbers at an array of positions."""
         if not self.shape:
             return positions + (self.corner[0] + self.skip)
-        within = np.unravel_index(positions + self.skip, self.shape)
-        return np.ravel_multi_index(tuple(map(np.add, within, self.corner)), self.whole)
+        in_tile = np.unravel_index(positions + self.skip, self.shape)
+        in_raster = tuple(map(np.add, in_tile, self.corner))
+        return np.ravel_multi_index(in_raster, self.whole)
 
     def after(self, skip: int) -> "Numbering":
+        """The numbers of the rows that follow the block's first `skip`."""
         return Numbering(self.corner, self.shape, self.whole, skip)
+
+
+class Fingerprint(NamedTuple):
+    """What tells whether a chunk is the one that an earlier pass read."""
+
+    length: int
+    values_checksum: int
+    weights_checksum: int
 
 
 @dataclass
 class Chunk:
-    """Rows as the kernels take them."""
+    """Rows as the kernels take them.
 
-    values: Array  # (n, p), contiguous float32 or float64
+    Attributes
+    ----------
+    values : array of shape (n, p)
+        Contiguous, and float32 or float64.
+    weights : array of shape (n,), or None
+    row_numbers : Numbering
+    number : int
+        The chunk's position among all the chunks.
+    untransformed : array, or None
+        The values before the layout's transform, if it has one.
+    stored : DataFrame, or None
+        The rows as their table holds them, if it has categories.
+    """
+
+    values: Array
     weights: Array | None
     row_numbers: Numbering
-    number: int = 0  # among all the chunks
-    untransformed: Array | None = None  # if the layout has a transform
-    stored: Any = None  # the rows as their DataFrame holds them, if it has categories
+    number: int = 0
+    untransformed: Array | None = None
+    stored: Block = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,15 +118,16 @@ class Chunk:
 
     @cached_property
     def checksum(self) -> int:
-        """A kernel that has read the values anyway may set this, and spare a second read."""
+        """The values' checksum. A kernel that reads them anyway may set it, to spare a read."""
         return checksum(self.values)
 
     @property
-    def fingerprint(self) -> tuple[int, int, int]:
-        """The length, and checksums of the raw values and of the weights."""
-        # A transform may round differently on another worker's processor, so its result is not what is checked.
+    def fingerprint(self) -> Fingerprint:
+        # A transform may round differently on another worker's processor, so the values are
+        # checked as they were before it.
         of_values = self.checksum if self.untransformed is None else checksum(self.untransformed)
-        return len(self), of_values, 0 if self.weights is None else checksum(self.weights)
+        of_weights = 0 if self.weights is None else checksum(self.weights)
+        return Fingerprint(len(self), of_values, of_weights)
 
     def weights_at(self, positions: Array) -> Array:
         return np.ones(len(positions)) if self.weights is None else self.weights[positions]
@@ -83,7 +136,9 @@ class Chunk:
         """Each row's weight, or 0 where a value is missing."""
         weights = np.ones(len(self)) if self.weights is None else self.weights
         finite = np.isfinite(self.values)
-        return weights if finite.all() else weights * finite.all(axis=1)
+        if finite.all():
+            return weights
+        return weights * finite.all(axis=1)
 
     def last_position(self, row: int) -> int:
         """The position of the last row whose number is at most `row`, or -1."""
@@ -94,77 +149,143 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Layout:
-    """How to read a block, which is a pandas DataFrame or an array whose last axis holds the columns."""
+    """How to make chunks of a block.
+
+    Attributes
+    ----------
+    n_columns : int
+    dtype : numpy.dtype
+        The type in which the values are read.
+    select : list of str, optional
+        The columns to take from a DataFrame of plain numbers.
+    convert : callable, optional
+        Makes an array of some rows of a block that is not plain numbers: a sparse matrix, or a
+        DataFrame with vectors, decimals or categories. It gets a chunk at a time.
+    transform : callable, optional
+        Is applied to each chunk's values, and returns an array with the same rows.
+    result_dtype : dtype, optional
+        The type of that array, if it is not `dtype`.
+    """
 
     n_columns: int
     dtype: np.dtype
-    select: list[str] | None = None  # of a DataFrame's columns
-    # Applied to each chunk's values. It returns an array with the same rows.
+    select: list[str] | None = None
+    convert: Callable[[Block], Array] | None = None
     transform: Callable[[Array], Array] | None = None
-    result_dtype: Any = None  # of that array, if it is not `dtype`
+    result_dtype: DTypeLike | None = None
 
     @property
     def row_dtype(self) -> np.dtype:
-        """That of the values which the kernels get."""
-        return np.dtype(self.result_dtype or self.dtype) if self.transform else self.dtype
+        """The type of the values that the kernels get."""
+        if self.transform is None or self.result_dtype is None:
+            return self.dtype
+        return np.dtype(self.result_dtype)
 
-    def length(self, block: Any) -> int:
+    def length(self, block: Block) -> int:
         return int(prod(block.shape[:-1]))
 
-    def take(self, block: Any, positions: Array) -> Any:
+    def take(self, block: Block, positions: Array) -> Block:
         """Some of a block's rows, as a block."""
-        if hasattr(block, "iloc"):
+        if is_table(block):
             return block.iloc[positions]
         if hasattr(block, "tocsr"):
             return block.tocsr()[positions]
         return block[np.unravel_index(positions, block.shape[:-1])]
 
     def chunks(
-        self, block: Any, weights: Any, row_numbers: Numbering, number: int = 0
+        self, block: Block, weights: Any, row_numbers: Numbering, number: int = 0
     ) -> Iterator[Chunk]:
-        n, size = self.length(block), max(CHUNK_VALUES // self.n_columns, 1)
-        if n and self.select is not None and list(block.columns) != self.select:
+        """Cut a block and its weights, if it has any, into chunks. The first one gets `number`."""
+        n_rows = self.length(block)
+        if weights is not None:
+            weights = _checked_weights(weights, n_rows)
+        if not n_rows:
+            return
+        rows = self._rows_to_slice(block, n_rows)
+        size = max(CHUNK_VALUES // self.n_columns, 1)
+        for chunk_number, start in enumerate(range(0, n_rows, size), number):
+            part = slice(start, start + size)
+            chunk_weights = None if weights is None else weights[part]
+            yield self._chunk(rows[part], chunk_weights, row_numbers.after(start), chunk_number)
+
+    def _rows_to_slice(self, block: Block, n_rows: int) -> Any:
+        """The block as an object whose slices are runs of its rows."""
+        if self.convert is not None:
+            return block.iloc if is_table(block) else block.tocsr()
+        if self.select is not None and list(block.columns) != self.select:
             block = block[self.select]
-        if block.shape[-1] != self.n_columns and n:
+        if block.shape[-1] != self.n_columns:
             raise ValueError(
                 f"A chunk has {block.shape[-1]} columns, but the data declares {self.n_columns}."
             )
-        block = block.iloc if hasattr(block, "iloc") else block.reshape(n, self.n_columns)
-        if weights is not None:
-            weights = _numbers(weights, np.dtype(float)).ravel()
-            if len(weights) != n:
-                raise ValueError(
-                    Message(
-                        Parameter("sample_weight"),
-                        f" has {len(weights)} values for a chunk of {n} rows. Give one weight a row.",
-                    )
-                )
-        for i, start in enumerate(range(0, n, size)):
-            part = slice(start, start + size)
-            values = _numbers(block[part], self.dtype)
-            stored = block.rows[part] if getattr(block, "keeps_rows", False) else None
-            rest = None if weights is None else weights[part], row_numbers.after(start), number + i
-            if self.transform is None:
-                yield Chunk(values, *rest, stored=stored)
-            else:
-                yield Chunk(
-                    np.ascontiguousarray(self.transform(values), self.row_dtype),
-                    *rest,
-                    values,
-                    stored,
-                )
+        return block.iloc if is_table(block) else block.reshape(n_rows, self.n_columns)
+
+    def _chunk(
+        self, rows: Block, weights: Array | None, row_numbers: Numbering, number: int
+    ) -> Chunk:
+        numbers = rows if self.convert is None else self.convert(rows)
+        chunk = Chunk(_as_array(numbers, self.dtype), weights, row_numbers, number)
+        if isinstance(self.convert, WithKeys):
+            chunk.stored = rows
+        if self.transform is not None:
+            chunk.untransformed = chunk.values
+            chunk.values = np.ascontiguousarray(self.transform(chunk.values), self.row_dtype)
+        return chunk
 
 
-def _numbers(data: Any, dtype: np.dtype) -> Array:
-    if hasattr(data, "iloc"):
+def is_table(data: Any) -> bool:
+    """Whether this is a DataFrame or the like. Asking so spares the import of pandas."""
+    return hasattr(data, "iloc")
+
+
+def array_layout(array: Any) -> Layout:
+    """The layout of a dense array, lazy or not."""
+    return Layout(array.shape[-1], working_dtype([array.dtype]))
+
+
+def sparse_layout(matrix: Any) -> Layout:
+    """The layout of a sparse matrix, lazy or not, which is made dense a chunk at a time."""
+    return Layout(matrix.shape[1], working_dtype([matrix.dtype]), convert=_dense)
+
+
+def table_layout(frame: Any, select: list[str] | None = None) -> Layout:
+    """The layout of a DataFrame, lazy or not, whose columns `select` are plain numbers.
+
+    The default is all the columns. They are taken by name only if all their names are text.
+    """
+    columns = frame.columns.tolist()
+    dtypes = frame.dtypes.tolist()
+    if select is not None:
+        dtype_of = dict(zip(columns, dtypes, strict=True))
+        columns = list(select)
+        dtypes = [dtype_of[name] for name in select]
+    is_named = all(isinstance(name, str) for name in columns)
+    return Layout(len(dtypes), working_dtype(dtypes), select=columns if is_named else None)
+
+
+def working_dtype(dtypes: list[Any]) -> np.dtype:
+    """float32 if that holds every value of these types exactly, and otherwise float64."""
+    plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
+    small = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in plain)
+    return np.dtype(np.float32 if small else np.float64)
+
+
+def _dense(rows: Block) -> Array:
+    return rows.toarray()
+
+
+def _as_array(data: Any, dtype: np.dtype) -> Array:
+    """A contiguous array, with NaN for each missing or masked value."""
+    if is_table(data):
         data = data.to_numpy(dtype, na_value=np.nan)
     elif isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(dtype), np.nan)
     return np.ascontiguousarray(data, dtype)
 
 
-def working_dtype(dtypes: list[Any]) -> np.dtype:
-    """float32 where it holds every value exactly, and otherwise float64."""
-    plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
-    small = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in plain)
-    return np.dtype(np.float32 if small else np.float64)
+def _checked_weights(weights: Any, n_rows: int) -> Array:
+    values = _as_array(weights, np.dtype(float)).ravel()
+    if len(values) != n_rows:
+        problem = f" has {len(values)} values for a chunk of {n_rows} rows. Give one weight a row."
+        raise ValueError(Message(Parameter("sample_weight"), problem))
+    return values

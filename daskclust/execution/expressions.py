@@ -1,9 +1,11 @@
-"""All that daskclust knows of the query optimiser of Dask DataFrames.
+"""All that daskclust knows of the query optimiser of Dask DataFrames, whose names are private.
 
-The optimiser changes a frame's partitions from one query to the next, and has no public way to stop that for
-one query alone. Where a change in Dask could alter a result, its classes are imported, so that it fails loudly.
+The optimiser changes a frame's partitions from one query to the next, and has no public way to
+stop that for one query alone. Where a change in Dask could alter a result, its classes are
+imported, so that it fails loudly. Import this module only when needed: `dask.dataframe` is slow.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 from threading import Lock
 from typing import Any
@@ -16,10 +18,15 @@ from dask.dataframe.dask_expr._reductions import ApplyConcatApply
 from dask.dataframe.dask_expr._repartition import Repartition
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues, ShuffleBase
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
+from dask.delayed import Delayed
 from dask.task_spec import Task
+from dask.typing import Key
 
+# After these steps, the order of the rows is not fixed.
 _SHUFFLING = (ShuffleBase, BaseSetIndexSortValues, Merge, ApplyConcatApply)
-_config_lock = Lock()  # two threads that restored a setting out of order would leave it changed
+
+# Two threads that restored a setting of Dask's out of order would leave it changed.
+_config_lock = Lock()
 
 
 def keeps_order(frame: Any) -> bool:
@@ -32,18 +39,29 @@ def keeps_partitions(frame: Any) -> bool:
     return not _contains(frame, (Filter, Repartition, *_SHUFFLING))
 
 
+def keeps_lengths(frame: Any) -> bool:
+    """Whether the frame comes from one read, by steps that keep each of its rows where it is."""
+    reads = [node for node in frame.expr.walk() if not node.dependencies()]
+    steps = [node for node in frame.expr.walk() if node.dependencies()]
+    if len({node._name for node in reads}) != 1 or type(reads[0]).__name__ != "FromMap":
+        return False
+    return all(node._is_length_preserving for node in steps)
+
+
 def share_partitions(a: Any, b: Any) -> bool:
     """Whether two collections come from one frame, so that their partitions hold the same rows."""
     return hasattr(a, "divisions") and hasattr(b, "divisions") and are_co_aligned(a.expr, b.expr)
 
 
 def unmerged(frame: Any) -> Any:
-    """The same frame. No query that uses it merges the partitions that it reads from Parquet.
+    """The same frame, but no query that uses it merges the partitions that it reads from Parquet.
 
-    Dask merges them by how many columns a read needs, and so differently for a result and for the frame to
-    which it is assigned. Rows would then lose their labels, with no error.
+    Dask merges them by how many columns a read needs, and so differently for a result and for the
+    frame to which it is assigned. Rows would then lose their labels, with no error.
     """
-    return new_collection(_Untuned(frame.expr, True)) if _contains(frame, (ReadParquet,)) else frame
+    if not _contains(frame, (ReadParquet,)):
+        return frame
+    return new_collection(_Untuned(frame.expr, original=True))
 
 
 def partition_numbers(frame: Any) -> Any:
@@ -54,14 +72,12 @@ def partition_numbers(frame: Any) -> Any:
     return new_collection(_PartitionNumber(frame.expr, _AllPartitions(frame.npartitions)))
 
 
-def delayed_partitions(frame: Any) -> list[Any]:
-    """The partitions of a frame, with their rows in the same order each time that they are computed."""
+def delayed_partitions(frame: Any) -> list[Delayed]:
+    """The partitions of a frame, with their rows in the same order whenever they are computed."""
     if keeps_order(frame):
         return unmerged(frame).to_delayed()
-    with (
-        _config_lock,
-        dask.config.set({"dataframe.shuffle.method": "tasks"}),
-    ):  # the one repeatable method
+    # Of Dask's ways to shuffle, only this one is repeatable.
+    with _config_lock, dask.config.set({"dataframe.shuffle.method": "tasks"}):
         return unmerged(frame).to_delayed()
 
 
@@ -72,8 +88,9 @@ def _contains(frame: Any, kinds: tuple[type, ...]) -> bool:
 class _Untuned(Blockwise):
     """A mark below which Dask skips its tuning stage, the one that merges reads.
 
-    While Dask simplifies a query, which it does first, a copy of the mark rises to the top. The original stays
-    for the parts of the query that Dask computes on their own, such as the quantiles of a sort.
+    While Dask simplifies a query, which it does first, a copy of the mark rises to the top. The
+    original stays for the parts of the query that Dask computes on their own, such as the quantiles
+    of a sort.
     """
 
     _parameters = ["frame", "original"]  # noqa: RUF012
@@ -82,18 +99,24 @@ class _Untuned(Blockwise):
     def _meta(self) -> Any:
         return self.frame._meta
 
-    def _simplify_up(self, parent: Any, dependents: Any) -> Any:
-        if not isinstance(parent, Expr):  # the list of collections that are computed together
+    def _simplify_up(self, parent: Any, dependents: Mapping[str, list]) -> Any:
+        """What is to take the place of `parent`, or None to leave it."""
+        # The list of the collections that are computed together is no step, and takes no mark.
+        if not isinstance(parent, Expr):
             return None
         if self.original:
-            return None if _is_marked(parent, dependents) else _Untuned(parent, False)
-        rest = parent.substitute(self, self.frame)
-        return rest if isinstance(parent, _Untuned) else _Untuned(rest, False)
+            if _is_marked(parent, dependents):
+                return None
+            return _Untuned(parent, original=False)
+        without_mark = parent.substitute(self, self.frame)
+        if isinstance(parent, _Untuned):
+            return without_mark
+        return _Untuned(without_mark, original=False)
 
     def rewrite(self, kind: str, rewritten: Any) -> Any:
         return self
 
-    def _task(self, name: Any, index: int) -> Task:
+    def _task(self, name: Key, index: int) -> Task:
         return Task(name, _unchanged, self._blockwise_arg(self.frame, index))
 
 
@@ -101,29 +124,34 @@ def _unchanged(partition: Any) -> Any:
     return partition
 
 
-def _is_marked(node: Any, dependents: Any) -> bool:
+def _is_marked(node: Expr, dependents: Mapping[str, list]) -> bool:
     """Whether `node`, or anything that is computed from it, is a mark."""
-    stack, seen = [node], set()
-    while stack:
-        if isinstance(node := stack.pop(), _Untuned):
+    to_visit = [node]
+    visited = set()
+    while to_visit:
+        node = to_visit.pop()
+        if isinstance(node, _Untuned):
             return True
-        if node is not None and node._name not in seen:
-            seen.add(node._name)
-            stack += [reference() for reference in dependents[node._name]]
+        # The dependents are weak references, which give None for a node that is gone.
+        if node is not None and node._name not in visited:
+            visited.add(node._name)
+            to_visit += [reference() for reference in dependents[node._name]]
     return False
 
 
 class _AllPartitions(Expr):
-    """Stands for a frame's partitions, so that Dask applies to it whatever selection it applies to the frame."""
+    """Stands for a frame's partitions. Dask picks from it whatever it picks from the frame."""
 
     _parameters = ["count"]  # noqa: RUF012
     _meta = 0
 
-    def _divisions(self) -> Any:
+    def _divisions(self) -> tuple[None, ...]:
         return (None,) * (self.operand("count") + 1)
 
 
 class _PartitionNumber(Blockwise):
+    """Each partition's number, which it finds by undoing the picks that `selection` has had."""
+
     _parameters = ["frame", "selection"]  # noqa: RUF012
 
     @cached_property
@@ -136,16 +164,9 @@ class _PartitionNumber(Blockwise):
     def _broadcast_dep(self, dep: Any) -> bool:
         return False
 
-    def _task(self, name: Any, index: int) -> Task:
+    def _task(self, name: Key, index: int) -> Task:
         selection = self.operand("selection")
         while isinstance(selection, Partitions):
-            index, selection = selection.operand("partitions")[index], selection.frame
+            index = selection.operand("partitions")[index]
+            selection = selection.frame
         return Task(name, int, index)
-
-
-def keeps_lengths(frame: Any) -> bool:
-    """Whether the frame comes from one read, by steps that keep each of its rows where it is."""
-    reads = [node for node in frame.expr.walk() if not node.dependencies()]
-    steps = [node for node in frame.expr.walk() if node.dependencies()]
-    is_one_read = len({node._name for node in reads}) == 1 and type(reads[0]).__name__ == "FromMap"
-    return is_one_read and all(node._is_length_preserving for node in steps)

@@ -1,211 +1,231 @@
-"""One pass as one Dask graph: a task for each group of blocks, then a tree of sums in a fixed order."""
+"""One pass as one Dask graph: a task for each job, and then a tree of sums in a fixed order."""
+
+from __future__ import annotations
 
 import operator
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any
+from functools import reduce
+from math import ceil
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
-import cloudpickle
 import dask
 import dask.callbacks
 import dask.threaded
-from dask.base import get_scheduler
 from dask.core import get_dependencies
+from dask.delayed import Delayed
 from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
+from dask.typing import Key
 
-from daskclust.execution.packed import Packed
+from daskclust.execution.parcels import Parcel
+from daskclust.execution.workers import Scheduler, active_client, active_scheduler
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+# Each sum has at most this many terms, so that no task gathers the results of all the jobs.
 FAN_IN = 8
-EMBEDDED_BYTES, SENDINGS = (
-    2**20,
-    4,
-)  # larger parameters are sent apart from the graph, at most so many times
+# On a cluster, the progress of a pass is told from at most this many of its jobs.
+WATCHED_JOBS = 100
+
+Graph: TypeAlias = dict[Any, Any]
+# The arguments of one task. Each is a plain value, a loader or an `Earlier`.
+Job: TypeAlias = list[Any]
+# A function that hears how many jobs are done.
+Tick: TypeAlias = Callable[[int], None]
+
+
+class Blocks(NamedTuple):
+    """A loader for each block of a collection, and the graph on which the loaders depend.
+
+    A loader is nested in the task that uses it. A block is then dropped as soon as it is summed,
+    whatever order the scheduler chooses, and memory stays flat.
+    """
+
+    loaders: list[Any]
+    graph: Graph
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """An item of a job that stands for the result of an earlier one."""
+    """An item of a job that stands for the result of the earlier job with this number."""
 
     job: int
 
 
-def _scheduler() -> Any:
-    # Dask would import distributed, which is slow, to look for a client that cannot exist without it.
-    return (
-        get_scheduler()
-        if "distributed" in sys.modules or dask.config.get("scheduler", None)
-        else None
-    )
-
-
-def active_client() -> Any:
-    """The distributed client on which work would run now, if there is one."""
-    owner = getattr(_scheduler(), "__self__", None)
-    return owner if hasattr(owner, "run_on_scheduler") else None
-
-
-def unpack(delayed: list[Any]) -> tuple[list[Any], dict[Any, Any]]:
-    """Turn the optimised blocks of one collection into loaders, and the graph that those still need.
-
-    A loader is nested in the task that uses it. A block is then dropped as soon as it is summed, whatever
-    order the scheduler chooses, and memory stays flat.
-    """
+def unpack(delayed: Sequence[Delayed]) -> Blocks:
+    """Turn the optimised blocks of one collection into loaders."""
     graph = dict(delayed[0].dask) if delayed else {}
-    shared = {
-        key for node in graph.values() if not isinstance(node, Alias) for key in _needs(graph, node)
-    }
-    loaders = []
+    inputs = set[Key]()
+    for node in graph.values():
+        if not isinstance(node, Alias):
+            inputs.update(_inputs_of(node, graph))
+
+    loaders: list[Any] = []
     for block in delayed:
-        key = block.key
-        while (
-            isinstance(node := graph.get(key), Alias)
-            and node.target in graph
-            and node.target != key
-        ):
-            key = node.target
-        loaders.append(node if isinstance(node, Task) and key not in shared else TaskRef(key))
-    return loaders, graph
+        key = _behind_aliases(block.key, graph)
+        node = graph.get(key)
+        # A block that other tasks need too stays in the graph, or it would be computed twice.
+        can_nest = isinstance(node, Task) and key not in inputs
+        loaders.append(node if can_nest else TaskRef(key))
+    return Blocks(loaders, graph)
 
 
-def upload(client: Any, loaders: list[Any]) -> list[Any]:
-    """Send blocks that lie in the driver's memory to a cluster once, and not with the graph of every pass.
-
-    They go as tasks, so that the scheduler can hand them out again when a worker dies. Scattered data would not.
-    """
-    name = f"block-{uuid4().hex}"
-    held = {
-        (name, i): DataNode((name, i), each.value)
-        for i, each in enumerate(loaders)
-        if isinstance(each, DataNode)
-    }
-    futures = dict(zip(held, client.get(held, list(held), sync=False), strict=True)) if held else {}
-    return [futures.get((name, i), each) for i, each in enumerate(loaders)]
+def _inputs_of(node: Any, graph: Graph) -> Iterable[Key]:
+    if isinstance(node, GraphNode):
+        return node.dependencies
+    return get_dependencies(graph, task=node)
 
 
-def _needs(graph: dict[Any, Any], node: Any) -> Any:
-    return node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, task=node)
+def _behind_aliases(key: Key, graph: Graph) -> Key:
+    node = graph.get(key)
+    while isinstance(node, Alias) and node.target in graph and node.target != key:
+        key = node.target
+        node = graph[key]
+    return key
 
 
 def tasks(
-    function: Callable[..., Any], shared: Any, jobs: list[list[Any]], source: dict[Any, Any]
-) -> tuple[dict[Any, Any], list[Any]]:
-    """A graph that holds `function(shared, *job)` for each job, with what it needs of `source`; and their keys."""
+    function: Callable[..., Any], shared: Any, jobs: list[Job], source: Graph
+) -> tuple[Graph, list[Key]]:
+    """A graph that holds `function(shared, *job)` for each job, and the keys of those tasks.
+
+    The graph includes what the jobs' loaders need of `source`. `shared` is one node, and not a copy
+    in each task. If it is a `Parcel`, the tasks get its value.
+    """
     token = uuid4().hex
-    graph: dict[Any, Any] = {}
-    if not isinstance(shared, TaskRef):  # one node, and not a copy in each task
-        name = f"parameters-{token}"
-        graph[name], shared = DataNode(name, shared), TaskRef(name)
-    keys: list[Any] = [(f"pass-{token}", i) for i in range(len(jobs))]
+    shared_key = f"parameters-{token}"
+    graph: Graph = {}
+    if isinstance(shared, Parcel):
+        graph[shared_key] = Task(shared_key, _opened, shared)
+    else:
+        graph[shared_key] = DataNode(shared_key, shared)
+
+    keys: list[Key] = [(f"pass-{token}", number) for number in range(len(jobs))]
     for key, job in zip(keys, jobs, strict=True):
-        items = (TaskRef(keys[item.job]) if isinstance(item, Earlier) else item for item in job)
-        graph[key] = Task(key, function, shared, *items)
-    wanted = [needed for key in keys for needed in graph[key].dependencies]
-    while wanted:
-        if (key := wanted.pop()) in source and key not in graph:
-            graph[key] = source[key]
-            wanted.extend(_needs(source, source[key]))
+        items = [TaskRef(keys[item.job]) if isinstance(item, Earlier) else item for item in job]
+        graph[key] = Task(key, function, TaskRef(shared_key), *items)
+    _copy_inputs(graph, source)
     return graph, keys
+
+
+def _opened(parcel: Parcel[Any]) -> Any:
+    return parcel.open()
+
+
+def _copy_inputs(graph: Graph, source: Graph) -> None:
+    """Add to `graph` whatever its tasks need of `source`, directly or not."""
+    wanted = [key for node in graph.values() for key in node.dependencies]
+    while wanted:
+        key = wanted.pop()
+        if key in source and key not in graph:
+            graph[key] = source[key]
+            wanted.extend(_inputs_of(source[key], source))
 
 
 def run(
     function: Callable[..., Any],
     shared: Any,
-    jobs: list[list[Any]],
-    source: dict[Any, Any],
-    tick: Callable[[int], None] | None = None,
-    get: Any = None,
+    jobs: list[Job],
+    source: Graph,
+    tick: Tick | None = None,
+    get: Scheduler | None = None,
 ) -> Any:
-    """Return the sum of `function(shared, *job)` over the jobs, whose items may be loaders.
+    """Return the sum of `function(shared, *job)` over the jobs.
 
-    The order of the sum depends on the jobs alone, so that every scheduler gives the same bits. `tick` hears
-    how many jobs are done. `get` takes the place of the active scheduler.
+    The order of the sum depends on the jobs alone, so that every scheduler gives the same bits.
+
+    Parameters
+    ----------
+    function, shared, jobs, source
+        As for `tasks`.
+    tick : callable, optional
+        Hears how many jobs are done.
+    get : callable, optional
+        A local scheduler to use in place of the active one.
     """
-    client = active_client()
-    # A cluster that has shrunk to no workers grows again only for a graph.
-    if (
-        not client
-        or len(packed := cloudpickle.dumps(shared)) < EMBEDDED_BYTES
-        or not client.nthreads()
-    ):
-        return _run(function, shared, jobs, source, tick, get)
-    # The scheduler would parse and keep a large graph. Data that goes straight to the workers dies with them, though.
-    for tries_left in reversed(range(SENDINGS)):
-        [sent] = client.scatter([Packed(packed)], hash=False, broadcast=True)
-        try:
-            return _run(partial(_unpacking, function), sent, jobs, source, tick, get)
-        except Exception:
-            if sent.status == "finished" or not tries_left:
-                raise
+    client = active_client() if get is None else None
+    if client is not None:
+        with closing(Parcel(shared)) as parcel:
+            graph, job_keys = tasks(function, parcel, jobs, source)
+            return _sum_on_cluster(client, graph, job_keys, tick)
+
+    if get is None:
+        # A thread would only delay a single job.
+        default = dask.get if len(jobs) == 1 else dask.threaded.get
+        get = active_scheduler() or default
+    graph, job_keys = tasks(function, shared, jobs, source)
+    return _sum_locally(get, graph, job_keys, tick)
 
 
-def _unpacking(function: Callable[..., Any], packed: Packed, *job: Any) -> Any:
-    return function(packed.value, *job)
+def add_up(*parts: Any) -> Any:
+    """Add up the parts. None stands for no rows."""
+    present = [part for part in parts if part is not None]
+    return reduce(operator.add, present) if present else None
 
 
-def _run(
-    function: Callable[..., Any],
-    shared: Any,
-    jobs: list[list[Any]],
-    source: dict[Any, Any],
-    tick: Callable[[int], None] | None,
-    get: Any,
-) -> Any:
+def _add_sums(graph: Graph, keys: list[Key]) -> Key:
+    """Add to `graph` a tree of tasks that sum the results of `keys`, and return its root."""
     token = uuid4().hex
-    graph, level = tasks(function, shared, jobs, source)
-    leaves, depth = level, 0
-    while len(level) > 1:
-        groups, depth = [level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN)], depth + 1
-        level = [(f"sum{depth}-{token}", i) for i in range(len(groups))]
-        graph |= {
-            key: Task(key, add_up, *map(TaskRef, group))
-            for key, group in zip(level, groups, strict=True)
-        }
+    depth = 0
+    while len(keys) > 1:
+        depth += 1
+        groups = [keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN)]
+        keys = [(f"sum{depth}-{token}", number) for number in range(len(groups))]
+        for key, group in zip(keys, groups, strict=True):
+            graph[key] = Task(key, add_up, *map(TaskRef, group))
+    return keys[0]
 
-    get = get or _scheduler() or (dask.get if len(jobs) == 1 else dask.threaded.get)
+
+def _sum_locally(get: Scheduler, graph: Graph, job_keys: list[Key], tick: Tick | None) -> Any:
+    root = _add_sums(graph, job_keys)
     if tick is None:
-        return get(graph, level)[0]
-    if client := active_client():
-        return _watch_cluster(client, graph, leaves, level[0], tick)
-    done: set[Any] = set()
+        return get(graph, [root])[0]
+    waiting = set(job_keys)
 
-    def note(key: Any, *_: Any) -> None:
-        if key[0] == leaves[0][0]:
-            done.add(key)
-            tick(len(done))
+    def after_task(key: Key, *_: Any) -> None:
+        if key in waiting:
+            waiting.remove(key)
+            tick(len(job_keys) - len(waiting))
 
-    with dask.callbacks.Callback(posttask=note):
-        return get(graph, level)[0]
+    with dask.callbacks.Callback(posttask=after_task):
+        return get(graph, [root])[0]
 
 
-def _watch_cluster(
-    client: Any, graph: dict, leaves: list, root: Any, tick: Callable[[int], None]
-) -> Any:
-    """Follow some of the jobs through empty markers: a future of a job would hold its result in memory."""
+def _sum_on_cluster(client: Client, graph: Graph, job_keys: list[Key], tick: Tick | None) -> Any:
     from distributed import as_completed
 
-    stride = -(-len(leaves) // 100)
-    markers = {(f"done-{leaf[0]}", leaf[1]): leaf for leaf in leaves[::stride]}
-    graph |= {key: Task(key, _nothing, TaskRef(leaf)) for key, leaf in markers.items()}
+    root = _add_sums(graph, job_keys)
+    if tick is None:
+        return client.get(graph, [root])[0]
+
+    stride = ceil(len(job_keys) / WATCHED_JOBS)
+    markers = _add_markers(graph, job_keys[::stride])
     futures = client.get(graph, [root, *markers], sync=False)
     try:
         for count, future in enumerate(as_completed(futures), 1):
             if future.status != "finished":
                 break
-            tick(min(count * stride, len(leaves)))
+            tick(min(count * stride, len(job_keys)))
         return futures[0].result()
     finally:
         for future in futures:
             future.release()
 
 
-def add_up(*parts: Any) -> Any:
-    """Add up the parts; None stands for no rows."""
-    present = [part for part in parts if part is not None]
-    return reduce(operator.add, present) if present else None
+def _add_markers(graph: Graph, keys: list[Key]) -> list[Key]:
+    """Add to `graph` an empty task that follows each of `keys`. Returns the keys of those.
+
+    A future of the job itself would hold its result in memory until the pass ends.
+    """
+    token = uuid4().hex
+    markers: list[Key] = [(f"done-pass-{token}", number) for number in range(len(keys))]
+    for marker, key in zip(markers, keys, strict=True):
+        graph[marker] = Task(marker, _nothing, TaskRef(key))
+    return markers
 
 
 def _nothing(_: Any) -> None:
-    pass
+    return None

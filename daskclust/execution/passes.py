@@ -1,96 +1,164 @@
-"""The rows of a fit, and the one way to run a pass over them."""
+"""The rows of a fit, and the one way to run a pass over them.
+
+The first pass records a fingerprint of each chunk. Every later pass checks them, so that data that
+changes meanwhile is an error, and never a wrong model.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskclust import __version__
 from daskclust.common.messages import Message
 from daskclust.execution import graph
 from daskclust.execution.callbacks import callbacks
-from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
+from daskclust.execution.chunks import BadRow, Block, Chunk, Fingerprint, Layout, Numbering
+from daskclust.execution.graph import Job
+from daskclust.execution.parcels import upload
 from daskclust.execution.sources import Source
 from daskclust.execution.weights import weight_blocks
-from daskclust.execution.workers import check_workers, require_version
+from daskclust.execution.workers import active_client, check_workers, require_version
 from daskclust.maths.records import Array
 
-TASK_VALUES = 2**20  # tiny blocks share a task until it has this much to read
-MIN_TASKS = 32  # but not at the cost of having too few to share out
-BLOCK_STRIDE = 2**40  # more rows than any block has
+# Tiny blocks share a task until it has this many values to read.
+TASK_VALUES = 2**20
+# They do not share tasks so far that fewer than this many are left for the workers.
+MIN_TASKS = 32
+# No block has this many rows. The first pass numbers the rows of block b from b times this.
+BLOCK_STRIDE = 2**40
 
 
 class DataChanged(ValueError):
     """A pass read other rows than the first pass did."""
 
+    # Unpickling passes the message back in, when the error comes from a worker.
     def __init__(self, *_: Any) -> None:
         super().__init__(
-            "The data changed between passes: a chunk returned other rows than before. Make the source "
-            "repeatable (seed what is random, stop what writes to it), or store it in a file first."
+            "The data changed between passes: a chunk returned other rows than before. Make the "
+            "source repeatable (seed what is random, stop what writes to it), or store it in a "
+            "file first."
         )
 
 
 @dataclass(frozen=True)
 class ChunkIndex:
-    """What the first pass read. Every later pass must read the same."""
+    """What the first pass read. Every later pass must read the same.
 
-    blocks: Array  # (chunks,) the block from which each chunk was cut
-    fingerprints: Array  # (chunks, 3) length, checksum of the values, checksum of the weights
+    Attributes
+    ----------
+    blocks : array of shape (chunks,)
+        The block from which each chunk was cut.
+    fingerprints : array of shape (chunks, 3)
+        The fields of each chunk's `Fingerprint`.
+    """
+
+    blocks: Array
+    fingerprints: Array
 
     def lengths(self, n_blocks: int) -> list[int]:
-        return np.bincount(self.blocks, self.fingerprints[:, 0], n_blocks).astype(np.int64).tolist()
+        """The number of rows in each block."""
+        chunk_lengths = self.fingerprints[:, 0]
+        return np.bincount(self.blocks, chunk_lengths, n_blocks).astype(np.int64).tolist()
 
 
 @dataclass(frozen=True)
 class BlockInfo:
-    """Where a block stands among the others."""
+    """Where a block stands among the others. During the first pass, its chunks are unknown."""
 
     block: int
     row_numbers: Numbering
     first_chunk: int = 0
-    fingerprints: list[tuple[int, ...]] | None = None  # unknown during the first pass
+    # These are plain tuples with the fields of `Fingerprint`, which keeps a pickled model small.
+    fingerprints: list[tuple[int, ...]] | None = None
 
     @property
     def length(self) -> int:
-        return sum(length for length, *_ in self.fingerprints or [])
+        return sum(length for length, _, _ in self.fingerprints or [])
+
+    @property
+    def values_checksums(self) -> list[int]:
+        return [of_values for _, of_values, _ in self.fingerprints or []]
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """What all the tasks of a pass are given. It sums `function(chunk, *parameters)`."""
+
+    layout: Layout
+    function: Callable[..., Any]
+    parameters: tuple[Any, ...]
+    is_first: bool
+    version: str
+
+    def result_for(self, chunk: Chunk) -> Any:
+        return self.function(chunk, *self.parameters)
 
 
 class PassRunner:
-    """A source and its weights. The active Dask scheduler runs the passes."""
+    """A source and its weights. The active Dask scheduler runs the passes.
+
+    Parameters
+    ----------
+    source : Source
+    weights : array-like, optional
+        A number for each row, lazy or not.
+    noun : str
+        What errors call one of those numbers.
+    """
 
     def __init__(self, source: Source, weights: Any = None, noun: str = "weight") -> None:
-        if client := graph.active_client():
+        client = active_client()
+        if client is not None:
             check_workers(client)
-        self.source, self.weighted = source, weights is not None
-        # The passes are counted by how they read. Runners made from this one share the counts.
-        self.counts = Counter[str]()
+        self.source = source
+        self.weighted = weights is not None
         self.index: ChunkIndex | None = None
+        # The passes so far, by their kind. Runners that are made from this one share the counts.
+        self._counts = Counter[str]()
         self._lengths = source.lengths
-        self._loaders, self._graph = source.blocks
+        self._loaders = source.blocks.loaders
+        self._graph = source.blocks.graph
         self._weights: list[Any] = [None] * len(self._loaders)
         if weights is not None:
-            self._weights, more = weight_blocks(weights, source, self._measure, noun)
-            self._graph = self._graph | more
-        if client:
-            self._loaders, self._weights = (
-                graph.upload(client, self._loaders),
-                graph.upload(client, self._weights),
-            )
+            self._weights, weights_graph = weight_blocks(weights, source, self._measure, noun)
+            self._graph = self._graph | weights_graph
+        if client is not None:
+            # Blocks in the driver's memory are sent once, and not with the graph of every pass.
+            self._loaders = upload(client, self._loaders)
+            self._weights = upload(client, self._weights)
 
     @property
     def n_passes(self) -> int:
-        return self.counts.total()
+        return self._counts.total()
 
     @property
     def has_verified(self) -> bool:
-        """Whether any pass has been held against the first."""
-        return self.counts[_verify.__name__] > 0
+        """Whether any pass has been checked against the first."""
+        return self._counts["verified"] > 0
 
-    def transformed(self, function: Callable[[Array], Array], dtype: Any = None) -> Self:
+    @cached_property
+    def places(self) -> list[BlockInfo]:
+        """Where each block stands. This is known after the first pass."""
+        assert self.index is not None
+        assert self._lengths is not None
+        edges = np.searchsorted(self.index.blocks, np.arange(len(self._loaders) + 1)).tolist()
+        fingerprints = [tuple(fields) for fields in self.index.fingerprints.tolist()]
+        places = []
+        for block, row_numbers in enumerate(self.source.numberings(self._lengths)):
+            first_chunk = edges[block]
+            of_block = fingerprints[first_chunk : edges[block + 1]]
+            places.append(BlockInfo(block, row_numbers, first_chunk, of_block))
+        return places
+
+    def transformed(
+        self, function: Callable[[Array], Array], dtype: DTypeLike | None = None
+    ) -> Self:
         """Passes over the same rows, after `function`."""
         other = copy(self)
         other.source = self.source.transformed(function, dtype)
@@ -101,39 +169,35 @@ class PassRunner:
     ) -> Any:
         """Like `reduce`, over the blocks before `stop`, and record what is read in `index`.
 
-        The blocks' lengths may be unknown as yet, so the row numbers are provisional: see `row_number`. A
-        `BadRow` becomes a ValueError that names the first such row.
+        The blocks' lengths may be unknown as yet, so the row numbers are provisional: see
+        `row_number`. A `BadRow` becomes a ValueError that names the first such row.
         """
-        places = [
-            BlockInfo(block, Numbering((block * BLOCK_STRIDE,)))
-            for block in range(len(self._loaders))
-        ][:stop]
+        blocks = range(len(self._loaders))[:stop]
+        places = [BlockInfo(block, Numbering((block * BLOCK_STRIDE,))) for block in blocks]
         try:
-            found = self._run(_index, function, parameters, places) or _Indexed([], [], None)
+            indexed = self._run(self._pass(function, parameters, is_first=True), places)
         except BadRow as bad:
-            row, complaint = bad.args
-            # Only the blocks before this one can say which row it is, or hold an earlier bad value.
-            self.first_pass(function, *parameters, stop=row // BLOCK_STRIDE)
-            raise ValueError(
-                Message(f"Row {self.row_number(row)} (counting from 0) ", complaint)
-            ) from None
-        self.adopt(
-            ChunkIndex(
-                np.array(found.blocks, np.int64), np.array(found.prints, np.uint64).reshape(-1, 3)
-            )
-        )
-        return found.result
+            # Only the blocks before this one can say which row it is, or hold an earlier bad row.
+            self.first_pass(function, *parameters, stop=bad.position // BLOCK_STRIDE)
+            row_name = f"Row {self.row_number(bad.position)} (counting from 0) "
+            raise ValueError(Message(row_name, bad.complaint)) from None
+        if indexed is None:
+            indexed = _Indexed([], [], None)
+        self.adopt(indexed.index())
+        return indexed.result
 
     def row_number(self, provisional: int) -> int:
-        """The number of a row of the first pass."""
+        """The true number of a row of the first pass."""
         block, position = divmod(int(provisional), BLOCK_STRIDE)
         return int(self.places[block].row_numbers[position])
 
     def adopt(self, index: ChunkIndex) -> None:
-        """Check that all later passes read what `index` records."""
+        """Have all later passes check that they read what `index` records."""
         if index.blocks.max(initial=-1) >= len(self._loaders):
             raise DataChanged
-        self.index, self._lengths = index, index.lengths(len(self._loaders))
+        self.index = index
+        self._lengths = index.lengths(len(self._loaders))
+        # The cached places are those of an earlier index.
         vars(self).pop("places", None)
 
     def reduce(
@@ -143,133 +207,159 @@ class PassRunner:
         only: Collection[int] | None = None,
         result_bytes: int = 0,
     ) -> Any:
-        """One pass: the sum of `function(chunk, *parameters)` over the chunks, or over the blocks `only`.
+        """One pass: the sum of `function(chunk, *parameters)` over the chunks.
 
-        Blocks share a task until it reads as much as the `result_bytes` that it returns.
+        With `only`, just those blocks are read. Blocks share a task until it reads as much as the
+        `result_bytes` that it returns.
         """
         places = self.places if only is None else [self.places[block] for block in sorted(only)]
-        return self._run(_verify, function, parameters, places, result_bytes)
+        return self._run(self._pass(function, parameters), places, result_bytes)
 
     def reduce_part(self, blocks: range, function: Callable[..., Any], *parameters: Any) -> Any:
-        """Like `reduce`, for a result too large to gather at once. Calls for consecutive `blocks` make one pass."""
-        return self._run(
-            _verify, function, parameters, self.places[blocks.start : blocks.stop], part=blocks
-        )
+        """Like `reduce`, for a result that is too large to gather at once.
+
+        The calls for consecutive `blocks` count as one pass.
+        """
+        places = self.places[blocks.start : blocks.stop]
+        return self._run(self._pass(function, parameters), places, part=blocks)
 
     def reduce_spilled(self, function: Callable[..., Any], shared: Any, n_groups: int) -> Any:
-        """One pass over rows that an earlier one wrote out by group: the sum of `function(shared, group)`."""
-        self.counts["spilled"] += 1
+        """One pass over rows that were spilled by group: the sum of `function(shared, group)`."""
+        self._counts["spilled"] += 1
         listener = callbacks.get()
-        tick = (
-            partial(listener.chunks, self.n_passes, total=n_groups)
-            if listener.wants_chunks
-            else None
-        )
-        return graph.run(function, shared, [[group] for group in range(n_groups)], {}, tick)
-
-    @cached_property
-    def places(self) -> list[BlockInfo]:
-        assert self.index is not None
-        assert self._lengths is not None
-        edges = np.searchsorted(self.index.blocks, np.arange(len(self._loaders) + 1)).tolist()
-        prints = [tuple(each) for each in self.index.fingerprints.tolist()]
-        numberings = self.source.numberings(self._lengths)
-        return [
-            BlockInfo(i, rows, edges[i], prints[edges[i] : edges[i + 1]])
-            for i, rows in enumerate(numberings)
-        ]
+        tick = partial(listener.chunks, self.n_passes, total=n_groups)
+        jobs = [[group] for group in range(n_groups)]
+        return graph.run(function, shared, jobs, {}, tick if listener.wants_chunks else None)
 
     def _measure(self) -> list[int]:
+        """The lengths of the blocks, at the cost of a pass if they are unknown."""
         if self._lengths is None:
             self.first_pass(len)
         assert self._lengths is not None
         return self._lengths
 
+    def _pass(
+        self, function: Callable[..., Any], parameters: tuple[Any, ...], is_first: bool = False
+    ) -> _Pass:
+        return _Pass(self.source.layout, function, parameters, is_first, __version__)
+
     def _run(
         self,
-        read: Callable[..., Any],
-        function: Any,
-        parameters: tuple,
+        this_pass: _Pass,
         places: list[BlockInfo],
         result_bytes: int = 0,
         part: range | None = None,
     ) -> Any:
+        """Read `places`, which are a whole pass or the `part` of one."""
         if not places:
             return None
-        lengths = self._lengths or [1] * len(self._loaders)
-        most = TASK_VALUES // self.source.layout.n_columns if self._lengths else 0
-        most, filled = min(most, sum(lengths) // MIN_TASKS), np.inf
-        least = result_bytes / (self.source.layout.n_columns * self.source.layout.dtype.itemsize)
-        left = sum(lengths[place.block] for place in places)
-        jobs: list[list[Any]] = []
-        for place in places:
-            if not jobs or (filled + lengths[place.block] > most and min(filled, left) >= least):
-                jobs.append([])
-                filled = 0
-            jobs[-1] += [place, self._loaders[place.block], self._weights[place.block]]
-            filled, left = filled + lengths[place.block], left - lengths[place.block]
-        before, total = (part.start, len(self._loaders)) if part else (0, len(places))
-        self.counts[read.__name__] += not before
+        jobs = [self._job(group) for group in self._grouped(places, result_bytes)]
+        n_before = 0 if part is None else part.start
+        n_in_pass = len(places) if part is None else len(self._loaders)
+        if n_before == 0:
+            self._counts["first" if this_pass.is_first else "verified"] += 1
         listener = callbacks.get()
 
-        def tick(done: int) -> None:
-            listener.chunks(self.n_passes, before + done * len(places) // len(jobs), total)
+        def tick(n_jobs_done: int) -> None:
+            n_done = n_before + n_jobs_done * len(places) // len(jobs)
+            listener.chunks(self.n_passes, n_done, n_in_pass)
 
         tick(0)
-        shared = __version__, self.source.layout, read, function, parameters
-        return graph.run(
-            _read_blocks, shared, jobs, self._graph, tick if listener.wants_chunks else None
-        )
+        wanted_tick = tick if listener.wants_chunks else None
+        return graph.run(_read_blocks, this_pass, jobs, self._graph, wanted_tick)
+
+    def _grouped(self, places: list[BlockInfo], result_bytes: int) -> list[list[BlockInfo]]:
+        """Runs of blocks, each of which is to be one task."""
+        layout = self.source.layout
+        if self._lengths:
+            lengths = self._lengths
+            most_rows = min(TASK_VALUES // layout.n_columns, sum(lengths) // MIN_TASKS)
+        else:
+            # A block of unknown length may be large, so it gets a task of its own.
+            lengths = [1] * len(self._loaders)
+            most_rows = 0
+        fewest_rows = result_bytes / (layout.n_columns * layout.dtype.itemsize)
+
+        groups: list[list[BlockInfo]] = []
+        rows_in_group = 0
+        rows_left = sum(lengths[place.block] for place in places)
+        for place in places:
+            length = lengths[place.block]
+            is_full = rows_in_group + length > most_rows
+            may_end = min(rows_in_group, rows_left) >= fewest_rows
+            if not groups or (is_full and may_end):
+                groups.append([])
+                rows_in_group = 0
+            groups[-1].append(place)
+            rows_in_group += length
+            rows_left -= length
+        return groups
+
+    def _job(self, places: list[BlockInfo]) -> Job:
+        """The items for `_read_blocks`. They lie flat, since Dask looks for loaders only there."""
+        job: Job = []
+        for place in places:
+            job += [place, self._loaders[place.block], self._weights[place.block]]
+        return job
 
 
-def _read_blocks(shared: tuple, *items: Any) -> Any:
-    version, layout, read, function, parameters = shared
-    require_version("A worker", __version__, version)  # it may have joined after the check
-    blocks = zip(items[::3], items[1::3], items[2::3], strict=True)
-    results = (read(layout, *block, lambda chunk: function(chunk, *parameters)) for block in blocks)
-    return reduce(graph.add_up, results, None)
+def _read_blocks(this_pass: _Pass, *items: Any) -> Any:
+    """One task of a pass. `items` hold the place, the rows and the weights of each block."""
+    # This worker may have joined after the workers were checked.
+    require_version("A worker", __version__, this_pass.version)
+    read = _read_and_index if this_pass.is_first else _read_and_verify
+    total = None
+    for start in range(0, len(items), 3):
+        place, block, weights = items[start : start + 3]
+        total = graph.add_up(total, read(this_pass, place, block, weights))
+    return total
 
 
 @dataclass(frozen=True)
 class _Indexed:
+    """The first pass's result for some chunks, with the block and the fingerprint of each."""
+
     blocks: list[int]
-    prints: list[tuple[int, int, int]]
+    fingerprints: list[Fingerprint]
     result: Any
 
     def __add__(self, other: "_Indexed") -> "_Indexed":
         return _Indexed(
             self.blocks + other.blocks,
-            self.prints + other.prints,
+            self.fingerprints + other.fingerprints,
             graph.add_up(self.result, other.result),
         )
 
+    def index(self) -> ChunkIndex:
+        fingerprints = np.array(self.fingerprints, np.uint64).reshape(-1, len(Fingerprint._fields))
+        return ChunkIndex(np.array(self.blocks, np.int64), fingerprints)
 
-def _index(
-    layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]
-) -> Any:
-    total, done = None, 0
+
+def _read_and_index(
+    this_pass: _Pass, place: BlockInfo, block: Block, weights: Any
+) -> _Indexed | None:
+    total = None
+    n_done = 0
     try:
-        for chunk in layout.chunks(block, weights, place.row_numbers):
-            total = graph.add_up(total, _Indexed([place.block], [chunk.fingerprint], work(chunk)))
-            done += len(chunk)
+        for chunk in this_pass.layout.chunks(block, weights, place.row_numbers):
+            indexed = _Indexed([place.block], [chunk.fingerprint], this_pass.result_for(chunk))
+            total = graph.add_up(total, indexed)
+            n_done += len(chunk)
     except BadRow as bad:
-        raise BadRow(place.row_numbers[done + bad.args[0]], bad.args[1]) from None
+        # From here on, the position is the row's provisional number.
+        raise BadRow(place.row_numbers[n_done + bad.position], bad.complaint) from None
     return total
 
 
-def _verify(
-    layout: Layout, place: BlockInfo, block: Any, weights: Any, work: Callable[[Chunk], Any]
-) -> Any:
+def _read_and_verify(this_pass: _Pass, place: BlockInfo, block: Block, weights: Any) -> Any:
     assert place.fingerprints is not None
-    if layout.length(block) != place.length:
+    if this_pass.layout.length(block) != place.length:
         raise DataChanged
+    chunks = this_pass.layout.chunks(block, weights, place.row_numbers, place.first_chunk)
     total = None
-    for chunk, expected in zip(
-        layout.chunks(block, weights, place.row_numbers, place.first_chunk),
-        place.fingerprints,
-        strict=True,
-    ):
-        total = graph.add_up(total, work(chunk))
+    for chunk, expected in zip(chunks, place.fingerprints, strict=True):
+        # The work comes first, since a kernel may find the checksum on its way.
+        total = graph.add_up(total, this_pass.result_for(chunk))
         if chunk.fingerprint != expected:
             raise DataChanged
     return total

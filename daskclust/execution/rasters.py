@@ -1,9 +1,11 @@
 """xarray objects as rows: each pixel is a row, and each band or variable a column."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import DTypeLike
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import DaskArray, Output
@@ -11,123 +13,177 @@ from daskclust.io import nodata
 from daskclust.io.dimensions import as_list, auxiliary_variables, feature_axes, feature_names
 from daskclust.maths.records import SKIPPED
 
+# With any of these attributes, the stored numbers are not the values.
+_PACKING = {"scale_factor", "add_offset", "_Unsigned"}
+
+
+class _Bands(NamedTuple):
+    """The features of an xarray object as one lazy array, with NaN for no data."""
+
+    array: xr.DataArray
+    feature_dims: list[Any]
+    originals: list[xr.DataArray]
+    left_out: dict[str, str]
+
 
 class Raster(DaskArray):
-    """A DataArray whose features lie along some dimensions, or a Dataset whose variables are the features."""
+    """The pixels of an xarray object, whose results are wrapped in its coordinates.
+
+    Parameters
+    ----------
+    data : xarray.DataArray or xarray.Dataset
+        A DataArray's features lie along some dimensions, and a Dataset's are its variables.
+    feature_dim : str, list of str or None
+        Those dimensions.
+    select : list of str or None
+        The features to take, in this order.
+
+    Attributes
+    ----------
+    like : xarray.DataArray
+        One band, which has the dimensions and coordinates of a result.
+    """
 
     kind = "raster"
 
-    def __init__(self, data: Any, feature_dim: Any, select: list[str] | None) -> None:
+    def __init__(
+        self, data: xr.DataArray | xr.Dataset, feature_dim: Any, select: list[str] | None
+    ) -> None:
         if isinstance(data, xr.Dataset):
-            if feature_dim is not None:
-                problem = "A Dataset's features are its variables. Pass one variable, or leave out "
-                raise ValueError(Message(problem, Parameter("feature_dim"), "."))
-            # A variable with no dimensions, such as a map projection, describes the raster.
-            data = data.set_coords([name for name, variable in data.items() if not variable.ndim])
-            variables, self.left_out = _variables(data, select)
-            stacked = xr.Dataset({v.name: _decoded(v, data.attrs) for v in variables}).to_dataarray(
-                "variable"
-            )
-            dims: list[Any] = ["variable"]
+            bands = _bands_of_dataset(data, feature_dim, select)
         else:
-            variables, stacked = [data], _decoded(data, {})
-            dims = _feature_dims(data, feature_dim)
-        self.lazy = any(variable.chunks for variable in variables)
-        self.like = stacked.isel(dict.fromkeys(dims, 0), drop=True)
-        self.grid_mapping = (variables[0].encoding | variables[0].attrs).get("grid_mapping")
-
-        values = stacked.transpose(..., *dims).data
-        if len(dims) > 1:
-            rows = dict.fromkeys(range(self.like.ndim), "auto")
-            values = values.rechunk(rows | dict.fromkeys(range(len(rows), values.ndim), -1))
-            values = values.reshape(*self.like.shape, -1)
-        self.names = names = feature_names(stacked, dims)
-        if names and select and names != select and set(select) <= set(names):
-            positions = {name: position for position, name in enumerate(names)}
-            values, self.names = values[..., [positions[name] for name in select]], select
-        elif (
-            names
-            and select
-            and stacked[dims[0]].dtype.kind in "iuf"
-            and not set(select) & set(names)
-        ):
-            # Other years, or bands that the model knows by name: only position can match them.
-            self.names = None
+            bands = _Bands(_decoded(data, {}), _feature_dims(data, feature_dim), [data], {})
+        values, self.names = _selected(bands, select)
         super().__init__(values)
+        self.left_out = bands.left_out
+        self.lazy = any(variable.chunks for variable in bands.originals)
+        self.like = bands.array.isel(dict.fromkeys(bands.feature_dims, 0), drop=True)
+        first = bands.originals[0]
+        self._grid_mapping = (first.encoding | first.attrs).get("grid_mapping")
 
-    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
+    def apply(self, output: Output, keep: tuple[str, ...] = ()) -> xr.DataArray | xr.Dataset:
         values = super().apply(output)
-        values = values if self.lazy else values.compute()
-        dims, coords = (*self.like.dims, *["cluster"] * len(output.width)), self.like.coords
-        if output.dtype.names:
-            return xr.Dataset(
-                {name: (dims, values[name], self._attrs(name)) for name in output.dtype.names},
-                coords,
-            )
-        return xr.DataArray(values, coords, dims, output.name, self._attrs(output.name))
+        dims = (*self.like.dims, "cluster") if output.width else self.like.dims
+        if not output.dtype.names:
+            return self._wrapped(values, dims, output.name)
+        variables = {name: (dims, values[name], self._attrs(name)) for name in output.dtype.names}
+        return xr.Dataset(variables, self.like.coords)
 
-    def ranks(self, result: Any, first: int, n: int, name: str, dtype: Any) -> Any:
+    def ranks(
+        self, result: xr.DataArray, first: int, n: int, name: str, dtype: DTypeLike
+    ) -> xr.DataArray:
         values = super().ranks(result.data, first, n, name, dtype)
-        return xr.DataArray(
-            values, self.like.coords, (*self.like.dims, "rank"), name, self._attrs(name)
-        )
+        return self._wrapped(values, (*self.like.dims, "rank"), name)
+
+    def _wrapped(self, values: Any, dims: Sequence[Hashable], name: str) -> xr.DataArray:
+        return xr.DataArray(values, self.like.coords, dims, name, self._attrs(name))
 
     def _attrs(self, name: str) -> dict[str, Any]:
         """What a GIS needs to place a result on the map, and to leave its skipped pixels blank."""
-        attrs: dict[str, Any] = {"_FillValue": np.int32(SKIPPED)} if name == "label" else {}
-        if self.grid_mapping and self.grid_mapping.split(":")[0] in self.like.coords:
-            attrs["grid_mapping"] = self.grid_mapping
+        attrs: dict[str, Any] = {}
+        if name == "label":
+            attrs["_FillValue"] = np.int32(SKIPPED)
+        if self._grid_mapping and self._grid_mapping.split(":")[0] in self.like.coords:
+            attrs["grid_mapping"] = self._grid_mapping
         return attrs
 
 
-def _decoded(array: Any, file_attrs: dict[str, Any]) -> Any:
-    """Chunk the array, and apply whatever marks and packing xarray has not applied."""
+def _bands_of_dataset(data: xr.Dataset, feature_dim: Any, select: list[str] | None) -> _Bands:
+    if feature_dim is not None:
+        problem = "A Dataset's features are its variables. Pass one variable, or leave out "
+        raise ValueError(Message(problem, Parameter("feature_dim"), "."))
+    # A variable with no dimensions, such as a map projection, describes the raster.
+    data = data.set_coords([name for name, variable in data.items() if not variable.ndim])
+
+    names: Sequence[Hashable]
+    if select is not None and set(select) <= set(data):
+        left_out = {}
+        names = select
+    else:
+        left_out = auxiliary_variables(data)
+        names = [name for name in data if name not in left_out]
+    _require_same_dims({name: set(data[name].dims) for name in names})
+
+    decoded = xr.Dataset({name: _decoded(data[name], data.attrs) for name in names})
+    originals = [data[name] for name in names]
+    return _Bands(decoded.to_dataarray("variable"), ["variable"], originals, left_out)
+
+
+def _require_same_dims(dims_of: dict[Hashable, set[Hashable]]) -> None:
+    if len({frozenset(dims) for dims in dims_of.values()}) != 1:
+        raise ValueError(
+            f"The variables must share their dimensions, but have {dims_of}. Select some that do."
+        )
+
+
+def _feature_dims(array: xr.DataArray, feature_dim: Any) -> list[Any]:
+    # `read` leaves this attribute on its arrays.
+    marked = as_list(array.attrs.get("feature_dim"))
+    if feature_dim is None and marked and set(marked) <= set(array.dims):
+        feature_dim = marked
+    try:
+        axes = feature_axes(array.shape, array.dims, feature_dim, "X")
+    except ValueError as error:
+        cure = ' For a single band, add a dimension with expand_dims("band").'
+        raise ValueError(Message(error.args[0], cure)) from None
+    return [array.dims[axis] for axis in axes]
+
+
+def _selected(bands: _Bands, select: list[str] | None) -> tuple[Any, list[str] | None]:
+    """A Dask array with the features `select` along its last axis, and their names."""
+    values = _features_last(bands)
+    names = feature_names(bands.array, bands.feature_dims)
+    if not names or not select or names == select:
+        return values, names
+    if set(select) <= set(names):
+        position_of = {name: position for position, name in enumerate(names)}
+        return values[..., [position_of[name] for name in select]], select
+    are_numbered = bands.array[bands.feature_dims[0]].dtype.kind in "iuf"
+    if are_numbered and set(select).isdisjoint(names):
+        # These are other years, or bands that the model knows by name. They match by position.
+        return values, None
+    return values, names
+
+
+def _features_last(bands: _Bands) -> Any:
+    """The values, with all the feature dimensions joined in the last axis."""
+    values = bands.array.transpose(..., *bands.feature_dims).data
+    if len(bands.feature_dims) == 1:
+        return values
+    n_pixel_axes = values.ndim - len(bands.feature_dims)
+    chunks = {axis: "auto" if axis < n_pixel_axes else -1 for axis in range(values.ndim)}
+    return values.rechunk(chunks).reshape(*values.shape[:n_pixel_axes], -1)
+
+
+def _decoded(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataArray:
+    """Chunk the array, and apply whatever marks of no data and packing xarray has not applied."""
     if array.dtype.kind not in "biuf":
         raise ValueError(
             f"The variable {array.name!r} holds {array.dtype}, not numbers. Leave it out."
         )
-    array = array if array.chunks else array.chunk("auto")
+    if not array.chunks:
+        array = array.chunk("auto")
+    declared = array.encoding | array.attrs
+    stored_dtype = np.dtype(array.encoding.get("dtype", array.dtype))
+    marks = nodata.file_marks(file_attrs)
+    if _is_from_netcdf(array):
+        marks += nodata.netcdf_fill(stored_dtype, declared)
+
     # xarray moves each attribute that it has applied to the encoding.
-    declared, marks = array.encoding | array.attrs, nodata.file_marks(file_attrs)
-    stored = np.dtype(array.encoding.get("dtype", array.dtype))
-    if "source" in array.encoding and not array.encoding.keys() & {"compressors", "rasterio_dtype"}:
-        marks += nodata.netcdf_fill(
-            stored, declared
-        )  # from a file that is neither Zarr nor GeoTIFF
     applied = array.encoding.keys() - array.attrs.keys()
-    declared = {
-        name: value for name, value in declared.items() if name not in applied & set(nodata.MARKS)
-    }
-    if applied & {"scale_factor", "add_offset", "_Unsigned"} and stored.kind in "iuf":
-        values, how = array.data, nodata.decoder(stored, declared, marks)
+    for name in applied.intersection(nodata.MARKS):
+        del declared[name]
+
+    if applied & _PACKING and stored_dtype.kind in "iuf":
+        # The values are unpacked already, but the remaining marks are stored numbers.
+        decoder = nodata.decoder(stored_dtype, declared, marks)
         meta = np.empty((0,) * array.ndim, np.result_type(array.dtype, np.float32))
-        return array.copy(data=values.map_blocks(how.mask_decoded, meta=meta))
-    return array.copy(data=nodata.decoded(array.data, nodata.decoder(array.dtype, declared, marks)))
+        return array.copy(data=array.data.map_blocks(decoder.mask_decoded, meta=meta))
+    decoder = nodata.decoder(array.dtype, declared, marks)
+    return array.copy(data=nodata.decoded(array.data, decoder))
 
 
-def _variables(data: Any, select: list[str] | None) -> tuple[list[Any], dict[str, str]]:
-    """The variables that are features, and the reason for each other one."""
-    if select is not None and set(select) <= set(data):
-        names, left_out = select, {}
-    else:
-        left_out = auxiliary_variables(data)
-        names = [name for name in data if name not in left_out]
-    shapes = {name: set(data[name].dims) for name in names}
-    if not names or any(dims != shapes[names[0]] for dims in shapes.values()):
-        raise ValueError(
-            f"The variables must share their dimensions, but have {shapes}. Select some that do."
-        )
-    return [data[name] for name in names], left_out
-
-
-def _feature_dims(array: Any, feature_dim: Any) -> list[Any]:
-    marked = as_list(array.attrs.get("feature_dim"))  # by `read`
-    if feature_dim is None and marked and set(marked) <= set(array.dims):
-        feature_dim = marked
-    try:
-        return [
-            array.dims[axis] for axis in feature_axes(array.shape, array.dims, feature_dim, "X")
-        ]
-    except ValueError as error:
-        single = ' For a single band, add a dimension with expand_dims("band").'
-        raise ValueError(Message(error.args[0], single)) from None
+def _is_from_netcdf(array: xr.DataArray) -> bool:
+    """Whether xarray read the array from a file that is neither Zarr nor GeoTIFF."""
+    is_zarr_or_geotiff = "compressors" in array.encoding or "rasterio_dtype" in array.encoding
+    return "source" in array.encoding and not is_zarr_or_geotiff

@@ -12,6 +12,7 @@ import dask.threaded
 from daskclust.common.parallel import as_task, n_threads
 from daskclust.execution import graph
 from daskclust.execution.threads import one_blas_thread
+from daskclust.execution.workers import active_client
 
 # Nanoseconds of work for each new process, which takes about a second and 150 MB to start.
 PROCESS_WORK = 4e9
@@ -19,12 +20,13 @@ AT_ONCE = 2  # searches that are expected to share the threads
 
 
 def run_searches(shared: Any, jobs: list[list[Any]], work: float, suit_threads: bool) -> list[Any]:
-    """`function(shared, *items)` of each job `[function, *items]`. An `Earlier` arrives as a list of its result.
+    """`function(shared, *items)` of each job `[function, *items]`.
 
-    They run on the active cluster, if there is one. Otherwise searches whose steps are too short to `suit_threads`
-    would only wait for each other's interpreter, so they get processes if all their `work` is worth that.
+    An `Earlier` arrives as a list of its result. The searches run on the active cluster, if there
+    is one. Otherwise those whose steps are too short to `suit_threads` would only wait for each
+    other's interpreter, so they get processes if all their `work` is worth that.
     """
-    if suit_threads or graph.active_client():
+    if suit_threads or active_client():
         return graph.run(partial(_listed, AT_ONCE), shared, jobs, {})
     count = min(n_threads(), int(work / PROCESS_WORK))
     if count < 2 or current_process().daemon:  # a daemon may have no children

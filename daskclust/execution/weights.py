@@ -1,5 +1,6 @@
 """Row weights, cut into the same blocks as the data."""
 
+from collections.abc import Callable
 from typing import Any
 
 import dask
@@ -7,54 +8,84 @@ import numpy as np
 from dask.task_spec import DataNode
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.execution import graph
-from daskclust.execution.sources import Source, partitions
+from daskclust.execution.graph import Blocks
+from daskclust.execution.sources import DaskFrame, Source, blocks_of_array, blocks_of_frame
 
 
 def weight_blocks(
-    weights: Any, source: Source, lengths: Any, noun: str
-) -> tuple[list[Any], dict[Any, Any]]:
-    """A loader of weights for each block of `source`. Calling `lengths` may cost a pass.
+    weights: Any, source: Source, measure: Callable[[], list[int]], noun: str
+) -> Blocks:
+    """A loader of weights for each block of `source`.
 
-    Other numbers for each row, such as labels, can travel the same way. Errors call each of them `noun`.
+    Parameters
+    ----------
+    weights : array-like
+        A number for each row, lazy or not. Other numbers, such as labels, can travel this way too.
+    source : Source
+    measure : callable
+        Gives the lengths of the source's blocks. That may cost a pass, so it is called only if the
+        weights do not come in the same blocks.
+    noun : str
+        What errors call one of the numbers.
     """
     name = Parameter("sample_weight") if noun == "weight" else f"{noun}s"
-    n_blocks = len(source.blocks[0])
+    n_blocks = len(source.blocks.loaders)
     if hasattr(weights, "dims"):
-        like = getattr(source, "like", weights)
-        weights = weights.reindex_like(like).broadcast_like(like).transpose(*like.dims).data
-    is_series = hasattr(weights, "divisions")
-    if is_series and hasattr(source, "frame") and weights.npartitions == n_blocks:
-        return partitions(weights)
-    if not source.ordered:
-        raise ValueError(
-            Message(
-                "The rows of a shuffled, sorted or merged DataFrame have no fixed order. Give ",
-                name,
-                " as a column of that frame, such as frame['weight'], and not as an array.",
-            )
-        )
-    if is_series:
-        from daskclust.execution.expressions import unmerged
+        weights = _on_pixels_of(source, weights)
+    are_frames = isinstance(source, DaskFrame) and _is_dask_series(weights)
+    if are_frames and weights.npartitions == n_blocks:
+        return blocks_of_frame(weights)
+    _require_fixed_order(source, name)
 
-        weights = unmerged(weights).to_dask_array(lengths=True)
-    if not dask.is_dask_collection(weights):
-        weights = np.ma.asarray(weights, float).filled(np.nan)
-    elif np.isnan(weights.size):
+    weights = _as_array(weights)
+    if np.isnan(weights.size):
         if source.lengths is None and weights.numblocks == (n_blocks,):
-            return graph.unpack(weights.to_delayed().tolist())
+            # Both are taken to come from one lazy filter. Each block checks that as it is read.
+            return blocks_of_array(weights)
         weights = weights.copy().compute_chunk_sizes()
 
-    chunks = source.grid or (tuple(lengths()),)
-    shape = tuple(map(sum, chunks))
+    sizes = source.grid or (tuple(measure()),)
+    shape = tuple(map(sum, sizes))
     if weights.shape != shape:
-        raise ValueError(
-            Message(name, f" has shape {weights.shape}, expected {shape}: one {noun} for each row.")
-        )
-    if isinstance(weights, np.ndarray) and not source.tiles:
-        return [
-            DataNode(None, part) for part in np.split(weights, np.cumsum(chunks[0][:-1], dtype=int))
-        ], {}
+        problem = f" has shape {weights.shape}, expected {shape}: one {noun} for each row."
+        raise ValueError(Message(name, problem))
+    return _cut(weights, sizes)
+
+
+def _on_pixels_of(source: Source, weights: Any) -> Any:
+    """The values of an xarray DataArray, matched to a raster's pixels by their coordinates."""
+    like = getattr(source, "like", weights)
+    return weights.reindex_like(like).broadcast_like(like).transpose(*like.dims).data
+
+
+def _is_dask_series(weights: Any) -> bool:
+    return hasattr(weights, "divisions")
+
+
+def _require_fixed_order(source: Source, name: str | Parameter) -> None:
+    if not source.ordered:
+        problem = "The rows of a shuffled, sorted or merged DataFrame have no fixed order. Give "
+        cure = " as a column of that frame, such as frame['weight'], and not as an array."
+        raise ValueError(Message(problem, name, cure))
+
+
+def _as_array(weights: Any) -> Any:
+    """A Dask array if the weights are lazy, and otherwise a NumPy array."""
+    if _is_dask_series(weights):
+        from daskclust.execution.expressions import unmerged
+
+        return unmerged(weights).to_dask_array(lengths=True)
+    if dask.is_dask_collection(weights):
+        return weights
+    return np.ma.asarray(weights, float).filled(np.nan)
+
+
+def _cut(weights: Any, sizes: tuple[tuple[int, ...], ...]) -> Blocks:
+    """An array in blocks of these sizes along each axis."""
+    if isinstance(weights, np.ndarray) and weights.ndim == 1:
+        edges = np.cumsum(sizes[0][:-1], dtype=int)
+        return Blocks([DataNode(None, part) for part in np.split(weights, edges)], {})
+
     import dask.array as da
 
-    return graph.unpack(da.asarray(weights).rechunk(chunks).to_delayed().ravel().tolist())
+    return blocks_of_array(da.asarray(weights).rechunk(sizes))

@@ -1,1 +1,1 @@
-"""What readers, writers and stored models share: whole-file writes, credentials, no-data marks, dimensions."""
+"""What readers, writers and stored models share: files, credentials, marks and dimensions."""

@@ -5,6 +5,7 @@ import glob
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -14,16 +15,23 @@ from fsspec.implementations.local import LocalFileSystem
 from daskclust.common.messages import Message
 from daskclust.io.credentials import display_name, redacted
 
+# A file is written under a hidden name with this many random characters, and then renamed.
+_TAG_LENGTH = 8
 
-def file_system(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
+
+def file_system(
+    url: str, storage_options: Mapping[str, Any] | None
+) -> tuple[fsspec.AbstractFileSystem, str]:
     """The fsspec file system from which to read a URL, and the path on it."""
+    options = dict(storage_options or {})
     if url.startswith(("http://", "https://")):
         from daskclust.io.web import WebFileSystem
 
         path, _, query = url.partition("?")
-        return WebFileSystem(query=query, **(storage_options or {})), path.rstrip("/")
-    # A listing kept from an earlier call would hide files written since.
-    return fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
+        return WebFileSystem(query=query, **options), path.rstrip("/")
+    # A listing that was kept from an earlier call would hide the files written since.
+    options.setdefault("use_listings_cache", False)
+    return fsspec.url_to_fs(url, **options)
 
 
 def read_whole(
@@ -51,35 +59,39 @@ def write_whole(
     with naming_errors(url, storage_options):
         fs, target = fsspec.url_to_fs(url, **(storage_options or {}))
         if fs.isdir(target):
-            raise IsADirectoryError(
-                f"{display_name(url)}: this is a folder. Give the name of a file."
-            )
+            problem = "this is a folder. Give the name of a file."
+            raise IsADirectoryError(f"{display_name(url)}: {problem}")
         folder, slash, name = target.rpartition("/")
-        partial = f"{folder}{slash}.{name}.{uuid4().hex[:8]}.part"
+        draft = f"{folder}{slash}.{name}.{uuid4().hex[:_TAG_LENGTH]}.part"
         try:
             if isinstance(fs, LocalFileSystem):
-                mode = 0o600 if private else 0o666
-                with open(
-                    partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)
-                ) as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                os.replace(partial, target)
+                _write_to_disk(draft, content, mode=0o600 if private else 0o666)
+                os.replace(draft, target)
             else:
-                fs.pipe_file(partial, content)
-                fs.mv(partial, target)
+                fs.pipe_file(draft, content)
+                fs.mv(draft, target)
         except BaseException:
-            with suppress(Exception):  # the first error is the one to report
-                fs.rm_file(partial)
+            # The first error is the one to report.
+            with suppress(Exception):
+                fs.rm_file(draft)
             raise
+
+
+def _write_to_disk(path: str, content: bytes, mode: int) -> None:
+    """Make a new file, and wait until the disk has its content."""
+    with open(path, "xb", opener=partial(os.open, mode=mode)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def remove_partial_writes(path: str | os.PathLike[str]) -> None:
     """Delete what `write_whole` left beside a local file when its process was killed."""
     folder, name = os.path.split(os.fspath(path))
-    for partial in glob.glob(glob.escape(os.path.join(folder, f".{name}.")) + "????????.part"):
-        os.unlink(partial)
+    prefix = glob.escape(os.path.join(folder, f".{name}."))
+    any_tag = "?" * _TAG_LENGTH
+    for draft in glob.glob(f"{prefix}{any_tag}.part"):
+        os.unlink(draft)
 
 
 @contextmanager
@@ -90,37 +102,72 @@ def naming_errors(
     name: str | None = None,
     if_full: str = "Free some space.",
 ) -> Iterator[None]:
-    """Turn whatever a library raises about a file into an error that names it and holds no secret."""
+    """Turn whatever a library raises about a file into an error that names it and holds no secret.
+
+    Parameters
+    ----------
+    url : str
+    storage_options : dict, optional
+        Its secrets are kept out of the message.
+    name : str, optional
+        What to call the file, in place of its URL.
+    if_full : str
+        The advice for a full disk.
+    """
     try:
         yield
     except (ImportError, MemoryError):
         raise
     except Exception as error:
-        name, is_local = name or display_name(url), "://" not in url
-        # Only our own messages start with the file's name, and they are fit to show. One from an inner
-        # block is about another file, such as the source of a copy that is being written.
-        if str(error).startswith((f"{name}:", f"{name},")) or getattr(
-            error, "names_its_file", False
-        ):
-            error.names_its_file = True  # type: ignore[attr-defined]
+        name = name or display_name(url)
+        # An error that an inner block has named is about another file, such as the source of a
+        # copy. One that starts with this file's name is our own, and is fit to show.
+        if names_its_file(error) or str(error).startswith((f"{name}:", f"{name},")):
+            _mark_as_named(error)
             raise
-        kind: type[Exception] = (
-            OSError if isinstance(error, OSError) or not is_local else ValueError
-        )
-        reason = redacted(getattr(error, "strerror", None) or str(error), storage_options, url)
-        if isinstance(error, FileNotFoundError):
-            kind, reason = FileNotFoundError, "no such file or folder."
-        elif isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
-            kind = type(error)
-        elif getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-            reason = Message("the disk is full. ", if_full)
-        elif isinstance(status := getattr(error, "status", None), int):
-            kind = PermissionError if status in (401, 403) else OSError
-            answer = redacted(
-                f"{status} {getattr(error, 'message', '')}".strip(), storage_options, url
-            )
-            reason = f"the server answered {answer}."
-        named = kind(Message(f"{name}: ", reason or type(error).__name__))
-        named.names_its_file = True  # type: ignore[attr-defined]
-        # The original would show in a traceback, secrets and all.
+        is_local = "://" not in url
+        reason = _reason(error, url, storage_options, if_full) or type(error).__name__
+        named = _error_type(error, is_local)(Message(f"{name}: ", reason))
+        _mark_as_named(named)
+        # A remote library's error would show in a traceback, with its secrets.
         raise named from (error if is_local else None)
+
+
+def names_its_file(error: BaseException) -> bool:
+    """Whether this error has come through `naming_errors`."""
+    return getattr(error, "names_its_file", False)
+
+
+def _mark_as_named(error: Exception) -> None:
+    vars(error)["names_its_file"] = True
+
+
+def _error_type(error: Exception, is_local: bool) -> type[Exception]:
+    if isinstance(error, FileNotFoundError):
+        return FileNotFoundError
+    if isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
+        return type(error)
+    status = _http_status(error)
+    if status is not None:
+        return PermissionError if status in (401, 403) else OSError
+    # On a disk, any other kind of error is about the file's content.
+    return ValueError if is_local and not isinstance(error, OSError) else OSError
+
+
+def _reason(
+    error: Exception, url: str, storage_options: Mapping[str, Any] | None, if_full: str
+) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "no such file or folder."
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return Message("the disk is full. ", if_full)
+    status = _http_status(error)
+    if status is not None:
+        answer = f"{status} {getattr(error, 'message', '')}".strip()
+        return f"the server answered {redacted(answer, storage_options, url)}."
+    return redacted(getattr(error, "strerror", None) or str(error), storage_options, url)
+
+
+def _http_status(error: Exception) -> int | None:
+    status = getattr(error, "status", None)
+    return status if isinstance(status, int) else None

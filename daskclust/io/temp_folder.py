@@ -1,4 +1,4 @@
-"""The temporary folder for parsed copies and sorted rows, which lives as long as something may read from it."""
+"""The temporary folder for parsed copies and sorted rows, kept while anything may read it."""
 
 import atexit
 import os
@@ -17,102 +17,121 @@ import dask
 from daskclust.common.messages import Message, Parameter
 from daskclust.io.locations import Location, locate
 
-SETTING = "daskclust.temp-dir"  # in Dask's configuration
+# The name in Dask's configuration of the folder in which temporary folders are made.
+SETTING = "daskclust.temp-dir"
+# A download is copied this many bytes at a time.
+_COPY_BYTES = 2**23
 
-_ALIVE: "weakref.WeakValueDictionary[str, TempFolder]" = weakref.WeakValueDictionary()
-# The process that made each folder still there: a forked child inherits the clean-up but must not run it.
-_OWNERS: dict[str, int] = {}
+# This process's folders, by their names.
+_alive: "weakref.WeakValueDictionary[str, TempFolder]" = weakref.WeakValueDictionary()
+# For each folder that exists, the process that made it. A forked child inherits the clean-up, but
+# must not run it.
+_owners: dict[str, int] = {}
 
 
 class TempFolder:
-    """A folder made on first use, and removed on `close`, with the last reference to it, or at exit."""
+    """A folder that is made on first use.
+
+    It is removed on `close`, with the last reference to it, or at exit.
+
+    Parameters
+    ----------
+    temp_dir : path, URL, Location or None
+        Where to make it. The default is the setting `daskclust.temp-dir`, or the system's folder.
+    storage_options : dict, optional
+        For a URL.
+    """
 
     def __init__(
         self,
         temp_dir: str | os.PathLike[str] | Location | None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        temp_dir = temp_dir or dask.config.get(SETTING, None) or tempfile.gettempdir()
-        self._parent = (
-            temp_dir
-            if isinstance(temp_dir, Location)
-            else locate(os.fspath(temp_dir), storage_options)
-        )
+        parent = temp_dir or dask.config.get(SETTING, None) or tempfile.gettempdir()
+        if not isinstance(parent, Location):
+            parent = locate(os.fspath(parent), storage_options)
+        self._parent = parent
         self._name = f"daskclust-{uuid.uuid4().hex}"
-        self._folder = self._parent / self._name
-        self._count = 0
-        _ALIVE[self._name] = self
+        self._folder = parent / self._name
+        self._n_files = 0
+        _alive[self._name] = self
 
     def new_file(self, suffix: str) -> Location:
-        """A place to write one more file."""
-        if not self._count:
-            if self._folder.is_local:
-                with self._parent.naming_errors():
-                    os.makedirs(self._folder.path, mode=0o700)
-            _OWNERS[self._folder.url] = os.getpid()
-            # Registered now, so that it runs before a remote file system's own clean-up.
-            atexit.register(_remove, self._folder)
-            weakref.finalize(self, _release, self._folder).atexit = False
-        self._count += 1
-        return replace(self._folder / f"{self._count}{suffix}", temp=self)
+        """A place to write one more file. The folder lasts as long as that `Location`."""
+        if self._n_files == 0:
+            self._make()
+        self._n_files += 1
+        return replace(self._folder / f"{self._n_files}{suffix}", temp=self)
 
     def new_local_file(self, suffix: str, original: Location) -> Location:
         """A place for a copy of `original` that a library can read only from a disk."""
         if not self._folder.is_local:
-            raise ValueError(
-                Message(
-                    f"{original}: this must be copied to a disk. Give ",
-                    Parameter("temp_dir"),
-                    " a folder.",
-                )
-            )
+            problem = f"{original}: this must be copied to a disk. Give "
+            raise ValueError(Message(problem, Parameter("temp_dir"), " a folder."))
         return self.new_file(suffix)
 
     def copy_of(self, file: Location, local: bool = False) -> Location:
-        """Download a file. The copy goes by the name of the original."""
+        """Download a file, to a disk if `local`. The copy goes by the name of the original."""
         copy = self.new_local_file("", file) if local else self.new_file("")
-
-        def download() -> None:
-            with file.fs.open(file.path) as remote, copy.fs.open(copy.path, "wb") as target:
-                while block := remote.read(2**23):
-                    with copy.naming_errors():
-                        target.write(block)
-
         with file.reading():
             if file.is_web:
-                file.fs.retried(download)
-            else:  # object stores' own clients retry
-                download()
+                file.fs.retried(lambda: _download(file, copy))
+            else:
+                # The clients of object stores retry by themselves.
+                _download(file, copy)
         return replace(copy, copy_of=str(file))
 
     def close(self) -> None:
         _remove(self._folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A copy within this process keeps the folder too. A worker gets None, and so never removes it.
+        # A copy within this process keeps the folder too. A worker gets None, and never removes it.
         return _find, (self._name,)
+
+    def _make(self) -> None:
+        if self._folder.is_local:
+            with self._parent.naming_errors():
+                os.makedirs(self._folder.path, mode=0o700)
+        _owners[self._folder.url] = os.getpid()
+        # Registered this late, it runs before the clean-up of a remote file system.
+        atexit.register(_remove, self._folder)
+        weakref.finalize(self, _remove_if_unused, self._folder).atexit = False
+
+
+def _download(file: Location, copy: Location) -> None:
+    with file.fs.open(file.path) as remote, copy.fs.open(copy.path, "wb") as target:
+        while content := remote.read(_COPY_BYTES):
+            with copy.naming_errors():
+                target.write(content)
 
 
 def _find(name: str) -> TempFolder | None:
-    return _ALIVE.get(name)
+    return _alive.get(name)
 
 
-def _release(folder: Location) -> None:
-    # After `persist` or `client.compute`, workers go on reading although no lazy object is left here.
-    with suppress(
-        KeyError, AttributeError, ValueError
-    ):  # not imported, half imported, or with no client
-        if sys.modules["distributed"].default_client().futures:
-            return
+def _remove_if_unused(folder: Location) -> None:
+    """Remove a folder to which nothing in this process refers any more."""
+    if _cluster_may_read():
+        return
     if folder.is_local:
         _remove(folder)
-    else:
-        # The garbage collector may run on the thread that serves remote requests, which cannot wait for one.
-        with suppress(RuntimeError):
-            threading.Thread(target=_remove, args=(folder,)).start()
+        return
+    # The garbage collector may run on the thread that serves remote requests, which cannot wait for
+    # one. No thread can start while Python exits, but then the folder goes anyway.
+    with suppress(RuntimeError):
+        threading.Thread(target=_remove, args=(folder,)).start()
+
+
+def _cluster_may_read() -> bool:
+    """After `persist` or `client.compute`, workers go on reading with no lazy object left here."""
+    try:
+        return bool(sys.modules["distributed"].default_client().futures)
+    except (KeyError, AttributeError, ValueError):
+        # distributed is not imported, is half imported, or has no client.
+        return False
 
 
 def _remove(folder: Location) -> None:
-    if _OWNERS.pop(folder.url, None) == os.getpid():
+    if _owners.pop(folder.url, None) == os.getpid():
         with folder.naming_errors(), suppress(FileNotFoundError):
             folder.fs.rm(folder.path, recursive=True)

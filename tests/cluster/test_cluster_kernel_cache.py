@@ -16,20 +16,21 @@ pytestmark = pytest.mark.slow
 FIT = """
 import numpy, daskclust
 X = numpy.random.default_rng(0).normal(size=(200, 3))
-print(daskclust.TCLUST(2, n_init=1, random_state=0).fit(X).covariances_.tobytes().hex(), daskclust.__file__)
+model = daskclust.TCLUST(2, n_init=1, random_state=0).fit(X)
+print(model.covariances_.tobytes().hex(), daskclust.__file__)
 """
 
 
 def start(folder, **variables):
-    environment = {
-        name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"
-    } | variables
+    environment = os.environ.copy()
+    environment.pop("NUMBA_CACHE_DIR", None)
+    environment |= variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", FIT], cwd=folder, env=environment, **pipes)
 
 
 def finish(process):
-    """Check the process's result against ours; return whether it compiled, and the package that it used."""
+    """Check the process's result. Returns whether it compiled, and the package that it used."""
     out, errors = process.communicate()
     assert process.returncode == 0, errors
     X = np.random.default_rng(0).normal(size=(200, 3))
@@ -46,7 +47,8 @@ def test_several_processes_compile_into_one_empty_cache(tmp_path):
 
 def test_no_cache_folder_is_writable(tmp_path):
     # Root may write anywhere, so files stand where the folders would be made.
-    package, home = tmp_path / "daskclust", tmp_path / "home"
+    package = tmp_path / "daskclust"
+    home = tmp_path / "home"
     shutil.copytree(daskclust.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "kernels" / "__pycache__").touch()
     home.touch()

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from daskclust import KMeans
 from daskclust.cli import app
-from daskclust.execution import rowwise
+from daskclust.execution import parcels
 
 pytestmark = pytest.mark.filterwarnings(
     "error:Sending large graph", "ignore::daskclust.DoubtfulResultWarning"
@@ -49,7 +49,7 @@ def cluster():
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(rowwise, "PIECE_BYTES", 400_000)
+    monkeypatch.setattr(parcels, "PIECE_BYTES", 400_000)
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "500kB"}):
         yield
 
@@ -71,14 +71,12 @@ def test_lazy_results_make_small_graphs(client):
 
 def test_results_share_one_copy_which_outlives_them(client):
     results = [model().predict(rows()).persist()]
-    pieces = {future.key for futures in rowwise._uploads.values() for future in futures}
+    pieces = {future.key for futures in parcels._kept.values() for future in futures}
     results += [model().predict(rows()).persist() for _ in range(2)]
     gc.collect()
     assert_array_equal(dask.compute(*results), [range(400)] * 3)
     assert (
-        {future.key for futures in rowwise._uploads.values() for future in futures}
-        == pieces
-        != set()
+        {future.key for futures in parcels._kept.values() for future in futures} == pieces != set()
     )
 
 

@@ -20,7 +20,7 @@ def tiny(number):
 
 
 def watched_fit(n_chunks):
-    """Fit, and note each pass's graph: its pickled size, its tasks, and the most inputs of any one."""
+    """Fit, and note each graph's pickled size, its tasks, and the most inputs of any task."""
     graphs = []
 
     def get(graph, keys, **options):

@@ -1,4 +1,4 @@
-"""Fits on real worker processes: whatever befalls them, the result is that of a calm fit on threads."""
+"""Fits on real worker processes: whatever happens to them, the result is that of threads."""
 
 import gc
 import os
@@ -37,9 +37,8 @@ on_threads = partial(dask.config.set, scheduler="threads")
 def cluster():
     calm()  # also compiles the kernels, which takes more memory than to load them
     with (
-        dask.config.set(
-            {"distributed.deploy.lost-worker-timeout": "10 minutes"}
-        ),  # a restart may be slow
+        # A restart may be slow.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(
             n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, **LOOPBACK
         ) as cluster,
@@ -252,9 +251,8 @@ def test_ctrl_c_stops_the_pass_and_leaves_no_tasks(client, tmp_path, verbose):
         return rows
 
     cue = Cue(tmp_path, 4, interrupt)
-    previous = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job ignores it
+    # A background job ignores the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         # A notebook keeps the traceback, and with it every future that the fit has not released.
         with pytest.raises(KeyboardInterrupt) as kept:
@@ -282,7 +280,8 @@ def test_changed_data_is_an_error_on_a_cluster_too(client, tmp_path):
 
 
 def test_fifty_fits_leave_the_scheduler_and_workers_no_larger(client):
-    scheduler, models = client.cluster.scheduler, []
+    scheduler = client.cluster.scheduler
+    models = []
 
     def resident():
         gc.collect()
@@ -304,9 +303,8 @@ def test_fifty_fits_leave_the_scheduler_and_workers_no_larger(client):
 
 def test_regions_are_tasks_that_outlive_a_worker(client, tmp_path, monkeypatch):
     rows = np.random.default_rng(0).normal(size=(8000, 32)).astype("f4")
-    monkeypatch.setattr(
-        "daskclust.execution.graph.EMBEDDED_BYTES", 0
-    )  # as the parameters of a large k are sent
+    # The parameters then travel as those of a large k do.
+    monkeypatch.setattr("daskclust.execution.parcels.EMBEDDED_BYTES", 0)
 
     def fit(cue):
         X = source(cue, lambda number: rows[1000 * number :][:1000].astype(float), 8, (1000, 32))

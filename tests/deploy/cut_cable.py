@@ -14,7 +14,8 @@ ORDER = Path("cut.json")
 
 class CutCable(SchedulerPlugin):
     def __init__(self, scheduler):
-        self.tasks, self.passes = scheduler.tasks, set()
+        self.tasks = scheduler.tasks
+        self.passes = set()
 
     def transition(self, key, start, finish, *args, **kwargs):
         if finish != "processing" or self.tasks[key].prefix.name != "pass" or not ORDER.exists():

@@ -1,4 +1,7 @@
-"""Print how each of the test cluster's ports treats three visitors: knock.py CERTS STRANGER HOST:PORT..."""
+"""Print how each of the test cluster's ports treats three visitors.
+
+Usage: knock.py CERTS STRANGER HOST:PORT...
+"""
 
 import json
 import socket

@@ -20,10 +20,11 @@ CENTERS = np.array([[0.0, 0.0], [12.0, 0.0], [0.0, 12.0]])
 
 
 def require(present, what):
-    if not present:
-        (pytest.fail if os.environ.get("DASKCLUST_TEST_EVERYTHING") else pytest.skip)(
-            f"needs {what}"
-        )
+    if present:
+        return
+    if os.environ.get("DASKCLUST_TEST_EVERYTHING"):
+        pytest.fail(f"needs {what}")
+    pytest.skip(f"needs {what}")
 
 
 def require_programs(*names):
@@ -37,11 +38,10 @@ def require_modules(*names):
 
 
 def environment(certs, **variables):
-    """The variables of a shell with this Python's environment active and the scripts on its path."""
+    """The variables of a shell that has this Python and the scripts on its path."""
     path = os.pathsep.join([str(Path(sys.executable).parent), str(TLS), os.environ["PATH"]])
-    scratch = {
-        "DASK_TEMPORARY_DIRECTORY": str(certs.parent)
-    }  # a killed worker leaves its folder behind
+    # A killed worker leaves its folder behind.
+    scratch = {"DASK_TEMPORARY_DIRECTORY": str(certs.parent)}
     return os.environ | scratch | {"PATH": path, "DASKCLUST_CERTS": str(certs)} | variables
 
 

@@ -20,7 +20,8 @@ def test_certificates_are_private_and_the_authority_keeps_no_key(tmp_path):
 
 
 def test_certificates_hold_for_their_own_cluster_only(tmp_path):
-    ours, theirs = make_certificates(tmp_path / "ours"), make_certificates(tmp_path / "theirs")
+    ours = make_certificates(tmp_path / "ours")
+    theirs = make_certificates(tmp_path / "theirs")
     verify = ["openssl", "verify", "-CAfile", ours / "ca.pem"]
     for role in ROLES:
         assert run([*verify, ours / f"{role}.pem"]).returncode == 0

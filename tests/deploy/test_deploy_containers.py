@@ -1,4 +1,4 @@
-"""The commands of the Compose file and the DaskJob, run on loopback in place of their containers."""
+"""The commands of the Compose file and the DaskJob, run on loopback with no containers."""
 
 from contextlib import ExitStack
 
@@ -24,7 +24,7 @@ N_ROWS = 2000
 
 def run_together(scheduler, worker, job, host_name, folder):
     """Start all three at once, as an orchestrator does, and wait for the job."""
-    # Below the range from which the system hands ports out, or another test could take it meanwhile.
+    # The system hands out only higher ports, so no other test can take this one meanwhile.
     taken = {connection.laddr.port for connection in psutil.net_connections() if connection.laddr}
     port = str(min(set(range(18786, 18886)) - taken))
     options = {"env": environment(make_certificates(folder / "certs")), "cwd": folder}

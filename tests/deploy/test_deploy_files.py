@@ -79,14 +79,16 @@ def test_policy_and_addresses_match_what_the_operator_makes():
     require_modules("dask_kubernetes")
     from dask_kubernetes.operator.controller import controller as operator
 
-    name, cluster = DASKJOB["metadata"]["name"], DASKJOB["spec"]["cluster"]["spec"]
+    name = DASKJOB["metadata"]["name"]
+    cluster = DASKJOB["spec"]["cluster"]["spec"]
     job = operator.build_job_pod_spec(name, name, "ns", DASKJOB["spec"]["job"]["spec"], {}, {})
     worker = operator.build_worker_deployment_spec(
         name, "ns", name, "1", cluster["worker"]["spec"], {}, {}
     )
     scheduler = operator.build_scheduler_deployment_spec(name, cluster["scheduler"]["spec"], {}, {})
     service = operator.build_scheduler_service_spec(name, cluster["scheduler"]["service"], {}, {})
-    worker, scheduler = worker["spec"]["template"], scheduler["spec"]["template"]
+    worker = worker["spec"]["template"]
+    scheduler = scheduler["spec"]["template"]
 
     ours = {"podSelector": POLICY["spec"]["podSelector"]}
     assert POLICY["spec"]["ingress"] == [{"from": [ours]}]

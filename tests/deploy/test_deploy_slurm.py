@@ -22,16 +22,8 @@ from recipes import (
     run,
 )
 
-SLURM = [
-    sys.executable,
-    DEPLOY / "slurm.py",
-    "--interface",
-    "lo",
-    "--cores",
-    "1",
-    "--memory",
-    "2GB",
-]
+SLURM = [sys.executable, DEPLOY / "slurm.py", "--interface", "lo"]
+SLURM += ["--cores", "1", "--memory", "2GB"]
 SBATCH = """[ "$1" = --test-only ] && exec bash -n
 bash -c "$(cat "$1")" >"slurm-$$.out" 2>&1 &
 echo $! >>jobs

@@ -1,4 +1,4 @@
-"""The recipe of deploy/tls on three hosts: a head with the scheduler, the job and S3, and two workers."""
+"""The recipe of deploy/tls on three hosts: two workers, and one for the scheduler, job and S3."""
 
 import json
 import sys
@@ -38,7 +38,8 @@ IMPATIENT = {
 def cluster(tmp_path_factory):
     require_modules("s3fs")
     folder = tmp_path_factory.mktemp("hosts")
-    certs, log = make_certificates(folder / "certs"), folder / "scheduler.log"
+    certs = make_certificates(folder / "certs")
+    log = folder / "scheduler.log"
     with ExitStack() as stack:
         head, *workers = stack.enter_context(hosts(3))
         storage = stack.enter_context(s3_server(head.address, prefix=head.shell))
@@ -101,13 +102,14 @@ def test_a_job_without_tls_is_refused_with_a_message(cluster):
 
 def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
     """This comes last, since it leaves the cluster a worker short."""
-    folder, bucket, victim = cluster.folder, cluster.storage.url, cluster.workers[-1]
+    folder = cluster.folder
+    bucket = cluster.storage.url
+    victim = cluster.workers[-1]
     (folder / "points").mkdir()
     for number, part in enumerate(np.split(planted_rows(N_ROWS).to_numpy(), 8)):
         np.save(folder / "points" / f"{number}.npy", part)
-    assert (
-        daskclust.read(folder / "points" / "*.npy").npartitions == 8
-    )  # work for both workers in each pass
+    # Both workers then have work in each pass.
+    assert daskclust.read(folder / "points" / "*.npy").npartitions == 8
 
     def succeed(*command):
         result = cluster.run(*command)
@@ -115,16 +117,8 @@ def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
         return result.stdout
 
     def fit(name):
-        options = [
-            "-k",
-            "3",
-            "--seed",
-            "1",
-            "--no-report",
-            "--json",
-            "-o",
-            f"{bucket}/results/{name}",
-        ]
+        options = ["-k", "3", "--seed", "1", "--no-report", "--json"]
+        options += ["-o", f"{bucket}/results/{name}"]
         return json.loads(
             succeed("job.sh", cluster.address, "fit", f"{bucket}/points/*.npy", *options)
         )
@@ -140,7 +134,8 @@ def test_a_link_cut_in_the_middle_of_a_fit_changes_nothing(cluster):
     assert_planted(calm)
     assert stormy | {"output": None} == calm | {"output": None}
     succeed(sys.executable, "-c", COPY, f"{bucket}/results", folder / "results")
-    calm, stormy = folder / "results" / "calm", folder / "results" / "stormy"
+    calm = folder / "results" / "calm"
+    stormy = folder / "results" / "stormy"
     assert (stormy / "model.json").read_bytes() == (calm / "model.json").read_bytes()
     labels = pd.read_parquet(calm / "labels.parquet")
     assert len(labels) == N_ROWS

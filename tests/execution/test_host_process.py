@@ -1,4 +1,4 @@
-"""daskclust leaves the program that uses it as it found it, and does not depend on Dask's private names."""
+"""daskclust leaves the program that uses it as it found it, and works with Dask's optimiser."""
 
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -84,7 +84,8 @@ def test_parquet_labels_stay_with_their_rows_and_the_configuration_stays_as_it_w
 @pytest.mark.parametrize("stored", [False, True])
 def test_identical_partitions_that_are_picked_out_keep_their_own_labels(parquet, stored):
     frame = dd.read_parquet(parquet)[COLUMNS] if stored else dd.from_pandas(TIED, npartitions=12)
-    labels, expected = trimmed().fit(frame).labels_, trimmed().fit_predict(TIED)
+    labels = trimmed().fit(frame).labels_
+    expected = trimmed().fit_predict(TIED)
     assert (expected[:50] != expected[-50:]).any()
     assert_array_equal(labels.compute(), expected)
     assert_array_equal(labels.tail(50), expected[-50:])
@@ -99,7 +100,8 @@ def test_overlapping_fits_keep_blas_serial_and_then_restore_it():
     def blas_threads():
         return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
-    second_began, first_ended = Event(), Event()
+    second_began = Event()
+    first_ended = Event()
 
     def second_fit():
         with one_blas_thread():
@@ -163,7 +165,8 @@ def test_operations_that_move_rows_are_recognised(query, steady, ordered):
 
 def test_a_transformed_source_keeps_its_raw_values_and_their_checksums():
     source = as_source(da.from_array(X, (100, 3)))
-    plain, negated = PassRunner(source), PassRunner(source.transformed(np.negative))
+    plain = PassRunner(source)
+    negated = PassRunner(source.transformed(np.negative))
     assert_array_equal(np.vstack(plain.first_pass(lambda chunk: [chunk.values])), X)
     negated.adopt(plain.index)
     assert_array_equal(np.vstack(negated.reduce(lambda chunk: [chunk.values])), -X)

@@ -48,7 +48,8 @@ def test_a_fit_of_many_rows_stored_cluster_by_cluster_takes_at_most_ten_passes(m
     ],
 )
 def test_results_are_lazy_and_take_one_read(kind, method, name):
-    model, source = method(3, init=CENTERS).fit(X), Counted(X, 4)
+    model = method(3, init=CENTERS).fit(X)
+    source = Counted(X, 4)
     data = source.array if kind == "array" else dd.from_dask_array(source.array, columns=["a", "b"])
     with no_computing():
         result = getattr(model, name)(data)
@@ -58,7 +59,8 @@ def test_results_are_lazy_and_take_one_read(kind, method, name):
 
 
 def test_the_label_table_and_the_outliers_take_one_read_each():
-    model, source = TCLUST(init=CENTERS).fit(X), Counted(X, 4)
+    model = TCLUST(init=CENTERS).fit(X)
+    source = Counted(X, 4)
     with no_computing():
         table = model.label_table(source.array)
     assert_array_equal(table.compute(), model.label_table(X))
@@ -77,7 +79,9 @@ def test_pandas_output_is_not_computed_behind_the_users_back():
 
 def test_a_lazy_result_belongs_to_the_model_as_it_was():
     model = KMeans(3, init=CENTERS).fit(chunked(X, 200))
-    labels, predicted, expected = model.labels_, model.predict(chunked(X, 200)), model.predict(X)
+    labels = model.labels_
+    predicted = model.predict(chunked(X, 200))
+    expected = model.predict(X)
     model.set_params(init=CENTERS[::-1]).fit(chunked(X, 200))
     assert_array_equal(dask.compute(labels, predicted, 2 - model.labels_), [expected] * 3)
 
@@ -92,7 +96,8 @@ def test_a_pickled_model_does_not_carry_its_lazy_source():
 
 @each_method()
 def test_one_seed_gives_the_same_bits_on_one_thread_and_on_four(method):
-    data, fits = chunked(blobs(9000, gap=4, noise=0.05)[0], 800), []
+    data = chunked(blobs(9000, gap=4, noise=0.05)[0], 800)
+    fits = []
     for settings in ({"scheduler": "sync"}, {"scheduler": "threads", "num_workers": 4}):
         with dask.config.set(settings):
             fits.append(quick(method, n_init=2).fit(data).summary())

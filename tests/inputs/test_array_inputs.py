@@ -46,7 +46,8 @@ def test_four_rows(data):
 
 @each_method()
 def test_one_seed_gives_one_result_on_any_chunking(method):
-    expected, split = quick(method).fit(X), da.from_array(X, chunks=(150, 1))
+    expected = quick(method).fit(X)
+    split = da.from_array(X, chunks=(150, 1))
     uneven = chunked(X, (0, 1, 398, 0, 1, 0))
     for data in (
         chunked(X, 400),
@@ -90,7 +91,8 @@ def test_booleans():
 
 
 def test_any_layout_and_the_input_is_left_as_it_was():
-    expected, frozen = quick(TCLUST).fit(X), X.copy()
+    expected = quick(TCLUST).fit(X)
+    frozen = X.copy()
     frozen.flags.writeable = False
     for data in (
         np.asfortranarray(X),
@@ -106,7 +108,8 @@ def test_any_layout_and_the_input_is_left_as_it_was():
 @pytest.mark.parametrize("mode", ["r", "r+", "c"])
 def test_memmaps_and_their_slices(tmp_path, order, mode):
     np.save(tmp_path / "x.npy", np.asarray(X, order=order))
-    mapped, expected = np.load(tmp_path / "x.npy", mmap_mode=mode), X.copy()
+    mapped = np.load(tmp_path / "x.npy", mmap_mode=mode)
+    expected = X.copy()
     if mode != "r":
         mapped[50] = expected[50] = 3.0
     for part in (np.s_[:], np.s_[37:300], np.s_[::-2], np.s_[10:, 1:], np.s_[:, ::-2]):
@@ -145,13 +148,8 @@ def test_masked_values_are_missing(lazy):
     data = da.from_array(data, chunks=(2, 1), asarray=False) if lazy else data
     with pytest.raises(ValueError, match="Row 2"):
         KMeans(2).fit(data)
-    assert np.asarray(quick(KMeans, 2, missing="skip").fit_predict(data)).tolist() == [
-        0,
-        0,
-        -2,
-        1,
-        1,
-    ]
+    labels = quick(KMeans, 2, missing="skip").fit_predict(data)
+    assert np.asarray(labels).tolist() == [0, 0, -2, 1, 1]
 
 
 def test_a_model_of_float32_predicts_on_other_dtypes():
@@ -200,7 +198,8 @@ def test_a_memmap_whose_file_was_replaced_in_a_few_rows_gives_the_mapped_rows(tm
 @pytest.mark.parametrize("k", [3, 200])
 def test_a_model_neither_changes_nor_keeps_the_array_that_it_was_fitted_on(k):
     rows = np.random.default_rng(0).normal(size=(9000, 32)).astype("f4")
-    before, model = rows.copy(), KMeans(k, random_state=0).fit(rows)
+    before = rows.copy()
+    model = KMeans(k, random_state=0).fit(rows)
     assert rows.flags.writeable
     assert_array_equal(rows, before)
     watcher = weakref.ref(rows)

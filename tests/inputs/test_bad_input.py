@@ -80,10 +80,8 @@ def test_skipping_rows_is_leaving_them_out(method):
         X, [0, 0, 77, 200], [[np.nan, 1], [2, np.inf], [-np.inf, np.nan], [np.nan, 0]], axis=0
     )
     options = {"init": CENTERS, "missing": "skip", "scale": "standard"}
-    skipping, clean = (
-        method(3, **options).fit(chunked(holed, (2, 202))),
-        method(3, **options).fit(X),
-    )
+    skipping = method(3, **options).fit(chunked(holed, (2, 202)))
+    clean = method(3, **options).fit(X)
     np.testing.assert_allclose(skipping.cluster_centers_, clean.cluster_centers_)
     assert skipping.score(holed) == pytest.approx(clean.score(X))
 

@@ -179,13 +179,14 @@ def test_label_table_refuses_other_rows_as_the_fitted_ones():
 
 @pytest.mark.parametrize("identical", [False, True])
 def test_labels_of_selected_parquet_columns_can_be_assigned_to_the_whole_table(tmp_path, identical):
-    # Whole numbers tie at the cut, so every row must know its place, however Dask merges the partitions.
+    # Whole numbers tie at the cut, so each row must know its place, however Dask merges partitions.
     values = np.resize(X[: 50 if identical else 37].round(), (600, 3))
     table = pd.DataFrame(values, columns=FRAME.columns).assign(
         **{f"t{i}": "some text" for i in range(9)}
     )
     dd.from_pandas(table, npartitions=12).to_parquet(tmp_path, write_index=False)
-    frame, expected = dd.read_parquet(tmp_path), quick(TrimmedKMeans, alpha=0.115).fit(values)
+    frame = dd.read_parquet(tmp_path)
+    expected = quick(TrimmedKMeans, alpha=0.115).fit(values)
     assert (expected.predict(values) != expected.labels_).any()
     model = quick(TrimmedKMeans, alpha=0.115).fit(frame[["a", "b", "c"]])
     with dask.config.set({"optimization.tune.active": True}):
@@ -194,9 +195,8 @@ def test_labels_of_selected_parquet_columns_can_be_assigned_to_the_whole_table(t
     assert_array_equal(labelled.compute().label, expected.labels_)
     assert_array_equal(labelled[["t0", "label"]].compute().label, expected.labels_)
     assert (labelled.label == -1).sum().compute() == 69
-    if (
-        not identical
-    ):  # Dask renumbers a partition that is picked out, so only its rows can identify it
+    # Dask renumbers a partition that is picked out, so only its rows can identify it.
+    if not identical:
         assert_array_equal(model.labels_.partitions[11].compute(), expected.labels_[550:])
         assert_array_equal(model.labels_.partitions[5:].compute(), expected.labels_[250:])
     assert_array_equal(model.labels_.head(9), expected.labels_[:9])
@@ -236,7 +236,8 @@ def test_label_table_names_a_column_that_it_cannot_keep(kind):
 )
 @pytest.mark.parametrize("what", ["predict", "transform"])
 def test_a_missing_value_in_new_rows_is_named(monkeypatch, kind, named, what):
-    model, holed = quick(KMeans).fit(X), FRAME.copy()
+    model = quick(KMeans).fit(X)
+    holed = FRAME.copy()
     holed.loc[307, "b"] = np.nan
     monkeypatch.setattr("daskclust.execution.chunks.CHUNK_VALUES", 60)
     with pytest.raises(ValueError, match=f"{named}.*NaN"):

@@ -34,17 +34,16 @@ def test_a_raster_chunked_on_all_axes_gets_lazy_labels_with_coordinates():
 @three_methods
 @pytest.mark.parametrize("form", ["array", "dataset", "in memory", "named dimension"])
 def test_every_form_gives_the_result_of_its_pixels_in_reading_order(method, form):
-    tiled, options = (
-        raster().chunk(y=4, x=3),
-        {"feature_dim": "depth"} if form == "named dimension" else {},
-    )
+    tiled = raster().chunk(y=4, x=3)
+    options = {"feature_dim": "depth"} if form == "named dimension" else {}
     data = {
         "array": tiled,
         "dataset": tiled.to_dataset("band"),
         "in memory": raster(),
         "named dimension": tiled.rename(band="depth"),
     }[form]
-    model, expected = quick(method, **options).fit(data), quick(method).fit(X)
+    model = quick(method, **options).fit(data)
+    expected = quick(method).fit(X)
     assert bool(model.labels_.chunks) == (form != "in memory")
     assert model.feature_names_in_.tolist() == ["r", "g", "b"]
     assert_array_equal(model.labels_, expected.labels_.reshape(10, 10))
@@ -85,7 +84,8 @@ def test_results_for_each_cluster_gain_a_dimension_and_stay_lazy():
     image = raster().chunk(y=4, x=3)
     model = quick(TCLUST).fit(image)
     with no_computing():
-        probabilities, table = model.predict_proba(image), model.label_table(image)
+        probabilities = model.predict_proba(image)
+        table = model.label_table(image)
     assert probabilities.dims == ("y", "x", "cluster")
     assert_allclose(probabilities, model.predict_proba(X).reshape(10, 10, 3))
     assert_allclose(table.score, model.score_samples(X).reshape(10, 10))

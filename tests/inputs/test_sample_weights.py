@@ -46,12 +46,8 @@ def test_a_row_without_weight_is_never_a_centre(method, far):
     options = {} if method is KMeans else {"alpha": 0}
     for seed in range(8):
         model = quick(method, 2, random_state=seed, **options)
-        assert sorted_centers(
-            model.fit(column(0, 1, 10, 11, far), sample_weight=[1, 1, 1, 1, 0])
-        ) == [
-            0.5,
-            10.5,
-        ]
+        model.fit(column(0, 1, 10, 11, far), sample_weight=[1, 1, 1, 1, 0])
+        assert sorted_centers(model) == [0.5, 10.5]
 
 
 @three_methods

@@ -1,12 +1,12 @@
 """One NPY file or Zarr store from a lazy array."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import IO, Any
 
 import numpy as np
 from dask.array.core import slices_from_chunks
 
-from daskclust.io.writers.destination import Staging
+from daskclust.io.writers.staging import Staging
 from daskclust.io.writers.streaming import streamed
 
 
@@ -32,15 +32,21 @@ def write_array(
     with streamed(array, on_chunk) as chunks:
         if format == "npy":
             with staging.open(name) as file:
-                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-                np.lib.format.write_array_header_1_0(file, header)
-                for chunk in chunks:
-                    file.write(np.ascontiguousarray(chunk).data.cast("B"))
+                _write_npy(array, chunks, file)
         else:
-            import zarr
+            _write_zarr(array, chunks, staging.store(name))
 
-            target = zarr.create_array(
-                staging.store(name), shape=array.shape, chunks=array.chunksize, dtype=array.dtype
-            )
-            for region, chunk in zip(slices_from_chunks(array.chunks), chunks, strict=True):
-                target[region] = chunk
+
+def _write_npy(array: Any, chunks: Iterable[np.ndarray], file: IO[bytes]) -> None:
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for chunk in chunks:
+        file.write(np.ascontiguousarray(chunk).data.cast("B"))
+
+
+def _write_zarr(array: Any, chunks: Iterable[np.ndarray], store: Any) -> None:
+    import zarr
+
+    target = zarr.create_array(store, shape=array.shape, chunks=array.chunksize, dtype=array.dtype)
+    for region, chunk in zip(slices_from_chunks(array.chunks), chunks, strict=True):
+        target[region] = chunk

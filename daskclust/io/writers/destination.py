@@ -1,60 +1,27 @@
-"""The folder that receives a result: checked before the work, and changed only once the result is whole."""
+"""The folder for a result. It is checked before the work, and changed once the result is whole."""
 
 import os
 import posixpath
-import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.io.credentials import display_name, redacted
+from daskclust.io.writers.protection import ProtectedPaths
+from daskclust.io.writers.staging import Staging
 
 _OTHER_OUTPUT = Message("choose another ", Parameter("output"), ".")
 
 
-@dataclass(frozen=True)
-class Staging:
-    """A hidden folder in which a result is built."""
-
-    fs: fsspec.AbstractFileSystem
-    path: str
-
-    @property
-    def is_local(self) -> bool:
-        return isinstance(self.fs, LocalFileSystem)
-
-    def folder(self, name: str) -> "Staging":
-        """Make a folder in this one."""
-        # Object stores have no folders, and there this call would make a bucket of a mistyped name.
-        if not self.fs.async_impl:
-            self.fs.makedirs(posixpath.join(self.path, name))
-        return Staging(self.fs, posixpath.join(self.path, name))
-
-    def open(self, name: str) -> IO[bytes]:
-        """Open a new binary file."""
-        return self.fs.open(f"{self.path}/{name}", "wb")
-
-    def store(self, name: str) -> Any:
-        """Return a place for a new Zarr store."""
-        path = f"{self.path}/{name}"
-        return path if self.is_local else self.fs.get_mapper(path)
-
-    @contextmanager
-    def local_file(self, name: str) -> Iterator[Path]:
-        """Give a local path to a writer that needs one; for a remote folder the file is then uploaded."""
-        if self.is_local:
-            yield Path(self.path, name)
-        else:
-            with tempfile.TemporaryDirectory(prefix="daskclust-") as folder:
-                yield Path(folder, name)
-                self.fs.put_file(os.path.join(folder, name), f"{self.path}/{name}")
+class _Move(NamedTuple):
+    source: str
+    target: str
 
 
 class Destination:
@@ -71,31 +38,71 @@ class Destination:
 
     def __init__(
         self, folder: str, overwrite: bool, storage_options: Mapping[str, Any] | None = None
-    ):
+    ) -> None:
         if not folder:
-            raise ValueError(
-                Message(Parameter("output"), " is empty: name a folder, or . for the current one.")
-            )
+            problem = " is empty: name a folder, or . for the current one."
+            raise ValueError(Message(Parameter("output"), problem))
         self.fs, path = fsspec.url_to_fs(folder, **(storage_options or {}))
         self.path: str = path.rstrip("/") or "/"
-        self._local = isinstance(self.fs, LocalFileSystem)
-        self._shown, self._overwrite = display_name(folder), overwrite
-        self._protected: set[str] = set()
+        self._is_local = isinstance(self.fs, LocalFileSystem)
+        self._shown = display_name(folder)
+        self._overwrite = overwrite
+        self._protected = ProtectedPaths(self.fs)
 
     def protect(self, inputs: Iterable[str]) -> None:
         """Name files, folders or stores that must not be replaced or written into."""
-        for source in inputs:
-            protocol, path = fsspec.core.split_protocol(source)
-            if self._local and protocol in (None, "file", "local"):
-                self._protected |= _aliases(os.path.expanduser(path))
-            elif not self._local and protocol in _protocols(self.fs):
-                self._protected.add(self.fs._strip_protocol(source).rstrip("/"))
+        for url in inputs:
+            self._protected.add(url)
 
     def check(self, names: Sequence[str]) -> None:
         """Raise now whatever would stop `names` from being published later."""
         self._check_free(names)
-        with self._naming_failures(), self._staging() as staging, staging.open("probe"):
-            pass
+        with self._naming_failures(), self._staging() as staging:
+            staging.open("probe").close()
+
+    def read(self, name: str) -> bytes:
+        """The content of a file in the folder."""
+        return self.fs.cat_file(self._path_of(name))
+
+    @contextmanager
+    def publishing(self, names: Sequence[str], retire: Sequence[str] = ()) -> Iterator[Staging]:
+        """Build `names` in a hidden folder. If the block succeeds, move them into place, in order.
+
+        The files in `retire` belong to the result that is being replaced, and go with it.
+        """
+        with self._naming_failures(), self._staging() as staging:
+            yield staging
+            self.fs.invalidate_cache()
+            self._check_free(names)
+            if self._is_local and not os.path.lexists(self.path):
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
+                os.rename(staging.path, self.path)
+            else:
+                self._swap(staging, names, retire)
+
+    def _path_of(self, name: str) -> str:
+        return posixpath.join(self.path, name)
+
+    def _holds(self, name: str) -> bool:
+        return self.fs.lexists(self._path_of(name))
+
+    def _input_at(self, name: str) -> str | None:
+        """The input that writing or removing `name` would change, if any."""
+        return self._protected.clash_with(self._path_of(name))
+
+    def _check_free(self, names: Sequence[str]) -> None:
+        if self.fs.isfile(self.path):
+            raise ValueError(Message(f"{self._shown!r} is a file, not a folder: ", _OTHER_OUTPUT))
+        for name in names:
+            endangered = self._input_at(name)
+            if endangered is not None:
+                problem = f"Writing {name} there would change the input {endangered!r}: "
+                raise ValueError(Message(problem, _OTHER_OUTPUT))
+        taken = [name for name in names if self._holds(name)]
+        if taken and not self._overwrite:
+            problem = f"{self._shown!r} already holds {', '.join(taken)}: pass "
+            message = Message(problem, Parameter("overwrite", True), ", or ", _OTHER_OUTPUT)
+            raise FileExistsError(message)
 
     @contextmanager
     def _naming_failures(self) -> Iterator[None]:
@@ -105,121 +112,72 @@ class Destination:
             # The readers' errors name their own files.
             if error.args and isinstance(error.args[0], Message):
                 raise
-            reason = (
-                os.strerror(error.errno)
-                if error.errno and self._local
-                else error.strerror or str(error)
-            )
-            reason = redacted(reason, self.fs.storage_options).rstrip(".")
-            raise OSError(f"Cannot write to {self._shown!r}: {reason}.") from (
-                error if self._local else None
-            )
-
-    def read(self, name: str) -> bytes:
-        """The content of a file in the folder."""
-        return self.fs.cat_file(f"{self.path}/{name}")
-
-    @contextmanager
-    def publishing(self, names: Sequence[str], retire: Sequence[str] = ()) -> Iterator[Staging]:
-        """Build `names` in a hidden folder, and move them into place, in order, if the block succeeds.
-
-        Files in `retire` belong to the result that is being replaced, and go with it.
-        """
-        with self._naming_failures(), self._staging() as staging:
-            yield staging
-            self.fs.invalidate_cache()
-            self._check_free(names)
-            if self._local and not os.path.lexists(self.path):
-                os.makedirs(os.path.dirname(self.path), exist_ok=True)
-                os.rename(staging.path, self.path)
+            if self._is_local and error.errno:
+                reason = os.strerror(error.errno)
             else:
-                self._swap(staging.path, names, [name for name in retire if not self._clash(name)])
+                reason = error.strerror or str(error)
+            reason = redacted(reason, self.fs.storage_options).rstrip(".")
+            raise OSError(f"Cannot write to {self._shown!r}: {reason}.") from self._cause(error)
 
-    def _check_free(self, names: Sequence[str]) -> None:
-        if self.fs.isfile(self.path):
-            raise ValueError(Message(f"{self._shown!r} is a file, not a folder: ", _OTHER_OUTPUT))
-        for name in names:
-            if clash := self._clash(name):
-                raise ValueError(
-                    Message(
-                        f"Writing {name} there would change the input {clash!r}: ", _OTHER_OUTPUT
-                    )
-                )
-        taken = [name for name in names if self.fs.lexists(f"{self.path}/{name}")]
-        if taken and not self._overwrite:
-            holds = f"{self._shown!r} already holds {', '.join(taken)}"
-            raise FileExistsError(
-                Message(f"{holds}: pass ", Parameter("overwrite", True), ", or ", _OTHER_OUTPUT)
-            )
-
-    def _clash(self, name: str) -> str | None:
-        """The protected path that `name` is, lies in or contains."""
-        path = f"{self.path}/{name}"
-        for target in _aliases(path) if self._local else [path]:
-            for source in self._protected:
-                if f"{target}/".startswith(f"{source}/") or source.startswith(f"{target}/"):
-                    return source
-        return None
+    def _cause(self, error: Exception) -> Exception | None:
+        """What a traceback may show. The error of a remote library could hold secrets."""
+        return error if self._is_local else None
 
     @contextmanager
     def _staging(self) -> Iterator[Staging]:
         # The nearest folder that exists is on the destination's disk, so that moving is renaming.
-        parent = self.path
-        while self._local and not os.path.lexists(parent):
-            parent = os.path.dirname(parent)
-        path = posixpath.join(parent, f".daskclust-{uuid.uuid4().hex[:12]}")
+        parent = _nearest_existing(self.path) if self._is_local else self.path
+        staging = Staging(self.fs, posixpath.join(parent, f".daskclust-{uuid.uuid4().hex[:12]}"))
         try:
-            self._make_folder(path)
-            yield Staging(self.fs, path)
+            staging.make()
+            yield staging
         finally:
-            self._remove(path)
+            self._remove(staging)
 
-    def _remove(self, folder: str) -> None:
-        with suppress(OSError):  # already renamed, or never made
+    def _remove(self, folder: Staging) -> None:
+        # The folder may have been renamed, or never made.
+        with suppress(OSError):
             self.fs.invalidate_cache()
-            self.fs.rm(folder, recursive=True)
+            self.fs.rm(folder.path, recursive=True)
 
-    def _make_folder(self, path: str) -> None:
-        parent, name = posixpath.split(path)
-        Staging(self.fs, parent).folder(name)
-
-    def _swap(self, staging: str, names: Sequence[str], retire: Sequence[str]) -> None:
-        """Move the old result aside and the new one in, so that the folder never holds a mixture."""
-        old = [
-            name for name in [*reversed(names), *retire] if self.fs.lexists(f"{self.path}/{name}")
-        ]
-        # Outside the staging folder, which is removed whatever happens.
-        aside = f"{staging}-old"
-        moves = [(f"{self.path}/{name}", f"{aside}/{name}") for name in old]
-        moves += [(f"{staging}/{name}", f"{self.path}/{name}") for name in names]
+    def _swap(self, staging: Staging, names: Sequence[str], retire: Sequence[str]) -> None:
+        """Move the old result aside and the new one in, so that the two are never mixed."""
+        retire = [name for name in retire if self._input_at(name) is None]
+        old_names = [name for name in [*reversed(names), *retire] if self._holds(name)]
+        # This lies outside the staging folder, which is removed whatever happens.
+        aside = Staging(self.fs, f"{staging.path}-old")
+        moves = [_Move(self._path_of(name), aside.path_of(name)) for name in old_names]
+        moves += [_Move(staging.path_of(name), self._path_of(name)) for name in names]
         begun = []
         try:
-            self._make_folder(aside)
-            for source, target in moves:
-                begun.append((source, target))
-                self._move(source, target)
+            aside.make()
+            for move in moves:
+                begun.append(move)
+                self._move(move.source, move.target)
         except BaseException:
+            # If undoing fails too, it raises, and the old files are kept.
             self._undo(begun, aside)
             self._remove(aside)
             raise
         self._remove(aside)
 
-    def _undo(self, moves: Sequence[tuple[str, str]], aside: str) -> None:
+    def _undo(self, moves: Sequence[_Move], aside: Staging) -> None:
         try:
             self.fs.invalidate_cache()
-            for source, target in reversed(moves):
-                if self.fs.lexists(target):
-                    self._move(target, source)
+            for move in reversed(moves):
+                if self.fs.lexists(move.target):
+                    self._move(move.target, move.source)
         except Exception as error:
             reason = redacted(str(error), self.fs.storage_options)
-            kept = posixpath.join(self._shown, posixpath.basename(aside))
+            kept_in = posixpath.join(self._shown, posixpath.basename(aside.path))
             raise OSError(
-                f"Writing to {self._shown!r} failed, and so did putting the old result back ({reason}). "
-                f"Its files that are not in place are kept in {kept!r}: move them back."
-            ) from (error if self._local else None)
+                f"Writing to {self._shown!r} failed, and so did putting the old result back "
+                f"({reason}). Its files that are not in place are kept in {kept_in!r}: move them "
+                "back."
+            ) from self._cause(error)
 
     def _move(self, source: str, target: str) -> None:
-        if self._local:
+        if self._is_local:
             os.rename(source, target)
             return
         for file in self.fs.find(source):
@@ -227,11 +185,7 @@ class Destination:
             self.fs.rm_file(file)
 
 
-def _aliases(path: str) -> set[str]:
-    """A local path with every link followed, and with all but its last one followed."""
-    folder, name = os.path.split(os.path.abspath(path))
-    return {os.path.realpath(path), os.path.join(os.path.realpath(folder), name)}
-
-
-def _protocols(fs: fsspec.AbstractFileSystem) -> Sequence[str]:
-    return [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
+def _nearest_existing(path: str) -> str:
+    """A local path or its nearest parent that exists. On a drive that does not, it is the root."""
+    candidates = [PurePath(path), *PurePath(path).parents]
+    return next(filter(os.path.lexists, candidates), candidates[-1]).as_posix()

@@ -2,22 +2,33 @@
 
 import asyncio
 import io
+import posixpath
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from daskclust.execution import graph
 from daskclust.execution.sources import Source
+from daskclust.execution.workers import active_client
 from daskclust.io.files import write_whole
-from daskclust.io.writers.destination import Staging
+from daskclust.io.writers.staging import Staging
 from daskclust.io.writers.tables import write_chunks
 
-# Below this many rows the driver writes one file within a few seconds, and one file is easier to handle.
+# The driver writes fewer rows than this within a few seconds, and one file is easier to handle.
 LEAST_ROWS = 10_000_000
 
 
+class _Writing(NamedTuple):
+    """What the tasks of all the parts are given."""
+
+    folder: Staging
+    make: Callable[[Any, int], tuple[Any, Any]]
+    with_index: bool
+
+
 def workers_can_write(staging: Staging) -> bool:
-    """Whether a cluster is at work, and the driver finds a file that each of its workers has put in `staging`."""
-    if (client := graph.active_client()) is None:
+    """Whether a cluster is at work, and a file that each worker puts in `staging` arrives there."""
+    client = active_client()
+    if client is None:
         return False
     probes = client.run(_probe_off_loop, staging)
     staging.fs.invalidate_cache()
@@ -28,11 +39,12 @@ def workers_can_write(staging: Staging) -> bool:
 
 
 async def _probe_off_loop(staging: Staging, dask_worker: Any) -> str | None:
-    path = f"{staging.path}/.probe-{dask_worker.id}"
+    """Write a file in a thread, so that a stalled disk does not stop the worker's heartbeats."""
+    path = staging.path_of(f".probe-{dask_worker.id}")
     try:
-        # A stalled disk must not stop the heartbeats.
         await asyncio.to_thread(staging.fs.pipe_file, path, b"probe")
-    except Exception:  # each file system has its own errors for missing folders and credentials
+    except Exception:
+        # Each file system has its own errors for missing folders and credentials.
         return None
     return path
 
@@ -46,13 +58,14 @@ def write_parts(
     index: bool = False,
     tick: Callable[[int], None] | None = None,
 ) -> Any:
-    """Write one file for each block of a source into the folder `name`. The files' names sort in row order.
+    """Write a file for each block of a source into the folder `name`, named to sort in row order.
 
     Parameters
     ----------
     source : Source
     make : callable
-        Called on a worker with a block and its number. It gives the table to write, and a summary of it.
+        Is called on a worker with a block and its number. It gives the table to write, and a
+        summary of that.
     staging : Staging
     name : str
     index : bool, default=False
@@ -64,33 +77,38 @@ def write_parts(
     -------
     The sum of the summaries.
     """
-    (jobs, needed), folder = source.block_jobs(), staging.folder(name)
-    names = [f"part-{number:0{len(str(len(jobs)))}}.parquet" for number in range(len(jobs))]
-    jobs = [[*job, part] for job, part in zip(jobs, names, strict=True)]
-    summary = graph.run(_write_part, (folder, index, make), jobs, needed, tick)
-    folder.fs.invalidate_cache()
-    found = {path.rpartition("/")[2] for path in folder.fs.ls(folder.path, detail=False)}
-    if missing := set(names) - found:
-        raise OSError(
-            f"{len(missing)} parts of {name} are not there: a worker wrote them to a disk of its own"
-        )
-    for leftover in found - set(names):  # of a worker that died as it wrote
-        folder.fs.rm_file(f"{folder.path}/{leftover}")
+    folder = staging.folder(name)
+    block_jobs, source_graph = source.block_jobs()
+    n_digits = len(str(len(block_jobs)))
+    part_names = [f"part-{number:0{n_digits}}.parquet" for number in range(len(block_jobs))]
+    jobs = [[*job, part_name] for job, part_name in zip(block_jobs, part_names, strict=True)]
+    summary = graph.run(_write_part, _Writing(folder, make, index), jobs, source_graph, tick)
+    _keep_exactly(folder, set(part_names), name)
     return summary
 
 
-def _write_part(
-    settings: tuple[Staging, bool, Callable[..., Any]], block: Any, number: int, name: str
-) -> Any:
-    folder, index, make = settings
-    chunk, summary = make(block, number)
+def _write_part(writing: _Writing, block: Any, number: int, name: str) -> Any:
+    table, summary = writing.make(block, number)
     content = io.BytesIO()
-    write_chunks(iter([chunk]), content, "parquet", index)
-    # A task may run twice, even at once, so each part is replaced whole.
-    url = (
-        f"{folder.path}/{name}"
-        if folder.is_local
-        else folder.fs.unstrip_protocol(f"{folder.path}/{name}")
-    )
-    write_whole(url, content.getvalue(), None if folder.is_local else folder.fs.storage_options)
+    write_chunks(iter([table]), content, "parquet", writing.with_index)
+    # A task may run twice, even at the same time, so each part is replaced whole.
+    folder = writing.folder
+    if folder.is_local:
+        write_whole(folder.path_of(name), content.getvalue())
+    else:
+        url = folder.fs.unstrip_protocol(folder.path_of(name))
+        write_whole(url, content.getvalue(), folder.fs.storage_options)
     return summary
+
+
+def _keep_exactly(folder: Staging, part_names: set[str], name: str) -> None:
+    """Require all the parts, and remove what a worker left there that died as it wrote."""
+    folder.fs.invalidate_cache()
+    present = {posixpath.basename(path) for path in folder.fs.ls(folder.path, detail=False)}
+    absent = part_names - present
+    if absent:
+        raise OSError(
+            f"{len(absent)} parts of {name} are not there: a worker wrote them to a disk of its own"
+        )
+    for leftover in present - part_names:
+        folder.fs.rm_file(folder.path_of(leftover))

@@ -1,65 +1,111 @@
 """Bring the chunks of a lazy collection to the driver, in order and a few at a time."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.core import flatten
 from dask.optimization import cull
 from dask.system import CPU_COUNT
+from dask.typing import Key
 
-from daskclust.execution.graph import active_client
+from daskclust.execution.graph import Graph
 from daskclust.execution.threads import one_blas_thread
+from daskclust.execution.workers import active_client
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @contextmanager
 def streamed(
     collection: Any, on_chunk: Callable[[Any], object] | None = None
 ) -> Iterator[Iterator[Any]]:
-    """Give a collection's chunks in row-major order, and each to `on_chunk` once it has been used."""
+    """Give a collection's chunks in row-major order, and each to `on_chunk` once it is used."""
 
     def chunks(results: Iterator[list[Any]]) -> Iterator[Any]:
         for (chunk,) in results:
             yield chunk
-            if on_chunk:
+            if on_chunk is not None:
                 on_chunk(chunk)
 
-    ready = collection.optimize() if hasattr(collection, "optimize") else collection
-    with streamed_keys(dict(ready.__dask_graph__()), flatten(ready.__dask_keys__())) as results:
+    if hasattr(collection, "optimize"):
+        collection = collection.optimize()
+    graph = dict(collection.__dask_graph__())
+    with streamed_keys(graph, flatten(collection.__dask_keys__())) as results:
         yield chunks(results)
 
 
 @contextmanager
-def streamed_keys(graph: dict[Any, Any], keys: Iterable[Any]) -> Iterator[Iterator[list[Any]]]:
-    """Give the value of each of a graph's keys, in a list of one. Leaving the block cancels what still runs."""
-    jobs = ((cull(graph, [key])[0], [key]) for key in keys)
-    running: deque[Any] = deque()
-    with ExitStack() as stack:
-        submit: Any
-        if client := active_client():
-            # Finished chunks wait on the workers, so the window can be as wide as the cluster.
-            window = 2 * max(1, sum(client.nthreads().values()))
-            submit, fetch = partial(client.get, sync=False), client.gather
-            stack.callback(lambda: running and client.cancel(list(running)))
-        else:
-            threads = dask.config.get("num_workers", None) or CPU_COUNT
-            stack.enter_context(one_blas_thread())
-            pool, window = ThreadPoolExecutor(threads), threads + 1
-            submit, fetch = lambda *job: pool.submit(dask.get, *job), Future.result
-            stack.callback(pool.shutdown, cancel_futures=True)
+def streamed_keys(graph: Graph, keys: Iterable[Key]) -> Iterator[Iterator[list[Any]]]:
+    """Give the value of each of a graph's keys, in a list of one.
 
-        def in_order() -> Iterator[list[Any]]:
-            while True:
-                running.extend(submit(*job) for job in islice(jobs, window - len(running)))
-                if not running:
-                    return
-                values = list(fetch(running[0]))
-                running.popleft()
-                yield values
+    Each key is computed as a graph of its own. Leaving the block cancels what still runs.
+    """
+    client = active_client()
+    with _on_threads(graph) if client is None else _on_cluster(graph, client) as window:
+        yield window.in_order(iter(keys))
 
-        yield in_order()
+
+class _Window:
+    """The few keys that are computed ahead of the one that is being written."""
+
+    def __init__(
+        self, size: int, submit: Callable[[Key], Any], fetch: Callable[[Any], Iterable[Any]]
+    ) -> None:
+        self._size = size
+        self._submit = submit
+        self._fetch = fetch
+        self.running: deque[Any] = deque()
+
+    def in_order(self, keys: Iterator[Key]) -> Iterator[list[Any]]:
+        while True:
+            for key in islice(keys, self._size - len(self.running)):
+                self.running.append(self._submit(key))
+            if not self.running:
+                return
+            # The first stays among the running while it is awaited, so that Ctrl-C cancels it too.
+            values = list(self._fetch(self.running[0]))
+            self.running.popleft()
+            yield values
+
+
+@contextmanager
+def _on_threads(graph: Graph) -> Iterator[_Window]:
+    n_threads = dask.config.get("num_workers", None) or CPU_COUNT
+    pool = ThreadPoolExecutor(n_threads)
+
+    def submit(key: Key) -> Future[Any]:
+        return pool.submit(dask.get, _part_for(key, graph), [key])
+
+    with one_blas_thread():
+        try:
+            yield _Window(n_threads + 1, submit, Future.result)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _on_cluster(graph: Graph, client: Client) -> Iterator[_Window]:
+    def submit(key: Key) -> Any:
+        return client.get(_part_for(key, graph), [key], sync=False)
+
+    # Finished chunks wait on the workers, so the window can be wider than the cluster.
+    n_threads = max(sum(client.nthreads().values()), 1)
+    window = _Window(2 * n_threads, submit, client.gather)
+    try:
+        yield window
+    finally:
+        if window.running:
+            client.cancel(list(window.running))
+
+
+def _part_for(key: Key, graph: Graph) -> Graph:
+    part, _ = cull(graph, [key])
+    return part

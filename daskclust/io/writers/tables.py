@@ -17,8 +17,10 @@ import pyarrow.parquet
 from daskclust import __version__
 from daskclust.io.writers.streaming import streamed
 
+# A spreadsheet runs a cell that begins like this as a formula.
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
-_NUMBER = r"^ *[-+]([\d.,]+([eE][-+]?\d+)?)? *$"  # a sign before a number, or alone, is no formula
+# But a sign that stands before a number, or alone, is no formula.
+_SIGNED_NUMBER = r"^ *[-+]([\d.,]+([eE][-+]?\d+)?)? *$"
 
 
 def write_table(
@@ -42,62 +44,87 @@ def write_table(
 def write_chunks(chunks: Iterator[Any], file: IO[bytes], format: str, index: bool = False) -> None:
     """Write pandas DataFrames or arrays, which are in memory, as `write_table` does.
 
-    With `index`, a DataFrame's index is saved: in Parquet so that pandas restores it, and in CSV if it has a name.
+    With `index`, a DataFrame's index is saved: in Parquet so that pandas restores it, and in CSV if
+    it has a name.
     """
-    parts = _from_first_rows(_to_arrow(chunk, format, index) for chunk in chunks)
+    parts = _without_empty_parts(_to_arrow(chunk, format, index) for chunk in chunks)
     first = next(parts)
     schema = _common_schema(first.schema)
-    with {"parquet": _parquet_writer, "csv": _csv_writer}[format](file, schema) as writer:
+    open_writer = {"parquet": _parquet_writer, "csv": _csv_writer}[format]
+    with open_writer(file, schema) as writer:
         for part in chain([first], parts):
             writer.write_table(part.cast(schema))
 
 
 def _to_arrow(chunk: Any, format: str, index: bool) -> pa.Table:
-    if not isinstance(chunk, np.ndarray):
-        if format == "csv":
-            named = index and all(
-                name is not None and name not in chunk for name in chunk.index.names
-            )
-            table = pa.Table.from_pandas(
-                chunk.reset_index() if named else chunk, preserve_index=False
-            )
-            return pa.table(list(map(_as_csv_cells, table.columns)), names=table.column_names)
-        table = pa.Table.from_pandas(chunk, preserve_index=index)
-        # pandas is told of the index alone, so that it reads the columns as it does those of any other writer.
-        described = table.schema.pandas_metadata
-        described["columns"] = [
-            c for c in described["columns"] if c["field_name"] in described["index_columns"]
-        ]
-        return table.replace_schema_metadata({"pandas": json.dumps(described)} if index else None)
-    names = chunk.dtype.names or [f"x{j}" for j in range(chunk.shape[1])]
-    columns = [chunk[name] for name in names] if chunk.dtype.names else chunk.T
-    return pa.table(
-        [pa.array(np.ascontiguousarray(c), from_pandas=True) for c in columns], names=names
-    )
+    if isinstance(chunk, np.ndarray):
+        return _table_of_array(chunk)
+    if format == "csv":
+        return _table_for_csv(chunk, index)
+    return _table_for_parquet(chunk, index)
+
+
+def _table_of_array(array: np.ndarray) -> pa.Table:
+    if array.dtype.names:
+        columns = {name: array[name] for name in array.dtype.names}
+    else:
+        columns = {f"x{position}": column for position, column in enumerate(array.T)}
+    # `from_pandas` makes each NaN a missing value.
+    arrays = [
+        pa.array(np.ascontiguousarray(column), from_pandas=True) for column in columns.values()
+    ]
+    return pa.table(arrays, names=list(columns))
+
+
+def _table_for_parquet(frame: Any, index: bool) -> pa.Table:
+    table = pa.Table.from_pandas(frame, preserve_index=index)
+    if not index:
+        return table.replace_schema_metadata(None)
+    # pandas is told of the index alone, so that it reads the columns as those of any other writer.
+    metadata = table.schema.pandas_metadata
+    metadata["columns"] = [
+        column
+        for column in metadata["columns"]
+        if column["field_name"] in metadata["index_columns"]
+    ]
+    return table.replace_schema_metadata({"pandas": json.dumps(metadata)})
+
+
+def _table_for_csv(frame: Any, index: bool) -> pa.Table:
+    has_own_names = all(name is not None and name not in frame for name in frame.index.names)
+    if index and has_own_names:
+        frame = frame.reset_index()
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return pa.table([_as_csv_cells(column) for column in table.columns], names=table.column_names)
 
 
 def _as_csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """A column in a type that CSV can hold, with no text that a spreadsheet would run as a formula."""
+    """A column in a type that CSV can hold, with no text that a spreadsheet would run."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        cells = (
-            column.to_pandas() if isinstance(column.type, pa.ExtensionType) else column.to_pylist()
-        )
-        valid = column.is_valid().to_pylist()
-        column = pa.array(
-            [str(cell) if ok else None for cell, ok in zip(cells, valid, strict=True)], pa.string()
-        )
-    if not re.search("string|binary", str(column.type)):
-        return column
-    text = column.cast(pa.string())
-    runs = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
+        column = _as_python_prints(column)
+    if re.search("string|binary", str(column.type)):
+        return _without_formulas(column.cast(pa.string()))
+    return column
+
+
+def _as_python_prints(column: pa.ChunkedArray) -> pa.Array:
+    cells = column.to_pandas() if isinstance(column.type, pa.ExtensionType) else column.to_pylist()
+    are_valid = column.is_valid().to_pylist()
+    texts = [str(cell) if valid else None for cell, valid in zip(cells, are_valid, strict=True)]
+    return pa.array(texts, pa.string())
+
+
+def _without_formulas(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    """Put an apostrophe before each formula, which makes a spreadsheet show it as text."""
+    is_formula = pc.and_not(
+        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _SIGNED_NUMBER)
     )
-    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
-def _from_first_rows(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _without_empty_parts(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Drop empty parts, whose column types are guesses, unless there is nothing else."""
     any_rows = False
     for part in parts:
@@ -109,15 +136,17 @@ def _from_first_rows(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _common_schema(schema: pa.Schema) -> pa.Schema:
-    """Types that later parts will fit too: their categories may differ, and their text may not be null."""
-
-    def plain(type: pa.DataType) -> pa.DataType:
-        if pa.types.is_dictionary(type):
-            type = type.value_type
-        return pa.string() if pa.types.is_null(type) else type
-
+    """The first part's schema, in types that later parts will fit too."""
+    fields = [(field.name, _common_type(field.type)) for field in schema]
     metadata = (schema.metadata or {}) | {b"daskclust": __version__}
-    return pa.schema([(field.name, plain(field.type)) for field in schema], metadata)
+    return pa.schema(fields, metadata)
+
+
+def _common_type(data_type: pa.DataType) -> pa.DataType:
+    # Later parts may have other categories, and text in a column that is empty in this one.
+    if pa.types.is_dictionary(data_type):
+        data_type = data_type.value_type
+    return pa.string() if pa.types.is_null(data_type) else data_type
 
 
 def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pyarrow.parquet.ParquetWriter:
@@ -127,11 +156,10 @@ def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pyarrow.parquet.Parqu
 
 
 def _csv_writer(file: IO[bytes], schema: pa.Schema) -> pyarrow.csv.CSVWriter:
-    header = io.StringIO()  # Arrow would quote every name
-    csv.writer(header, lineterminator="\n").writerow(
-        _as_csv_cells(pa.array(schema.names)).to_pylist()
-    )
+    # The header is written here, since Arrow would quote every name.
+    names = _as_csv_cells(pa.array(schema.names)).to_pylist()
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(names)
     file.write(header.getvalue().encode())
-    return pyarrow.csv.CSVWriter(
-        file, schema, write_options=pyarrow.csv.WriteOptions(include_header=False)
-    )
+    options = pyarrow.csv.WriteOptions(include_header=False)
+    return pyarrow.csv.CSVWriter(file, schema, write_options=options)

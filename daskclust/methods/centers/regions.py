@@ -1,14 +1,32 @@
 """The search for many centres on more rows than it can hold.
 
-The centres are grouped into regions. One pass writes each row to the region of its nearest centre, and each region
-is then searched alone, as a task. A second round, with other borders, mends what the first one's borders cost.
+The idea is that a row only matters to the centres near it. Group the centres into regions R, and
+let X(R) be the rows whose nearest centre is in R. Then, however the centres c move afterwards,
+
+    inertia = Σ_x min_j ‖x − c_j‖²  ≤  Σ_R Σ_{x ∈ X(R)} min_{j ∈ R} ‖x − c_j‖².
+
+The two sides are equal at the centres by which the rows were divided. Each term on the right is a
+k-means problem of its own, with one region's rows and centres, so whatever a search gains within a
+region, the whole gains at least as much. For n rows, of which the search can hold m, there are
+⌈n / (FILL · m)⌉ regions, so that each fits in memory.
+
+The first centres come from the pilot. A *round* then takes two passes:
+
+1. Route. Each chunk writes its rows, compressed and sorted by region, to a temporary file. A small
+   sample of the scores, the *probe*, places the cut for trimming and estimates the clusters' sizes.
+2. Search. Each region is a task, which reads its rows from all the files.
+
+The bound is loose at the borders, where a row cannot go to a centre on the other side. So the
+second round draws other borders. Between the two, centres move from the regions where they save
+least to those where a split gains most. A bound on the clusters' sizes may take further rounds.
 """
 
 import threading
 import warnings
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,237 +49,353 @@ from daskclust.methods.centers import search as many_centers
 from daskclust.methods.centers.balance import SLACK
 from daskclust.methods.centers.borders import regions_of
 from daskclust.methods.centers.drawing import Drawing, coding_of
-from daskclust.methods.centers.partition import Worth
+from daskclust.methods.centers.partition import Partition, Worth
 from daskclust.methods.problem import Found, Problem
 from daskclust.methods.starts.given import take_given
 
-ROUNDS, BALANCING_ROUNDS = 2, 5
-REGION_TOL = 1e-3  # at most. A sweep of rows in memory is cheap beside a pass
-PILOT_TOL = 0.02  # at least. With so few rows for each centre, smaller gains fit their noise
-FILL = 0.9  # of the search's memory, by a region's expected rows
-PROBE_ROWS = 2**17  # whose scores place the cut
-PROBE_ROWS_A_CENTER = 2048  # where their labels must also show that sizes keep a bound
-BORDER_SHARE = (
-    0.1  # of the rows. With fewer near a border, the pilot has found the clusters that there are
-)
-SPLIT_OFFSET = 1e-3  # of the way back to where a moved centre was
+# Every search has this many rounds.
+ROUNDS = 2
+# With a bound on the clusters' sizes, it goes on until the bound holds, up to this many.
+BALANCING_ROUNDS = 5
+# The largest tolerance within a region. A sweep of rows in memory is cheap beside a pass.
+REGION_TOL = 1e-3
+# The smallest tolerance on the pilot. With so few rows a centre, smaller gains fit their noise.
+PILOT_TOL = 0.02
+# A region's expected rows take this share of the search's memory.
+FILL = 0.9
+# The probe has this many rows.
+PROBE_ROWS = 2**17
+# If it must also show that the sizes keep a bound, it has at least this many for each centre.
+PROBE_ROWS_A_CENTER = 2048
+# With less than this share of its rows near a border, the pilot has found the true clusters.
+BORDER_SHARE = 0.1
+# A centre that is to split another stops short of it by this share of the way.
+SPLIT_OFFSET = 1e-3
 
-_region_lock = threading.Lock()  # in each process, so that the search's memory is taken once
+# A process searches one region at a time, so that it takes the search's memory only once.
+_region_lock = threading.Lock()
+
+_UNSEEN = Message(
+    "The rows outgrow the search's memory, and the workers share no temporary folder, so the fit "
+    "takes more passes and may end worse. Give a folder or URL that all can use as ",
+    Parameter("temp_dir"),
+    f", which for an estimator is Dask's setting {SETTING}.",
+)
 
 
 class _Routing(NamedTuple):
     """What a chunk needs to write its rows by region."""
 
     scorer: Scorer
-    regions: Array  # of each centre
-    drawing: Drawing  # of the rows that are written
+    region_of_center: Array
+    # This chooses the rows that are written, and compresses them.
+    drawing: Drawing
+    # The written rows with a higher priority than this are the probe.
     probe_level: float
+    # The path of each file begins with this one.
     prefix: Location
 
 
-class _Routed(NamedTuple):
+class _RoutedChunk(NamedTuple):
+    """A chunk's file, and the label, score and weight of each of its rows in the probe."""
+
     spill: Spill
-    probe: Array  # (3, rows): the label, the score and the weight that each stands for
+    labels: Array
+    scores: Array
+    weights: Array
+
+
+class _Routed(NamedTuple):
+    """The files of all the rows, and what the probe says of them."""
+
+    spills: list[Spill]
+    # A row that scores below this is trimmed.
+    cut: float
+    sizes: Array
 
 
 class _RegionInputs(NamedTuple):
     """What the searches of all the regions are given."""
 
+    problem: Problem
+    centers: Array
+    region_of_center: Array
     spills: list[Spill]
     storage: Location
+    drawing: Drawing
+    cut: float
+    # No cluster is to be larger than this, if there is a bound.
+    most_size: float | None
+    # The regions start anew, and the centres only say how many each region gets.
+    afresh: bool
+    # The regions say what their centres are worth, so that some can go to other regions.
+    shares_centers: bool
+
+
+class _Searched(NamedTuple):
+    """Centres and the sizes of their clusters; and their worth, if regions share centres."""
+
     centers: Array
-    regions: Array  # of each centre
-    coding: Coding
-    level: float
-    cut: float  # the score below which a row is trimmed
-    most_size: float  # of a cluster; 0 if there is no bound
-    afresh: bool  # the centres only say how many a region gets
-    shares_centers: bool  # a centre may then go to another region
-    problem: Problem
+    sizes: Array
+    worth: Worth | None = None
 
 
 def search_by_regions(data: FitData, problem: Problem) -> Found:
-    """Centres for the rows. Given ones keep their numbers, and only settle."""
-    is_given, budget, rng = problem.given is not None, problem.budget, problem.rng()
+    """Centres for the rows, the largest cluster first. Given ones keep their numbers."""
+    if not _workers_share_a_folder():
+        warnings.warn(_UNSEEN, stacklevel=1)
+        if problem.given is not None:
+            return many_centers.move_many_centers(data, problem)
+        return many_centers.search_many_centers(data, problem)
+
+    if problem.given is not None:
+        models, _ = _improved_in_rounds(data, take_given(data, problem).models, problem)
+        return Found(models)
+    models, sizes = _improved_in_rounds(data, _searched_on_pilot(data, problem), problem)
+    largest_first = np.argsort(-sizes, kind="stable")
+    return Found(models.clusters(largest_first[None]))
+
+
+def _workers_share_a_folder() -> bool:
     with closing(TempFolder(None)) as folder:
-        if not is_seen_by_all(folder.new_file("")):
-            warnings.warn(_UNSEEN, stacklevel=1)
-            return (
-                many_centers.move_many_centers if is_given else many_centers.search_many_centers
-            )(data, problem)
-    k, count = (
-        problem.setting.k,
-        int(np.ceil(budget.spilled_rows / (FILL * budget.compressed_rows))),
-    )
-    models = take_given(data, problem).models if is_given else _on_pilot(data, problem)
-    points = data.points(problem.family)
-    coding, pilot, regions = coding_of(points, problem), points.pilot, None
-    found = _scorer(points, models, problem).assign(pilot.values, gaps=True)
-    is_rough = not is_given and not _are_apart(found, problem.setting.alpha)
-    sizes = np.bincount(found.labels[0].clip(0), pilot.stands_for, k)
-    for turn in range(BALANCING_ROUNDS if problem.size_ratio else ROUNDS):
-        problem, scorer = (
-            replace(problem, seed=int(rng.integers(2**63))),
-            _scorer(points, models, problem),
-        )
-        regions = regions_of(coding.coded(models.centers[0]), sizes, count, regions, rng)
-        with closing(TempFolder(None)) as folder:
-            routing = _routing(points, problem, scorer, regions, coding, folder.new_file(""))
-            spills, cut, sizes = _spill(points, routing, problem.setting.alpha)
-            most_size = (problem.size_ratio or 0) * sizes.sum() / k
-            if turn >= ROUNDS and sizes.max() <= most_size * (1 + SLACK):
-                break
-            inputs = _RegionInputs(
-                spills=spills,
-                storage=routing.prefix,
-                centers=models.centers[0],
-                regions=regions,
-                coding=coding,
-                level=routing.drawing.level,
-                cut=cut,
-                most_size=most_size,
-                afresh=is_rough and not turn,
-                shares_centers=not (turn or is_given or most_size),
-                problem=problem,
-            )
-            centers, sizes = _search_regions(points, inputs)
-        models = replace(models, centers=centers[None])
-    return Found(models if is_given else models.clusters(np.argsort(-sizes, kind="stable")[None]))
+        return is_seen_by_all(folder.new_file(""))
 
 
-def _on_pilot(data: FitData, problem: Problem) -> ModelBatch:
+def _searched_on_pilot(data: FitData, problem: Problem) -> ModelBatch:
     """Rough centres, at the cost of no pass."""
-    n_rows, tol = (
-        min(problem.budget.compressed_rows, len(data.pilot)),
-        max(problem.budget.tol, PILOT_TOL),
+    budget = replace(
+        problem.budget,
+        compressed_rows=min(problem.budget.compressed_rows, len(data.pilot)),
+        n_shakes=0,
+        tol=max(problem.budget.tol, PILOT_TOL),
     )
-    budget = replace(problem.budget, compressed_rows=n_rows, n_shakes=0, tol=tol)
     return many_centers.search_many_centers(data, replace(problem, budget=budget)).models
 
 
-def _are_apart(found: Assignment, alpha: float) -> bool:
-    """Whether nearly every kept row of the pilot is far nearer to its centre than to any other."""
-    return bool(np.mean(found.gaps <= -found.scores) < alpha + BORDER_SHARE)
+def _improved_in_rounds(
+    data: FitData, models: ModelBatch, problem: Problem
+) -> tuple[ModelBatch, Array]:
+    """The model after all the rounds, and the sizes of its clusters."""
+    rng = problem.rng()
+    points = data.points(problem.family)
+    coding = coding_of(points, problem)
+    n_regions = ceil(problem.budget.spilled_rows / (FILL * problem.budget.compressed_rows))
+    n_rounds = BALANCING_ROUNDS if problem.size_ratio else ROUNDS
 
+    on_pilot = _scorer(points, models, problem).assign(points.pilot.values, gaps=True)
+    sizes = np.bincount(on_pilot.labels[0].clip(0), points.pilot.stands_for, problem.setting.k)
+    # Given centres only settle. Those of the pilot are replaced, unless the clusters lie apart.
+    is_free = problem.given is None
+    are_rough = is_free and not _are_apart(on_pilot, problem.setting.alpha)
 
-def _routing(
-    points: FitData,
-    problem: Problem,
-    scorer: Scorer,
-    regions: Array,
-    coding: Coding,
-    prefix: Location,
-) -> _Routing:
-    sizes = (
-        problem.budget.spilled_rows,
-        max(PROBE_ROWS, PROBE_ROWS_A_CENTER * problem.setting.k * bool(problem.size_ratio)),
-    )
-    drawing, probing = (Drawing.of(points, coding, size) for size in sizes)
-    return _Routing(scorer, regions, drawing, probing.level, prefix)
-
-
-def _spill(points: FitData, routing: _Routing, alpha: float) -> tuple[list[Spill], float, Array]:
-    """One pass: the files, the score below which rows are trimmed, and the size of each centre."""
-    callbacks.get().phase("draw")
-    routed = points.passes.reduce(_route, routing)
-    labels, scores, weights = np.concatenate([each.probe for each in routed], axis=1)
-    cut = scores[quantile_at(scores, weights, alpha)] if alpha else -np.inf
-    sizes = np.bincount(labels.astype(int), weights * (scores >= cut), len(routing.regions))
-    return [each.spill for each in routed], cut, sizes
-
-
-def _search_regions(points: FitData, inputs: _RegionInputs) -> tuple[Array, Array]:
-    """One pass over the files: all the centres, and their sizes."""
-    callbacks.get().phase("search")
-    k, centers = len(inputs.centers), inputs.centers.copy()
-    sizes, worth = np.zeros(k), Worth(np.full(k, np.inf), np.zeros(k), np.arange(k))
-    for region, (*found, own) in enumerate(
-        points.passes.reduce_spilled(_search_region, inputs, inputs.regions.max() + 1)
-    ):
-        centers[at := np.flatnonzero(inputs.regions == region)], sizes[at] = found
-        if own:
-            worth.losses[at], worth.gains[at], worth.heirs[at] = (
-                own.losses,
-                own.gains,
-                at[own.heirs],
+    regions = None
+    for round_number in range(n_rounds):
+        is_first = round_number == 0
+        problem = replace(problem, seed=int(rng.integers(2**63)))
+        regions = regions_of(coding.coded(models.centers[0]), sizes, n_regions, regions, rng)
+        with closing(TempFolder(None)) as folder:
+            routing = _routing(points, models, regions, coding, problem, folder.new_file(""))
+            routed = _route(points, routing, problem.setting.alpha)
+            if round_number >= ROUNDS and _keep_bound(routed.sizes, problem):
+                return models, routed.sizes
+            inputs = _RegionInputs(
+                problem=problem,
+                centers=models.centers[0],
+                region_of_center=regions,
+                spills=routed.spills,
+                storage=routing.prefix,
+                drawing=routing.drawing,
+                cut=routed.cut,
+                most_size=_most_size(routed.sizes, problem),
+                afresh=is_first and are_rough,
+                shares_centers=is_first and is_free and not problem.size_ratio,
             )
-    # A centre that another region needs more goes beside the one that it is to split. The next round parts them.
-    split = np.flatnonzero((twins := worth.twins()) >= 0)
-    centers[twins[split]] += (1 - SPLIT_OFFSET) * (centers[split] - centers[twins[split]])
-    sizes[split] = sizes[twins[split]] = sizes[split] / 2
-    return inputs.problem.family.constrained(centers_only(centers[None])).centers[0], sizes
+            searched = _search_regions(points, inputs)
+        models = replace(models, centers=searched.centers[None])
+        sizes = searched.sizes
+    return models, sizes
 
 
 def _scorer(points: FitData, models: ModelBatch, problem: Problem) -> Scorer:
     return Centers(problem.family.scale).scorer(models, points.pilot.values.dtype)
 
 
-def _route(chunk: Chunk, routing: _Routing) -> list[_Routed]:
-    at, weights, priorities = routing.drawing.choose(chunk)
-    if not len(at):
+def _are_apart(assignment: Assignment, alpha: float) -> bool:
+    """Whether nearly every kept row is far nearer to its centre than to any other."""
+    losses = -assignment.scores
+    is_near_border = assignment.gaps <= losses
+    return bool(np.mean(is_near_border) < alpha + BORDER_SHARE)
+
+
+def _most_size(sizes: Array, problem: Problem) -> float | None:
+    if not problem.size_ratio:
+        return None
+    return problem.size_ratio * sizes.sum() / problem.setting.k
+
+
+def _keep_bound(sizes: Array, problem: Problem) -> bool:
+    most_size = _most_size(sizes, problem)
+    return most_size is None or sizes.max() <= most_size * (1 + SLACK)
+
+
+def _routing(
+    points: FitData,
+    models: ModelBatch,
+    regions: Array,
+    coding: Coding,
+    problem: Problem,
+    prefix: Location,
+) -> _Routing:
+    probe_rows = PROBE_ROWS
+    if problem.size_ratio:
+        probe_rows = max(probe_rows, PROBE_ROWS_A_CENTER * problem.setting.k)
+    return _Routing(
+        scorer=_scorer(points, models, problem),
+        region_of_center=regions,
+        drawing=Drawing.of(points, coding, problem.budget.spilled_rows),
+        probe_level=Drawing.of(points, coding, probe_rows).level,
+        prefix=prefix,
+    )
+
+
+def _route(points: FitData, routing: _Routing, alpha: float) -> _Routed:
+    """The first pass of a round, which writes the files."""
+    callbacks.get().phase("draw")
+    chunks: list[_RoutedChunk] = points.passes.reduce(_route_chunk, routing)
+    labels = np.concatenate([chunk.labels for chunk in chunks])
+    scores = np.concatenate([chunk.scores for chunk in chunks], dtype=float)
+    weights = np.concatenate([chunk.weights for chunk in chunks])
+    cut = scores[quantile_at(scores, weights, alpha)] if alpha else -np.inf
+    kept = scores >= cut
+    sizes = np.bincount(labels[kept], weights[kept], len(routing.region_of_center))
+    return _Routed([chunk.spill for chunk in chunks], cut, sizes)
+
+
+def _route_chunk(chunk: Chunk, routing: _Routing) -> list[_RoutedChunk]:
+    drawing = routing.drawing
+    drawn, weights, priorities = drawing.choose(chunk)
+    if len(drawn) == 0:
         return []
-    found = routing.scorer.assign(chunk.values if len(at) == len(chunk) else chunk.values[at])
-    labels, scores = found.labels[0], found.scores[0]
-    order = np.argsort(regions := routing.regions[labels], kind="stable")
-    edges = np.searchsorted(regions[order], np.arange(routing.regions.max() + 2))
+    values = chunk.values if len(drawn) == len(chunk) else chunk.values[drawn]
+    assignment = routing.scorer.assign(values)
+    labels = assignment.labels[0]
+    scores = assignment.scores[0]
+
+    regions = routing.region_of_center[labels]
+    n_regions = routing.region_of_center.max() + 1
+    order = np.argsort(regions, kind="stable")
+    edges = np.searchsorted(regions[order], np.arange(n_regions + 1))
     rows = CompressedRows.of(
-        at[order], chunk.values, weights, priorities, routing.drawing.coding, routing.drawing.level
+        drawn[order], chunk.values, weights, priorities, drawing.coding, drawing.level
     )
-    spill = Spill.write(
-        routing.prefix.at(f"{routing.prefix.path}-{chunk.row_numbers[0]}"),
-        rows,
-        scores[order],
-        edges,
-    )
-    probe = np.array(
-        [labels, scores, np.maximum(weights[at], max(routing.drawing.level, routing.probe_level))]
-    )
-    return [_Routed(spill, probe[:, priorities[at] > routing.probe_level])]
+    file = routing.prefix.at(f"{routing.prefix.path}-{chunk.row_numbers[0]}")
+    spill = Spill.write(file, rows, scores[order], edges)
+
+    in_probe = priorities[drawn] > routing.probe_level
+    # A drawn row stands for the weight of the level, unless its own is more.
+    stands_for = np.maximum(weights[drawn], max(drawing.level, routing.probe_level))
+    return [_RoutedChunk(spill, labels[in_probe], scores[in_probe], stands_for[in_probe])]
 
 
-def _search_region(inputs: _RegionInputs, region: int) -> list[tuple[Array, Array, Worth | None]]:
-    """The region's centres, their sizes and, if regions share centres, their worth."""
-    given, problem = inputs.centers[inputs.regions == region], inputs.problem
+def _search_regions(points: FitData, inputs: _RegionInputs) -> _Searched:
+    """The second pass of a round, which reads the files."""
+    callbacks.get().phase("search")
+    n_regions = inputs.region_of_center.max() + 1
+    results: list[_Searched] = points.passes.reduce_spilled(_search_region, inputs, n_regions)
+
+    k = len(inputs.centers)
+    centers = inputs.centers.copy()
+    sizes = np.zeros(k)
+    # A centre that was not appraised is neither removed nor split.
+    worth = Worth(losses=np.full(k, np.inf), gains=np.zeros(k), heirs=np.arange(k))
+    for region, result in enumerate(results):
+        members = np.flatnonzero(inputs.region_of_center == region)
+        centers[members] = result.centers
+        sizes[members] = result.sizes
+        if result.worth is not None:
+            worth.losses[members] = result.worth.losses
+            worth.gains[members] = result.worth.gains
+            worth.heirs[members] = members[result.worth.heirs]
+    _move_between_regions(centers, sizes, worth)
+    constrained = inputs.problem.family.constrained(centers_only(centers[None]))
+    return _Searched(constrained.centers[0], sizes)
+
+
+def _move_between_regions(centers: Array, sizes: Array, worth: Worth) -> None:
+    """Put each centre that is cheap to lose beside one to split. The next round parts the two."""
+    twins = worth.twins()
+    to_split = np.flatnonzero(twins >= 0)
+    to_move = twins[to_split]
+    centers[to_move] += (1 - SPLIT_OFFSET) * (centers[to_split] - centers[to_move])
+    halves = sizes[to_split] / 2
+    sizes[to_split] = halves
+    sizes[to_move] = halves
+
+
+def _search_region(inputs: _RegionInputs, region: int) -> list[_Searched]:
+    """One task. The result is in a list, so that the sum over the regions is the list of them."""
     with _region_lock, as_task(), one_blas_thread():
-        parts, heads = read_group(inputs.storage, inputs.spills, region, inputs.level)
-        weights, kept = np.maximum(heads["weight"], inputs.level), heads["score"] >= inputs.cut
-        k, size = len(given), weights @ kept
-        unchanged: list[Any] = [(given, np.full(k, size / max(k, 1)), None)]
-        if not 0 < k < np.count_nonzero(kept):
-            return unchanged
-        problem = replace(
-            problem,
-            settings=(replace(problem.setting, k=k, alpha=float(weights @ ~kept / weights.sum())),),
-            budget=replace(
-                problem.budget,
-                tol=min(problem.budget.tol, REGION_TOL),
-                n_shakes=max(problem.budget.n_shakes, 1),
-            ),
-            seed=problem.seed + region,
-            # A region that has too few centres to keep the bound must leave that to a round with other borders.
-            size_ratio=inputs.most_size
-            and max(inputs.most_size / (1 + SLACK) * k / size, 1 + SLACK),
-        )
-        sample = CompressedRows.join(parts, 2 * problem.budget.compressed_rows)
-        if not (partition := inputs.afresh and many_centers.searched(sample, problem)):
-            partition = many_centers.placed(sample, inputs.coding.coded(given), problem)
-            if not partition.is_resolved():
-                return unchanged
-            if problem.given is None:
-                many_centers.rearrange(partition, problem.budget)
-        centers, sizes = (
-            many_centers.finished(partition, inputs.coding, problem).centers[0],
-            partition.sizes(),
-        )
-        if not inputs.shares_centers:
-            return [(centers, sizes, None)]
-        partition.sweep()
-        return [(centers, sizes, partition.appraise(k)[0])]
+        return [_searched_region(inputs, region)]
 
 
-_UNSEEN = Message(
-    "The rows outgrow the search's memory, and the workers share no temporary folder, so the fit takes more passes "
-    "and may end worse. Give a folder or URL that all can use as ",
-    Parameter("temp_dir"),
-    f", which for an estimator is Dask's setting {SETTING}.",
-)
+def _searched_region(inputs: _RegionInputs, region: int) -> _Searched:
+    centers = inputs.centers[inputs.region_of_center == region]
+    k = len(centers)
+    parts, heads = read_group(inputs.storage, inputs.spills, region, inputs.drawing.level)
+    weights = np.maximum(heads["weight"], inputs.drawing.level)
+    kept = heads["score"] >= inputs.cut
+    kept_weight = weights @ kept
+    unchanged = _Searched(centers, np.full(k, kept_weight / max(k, 1)))
+    if k == 0 or np.count_nonzero(kept) <= k:
+        return unchanged
+
+    alpha = float(weights @ ~kept / weights.sum())
+    problem = _region_problem(inputs, region, k, alpha, kept_weight)
+    # A region may turn out larger than expected. Beyond twice the budget, its rows are thinned.
+    sample = CompressedRows.join(parts, 2 * problem.budget.compressed_rows)
+    partition = many_centers.searched(sample, problem) if inputs.afresh else None
+    if partition is None:
+        partition = _from_centers(sample, inputs.drawing.coding.coded(centers), problem)
+    if partition is None:
+        return unchanged
+
+    models = many_centers.finished(partition, inputs.drawing.coding, problem)
+    searched = _Searched(models.centers[0], partition.sizes())
+    if not inputs.shares_centers:
+        return searched
+    partition.sweep()
+    return searched._replace(worth=partition.appraise(k)[0])
+
+
+def _region_problem(
+    inputs: _RegionInputs, region: int, k: int, alpha: float, kept_weight: float
+) -> Problem:
+    """The problem for one region, which has k centres and trims the share alpha of its rows."""
+    problem = inputs.problem
+    budget = replace(
+        problem.budget,
+        tol=min(problem.budget.tol, REGION_TOL),
+        n_shakes=max(problem.budget.n_shakes, 1),
+    )
+    size_ratio = None
+    if inputs.most_size is not None:
+        size_ratio = inputs.most_size / (1 + SLACK) * k / kept_weight
+        # A region with too few centres to keep the bound leaves that to a round with other borders.
+        size_ratio = max(size_ratio, 1 + SLACK)
+    return replace(
+        problem,
+        settings=(replace(problem.setting, k=k, alpha=alpha),),
+        budget=budget,
+        seed=problem.seed + region,
+        size_ratio=size_ratio,
+    )
+
+
+def _from_centers(sample: CompressedRows, centers: Array, problem: Problem) -> Partition | None:
+    """The rows among the coded `centers`, or None if their codes are too coarse."""
+    partition = many_centers.placed(sample, centers, problem)
+    if not partition.is_resolved():
+        return None
+    if problem.given is None:
+        many_centers.rearrange(partition, problem.budget)
+    return partition
