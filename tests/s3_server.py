@@ -1,4 +1,4 @@
-"""A real S3-compatible server for tests: `rclone serve s3` over a temporary folder, with dummy keys."""
+"""A real S3-compatible server for tests: `rclone serve s3` on a temporary folder."""
 
 import os
 import re
@@ -21,7 +21,10 @@ SECRET = "dummy-secret-not-for-logs"
 
 @dataclass(frozen=True)
 class S3Server:
-    """A running server with one empty bucket, at `url`. Write to it through S3: it caches its listings."""
+    """A running server with dummy keys and one empty bucket, at `url`.
+
+    Write to it only through S3, because it caches its listings.
+    """
 
     endpoint: str
     key: str = KEY
@@ -30,12 +33,12 @@ class S3Server:
 
     @property
     def storage_options(self):
-        """For fsspec, and so for `daskclust.read`."""
+        """The settings that send fsspec, and so `daskclust.read`, to this server."""
         return {"endpoint_url": self.endpoint, "key": self.key, "secret": self.secret}
 
     @property
     def environment(self):
-        """Variables that send a process to this server, and to no other source of settings or keys."""
+        """The variables that send a process to this server, and to no other source of keys."""
         return {
             "AWS_ENDPOINT_URL": self.endpoint,
             "AWS_ACCESS_KEY_ID": self.key,
@@ -63,25 +66,13 @@ def s3_server(host="127.0.0.1", *, prefix=()):
 
     `prefix` goes before the server's command, for example ``["ip", "netns", "exec", "storage"]``.
     """
-    search = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
-    rclone = shutil.which("rclone", path=search)
-    if rclone is None:
-        give_up = pytest.fail if os.environ.get("DASKCLUST_TEST_EVERYTHING") else pytest.skip
-        give_up("the S3 tests need rclone 1.65 or later on PATH")
+    rclone = _find_rclone()
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        root, log = Path(folder, "buckets"), Path(folder, "log")
+        root = Path(folder, "buckets")
+        log = Path(folder, "log")
         (root / BUCKET).mkdir(parents=True)
-        command = [
-            *prefix,
-            rclone,
-            "serve",
-            "s3",
-            root,
-            "--addr",
-            f"{host}:0",
-            "--auth-key",
-            f"{KEY},{SECRET}",
-        ]
+        command = [*prefix, rclone, "serve", "s3", root]
+        command += ["--addr", f"{host}:0", "--auth-key", f"{KEY},{SECRET}"]
         command += ["--config", os.devnull, "--cache-dir", folder]
         with log.open("w") as output:
             process = subprocess.Popen(
@@ -95,11 +86,21 @@ def s3_server(host="127.0.0.1", *, prefix=()):
         finally:
             process.kill()
             process.wait()
-            # A client reads the environment once, and fsspec would hand it to the tests of the next server.
+            # A client reads the environment once, and fsspec would reuse it for the next server.
             fsspec.get_filesystem_class("s3").clear_instance_cache()
 
 
+def _find_rclone():
+    search = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
+    rclone = shutil.which("rclone", path=search)
+    if rclone is None:
+        give_up = pytest.fail if os.environ.get("DASKCLUST_TEST_EVERYTHING") else pytest.skip
+        give_up("the S3 tests need rclone 1.65 or later on PATH")
+    return rclone
+
+
 def _endpoint(process, log):
+    """Wait for the server to write its address in its log, and return that."""
     deadline = time.monotonic() + 60
     while process.poll() is None and time.monotonic() < deadline:
         if started := re.search(r"(http://\S+:\d+)/", log.read_text()):

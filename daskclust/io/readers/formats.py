@@ -1,115 +1,167 @@
-"""Tell a file's format by its first bytes. Only what is plainly text is ever parsed as text."""
+"""The table of file formats: how each is recognised, and which function reads it.
 
-import io
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count, takewhile
-from typing import IO
+To add a format:
 
-from daskclust.common.messages import Message, Parameter
+1. Write its reader, a function ``(inputs: InputFiles, options: Options) -> OpenedInput``. It
+   refuses the options that it does not use with `Options.allow_only`.
+
+   - For a table, describe each file as a `Stream` of Arrow batches and call `open_streams`, which
+     chooses the columns and cuts the chunks. `arrow/ipc.py` is the shortest example.
+   - For an array, subclass `StoredArray` and call `open_arrays`, as `arrays/npy.py` does.
+
+2. Add a row to `FORMATS`. If `finding/recognising.py` has advice for such files, delete it.
+3. If it needs another package, import that with `needs`, and add an extra to `pyproject.toml`.
+"""
+
+import pkgutil
+from dataclasses import dataclass
+
 from daskclust.io.locations import Location
-from daskclust.io.readers.options import Options, refusal
+from daskclust.io.readers.opened import OpenedInput
+from daskclust.io.readers.options import Options
+from daskclust.io.temp_folder import TempFolder
 
-_SUFFIXES = {
-    "parquet": (".parquet", ".parq", ".pq"),
-    "text": (".csv", ".tsv", ".tab"),
-    "npy": (".npy",),
-    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".h5ad"),
-    "json": (".jsonl", ".ndjson"),
-    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-    "tiff": (".tif", ".tiff"),
-    "fcs": (".fcs", ".lmd"),
-}
-BY_SUFFIX = {suffix: format_ for format_, suffixes in _SUFFIXES.items() for suffix in suffixes}
-READABLE = "Parquet, CSV, JSON Lines, Arrow, Delta, NPY, Zarr, HDF5, NetCDF, GeoTIFF, h5ad and FCS"
 
-_HEAD_BYTES = 4096
-_HDF5 = b"\x89HDF"
-_SIGNATURES = {
-    rb"PAR1[\x00-\x1f]": "parquet",
-    rb"\x93NUMPY": "npy",
-    _HDF5: "hdf5",
-    rb"CDF[\x01\x02]": "netcdf3",
-    rb"ARROW1\x00|\xff\xff\xff\xff..\x00\x00": "arrow",
-    rb"II[*+]\x00|MM\x00[*+]": "tiff",
-    rb"FCS\d\.\d  ": "fcs",
-}
-_REFUSED = {
-    rb"PK\x03\x04": "a workbook or a zip archive: save the sheet as CSV, or unpack the archive",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook: save the sheet as CSV",
-    rb"FEA1\x00": "Feather of version 1: save it again with pyarrow.feather, whose default is version 2",
-    rb"CDF\x05": "a CDF-5 file: convert it to NetCDF-4",
-    rb"MATLAB 5\.0": "a MATLAB file of an older kind: save it with -v7.3",
-    rb"\x1f\x8b": "compressed with gzip: unpack it, or end its name in .gz",
-    rb"SQLite format|.{8}DUCK[^ -~]": "a database: query it with DuckDB and fit the relation, or export Parquet",
-    rb"ORC[\x00-\x1f]|Obj\x01": "an ORC or Avro file: convert it to Parquet",
-    rb"\x80[\x02-\x05]": "a pickle, which could run code and is never loaded: save the data as Parquet or NPY",
-}
-_REFUSED_TEXT = {
-    r"\[\s*([\[{]|$)|\[[^\]\n]*,[^\n]*\],?\s*(\n\s*\[|$)": "a JSON array: save it as JSON Lines, one object a line",
-    r"(?i)<(\?xml|!doctype|html)": "a web page or XML, not a table",
-    r"%%MatrixMarket": "a Matrix Market file: load it with scipy.io.mmread, and fit that",
-    r"(?i)(%.*\n|\s)*+@relation": "an ARFF file: convert it to CSV or Parquet",
-}
-# Tabs, line ends, and the escapes of a coloured log are the only control characters that text files hold.
-_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
-_ENCODINGS = Message(
-    Parameter("encoding", "cp1252"),
-    " for Excel's CSV, ",
-    Parameter("encoding", "utf-16"),
-    " for its Unicode text.",
+@dataclass(frozen=True)
+class Format:
+    """One way in which data is stored.
+
+    Attributes
+    ----------
+    name : str
+        What `OpenedInput.format` calls it.
+    titles : tuple of str
+        What messages call it.
+    reader : str
+        Its reader, as "module:function". A reader is imported only when it is needed, because
+        together their libraries take seconds to load.
+    suffixes : tuple of str
+        The extensions by which its files are picked from a folder.
+    signature : bytes or None
+        A pattern for the first bytes of its files. It outweighs the extension.
+    folder_entries : tuple of str
+        If the data is a whole folder, the names of which one lies at the top of it.
+    """
+
+    name: str
+    titles: tuple[str, ...]
+    reader: str
+    suffixes: tuple[str, ...] = ()
+    signature: bytes | None = None
+    folder_entries: tuple[str, ...] = ()
+
+
+FORMATS = (
+    Format(
+        name="parquet",
+        titles=("Parquet",),
+        reader="daskclust.io.readers.arrow.parquet:open_parquet",
+        suffixes=(".parquet", ".parq", ".pq"),
+        signature=rb"PAR1[\x00-\x1f]",
+    ),
+    Format(
+        name="text",
+        titles=("CSV",),
+        reader="daskclust.io.readers.text.delimited:open_text",
+        suffixes=(".csv", ".tsv", ".tab"),
+    ),
+    Format(
+        name="json",
+        titles=("JSON Lines",),
+        reader="daskclust.io.readers.text.json_lines:open_json",
+        suffixes=(".jsonl", ".ndjson"),
+    ),
+    Format(
+        name="arrow",
+        titles=("Arrow",),
+        reader="daskclust.io.readers.arrow.ipc:open_arrow",
+        suffixes=(".arrow", ".arrows", ".feather", ".ipc"),
+        signature=rb"ARROW1\x00|\xff\xff\xff\xff..\x00\x00",
+    ),
+    Format(
+        name="delta",
+        titles=("Delta",),
+        reader="daskclust.io.readers.arrow.delta:open_delta",
+        folder_entries=("_delta_log",),
+    ),
+    Format(
+        name="npy",
+        titles=("NPY",),
+        reader="daskclust.io.readers.arrays.npy:open_npy",
+        suffixes=(".npy",),
+        signature=rb"\x93NUMPY",
+    ),
+    Format(
+        name="zarr",
+        titles=("Zarr",),
+        reader="daskclust.io.readers.arrays.containers:open_containers",
+        folder_entries=("zarr.json", ".zarray", ".zgroup"),
+    ),
+    # NetCDF-4 and h5ad files are HDF5 files. The reader tells them apart by what they hold.
+    Format(
+        name="hdf5",
+        titles=("HDF5", "h5ad"),
+        reader="daskclust.io.readers.arrays.containers:open_containers",
+        suffixes=(".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".h5ad"),
+        signature=rb"\x89HDF",
+    ),
+    Format(
+        name="netcdf3",
+        titles=("NetCDF",),
+        reader="daskclust.io.readers.rasters.netcdf:open_classic_netcdf",
+        signature=rb"CDF[\x01\x02]",
+    ),
+    Format(
+        name="tiff",
+        titles=("GeoTIFF",),
+        reader="daskclust.io.readers.rasters.geotiff:open_geotiff",
+        suffixes=(".tif", ".tiff"),
+        signature=rb"II[*+]\x00|MM\x00[*+]",
+    ),
+    Format(
+        name="fcs",
+        titles=("FCS",),
+        reader="daskclust.io.readers.cytometry.fcs:open_fcs",
+        suffixes=(".fcs", ".lmd"),
+        signature=rb"FCS\d\.\d  ",
+    ),
 )
 
-
-def format_of(file: Location, codec: str) -> str:
-    """The name of the file's format, or an error that says what the file is."""
-    with file.unpacked() as stream:
-        head = stream.read(_HEAD_BYTES)
-        for signature, format_ in _SIGNATURES.items():
-            if re.match(signature, head, re.DOTALL):
-                if file.compression:
-                    raise ValueError(
-                        f"{file}: only text is read in compressed form. Unpack this file."
-                    )
-                return format_
-        text = head.decode(codec, errors="replace")
-        # A stray control character in a cell leaves a file text.
-        is_text = len(_CONTROLS.findall(text)) <= max(1, len(text) // 200)
-        if not (is_text or file.compression) and _has_user_block(stream):
-            return "hdf5"
-    found = [what for signature, what in _REFUSED.items() if re.match(signature, head, re.DOTALL)]
-    found += [what for pattern, what in _REFUSED_TEXT.items() if re.match(pattern, text.lstrip())]
-    if found:
-        raise ValueError(f"{file}: this is {found[0]}.")
-    if re.match(r"""\s*\{\s*["'}]""", text):
-        return "json"
-    named = BY_SUFFIX.get(file.suffix, "text")
-    if not is_text and named == "text":
-        problem = f"{file}: this is neither text nor another format that is read: {READABLE}."
-        raise refusal(f"{problem} If it is text after all, state its encoding: ", _ENCODINGS)
-    return named  # a damaged file gets its own reader's error
+# The rest of the package passes formats around by their names.
+BY_NAME = {format_.name: format_ for format_ in FORMATS}
+# This maps an extension to the name of its format.
+NAME_BY_SUFFIX = {suffix: format_.name for format_ in FORMATS for suffix in format_.suffixes}
 
 
-@contextmanager
-def open_as_text(file: Location, options: Options, errors: str = "strict") -> Iterator[IO[str]]:
-    """Open a file as text in the stated encoding."""
-    with file.unpacked() as stream:
-        try:
-            yield io.TextIOWrapper(stream, options.codec, errors)
-        except UnicodeError:
-            raise undecodable(file, options) from None
+@dataclass(frozen=True)
+class InputFiles:
+    """What a reader is given to open.
+
+    Attributes
+    ----------
+    format : str
+        The name of the files' one format.
+    files : list of Location
+        The files or stores, in reading order. There is at least one.
+    temp : TempFolder
+        Where any copy of them goes.
+    is_one_path : bool
+        Whether the user named one file or folder, and not a pattern or a list.
+    """
+
+    format: str
+    files: list[Location]
+    temp: TempFolder
+    is_one_path: bool
 
 
-def undecodable(file: Location, options: Options) -> ValueError:
-    """The error for bytes that are not text in the stated encoding."""
-    return refusal(
-        f"{file}: this is not {options.encoding or 'UTF-8'} text. State its encoding: ", _ENCODINGS
-    )
+def open_files(inputs: InputFiles, options: Options) -> OpenedInput:
+    """Open files with the reader of their format."""
+    reader = pkgutil.resolve_name(BY_NAME[inputs.format].reader)
+    return reader(inputs, options)
 
 
-def _has_user_block(stream: IO[bytes]) -> bool:
-    """Whether HDF5 data follows a block of other bytes, as in MATLAB's files. It starts at a power of two."""
-    size = stream.seek(0, 2)
-    offsets = takewhile(lambda offset: offset < size, (512 << i for i in count()))
-    return any(stream.seek(offset) and stream.read(len(_HDF5)) == _HDF5 for offset in offsets)
+def readable_formats() -> str:
+    """List the formats for a message."""
+    *others, last = [title for format_ in FORMATS for title in format_.titles]
+    return f"{', '.join(others)} and {last}"

@@ -1,8 +1,8 @@
-"""The columns of a pandas or Dask DataFrame that hold numbers in another form: as vectors, or as decimals."""
+"""Read the columns of a pandas or Dask DataFrame that hold numbers as vectors or as decimals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,55 +11,100 @@ import pyarrow as pa
 from daskclust.io.readers import sizes, vectors
 
 
-def inspect(frame: Any, names: Sequence[Any]) -> tuple[dict[Any, int], dict[Any, np.dtype]]:
-    """Of the columns `names`, the widths of those that hold vectors, and the dtypes of all that hold numbers."""
-    names = [name for name in names if _may_hold_numbers(frame.dtypes[name])]
-    if not names:
-        return {}, {}
-    parts = frame[names].partitions if hasattr(type(frame), "divisions") else [frame[names]]
-    widths, dtypes, unseen = {}, {}, list(names)
-    for part in parts:
-        part = part.compute() if hasattr(type(part), "divisions") else part
-        for name in [name for name in unseen if part[name].notna().any()]:
-            unseen.remove(name)
-            try:
-                cells = pa.array(part[name].dropna().iloc[: sizes.FIRST_ROWS])
-            except (pa.ArrowException, ValueError, TypeError):  # objects of other kinds
-                continue
-            element = vectors.element_type(cells.type)
-            if element is not None and (width := vectors.width(cells)):
-                widths[name], dtypes[name] = width, np.dtype(element.to_pandas_dtype())
-            elif pa.types.is_decimal(cells.type):
-                dtypes[name] = np.dtype(float)
-        if not unseen:
-            break
-    return widths, dtypes
+class ObjectNumbers(NamedTuple):
+    """The widths of the columns that hold vectors, and the dtypes of all that hold numbers."""
+
+    widths: dict[Any, int]
+    dtypes: dict[Any, np.dtype]
 
 
-def _may_hold_numbers(dtype: Any) -> bool:
-    if (type_ := getattr(dtype, "pyarrow_dtype", None)) is None:
+def inspect(frame: Any, names: Sequence[Any]) -> ObjectNumbers:
+    """Find the vectors and the decimals among some columns of a pandas or Dask DataFrame."""
+    widths = {}
+    dtypes = {}
+    candidates = [name for name in names if _may_hold_numbers(frame.dtypes[name])]
+    for name, first_cells in _first_cells(frame, candidates):
+        try:
+            cells = pa.array(first_cells)
+        except (pa.ArrowException, ValueError, TypeError):
+            # The cells are objects of other kinds.
+            continue
+        if pa.types.is_decimal(cells.type):
+            dtypes[name] = np.dtype(float)
+            continue
+        element = vectors.element_type(cells.type)
+        if element is None:
+            continue
+        width = vectors.common_width(cells)
+        if width:
+            widths[name] = width
+            dtypes[name] = np.dtype(element.to_pandas_dtype())
+    return ObjectNumbers(widths, dtypes)
+
+
+def _may_hold_numbers(dtype: object) -> bool:
+    arrow_type = getattr(dtype, "pyarrow_dtype", None)
+    if arrow_type is None:
         return dtype == np.dtype(object)
-    return pa.types.is_decimal(type_) or vectors.element_type(type_) is not None
+    return pa.types.is_decimal(arrow_type) or vectors.element_type(arrow_type) is not None
+
+
+def _first_cells(frame: Any, names: list[Any]) -> Iterator[tuple[Any, pd.Series]]:
+    """Yield each column's first cells that are not missing, from as few partitions as possible."""
+    if not names:
+        return
+    unseen = list(names)
+    for partition in _partitions(frame[names]):
+        for name in list(unseen):
+            if partition[name].notna().any():
+                unseen.remove(name)
+                yield name, partition[name].dropna().iloc[: sizes.FIRST_ROWS]
+        if not unseen:
+            return
+
+
+def _partitions(frame: Any) -> Iterator[pd.DataFrame]:
+    if hasattr(type(frame), "divisions"):
+        for partition in frame.partitions:
+            yield partition.compute()
+    else:
+        yield frame
 
 
 @dataclass(frozen=True)
 class FrameToNumbers:
-    """Makes an array of some columns of a pandas DataFrame, with each vector's numbers in its place."""
+    """Makes an array of some columns of a pandas DataFrame, with a vector's parts in its place.
+
+    Attributes
+    ----------
+    columns : sequence
+        The columns to convert.
+    widths : mapping
+        The widths of those that hold vectors.
+    dtype : numpy.dtype
+        The array's type.
+    positions : sequence of int or None
+        The columns of the array to return. With None, all are returned.
+    """
 
     columns: Sequence[Any]
     widths: Mapping[Any, int]
     dtype: np.dtype
-    positions: Sequence[int] | None = None  # of the wanted numbers among those, unless they are all
+    positions: Sequence[int] | None = None
 
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
         if not self.widths:
-            parts = [frame[list(self.columns)].to_numpy(self.dtype, na_value=np.nan)]
+            values = frame[list(self.columns)].to_numpy(self.dtype, na_value=np.nan)
+        elif len(self.columns) == 1:
+            values = self._as_matrix(frame, self.columns[0])
         else:
-            parts = [
-                vectors.matrix(name, pa.array(frame[name]), self.widths[name])
-                if name in self.widths
-                else frame[name].to_numpy(self.dtype, na_value=np.nan)[:, None]
-                for name in self.columns
-            ]
-        values = np.concatenate(parts, axis=1, dtype=self.dtype) if parts[1:] else parts[0]
-        return values if self.positions is None else values[:, self.positions]
+            matrices = [self._as_matrix(frame, name) for name in self.columns]
+            values = np.concatenate(matrices, axis=1, dtype=self.dtype)
+        if self.positions is None:
+            return values
+        return values[:, self.positions]
+
+    def _as_matrix(self, frame: pd.DataFrame, name: Any) -> np.ndarray:
+        if name in self.widths:
+            return vectors.as_matrix(name, pa.array(frame[name]), self.widths[name])
+        return frame[name].to_numpy(self.dtype, na_value=np.nan)[:, None]

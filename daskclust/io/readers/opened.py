@@ -1,25 +1,12 @@
-"""What a reader found, and how that travels with the lazy data to the estimators."""
+"""What a reader found, and how that reaches the estimators with the lazy data."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from daskclust.common.messages import Message, Parameter
-from daskclust.io.readers.options import listing
+from daskclust.io.readers import dask_private
 
-# Columns that are left out for these reasons hold numbers, and so may have been meant as features.
-_DOUBTFUL = (
-    "numbers as text",
-    "lists as text",
-    "mostly text",
-    "nested",
-    "key",
-    "row counter",
-    "timestamp",
-    "other dimensions",
-)
-_MARK = "_daskclust_opened"
-# The entry in a pandas frame's `attrs` that holds `reading`. It outlasts `compute`, and most steps after that.
+# This entry in a pandas frame's `attrs` holds `OpenedInput.reading`. Unlike the whole description,
+# it outlasts `compute`, and most steps after that.
 READING = "daskclust"
 
 
@@ -34,12 +21,13 @@ class OpenedInput:
     with_keys : same type as `data`
         The same rows in the same chunks, with the `keep` columns too.
     kind : {"table", "vectors", "raster"}
-        Whether the features are columns with units of their own, the coordinates of vectors, or bands.
+        Whether the features are columns with units of their own, the coordinates of vectors, or
+        bands.
     columns : list of str or None
         The features' names, if they have any.
     left_out : dict
-        For each column that is neither a feature nor kept, the reason: "text", "key", "index" and so on.
-        Empty when the columns were named.
+        For each column that is neither a feature nor kept, the reason: "text", "key", "index" and
+        so on. It is empty when the columns were named.
     array : str or None
         The name of the array that was read, in a file that can hold several.
     feature_dim : str, list of str or None
@@ -49,6 +37,7 @@ class OpenedInput:
     has_index : bool
         Whether a DataFrame's index is something other than its rows' positions.
     n_rows : int
+        The number of rows, or of a raster's pixels.
     lengths : list of int or None
         The rows in each partition of a DataFrame.
     paths : list of str
@@ -58,8 +47,9 @@ class OpenedInput:
     n_blank_rows : int
         How many rows of text held only separators. They are skipped, and labelled -2.
     reading : dict
-        The choices that changed the values, and that a model must repeat on new data. For FCS files that is
-        "compensate": True if a spillover matrix was applied, and False if the raw values were asked for.
+        The choices that changed the values, and that a model must repeat on new data. For FCS
+        files that is "compensate": True if a spillover matrix was applied, and False if the raw
+        values were asked for.
     samples : list of str
         The name in the index of each FCS file, whether or not it has events.
     categories : list of str
@@ -94,52 +84,30 @@ class OpenedInput:
     named: bool = False
 
 
-def mark(opened: OpenedInput) -> None:
-    """Attach what was found to the lazy data, for `description_of`."""
-    # With no reference to the data, the description keeps no temporary copy alive. URLs may hold credentials.
+def attach_description(opened: OpenedInput) -> None:
+    """Attach what was found to the lazy data, where `description_of` finds it."""
+    # A reference to the data would keep its temporary copy alive, and URLs may hold credentials.
     description = replace(opened, data=None, with_keys=None, paths=[], inputs=[])
-    for data in (opened.data, opened.with_keys):
-        if hasattr(data, "coords"):
-            data.encoding[_MARK] = description
-        else:
-            vars(getattr(data, "expr", data))[_MARK] = description
-        if hasattr(
-            type(data), "divisions"
-        ):  # `persist` makes a new expression, but keeps this empty frame
-            vars(data._meta)[_MARK] = description
+    dask_private.attach(description, opened.data)
+    dask_private.attach(description, opened.with_keys)
 
 
-def description_of(X: Any) -> OpenedInput | None:
-    """What the reader found in the input from which `X` comes. A DataFrame may have been changed since."""
-    if hasattr(type(X), "coords"):
-        return X.encoding.get(_MARK)
-    is_frame = hasattr(type(X), "divisions")
-    holders = (
-        (each for node in X.expr.walk() for each in (node, vars(node).get("_meta"), *node.operands))
-        if is_frame
-        else [X]
-    )
-    marked = (getattr(holder, "__dict__", {}).get(_MARK) for holder in holders)
-    if found := next(filter(None, marked), None):
-        return found
-    attrs = getattr(X._meta if is_frame else X, "attrs", {}) if hasattr(type(X), "iloc") else {}
-    return OpenedInput(None, None, "table", reading=attrs[READING]) if READING in attrs else None
+def description_of(X: object) -> OpenedInput | None:
+    """Return what a reader found in the input from which `X` comes, if it comes from a reader.
+
+    A DataFrame may have lost rows or columns since then.
+    """
+    description = dask_private.attached_to(X)
+    if description is not None:
+        return description
+    attrs = dask_private.pandas_attrs(X)
+    if READING in attrs:
+        return OpenedInput(data=None, with_keys=None, kind="table", reading=attrs[READING])
+    return None
 
 
 def anndata_matrix(array: str | None) -> str | None:
-    """An array's name, if it is that of an AnnData's matrix other than X. A layer has the same columns as X."""
-    return array if str(array).startswith(("layers/", "obsm/", "raw/")) else None
-
-
-def warn_of_doubtful_columns(opened: OpenedInput, stacklevel: int) -> None:
-    """Warn of the columns that were left out although they hold numbers."""
-    if doubtful := {name: why for name, why in opened.left_out.items() if why in _DOUBTFUL}:
-        reasons = ", ".join(dict.fromkeys(doubtful.values()))
-        message = Message(
-            f"Left out of the features: {listing(doubtful)} ({reasons}). To use one, name the features in read's ",
-            Parameter("columns"),
-            ". To leave it out with no warning, name it in ",
-            Parameter("exclude"),
-            ".",
-        )
-        warnings.warn(message, stacklevel=stacklevel + 1)
+    """Return an array's name if it is one of an AnnData's matrices other than X, or else None."""
+    if array is not None and array.startswith(("layers/", "obsm/", "raw/")):
+        return array
+    return None

@@ -1,32 +1,42 @@
 """The public way in: find the inputs, and hand them to the reader of their format."""
 
-import glob
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import fields, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
+from daskclust.common.messages import Message, Parameter
 from daskclust.io.dimensions import as_list
-from daskclust.io.locations import Location
-from daskclust.io.readers.finding import find
-from daskclust.io.readers.opened import OpenedInput, mark, warn_of_doubtful_columns
+from daskclust.io.readers.finding.inputs import find_inputs
+from daskclust.io.readers.formats import open_files
+from daskclust.io.readers.opened import OpenedInput, attach_description
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.wording import listing
 from daskclust.io.temp_folder import TempFolder
 
 Path = str | os.PathLike[str]
 
-# The tables of other libraries that do not offer Arrow's stream interface.
+# `read` takes these tables of other libraries, although they lack Arrow's stream interface.
 _TABLE_CLASSES = {
-    *(
-        "anndata.AnnData",
-        "deltalake.DeltaTable",
-        "polars.LazyFrame",
-        "pyarrow.Dataset",
-        "pyarrow.Scanner",
-    )
+    "anndata.AnnData",
+    "deltalake.DeltaTable",
+    "polars.LazyFrame",
+    "pyarrow.Dataset",
+    "pyarrow.Scanner",
+}
+# A column that is left out for one of these reasons holds numbers, and so may be a feature.
+_DOUBTFUL_REASONS = {
+    "numbers as text",
+    "lists as text",
+    "mostly text",
+    "nested",
+    "key",
+    "row counter",
+    "timestamp",
+    "other dimensions",
 }
 
 
@@ -52,28 +62,30 @@ def read(
 ) -> Any:
     """Open files, or a table of another library, as a lazy object that `fit` takes.
 
-    The formats are Parquet, CSV, TSV, JSON Lines, Arrow IPC, Delta, NPY, Zarr, HDF5, NetCDF, GeoTIFF, h5ad and
-    FCS. What can be read only from its start, such as text or a query, is read and checked now, into a
-    temporary copy. The copy is removed when the last lazy object made from it is gone, or at exit.
+    The formats are Parquet, CSV, TSV, JSON Lines, Arrow IPC, Delta, NPY, Zarr, HDF5, NetCDF,
+    GeoTIFF, h5ad and FCS. What can be read only from its start, such as text or a query, is read
+    and checked now, into a temporary copy. The copy is removed when the last lazy object made from
+    it is gone, or at exit.
 
     Parameters
     ----------
     inputs : path, list of paths, or table
-        Files, folders, glob patterns or fsspec URLs, all of one format. Or a Polars frame, a DuckDB relation,
-        a DeltaTable, an AnnData, or a pyarrow Table, Dataset, Scanner or RecordBatchReader.
+        Files, folders, glob patterns or fsspec URLs, all of one format. Or a Polars frame, a DuckDB
+        relation, a DeltaTable, an AnnData, or a pyarrow Table, Dataset, Scanner or
+        RecordBatchReader.
     columns : list, optional
-        The features: a table's columns, a Dataset's variables, labels along a raster's feature dimension, or
-        positions in a plain array. By default, all that hold numbers or categories, other than row counters,
-        keys and times. A warning names any numbers that are left out.
+        The features: a table's columns, a Dataset's variables, labels along a raster's feature
+        dimension, or positions in a plain array. By default, all that hold numbers or categories,
+        other than row counters, keys and times. A warning names any numbers that are left out.
     exclude : list, optional
         Columns, named in the same way, that are no features.
     keep : list of str, optional
-        A table's key columns, to come first and unchanged. Drop them for `fit`, and name them in `label_table`.
-        One that `columns` names too stays among the features, in its stored type.
+        A table's key columns, to come first and unchanged. Drop them for `fit`, and name them in
+        `label_table`. One that `columns` names too stays among the features, in its stored type.
     categorical : "auto", list of str or None, default "auto"
-        A table's categories, which come after its numbers. "auto" takes the text that has few values and is no
-        key or date. A list takes those columns, whatever they hold, and any text that `columns` names. None takes
-        no text.
+        A table's categories, which come after its numbers. "auto" takes the text that has few
+        values and is no key or date. A list takes those columns, whatever they hold, and any text
+        that `columns` names. None takes no text.
     sep : str, optional
         The separator in text. By default a comma, semicolon, tab or bar is recognised.
     decimal : {".", ","}, optional
@@ -87,15 +99,18 @@ def read(
     encoding : str, optional
         The encoding of text, if it is not UTF-8.
     na_values : list, optional
-        Values that mean "missing", beside those that the format declares. In text, those are empty cells, NA,
-        N/A, NaN, NULL and None. In a packed array, give the stored value.
+        Values that mean "missing", beside those that the format declares. In text, those are empty
+        cells, NA, N/A, NaN, NULL and None. In a packed array, give the stored value.
     variable : str or int, optional
-        The array or group to read from a Zarr store or an HDF5 or NetCDF file. Of an AnnData, a matrix other
-        than X, such as "layers/counts" or "obsm/X_pca". Of a TIFF or FCS file, the number of a page or data set.
+        The array or group to read from a Zarr store or an HDF5 or NetCDF file. Of an AnnData, a
+        matrix other than X, such as "layers/counts" or "obsm/X_pca". Of a TIFF or FCS file, the
+        number of a page or data set.
     feature_dim : str, int or list, optional
-        The dimension of an array that holds the features, or several: by name, or by number if they have none.
+        The dimension of an array that holds the features, or several: by name, or by number if
+        they have none.
     compensate : bool, optional
-        Whether to apply the spillover matrices of FCS files. By default they are applied, with a warning that says so.
+        Whether to apply the spillover matrices of FCS files. By default they are applied, with a
+        warning that says so.
     storage_options : dict, optional
         Settings for the URLs' fsspec file system, such as an endpoint and keys.
     temp_dir : path or URL, optional
@@ -111,12 +126,26 @@ def read(
     >>> X = daskclust.read("sales/*.parquet", columns=["price", "weight"])  # doctest: +SKIP
     >>> model = daskclust.TCLUST(3).fit(X)  # doctest: +SKIP
     """
-    given = locals()
-    options = _options(**{known.name: given.get(known.name) for known in fields(Options)})
+    options = Options.from_parameters(
+        columns=columns,
+        exclude=exclude,
+        keep=keep,
+        categorical=categorical,
+        sep=sep,
+        decimal=decimal,
+        header=header,
+        skip_rows=skip_rows,
+        skip_after_header=skip_after_header,
+        encoding=encoding,
+        na_values=na_values,
+        variable=variable,
+        feature_dim=feature_dim,
+        compensate=compensate,
+    )
     temp = TempFolder(temp_dir, storage_options)
     try:
         opened = _open(inputs, options, storage_options, temp)
-        warn_of_doubtful_columns(opened, stacklevel=2)
+        _warn_of_doubtful_columns(opened.left_out)
     except BaseException:
         temp.close()
         raise
@@ -131,160 +160,146 @@ def open_source(
     temp_dir: Path | None = None,
     **options: Any,
 ) -> Iterator[OpenedInput]:
-    """Open data as `read` does, say what was found, and remove any temporary copy on leaving the block.
+    """Open data as `read` does, and say what was found. Any temporary copy ends with the block.
 
     Parameters
     ----------
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`, and two more. `weights` is a column to read as a feature, whatever it
-        looks like. `remembered` is the `reading` of a model's own data, whose choices are then the defaults.
+        The other parameters of `read`, and two more. `weights` is a column to read as a feature,
+        whatever it looks like. `remembered` is the `reading` of a model's own data, whose choices
+        are then the defaults.
 
     Yields
     ------
     OpenedInput
     """
     with closing(TempFolder(temp_dir, storage_options)) as temp:
-        yield _open(inputs, _options(**options), storage_options, temp)
+        yield _open(inputs, Options.from_parameters(**options), storage_options, temp)
 
 
-def _options(**given: Any) -> Options:
-    given = {
-        name: value for name, value in given.items() if value is not None or name == "categorical"
-    }
-    lists = {"columns", "exclude", "keep", "na_values", "feature_dim"}
-    if (categorical := given.get("categorical")) is not None and str(categorical) != "auto":
-        lists.add("categorical")
-    for name in given.keys() & lists:
-        several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
-        given[name] = tuple(map(str, given[name] if several else [given[name]]))
-    if "variable" in given:
-        given["variable"] = str(given["variable"])
-    # A tab is hard to type in a shell.
-    if given.get("sep") in ("\\t", "tab"):
-        given["sep"] = "\t"
-    return Options(**given)
+def packages_of(thing: object) -> set[str]:
+    """Return the packages that define an object's class and its bases, without importing any."""
+    return {_package_of(class_) for class_ in type(thing).__mro__}
 
 
-def packages_of(thing: Any) -> set[str]:
-    """The packages that define an object's class and its bases. Asking so imports none of them."""
-    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+def is_table_object(thing: object) -> bool:
+    """Tell whether this is a table of another library that `read` takes."""
+    if hasattr(type(thing), "__arrow_c_stream__") and "xarray" not in packages_of(thing):
+        return True
+    classes = {f"{_package_of(class_)}.{class_.__name__}" for class_ in type(thing).__mro__}
+    return not classes.isdisjoint(_TABLE_CLASSES)
 
 
-def is_table_object(thing: Any) -> bool:
-    """Whether `read` takes this object of another library."""
-    classes = {
-        f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(thing).__mro__
-    }
-    is_stream = hasattr(type(thing), "__arrow_c_stream__") and "xarray" not in packages_of(thing)
-    return is_stream or bool(classes & _TABLE_CLASSES)
+def _package_of(class_: type) -> str:
+    package, _, _ = class_.__module__.partition(".")
+    return package
 
 
 def _open(
-    inputs: Any, options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
+    inputs: object, options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
 ) -> OpenedInput:
     if is_table_object(inputs):
-        opened = _read_object(inputs, options, temp)
+        opened = _open_table_object(inputs, options, temp)
     else:
-        # A Dataset or a frame would give the names of its columns.
-        several = isinstance(inputs, Iterable) and not (
-            isinstance(inputs, str) or hasattr(type(inputs), "items")
-        )
-        urls = [_url(path) for path in (inputs if several else [inputs])]
-        if not urls or not all(urls):
-            raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
-        format_, files = find(urls, storage_options, options.codec, temp)
-        one_folder = len(urls) == 1 and not glob.has_magic(urls[0])
-        opened = _read_files(format_, files, options, temp, one_folder)
-        names = [file.copy_of or file.url for file in files]
-        opened = replace(
-            opened, format=format_, inputs=names, paths=opened.paths or [file.url for file in files]
-        )
+        opened = _open_urls(_as_urls(inputs), options, storage_options, temp)
     if opened.kind == "raster":
-        features = as_list(opened.feature_dim)
-        like = opened.data if features else next(iter(opened.data.values()))
-        opened = replace(
-            opened, n_rows=math.prod(n for dim, n in like.sizes.items() if dim not in features)
-        )
+        opened = replace(opened, n_rows=_count_pixels(opened))
     if opened.feature_dim:
+        # The estimators look here, so that the user need not name the dimension twice.
         opened.data.attrs["feature_dim"] = opened.feature_dim
-    kept = [name for name in options.keep if name not in (opened.columns or ())]
-    categories = {*opened.categories, *(options.listed if opened.lengths else ())}
-    in_order = [name for name in opened.columns or () if name in categories]
-    opened = replace(opened, categories=in_order, kept=kept, named=bool(options.columns))
-    mark(opened)
+    opened = _with_user_choices(opened, options)
+    attach_description(opened)
     return opened
 
 
-def _url(path: Any) -> str:
+def _open_table_object(table: Any, options: Options, temp: TempFolder) -> OpenedInput:
+    # The readers are imported only when they are needed, because their libraries are slow to load.
+    packages = packages_of(table)
+    if "anndata" in packages:
+        from daskclust.io.readers.arrays.annotated import open_anndata_object
+
+        return open_anndata_object(table, options, temp)
+    if "deltalake" in packages:
+        from daskclust.io.readers.arrow.delta import open_delta_table
+
+        return open_delta_table(table, options, temp)
+    from daskclust.io.readers.queries import open_query
+
+    return open_query(table, packages, options, temp)
+
+
+def _open_urls(
+    urls: list[str], options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
+) -> OpenedInput:
+    inputs = find_inputs(urls, storage_options, options.codec, temp)
+    opened = open_files(inputs, options)
+    return replace(
+        opened,
+        format=inputs.format,
+        inputs=[file.copy_of or file.url for file in inputs.files],
+        paths=opened.paths or [file.url for file in inputs.files],
+    )
+
+
+def _as_urls(inputs: object) -> list[str]:
+    """Return one path or several as a list of strings."""
+    # A Dataset or a frame is iterable too, but would give the names of its columns.
+    is_one_thing = isinstance(inputs, str) or hasattr(type(inputs), "items")
+    if isinstance(inputs, Iterable) and not is_one_thing:
+        urls = [_as_url(path) for path in inputs]
+    else:
+        urls = [_as_url(inputs)]
+    if not urls or not all(urls):
+        raise ValueError("No input was given: name a file, a folder, a pattern or a URL.")
+    return urls
+
+
+def _as_url(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(
-            "read takes paths or URLs, a Polars frame, a DuckDB relation, a DeltaTable, an AnnData or an Arrow "
-            f"table or stream, not {type(path).__name__}. Give an array or a Dask collection straight to fit."
+            "read takes paths or URLs, a Polars frame, a DuckDB relation, a DeltaTable, an AnnData "
+            f"or an Arrow table or stream, not {type(path).__name__}. "
+            "Give an array or a Dask collection straight to fit."
         )
     return os.fspath(path)
 
 
-def _read_object(table: Any, options: Options, temp: TempFolder) -> OpenedInput:
-    packages = packages_of(table)
-    if "anndata" in packages:
-        from daskclust.io.readers.annotated import open_anndata
-
-        return open_anndata(table, options, temp)
-    from daskclust.io.readers import delta, queries, streams
-
-    if "deltalake" in packages:
-        return delta.open_delta(table, options, temp)
-    return streams.open_streams([queries.object_stream(table, packages)], options, temp)
+def _count_pixels(raster: OpenedInput) -> int:
+    feature_dims = as_list(raster.feature_dim)
+    # With no feature dimension the data is a Dataset, whose variables all lie on one grid.
+    array = raster.data if feature_dims else next(iter(raster.data.values()))
+    return math.prod(length for dim, length in array.sizes.items() if dim not in feature_dims)
 
 
-def _read_files(
-    format_: str, files: list[Location], options: Options, temp: TempFolder, one_folder: bool
-) -> OpenedInput:
-    # The readers are imported when they are needed: together their libraries take seconds to load.
-    if format_ in ("npy", "tiff", "netcdf3", "hdf5", "zarr"):
-        return _read_arrays(format_, files, options, temp)
-    from daskclust.io.readers import delta, fcs, json_lines, parquet, streams, text
-
-    readers: dict[str, Callable[..., OpenedInput]] = {
-        "text": text.open_text,
-        "parquet": partial(parquet.open_parquet, one_folder=one_folder),
-        "delta": delta.open_delta_folders,
-        "json": json_lines.open_json,
-        "fcs": fcs.open_fcs,
-        "arrow": streams.open_arrow,
-    }
-    return readers[format_](files, options, temp)
+def _with_user_choices(opened: OpenedInput, options: Options) -> OpenedInput:
+    """Record which columns the user kept, listed as categories or named."""
+    features = opened.columns or []
+    categories = set(opened.categories)
+    is_table = bool(opened.lengths)
+    if is_table:
+        categories.update(options.listed)
+    return replace(
+        opened,
+        categories=[name for name in features if name in categories],
+        kept=[name for name in options.keep if name not in features],
+        named=bool(options.columns),
+    )
 
 
-def _read_arrays(
-    format_: str, files: list[Location], options: Options, temp: TempFolder
-) -> OpenedInput:
-    from daskclust.io.readers import arrays, geotiff, netcdf, npy, zarr_hdf5
-
-    if format_ == "tiff":
-        return geotiff.open_geotiff(files, options)
-    if format_ == "npy":
-        return arrays.open_arrays([[npy.npy_array(file)] for file in files], options)
-    if format_ == "netcdf3":
-        return netcdf.open_netcdf(format_, files, [[] for _ in files], options, temp)
-    if zarr_hdf5.is_anndata(files[0], format_):
-        from daskclust.io.readers.annotated import open_anndata_files
-
-        return open_anndata_files(files, format_, options, temp)
-    listed = [
-        (zarr_hdf5.zarr_arrays if format_ == "zarr" else zarr_hdf5.hdf5_arrays)(file)
-        for file in files
-    ]
-    contents = [stored for stored, _ in listed]
-    for file, stored in zip(files, contents, strict=True):
-        if not stored:
-            advice = " On the web, a Zarr group needs consolidated metadata."
-            raise ValueError(
-                f"{file}: this holds no array.{advice * (file.is_web and format_ == 'zarr')}"
-            )
-    _, has_dims = listed[0]
-    if has_dims:
-        return netcdf.open_netcdf(format_, files, contents, options, temp)
-    return arrays.open_arrays(contents, options)
+def _warn_of_doubtful_columns(left_out: Mapping[str, str]) -> None:
+    """Warn the caller of `read` about columns that were left out although they hold numbers."""
+    doubtful = {name: reason for name, reason in left_out.items() if reason in _DOUBTFUL_REASONS}
+    if not doubtful:
+        return
+    reasons = ", ".join(dict.fromkeys(doubtful.values()))
+    message = Message(
+        f"Left out of the features: {listing(doubtful)} ({reasons}). "
+        "To use one, name the features in read's ",
+        Parameter("columns"),
+        ". To leave it out with no warning, name it in ",
+        Parameter("exclude"),
+        ".",
+    )
+    warnings.warn(message, stacklevel=3)

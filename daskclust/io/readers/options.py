@@ -1,25 +1,33 @@
-"""What a reader is asked, and the wording of its refusals."""
+"""What a reader is asked to do, checked and in one form."""
 
 import codecs
-import warnings
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from importlib import import_module
-from typing import Any, Literal
+from types import ModuleType
+from typing import Any, Literal, Self
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.readers.wording import listing, refusal, repeated, who_asked
+
+# Each of these parameters takes one value or several.
+_LIST_PARAMETERS = ("columns", "exclude", "keep", "na_values", "feature_dim")
+# No format refuses these parameters.
+_ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "remembered")
 
 
 @dataclass(frozen=True)
 class Options:
-    """The parameters of `read` that say which values to take and how they are written."""
+    """The parameters that say which values to take and how they are written.
+
+    `read` describes them, except for `weights` and `remembered`, which `open_source` describes.
+    """
 
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     categorical: Literal["auto"] | tuple[str, ...] | None = "auto"
-    weights: str | None = None  # a column that is read as a feature is, whatever it looks like
+    weights: str | None = None
     sep: str | None = None
     decimal: str | None = None
     header: bool | None = None
@@ -30,42 +38,52 @@ class Options:
     variable: str | None = None
     feature_dim: tuple[str, ...] = ()
     compensate: bool | None = None
-    remembered: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # a model's choices, for where they apply
+    remembered: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_parameters(cls, **parameters: Any) -> Self:
+        """Take the parameters in any of the forms that `read` accepts."""
+        # None asks for the default, except that `categorical=None` asks for no categories.
+        categorical = parameters.pop("categorical", "auto")
+        if categorical is not None and str(categorical) != "auto":
+            categorical = _as_strings(categorical)
+        stated = {name: value for name, value in parameters.items() if value is not None}
+        for name in _LIST_PARAMETERS:
+            if name in stated:
+                stated[name] = _as_strings(stated[name])
+        if "variable" in stated:
+            stated["variable"] = str(stated["variable"])
+        # A tab is hard to type in a shell.
+        if stated.get("sep") in ("\\t", "tab"):
+            stated["sep"] = "\t"
+        return cls(categorical=categorical, **stated)
 
     def __post_init__(self) -> None:
         if self.columns == ():
-            raise refusal(
-                Parameter("columns"), " is empty: name at least one column, or leave it out."
-            )
-        for name in ("columns", "keep"):
-            if twice := repeated(getattr(self, name) or ()):
-                raise refusal(Parameter(name), f" names {listing(twice)} more than once.")
-        if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '\r\n"'):
-            raise refusal(
-                Parameter("sep"), f" must be one character, such as ';' or '\\t', not {self.sep!r}."
-            )
+            problem = " is empty: name at least one column, or leave it out."
+            raise refusal(Parameter("columns"), problem)
+        _check_distinct("columns", self.columns or ())
+        _check_distinct("keep", self.keep)
+        _check_separator(self.sep)
         if self.decimal not in (None, ".", ","):
             raise refusal(Parameter("decimal"), f" must be '.' or ',', not {self.decimal!r}.")
-        for name in ("header", "compensate"):
-            if not isinstance(value := getattr(self, name), bool | None):
-                raise TypeError(
-                    Message(Parameter(name), f" must be True, False or None, not {value!r}.")
-                )
-        for name in ("skip_rows", "skip_after_header"):
-            if getattr(self, name) < 0:
-                raise refusal(Parameter(name), f" must be 0 or more, not {getattr(self, name)}.")
+        _check_switch("header", self.header)
+        _check_switch("compensate", self.compensate)
+        _check_count("skip_rows", self.skip_rows)
+        _check_count("skip_after_header", self.skip_after_header)
 
     @property
     def listed(self) -> tuple[str, ...]:
-        """The columns that `categorical` names."""
+        """The columns that `categorical` lists."""
         return self.categorical if isinstance(self.categorical, tuple) else ()
 
     @property
     def named(self) -> set[str]:
         """All the columns that are asked for by name."""
-        return {*(self.columns or ()), *self.keep, *self.listed, *filter(None, [self.weights])}
+        names = {*(self.columns or ()), *self.keep, *self.listed}
+        if self.weights:
+            names.add(self.weights)
+        return names
 
     @property
     def codec(self) -> str:
@@ -73,73 +91,85 @@ class Options:
         try:
             name = codecs.lookup(self.encoding or "utf-8").name
         except LookupError:
-            raise refusal(
-                Parameter("encoding"), f" names no known encoding: {self.encoding!r}."
-            ) from None
+            problem = f" names no known encoding: {self.encoding!r}."
+            raise refusal(Parameter("encoding"), problem) from None
         return "utf-8-sig" if name == "utf-8" else name
 
     def allow_only(self, what: str, *names: str) -> None:
-        """Refuse any option, other than `names` and those that choose columns, that would have no effect on `what`."""
-        allowed = ("columns", "exclude", "categorical", "weights", "remembered", *names)
-        for known in fields(self):
-            if known.name not in allowed and getattr(self, known.name) != known.default:
-                raise refusal(Parameter(known.name), f" does not apply to {what}: leave it out.")
+        """Refuse any option that would have no effect on `what`, a kind of input.
+
+        The options `names` have an effect, and so do those that choose columns.
+        """
+        for option in fields(self):
+            is_allowed = option.name in names or option.name in _ALWAYS_ALLOWED
+            if not is_allowed and getattr(self, option.name) != option.default:
+                raise refusal(Parameter(option.name), f" does not apply to {what}: leave it out.")
 
     def refuse_columns(self, when: str) -> None:
         """Refuse a choice of columns where there is no one dimension along which to choose."""
-        for name in ("columns", "exclude"):
-            if getattr(self, name):
-                raise refusal(f"{when}, ", Parameter(name), " does not apply: leave it out.")
-
-    def choose(self, names: Sequence[str], where: str) -> list[str]:
-        """Those of `names` that `columns` and `exclude` leave. `where` says whose names they are."""
-        known = set(names)
         for parameter in ("columns", "exclude"):
-            if absent := [name for name in getattr(self, parameter) or () if name not in known]:
+            if getattr(self, parameter):
+                raise refusal(f"{when}, ", Parameter(parameter), " does not apply: leave it out.")
+
+    def check_present(self, names: Sequence[str], where: str) -> None:
+        """Raise if `columns` or `exclude` names something that `where` lacks."""
+        present = set(names)
+        for parameter, asked in (("columns", self.columns or ()), ("exclude", self.exclude)):
+            absent = [name for name in asked if name not in present]
+            if absent:
                 raise refusal(
                     f"{where} has no {listing(absent)}, which ",
-                    asker(parameter),
+                    who_asked(parameter),
                     f" names. It has {listing(names)}.",
                 )
-        if not (chosen := [name for name in self.columns or names if name not in self.exclude]):
+
+    def choose(self, names: Sequence[str], where: str) -> list[str]:
+        """Return those of the `names` in `where` that `columns` and `exclude` leave."""
+        self.check_present(names, where)
+        chosen = [name for name in self.columns or names if name not in self.exclude]
+        if not chosen:
             raise refusal(f"{where} has no feature left after ", Parameter("exclude"), ".")
         return chosen
 
 
-def asker(parameter: str) -> Message:
-    """Who asked for a column. At a prediction, `columns` comes from the model."""
-    return Message(Parameter(parameter), " or the model" * (parameter == "columns"))
+def _as_strings(value: object) -> tuple[str, ...]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return tuple(map(str, value))
+    return (str(value),)
 
 
-def needs(module: str, extra: str, what: object) -> Any:
-    """Import a package that one of daskclust's extras installs."""
+def _check_distinct(parameter: str, names: Iterable[str]) -> None:
+    twice = repeated(names)
+    if twice:
+        raise refusal(Parameter(parameter), f" names {listing(twice)} more than once.")
+
+
+def _check_separator(sep: str | None) -> None:
+    if sep is None:
+        return
+    if len(sep.encode()) != 1 or sep in '\r\n"':
+        problem = f" must be one character, such as ';' or '\\t', not {sep!r}."
+        raise refusal(Parameter("sep"), problem)
+
+
+def _check_switch(parameter: str, value: object) -> None:
+    if not isinstance(value, bool | None):
+        problem = f" must be True, False or None, not {value!r}."
+        raise TypeError(Message(Parameter(parameter), problem))
+
+
+def _check_count(parameter: str, value: int) -> None:
+    if value < 0:
+        raise refusal(Parameter(parameter), f" must be 0 or more, not {value}.")
+
+
+def needs(module: str, extra: str, what: object) -> ModuleType:
+    """Import a module that one of daskclust's extras installs. An error says `what` needs it."""
     try:
         return import_module(module)
     except ImportError:
+        package, _, _ = module.partition(".")
         raise ImportError(
-            f"{what} needs {module.partition('.')[0]}, which is not installed. Add daskclust's extra [{extra}]: "
+            f"{what} needs {package}, which is not installed. Add daskclust's extra [{extra}]: "
             f'pip install "daskclust[{extra}]"'
         ) from None
-
-
-def refusal(*parts: str | Parameter) -> ValueError:
-    """The error for input that cannot be read as asked, from the parts of its message."""
-    return ValueError(Message(*parts))
-
-
-def warn(*parts: str | Parameter) -> None:
-    """Say what a reader did, or passed over, that the user did not ask for."""
-    warnings.warn(Message(*parts), stacklevel=2)
-
-
-def listing(names: Iterable[object], most: int = 12) -> str:
-    """Quote names for a message, without letting a wide table flood it."""
-    quoted = [repr(str(name)[:60]) for name in names]
-    return ", ".join(quoted[:most]) + (
-        f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    )
-
-
-def repeated(names: Iterable[str]) -> list[str]:
-    """The names that occur more than once."""
-    return [name for name, count in Counter(names).items() if count > 1]

@@ -1,97 +1,131 @@
-"""The tables and queries of Polars, DuckDB and pyarrow, as streams."""
+"""Read the tables and queries of Polars, DuckDB and pyarrow, as streams."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
 from functools import partial
-from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from daskclust.io.files import naming_errors
-from daskclust.io.readers.streams import BATCH_ROWS, Stream, dataset_batches
+from daskclust.io.readers.arrow.streams import BATCH_ROWS, Stream, dataset_batches, open_streams
+from daskclust.io.readers.opened import OpenedInput
+from daskclust.io.readers.options import Options
+from daskclust.io.temp_folder import TempFolder
 
-# Arrow has no integers of 128 bits. They come over as text, and become decimals with room for every digit.
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    from duckdb import DuckDBPyRelation
+    from pyarrow.dataset import Dataset
+
+# Arrow has no integers of 128 bits. They come over as text, and become decimals of this type, which
+# has room for every digit.
 _WIDE_INTEGER = pa.decimal256(39, 0)
-# On their way to Arrow these would turn negative, turn into DuckDB's own bytes or lose their time zone.
+# On their way to Arrow, these types of DuckDB would turn negative, turn into DuckDB's own bytes or
+# lose their time zone. So they come over as text.
 _CHANGED_BY_DUCKDB = re.compile(r"\b(UHUGEINT|BIGNUM|BIT|TIME WITH TIME ZONE)(?=$|[,)\[])")
 
 
-def object_stream(table: Any, packages: set[str]) -> Stream:
-    """The stream of an object whose classes come from `packages`."""
+def open_query(table: Any, packages: set[str], options: Options, temp: TempFolder) -> OpenedInput:
+    """Open a table or a query whose classes come from `packages`."""
     name = f"The {type(table).__name__}"
     if "polars" in packages:
-        frame = (
-            table.to_frame(table.name or "vector") if hasattr(type(table), "to_frame") else table
-        )
-        with naming_errors("", name=name):
-            columns = frame.lazy().collect_schema().names()
-        return Stream(name, columns, partial(_polars_batches, frame.lazy()))
-    if packages & {"duckdb", "_duckdb"}:
-        return Stream(name, table.columns, partial(_duckdb_batches, table))
-    if hasattr(table, "scanner"):
-        from pyarrow.dataset import get_partition_keys
-
-        keys = (
-            get_partition_keys(part.partition_expression)
-            for part in islice(table.get_fragments(), 1)
-        )
-        partitions = dict.fromkeys(chain.from_iterable(keys), "partition")
-        return Stream(name, table.schema.names, partial(dataset_batches, table), partitions)
-    reader = (
-        table.to_reader()
-        if hasattr(table, "to_reader")
-        else pa.RecordBatchReader.from_stream(table)
-    )
-    name += " (which can be read only once)" * hasattr(table, "read_next_batch")
-    return Stream(name, reader.schema.names, lambda names: reader)
+        stream = _polars_stream(name, table)
+    elif packages & {"duckdb", "_duckdb"}:
+        stream = Stream(name, table.columns, partial(_duckdb_batches, table))
+    elif hasattr(table, "scanner"):
+        stream = _dataset_stream(name, table)
+    else:
+        stream = _arrow_stream(name, table)
+    return open_streams([stream], options, temp)
 
 
-def to_pandas(table: Any, packages: set[str]) -> Any:
-    """A table or column of Polars or pyarrow that is in memory. Polars' integers of 128 bits become decimals."""
+def to_pandas(table: Any, packages: set[str]) -> pd.DataFrame | pd.Series:
+    """Convert a table or a column of Polars or pyarrow that is in memory.
+
+    Polars' integers of 128 bits become decimals.
+    """
     if "polars" in packages and "Int128" in str(getattr(table, "schema", None)):
         table = pa.concat_tables(_polars_batches(table.lazy(), table.columns))
     return table.to_pandas()
 
 
-def _polars_batches(query: Any, names: list[str]) -> Iterator[pa.Table]:
+def sql_name(name: str) -> str:
+    """Quote a column's name for SQL."""
+    escaped = name.replace('"', '""')
+    return f'"{escaped}"'
+
+
+def _polars_stream(name: str, table: Any) -> Stream:
+    is_series = hasattr(type(table), "to_frame")
+    if is_series:
+        table = table.to_frame(table.name or "vector")
+    query = table.lazy()
+    with naming_errors("", name=name):
+        columns = query.collect_schema().names()
+    return Stream(name, columns, partial(_polars_batches, query))
+
+
+def _polars_batches(query: pl.LazyFrame, names: list[str]) -> Iterator[pa.Table]:
     import polars as pl
 
     schema = query.collect_schema()
     wide = [name for name in names if str(schema[name]) in ("Int128", "UInt128")]
-    # By position, since Polars reads a name such as "^a.*$" as a pattern.
+    # The columns are selected by position, since Polars reads a name such as "^a.*$" as a pattern.
     columns = {name: pl.nth(position) for position, name in enumerate(schema)}
-    chosen = query.select(
-        columns[name].cast(pl.String) if name in wide else columns[name] for name in names
-    )
-    # Unless it is rechunked, older Polars gives Arrow an invalid slice of a struct that has nulls.
-    return (
-        _widened(batch.rechunk().to_arrow(), wide)
-        for batch in chosen.collect_batches(chunk_size=BATCH_ROWS)
-    )
+    for name in wide:
+        columns[name] = columns[name].cast(pl.String)
+    selected = query.select(columns[name] for name in names)
+    for batch in selected.collect_batches(chunk_size=BATCH_ROWS):
+        # Unless it is rechunked, older Polars gives Arrow an invalid slice of a struct with nulls.
+        yield _as_wide_integers(batch.rechunk().to_arrow(), wide)
 
 
-def _duckdb_batches(relation: Any, names: list[str]) -> Iterator[pa.Table]:
+def _duckdb_batches(relation: DuckDBPyRelation, names: list[str]) -> Iterator[pa.Table]:
     types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-
-    def selected(name: str) -> str:
-        quoted = sql_name(name)
-        as_text, changed = _CHANGED_BY_DUCKDB.subn("VARCHAR", types[name])
-        return f"{quoted}::{as_text} AS {quoted}" if changed else quoted
-
-    batches = relation.project(", ".join(map(selected, names))).to_arrow_reader(BATCH_ROWS)
     wide = [name for name in names if types[name] == "UHUGEINT"]
-    return (_widened(pa.table(batch), wide) for batch in batches)
+    selection = ", ".join(_duckdb_column(name, types[name]) for name in names)
+    for batch in relation.project(selection).to_arrow_reader(BATCH_ROWS):
+        yield _as_wide_integers(pa.table(batch), wide)
 
 
-def sql_name(name: str) -> str:
-    """A column's name, quoted for SQL."""
-    return '"{}"'.format(name.replace('"', '""'))
+def _duckdb_column(name: str, type_: str) -> str:
+    """Return the SQL that selects a column in a type that reaches Arrow unchanged."""
+    column = sql_name(name)
+    safe_type = _CHANGED_BY_DUCKDB.sub("VARCHAR", type_)
+    if safe_type == type_:
+        return column
+    return f"{column}::{safe_type} AS {column}"
 
 
-def _widened(table: pa.Table, names: Collection[str]) -> pa.Table:
+def _as_wide_integers(table: pa.Table, names: Collection[str]) -> pa.Table:
     for name in names:
-        table = table.set_column(
-            table.schema.get_field_index(name), name, table[name].cast(_WIDE_INTEGER)
-        )
+        position = table.schema.get_field_index(name)
+        table = table.set_column(position, name, table[name].cast(_WIDE_INTEGER))
     return table
+
+
+def _dataset_stream(name: str, dataset: Dataset) -> Stream:
+    from pyarrow.dataset import get_partition_keys
+
+    first_fragment = next(iter(dataset.get_fragments()), None)
+    left_out = {}
+    if first_fragment is not None:
+        partitions = get_partition_keys(first_fragment.partition_expression)
+        left_out = dict.fromkeys(partitions, "partition")
+    return Stream(name, dataset.schema.names, partial(dataset_batches, dataset), left_out)
+
+
+def _arrow_stream(name: str, table: Any) -> Stream:
+    """Describe a pyarrow Table, Scanner or reader, or any object with Arrow's stream interface."""
+    if hasattr(table, "to_reader"):
+        reader = table.to_reader()
+    else:
+        reader = pa.RecordBatchReader.from_stream(table)
+    if hasattr(table, "read_next_batch"):
+        name += " (which can be read only once)"
+    # A reader gives all of its columns, whichever are asked for.
+    return Stream(name, reader.schema.names, lambda _: reader)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from daskclust import read
-from daskclust.io.readers import open_source, text
+from daskclust.io.readers import open_source
+from daskclust.io.readers.text import parser
 
 N = 1200
 rng = np.random.default_rng(0)
@@ -16,7 +17,8 @@ PLAN = rng.choice(["basic", "plus", "pro"], N)
 @pytest.fixture(params=["csv", "parquet", "jsonl", "feather"])
 def write(request, tmp_path):
     def write(**columns):
-        frame, path = pd.DataFrame(columns), tmp_path / f"rows.{request.param}"
+        frame = pd.DataFrame(columns)
+        path = tmp_path / f"rows.{request.param}"
         if request.param == "jsonl":
             frame.to_json(path, orient="records", lines=True)
         elif request.param == "feather":
@@ -69,7 +71,7 @@ def test_only_text_files_have_marks_for_missing_answers(write):
 
 @pytest.mark.parametrize("top", ["5+", "more"])
 def test_a_scale_with_an_open_end_is_a_category(write, top, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 1024)
+    monkeypatch.setattr(parser, "_BLOCK_BYTES", 1024)
     size = np.sort(rng.choice(["1", "2", top], N))
     assert read(write(x=X, size=size)).compute()["size"].tolist() == size.tolist()
 

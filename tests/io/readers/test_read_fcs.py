@@ -1,4 +1,4 @@
-"""FCS files, written here byte by byte or by real instruments, against values worked out without FlowIO."""
+"""Made-up and real FCS files give the values that are worked out here without FlowIO."""
 
 import json
 import re
@@ -29,8 +29,9 @@ def in_own_folder(tmp_path, monkeypatch):
 def data_set(
     events=SEEN, keywords=(), channels=("FL1", "FL2"), header_error=(0, 0), text_error=(0, 0)
 ):
-    """The bytes of a data set. A keyword that is None is left out, and the errors shift the data's offsets."""
-    data, start = events.astype("<f4").tobytes(), 1024
+    """Write a data set, leaving out keywords that are None. The errors shift the data's offsets."""
+    data = events.astype("<f4").tobytes()
+    start = 1024
     span = np.array([start, start + len(data) - 1])
     text = {
         "$PAR": len(channels),
@@ -70,7 +71,8 @@ def test_the_spillover_matrix_is_applied_and_that_is_said(keyword, matrix):
 
 @pytest.mark.parametrize(("compensate", "is_old"), [(True, False), (False, False), (False, True)])
 def test_a_stored_model_gets_values_like_those_it_was_fitted_on(compensate, is_old):
-    path, values = write(keywords={"SPILL": SPILL}), DYES if compensate else SEEN
+    path = write(keywords={"SPILL": SPILL})
+    values = DYES if compensate else SEEN
     KMeans(1).fit(read(path, compensate=compensate)).save("model.json")
     if is_old:
         document = json.loads(Path("model.json").read_text())
@@ -87,7 +89,8 @@ def test_a_stored_model_gets_values_like_those_it_was_fitted_on(compensate, is_o
 
 
 def test_a_matrix_among_the_supplemental_keywords():
-    start, more = len(data_set()), f"|NOTE|x|$SPILLOVER|{SPILL}|".encode()
+    start = len(data_set())
+    more = f"|NOTE|x|$SPILLOVER|{SPILL}|".encode()
     Path("a.fcs").write_bytes(
         data_set(keywords={"$BEGINSTEXT": start, "$ENDSTEXT": start + len(more) - 1}) + more
     )

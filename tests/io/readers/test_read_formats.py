@@ -1,4 +1,4 @@
-"""A format is known and not assumed, what was opened is what is fitted, and a label belongs to its row."""
+"""Formats are recognised, what was opened is what is fitted, and a label belongs to its row."""
 
 import datetime
 import decimal
@@ -19,7 +19,8 @@ import zarr
 
 import daskclust
 from daskclust import KMeans, read
-from daskclust.io.readers import open_source, sizes, text
+from daskclust.io.readers import open_source, sizes
+from daskclust.io.readers.text import parser
 
 V = np.array([[0.0, 0], [0, 1], [10, 10], [10, 11]])
 FRAME = pd.DataFrame(V, columns=["a", "b"])
@@ -115,7 +116,8 @@ def test_a_column_behind_an_external_link_is_read(tmp_path):
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["values"] = V[:, 1]
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["a"], file["b"] = V[:, 0], h5py.ExternalLink("other.h5", "values")
+        file["a"] = V[:, 0]
+        file["b"] = h5py.ExternalLink("other.h5", "values")
     pd.testing.assert_frame_equal(read(tmp_path / "a.h5").compute(), FRAME)
     (tmp_path / "other.h5").unlink()
     with pytest.raises(ValueError, match="'b' is a link to 'other"):
@@ -199,7 +201,7 @@ def test_long_cells_are_read_up_to_a_limit(tmp_path, monkeypatch):
     for notes in ([200_000, 1, 1, 1], [1, 1, 5_000_000, 1]):
         found = read(write(*notes), keep="note").compute()
         assert (found.note.str.len().tolist(), found.b.tolist()) == (notes, [0, 1, 10, 11])
-    monkeypatch.setattr(text, "_LONGEST_ROW", 2**21)
+    monkeypatch.setattr(parser, "_LONGEST_ROW", 2**21)
     with pytest.raises(ValueError, match="longer than 2 MiB"):
         read(write(1, 1, 5_000_000, 1))
 
@@ -208,7 +210,8 @@ def test_a_row_of_nan_that_pandas_wrote_keeps_its_place(tmp_path):
     frame = pd.DataFrame(np.tile(V, (250, 1)), columns=["a", "b"])
     frame.iloc[3] = np.nan
     frame.to_csv(tmp_path / "a.csv", index=False)
-    model, clean = fit(read(tmp_path / "a.csv")), fit(frame.dropna())
+    model = fit(read(tmp_path / "a.csv"))
+    clean = fit(frame.dropna())
     np.testing.assert_allclose(model.cluster_centers_, clean.cluster_centers_)
     assert model.labels_.compute().tolist() == np.insert(clean.labels_, 3, -2).tolist()
 
@@ -230,7 +233,8 @@ def test_labels_lie_on_the_index_that_pandas_reads(tmp_path, monkeypatch, arrang
     arrange(pd.concat([FRAME] * 10, ignore_index=True)).to_parquet(
         tmp_path / "a.parquet", row_group_size=5
     )
-    X, frame = read(tmp_path / "a.parquet"), pd.read_parquet(tmp_path / "a.parquet")
+    X = read(tmp_path / "a.parquet")
+    frame = pd.read_parquet(tmp_path / "a.parquet")
     model = fit(X)
     for table in (
         frame.assign(label=model.labels_.compute()),

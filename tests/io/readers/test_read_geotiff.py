@@ -44,7 +44,8 @@ def test_transparent_pixels_are_missing(dtype, opaque, count):
 
 def test_no_data_is_what_gdal_masks():
     some = BANDS.copy()
-    some[:, GONE], some[0, 0, 1] = 0, 0
+    some[:, GONE] = 0
+    some[0, 0, 1] = 0
     for bands, settings in (
         (np.where(GONE, np.finfo("f4").min, BANDS), {"dtype": "float32", "nodata": -3.40282e38}),
         (some, {"tags": {"NODATA_VALUES": "0 0 0"}}),

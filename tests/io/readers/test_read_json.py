@@ -7,12 +7,13 @@ import pyarrow as pa
 import pytest
 
 from daskclust import read
-from daskclust.io.readers import json_lines, open_source
+from daskclust.io.readers import open_source
+from daskclust.io.readers.text import json_blocks
 
 
 @pytest.fixture(params=[1, 40, 10**6])
 def write(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_lines, "_BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(json_blocks, "_BLOCK_CHARACTERS", request.param)
 
     def write(cells, name="a.jsonl"):
         rows = [

@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 
 from daskclust import KMeans, read
 from daskclust.cli import app
-from daskclust.io.readers import json_lines, open_source, parquet_files, sizes, text
+from daskclust.io.readers import open_source, sizes
+from daskclust.io.readers.arrow import parquet_rows
+from daskclust.io.readers.text import json_blocks, parser
 
 N = 8000
 NOTES = {
@@ -35,8 +37,8 @@ SAVERS = {
 def test_kept_columns_count_towards_the_size_of_a_chunk(tmp_path, monkeypatch, name, notes):
     monkeypatch.setattr(sizes, "CHUNK_BYTES", 250_000)
     monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 250_000)
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 2**14)
-    monkeypatch.setattr(parquet_files, "_BATCH_CELLS", 2**14)
+    monkeypatch.setattr(parser, "_BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(parquet_rows, "_BATCH_CELLS", 2**14)
     frame = pd.DataFrame({"a": np.arange(N) / 2, "note": NOTES[notes]})
     SAVERS[name](frame, tmp_path / name)
     with open_source(tmp_path / name, keep=["note"]) as found:
@@ -137,7 +139,7 @@ STORES = [through_parquet, through_feather, through_delta, through_polars, throu
 @pytest.mark.parametrize("as_features", [False, True])
 @pytest.mark.parametrize("store", [*STORES, through_json, through_csv, through_npy])
 def test_kept_columns_come_back_as_stored(tmp_path, monkeypatch, store, as_features, seed):
-    monkeypatch.setattr(json_lines, "_BLOCK_CHARACTERS", 10 ** (seed + 2))
+    monkeypatch.setattr(json_blocks, "_BLOCK_CHARACTERS", 10 ** (seed + 2))
     numbers, others = typed_columns(seed)
     source, stored = store(pa.table({"x": np.linspace(0, 1, ROWS), **numbers, **others}), tmp_path)
     keep = stored.column_names[1:]

@@ -40,7 +40,8 @@ FEATURES = {
 @pytest.fixture(params=["csv", "parquet", "npy"])
 def write(request, tmp_path):
     def write(columns):
-        frame, path = pd.DataFrame(columns), tmp_path / f"rows.{request.param}"
+        frame = pd.DataFrame(columns)
+        path = tmp_path / f"rows.{request.param}"
         if request.param == "npy":
             np.save(path, frame.to_records(index=False))
         else:
@@ -77,7 +78,8 @@ def test_a_counter_that_starts_again_in_each_file(tmp_path):
 
 def test_a_number_that_stands_for_some_text_is_a_key(tmp_path):
     flight = rng.integers(1, 800, 10 * N)
-    destination, delay = rng.integers(0, 50, 800)[flight], rng.integers(0, 800, 10 * N)
+    destination = rng.integers(0, 50, 800)[flight]
+    delay = rng.integers(0, 800, 10 * N)
     frame = pd.DataFrame({"flight": flight, "to": [f"D{d}" for d in destination], "delay": delay})
     frame.assign(band=[f"B{d // 100}" for d in delay]).to_parquet(tmp_path / "a.parquet")
     with open_source(tmp_path / "a.parquet") as source:

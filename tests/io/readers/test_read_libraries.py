@@ -1,4 +1,4 @@
-"""Other libraries' tables and files, as those libraries write them, give the rows of the plain array."""
+"""The tables and files that other libraries make give the same rows as the plain array."""
 
 import json
 import subprocess
@@ -188,10 +188,8 @@ def test_rows_in_a_deletion_vector_are_not_read(tmp_path):
 def test_a_delta_table_has_one_row_order_whichever_engine_reads_it():
     for name, setting in (("plain", "false"), ("vectors", "true")):
         for start in range(0, 1500, 190):
-            part, configuration = (
-                TABLE[start : start + 190],
-                {"delta.enableDeletionVectors": setting},
-            )
+            part = TABLE[start : start + 190]
+            configuration = {"delta.enableDeletionVectors": setting}
             deltalake.write_deltalake(name, part, mode="append", configuration=configuration)
     logged = pa.concat_tables(map(pq.read_table, deltalake.DeltaTable("vectors").file_uris()))
     for name in ("plain", "vectors", "vectors", "vectors"):

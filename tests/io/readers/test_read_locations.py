@@ -208,7 +208,8 @@ def web(folder):
 @pytest.mark.parametrize("whole_and_packed", [False, True])
 @pytest.mark.parametrize("name", NAMES[:-1])
 def test_a_signed_url_is_read_whether_or_not_its_server_sends_parts(web, name, whole_and_packed):
-    web.signature, web.whole_and_packed = "sig=a%2Fb%3D&se=2030", whole_and_packed
+    web.signature = "sig=a%2Fb%3D&se=2030"
+    web.whole_and_packed = whole_and_packed
     np.testing.assert_array_equal(
         read(f"{web.url}/{name}?{web.signature}").compute(scheduler="sync"), X
     )
@@ -242,7 +243,8 @@ def test_a_signed_address_reaches_the_server_byte_for_byte(tmp_path, whole_and_p
     np.save(tmp_path / "a=~.npy", X)
     KMeans(1, init=X[:1]).fit(X).save(tmp_path / "a=~.json")
     with web_server(tmp_path) as web:
-        web.signature, web.whole_and_packed = "sig=a%2Fb%3D%7e+", whole_and_packed
+        web.signature = "sig=a%2Fb%3D%7e+"
+        web.whole_and_packed = whole_and_packed
         for suffix, use in (
             (".npy", lambda url: read(url).compute(scheduler="sync")),
             (".json", load),
@@ -277,7 +279,8 @@ def test_retry_after_is_honoured_within_a_bound(web, as_date):
     web.failure_headers = {"Retry-After": formatdate(started + 2, usegmt=True) if as_date else "1"}
     read(f"{web.url}/a.npy")
     assert time.time() - started >= 1
-    web.failures, web.failure_headers = [429], {"Retry-After": "86400"}
+    web.failures = [429]
+    web.failure_headers = {"Retry-After": "86400"}
     with pytest.raises(OSError, match="answered 429"):
         read(f"{web.url}/a.npy")
 

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from daskclust import read
-from daskclust.io.readers import open_source, parquet_files, sizes
+from daskclust.io.readers import open_source, sizes
+from daskclust.io.readers.arrow import parquet_rows
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def frame():
 def small_chunks(monkeypatch):
     monkeypatch.setattr(sizes, "CHUNK_BYTES", 8000)
     monkeypatch.setattr(sizes, "WHOLE_BLOCK_BYTES", 24_000)
-    monkeypatch.setattr(parquet_files, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(parquet_rows, "_BATCH_CELLS", 1)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from daskclust import KMeans, read
-from daskclust.io.readers import open_source, sizes, text
+from daskclust.io.readers import open_source, sizes
+from daskclust.io.readers.text import parser
 
 ROWS = [[1.5, -2.25], [1200.5, 0.125], [3.75, 4.5]]
 CLEAN = "a,b\n1.5,-2.25\n1200.5,0.125\n3.75,4.5\n"
@@ -30,7 +31,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 4096)
+    monkeypatch.setattr(parser, "_BLOCK_BYTES", 4096)
     monkeypatch.setattr(sizes, "CHUNK_BYTES", 8192)
 
 
@@ -289,7 +290,8 @@ def test_a_bad_option_is_named(write, options):
 
 
 def test_text_is_parsed_once_and_the_copy_removed(write, tmp_path):
-    path, temp = write(CLEAN), tmp_path / "temp"
+    path = write(CLEAN)
+    temp = tmp_path / "temp"
     with open_source(path, temp_dir=temp) as found:
         path.unlink()
         assert found.data.compute().to_numpy().tolist() == ROWS

@@ -1,0 +1,332 @@
+"""Read one matrix of an AnnData, in memory or saved as h5ad or Zarr, as a frame.
+
+An AnnData has the matrices X, raw/X, layers/* and obsm/*. The table `obs` describes their rows, and
+`var` describes the columns of X and of the layers.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import dask
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskclust.common.messages import Parameter
+from daskclust.io.locations import Location, locate
+from daskclust.io.readers import sizes
+from daskclust.io.readers.arrays.stored import kind_of, na_numbers
+from daskclust.io.readers.dask_private import lazy_frame
+from daskclust.io.readers.formats import InputFiles
+from daskclust.io.readers.opened import OpenedInput
+from daskclust.io.readers.options import Options, needs
+from daskclust.io.readers.wording import listing, refusal
+from daskclust.io.readers.zarr_hdf5 import Node, is_array, open_root, zarr_metadata
+from daskclust.io.temp_folder import TempFolder
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
+# A NumPy, SciPy sparse or Dask array, a DataFrame, or `_StoredRows`. Each can be sliced by rows.
+Values = Any
+
+# Each of these groups may hold several matrices.
+_MATRIX_GROUPS = ("layers", "obsm")
+# A sparse matrix takes about this many bytes for each value and its index.
+_SPARSE_VALUE_BYTES = 8
+
+
+class _Matrix(NamedTuple):
+    """The chosen matrix, with its `path` in the AnnData and the `names` of its columns, if any."""
+
+    path: str
+    values: Values
+    names: pd.Index | None
+
+
+@dataclass(frozen=True, repr=False)
+class _StoredRows:
+    """Rows of a matrix in a file, which are read only by `load`.
+
+    Attributes
+    ----------
+    file : Location
+        The file or store.
+    format : {"hdf5", "zarr"}
+        Its format.
+    paths : tuple of str
+        The path in it of one dense matrix, or the paths of sparse ones that lie side by side.
+    shape, dtype
+        Those of the whole matrix.
+    metadata : Location or None
+        In a Zarr store, the file that shows whether the matrix has been rewritten.
+    rows : slice
+        The rows that are meant.
+    """
+
+    file: Location
+    format: str
+    paths: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    metadata: Location | None = None
+    rows: slice = field(default_factory=lambda: slice(None))
+
+    def __getitem__(self, rows: slice) -> _StoredRows:
+        return replace(self, rows=rows)
+
+    def load(self) -> Values:
+        from anndata.io import sparse_dataset
+
+        unchanged = self.metadata.reading() if self.metadata else nullcontext()
+        with unchanged, open_root(self.file, self.format) as root:
+            nodes = [root[path] for path in self.paths]
+            if is_array(nodes[0]):
+                return nodes[0][self.rows]
+            return sparse.hstack([sparse_dataset(node)[self.rows] for node in nodes], format="csr")
+
+
+@dataclass(frozen=True, repr=False)
+class _Chunk:
+    """Some rows of the matrix, and of `obs` with its index and its kept columns."""
+
+    values: Values
+    obs: pd.DataFrame
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+
+@dataclass(frozen=True, repr=False)
+class _ChunkLoader:
+    """Makes a dense frame of a chunk. The `features` are at `positions`, or are all the columns."""
+
+    features: pd.Index
+    positions: np.ndarray | None
+    dtype: np.dtype
+    na_numbers: Sequence[float]
+
+    def __dask_tokenize__(self) -> str:
+        # The tokens of the chunks tell one frame from another.
+        return "anndata"
+
+    def __call__(self, chunk: _Chunk) -> pd.DataFrame:
+        values = self._dense_features(chunk.values)
+        for number in self.na_numbers:
+            values = np.where(values == number, np.nan, values)
+        frame = pd.DataFrame(values, chunk.obs.index, self.features, copy=False)
+        for position, name in enumerate(chunk.obs):
+            frame.insert(position, name, chunk.obs[name].array)
+        return frame
+
+    def _dense_features(self, values: Values) -> np.ndarray:
+        if isinstance(values, _StoredRows):
+            values = values.load()
+        if dask.is_dask_collection(values):
+            values = values.compute(scheduler="synchronous")
+        if self.positions is not None:
+            values = values[:, self.positions]
+        if sparse.issparse(values):
+            values = values.toarray()
+        return np.asarray(values, self.dtype)
+
+
+def open_anndata_file(inputs: InputFiles, options: Options) -> OpenedInput:
+    """Open an h5ad file, or a Zarr store that holds an AnnData."""
+    file, *others = inputs.files
+    if others:
+        raise ValueError(
+            f"{listing(inputs.files, 3)}: give one AnnData at a time, "
+            "or join them with anndata.concat."
+        )
+    anndata_io = needs("anndata.io", "anndata", f"{file}, an AnnData,")
+    with open_root(file, inputs.format) as root:
+        path = _choose_matrix(str(file), _stored_matrices(root), options.variable)
+        obs = anndata_io.read_elem(root["obs"])
+        names = None
+        if not path.startswith("obsm/"):
+            names = anndata_io.read_elem(root["raw/var" if path == "raw/X" else "var"]).index
+        node = root[path]
+        if node.attrs.get("encoding-type") == "dataframe":
+            matrix = _Matrix(path, anndata_io.read_elem(node), names)
+            return _open_matrix(str(file), matrix, obs, options)
+        stored = node if is_array(node) else anndata_io.sparse_dataset(node)
+        rows = _stored_rows(file, inputs.format, path, stored, inputs.temp)
+    opened = _open_matrix(str(file), _Matrix(path, rows, names), obs, options)
+    return replace(opened, paths=[rows.file.url])
+
+
+def open_anndata_object(adata: Any, options: Options, temp: TempFolder) -> OpenedInput:
+    """Open an AnnData object. If it is backed, its X and raw/X stay in their file."""
+    name = "The AnnData"
+    path = _choose_matrix(name, _matrices_of(adata), options.variable)
+    group, _, key = path.partition("/")
+    if group == "obsm":
+        matrix = _Matrix(path, adata.obsm[key], names=None)
+    elif group == "layers":
+        matrix = _Matrix(path, adata.layers[key], adata.var_names)
+    else:
+        owner = adata.raw if group == "raw" else adata
+        values = owner.X
+        if adata.isbacked and not adata.is_view:
+            values = _stored_rows(locate(str(adata.filename), None), "hdf5", path, values, temp)
+        matrix = _Matrix(path, values, owner.var_names)
+    return _open_matrix(name, matrix, adata.obs, options)
+
+
+def _stored_matrices(root: Node) -> list[str]:
+    paths = [path for path in ("X", "raw/X") if path in root]
+    for group in _MATRIX_GROUPS:
+        if group in root:
+            paths += [f"{group}/{name}" for name in root[group]]
+    return paths
+
+
+def _matrices_of(adata: Any) -> list[str]:
+    paths = []
+    if adata.X is not None:
+        paths.append("X")
+    if adata.raw is not None:
+        paths.append("raw/X")
+    for group in _MATRIX_GROUPS:
+        # Some versions of anndata list X as a layer with no name.
+        paths += [f"{group}/{name}" for name in getattr(adata, group) if name]
+    return paths
+
+
+def _choose_matrix(name: str, paths: list[str], variable: str | None) -> str:
+    """Return the path that `variable` means. It may leave out the group, as in "X_pca"."""
+    wanted = (variable or "X").strip("/")
+    if wanted in paths:
+        return wanted
+    in_groups = [path for path in paths if path.endswith(f"/{wanted}")]
+    if variable is not None and len(in_groups) == 1:
+        return in_groups[0]
+    raise refusal(
+        f"{name}: no one matrix is called {wanted!r}. Choose among {listing(paths)} with ",
+        Parameter("variable"),
+        ".",
+    )
+
+
+def _stored_rows(
+    file: Location, format_: str, path: str, matrix: Node, temp: TempFolder
+) -> _StoredRows:
+    """Describe an open dense array, or one of anndata's sparse datasets."""
+    if getattr(matrix, "format", None) == "csc":
+        return _copied_by_rows(file, matrix, temp)
+    metadata = None
+    if format_ == "zarr":
+        metadata = zarr_metadata(file / path, getattr(matrix, "group", matrix))
+    return _StoredRows(file, format_, (path,), matrix.shape, matrix.dtype, metadata)
+
+
+def _copied_by_rows(file: Location, matrix: Node, temp: TempFolder) -> _StoredRows:
+    """Copy a sparse matrix that is stored by columns, where any one row takes a read of it all.
+
+    Each strip of columns that fits in memory becomes a matrix that is stored by rows.
+    """
+    from anndata.io import write_elem
+
+    copy = temp.new_local_file(".h5", file)
+    values_per_strip = sizes.CHUNK_BYTES // _SPARSE_VALUE_BYTES
+    strip_of_column = matrix.group["indptr"][:] // values_per_strip
+    cuts = np.flatnonzero(np.diff(strip_of_column))
+    edges = np.unique([0, *cuts, matrix.shape[1]]).tolist()
+    h5py = needs("h5py", "anndata", copy)
+    paths = []
+    with copy.naming_errors(), h5py.File(copy.path, "w") as root:
+        for start, stop in pairwise(edges):
+            paths.append(str(start))
+            write_elem(root, str(start), matrix[:, start:stop].tocsr())
+    return _StoredRows(copy, "hdf5", tuple(paths), matrix.shape, matrix.dtype)
+
+
+def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options) -> OpenedInput:
+    """Choose the features of a matrix, and cut it into chunks."""
+    options.allow_only("an AnnData", "keep", "variable", "na_values")
+    if isinstance(matrix.values, pd.DataFrame):
+        matrix = _Matrix(matrix.path, matrix.values.to_numpy(), matrix.values.columns)
+    _check_rows_of_numbers(name, matrix)
+    columns = _column_names(matrix)
+    features = options.choose(columns, f"{name}: {matrix.path!r}")
+    _check_kept(name, options.keep, obs, features)
+
+    loader = _ChunkLoader(
+        features=pd.Index(features),
+        positions=None if features == columns else pd.Index(columns).get_indexer(features),
+        dtype=np.result_type(matrix.values.dtype, np.float32),
+        na_numbers=na_numbers(options),
+    )
+    parts = _cut_rows(matrix.values, loader.dtype)
+    data = _frame(loader, parts, len(columns), obs, keep=())
+    with_keys = _frame(loader, parts, len(columns), obs, options.keep) if options.keep else data
+    return OpenedInput(
+        data=data,
+        with_keys=with_keys,
+        kind="vectors",
+        columns=features,
+        left_out=dict.fromkeys(options.exclude, "excluded"),
+        array=matrix.path,
+        has_index=True,
+        n_rows=matrix.values.shape[0],
+    )
+
+
+def _check_rows_of_numbers(name: str, matrix: _Matrix) -> None:
+    shape = matrix.values.shape
+    dtype = matrix.values.dtype
+    if len(shape) != 2 or 0 in shape or kind_of(dtype) != "number":
+        raise ValueError(
+            f"{name}: {matrix.path!r} holds {shape} values of {dtype}, not rows of numbers."
+        )
+
+
+def _column_names(matrix: _Matrix) -> list[str]:
+    from anndata.utils import make_index_unique
+
+    if matrix.names is None:
+        _, _, key = matrix.path.rpartition("/")
+        return [f"{key}[{position}]" for position in range(matrix.values.shape[1])]
+    return list(make_index_unique(pd.Index(matrix.names.astype(str), dtype=object)))
+
+
+def _check_kept(name: str, keep: Sequence[str], obs: pd.DataFrame, features: list[str]) -> None:
+    unfit = [column for column in keep if column not in obs or column in features]
+    if unfit:
+        raise refusal(
+            f"{name}: ",
+            Parameter("keep"),
+            f" takes columns of obs that are no features, not {listing(unfit)}. "
+            f"It has {listing(obs)}.",
+        )
+
+
+def _cut_rows(values: Values, dtype: np.dtype) -> list[tuple[slice, Values]]:
+    """Cut a matrix into parts that each fit in a chunk when they are dense, with their rows."""
+    n_rows, n_columns = values.shape
+    if sparse.issparse(values):
+        values = values.tocsr()
+    chunk_rows = max(sizes.CHUNK_BYTES // (n_columns * dtype.itemsize), 1)
+    slices = [slice(start, start + chunk_rows) for start in range(0, n_rows, chunk_rows)]
+    return [(rows, values[rows]) for rows in slices]
+
+
+def _frame(
+    loader: _ChunkLoader,
+    parts: list[tuple[slice, Values]],
+    n_columns: int,
+    obs: pd.DataFrame,
+    keep: Sequence[str],
+) -> dd.DataFrame:
+    kept = pd.DataFrame({column: obs[column] for column in keep}, obs.index)
+    chunks = [_Chunk(values, kept.iloc[rows]) for rows, values in parts]
+    no_rows = _Chunk(np.empty((0, n_columns), loader.dtype), kept.iloc[:0])
+    return lazy_frame(loader, chunks, meta=loader(no_rows))
