@@ -3,6 +3,8 @@
 import json
 from contextlib import contextmanager
 from functools import partial
+from math import ceil
+from typing import ClassVar
 from uuid import uuid4
 
 import dask
@@ -40,22 +42,26 @@ def quick(method, k=3, **parameters):
 
 
 def blobs(n=600, p=2, k=3, gap=12.0, noise=0.0, seed=0, shuffle=True):
-    """Rows from k unequal, tilted Gaussians, the largest first, and a share of noise; and the true centres."""
+    """Rows from k unequal, tilted Gaussians and a share of noise; and the true centres.
+
+    The centres lie about `gap` apart along a line, and the largest cluster is the first.
+    """
     rng = np.random.default_rng(seed)
-    centers = rng.normal(size=(k, p)) + gap * np.arange(k)[:, None] * (-1.0) ** np.arange(
-        p
-    ) / np.sqrt(p)
+    signs = (-1.0) ** np.arange(p)
+    centers = rng.normal(size=(k, p)) + gap * np.arange(k)[:, None] * signs / np.sqrt(p)
+    n_noise = round(n * noise)
     shares = np.arange(2 * k, k, -1)
-    sizes = np.diff(
-        np.round(np.cumsum([0, *shares]) / shares.sum() * (n - round(n * noise))).astype(int)
-    )
-    parts = [
-        center
-        + rng.normal(size=(size, p)) @ (np.eye(p) + rng.normal(size=(p, p)) * 0.3 / np.sqrt(p))
-        for center, size in zip(centers, sizes, strict=True)
-    ]
-    X = np.concatenate([*parts, rng.uniform(-2 * k * gap, 2 * k * gap, (n - sizes.sum(), p))])
-    return rng.permutation(X) if shuffle else X, centers
+    edges = np.round(np.cumsum([0, *shares]) / shares.sum() * (n - n_noise)).astype(int)
+    parts = []
+    for center, size in zip(centers, np.diff(edges), strict=True):
+        round_rows = rng.normal(size=(size, p))
+        tilt = np.eye(p) + rng.normal(size=(p, p)) * 0.3 / np.sqrt(p)
+        parts.append(center + round_rows @ tilt)
+    parts.append(rng.uniform(-2 * k * gap, 2 * k * gap, (n_noise, p)))
+    X = np.concatenate(parts)
+    if shuffle:
+        X = rng.permutation(X)
+    return X, centers
 
 
 def column(*values, dtype=float):
@@ -73,12 +79,13 @@ def sorted_centers(model):
 class Counted:
     """`array` is X in equal chunks, and `reads` says how often each of them was loaded."""
 
-    _reads: dict = {}  # noqa: RUF012 (outside the graph, which Dask may copy)
+    # The counts are kept outside the graph, since Dask may copy that.
+    _reads: ClassVar[dict] = {}
 
     def __init__(self, X, n_chunks):
         token = uuid4().hex
         self.reads = self._reads[token] = np.zeros(n_chunks, int)
-        array = chunked(X, -(-len(X) // n_chunks))
+        array = chunked(X, ceil(len(X) / n_chunks))
         self.array = array.map_blocks(self._load, token, meta=X[:0], name=f"counted-{token}")
 
     @classmethod
@@ -107,8 +114,9 @@ def assert_same_fit(a, b, rtol=1e-9):
 
 
 def assert_figures_belong(model, X, sample_weight=None, rtol=1e-9):
-    """Every reported figure is what the oracle makes of the returned parameters and all the rows."""
-    alpha, soft = getattr(model, "alpha", 0), getattr(model, "assignment", "") == "soft"
+    """Every reported figure is what the oracle makes of the parameters and all the rows."""
+    alpha = getattr(model, "alpha", 0)
+    soft = getattr(model, "assignment", "") == "soft"
     expected = oracle.assign(X, oracle.of(model), alpha, sample_weight, soft)
     assert_array_equal(np.asarray(model.labels_), expected.labels)
     assert_allclose(objective(model), expected.objective, rtol=rtol)
@@ -129,14 +137,16 @@ def r_data(reference, name):
 
 def model_holding(folder, centers, weights=None, covariances=None):
     """Load a model.json into which these parameters were written."""
-    (k, p), path = np.shape(centers), folder / "given.json"
+    k, p = np.shape(centers)
+    path = folder / "given.json"
     X, start = blobs(20 * k, p, k)
-    (TrimmedKMeans if covariances is None else TCLUST)(k, init=start, max_iter=1).fit(X).save(path)
-    given = {"cluster_centers": centers}
+    method = TrimmedKMeans if covariances is None else TCLUST
+    method(k, init=start, max_iter=1).fit(X).save(path)
+
+    document = json.loads(path.read_text())
+    document["cluster_centers"] = np.asarray(centers).tolist()
     if covariances is not None:
-        given |= {"weights": weights, "covariances": covariances}
-    document = json.loads(path.read_text()) | {
-        name: np.asarray(v).tolist() for name, v in given.items()
-    }
+        document["weights"] = np.asarray(weights).tolist()
+        document["covariances"] = np.asarray(covariances).tolist()
     path.write_text(json.dumps(document))
     return load(path)

@@ -1,1 +1,1 @@
-"""Small arrays and frozen records: the parameters, their update, the constraints and the criteria."""
+"""Mathematics on small arrays, and the records that every layer passes around."""

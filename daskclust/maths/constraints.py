@@ -1,11 +1,18 @@
-"""The constraints on the clusters' eigenvalues, and their two solvers.
+"""TCLUST's constraint on the clusters' eigenvalues, and its two solvers.
 
-Each takes raw eigenvalues d (m, k, p), cluster sizes n (m, k) and ratios c (m,), and returns the eigenvalues e
-that satisfy the constraint and minimise  sum_j n_j sum_l (log e_jl + d_jl / e_jl).
+Without a constraint the likelihood has no maximum, since a cluster can collapse on a point. The
+constrained M-step keeps the axes of each estimated covariance, and replaces its eigenvalues d by
+the eigenvalues e that satisfy the constraint and minimise
+
+    Σ_j n_j Σ_l (log e_jl + d_jl / e_jl)
+
+where n_j is the size of cluster j. A solver takes d (m, k, p), n (m, k) and ratios c (m,), and
+returns e whose largest is at most c times the smallest.
 """
 
 import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,101 +20,199 @@ from daskclust.maths.records import Array
 
 Solver = Callable[[Array, Array, Array], Array]
 
+# Beyond this ratio of its eigenvalues, float64 cannot tell a matrix from a singular one.
+RESOLVABLE_RATIO = 1e14
+# Dykstra's algorithm gives up after this many sweeps over all the pairs of eigenvalues.
 MAX_SWEEPS = 5_000
+# It has converged when no eigenvalue moves by more than this share of the smallest.
+SWEEP_TOL = 1e-14
 
 
 class SolverWarning(UserWarning):
     """Dykstra's algorithm stopped before it converged."""
 
 
-def closed_form(values: Array, sizes: Array, ratio: Array) -> Array:
-    """Bound the largest eigenvalue by `ratio` times the smallest (Fritz, García-Escudero and Mayo-Iscar 2013).
+class Constraint(NamedTuple):
+    """What is bounded, and how. The bound itself, `ratio`, may differ between models."""
 
-    The answer clips the values to [t, c t], where t balances what is raised against what is lowered:
-    sum n (t - d)+ = sum n (d / c - t)+. Both sides are linear between the points d and d / c.
-    """
-    m, _, p = values.shape
-    d, n = values.reshape(m, -1), np.repeat(sizes, p, axis=1)
-    points = np.concatenate([d, d / ratio[:, None]], axis=1)
-    each = np.arange(m)
-    order = np.argsort(points, axis=1)
-    points, n = points[each[:, None], order], np.tile(n, 2)[each[:, None], order]
-    raised = np.where(order < d.shape[1], n, 0.0)
+    # "eigen" bounds the ratio of all the eigenvalues, and "deter" that of the determinants.
+    restriction: str
+    # Under "deter", this bounds the ratio of the eigenvalues within one cluster.
+    max_shape_ratio: float
+    # This is a key of `SOLVERS`.
+    solver: str
 
-    def clipped(low: Array, high: Array) -> Array:
-        # Summing from each end, with no subtraction, keeps a huge value out of the small ones' sums.
-        return low.cumsum(axis=1)[:, :-1] + high[:, ::-1].cumsum(axis=1)[:, -2::-1]
+    def enforce(self, values: Array, sizes: Array, ratio: Array) -> Array:
+        """The best eigenvalues (m, k, p) that the constraint allows in place of `values`."""
+        solve = SOLVERS[self.solver]
+        if self.restriction == "deter":
+            shape_ratio = min(self.max_shape_ratio, RESOLVABLE_RATIO)
+            values = determinant(values, sizes, ratio, shape_ratio, solve)
+        else:
+            values = solve(values, sizes, ratio)
+        least_resolvable = values.max(axis=2, keepdims=True) / RESOLVABLE_RATIO
+        return np.maximum(values, least_resolvable)
 
-    weight, total = clipped(raised, n - raised), clipped(raised * points, (n - raised) * points)
-    crossed = weight * points[:, 1:] >= total
-    crossed[:, -1] = True
-    at = each, crossed.argmax(axis=1)
-    floor = (total[at] / np.where(weight[at] > 0, weight[at], 1))[:, None, None]
-    return _unless_satisfied(
-        values, sizes, ratio, np.clip(values, floor, ratio[:, None, None] * floor)
-    )
+    @np.errstate(divide="ignore", over="ignore", invalid="ignore")
+    def ratio_of(self, values: Array, sizes: Array) -> Array:
+        """The bounded ratio (m,) as these eigenvalues have it. A singular cluster gives inf."""
+        is_resolvable = values * RESOLVABLE_RATIO > values.max(axis=2, keepdims=True)
+        logs = np.log(np.where(is_resolvable, values, 0.0))
+        if self.restriction == "deter":
+            logs = logs.sum(axis=2, keepdims=True)
+        has_rows = sizes[:, :, None] > 0
+        largest = logs.max(axis=(1, 2), where=has_rows, initial=-np.inf)
+        smallest = logs.min(axis=(1, 2), where=has_rows, initial=np.inf)
+        return np.where(np.isfinite(smallest), np.exp(largest - smallest), np.inf)
 
+    def free_eigenvalues(self, k: Array, n_distinct: int, p: int, ratio: Array) -> Array:
+        """The free parameters of k clusters, each with `n_distinct` different eigenvalues of p.
 
-def dykstra(values: Array, sizes: Array, ratio: Array) -> Array:
-    """Reach the closed form's answer by Dykstra's alternating projections, as the TCLUST paper does."""
-    solved = [_project(*problem) for problem in zip(values, sizes, ratio, strict=True)]
-    return _unless_satisfied(values, sizes, ratio, np.stack(solved))
-
-
-def _project(values: Array, sizes: Array, c: float) -> Array:
-    filled = sizes > 0
-    e, w = values[filled].ravel(), np.repeat(sizes[filled], values.shape[1])
-    # A round-robin tournament: the pairs of one round share no eigenvalue, so they are projected together.
-    seats = np.arange(len(e))
-    rounds = []
-    for turn in seats:
-        partners = (turn - seats) % len(e)
-        u, v = seats[seats < partners], partners[seats < partners]
-        rounds += [(u, v, np.zeros(len(u))), (v, u, np.zeros(len(u)))]
-    for _ in range(MAX_SWEEPS):
-        moved = 0.0
-        for u, v, correction in rounds:
-            delta = np.maximum((e[v] - c * e[u]) / (c / w[u] + c / w[v]), -correction)
-            correction += delta
-            e[u] += delta / w[u]
-            e[v] -= c * delta / w[v]
-            moved = max(moved, np.abs(delta / np.minimum(w[u], w[v])).max(initial=0))
-        if moved <= 1e-14 * e.min():
-            break
-    else:
-        warnings.warn(
-            f"Dykstra's algorithm has not converged after {MAX_SWEEPS} sweeps, as happens when the ratio is "
-            'close to 1. Use solver="exact".',
-            SolverWarning,
-            stacklevel=2,
-        )
-    floor = max(e.min(), e.max() / c)  # holds the ratio even where the sweeps ran out
-    solved = np.clip(values, floor, c * floor)
-    solved[filled] = np.maximum(e, floor).reshape(-1, values.shape[1])
-    return solved
-
-
-def _unless_satisfied(values: Array, sizes: Array, ratio: Array, solved: Array) -> Array:
-    """Leave values that meet the constraint as they are, and give their empty clusters the mean."""
-    filled = np.broadcast_to(sizes[:, :, None] > 0, values.shape)
-    mean = values.mean(axis=(1, 2), where=filled, keepdims=True)
-    values = np.where(filled, values, mean)
-    satisfied = values.max(axis=(1, 2)) <= ratio * values.min(axis=(1, 2))
-    return np.where(satisfied[:, None, None], values, solved)
+        A bounded eigenvalue counts only in part. This is the count of Cerioli, García-Escudero,
+        Mayo-Iscar and Riani (2018).
+        """
+        if self.restriction == "deter":
+            volumes = 1 + (k - 1) * (1 - ratio ** (-1 / p))
+            shapes = k * (n_distinct - 1) * (1 - 1 / self.max_shape_ratio)
+            return volumes + shapes
+        return 1 + (k * n_distinct - 1) * (1 - 1 / ratio)
 
 
 def determinant(
     values: Array, sizes: Array, ratio: Array, shape_ratio: float, solve: Solver
 ) -> Array:
-    """Bound the ratio of determinants by `ratio`, and of one cluster's eigenvalues by `shape_ratio`."""
+    """Bound the ratio of determinants by `ratio`, and within one cluster by `shape_ratio`.
+
+    A cluster's eigenvalues are a volume times a shape whose product is 1. Each shape is bounded
+    alone, and then the volumes are bounded together.
+    """
     m, k, p = values.shape
-    spread = np.where(values.max(axis=2, keepdims=True) > 0, values, 1.0)
-    shapes = solve(
-        spread.reshape(-1, 1, p), np.ones((m * k, 1)), np.full(m * k, shape_ratio)
-    ).reshape(m, k, p)
+    has_spread = values.max(axis=2, keepdims=True) > 0
+    clusters = np.where(has_spread, values, 1.0).reshape(m * k, 1, p)
+    shapes = solve(clusters, np.ones((m * k, 1)), np.full(m * k, shape_ratio)).reshape(m, k, p)
     shapes /= np.exp(np.log(shapes).mean(axis=2, keepdims=True))
     volumes = (values / shapes).mean(axis=2, keepdims=True)
     return solve(volumes, sizes, ratio ** (1 / p)) * shapes
+
+
+def closed_form(values: Array, sizes: Array, ratio: Array) -> Array:
+    """Clip the values to the best range [t, c t] (Fritz, García-Escudero and Mayo-Iscar 2013)."""
+    floor = _best_floor(values, sizes, ratio)[:, None, None]
+    clipped = np.clip(values, floor, ratio[:, None, None] * floor)
+    return _unless_satisfied(values, sizes, ratio, clipped)
+
+
+def _best_floor(values: Array, sizes: Array, ratio: Array) -> Array:
+    """The t (m,) that balances what is raised against what is lowered.
+
+        Σ n (t − d)₊ = Σ n (d / c − t)₊
+
+    Both sides are linear between the knots d and d / c. So within the right interval, t is the
+    weighted mean of the knots d below it and the knots d / c above it.
+    """
+    m, k, p = values.shape
+    models = np.arange(m)
+    eigenvalues = values.reshape(m, k * p)
+    knots = np.concatenate([eigenvalues, eigenvalues / ratio[:, None]], axis=1)
+    knot_sizes = np.tile(np.repeat(sizes, p, axis=1), 2)
+
+    order = np.argsort(knots, axis=1)
+    knots = knots[models[:, None], order]
+    knot_sizes = knot_sizes[models[:, None], order]
+    raised = np.where(order < k * p, knot_sizes, 0.0)
+    lowered = knot_sizes - raised
+
+    weights = _interval_sums(raised, lowered)
+    totals = _interval_sums(raised * knots, lowered * knots)
+    # The right interval is the first whose mean does not lie beyond its upper end.
+    holds_mean = weights * knots[:, 1:] >= totals
+    holds_mean[:, -1] = True
+    interval = holds_mean.argmax(axis=1)
+    weight = weights[models, interval]
+    return totals[models, interval] / np.where(weight > 0, weight, 1)
+
+
+def _interval_sums(below: Array, above: Array) -> Array:
+    """For each interval between two knots, the sum of `below` before it and `above` after it."""
+    # Summing from each end, with no subtraction, keeps a huge value out of the small ones' sums.
+    before = below.cumsum(axis=1)[:, :-1]
+    after = above[:, ::-1].cumsum(axis=1)[:, -2::-1]
+    return before + after
+
+
+def dykstra(values: Array, sizes: Array, ratio: Array) -> Array:
+    """Reach the closed form's answer by Dykstra's projections, as the TCLUST paper does."""
+    solved = [_dykstra_one_model(*model) for model in zip(values, sizes, ratio, strict=True)]
+    return _unless_satisfied(values, sizes, ratio, np.stack(solved))
+
+
+class _Pairs(NamedTuple):
+    """Constraints e[high] ≤ c e[low] that share no eigenvalue, and so are projected together."""
+
+    low: Array
+    high: Array
+    # This is how far each pair has been pushed so far. A later sweep may take that back.
+    correction: Array
+
+
+def _dykstra_one_model(values: Array, sizes: Array, ratio: float) -> Array:
+    p = values.shape[1]
+    has_rows = sizes > 0
+    eigenvalues = values[has_rows].ravel()
+    weights = np.repeat(sizes[has_rows], p)
+    rounds = _round_robin(len(eigenvalues))
+    for _ in range(MAX_SWEEPS):
+        largest_move = _sweep(eigenvalues, weights, ratio, rounds)
+        if largest_move <= SWEEP_TOL * eigenvalues.min():
+            break
+    else:
+        warnings.warn(
+            f"Dykstra's algorithm has not converged after {MAX_SWEEPS} sweeps, as happens when "
+            'the ratio is close to 1. Use solver="exact".',
+            SolverWarning,
+            stacklevel=2,
+        )
+    # This floor holds the ratio even if the sweeps ran out.
+    floor = max(eigenvalues.min(), eigenvalues.max() / ratio)
+    solved = np.clip(values, floor, ratio * floor)
+    solved[has_rows] = np.maximum(eigenvalues, floor).reshape(-1, p)
+    return solved
+
+
+def _round_robin(count: int) -> list[_Pairs]:
+    """Every ordered pair of `count` positions, in rounds within which no position occurs twice."""
+    positions = np.arange(count)
+    rounds = []
+    for turn in positions:
+        partners = (turn - positions) % count
+        first = positions[positions < partners]
+        second = partners[positions < partners]
+        rounds.append(_Pairs(first, second, np.zeros(len(first))))
+        rounds.append(_Pairs(second, first, np.zeros(len(first))))
+    return rounds
+
+
+def _sweep(eigenvalues: Array, weights: Array, ratio: float, rounds: list[_Pairs]) -> float:
+    """Project the eigenvalues onto each constraint in turn, in place. Return the largest move."""
+    largest_move = 0.0
+    for low, high, correction in rounds:
+        excess = eigenvalues[high] - ratio * eigenvalues[low]
+        push = np.maximum(excess / (ratio / weights[low] + ratio / weights[high]), -correction)
+        correction += push
+        eigenvalues[low] += push / weights[low]
+        eigenvalues[high] -= ratio * push / weights[high]
+        moves = np.abs(push / np.minimum(weights[low], weights[high]))
+        largest_move = max(largest_move, moves.max(initial=0))
+    return largest_move
+
+
+def _unless_satisfied(values: Array, sizes: Array, ratio: Array, solved: Array) -> Array:
+    """Leave values that meet the constraint as they are, and give their empty clusters the mean."""
+    has_rows = np.broadcast_to(sizes[:, :, None] > 0, values.shape)
+    mean = values.mean(axis=(1, 2), where=has_rows, keepdims=True)
+    values = np.where(has_rows, values, mean)
+    is_satisfied = values.max(axis=(1, 2)) <= ratio * values.min(axis=(1, 2))
+    return np.where(is_satisfied[:, None, None], values, solved)
 
 
 SOLVERS: dict[str, Solver] = {"exact": closed_form, "dykstra": dykstra}

@@ -9,9 +9,12 @@ from scipy.special import chdtri
 
 from daskclust.maths.records import Array
 
-NORMAL_MAD = 1.482602218505602  # a normal's standard deviation over its median absolute deviation
-CHANCE = 0.01  # that a column which is independent of all the others is taken to be related to one
-LEAST_INFORMATION = 0.005  # in nats. Among many rows, far weaker relations are still significant
+# This is a normal's standard deviation over its median absolute deviation.
+NORMAL_MAD = 1.482602218505602
+# A column that is independent of all the others is taken to be related to one with this chance.
+CHANCE = 0.01
+# A relation must carry this many nats, since among many rows far weaker ones are significant.
+LEAST_INFORMATION = 0.005
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,19 @@ class Profile:
         else:
             values, which = np.unique(column[present], return_inverse=True)
             totals = np.bincount(which, weights[present])
-        return (
-            cls(values.astype(float), totals / totals.sum())
-            if len(values)
-            else cls(np.zeros(1), np.ones(1))
-        )
+        if not len(values):
+            return cls(np.zeros(1), np.ones(1))
+        return cls(values.astype(float), totals / totals.sum())
 
     def __getitem__(self, which: Array | slice) -> Self:
         return type(self)(self.values[which], self.shares[which] / self.shares[which].sum())
 
     def quantiles(self, at: Array | list[float]) -> Array:
         """Halfway between two values where the weight divides just there."""
-        below, last = self.shares.cumsum(), len(self.values) - 1
-        low, high = (
-            np.searchsorted(below, np.add(at, slack)).clip(max=last) for slack in (-1e-10, 1e-10)
-        )
+        below = self.shares.cumsum()
+        last = len(self.values) - 1
+        low = np.searchsorted(below, np.subtract(at, 1e-10)).clip(max=last)
+        high = np.searchsorted(below, np.add(at, 1e-10)).clip(max=last)
         return self.values[low] / 2 + self.values[high] / 2
 
     @cached_property
@@ -61,28 +62,33 @@ class Profile:
 
     @property
     def robust_spread(self) -> float:
-        """The median absolute deviation, as a normal's standard deviation. If that is 0, the other values decide."""
-        if (deviations := self.deviations).median or len(self.values) == 1:
+        """The median absolute deviation, as a normal's standard deviation.
+
+        If that is 0, the other values decide.
+        """
+        deviations = self.deviations
+        if deviations.median or len(self.values) == 1:
             return NORMAL_MAD * deviations.median
         return deviations[deviations.values > 0].median
 
     @property
     def spread_of_values(self) -> float:
-        """The robust spread if each value occurred once. It does not jump as one value passes half of the rows."""
-        return type(self)(
-            self.values, np.full(len(self.values), 1 / len(self.values))
-        ).robust_spread
+        """The robust spread if each value occurred once.
+
+        It does not jump as one value passes half of the rows.
+        """
+        equal_shares = np.full(len(self.values), 1 / len(self.values))
+        return type(self)(self.values, equal_shares).robust_spread
 
     @property
     def step(self) -> float:
-        """The space between its values, if most of them lie on a grid, as counts do; otherwise 0."""
+        """The space between its values, if most lie on a grid, as counts do; otherwise 0."""
         spaces = np.diff(self.values)
-        usual = float(np.quantile(spaces, 0.5, method="lower")) if len(spaces) > 1 else 0.0
-        return (
-            usual
-            if len(spaces) > 1 and (np.abs(spaces - usual) <= 1e-3 * usual).mean() > 0.5
-            else 0.0
-        )
+        if len(spaces) < 2:
+            return 0.0
+        usual = float(np.quantile(spaces, 0.5, method="lower"))
+        is_usual = np.abs(spaces - usual) <= 1e-3 * usual
+        return usual if is_usual.mean() > 0.5 else 0.0
 
     @np.errstate(over="ignore", invalid="ignore")
     def deviation(self, limit: float) -> float:
@@ -97,17 +103,18 @@ class Profile:
 
 
 def is_related(own: Array, others: list[Array]) -> bool:
-    """Whether some codes depend on any of the `others`, by the G-test on their table of counts. -1 is a gap."""
+    """Whether some codes depend on any of the `others`, by the G-test. -1 is a missing cell."""
     for other in others:
         width = other.max() + 2
-        table = np.bincount(
-            (own + 1) * width + other + 1, minlength=(own.max() + 2) * width
-        ).reshape(-1, width)[1:, 1:]
+        counts = np.bincount((own + 1) * width + other + 1, minlength=(own.max() + 2) * width)
+        table = counts.reshape(-1, width)[1:, 1:]
         table = table[table.any(axis=1)][:, table.any(axis=0)]
         if min(table.shape) < 2:
             continue
-        n, freedom = table.sum(), (table.shape[0] - 1) * (table.shape[1] - 1)
-        expected, seen = np.outer(table.sum(axis=1), table.sum(axis=0)) / n, table > 0
+        n = table.sum()
+        freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / n
+        seen = table > 0
         g = 2 * table[seen] @ np.log(table[seen] / expected[seen])
         if g > max(chdtri(freedom, CHANCE / len(others)), freedom + 2 * n * LEAST_INFORMATION):
             return True
@@ -115,8 +122,12 @@ def is_related(own: Array, others: list[Array]) -> bool:
 
 
 def determines(own: Array, others: Array) -> Array:
-    """For each row of codes in `others`, whether it always has the same code where `own` has. -1 is a gap."""
-    known, n_codes = (own >= 0) & (others >= 0), own.max() + 1
+    """For each row of codes in `others`, whether it always has the same code where `own` has.
+
+    The code -1 is a missing cell.
+    """
+    known = (own >= 0) & (others >= 0)
+    n_codes = own.max() + 1
     cells = np.arange(len(others))[:, None], np.where(known, own, n_codes)
     table = np.zeros((len(others), n_codes + 1), others.dtype)
     table[cells] = others

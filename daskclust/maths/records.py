@@ -1,7 +1,7 @@
 """The records that every layer passes around.
 
-Shapes use m for models, k for clusters and p for columns. Everything is done to a batch of m models at once,
-so that many starts share the interpreter's overhead, and many settings share a pass.
+Shapes use m for models, k for clusters and p for columns. Everything is done to a batch of m models
+at once, so that many starts share the interpreter's overhead, and many settings share a pass.
 """
 
 from collections.abc import Sequence
@@ -14,40 +14,53 @@ from scipy.sparse import csc_array
 
 Array = NDArray[Any]
 
+# This is the label of a row that ranks below the cut.
 TRIMMED = -1
+# This is the label of a row that lacks the cells to be scored.
 SKIPPED = -2
+# This row number comes after every real one.
 NO_ROW = np.iinfo(np.int64).max
-UNFIT = 1e308  # stands for a fill value. No centre moves this far, so such a row always has the lowest score
-HUGE = 1e250  # stands for a loss that has overflowed; sums of many such are still finite
+# This stands for a fill value. No centre moves this far, so such a row has the lowest score.
+UNFIT = 1e308
+# This stands for a loss that has overflowed. Sums of many such losses are still finite.
+HUGE = 1e250
+
+# A mean that lies this far from its centre comes from fill values, or from sums that overflowed.
+LONGEST_SHIFT = 1e-8 * UNFIT
+# If a coordinate shrinks to this share of what it was, all that is left of it is rounding.
+CANCELLED_SHARE = 1e-10
 
 
 class Batch:
     """A record whose fields, arrays or other batches, all have one entry a model."""
 
     def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+        first_field = next(iter(vars(self).values()))
+        return len(first_field)
 
-    def __getitem__(self, which: Any) -> Self:
-        which = [which] if isinstance(which, int | np.integer) else which
-        return type(self)(*(field[which] for field in vars(self).values()))
+    def __getitem__(self, which: int | np.integer | slice | list[int] | Array) -> Self:
+        """Some of the models. A single number gives a batch of one."""
+        index = [which] if isinstance(which, int | np.integer) else which
+        return type(self)(*(field[index] for field in vars(self).values()))
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
         """Put batches end to end."""
         if len(batches) == 1:
             return batches[0]
-        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        return cls(
-            *(f[0].join(f) if isinstance(f[0], Batch) else np.concatenate(f) for f in fields)
-        )
+        fields: list[Batch | Array] = []
+        for name, first in vars(batches[0]).items():
+            parts = [getattr(batch, name) for batch in batches]
+            fields.append(first.join(parts) if isinstance(first, Batch) else np.concatenate(parts))
+        return cls(*fields)
 
     def put(self, which: Array, other: Self) -> Self:
         """Return a copy that holds `other` at the ascending positions `which`."""
         if len(which) == len(self):
             return other
-        source = np.arange(len(self))
-        source[which] = len(self) + np.arange(len(which))
-        return self.join([self, other])[source]
+        sources = np.arange(len(self))
+        sources[which] = len(self) + np.arange(len(which))
+        return self.join([self, other])[sources]
 
 
 @dataclass(frozen=True)
@@ -61,13 +74,26 @@ class Setting:
 
 @dataclass(frozen=True)
 class ModelBatch(Batch):
-    """Settings and parameters, in the data's own units."""
+    """Settings and parameters, in the data's own units.
 
-    alpha: Array  # (m,)
-    max_ratio: Array  # (m,)
-    weights: Array  # (m, k); under TCLUST a cluster of weight 0 takes no rows
-    centers: Array  # (m, k, p)
-    shapes: Array  # (m, k, ...) whatever else the family knows of a cluster, such as its covariance
+    Attributes
+    ----------
+    alpha : (m,)
+        The share of the rows to trim.
+    max_ratio : (m,)
+        The bound of TCLUST's constraint.
+    weights : (m, k)
+        Under TCLUST, a cluster of weight 0 takes no rows.
+    centers : (m, k, p)
+    shapes : (m, k, ...)
+        Whatever else the family knows of a cluster, such as its covariance.
+    """
+
+    alpha: Array
+    max_ratio: Array
+    weights: Array
+    centers: Array
+    shapes: Array
 
     @property
     def k(self) -> int:
@@ -75,63 +101,108 @@ class ModelBatch(Batch):
 
     def clusters(self, which: Array) -> Self:
         """Keep, reorder or repeat clusters: `which` is (m, new k)."""
-        at = np.arange(len(self))[:, None], which
+        models = np.arange(len(self))[:, None]
         return replace(
-            self, weights=self.weights[at], centers=self.centers[at], shapes=self.shapes[at]
+            self,
+            weights=self.weights[models, which],
+            centers=self.centers[models, which],
+            shapes=self.shapes[models, which],
         )
 
     def apart(self) -> Self:
         """Each cluster as a model of its own, with the weight that it has."""
-        arrays = (
-            each.reshape(len(self) * self.k, 1, *each.shape[2:])
-            for each in (self.weights, self.centers, self.shapes)
+        count = len(self) * self.k
+        return type(self)(
+            alpha=self.alpha.repeat(self.k),
+            max_ratio=self.max_ratio.repeat(self.k),
+            weights=self.weights.reshape(count, 1),
+            centers=self.centers.reshape(count, 1, self.centers.shape[2]),
+            shapes=self.shapes.reshape(count, 1, *self.shapes.shape[2:]),
         )
-        return type(self)(self.alpha.repeat(self.k), self.max_ratio.repeat(self.k), *arrays)
 
 
-def centers_only(centers: Array, alpha: Any = 0.0) -> ModelBatch:
+def centers_only(centers: Array, alpha: Array | float = 0.0) -> ModelBatch:
     """The k-means models with these centres (m, k, p)."""
     m, k, _ = centers.shape
     return ModelBatch(
-        np.zeros(m) + alpha, np.ones(m), np.full((m, k), 1 / k), centers, np.empty((m, k, 0, 0))
+        alpha=np.zeros(m) + alpha,
+        max_ratio=np.ones(m),
+        weights=np.full((m, k), 1 / k),
+        centers=centers,
+        shapes=np.empty((m, k, 0, 0)),
     )
 
 
 @dataclass(frozen=True)
 class Moments(Batch):
-    """Weighted sums over kept rows. They are taken about the models' centres, so that nothing cancels."""
+    """Weighted sums over kept rows. They are taken about the centres, so that nothing cancels.
 
-    sizes: Array  # (m, k) weight of the rows that bear each label
-    mass: Array  # (m, k) the same, but shared out by posterior under soft assignment
-    objective: Array  # (m,) the sum of the scores: the log-likelihood, or minus the inertia
-    sums: Array  # (m, k, p)
-    scatter: Array  # (m, k, ...) the sums from which the family estimates a cluster's shape
-    entropy: Array  # (m,) what the classification likelihood falls short of the mixture's
-    ties: Array  # (m,) rows for which two clusters are exactly as good
-    n_trimmed: Array  # (m,)
-    first: Array  # (m, k) the first row that bears each label, or NO_ROW
-    # (m,) the part of `objective` that only makes up for missing cells, and is not reported
+    Attributes
+    ----------
+    sizes : (m, k)
+        The weight of the rows that bear each label.
+    mass : (m, k)
+        The same, but shared out by posterior under soft assignment.
+    objective : (m,)
+        The sum of the scores: the log-likelihood, or minus the inertia.
+    sums : (m, k, p)
+        The sum of the steps from each centre to its rows.
+    scatter : (m, k, ...)
+        The sums from which the family estimates a cluster's shape.
+    entropy : (m,)
+        The amount by which the classification likelihood falls short of the mixture's.
+    ties : (m,)
+        The number of rows for which two clusters are exactly as good.
+    n_trimmed : (m,)
+        The number of rows below the cut.
+    first : (m, k)
+        The first row that bears each label, or `NO_ROW`.
+    missing_part : (m,)
+        The part of `objective` that only makes up for missing cells, and is not reported.
+    """
+
+    sizes: Array
+    mass: Array
+    objective: Array
+    sums: Array
+    scatter: Array
+    entropy: Array
+    ties: Array
+    n_trimmed: Array
+    first: Array
     missing_part: Array
 
-    @np.errstate(
-        over="ignore", invalid="ignore"
-    )  # the fit refuses an objective that has overflowed
+    # Sums may overflow here, since the fit refuses an objective that has.
+    @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: Self) -> Self:
-        pairs = zip(vars(self).items(), vars(other).values(), strict=True)
-        return type(self)(
-            *(np.minimum(a, b) if name == "first" else a + b for (name, a), b in pairs)
-        )
+        return self._combined(other, np.add, first=np.minimum(self.first, other.first))
 
     @np.errstate(over="ignore", invalid="ignore")
     def __sub__(self, other: Self) -> Self:
-        pairs = zip(vars(self).items(), vars(other).values(), strict=True)
-        return type(self)(*(a if name == "first" else a - b for (name, a), b in pairs))
+        return self._combined(other, np.subtract, first=self.first)
+
+    def _combined(self, other: Self, operation: np.ufunc, first: Array) -> Self:
+        """Apply `operation` to every field that is a sum, which is all but `first`."""
+        totals = {
+            name: operation(total, getattr(other, name))
+            for name, total in vars(self).items()
+            if name != "first"
+        }
+        return type(self)(**totals, first=first)
 
     def moved(self, change: Self, factors: Array) -> Self:
         """These moments with `change` added `factors` (m,) times, in all that an update reads."""
-        names = "sizes", "mass", "objective", "sums", "scatter"
+
+        def scaled(field: Array) -> Array:
+            return (field.T * factors).T
+
         return replace(
-            self, **{name: vars(self)[name] + (vars(change)[name].T * factors).T for name in names}
+            self,
+            sizes=self.sizes + scaled(change.sizes),
+            mass=self.mass + scaled(change.mass),
+            objective=self.objective + scaled(change.objective),
+            sums=self.sums + scaled(change.sums),
+            scatter=self.scatter + scaled(change.scatter),
         )
 
     @property
@@ -141,25 +212,29 @@ class Moments(Batch):
 
     @property
     def shift(self) -> Array:
-        """From each centre to the mean of its rows."""
+        """The step from each centre to the mean of its rows."""
         return self.sums / self.divisor[:, :, None]
 
     def means(self, centers: Array, cells: Array | None = None) -> Array:
-        """The mean of each cluster's rows. An empty cluster keeps its centre, as does one whose sums overflow.
+        """The mean of each cluster's rows. One that is empty, or overflows, keeps its centre.
 
         `cells` (m, k, p) is the weight that went into each sum, if that is not the cluster's mass.
         """
         shift = self.shift if cells is None else self.sums / np.where(cells > 0, cells, np.inf)
-        means = centers + np.where(np.abs(shift) < 1e-8 * UNFIT, shift, 0.0)
-        return np.where(
-            np.abs(means) < 1e-10 * np.abs(centers), 0.0, means
-        )  # all that is left is rounding
+        means = centers + np.where(np.abs(shift) < LONGEST_SHIFT, shift, 0.0)
+        has_cancelled = np.abs(means) < CANCELLED_SHARE * np.abs(centers)
+        return np.where(has_cancelled, 0.0, means)
 
     def clusters(self, which: Array) -> Self:
         """Reorder clusters, as `ModelBatch.clusters` does."""
-        at = np.arange(len(self))[:, None], which
-        return type(self)(
-            *(field[at] if field.ndim > 1 else field for field in vars(self).values())
+        models = np.arange(len(self))[:, None]
+        return replace(
+            self,
+            sizes=self.sizes[models, which],
+            mass=self.mass[models, which],
+            sums=self.sums[models, which],
+            scatter=self.scatter[models, which],
+            first=self.first[models, which],
         )
 
 
@@ -167,14 +242,25 @@ class Moments(Batch):
 class Evaluation(Batch):
     """What one pass finds out about each model.
 
-    Rows are ranked by score, and a later row ranks below an earlier one with the same score. The cut is the
-    lowest row that is kept: every row that ranks below it is trimmed.
+    Rows are ranked by score, and a later row ranks below an earlier one with the same score. The
+    cut is the lowest row that is kept: every row that ranks below it is trimmed.
+
+    Attributes
+    ----------
+    moments
+        The sums over the kept rows.
+    cut_score : (m,)
+        The score of the cut. It is minus infinity if nothing is trimmed.
+    cut_row : (m,)
+        The row number of the cut.
+    exact : (m,)
+        If false, the rows next to the cut were counted by a large sample of them.
     """
 
     moments: Moments
-    cut_score: Array  # (m,) minus infinity if nothing is trimmed
-    cut_row: Array  # (m,)
-    exact: Array  # (m,) if not, the rows next to the cut were counted by a large sample of them
+    cut_score: Array
+    cut_row: Array
+    exact: Array
 
     @property
     def objective(self) -> Array:
@@ -184,22 +270,26 @@ class Evaluation(Batch):
 def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
     """The weight to trim: alpha times the total, rounded up when the weights are whole numbers."""
     budget = alpha * total
+    if not whole:
+        return budget
     # 200 * 0.07 is 14.000000000000002 in floating point, and means 14.
-    return np.ceil(budget * (1 - 4 * np.finfo(float).eps)) if whole else budget
+    return np.ceil(budget * (1 - 4 * np.finfo(float).eps))
 
 
 def sum_by(groups: Array, values: Array, count: int = 0, weights: Array | None = None) -> Array:
-    """The weighted sum of the rows of `values` in each group. Groups are numbered from 0, and are at least `count`."""
-    shape = max(groups.max() + 1, count), len(groups)
-    factors = (
-        np.ones(len(groups), values.dtype) if weights is None else weights.astype(values.dtype)
-    )
-    members = csc_array((factors, groups, np.arange(len(groups) + 1)), shape)
-    return members @ values
+    """The weighted sum of the rows of `values` in each group.
+
+    Groups are numbered from 0, and the result has at least `count` of them.
+    """
+    n_groups = max(groups.max() + 1, count)
+    n_rows = len(groups)
+    factors = np.ones(n_rows, values.dtype) if weights is None else weights.astype(values.dtype)
+    membership = csc_array((factors, groups, np.arange(n_rows + 1)), (n_groups, n_rows))
+    return membership @ values
 
 
 def row_hashes(words: Array) -> Array:
     """One number for each row of unsigned 64-bit words. It is the same in every process."""
-    return words @ (
-        np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
-    )
+    draws = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)
+    odd_factors = draws * 2 + 1
+    return words @ odd_factors

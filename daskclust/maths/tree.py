@@ -20,10 +20,13 @@ class Tree:
     def of(cls, pairs: Array, heights: Array, clearness: Array, level: int) -> Self:
         """From one component of either side of each join, in the order of the rising `heights`."""
         k = len(pairs) + 1
-        nodes, sizes, linkage = np.arange(k), np.ones(2 * k - 1), np.empty((k - 1, 4))
+        nodes = np.arange(k)
+        sizes = np.ones(2 * k - 1)
+        linkage = np.empty((k - 1, 4))
         for i, (pair, height) in enumerate(zip(pairs, heights, strict=True)):
             a, b = sorted(nodes[pair])
-            sizes[k + i], nodes[(nodes == a) | (nodes == b)] = sizes[a] + sizes[b], k + i
+            sizes[k + i] = sizes[a] + sizes[b]
+            nodes[(nodes == a) | (nodes == b)] = k + i
             linkage[i] = a, b, height, sizes[k + i]
         return cls(linkage, clearness, level)
 
@@ -37,13 +40,15 @@ class Tree:
 
 
 def inherited_numbers(shared: Array) -> Array:
-    """Numbers for clusters, given what each has in common with each earlier one: `shared` is (earlier, present).
+    """Numbers for clusters, given what each has in common with each earlier one.
 
-    An earlier number passes to the largest part of its cluster, and the other clusters follow in their order. Numbers
-    have no gaps, so the last clusters take any that are free, and the rest need not move down.
+    `shared` is (earlier, present). An earlier number passes to the largest part of its cluster, and
+    the other clusters follow in their order. No number may be left out, so the last clusters take
+    any that are free, and the rest need not move down.
     """
     n_earlier, n = shared.shape
-    numbers, lasting = n_earlier + np.arange(n), np.flatnonzero(shared.any(axis=1))
+    numbers = n_earlier + np.arange(n)
+    lasting = np.flatnonzero(shared.any(axis=1))
     np.minimum.at(numbers, shared[lasting].argmax(axis=1), lasting)
     free = np.setdiff1d(np.arange(n), numbers[numbers < n_earlier])
     numbers[np.argsort(numbers)[n - len(free) :]] = free

@@ -40,13 +40,10 @@ def test_eigenvalue_constraint_matches_r(reference, solver):
 @each_solver
 def test_determinant_constraint_matches_r(reference, solver):
     for case, problem in vectors(reference, "deter", solver):
-        filled, solved = (
-            problem[1][0] > 0,
-            determinant(*problem, case["cshape"], SOLVERS[solver])[0],
-        )
-        assert_allclose(
-            solved[filled], np.array(case["output"])[filled], rtol=1e-8, err_msg=case["name"]
-        )
+        has_rows = np.array(case["sizes"]) > 0
+        solved = determinant(*problem, case["cshape"], SOLVERS[solver])[0]
+        expected = np.array(case["output"])
+        assert_allclose(solved[has_rows], expected[has_rows], rtol=1e-8, err_msg=case["name"])
 
 
 def test_the_oracle_itself_matches_r(reference):
@@ -60,11 +57,12 @@ def test_random_eigenvalues_match_the_oracle(solver, count):
     rng = np.random.default_rng(0)
     for _ in range(count):
         k, p = rng.integers(1, 5, 2)
-        values = np.exp(rng.normal(size=(k, p)) * rng.choice([0.1, 2, 5])) * rng.choice(
-            [1e-18, 1, 1e18]
-        )
-        values.flat[1:] *= rng.random(k * p - 1) > 0.15
-        sizes, ratio = [50, *rng.choice([0, 3, 40, 200], k - 1)], rng.choice([1, 2, 12, 1e4])
+        values = np.exp(rng.normal(size=(k, p)) * rng.choice([0.1, 2, 5]))
+        values *= rng.choice([1e-18, 1, 1e18])
+        zeros = 1 + np.flatnonzero(rng.random(k * p - 1) <= 0.15)
+        values.flat[zeros] = 0
+        sizes = [50, *rng.choice([0, 3, 40, 200], k - 1)]
+        ratio = rng.choice([1, 2, 12, 1e4])
         expected = oracle.restrict_eigenvalues(values, sizes, ratio)
         assert_allclose(SOLVERS[solver](*batch(values, sizes, ratio))[0], expected, rtol=1e-8)
 
@@ -73,8 +71,10 @@ def test_random_determinants_match_the_oracle():
     rng = np.random.default_rng(1)
     for _ in range(100):
         k, p = rng.integers(1, 5, 2)
-        values, sizes = np.exp(rng.normal(size=(k, p)) * 3), rng.integers(1, 99, k)
-        ratio, shape = rng.choice([1, 5, 100]), rng.choice([1, 10, 1e10])
+        values = np.exp(rng.normal(size=(k, p)) * 3)
+        sizes = rng.integers(1, 99, k)
+        ratio = rng.choice([1, 5, 100])
+        shape = rng.choice([1, 10, 1e10])
         solved = determinant(*batch(values, sizes, ratio), shape, closed_form)[0]
         assert_allclose(
             solved, oracle.restrict_determinants(values, sizes, ratio, shape), rtol=1e-9
@@ -105,7 +105,6 @@ def test_both_solvers_give_one_fit(restriction):
 
 def test_the_solver_governs_the_steps_of_a_fit(monkeypatch):
     monkeypatch.setattr(constraints, "MAX_SWEEPS", 1)
+    model = TCLUST(max_ratio=1.5, solver="dykstra", n_init=2, max_iter=2, random_state=0)
     with pytest.warns(SolverWarning):
-        TCLUST(max_ratio=1.5, solver="dykstra", n_init=2, max_iter=2, random_state=0).fit(
-            blobs()[0]
-        )
+        model.fit(blobs()[0])
