@@ -1,31 +1,56 @@
-"""The fitting loop: concentration steps, for every family, on a sample or on all the rows."""
+"""The fitting loop: concentration steps, for every family, on a sample or on all the rows.
+
+A concentration step (García-Escudero et al. 2008) scores every row, gives it to its best cluster,
+trims the share alpha with the lowest scores, and estimates new parameters from the rest. With
+nothing trimmed it is Lloyd's step, or that of EM. No such step lowers the objective.
+
+The first half of a step is an `Evaluator`'s, which returns sums of the kept rows. The second half,
+the M-step, is the `Family`'s. An `Accelerator` may replace the M-step's result by a bolder
+proposal, which the next step undoes if it turns out worse.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, Batch, Evaluation, ModelBatch
 
-FIXED_POINT = 1e-24  # a gain this small is rounding
-STALLED = (
-    1e-12  # with ill-conditioned clusters, rounding alone keeps the parameters moving this much
-)
+# A gain this small is rounding, so the parameters are at a fixed point.
+FIXED_POINT = 1e-24
+# With ill-conditioned clusters, rounding alone can keep up a gain of this size.
+STALLED = 1e-12
 
 
 @dataclass(frozen=True)
 class Run(Batch):
-    """ModelBatch on their way to an optimum. The evaluation always belongs to `models`; `proposal` is tried next."""
+    """Models on their way to an optimum.
+
+    Attributes
+    ----------
+    models
+        The parameters that were evaluated last.
+    evaluation
+        What the rows made of `models`.
+    proposal
+        The parameters that the next step tries.
+    n_iter : (m,)
+        The number of updates so far.
+    converged : (m,)
+        Whether another update would gain too little.
+    lookahead : (m,)
+        How far the proposal looks beyond the plain update. At 0 it is that update.
+    """
 
     models: ModelBatch
     evaluation: Evaluation
     proposal: ModelBatch
     n_iter: Array
     converged: Array
-    lookahead: Array  # how far the proposal looks beyond the plain update; at 0 it is that update
+    lookahead: Array
 
     @property
     def objective(self) -> Array:
@@ -33,17 +58,18 @@ class Run(Batch):
 
     def clusters(self, which: Array) -> Self:
         """Keep or reorder clusters, as `ModelBatch.clusters` does."""
-        evaluation = replace(self.evaluation, moments=self.evaluation.moments.clusters(which))
+        moments = self.evaluation.moments.clusters(which)
         return replace(
             self,
             models=self.models.clusters(which),
-            evaluation=evaluation,
+            evaluation=replace(self.evaluation, moments=moments),
             proposal=self.proposal.clusters(which),
         )
 
     def by_size(self) -> Array:
         """The clusters from largest to smallest, and equal ones by their first rows."""
-        return np.lexsort((self.evaluation.moments.first, -self.evaluation.moments.sizes))
+        moments = self.evaluation.moments
+        return np.lexsort((moments.first, -moments.sizes))
 
 
 class Evaluator(ABC):
@@ -58,31 +84,36 @@ class Evaluator(ABC):
         """Up to `count` different kept rows that lie far from every centre of one model."""
 
 
-# From the last run and the new one, it makes the new one with a bolder proposal.
+# An accelerator takes the last run and the new one, and gives the new one a bolder proposal.
 Accelerator = Callable[[Run, Run], Run]
 
 
+class Update(NamedTuple):
+    """The result of an M-step."""
+
+    models: ModelBatch
+    # This says for each model whether an empty cluster was moved. If so, it needs another step.
+    refilled: Array
+
+
+# The loop
+
+
+def converge(rows: Evaluator, models: ModelBatch, family: Family, max_iter: int, tol: float) -> Run:
+    """Evaluate the starts `models`, and step them to their optima."""
+    return concentrate(rows, begin(rows, models, family), family, max_iter, tol)
+
+
 def begin(rows: Evaluator, models: ModelBatch, family: Family, hard: bool = False) -> Run:
-    """Evaluate the starts; with `hard`, by hard assignment whatever the family."""
+    """Evaluate the starts. With `hard`, their rows are not shared, whatever the family."""
     evaluation = rows.evaluate(models, family.hard() if hard else family)
-    zeros = np.zeros(len(models), np.int64)
     return Run(
-        models, evaluation, _update(rows, models, evaluation, family)[0], zeros, zeros > 0, zeros
-    )
-
-
-def begin_after_search(rows: Evaluator, models: ModelBatch, family: Family, tol: float) -> Run:
-    """Evaluate models that a search has just updated. That counts as a step, and it may be the last."""
-    run = begin(rows, models, family)
-    return judged(replace(run, n_iter=run.n_iter + 1), family, tol)
-
-
-def judged(run: Run, family: Family, tol: float) -> Run:
-    """`run`, in which a model also counts as converged if its proposal gains at most `tol`, and refills no cluster."""
-    moments = run.evaluation.moments
-    is_near = family.gain(run.models, run.proposal, moments) <= max(tol, FIXED_POINT)
-    return replace(
-        run, converged=run.converged | is_near & (family.has_shapes | moments.mass.all(axis=1))
+        models=models,
+        evaluation=evaluation,
+        proposal=m_step(rows, models, evaluation, family).models,
+        n_iter=np.zeros(len(models), np.int64),
+        converged=np.zeros(len(models), bool),
+        lookahead=np.zeros(len(models), np.int64),
     )
 
 
@@ -95,100 +126,144 @@ def concentrate(
     accelerate: Accelerator | None = None,
     after_step: Callable[[Run], None] = lambda run: None,
 ) -> Run:
-    """Step each model until its next update would gain at most `tol`, or it has had `max_iter` updates."""
-    while len(live := np.flatnonzero(~run.converged & (run.n_iter < max_iter))):
+    """Step each model until its next update would gain at most `tol`, or it has had `max_iter`."""
+    while True:
+        live = np.flatnonzero(~run.converged & (run.n_iter < max_iter))
+        if not len(live):
+            return run
         last = run if len(live) == len(run) else run[live]
-        models = last.proposal
-        evaluation = rows.evaluate(models, family, last)  # score, assign, trim, accumulate
-        proposal, refilled = _update(
-            rows, models, evaluation, family
-        )  # estimate, and enforce the constraint
-        ahead = family.gain(models, proposal, evaluation.moments)
-        stalled = (evaluation.objective <= last.objective) & (ahead < STALLED)
-        converged = ((ahead <= max(tol, FIXED_POINT)) | stalled) & ~refilled
-        new = Run(
-            models, evaluation, proposal, last.n_iter + 1, converged, np.zeros_like(last.lookahead)
-        )
-        if accelerate:
-            new = _accelerated(
-                last, new, family, tol, accelerate, ~converged & ~refilled & (new.n_iter < max_iter)
-            )
+        new, refilled = concentration_step(rows, last, family, tol)
+        if accelerate is not None:
+            goes_on = ~new.converged & ~refilled & (new.n_iter < max_iter)
+            new = _accelerated(last, new, family, tol, accelerate, goes_on)
         run = run.put(live, new)
         after_step(run)
-    return run
+
+
+def concentration_step(rows: Evaluator, last: Run, family: Family, tol: float) -> tuple[Run, Array]:
+    """Evaluate the proposals of `last`, and make the next ones. Also returns `Update.refilled`."""
+    models = last.proposal
+    evaluation = rows.evaluate(models, family, last)
+    proposal, refilled = m_step(rows, models, evaluation, family)
+
+    gain = family.gain(models, proposal, evaluation.moments)
+    has_stalled = (evaluation.objective <= last.objective) & (gain < STALLED)
+    converged = (_is_negligible(gain, tol) | has_stalled) & ~refilled
+    no_lookahead = np.zeros_like(last.lookahead)
+    return Run(models, evaluation, proposal, last.n_iter + 1, converged, no_lookahead), refilled
+
+
+def m_step(rows: Evaluator, models: ModelBatch, evaluation: Evaluation, family: Family) -> Update:
+    """Estimate new parameters within the family's constraint, and deal with empty clusters."""
+    updated = family.update(models, evaluation.moments)
+    if not family.refills_empty_clusters:
+        return Update(updated, refilled=np.zeros(len(models), bool))
+    refilled = refill_empty_clusters(rows, updated, evaluation.moments.mass == 0, family)
+    return Update(updated, refilled)
+
+
+def refill_empty_clusters(
+    rows: Evaluator, models: ModelBatch, is_empty: Array, family: Family
+) -> Array:
+    """The rule for an empty cluster: move its centre, in place, to a kept row that fits worst.
+
+    `is_empty` is (m, k), and the result says for each model whether a centre has moved. A cluster
+    stays empty if too few different rows lie away from the other centres.
+    """
+    refilled = np.zeros(len(models), bool)
+    for i in np.flatnonzero(is_empty.any(axis=1)):
+        empty = np.flatnonzero(is_empty[i])
+        places = rows.worst_rows(models[i], family, len(empty))
+        if len(places):
+            models.centers[i, empty[: len(places)]] = places
+            refilled[i] = True
+    return refilled
+
+
+def _is_negligible(gain: Array, tol: float) -> Array:
+    return gain <= max(tol, FIXED_POINT)
+
+
+# Before and after the loop
+
+
+def begin_after_search(rows: Evaluator, models: ModelBatch, family: Family, tol: float) -> Run:
+    """Evaluate models that a search has just updated. That counts as a step, maybe the last."""
+    run = begin(rows, models, family)
+    return judged(replace(run, n_iter=run.n_iter + 1), family, tol)
+
+
+def judged(run: Run, family: Family, tol: float) -> Run:
+    """Also mark as converged each model that gains at most `tol`, and has no cluster to refill."""
+    moments = run.evaluation.moments
+    is_done = _is_negligible(family.gain(run.models, run.proposal, moments), tol)
+    if family.refills_empty_clusters:
+        is_done &= moments.mass.all(axis=1)
+    return replace(run, converged=run.converged | is_done)
 
 
 def with_exact_figures(rows: Evaluator, run: Run, family: Family) -> Run:
-    """Evaluate once more the models whose last step left their figures inexact, if there are any."""
-    if not len(rough := np.flatnonzero(~run.evaluation.exact)):
+    """Evaluate once more the models whose last step left their figures inexact, if any did."""
+    inexact = np.flatnonzero(~run.evaluation.exact)
+    if not len(inexact):
         return run
-    last = run[rough]
-    return run.put(rough, replace(last, evaluation=rows.evaluate(last.models, family, last)))
+    last = run[inexact]
+    return run.put(inexact, replace(last, evaluation=rows.evaluate(last.models, family, last)))
 
 
-def converge(rows: Evaluator, models: ModelBatch, family: Family, max_iter: int, tol: float) -> Run:
-    """Begin, and concentrate."""
-    return concentrate(rows, begin(rows, models, family), family, max_iter, tol)
-
-
-def _update(
-    rows: Evaluator, models: ModelBatch, evaluation: Evaluation, family: Family
-) -> tuple[ModelBatch, Array]:
-    """The M-step, and the models in which it has moved an empty cluster.
-
-    A cluster that is only a centre costs nothing, so an empty one is always better placed on a badly fitted row.
-    """
-    proposal, refilled = family.update(models, evaluation.moments), np.zeros(len(models), bool)
-    if not family.has_shapes:
-        empty = evaluation.moments.mass == 0
-        for i in np.flatnonzero(empty.any(axis=1)):
-            places = rows.worst_rows(proposal[i], family, int(empty[i].sum()))
-            proposal.centers[i, np.flatnonzero(empty[i])[: len(places)]], refilled[i] = (
-                places,
-                len(places) > 0,
-            )
-    return proposal, refilled
+# Bolder proposals
 
 
 @np.errstate(invalid="ignore")
 def _accelerated(
-    last: Run, new: Run, family: Family, tol: float, accelerate: Accelerator, going_on: Array
+    last: Run, new: Run, family: Family, tol: float, accelerate: Accelerator, goes_on: Array
 ) -> Run:
-    """Undo bold proposals that have lowered the objective, and make new ones after the others."""
+    """Undo the bold proposals that lowered the objective, and make new ones after the others."""
     unit = family.objective_unit(last.objective, last.evaluation.moments.sizes.sum(axis=1))
-    failed = (last.lookahead > 0) & ~(new.objective >= last.objective - max(tol, STALLED) * unit)
-    if len(bold := np.flatnonzero(going_on & ~failed)):
+    # An objective that is NaN fails this comparison, as it should.
+    has_held = new.objective >= last.objective - max(tol, STALLED) * unit
+    has_failed = (last.lookahead > 0) & ~has_held
+
+    bold = np.flatnonzero(goes_on & ~has_failed)
+    if len(bold):
         new = new.put(bold, accelerate(last[bold], new[bold]))
-    if failed.any():
-        back = last[failed]
-        plain = family.update(back.models, back.evaluation.moments)
-        back = replace(
-            back, proposal=plain, n_iter=back.n_iter + 1, lookahead=np.zeros_like(back.lookahead)
-        )
-        new = new.put(np.flatnonzero(failed), back)
+    failed = np.flatnonzero(has_failed)
+    if len(failed):
+        new = new.put(failed, _with_plain_proposal(last[failed], family))
     return new
 
 
+def _with_plain_proposal(run: Run, family: Family) -> Run:
+    """Replace a proposal that has failed by the plain update. The wasted step still counts."""
+    return replace(
+        run,
+        proposal=family.update(run.models, run.evaluation.moments),
+        n_iter=run.n_iter + 1,
+        lookahead=np.zeros_like(run.lookahead),
+    )
+
+
 def momentum(family: Family) -> Accelerator:
-    """Nesterov's method on the moments, which keeps the constraint. Where clusters touch, it saves most steps."""
+    """Nesterov's method, which saves most of the steps where clusters touch.
+
+    After t steps without a failure, the M-step gets the moments S + t / (t + 2) (S − S_last) in
+    place of S. Extrapolating the moments, and not the parameters, keeps the constraint.
+    """
 
     @np.errstate(all="ignore")
     def accelerate(last: Run, new: Run) -> Run:
-        now, lookahead = new.evaluation.moments, last.lookahead + 1
+        lookahead = last.lookahead + 1
+        now = new.evaluation.moments
         before = family.transferred(last.evaluation.moments, last.models, new.models)
         ahead = now.moved(now - before, lookahead / (lookahead + 2))
+
         # A cluster that is fast losing its rows would be carried to a negative weight.
-        sound = np.flatnonzero(
-            (ahead.mass >= now.mass / 2).all(axis=1) & np.isfinite(ahead.objective)
-        )
+        keeps_rows = (ahead.mass >= now.mass / 2).all(axis=1)
+        sound = np.flatnonzero(keeps_rows & np.isfinite(ahead.objective))
         if not len(sound):
             return new
         bold = new[sound]
-        return new.put(
-            sound,
-            replace(
-                bold, proposal=family.update(bold.models, ahead[sound]), lookahead=lookahead[sound]
-            ),
-        )
+        proposal = family.update(bold.models, ahead[sound])
+        return new.put(sound, replace(bold, proposal=proposal, lookahead=lookahead[sound]))
 
     return accelerate

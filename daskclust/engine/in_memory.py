@@ -12,42 +12,65 @@ from daskclust.common.parallel import parallel_map
 from daskclust.engine.concentration import Evaluator, Run
 from daskclust.engine.samples.priority import Sample
 from daskclust.families.base import Family
+from daskclust.families.costs import step_cost
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import UNFIT, Array, Evaluation, ModelBatch, Moments, trim_budget
+from daskclust.maths.strides import strided_sample
 
-BATCH_SCORES = 2**17  # models times rows at once, which keeps the scores in cache
-CALL_COST = 500_000  # nanoseconds that the interpreter spends on a step, whatever its size
-TASK_COST = 2_000_000  # the least work that is worth handing to another thread
-MEDIAN_ROWS = 4096  # enough for a value with which to fill gaps
-MOST_TASKS = 64  # into which one step is split
+# At most this many scores, models times rows, are taken at once, so that they stay in cache.
+BATCH_SCORES = 2**17
+# The interpreter spends about this many nanoseconds on a step, whatever its size.
+CALL_COST = 500_000
+# Work of fewer nanoseconds than this is not worth handing to another thread.
+TASK_COST = 2_000_000
+# One step is split into at most this many tasks.
+MOST_TASKS = 64
+# A task has at least this many rows for each centre, since it returns sums of its own.
+TASK_ROWS_PER_CENTER = 16
+# This many rows are enough for a median with which to fill missing cells.
+MEDIAN_ROWS = 4096
+# With fractional weights, this share of the weight to trim is rounding, and splits no row.
+SLACK_SHARE = 1e-10
 
 
 @dataclass
 class InMemoryRows(Evaluator):
-    """Weighted rows, in the order of their numbers."""
+    """Weighted rows, in the order of their numbers.
+
+    Attributes
+    ----------
+    complete
+        Whether these are all the rows, so that an optimum here is the real one.
+    extra_trim
+        The weight that is trimmed beyond the share alpha, unless alpha is 0.
+    total, lightest
+        The sum of the weights, and the least of them.
+    whole
+        Whether every weight is a whole number.
+    """
 
     values: Array
     weights: Array
     row_numbers: Array
-    complete: bool  # these are all the rows, and so an optimum here is the real one
-    extra_trim: float = 0.0  # weight that is trimmed beyond the share alpha, unless alpha is 0
+    complete: bool
+    extra_trim: float = 0.0
 
     def __post_init__(self) -> None:
-        self.total, self.whole = (
-            self.weights.sum(),
-            bool((self.weights == np.floor(self.weights)).all()),
-        )
+        self.total = self.weights.sum()
         self.lightest = self.weights.min(initial=np.inf)
+        self.whole = bool((self.weights == np.floor(self.weights)).all())
         self._points: Array | None = None
-        self._charges: list[int] = []  # threads can append to it without a lock
+        # This is a list and not a sum, so that threads can add to it without a lock.
+        self._charges: list[int] = []
 
     @classmethod
     def of(cls, sample: Sample, extra_trim: float = 0.0) -> Self:
-        """A sample's rows, with weights that stand for all."""
-        return cls(
-            sample.values, sample.stands_for, sample.row_numbers, not sample.level, extra_trim
-        )
+        """A sample's rows, with weights that stand for all the data."""
+        is_complete = not sample.level
+        return cls(sample.values, sample.stands_for, sample.row_numbers, is_complete, extra_trim)
+
+    # The rows
 
     def __len__(self) -> int:
         return len(self.values)
@@ -55,107 +78,132 @@ class InMemoryRows(Evaluator):
     def has_distinct(self, k: int) -> bool:
         """Whether at least k of the rows differ."""
         # The start of the first column nearly always settles it, and is far quicker to sort.
-        return (
-            len(np.unique(self.values[: 16 * k, 0])) >= k
-            or len(np.unique(self.values + 0.0, axis=0)) >= k
-        )
+        if len(np.unique(self.values[: 16 * k, 0])) >= k:
+            return True
+        # Adding 0 turns -0.0 into 0.0.
+        return len(np.unique(self.values + 0.0, axis=0)) >= k
 
-    def take(self, at: Array | slice, weights: Array) -> Self:
+    def take(self, positions: Array | slice, weights: Array) -> Self:
         """Some of the rows, with new weights."""
-        values = np.ascontiguousarray(self.values[at])
         return replace(
-            self, values=values, weights=weights, row_numbers=self.row_numbers[at], complete=False
+            self,
+            values=np.ascontiguousarray(self.values[positions]),
+            weights=weights,
+            row_numbers=self.row_numbers[positions],
+            complete=False,
         )
 
     @cached_property
     def medians(self) -> Array:
-        """Of each column's cells; 0 where it has none."""
-        columns = (
-            column[np.abs(column) < UNFIT]
-            for column in self.values[:: len(self) // MEDIAN_ROWS + 1].T.astype(float)
-        )
-        return np.array(
-            [np.median(cells) if len(cells) else 0 for cells in columns], self.values.dtype
-        )
+        """The median of each column's cells, or 0 if it has none."""
+        columns = strided_sample(self.values, MEDIAN_ROWS).T.astype(float)
+        return np.array([_median_of_cells(column) for column in columns], self.values.dtype)
 
     def points(self, family: Family) -> Array:
-        """The rows in the space of the centres, with medians in their gaps. Starts come from these."""
+        """The rows in the space of the centres, with medians for missing cells.
+
+        Starts are drawn from these. They are kept, since all the families of one fit agree on them.
+        """
         if self._points is None:
-            self._points = family.embedded(
-                filled(self.medians, self.values) if has_gaps(self.values) else self.values
-            )
+            values = filled(self.medians, self.values) if has_gaps(self.values) else self.values
+            self._points = family.embedded(values)
         return self._points
 
+    # What is trimmed
+
     def budgets(self, alpha: Array) -> Array:
-        budgets = trim_budget(alpha, self.total, self.whole) + (alpha > 0) * self.extra_trim
+        """The weight that models with these shares `alpha` trim."""
+        extra = np.where(alpha > 0, self.extra_trim, 0.0)
+        budgets = trim_budget(alpha, self.total, self.whole) + extra
         # A sample must keep something, even where alpha leaves the data little.
         return np.clip(budgets, 0, self.total - self.lightest)
 
     def trimming(self, weight: float, alpha: Array) -> Self:
         """These rows, of which one model with this `alpha` trims exactly `weight`."""
-        return replace(
-            self, extra_trim=weight - float(trim_budget(alpha, self.total, self.whole)[0])
-        )
+        usual = float(trim_budget(alpha, self.total, self.whole)[0])
+        return replace(self, extra_trim=weight - usual)
+
+    # Steps
 
     def evaluate(self, models: ModelBatch, family: Family, last: Run | None = None) -> Evaluation:
-        cost = self.cost(models.k, family)
-        self.charge(len(models) * cost + CALL_COST)
-        scorer, budgets = family.scorer(models, self.values.dtype), self.budgets(models.alpha)
-        size = max(BATCH_SCORES // len(self), 1)
-        parts = [slice(start, start + size) for start in range(0, len(models), size)]
-        tasks = self._n_tasks(models.k, family)
-        slack = 0.0 if self.whole or not self.complete else 1e-10 * budgets.max()
-        return Evaluation.join(
-            [self.settle(scorer.part(part), budgets[part], slack, tasks) for part in parts]
-        )
+        self.charge(len(models) * self.cost(models.k, family) + CALL_COST)
+        scorer = family.scorer(models, self.values.dtype)
+        budgets = self.budgets(models.alpha)
+        slack = SLACK_SHARE * budgets.max() if self.complete and not self.whole else 0.0
+        n_tasks = self._n_tasks(models.k, family)
+
+        models_at_once = max(BATCH_SCORES // len(self), 1)
+        evaluations = []
+        for first in range(0, len(models), models_at_once):
+            part = slice(first, first + models_at_once)
+            evaluations.append(self.settle(scorer.part(part), budgets[part], slack, n_tasks))
+        return Evaluation.join(evaluations)
 
     def settle(
         self, scorer: Scorer, budgets: Array, slack: float = 0.0, n_tasks: int = 1
     ) -> Evaluation:
-        """The evaluation of models that trim the weight `budgets` from these rows."""
-        pieces = self._pieces(n_tasks)
-        found = parallel_map(lambda piece: scorer.assign(self.values[piece], shares=True), pieces)
-        scores = (
-            found[0].scores
-            if n_tasks == 1
-            else np.concatenate([each.scores for each in found], axis=1)
-        )
-        kept, cuts, counts = trim(scores, self.weights, budgets, slack)
+        """Score and assign the rows, trim the weights `budgets` (m,), and sum the rest."""
+        edges = [len(self) * i // n_tasks for i in range(n_tasks + 1)]
+        pieces = [slice(start, stop) for start, stop in pairwise(edges)]
 
-        def add_up(i: int) -> Moments:
-            at = pieces[i]
-            weights = np.ascontiguousarray(kept[:, at])
+        def assign(piece: slice) -> Assignment:
+            return scorer.assign(self.values[piece], shares=True)
+
+        assignments = parallel_map(assign, pieces)
+        scores = _joined_scores(assignments)
+        kept, cuts, n_trimmed = trim(scores, self.weights, budgets, slack)
+
+        def accumulate(i: int) -> Moments:
+            piece = pieces[i]
+            weights = np.ascontiguousarray(kept[:, piece])
+            # The first piece reports all the trimmed rows, so that they count once.
+            counts = n_trimmed if i == 0 else np.zeros_like(n_trimmed)
             return scorer.accumulate(
-                self.values[at], self.row_numbers[at], found[i], weights, counts * (i == 0)
+                self.values[piece], self.row_numbers[piece], assignments[i], weights, counts
             )
 
-        moments = reduce(add, parallel_map(add_up, range(n_tasks)))
-        exact = np.ones(len(cuts), bool)
         return Evaluation(
-            moments, scores[np.arange(len(cuts)), cuts], self.row_numbers[cuts], exact
+            moments=reduce(add, parallel_map(accumulate, range(n_tasks))),
+            cut_score=scores[np.arange(len(cuts)), cuts],
+            cut_row=self.row_numbers[cuts],
+            exact=np.ones(len(cuts), bool),
         )
+
+    def _n_tasks(self, k: int, family: Family) -> int:
+        """The number of pieces of one step: even, or 1. It does not depend on the machine."""
+        work_on_rows = self.cost(k, family) - step_cost(family, 0, k, self.values.itemsize)
+        # Large shapes make a task's sums large, and so ask for more rows.
+        shape_factor = max(family.shape_size / family.p, 1) ** 0.5
+        fewest_rows = TASK_ROWS_PER_CENTER * k * shape_factor
+        most = int(min(work_on_rows / TASK_COST, len(self) / fewest_rows, MOST_TASKS))
+        return max(most // 2 * 2, 1)
 
     def assign(self, models: ModelBatch, family: Family) -> tuple[Assignment, Array]:
-        """Each row's label, score and gap, and the weight that it keeps."""
+        """Each row's label, score and margin, and the weight that it keeps."""
         self.charge(len(models) * self.cost(models.k, family))
-        found = family.scorer(models, self.values.dtype).assign(self.values, gaps=True)
-        return found, trim(found.scores, self.weights, self.budgets(models.alpha))[0]
+        assignment = family.scorer(models, self.values.dtype).assign(self.values, gaps=True)
+        kept, _, _ = trim(assignment.scores, self.weights, self.budgets(models.alpha))
+        return assignment, kept
 
     def worst_rows(self, model: ModelBatch, family: Family, count: int) -> Array:
-        found, kept = self.assign(model, family)
-        at = np.flatnonzero((kept[0] > 0) & (found.scores[0] < 0))
-        worst = at[np.argsort(found.scores[0, at], kind="stable")[:count]]
+        assignment, kept = self.assign(model, family)
+        scores = assignment.scores[0]
+        # A row with the score 0 lies on a centre, where another centre would gain nothing.
+        candidates = np.flatnonzero((kept[0] > 0) & (scores < 0))
+        worst = candidates[np.argsort(scores[candidates], kind="stable")[:count]]
         scorer = family.scorer(model, self.values.dtype)
-        return family.embedded(
-            np.unique(scorer.completed(self.values[worst], found.labels[0, worst]), axis=0)
-        )
+        completed = scorer.completed(self.values[worst], assignment.labels[0, worst])
+        return family.embedded(np.unique(completed, axis=0))
+
+    # The work that a search has spent
 
     def cost(self, k: int, family: Family) -> float:
         """Roughly the nanoseconds that one model's step takes."""
-        return family.step_cost(len(self), k, self.values.itemsize)
+        return step_cost(family, len(self), k, self.values.itemsize)
 
     def charge(self, work: float) -> None:
-        """Count work against the search's budget. Whole numbers add up the same in any order of the threads."""
+        """Count work against the search's budget."""
+        # Whole numbers add up the same in any order of the threads.
         self._charges.append(int(work))
 
     @property
@@ -163,28 +211,30 @@ class InMemoryRows(Evaluator):
         """What has been spent on these rows, in the units of `cost`."""
         return sum(self._charges)
 
-    def _n_tasks(self, k: int, family: Family) -> int:
-        """An even number, unless the work is small. Each task returns sums of its own, so it needs many rows."""
-        work = self.cost(k, family) - family.step_cost(0, k, self.values.itemsize)
-        most = min(
-            work / TASK_COST,
-            len(self) / (16 * k * max(family.shape_size / family.p, 1) ** 0.5),
-            MOST_TASKS,
-        )
-        return max(int(most) // 2 * 2, 1)
 
-    def _pieces(self, count: int) -> list[slice]:
-        return [
-            slice(*edges) for edges in pairwise(len(self) * i // count for i in range(count + 1))
-        ]
+def _joined_scores(assignments: list[Assignment]) -> Array:
+    """The scores (m, n) of consecutive pieces of the rows. One piece needs no copy."""
+    if len(assignments) == 1:
+        return assignments[0].scores
+    return np.concatenate([assignment.scores for assignment in assignments], axis=1)
+
+
+def _median_of_cells(column: Array) -> float:
+    """Missing cells and fill values are left out."""
+    cells = column[np.abs(column) < UNFIT]
+    return float(np.median(cells)) if len(cells) else 0.0
 
 
 def has_gaps(values: Array) -> bool:
     """Whether any cell is missing, or stands for a fill value."""
-    return not -np.inf < values.min(initial=0) <= float(values.max(initial=0)) < UNFIT
+    lowest = float(values.min(initial=0))
+    highest = float(values.max(initial=0))
+    # One NaN makes both of them NaN, which fails every comparison.
+    return not (lowest > -np.inf and highest < UNFIT)
 
 
 def filled(medians: Array, values: Array) -> Array:
-    """Rows with `medians` in such cells. One that has no cell at all stays so."""
-    present = np.isfinite(values) & (values != np.float64(UNFIT))
-    return np.where(present | np.isnan(values).all(axis=1, keepdims=True), values, medians)
+    """Rows with `medians` for missing cells and fill values. A row with no cell stays so."""
+    is_present = np.isfinite(values) & (values != np.float64(UNFIT))
+    is_blank = np.isnan(values).all(axis=1, keepdims=True)
+    return np.where(is_present | is_blank, values, medians)

@@ -1,12 +1,22 @@
 """Leaps: many steps between two passes, taken on a sample and corrected by the last pass.
 
-Where clusters touch, plain steps crawl, and each costs a read of the data. A pass at the parameters θ₀ gives their
-exact moments S(θ₀), and draws a sample whose own moments are s. Steps are then taken with
+Where clusters touch, plain steps crawl, and each costs a read of the data. Steps on a sample are
+cheap, but end at the sample's optimum. A leap has the cost of the one, and nearly the result of the
+other.
 
-    S(θ) ≈ S(θ₀) + [s(θ) − s(θ₀)]
+A pass at the parameters θ₀ gives the exact moments S(θ₀) of all the rows, and draws a sample whose
+own weighted moments are s. Steps are then taken in memory, with
 
-while the sample trims a fixed weight. Only rows that change sides add noise, so the sample favours the rows that
-are near a boundary between clusters, or near the cut. The next pass checks the result exactly.
+    S(θ) ≈ s(θ) + [S(θ₀) − s(θ₀)]
+
+The bracket is what the sample missed at θ₀. It is carried to θ as if its rows stayed in their
+clusters, which `Family.transferred` does exactly. So a row that stays where it was adds no error,
+and only rows that change sides add noise. The sample therefore favours the rows that are near a
+boundary between clusters, or near the cut: see `samples/boundary.py`. All through the leap it
+trims the weight that it had below the exact cut.
+
+The leap's end is only a proposal. The next pass evaluates it exactly, and `concentrate` undoes it
+if it is worse. Convergence is judged on all the rows.
 """
 
 from dataclasses import dataclass, replace
@@ -15,51 +25,60 @@ from typing import NamedTuple
 import numpy as np
 
 from daskclust.common.parallel import parallel_map
+from daskclust.engine.band import Band, Rank
 from daskclust.engine.concentration import Evaluator, Run, begin, concentrate, momentum
 from daskclust.engine.in_memory import InMemoryRows
-from daskclust.engine.samples.priority import Sample, level_for
-from daskclust.engine.trimming import AllRows, Draw, Rank
+from daskclust.engine.samples.boundary import BoundaryDraw, BoundaryPlan
+from daskclust.engine.samples.priority import Sample
+from daskclust.engine.trimming import AllRows
 from daskclust.families.base import Family
-from daskclust.kernels.boundary import BoundaryChances
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.records import HUGE, Array, Evaluation, ModelBatch, Moments
+from daskclust.maths.records import Array, Evaluation, ModelBatch, Moments
 
 
 class Stage(NamedTuple):
     """How one leap is taken."""
 
-    sample_share: float  # of the rows
+    # Its sample has this share of the rows.
+    sample_share: float
+    # Its sample has at least this many rows, if memory allows.
     fewest_rows: int
-    near_share: float  # of the rows: about as many as change sides in the leap
-    tol_share: float  # of `tol`: the gain at which its steps end
+    # About this share of the rows is expected to change sides.
+    near_rows: float
+    # Its steps end when they gain this share of `tol`.
+    tol_share: float
 
 
-# The first leap is long, and goes on through stretches where plain steps would stop. A leap leaves noise in
-# proportion to the rows that it moves, so later ones move few, on more rows, until that noise is below `tol`.
+# The first leap is long, and goes on through stretches where plain steps would stop. A leap leaves
+# noise in proportion to the rows that it moves. So later ones move few, on a larger sample, until
+# that noise is below `tol`.
 STAGES = (
-    Stage(1 / 32, 2**16, 0.08, 0.03),
-    Stage(1 / 16, 2**17, 0.04, 0.5),
-    Stage(1 / 12, 2**17, 0.02, 0.6),
+    Stage(sample_share=1 / 32, fewest_rows=2**16, near_rows=0.08, tol_share=0.03),
+    Stage(sample_share=1 / 16, fewest_rows=2**17, near_rows=0.04, tol_share=0.5),
+    Stage(sample_share=1 / 12, fewest_rows=2**17, near_rows=0.02, tol_share=0.6),
 )
+# No sample is planned to have more rows than this.
 MOST_ROWS = 2**20
-GUIDE_ROWS = 2**14  # of the uniform sample, from which the chances are set
-# The sample's parts. The uniform one bounds the weight of a row that a long leap carries across a boundary.
-UNIFORM, NEAR, FAR = 0.2, 0.77, 0.03
-SOFT_WIDTH = 1.0  # under soft assignment, rows with a gap of about this are shared between clusters
-SOFT_TOL = 0.03  # of `tol`, in every leap: shared rows never jump, so they add little noise
-LOOSE_TOL, LOOSE_TOL_SHARE = (
-    1e-4,
-    0.3,
-)  # a `tol` this large asks for no long leaps through flat stretches
-SHORT_LEAP = 8  # steps, to which a long leap is cut if the pilot finds it worse than none
-LONG_LEAP = 10.0  # times the gain of one plain step, which ordinary leaps stay below
-PILOT_TOL = 0.1  # of `tol`: the gain at which the steps of a longer leap end
-# A leap takes at most 4 ** lookahead steps. After one that failed, the lookahead grows again from 1.
+# Under soft assignment, rows with a margin up to about this are shared, and so count as near.
+SOFT_WIDTH = 1.0
+# Every soft leap ends at this share of `tol`. Shared rows never jump, so they add little noise.
+SOFT_TOL_SHARE = 0.03
+# A `tol` this large asks for no long leaps through flat stretches.
+LOOSE_TOL = 1e-4
+# With such a `tol`, a leap ends at this share of it or sooner.
+LOOSE_TOL_SHARE = 0.3
+# A leap that gains this many times as much as one plain step is long, and is checked on the pilot.
+LONG_LEAP_GAIN = 10.0
+# A long leap goes on, on the pilot, until its steps gain this share of `tol`.
+PILOT_TOL_SHARE = 0.1
+# A long leap is cut to this many steps if the pilot finds it worse than none.
+SHORT_LEAP_STEPS = 8
+# A leap takes at most 4 ** lookahead steps. After a failure, the lookahead grows from 1 to this.
 FULL_LOOKAHEAD = 4
 
 
 class Leaps(Evaluator):
-    """All the rows, with a sample drawn in each pass, from which `accelerate` makes the next proposal.
+    """All the rows, with a sample drawn in each pass, on which `accelerate` takes the next leap.
 
     With `renumber`, proposals have their largest cluster first, which spares a pass at the end.
     """
@@ -67,134 +86,125 @@ class Leaps(Evaluator):
     def __init__(
         self, rows: AllRows, family: Family, tol: float, hash_seed: int, renumber: bool
     ) -> None:
-        self.rows, self.family, self.tol, self.hash_seed, self.renumber = (
-            rows,
-            family,
-            tol,
-            hash_seed,
-            renumber,
-        )
+        self.rows = rows
+        self.family = family
+        self.tol = tol
+        self.hash_seed = hash_seed
+        self.renumber = renumber
+        # These are the last pass's samples, each under the `_key` of its model.
         self._samples: dict[bytes, Sample] = {}
+
+    # The pass
 
     def evaluate(self, models: ModelBatch, family: Family, last: Run | None = None) -> Evaluation:
         n_steps = 0 if last is None else 1 + int(last.n_iter.max())
-        stage = _stage(n_steps)
-        size = int(
-            np.clip(self.rows.scanned.n_usable * stage.sample_share, stage.fewest_rows, MOST_ROWS)
-        )
-        size = min(size, self.rows.capacity(len(models)))
-        hash_seed = self.hash_seed + 1 + n_steps
-        self._samples = {}  # let go of them before the pass brings new ones
-        evaluation, samples = self.rows.evaluate_and_draw(
-            models,
-            family,
-            last,
-            lambda scorer, band: self._plan(scorer, band, stage, size, hash_seed),
-        )
+        plan = self._plan(n_steps, len(models))
+
+        def plan_draw(scorer: Scorer, band: Band) -> BoundaryDraw:
+            return plan.draw_for(scorer, band.low.score, band.high.score, self.rows.pilot())
+
+        # The old samples are freed before the pass brings new ones.
+        self._samples = {}
+        evaluation, samples = self.rows.evaluate_and_draw(models, family, last, plan_draw)
         self._samples = {_key(models[i]): sample for i, sample in enumerate(samples)}
         return evaluation
+
+    def _plan(self, n_steps: int, n_models: int) -> BoundaryPlan:
+        """What to ask of the samples of the pass that follows `n_steps` steps."""
+        stage = _stage(n_steps)
+        wanted = self.rows.scanned.n_usable * stage.sample_share
+        size = int(np.clip(wanted, stage.fewest_rows, MOST_ROWS))
+        return BoundaryPlan(
+            size=min(size, self.rows.capacity(n_models)),
+            near_rows=stage.near_rows,
+            least_width=0.0 if self.family.is_hard else SOFT_WIDTH,
+            hash_seed=self.hash_seed + 1 + n_steps,
+        )
 
     def worst_rows(self, model: ModelBatch, family: Family, count: int) -> Array:
         return self.rows.worst_rows(model, family, count)
 
     def sample(self, run: Run) -> InMemoryRows:
         """The last pass's sample for a run of one model."""
-        return self._rows(self._samples[_key(run.models)], run)
+        return _matched_to_pass(self._samples[_key(run.models)], run, self.family)
 
-    def _rows(self, drawn: Sample, run: Run) -> InMemoryRows:
-        """Rows that trim the weight that they have below the exact cut, and stand for no more than each cluster has.
-
-        A surplus would be corrected by a negative weight, which pushes a centre away without end.
-        """
-        found = self.family.scorer(run.models, drawn.values.dtype).assign(drawn.values)
-        cut = Rank(run.evaluation.cut_score[0], run.evaluation.cut_row[0])
-        trimmed, labels = cut.exceeds(found.scores[0], drawn.row_numbers), found.labels[0]
-        weights, sizes = drawn.stands_for, run.evaluation.moments.sizes[0]
-        estimates = np.bincount(labels, weights * ~trimmed, len(sizes))
-        factors = np.divide(
-            sizes, estimates, out=np.ones(len(sizes)), where=(estimates > sizes) & (sizes > 0)
-        )
-        weights = np.where(trimmed, weights, weights * factors[labels])
-        rows = InMemoryRows(drawn.values, weights, drawn.row_numbers, complete=False)
-        return rows.trimming(weights[trimmed].sum(), run.models.alpha)
+    # The leap
 
     def accelerate(self, last: Run | None, new: Run) -> Run:
-        lookahead = (
-            np.full(len(new), FULL_LOOKAHEAD)
-            if last is None
-            else np.minimum(last.lookahead + 1, FULL_LOOKAHEAD)
-        )
-        proposals = parallel_map(
-            lambda i: self._leap(new[i], 4 ** int(lookahead[i])), range(len(new))
-        )
+        """Give each model of `new` the end of a leap for its proposal."""
+        if last is None:
+            lookahead = np.full(len(new), FULL_LOOKAHEAD)
+        else:
+            lookahead = np.minimum(last.lookahead + 1, FULL_LOOKAHEAD)
+
+        def leap(i: int) -> ModelBatch:
+            return self._leap(new[i], max_steps=4 ** int(lookahead[i]))
+
+        proposals = parallel_map(leap, range(len(new)))
         return replace(new, proposal=ModelBatch.join(proposals), lookahead=lookahead)
 
     def propose(self, run: Run, models: ModelBatch) -> Run:
-        """`run` with a proposal from elsewhere, which is undone like a leap if it turns out worse."""
+        """`run` with a proposal from elsewhere, which is undone like a leap if it is worse."""
         return replace(run, proposal=models, lookahead=np.full(len(run), FULL_LOOKAHEAD))
 
     def _leap(self, run: Run, max_steps: int) -> ModelBatch:
-        if not len(drawn := self._samples[_key(run.models)]):
+        """Step one model on its corrected sample, and return where it ends."""
+        drawn = self._samples[_key(run.models)]
+        if not len(drawn):
             return run.proposal
-        family, moments = self.family.for_search(), run.evaluation.moments
-        share = _stage(run.n_iter[0]).tol_share if family.is_hard else SOFT_TOL
-        tol = self.tol * (max(share, LOOSE_TOL_SHARE) if self.tol >= LOOSE_TOL else share)
-        rows, start = self._corrected(drawn, run), replace(run, n_iter=np.zeros_like(run.n_iter))
-        short = concentrate(rows, start, family, min(SHORT_LEAP, max_steps), tol, momentum(family))
-        leap = concentrate(rows, short, family, max_steps, tol, momentum(family))
+        rows = self._corrected(drawn, run)
+        tol = self._leap_tol(run)
+        start = replace(run, n_iter=np.zeros_like(run.n_iter))
+        short = self._steps(rows, start, min(SHORT_LEAP_STEPS, max_steps), tol)
+        end = self._steps(rows, short, max_steps, tol)
+        if self._is_long(run, end):
+            checked = self._checked_on_pilot(run, end, max_steps)
+            end = short if checked is None else checked
+        proposal = self.family.update(end.models, end.evaluation.moments)
+        return proposal.clusters(end.by_size()) if self.renumber else proposal
+
+    def _leap_tol(self, run: Run) -> float:
+        """The gain at which the steps of the leap from `run` end."""
+        share = _stage(run.n_iter[0]).tol_share if self.family.is_hard else SOFT_TOL_SHARE
+        if self.tol >= LOOSE_TOL:
+            share = max(share, LOOSE_TOL_SHARE)
+        return self.tol * share
+
+    def _steps(self, rows: Evaluator, run: Run, max_steps: int, tol: float) -> Run:
+        family = self.family.for_search()
+        return concentrate(rows, run, family, max_steps, tol, momentum(family))
+
+    def _is_long(self, run: Run, end: Run) -> bool:
+        """Whether the leap from `run` to `end` gains far more than a plain step would."""
+        family = self.family.for_search()
+        moments = run.evaluation.moments
         unit = family.objective_unit(run.objective, moments.sizes.sum())
-        plain = family.gain(run.models, family.update(run.models, moments), moments)
-        if leap.objective - run.objective > LONG_LEAP * np.maximum(plain, self.tol) * unit:
-            # Either the clusters are leaving a plateau, and the boundaries that the sample covers; or one that
-            # others can replace is following the sample's noise. The pilot covers all, and has other noise.
-            rows = self._corrected(self.rows.pilot(), run)
-            checked = begin(rows, leap.proposal, family)
-            if family.is_hard or checked.objective > run.objective:
-                leap = concentrate(
-                    rows, checked, family, max_steps, PILOT_TOL * self.tol, momentum(family)
-                )
-            else:
-                leap = short
-        proposal = self.family.update(leap.models, leap.evaluation.moments)
-        return proposal.clusters(leap.by_size()) if self.renumber else proposal
+        plain_gain = family.gain(run.models, family.update(run.models, moments), moments)
+        usual_limit = LONG_LEAP_GAIN * np.maximum(plain_gain, self.tol) * unit
+        return bool(end.objective - run.objective > usual_limit)
 
-    def _corrected(self, drawn: Sample, run: Run) -> "_CorrectedSample":
-        sample = self._rows(drawn, run)
+    def _checked_on_pilot(self, run: Run, end: Run, max_steps: int) -> Run | None:
+        """Continue a long leap on the pilot, or return None if the pilot speaks against it.
+
+        Such a leap has one of two causes. The clusters may be leaving a plateau, and with it the
+        boundaries that the sample covers. Or a soft cluster that others can replace is following
+        the sample's noise. The pilot covers all the rows, and has other noise.
+        """
+        pilot = self._corrected(self.rows.pilot(), run)
+        checked = begin(pilot, end.proposal, self.family.for_search())
+        if self.family.is_hard or checked.objective > run.objective:
+            return self._steps(pilot, checked, max_steps, PILOT_TOL_SHARE * self.tol)
+        return None
+
+    def _corrected(self, drawn: Sample, run: Run) -> "CorrectedSample":
+        sample = _matched_to_pass(drawn, run, self.family)
         estimate = sample.evaluate(run.models, self.family.for_search()).moments
-        return _CorrectedSample(sample, run.models, run.evaluation.moments - estimate)
-
-    @np.errstate(all="ignore")
-    def _plan(
-        self, scorer: Scorer, band: tuple[Rank, Rank], stage: Stage, size: int, hash_seed: int
-    ) -> Draw:
-        """Set the chances so that about `size` rows are drawn."""
-        guide = self.rows.pilot().thinned(GUIDE_ROWS)
-        found, weights = scorer.assign(guide.values, gaps=True), guide.stands_for
-        scores, gaps, (low, high) = found.scores[0], found.gaps[0], (edge.score for edge in band)
-        margins = np.where(scores < low, low - scores, np.fmin(gaps, scores - high))
-        margins = margins[(margins > 0) & (margins < HUGE)]
-        width = np.quantile(margins, stage.near_share) if len(margins) else 1.0
-        width = width if self.family.is_hard else max(width, SOFT_WIDTH)
-        chances = BoundaryChances(low, high, scores.max(), width, 0, 0, 0)
-        near, far = (
-            weights @ chances._replace(**term).of(scores, gaps)
-            for term in ({"near": 1}, {"far": 1e-200})
-        )
-        total = weights.sum()
-        chances = chances._replace(
-            uniform=UNIFORM / total,
-            near=NEAR / max(float(near), total / GUIDE_ROWS),
-            far=FAR * 1e-200 / max(float(far), 1e-250),
-        )
-        level = level_for(
-            guide.weights * chances.of(scores, gaps), weights / guide.weights, size, 1 / size
-        )
-        return Draw(chances, hash_seed, 2 * size, level)
+        return CorrectedSample(sample, origin=run.models, missed=run.evaluation.moments - estimate)
 
 
 @dataclass(frozen=True)
-class _CorrectedSample(Evaluator):
-    """A sample, plus the moments that it missed at the parameters `origin`."""
+class CorrectedSample(Evaluator):
+    """A sample, plus the moments S(θ₀) − s(θ₀) that it `missed` at the parameters `origin`."""
 
     sample: InMemoryRows
     origin: ModelBatch
@@ -203,19 +213,45 @@ class _CorrectedSample(Evaluator):
     def evaluate(self, models: ModelBatch, family: Family, last: Run | None = None) -> Evaluation:
         evaluation = self.sample.evaluate(models, family)
         moments = evaluation.moments + family.transferred(self.missed, self.origin, models)
-        # Where the correction leaves a cluster less than no rows, the sample alone is the better estimate.
-        unsound = (moments.mass < 0).any() or not np.isfinite(moments.objective).all()
-        return evaluation if unsound else replace(evaluation, moments=moments)
+        if (moments.mass < 0).any() or not np.isfinite(moments.objective).all():
+            # The correction has gone beyond what rows could give, so the sample alone is better.
+            return evaluation
+        return replace(evaluation, moments=moments)
 
     def worst_rows(self, model: ModelBatch, family: Family, count: int) -> Array:
-        return self.sample.values[:0]  # only a pass can tell that a cluster is empty
+        """There are none, since only a pass can tell that a cluster is empty."""
+        return self.sample.values[:0]
+
+
+def _matched_to_pass(drawn: Sample, run: Run, family: Family) -> InMemoryRows:
+    """The rows of a sample, made to agree with the pass that evaluated a run of one model.
+
+    They trim the weight that they have below the exact cut, and they stand for no more than each
+    cluster has. A surplus would be corrected by a negative weight, which pushes a centre away
+    without end.
+    """
+    assignment = family.scorer(run.models, drawn.values.dtype).assign(drawn.values)
+    labels = assignment.labels[0]
+    cut = Rank(run.evaluation.cut_score[0], run.evaluation.cut_row[0])
+    is_trimmed = cut.exceeds(assignment.scores[0], drawn.row_numbers)
+
+    weights = drawn.stands_for
+    sizes = run.evaluation.moments.sizes[0]
+    estimates = np.bincount(labels, np.where(is_trimmed, 0.0, weights), len(sizes))
+    has_surplus = (estimates > sizes) & (sizes > 0)
+    factors = np.divide(sizes, estimates, out=np.ones(len(sizes)), where=has_surplus)
+    weights = np.where(is_trimmed, weights, weights * factors[labels])
+
+    rows = InMemoryRows(drawn.values, weights, drawn.row_numbers, complete=False)
+    return rows.trimming(weights[is_trimmed].sum(), run.models.alpha)
 
 
 def _stage(n_steps: int) -> Stage:
+    """The last stage serves all the later leaps."""
     return STAGES[min(n_steps, len(STAGES) - 1)]
 
 
 def _key(model: ModelBatch) -> bytes:
-    return b"".join(
-        array.tobytes() for array in (model.alpha, model.max_ratio, model.weights, model.centers)
-    )
+    """What identifies a model, whose position in the batch changes as others converge."""
+    arrays = model.alpha, model.max_ratio, model.weights, model.centers
+    return b"".join(array.tobytes() for array in arrays)

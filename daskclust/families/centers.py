@@ -1,9 +1,9 @@
-"""k-means and trimmed k-means: a cluster is a centre, and a row's score is minus its squared distance."""
+"""k-means and trimmed k-means: a cluster is a centre, and a score is minus a squared distance."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskclust.families.base import NumericFamily, SearchTuning
 from daskclust.kernels.gaps import CellDistances, PartialScorer
@@ -13,48 +13,82 @@ from daskclust.kernels.screened import ScreenedScorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import HUGE, Array, ModelBatch, Moments, Setting, centers_only
 
-# With fewer centres, or fewer bytes in all of them, rounding a row takes longer than it saves.
-SCREENED_CENTERS, SCREENED_BYTES = 128, 2**16
+# With fewer centres than this, rounding a row for the byte screen takes longer than it saves.
+SCREENED_CENTERS = 128
+# The same holds if all the centres together take fewer bytes than this.
+SCREENED_BYTES = 2**16
 
 
 @dataclass(frozen=True)
 class Centers(NumericFamily):
     """See `Family` for what each method does."""
 
-    figure_names, objective_sign = ("inertia",), -1
+    figure_names = ("inertia",)
+    objective_sign = -1
 
-    def scorer(self, models: ModelBatch, dtype: Any) -> Scorer:
-        size = models.k * self.p * np.dtype(dtype).itemsize
-        screen = len(models) == 1 and models.k >= SCREENED_CENTERS and size >= SCREENED_BYTES
-        screened = ScreenedScorer.of(models.centers[0], self.scale, dtype) if screen else None
-        scorer = screened or TileScorer(pack_centers(models.centers, self.scale, dtype))
+    @property
+    def shape_size(self) -> int:
+        return 0
+
+    # Scores
+
+    def scorer(self, models: ModelBatch, dtype: DTypeLike) -> Scorer:
+        complete = self._complete_scorer(models, dtype)
         if self.missing_shares is None:
-            return scorer
-        return PartialScorer(scorer, CellDistances.of(models.centers, self.scale, models.alpha))
+            return complete
+        return PartialScorer(complete, CellDistances.of(models.centers, self.scale, models.alpha))
 
-    def _cells(self, moments: Moments) -> Array:
-        """The weight behind each coordinate of each centre."""
-        return moments.mass[:, :, None] if self.missing_shares is None else moments.scatter
+    def _complete_scorer(self, models: ModelBatch, dtype: DTypeLike) -> Scorer:
+        """The fastest scorer for rows that have every cell."""
+        n_bytes = models.k * self.p * np.dtype(dtype).itemsize
+        if len(models) == 1 and models.k >= SCREENED_CENTERS and n_bytes >= SCREENED_BYTES:
+            screened = ScreenedScorer.of(models.centers[0], self.scale, dtype)
+            if screened is not None:
+                return screened
+        return TileScorer(pack_centers(models.centers, self.scale, dtype))
 
-    @np.errstate(over="ignore", invalid="ignore")  # a start may hold a value whose square overflows
+    @property
+    def scores_are_log_densities(self) -> bool:
+        return False
+
+    # Steps
+
+    # A start may hold a value whose square overflows.
+    @np.errstate(over="ignore", invalid="ignore")
     def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
-        return replace(models, centers=moments.means(models.centers, self._cells(moments)))
+        """Lloyd's step: move each centre to the mean of its rows."""
+        return replace(models, centers=moments.means(models.centers, self._cell_weights(moments)))
+
+    def _cell_weights(self, moments: Moments) -> Array:
+        """The weight behind each coordinate of each centre."""
+        if self.missing_shares is None:
+            return moments.mass[:, :, None]
+        # Where cells may be missing, the scorer counts them in place of a scatter.
+        return moments.scatter
+
+    @property
+    def refills_empty_clusters(self) -> bool:
+        """A centre costs nothing, so an empty one is always better placed on some row."""
+        return True
 
     @np.errstate(all="ignore")
     def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
+        """A move to the mean saves the cluster's weight times the square of the move."""
         moved = (new.centers - old.centers) / self.scale
-        saved = (self._cells(moments) * moved**2).sum(axis=(1, 2))
+        saved = (self._cell_weights(moments) * moved**2).sum(axis=(1, 2))
         return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
 
-    def objective_unit(self, objective: Any, weight: Any) -> Any:
-        return abs(objective)
+    def objective_unit(self, objective: Array | float, weight: Array | float) -> Array | float:
+        return np.abs(objective)
 
     @np.errstate(over="ignore", invalid="ignore")
     def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         moved = new.centers - old.centers
-        sums = moments.sums - self._cells(moments) * moved
+        sums = moments.sums - self._cell_weights(moments) * moved
         saved = (moved * (moments.sums + sums) / self.scale**2).sum(axis=(1, 2))
         return replace(moments, sums=sums, objective=moments.objective + saved)
+
+    # Starts and the search
 
     @property
     def tuning(self) -> SearchTuning:
@@ -79,7 +113,8 @@ class Centers(NumericFamily):
         self, points: Array, labels: Array, kept: Array, scores: Array, k: int
     ) -> Array:
         """A split saves about the same share of any cluster's inertia."""
-        return np.bincount(labels, np.where(kept > 0, kept * np.minimum(-scores, HUGE), 0), k)
+        losses = np.where(kept > 0, kept * np.minimum(-scores, HUGE), 0)
+        return np.bincount(labels, losses, k)
 
     def update_trials(
         self,
@@ -89,36 +124,17 @@ class Centers(NumericFamily):
         total: float,
         lightest: float,
     ) -> tuple[ModelBatch, Array]:
+        """Centres share no weights and no constraint, so a trial takes nothing from the parent."""
         return self.update(trials, moments), np.zeros(len(trials))
 
-    def step_cost(self, n: int, k: int, itemsize: int) -> float:
-        gaps = self.gaps_per_row()[0] * (40 + 3 * self.p + k * (self.p + 4) / 10)
-        return n * (15 + gaps + self.p / 2 + k * (self.p + 4) * itemsize / 250) + 20 * k * self.p
-
-    def search_rows(self, k: int) -> int:
-        return max(6000, min(150 * k, 2**14), 16 * k)
-
-    @property
-    def shape_size(self) -> int:
-        return 0
-
-    def arrays(self, models: ModelBatch) -> dict[str, Array]:
-        return {"cluster_centers": models.centers[0]}
-
-    def array_shapes(self, k: int) -> dict[str, tuple[int, ...]]:
-        return {"cluster_centers": (k, self.p)}
+    # Results
 
     def figures(self, moments: Moments) -> dict[str, float]:
         return {"inertia": float(abs(moments.objective[0]))}
 
-    def models(self, arrays: dict[str, Any], setting: Setting) -> ModelBatch:
-        return centers_only(np.asarray(arrays["cluster_centers"], float)[None], setting.alpha)
-
-    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
-        return replace(models, centers=models.centers[:, :, order])
-
     def mean_score(self, moments: Moments) -> float:
-        return float(moments.objective[0])  # a sum, as in scikit-learn
+        """This is the sum of the scores, as scikit-learn's k-means reports it."""
+        return float(moments.objective[0])
 
     def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> None:
         return None

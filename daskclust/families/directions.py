@@ -1,4 +1,7 @@
-"""Spherical k-means (Dhillon and Modha 2001): rows and centres have unit length, and a loss is 1 - cosine."""
+"""Spherical k-means (Dhillon and Modha 2001).
+
+Rows and centres have unit length, and a row's loss is one minus its cosine with the centre.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,10 +11,10 @@ import numpy as np
 from daskclust.families.centers import Centers
 from daskclust.maths.records import Array, ModelBatch, Moments
 
-SAFE_SQUARES = (
-    1e-20,
-    1e20,
-)  # squared lengths that lose nothing to underflow or overflow, even in float32
+# A squared length above this has lost nothing to underflow, even in float32.
+LEAST_SAFE_SQUARE = 1e-20
+# A squared length below this has not overflowed.
+LARGEST_SAFE_SQUARE = 1e20
 
 
 @dataclass(frozen=True)
@@ -26,14 +29,18 @@ class Directions(Centers):
         return cls(np.full(p, np.sqrt(2)))
 
     def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
-        directions = unit_length(moments.means(models.centers, self._cells(moments)))
-        # Rows that cancel out are as near to one direction as to any other.
+        """Turn each centre to the direction of the mean of its rows."""
+        directions = unit_length(moments.means(models.centers, self._cell_weights(moments)))
+        # Rows that cancel out are as near to one direction as to any other, so the centre stays.
         return replace(models, centers=np.where(np.isnan(directions), models.centers, directions))
 
     @np.errstate(all="ignore")
     def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
-        lengths = np.linalg.norm(moments.sums + moments.mass[:, :, None] * old.centers, axis=2)
-        saved = (lengths * ((new.centers - old.centers) ** 2).sum(axis=2)).sum(axis=1) / 2
+        """A turn saves the length of the rows' sum times one minus the cosine of the turn."""
+        row_sums = moments.sums + moments.mass[:, :, None] * old.centers
+        lengths = np.linalg.norm(row_sums, axis=2)
+        squared_moves = ((new.centers - old.centers) ** 2).sum(axis=2)
+        saved = (lengths * squared_moves).sum(axis=1) / 2
         return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
 
     def constrained(self, models: ModelBatch) -> ModelBatch:
@@ -42,12 +49,21 @@ class Directions(Centers):
 
 @np.errstate(all="ignore")
 def unit_length(values: Array) -> Array:
-    """Each vector along the last axis, over its length. Zeros become NaN, and one that is not finite stays as it is."""
+    """Divide each vector along the last axis by its length.
+
+    A vector of zeros becomes NaN, and one that is not finite stays as it is.
+    """
     squares = np.einsum("...j,...j->...", values, values)
     result = values / np.sqrt(squares)[..., None]
-    if (unsafe := ~((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))).any():
-        some = values[unsafe]
-        peaks = np.abs(some).max(axis=1, keepdims=True)
-        lengths = np.linalg.norm(some / peaks, axis=1, keepdims=True)
-        result[unsafe] = np.where(np.isfinite(peaks), some / peaks / lengths, some)
+    is_safe = (squares > LEAST_SAFE_SQUARE) & (squares < LARGEST_SAFE_SQUARE)
+    if not is_safe.all():
+        result[~is_safe] = _unit_length_of_extremes(values[~is_safe])
     return result
+
+
+def _unit_length_of_extremes(vectors: Array) -> Array:
+    """Divide by the largest entry first, which brings the squares into range."""
+    largest = np.abs(vectors).max(axis=1, keepdims=True)
+    rescaled = vectors / largest
+    lengths = np.linalg.norm(rescaled, axis=1, keepdims=True)
+    return np.where(np.isfinite(largest), rescaled / lengths, vectors)

@@ -1,7 +1,12 @@
-"""What the families share whose covariances are a diagonal plus r factors, Σ = D + Wᵀ W. None builds p × p."""
+"""The layout of covariances that are a diagonal plus r factors: Σ = D + Wᵀ W.
+
+D is the *noise*, and the r rows of W are the *loadings*. No p × p matrix is ever built. In place of
+a cluster's scatter matrix S, a pass returns its diagonal and its product with the factors' axes.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,119 +17,143 @@ from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, ModelBatch, Moments
 
 
+class Parts(NamedTuple):
+    """The diagonal of D (m, k, p), and W (m, k, r, p)."""
+
+    noise: Array
+    loadings: Array
+
+
+class _Precision(NamedTuple):
+    """The inverse of Σ by Woodbury's identity: D⁻¹ − Bᵀ M⁻¹ B, in scaled units."""
+
+    # This is the diagonal of D.
+    noise: Array
+    # This is B = W D⁻¹.
+    relative: Array
+    # This is M = I + B Wᵀ, which is only r × r.
+    inner: Array
+
+
 @dataclass(frozen=True)
 class Factors(Gaussian):
-    """Scatter (m, k, 1 + r, p) is the diagonal of the scatter matrix, then that matrix times `probes`.
+    """Scatter (m, k, 1 + r, p) is the diagonal of S, and then `probes` times S.
 
-    Both are in the data's units. See `Gaussian` for what each method does.
+    Both are in the data's units. See `Covariance` for what each method does.
     """
 
     rank: int = 0
 
+    # What a shape is
+
     @abstractmethod
-    def parts(self, shapes: Array) -> tuple[Array, Array]:
-        """The diagonal of D (m, k, p), and W (m, k, r, p), in the data's units."""
+    def parts(self, shapes: Array) -> Parts:
+        """The noise and the loadings of these shapes, in the data's units."""
+
+    def scaled_parts(self, shapes: Array) -> Parts:
+        """The noise and the loadings, in scaled units."""
+        noise, loadings = self.parts(shapes)
+        return Parts(noise / self.scale**2, loadings / self.scale)
 
     def axes(self, shapes: Array) -> Array:
         """Orthonormal rows (m, k, r, p) that span the factors, in scaled units."""
-        return np.linalg.qr((self.parts(shapes)[1] / self.scale).mT)[0].mT
+        loadings = self.parts(shapes).loadings / self.scale
+        return np.linalg.qr(loadings.mT).Q.mT
 
     def probes(self, shapes: Array) -> Array:
         """The rows that take a step, in the data's units, to its coordinates along `axes`."""
         return self.axes(shapes) / self.scale
 
-    def complete_scorer(self, models: ModelBatch) -> Scorer:
-        shapes = *self.parts(models.shapes), self.probes(models.shapes)
-        return FactorScorer.of(self.soft, self.peak_scores(models), models.centers, *shapes)
-
-    def marginals(self, models: ModelBatch) -> Marginals:
-        shapes = *self.parts(models.shapes), self.probes(models.shapes)
-        return Marginals.of_factors(self.soft, self.peak_scores(models), models.centers, *shapes)
-
-    def log_determinants(self, shapes: Array) -> Array:
-        noise, _, inner = self._woodbury(shapes)
-        return np.log(noise).sum(axis=2) + np.linalg.slogdet(inner)[1]
-
-    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Array:
-        """The diagonal is exact. So is the rest, as far as the new axes lie in the span of the old ones."""
-        moved = (new.centers - old.centers) / self.scale
-        halfway = moments.sums / self.scale - moments.mass[:, :, None] * moved / 2
-        diagonal = moments.scatter[:, :, :1] - 2 * (moved * halfway * self.scale**2)[:, :, None]
-        axes, moved, halfway = self.axes(new.shapes), moved[:, :, None], halfway[:, :, None]
-        probed = (
-            self._scatter_times(axes, old, moments)
-            - axes @ moved.mT * halfway
-            - axes @ halfway.mT * moved
-        )
-        return np.concatenate([diagonal, probed * self.scale], axis=2)
-
-    def distance_sums(self, models: ModelBatch, moments: Moments) -> Array:
-        noise, relative, inner = self._woodbury(models.shapes)
-        explained = np.linalg.solve(
-            inner, self._scatter_times(relative, models, moments) @ relative.mT
-        )
-        squares = moments.scatter[:, :, 0] / self.scale**2 / noise
-        return squares.sum(axis=(1, 2)) - np.trace(explained, axis1=2, axis2=3).sum(axis=1)
-
-    def step_cost(self, n: int, k: int, itemsize: int) -> float:
-        p, r = self.p, self.rank
-        summing = (p + 8) * (1 + r) / 4
-        row = (
-            20
-            + p
-            + k * (p + 4) * (1.5 + 4 * -(-r // 4)) / 35
-            + summing
-            + self.soft * (20 + k * (6 + summing / 2))
-        )
-        share, lacking = self.gaps_per_row()
-        solving = 40 + p * (3 + r) + lacking * r**2 / 2 + r**3 / 6
-        row += share * (
-            100 + 5 * k + solving * (-(-k // 8) * (1 + 3 * self.soft) + 3 * (not self.soft))
-        )
-        return n * row + 30_000 + k * (p * (200 + 100 * r + 10 * r**2) + 3000 * r)
-
     @property
     def shape_size(self) -> int:
         return (1 + self.rank) * self.p
+
+    def _precision(self, shapes: Array) -> _Precision:
+        noise, loadings = self.scaled_parts(shapes)
+        relative = loadings / noise[:, :, None]
+        return _Precision(noise, relative, np.eye(self.rank) + relative @ loadings.mT)
+
+    # Scores and sums
+
+    def complete_scorer(self, models: ModelBatch) -> Scorer:
+        noise, loadings = self.parts(models.shapes)
+        probes = self.probes(models.shapes)
+        peaks = self.peak_scores(models)
+        return FactorScorer.of(self.soft, peaks, models.centers, noise, loadings, probes)
+
+    def marginals(self, models: ModelBatch) -> Marginals:
+        noise, loadings = self.parts(models.shapes)
+        probes = self.probes(models.shapes)
+        peaks = self.peak_scores(models)
+        return Marginals.of_factors(self.soft, peaks, models.centers, noise, loadings, probes)
+
+    def log_determinants(self, shapes: Array) -> Array:
+        """The determinant of Σ is that of D times that of M."""
+        precision = self._precision(shapes)
+        return np.log(precision.noise).sum(axis=2) + np.linalg.slogdet(precision.inner).logabsdet
 
     @property
     def scatter_shape(self) -> tuple[int, int]:
         return 1 + self.rank, self.p
 
-    def check_shapes(self, shapes: Array) -> None:
-        if not (self.parts(shapes[None])[0] > 0).all():
-            raise ValueError("variances must be positive")
+    def recentred_scatter(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Array:
+        """A move d takes d hᵀ + h dᵀ from S, where h sums the rows about its middle.
 
-    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
-        return replace(
-            models, centers=models.centers[:, :, order], shapes=models.shapes[..., order]
-        )
+        The diagonal is exact. So is the rest, as far as the new axes lie in the old ones' span.
+        """
+        moved = (new.centers - old.centers) / self.scale
+        halfway_sums = moments.sums / self.scale - moments.mass[:, :, None] * moved / 2
+        # As matrices of one row, these broadcast over the r axes.
+        d = moved[:, :, None]
+        h = halfway_sums[:, :, None]
+        diagonal = moments.scatter[:, :, :1] - 2 * (d * h * self.scale**2)
+        axes = self.axes(new.shapes)
+        probed = self._times_scatter(axes, old, moments) - axes @ d.mT * h - axes @ h.mT * d
+        return np.concatenate([diagonal, probed * self.scale], axis=2)
+
+    def distance_sums(self, models: ModelBatch, moments: Moments) -> Array:
+        """The trace of the precision times S, which is that of D⁻¹ S less that of M⁻¹ B S Bᵀ."""
+        noise, relative, inner = self._precision(models.shapes)
+        squares = moments.scatter[:, :, 0] / self.scale**2 / noise
+        along_factors = self._times_scatter(relative, models, moments) @ relative.mT
+        explained = np.trace(np.linalg.solve(inner, along_factors), axis1=2, axis2=3)
+        return squares.sum(axis=(1, 2)) - explained.sum(axis=1)
+
+    def _times_scatter(self, rows: Array, models: ModelBatch, moments: Moments) -> Array:
+        """`rows` (m, k, r, p) times S, in scaled units.
+
+        The moments give S wherever the models' axes are involved. Between directions that are both
+        at right angles to them, S is taken to be the mass times the models' own D.
+        """
+        axes = self.axes(models.shapes)
+        probed = moments.scatter[:, :, 1:] / self.scale
+        along = rows @ axes.mT
+        across = rows - along @ axes
+        noise = self.parts(models.shapes).noise / self.scale**2
+        guessed = across * (moments.mass[:, :, None] * noise)[:, :, None]
+        # Along the axes, what the moments know replaces the guess.
+        correction = (across @ probed.mT - guessed @ axes.mT) @ axes
+        return along @ probed + guessed + correction
+
+    # Clusters and columns
 
     def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> Array:
-        noise, loadings = (each[0, 0] for each in self.parts(models.shapes[:1, [j]]))
+        parts = self.parts(models.shapes[:1, [j]])
+        noise = parts.noise[0, 0]
+        loadings = parts.loadings[0, 0]
         if basis is None:
             return np.diag(noise) + loadings.T @ loadings
         return (basis.T * noise) @ basis + (loadings @ basis).T @ (loadings @ basis)
 
     def precision_times(self, models: ModelBatch, j: int, step: Array) -> Array:
-        noise, relative, inner = (each[0, 0] for each in self._woodbury(models.shapes[:1, [j]]))
-        return step / noise - np.linalg.solve(inner, relative @ step) @ relative
+        precision = self._precision(models.shapes[:1, [j]])
+        relative = precision.relative[0, 0]
+        explained = np.linalg.solve(precision.inner[0, 0], relative @ step) @ relative
+        return step / precision.noise[0, 0] - explained
 
-    def _woodbury(self, shapes: Array) -> tuple[Array, Array, Array]:
-        """D, B = W D⁻¹ and M = I + B Wᵀ in scaled units, of which the precision is D⁻¹ - Bᵀ M⁻¹ B."""
-        noise, loadings = self.parts(shapes)
-        noise, loadings = noise / self.scale**2, loadings / self.scale
-        relative = loadings / noise[:, :, None]
-        return noise, relative, np.eye(self.rank) + relative @ loadings.mT
+    def shape_index(self, columns: Array) -> tuple[Array, ...]:
+        return (columns,)
 
-    def _scatter_times(self, rows: Array, models: ModelBatch, moments: Moments) -> Array:
-        """`rows` (m, k, r, p) times the scatter matrix, in scaled units.
-
-        The moments give that matrix wherever the models' axes are involved. Between directions that are both
-        at right angles to them, it is taken to be the mass times the models' own D.
-        """
-        axes, probed = self.axes(models.shapes), moments.scatter[:, :, 1:] / self.scale
-        along = rows @ axes.mT
-        across, noise = rows - along @ axes, self.parts(models.shapes)[0] / self.scale**2
-        guessed = across * (moments.mass[:, :, None] * noise)[:, :, None]
-        return along @ probed + guessed + (across @ probed.mT - guessed @ axes.mT) @ axes
+    def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
+        centers = models.centers[:, :, order]
+        return replace(models, centers=centers, shapes=models.shapes[..., order])

@@ -19,7 +19,12 @@ from support import (
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, select
 from daskclust.engine import trimming
-from daskclust.engine.leaps import Leaps
+from daskclust.engine.concentration import begin
+from daskclust.engine.in_memory import InMemoryRows
+from daskclust.engine.leaps import CorrectedSample, Leaps
+from daskclust.families.centers import Centers
+from daskclust.families.mixed import Levels, Mixed
+from daskclust.maths.records import centers_only
 from daskclust.methods.starts.given import take_given
 
 pytestmark = strict
@@ -44,10 +49,8 @@ def test_separated_clusters_take_three_passes(method):
 @pytest.mark.parametrize("weighted", [False, True])
 @each_method(["kmeans", "trimmed", "tclust", "soft"])
 def test_touching_clusters_take_few_passes_and_plain_steps_add_nothing(method, weighted):
-    X, weights = (
-        chunked(TOUCHING, 70_000),
-        np.random.default_rng(1).exponential(size=N) if weighted else None,
-    )
+    X = chunked(TOUCHING, 70_000)
+    weights = np.random.default_rng(1).exponential(size=N) if weighted else None
     model = quick(method).fit(X, sample_weight=weights)
     assert model.converged_
     assert model.n_passes_ <= 6
@@ -84,13 +87,14 @@ def test_the_default_search_depends_on_neither_threads_nor_chunks(method):
 @each_method(["kmeans", "trimmed", "tclust"])
 def test_the_default_search_follows_a_change_of_units_and_origin(method):
     rows = TOUCHING[::600]
-    assert_array_equal(
-        *(method(3, random_state=0).fit_predict(each) for each in (rows, (rows + 64) * 2.0**20))
-    )
+    plain = method(3, random_state=0).fit_predict(rows)
+    moved = method(3, random_state=0).fit_predict((rows + 64) * 2.0**20)
+    assert_array_equal(moved, plain)
 
 
 def test_a_bad_leap_costs_a_pass_and_nothing_else(monkeypatch):
-    expected, leap = quick(KMeans).fit(TOUCHING), Leaps._leap
+    expected = quick(KMeans).fit(TOUCHING)
+    leap = Leaps._leap
     shifts = iter([3.0])
 
     def spoiled(self, run, max_steps):
@@ -115,10 +119,8 @@ def test_the_figures_are_exact_when_the_band_outgrows_its_memory(monkeypatch):
 )
 def test_alpha_may_equal_the_share_of_far_outliers(method, n, seeds, kind):
     rng = np.random.default_rng(0)
-    X, far = (
-        rng.normal(size=(n, 3)) + 10 * np.eye(3)[rng.integers(3, size=n)],
-        rng.permutation(n)[: n // 20],
-    )
+    X = rng.normal(size=(n, 3)) + 10 * np.eye(3)[rng.integers(3, size=n)]
+    far = rng.permutation(n)[: n // 20]
     X[far] = -9999 if kind == "fill value" else rng.normal(size=(len(far), 3)) * 1e4
     for seed in range(seeds):
         centers = method(3, alpha=0.05, random_state=seed).fit(chunked(X, 70_000)).cluster_centers_
@@ -145,13 +147,11 @@ def test_a_fit_that_has_not_converged_warns():
 
 
 def test_a_soft_leap_that_follows_its_samples_noise_is_cut_short():
-    """With far more components than clusters, any of them can be given away to the noise at no cost."""
-    start = TCLUST(12, assignment="soft", n_init=1, tol=1e-4, random_state=0).fit(
-        mixture(15, n=20_000)
-    )
-    model = TCLUST(12, assignment="soft", init=start, tol=2e-5).fit(
-        chunked(mixture(15, 1, 600_000), 100_000)
-    )
+    """With far more components than clusters, any of them can follow the noise at no cost."""
+    few = mixture(15, n=20_000)
+    many = chunked(mixture(15, 1, 600_000), 100_000)
+    start = TCLUST(12, assignment="soft", n_init=1, tol=1e-4, random_state=0).fit(few)
+    model = TCLUST(12, assignment="soft", init=start, tol=2e-5).fit(many)
     assert model.n_passes_ <= 5
     assert model.weights_.min() > start.weights_.min() / 4
 
@@ -160,9 +160,23 @@ def test_only_the_automatic_tolerance_loosens_after_six_passes(monkeypatch):
     """With no leaps and no search, this poor start takes many steps."""
     monkeypatch.setattr(Leaps, "accelerate", lambda self, last, new: new)
     monkeypatch.setattr("daskclust.pipeline.plan.step_from_given", take_given)
-    X, start = chunked(TOUCHING, 70_000), TOUCHING[:3]
-    automatic, given = (KMeans(3, init=start, tol=tol).fit(X) for tol in ("auto", 1e-5))
+    X = chunked(TOUCHING, 70_000)
+    automatic = KMeans(3, init=TOUCHING[:3], tol="auto").fit(X)
+    given = KMeans(3, init=TOUCHING[:3], tol=1e-5).fit(X)
     assert automatic.converged_
     assert given.converged_
     assert automatic.n_passes_ < given.n_passes_
     assert automatic.inertia_ < 1.002 * given.inertia_
+
+
+def test_an_empty_cluster_stays_put_during_a_leap_on_rows_with_categories():
+    """A centre is then wider than a row, and the corrected sample offers no row to move to."""
+    levels = Levels(np.zeros(3, int), np.full(3, 1 / 3), np.ones(3, bool), unit=1.0)
+    family = Mixed.of(Centers(np.ones(1)), levels)
+    values = np.array([[0.0, 0], [1, 1], [2, 2]])
+    sample = InMemoryRows(values, np.ones(3), np.arange(3), complete=False)
+    start = centers_only(np.array([[[0.0, 1, 0, 0], [1000, 1, 0, 0]]]))
+    moments = sample.evaluate(start, family).moments
+    rows = CorrectedSample(sample, origin=start, missed=moments - moments)
+    proposal = begin(rows, start, family).proposal
+    assert_allclose(proposal.centers[0], [[1, 1 / 3, 1 / 3, 1 / 3], [1000, 1, 0, 0]])

@@ -21,12 +21,15 @@ POINTS = np.array([[0.0, 0], [1, 0], [0, 2], [3, 3], [-2, 1]])
 
 def assert_law(draws, law):
     """Chi-square, with the tuples that are too rare for it pooled."""
-    counts, n = Counter(draws), len(draws)
+    counts = Counter(draws)
+    n = len(draws)
     assert set(counts) <= set(law)
     common = [rows for rows, chance in law.items() if chance * n >= 5]
-    seen, expected = [counts[rows] for rows in common], [law[rows] * n for rows in common]
+    seen = [counts[rows] for rows in common]
+    expected = [law[rows] * n for rows in common]
     if len(common) < len(law):
-        seen, expected = [*seen, n - sum(seen)], [*expected, n - sum(expected)]
+        seen.append(n - sum(seen))
+        expected.append(n - sum(expected))
     assert chisquare(seen, expected).pvalue > 1e-3
 
 
@@ -53,7 +56,7 @@ def test_weights_multiply_every_probability():
 
 
 def test_the_law_holds_when_pools_run_out(monkeypatch):
-    # The far pair takes nearly all of a pool of 16, so that about half of the third centres need another.
+    # The far pair takes nearly all of a pool of 16, so half of the third centres need another.
     monkeypatch.setattr(plusplus, "POOL_BYTES", 1)
     X = column(0, 2, 3, 14)
     assert_law(draw(X, 3, 1000), oracle.plusplus_law(X, 3))
@@ -64,7 +67,8 @@ def test_the_law_holds_when_pools_run_out(monkeypatch):
 
 
 def test_the_greedy_variant_takes_the_best_of_its_draws():
-    X, law = column(0, 1, 5, 7, 15), Counter()
+    X = column(0, 1, 5, 7, 15)
+    law = Counter()
     pairs = oracle.plusplus_law(X, 2)
     for (first, a), chance in pairs.items():
         for b in set(range(5)) - {first}:
@@ -74,10 +78,12 @@ def test_the_greedy_variant_takes_the_best_of_its_draws():
 
 
 def test_mean_cost_is_within_the_bound_and_lower_when_greedy():
-    rng, k = np.random.default_rng(0), 25
+    rng = np.random.default_rng(0)
+    k = 25
     centers = np.indices((5, 5)).reshape(2, -1).T * 25.0
     groups = centers[:, None] + rng.normal(size=(k, 20, 2))
-    X, optimum = groups.reshape(-1, 2), ((groups - groups.mean(axis=1, keepdims=True)) ** 2).sum()
+    X = groups.reshape(-1, 2)
+    optimum = ((groups - groups.mean(axis=1, keepdims=True)) ** 2).sum()
     plain, greedy = (
         np.mean([cost(X, X[list(rows)]) for rows in draw(X, k, 20, n_local_trials=trials)])
         for trials in (1, 5)
@@ -91,7 +97,8 @@ def test_mean_cost_is_within_the_bound_and_lower_when_greedy():
 def test_a_hundred_centres_take_at_most_six_reads(kind, trials):
     rng = np.random.default_rng(0)
     X = rng.lognormal(size=(20_000, 4)) if kind == "heavy tails" else rng.normal(size=(20_000, 4))
-    X += (kind == "blobs") * np.repeat(rng.uniform(0, 300, (100, 4)), 200, axis=0)
+    if kind == "blobs":
+        X += np.repeat(rng.uniform(0, 300, (100, 4)), 200, axis=0)
     source = Counted(X, 8)
     centers, rows = kmeans_plusplus(source.array, 100, n_local_trials=trials, random_state=0)
     assert source.reads.max() <= 6
@@ -102,10 +109,8 @@ def test_a_hundred_centres_take_at_most_six_reads(kind, trials):
 @pytest.mark.parametrize("trials", [1, 3])
 def test_one_seed_draws_the_same_rows_under_any_chunking(trials):
     rng = np.random.default_rng(0)
-    X, options = (
-        rng.normal(size=(3000, 3)),
-        {"sample_weight": rng.random(3000), "n_local_trials": trials},
-    )
+    X = rng.normal(size=(3000, 3))
+    options = {"sample_weight": rng.random(3000), "n_local_trials": trials}
     expected = draw(X, 20, 2, **options)
     assert expected[0] != expected[1]
     for rows in (1000, 77, (0, 2999, 0, 1)):

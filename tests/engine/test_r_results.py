@@ -31,7 +31,8 @@ def test_a_fit_from_rs_parameters_is_at_least_as_good(reference, tmp_path):
     cases = r_results(reference, "cases")
     assert len(cases) > 30
     for case in cases:
-        best, X = case.get("textbook_em", case), r_data(reference, case["data"])
+        best = case.get("textbook_em", case)
+        X = r_data(reference, case["data"])
         start = model_holding(tmp_path, best["centers"], best["weights"], best["covariances"])
         model = estimator_of(case).set_params(init=start).fit(X)
         target = best["objective_std"] * (-1 if case["method"] == "tkmeans" else 1)
@@ -43,10 +44,10 @@ def test_a_fit_from_rs_parameters_is_at_least_as_good(reference, tmp_path):
 @pytest.fixture
 def banknotes(reference, tmp_path):
     """The data, R's diagnostics, and our fit at R's optimum."""
-    X, r = r_data(reference, "swissbank"), r_results(reference, "selection")["discr_fact"]
-    start = model_holding(
-        tmp_path, *(r["fit"][name] for name in ("centers", "weights", "covariances"))
-    )
+    X = r_data(reference, "swissbank")
+    r = r_results(reference, "selection")["discr_fact"]
+    best = r["fit"]
+    start = model_holding(tmp_path, best["centers"], best["weights"], best["covariances"])
     return X, r, TCLUST(2, alpha=0.1, max_ratio=50, init=start).fit(X)
 
 

@@ -50,12 +50,10 @@ VARIANTS = [
 @pytest.mark.parametrize("steps", [1, 3])
 def test_kmeans_steps_match_the_oracle(weights, alpha, steps):
     method = TrimmedKMeans(3, alpha=alpha) if alpha else KMeans(3)
-    model = method.set_params(init=START, max_iter=steps, tol=0).fit(
-        chunked(X, 130), sample_weight=weights
-    )
-    assert_allclose(
-        model.cluster_centers_, oracle.kmeans(X, START, steps, alpha, weights)[0].centers, 1e-10
-    )
+    model = method.set_params(init=START, max_iter=steps, tol=0)
+    model.fit(chunked(X, 130), sample_weight=weights)
+    expected, _ = oracle.kmeans(X, START, steps, alpha, weights)
+    assert_allclose(model.cluster_centers_, expected.centers, rtol=1e-10)
     assert model.n_iter_ == steps or model.converged_
     assert_figures_belong(model, X, weights)
 
@@ -63,9 +61,8 @@ def test_kmeans_steps_match_the_oracle(weights, alpha, steps):
 @pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_tclust_steps_match_the_oracle(weights, variant):
-    model = TCLUST(init=START, max_iter=3, tol=0, **variant).fit(
-        chunked(X, 130), sample_weight=weights
-    )
+    model = TCLUST(init=START, max_iter=3, tol=0, **variant)
+    model.fit(chunked(X, 130), sample_weight=weights)
     expected, _ = oracle.tclust(X, START, 3, sample_weight=weights, **variant)
     assert_allclose(model.cluster_centers_, expected.centers, rtol=1e-9)
     assert_allclose(model.weights_, expected.weights, rtol=1e-9)
@@ -139,15 +136,15 @@ def test_kmeans_is_trimmed_kmeans_with_nothing_trimmed_and_scikit_learns():
 @pytest.mark.parametrize(("p", "k", "steps"), [(2, 2, 1), (2, 2, 60), (10, 5, 8)])
 def test_soft_assignment_without_trimming_is_scikit_learns_mixture(tmp_path, p, k, steps):
     rows, centers = blobs(1500, p, k, gap=3)
-    weights, spheres = np.full(k, 1 / k), np.tile(np.eye(p), (k, 1, 1))
+    weights = np.full(k, 1 / k)
+    spheres = np.tile(np.eye(p), (k, 1, 1))
     start = {"weights_init": weights, "means_init": centers + 0.5, "precisions_init": spheres}
     theirs = mixture.GaussianMixture(
         k, max_iter=steps, tol=0, reg_covar=0, init_params="random", **start
     )
     ours = TCLUST(k, alpha=0, max_ratio=1e9, assignment="soft", max_iter=steps, tol=0)
-    ours.set_params(init=model_holding(tmp_path, centers + 0.5, weights, spheres)).fit(
-        chunked(rows, 400)
-    )
+    ours.set_params(init=model_holding(tmp_path, centers + 0.5, weights, spheres))
+    ours.fit(chunked(rows, 400))
     theirs.fit(rows)
     assert_allclose(ours.cluster_centers_, theirs.means_, atol=1e-6)
     assert_allclose(ours.covariances_, theirs.covariances_, atol=1e-6)

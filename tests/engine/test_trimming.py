@@ -67,16 +67,17 @@ def test_the_count_is_the_ceiling_without_rounding_errors(n, alpha, count):
 )
 @pytest.mark.parametrize("kind", ["shuffled", "sorted", "tied"])
 def test_the_cut_is_exact(monkeypatch, kind, weights, band):
-    if band != "usual":
-        monkeypatch.setattr(
-            trimming, *{"overflows": ("BAND_BYTES", 1), "misses": ("SIGMAS", 0.3)}[band]
-        )
-    X, weights, start = rows_of(kind), weights_of(weights), [[-0.3, 0.1], [1.1, 1.7]]
+    if band == "overflows":
+        monkeypatch.setattr(trimming, "BAND_BYTES", 1)
+    if band == "misses":
+        monkeypatch.setattr(trimming, "SIGMAS", 0.3)
+    X = rows_of(kind)
+    weights = weights_of(weights)
+    start = [[-0.3, 0.1], [1.1, 1.7]]
     model = TrimmedKMeans(2, alpha=0.17, init=start, max_iter=2, tol=0)
     model.fit(chunked(X, 5000), sample_weight=weights)
-    assert_allclose(
-        model.cluster_centers_, oracle.kmeans(X, start, 2, 0.17, weights)[0].centers, atol=1e-9
-    )
+    expected, _ = oracle.kmeans(X, start, 2, 0.17, weights)
+    assert_allclose(model.cluster_centers_, expected.centers, atol=1e-9)
     assert_figures_belong(model, X, weights)
     assert model.n_passes_ < 40
 
@@ -85,10 +86,14 @@ def test_the_cut_is_exact(monkeypatch, kind, weights, band):
 @pytest.mark.parametrize("alpha", [1e-4, 0.1, 0.5, 0.995])
 @each_method(["tclust", "soft"])
 def test_a_failed_band_costs_passes_and_changes_nothing(monkeypatch, method, alpha, name, value):
-    X, model = rows_of("sorted"), method(1, alpha=alpha, init=[[1, 1]], max_iter=2, tol=0)
-    passes, covariances = model.fit(X).n_passes_, model.covariances_
+    X = rows_of("sorted")
+    model = method(1, alpha=alpha, init=[[1, 1]], max_iter=2, tol=0).fit(X)
+    passes = model.n_passes_
+    covariances = model.covariances_
     monkeypatch.setattr(trimming, name, value)
-    assert model.fit(X).n_passes_ >= passes + (0.01 < alpha < 0.9)
+    # Near either end, even a poor band may hold the cut.
+    extra_passes = 1 if 0.01 < alpha < 0.9 else 0
+    assert model.fit(X).n_passes_ >= passes + extra_passes
     assert_allclose(model.covariances_, covariances, rtol=1e-8)
     assert_figures_belong(model, X)
 
@@ -98,9 +103,8 @@ def test_a_failed_band_costs_passes_and_changes_nothing(monkeypatch, method, alp
 def test_a_step_usually_takes_one_pass(kind, weights):
     model = TCLUST(2, alpha=0.1, init=[[-0.3, 0.1], [5.1, 1.7]], max_iter=8, tol=0)
     model.fit(chunked(rows_of(kind), 3000), sample_weight=weights_of(weights))
-    assert (
-        model.n_passes_ <= 2 + (model.n_iter_ + 1) + 1
-    )  # scan and sample, the steps, and one miss
+    # The scan and the sample take two passes, the steps one each, and one band may miss.
+    assert model.n_passes_ <= 2 + (model.n_iter_ + 1) + 1
 
 
 def test_a_band_of_nothing_but_ties_narrows_like_any_other(monkeypatch):
@@ -168,7 +172,6 @@ def test_equal_fractional_weights_leave_no_sliver_of_a_row():
     X, centers = blobs(1000)
     plain = TrimmedKMeans(3, alpha=0.1, init=centers).fit(X)
     for weight in (0.1, 1 / 3, 1e-3):
-        weighted = TrimmedKMeans(3, alpha=0.1, init=centers).fit(
-            X, sample_weight=np.full(1000, weight)
-        )
+        weights = np.full(1000, weight)
+        weighted = TrimmedKMeans(3, alpha=0.1, init=centers).fit(X, sample_weight=weights)
         assert_array_equal(weighted.labels_, plain.labels_)

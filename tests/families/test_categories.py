@@ -31,20 +31,19 @@ def table(n=900, n_text=4, apart=3.0, typical=0.85, seed=0):
     y = rng.choice(3, n, p=[0.5, 0.3, 0.2])
     columns = {"x": rng.normal(apart * y), "z": rng.normal(-apart * (y == 1))}
     for c in range(n_text):
-        columns[f"t{c}"] = WORDS[
-            np.where(rng.random(n) < typical, (y + c) % 3, rng.integers(3, size=n))
-        ]
+        codes = np.where(rng.random(n) < typical, (y + c) % 3, rng.integers(3, size=n))
+        columns[f"t{c}"] = WORDS[codes]
     return pd.DataFrame(columns), y
 
 
 def log_densities(model, X):
-    """Of weight times density, for each row and cluster, from the model's public attributes alone."""
+    """The log of weight times density for each row and cluster, from public attributes alone."""
     logs = np.tile(np.log(model.weights_), (len(X), 1))
     numbers = X[list(model.feature_names_in_)].to_numpy(float)
-    for j in range(model.n_clusters * bool(numbers.shape[1])):
-        logs[:, j] += multivariate_normal(model.cluster_centers_[j], model.covariances_[j]).logpdf(
-            numbers
-        )
+    if numbers.shape[1]:
+        for j in range(model.n_clusters):
+            normal = multivariate_normal(model.cluster_centers_[j], model.covariances_[j])
+            logs[:, j] += normal.logpdf(numbers)
     for name, shares in model.category_shares_.items():
         logs += np.nan_to_num(np.log(shares.T.reindex(X[name]).to_numpy()))
     return logs
@@ -56,9 +55,8 @@ def test_tclust_is_the_latent_class_model(assignment, numbers, tmp_path):
     X, y = table(n_text=6)
     X = X[[*numbers, *X.columns[2:]]]
     X.loc[::7, "t1"] = None
-    model = quick(TCLUST, alpha=0, assignment=assignment, scale=None, max_ratio=1e3, tol=1e-12).fit(
-        X
-    )
+    model = quick(TCLUST, alpha=0, assignment=assignment, scale=None, max_ratio=1e3, tol=1e-12)
+    model.fit(X)
     logs = log_densities(model, X)
     scores = logs.max(axis=1) if assignment == "hard" else logsumexp(logs, axis=1)
     assert_array_equal(model.labels_, logs.argmax(axis=1))
@@ -68,10 +66,8 @@ def test_tclust_is_the_latent_class_model(assignment, numbers, tmp_path):
         model.predict_proba(X), np.exp(logs - logsumexp(logs, axis=1, keepdims=True)), atol=1e-9
     )
     members = np.eye(3)[model.labels_] if assignment == "hard" else model.predict_proba(X)
-    for (
-        name,
-        shares,
-    ) in model.category_shares_.items():  # a fixed point of the update, with one made-up row
+    # The shares are a fixed point of the update, with one made-up row.
+    for name, shares in model.category_shares_.items():
         cells = pd.get_dummies(X[name])[model.categories_[name]].to_numpy(float)
         counts = members.T @ cells + cells.sum(axis=0) / cells.sum()
         assert_allclose(shares, counts / counts.sum(axis=1, keepdims=True), atol=1e-5)
@@ -123,10 +119,8 @@ def test_passes_sum_what_memory_does(monkeypatch):
 
 def test_what_is_no_category_is_listed_and_rare_values_are_pooled():
     X, _ = table()
-    X["name"], X["day"] = (
-        [f"person {i}" for i in range(len(X))],
-        pd.date_range("2020-01-01", periods=len(X)),
-    )
+    X["name"] = [f"person {i}" for i in range(len(X))]
+    X["day"] = pd.date_range("2020-01-01", periods=len(X))
     X.loc[:3, "t0"] = ["a", "b", "c", "a"]
     model = quick(TCLUST).fit(X)
     assert model.categories_["t0"] == ["green", "it's", "red", "(other)"]
@@ -136,19 +130,20 @@ def test_what_is_no_category_is_listed_and_rare_values_are_pooled():
         model.labels_[model.labels_ >= 0],
     )
     numbers = quick(TCLUST, categorical=None).fit(X)
-    assert (numbers.categories_, numbers.log_likelihood_) == (
-        {},
-        quick(TCLUST).fit(X[["x", "z"]]).log_likelihood_,
-    )
+    assert numbers.categories_ == {}
+    assert numbers.log_likelihood_ == quick(TCLUST).fit(X[["x", "z"]]).log_likelihood_
 
 
 def test_a_new_value_drops_out_with_a_note():
     X, _ = table()
-    model, new, gaps = quick(TCLUST).fit(X), X.copy(), X.copy()
-    new.loc[:4, "t2"], gaps.loc[:4, "t2"] = "violet", None
+    model = quick(TCLUST).fit(X)
+    new = X.copy()
+    new.loc[:4, "t2"] = "violet"
+    missing = X.copy()
+    missing.loc[:4, "t2"] = None
     with pytest.warns(DoubtfulResultWarning, match="5 rows in 't2'"):
-        assert_array_equal(model.predict(new), model.predict(gaps))
-    assert_array_equal(model.score_samples(new), model.score_samples(gaps))
+        assert_array_equal(model.predict(new), model.predict(missing))
+    assert_array_equal(model.score_samples(new), model.score_samples(missing))
 
 
 @three_methods
@@ -159,7 +154,7 @@ def test_an_unrelated_category_makes_no_clusters(method):
     assert model.category_shares_["noise"].to_numpy().min() > 0.3
 
 
-def test_named_columns_of_numbers_and_of_an_array(tmp_path):
+def test_named_columns_of_numbers_and_of_an_array():
     X, y = table(apart=0.0, n_text=5)
     codes = X.replace({word: 10.0 * i for i, word in enumerate(WORDS)}).astype(float)
     for data, named in ((codes, list(X.columns[2:])), (codes.to_numpy(), [2, 3, 4, 5, 6])):
@@ -184,9 +179,8 @@ def test_every_option_takes_categories(tmp_path):
     ):
         labels = model.fit(X, sample_weight=np.full(len(X), 0.25)).labels_
         assert adjusted_rand_score(y[labels >= 0], labels[labels >= 0]) > 0.95
-    assert KMeans(3, init="exact-k-means++", random_state=0).fit(X).category_shares_[
-        "t0"
-    ].shape == (3, 3)
+    seeded = KMeans(3, init="exact-k-means++", random_state=0).fit(X)
+    assert seeded.category_shares_["t0"].shape == (3, 3)
     assert KMeans(150, random_state=0).fit(table(20_000)[0]).cluster_sizes_.min() > 0
     assert "t0 = " in "".join(first.outliers(X, 40)["why"])
 
@@ -197,9 +191,8 @@ def test_a_few_related_values_are_so_many_clusters(n):
     table = pd.DataFrame(
         {"a": np.array(list("abcdef"))[groups], "b": np.array(list("uvwxyz"))[groups]}
     )
-    assert sorted(MergedTCLUST(random_state=0).fit(table).cluster_sizes_) == sorted(
-        np.bincount(groups)
-    )
+    sizes = MergedTCLUST(random_state=0).fit(table).cluster_sizes_
+    assert sorted(sizes) == sorted(np.bincount(groups))
 
 
 @pytest.mark.parametrize("method", [KMeans, TCLUST])

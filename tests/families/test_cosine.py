@@ -15,9 +15,9 @@ pytestmark = strict
 def directions(k, p, n):
     rng = np.random.default_rng(0)
     groups = np.arange(n) % k
-    return (rng.normal(size=(k, p))[groups] + 0.2 * rng.normal(size=(n, p))) * rng.lognormal(
-        0, 2, (n, 1)
-    ), groups
+    rows = rng.normal(size=(k, p))[groups] + 0.2 * rng.normal(size=(n, p))
+    lengths = rng.lognormal(0, 2, (n, 1))
+    return rows * lengths, groups
 
 
 def unit(rows):
@@ -37,9 +37,8 @@ def test_a_case_worked_by_hand():
 def test_planted_directions_are_found_whatever_the_lengths(k, p, n):
     rows, groups = directions(k, p, n)
     weights = np.random.default_rng(1).uniform(0.5, 2, n)
-    model = KMeans(k, metric="cosine", random_state=0).fit(
-        da.from_array(rows, (999, -1)), sample_weight=weights
-    )
+    model = KMeans(k, metric="cosine", random_state=0)
+    model.fit(da.from_array(rows, (999, -1)), sample_weight=weights)
     sums = np.array([weights[groups == j] @ unit(rows[groups == j]) for j in range(k)])
     assert_allclose(model.inertia_, weights.sum() - np.linalg.norm(sums, axis=1).sum(), rtol=1e-6)
     assert_allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1, rtol=1e-14)

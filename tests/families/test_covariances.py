@@ -1,4 +1,4 @@
-"""Tied, diagonal, spherical and low-rank covariances, against the oracle and against scikit-learn."""
+"""Tied, diagonal, spherical and low-rank covariances, against the oracle and scikit-learn."""
 
 import json
 import tracemalloc
@@ -32,10 +32,14 @@ each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=list(KINDS))
 
 
 def subspaces(n, p, k, rank, spread=0.0, noise=0.05, seed=0):
-    """Clusters along random subspaces, whose centres differ by `spread` a column; then outliers, labelled -1."""
+    """Clusters along random subspaces, and each row's cluster, which is -1 for an outlier.
+
+    The centres differ by about `spread` in each column.
+    """
     rng = np.random.default_rng(seed)
     y = np.where(np.arange(n) < n * noise, -1, rng.integers(k, size=n))
-    axes, centers = rng.normal(size=(k, rank, p)), rng.normal(size=(k, p)) * spread
+    axes = rng.normal(size=(k, rank, p))
+    centers = rng.normal(size=(k, p)) * spread
     X = (
         centers[y]
         + np.einsum("nr,nrp->np", rng.normal(size=(n, rank)), axes[y])
@@ -54,9 +58,9 @@ def rough(X, centers, **parameters):
 @pytest.mark.parametrize("seed", range(8))
 def test_steps_are_the_oracles(kind, seed):
     rng = np.random.default_rng(seed)
-    X, centers = blobs(
-        500, int(rng.choice([3, 8, 13, 37])), int(rng.integers(2, 5)), 4.0, 0.04, seed
-    )
+    p = int(rng.choice([3, 8, 13, 37]))
+    k = int(rng.integers(2, 5))
+    X, centers = blobs(500, p, k, gap=4.0, noise=0.04, seed=seed)
     X = X.astype("f4") if seed % 3 == 0 else X
     options = kind | {
         "alpha": 0.1,
@@ -125,7 +129,8 @@ def test_soft_steps_are_those_of_gaussian_mixture(covariance):
 def test_lowrank_climbs_to_probabilistic_pca(max_ratio):
     X, _ = subspaces(600, 12, 2, 3, spread=3.0)
     options = {"covariance": "lowrank", "rank": 3, "max_ratio": max_ratio, "scale": None, "tol": 0}
-    model, objectives = rough(X, X[-2:], **options), []
+    model = rough(X, X[-2:], **options)
+    objectives = []
     for _ in range(6):
         objectives.append(model.log_likelihood_)
         model = TCLUST(2, init=model, max_iter=1, **options).fit(X)
@@ -179,13 +184,14 @@ def test_the_search_finds_blobs_and_the_model_survives_saving(kind, assignment, 
 def test_diagnostics_follow_from_the_matrices(kind):
     X, centers = blobs(300, 5, noise=0.04)
     model = rough(X, centers, scale="robust", **kind)
-    expected, family = oracle.of(model), model._model.family
-    each = oracle.cluster_scores(X, expected)
-    distances = oracle.squared_mahalanobis(X, expected)[np.arange(len(X)), each.argmax(axis=1)]
+    expected = oracle.of(model)
+    family = model._model.family
+    scores = oracle.cluster_scores(X, expected)
+    distances = oracle.squared_mahalanobis(X, expected)[np.arange(len(X)), scores.argmax(axis=1)]
     assert_allclose(model.mahalanobis(X), distances, rtol=1e-8)
     kept = model.labels_ >= 0
     assert_allclose(
-        model.discriminant_factors(X)[kept], -np.diff(np.sort(each))[kept, -1], rtol=1e-8
+        model.discriminant_factors(X)[kept], -np.diff(np.sort(scores))[kept, -1], rtol=1e-8
     )
     worst = model.outliers(X, 3)
     assert_allclose(worst["distance"] ** 2, distances[worst["row"]], rtol=1e-8)
@@ -203,15 +209,15 @@ def test_diagnostics_follow_from_the_matrices(kind):
 def test_transferred_moments_are_those_taken_anew(kind):
     X, centers = blobs(300, 5)
     model = rough(X, centers, alpha=0, scale="robust", **kind)
-    family, old = model._model.family, model._model.components
-    rows = InMemoryRows(X, np.ones(len(X)), np.arange(len(X)), True)
-    moments, labels = rows.evaluate(old, family).moments, np.asarray(model.labels_)
+    family = model._model.family
+    old = model._model.components
+    rows = InMemoryRows(X, np.ones(len(X)), np.arange(len(X)), complete=True)
+    moments = rows.evaluate(old, family).moments
+    labels = np.asarray(model.labels_)
     # Low-rank moments say nothing of other axes, so the shapes change only in size.
     new = replace(old, centers=old.centers + 0.3, shapes=1.2 * old.shapes)
-    found, anew = (
-        family.transferred(moments, old, new),
-        moments_of(rows, new, labels[None], rows.weights[None], family),
-    )
+    found = family.transferred(moments, old, new)
+    anew = moments_of(rows, new, labels[None], rows.weights[None], family)
     assert_allclose(found.sums, anew.sums, atol=1e-9)
     assert_allclose(family.update(new, found).shapes, family.update(new, anew).shapes, atol=1e-9)
     matrices = np.array([family.covariance(new, j) for j in range(3)])
@@ -225,10 +231,10 @@ def test_the_gain_is_what_a_small_update_adds(kind):
     model = TCLUST(
         3, init=centers, alpha=0, assignment="soft", max_ratio=1e6, max_iter=25, **kind
     ).fit(X)
-    family, old = model._model.family, model._model.components
-    moments = (
-        InMemoryRows(X, np.ones(len(X)), np.arange(len(X)), True).evaluate(old, family).moments
-    )
+    family = model._model.family
+    old = model._model.components
+    rows = InMemoryRows(X, np.ones(len(X)), np.arange(len(X)), complete=True)
+    moments = rows.evaluate(old, family).moments
     new = family.update(old, moments)
     added = (family.transferred(moments, old, new).objective - moments.objective) / len(X)
     assert_allclose(
@@ -240,7 +246,9 @@ def test_the_gain_is_what_a_small_update_adds(kind):
 def test_strips_chunks_and_bad_rows_change_nothing(kind, monkeypatch):
     X, centers = blobs(700, 4, gap=4.0, noise=0.03)
     options = kind | {"assignment": "soft", "max_iter": 3, "missing": "skip", "scale": None}
-    X[5], X[400, 1], X[401, 0] = 1e200, np.nan, np.inf
+    X[5] = 1e200
+    X[400, 1] = np.nan
+    X[401, 0] = np.inf
     whole = TCLUST(3, init=centers, **options).fit(X)
     assert whole.labels_[[5, 400, 401]].tolist() == [-1, -2, -2]
     monkeypatch.setattr(tables, "SWEEP_SHARES", 200)
@@ -253,10 +261,8 @@ def test_strips_chunks_and_bad_rows_change_nothing(kind, monkeypatch):
 def test_far_clusters_and_constant_columns_keep_their_digits(kind):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(400, 3)), np.full(400, 7.0)])
-    near, far = (
-        X + np.outer(np.arange(400) % 2, [50, 0, 0, 0]),
-        X + np.outer(np.arange(400) % 2, [1e9, 0, 0, 0]),
-    )
+    near = X + np.outer(np.arange(400) % 2, [50, 0, 0, 0])
+    far = X + np.outer(np.arange(400) % 2, [1e9, 0, 0, 0])
     options = kind | {"assignment": "soft", "alpha": 0, "scale": None, "tol": 0}
     a, b = (TCLUST(2, init=each[:2], **options).fit(each) for each in (near, far))
     assert_allclose(oracle.of(a).covariances, oracle.of(b).covariances, atol=1e-5)
@@ -280,9 +286,8 @@ def test_lowrank_leaves_constant_columns_out_if_enough_are_left(p, rank):
 def test_select_counts_the_kinds_own_parameters(kind):
     X, _ = blobs(300, 4, noise=0.04)
     chosen = select(X, (2, 3, 4), 0.05, 8, 0, n_init=4, **kind)
-    angles, spreads = {"tied": (6, 4), "diag": (0, 12), "spherical": (0, 3), "lowrank": (15, 9)}[
-        kind["covariance"]
-    ]
+    counts = {"tied": (6, 4), "diag": (0, 12), "spherical": (0, 3), "lowrank": (15, 9)}
+    angles, spreads = counts[kind["covariance"]]
     shapes = angles + 1 + (spreads - 1) * (1 - 1 / 8)
     row = chosen.table_.iloc[1]
     assert_allclose(row["clacla"] + 2 * row["log_likelihood"], (12 + 2 + shapes) * np.log(285))
@@ -331,7 +336,8 @@ def test_a_model_of_another_kind_gives_its_centres_and_leaves_no_attribute():
 
 @each_kind
 def test_a_file_with_a_negative_variance_is_refused(kind, tmp_path):
-    path, field = tmp_path / "model.json", "noise_variances" if "rank" in kind else "covariances"
+    path = tmp_path / "model.json"
+    field = "noise_variances" if "rank" in kind else "covariances"
     rough(*blobs(300, 4), **kind).save(path)
     document = json.loads(path.read_text())
     path.write_text(json.dumps(document | {field: (-np.array(document[field])).tolist()}))

@@ -29,7 +29,8 @@ X, CENTERS = blobs(400, 3, gap=6, noise=0.03)
     ("unit", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e8), (1e-100, 0), (1e100, -1e103)]
 )
 def test_units_and_offset_change_nothing(method, unit, offset):
-    plain, moved = quick(method).fit(X), quick(method).fit(X * unit + offset)
+    plain = quick(method).fit(X)
+    moved = quick(method).fit(X * unit + offset)
     assert_array_equal(moved.labels_, plain.labels_)
     assert_allclose((moved.cluster_centers_ - offset) / unit, plain.cluster_centers_, atol=1e-5)
     steps = [
@@ -45,9 +46,12 @@ def test_units_and_offset_change_nothing(method, unit, offset):
 @pytest.mark.parametrize("n", [400, 20_000])
 def test_fill_values_are_trimmed_like_any_outlier(method, fill, dtype, n):
     rows = blobs(n, 3)[0].astype(dtype)
-    absurd, mild = rows.copy(), rows.copy()
+    absurd = rows.copy()
+    mild = rows.copy()
     for data, value in [(absurd, fill), (mild, 1e4)]:
-        data[0], data[7, 1], data[-1] = value, value, [-value, value, 0]
+        data[0] = value
+        data[7, 1] = value
+        data[-1] = [-value, value, 0]
     model = quick(method).fit(chunked(absurd, n // 3))
     assert (model.labels_.compute()[[0, 7, -1]] == -1).all()
     again = method(3, init=model, max_iter=1).fit(mild)
@@ -82,9 +86,8 @@ def test_float32_clusters_far_on_both_sides_of_the_origin():
 
 
 def test_float32_variances_do_not_cancel():
-    model = quick(TCLUST, 2, alpha=0).fit(
-        column(-0.5, 0.5, 9998.5, 9999.5, dtype="f4").repeat(50, axis=0)
-    )
+    rows = column(-0.5, 0.5, 9998.5, 9999.5, dtype="f4").repeat(50, axis=0)
+    model = quick(TCLUST, 2, alpha=0).fit(rows)
     assert_allclose(model.covariances_.ravel(), [0.25, 0.25], rtol=1e-12)
 
 
@@ -99,10 +102,8 @@ def test_float32_sums_do_not_saturate():
 
 @pytest.mark.parametrize("dtype", [np.float16, np.uint8])
 def test_narrow_dtypes_do_not_overflow(dtype):
-    assert sorted_centers(quick(KMeans, 2).fit(column(100, 200, dtype=dtype).repeat(4096, 0))) == [
-        100,
-        200,
-    ]
+    rows = column(100, 200, dtype=dtype).repeat(4096, axis=0)
+    assert sorted_centers(quick(KMeans, 2).fit(rows)) == [100, 200]
 
 
 @pytest.mark.slow

@@ -6,23 +6,34 @@ import numpy as np
 
 from daskclust.maths.records import Array, sum_by
 
-HALVINGS = 3  # of each cluster, so that it has at most 8 groups
-MOST_VALUES = 2**22  # in all the groups' means. Larger models halve their clusters fewer times
-FEWEST_ROWS = 8  # in a group that is not a whole cluster. The mean of fewer would give a row away
+# Each cluster is halved this many times, so that it has at most 8 groups.
+HALVINGS = 3
+# All the groups' means hold at most this many values. A larger model is halved fewer times.
+MOST_VALUES = 2**22
+# A part of a cluster has at least this many rows, since the mean of fewer would give a row away.
+FEWEST_ROWS = 8
+# This many power iterations find a group's long axis well enough.
+AXIS_ITERATIONS = 3
 
 
 class Groups(NamedTuple):
-    """Weighted points, each the mean of some rows."""
+    """Weighted points. Each is the mean of some rows, whose number is in `counts`."""
 
     means: Array
     weights: Array
-    counts: Array  # of the rows
+    counts: Array
 
     def joined(self, other: "Groups") -> "Groups":
-        return Groups(*map(np.concatenate, zip(self, other, strict=True)))
+        """These groups, and then the others."""
+        return Groups(
+            np.concatenate([self.means, other.means]),
+            np.concatenate([self.weights, other.weights]),
+            np.concatenate([self.counts, other.counts]),
+        )
 
     def take(self, which: Array) -> "Groups":
-        return Groups(*(each[which] for each in self))
+        """Some of the groups."""
+        return Groups(self.means[which], self.weights[which], self.counts[which])
 
     def summed(self, labels: Array) -> "Groups":
         """One group for each label up to the last. An empty one has zeros."""
@@ -33,28 +44,46 @@ class Groups(NamedTuple):
 
 def regrouped(points: Groups, labels: Array, k: int, scale: Array) -> tuple[Groups, Array]:
     """The points in a few groups for each of their k clusters, and each group's cluster."""
-    means, members = points.summed(labels).means, labels
+    cluster_means = points.summed(labels).means
     # Single precision is enough to choose a side, once each cluster is centred.
-    steps = points._replace(means=((points.means - means[labels]) / scale).astype(np.float32))
+    steps = ((points.means - cluster_means[labels]) / scale).astype(np.float32)
+    centred = points._replace(means=steps)
     n_halvings = int(np.clip(np.log2(MOST_VALUES / (k * len(scale))), 0, HALVINGS))
+
+    # A point's code is its cluster's number, followed by one bit for each halving.
+    codes = labels
     for _ in range(n_halvings):
-        members = 2 * members + _sides(steps, members)
-    found, members = np.unique(members, return_inverse=True)
-    return points.summed(members), found >> n_halvings
+        codes = 2 * codes + _sides(centred, codes)
+    group_codes, groups = np.unique(codes, return_inverse=True)
+    return points.summed(groups), group_codes >> n_halvings
 
 
-def _sides(points: Groups, members: Array) -> Array:
-    """Each point's side of its group's long axis. A group stays whole if a side would have too few rows."""
-    values, weights = points.means, points.weights
-    totals = np.bincount(members, weights)[members]
-    along = np.random.default_rng(0).normal(size=len(members)) / np.sqrt(weights)
-    for _ in range(3):  # power iterations
-        along -= np.bincount(members, weights * along)[members] / totals
-        pulls = weights * along
-        axes = sum_by(
-            members, values, weights=pulls / (np.bincount(members, np.abs(pulls)) + 1e-300)[members]
-        )
-        along = np.einsum("ij,ij->i", values, axes[members]).astype(float)
-    sides = along > np.bincount(members, weights * along)[members] / totals
-    upper, whole = np.bincount(members, points.counts * sides), np.bincount(members, points.counts)
-    return sides & (np.minimum(upper, whole - upper) >= FEWEST_ROWS)[members]
+def _sides(points: Groups, groups: Array) -> Array:
+    """Each point's side of its group's mean, along the group's long axis.
+
+    A group stays whole if a side would have too few rows.
+    """
+    coordinates = _along_long_axes(points, groups)
+    is_upper = coordinates > _group_means(coordinates, points.weights, groups)
+    upper_rows = np.bincount(groups, np.where(is_upper, points.counts, 0))
+    lower_rows = np.bincount(groups, points.counts) - upper_rows
+    may_split = np.minimum(upper_rows, lower_rows) >= FEWEST_ROWS
+    return is_upper & may_split[groups]
+
+
+def _along_long_axes(points: Groups, groups: Array) -> Array:
+    """Each point's coordinate along its group's long axis, by power iterations on all at once."""
+    coordinates = np.random.default_rng(0).normal(size=len(groups)) / np.sqrt(points.weights)
+    for _ in range(AXIS_ITERATIONS):
+        coordinates -= _group_means(coordinates, points.weights, groups)
+        loadings = points.weights * coordinates
+        # Loadings whose sizes add up to 1 keep an axis as short as the points, within float32.
+        totals = np.bincount(groups, np.abs(loadings)) + 1e-300
+        axes = sum_by(groups, points.means, weights=loadings / totals[groups])
+        coordinates = np.einsum("ij,ij->i", points.means, axes[groups]).astype(float)
+    return coordinates
+
+
+def _group_means(values: Array, weights: Array, groups: Array) -> Array:
+    """For each value, the weighted mean of its group."""
+    return np.bincount(groups, weights * values)[groups] / np.bincount(groups, weights)[groups]

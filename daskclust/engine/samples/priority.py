@@ -1,13 +1,17 @@
 """Bounded samples that can be drawn chunk by chunk and merged.
 
-This is priority sampling (Duffield, Lund and Thorup 2007). A row's priority is its chance divided by a uniform
-number that is hashed from its row number. A sample is the rows whose priority is above some level, so it does
-not depend on the chunking, and one row of enormous chance takes one place and no more.
+This is priority sampling (Duffield, Lund and Thorup 2007). A row's priority is its chance divided
+by a uniform number that is hashed from its row number. A sample is the rows whose priority is above
+some *level*, so a row is in it with the probability
+
+    min(chance / level, 1)
+
+The sample does not depend on the chunking, and one row of enormous chance takes only one place.
 """
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -18,61 +22,80 @@ from daskclust.kernels.hashing import uniform_hash
 from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array
 
-_ROWWISE = ("values", "weights", "row_numbers", "chances", "priorities")
+# This many iterations bring the level near enough to the one that gives the wanted size.
+LEVEL_ITERATIONS = 16
 
 
 @dataclass(frozen=True)
 class Sample:
-    """At most `capacity` rows, in the order of their numbers."""
+    """At most `capacity` rows, in the order of their numbers.
+
+    The arrays have one entry a row. `level` is 0 if no row was left out.
+    """
 
     values: Array
     weights: Array
     row_numbers: Array
     chances: Array
     priorities: Array
-    level: float  # 0 if no row was left out
+    level: float
     capacity: int
 
     @classmethod
     def of(
         cls,
         chunk: Chunk,
-        at: Array,
+        positions: Array,
         chances: Array,
         hash_seed: int,
         capacity: int,
         level: float = 0.0,
     ) -> "Sample":
-        """Sample the rows of `chunk` at the ascending positions `at`."""
-        numbers = chunk.row_numbers[at]
-        priorities = chances / uniform_hash(numbers, hash_seed)
-        level = _level(priorities, capacity, level)
+        """Sample the rows of `chunk` at the ascending `positions`, which have these `chances`.
+
+        The result's level is at least `level`, and higher if the capacity demands that.
+        """
+        row_numbers = chunk.row_numbers[positions]
+        priorities = chances / uniform_hash(row_numbers, hash_seed)
+        level = _level_for_capacity(priorities, capacity, level)
         if level:
-            at, numbers, chances, priorities = (
-                each[priorities > level] for each in (at, numbers, chances, priorities)
-            )
-        values = frozen(chunk.values) if len(at) == len(chunk) else chunk.values.take(at, axis=0)
-        return cls(values, chunk.weights_at(at), numbers, chances, priorities, level, capacity)
+            is_drawn = priorities > level
+            positions = positions[is_drawn]
+            row_numbers = row_numbers[is_drawn]
+            chances = chances[is_drawn]
+            priorities = priorities[is_drawn]
+        if len(positions) == len(chunk):
+            values = frozen(chunk.values)
+        else:
+            values = chunk.values.take(positions, axis=0)
+        weights = chunk.weights_at(positions)
+        return cls(values, weights, row_numbers, chances, priorities, level, capacity)
 
     @classmethod
     def of_all(
         cls, chunk: Chunk, chances: Array, hash_seed: int, capacity: int, level: float
     ) -> "Sample":
-        """Sample the rows of `chunk`, given a chance for each."""
-        bars = (
-            level * uniform_hash(chunk.row_numbers[np.arange(len(chunk))], hash_seed)
-            if level
-            else 0.0
-        )
-        at = np.flatnonzero(chances > bars)
-        return cls.of(chunk, at, chances[at], hash_seed, capacity, level)
+        """Sample the rows of `chunk`, given a chance for each. The chance 0 is never drawn."""
+        if level:
+            uniforms = uniform_hash(chunk.row_numbers[np.arange(len(chunk))], hash_seed)
+            positions = np.flatnonzero(chances > level * uniforms)
+        else:
+            positions = np.flatnonzero(chances > 0)
+        return cls.of(chunk, positions, chances[positions], hash_seed, capacity, level)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
-    def __getitem__(self, which: Any) -> Self:
-        at = np.arange(len(self))[which]
-        return replace(self, **{name: getattr(self, name).take(at, axis=0) for name in _ROWWISE})
+    def __getitem__(self, which: Array | np.bool_ | slice) -> Self:
+        positions = np.arange(len(self))[which]
+        return replace(
+            self,
+            values=self.values.take(positions, axis=0),
+            weights=self.weights.take(positions),
+            row_numbers=self.row_numbers.take(positions),
+            chances=self.chances.take(positions),
+            priorities=self.priorities.take(positions),
+        )
 
     def __add__(self, other: Self) -> Self:
         return self.join([self, other])
@@ -80,25 +103,32 @@ class Sample:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         """The sample of all the parts' rows."""
-        arrays: Any = {name: _joined([getattr(part, name) for part in parts]) for name in _ROWWISE}
-        whole = replace(parts[0], **arrays, level=max(part.level for part in parts))
-        if (np.diff(whole.row_numbers) < 0).any():  # tiles that lie side by side
+        whole = cls(
+            values=_joined([part.values for part in parts]),
+            weights=_joined([part.weights for part in parts]),
+            row_numbers=_joined([part.row_numbers for part in parts]),
+            chances=_joined([part.chances for part in parts]),
+            priorities=_joined([part.priorities for part in parts]),
+            level=max(part.level for part in parts),
+            capacity=parts[0].capacity,
+        )
+        # Tiles of a raster that lie side by side have interleaved row numbers.
+        if (np.diff(whole.row_numbers) < 0).any():
             whole = whole[np.argsort(whole.row_numbers, kind="stable")]
         return whole.thinned(whole.capacity)
 
     def thinned(self, capacity: int) -> Self:
         """A sample of the same rows that is no larger than `capacity`."""
-        level = _level(self.priorities, capacity, self.level)
-        kept = self.priorities > level
-        return replace(self if kept.all() else self[kept], level=level, capacity=capacity)
+        level = _level_for_capacity(self.priorities, capacity, self.level)
+        is_kept = self.priorities > level
+        kept = self if is_kept.all() else self[is_kept]
+        return replace(kept, level=level, capacity=capacity)
 
     def inclusion(self, chances: Array) -> Array:
         """The probability that a row of each chance is in this sample."""
-        return (
-            np.minimum(chances, self.level) / self.level
-            if self.level
-            else (chances > 0).astype(float)
-        )
+        if not self.level:
+            return (chances > 0).astype(float)
+        return np.minimum(chances, self.level) / self.level
 
     @property
     def stands_for(self) -> Array:
@@ -107,28 +137,43 @@ class Sample:
 
 
 def _joined(arrays: list[Array]) -> Array:
-    """The arrays end to end. If they lie so in one array, as a NumPy source's chunks do, nothing is copied."""
-    first, ends = arrays[0], [byte_bounds(each) for each in arrays]
-    in_one = first.base is not None and all(
-        each.base is first.base and each.flags.c_contiguous for each in arrays
-    )
-    if in_one and len(first) > 1 and all(one[1] == next_one[0] for one, next_one in pairwise(ends)):
-        return as_strided(first, (sum(map(len, arrays)), *first.shape[1:]), writeable=False)
-    return np.concatenate(arrays)
+    """The arrays end to end. The chunks of a NumPy source already lie so, and need no copy."""
+    if not _are_consecutive_views(arrays):
+        return np.concatenate(arrays)
+    first = arrays[0]
+    n_rows = sum(len(array) for array in arrays)
+    return as_strided(first, (n_rows, *first.shape[1:]), writeable=False)
 
 
-def _level(priorities: Array, capacity: int, at_least: float) -> float:
-    priorities = priorities[priorities > at_least] if at_least else priorities
+def _are_consecutive_views(arrays: list[Array]) -> bool:
+    """Whether the arrays follow one another in the memory of one larger array."""
+    first = arrays[0]
+    # The strides of an array of one row say nothing of where the next row lies.
+    if first.base is None or len(first) < 2:
+        return False
+    if not all(array.base is first.base and array.flags.c_contiguous for array in arrays):
+        return False
+    bounds = [byte_bounds(array) for array in arrays]
+    return all(end == start for (_, end), (start, _) in pairwise(bounds))
+
+
+def _level_for_capacity(priorities: Array, capacity: int, at_least: float) -> float:
+    """The lowest level, from `at_least` up, that no more than `capacity` priorities exceed."""
+    if at_least:
+        priorities = priorities[priorities > at_least]
     if len(priorities) <= capacity:
         return at_least
-    return float(np.partition(priorities, -capacity - 1)[-capacity - 1])
+    highest_left_out = -capacity - 1
+    return float(np.partition(priorities, highest_left_out)[highest_left_out])
 
 
 def level_for(chances: Array, counts: Array, size: int, level: float) -> float:
     """The level that about `size` rows exceed, where `counts` rows have each of the `chances`.
 
-    No row is drawn twice, so it is lower than the first guess, `level`, by what the likeliest rows exceed that.
+    `level` is a first guess, such as the sum of all chances over `size`. The result is lower than
+    that, since even the likeliest rows are drawn only once.
     """
-    for _ in range(16):
-        level *= float(counts @ np.minimum(chances / level, 1)) / size
+    for _ in range(LEVEL_ITERATIONS):
+        expected_size = float(counts @ np.minimum(chances / level, 1))
+        level *= expected_size / size
     return level

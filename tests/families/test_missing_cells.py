@@ -27,14 +27,14 @@ KINDS = {
 NAN = np.nan
 
 
-def each(*names):
+def each_kind(*names):
     names = names or list(KINDS)
     return pytest.mark.parametrize(
         "method", [partial(KINDS[n], missing="partial") for n in names], ids=names
     )
 
 
-def with_gaps(X, share=0.3, seed=0):
+def with_missing(X, share=0.3, seed=0):
     """X without a share of its cells. Every row keeps one."""
     draws = np.random.default_rng(seed).random(X.shape)
     return np.where((draws < share) & (draws < draws.max(axis=1, keepdims=True)), NAN, X)
@@ -54,7 +54,7 @@ def assert_figures_belong(model, X, weights=None):
     assert_allclose(getattr(model, "threshold_", -np.inf), expected.threshold, rtol=1e-9)
 
 
-@each()
+@each_kind()
 @pytest.mark.parametrize(
     ("p", "k", "assignment"), [(4, 3, "hard"), (6, 2, "soft"), (40, 9, "hard"), (5, 9, "soft")]
 )
@@ -62,17 +62,18 @@ def test_a_step_is_the_oracles(method, p, k, assignment):
     X, centers = blobs(45 * k if k < 9 else 180, p, k, 4.0, seed=p)
     options = {"assignment": assignment} if method.func is TCLUST else {}
     start = method(k, init=centers, max_iter=1, tol=0, scale=None, **options).fit(X)
-    X[1::2] = with_gaps(X[1::2], 0.5)
+    X[1::2] = with_missing(X[1::2], 0.5)
     weights = np.random.default_rng(0).uniform(0.1, 3, len(X)) if k == 9 else None
     model = method(k, init=start, max_iter=1, tol=0, scale=None, **options)
     model.fit(chunked(X, 70), sample_weight=weights)
-    before, kind = oracle.of(start), {}
+    before = oracle.of(start)
+    kind = {}
     if options:
         kind = {"covariance": model.covariance, "rank": model.rank}
-        kind |= {"loadings": start.loadings_} if model.rank else {}
-    found = oracle.assign_partial(
-        X, before, getattr(model, "alpha", 0), weights, options == {"assignment": "soft"}
-    )
+        if model.rank:
+            kind["loadings"] = start.loadings_
+    is_soft = options.get("assignment") == "soft"
+    found = oracle.assign_partial(X, before, getattr(model, "alpha", 0), weights, is_soft)
     expected = oracle.update_partial(X, before, found.shares, **kind)
     for got, wanted in zip(vars(oracle.of(model)).values(), vars(expected).values(), strict=True):
         if wanted is not None:
@@ -94,17 +95,17 @@ def test_kmeans_by_hand():
     assert get_tags(model).input_tags.allow_nan
 
 
-@each("trimmed", "full", "lowrank")
+@each_kind("trimmed", "full", "lowrank")
 def test_complete_data_gives_the_same_bits(method):
     X, _ = blobs(300, 4, noise=0.04)
     assert_same_fit(quick(method).fit(X), quick(method, missing="raise").fit(X), rtol=0)
 
 
-@each("trimmed", "full", "diag")
+@each_kind("trimmed", "full", "diag")
 def test_planted_clusters_and_outliers_are_found_without_bias(method, monkeypatch):
     monkeypatch.setattr(fit_data, "PILOT_ROWS", 1)  # so that the fit leaps between passes
     X, labels, truth = planted(20_000)
-    model = quick(method).fit(chunked(with_gaps(X).astype("f4"), 7000))
+    model = quick(method).fit(chunked(with_missing(X).astype("f4"), 7000))
     assert model.converged_
     assert adjusted_rand_score(labels, model.labels_) > 0.98
     assert (np.asarray(model.labels_)[labels < 0] == -1).mean() > 0.97
@@ -118,10 +119,10 @@ def test_planted_clusters_and_outliers_are_found_without_bias(method, monkeypatc
         )
 
 
-@each("trimmed", "full")
-def test_the_chance_of_being_trimmed_is_free_of_gaps_and_units(method):
+@each_kind("trimmed", "full")
+def test_the_chance_of_being_trimmed_is_free_of_missing_cells_and_units(method):
     X, _, truth = planted(24_000, noise=0)
-    X = with_gaps(X, np.linspace(0, 0.7, len(X))[:, None])
+    X = with_missing(X, np.linspace(0, 0.7, len(X))[:, None])
     lacking = np.isnan(X).sum(axis=1)
     a, b = (method(3, alpha=0.1, init=truth.centers * unit).fit(X * unit) for unit in (1, 1024))
     assert_array_equal(a.labels_, b.labels_)
@@ -131,7 +132,7 @@ def test_the_chance_of_being_trimmed_is_free_of_gaps_and_units(method):
 
 
 def test_the_search_does_not_depend_on_the_units():
-    X = with_gaps(blobs(300, 4, gap=2.0)[0])
+    X = with_missing(blobs(300, 4, gap=2.0)[0])
     a, b = (
         quick(TCLUST, alpha=0.2, missing="partial", scale="robust").fit(X * unit)
         for unit in (1, 8.0 ** np.arange(4))
@@ -139,16 +140,20 @@ def test_the_search_does_not_depend_on_the_units():
     assert_array_equal(a.labels_, b.labels_)
 
 
-@each()
+@each_kind()
 def test_empty_and_constant_columns_and_absurd_values(method, tmp_path):
     X, _ = blobs(300, 5, gap=20.0)
     truth = quick(KMeans).fit_predict(X)
-    X = with_gaps(np.column_stack([X, np.full(len(X), 7.0)]), 0.2)
+    X = with_missing(np.column_stack([X, np.full(len(X), 7.0)]), 0.2)
     X = np.column_stack([X, np.full(len(X), NAN)])
-    X[0], X[1, :5], X[1, 5] = NAN, NAN, 7
-    X[2, 0] = X[2, 0] if method.func is KMeans else 1e200
+    X[0] = NAN
+    X[1, :5] = NAN
+    X[1, 5] = 7
+    if method.func is not KMeans:
+        X[2, 0] = 1e200
     model = quick(method, n_init=8, checkpoint=tmp_path / "fit.npz").fit(X)
-    n_skipped = 1 + model._model.family.constrains_columns  # a constant alone says nothing of a row
+    # A family that leaves the constant column out also skips the row that has no other cell.
+    n_skipped = 2 if model._model.family.constrains_columns else 1
     assert (model.labels_ == -2).tolist() == [True] * n_skipped + [False] * (300 - n_skipped)
     assert model.n_skipped_ == n_skipped
     assert method.func is KMeans or model.labels_[2] == -1
@@ -159,7 +164,7 @@ def test_empty_and_constant_columns_and_absurd_values(method, tmp_path):
     assert_array_equal(model.score_samples(X[37:]), model.score_samples(X)[37:])
 
 
-@each("kmeans", "full")
+@each_kind("kmeans", "full")
 def test_exact_seeds_need_no_complete_row(method):
     X, _ = blobs(200, 4, k=2, gap=40.0)
     truth = quick(KMeans, 2).fit_predict(X)
@@ -169,16 +174,17 @@ def test_exact_seeds_need_no_complete_row(method):
     assert adjusted_rand_score(truth[labels >= 0], labels[labels >= 0]) == 1
 
 
-def test_an_empty_cluster_is_refilled_from_rows_with_gaps():
+def test_an_empty_cluster_is_refilled_from_rows_with_missing_cells():
     X = [[0, NAN], [1, NAN], [10, NAN], [11, NAN]]
     model = KMeans(2, init=[[5, 0], [500, 0]], missing="partial").fit(X)
     assert sorted(model.cluster_centers_[:, 0]) == [0.5, 10.5]
 
 
-@each("full", "lowrank")
+@each_kind("full", "lowrank")
 def test_diagnostics_use_the_cells_that_a_row_has(method):
-    X = pd.DataFrame(with_gaps(blobs(200, 5, gap=4.0, noise=0.04)[0]), columns=list("abcde"))
-    model, values = quick(method).fit(X), X.to_numpy()
+    X = pd.DataFrame(with_missing(blobs(200, 5, gap=4.0, noise=0.04)[0]), columns=list("abcde"))
+    model = quick(method).fit(X)
+    values = X.to_numpy()
     expected = oracle.assign_partial(values, oracle.of(model), soft=True)
     assert_allclose(model.predict_proba(X), expected.shares, atol=1e-9)
     for row in model.outliers(X, 3).itertuples():
@@ -195,7 +201,7 @@ def test_diagnostics_use_the_cells_that_a_row_has(method):
 
 
 def test_select_and_automatic_alpha():
-    X = with_gaps(planted(600, p=6)[0], 0.15)
+    X = with_missing(planted(600, p=6)[0], 0.15)
     chosen = select(X, (2, 3, 4), 0.05, 12, 0, n_init=4, missing="partial")
     assert chosen.best_.n_clusters == 3
     assert_allclose(chosen.table_["log_likelihood"][1], chosen.best_.log_likelihood_)
@@ -204,7 +210,8 @@ def test_select_and_automatic_alpha():
 
 
 def test_the_error_offers_both_choices():
-    model, X = quick(KMeans, 2).fit([[0, 0], [1, 1], [5, 5]]), [[0, 0], [1, NAN], [5, 5]]
+    model = quick(KMeans, 2).fit([[0, 0], [1, 1], [5, 5]])
+    X = [[0, 0], [1, NAN], [5, 5]]
     for call in model.predict, model.fit:
         with pytest.raises(ValueError, match=r'missing="skip".*missing="partial"'):
             call(X)
