@@ -174,6 +174,11 @@ class Family(ABC):
     def fewest_rows(self) -> int:
         """The number of rows that determine a cluster."""
 
+    @property
+    def starts_need_shapes(self) -> bool:
+        """Whether centres alone are not yet a start, until `from_centers` has given them shapes."""
+        return self.shape_size > 0
+
     @abstractmethod
     def from_centers(self, centers: Array, setting: Setting, values: Array) -> ModelBatch:
         """Models that assign and trim the rows `values` as trimmed k-means would.

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from daskclust.engine.in_memory import CALL_COST
 from daskclust.execution.sources import InMemory
 from daskclust.explain.digest import Digest, digest_of, sample_size
+from daskclust.families.costs import step_cost
 from daskclust.inputs.predicting import labelling
 from daskclust.maths.records import UNFIT, Array
 from daskclust.methods.starts.rounds import STEPS_PER_START
@@ -64,9 +65,9 @@ def rows_needed(model: Model) -> int:
 def is_cheap(model: Model) -> bool:
     """Whether the refits add little to the work of the model's own fit. Both are counted, and not timed."""
     n_rows, k, family = model.counts.n_rows, model.components.k, model.family
-    step = family.step_cost(_resample_size(model, min(rows_needed(model), n_rows)), k, 8)
+    step = step_cost(family, _resample_size(model, min(rows_needed(model), n_rows)), k, 8)
     refit = N_STARTS * STEPS_PER_START * (step + CALL_COST)  # the search of a graph costs no more
-    one_pass = family.step_cost(n_rows, k, 8) + READ_COST * n_rows * model.row_width
+    one_pass = step_cost(family, n_rows, k, 8) + READ_COST * n_rows * model.row_width
     return bool(N_REFITS * refit < MOST_ADDED * model.counts.n_passes * one_pass)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskclust.engine.samples.groups import Groups
 from daskclust.families.base import Family
+from daskclust.families.stored import stored_form
 from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.maths.tree import Tree
 from daskclust.model import storage
@@ -48,13 +49,14 @@ def _rebuild(document: dict[str, Any]) -> Model:
     figure("cluster_centers", k, p)
     schema = _schema(document, parameters, p)
     family = parameters.family(schema.units)
-    arrays = {name: figure(name, *shape) for name, shape in family.array_shapes(k).items()}
+    form = stored_form(family)
+    arrays = {name: figure(name, *shape) for name, shape in form.array_shapes(k).items()}
     arrays |= {"cluster_centers": figure("transformed_centers", k, p)} if schema.transforms else {}
     if p:
-        family.check_arrays(arrays)
+        form.check_arrays(arrays)
     if clusters is not None and not (np.bincount(clusters, arrays["weights"]) > 0).all():
         raise ValueError("every cluster must have a component with weight")
-    shown = family.models(arrays, replace(parameters.setting(k), alpha=figure("alpha")))
+    shown = form.models(arrays, replace(parameters.setting(k), alpha=figure("alpha")))
     constants = {
         a: shown.centers[0, 0, a] for a in document.get("constant_columns", []) if a in range(p)
     }

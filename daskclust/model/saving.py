@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.families.stored import stored_form
 from daskclust.maths.records import sum_by
 from daskclust.model import storage
 from daskclust.model.model import Model
@@ -18,7 +19,7 @@ def attributes(model: Model) -> dict[str, Any]:
     """The estimators' fitted attributes, without their underscores."""
     found: dict[str, Any]
     if model.clusters is None:
-        found = model.shown_family.arrays(model.shown)
+        found = stored_form(model.shown_family).arrays(model.shown)
     else:
         weights = sum_by(model.clusters, model.summed.weights[0])
         found = {
@@ -51,7 +52,8 @@ def fields(model: Model) -> dict[str, Any]:
     found = {"method": model.parameters.method, "columns": schema.names, **attributes(model)}
     if model.clusters is not None:
         own = attributes(model.unmerged())
-        arrays = [*model.shown_family.array_shapes(1), "cluster_sizes", "transformed_centers"]
+        form = stored_form(model.shown_family)
+        arrays = [*form.array_shapes(1), "cluster_sizes", "transformed_centers"]
         found |= {
             f"component_{name.removeprefix('cluster_')}": own[name]
             for name in arrays

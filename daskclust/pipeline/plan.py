@@ -11,6 +11,7 @@ from daskclust.engine.data import FitData, PilotSize
 from daskclust.engine.samples.compressed import FEWEST_ROWS, held_rows, search_memory, wanted_rows
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
+from daskclust.families.costs import search_rows, step_cost
 from daskclust.families.diagonal import SphericalCovariance
 from daskclust.maths.records import Array, ModelBatch, Setting
 from daskclust.methods.centers.partition import WIDE_COLUMNS
@@ -146,7 +147,7 @@ def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -
     whole = (
         min(whole, wanted_rows(k, parameters.tolerance)) if has_many_centers(family, k, True) else 0
     )
-    return PilotSize(2 * family.search_rows(k), whole)
+    return PilotSize(2 * search_rows(family, k), whole)
 
 
 def choose_plan(
@@ -287,9 +288,9 @@ def _cold_search(
         data.scanned.n_usable,
     )
     cost = partial(
-        family.for_search().step_cost, k=k, itemsize=data.passes.source.layout.row_dtype.itemsize
+        step_cost, family.for_search(), k=k, itemsize=data.passes.source.layout.row_dtype.itemsize
     )
-    size = family.search_rows(k)
+    size = search_rows(family, k)
     n_sampled = min(size, data.pilot_size, n_rows)
     step, one_pass = cost(n_sampled), cost(n_rows)
     if (

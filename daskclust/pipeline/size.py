@@ -9,6 +9,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.engine.samples.compressed import held_rows, row_bytes, wanted_rows
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
+from daskclust.families.costs import search_rows
 from daskclust.model.checks import MAX_COLUMNS
 
 
@@ -27,7 +28,7 @@ def check_size(k: int, source: Source, family: Family, many: bool, n_models: int
                 wanted_rows(k, 0), held_rows(k, columns), n
             )
         statistics = 8 * k * (16 + 8 * n_models) * max(narrower.shape_size, columns)
-        return statistics + 32 * columns * min(narrower.search_rows(k), n)
+        return statistics + 32 * columns * min(search_rows(narrower, k), n)
 
     if not family.p or need(p) < 2**30:
         return

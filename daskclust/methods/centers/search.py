@@ -11,6 +11,7 @@ import numpy as np
 from daskclust.engine.data import FitData
 from daskclust.engine.samples.compressed import Coding, CompressedRows
 from daskclust.execution.callbacks import callbacks
+from daskclust.families.costs import search_rows
 from daskclust.maths.records import Array, ModelBatch, centers_only
 from daskclust.methods.centers.balance import balance
 from daskclust.methods.centers.drawing import draw_compressed
@@ -72,7 +73,7 @@ def _fall_back_to_many_starts(data: FitData, problem: Problem) -> Found:
     callbacks.get().remark(
         "The rows need more digits than the search for many centres has; trying many starts."
     )
-    pilot_size = max(len(data.pilot), 2 * problem.family.search_rows(problem.setting.k))
+    pilot_size = max(len(data.pilot), 2 * search_rows(problem.family, problem.setting.k))
     return search_many_starts(data.with_pilot(pilot_size), problem)
 
 

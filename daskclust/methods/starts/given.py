@@ -24,7 +24,7 @@ def take_given(data: FitData, problem: Problem) -> Found:
     given = problem.given
     family = problem.family
     assert given is not None
-    if family.has_shapes and _is_only_centers(problem):
+    if family.starts_need_shapes and _is_only_centers(problem):
         points = data.pilot_rows().points(family)
         return Found(family.from_centers(given.centers, problem.setting, points))
     return Found(family.constrained(given))

@@ -9,6 +9,7 @@ from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
+from daskclust.families.costs import search_rows
 from daskclust.maths.records import HUGE, ModelBatch
 from daskclust.methods.problem import Found, Problem
 from daskclust.methods.starts.optima import best_distinct, largest_first
@@ -112,7 +113,7 @@ def _search_among_misfits(rows: InMemoryRows, model: ModelBatch, problem: Proble
     rng = np.random.default_rng(problem.seed + 1)
 
     strata = Strata(rows, model, family)
-    sample = strata.draw_with_same_outliers(family.search_rows(setting.k), rng)
+    sample = strata.draw_with_same_outliers(search_rows(family, setting.k), rng)
     optima = search_in_rounds(Samples.single(sample), setting, family, Effort(work), rng, model)
     new = polish(rows, optima.models, family, work / 2)
     old = polish(rows, model, family, work / 2)

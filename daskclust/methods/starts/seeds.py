@@ -42,7 +42,7 @@ def _seeded_starts(
     # Seeds are repeated if the thinned rows have fewer than k distinct ones.
     positions = np.array([np.resize(one_start, setting.k) for one_start in seeds])
     centers = centers_only(thinned.points(family)[positions].astype(float), setting.alpha)
-    if not family.has_shapes:
+    if not family.starts_need_shapes:
         return centers
     settled = converge(rows, centers, family.as_centers(), max_iter=3, tol=1e-3).proposal
     return with_shapes(rows, settled, setting, family)
@@ -56,7 +56,7 @@ def _random_starts(
     points = rows.points(family)
     drawn = _draw_positions(rows.weights, count * k * family.fewest_rows, rng).reshape(count, k, -1)
     models = family.from_centers(points[drawn[:, :, 0]].astype(float), setting, points)
-    if not family.has_shapes:
+    if not family.starts_need_shapes:
         return models
 
     starts = np.arange(count)[:, None, None]

@@ -14,6 +14,7 @@ from daskclust.engine.data import TRIM_ROWS, FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.engine.plusplus import too_few_distinct
 from daskclust.families.base import Family
+from daskclust.families.costs import search_rows
 from daskclust.maths.records import HUGE, Array, ModelBatch, Setting, centers_only
 from daskclust.methods.problem import Problem
 from daskclust.methods.starts.seeds import seed
@@ -134,7 +135,7 @@ def draw_samples(strata: Strata, problem: Problem, rng: np.random.Generator) -> 
 def draw_rough_sample(strata: Strata, problem: Problem, rng: np.random.Generator) -> InMemoryRows:
     """Draw the rows on which a search makes its starts. Small data is searched whole."""
     k = problem.setting.k
-    if strata.rows.complete and len(strata.rows) <= 2 * problem.family.search_rows(k):
+    if strata.rows.complete and len(strata.rows) <= 2 * search_rows(problem.family, k):
         return strata.rows
     sample = strata.draw(problem.budget.start_rows, rng)
     return sample if sample.has_distinct(k) else strata.rows
