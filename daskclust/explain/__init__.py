@@ -1,1 +1,15 @@
-"""What a person is told of a model: notes, summaries, samples and outliers."""
+"""What a person is told of a model.
+
+========================================  =====================================================
+Modules                                   Job
+========================================  =====================================================
+`notes`, `advice`, `decisions`            What to check in a fit, and what the fit chose
+`columns`, `influence`                    Which columns mean something, and which matter most
+`phrases`, `names`                        The clusters' names
+`merged`                                  What is said only of a model that merges components
+`digest`, `tally`, `picked`, `counting`   One pass that brings back counts and a few rows
+`label_map`, `outliers`, `words`          What else a digest holds, or tells
+`shift`, `drift`, `chance`                Whether new rows differ from the fitted ones
+`summary`, `progress`                     What a terminal or a notebook shows
+========================================  =====================================================
+"""

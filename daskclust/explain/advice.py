@@ -1,47 +1,63 @@
-"""What a user should check in a fitted model."""
+"""What a user should check in a fitted model. Each check is a function that may return a note."""
 
 import sys
 import warnings
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.explain.decisions import decisions
+from daskclust.explain.from_text import fill_value_of_column
+from daskclust.explain.merged import is_merged, lost_names
+from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, quoted_columns
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.methods.centers.balance import SLACK
 from daskclust.model.model import Model
 from daskclust.model.saving import fields
-from daskclust.model.schema import FILL_REMARK
 from daskclust.model.storage import plain
 
-SAMPLE_ROWS = 1000  # enough to compare the columns' spreads
-MOST_NAMED = 3  # columns in one note
-DECIDING_SHARE = 0.95  # of the variance between the centres
+__all__ = [
+    "SAMPLE_ROWS",
+    "DoubtfulResultWarning",
+    "decisions",
+    "findings",
+    "lost_names",
+    "notes",
+    "summary",
+    "warn",
+]
+
+# This many rows are enough to compare the columns' spreads.
+SAMPLE_ROWS = 1000
+# Columns decide the clusters if they hold this share of the variance between the centres.
+DECIDING_SHARE = 0.95
 # A column whose spread within the clusters is this many times the others' is in other units.
 OTHER_UNITS = 5.0
-NEW_VALUES = 0.05  # of the rows: fewer with a new value of a category are worth no note
-_SCALINGS = {
-    "auto": "The columns seem to differ in units, so each was divided by its spread",
-    "robust": "Each column was divided by its robust spread",
-    "standard": "Each column was divided by its standard deviation",
-    None: "Each column was divided by its unit in the earlier model",
-}
+# A category gets a note if more than this share of the rows have a value that the model never saw.
+UNSEEN_SHARE = 0.05
+# A ratio that passes its bound by less than this share may do so by rounding.
+RATIO_ROUNDING = 1e-6
 
 
 class DoubtfulResultWarning(UserWarning):
     """A fit or a prediction ran as asked, but its result is probably not what was wanted."""
 
 
-class Doubt(Message):
-    """A note that also reaches Python users as a warning."""
+def notes(model: Model) -> list[Note]:
+    """What the model shows by itself, and the `findings` that its fit stored in it."""
+    results = [_unconverged(model), _fill_values(model), _mostly_skipped(model)]
+    results += cast(Sequence[Note], model.findings)
+    if not is_merged(model):
+        results += [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
+    return [note for note in results if note is not None]
 
 
-def notes(model: Model) -> list[Message]:
-    """What the fit found in its sample, and what the model shows by itself."""
-    found = [_unconverged(model), _fill_values(model), _mostly_skipped(model), *model.findings]
-    if model.clusters is None:
-        found += [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
-    return [note for note in found if note]
+def findings(model: Model, points: Array, rows: Array) -> list[Note]:
+    """The notes that need a sample of the fitted data, which is given as points and as rows."""
+    results = [_unseen_values(model, rows), _deciding_columns(model, points, rows)]
+    return [note for note in results if note is not None]
 
 
 def summary(model: Model) -> dict[str, Any]:
@@ -49,239 +65,182 @@ def summary(model: Model) -> dict[str, Any]:
     return plain(fields(model)) | {"notes": notes(model)}
 
 
-def findings(model: Model, points: Array, rows: Array) -> list[Message]:
-    """The notes that need evidence from a sample of the fitted data, given as its points and as its rows."""
-    whole = np.flatnonzero(np.isfinite(points).all(axis=1))
-    whole = whole[:: len(whole) // (SAMPLE_ROWS + 1) + 1]
-    unseen = _unseen_values(model, rows)
-    if not (len(whole) and len(model.schema.varying)):
-        return unseen
-    found = model.family.scorer(model.components, rows.dtype).assign(
-        np.ascontiguousarray(rows[whole])
-    )
-    kept = (found.scores[0] >= model.cut.score) & (found.labels[0] != SKIPPED)
-    points, components = points[whole[kept]], found.labels[0, kept]
-    return [*unseen, note] if (note := _deciding_columns(model, points, components)) else unseen
-
-
-def _unseen_values(model: Model, rows: Array) -> list[Message]:
-    """A warm start has its model's categories, of which the rows may have new values."""
-    shares = model.schema.unseen(rows).mean(axis=0) if model.schema.categories else np.empty(0)
-    if not len(common := np.flatnonzero(shares > NEW_VALUES)):
-        return []
-    columns = quoted_columns([str(model.schema.categories[c].name) for c in common.tolist()])
-    found = f"Up to {shares.max():.0%} of the rows have values in {columns} that the model of "
-    cure = "They were taken as missing. To use them, fit without it."
-    return [Doubt(found, Parameter("init"), f" never saw. {cure}")]
-
-
-def lost_names(names: list[str], cure: str) -> list[Message]:
-    """What to say if a cut has split or joined the clusters with these names. `cure` gives new ones."""
-    found = f"The cut has split or joined {', '.join(map(repr, names))}, so no cluster has such a name now."
-    return [Doubt(f"{found} Name the new clusters with {cure}.")] if names else []
-
-
-def warn(found: list[Message], stacklevel: int = 2) -> None:
-    """Issue the doubts among some notes as warnings. From a Dask worker, they go to its clients."""
+def warn(messages: Sequence[Message], stacklevel: int = 2) -> None:
+    """Issue the doubts among some notes as warnings."""
+    # On a Dask worker, `distributed.warn` sends a warning to the clients. A process that has not
+    # imported that package is no worker, and is spared the import.
     issue = getattr(sys.modules.get("distributed"), "warn", warnings.warn)
-    for note in found:
-        if isinstance(note, Doubt):
-            issue(DoubtfulResultWarning(note), DoubtfulResultWarning, stacklevel=stacklevel + 1)
+    for message in messages:
+        if isinstance(message, Doubt):
+            issue(DoubtfulResultWarning(message), DoubtfulResultWarning, stacklevel=stacklevel + 1)
 
 
-def figures_line(model: Model) -> str:
-    """The counts of rows, the objective and the work."""
-    counts = [f"{model.counts.n_rows:,} rows"]
-    counts += [f"{model.cut.n_trimmed:,} trimmed"] if model.parameters.trims else []
-    counts += [f"{model.counts.n_skipped:,} skipped as missing"] * bool(model.counts.n_skipped)
-    name = model.shown_family.figure_names[0]
-    return (
-        f"{', '.join(counts)}; {name.replace('_', '-')} {model.figures[name]:.10g}; "
-        f"steps {model.counts.n_iter}, passes {model.counts.n_passes}"
-    )
-
-
-def decisions(model: Model) -> dict[str, str]:
-    """How the number of clusters, the trimmed share and the scale came about, each as a sentence."""
-    said = {}
-    if model.clusters is not None:
-        how = "found from the data" if model.parameters.n_clusters == "auto" else "set"
-        said["Clusters"] = f"The number of clusters was {how}."
-        if others := [n for n in model.clearest_levels(4) if n != model.n_clusters][:3]:
-            said["Clusters"] += (
-                f" Other clear levels: {', '.join(map(str, others))}. Cutting the model there reads no data."
-            )
-    if model.changes is not None:
-        said["Changes"] = _changes_line(model.changes)
-    if model.parameters.trims:
-        how = (
-            "found from the data"
-            if model.parameters.alpha == "auto"
-            else "set, not found from the data"
-        )
-        how = "chosen among those compared" if model.selected else how
-        said["Trimming"] = f"The trimmed share, {100 * model.alpha:.3g}%, was {how}."
-    if model.schema.scale is not None:
-        said["Scale"] = _scale_line(model, model.schema.scale)
-    elif model.parameters.scale == "auto" and model.schema.n_features > 1:
-        said["Scale"] = "The columns have similar spreads, so they were not rescaled."
-    return said | _column_decisions(model)
-
-
-def _scale_line(model: Model, scale: Array) -> str:
-    order = np.argsort(scale, kind="stable")
-    varying = order[scale[order] != 1]  # a constant column keeps the unit 1
-    ends = (varying if len(varying) else order)[[0, -1]]
-    low, high = (f"{scale[a]:.4g} in {model.schema.columns[a]!r}" for a in ends)
-    return f"{_SCALINGS[model.parameters.scale]}: from {low} to {high}."
-
-
-def _changes_line(changes: Any) -> str:
-    def listed(numbers: Any) -> str:
-        return ", ".join(map(str, np.atleast_1d(numbers)))
-
-    parts = [f"{kind}: {listed(changes[kind])}" for kind in ("new", "gone") if changes[kind]]
-    for kind in "split", "joined", "renumbered":
-        parts += [
-            f"{listed(each['from'])} {kind} into {listed(each['into'])}" for each in changes[kind]
-        ]
-    return f"Clusters since the earlier model: {'; '.join(parts) or 'none is new, gone, split or joined'}."
-
-
-def _column_decisions(model: Model) -> dict[str, str]:
-    schema, said = model.schema, dict[str, str]()
-    if schema.categories:
-        counts = [
-            f"{c.name} ({len(c.levels)}{', rare ones pooled' * bool(c.pooled)})"
-            for c in schema.categories
-        ]
-        found = (
-            f"Categories, with their numbers of values: {', '.join(counts)}. To choose them, set "
-        )
-        said["Categories"] = Message(found, Parameter("categorical"), ".")
-    if unrelated := [str(each.name) for each in schema.categories if not each.counted]:
-        found = f"The fit does not use {quoted_columns(unrelated)}"
-        said["Unrelated"] = (
-            f"{found}: such a category is related to no other column, or only restates another."
-        )
-    if tails := [name for name, text in schema.remarks.items() if "long tail" in text]:
-        found = f"Taken on a logarithmic scale (arcsinh), for their long tails: {', '.join(tails)}. To choose, set "
-        said["Transforms"] = Message(found, Parameter("transforms"), ".")
-    if constants := [schema.columns[a] for a in schema.constants]:
-        found = "Taking no part, as they have one value in all or nearly all rows"
-        said["Constant"] = f"{found}: {', '.join(constants)}."
-    if model.equalised:
-        found = "Free weights left a cluster empty, so all were given the same, as by "
-        said["Weights"] = Message(found, Parameter("equal_weights", True), ".")
-    return said
-
-
-def _unconverged(model: Model) -> Message | None:
+def _unconverged(model: Model) -> Note | None:
     if model.counts.converged:
         return None
-    found = f"The fit had not converged when it stopped, after step {model.counts.n_iter}."
-    return Message(found, " To go on, fit again with ", Parameter("init"), " set to this model.")
-
-
-def _fill_values(model: Model) -> Message | None:
-    remarks = {
-        name: text for name, text in model.schema.remarks.items() if text.startswith(FILL_REMARK)
-    }
-    if not remarks:
-        return None
-    values = list(
-        dict.fromkeys(text.removeprefix(FILL_REMARK).strip() for text in remarks.values())
+    return Note.of(
+        Kind.UNCONVERGED,
+        f"The fit had not converged when it stopped, after step {model.counts.n_iter}. ",
+        "To go on, fit again with ",
+        Parameter("init"),
+        " set to this model.",
     )
-    columns = quoted_columns(list(remarks))
-    done = (
-        "Those rows are trimmed."
-        if model.schema.fill_values
-        else "The fit cannot trim so many rows."
-    )
-    found = f"The value {' or '.join(values)} repeats far from all others in {columns}, as a fill value does. {done}"
-    cure = " To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
-    return (Message if model.schema.fill_values else Doubt)(found, *cure)
 
 
-def _mostly_skipped(model: Model) -> Message | None:
-    if model.parameters.missing != "skip" or model.counts.n_skipped <= model.counts.n_rows / 2:
+def _fill_values(model: Model) -> Note | None:
+    value_of_column = fill_value_of_column(model.schema)
+    if not value_of_column:
         return None
-    found = f"{model.counts.n_skipped:,} of the {model.counts.n_rows:,} rows were skipped. "
-    cure = "If a few columns hold most of the missing values, leave those out, or use "
-    return Message(found, cure, Parameter("missing", "partial"), ".")
+    values = list(dict.fromkeys(value_of_column.values()))
+    fact = (
+        f"The value {' or '.join(values)} repeats far from all others in "
+        f"{quoted_columns(list(value_of_column))}, as a fill value does."
+    )
+    remedy = Message(
+        "To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
+    )
+    if model.schema.fill_values:
+        return Note.of(Kind.FILL_VALUES, fact, " Those rows are trimmed. ", remedy)
+    return Doubt.of(Kind.FILL_VALUES, fact, " The fit cannot trim so many rows. ", remedy)
 
 
-def _unbalanced(model: Model) -> Message | None:
-    bound, ratio = model.parameters.max_size_ratio, model.sizes.max() / model.sizes.mean()
+def _mostly_skipped(model: Model) -> Note | None:
+    counts = model.counts
+    if model.parameters.missing != "skip" or counts.n_skipped <= counts.n_rows / 2:
+        return None
+    return Note.of(
+        Kind.MOSTLY_SKIPPED,
+        f"{counts.n_skipped:,} of the {counts.n_rows:,} rows were skipped. ",
+        "If a few columns hold most of the missing values, leave those out, or use ",
+        Parameter("missing", "partial"),
+        ".",
+    )
+
+
+def _unbalanced(model: Model) -> Note | None:
+    bound = model.parameters.max_size_ratio
+    ratio = model.sizes.max() / model.sizes.mean()
     if bound is None or ratio <= bound * (1 + SLACK):
         return None
-    found = f"The largest cluster is {ratio:.3g} times the mean size, which is more than "
-    cure = (
-        ". Raise the bound. No centres can part copies of one row, so remove any duplicates; and fit groups alone "
-        "that lie thousands of times their width apart."
+    return Doubt.of(
+        Kind.UNBALANCED,
+        f"The largest cluster is {ratio:.3g} times the mean size, which is more than ",
+        Parameter("max_size_ratio", bound),
+        ". Raise the bound. No centres can part copies of one row, so remove any duplicates; "
+        "and fit groups alone that lie thousands of times their width apart.",
     )
-    return Doubt(found, Parameter("max_size_ratio", bound), cure)
 
 
-def _empty_clusters(model: Model) -> Message | None:
-    if not (empty := int((model.cluster_sizes == 0).sum())):
+def _empty_clusters(model: Model) -> Note | None:
+    n_empty = np.count_nonzero(model.cluster_sizes == 0)
+    if not n_empty:
         return None
-    found = f"{empty} of the {model.n_clusters} clusters came out empty. "
     if model.family.has_shapes and not model.parameters.equal_weights:
-        cure = f"To get {model.n_clusters}, set ", Parameter("equal_weights", True), ". Or lower "
-        return Doubt(found, *cure, Parameter("n_clusters"), ".")
-    return Doubt(found, "Lower ", Parameter("n_clusters"), ".")
+        remedy = Message(
+            f"To get {model.n_clusters}, set ",
+            Parameter("equal_weights", True),
+            ". Or lower ",
+            Parameter("n_clusters"),
+            ".",
+        )
+    else:
+        remedy = Message("Lower ", Parameter("n_clusters"), ".")
+    fact = f"{n_empty} of the {model.n_clusters} clusters came out empty. "
+    return Doubt.of(Kind.EMPTY_CLUSTERS, fact, remedy)
 
 
-def _binding_constraint(model: Model) -> Message | None:
-    """A fact and no advice: on real data the constraint nearly always binds, and loosening it often does harm."""
+def _binding_constraint(model: Model) -> Note | None:
+    """State that the constraint binds, with no advice, since loosening it often does harm."""
     ratio = model.figures.get("unconstrained_ratio")
-    if ratio is None or ratio <= model.parameters.max_ratio * (1 + 1e-6):
+    if ratio is None or ratio <= model.parameters.max_ratio * (1 + RATIO_ROUNDING):
         return None
-    kind = "eigenvalue" if model.parameters.restriction == "eigen" else "determinant"
-    without = (
-        f"the {kind} ratio would be {ratio:.4g}"
-        if np.isfinite(ratio)
-        else "a cluster would be flat"
+    if np.isfinite(ratio):
+        bounded = "eigenvalue" if model.parameters.restriction == "eigen" else "determinant"
+        otherwise = f"the {bounded} ratio would be {ratio:.4g}"
+    else:
+        otherwise = "a cluster would be flat"
+    return Note.of(
+        Kind.BINDING_CONSTRAINT,
+        "The constraint ",
+        Parameter("max_ratio", model.parameters.max_ratio),
+        f" binds: without it {otherwise}. That is usual on real data, and no fault in itself.",
     )
-    found = f" binds: without it {without}. That is usual on real data, and no fault in itself."
-    return Message("The constraint ", Parameter("max_ratio", model.parameters.max_ratio), found)
 
 
-def _deciding_columns(model: Model, points: Array, components: Array) -> Message | None:
-    """Whether a few columns part the clusters only because their numbers are larger."""
-    p, family = model.schema.n_features, model.shown_family
-    is_scaled = (
-        model.parameters.scale is not None or model.schema.scale is not None
-    )  # it may be inherited
-    if (
-        is_scaled
-        or family.unit_length
-        or not len(points)
-        or np.count_nonzero(model.cluster_sizes) < 2
-    ):
+def _unseen_values(model: Model, rows: Array) -> Note | None:
+    """A warm start keeps its model's categories, so the fitted rows may have unseen values."""
+    categories = model.schema.categories
+    if not categories:
         return None
-    with np.errstate(over="ignore", invalid="ignore"):
-        centers = model.centers
-        between = model.cluster_sizes @ (centers - np.average(centers, 0, model.cluster_sizes)) ** 2
-        order = np.argsort(-between, kind="stable")
-        count = 1 + int((between[order].cumsum() < DECIDING_SHARE * between.sum()).sum())
-    if count > min(MOST_NAMED, p // 2):
+    shares = model.schema.unseen(rows).mean(axis=0)
+    names = [str(categories[c].name) for c in np.flatnonzero(shares > UNSEEN_SHARE).tolist()]
+    if not names:
         return None
-    spreads = np.median(np.abs(points - model.shown.centers[0, components]), axis=0)
-    deciding, others = order[:count], spreads[order[count:]]
-    others = others[others > 0]
-    if not len(others) or (ratio := spreads[deciding].min() / np.median(others)) < OTHER_UNITS:
+    return Doubt.of(
+        Kind.UNSEEN_VALUES,
+        f"Up to {shares.max():.0%} of the rows have values in {quoted_columns(names)} ",
+        "that the model of ",
+        Parameter("init"),
+        " never saw. They were taken as missing. To use them, fit without it.",
+    )
+
+
+def _deciding_columns(model: Model, points: Array, rows: Array) -> Note | None:
+    """Say so if a few columns part the clusters only because their numbers are larger."""
+    if not _units_may_decide(model):
+        return None
+    deciding, others = _deciding_and_other_columns(model)
+    if len(deciding) > min(MOST_LISTED, model.schema.n_features // 2):
+        return None
+    deviations = _deviations_from_centers(model, points, rows)
+    if not len(deviations):
+        return None
+    spreads = np.median(deviations, axis=0)
+    others = others[spreads[others] > 0]
+    if not len(others):
+        return None
+    ratio = spreads[deciding].min() / np.median(spreads[others])
+    if ratio < OTHER_UNITS:
         return None
     columns = quoted_columns([model.schema.columns[a] for a in deciding])
-    found = (
+    return Doubt.of(
+        Kind.DECIDING_COLUMNS,
         f"The clusters are decided by {columns} alone, whose spread within a cluster is "
-        f"{ratio:,.0f} times that of the other columns. If the columns differ in units, set "
+        f"{ratio:,.0f} times that of the other columns. If the columns differ in units, set ",
+        Parameter("scale", "auto"),
+        ".",
     )
-    return Doubt(found, Parameter("scale", "auto"), ".")
 
 
-def quoted_columns(names: list[str]) -> str:
-    n_more = len(names) - MOST_NAMED
-    *first, last = [*map(repr, names[:MOST_NAMED]), *[f"{n_more} more"] * (n_more > 0)]
-    return f"the columns {', '.join(first)} and {last}" if first else f"the column {last}"
+def _units_may_decide(model: Model) -> bool:
+    """Whether the model parts several clusters by numbers that it takes as they come."""
+    # The schema may hold a scale that the parameters lack, if it came from an earlier model.
+    is_scaled = model.parameters.scale is not None or model.schema.scale is not None
+    if is_scaled or model.shown_family.unit_length:
+        return False
+    return len(model.schema.varying) > 0 and int(np.count_nonzero(model.cluster_sizes)) > 1
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _deciding_and_other_columns(model: Model) -> tuple[Array, Array]:
+    """The fewest columns that hold nearly all the variance between the centres, and the rest."""
+    sizes = model.cluster_sizes
+    between = sizes @ (model.centers - np.average(model.centers, axis=0, weights=sizes)) ** 2
+    order = np.argsort(-between, kind="stable")
+    is_too_little = between[order].cumsum() < DECIDING_SHARE * between.sum()
+    n_deciding = 1 + np.count_nonzero(is_too_little)
+    return order[:n_deciding], order[n_deciding:]
+
+
+def _deviations_from_centers(model: Model, points: Array, rows: Array) -> Array:
+    """For some complete points that are not trimmed, each column's distance from their centres."""
+    complete = np.flatnonzero(np.isfinite(points).all(axis=1))
+    if not len(complete):
+        return points[:0]
+    stride = len(complete) // (SAMPLE_ROWS + 1) + 1
+    complete = complete[::stride]
+    scorer = model.family.scorer(model.components, rows.dtype)
+    assignment = scorer.assign(np.ascontiguousarray(rows[complete]))
+    components = assignment.labels[0]
+    is_kept = (assignment.scores[0] >= model.cut.score) & (components != SKIPPED)
+    return np.abs(points[complete[is_kept]] - model.shown.centers[0, components[is_kept]])

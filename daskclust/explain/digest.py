@@ -1,24 +1,39 @@
-"""One pass that brings back what a person can look at: counts, samples, and the best and worst rows."""
+"""One pass that brings back what a person can look at: counts, samples, the best and worst rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from daskclust.execution import graph
 from daskclust.execution.chunks import Chunk, Numbering
-from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.execution.sources import Source
-from daskclust.explain.outliers import explained
-from daskclust.explain.picked import Picked
-from daskclust.explain.tally import Tallier, Tally, as_texts, label_map
+from daskclust.explain.counting import UNSEEN_COLUMN, level_frame
+from daskclust.explain.label_map import label_map
+from daskclust.explain.outliers import explain_outliers
+from daskclust.explain.picked import Picked, as_texts
+from daskclust.explain.tally import MOST_DESCRIBED, Tallier, Tally
 from daskclust.inputs.predicting import rows_for
-from daskclust.maths.records import SKIPPED, TRIMMED, Array
+from daskclust.maths.records import Array
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
 from daskclust.model.schema import Schema
+
+# xarray is optional. pandas is slow to import, so only the functions that need it import it.
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from daskclust.execution.rasters import Raster
+
+# A report's sample has at most this many rows.
+MOST_SAMPLE_ROWS = 5000
+# Of wide rows it has only as many as hold this many values, which take 16 MB.
+MOST_SAMPLE_VALUES = 2_000_000
+# It has at least this many rows, however wide they are.
+FEWEST_SAMPLE_ROWS = 200
 
 
 class Members(NamedTuple):
@@ -26,7 +41,7 @@ class Members(NamedTuple):
 
     labels: Array
     values: Array
-    keys: Any  # a DataFrame of their kept columns, as text
+    keys: "pd.DataFrame"  # These are the rows' kept columns, as text.
 
 
 @dataclass(frozen=True)
@@ -57,19 +72,22 @@ class Digest:
         Discriminant factors, for TCLUST.
     outliers : pandas.DataFrame
         As the estimator's ``outliers`` gives them.
+    outlier_reasons : list of list of str
+        For each of those rows, the parts of its ``why``.
     outlier_keys : pandas.DataFrame
         The kept columns of those rows, as text.
     typical : pandas.DataFrame
         As the estimator's ``typical_rows`` gives them, for the 500 largest clusters.
-    best, members : tuple
-        The ``labels``, ``values`` and ``keys`` (as text) of those rows, and of a sample of each of those clusters.
+    best, members : Members
+        The ``labels``, ``values`` and ``keys`` (as text) of those rows, and of a sample of each
+        of those clusters.
     categories : dict
-        For each of the model's categories, and each kept column with few values, a DataFrame that counts all the
-        rows by label and value. A missing value is "". The label -2 stands for the clusters beyond the 500
-        largest or, for a kept column, the 30 largest.
+        For each of the model's categories, and each kept column with few values, a DataFrame that
+        counts all the rows by label and value. A missing value is "". The label -2 stands for the
+        clusters beyond the 500 largest or, for a kept column, the 30 largest.
     label_map : xarray.DataArray or None
-        For a raster, the labels of evenly spaced pixels: at most 500 along each of its last two dimensions, at
-        the first position along any others.
+        For a raster, the labels of evenly spaced pixels: at most 500 along each of its last two
+        dimensions, at the first position along any others.
     """
 
     columns: list[str]
@@ -85,108 +103,135 @@ class Digest:
     labels: Array
     scores: Array
     factors: Array | None
-    outliers: Any
-    outlier_keys: Any
-    typical: Any
+    outliers: "pd.DataFrame"
+    outlier_reasons: list[list[str]]
+    outlier_keys: "pd.DataFrame"
+    typical: "pd.DataFrame"
     best: Members
     members: Members
-    categories: dict[str, Any]
-    label_map: Any
+    categories: dict[Any, "pd.DataFrame"]
+    label_map: "xr.DataArray | None"
+
+
+def sample_size(model: Model) -> int:
+    """The number of rows that the digest for a report should sample."""
+    n_affordable = MOST_SAMPLE_VALUES // max(model.schema.n_features, 1)
+    return int(np.clip(n_affordable, FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS))
 
 
 def digest_of(
     model: Model,
     X: Any,
-    n_sample: int = 5000,
+    n_sample: int = MOST_SAMPLE_ROWS,
     n_outliers: int = 20,
-    keep: Any = (),
-    **settings: Any,
+    keep: str | Iterable[str] = (),
+    *,
+    n_described: int = MOST_DESCRIBED,
+    n_typical: int = 3,
 ) -> Digest:
-    """A digest of `X`, from one pass. The `settings` are those of `Tallier.of`."""
+    """A digest of `X`, from one pass. `Tallier` describes the settings."""
     check_parameters(n_sample=n_sample, n_outliers=n_outliers)
-    source = rows_for(
-        model, X, keep := [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    source = rows_for(model, X, kept)
+    tallier = Tallier.of(
+        model, source, n_sample, n_outliers, kept, n_described=n_described, n_typical=n_typical
     )
-    tallier = Tallier.of(model, source, n_sample, n_outliers, keep, **settings)
-    digest = digest_from(
-        model, source, tallier, graph.run(Tallier.tally, tallier, *source.block_jobs())
-    )
+    tally = graph.run(Tallier.tally, tallier, *source.block_jobs())
+    digest = digest_from(model, source, tallier, tally)
     if not digest.n_rows:
         raise ValueError("X has no usable rows.")
     return digest
 
 
-def sample_size(model: Model) -> int:
-    """For a report: 5,000 rows, or as many very wide ones as fit in 16 MB."""
-    return int(np.clip(2_000_000 // max(model.schema.n_features, 1), 200, 5000))
-
-
 def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) -> Digest:
     """The digest from the sum of the tallies of all the source's blocks."""
-    import pandas as pd  # slow to import, and a fit of an array does without
+    import pandas as pd
 
-    schema, p, predictor = model.schema, model.schema.n_features, Predictor.of(model, source)
-    numberings, worst, best = source.numberings(tally.lengths), tally.worst, tally.typical
-
-    def row_numbers(picked: Picked) -> Array:
-        return np.array(
-            [numberings[n // BLOCK_STRIDE][n % BLOCK_STRIDE] for n in picked.numbers], int
-        )
-
-    own = {"cluster": best.table["label"], "row": row_numbers(best), "score": best.table["score"]}
-    features = pd.DataFrame(best.values[:, :p], columns=schema.columns)
-    typical = pd.DataFrame(best.keys, columns=[*tallier.shown]).infer_objects()
-    typical = typical.join(features.drop(columns=[*tallier.keep], errors="ignore"))
-
-    categories, n_unseen = _categories(schema, tallier, tally)
-    sample = tally.sample[np.argsort(tally.sample.numbers)]
-    chunk = Chunk(sample.rows, None, Numbering((0,)))
+    schema = model.schema
+    predictor = Predictor.of(model, source)
+    numberings = source.numberings(tally.lengths)
+    n_skipped, n_trimmed = tally.label_counts[:2].tolist()
+    # The sample is put in the order in which its rows were read.
+    sample = tally.sample[np.argsort(tally.sample.row_ids)]
+    outliers = explain_outliers(model, predictor, tally.worst, tally.worst.row_numbers(numberings))
     return Digest(
         columns=schema.columns,
-        n_rows=int(tally.counts[1:].sum()),
-        cluster_sizes=tally.counts[-SKIPPED:],
-        n_trimmed=int(tally.counts[TRIMMED - SKIPPED]),
-        n_skipped=int(tally.counts[0]),
-        n_missing=tally.n_missing[:p],
-        values=sample.values[:, :p].astype(float),
-        rows=sample.rows,
-        n_unseen=n_unseen,
+        n_rows=sum(tally.lengths) - n_skipped,
+        cluster_sizes=tally.label_counts[2:],
+        n_trimmed=n_trimmed,
+        n_skipped=n_skipped,
+        n_missing=tally.n_missing[: schema.n_features],
+        values=sample.values[:, : schema.n_features].astype(float),
         points=schema.points(sample.values).astype(float),
-        labels=sample.table["label"],
-        scores=sample.table["score"],
-        factors=predictor.discriminant_factors(chunk) if predictor.family.has_shapes else None,
-        outliers=pd.DataFrame(explained(model, predictor, worst, row_numbers(worst))),
-        outlier_keys=_members(worst, tallier.keep, p).keys,
-        typical=pd.DataFrame(own).join(
-            typical.rename(columns={name: f"input_{name}" for name in own})
-        ),
-        best=_members(best, tallier.shown, p),
-        members=_members(tally.members, tallier.keep, p),
-        categories=categories,
-        label_map=label_map(source, tally.pixels) if tally.pixels else None,
+        rows=sample.rows,
+        n_unseen=_n_unseen(schema, tally),
+        labels=sample.labels,
+        scores=sample.scores,
+        factors=_discriminant_factors(predictor, sample.rows),
+        outliers=pd.DataFrame([outlier.as_record() for outlier in outliers]),
+        outlier_reasons=[list(outlier.reasons.values()) for outlier in outliers],
+        outlier_keys=_kept_texts(tally.worst, tallier.keep),
+        typical=_typical_rows(schema, tallier, tally.typical, numberings),
+        best=_members(schema, tally.typical, tallier.shown),
+        members=_members(schema, tally.members, tallier.keep),
+        categories=_category_tables(schema, tallier, tally),
+        label_map=_label_map(source, tally),
     )
 
 
-def _members(picked: Picked, names: Sequence[str], n_features: int) -> Members:
+def _discriminant_factors(predictor: Predictor, rows: Array) -> Array | None:
+    if not predictor.family.has_shapes:
+        return None
+    return predictor.discriminant_factors(Chunk(rows, None, Numbering((0,))))
+
+
+def _label_map(source: Source, tally: Tally) -> "xr.DataArray | None":
+    if not tally.pixels:
+        return None
+    return label_map(cast("Raster", source).like, tally.pixels)
+
+
+def _typical_rows(
+    schema: Schema, tallier: Tallier, best: Picked, numberings: list[Numbering]
+) -> "pd.DataFrame":
+    """Each row's cluster, number and score, its shown columns, and then the other features."""
     import pandas as pd
 
-    keys = {name: as_texts(pd.Series(picked.keys[:, i])) for i, name in enumerate(names)}
-    table = pd.DataFrame(keys, range(len(picked.keys)))
-    return Members(picked.table["label"], picked.values[:, :n_features], table)
+    results = pd.DataFrame(
+        {"cluster": best.labels, "row": best.row_numbers(numberings), "score": best.scores}
+    )
+    shown = pd.DataFrame(best.kept_cells, columns=list(tallier.shown)).infer_objects()
+    features = pd.DataFrame(best.values[:, : schema.n_features], columns=schema.columns)
+    inputs = shown.join(features.drop(columns=list(tallier.keep), errors="ignore"))
+    return results.join(inputs.rename(columns={name: f"input_{name}" for name in results}))
 
 
-def _categories(
-    schema: Schema, tallier: Tallier, tally: Tally
-) -> tuple[dict[Any, Any], dict[Any, int]]:
-    """A digest's `categories` and `n_unseen`."""
+def _members(schema: Schema, picked: Picked, kept: Sequence[str]) -> Members:
+    return Members(picked.labels, picked.values[:, : schema.n_features], _kept_texts(picked, kept))
+
+
+def _kept_texts(picked: Picked, kept: Sequence[str]) -> "pd.DataFrame":
     import pandas as pd
 
-    tables = {name: pd.Series(n).unstack(fill_value=0) for name, n in tally.categories.items() if n}
-    levels, unseen = np.split(tally.levels, tallier.level_edges[1:], axis=1), {}
-    for each, n in zip(schema.categories, levels, strict=False):
-        merged = np.c_[n[:, :-2], n[:, -2:].sum(axis=1)]  # an unseen value is taken as missing
-        tables[each.name] = pd.DataFrame(
-            merged, [SKIPPED, TRIMMED, *tallier.described], [*each.texts, ""]
-        )
-        unseen[each.name] = int(n[:, -1].sum())
-    return tables, {name: n for name, n in unseen.items() if n}
+    texts = {name: as_texts(pd.Series(picked.kept_cells[:, i])) for i, name in enumerate(kept)}
+    return pd.DataFrame(texts, index=range(len(picked.kept_cells)))
+
+
+def _category_tables(schema: Schema, tallier: Tallier, tally: Tally) -> dict[Any, "pd.DataFrame"]:
+    import pandas as pd
+
+    tables = {}
+    for name, counts in tally.kept_counts.items():
+        if counts:
+            tables[name] = pd.Series(counts).unstack(fill_value=0)
+    for category, table in zip(schema.categories, tally.level_counts, strict=True):
+        tables[category.name] = level_frame(table, category, tallier.described)
+    return tables
+
+
+def _n_unseen(schema: Schema, tally: Tally) -> dict[Any, int]:
+    n_unseen = {}
+    for category, table in zip(schema.categories, tally.level_counts, strict=True):
+        if table[:, UNSEEN_COLUMN].any():
+            n_unseen[category.name] = int(table[:, UNSEEN_COLUMN].sum())
+    return n_unseen

@@ -1,62 +1,180 @@
-"""The few rows of lowest rank, found block by block."""
+"""The few rows of lowest rank, which are picked in each block and then among the blocks."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from daskclust.execution.chunks import Layout, Numbering
+from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.maths.records import Array
 
-THINNING = 64  # one row in so many gives the bound that spares sorting them all
+if TYPE_CHECKING:
+    import pandas as pd
+
+# One row in this many is sorted, to find a bound on the ranks that spares sorting all of them.
+THINNING = 64
+# The text of a kept value is cut to this many characters.
+LONGEST_TEXT = 500
 
 
 @dataclass(frozen=True)
 class Picked:
-    """In each group, the `most` rows of lowest rank, and of those the lowest `ties`; in that order."""
+    """The `most` rows of lowest rank in each group, sorted by group and then by rank.
+
+    Attributes
+    ----------
+    most : int
+    groups, ranks, ties : ndarray of shape (n,)
+        Among rows of one rank, those with the lowest `ties` come first.
+    row_ids : ndarray of shape (n,)
+        The block's number times `BLOCK_STRIDE`, plus the row's position in the block.
+    values, rows : ndarray of shape (n, ...)
+        The rows as the data holds them, and as the model scores them.
+    labels, scores : ndarray of shape (n,)
+    kept_cells : ndarray of shape (n, n_kept_columns)
+    """
 
     most: int
     groups: Array
     ranks: Array
     ties: Array
-    numbers: Array  # the block's number times BLOCK_STRIDE, plus the position in it
+    row_ids: Array
     values: Array
-    rows: Array  # as the model scores them
-    table: Array  # labels and scores
-    keys: Array  # (n, kept columns)
+    rows: Array
+    labels: Array
+    scores: Array
+    kept_cells: Array
 
     def __add__(self, other: Self) -> Self:
         if not len(other.ranks):
             return self
-        both = type(self)(
-            self.most, *(np.concatenate([a, vars(other)[name]]) for name, a in self._arrays())
+        theirs = other._arrays()
+        joined = {name: np.concatenate([a, theirs[name]]) for name, a in self._arrays().items()}
+        both = type(self)(self.most, **joined)
+        return both[_lowest(both.groups, both.ranks, both.ties, self.most)]
+
+    def __getitem__(self, positions: Array) -> Self:
+        arrays = {name: array[positions] for name, array in self._arrays().items()}
+        return type(self)(self.most, **arrays)
+
+    def row_numbers(self, numberings: list[Numbering]) -> Array:
+        """The rows' numbers in the whole source, whose blocks have these `numberings`."""
+        blocks, positions = np.divmod(self.row_ids, BLOCK_STRIDE)
+        pairs = zip(blocks, positions, strict=True)
+        return np.array([numberings[block][position] for block, position in pairs], int)
+
+    def _arrays(self) -> dict[str, Array]:
+        names = [field.name for field in fields(self) if field.name != "most"]
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Which of a block's rows to pick: the `most` of lowest rank among the eligible ones."""
+
+    is_eligible: Array
+    ranks: Array
+    most: int
+    by_cluster: bool = False  # If true, each cluster has its own `most` rows.
+    later_first: bool = False  # If true, a tie goes to the later row.
+
+
+# This ranking picks nothing, and costs nothing however long the block is.
+NO_ROWS = Ranking(is_eligible=np.zeros(0, bool), ranks=np.zeros(0), most=0)
+
+
+@dataclass(frozen=True)
+class LabelledBlock:
+    """A block with its number, and with the label and the score of each of its rows."""
+
+    data: Any
+    number: int
+    layout: Layout
+    row_width: int
+    labels: Array
+    scores: Array
+
+    @property
+    def first_row_id(self) -> int:
+        """What a row's position is added to, to tell it from the rows of all other blocks."""
+        return self.number * BLOCK_STRIDE
+
+    def pick(self, ranking: Ranking, kept: Sequence[str] = (), as_text: bool = False) -> Picked:
+        """The rows that come first in `ranking`, with their cells in the `kept` columns."""
+        ranks = ranking.ranks
+        groups = self.labels if ranking.by_cluster else np.zeros(len(ranks), np.int8)
+        tie_sign = -1 if ranking.later_first else 1
+        candidates = _candidates(ranking.is_eligible, groups, ranks, ranking.most)
+        best = _lowest(groups[candidates], ranks[candidates], tie_sign * candidates, ranking.most)
+        positions = candidates[best]
+
+        row_ids = self.first_row_id + positions
+        taken = self.layout.take(self.data, positions)
+        values, rows = self._values_and_rows(taken)
+        return Picked(
+            most=ranking.most,
+            groups=groups[positions],
+            ranks=ranks[positions],
+            ties=tie_sign * row_ids,
+            row_ids=row_ids,
+            values=values,
+            rows=rows,
+            labels=self.labels[positions],
+            scores=self.scores[positions],
+            kept_cells=_kept_cells(taken, len(positions), kept, as_text),
         )
-        return both[lowest(both.groups, both.ranks, both.ties, self.most)]
 
-    def __getitem__(self, at: Array) -> Self:
-        return replace(self, **{name: array[at] for name, array in self._arrays()})
+    def _values_and_rows(self, taken: Any) -> tuple[Array, Array]:
+        # The empty arrays give the results their shapes if no row was taken.
+        values = [np.empty((0, self.layout.n_columns), self.layout.dtype)]
+        rows = [np.empty((0, self.row_width), self.layout.row_dtype)]
+        for chunk in self.layout.chunks(taken, None, Numbering((0,))):
+            values.append(chunk.raw)
+            rows.append(chunk.values)
+        return np.concatenate(values), np.concatenate(rows)
 
-    def _arrays(self) -> list[tuple[str, Any]]:
-        return [(name, array) for name, array in vars(self).items() if name != "most"]
+
+def as_texts(values: "pd.Series | pd.Index") -> list[str]:
+    """Kept values as short text. A missing one is empty."""
+    pairs = zip(values, values.isna(), strict=True)
+    return ["" if is_missing else str(value)[:LONGEST_TEXT] for value, is_missing in pairs]
 
 
-def lowest(groups: Array, ranks: Array, ties: Array, most: int) -> Array:
-    """The positions of the rows that `Picked` holds."""
+def _kept_cells(taken: Any, n_rows: int, kept: Sequence[str], as_text: bool) -> Array:
+    cells = np.empty((n_rows, len(kept)), object)
+    if n_rows:
+        for i, name in enumerate(kept):
+            cells[:, i] = as_texts(taken[name]) if as_text else taken[name].to_numpy(object)
+    return cells
+
+
+def _lowest(groups: Array, ranks: Array, ties: Array, most: int) -> Array:
+    """The positions of the `most` rows of lowest rank in each group, in the order of `Picked`."""
     order = np.lexsort((ties, ranks, groups))
-    return order[_places(groups[order]) < most]
+    return order[_places_in_groups(groups[order]) < most]
 
 
-def candidates(among: Array, groups: Array, ranks: Array, most: int) -> Array:
-    """The positions of few rows `among` some, with all that `lowest` would find. Their groups count from 0."""
-    some = THINNING * np.flatnonzero(among[::THINNING])
-    some = some[lowest(groups[some], ranks[some], some, most)]
-    if not len(last := some[_places(groups[some]) == most - 1]):
-        return np.flatnonzero(among)
+def _candidates(is_eligible: Array, groups: Array, ranks: Array, most: int) -> Array:
+    """The positions of a few eligible rows, among which are all that `_lowest` would find.
+
+    If `most` rows of a thinned group rank at r or lower, no row of that group above r is wanted.
+    """
+    thinned = THINNING * np.flatnonzero(is_eligible[::THINNING])
+    thinned = thinned[_lowest(groups[thinned], ranks[thinned], thinned, most)]
+    last_wanted = thinned[_places_in_groups(groups[thinned]) == most - 1]
+    if not len(last_wanted):
+        return np.flatnonzero(is_eligible)
+
     bounds = np.full(groups.max() + 1, np.inf)
-    bounds[groups[last]] = ranks[last]
-    bounds = bounds.take(groups, mode="clip") if len(bounds) > 1 else bounds
-    return np.flatnonzero(among & (ranks <= bounds))
+    bounds[groups[last_wanted]] = ranks[last_wanted]
+    if len(bounds) > 1:
+        # A row with a negative group is not eligible, so any bound will do for it.
+        bounds = bounds.take(groups, mode="clip")
+    return np.flatnonzero(is_eligible & (ranks <= bounds))
 
 
-def _places(groups: Array) -> Array:
-    """Each row's place in its group, where the groups are sorted."""
-    return np.arange(len(groups)) - np.searchsorted(groups, groups)
+def _places_in_groups(sorted_groups: Array) -> Array:
+    """For each row, the number of rows that come before it in its group."""
+    return np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups)

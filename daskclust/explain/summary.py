@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from html import escape
-from itertools import chain, zip_longest
-from typing import Any
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 import numpy as np
 from rich.cells import cell_len
@@ -12,16 +12,40 @@ from rich.table import Table
 from rich.text import Text
 
 from daskclust.explain import advice
+from daskclust.explain.columns import column_titles, telling_numbers
+from daskclust.explain.decisions import decisions
 from daskclust.explain.digest import Digest
-from daskclust.explain.influence import largest
-from daskclust.explain.names import cluster_names, column_titles, plain_name, telling_numbers
+from daskclust.explain.influence import largest_clusters, n_occupied
+from daskclust.explain.names import cluster_names
+from daskclust.explain.notes import Doubt, counted
+from daskclust.explain.phrases import plain_name
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import distinctive_words, text_column
 from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
+from daskclust.model.schema import Category
 
-UNSTABLE = 0.6  # a cluster of a lower stability is not to be relied on
+# A cluster of a lower stability than this is not to be relied on.
+UNSTABLE = 0.6
+# The table shows this many characters of a category's value.
+LONGEST_VALUE = 16
+# The table puts this many spaces between two columns.
+PADDING = 2
+# A quotation stands this far in, under the text that follows its cluster's number.
+QUOTE_INDENT = 5
+
+
+class _Column(NamedTuple):
+    """A column of the terminal's table, with a cell for each listed cluster."""
+
+    heading: str
+    cells: list[str]
+    justify: Literal["left", "right"] = "right"
+
+    @property
+    def width(self) -> int:
+        return max(cell_len(text) for text in (self.heading, *self.cells)) + PADDING
 
 
 def print_summary(
@@ -31,118 +55,220 @@ def print_summary(
     digest: Digest | None = None,
     stability: Array | None = None,
 ) -> None:
-    """Print the clusters with their names and as many telling columns as fit. A `digest` adds their kept text."""
-    console, listed, given = (
-        console or Console(),
-        largest(model, MOST_CLUSTERS),
-        cluster_names(model),
-    )
-    names = {j: "" if given[j] == plain_name(j) else one_line(given[j]) for j in listed.tolist()}
-    short = [_shortened(name, console.width // 3) for name in names.values()]
-    columns = _first_columns(model.cluster_sizes, listed, short, stability)
-    texts = _telling_columns(model, listed, digest)
-    ends = np.cumsum([max(map(cell_len, column)) + 2 for column in [*columns, *texts.values()]])
-    shown = list(texts)[: (ends[len(columns) :] < console.width).sum()]
-    is_part = len(shown) < len(texts)
-    columns += [texts[a] for a in (shown if is_part else sorted(shown))]
-    columns += [["…"] * (len(listed) + 1)] * is_part
-    table = Table(box=None, pad_edge=False)
-    for heading, *cells in columns:
-        table.add_column(Text(heading), justify="left" if cells == short else "right")
-    for row in zip(*(column[1:] for column in columns), strict=True):
-        table.add_row(*map(Text, row))
-    console.print(table)
+    """Print the largest clusters, with as many telling columns as fit, and then the notes.
 
+    Parameters
+    ----------
+    model : Model
+    console : rich.console.Console, optional
+    spell : callable, default=str
+        Writes out a message, and so decides how the parameters in it are spelled.
+    digest : Digest, optional
+        Adds the shares of the categories' values, and the words of any kept text.
+    stability : ndarray of shape (n_clusters,), optional
+    """
+    console = console or Console()
+    listed = largest_clusters(model, MOST_CLUSTERS)
+    names = _telling_names(model, listed)
+    longest_name = console.width // 3
+    short_names = [_shortened(name, longest_name) for name in names.values()]
+
+    first_columns = _first_columns(model, listed, short_names, stability)
+    telling = _telling_columns(model, listed, digest)
     lines = _more_clusters(model, listed)
-    lines += [f"Only the most telling columns fit here: {len(shown)} of {len(texts):,}."] * is_part
+    fitting = _fitting_columns(first_columns, list(telling.values()), console.width)
+    if len(fitting) == len(telling):
+        # With room for all the columns, they stand in the order that they have in the data.
+        further_columns = [telling[position] for position in sorted(telling)]
+    else:
+        further_columns = [*fitting, _Column("…", ["…"] * len(listed))]
+        lines.append(f"Only the most telling columns fit here: {len(fitting)} of {len(telling):,}.")
+    console.print(_table(first_columns + further_columns))
+
     if stability is not None and (stability[listed] < UNSTABLE).any():
-        lines += [
-            f"A cluster with a stability under {UNSTABLE} is seldom found again in other samples: do not rely on it."
-        ]
-    words = distinctive_words(digest) if digest else {}
-    quotes = _quotes(digest) if digest and words else {}
-    for j, name in names.items():
-        said = [name] * (name not in short) + [", ".join(words.get(j, []))] * bool(words.get(j))
-        lines += [f"{j:>3}: {'; '.join(said)}"] * bool(said)
-        lines += (
-            [f"     “{_shortened(one_line(quotes[j]), console.width - 7)}”"] if j in quotes else []
+        lines.append(
+            f"A cluster with a stability under {UNSTABLE} is seldom found again in other samples: "
+            "do not rely on it."
         )
-    notes = map(
-        spell, [advice.figures_line(model), *advice.decisions(model).values(), *advice.notes(model)]
-    )
-    for line in [*lines, *notes]:
+    lines += _descriptions(names, longest_name, digest, console.width)
+    messages = [_figures_line(model), *decisions(model).values(), *advice.notes(model)]
+    lines += [spell(message) for message in messages]
+    for line in lines:
         console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def html_summary(model: Model) -> str:
     """What a notebook shows of a fitted model: its clusters, and any doubts."""
-    sizes, names, listed = model.cluster_sizes, cluster_names(model), largest(model, MOST_CLUSTERS)
+    sizes = model.cluster_sizes
+    names = cluster_names(model)
+    listed = largest_clusters(model, MOST_CLUSTERS)
     rows = "".join(
         f'<tr><td>{j}</td><td style="text-align: left">{escape(names[j])}</td>'
         f"<td>{sizes[j]:,.12g}</td><td>{sizes[j] / sizes.sum():.1%}</td></tr>"
         for j in listed
     )
-    n, lines = np.count_nonzero(sizes), [*_more_clusters(model, listed), advice.figures_line(model)]
-    lines += [note for note in advice.notes(model) if isinstance(note, advice.Doubt)]
+    doubts = [note for note in advice.notes(model) if isinstance(note, Doubt)]
+    lines = [*_more_clusters(model, listed), _figures_line(model), *doubts]
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
     return (
-        f"<div><p><b>{n:,} cluster{'s' * int(n > 1)}</b> by {model.title}</p><table><thead><tr><th>cluster</th>"
-        f'<th style="text-align: left">name</th><th>size</th><th>share</th></tr></thead><tbody>{rows}</tbody></table>'
-        f"{''.join(f'<p>{escape(line)}</p>' for line in lines)}</div>"
+        f"<div><p><b>{counted(n_occupied(model), 'cluster')}</b> by {model.title}</p>"
+        '<table><thead><tr><th>cluster</th><th style="text-align: left">name</th>'
+        "<th>size</th><th>share</th></tr></thead>"
+        f"<tbody>{rows}</tbody></table>{paragraphs}</div>"
     )
+
+
+def one_line(text: object) -> str:
+    """A user's text on one line, with no character that a terminal would obey."""
+    return printable(" ".join(str(text).split()))
 
 
 def _shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def one_line(text: Any) -> str:
-    return printable(" ".join(str(text).split()))
+def _telling_names(model: Model, listed: Array) -> dict[int, str]:
+    """The name of each listed cluster; an empty one if it would only repeat the number."""
+    names = cluster_names(model)
+    return {j: "" if names[j] == plain_name(j) else one_line(names[j]) for j in listed.tolist()}
 
 
-def _more_clusters(model: Model, listed: Array) -> list[str]:
-    n_more = np.count_nonzero(model.cluster_sizes) - len(listed)
-    return [f"… and {n_more:,} more clusters"] if n_more else []
+def _table(columns: list[_Column]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(Text(column.heading), justify=column.justify)
+    for cells in zip(*(column.cells for column in columns), strict=True):
+        table.add_row(*(Text(cell) for cell in cells))
+    return table
 
 
 def _first_columns(
-    sizes: Array, listed: Array, names: list[str], stability: Array | None
-) -> list[list[str]]:
-    """Those that are always shown, each as a heading and a cell for each listed cluster."""
-    columns = [["cluster", *map(str, listed)], *[["name", *names]] * any(names)]
-    columns.append(["size", *(f"{n:,.12g}" for n in sizes[listed])])
-    columns.append(["share", *(f"{share:.1%}" for share in sizes[listed] / sizes.sum())])
+    model: Model, listed: Array, names: list[str], stability: Array | None
+) -> list[_Column]:
+    """The columns that are shown however narrow the terminal is."""
+    sizes = model.cluster_sizes[listed]
+    shares = sizes / model.cluster_sizes.sum()
+    columns = [_Column("cluster", [str(j) for j in listed])]
+    if any(names):
+        columns.append(_Column("name", names, justify="left"))
+    columns.append(_Column("size", [f"{size:,.12g}" for size in sizes]))
+    columns.append(_Column("share", [f"{share:.1%}" for share in shares]))
     if stability is not None:
-        columns.append(["stability", *(f"{x:.2f}".replace("nan", "-") for x in stability[listed])])
+        cells = ["-" if np.isnan(score) else f"{score:.2f}" for score in stability[listed]]
+        columns.append(_Column("stability", cells))
     return columns
 
 
-def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict[int, list[str]]:
-    """By position, a heading and a cell for each listed cluster: the most telling number and category in turn."""
-    schema, weights = model.schema, model.cluster_sizes / model.cluster_sizes.sum()
-    centers, titles = schema.untransformed(model.centers[listed]), column_titles(model)
-    numbers = [
-        (a, [titles[a], *(f"{x:.5g}" for x in centers[:, a])]) for a in telling_numbers(model)
+def _fitting_columns(first: list[_Column], further: list[_Column], width: int) -> list[_Column]:
+    """As many of the `further` columns as fit beside the `first` ones."""
+    used = sum(column.width for column in first)
+    fitting = []
+    for column in further:
+        used += column.width
+        if used >= width:
+            break
+        fitting.append(column)
+    return fitting
+
+
+def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict[int, _Column]:
+    """A column for each number and category, under its position in the data.
+
+    The most telling come first, with numbers and categories in turn.
+    """
+    schema = model.schema
+    centers = schema.untransformed(model.centers[listed])
+    titles = column_titles(model)
+    numbers = telling_numbers(model)
+    columns = {
+        a: _Column(one_line(titles[a]), [f"{x:.5g}" for x in centers[:, a]]) for a in numbers
+    }
+
+    # The categories' positions follow those of the features.
+    separations = {}
+    for position, shares in enumerate(model.category_shares, start=schema.n_features):
+        category = schema.categories[position - schema.n_features]
+        cells = _commonest_values(category, shares, listed, digest)
+        columns[position] = _Column(one_line(category.name), [one_line(cell) for cell in cells])
+        separations[position] = _separation(model, shares) if category.counted else 0.0
+    categories = sorted(separations, key=lambda position: -separations[position])
+
+    telling = [position for position in categories if separations[position]]
+    untelling = [position for position in categories if not separations[position]]
+    return {position: columns[position] for position in _in_turn(numbers, telling) + untelling}
+
+
+def _in_turn(first: list[int], second: list[int]) -> list[int]:
+    return [item for pair in zip_longest(first, second) for item in pair if item is not None]
+
+
+def _separation(model: Model, shares: Array) -> float:
+    """The mean distance of the clusters' shares of a category's levels from the overall shares."""
+    weights = model.cluster_sizes / model.cluster_sizes.sum()
+    return float(weights @ np.abs(shares - weights @ shares).sum(axis=1))
+
+
+def _commonest_values(
+    category: Category, shares: Array, listed: Array, digest: Digest | None
+) -> list[str]:
+    """Each listed cluster's commonest value, with its share if the digest has counted the rows."""
+    texts = [text[:LONGEST_VALUE] for text in category.texts]
+    table = None if digest is None else digest.categories[category.name]
+    if table is None or not set(listed) <= set(table.index):
+        # The model's shares are smoothed, so they are not shown.
+        return [texts[level] for level in shares[listed].argmax(axis=1)]
+    texts.append("(missing)")
+    return [
+        f"{texts[counts.argmax()]} {counts.max() / counts.sum():.0%}" if counts.any() else ""
+        for counts in table.loc[listed].to_numpy()
     ]
-    telling, others = [], []
-    for c, (each, shares) in enumerate(zip(schema.categories, model.category_shares, strict=True)):
-        cells = [each.texts[row.argmax()][:16] for row in shares[listed]]
-        # The model's shares are smoothed, so only counts of the rows are shown.
-        if digest and set(listed) <= set((counts := digest.categories[each.name]).index):
-            texts = [*each.texts, "(missing)"]
-            cells = [
-                f"{texts[n.argmax()][:16]} {n.max() / n.sum():.0%}" if n.any() else ""
-                for n in counts.loc[listed].to_numpy()
-            ]
-        position, column = schema.n_features + c, [each.name, *cells]
-        if each.counted and (apart := weights @ np.abs(shares - weights @ shares).sum(axis=1)):
-            telling.append((-apart, position, column))
-        else:
-            others.append((position, column))
-    both = chain(*zip_longest(numbers, (each[1:] for each in sorted(telling))), others)
-    return {a: list(map(one_line, column)) for a, column in filter(None, both)}
+
+
+def _more_clusters(model: Model, listed: Array) -> list[str]:
+    n_more = n_occupied(model) - len(listed)
+    return [f"… and {n_more:,} more clusters"] if n_more else []
+
+
+def _descriptions(
+    names: dict[int, str], longest_name: int, digest: Digest | None, width: int
+) -> list[str]:
+    """Lines with each cluster's name, if the table cut it short, its words and its typical text."""
+    words = {} if digest is None else distinctive_words(digest)
+    quotes = _quotes(digest) if digest is not None and words else {}
+    # Two characters are needed for the quotation marks.
+    longest_quote = width - QUOTE_INDENT - 2
+    lines = []
+    for j, name in names.items():
+        parts = []
+        if len(name) > longest_name:
+            parts.append(name)
+        if words.get(j):
+            parts.append(", ".join(words[j]))
+        if parts:
+            lines.append(f"{j:>3}: {'; '.join(parts)}")
+        if j in quotes:
+            lines.append(" " * QUOTE_INDENT + f"“{_shortened(quotes[j], longest_quote)}”")
+    return lines
 
 
 def _quotes(digest: Digest) -> dict[int, str]:
-    """The kept text of each cluster's most typical row."""
-    labels, texts = digest.best.labels.tolist(), digest.best.keys[text_column(digest)]
-    return dict(zip(labels[::-1], texts[::-1], strict=True))
+    """The kept text of each cluster's most typical row, which comes first among its best rows."""
+    texts = digest.best.keys[text_column(digest)]
+    quotes: dict[int, str] = {}
+    for j, text in zip(digest.best.labels.tolist(), texts, strict=True):
+        quotes.setdefault(j, one_line(text))
+    return quotes
+
+
+def _figures_line(model: Model) -> str:
+    """The counts of rows, the objective and the work."""
+    counts = [f"{model.counts.n_rows:,} rows"]
+    if model.parameters.trims:
+        counts.append(f"{model.cut.n_trimmed:,} trimmed")
+    if model.counts.n_skipped:
+        counts.append(f"{model.counts.n_skipped:,} skipped as missing")
+    objective = model.shown_family.figure_names[0]
+    return (
+        f"{', '.join(counts)}; {objective.replace('_', '-')} {model.figures[objective]:.10g}; "
+        f"steps {model.counts.n_iter}, passes {model.counts.n_passes}"
+    )

@@ -1,89 +1,124 @@
 """What each block adds to a digest: counts, and a few picked rows."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from daskclust.execution.chunks import Layout, Numbering
-from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.execution.sources import Output, Source
-from daskclust.explain.influence import largest
-from daskclust.explain.picked import Picked, candidates, lowest
+from daskclust.explain import counting
+from daskclust.explain.influence import largest_clusters
+from daskclust.explain.label_map import Pixels, pixels_of_tile
+from daskclust.explain.picked import NO_ROWS, LabelledBlock, Picked, Ranking
 from daskclust.inputs.predicting import labelling
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
 
-MOST_CATEGORIES = (
-    250  # a kept column with more values is a key or a measurement, and is not counted
-)
-MOST_CLUSTERS = 30  # the largest, whose rows are counted by the values of kept columns
-MOST_DESCRIBED = 500  # the largest clusters, which have typical rows and a sample of their own
-MAP_PIXELS = 500  # along the longer side
-LONGEST_TEXT = 500  # of a kept value
+# This many of the largest clusters are shown in detail, and counted by the kept columns' values.
+MOST_CLUSTERS = 30
+# This many of the largest clusters have typical rows and a sample of their own.
+MOST_DESCRIBED = 500
 
 
 @dataclass(frozen=True)
 class Tally:
-    """What some blocks add to a digest. Tallies are added in the order of their blocks."""
+    """What some blocks add to a digest. Tallies are added in the order of their blocks.
+
+    Attributes
+    ----------
+    lengths : list of int
+        The number of rows in each block.
+    label_counts : ndarray of shape (2 + n_clusters,)
+        The skipped rows, the trimmed rows, and then the rows of each cluster.
+    n_missing : ndarray of shape (n_columns,)
+    level_counts : list of ndarray
+        A table by label and level for each of the model's categories.
+    kept_counts : dict
+        The rows by label and value, for each kept column that has had few values so far.
+    sample, worst : Picked
+        A uniform sample, and the rows with the lowest scores.
+    typical, members : Picked
+        Of each described cluster, the rows with the highest scores, and a uniform sample.
+    pixels : list of Pixels
+        What each tile of a raster adds to the map.
+    """
 
     lengths: list[int]
-    counts: Array  # of each label, from SKIPPED upwards
+    label_counts: Array
     n_missing: Array
-    levels: (
-        Array  # by label as `Tallier.places` has it, and by the columns of `Tallier.level_edges`
-    )
+    level_counts: list[Array]
+    kept_counts: dict[str, counting.ValueCounts]
     sample: Picked
     worst: Picked
     typical: Picked
     members: Picked
-    categories: dict[
-        str, Counter[tuple[int, str]]
-    ]  # only of the columns that have few values so far
-    pixels: list[
-        tuple[Array, Array]
-    ]  # for each tile, positions in the flattened map, and their labels
+    pixels: list[Pixels]
 
     def __add__(self, other: Self) -> Self:
-        sums = {
-            name: each + vars(other)[name]
-            for name, each in vars(self).items()
-            if name != "categories"
-        }
-        both = {
-            c: n + other.categories[c] for c, n in self.categories.items() if c in other.categories
-        }
-        few = {c: n for c, n in both.items() if len({value for _, value in n}) <= MOST_CATEGORIES}
-        return type(self)(**sums, categories=few)
+        level_pairs = zip(self.level_counts, other.level_counts, strict=True)
+        return type(self)(
+            lengths=self.lengths + other.lengths,
+            label_counts=self.label_counts + other.label_counts,
+            n_missing=self.n_missing + other.n_missing,
+            level_counts=[first + second for first, second in level_pairs],
+            kept_counts=counting.add_kept_values(self.kept_counts, other.kept_counts),
+            sample=self.sample + other.sample,
+            worst=self.worst + other.worst,
+            typical=self.typical + other.typical,
+            members=self.members + other.members,
+            pixels=self.pixels + other.pixels,
+        )
 
 
 @dataclass(frozen=True)
 class Tallier:
     """Labels a block and tallies it, so that one read can give both the labels and a digest.
 
-    It travels with every task that writes labels, so all that is as large as the model is in `labelling`.
+    It travels with every task that writes labels, so all that is as large as the model is in
+    `labelling`, which is sent apart.
+
+    Attributes
+    ----------
+    labelling : Output
+        Gives a block's labels and scores.
+    layout, tiles
+        Those of the source.
+    n_sample, n_outliers, n_typical : int
+        The most rows in the sample, among the worst, and among each cluster's best.
+    keep : tuple of str
+        The columns that the user asked to keep.
+    shown : tuple of str
+        Those, and then the model's categories, of which a row holds only codes.
+    described : ndarray
+        The clusters that get typical rows, members and counts of levels.
+    counted_labels : ndarray
+        The labels whose rows are counted by the values of the kept columns.
+    known_sizes : ndarray of shape (n_clusters,)
+        The rows that each cluster is known to have. They are 0 unless the rows are the fitted ones.
+    level_edges : ndarray
+        The schema's `edges`.
+    row_width : int
+    allows_missing : bool
+        If false, the labelling refuses a missing cell, so there are none to count.
     """
 
-    labelling: Output  # of labels and scores
+    labelling: Output
     layout: Layout
-    tiles: list[Numbering] | None  # of a raster
+    tiles: list[Numbering] | None
     n_sample: int
     n_outliers: int
     n_typical: int
     keep: tuple[str, ...]
-    shown: tuple[
-        str, ...
-    ]  # the kept columns, and then the categories of which a row has only a code
-    described: Array  # the clusters that get typical rows, members and counts of their own
-    counted: Array  # the labels whose rows are counted by the values of kept columns
-    sizes: Array  # the rows that each cluster is known to have; 0 unless they are the fitted ones
-    edges: Array  # of the schema
+    shown: tuple[str, ...]
+    described: Array
+    counted_labels: Array
+    known_sizes: Array
+    level_edges: Array
     row_width: int
-    skips_missing: bool
+    allows_missing: bool
 
     @classmethod
     def of(
@@ -98,180 +133,105 @@ class Tallier:
         n_described: int = MOST_DESCRIBED,
         n_typical: int = 3,
     ) -> Self:
-        """For a source that `model.source` has made. See `Predictor.of` for `fitted`."""
-        k, n_kept = model.n_clusters, fitted * model.counts.n_fitted * (1 - model.alpha)
-        output = labelling(model, source, trim, fitted, with_scores=True)
+        """A tallier for a source that `rows_for` has made. See `Predictor.of` for `fitted`."""
+        if n_described >= model.n_clusters:
+            described = np.arange(model.n_clusters)
+        else:
+            described = largest_clusters(model, n_described)
+        n_known = model.counts.n_fitted * (1 - model.alpha) if fitted else 0.0
         return cls(
-            *(output, source.layout, source.tiles, n_sample, n_outliers, n_typical, tuple(keep)),
+            labelling=labelling(model, source, trim, fitted, with_scores=True),
+            layout=source.layout,
+            tiles=source.tiles,
+            n_sample=n_sample,
+            n_outliers=n_outliers,
+            n_typical=n_typical,
+            keep=tuple(keep),
             shown=tuple(dict.fromkeys([*keep, *model.schema.other_columns])),
-            described=np.arange(k) if n_described >= k else largest(model, n_described),
-            counted=np.append(largest(model, MOST_CLUSTERS), TRIMMED),
-            sizes=n_kept * model.cluster_sizes / model.cluster_sizes.sum(),
-            edges=model.schema.edges,
+            described=described,
+            counted_labels=np.append(largest_clusters(model, MOST_CLUSTERS), TRIMMED),
+            known_sizes=n_known * model.cluster_sizes / model.cluster_sizes.sum(),
+            level_edges=model.schema.edges,
             row_width=model.row_width,
-            skips_missing=model.parameters.missing != "raise",
+            allows_missing=model.parameters.missing != "raise",
         )
 
     @property
-    def places(self) -> Array:
-        """For each label from SKIPPED upwards, its row in a table of counts. Row 0 has those not described."""
-        places = np.zeros(len(self.sizes) - SKIPPED, int)
-        places[np.r_[TRIMMED, self.described] - SKIPPED] = 1 + np.arange(len(self.described) + 1)
-        return places
+    def n_clusters(self) -> int:
+        """The number of the model's clusters."""
+        return len(self.known_sizes)
 
-    @property
-    def level_edges(self) -> Array:
-        """Where each category's columns begin in such a table: its levels, then missing and unseen values."""
-        return self.edges + 2 * np.arange(len(self.edges))
+    def tally(self, data: Any, number: int) -> Tally:
+        """The tally of the block with this number."""
+        _, tally = self.label_and_tally(data, number)
+        return tally
 
-    def tally(self, block: Any, number: int) -> Tally:
-        return self.label_and_tally(block, number)[1]
-
-    def label_and_tally(self, block: Any, number: int) -> tuple[Array, Tally]:
-        table = self.labelling.compute(block, number)
-        labels, scores = table["label"].copy(), table["score"]
-        usable, draws = (
-            labels != SKIPPED,
-            uniform_hash(np.arange(len(table)) + number * BLOCK_STRIDE, 0),
-        )
-        sampled = usable & (draws <= _highest_draw(self.n_sample, self.sizes.sum()))
-        n_members = 2 * self.n_sample // max(len(self.described), 1) + 1
-        inside = drawn = np.zeros(0, bool)
-        if len(self.described):
-            inside = (self.places > 1)[labels - SKIPPED]
-            drawn = inside & (
-                draws <= _highest_draw(n_members, self.sizes).take(labels, mode="clip")
-            )
-        pick = partial(self._pick, block, number, table)
-        return (
-            table,
-            Tally(
-                [len(table)],
-                np.bincount(labels - SKIPPED, minlength=len(self.sizes) - SKIPPED),
-                self._missing(block),
-                self._levels(block, labels),
-                pick(sampled, draws, self.n_sample, ()),
-                pick(
-                    usable, scores, self.n_outliers, self.keep, later_first=True
-                ),  # as ties are trimmed
-                pick(inside, -scores[: len(inside)], self.n_typical, self.shown, by_label=True),
-                pick(drawn, draws, n_members, self.keep, by_label=True, as_text=True),
-                self._categories(block, labels),
-                [_map_pixels(self.tiles[number], labels)] if self.tiles else [],
+    def label_and_tally(self, data: Any, number: int) -> tuple[Array, Tally]:
+        """The table of labels and scores of the block with this number, and its tally."""
+        table = self.labelling.compute(data, number)
+        # The labels are read many times, which is faster from a contiguous copy.
+        labels = table["label"].copy()
+        block = LabelledBlock(data, number, self.layout, self.row_width, labels, table["score"])
+        is_usable = labels != SKIPPED
+        # The rows with the lowest of these random numbers are a uniform sample.
+        draws = uniform_hash(block.first_row_id + np.arange(len(labels)), 0)
+        typical, members = self._typical_rows_and_members(block, draws)
+        tally = Tally(
+            lengths=[len(labels)],
+            label_counts=np.bincount(labels - SKIPPED, minlength=self.n_clusters - SKIPPED),
+            n_missing=self._n_missing(block),
+            level_counts=counting.count_levels(
+                block, self.level_edges, self.described, self.n_clusters
             ),
+            kept_counts=self._kept_counts(block),
+            sample=self._sample(block, is_usable, draws),
+            worst=self._worst(block, is_usable),
+            typical=typical,
+            members=members,
+            pixels=[pixels_of_tile(self.tiles[number], labels)] if self.tiles else [],
         )
+        return table, tally
 
-    def _pick(
-        self,
-        block: Any,
-        number: int,
-        table: Array,
-        among: Array,
-        ranks: Array,
-        most: int,
-        keep: tuple[str, ...],
-        *,
-        by_label: bool = False,
-        later_first: bool = False,
-        as_text: bool = False,
-    ) -> Picked:
-        groups, sign = (
-            table["label"] if by_label else np.zeros(len(table), np.int8),
-            -1 if later_first else 1,
-        )
-        at = candidates(among, groups, ranks, most)
-        at = at[lowest(groups[at], ranks[at], sign * at, most)]
-        taken, numbers = self.layout.take(block, at), at + number * BLOCK_STRIDE
-        chunks = list(self.layout.chunks(taken, None, Numbering((0,))))
-        no_values = np.empty((0, self.layout.n_columns), self.layout.dtype)
-        no_rows = np.empty((0, self.row_width), self.layout.row_dtype)
-        values = np.concatenate([no_values, *(chunk.raw for chunk in chunks)])
-        rows = np.concatenate([no_rows, *(chunk.values for chunk in chunks)])
-        keys = np.empty((len(at), len(keep)), object)
-        for i, name in enumerate(keep if len(at) else ()):
-            keys[:, i] = as_texts(taken[name]) if as_text else taken[name].to_numpy(object)
-        return Picked(
-            most, groups[at], ranks[at], sign * numbers, numbers, values, rows, table[at], keys
-        )
+    def _sample(self, block: LabelledBlock, is_usable: Array, draws: Array) -> Picked:
+        may_be_drawn = draws <= _highest_draw(self.n_sample, self.known_sizes.sum())
+        return block.pick(Ranking(is_usable & may_be_drawn, draws, self.n_sample))
 
-    def _missing(self, block: Any) -> Array:
-        counts = np.zeros(self.layout.n_columns, np.int64)
-        if self.skips_missing:  # otherwise the labelling has refused any
-            for chunk in replace(self.layout, transform=None).chunks(block, None, Numbering((0,))):
-                counts += len(chunk) - np.isfinite(chunk.values).sum(axis=0)
-        return counts
+    def _worst(self, block: LabelledBlock, is_usable: Array) -> Picked:
+        # Of two rows with one score, trimming takes the later one first too.
+        ranking = Ranking(is_usable, block.scores, self.n_outliers, later_first=True)
+        return block.pick(ranking, self.keep)
 
-    def _levels(self, block: Any, labels: Array) -> Array:
-        edges, starts = self.edges, self.level_edges
-        counts = np.zeros((len(self.described) + 2, starts[-1]), np.int64)
-        for chunk in self.layout.chunks(block, None, Numbering((0,))) if counts.size else ():
-            own, labels = labels[: len(chunk)], labels[len(chunk) :]
-            usable = own != SKIPPED
-            first = self.places[own[usable] - SKIPPED] * starts[-1]
-            for c, codes in enumerate(chunk.values[:, 1 - len(edges) :].T):
-                column_of_code = np.r_[
-                    np.arange(edges[-1]) + 2 * c, starts[c + 1] - 2, starts[c + 1] - 1
-                ]
-                cells = first + column_of_code.take(codes[usable].astype(int), mode="clip")
-                counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
-        return counts
+    def _typical_rows_and_members(
+        self, block: LabelledBlock, draws: Array
+    ) -> tuple[Picked, Picked]:
+        if not len(self.described):
+            return block.pick(NO_ROWS, self.shown), block.pick(NO_ROWS, self.keep)
+        label_is_described = np.isin(np.arange(SKIPPED, self.n_clusters), self.described)
+        is_described = label_is_described[block.labels - SKIPPED]
+        best = Ranking(is_described, -block.scores, self.n_typical, by_cluster=True)
 
-    def _categories(self, block: Any, labels: Array) -> dict[str, Counter[tuple[int, str]]]:
-        if not (self.keep and len(self.described)):
-            return {}
-        rows = np.where(np.isin(labels, self.counted), labels, SKIPPED).astype(np.int64) - SKIPPED
-        found, usable = {}, labels != SKIPPED
-        for name in self.keep:
-            if _factorized(block[name].iloc[: 4 * MOST_CATEGORIES]) and (
-                both := _factorized(block[name])
-            ):
-                codes, values = both
-                cells, counts = np.unique((rows * len(values) + codes)[usable], return_counts=True)
-                found[name] = Counter[tuple[int, str]]()
-                for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
-                    found[name][cell // len(values) + SKIPPED, values[cell % len(values)]] += count
-        return found
+        # The members of all the clusters together are about twice as many as the sample's rows.
+        n_members = 2 * self.n_sample // len(self.described) + 1
+        highest_draws = _highest_draw(n_members, self.known_sizes)
+        may_be_drawn = draws <= highest_draws.take(block.labels, mode="clip")
+        drawn = Ranking(is_described & may_be_drawn, draws, n_members, by_cluster=True)
+        return block.pick(best, self.shown), block.pick(drawn, self.keep, as_text=True)
+
+    def _n_missing(self, block: LabelledBlock) -> Array:
+        if self.allows_missing:
+            return counting.count_missing_cells(block)
+        return np.zeros(self.layout.n_columns, np.int64)
+
+    def _kept_counts(self, block: LabelledBlock) -> dict[str, counting.ValueCounts]:
+        if self.keep and len(self.described):
+            return counting.count_kept_values(block, self.keep, self.counted_labels)
+        return {}
 
 
 def _highest_draw(n: int, sizes: Array) -> Array:
-    """A bound on the `n` lowest draws in groups of at least these sizes, so that a block need return few rows."""
+    """A bound on the `n` lowest draws in groups that have at least these sizes.
+
+    It lets a block return few rows. The draws below it number n plus six standard deviations on
+    average, with 20 to spare for a small n, so they are all but sure to be enough.
+    """
     return (n + 6 * np.sqrt(n) + 20) / np.maximum(sizes, 1)
-
-
-def _map_stride(shape: tuple[int, ...]) -> int:
-    return -(-max(shape[-2:]) // MAP_PIXELS)
-
-
-def _map_pixels(tile: Numbering, labels: Array) -> tuple[Array, Array]:
-    stride, (top, left) = _map_stride(tile.whole), tile.corner[-2:]
-    if any(tile.corner[:-2]) or not len(labels):
-        return np.empty(0, int), labels[:0]
-    some = labels.reshape(-1, *tile.shape[-2:])[
-        0, -top % stride :: stride, -left % stride :: stride
-    ]
-    down, across = np.indices(some.shape)
-    width = -(-tile.whole[-1] // stride)
-    return ((down - -top // stride) * width + across - -left // stride).ravel(), some.flatten()
-
-
-def label_map(raster: Any, pixels: list[tuple[Array, Array]]) -> Any:
-    *others, down, across = raster.like.dims
-    spaced = slice(None, None, _map_stride(raster.like.shape))
-    like = raster.like.isel(dict.fromkeys(others, 0) | {down: spaced, across: spaced})
-    positions, labels = map(np.concatenate, zip(*pixels, strict=True))
-    return like.copy(data=labels[np.argsort(positions)].reshape(like.shape)).rename("label")
-
-
-def _factorized(column: Any) -> tuple[Array, list[str]] | None:
-    """Each row's position in a list of the column's values, if those are few."""
-    try:
-        codes, values = column.factorize(use_na_sentinel=False)
-    except (TypeError, NotImplementedError):  # lists and the like are no categories
-        return None
-    return (codes, as_texts(values)) if len(values) <= MOST_CATEGORIES else None
-
-
-def as_texts(values: Any) -> list[str]:
-    """Kept values as short text; a missing one is empty."""
-    pairs = zip(values, values.isna(), strict=True)
-    return ["" if absent else str(value)[:LONGEST_TEXT] for value, absent in pairs]

@@ -1,16 +1,32 @@
-"""How the fitted rows were spread over each column, in a few counts with which new rows can be compared."""
+"""How the fitted rows were spread over each column, in counts to which new rows are compared."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.maths.records import Array
 from daskclust.model.schema import Schema
 
+# A column of numbers is cut at its deciles.
 N_BINS = 10
-FEWEST_BEYOND = 5  # rows on each side of an edge, so that no edge gives away an extreme value
+# Each side of an edge has at least this many rows, so that no edge gives away an extreme value.
+FEWEST_BEYOND = 5
+
+
+class Histograms(NamedTuple):
+    """A weighted sample's `counts` and `squares`, laid out as in `Reference`."""
+
+    counts: Array
+    squares: Array
+
+
+class WeightedRows(NamedTuple):
+    """A sample, in which each row stands for as many rows as its weight says."""
+
+    rows: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -22,67 +38,93 @@ class Reference:
     columns : ndarray of shape (n_compared,)
         The positions, in a row, of the numbers that have a histogram.
     edges : ndarray of shape (n_compared, 9)
-        Between their bins, after any transforms. A column with few values repeats some.
+        The edges between their bins, after any transforms. A column with few values repeats some.
     counts : ndarray of shape (10 * n_compared + n_levels,)
         The weight in each bin of each number, and then in each level of each category.
     squares : ndarray of shape (n_compared + n_categories,)
         Each column's sum of squared weights, from which its sampling error follows.
-    batch : tuple of ndarray, optional
-        The rows and weights that `with_rows` added last, by which an update's drift is judged. It is never stored.
+    batch : WeightedRows, optional
+        What `with_rows` added last, by which an update's drift is judged. It is never stored.
     """
 
     columns: Array
     edges: Array
     counts: Array
     squares: Array
-    batch: tuple[Array, Array] | None = None
+    batch: WeightedRows | None = None
 
     @classmethod
     def of(cls, schema: Schema, columns: Sequence[int], rows: Array, weights: Array) -> Self:
-        """The reference of a sample of rows. Of `columns`, those with nothing to divide are left out."""
-        found = {a: edges for a in columns if len(edges := _edges(rows[:, a], weights))}
-        edges = np.array(list(found.values())).reshape(len(found), N_BINS - 1)
-        counts = np.zeros(N_BINS * len(found) + schema.edges[-1])
-        squares = np.zeros(len(found) + len(schema.categories))
-        empty = cls(np.array(list(found), int), edges, counts, squares)
-        return cls(empty.columns, edges, *empty.count(rows, weights))
+        """The reference of a weighted sample. Those `columns` that have no edge are left out."""
+        edges_of_column = {}
+        for column in columns:
+            edges = _decile_edges(rows[:, column], weights)
+            if edges is not None:
+                edges_of_column[column] = edges
+        n_compared = len(edges_of_column)
+        empty = cls(
+            columns=np.array(list(edges_of_column), int),
+            edges=np.array(list(edges_of_column.values())).reshape(n_compared, N_BINS - 1),
+            counts=np.zeros(N_BINS * n_compared + schema.edges[-1]),
+            squares=np.zeros(n_compared + len(schema.categories)),
+        )
+        histograms = empty.histograms_of(rows, weights)
+        return replace(empty, counts=histograms.counts, squares=histograms.squares)
+
+    @property
+    def histograms(self) -> Histograms:
+        """The histograms of the fitted rows."""
+        return Histograms(self.counts, self.squares)
 
     def with_rows(self, rows: Array, weights: Array) -> Self:
-        """This reference, with further rows that each stand for `weights` rows. The bins stay as they are."""
-        more_counts, more_squares = self.count(rows, weights)
-        counts, squares = self.counts + more_counts, self.squares + more_squares
-        return replace(self, counts=counts, squares=squares, batch=(rows, weights))
-
-    def count(self, rows: Array, weights: Array) -> tuple[Array, Array]:
-        """The `counts` and `squares` of another sample."""
-        values, first_level = rows[:, self.columns], N_BINS * len(self.columns)
-        n_categories, n_levels = (
-            len(self.squares) - len(self.columns),
-            len(self.counts) - first_level,
+        """This reference with a further weighted sample. The bins stay as they are."""
+        added = self.histograms_of(rows, weights)
+        return replace(
+            self,
+            counts=self.counts + added.counts,
+            squares=self.squares + added.squares,
+            batch=WeightedRows(rows, weights),
         )
-        bins = np.zeros(values.shape, np.int8)
-        for edge in self.edges.T:
-            bins += values > edge
+
+    def histograms_of(self, rows: Array, weights: Array) -> Histograms:
+        """The histograms of another weighted sample, in the bins of this reference."""
+        n_number_bins = N_BINS * len(self.columns)
+        n_levels = len(self.counts) - n_number_bins
+        n_categories = len(self.squares) - len(self.columns)
+        numbers = rows[:, self.columns]
+        # A code is a position among the levels of all the categories. Missing ones lie beyond.
         codes = rows[:, rows.shape[1] - n_categories :]
-        cells = np.hstack([bins + np.arange(0, first_level, N_BINS), codes + first_level])
-        known = np.hstack([np.isfinite(values), codes < n_levels])
-        weighted = known * weights[:, None]
-        counts = np.bincount(cells[known].astype(int), weighted[known], len(self.counts))
-        return counts, (weighted**2).sum(axis=0)
+
+        edges_below = np.zeros(numbers.shape, np.int8)
+        for edges in self.edges.T:
+            edges_below += numbers > edges
+        first_bins = np.arange(0, n_number_bins, N_BINS)
+        bins = np.hstack([first_bins + edges_below, n_number_bins + codes])
+
+        is_known = np.hstack([np.isfinite(numbers), codes < n_levels])
+        cell_weights = is_known * weights[:, None]
+        counts = np.bincount(bins[is_known].astype(int), cell_weights[is_known], len(self.counts))
+        return Histograms(counts, squares=(cell_weights**2).sum(axis=0))
 
 
-def _edges(values: Array, weights: Array) -> Array:
-    """The points nearest to the deciles that lie halfway between two values; none if there are no such points.
+def _decile_edges(column: Array, weights: Array) -> Array | None:
+    """The points nearest to the deciles that lie halfway between two values, if there are any.
 
-    An edge on a value would let a change of precision move all the rows that have it to the next bin.
+    An edge on a value would let a change of precision move all its rows to the next bin.
     """
-    known = np.flatnonzero(np.isfinite(values))
-    order = known[values[known].argsort()]
-    values, below = values[order].astype(float), weights[order].cumsum()
-    steps = np.flatnonzero(values[1:] > values[:-1])
-    steps = steps[(steps + 1 >= FEWEST_BEYOND) & (steps + 1 <= len(values) - FEWEST_BEYOND)]
-    if not len(steps):
-        return np.empty(0)
-    deciles = np.arange(1, N_BINS) / N_BINS * below[-1]
-    nearest = steps[np.interp(deciles, below[steps], np.arange(len(steps))).round().astype(int)]
-    return values[nearest] / 2 + values[nearest + 1] / 2
+    known = np.flatnonzero(np.isfinite(column))
+    order = known[column[known].argsort()]
+    values = column[order].astype(float)
+    weight_up_to = weights[order].cumsum()
+
+    # An edge may follow each of these positions.
+    rises = np.flatnonzero(values[1:] > values[:-1])
+    n_below = rises + 1
+    rises = rises[(n_below >= FEWEST_BEYOND) & (len(values) - n_below >= FEWEST_BEYOND)]
+    if not len(rises):
+        return None
+
+    deciles = np.arange(1, N_BINS) / N_BINS * weight_up_to[-1]
+    nearest = np.interp(deciles, weight_up_to[rises], np.arange(len(rises))).round().astype(int)
+    chosen = rises[nearest]
+    return values[chosen] / 2 + values[chosen + 1] / 2

@@ -7,13 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from daskclust.explain.influence import largest
-from daskclust.maths.records import SKIPPED, TRIMMED
+from daskclust.explain.influence import largest_clusters
+from daskclust.maths.records import SKIPPED, TRIMMED, Array
+from daskclust.model.model import Model
 from daskclust.plots import style
+from daskclust.plots.inputs import Estimator, as_digest, as_model
 
 
-def plot_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
-    """Draw a raster's pixels in their clusters' colours. Trimmed ones are grey, and skipped ones blank.
+def plot_map(model: Model | Estimator, X: Any, ax: Axes | None = None) -> Axes:
+    """Draw a raster's pixels in their clusters' colours: trimmed ones grey, and skipped ones blank.
 
     Parameters
     ----------
@@ -28,40 +30,55 @@ def plot_map(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    model, digest = style.with_digest(model, X)
-    if (labels := digest.label_map) is None:
+    model = as_model(model)
+    labels = as_digest(model, X).label_map
+    if labels is None:
         raise TypeError(
             "A map needs a raster: an xarray object whose pixels lie along two dimensions or more."
         )
-    if str(labels.dims[0]).lower().startswith(("lon", "x")):
+    runs_east_first = str(labels.dims[0]).lower().startswith(("lon", "x"))
+    if runs_east_first:
         labels = labels.T
-    (down, across), values, ax = labels.dims, labels.values, style.axes(ax)
-    image = to_rgba_array(style.COLORS)[values % len(style.COLORS)]
-    image[values == TRIMMED], image[values == SKIPPED] = to_rgba_array(style.TRIMMED_COLOR), 0
-    (left, right), (top, bottom) = _ends(labels[across].values), _ends(labels[down].values)
-    ax.imshow(image, extent=(left, right, bottom, top), interpolation="none")
-    ax.set_xlim(*sorted([left, right]))
-    if (
-        down in labels.coords
-    ):  # north is up; with no coordinates, the first row is, as in a photograph
-        ax.set_ylim(*sorted([top, bottom]))
-    if not {down, across} <= set(labels.coords):
+    down, across = labels.dims
+    left, right = _outer_edges(labels[across].values)
+    top, bottom = _outer_edges(labels[down].values)
+
+    ax = style.axes(ax)
+    ax.imshow(_image(labels.values), extent=(left, right, bottom, top), interpolation="none")
+    ax.set_xlim(min(left, right), max(left, right))
+    # With coordinates, north is up. With none, the first row is, as in a photograph.
+    if down in labels.coords:
+        ax.set_ylim(min(top, bottom), max(top, bottom))
+    if down not in labels.coords or across not in labels.coords:
         ax.set(xticks=[], yticks=[])
-    named = [*largest(model, len(style.COLORS)), *[TRIMMED] * int((values == TRIMMED).any())]
-    patches = [
-        Patch(color=style.color(j), label="trimmed" if j == TRIMMED else str(j)) for j in named
-    ]
-    ax.legend(
-        handles=patches, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False
-    )
+    _add_legend(ax, model, labels.values)
     style.name_axes(ax, style.short(str(across)), style.short(str(down)))
     return ax
 
 
-def _ends(coordinates: Any) -> tuple[float, float]:
+def _image(labels: Array) -> Array:
+    """The red, green, blue and opacity of each pixel."""
+    image = to_rgba_array(style.COLORS)[labels % len(style.COLORS)]
+    image[labels == TRIMMED] = to_rgba_array(style.TRIMMED_COLOR)
+    image[labels == SKIPPED] = 0
+    return image
+
+
+def _outer_edges(coordinates: Array) -> tuple[float, float]:
     """The outer edges of the first pixel and of the last."""
     if coordinates.dtype.kind not in "fiu" or len(coordinates) < 2:
         coordinates = np.arange(max(len(coordinates), 2))
-    first, last = float(coordinates[0]), float(coordinates[-1])
-    half = (last - first) / (len(coordinates) - 1) / 2
-    return first - half, last + half
+    first = float(coordinates[0])
+    last = float(coordinates[-1])
+    half_pixel = (last - first) / (len(coordinates) - 1) / 2
+    return first - half_pixel, last + half_pixel
+
+
+def _add_legend(ax: Axes, model: Model, labels: Array) -> None:
+    largest = largest_clusters(model, len(style.COLORS))
+    patches = [Patch(color=style.color(j), label=str(j)) for j in largest]
+    if (labels == TRIMMED).any():
+        patches.append(Patch(color=style.TRIMMED_COLOR, label="trimmed"))
+    ax.legend(
+        handles=patches, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False
+    )

@@ -1,29 +1,33 @@
-"""A map on which each row lies beside those most like it, for clusters that no plane shows apart."""
+"""A map on which each row lies beside those most like it, for clusters that no plane can part."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import sparse
 
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain.digest import Digest
-from daskclust.explain.influence import largest
+from daskclust.explain.influence import largest_clusters, n_occupied
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
-from daskclust.plots import marks, style
+from daskclust.model.schema import Schema
+from daskclust.plots import marks, style, tsne
+from daskclust.plots.inputs import Estimator, as_digest, as_model, completed_points
 from daskclust.plots.plane import principal_directions
 
-MOST_ROWS = 900  # each step compares every two of them
-NEIGHBOURS, STEPS = 15, 160
-BLUR = 0.25  # of the step between two levels. Without it, equal rows would lie in one dot, far from any other
+# About this many rows are drawn, since each step of the layout compares every two of them.
+MOST_ROWS = 900
+# Levels get noise of this share of the step between two of them. Without it, equal rows would lie
+# in one dot, far from any other.
+BLUR = 0.25
 
 
 @one_blas_thread()
-def plot_neighbours(model: Any, X: Any, ax: Axes | None = None) -> Axes:
+def plot_neighbours(model: Model | Estimator, X: Any, ax: Axes | None = None) -> Axes:
     """Draw a sample of the clusters' rows, each beside its nearest neighbours (t-SNE).
 
-    It shows many clusters in many columns, and categories too. Distances across the map mean little.
+    It shows many clusters in many columns, and categories too. Distances across the map mean
+    little.
 
     Parameters
     ----------
@@ -38,78 +42,68 @@ def plot_neighbours(model: Any, X: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    (model, digest), ax = style.with_digest(model, X), style.axes(ax)
-    at = _drawn(digest.labels, marked := largest(model, marks.MOST_MARKED))
-    places = _layout(_coordinates(model, digest, at)) if len(at) else np.empty((0, 2))
-    labels = digest.labels[at]
+    model = as_model(model)
+    digest = as_digest(model, X)
+    ax = style.axes(ax)
+    clusters = largest_clusters(model, marks.MOST_MARKED)
+    drawn = _choose_rows(digest.labels, clusters)
+    labels = digest.labels[drawn]
+    places = tsne.layout(_coordinates(model, digest, drawn)) if len(drawn) else np.empty((0, 2))
+
     marks.scatter(ax, places, labels)
+    # The limits are fixed now, because the numbers are placed by their distances on the screen.
     ax.set(xticks=[], yticks=[], xlim=ax.get_xlim(), ylim=ax.get_ylim())
     ax.set_frame_on(False)
-    marks.number(ax, {j: marks.middle(places[labels == j]) for j in np.unique(labels)})
-    is_part = np.count_nonzero(model.cluster_sizes) > len(marked)
-    style.remark(
-        ax, f"{len(at):,} rows" + (f" of the {len(marked)} largest clusters" if is_part else "")
-    )
+    marks.number_clusters(ax, {j: marks.middle(places[labels == j]) for j in np.unique(labels)})
+    remark = f"{len(drawn):,} rows"
+    if n_occupied(model) > len(clusters):
+        remark += f" of the {len(clusters)} largest clusters"
+    style.remark(ax, [remark])
     return ax
 
 
-def _drawn(labels: Array, clusters: Array) -> Array:
+def _choose_rows(labels: Array, clusters: Array) -> Array:
     """The positions of the rows to draw. A small cluster gets enough of them to be seen."""
-    own = [np.flatnonzero(labels == j) for j in clusters]
-    share = MOST_ROWS / max(sum(map(len, own)), MOST_ROWS)
-    counts = [min(len(at), max(round(share * len(at)), NEIGHBOURS)) for at in own]
-    spaced = [at[np.arange(n) * len(at) // max(n, 1)] for at, n in zip(own, counts, strict=True)]
-    return np.concatenate(spaced)
+    n_rows = np.count_nonzero(np.isin(labels, clusters))
+    share = MOST_ROWS / max(n_rows, MOST_ROWS)
+    chosen = []
+    for j in clusters:
+        members = np.flatnonzero(labels == j)
+        n_wanted = max(round(share * len(members)), tsne.N_NEIGHBOURS)
+        n_chosen = min(n_wanted, len(members))
+        evenly_spaced = np.arange(n_chosen) * len(members) // max(n_chosen, 1)
+        chosen.append(members[evenly_spaced])
+    return np.concatenate(chosen)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _coordinates(model: Model, digest: Digest, at: Array) -> Array:
-    """Rows in the model's units, with a 0 or 1 for each level. The directions between the centres count double."""
-    schema, units = model.schema, model.shown_family.scale[model.schema.varying]
-    levels = np.zeros((len(at), schema.edges[-1] + 2))
-    codes = schema.codes(digest.rows[at]).astype(int)
-    np.put_along_axis(levels, codes.clip(max=schema.edges[-1] + 1), schema.category_unit, axis=1)
-    levels += np.random.default_rng(0).normal(0, BLUR * schema.category_unit, levels.shape)
-    rows = np.c_[style.filled(model, digest)[at][:, schema.varying] / units, levels[:, :-2]]
-    shares = [each * schema.category_unit for each in model.category_shares]
-    centers = np.hstack([model.centers[:, schema.varying] / units, *shares])[
-        model.cluster_sizes > 0
-    ]
+def _coordinates(model: Model, digest: Digest, drawn: Array) -> Array:
+    """Some rows in the model's units. The directions between the centres count double."""
+    schema = model.schema
+    units = model.shown_family.scale[schema.varying]
+    numbers = completed_points(model, digest)[drawn][:, schema.varying] / units
+    rows = np.hstack([numbers, _blurred_levels(schema, digest.rows[drawn])])
+    center_levels = [shares * schema.category_unit for shares in model.category_shares]
+    centers = np.hstack([model.centers[:, schema.varying] / units, *center_levels])
+
     origin = np.median(rows, axis=0)
-    rows, centers = (np.nan_to_num(each - origin).clip(-1e100, 1e100) for each in (rows, centers))
+    rows = _bounded(rows - origin)
+    centers = _bounded(centers[model.cluster_sizes > 0] - origin)
     between = principal_directions(centers - centers.mean(axis=0), marks.MOST_MARKED)
     return rows + rows @ between.T @ between
 
 
-def _layout(points: Array) -> Array:
-    """Places in the plane by t-SNE (van der Maaten and Hinton 2008), with equal weights on the nearest neighbours."""
-    n, m, random = len(points), min(NEIGHBOURS, len(points) - 1), np.random.default_rng(0)
-    axes = np.vstack([principal_directions(points), np.zeros((2, points.shape[1]))])[:2]
-    places = (points @ axes.T).argsort(axis=0).argsort(axis=0) / n + random.normal(
-        size=(n, 2)
-    ) / 100
-    if not m:
-        return places
-    squares = (points**2).sum(axis=1)
-    distances = squares[:, None] + squares - 2 * points @ points.T
-    distances += (
-        1e-9 * np.median(squares) * random.random((n, n))
-    )  # to share out neighbours among equal rows
-    np.fill_diagonal(distances, np.inf)
-    u, v = np.repeat(np.arange(n), m), np.argpartition(distances, m - 1, axis=1)[:, :m].ravel()
-    ends = sparse.csr_array(
-        (np.repeat([1.0, -1.0], n * m), (np.r_[u, v], np.tile(np.arange(n * m), 2)))
-    )
-    ones, velocity = np.ones(n), np.zeros((n, 2))
-    for step in range(STEPS):
-        edges, squares = places[u] - places[v], (places**2).sum(axis=1)
-        pull = ends @ (edges / (1 + (edges**2).sum(axis=1, keepdims=True))) / (2 * n * m)
-        left, right = np.c_[places, squares + 1, ones], np.c_[-2 * places, ones, squares]
-        near = left.astype(np.float32) @ right.T.astype(np.float32)
-        total = np.reciprocal(near, out=near).sum() - n
-        sums = np.square(near, out=near) @ np.c_[places, ones].astype(np.float32)
-        push = (places * sums[:, 2:] - sums[:, :2]) / total
-        exaggeration = 8 if step < STEPS // 3 else 1.5
-        velocity = 0.8 * velocity - n / exaggeration * (exaggeration * pull - push)
-        places = places + velocity
-    return places
+def _blurred_levels(schema: Schema, rows: Array) -> Array:
+    """A column for each level, with the categories' unit where a row has it, and some noise."""
+    n_levels = schema.edges[-1]
+    # Two further columns take the codes of missing and unseen values, and are then dropped.
+    levels = np.zeros((len(rows), n_levels + 2))
+    codes = schema.codes(rows).astype(int).clip(max=n_levels + 1)
+    np.put_along_axis(levels, codes, schema.category_unit, axis=1)
+    levels += np.random.default_rng(0).normal(0, BLUR * schema.category_unit, levels.shape)
+    return levels[:, :n_levels]
+
+
+def _bounded(values: Array) -> Array:
+    """Values whose squares can be summed without overflow."""
+    return np.nan_to_num(values).clip(-1e100, 1e100)

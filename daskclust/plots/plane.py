@@ -1,129 +1,198 @@
-"""The plane on which rows of many columns are drawn."""
+"""The plane on which points of many columns are drawn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import ceil
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from daskclust.explain.influence import MOST_COMPARED, pooled_covariance
-from daskclust.explain.names import readable_columns
+from daskclust.explain.columns import column_titles, readable_columns
+from daskclust.explain.influence import MOST_COMPARED, column_basis, pooled_covariance
 from daskclust.maths.records import Array
+from daskclust.model.model import Model
 from daskclust.plots.style import short
+from daskclust.plots.view import reach
+
+# The directions in which the points spread are found from at most this many of them.
+MOST_POINTS = 1000
+# An axis is "mostly" one column if that has more than this share of its squared loadings.
+MOSTLY = 0.7
+# Subspace iteration carries this many more directions than are wanted, to find those accurately.
+SPARE_DIRECTIONS = 10
+# It takes this many steps.
+SUBSPACE_STEPS = 4
 
 
 @dataclass(frozen=True)
 class Plane:
-    """A row x lies at (x - origin) @ basis."""
+    """A plane, or a line, on which a point x lies at (x - origin) @ basis.
 
-    origin: Array  # (p,)
-    basis: Array  # (p, 2), or (p, 1) for a line
+    Attributes
+    ----------
+    origin : ndarray of shape (n_features,)
+    basis : ndarray of shape (n_features, n_axes)
+    names : list of str
+        The label of each axis.
+    columns : sequence of int
+        The position of each axis's column, or none if the axes mix columns.
+    """
+
+    origin: Array
+    basis: Array
     names: list[str]
+    columns: Sequence[int] = ()
 
-    def __call__(self, values: Array) -> Array:
-        return (values - self.origin) @ self.basis
-
-
-def of_columns(names: list[str], chosen: list[int]) -> Plane:
-    basis = np.equal.outer(np.arange(len(names)), chosen).astype(float)
-    return Plane(np.zeros(len(names)), basis, [short(names[a]) for a in chosen])
+    def project(self, points: Array) -> Array:
+        """The points' places on the plane."""
+        return (points - self.origin) @ self.basis
 
 
-def discriminant(model: Any, points: Array, columns: list[str]) -> Plane:
-    """Fisher's discriminant coordinates: where the centres differ most, in units of the clusters' spread.
+def plane_of_columns(model: Model, columns: list[int]) -> Plane:
+    """The plane of one or two of the features, as the model sees them."""
+    n_features = model.schema.n_features
+    names = [short(_axis_name(model, column)) for column in columns]
+    return Plane(np.zeros(n_features), column_basis(n_features, columns), names, columns)
 
-    For k-means that unit is the model's own distance, so these are the principal axes of the centres. Where
-    the centres span no plane, it is completed by the directions in which the complete rows `points` spread most.
+
+def discriminant_plane(model: Model, points: Array) -> Plane:
+    """Fisher's discriminant coordinates: where the centres differ most, in units of their spread.
+
+    For k-means that unit is the model's own distance, so these are the principal axes of the
+    centres. If the centres span no plane, it is completed by the directions in which `points`
+    spread most. Those must have no missing cell.
     """
-    origin, sizes, unit = np.median(points, axis=0), model.sizes, model.shown_family.scale
-    rows = (points[:: -(-len(points) // 1000)] - origin) / unit
-    centers = (model.shown.centers[0] - origin) / unit
-    if (whitening := _whitening(model, rows, centers[sizes > 0])) is not None:
-        rows, centers = rows @ whitening, centers @ whitening
-    width, lengths = rows.shape[1], np.linalg.norm(rows, axis=1)
-    far = reach(lengths)
-    near = (np.linalg.norm(centers, axis=1) <= far) & (sizes > 0)
-    between = np.empty((0, width))
-    if near.sum() > 1:
-        steps = centers[near] - np.average(centers[near], axis=0, weights=sizes[near])
-        between = principal_directions(steps * np.sqrt(sizes[near, None]))[: near.sum() - 1]
-    found = between
-    if len(found) < 2:
-        rows = rows[lengths <= far]
-        spread = principal_directions(rows - rows @ between.T @ between)
-        # Two of the columns' own axes stand by, for rows that lie on one line or in one point.
-        found = np.linalg.qr(np.vstack([between, spread, np.eye(2, width)]).T)[0].T[:2]
+    origin = np.median(points, axis=0)
+    units = model.shown_family.scale
+    stride = ceil(len(points) / MOST_POINTS)
+    sample = (points[::stride] - origin) / units
+    centers = (model.shown.centers[0] - origin) / units
+    whitening = _whitening(model, sample, centers[model.sizes > 0])
 
-    loadings = found.T if whitening is None else whitening @ found.T
-    strengths = loadings * (1 if whitening is None else _spreads(points / unit)[:, None])
-    loadings = loadings * np.sign(loadings[np.abs(strengths).argmax(axis=0), [0, 1]])
-    kinds = ["discriminant"] * len(between) + ["direction"] * 2
-    readable = set(readable_columns(model))
-    names = [f"{kinds[i]} {i + 1}{_mostly(strengths[:, i], columns, readable)}" for i in range(2)]
-    return Plane(origin, loadings / unit[:, None], names)
-
-
-def reach(distances: Array) -> float:
-    """The distance beyond which a point would shrink the others to a dot, as a fill value does."""
-    distances = distances[np.isfinite(distances) & (distances > 0)]
-    if not distances.size:
-        return 0.0
-    median, most = np.quantile(distances, [0.5, 0.95], method="lower")
-    return float(min(1e6 * median, 100 * most))
-
-
-def _whitening(model: Any, rows: Array, centers: Array) -> Array | None:
-    """A (p, q) map of scaled rows under which the pooled covariance is the identity; None if there is none.
-
-    Of many columns it keeps only the space in which the centres and the rows spread most.
-    """
-    family, models = model.shown_family, model.shown
-    if not family.has_shapes:
-        return None
-    if family.p <= MOST_COMPARED:
-        space = np.eye(family.p)
+    if whitening is None:
+        directions, n_discriminants = _two_directions(sample, centers, model.sizes)
+        loadings = directions.T
+        strengths = loadings
     else:
-        both = np.vstack([centers, rows])
-        # Rows are scaled alike, so that no far one decides the axes.
-        both = both / np.maximum(np.abs(both).max(axis=1, keepdims=True), 1e-300)
-        axes = [
-            principal_directions(part, MOST_COMPARED // 2)
-            for part in np.split(both, [len(centers)])
-        ]
-        space = np.linalg.qr(np.vstack([*axes, np.eye(2, family.p)]).T)[0]
-    pooled: Any = pooled_covariance(models, family, space / family.scale[:, None])
-    spreads = np.sqrt(pooled.diagonal())
-    root = np.linalg.cholesky(pooled / np.outer(spreads, spreads) + 1e-12 * np.eye(len(spreads)))
-    return solve_triangular(root, (space / spreads).T, lower=True).T
+        directions, n_discriminants = _two_directions(
+            sample @ whitening, centers @ whitening, model.sizes
+        )
+        loadings = whitening @ directions.T
+        # Whitening gives a narrow column a large loading, which says nothing of its influence.
+        strengths = loadings * _spreads(points / units)[:, None]
 
-
-def _spreads(points: Array) -> Array:
-    """Each column's interquartile range; where that is 0, the smallest of the others."""
-    spreads = np.subtract(*np.quantile(points, [0.75, 0.25], axis=0))
-    return np.maximum(spreads, spreads[spreads > 0].min() if spreads.any() else 1.0)
+    # Each axis is turned so that its strongest column rises along it.
+    strongest = np.abs(strengths).argmax(axis=0)
+    loadings = loadings * np.sign(loadings[strongest, [0, 1]])
+    names = []
+    for axis in range(2):
+        kind = "discriminant" if axis < n_discriminants else "direction"
+        names.append(f"{kind} {axis + 1}{_main_columns(model, strengths[:, axis])}")
+    return Plane(origin, loadings / units[:, None], names)
 
 
 def principal_directions(points: Array, most: int = 2) -> Array:
-    """Principal directions about zero, without those along which nothing varies."""
+    """The principal directions about zero, as rows, without those along which nothing varies."""
     if not points.any():
         return points[:0]
     points = points / np.abs(points).max()
-    if (
-        min(points.shape) > most + 10
-    ):  # subspace iteration, which spares a decomposition of the whole
-        basis = points @ np.random.default_rng(0).normal(size=(points.shape[1], most + 10))
-        for _ in range(4):
-            basis = points @ (points.T @ np.linalg.qr(basis)[0])
-        points = np.linalg.qr(basis)[0].T @ points
+    n_carried = most + SPARE_DIRECTIONS
+    if min(points.shape) > n_carried:
+        points = _condensed(points, n_carried)
     _, strengths, directions = np.linalg.svd(points, full_matrices=False)
     return directions[strengths > 1e-9 * strengths[0]][:most]
 
 
-def _mostly(loadings: Array, columns: list[str], readable: set[int]) -> str:
-    shares = loadings**2 / (loadings**2).sum()
+def _condensed(points: Array, n_rows: int) -> Array:
+    """A few rows with the leading directions of `points`, found by subspace iteration."""
+    basis = points @ np.random.default_rng(0).normal(size=(points.shape[1], n_rows))
+    for _ in range(SUBSPACE_STEPS):
+        basis = points @ (points.T @ _orthonormal(basis))
+    return _orthonormal(basis).T @ points
+
+
+def _orthonormal(columns: Array) -> Array:
+    return np.linalg.qr(columns).Q
+
+
+def _axis_name(model: Model, column: int) -> str:
+    """A column as the model sees it, such as "price (log scale)"."""
+    name = column_titles(model)[column]
+    transform = model.schema.transform_of_column().get(column)
+    if transform is not None:
+        function, _, _ = transform.partition(":")
+        name = f"{name} ({function} scale)"
+    return f"{name} / length" if model.schema.unit_length else name
+
+
+def _two_directions(points: Array, centers: Array, sizes: Array) -> tuple[Array, int]:
+    """Two orthonormal directions as rows, and how many of them run between the centres."""
+    width = points.shape[1]
+    lengths = np.linalg.norm(points, axis=1)
+    farthest = reach(lengths)
+    is_near = (np.linalg.norm(centers, axis=1) <= farthest) & (sizes > 0)
+    between = _directions_between(centers[is_near], sizes[is_near])
+    if len(between) == 2:
+        return between, 2
+
+    points = points[lengths <= farthest]
+    spread = principal_directions(points - points @ between.T @ between)
+    # Two of the columns' own axes stand by, for points that lie on one line or in one place.
+    candidates = np.vstack([between, spread, np.eye(2, width)])
+    return _orthonormal(candidates.T).T[:2], len(between)
+
+
+def _directions_between(centers: Array, sizes: Array) -> Array:
+    """Up to two directions in which the centres differ most."""
+    if len(centers) < 2:
+        return np.empty((0, centers.shape[1]))
+    steps = centers - np.average(centers, axis=0, weights=sizes)
+    # Two centres span one direction, and any other would come from rounding.
+    return principal_directions(steps * np.sqrt(sizes[:, None]))[: len(centers) - 1]
+
+
+def _whitening(model: Model, points: Array, centers: Array) -> Array | None:
+    """A linear map of scaled points that makes the pooled covariance the identity, if there is one.
+
+    Of many columns it keeps only the space in which the centres and the points spread most.
+    """
+    family = model.shown_family
+    if not family.has_shapes:
+        return None
+    space = np.eye(family.p) if family.p <= MOST_COMPARED else _leading_space(points, centers)
+    pooled = pooled_covariance(model, space / family.scale[:, None])
+    assert pooled is not None
+    spreads = np.sqrt(pooled.diagonal())
+    # The correlations are factorised, since the variances may differ by many orders of magnitude.
+    correlations = pooled / np.outer(spreads, spreads) + 1e-12 * np.eye(len(spreads))
+    return solve_triangular(np.linalg.cholesky(correlations), (space / spreads).T, lower=True).T
+
+
+def _leading_space(points: Array, centers: Array) -> Array:
+    """Orthonormal columns that span the leading directions of the centres and of the points."""
+    directions = []
+    for rows in (centers, points):
+        # The rows are brought to one size, so that no far one decides the directions.
+        sizes = np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-300)
+        directions.append(principal_directions(rows / sizes, MOST_COMPARED // 2))
+    return _orthonormal(np.vstack([*directions, np.eye(2, points.shape[1])]).T)
+
+
+def _spreads(points: Array) -> Array:
+    """Each column's interquartile range; where that is 0, the smallest of the others."""
+    upper, lower = np.quantile(points, [0.75, 0.25], axis=0)
+    spreads = upper - lower
+    least = spreads[spreads > 0].min() if spreads.any() else 1.0
+    return np.maximum(spreads, least)
+
+
+def _main_columns(model: Model, strengths: Array) -> str:
+    """The end of an axis's label, such as " (mostly price)". An embedding gives none."""
+    shares = strengths**2 / (strengths**2).sum()
     first, second = np.argsort(-shares)[:2]
-    if not {first, second} <= readable:
+    if not {first, second} <= set(readable_columns(model)):
         return ""
-    if shares[first] > 0.7:
-        return f" (mostly {short(columns[first], 32)})"
-    return f" ({short(columns[first], 18)}, {short(columns[second], 18)}, …)"
+    titles = column_titles(model)
+    if shares[first] > MOSTLY:
+        return f" (mostly {short(titles[first], 32)})"
+    return f" ({short(titles[first], 18)}, {short(titles[second], 18)}, …)"

@@ -1,90 +1,78 @@
 """What the plots share: colours, axes, users' text, and the note on what is not shown."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from daskclust.explain.digest import Digest, digest_of
-from daskclust.explain.names import column_titles
+from daskclust.explain.digest import Digest
+from daskclust.explain.notes import counted
 from daskclust.maths.records import Array
-from daskclust.model.model import Model
 
-# No grey among them: that is for trimmed rows.
+# The clusters take these colours in turn. None is grey, since that is for trimmed rows.
 COLORS = (
-    *("#2a78c2", "#ee8a1d", "#2f9e6e", "#d1495b", "#8a63c7"),
-    *("#17b0c4", "#9c6644", "#e377c2", "#a3a81c", "#27408b"),
+    "#2a78c2",
+    "#ee8a1d",
+    "#2f9e6e",
+    "#d1495b",
+    "#8a63c7",
+    "#17b0c4",
+    "#9c6644",
+    "#e377c2",
+    "#a3a81c",
+    "#27408b",
 )
-TRIMMED_COLOR, INK, FAINT = "#7b828c", "#1d2430", "#5b6472"
+# Trimmed rows are grey.
+TRIMMED_COLOR = "#7b828c"
+# Text and lines have this colour.
+INK = "#1d2430"
+# Text of less importance has this one.
+FAINT = "#5b6472"
 
 
-def color(cluster: int) -> str:
-    return TRIMMED_COLOR if cluster < 0 else COLORS[cluster % len(COLORS)]
-
-
-def as_model(model: Any) -> Model:
-    """A model, or that of a fitted estimator."""
-    return model if isinstance(model, Model) else model._reader()
-
-
-def with_digest(estimator: Any, X: Any, **settings: Any) -> tuple[Model, Digest]:
-    """The model that `as_model` gives, and `X` as its digest. With no `settings`, that has only what plots need."""
-    model = as_model(estimator)
-    if not isinstance(X, Digest):
-        return model, digest_of(model, X, **settings or {"n_outliers": 1, "n_described": 0})
-    if len(X.columns) != model.schema.n_features or X.labels.max() >= len(model.cluster_sizes):
-        raise ValueError("This digest is of another model. Make one with model.digest(X).")
-    return model, X
-
-
-def axis_names(model: Model) -> list[str]:
-    """The columns as the model sees them, such as "price (log scale)"."""
-    names = list(column_titles(model))
-    for a, text in model.schema.transform_of_column().items():
-        names[a] = f"{names[a]} ({text.partition(':')[0]} scale)"
-    return [f"{name} / length" for name in names] if model.schema.unit_length else names
-
-
-def filled(model: Model, digest: Digest) -> Array:
-    """The sample as the model sees it, with what its cluster expects in each missing cell of a row."""
-    if np.isfinite(digest.points).all():
-        return digest.points
-    models = model.shown
-    scorer = model.shown_family.scorer(models, digest.points.dtype)
-    return scorer.completed(digest.points, scorer.assign(digest.points).labels[0])
-
-
-def round_ticks(ticks: Array) -> Array:
-    """Rising ticks, each rounded as far as the distance to its neighbours allows."""
-    units = 10 ** np.floor(np.log10(np.gradient(ticks)))
-    return np.unique(np.round(ticks / units) * units)
+def color(label: int) -> str:
+    """The colour of a cluster, or of the trimmed rows."""
+    return TRIMMED_COLOR if label < 0 else COLORS[label % len(COLORS)]
 
 
 def axes(ax: Axes | None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot  # only here, as it chooses a backend
+    """`ax`, or else the axes of a new figure."""
+    if ax is not None:
+        return ax
+    # Importing pyplot chooses a backend, which a caller who brings axes may not want.
+    from matplotlib import pyplot
 
-        ax = pyplot.subplots(layout="constrained")[1]
-    return ax
+    _, new_ax = pyplot.subplots(layout="constrained")
+    return new_ax
+
+
+def round_ticks(ticks: Array, low: float, high: float) -> Array:
+    """Round rising ticks as far as their spacing allows, and drop any that leave the limits."""
+    units = 10 ** np.floor(np.log10(np.gradient(ticks)))
+    rounded = np.unique(np.round(ticks / units) * units)
+    return rounded[(low <= rounded) & (rounded <= high)]
 
 
 def short(name: str, most: int = 40) -> str:
-    """A column's name on one line. The middle goes, since long names often differ only at the end."""
+    """A column's name on one line. It loses its middle, as long names often differ at the end."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+    if len(name) <= most:
+        return name
+    n_first = most // 2
+    n_last = n_first - 1
+    return f"{name[:n_first]}…{name[-n_last:]}"
 
 
 def name_axes(ax: Axes, x: str, y: str) -> None:
+    """Label both axes. A column's name is never read as a formula, whatever signs it holds."""
     ax.set_xlabel(x, parse_math=False, usetex=False)
     ax.set_ylabel(y, parse_math=False, usetex=False)
 
 
-def remark(ax: Axes, *parts: str) -> None:
-    """A small line above the axes, which leaves the title to the caller."""
+def remark(ax: Axes, parts: list[str]) -> None:
+    """Write a small line above the axes, which leaves the title to the caller."""
     ax.annotate(
-        "; ".join(filter(None, parts)),
-        (1, 1),
-        (0, 4),
+        "; ".join(parts),
+        xy=(1, 1),
+        xytext=(0, 4),
         xycoords="axes fraction",
         textcoords="offset points",
         ha="right",
@@ -94,9 +82,12 @@ def remark(ax: Axes, *parts: str) -> None:
 
 
 def rows_drawn(digest: Digest) -> str:
-    n = len(digest.labels)
-    return f"all {n:,} rows" if n == digest.n_rows else f"a sample of {n:,} rows"
+    """The part of a remark that says whether the picture is of a sample."""
+    n_rows = len(digest.labels)
+    return f"all {n_rows:,} rows" if n_rows == digest.n_rows else f"a sample of {n_rows:,} rows"
 
 
-def out_of_view(count: int, noun: str = "row") -> str:
-    return f"{count:,} {noun}{'s' * int(count > 1)} out of view" if count else ""
+def out_of_view(is_hidden: Array, noun: str = "row") -> list[str]:
+    """The part of a remark that counts what the picture leaves out, if it leaves anything out."""
+    count = int(is_hidden.sum())
+    return [f"{counted(count, noun)} out of view"] if count else []

@@ -1,19 +1,32 @@
-"""The tree of a fit with no k."""
+"""The tree of a fit with no k.
 
-from typing import Any
+Nodes are numbered as in SciPy: the k components are 0 to k - 1, and row i of the linkage joins two
+nodes into the node k + i. Only the top is drawn, and the nodes at which it ends are its *branches*.
+"""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from daskclust.explain.influence import largest
+from daskclust.explain.influence import largest_clusters
+from daskclust.explain.merged import other_clear_levels, tree_of
+from daskclust.explain.notes import counted
+from daskclust.maths.records import Array
+from daskclust.maths.tree import Tree
+from daskclust.model.model import Model
 from daskclust.plots import marks, style
+from daskclust.plots.inputs import Estimator, as_model
 
+# At least this many branches are drawn, if the tree has so many.
 FEWEST_BRANCHES = 30
+# More branches than this are drawn with thin lines.
+FEW_BRANCHES = 60
+# A node above the chosen level spans several clusters. It has this label, and so is grey.
+SEVERAL_CLUSTERS = -1
 
 
-def plot_tree(model: Any, ax: Axes | None = None) -> Axes:
-    """Draw the top of the tree that joins the components, with the chosen level and the next clearest.
+def plot_tree(model: Model | Estimator, ax: Axes | None = None) -> Axes:
+    """Draw the top of the tree of the components, with the chosen level and the next clearest.
 
     A level is clear where its line crosses long branches. It needs no data.
 
@@ -28,51 +41,113 @@ def plot_tree(model: Any, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib.axes.Axes
     """
-    if (tree := (model := style.as_model(model)).tree) is None:
+    model = as_model(model)
+    tree = tree_of(model)
+    if tree is None:
         raise TypeError(
             "Only MergedTCLUST has a tree, and one saved before release 0.3.0 has none."
         )
-    ax, k, chosen = style.axes(ax), model.components.k, model.n_clusters
-    levels = [chosen, *[n for n in model.clearest_levels(2) if n != chosen][:1]]
-    n_branches = min(k, max(FEWEST_BRANCHES, 2 * max(levels)))
-    heights = tree.linkage[k - n_branches :, 2]
-    margin = (np.ptp(heights) if len(heights) else 0) / 12 or 1.0
-    # The level of n clusters lies between the steps n - 1 and n.
-    steps = np.r_[
-        heights.max(initial=0) + margin, heights[::-1], heights.min(initial=np.inf) - margin
-    ]
-    steps[-1] = steps[-1] if len(heights) else 0.0
+    ax = style.axes(ax)
+    n_components = model.components.k
+    other_levels = other_clear_levels(model, 1)
+    finest_level = max([model.n_clusters, *other_levels])
+    n_branches = min(n_components, max(FEWEST_BRANCHES, 2 * finest_level))
+    branches = _branches(tree, n_branches)
+    bounds = _level_bounds(tree, n_branches)
+    cluster_of_node = _cluster_of_node(model, tree)
 
-    clusters = model.cluster_of_component.tolist()  # of each node; -1 above the chosen level
-    for a, b in tree.linkage[:, :2].astype(int):
-        clusters.append(clusters[a] if clusters[a] == clusters[b] else -1)
-    order = [2 * k - 2]
-    for node in range(2 * k - 2, 2 * k - 1 - n_branches, -1):
-        order[(at := order.index(node)) : at + 1] = tree.linkage[node - k, :2].astype(int).tolist()
-    ends, lines, colors = {node: (float(x), steps[-1]) for x, node in enumerate(order)}, [], []
-    for node in range(2 * k - n_branches, 2 * k - 1):
-        *pair, height, _ = tree.linkage[node - k]
-        ends[node] = float(np.mean([ends[each][0] for each in pair])), height
-        lines += [[ends[each], (ends[each][0], height), ends[node]] for each in pair]
-        colors += [style.color(clusters[int(each)]) for each in pair]
-    ax.add_collection(
-        LineCollection(lines, colors=colors, linewidths=1.6 if n_branches <= 60 else 0.7)
-    )
-
-    for n, word, dashes in zip(levels, ["chosen", "next clearest"], ["--", ":"], strict=False):
-        label = f"{word}: {n:,} cluster{'s' * (n > 1)}"
-        ax.axhline(
-            steps[n - 1 : n + 1].mean(),
-            color=style.INK,
-            linestyle=dashes,
-            linewidth=1.1,
-            label=label,
-        )
+    _draw_joins(ax, tree, branches, bounds[-1], cluster_of_node)
+    _draw_level(ax, bounds, model.n_clusters, "chosen", "--")
+    for level in other_levels:
+        _draw_level(ax, bounds, level, "next clearest", ":")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2, fontsize="small", frameon=False)
-    marked, own = largest(model, marks.MOST_MARKED), np.array(clusters)[order]
-    marked = marked if chosen <= marks.MOST_MARKED else marked[:0]
-    ax.set_xticks([np.flatnonzero(own == j).mean() for j in marked], list(map(str, marked)))
-    ax.set(xlim=(-1, n_branches), ylim=(steps[-1], steps[0]), yticks=[])
+    _tick_clusters(ax, model, np.array(cluster_of_node)[branches])
+    ax.set(xlim=(-1, n_branches), ylim=(bounds[-1], bounds[0]), yticks=[])
     style.name_axes(ax, "cluster", "joined later")
-    style.remark(ax, f"the top {n_branches} branches, of {k} components" * (n_branches < k))
+    remarks = []
+    if n_branches < n_components:
+        remarks.append(f"the top {n_branches} branches, of {n_components} components")
+    style.remark(ax, remarks)
     return ax
+
+
+def _n_components(tree: Tree) -> int:
+    return len(tree.linkage) + 1
+
+
+def _top_nodes(tree: Tree, n_branches: int) -> range:
+    """The nodes that join so many branches into one, from the lowest to the root."""
+    n_nodes = 2 * _n_components(tree) - 1
+    return range(n_nodes - (n_branches - 1), n_nodes)
+
+
+def _children(tree: Tree, node: int) -> list[int]:
+    return tree.linkage[node - _n_components(tree), :2].astype(int).tolist()
+
+
+def _height(tree: Tree, node: int) -> float:
+    return tree.linkage[node - _n_components(tree), 2]
+
+
+def _branches(tree: Tree, n_branches: int) -> list[int]:
+    """The nodes at which the drawing ends, from left to right, so that no lines cross."""
+    root = 2 * _n_components(tree) - 2
+    branches = [root]
+    for node in reversed(_top_nodes(tree, n_branches)):
+        position = branches.index(node)
+        branches[position : position + 1] = _children(tree, node)
+    return branches
+
+
+def _level_bounds(tree: Tree, n_branches: int) -> Array:
+    """Falling heights, such that the level of n clusters lies between those at n - 1 and n."""
+    heights = np.array([_height(tree, node) for node in _top_nodes(tree, n_branches)])
+    if not len(heights):
+        return np.array([1.0, 0.0])
+    padding = np.ptp(heights) / 12 or 1.0
+    top = heights.max(initial=0) + padding
+    bottom = heights.min() - padding
+    return np.array([top, *heights[::-1], bottom])
+
+
+def _cluster_of_node(model: Model, tree: Tree) -> list[int]:
+    clusters = model.cluster_of_component.tolist()
+    for left, right in tree.linkage[:, :2].astype(int):
+        clusters.append(clusters[left] if clusters[left] == clusters[right] else SEVERAL_CLUSTERS)
+    return clusters
+
+
+def _draw_joins(
+    ax: Axes, tree: Tree, branches: list[int], bottom: float, cluster_of_node: list[int]
+) -> None:
+    """Draw a line from each node up to its parent's height, and then across to that parent."""
+    place_of_node = {node: (float(x), bottom) for x, node in enumerate(branches)}
+    lines = []
+    colors = []
+    for node in _top_nodes(tree, len(branches)):
+        children = _children(tree, node)
+        height = _height(tree, node)
+        middle = float(np.mean([place_of_node[child][0] for child in children]))
+        place_of_node[node] = (middle, height)
+        for child in children:
+            x, child_height = place_of_node[child]
+            lines.append([(x, child_height), (x, height), (middle, height)])
+            colors.append(style.color(cluster_of_node[child]))
+    linewidth = 1.6 if len(branches) <= FEW_BRANCHES else 0.7
+    ax.add_collection(LineCollection(lines, colors=colors, linewidths=linewidth))
+
+
+def _draw_level(ax: Axes, bounds: Array, n_clusters: int, role: str, linestyle: str) -> None:
+    height = (bounds[n_clusters - 1] + bounds[n_clusters]) / 2
+    label = f"{role}: {counted(n_clusters, 'cluster')}"
+    ax.axhline(height, color=style.INK, linestyle=linestyle, linewidth=1.1, label=label)
+
+
+def _tick_clusters(ax: Axes, model: Model, cluster_of_branch: Array) -> None:
+    """Write each cluster's number under the middle of its branches, if the clusters are few."""
+    if model.n_clusters > marks.MOST_MARKED:
+        ax.set_xticks([], [])
+        return
+    clusters = largest_clusters(model, marks.MOST_MARKED)
+    middles = [np.flatnonzero(cluster_of_branch == j).mean() for j in clusters]
+    ax.set_xticks(middles, [str(j) for j in clusters])

@@ -1,37 +1,40 @@
 """The page on what moved: new rows beside what a model holds of the rows of its fit."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, mean_changes, share_changes
+from daskclust.explain.columns import column_titles, telling_numbers
 from daskclust.explain.digest import Digest
-from daskclust.explain.influence import largest
-from daskclust.explain.names import cluster_names, column_titles, telling_numbers
-from daskclust.explain.shift import SMALLEST_EFFECT, share_steps
+from daskclust.explain.influence import largest_clusters
+from daskclust.explain.names import cluster_names
 from daskclust.explain.tally import MOST_CLUSTERS, MOST_DESCRIBED
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.model import Model
-from daskclust.report.profiles import figure
-from daskclust.report.template import filled
+from daskclust.report.formats import as_precise_as
+from daskclust.report.template import fill_template
 
-SMALL_GROWTH = 0.1  # of a cluster's share
-STANDARD_ERRORS = (
-    4  # a page makes hundreds of comparisons, and chance should explain none that it lists
-)
-FEWEST_ROWS = 10  # of a cluster, from which to estimate a spread
-MOST_MOVES = 3  # of a cluster
+# A cluster has grown or shrunk if its share has changed by more than this part of itself.
+SMALLEST_GROWTH = 0.1
+# A spread is estimated from no fewer rows than this.
+FEWEST_ROWS = 10
+# The page lists at most this many moves of a cluster.
+MOST_MOVES = 3
 
 
 class Move(NamedTuple):
+    """A change in one column. Its size is in standard deviations, and has a sign."""
+
     subject: str
     before: str
     after: str
-    size: float  # in standard deviations, with its sign
+    size: float
 
 
 class Change(NamedTuple):
-    """One cluster, then and now. Shares are of the rows that are in any cluster."""
+    """One cluster, in the fit and now. Shares are of the rows that are in any cluster."""
 
     number: int
     name: str
@@ -39,108 +42,169 @@ class Change(NamedTuple):
     before: float
     after: float
     is_resized: bool
-    moves: list[Move] | None  # None if it has too few new rows to tell
+    moves: list[Move] | None  # It is None if the cluster has too few new rows to tell.
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether the cluster's share or any of its columns has changed."""
+        return bool(self.is_resized or self.moves)
+
+
+class _Part(NamedTuple):
+    """What is compared: one cluster, or (with None for `cluster`) all the clusters together."""
+
+    cluster: int | None
+    fitted_sizes: Array  # These are the model's sizes, with 0 for the clusters outside the part.
+    fitted_center: Array
+    new_values: Array  # These are a sample of the part's new rows.
 
 
 def render_changes(model: Model, digest: Digest, inputs: list[str], notes: Sequence[str]) -> bytes:
     """The page for the `digest` of new rows. `model` is the one from before they came.
 
-    The digest may be made with that model, or with a later one that has its columns and its clusters' numbers.
+    The digest may be made with that model, or with a later one that has its columns and its
+    clusters' numbers.
     """
-    sizes, n_fitted, n_new = (
-        digest.cluster_sizes,
-        model.counts.n_fitted,
-        max(digest.cluster_sizes.sum(), 1),
-    )
-    before, after = model.cluster_sizes / model.cluster_sizes.sum(), sizes / n_new
-    resized = _is_beyond_chance(share_steps(before, after), n_new, n_fitted)
-    resized &= abs(after - before) > SMALL_GROWTH * before
-    names, numbers = cluster_names(model), telling_numbers(model)
-    changes = [
-        Change(
-            j,
-            names[j],
-            sizes[j],
-            before[j],
-            after[j],
-            resized[j],
-            _moves(model, digest, j, numbers),
-        )
-        for j in largest(model, MOST_DESCRIBED).tolist()
-    ]
-    if len(changes) > MOST_CLUSTERS:  # the reader will not look through them all
+    numbers = sorted(telling_numbers(model))
+    changes = _cluster_changes(model, digest, numbers)
+    if len(changes) > MOST_CLUSTERS:
+        # A reader will not look through so many, so those that changed most come first.
         changes.sort(
-            key=lambda each: (not (each.is_resized or each.moves), -abs(each.after - each.before))
+            key=lambda change: (not change.has_changed, -abs(change.after - change.before))
         )
-    return filled(
+    return fill_template(
         "changes.html.jinja",
-        *(model, digest, inputs),
+        model,
+        digest,
+        inputs,
         changes=changes,
-        overall=_moves(model, digest, None, numbers),
-        n_changed=sum(bool(each.is_resized or each.moves) for each in changes),
-        trimmed_before=model.cut.n_trimmed / n_fitted,
+        most_shown=MOST_CLUSTERS,
+        n_changed=sum(change.has_changed for change in changes),
+        overall_moves=_moves(model, digest, _all_clusters(model, digest), numbers),
+        trimmed_before=model.cut.n_trimmed / model.counts.n_fitted,
         notes=notes,
     )
 
 
+def _cluster_changes(model: Model, digest: Digest, numbers: list[int]) -> list[Change]:
+    n_new = digest.cluster_sizes.sum()
+    before = model.cluster_sizes / model.cluster_sizes.sum()
+    after = digest.cluster_sizes / max(n_new, 1)
+    steps = share_changes(SampleShares(before, model.counts.n_fitted), SampleShares(after, n_new))
+    is_resized = (steps != 0) & (np.abs(after - before) > SMALLEST_GROWTH * before)
+    names = cluster_names(model)
+    return [
+        Change(
+            number=j,
+            name=names[j],
+            size=digest.cluster_sizes[j],
+            before=before[j],
+            after=after[j],
+            is_resized=is_resized[j],
+            moves=_moves(model, digest, _one_cluster(model, digest, j), numbers),
+        )
+        for j in largest_clusters(model, MOST_DESCRIBED).tolist()
+    ]
+
+
+def _one_cluster(model: Model, digest: Digest, j: int) -> _Part:
+    sizes = np.where(np.arange(model.n_clusters) == j, model.cluster_sizes, 0)
+    return _Part(j, sizes, model.centers[j], digest.members.values[digest.members.labels == j])
+
+
 @np.errstate(all="ignore")
-def _moves(model: Model, digest: Digest, j: int | None, numbers: list[int]) -> list[Move] | None:
-    """The largest moves that chance does not explain, of cluster j or (None) of all the clusters together."""
-    sizes, members = model.cluster_sizes, digest.members
-    sizes = sizes if j is None else sizes * (np.arange(len(sizes)) == j)
-    own = digest.values[digest.labels >= 0] if j is None else members.values[members.labels == j]
-    if len(own) < FEWEST_ROWS or not sizes.any():
+def _all_clusters(model: Model, digest: Digest) -> _Part:
+    sizes = model.cluster_sizes
+    center = sizes / sizes.sum() @ model.centers
+    return _Part(None, sizes, center, digest.values[digest.labels >= 0])
+
+
+@np.errstate(all="ignore")
+def _moves(model: Model, digest: Digest, part: _Part, numbers: list[int]) -> list[Move] | None:
+    """The largest moves that chance does not explain. `numbers` are the features to name."""
+    if len(part.new_values) < FEWEST_ROWS or not part.fitted_sizes.any():
         return None
+    shift = _shift_of_mean(model, part)
     moves = [
-        *_moved_numbers(model, own, sizes, j, numbers),
-        *_moved_categories(model, digest, sizes, j),
+        *_moved_numbers(model, part, shift, numbers),
+        *_moved_embedding(model, part, shift, numbers),
+        *_moved_categories(model, digest, part),
     ]
     moves = [move for move in moves if abs(move.size) >= SMALLEST_EFFECT]
-    return sorted(moves, key=lambda move: -abs(move.size))[:MOST_MOVES]
+    moves.sort(key=lambda move: -abs(move.size))
+    return moves[:MOST_MOVES]
 
 
-def _moved_numbers(
-    model: Model, own: Array, sizes: Array, j: int | None, numbers: list[int]
-) -> Iterator[Move]:
-    """From the new rows `own`, and the `sizes` of the clusters that they are compared with."""
-    schema, size = model.schema, sizes.sum()
-    points, weights = schema.points(own.astype(float)), sizes / size
-    known, old = np.isfinite(points), weights @ model.centers if j is None else model.centers[j]
-    n = known.sum(axis=0)
-    new = points.sum(axis=0, where=known) / n
-    spreads = np.sqrt(((points - new) ** 2).sum(axis=0, where=known) / (n - 1))
-    # The model may hold only its centres' directions, which have no mean over clusters.
-    if schema.unit_length:
-        new = old if j is None else new * np.linalg.norm(old) / np.linalg.norm(new)
-    steps = (new - old) / np.maximum(spreads, 1e-9 * np.abs(old))
-    titles, (then, now) = column_titles(model), schema.untransformed(np.array([old, new]))
-    for a in np.intersect1d(
-        np.flatnonzero(_is_beyond_chance(steps, n, size) & (n >= FEWEST_ROWS)), numbers
-    ):
-        step = abs(now[a] - then[a])
-        yield Move(titles[a], figure(then[a], step), figure(now[a], step), steps[a])
-    if len(dimensions := np.setdiff1d(schema.varying, numbers)):
-        # Chance alone adds half this much to the squared distance between two means.
-        excess = np.nanmean(steps[dimensions] ** 2) - 2 * (1 / len(points) + 1 / size)
-        yield Move("the embedding's centre", "", "", np.sqrt(max(excess, 0)))
+class _Shift(NamedTuple):
+    """For each feature, the new rows' mean, and its step from the fitted centre in their spread."""
+
+    mean: Array
+    steps: Array
+    n_known: Array
 
 
-def _moved_categories(model: Model, digest: Digest, sizes: Array, j: int | None) -> Iterator[Move]:
-    for each, shares in zip(model.schema.categories, model.category_shares, strict=True):
-        table = digest.categories[each.name]
-        # The model does not say how many rows of each cluster had a value, so the new rows' rates stand in.
-        gaps = (table.iloc[:, -1] / table.sum(axis=1)).reindex(range(model.n_clusters))
-        n_known = sizes * (1 - gaps.fillna(0).to_numpy())
+def _shift_of_mean(model: Model, part: _Part) -> _Shift:
+    center = part.fitted_center
+    points = model.schema.points(part.new_values.astype(float))
+    is_known = np.isfinite(points)
+    n_known = is_known.sum(axis=0)
+    mean = points.sum(axis=0, where=is_known) / n_known
+    spreads = np.sqrt(((points - mean) ** 2).sum(axis=0, where=is_known) / (n_known - 1))
+    if model.schema.unit_length:
+        # The model may hold only its centres' directions, and those have no mean over clusters.
+        if part.cluster is None:
+            mean = center
+        else:
+            mean = mean * np.linalg.norm(center) / np.linalg.norm(mean)
+    # A constant column has no spread, and a step by rounding is no move.
+    steps = (mean - center) / np.maximum(spreads, 1e-9 * np.abs(center))
+    return _Shift(mean, steps, n_known)
+
+
+def _moved_numbers(model: Model, part: _Part, shift: _Shift, numbers: list[int]) -> list[Move]:
+    steps = mean_changes(shift.steps[numbers], part.fitted_sizes.sum(), shift.n_known[numbers])
+    titles = column_titles(model)
+    before, after = model.schema.untransformed(np.array([part.fitted_center, shift.mean]))
+    moves = []
+    for a, step in zip(numbers, steps, strict=True):
+        if step and shift.n_known[a] >= FEWEST_ROWS:
+            difference = abs(after[a] - before[a])
+            before_text = as_precise_as(before[a], difference)
+            after_text = as_precise_as(after[a], difference)
+            moves.append(Move(titles[a], before_text, after_text, step))
+    return moves
+
+
+def _moved_embedding(model: Model, part: _Part, shift: _Shift, numbers: list[int]) -> list[Move]:
+    """One move for all the dimensions of an embedding: the root of their mean squared step."""
+    dimensions = np.setdiff1d(model.schema.varying, numbers)
+    if not len(dimensions):
+        return []
+    # Chance alone adds this much to a squared step, on average. Twice as much is taken off.
+    by_chance = 1 / len(part.new_values) + 1 / part.fitted_sizes.sum()
+    excess = np.nanmean(shift.steps[dimensions] ** 2) - 2 * by_chance
+    return [Move("the embedding's centre", "", "", np.sqrt(max(excess, 0)))]
+
+
+def _moved_categories(model: Model, digest: Digest, part: _Part) -> list[Move]:
+    """For each category, the value whose share has risen most."""
+    moves = []
+    for category, shares in zip(model.schema.categories, model.category_shares, strict=True):
+        # The table has a line for each label, and its last column counts the missing values.
+        table = digest.categories[category.name]
+        # The model does not say how many rows of a cluster had a value, so the new rates stand in.
+        missing = (table.iloc[:, -1] / table.sum(axis=1)).reindex(range(model.n_clusters))
+        n_known = part.fitted_sizes * (1 - missing.fillna(0).to_numpy())
         before = n_known @ shares / n_known.sum()
-        counts = (
-            table[table.index != TRIMMED if j is None else table.index == j].sum().to_numpy()[:-1]
+
+        is_in_part = table.index != TRIMMED if part.cluster is None else table.index == part.cluster
+        counts = table[is_in_part].sum().to_numpy()[:-1]
+        after = counts / counts.sum()
+        steps = share_changes(
+            SampleShares(before, n_known.sum()), SampleShares(after, counts.sum())
         )
-        steps = share_steps(before, counts / counts.sum())
-        if _is_beyond_chance(steps, counts.sum(), n_known.sum())[a := steps.argmax()]:
-            both = f"{before[a]:.0%}", f"{counts[a] / counts.sum():.0%}"
-            yield Move(f"{each.name} = {each.texts[a]}", *both, steps[a])
-
-
-def _is_beyond_chance(steps: Array, n_new: Any, n_fitted: float) -> Array:
-    """Whether steps in standard deviations are unlikely between samples of these sizes."""
-    return np.abs(steps) > STANDARD_ERRORS * np.sqrt(1 / n_new + 1 / n_fitted)
+        level = steps.argmax()
+        if steps[level] > 0:
+            subject = f"{category.name} = {category.texts[level]}"
+            moves.append(Move(subject, f"{before[level]:.0%}", f"{after[level]:.0%}", steps[level]))
+    return moves

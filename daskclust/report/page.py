@@ -1,21 +1,21 @@
 """Gather what the report says, and fill in its template."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskclust import plots
 from daskclust.common.messages import Parameter
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
-from daskclust.explain.digest import Digest, sample_size
-from daskclust.explain.influence import largest
-from daskclust.explain.names import used_columns
+from daskclust.explain.columns import used_columns
+from daskclust.explain.decisions import decisions
+from daskclust.explain.digest import Digest, digest_of, sample_size
+from daskclust.explain.influence import largest_clusters, n_occupied
+from daskclust.explain.notes import Doubt, Kind, Note
 from daskclust.explain.summary import UNSTABLE
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import text_column
@@ -23,29 +23,48 @@ from daskclust.io.files import write_whole
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
-from daskclust.plots.clusters import is_clear_in_a_plane
-from daskclust.plots.diagnostics import DOUBTFUL
-from daskclust.plots.style import as_model, with_digest
-from daskclust.report.categories import by_category
-from daskclust.report.pictures import picture
-from daskclust.report.profiles import Column, best_pair, numeric_columns, profiles
-from daskclust.report.template import filled, number, records
+from daskclust.plots.factors import DOUBTFUL
+from daskclust.plots.inputs import Estimator, Selection, as_digest, as_model
+from daskclust.report.categories import category_shares
+from daskclust.report.columns import FEW_COLUMNS, MOST_COLUMNS, numeric_columns
+from daskclust.report.pictures import draw_pictures
+from daskclust.report.profiles import profiles
+from daskclust.report.rows import typical_rows
+from daskclust.report.template import fill_template
 
-MOST_SETTINGS = 300  # rows of the selection's table
-WIDE, LOW, HALF = (9.6, 5.0), (9.6, 3.2), (5.2, 4.0)  # inches
+# The selection's table shows at most this many settings.
+MOST_SETTINGS = 300
+# These parameters make a setting of a selection. They are shown even at their defaults.
+MAIN_PARAMETERS = ["n_clusters", "alpha", "max_ratio"]
+
+
+class _Setting(NamedTuple):
+    """A line of the selection's table."""
+
+    is_chosen: bool
+    cells: dict[str, Any]
+
+
+class _Choice(NamedTuple):
+    """What the page says of a selection."""
+
+    reason: str
+    is_clear: bool
+    n_tried: int
+    settings: list[_Setting]
 
 
 def write_report(
     path: str | os.PathLike,
-    model: Any,
+    model: Model | Estimator,
     X: Any,
     *,
     keep: Iterable[str] = (),
     inputs: Iterable[str] = (),
     left_out: Mapping[str, str] | None = None,
-    selection: Any = None,
+    selection: Selection | None = None,
 ) -> None:
-    """Write one HTML page on a fitted model, which needs no other file and no network. `X` is read once.
+    """Write one HTML page on a fitted model, which needs no other file and no network.
 
     Parameters
     ----------
@@ -54,134 +73,125 @@ def write_report(
     model : estimator
         Fitted or loaded.
     X : array, DataFrame, xarray object or Digest
-        The data on which it was fitted.
+        The data on which it was fitted. It is read once.
     keep : list of str, optional
-        Other columns of a DataFrame. They stand beside the typical rows and the outliers. Those with few values
-        profile the clusters, and text gives each cluster its distinctive words.
+        Other columns of a DataFrame. They stand beside the typical rows and the outliers. Those
+        with few values profile the clusters, and text gives each cluster its distinctive words.
     inputs : list of str, optional
         The names of the data's files. They are shown as given, so leave out any credentials.
     left_out : dict, optional
-        The columns that were not used, each with the reason, such as "text". By default, those that `read`
-        left out.
+        The columns that were not used, each with the reason, such as "text". By default, those
+        that `read` left out.
     selection : Selection, optional
         What `daskclust.select` returned, to show how the model was chosen.
     """
     model = as_model(model)
-    model, digest = with_digest(model, X, n_sample=sample_size(model), keep=keep)
+    if isinstance(X, Digest):
+        digest = as_digest(model, X)
+    else:
+        digest = digest_of(model, X, n_sample=sample_size(model), keep=keep)
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-    left_out = model.schema.left_out if left_out is None else left_out
+    if left_out is None:
+        left_out = model.schema.left_out
     write_whole(path, render(model, digest, inputs, left_out, selection))
 
 
-@one_blas_thread()  # the matrices are small, and threads would only wait for each other
+# The matrices are small, and threads would only wait for each other.
+@one_blas_thread()
 def render(
     model: Model,
     digest: Digest,
     inputs: list[str],
     left_out: Mapping[str, str],
-    selection: Any,
+    selection: Selection | None,
     spell: Callable[[str], str] = str,
     stability: Array | None = None,
 ) -> bytes:
-    """The page. `spell` writes out the parameters that its notes name. `stability` has a value for each cluster."""
-    columns, categories = numeric_columns(model, digest), by_category(digest)
-    clusters = profiles(model, digest, columns, categories)
-    detailed = set(largest(model, MOST_CLUSTERS).tolist())
-    missing = np.argsort(-digest.n_missing, kind="stable")[: np.count_nonzero(digest.n_missing)]
-    notes = advice.notes(
-        replace(model, findings=advice.findings(model, digest.points, digest.rows))
-    )
-    # That a fit has not converged is the first note, and has a warning of its own.
-    urgent = notes[: not model.counts.converged] + [
-        note for note in notes if isinstance(note, advice.Doubt)
-    ]
-    is_soft = model.parameters.method == "tclust" and not model.shown_family.is_hard
-    return filled(
+    """The report's page. See `write_report` for the first parameters.
+
+    `spell` writes out a message, and so decides how the parameters in it are spelled. `stability`
+    has a score for each cluster.
+    """
+    columns = numeric_columns(model, digest)
+    categories = category_shares(digest)
+    described = profiles(model, digest, columns, categories)
+    detailed = set(largest_clusters(model, MOST_CLUSTERS).tolist())
+    # A loaded model has no findings, so they are made anew from the digest's sample.
+    findings = advice.findings(model, digest.points, digest.rows)
+    notes = advice.notes(replace(model, findings=findings))
+    remarks = [*decisions(model).values(), *(note for note in notes if not _is_urgent(note))]
+    return fill_template(
         "report.html.jinja",
-        *(model, digest, inputs),
-        method=model.title + " with soft assignment" * is_soft,
-        used=used_columns(model),
-        urgent=[spell(note) for note in urgent],
-        remarks=[
-            spell(text)
-            for text in (*advice.decisions(model).values(), *notes)
-            if text not in urgent
-        ],
-        clusters=[each for each in clusters if each.number in detailed],
-        smaller=[each for each in clusters if each.number not in detailed],
-        n_occupied=np.count_nonzero(model.cluster_sizes),
+        model,
+        digest,
+        inputs,
+        n_occupied=n_occupied(model),
+        clusters=[profile for profile in described if profile.number in detailed],
+        smaller_clusters=[profile for profile in described if profile.number not in detailed],
         stability=stability,
         unstable=UNSTABLE,
+        urgent_notes=[spell(note) for note in notes if _is_urgent(note)],
+        pictures=draw_pictures(model, digest, columns, selection),
         columns=columns,
+        few_columns=FEW_COLUMNS,
+        most_columns=MOST_COLUMNS,
         categories=categories,
-        typical=_typical(digest, columns),
-        text=text_column(digest),
-        settings=_settings(model),
-        left_out=[f"{name} ({why})" for name, why in left_out.items()],
-        missing=[(digest.columns[a], digest.n_missing[a]) for a in missing],
-        doubtful=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
-        selection=selection,
-        reason=None if selection is None else spell(selection.reason_),
-        grid=None if selection is None else _grid(selection),
-        pictures=_pictures(model, digest, columns, selection),
+        typical_rows=typical_rows(digest, columns),
+        text_column=text_column(digest),
+        choice=None if selection is None else _choice(selection, spell),
+        doubtful_share=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
+        missing=_missing_cells(digest),
+        remarks=[spell(remark) for remark in remarks],
+        used_columns=used_columns(model),
+        left_out=[f"{name} ({reason})" for name, reason in left_out.items()],
+        method=_method(model),
+        parameters=_shown_parameters(model),
     )
 
 
-def _typical(digest: Digest, columns: list[Column]) -> dict[int, list[tuple[int, list]]]:
-    """For each cluster its typical rows: their numbers, kept cells, and values in its most telling columns."""
-    found, table, kept_cells = defaultdict(list), digest.typical, records(digest.best.keys)
-    for i, (j, row, keys) in enumerate(
-        zip(table["cluster"], table["row"], kept_cells, strict=True)
-    ):
-        telling = sorted(columns, key=lambda each: -abs(each.contrasts.get(j, 0)))[:4]
-        cells = [(each.name, number(digest.best.values[i, each.position])) for each in telling]
-        # The others are the model's categories.
-        kept = [pair for pair in keys if pair[0] in digest.outlier_keys]
-        found[j].append((row, list(dict(kept + cells + keys).items())[: len(kept) + 6]))
-    return found
+def _is_urgent(note: Note) -> bool:
+    """Whether a note belongs at the top of the page, as those do of which Python would warn."""
+    return isinstance(note, Doubt) or note.kind is Kind.UNCONVERGED
 
 
-def _settings(model: Model) -> list[str]:
-    """The parameters that shape the result: the main ones, and any other that is not at its default."""
-    given, defaults = model.parameters.as_dict(), Parameters.of(model.parameters.method).as_dict()
-    main = [name for name in ("n_clusters", "alpha", "max_ratio") if name in given]
-    settings = [str(Parameter(name, given.pop(name))) for name in main]
-    if isinstance(seed := given.pop("random_state"), Integral):
-        settings.append(f"random_state={seed}")
-    return settings + [
-        f"{name}={value}" for name, value in given.items() if value != defaults[name]
-    ]
+def _missing_cells(digest: Digest) -> list[tuple[str, int]]:
+    """Each column that has missing cells, with their number. The one with most comes first."""
+    order = np.argsort(-digest.n_missing, kind="stable")
+    return [(digest.columns[a], digest.n_missing[a]) for a in order if digest.n_missing[a]]
 
 
-def _grid(selection: Any) -> Any:
-    """The settings tried; of a very large grid, those nearest in the table to the recommended one."""
-    table, best = selection.table_.reset_index(drop=True), as_model(selection.best_).parameters
-    settings = table[["n_clusters", "alpha", "max_ratio"]]
-    chosen = (settings == [best.n_clusters, best.alpha, best.max_ratio]).all(axis=1)
-    first = max(0, min(chosen.argmax() - MOST_SETTINGS // 2, len(table) - MOST_SETTINGS))
-    return list(zip(chosen, table.to_dict("records"), strict=True))[first : first + MOST_SETTINGS]
+def _method(model: Model) -> str:
+    is_soft = model.parameters.method == "tclust" and not model.shown_family.is_hard
+    return f"{model.title} with soft assignment" if is_soft else model.title
 
 
-def _pictures(
-    model: Model, digest: Digest, columns: list[Column], selection: Any
-) -> dict[str, str]:
-    has_pair = len(columns) > 1 and model.schema.n_features > 2 and bool((digest.labels >= 0).any())
-    has_factors = digest.factors is not None and len(digest.cluster_sizes) > 1
-    name = "clusters" if is_clear_in_a_plane(model, digest) else "neighbours"
-    plot: Any = plots.plot_clusters if name == "clusters" else plots.plot_neighbours
-    pictures = {
-        name: picture(plot, model, digest, size=HALF if has_pair else WIDE),
-        "scores": picture(plots.plot_scores, model, digest, size=HALF if has_factors else LOW),
-    }
-    if has_pair:
-        pair = best_pair(digest, columns)
-        pictures["columns"] = picture(plots.plot_clusters, model, digest, size=HALF, columns=pair)
-    if has_factors:
-        pictures["factors"] = picture(plots.plot_discriminant_factors, model, digest, size=HALF)
-    if model.tree is not None and model.components.k > 1:
-        pictures["tree"] = picture(plots.plot_tree, model, size=LOW)
-    if digest.label_map is not None:
-        pictures["map"] = picture(plots.plot_map, model, digest, size=(9.6, 6.5))
-    if selection is not None:
-        pictures["selection"] = picture(plots.plot_selection, selection, size=WIDE)
-    return pictures
+def _shown_parameters(model: Model) -> list[str]:
+    """The main parameters, the seed, and any other that is not at its default."""
+    values = model.parameters.as_dict()
+    defaults = Parameters.of(model.parameters.method).as_dict()
+    shown = [str(Parameter(name, values[name])) for name in MAIN_PARAMETERS if name in values]
+    if isinstance(values["random_state"], Integral):
+        shown.append(f"random_state={values['random_state']}")
+    for name, value in values.items():
+        if name not in [*MAIN_PARAMETERS, "random_state"] and value != defaults[name]:
+            shown.append(f"{name}={value}")
+    return shown
+
+
+def _choice(selection: Selection, spell: Callable[[str], str]) -> _Choice:
+    best = as_model(selection.best_).parameters
+    table = selection.table_
+    best_values = [getattr(best, name) for name in MAIN_PARAMETERS]
+    is_chosen = (table[MAIN_PARAMETERS] == best_values).all(axis=1).to_numpy()
+    lines = zip(is_chosen, table.to_dict("records"), strict=True)
+    settings = [_Setting(chosen, cells) for chosen, cells in lines]
+
+    # Of a very large grid, the lines around the chosen one are shown.
+    last_start = max(len(settings) - MOST_SETTINGS, 0)
+    start = int(np.clip(is_chosen.argmax() - MOST_SETTINGS // 2, 0, last_start))
+    return _Choice(
+        reason=spell(selection.reason_),
+        is_clear=selection.clear_,
+        n_tried=len(settings),
+        settings=settings[start : start + MOST_SETTINGS],
+    )

@@ -1,0 +1,65 @@
+"""Which of a model's columns mean something to a person, and what to call them."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from daskclust.explain.influence import separation_shares
+from daskclust.model.model import Model
+
+# A vector of this many numbers, such as v[0], v[1], ..., is taken to be an embedding.
+EMBEDDING_WIDTH = 32
+# Columns that are merely numbered, such as x0, x1, ..., are taken to be one only from this many.
+NUMBERED_EMBEDDING_WIDTH = 128
+# This matches the number that ends a name, and the bracket that may follow it.
+_FINAL_NUMBER = re.compile(r"\d+(\]?)$")
+
+
+def readable_columns(model: Model) -> list[int]:
+    """The positions of the features that mean something alone, unlike an embedding's dimensions."""
+    schema = model.schema
+    are_raster_bands = model.parameters.feature_dim is not None and not schema.unit_length
+    if are_raster_bands:
+        return list(range(schema.n_features))
+
+    positions_of_stem = defaultdict(list)
+    for position, name in enumerate(schema.columns):
+        stem = _FINAL_NUMBER.sub(r"#\1", str(name))
+        positions_of_stem[stem].append(position)
+
+    readable = []
+    for stem, positions in positions_of_stem.items():
+        is_vector = schema.unit_length or stem.endswith("]")
+        embedding_width = EMBEDDING_WIDTH if is_vector else NUMBERED_EMBEDDING_WIDTH
+        if len(positions) < embedding_width:
+            readable += positions
+    return sorted(readable)
+
+
+def column_titles(model: Model) -> list[str]:
+    """The features' names, with a word before a bare number, since "high 4" would say nothing."""
+    dimension = model.parameters.feature_dim
+    word = dimension if isinstance(dimension, str) else "column"
+    return [f"{word} {name}" if str(name).isdecimal() else name for name in model.schema.columns]
+
+
+def used_columns(model: Model) -> list[str]:
+    """The titles of all that the model reads, with an embedding as one item."""
+    titles = column_titles(model)
+    readable = readable_columns(model)
+    used = [titles[a] for a in readable] + model.schema.other_columns
+    n_dimensions = model.schema.n_features - len(readable)
+    if n_dimensions:
+        used.insert(0, f"{n_dimensions:,} dimensions of an embedding")
+    return used
+
+
+def telling_numbers(model: Model) -> list[int]:
+    """The readable features that are not categories, by how well they tell the clusters apart."""
+    flags = {category.feature for category in model.schema.categories}
+    numbers = set(readable_columns(model)) - flags
+    if not numbers:
+        return []
+    order = np.argsort(-separation_shares(model), kind="stable").tolist()
+    return [a for a in order if a in numbers]

@@ -1,0 +1,248 @@
+"""Whether new rows differ from the fitted ones: in their columns, clusters or share trimmed.
+
+New rows are reduced to one record, `RowCounts`, and `drift_notes` judges that record alone.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from daskclust.common.messages import Message, Parameter
+from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, share_changes
+from daskclust.explain.columns import readable_columns
+from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quoted_columns
+from daskclust.maths.records import Array
+from daskclust.model.model import Model
+from daskclust.model.reference import N_BINS, Histograms, Reference
+from daskclust.model.schema import Category
+
+# Fewer new rows than this are more likely picked by hand than a sample of anything.
+FEWEST_COMPARED = 30
+# The trimmed share may rise by this much, or double, with no comment.
+ORDINARY_RISE = 0.05
+# A value whose smoothed share comes to fewer rows than this was seen once.
+SEEN_ONCE = 1.5
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """All that is compared of some new rows. Skipped rows are not counted.
+
+    Attributes
+    ----------
+    by_label : ndarray of shape (1 + n_clusters,)
+        The trimmed rows, and then the rows of each cluster.
+    n_unseen : ndarray of shape (n_categories,)
+        The rows whose value the fit never saw.
+    histograms : Histograms
+        Of a sample, in the bins of the model's reference. They are empty if it has none.
+    """
+
+    by_label: Array
+    n_unseen: Array
+    histograms: Histograms
+
+    @classmethod
+    def of(
+        cls,
+        by_label: Array,
+        n_unseen: Array,
+        reference: Reference | None,
+        sample: Array,
+        weights: Array,
+    ) -> Self:
+        """From two counts, and a `sample` of rows that each stand for `weights` rows."""
+        if reference is None:
+            return cls(by_label, n_unseen, Histograms(np.empty(0), np.empty(0)))
+        return cls(by_label, n_unseen, reference.histograms_of(sample, weights))
+
+    @classmethod
+    def zeros(cls, model: Model, reference: Reference | None) -> Self:
+        """The counts of no rows."""
+        n_bins = 0 if reference is None else len(reference.counts)
+        n_columns = 0 if reference is None else len(reference.squares)
+        return cls(
+            by_label=np.zeros(1 + model.n_clusters),
+            n_unseen=np.zeros(len(model.schema.categories)),
+            histograms=Histograms(np.zeros(n_bins), np.zeros(n_columns)),
+        )
+
+    @property
+    def n_rows(self) -> int:
+        """The rows that are trimmed or in a cluster."""
+        return int(self.by_label.sum())
+
+    @property
+    def n_trimmed(self) -> int:
+        """The rows that are trimmed."""
+        return int(self.by_label[0])
+
+    @property
+    def cluster_sizes(self) -> Array:
+        """The rows in each cluster."""
+        return self.by_label[1:]
+
+    def flattened(self) -> Array:
+        """All the counts in one vector of floats, which can be sent and added up."""
+        return np.concatenate(self._arrays(), dtype=float)
+
+    def filled_from(self, vector: Array) -> Self:
+        """Counts with the shapes of these, and the values of a `flattened` vector."""
+        ends = np.cumsum([len(array) for array in self._arrays()])
+        by_label, n_unseen, counts, squares = np.split(vector, ends[:-1])
+        return type(self)(by_label, n_unseen, Histograms(counts, squares))
+
+    def _arrays(self) -> list[Array]:
+        return [self.by_label, self.n_unseen, self.histograms.counts, self.histograms.squares]
+
+
+def drift_notes(model: Model, new: RowCounts, is_update: bool = False) -> list[Note]:
+    """What to say of new rows. There is no note if they are like the fitted ones."""
+    results = [_unseen_values(model, new), _drift(model, new, is_update)]
+    return [note for note in results if note is not None]
+
+
+def _unseen_values(model: Model, new: RowCounts) -> Note | None:
+    listed = []
+    for category, n_unseen in zip(model.schema.categories, new.n_unseen.tolist(), strict=True):
+        if n_unseen and _are_too_many_unseen(model, category, n_unseen, new.n_rows):
+            listed.append(f"{counted(int(n_unseen), 'row')} in {category.name!r}")
+    if not listed:
+        return None
+    return Doubt.of(
+        Kind.UNSEEN_VALUES,
+        f"Values that the fit never saw were taken as missing: {', '.join(listed)}. ",
+        "Check their spelling; only a new fit can use them.",
+    )
+
+
+def _are_too_many_unseen(model: Model, category: Category, n_unseen: float, n_rows: int) -> bool:
+    """Unseen values are expected at about the share of those seen once (Good and Turing)."""
+    n_fitted = model.counts.n_fitted
+    value_shares = category.shares[: len(category.values)]
+    n_rare = len(category.pooled) + sum(share * n_fitted < SEEN_ONCE for share in value_shares)
+    if not n_rare:
+        return True
+    n_rows = max(n_rows, 1)
+    expected = SampleShares(n_rare / n_fitted, n_fitted)
+    return bool(share_changes(expected, SampleShares(n_unseen / n_rows, n_rows)) > 0)
+
+
+def _drift(model: Model, new: RowCounts, is_update: bool) -> Note | None:
+    if new.n_rows < FEWEST_COMPARED:
+        return None
+    trimming = _more_trimmed(model, new)
+    facts = [trimming, _moved_columns(model, new), _moved_clusters(model, new)]
+    if not any(facts):
+        return None
+    remedy = Message(
+        "Check the units and the choice of rows. If the data has drifted, fit it with ",
+        Parameter("init"),
+        " set to this model: such a warm start keeps the clusters' numbers.",
+    )
+    if trimming and not is_update:
+        remedy = Message(
+            remedy, " Or use ", Parameter("trim", False), " to give every row its nearest cluster."
+        )
+    return Doubt.of(Kind.DRIFT, " ".join(fact for fact in facts if fact), " ", remedy)
+
+
+def _more_trimmed(model: Model, new: RowCounts) -> str | None:
+    n_fitted = model.counts.n_fitted
+    before = model.cut.n_trimmed / n_fitted
+    now = new.n_trimmed / new.n_rows
+    # A fit suits its own rows better than fresh ones, so chance is reckoned from a higher share.
+    # That share lies at most halfway to 1, so that it can still be passed.
+    ordinary = min(before + max(before, ORDINARY_RISE), (1 + before) / 2)
+    if share_changes(SampleShares(ordinary, n_fitted), SampleShares(now, new.n_rows)) <= 0:
+        return None
+    return (
+        f"{new.n_trimmed:,} of {new.n_rows:,} rows were trimmed ({now:.1%}), "
+        f"against {before:.1%} in the fit."
+    )
+
+
+def _moved_columns(model: Model, new: RowCounts) -> str | None:
+    reference = model.reference
+    if reference is None or not len(reference.counts):
+        return None
+    n_numbers = len(reference.columns)
+    widths = [N_BINS] * n_numbers + np.diff(model.schema.edges).tolist()
+    before = _compared_shares(reference.histograms, widths, n_numbers)
+    now = _compared_shares(new.histograms, widths, n_numbers)
+    first_bins = np.cumsum([0, *widths[:-1]])
+    largest_effects = np.maximum.reduceat(np.abs(share_changes(before, now)), first_bins)
+    moved = _worth_telling(largest_effects)
+    if not moved:
+        return None
+    return f"The new rows differ from the fitted ones in {_places(model, reference, moved)}."
+
+
+def _compared_shares(histograms: Histograms, widths: list[int], n_numbers: int) -> SampleShares:
+    """The share of each number that lies below each edge, and the share of each level.
+
+    `widths` are the numbers of bins in the columns, of which the first `n_numbers` hold numbers.
+    """
+    column_of_bin = np.repeat(np.arange(len(widths)), widths)
+    totals = np.bincount(column_of_bin, histograms.counts)[column_of_bin]
+    shares = histograms.counts / np.where(totals > 0, totals, 1)
+    of_numbers = slice(N_BINS * n_numbers)
+    shares[of_numbers] = shares[of_numbers].reshape(n_numbers, N_BINS).cumsum(axis=1).ravel()
+    # A weighted sample is as precise as a plain one of (Σw)² / Σw² rows (Kish).
+    squares = np.where(histograms.squares > 0, histograms.squares, np.inf)
+    return SampleShares(shares, totals**2 / squares[column_of_bin])
+
+
+def _places(model: Model, reference: Reference, moved: list[int]) -> str:
+    """Name the columns of the reference that have `moved`. An embedding is named as a whole."""
+    schema = model.schema
+    features = schema.varying[reference.columns]
+    feature_names = schema.columns
+    readable = set(readable_columns(model))
+    names = []
+    for column in moved:
+        if column >= len(features):
+            names.append(schema.categories[column - len(features)].name)
+        elif features[column] in readable:
+            names.append(feature_names[features[column]])
+    if not names:
+        return "the embedding"
+    if len(names) < len(moved):
+        return f"{quoted_columns(names)}, and in the embedding"
+    return quoted_columns(names)
+
+
+def _moved_clusters(model: Model, new: RowCounts) -> str | None:
+    """Compare the clusters' shares of the rows that are in any cluster."""
+    sizes = model.cluster_sizes
+    n_trimmed = model.cut.n_trimmed
+    n_fitted = model.counts.n_fitted
+    # After a fit with weights the sizes count no rows, and say nothing of rows without weights.
+    sizes_count_rows = np.isclose(sizes.sum() + n_trimmed, n_fitted, rtol=0.001)
+    n_clustered = new.cluster_sizes.sum()
+    if not sizes_count_rows or not n_clustered:
+        return None
+
+    before = sizes / sizes.sum()
+    now = new.cluster_sizes / n_clustered
+    if new.n_trimmed:
+        expected = before
+    else:
+        # If trimming was turned off, any cluster may have gained the rows that the fit trimmed.
+        expected = np.clip(now, sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
+    changes = share_changes(SampleShares(expected, sizes.sum()), SampleShares(now, n_clustered))
+    moved = _worth_telling(np.abs(changes))
+    if not moved:
+        return None
+
+    listed = [f"cluster {j} from {before[j]:.1%} to {now[j]:.1%}" for j in moved[:MOST_LISTED]]
+    if len(moved) > MOST_LISTED:
+        listed.append(f"and {len(moved) - MOST_LISTED:,} more")
+    return f"The clusters' shares have changed: {', '.join(listed)}."
+
+
+def _worth_telling(effects: Array) -> list[int]:
+    """The positions of the effects that are large enough, with the largest first."""
+    order = np.argsort(-effects, kind="stable")
+    return order[effects[order] >= SMALLEST_EFFECT].tolist()

@@ -1,0 +1,129 @@
+"""What is said only of a merged model, whose clusters are groups of components in a tree."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskclust.explain.from_text import user_names
+from daskclust.explain.notes import Doubt, Kind, Note
+from daskclust.explain.phrases import generated_names, numbered
+from daskclust.maths.tree import Tree
+from daskclust.model.model import Model
+
+# The summary offers this many clear levels beside the model's own.
+MOST_OTHER_LEVELS = 3
+
+
+def is_merged(model: Model) -> bool:
+    """Whether the clusters are groups of components, and so may have any shape."""
+    return model.clusters is not None
+
+
+def tree_of(model: Model) -> Tree | None:
+    """The tree that joins the components. Only a merged model has one, from release 0.3.0 on."""
+    return model.tree
+
+
+def other_clear_levels(model: Model, most: int) -> list[int]:
+    """The clearest levels of the tree other than the model's own, as numbers of clusters."""
+    levels = model.clearest_levels(most + 1)
+    return [level for level in levels if level != model.n_clusters][:most]
+
+
+def level_sentence(model: Model) -> str | None:
+    """How the number of clusters came about, and where else the tree could be cut."""
+    if not is_merged(model):
+        return None
+    how = "found from the data" if model.parameters.n_clusters == "auto" else "set"
+    sentence = f"The number of clusters was {how}."
+    others = other_clear_levels(model, MOST_OTHER_LEVELS)
+    if others:
+        sentence += f" Other clear levels: {_listed(others)}."
+        sentence += " Cutting the model there reads no data."
+    return sentence
+
+
+def changes_sentence(model: Model) -> str | None:
+    """What became of the clusters of the merged model from which this fit started."""
+    if model.changes is None:
+        return None
+    parts = []
+    for kind in ("new", "gone"):
+        if model.changes[kind]:
+            parts.append(f"{kind}: {_listed(model.changes[kind])}")
+    for kind in ("split", "joined", "renumbered"):
+        for change in model.changes[kind]:
+            parts.append(f"{_listed(change['from'])} {kind} into {_listed(change['into'])}")
+    changes = "; ".join(parts) or "none is new, gone, split or joined"
+    return f"Clusters since the earlier model: {changes}."
+
+
+def _listed(numbers: int | list[int]) -> str:
+    return ", ".join(str(number) for number in np.atleast_1d(numbers))
+
+
+def keeps_clusters_of(model: Model, init: Model) -> bool:
+    """Whether each cluster of `init` is still a cluster of `model`, which started from it.
+
+    A merged model may add clusters, but may also split or join those that it started with.
+    """
+    if not is_merged(model):
+        return init.n_clusters == model.n_clusters
+    if not is_merged(init) or init.n_clusters > model.n_clusters:
+        return False
+    of_old_components = model.cluster_of_component[: init.components.k]
+    return np.array_equal(of_old_components, init.cluster_of_component)
+
+
+def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
+    """Cut the tree at another level.
+
+    Returns
+    -------
+    cut : Model
+        What a fit with this number of clusters would have given. A cluster that is neither split
+        nor joined keeps the name that the user gave it.
+    lost : list of str
+        The user's names for the other clusters.
+    """
+    cut = model.at_level(n_clusters)
+    cut = replace(cut, parameters=replace(model.parameters, n_clusters=n_clusters))
+    is_same_level = n_clusters == model.n_clusters
+    old_names = dict(enumerate(model.names)) if is_same_level else user_names(model)
+
+    kept: dict[int, str] = {}
+    lost = []
+    for j, name in old_names.items():
+        successor = _same_cluster(model, j, cut)
+        if successor is None:
+            lost.append(name)
+        else:
+            kept[successor] = name
+
+    names = generated_names(cut)
+    for j, name in enumerate(names):
+        if j in kept:
+            names[j] = kept[j]
+        elif name in kept.values():
+            names[j] = numbered(name, j)
+    return replace(cut, names=tuple(names)), lost
+
+
+def _same_cluster(model: Model, j: int, cut: Model) -> int | None:
+    """The cluster of `cut` that has exactly the components of the model's cluster j, if any has."""
+    is_member = model.cluster_of_component == j
+    candidate = int(cut.cluster_of_component[is_member][0])
+    return candidate if np.array_equal(is_member, cut.cluster_of_component == candidate) else None
+
+
+def lost_names(names: list[str], remedy: str) -> list[Note]:
+    """What to say if a cut has lost these names. `remedy` is the call or flag that gives names."""
+    if not names:
+        return []
+    quoted = ", ".join(repr(name) for name in names)
+    note = Doubt.of(
+        Kind.LOST_NAMES,
+        f"The cut has split or joined {quoted}, so no cluster has such a name now. ",
+        f"Name the new clusters with {remedy}.",
+    )
+    return [note]

@@ -1,0 +1,218 @@
+"""Names such as "high spend, low recency", made of the phrases that set each cluster apart.
+
+A phrase is judged by its *contrast*: the chance that a row of the cluster lies above a row of the
+other clusters, less the chance that it lies below (Cliff's delta). For a value of a category, that
+is the difference between the value's two shares.
+"""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import erf
+
+from daskclust.explain.columns import column_titles, telling_numbers
+from daskclust.explain.influence import (
+    MOST_COMPARED,
+    column_basis,
+    largest_clusters,
+    pooled_covariance,
+)
+from daskclust.maths.records import Array, sum_by
+from daskclust.model.model import Model
+from daskclust.model.schema import Category
+
+# At this contrast, one side is twice as likely as the other. A smaller one is not worth telling.
+TELLING = 1 / 3
+# This many of the largest clusters are named. The others go by their numbers.
+MOST_NAMED = 1000
+# A name has at most this many phrases.
+MOST_PHRASES = 2
+# Contrasts are rounded to so many steps, so that of nearly equal phrases the earlier one is taken.
+CONTRAST_STEPS = 20
+# These are the two sides at the ends of a column, each with its comparative.
+_COMPARATIVES = {"high": "higher", "low": "lower"}
+
+
+class Phrase(NamedTuple):
+    """One thing that sets a cluster apart: a side of a column, or a value of a category."""
+
+    subject: str
+    side: str | None = None  # It is "high", "low" or "middling" for a column of numbers.
+
+    @property
+    def text(self) -> str:
+        """The phrase as it stands in a name, such as "high spend"."""
+        return self.subject if self.side is None else f"{self.side} {self.subject}"
+
+    @property
+    def is_at_an_end(self) -> bool:
+        """Whether it says that a column is high or low."""
+        return self.side in _COMPARATIVES
+
+    @property
+    def comparative_text(self) -> str:
+        """The phrase as it compares clusters that are alike, such as "higher spend"."""
+        if self.side in _COMPARATIVES:
+            return f"{_COMPARATIVES[self.side]} {self.subject}"
+        return self.text
+
+
+class _Offer(NamedTuple):
+    """What one column can say of some clusters. The i-th gets `phrases[choices[i]]`."""
+
+    phrases: list[Phrase]
+    choices: Array
+    contrasts: Array
+
+
+def plain_name(cluster: int) -> str:
+    """The name of a cluster that nothing sets apart."""
+    return f"cluster {cluster}"
+
+
+def numbered(name: str, cluster: int) -> str:
+    """A name that another cluster has too, made distinct."""
+    return f"{name} ({cluster})"
+
+
+def generated_names(model: Model) -> list[str]:
+    """A distinct name for each cluster, from its most telling columns."""
+    clusters = largest_clusters(model, MOST_NAMED)
+    others = largest_clusters(model, MOST_COMPARED)
+    phrases_of = _telling_phrases(model, clusters, others)
+    phrases_of = {j: phrases for j, phrases in phrases_of.items() if phrases}
+    name_of = {j: ", ".join(phrase.text for phrase in phrases_of[j]) for j in phrases_of}
+    if len(clusters) <= MOST_COMPARED:
+        name_of |= _names_of_alike_clusters(model, phrases_of)
+
+    n_uses = Counter(name_of.values())
+    names = [plain_name(j) for j in range(model.n_clusters)]
+    for j, name in name_of.items():
+        names[j] = name if n_uses[name] == 1 else numbered(name, j)
+    return names
+
+
+def strongest(contrasts: Array, most: int) -> list[int]:
+    """The positions of the largest contrasts, if they are telling and at least half the first."""
+    order = np.argsort(-contrasts, kind="stable")[:most].tolist()
+    if not order:
+        return []
+    least = max(TELLING, contrasts[order[0]] / 2)
+    return [position for position in order if contrasts[position] >= least]
+
+
+def value_phrases(category: Category) -> list[Phrase]:
+    """A phrase for each value that has a level of its own."""
+    if category.levels == [0, 1]:
+        return [Phrase(f"no {category.name}"), Phrase(f"{category.name}")]
+    return [Phrase(f"{category.name} = {text}") for text in category.texts[: len(category.values)]]
+
+
+def _names_of_alike_clusters(model: Model, phrases_of: dict[int, list[Phrase]]) -> dict[int, str]:
+    """Name the clusters that have the same phrases anew, by comparing them with each other."""
+    groups = defaultdict(list)
+    for j, phrases in phrases_of.items():
+        groups[frozenset(phrases)].append(j)
+    name_of = {}
+    for group in groups.values():
+        if len(group) == 1:
+            continue
+        within_group = _telling_phrases(model, np.array(group), np.array(group))
+        for j in group:
+            shared = phrases_of[j][0]
+            name_of[j] = _told_apart(shared, within_group[j][0]) if within_group[j] else shared.text
+    return name_of
+
+
+def _told_apart(shared: Phrase, distinct: Phrase) -> str:
+    """A name from a phrase that several clusters share, and one that sets one of them apart."""
+    if shared.subject == distinct.subject and shared.is_at_an_end and distinct.is_at_an_end:
+        degree = "very" if shared.side == distinct.side else "fairly"
+        return f"{degree} {shared.text}"
+    if distinct == shared:
+        return shared.text
+    return f"{shared.text}, {distinct.comparative_text}"
+
+
+def _telling_phrases(model: Model, clusters: Array, others: Array) -> dict[int, list[Phrase]]:
+    """For each of `clusters`, the phrases that best set it apart from the `others`."""
+    # Row i holds each other cluster's share of the rows with which the i-th cluster is compared.
+    weights = np.where(clusters[:, None] == others, 0, model.cluster_sizes[others])
+    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    offers = [
+        *_offers_of_numbers(model, clusters, others, weights),
+        *_offers_of_categories(model, clusters, others, weights),
+    ]
+    contrasts = np.reshape([offer.contrasts for offer in offers], (len(offers), len(clusters)))
+    contrasts = np.round(contrasts * CONTRAST_STEPS) / CONTRAST_STEPS
+
+    phrases_of = {}
+    for i, j in enumerate(clusters.tolist()):
+        best = [offers[position] for position in strongest(contrasts[:, i], MOST_PHRASES)]
+        phrases_of[j] = [offer.phrases[offer.choices[i]] for offer in best]
+    return phrases_of
+
+
+def _offers_of_numbers(
+    model: Model, clusters: Array, others: Array, weights: Array
+) -> list[_Offer]:
+    columns = telling_numbers(model)[:MOST_COMPARED]
+    if not columns:
+        return []
+    titles = column_titles(model)
+    offers = []
+    for a, spread in zip(columns, _spreads_within_clusters(model, columns), strict=True):
+        with np.errstate(all="ignore"):
+            steps = model.centers[clusters, a, None] - model.centers[others, a]
+            # This is the contrast between two Gaussians that have the same spread.
+            pairwise = np.nan_to_num(erf(steps / (2 * spread)))
+        signed = (weights * pairwise).sum(axis=1)
+        unsigned = (weights * np.abs(pairwise)).sum(axis=1)
+        at_an_end = np.abs(signed)
+        # A place between other clusters says less than a place at an end, so it counts half.
+        in_the_middle = (unsigned - at_an_end) / 2
+        phrases = [Phrase(titles[a], side) for side in ("middling", "high", "low")]
+        choices = np.select([in_the_middle > at_an_end, signed > 0], [0, 1], default=2)
+        offers.append(_Offer(phrases, choices, np.maximum(at_an_end, in_the_middle)))
+    return offers
+
+
+def _offers_of_categories(
+    model: Model, clusters: Array, others: Array, weights: Array
+) -> list[_Offer]:
+    has_others = weights.any(axis=1)
+    offers = []
+    for c, shares in enumerate(model.category_shares):
+        phrases = value_phrases(model.schema.categories[c])
+        # The level that pools the rare values has no phrase.
+        gains = (shares[clusters] - weights @ shares[others])[:, : len(phrases)]
+        # A value says nothing of the rows in which it is missing.
+        contrasts = gains.max(axis=1) * _known_shares(model, c)[clusters]
+        offers.append(_Offer(phrases, gains.argmax(axis=1), np.where(has_others, contrasts, 0.0)))
+    return offers
+
+
+def _known_shares(model: Model, c: int) -> Array:
+    """The share of each cluster's rows that have a value of category c; 1 if that is unknown."""
+    if model.sums is None:
+        return np.ones(model.n_clusters)
+    # The sums of the levels follow those of the numbers.
+    start = model.family.numeric.p + model.schema.edges[c]
+    stop = model.family.numeric.p + model.schema.edges[c + 1]
+    known = sum_by(model.cluster_of_component, model.sums.sums[0, :, start:stop].sum(axis=1))
+    return known / sum_by(model.cluster_of_component, model.sums.divisor[0])
+
+
+@np.errstate(all="ignore")
+def _spreads_within_clusters(model: Model, columns: list[int]) -> Array:
+    """The standard deviations of some columns. K-means has one for all, in their scaled units."""
+    family = model.shown_family
+    within_components = pooled_covariance(model, column_basis(family.p, columns))
+    if within_components is None:
+        variance = model.figures["inertia"] / model.sizes.sum() / model.row_width
+        return family.scale[columns] * np.sqrt(variance)
+    # If a cluster has several components, their distances from its centre add to its variance.
+    cluster_centers = model.centers[:, columns][model.cluster_of_component]
+    steps = model.shown.centers[0][:, columns] - cluster_centers
+    return np.sqrt(within_components.diagonal() + model.shown.weights[0] @ steps**2)
