@@ -1,3 +1,7 @@
+"""The notes on a fit, and the summary in a terminal."""
+
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -5,6 +9,7 @@ import pytest
 from rich.console import Console
 
 from daskclust import TCLUST, DoubtfulResultWarning, KMeans, TrimmedKMeans
+from daskclust.explain.notes import Doubt, Kind
 from daskclust.explain.summary import print_summary
 
 pytestmark = pytest.mark.filterwarnings("error::daskclust.DoubtfulResultWarning")
@@ -30,6 +35,16 @@ def test_a_column_in_other_units_is_named_and_the_advice_works(kind):
     assert (quick(kind, X, scale="robust").cluster_centers_[:, :3].max(axis=0) > 8).all()
 
 
+def test_a_note_keeps_its_kind_and_its_parameters_when_it_is_pickled():
+    with pytest.warns(DoubtfulResultWarning):
+        model = quick(KMeans, blobs() * [1, 1, 1, 1000, 1])
+    (note,) = model.summary()["notes"]
+    copy = pickle.loads(pickle.dumps(note))
+    assert isinstance(copy, Doubt)
+    assert copy.kind is Kind.DECIDING_COLUMNS
+    assert copy.parts == note.parts
+
+
 def test_clusters_that_really_lie_along_one_column_raise_no_doubt():
     X = blobs()
     X["d"] += 500 * (np.arange(len(X)) % 3)
@@ -38,12 +53,15 @@ def test_clusters_that_really_lie_along_one_column_raise_no_doubt():
 
 def test_a_binding_constraint_is_stated_with_no_advice_to_loosen_it():
     (note,) = quick(TCLUST, blobs(), max_ratio=1).summary()["notes"]
-    assert "max_ratio=1 binds" in note and "larger" not in note
+    assert note.kind is Kind.BINDING_CONSTRAINT
+    assert "max_ratio=1 binds" in note
+    assert "larger" not in note
 
 
 @pytest.mark.parametrize("kind", [TrimmedKMeans, TCLUST])
 def test_predict_names_the_column_that_moved(kind):
-    model, new = quick(kind, blobs()), blobs(1)
+    model = quick(kind, blobs())
+    new = blobs(1)
     model.predict(new)
     new["e"] += 6
     with pytest.warns(

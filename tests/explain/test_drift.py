@@ -1,3 +1,5 @@
+"""The warning that new rows differ from the fitted ones."""
+
 import json
 import pickle
 import time
@@ -40,7 +42,7 @@ def notes(model, X, **settings):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         np.asarray(model.predict(X, **settings))
-    return [str(each.message) for each in caught if each.category is DoubtfulResultWarning]
+    return [str(w.message) for w in caught if w.category is DoubtfulResultWarning]
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,8 @@ def test_new_values_are_noted_unless_the_fit_met_rare_ones_as_often(model):
         X.loc[: len(names) - 1, "region"] = names
         return X
 
-    few, many = with_rare(households(seed=1), ["w", "x"]), with_rare(households(seed=1), ["w"] * 90)
+    few = with_rare(households(seed=1), ["w", "x"])
+    many = with_rare(households(seed=1), ["w"] * 90)
     open_ended = fitted(X=with_rare(households(), list("abcd")))
     assert "2 rows in 'region'" in notes(model, few)[0]
     assert notes(open_ended, few) == []
@@ -79,14 +82,17 @@ def test_the_warning_points_at_the_caller(model):
 
 
 def test_the_poorer_half_changes_the_shares():
-    model, new = fitted(TCLUST), households(seed=1)
+    model = fitted(TCLUST)
+    new = households(seed=1)
     (note,) = notes(model, new[new.income < new.income.median()])
-    assert "'income'" in note and f"cluster {model.cluster_centers_[:, 0].argmin()} from" in note
+    assert "'income'" in note
+    assert f"cluster {model.cluster_centers_[:, 0].argmin()} from" in note
 
 
 @pytest.mark.parametrize(("kind", "n_fitted"), [(KMeans, 150), (TrimmedKMeans, 2000)])
 def test_fresh_rows_seldom_raise_a_note(kind, n_fitted):
-    model, fresh = fitted(kind, households(n_fitted)), households(50_000, 1)
+    model = fitted(kind, households(n_fitted))
+    fresh = households(50_000, 1)
     fresh = fresh[fresh.region.isin(model.categories_["region"])]
     batches = [fresh.sample(n, random_state=seed) for n in (30, 100, 1000) for seed in range(50)]
     assert sum(bool(notes(model, batch)) for batch in batches) <= 1
@@ -108,18 +114,24 @@ def test_the_rows_of_a_weighted_fit_raise_no_note():
 
 
 def test_a_lazy_result_reads_its_rows_once(model):
-    reads, X = [], households()
+    reads = []
+
+    def count_and_change(part):
+        reads.append(len(part))
+        return part.assign(age=1.0)
+
+    X = households()
     lazy = dd.from_pandas(X, 4)
-    lazy = lazy.map_partitions(
-        lambda part: reads.append(len(part)) or part.assign(age=1.0), meta=lazy._meta
-    )
-    assert notes(model, lazy) and sum(reads) == len(X)
+    lazy = lazy.map_partitions(count_and_change, meta=lazy._meta)
+    assert notes(model, lazy)
+    assert sum(reads) == len(X)
 
 
 def test_an_embedding_is_named_as_a_whole():
     X = np.random.default_rng(0).normal(size=(400, 200))
     (note,) = notes(KMeans(2, n_init=1, random_state=0).fit(X), 5 * X)
-    assert "in the embedding." in note and "column" not in note
+    assert "in the embedding." in note
+    assert "column" not in note
 
 
 def test_workers_in_other_processes_are_judged_together():
@@ -140,11 +152,12 @@ def test_workers_in_other_processes_are_judged_together():
         deadline = time.monotonic() + 10
         while not caught and time.monotonic() < deadline:
             time.sleep(0.05)
-    assert ["the column 'x1'" in str(each.message) for each in caught] == [True]
+    assert ["the column 'x1'" in str(warning.message) for warning in caught] == [True]
 
 
 def test_the_reference_takes_more_rows_and_holds_no_value_of_a_row(model):
-    reference, rows = model._model.reference, model.digest(households()).rows
+    reference = model._model.reference
+    rows = model.digest(households()).rows
     assert not np.isin(reference.edges, rows).any()
     assert np.allclose(
         reference.with_rows(rows, np.full(len(rows), 2.0)).counts, 3 * reference.counts
@@ -154,7 +167,8 @@ def test_the_reference_takes_more_rows_and_holds_no_value_of_a_row(model):
 def test_a_file_without_a_reference_compares_the_shares_and_a_damaged_one_is_refused(
     model, tmp_path
 ):
-    model.save(path := tmp_path / "model.json")
+    path = tmp_path / "model.json"
+    model.save(path)
     document = json.loads(path.read_text())
     reference = document.pop("reference")
     path.write_text(json.dumps(document))
@@ -168,17 +182,23 @@ def test_a_file_without_a_reference_compares_the_shares_and_a_damaged_one_is_ref
 
 @pytest.mark.parametrize("missing", ["skip", "partial"])
 def test_a_bad_cell_is_a_missing_one(missing):
-    model, bad, gap = fitted(missing=missing), households(200), households(200)
-    bad.loc[[3, 8], "income"], gap.loc[[3, 8], "income"] = [0, -1], np.nan
+    model = fitted(missing=missing)
+    bad = households(200)
+    lacking = households(200)
+    bad.loc[[3, 8], "income"] = [0, -1]
+    lacking.loc[[3, 8], "income"] = np.nan
     labels = model.predict(bad)
-    assert (labels == model.predict(gap)).all() and (labels == -2).sum() == 2 * (missing == "skip")
+    assert (labels == model.predict(lacking)).all()
+    assert (labels == -2).sum() == (2 if missing == "skip" else 0)
     assert len(model.outliers(bad, 200)) == (labels != -2).sum()
 
 
 @pytest.mark.parametrize("kind", [KMeans, TCLUST])
 def test_threads_may_share_a_model(kind):
-    model, X = fitted(kind), households(120, 1)
-    expected, unused = model.predict(X), pickle.loads(pickle.dumps(model))
+    model = fitted(kind)
+    X = households(120, 1)
+    expected = model.predict(X)
+    unused = pickle.loads(pickle.dumps(model))
     with ThreadPoolExecutor(8) as pool:
         labels = list(pool.map(lambda i: unused.predict(X[i : i + 1])[0], range(len(X))))
     assert labels == expected.tolist()

@@ -92,7 +92,9 @@ def test_typical_rows_are_exact_and_ties_go_to_the_earlier(people, n, n_chunks):
     people.loc[5, "age"] = np.nan
     model = fitted(TrimmedKMeans, 3, people, missing="skip")
     table = people.assign(row=np.arange(5000) * 10, note=[f"{i} " * 300 for i in range(5000)])
-    found = model.typical_rows(dd.from_pandas(table, npartitions=n_chunks), n, keep=["row", "note"])
+    typical = model.typical_rows(
+        dd.from_pandas(table, npartitions=n_chunks), n, keep=["row", "note"]
+    )
     table = table.rename(columns={"row": "input_row"}).assign(
         row=table.index, cluster=model.predict(people), score=model.score_samples(people)
     )
@@ -100,15 +102,15 @@ def test_typical_rows_are_exact_and_ties_go_to_the_earlier(people, n, n_chunks):
         ["cluster", "score", "row"], ascending=[True, False, True]
     )
     expected = expected.groupby("cluster").head(n).reset_index(drop=True)
-    assert list(found) == ["cluster", "row", "score", "input_row", "note", *people]
-    pd.testing.assert_frame_equal(found, expected[list(found)], check_dtype=False)
+    assert list(typical) == ["cluster", "row", "score", "input_row", "note", *people]
+    pd.testing.assert_frame_equal(typical, expected[list(typical)], check_dtype=False)
 
 
 def test_typical_rows_have_their_categories_and_untransformed_values(people):
     people["town"] = np.where(people["age"] > 35, "Ayr", "Bath")
-    found = fitted(TCLUST, 3, people, transforms={"income": "log"}).typical_rows(people, 2)
+    typical = fitted(TCLUST, 3, people, transforms={"income": "log"}).typical_rows(people, 2)
     pd.testing.assert_frame_equal(
-        found[list(people)], people.iloc[found["row"]].reset_index(drop=True)
+        typical[list(people)], people.iloc[typical["row"]].reset_index(drop=True)
     )
 
 

@@ -57,45 +57,44 @@ def test_a_large_offset_changes_nothing(name):
 @pytest.mark.parametrize(("name", "passes"), zip(SCORES, [1, 2, 2], strict=True))
 def test_lazy_labels_share_the_reads_of_their_data(name, passes):
     reads = []
-    lazy = da.from_array(CLEAN, (200, 3)).map_blocks(
-        lambda block: reads.append(1) or block, meta=CLEAN[:0]
-    )
+
+    def count_read(block):
+        reads.append(len(block))
+        return block
+
+    lazy = da.from_array(CLEAN, (200, 3)).map_blocks(count_read, meta=CLEAN[:0])
     model = TrimmedKMeans(3, init=CLEAN[:3]).fit(lazy)
     labels = model.labels_.compute()
     reads.clear()
-    found = getattr(metrics, name)(lazy, model.labels_)
+    score = getattr(metrics, name)(lazy, model.labels_)
     assert len(reads) == 3 * passes
-    assert found == pytest.approx(getattr(reference, name)(CLEAN[labels >= 0], labels[labels >= 0]))
+    assert score == pytest.approx(getattr(reference, name)(CLEAN[labels >= 0], labels[labels >= 0]))
 
 
 def test_the_silhouettes_sample_does_not_depend_on_the_chunks():
-    found = [
-        metrics.silhouette_score(da.from_array(X, rows), LABELS, sample_size=200)
-        for rows in (70, 600)
-    ]
-    assert found[0] == found[1] == pytest.approx(metrics.silhouette_score(X, LABELS), abs=0.05)
+    in_many_chunks = metrics.silhouette_score(da.from_array(X, 70), LABELS, sample_size=200)
+    in_one_chunk = metrics.silhouette_score(da.from_array(X, 600), LABELS, sample_size=200)
+    assert in_many_chunks == in_one_chunk
+    assert in_one_chunk == pytest.approx(metrics.silhouette_score(X, LABELS), abs=0.05)
 
 
 @pytest.mark.parametrize("inputs", INPUTS.values(), ids=INPUTS)
 def test_the_adjusted_rand_index_is_that_of_scikit_learn(inputs):
     truth = np.where(np.arange(600) % 5, LABELS % 7, np.arange(600) % 3 - 1)
     both = KEPT & (truth >= 0)
-    labels = inputs()[1]
-    given = (
-        xr.DataArray(truth.reshape(20, 30), dims=("y", "x")) if hasattr(labels, "dims") else truth
-    )
     expected = reference.adjusted_rand_score(truth[both], LABELS[both])
-    assert metrics.adjusted_rand_score(given, labels) == pytest.approx(expected, rel=1e-12)
+    _, labels = inputs()
+    if hasattr(labels, "dims"):
+        truth = xr.DataArray(truth.reshape(20, 30), dims=("y", "x"))
+    assert metrics.adjusted_rand_score(truth, labels) == pytest.approx(expected, rel=1e-12)
     assert metrics.adjusted_rand_score(labels, labels) == 1
 
 
 def test_the_adjusted_rand_index_of_many_rows_by_hand():
-    rows = da.arange(
-        400_000, chunks=100_000
-    )  # two halves against four quarters: 2 / 4 in the limit
-    assert metrics.adjusted_rand_score(rows // 200_000, rows // 100_000) == pytest.approx(
-        0.5, abs=1e-5
-    )
+    # The index of two halves against four quarters tends to 2 / 4.
+    rows = da.arange(400_000, chunks=100_000)
+    score = metrics.adjusted_rand_score(rows // 200_000, rows // 100_000)
+    assert score == pytest.approx(0.5, abs=1e-5)
 
 
 @pytest.mark.parametrize(

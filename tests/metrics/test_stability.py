@@ -58,7 +58,8 @@ def test_refits_use_the_schema_of_a_loaded_model(columns, tmp_path):
         {"a": np.exp(X[:, 0]), "b": 1e4 * X[:, 1], "flag": truth == 1, "constant": 7.0}
     )
     table = table.assign(c=np.array(["x", "y", "z"])[truth], d=np.array(["u", "v", "w"])[truth])
-    table.loc[::40, "b"], table.loc[::55, "c"] = np.nan, None
+    table.loc[::40, "b"] = np.nan
+    table.loc[::55, "c"] = None
     transforms = {"a": "log"} if "a" in columns else None
     model = TCLUST(3, transforms=transforms, missing="partial", **QUICK).fit(table[columns])
     model.save(tmp_path / "model.json")
@@ -74,8 +75,14 @@ def test_rows_with_a_fill_value_take_no_part():
 
 
 def test_one_pass_and_one_result_for_a_seed():
-    X, reads = np.random.default_rng(0).normal(size=(600, 3)), []
-    lazy = da.from_array(X, (200, 3)).map_blocks(lambda block: reads.append(1) or block, meta=X[:0])
+    reads = []
+
+    def count_read(block):
+        reads.append(len(block))
+        return block
+
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    lazy = da.from_array(X, (200, 3)).map_blocks(count_read, meta=X[:0])
     model = KMeans(3, **QUICK).fit(X)
     with dask.config.set(scheduler="sync"):
         scores = stability(model, lazy, n_refits=2)
@@ -107,19 +114,8 @@ def test_the_command_line(tmp_path, monkeypatch):
     pd.DataFrame(separated()[0], columns=[*"abc"]).to_csv("rows.csv", index=False)
 
     def run(*flags):
-        given = [
-            "rows.csv",
-            "-k",
-            "3",
-            "--method",
-            "kmeans",
-            "--n-init",
-            "4",
-            "-o",
-            "out",
-            "--overwrite",
-        ]
-        return CliRunner().invoke(app, ["fit", *given, *flags])
+        command = "fit rows.csv -k 3 --method kmeans --n-init 4 -o out --overwrite"
+        return CliRunner().invoke(app, [*command.split(), *flags])
 
     assert "stability" in run("--stability").stdout
     assert ">Stability<" in (tmp_path / "out/report.html").read_text()

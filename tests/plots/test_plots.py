@@ -1,3 +1,5 @@
+"""What each plot draws, read back from its axes."""
+
 import io
 from types import SimpleNamespace
 
@@ -34,9 +36,8 @@ def blobs(p, k=3, n=600, seed=0):
     random = np.random.default_rng(seed)
     centers = 12 * random.normal(size=(k, p))
     centers[:, 0] = 15 * np.arange(k)
-    return centers[np.arange(n) % k] + random.normal(size=(n, p)) @ (
-        np.eye(p) + 0.4 * np.eye(p, k=1)
-    )
+    tilt = np.eye(p) + 0.4 * np.eye(p, k=1)
+    return centers[np.arange(n) % k] + random.normal(size=(n, p)) @ tilt
 
 
 def fitted(kind, k, X, **settings):
@@ -55,7 +56,7 @@ def words(ax):
 
 
 def points(ax):
-    return np.vstack([each.get_offsets() for each in ax.collections])
+    return np.vstack([dots.get_offsets() for dots in ax.collections])
 
 
 def outline(ellipse):
@@ -87,7 +88,7 @@ def test_the_projection_is_fishers_and_the_ellipses_follow_it():
     between = np.cov(model.cluster_centers_.T, aweights=model.weights_)
     expected = (X - X.mean(axis=0)) @ eigh(between, within)[1][:, [-1, -2]]
     shown = points(ax)
-    np.testing.assert_allclose(np.abs(shown - shown.mean(axis=0)), np.abs(expected), atol=1e-6)
+    np.testing.assert_allclose(np.abs(shown - shmembers.mean(axis=0)), np.abs(expected), atol=1e-6)
     for j, ellipse in enumerate(ax.patches):
         unit = ellipse.get_patch_transform().inverted().transform(shown[model.labels_ == j])
         assert (np.hypot(*unit.T) < 1).mean() == pytest.approx(0.95, abs=0.03)
@@ -101,10 +102,8 @@ def test_every_cluster_is_marked_in_any_shape_of_problem(kind, p, k):
     ax = drawn(plot_clusters, model, X)
     assert words(ax) == " | ".join([*map(str, range(k)), "all 600 rows"])
     if p == 1:
-        assert (
-            sum((bars.get_data().values - bars.get_data().baseline).sum() for bars in ax.patches)
-            == 600
-        )
+        layers = [bars.get_data() for bars in ax.patches]
+        assert sum((layer.values - layer.baseline).sum() for layer in layers) == 600
     else:
         assert len(ax.patches) == k
         assert points(ax).std(axis=0).min() > 0.5
@@ -124,12 +123,10 @@ def test_fill_values_are_counted_and_do_not_squash_the_picture(kind, p):
 @pytest.mark.parametrize(("unit", "offset"), [(1e-20, 0), (1e20, 0), (1, 1e9)])
 def test_the_view_follows_units_and_offset(unit, offset):
     X = blobs(2)
-    plain, moved = (
-        drawn(plot_clusters, fitted(TCLUST, 3, data), data) for data in (X, X * unit + offset)
-    )
-    np.testing.assert_allclose(
-        (np.array(moved.get_xlim()) - offset) / unit, plain.get_xlim(), rtol=1e-4
-    )
+    moved = X * unit + offset
+    limits = drawn(plot_clusters, fitted(TCLUST, 3, X), X).get_xlim()
+    moved_limits = drawn(plot_clusters, fitted(TCLUST, 3, moved), moved).get_xlim()
+    np.testing.assert_allclose((np.array(moved_limits) - offset) / unit, limits, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [KMeans, TCLUST])
@@ -256,9 +253,9 @@ def test_a_cosine_models_ellipses_lie_around_its_rows():
     model = fitted(KMeans, 3, X, metric="cosine")
     ax = drawn(plot_clusters, model, X)
     for j, ellipse in enumerate(ax.patches):
-        own = points(ax)[model.labels_ == j]
-        np.testing.assert_allclose(ellipse.center, own.mean(axis=0), atol=1e-9)
-        unit = ellipse.get_patch_transform().inverted().transform(own)
+        members = points(ax)[model.labels_ == j]
+        np.testing.assert_allclose(ellipse.center, members.mean(axis=0), atol=1e-9)
+        unit = ellipse.get_patch_transform().inverted().transform(members)
         assert (np.hypot(*unit.T) < 1).mean() == pytest.approx(0.95, abs=0.03)
 
 
@@ -269,10 +266,8 @@ def test_neighbours_show_clusters_that_no_plane_does():
 
     def agreement(plot):
         dots = drawn(plot, model, X).collections[0]
-        nearest, colors = (
-            KDTree(dots.get_offsets()).query(dots.get_offsets(), 2)[1],
-            dots.get_facecolors(),
-        )
+        _, nearest = KDTree(dots.get_offsets()).query(dots.get_offsets(), 2)
+        colors = dots.get_facecolors()
         return (colors[nearest[:, 0]] == colors[nearest[:, 1]]).all(axis=1).mean()
 
     assert agreement(plot_clusters) < 0.6 < 0.95 < agreement(plot_neighbours)
@@ -291,18 +286,16 @@ def test_the_trees_lines_cut_it_at_its_two_levels():
         others = [n for n in model.levels_["n_clusters"] if n != model.n_clusters_]
         for line, n in zip(ax.lines, [model.n_clusters_, *others[:1]], strict=True):
             height = line.get_ydata()[0]
-            assert (
-                fcluster(model.linkage_, height, "distance").max() == n
-                and f": {n} cluster" in line.get_label()
-            )
-            assert n == 1 or n == sum(
-                low < height < high for (_, low), (_, high), _ in ax.collections[0].get_segments()
-            )
-        assert [name.get_text() for name in ax.get_xticklabels()] == list(
-            map(str, range(model.n_clusters_))
-        )
+            assert fcluster(model.linkage_, height, "distance").max() == n
+            assert f": {n} cluster" in line.get_label()
+            segments = ax.collections[0].get_segments()
+            n_crossed = sum(low < height < high for (_, low), (_, high), _ in segments)
+            assert n == 1 or n == n_crossed
+        ticks = [tick.get_text() for tick in ax.get_xticklabels()]
+        assert ticks == [str(j) for j in range(model.n_clusters_)]
     ax = drawn(plot_clusters, fit, X)
-    assert not ax.patches and words(ax).startswith("0 | 1 | 2 | 3 | all")
+    assert not ax.patches
+    assert words(ax).startswith("0 | 1 | 2 | 3 | all")
     with pytest.raises(TypeError, match="Only MergedTCLUST"):
         plot_tree(fitted(KMeans, 2, X))
 
@@ -314,5 +307,6 @@ def test_a_transformed_axis_has_ticks_in_the_datas_units(name, forward):
     X = pd.DataFrame(np.exp(blobs(2) / 5), columns=["price", "b"])
     ax = drawn(plot_clusters, fitted(KMeans, 3, X, transforms={"price": name}), X)
     values = [float(label.get_text().replace(",", "")) for label in ax.get_xticklabels()]
-    assert len(values) >= 4 and ax.get_xlabel() == f"price ({name} scale)"
+    assert len(values) >= 4
+    assert ax.get_xlabel() == f"price ({name} scale)"
     np.testing.assert_allclose(ax.get_xticks(), forward(values))

@@ -1,3 +1,5 @@
+"""What the report and the page on changes say, read back from their HTML."""
+
 import base64
 import re
 import sys
@@ -6,6 +8,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import dask.array as da
+import dask.dataframe as dd
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -30,13 +33,11 @@ class Page(HTMLParser):
 
     def __init__(self, path):
         super().__init__()
-        self.html, self.elements, self.tables, self.cell, self.text = (
-            path.read_text("utf-8"),
-            [],
-            {},
-            None,
-            "",
-        )
+        self.html = path.read_text("utf-8")
+        self.text = ""
+        self.elements = []
+        self.tables = {}
+        self.cell = None
         self.feed(self.html)
         self.text = " ".join(self.text.split())
 
@@ -101,7 +102,8 @@ def fitted(kind, k, X, **settings):
 )
 def test_the_tables_describe_the_rows_in_their_own_units(report, people, kind, settings):
     model = fitted(kind, 3, people, **settings)
-    page, groups = report(model, people), people.groupby(model.labels_)
+    page = report(model, people)
+    groups = people.groupby(model.labels_)
     assert [int(row[2]) for row in page.tables["clusters"][1:]] == groups.size()[[0, 1, 2]].tolist()
     traits = [row[-1].split(" (")[0] for row in page.tables["clusters"][1:]]
     assert traits == ["Low age", "High income", "High height"]
@@ -113,14 +115,18 @@ def test_the_tables_describe_the_rows_in_their_own_units(report, people, kind, s
 
 
 def test_outliers_have_their_positions_in_the_input_and_their_odd_columns(report, people):
-    people.loc[3, "age"], people.loc[700, "height"], people.loc[41, "age"] = np.nan, 1e36, 400
+    people.loc[3, "age"] = np.nan
+    people.loc[700, "height"] = 1e36
+    people.loc[41, "age"] = 400
     model = fitted(TCLUST, 3, people, alpha=0.002, scale="robust", missing="skip")
     page = report(model, people)
     first, second, third = page.tables["outliers"][1:4]
     assert (first[0], second[0]) == ("700", "41")
-    assert first[-1].startswith("height = 1e+36") and second[-1].startswith("age = 400")
+    assert first[-1].startswith("height = 1e+36")
+    assert second[-1].startswith("age = 400")
     assert [first[-2], second[-2], third[-2]] == ["yes", "yes", "no"]
-    assert "count from 0" in page.text and "1 skipped" in page.text
+    assert "count from 0" in page.text
+    assert "1 skipped" in page.text
 
 
 def test_names_stay_text_and_nothing_is_loaded(report, people):
@@ -133,10 +139,12 @@ def test_names_stay_text_and_nothing_is_loaded(report, people):
     model.rename_clusters({1: "<iframe>"})
     page = report(model, people, inputs=["<img src=x>\udcff.csv"], left_out={"<i>note": "text"})
     assert [row[0] for row in page.tables["centres"][1:]] == names
-    assert "<img src=x>" in page.text and "<i>note (text)" in page.text
+    assert "<img src=x>" in page.text
+    assert "<i>note (text)" in page.text
     assert not {tag for tag, _ in page.elements} & {"script", "i", "iframe", "object"}
     links = [attrs[key] for _, attrs in page.elements for key in ("src", "href") if key in attrs]
-    assert len(links) == 5 and all(link.startswith("data:") for link in links)
+    assert len(links) == 5
+    assert all(link.startswith("data:") for link in links)
     assert not re.search(r"://|url\(|@import", page.html)
 
     for pair in (names[:2], names[1:]):
@@ -151,12 +159,16 @@ def test_the_checkpoint_is_not_named(report, people, tmp_path):
 
 
 def test_one_pass_and_the_same_page_from_a_loaded_model(report, people, tmp_path):
-    X, reads = people.to_numpy(), []
+    reads = []
+
+    def count_read(block):
+        reads.append(len(block))
+        return block
+
+    X = people.to_numpy()
     model = fitted(TrimmedKMeans, 3, X, scale="robust")
     model.save(tmp_path / "model.json")
-    lazy = da.from_array(X, chunks=(250, 3)).map_blocks(
-        lambda x: reads.append(len(x)) or x, meta=X[:0]
-    )
+    lazy = da.from_array(X, chunks=(250, 3)).map_blocks(count_read, meta=X[:0])
     assert report(daskclust.load(tmp_path / "model.json"), lazy).html == report(model, X).html
     assert sum(reads) == 1000
 
@@ -167,7 +179,10 @@ def test_the_size_is_bounded(report, p, k):
     page = report(KMeans(k, init=X[:k], max_iter=1).fit(X), X)
     assert len(page.html) < 1_500_000
     assert f"30 largest of {k:,} clusters" in page.text
-    assert len(page.tables["centres"]) == 3 if p == 2 else "centres" not in page.tables
+    if p == 2:
+        assert len(page.tables["centres"]) == 3
+    else:
+        assert "centres" not in page.tables
     assert len(page.tables["clusters"]) + len(page.tables["smaller"]) == 2 + min(k, 500)
 
 
@@ -211,7 +226,8 @@ def test_a_raster_says_how_pixels_count(report):
 def test_a_selection_shows_its_reason_curves_and_table(report, people):
     grid = {"n_clusters": [2, 3, 4], "alpha": [0, 0.05], "max_ratio": [50]}
     selection = daskclust.select(people, **grid, scale="standard", random_state=0)
-    page, best = report(selection.best_, people, selection=selection), selection.best_
+    page = report(selection.best_, people, selection=selection)
+    best = selection.best_
     assert selection.reason_ in page.text
     assert page.tables["selection"][0] == [name.replace("_", " ") for name in selection.table_]
     assert len(page.tables["selection"]) == 7
@@ -222,7 +238,8 @@ def test_a_selection_shows_its_reason_curves_and_table(report, people):
 
 
 def test_matplotlibs_settings_neither_matter_nor_change(report, people, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)  # so that importing it fails
+    # This makes any import of pyplot fail.
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     monkeypatch.delattr(matplotlib, "pyplot", raising=False)
     model = fitted(KMeans, 3, people)
     plain = report(model, people).html
@@ -230,20 +247,17 @@ def test_matplotlibs_settings_neither_matter_nor_change(report, people, monkeypa
         {"text.usetex": True, "axes.facecolor": "black", "svg.fonttype": "path"}
     ):
         assert report(model, people).html == plain
-        assert (matplotlib.rcParams["text.usetex"], matplotlib.rcParams["svg.fonttype"]) == (
-            True,
-            "path",
-        )
+        assert matplotlib.rcParams["text.usetex"] is True
+        assert matplotlib.rcParams["svg.fonttype"] == "path"
 
 
 def test_kept_columns_name_the_outliers_and_profile_the_clusters(report, people):
-    import dask.dataframe as dd
-
     model = fitted(TCLUST, 3, people, scale="robust", alpha=0.01)
     people.loc[812, "age"] = 400
     people["id"] = [f"<b>p{i}" for i in range(1000)]
     people["town"] = np.repeat(["Ayr", "Bath", "Ayr", None], [450, 350, 150, 50])
-    lazy, labels = dd.from_pandas(people, npartitions=7), model.predict(people)
+    lazy = dd.from_pandas(people, npartitions=7)
+    labels = model.predict(people)
     counted = model.digest(lazy, keep=["id", "town"]).categories
     assert list(counted) == ["town"]
     expected = pd.crosstab(labels, people["town"].fillna(""))
@@ -255,18 +269,21 @@ def test_kept_columns_name_the_outliers_and_profile_the_clusters(report, people)
 
 
 def test_missing_cells_are_counted_by_column(report, people):
-    people.loc[:29, "height"], people.loc[20:24, "age"] = np.nan, np.inf
+    people.loc[:29, "height"] = np.nan
+    people.loc[20:24, "age"] = np.inf
     page = report(fitted(TCLUST, 3, people, scale="robust", missing="skip"), people)
     assert page.tables["missing"][1:] == [["height", "30", "3.0%"], ["age", "5", "0.5%"]]
 
 
 @pytest.mark.parametrize("settings", [{"covariance": "diag"}, {"covariance": "lowrank", "rank": 2}])
 def test_wide_models_need_no_square_matrix(report, settings):
-    p, random = 6000, np.random.default_rng(0)
+    p = 6000
+    random = np.random.default_rng(0)
     X = random.standard_normal((60, p), np.float32)
     X[:20, 17] += 400
     model = TCLUST(2, init=X[[0, -1]], max_iter=2, scale=None, **settings).fit(X)
-    report(model, X)  # loads the kernels and fonts
+    # A first report loads the kernels and the fonts, which are not to be measured.
+    report(model, X)
     tracemalloc.start()
     try:
         page = report(model, X)
@@ -277,7 +294,7 @@ def test_wide_models_need_no_square_matrix(report, settings):
 
 
 def figures(cell):
-    return [float(each.replace(",", "")) for each in re.findall(r"-?[\d,.]+", cell)]
+    return [float(text.replace(",", "")) for text in re.findall(r"-?[\d,.]+", cell)]
 
 
 def test_the_page_opens_with_the_answer_and_highlights_only_doubts(report, people, tmp_path):
@@ -285,28 +302,37 @@ def test_the_page_opens_with_the_answer_and_highlights_only_doubts(report, peopl
     page = report(model, people)
     assert page.tables["clusters"][2][0] == "1 The rich"
     assert page.text.index("The rich") < page.text.index("max_ratio=1 binds")
-    assert 'class="note"' not in page.html and "Stability" not in page.text
+    assert 'class="note"' not in page.html
+    assert "Stability" not in page.text
     assert (
         'class="note">The clusters are decided by' in report(fitted(KMeans, 3, people), people).html
     )
-    stable = render(
-        model._model, model.digest(people), [], {}, None, stability=np.array([0.9, 0.456, 1])
-    )
-    (tmp_path / "stable.html").write_bytes(stable)
-    assert [row[3] for row in Page(tmp_path / "stable.html").tables["clusters"][1:]] == [
-        "0.90",
-        "0.46",
-        "1.00",
-    ]
+    stability = np.array([0.9, 0.456, np.nan])
+    path = tmp_path / "stable.html"
+    path.write_bytes(render(model._model, model.digest(people), [], {}, None, stability=stability))
+    assert [row[3] for row in Page(path).tables["clusters"][1:]] == ["0.90", "0.46", "–"]
+
+
+def test_a_fit_that_has_not_converged_says_so_at_the_top(report):
+    X = np.random.default_rng(0).uniform(size=(600, 2))
+    page = report(KMeans(8, init=X[:8], max_iter=1).fit(X), X)
+    assert 'class="note">The fit had not converged' in page.html
+    assert page.text.count("had not converged") == 1
+
+
+def test_a_reason_stays_whole_whatever_its_column_is_called(report, people):
+    people = people.rename(columns={"age": "age (years); rounded"})
+    people.iloc[41, 0] = 400
+    page = report(fitted(TCLUST, 3, people, scale="robust"), people)
+    assert '<span class="part">age (years); rounded = 400 (centre' in page.html
 
 
 def test_a_cosine_model_shows_the_rows_own_figures(report):
     X = np.random.default_rng(0).normal(size=(900, 4)) + 2 * np.eye(4)[np.arange(900) % 2]
     model = fitted(KMeans, 2, X, metric="cosine")
     for a, (_, overall, *cells) in enumerate(report(model, X).tables["centres"][1:]):
-        for cell, rows in zip(
-            [overall, *cells], [X, X[model.labels_ == 0], X[model.labels_ == 1]], strict=True
-        ):
+        groups = [X, X[model.labels_ == 0], X[model.labels_ == 1]]
+        for cell, rows in zip([overall, *cells], groups, strict=True):
             assert figures(cell) == pytest.approx([rows[:, a].mean(), rows[:, a].std()], abs=0.051)
 
 
@@ -337,28 +363,27 @@ def test_gaps_make_no_value_commoner(report, people, keep):
 
 @pytest.mark.parametrize("kind", [KMeans, TCLUST])
 def test_a_table_of_categories_alone(report, kind):
-    random, group = np.random.default_rng(0), np.arange(600) % 3
-    X = pd.DataFrame(
-        {
-            name: np.where(random.random(600) < 0.1, random.integers(3, size=600), group)
-            for name in "abc"
-        }
-    )
+    random = np.random.default_rng(0)
+    group = np.arange(600) % 3
+    X = pd.DataFrame()
+    for name in "abc":
+        is_stray = random.random(600) < 0.1
+        X[name] = np.where(is_stray, random.integers(3, size=600), group)
     X = X.map("v{}".format)
     model = fitted(kind, 3, X)
-    page, kept = report(model, X), model.labels_ >= 0
-    expected = pd.crosstab(X["a"][kept], model.labels_[kept], normalize="columns").map(
-        "{:.1%}".format
-    )
-    first = next(i for i, row in enumerate(page.tables["categories"]) if row[0] == "av0")
-    assert [
-        row[2:] for row in page.tables["categories"][first : first + 3]
-    ] == expected.to_numpy().tolist()
+    page = report(model, X)
+    kept = model.labels_ >= 0
+    expected = pd.crosstab(X["a"][kept], model.labels_[kept], normalize="columns")
+    table = page.tables["categories"]
+    first = [row[0] for row in table].index("av0")
+    shown = [row[2:] for row in table[first : first + 3]]
+    assert shown == expected.map("{:.1%}".format).to_numpy().tolist()
     assert not re.search(r"\bnan\b", page.text)
 
 
 def test_embeddings_are_described_by_their_text_and_by_no_dimension(report):
-    random, topic = np.random.default_rng(0), np.arange(300) % 3
+    random = np.random.default_rng(0)
+    topic = np.arange(300) % 3
     vectors = random.normal(size=(300, 48)) + 9 * np.eye(48)[topic]
     words = np.array(["goal", "shares", "élection"])
     X = pd.DataFrame(
@@ -369,25 +394,26 @@ def test_embeddings_are_described_by_their_text_and_by_no_dimension(report):
     )
     model = fitted(TrimmedKMeans, 3, X[["v"]], metric="cosine")
     page = report(model, X, keep="text")
-    for (name, *_, said), best in zip(
-        page.tables["clusters"][1:], model.typical_rows(X, 1)["row"], strict=True
-    ):
+    best_rows = model.typical_rows(X, 1)["row"]
+    for (name, *_, said), best in zip(page.tables["clusters"][1:], best_rows, strict=True):
         assert name[2:] == words[topic[best]]
         assert said == f"Words: {words[topic[best]]}. {X['text'][best]}"
-    assert "v[" not in page.text + "".join(
-        text for each in page.pictures for text in each.itertext()
-    )
+    assert "v[" not in page.text
+    for picture in page.pictures:
+        assert "v[" not in "".join(picture.itertext())
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_the_rows_of_a_fit_with_no_k_have_not_moved(report, metric):
-    random, group = np.random.default_rng(0), np.arange(3000) % 3
+    random = np.random.default_rng(0)
+    group = np.arange(3000) % 3
     X = pd.DataFrame(random.normal(size=(3000, 3)) + 8 * np.eye(3)[group], columns=list("abc"))
     if metric == "euclidean":
         X["plan"] = pd.Series(np.array(["x", "y", "z"])[group]).where(X.sum(axis=1) > 8)
     model = MergedTCLUST(metric=metric, random_state=0).fit(X)
     page = render_changes(model._model, model.digest(X), [], []).decode()
-    assert "<b>None of" in page and " sd)" not in page
+    assert "<b>None of" in page
+    assert " sd)" not in page
     assert "How clearly they stand apart" in report(model, X).text
     if metric == "euclidean":
         expected = pd.crosstab(model.labels_, X["plan"], normalize="index").drop(
