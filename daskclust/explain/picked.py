@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from daskclust.execution.chunks import Layout, Numbering
+from daskclust.execution.chunks import Block, Layout, Numbering
 from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.maths.records import Array
 
@@ -89,7 +89,7 @@ NO_ROWS = Ranking(is_eligible=np.zeros(0, bool), ranks=np.zeros(0), most=0)
 class LabelledBlock:
     """A block with its number, and with the label and the score of each of its rows."""
 
-    data: Any
+    data: Block
     number: int
     layout: Layout
     row_width: int
@@ -126,7 +126,7 @@ class LabelledBlock:
             kept_cells=_kept_cells(taken, len(positions), kept, as_text),
         )
 
-    def _values_and_rows(self, taken: Any) -> tuple[Array, Array]:
+    def _values_and_rows(self, taken: Block) -> tuple[Array, Array]:
         # The empty arrays give the results their shapes if no row was taken.
         values = [np.empty((0, self.layout.n_columns), self.layout.dtype)]
         rows = [np.empty((0, self.row_width), self.layout.row_dtype)]
@@ -142,7 +142,7 @@ def as_texts(values: "pd.Series | pd.Index") -> list[str]:
     return ["" if is_missing else str(value)[:LONGEST_TEXT] for value, is_missing in pairs]
 
 
-def _kept_cells(taken: Any, n_rows: int, kept: Sequence[str], as_text: bool) -> Array:
+def _kept_cells(taken: Block, n_rows: int, kept: Sequence[str], as_text: bool) -> Array:
     cells = np.empty((n_rows, len(kept)), object)
     if n_rows:
         for i, name in enumerate(kept):

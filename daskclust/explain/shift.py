@@ -12,7 +12,7 @@ import numpy as np
 
 from daskclust.engine.samples.priority import Sample
 from daskclust.execution import totals
-from daskclust.execution.chunks import Chunk, Numbering
+from daskclust.execution.chunks import Block, Chunk, Numbering
 from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.explain.advice import warn
 from daskclust.explain.columns import readable_columns
@@ -112,7 +112,7 @@ class _Watcher:
     n_sample: int  # This many rows of each chunk go into the histograms.
     no_rows: RowCounts  # These counts are all 0, and show the shapes that the others have.
 
-    def label_and_count(self, block: Any, number: int) -> tuple[Array, Array]:
+    def label_and_count(self, block: Block, number: int) -> tuple[Array, Array]:
         """The labels of the block with this number, and its flattened counts."""
         total = self.no_rows.flattened()
 
@@ -122,7 +122,7 @@ class _Watcher:
         labels = self.labelling.compute(block, number, add_chunk)
         return labels, total
 
-    def label_and_send(self, name: str, block: Any, number: int) -> Array:
+    def label_and_send(self, name: str, block: Block, number: int) -> Array:
         """The labels of a block. Its counts go to the process that expects them under `name`."""
         labels, total = self.label_and_count(block, number)
         totals.send(name, number, total)

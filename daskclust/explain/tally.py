@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from daskclust.execution.chunks import Layout, Numbering
+from daskclust.execution.chunks import Block, Layout, Numbering
 from daskclust.execution.sources import Output, Source
 from daskclust.explain import counting
 from daskclust.explain.influence import largest_clusters
@@ -161,12 +161,12 @@ class Tallier:
         """The number of the model's clusters."""
         return len(self.known_sizes)
 
-    def tally(self, data: Any, number: int) -> Tally:
+    def tally(self, data: Block, number: int) -> Tally:
         """The tally of the block with this number."""
         _, tally = self.label_and_tally(data, number)
         return tally
 
-    def label_and_tally(self, data: Any, number: int) -> tuple[Array, Tally]:
+    def label_and_tally(self, data: Block, number: int) -> tuple[Array, Tally]:
         """The table of labels and scores of the block with this number, and its tally."""
         table = self.labelling.compute(data, number)
         # The labels are read many times, which is faster from a contiguous copy.

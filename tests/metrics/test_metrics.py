@@ -54,7 +54,7 @@ def test_a_large_offset_changes_nothing(name):
     assert score(da.from_array(X + 1e9, 100), LABELS) == pytest.approx(score(X, LABELS), rel=1e-5)
 
 
-@pytest.mark.parametrize(("name", "passes"), zip(SCORES, [1, 2, 2], strict=True))
+@pytest.mark.parametrize(("name", "passes"), list(zip(SCORES, [1, 2, 2], strict=True)))
 def test_lazy_labels_share_the_reads_of_their_data(name, passes):
     reads = []
 

@@ -88,7 +88,7 @@ def test_the_projection_is_fishers_and_the_ellipses_follow_it():
     between = np.cov(model.cluster_centers_.T, aweights=model.weights_)
     expected = (X - X.mean(axis=0)) @ eigh(between, within)[1][:, [-1, -2]]
     shown = points(ax)
-    np.testing.assert_allclose(np.abs(shown - shmembers.mean(axis=0)), np.abs(expected), atol=1e-6)
+    np.testing.assert_allclose(np.abs(shown - shown.mean(axis=0)), np.abs(expected), atol=1e-6)
     for j, ellipse in enumerate(ax.patches):
         unit = ellipse.get_patch_transform().inverted().transform(shown[model.labels_ == j])
         assert (np.hypot(*unit.T) < 1).mean() == pytest.approx(0.95, abs=0.03)
