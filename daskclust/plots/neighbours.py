@@ -64,7 +64,7 @@ def plot_neighbours(model: Model | Estimator, X: Any, ax: Axes | None = None) ->
 
 def _choose_rows(labels: Array, clusters: Array) -> Array:
     """The positions of the rows to draw. A small cluster gets enough of them to be seen."""
-    n_rows = np.count_nonzero(np.isin(labels, clusters))
+    n_rows = int(np.isin(labels, clusters).sum())
     share = MOST_ROWS / max(n_rows, MOST_ROWS)
     chosen = []
     for j in clusters:
