@@ -72,7 +72,8 @@ def test_a_fit_and_its_model_need_no_scikit_learn(tmp_path):
     program = """
 import sys
 from daskclust.cli import app
-app(["fit", "rows.csv", "-k", "2", "--n-init", "1", "--no-report", "-o", "out"], standalone_mode=False)
+fit = ["fit", "rows.csv", "-k", "2", "--n-init", "1", "--no-report", "-o", "out"]
+app(fit, standalone_mode=False)
 app(["predict", "out/model.json", "rows.csv", "-o", "new"], standalone_mode=False)
 assert "sklearn" not in sys.modules
 """

@@ -8,7 +8,8 @@ import numpy as np
 from daskclust.execution.categories import key_of
 from daskclust.model.schema import Category
 
-# Values in less than this share of the rows are pooled. A column that is one value but for so few is constant.
+# Values in less than this share of the rows are pooled. A column that is one value but for so few
+# is constant.
 RARE = 0.005
 MOST_LEVELS = 64
 
@@ -16,7 +17,8 @@ MOST_LEVELS = 64
 def category_of(
     name: Any, feature: int | None, counts: list[tuple[Any, float]], lightest: float
 ) -> Category | None:
-    """The category whose values have these weights; None if most rows have a rare value, as with names.
+    """The category whose values have these weights; None if most rows have a rare value, as with
+    names.
 
     A value that only one row has is rare too, where that row weighs `lightest`.
     """

@@ -14,7 +14,6 @@ from daskclust.common.parallel import parallel_map
 from daskclust.engine.data import PILOT_ROWS, FitData
 from daskclust.execution.categories import MOST_VALUES
 from daskclust.execution.sources import Source
-from daskclust.families.base import Family
 from daskclust.maths.profiles import Profile, determines, is_related
 from daskclust.maths.records import Array
 from daskclust.methods.centers.partition import WIDE_COLUMNS
@@ -25,7 +24,8 @@ from daskclust.model.transforms import Transforms
 
 FEWEST_ROWS = 30  # among fewer, any pattern may be chance, and numbers are taken as they come
 MOST_COUNTS = 10  # different whole numbers, up to which a column among categories is one too
-# A repeated value is a fill value if it lies this many times the range of a column's other values beyond them.
+# A repeated value is a fill value if it lies this many times the range of a column's other values
+# beyond them.
 FILL_GAP = 10.0
 N_BINS = 6  # into which a number is cut, to test whether it is related to another column
 FEWEST_TESTED = 100  # rows
@@ -50,7 +50,12 @@ def bare_schema(source: Source, parameters: Parameters) -> Schema:
 def choose_schema(
     schema: Schema, data: FitData, parameters: Parameters, inherits: bool
 ) -> tuple[Schema, FitData]:
-    """The whole schema, and the data as its points. If it `inherits`, its transforms and categories are settled."""
+    """The whole schema, and the data as its points.
+
+    If it `inherits`, its transforms and categories are settled.
+    """
+    if schema.unit_length:
+        parameters = replace(parameters, scale=None)
     pilot, guesses = (
         data.pilot.thinned(PILOT_ROWS),
         parameters.scale == "auto" and data.scanned.n_usable >= FEWEST_ROWS,
@@ -120,17 +125,6 @@ def choose_schema(
     return replace(schema, category_unit=schema.category_unit or 1.0), data
 
 
-def on_rows(schema: Schema, data: FitData, parameters: Parameters) -> tuple[FitData, Family]:
-    """The data and the family of the fit, on the schema's rows."""
-    scanned, shares = data.scanned, data.scanned.missing_shares[schema.varying]
-    to_rows, dtype = schema.narrowing(parameters.missing, data.passes.source.categories)
-    if to_rows:
-        data = replace(
-            data.mapped(to_rows, shares, dtype), has_fill_values=bool(schema.fill_values)
-        )
-    return data, schema.family(parameters, shares if shares.any() else None, scanned.row_weight)
-
-
 def _with_categories(
     schema: Schema, data: FitData, parameters: Parameters, profile: Any, guesses: bool
 ) -> Schema:
@@ -146,7 +140,10 @@ def _with_categories(
         ):
             found.append(category)
         elif named:
-            problem = f" names the column {name!r}, which has no common values, or over {MOST_VALUES:,}. Leave it out."
+            problem = (
+                f" names the column {name!r}, which has no common values, or over "
+                f"{MOST_VALUES:,}. Leave it out."
+            )
             raise ValueError(Message(Parameter("categorical"), problem))
         else:
             left_out[str(name)] = "empty" if counts == [] else "text"
@@ -222,7 +219,10 @@ def _with_constants(
 def _with_fill_values(
     schema: Schema, data: FitData, parameters: Parameters, profiles: dict[int, Profile]
 ) -> tuple[Schema, dict[int, Profile]]:
-    """Note the values that stand for no measurement. Their rows are trimmed, if the fit trims so many."""
+    """Note the values that stand for no measurement.
+
+    Their rows are trimmed, if the fit trims so many.
+    """
     pilot, found = data.pilot.thinned(PILOT_ROWS), dict[int, float]()
     for a in schema.varying.tolist():
         for end, rest in (0, slice(1, None)), (-1, slice(-1)):
@@ -295,7 +295,8 @@ class _Relations:
         first, categories, codes = len(self.schema.varying), self.schema.categories, self._codes
         if not first:
             return self._is_related(c)
-        # A city determines its country, which then adds nothing. Of two that determine each other, the first counts.
+        # A city determines its country, which then adds nothing. Of two that determine each other,
+        # the first counts.
         own, coarser, finer = first + c, self._determined[c], self._determined[:, c]
         if (finer & (~coarser | (np.arange(len(categories)) < c))).any():
             return False

@@ -1,4 +1,6 @@
-"""The unit of each column under `scale="auto"`, and the columns that are better taken on a logarithmic scale."""
+"""The unit of each column under `scale="auto"`, and the columns that are better taken on a
+logarithmic scale.
+"""
 
 from collections.abc import Callable
 
@@ -7,10 +9,12 @@ import numpy as np
 from daskclust.maths.profiles import Profile
 from daskclust.maths.records import Array
 
-# Markers of one cytometry panel, or the bands of one scene, differ in their spreads by up to about 7. From there
-# to twice that, columns are brought ever closer to one scale, so that no small change in the data flips it.
+# Markers of one cytometry panel, or the bands of one scene, differ in their spreads by up to about
+# 7. From there to twice that, columns are brought ever closer to one scale, so that no small change
+# in the data flips it.
 ALIKE_RATIO = 7.0
-# Between quantiles; the typical one lies within a cluster as long as the clusters are fewer than half.
+# Between quantiles; the typical one lies within a cluster as long as the clusters are fewer than
+# half.
 N_GAPS = 32
 CLIP = 3.0  # robust spreads, beyond which a value counts for no more towards its column's unit
 SKEWED = 2.5  # times as far from the median to the highest twentieth as to the lowest
@@ -20,8 +24,9 @@ SKEWED = 2.5  # times as far from the median to the highest twentieth as to the 
 def unit_difference(profiles: list[Profile]) -> float:
     """From 0 if the columns seem to share their unit, to 1 if they clearly do not.
 
-    Each measure of spread can mislead alone. The median absolute deviation shrinks where one value is common, the
-    range of the deciles grows with outliers, and both grow along the column that parts the clusters.
+    Each measure of spread can mislead alone. The median absolute deviation shrinks where one value
+    is common, the range of the deciles grows with outliers, and both grow along the column that
+    parts the clusters.
     """
     if len(profiles) < 2 or _are_principal_components(profiles):
         return 0.0
@@ -65,7 +70,9 @@ def tail_transform(profile: Profile) -> str | None:
 
 
 def _are_principal_components(profiles: list[Profile]) -> bool:
-    """Whether the columns are centred, and come from the widest to the narrowest more surely than by chance."""
+    """Whether the columns are centred, and come from the widest to the narrowest more surely than
+    by chance.
+    """
     spreads = np.array([each.deviation(np.ptp(each.values)) for each in profiles])
     means, p = np.array([each.shares @ each.values for each in profiles]), len(profiles)
     order = np.corrcoef(np.argsort(-spreads, kind="stable"), np.arange(p))[0, 1]
@@ -73,6 +80,9 @@ def _are_principal_components(profiles: list[Profile]) -> bool:
 
 
 def _quantile_spreads(profile: Profile) -> tuple[float, float]:
-    """From the deciles, and from the typical gap between quantiles. Each is about 1 for a standard normal."""
+    """From the deciles, and from the typical gap between quantiles.
+
+    Each is about 1 for a standard normal.
+    """
     low, high, *edges = profile.quantiles([0.1, 0.9, *np.linspace(0, 1, N_GAPS + 1)])
     return (high - low) / 2.56, float(np.median(np.diff(edges))) * N_GAPS / 3.15

@@ -1,20 +1,23 @@
 """The first pass: count and weigh the rows, check every value, and draw the uniform sample."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.engine.column_sums import Range, Spread
 from daskclust.engine.samples.priority import Sample
 from daskclust.execution.categories import Census
 from daskclust.execution.chunks import BadRow, Chunk, Numbering
 from daskclust.execution.graph import add_up
-from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, DataChanged, PassRunner
-from daskclust.kernels.hashing import version_1_checksum
+from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.maths.records import Array, trim_budget
+
+# The square of a weight must not overflow.
+LARGEST_WEIGHT = 1e150
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,19 @@ class ScanResult:
 
     index: ChunkIndex
     chunk_weights: Array
-    n_usable: int  # rows with weight
+    # The rows that have weight.
+    n_usable: int
     n_skipped: int
-    whole: bool  # every weight is a whole number
-    deviations: Array  # (p,) standard deviations, if asked for
-    missing_shares: Array  # (p,) of the usable rows' weight, the share that lacks each column
-    constants: Array  # (p,) the value of a column that has only one; NaN for the others
-    census: str  # JSON: for each category, pairs of a value and its weight; null if it has too many
+    # Whether every weight is a whole number.
+    whole: bool
+    # Each column's standard deviation, if that was asked for.
+    deviations: Array
+    # For each column, the share of the usable rows' weight that lacks it.
+    missing_shares: Array
+    # The value of each column that has only one, and NaN for the others.
+    constants: Array
+    # JSON that holds each category's values with their weights, or null if it has too many.
+    census: str
 
     @property
     def n_rows(self) -> int:
@@ -41,21 +50,21 @@ class ScanResult:
 
     @property
     def row_weight(self) -> float:
-        """That of one row: 1 if weights count copies, and otherwise their mean."""
+        """The weight of one row: 1 if weights count copies, and otherwise their mean."""
         return 1.0 if self.whole else self.total / self.n_usable
 
     def budgets(self, alpha: Array) -> Array:
+        """The weight that each alpha trims."""
         return trim_budget(alpha, self.total, self.whole)
 
 
 class ScanOptions(NamedTuple):
     """What a scan is to do, beside counting."""
 
-    missing: str | None  # "raise", "skip" or "partial"; None where the user has no such choice
+    # This is "raise", "skip" or "partial"; or None where the user has no such choice.
+    missing: str | None
     deviations: bool = False
     seed: int = 0
-    # Of a checkpoint's earlier scan, if that has an older format: its version, and what each chunk must match.
-    former: tuple[int, Array] | None = None
 
 
 def scan(
@@ -65,44 +74,32 @@ def scan(
 
     It also draws `sample_rows`, if the blocks' lengths are known and the sample comes out whole.
     """
-    source, draw = passes.source, None
-    if sample_rows and source.lengths is not None:
-        # Where chunks may differ in their weight, each must return more than its share.
-        surplus = (
-            4 if passes.weighted or options.missing == "skip" or source.has_blank_rows else 1.1
-        )
-        n_rows = sum(source.lengths)
-        draw = _Draw(
-            source.numberings(source.lengths), sample_rows, n_rows / (surplus * sample_rows), n_rows
-        )
-    found = passes.first_pass(
+    source = passes.source
+    draw = _plan_draw(passes, options, sample_rows)
+    totals = passes.first_pass(
         _inspect, options, draw, source.has_blank_rows, source.names, source.categories
     )
-    found = found or _Counts.of_nothing(source.layout.n_columns)
-    sample = Sample.join(found.sample) if isinstance(found.sample, list) else found.sample
-    # A heavy chunk may have set the level so high that too few rows are left.
-    short = sample is not None and sample.level and len(sample) < sample_rows
-    return _conclude(passes, found, options), None if short else sample
+    if totals is None:
+        totals = _Totals.of_nothing(source.layout.n_columns)
+    sample = Sample.join(totals.sample) if isinstance(totals.sample, list) else totals.sample
+    if sample is not None and sample.level and len(sample) < sample_rows:
+        sample = None  # A heavy chunk has set the level so high that too few rows are left.
+    return _conclude(passes, totals, options), sample
 
 
-class _Draw(NamedTuple):
-    numberings: list[Numbering]
-    capacity: int
-    spacing: float  # the rows for each one that a chunk is to return
-    n_rows: int
-
-
-def describe_bad_value(value: float, column: Any, has_choice: bool = True) -> Message:
+def describe_bad_value(value: float, column: Hashable, has_choice: bool = True) -> Message:
     """The rest of a sentence that begins with a row."""
     what = "NaN (a missing value)" if np.isnan(value) else f"infinity ({value})"
-    skip, partial = Parameter("missing", "skip"), Parameter("missing", "partial")
-    how = (
-        Message(" with ", skip, ", or use the cells that they have with ", partial)
-        if has_choice
-        else ""
-    )
+    complaint = f"has {what} in column {column!r}. Fix the data, or leave such rows out"
+    if not has_choice:
+        return Message(complaint, ".")
     return Message(
-        f"has {what} in column {column!r}. Fix the data, or leave such rows out", how, "."
+        complaint,
+        " with ",
+        Parameter("missing", "skip"),
+        ", or use the cells that they have with ",
+        Parameter("missing", "partial"),
+        ".",
     )
 
 
@@ -113,93 +110,61 @@ def usable_weights(chunk: Chunk, missing: str | None) -> Array:
     return chunk.weights_at(np.arange(len(chunk))) * np.isfinite(chunk.values).any(axis=1)
 
 
-@dataclass(frozen=True)
-class _Spread:
-    """For each column, the weight of its cells, their mean, and their centred sum of squares."""
+class _Draw(NamedTuple):
+    """How the chunks of the scan are to draw their parts of the sample."""
 
-    weight: Array
-    mean: Array
-    squares: Array
+    numberings: list[Numbering]
+    capacity: int
+    # A chunk returns one row of so many.
+    spacing: float
+    n_rows: int
 
-    @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, values: Array, weights: Array) -> Self | None:
-        values, weights = values[weights > 0].astype(float), weights[weights > 0]
-        if not len(values):
-            return None
-        present = np.isfinite(values)
-        cells = present * weights[:, None]
-        # Measured from one of its cells, a constant column has exactly no spread.
-        origin = np.nan_to_num(
-            values[present.argmax(axis=0), np.arange(values.shape[1])], posinf=0, neginf=0
-        )
-        steps, weight = np.where(present, values - origin, 0), cells.sum(axis=0)
-        shift = np.einsum("ij,ij->j", cells, steps) / np.where(weight > 0, weight, 1)
-        return cls(weight, origin + shift, np.einsum("ij,ij->j", cells, (steps - shift) ** 2))
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def __add__(self, other: Self) -> Self:
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / np.where(weight > 0, weight, 1)
-        squares = self.squares + other.squares + gap * (gap * self.weight * share)
-        return type(self)(weight, self.mean + gap * share, squares)
+    def sample(self, chunk: Chunk, weights: Array, seed: int) -> Sample | list[Sample]:
+        """A sample of all the rows comes as a list, so that adding up does not copy it."""
+        # The scan has not yet told the chunks where they lie, but the blocks' lengths do.
+        block = chunk.row_numbers.corner[0] // BLOCK_STRIDE
+        chunk = replace(chunk, row_numbers=self.numberings[block].after(chunk.row_numbers.skip))
+        level = self.spacing * float(weights.sum()) / len(chunk) if self.spacing > 1 else 0.0
+        sample = Sample.of_all(chunk, weights, seed, self.capacity, level)
+        return [sample] if self.n_rows <= self.capacity else sample
 
 
-@dataclass(frozen=True)
-class _Range:
-    """For each column, two of its values, which differ if any do; infinite if it has none."""
-
-    low: Array
-    high: Array
-
-    @classmethod
-    def of(cls, values: Array, weights: Array) -> Self:
-        low, high = cls._ends(values[:64], weights[:64])  # which settle it for nearly every column
-        if (unsettled := ~(low < high)).any():
-            low[unsettled], high[unsettled] = cls._ends(values[:, unsettled], weights)
-        return cls(low, high)
-
-    @staticmethod
-    def _ends(values: Array, weights: Array) -> tuple[Array, Array]:
-        cells = np.isfinite(values) & (weights > 0)[:, None]
-        return values.min(axis=0, where=cells, initial=np.inf), values.max(
-            axis=0, where=cells, initial=-np.inf
-        )
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-    def constants(self) -> Array:
-        return np.where(
-            self.low < self.high, np.nan, np.where(self.low == self.high, self.low, 0)
-        ).astype(float)
+def _plan_draw(passes: PassRunner, options: ScanOptions, sample_rows: int) -> _Draw | None:
+    source = passes.source
+    if not sample_rows or source.lengths is None:
+        return None
+    # Where chunks may differ in their weight, each must return more than its share.
+    is_uneven = passes.weighted or options.missing == "skip" or source.has_blank_rows
+    surplus = 4 if is_uneven else 1.1
+    n_rows = sum(source.lengths)
+    spacing = n_rows / (surplus * sample_rows)
+    return _Draw(source.numberings(source.lengths), sample_rows, spacing, n_rows)
 
 
 @dataclass(frozen=True)
-class _Counts:
+class _Totals:
     """What the scan has found in some chunks. Every field adds up."""
 
     chunk_weights: list[float]
     n_usable: int
     n_skipped: int
-    n_fractional: int  # weights that are not whole numbers
-    n_present: Array  # (p,) cells, also of skipped rows
-    missing_weight: Array  # (p,) of the usable rows
-    old_fingerprints: list[tuple[int, int, int]]
-    spread: _Spread | None = None
-    range: _Range | None = None
+    # The weights that are not whole numbers.
+    n_fractional: int
+    # Each column's cells, also those of skipped rows.
+    n_present: Array
+    # For each column, the weight of the usable rows that lack it.
+    missing_weight: Array
+    spread: Spread | None = None
+    range: Range | None = None
     census: Census | None = None
-    # This is a list if it takes every row, which is then copied only once.
     sample: Sample | list[Sample] | None = None
 
     @classmethod
     def of_nothing(cls, p: int) -> Self:
-        return cls([], 0, 0, 0, np.zeros(p), np.zeros(p), [])
+        return cls([], 0, 0, 0, np.zeros(p), np.zeros(p))
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(
-            *(add_up(a, b) for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return type(self)(*map(add_up, vars(self).values(), vars(other).values()))
 
 
 def _inspect(
@@ -208,104 +173,90 @@ def _inspect(
     draw: _Draw | None,
     has_blank_rows: bool,
     names: list[str] | None,
-    categories: Sequence[Any],
-) -> _Counts:
-    (n, p), weights = chunk.values.shape, chunk.weights_at(np.arange(len(chunk)))
-    if chunk.weights is not None and (bad := ~((weights >= 0) & (weights < 1e150))).any():
-        rule = " must be finite (below 1e150) and not negative."
-        raise BadRow(
-            int(bad.argmax()),
-            Message(
-                f"has the weight {weights[bad.argmax()]}, but ", Parameter("sample_weight"), rule
-            ),
-        )
-    present, n_skipped, n_present, missing_weight = (
-        np.isfinite(chunk.values),
-        0,
-        np.full(p, n),
-        np.zeros(p),
-    )
+    categories: Sequence[Hashable],
+) -> _Totals:
+    n, p = chunk.values.shape
+    weights = _checked_weights(chunk)
+    n_skipped = 0
+    n_present = np.full(p, n)
+    missing_weight = np.zeros(p)
+
+    present = np.isfinite(chunk.values)
     if not present.all():
-        allowed = (
-            present | np.isnan(chunk.raw).all(axis=1, keepdims=True) if has_blank_rows else present
-        )
-        if options.missing not in ("skip", "partial") and not allowed.all():
-            row, column = divmod(int(allowed.argmin()), p)
-            name = names[column] if names else column
-            raise BadRow(
-                row, describe_bad_value(chunk.values[row, column], name, bool(options.missing))
-            )
-        usable = present.any(axis=1) if options.missing == "partial" else present.all(axis=1)
-        weights, n_skipped, n_present = weights * usable, n - int(usable.sum()), present.sum(axis=0)
-        missing_weight = (
-            np.einsum("i,ij->j", weights, ~present)
-            if options.missing == "partial"
-            else missing_weight
-        )
-    total, old = float(weights.sum()), []
-    sample: Any = None
-    if options.former and options.former[0] == 1:
-        old = [
-            (
-                n,
-                version_1_checksum(chunk.raw),
-                0 if chunk.weights is None else version_1_checksum(chunk.weights),
-            )
-        ]
-    if draw is not None:
-        numbering = draw.numberings[chunk.row_numbers.corner[0] // BLOCK_STRIDE].after(
-            chunk.row_numbers.skip
-        )
-        level = draw.spacing * total / n if draw.spacing > 1 else 0.0
-        sample = Sample.of_all(
-            replace(chunk, row_numbers=numbering), weights, options.seed, draw.capacity, level
-        )
-        sample = [sample] if draw.n_rows <= draw.capacity else sample
-    n_fractional = 0 if chunk.weights is None else int(np.count_nonzero(weights % 1))
-    spread = _Spread.of(chunk.values, weights) if options.deviations else None
-    n_usable = n - n_skipped if chunk.weights is None else int(np.count_nonzero(weights))
-    return _Counts(
-        [total],
-        n_usable,
-        n_skipped,
-        n_fractional,
-        n_present,
-        missing_weight,
-        old,
-        spread,
-        _Range.of(chunk.values, weights),
-        Census.of(chunk.stored, categories, weights) if categories else None,
-        sample,
+        if options.missing not in ("skip", "partial"):
+            _refuse_missing(chunk, present, has_blank_rows, names, options.missing is not None)
+        is_usable = present.any(axis=1) if options.missing == "partial" else present.all(axis=1)
+        weights = weights * is_usable
+        n_skipped = n - int(is_usable.sum())
+        n_present = present.sum(axis=0)
+        if options.missing == "partial":
+            missing_weight = np.einsum("i,ij->j", weights, ~present)
+
+    is_weighted = chunk.weights is not None
+    return _Totals(
+        chunk_weights=[float(weights.sum())],
+        n_usable=int(np.count_nonzero(weights)) if is_weighted else n - n_skipped,
+        n_skipped=n_skipped,
+        n_fractional=int(np.count_nonzero(weights % 1)) if is_weighted else 0,
+        n_present=n_present,
+        missing_weight=missing_weight,
+        spread=Spread.of(chunk.values, weights) if options.deviations else None,
+        range=Range.of(chunk.values, weights),
+        census=Census.of(chunk.stored, categories, weights) if categories else None,
+        sample=None if draw is None else draw.sample(chunk, weights, options.seed),
     )
 
 
-def _conclude(passes: PassRunner, found: _Counts, options: ScanOptions) -> ScanResult:
+def _checked_weights(chunk: Chunk) -> Array:
+    weights = chunk.weights_at(np.arange(len(chunk)))
+    if chunk.weights is None:
+        return weights
+    is_valid = (weights >= 0) & (weights < LARGEST_WEIGHT)
+    if not is_valid.all():
+        row = int(is_valid.argmin())
+        complaint = Message(
+            f"has the weight {weights[row]}, but ",
+            Parameter("sample_weight"),
+            " must be finite (below 1e150) and not negative.",
+        )
+        raise BadRow(row, complaint)
+    return weights
+
+
+def _refuse_missing(
+    chunk: Chunk, present: Array, has_blank_rows: bool, names: list[str] | None, has_choice: bool
+) -> None:
+    """Raise at the first missing cell, unless its whole row is blank and the source allows that."""
+    allowed = present
+    if has_blank_rows:
+        allowed = present | np.isnan(chunk.raw).all(axis=1, keepdims=True)
+    if not allowed.all():
+        row, column = divmod(int(allowed.argmin()), present.shape[1])
+        name = names[column] if names else column
+        raise BadRow(row, describe_bad_value(chunk.values[row, column], name, has_choice))
+
+
+def _conclude(passes: PassRunner, totals: _Totals, options: ScanOptions) -> ScanResult:
     assert passes.index is not None
-    if options.former:
-        version, expected = options.former
-        prints = (
-            np.array(found.old_fingerprints, np.uint64)
-            if version == 1
-            else passes.index.fingerprints
-        )
-        if not np.array_equal(expected, prints):
-            raise DataChanged
-    empty = np.flatnonzero(found.n_present == 0)
-    if options.missing == "skip" and 0 < len(empty) < len(found.n_present):
-        names = [passes.source.names[j] if passes.source.names else int(j) for j in empty[:12]]
+    p = len(totals.n_present)
+    empty = np.flatnonzero(totals.n_present == 0).tolist()
+    if options.missing == "skip" and 0 < len(empty) < p:
+        names = passes.source.names or range(p)
         raise ValueError(
-            f"The columns {names} hold no value at all, so every row would be skipped. Leave them out."
+            f"The columns {[names[j] for j in empty[:12]]} hold no value at all, so every row "
+            "would be skipped. Leave them out."
         )
-    weights, spread = np.array(found.chunk_weights), found.spread
-    deviations = (
-        np.zeros(1)
-        if spread is None
-        else np.sqrt(spread.squares / np.where(spread.weight > 0, spread.weight, 1))
-    )
-    shares = found.missing_weight / (weights.sum() or 1)
-    constants = np.full(len(shares), np.nan) if found.range is None else found.range.constants()
-    census = [each and list(each.items()) for each in found.census.counts] if found.census else []
-    counts = found.n_usable, found.n_skipped, not found.n_fractional
+    weights = np.array(totals.chunk_weights)
+    counts = totals.census.counts if totals.census else []
+    census = [None if values is None else list(values.items()) for values in counts]
     return ScanResult(
-        passes.index, weights, *counts, deviations, shares, constants, json.dumps(census)
+        passes.index,
+        weights,
+        totals.n_usable,
+        totals.n_skipped,
+        whole=not totals.n_fractional,
+        deviations=np.zeros(1) if totals.spread is None else totals.spread.deviations(),
+        missing_shares=totals.missing_weight / (weights.sum() or 1),
+        constants=np.full(p, np.nan) if totals.range is None else totals.range.constants(),
+        census=json.dumps(census),
     )

@@ -1,4 +1,4 @@
-"""What the estimators share. Each is a thin wrapper, in scikit-learn's manner, around a frozen `Model`."""
+"""What the estimators share. Each is a thin scikit-learn wrapper around a frozen `Model`."""
 
 import os
 import warnings
@@ -27,7 +27,8 @@ from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
 from daskclust.model.predictor import Predictor
-from daskclust.pipeline.fit import fit, open_rows
+from daskclust.pipeline.fit import fit
+from daskclust.pipeline.job import open_rows
 from daskclust.pipeline.update import updated
 from daskclust.sql.labels import to_sql
 
@@ -61,7 +62,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         -------
         self
         """
-        parameters, init = self._parameters(), getattr(self.init, "_model", self.init)
+        parameters = self._parameters()
+        init = getattr(self.init, "_model", self.init)
         if hasattr(self.init, "fit"):
             check_is_fitted(self.init)
         source = open_rows(X, parameters, init, self.checkpoint)
@@ -82,9 +84,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in a new batch of rows, without the old ones. The first call is `fit`.
 
-        The columns, scale and parameters stay those of the first fit. Old rows count only through their sums, so
-        ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` become estimates. ``labels_`` are those
-        of the batch. After an error the estimator is as it was.
+        The columns, scale and parameters stay those of the first fit. Old rows count only through
+        their sums, so ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` become
+        estimates. ``labels_`` are those of the batch. After an error the estimator is as it was.
 
         Parameters
         ----------
@@ -100,20 +102,24 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         if not hasattr(self, "_model"):
             return self.fit(X, y, sample_weight)
-        source = rows_for(before := self._reader(), X)
+        model = self._reader()
+        source = rows_for(model, X)
         with self._progress():
-            model = updated(before, source, sample_weight)
-        # The estimator, which may be pickled, is to hold none of the rows.
-        model = replace(model, reference=model.reference and replace(model.reference, batch=None))
+            model = updated(model, source, sample_weight)
+        if model.reference is not None:
+            # The estimator may be pickled, and is to hold none of the rows.
+            model = replace(model, reference=replace(model.reference, batch=None))
         labels = source.apply(labelling(model, source))
-        self._hold(model, None).labels_ = labels
+        self._hold(model, None)
+        self.labels_ = labels
         return self
 
     def predict(self, X: Any, trim: bool = True) -> Any:
-        """Label each row with its best cluster; -1 if it scores below `threshold_`, -2 if it is skipped.
+        """Label each row with its best cluster; -1 if it is trimmed, and -2 if it is skipped.
 
-        If the rows differ from the fitted ones, a `DoubtfulResultWarning` names the columns that moved and the
-        clusters whose shares did. A lazy result warns when all of it has been computed.
+        If the rows differ from the fitted ones, a `DoubtfulResultWarning` names the columns that
+        moved and the clusters whose shares did. A lazy result warns when all of it has been
+        computed.
 
         Parameters
         ----------
@@ -131,7 +137,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return watched_labels(self._reader(), X, trim)
 
     def score_samples(self, X: Any) -> Any:
-        """Score each row: minus its squared distance, or for TCLUST its log of weight times density.
+        """Score each row: minus its squared distance, or TCLUST's log of weight times density.
 
         Parameters
         ----------
@@ -163,10 +169,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
             With ``label`` and ``score``. Lazy if `X` is.
         """
         keep = [keep] if isinstance(keep, str) else list(keep)
-        if clash := set(keep) & {"label", "score"}:
-            raise ValueError(
-                f"keep cannot carry a column named {clash.pop()!r}, as the result has one. Rename it."
-            )
+        for name in ("label", "score"):
+            if name in keep:
+                raise ValueError(
+                    f"keep cannot carry a column named {name!r}, as the result has one. Rename it."
+                )
         check_parameters(trim=trim)
         model = self._reader()
         source = rows_for(model, X, keep, fitted)
@@ -190,7 +197,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return objective(self._reader(), X, sample_weight)
 
     def digest(self, X: Any, n_sample: int = 5000, n_outliers: int = 20, keep: Any = ()) -> Digest:
-        """A bounded sample of `X` and its worst outliers, from one pass. Plots and reports draw on this.
+        """A bounded sample of `X` and its worst outliers, from one pass, for plots and reports.
 
         Parameters
         ----------
@@ -198,7 +205,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         n_sample, n_outliers : int
             The most rows of each kind.
         keep : list of str, optional
-            Other columns of a DataFrame. They name the outliers, and those with few values profile the clusters.
+            Other columns of a DataFrame. They name the outliers, and those with few values profile
+            the clusters.
 
         Returns
         -------
@@ -217,9 +225,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Returns
         -------
         outliers : pandas.DataFrame
-            The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to its centre
-            (Mahalanobis for TCLUST, or one minus the cosine); ``columns`` lists those that add most to it, and
-            ``why`` gives their values.
+            The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to
+            its centre (Mahalanobis for TCLUST, or one minus the cosine); ``columns`` lists those
+            that add most to it, and ``why`` gives their values.
         """
         check_parameters(n=n)
         return digest_of(self._reader(), X, 1, n, n_described=0).outliers
@@ -238,8 +246,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Returns
         -------
         rows : pandas.DataFrame
-            By cluster, the best first: ``cluster``, ``row`` (from 0), ``score``, the kept columns and the model's.
-            A column of `X` with one of the first three names gets ``input_`` before it.
+            By cluster, the best first: ``cluster``, ``row`` (from 0), ``score``, the kept columns
+            and the model's. A column of `X` with one of the first three names gets ``input_``
+            before it.
         """
         check_parameters(n=n)
         model = self._reader()
@@ -269,20 +278,21 @@ class Clusterer(ClusterMixin, BaseEstimator):
         ----------
         table : str
             A table or view with the model's columns, such as ``sales.customers``.
-        dialect : {"duckdb", "sqlite", "postgres", "bigquery", "snowflake", "spark"}, default="duckdb"
+        dialect : {"duckdb", "sqlite", "postgres", "bigquery", "snowflake", "spark"}
         label_column : str, default="label"
-            The name of the new column. DuckDB puts ``input_`` before a column of the table that has it; the others
-            cannot, so choose one that the table lacks.
+            The name of the new column. DuckDB puts ``input_`` before a column of the table that has
+            it; the others cannot, so choose one that the table lacks.
 
         Returns
         -------
         query : str
-            A SELECT of the table's columns and the label. A row that `predict` would refuse gets -2.
+            A SELECT of the table's columns and the label. A row that `predict` would refuse gets
+            -2.
         """
         return to_sql(self._reader(), table, dialect, label_column)
 
     def summary(self) -> dict[str, Any]:
-        """The fitted attributes as plain JSON values, without the labels, and with notes on what to check.
+        """The fitted attributes as plain JSON, without the labels, and with notes on what to check.
 
         Returns
         -------
@@ -322,14 +332,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Take on a model in place of any other; with the `source` of its fit, its labels too."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self._model, schema = model, model.schema
-        self.__dict__.update(
-            {f"{name}_": copy(value) for name, value in saving.attributes(model).items()}
-        )
-        self.n_features_in_, self.cluster_names_ = schema.n_features, cluster_names(model)
+        self._model = model
+        for name, value in saving.attributes(model).items():
+            setattr(self, f"{name}_", copy(value))
+        schema = model.schema
+        self.n_features_in_ = schema.n_features
+        self.cluster_names_ = cluster_names(model)
         if schema.names is not None:
             self.feature_names_in_ = np.array(schema.names, object)
-        self.categories_ = {each.name: each.levels for each in schema.categories}
+        self.categories_ = {category.name: category.levels for category in schema.categories}
         self.category_shares_ = _share_tables(model)
         if source is not None:
             rows = schema.rows_of(source, model.parameters.missing)
@@ -338,13 +349,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _reader(self) -> Model:
         """The model, with the two parameters that say how new rows are read as they stand now."""
-        if not hasattr(self, "_model"):  # scikit-learn's check takes as long as labelling a row
+        # scikit-learn's check takes as long as labelling a row.
+        if not hasattr(self, "_model"):
             check_is_fitted(self)
         return self._model.reading(self.missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:
-        given, method = self.get_params(deep=False), self._method
-        return Parameters.of(method, **{name: given[name] for name in given if takes(method, name)})
+        given = self.get_params(deep=False)
+        taken = {name: value for name, value in given.items() if takes(self._method, name)}
+        return Parameters.of(self._method, **taken)
 
     def _progress(self) -> AbstractContextManager[None]:
         return progress.shown() if self.verbose else nullcontext()
@@ -355,7 +368,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     @property
     def _repr_html_(self) -> Any:
-        """In a notebook, a summary of the fitted clusters; before the fit, scikit-learn's diagram."""
+        """A notebook's summary of the clusters; before the fit, scikit-learn's diagram."""
         diagram = super()._repr_html_  # raises AttributeError if scikit-learn is set to show text
         return partial(html_summary, self._model) if hasattr(self, "_model") else diagram
 
@@ -385,10 +398,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
 def _share_tables(model: Model) -> dict[Any, Any]:
     if not model.schema.categories:
         return {}
-    import pandas as pd  # slow to import, and a fit of an array does without
+    import pandas as pd  # The import is slow, and a fit of an array does without it.
 
     index = pd.RangeIndex(model.n_clusters, name="cluster")
     pairs = zip(model.schema.categories, model.category_shares, strict=True)
     return {
-        each.name: pd.DataFrame(shares, index, each.levels, copy=True) for each, shares in pairs
+        category.name: pd.DataFrame(shares, index, category.levels, copy=True)
+        for category, shares in pairs
     }

@@ -22,7 +22,8 @@ class GaussianClusterer(Clusterer):
         probabilities : array of shape (n_rows, n_clusters)
             NaN for a skipped row. Lazy if `X` is.
         """
-        soft = (model := self._reader()).family.softened()
+        model = self._reader()
+        soft = model.family.softened()
         return for_each_row(
             model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,)
         )
@@ -47,8 +48,8 @@ class GaussianClusterer(Clusterer):
     def discriminant_factors(self, X: Any) -> Any:
         """How sure each decision is: at most 0, and doubtful near 0 (above log 0.1, say).
 
-        For a kept row this is the second-best cluster's log of weight times density, minus the best's. For a
-        trimmed row it is the score minus `threshold_`.
+        For a kept row this is the second-best cluster's log of weight times density, minus the
+        best's. For a trimmed row it is the score minus `threshold_`.
 
         Parameters
         ----------

@@ -16,7 +16,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """A method that scores rows by their squared distance, or by one minus their cosine."""
 
     def transform(self, X: Any) -> Any:
-        """The distance from each row to each centre, in scaled units if `scale` is set; or one minus the cosine.
+        """The distance from each row to each centre, in scaled units; or one minus the cosine.
 
         Parameters
         ----------
@@ -32,7 +32,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         )
 
     def nearest_clusters(self, X: Any, n: int) -> tuple[Any, Any]:
-        """Each row's `n` nearest clusters, exactly, without a table of its distances to all of them.
+        """Each row's `n` nearest clusters, exactly, without a table of all the distances.
 
         Parameters
         ----------
@@ -43,8 +43,8 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         Returns
         -------
         labels : array of shape (n_rows, n)
-            The nearest first, and of equally near ones the lowest number. No row is trimmed; a skipped row
-            has -2 throughout.
+            The nearest first, and of equally near ones the lowest number. No row is trimmed; a
+            skipped row has -2 throughout.
         distances : array of shape (n_rows, n)
             As `transform` gives them; NaN for a skipped row. Both are lazy if `X` is, and
             ``dask.compute(labels, distances)`` reads `X` once.
@@ -70,7 +70,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
 
 def _unless_lazy(framed: Any) -> Any:
-    """Bypass scikit-learn's `set_output` for lazy input, which it would compute whole, and for rasters."""
+    """Bypass scikit-learn's `set_output` for rasters and lazy input, which it would compute."""
 
     @wraps(framed)
     def method(self: _Centers, X: Any, *args: Any, **kwargs: Any) -> Any:
@@ -91,39 +91,44 @@ class KMeans(_Centers):
     ----------
     n_clusters : int, default=8
     metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", rows count by their direction alone, centres have unit length, and one minus the cosine
-        takes the place of the squared distance. A row of zeros counts as missing.
+        With "cosine", rows count by their direction alone, centres have unit length, and one minus
+        the cosine takes the place of the squared distance. A row of zeros counts as missing.
     max_size_ratio : float, optional
-        No cluster is to be more than this many times the mean size, give or take 5%. Each row still has its
-        nearest centre, so a centre need not be the mean of its rows. A warning says if the bound could not be kept.
-    init : "k-means++", "exact-k-means++", array of shape (n_clusters, n_columns) or fitted model, default="k-means++"
-        "k-means++" searches from many starts on a sample. "exact-k-means++" is the paper's algorithm: one
-        draw by D² on all the rows, then plain steps. Centres or a model mean no search: steps from there, with
-        the clusters' numbers kept.
+        No cluster is to be more than this many times the mean size, give or take 5%. Each row still
+        has its nearest centre, so a centre need not be the mean of its rows. A warning says if the
+        bound could not be kept.
+    init : "k-means++", "exact-k-means++", array of centres or fitted model, default="k-means++"
+        "k-means++" searches from many starts on a sample. "exact-k-means++" is the paper's
+        algorithm: one draw by D² on all the rows, then plain steps. Centres or a model mean no
+        search: steps from there, with the clusters' numbers kept.
     n_init : "auto" or int, default="auto"
-        The starts to try, fresh or moved from the best so far. "auto" goes on while they find better optima.
-        With many centres each start after the first is a perturbed copy of the last.
+        The starts to try, fresh or moved from the best so far. "auto" goes on while they find
+        better optima. With many centres each start after the first is a perturbed copy of the last.
     max_iter : int, default=300
         The most updates on all the rows. Each costs at most a pass.
     tol : float or "auto", default="auto"
-        Stop when the next update would lower the inertia by no more than this share. 0 means a fixed point.
-        With many centres, 1e-3 or more also shortens the search. "auto" is 1e-5, and looser where a smaller
-        gain would cost passes: 1e-3 from the sixth on, and 3e-3 for many centres on more rows than the search holds.
+        Stop when the next update would lower the inertia by no more than this share. 0 means a
+        fixed point. With many centres, 1e-3 or more also shortens the search. "auto" is 1e-5, and
+        looser where a smaller gain would cost passes: 1e-3 from the sixth on, and 3e-3 for many
+        centres on more rows than the search holds.
     scale : {None, "auto", "robust", "standard"}, default=None
-        Measure each column in its median absolute deviation ("robust"), or its standard deviation. "auto" judges
-        each column: it scales them if their units differ, takes the logarithm of long-tailed amounts, and leaves
-        out keys and columns that are almost constant.
+        Measure each column in its median absolute deviation ("robust"), or its standard deviation.
+        "auto" judges each column: it scales them if their units differ, takes the logarithm of
+        long-tailed amounts, and leaves out keys and columns that are almost constant.
     transforms : str or dict, optional
-        "log", "log1p", "sqrt", "arcsinh" or "arcsinh:5" (of a fifth of the value), for all the columns or by
-        column name or position. They are applied as the rows are read, before any scale.
+        "log", "log1p", "sqrt", "arcsinh" or "arcsinh:5" (of a fifth of the value), for all the
+        columns or by column name or position. They are applied as the rows are read, before any
+        scale.
     categorical : "auto", list or None, default="auto"
-        The columns whose values have no order, by name or position. "auto" takes a table's bools and its text
-        with few values; with `scale="auto"`, also columns of 0 and 1. None takes the numbers alone.
+        The columns whose values have no order, by name or position. "auto" takes a table's bools
+        and its text with few values; with `scale="auto"`, also columns of 0 and 1. None takes the
+        numbers alone.
     missing : {"raise", "skip", "partial"}, default="raise"
-        What to do with a row that holds NaN or infinity. Skipped rows get the label -2. With "partial" a row
-        counts with the cells that it has, and only a row with none is skipped.
+        What to do with a row that holds NaN or infinity. Skipped rows get the label -2. With
+        "partial" a row counts with the cells that it has, and only a row with none is skipped.
     feature_dim : str or list of str, optional
-        The dimension of an xarray DataArray that holds the features, if it has no usual name such as "band".
+        The dimension of an xarray DataArray that holds the features, if it has no usual name such
+        as "band".
     checkpoint : path, optional
         A file that keeps the state after each pass. The same call resumes from it.
     random_state : int, RandomState or Generator, optional
@@ -148,8 +153,8 @@ class KMeans(_Centers):
     categories_ : dict
         The values of each category. Rare ones are pooled as "(other)".
     category_shares_ : dict
-        For each category, a DataFrame of each cluster's share of each value. ``feature_names_in_`` and the centres
-        hold the numbers alone.
+        For each category, a DataFrame of each cluster's share of each value. ``feature_names_in_``
+        and the centres hold the numbers alone.
     n_iter_, n_passes_ : int
         Updates on all the rows, and reads of the data.
     n_rows_, n_skipped_ : int
@@ -187,14 +192,16 @@ class KMeans(_Centers):
 
 
 class TrimmedKMeans(_Centers):
-    """k-means that leaves out the rows farthest from their centres (Cuesta-Albertos, Gordaliza and Matrán 1997).
+    """k-means that leaves out the rows farthest from their centres.
+
+    It is the method of Cuesta-Albertos, Gordaliza and Matrán (1997).
 
     Parameters
     ----------
     n_clusters : int, default=8
     alpha : float or "auto", default=0.05
-        The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the share of
-        the rows that belong to no cluster.
+        The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the
+        share of the rows that belong to no cluster.
     metric, max_size_ratio, init, n_init, max_iter, tol, scale, transforms, categorical, missing
         As for `KMeans`.
     feature_dim, checkpoint, random_state, verbose
@@ -206,14 +213,16 @@ class TrimmedKMeans(_Centers):
         The share that was trimmed.
     n_trimmed_ : int
     threshold_ : float
-        The lowest kept score, which is minus a squared distance; minus infinity if nothing is trimmed.
+        The lowest kept score, which is minus a squared distance; minus infinity if nothing is
+        trimmed.
     inertia_ : float
         Over the kept rows. The other attributes are those of `KMeans`.
 
     Examples
     --------
     >>> from daskclust import TrimmedKMeans
-    >>> TrimmedKMeans(2, alpha=0.2, random_state=0).fit_predict([[0], [1], [10], [11], [500]]).tolist()
+    >>> X = [[0], [1], [10], [11], [500]]
+    >>> TrimmedKMeans(2, alpha=0.2, random_state=0).fit_predict(X).tolist()
     [0, 0, 1, 1, -1]
     """
 

@@ -28,7 +28,8 @@ def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = No
     Returns
     -------
     model : KMeans, TrimmedKMeans, TCLUST or MergedTCLUST
-        Fitted, with every attribute but ``labels_``. Its summary lacks the notes that needed a sample of the rows.
+        Fitted, with every attribute but ``labels_``. Its summary lacks the notes that needed a
+        sample of the rows.
     """
     model = model_from(storage.read(path, storage_options))
     return _ESTIMATORS[model.parameters.method]._holding(model)

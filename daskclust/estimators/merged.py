@@ -13,20 +13,22 @@ from daskclust.execution.sources import Source
 from daskclust.explain import advice
 from daskclust.explain.names import cut_at
 from daskclust.maths.records import SKIPPED, TRIMMED
+from daskclust.model.merged import MergedModel
 from daskclust.model.model import Model
 
 
 class MergedTCLUST(GaussianClusterer):
     """Clusters of any shape, with no need to know how many.
 
-    A graph of nearest neighbours in a sample gives a tree of groups, and one level of it is chosen. Small trimmed
-    components cover the groups, and every row takes the cluster of its best component.
+    A graph of nearest neighbours in a sample gives a tree of groups, and one level of it is chosen.
+    Small trimmed components cover the groups, and every row takes the cluster of its best
+    component.
 
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
-        "auto" is the tree's clearest level, or 1 if a test at the 5% level finds no clusters. A number is a cut
-        of the same tree.
+        "auto" is the tree's clearest level, or 1 if a test at the 5% level finds no clusters. A
+        number is a cut of the same tree.
     n_components : int or "auto", default="auto"
         "auto" grows with the number of rows, up to 512 round components or fewer of another shape.
     alpha : float or "auto", default="auto"
@@ -36,8 +38,8 @@ class MergedTCLUST(GaussianClusterer):
     covariance : {"auto", "full", "tied", "diag", "spherical", "lowrank"}, default="auto"
         Of the components. "auto" makes them round, which suits any number of columns.
     init : "k-means++", array of centres or fitted model
-        Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their clusters,
-        which keep their numbers. A new group takes the next number.
+        Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their
+        clusters, which keep their numbers. A new group takes the next number.
     n_init : int or "auto", default="auto"
         The searches for the graph's communities, of which the best is taken. "auto" is 1.
     max_iter : int, default=300
@@ -53,7 +55,8 @@ class MergedTCLUST(GaussianClusterer):
     ----------
     n_clusters_ : int
     labels_ : array of shape (n_rows,)
-        The cluster of each row's best component, the largest cluster being 0; -1 if trimmed, -2 if skipped.
+        The cluster of each row's best component, the largest cluster being 0; -1 if trimmed, -2 if
+        skipped.
     cluster_centers_ : ndarray of shape (n_clusters_, n_columns)
         The mean of each cluster's rows. That of a ring lies outside the cluster.
     cluster_sizes_, weights_ : ndarray of shape (n_clusters_,)
@@ -64,18 +67,20 @@ class MergedTCLUST(GaussianClusterer):
     linkage_ : ndarray of shape (n_components - 1, 4)
         The tree over the components, as SciPy's linkage matrix.
     levels_ : pandas.DataFrame
-        The clearest levels of the tree, the clearest first: ``n_clusters``, its ``clearness`` as a share of that
-        of all levels, and whether it is the ``chosen`` one.
+        The clearest levels of the tree, the clearest first: ``n_clusters``, its ``clearness`` as a
+        share of that of all levels, and whether it is the ``chosen`` one.
 
     Examples
     --------
     >>> from sklearn.datasets import make_moons
     >>> from daskclust import MergedTCLUST
-    >>> MergedTCLUST(random_state=0).fit(make_moons(2000, noise=0.05, random_state=0)[0]).n_clusters_
+    >>> X, _ = make_moons(2000, noise=0.05, random_state=0)
+    >>> MergedTCLUST(random_state=0).fit(X).n_clusters_
     2
     """
 
     _method = "merged"
+    _model: MergedModel
 
     def __init__(
         self,
@@ -110,7 +115,8 @@ class MergedTCLUST(GaussianClusterer):
     def cut(self, n_clusters: int) -> Self:
         """The same fit at another level of its tree. It reads no data, and its sizes are exact.
 
-        A cluster that is neither split nor joined keeps the name that you gave it. A warning lists the others.
+        A cluster that is neither split nor joined keeps the name that you gave it. A warning lists
+        the others.
 
         Parameters
         ----------
@@ -127,17 +133,18 @@ class MergedTCLUST(GaussianClusterer):
         advice.warn(advice.lost_names(lost, "rename_clusters"))
         other = self._holding(model)
         if hasattr(self, "labels_"):
-            other.components_.labels_ = labels = self.components_.labels_
-            other.labels_ = _relabelled(labels, other._model.clusters)
+            other.components_.labels_ = self.components_.labels_
+            other.labels_ = _relabelled(self.components_.labels_, model.clusters)
         return other
 
     @property
     def levels_(self) -> Any:
         """The clearest numbers of clusters, as the class describes them."""
-        import pandas as pd  # slow to import, and a fit of an array does without
+        import pandas as pd  # The import is slow, and a fit of an array does without it.
 
         check_is_fitted(self)
-        tree, counts = self._model.tree, self._model.clearest_levels(10)
+        tree = self._model.tree
+        counts = self._model.clearest_levels(10)
         clearness = tree.clearness[np.array(counts) - 1] if tree else []
         chosen = np.equal(counts, self._model.n_clusters)
         return pd.DataFrame({"n_clusters": counts, "clearness": clearness, "chosen": chosen})
@@ -146,9 +153,9 @@ class MergedTCLUST(GaussianClusterer):
         super()._hold(model, None)
         self.components_ = TCLUST._holding(model.unmerged(), source)
         if source is not None:
-            self.labels_ = _relabelled(self.components_.labels_, model.clusters)
-        if model.tree is not None:
-            self.linkage_ = model.tree.linkage.copy()
+            self.labels_ = _relabelled(self.components_.labels_, self._model.clusters)
+        if self._model.tree is not None:
+            self.linkage_ = self._model.tree.linkage.copy()
         return self
 
 
@@ -161,8 +168,6 @@ def _relabelled(labels: Any, clusters: Any) -> Any:
         return labels.map_partitions(_relabelled, clusters, meta=labels._meta)
     if hasattr(labels, "iloc"):
         return type(labels)(relabel(labels.to_numpy()), labels.index, name=labels.name)
-    return (
-        labels.map_blocks(relabel, meta=labels._meta)
-        if hasattr(labels, "map_blocks")
-        else relabel(labels)
-    )
+    if hasattr(labels, "map_blocks"):
+        return labels.map_blocks(relabel, meta=labels._meta)
+    return relabel(labels)

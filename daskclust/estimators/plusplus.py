@@ -32,8 +32,9 @@ def kmeans_plusplus(
     sample_weight : array of shape (n_rows,), optional
         Multiplies every probability.
     n_local_trials : int, default=1
-        Above 1, the greedy variant: each centre is the best of this many draws. The draws are exact; their
-        costs are estimated from tens of thousands of other D² draws, which spares a pass for each centre.
+        Above 1, the greedy variant: each centre is the best of this many draws. The draws are
+        exact; their costs are estimated from tens of thousands of other D² draws, which spares a
+        pass for each centre.
     random_state : int, RandomState or Generator, optional
 
     Returns
@@ -50,10 +51,8 @@ def kmeans_plusplus(
     [0.0, 5.0]
     """
     check_parameters(n_clusters=n_clusters, n_local_trials=n_local_trials)
-    rng, passes = (
-        np.random.default_rng(draw_seed(random_state)),
-        PassRunner(as_source(X), sample_weight),
-    )
+    rng = np.random.default_rng(draw_seed(random_state))
+    passes = PassRunner(as_source(X), sample_weight)
     scanned = scan(passes, ScanOptions(missing=None))[0]
     require_rows(scanned, n_clusters, 0.0)
     return plusplus(passes, scanned, n_clusters, n_local_trials, rng)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from daskclust.estimators.tclust import TCLUST
 from daskclust.explain import advice
 from daskclust.pipeline import selection
-from daskclust.pipeline.fit import open_rows
+from daskclust.pipeline.job import open_rows
 
 _NOT_FOR_A_GRID = {"init", "max_iter", "checkpoint"}
 
@@ -26,8 +26,9 @@ def select(
 ) -> selection.Selection:
     """Fit TCLUST over a grid of settings in a few shared passes, and recommend one.
 
-    The recommendation is the smallest alpha at which more clusters stop helping, on the curves of the largest
-    ratio; then the ratio with the lowest information criterion. Let `n_clusters` reach past what you expect.
+    The recommendation is the smallest alpha at which more clusters stop helping, on the curves of
+    the largest ratio; then the ratio with the lowest information criterion. Let `n_clusters` reach
+    past what you expect.
 
     Parameters
     ----------

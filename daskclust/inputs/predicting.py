@@ -25,7 +25,7 @@ from daskclust.model.predictor import TABLE, Predictor
 
 
 def rows_for(model: Model, X: Any, keep: Sequence[str] = (), fitted: bool = False) -> Source:
-    """The rows of `X`, as the model scores them. The `fitted` rows are read as the fit read them."""
+    """The rows of `X`, as the model scores them. `fitted` rows are read as the fit read them."""
     schema = model.schema
     is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
     feature_dim = model.parameters.feature_dim if is_data_array else None
@@ -44,7 +44,7 @@ def rows_for(model: Model, X: Any, keep: Sequence[str] = (), fitted: bool = Fals
 def labelling(
     model: Model, source: Source, trim: bool = True, fitted: bool = False, with_scores: bool = False
 ) -> Output:
-    """Each row's cluster, for `source.apply`; -1 if it scores below the threshold, and -2 if it is skipped."""
+    """Each row's cluster, for `source.apply`; -1 if it is trimmed, and -2 if it is skipped."""
     if fitted and model.cut.places is None:
         raise ValueError("fitted=True needs the model that was fitted, not a loaded one.")
     predictor = Predictor.of(model, source, trim=trim, fitted=fitted)
@@ -69,12 +69,13 @@ def for_each_row(
 
 
 def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
-    """The labels of each row's n nearest centres, and its distances to them. Lazy ones share their work."""
+    """Each row's n nearest centres, and its distances to them. Lazy ones share their work."""
     check_parameters(n=n)
     if n > model.n_clusters:
         problem = f" must be at most the number of clusters, {model.n_clusters}; got {n}."
         raise ValueError(Message(Parameter("n"), problem))
-    source, n = rows_for(model, X), int(n)
+    source = rows_for(model, X)
+    n = int(n)
     dtype = (
         float if model.schema.categories else source.layout.row_dtype
     )  # as `embedded` gives the rows

@@ -8,59 +8,62 @@ import numpy as np
 
 from daskclust.engine.data import FitData
 from daskclust.families.base import Family
-from daskclust.maths.records import Array, ModelBatch, Setting
-from daskclust.maths.tree import Tree
+from daskclust.maths.records import ModelBatch, Setting
+
+# This bound on one cluster's eigenvalues leaves room for long clusters, but not for flat ones.
+BOUNDED_SHAPE_RATIO = 100.0
 
 
 @dataclass(frozen=True)
 class Budget:
-    """What a search may spend. It counts operations and not time, so that a seed always gives one result."""
+    """What a search may spend. It counts operations and not time, so a seed gives one result."""
 
-    work: float  # roughly nanoseconds
-    start_rows: int  # on which starts are made
-    compared_rows: int  # on which their optima are compared
-    n_starts: int | None  # exactly so many, whatever the work
+    # The work, in units of roughly a nanosecond.
+    work: float
+    # The rows on which starts are made.
+    start_rows: int
+    # The rows on which the starts' optima are compared.
+    compared_rows: int
+    # If this is given, exactly so many starts are tried, whatever the work.
+    n_starts: int | None
     tol: float
-    compressed_rows: int = 0  # on which many centres are sought
-    n_shakes: int = 0  # of those centres
-    n_rounds: int = 0  # at most, in which a graph's communities are joined
-    spilled_rows: int = 0  # in all the regions, if they are more than the compressed ones
+    # The rows that the search for many centres holds.
+    compressed_rows: int = 0
+    # How often that search shakes its centres.
+    n_shakes: int = 0
+    # The most rounds in which a graph's communities are joined.
+    n_rounds: int = 0
+    # The rows in all the regions, if they are more than the search can hold at once.
+    spilled_rows: int = 0
 
-
-@dataclass(frozen=True)
-class TreeTask:
-    """What is asked of a search whose components are joined into clusters."""
-
-    n_clusters: int = 0  # 0 if their number is to be found
-    is_exact: bool = False  # there are to be just k components, not at most k
-    is_round: bool = True  # the search may choose their shape
-    finds_alpha: bool = True
-    has_clusters: bool | None = None  # if the columns have settled that already
-    clusters: Array | None = None  # of the given components, if they are to stay in those
+    def __str__(self) -> str:
+        amounts = {name.replace("_", " "): value for name, value in vars(self).items()}
+        return ", ".join(f"{name} {value:,.6g}" for name, value in amounts.items() if value)
 
 
 class Found(NamedTuple):
-    """One model for each setting, and the tree of its components if they are joined."""
+    """One model for each setting."""
 
     models: ModelBatch
-    tree: Tree | None = None
 
 
 @dataclass(frozen=True)
 class Problem:
     """The models that a search is to find."""
 
-    settings: tuple[Setting, ...]  # one, or the cells of a grid in row-major order
+    # One setting, or the cells of a grid in row-major order.
+    settings: tuple[Setting, ...]
     family: Family
     budget: Budget
     seed: int
-    given: ModelBatch | None = None  # a model to begin from
-    tree: TreeTask | None = None
-    size_ratio: float | None = None  # the most that a cluster may be of the mean size
+    # A model from which to begin.
+    given: ModelBatch | None = None
+    # No cluster is to be more than this many times the mean size.
+    size_ratio: float | None = None
 
     @property
     def setting(self) -> Setting:
-        """The one with the most clusters, and the most trimming."""
+        """The setting with the most clusters, and the most trimming."""
         return self.settings[-1]
 
     def rng(self) -> np.random.Generator:
@@ -70,5 +73,34 @@ class Problem:
         given = self.given and replace(self.given, alpha=np.array([alpha]))
         return replace(self, settings=(replace(self.setting, alpha=alpha),), given=given)
 
+    def with_bounded_shapes(self) -> Self:
+        return replace(self, family=self.family.with_options(max_shape_ratio=BOUNDED_SHAPE_RATIO))
 
-Search = Callable[[FitData, Problem], Found]  # it changes nothing
+    def with_equal_weights(self) -> Self:
+        return replace(self, family=self.family.with_options(equal_weights=True))
+
+
+@dataclass(frozen=True)
+class Start:
+    """The result of the search stage: its models, and what it decided on the way."""
+
+    # These also hold the alpha that was found.
+    models: ModelBatch
+    # A cluster would otherwise lie flat on one value of a column.
+    bounds_shapes: bool = False
+    # A cluster would otherwise be empty.
+    equals_weights: bool = False
+
+    def settled(self, problem: Problem) -> Problem:
+        """The problem that these models solve."""
+        if self.bounds_shapes:
+            problem = problem.with_bounded_shapes()
+        if self.equals_weights:
+            problem = problem.with_equal_weights()
+        if len(problem.settings) == 1:
+            problem = problem.with_alpha(float(self.models.alpha[0]))
+        return problem
+
+
+# A search changes neither of its arguments.
+Search = Callable[[FitData, Problem], Found]

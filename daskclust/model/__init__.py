@@ -1,1 +1,1 @@
-"""A fitted model: its parameters and columns, what it says of rows, and its file. No scikit-learn."""
+"""A fitted model: its parameters and columns, what it says of rows, and its file."""

@@ -1,4 +1,4 @@
-"""The parameters of a fit: which method takes which, their defaults, and the family that they describe."""
+"""The parameters of a fit: which method takes which, and the family that they describe."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,10 +15,15 @@ from daskclust.families.full import FullCovariance
 from daskclust.families.lowrank import LowRankCovariance
 from daskclust.families.tied import TiedCovariance
 from daskclust.maths.records import Array, Setting
-from daskclust.model.checks import MAX_CLUSTERS, check_parameters
+from daskclust.model.checks import MAX_CLUSTERS, RandomState, check_parameters, is_cluster_count
 
-USUAL_TOL, TCLUST_TOL = 1e-5, 1e-6
-FREE_SHAPE_RATIO = 1e10  # no real bound, as in R
+# What tol="auto" begins as.
+USUAL_TOL = 1e-5
+TCLUST_TOL = 1e-6
+# This is no real bound on a cluster's shape, as in R.
+FREE_SHAPE_RATIO = 1e10
+
+# The family of each kind of covariance. A new kind needs only its file and a line here.
 COVARIANCES: dict[str, Any] = {
     "full": FullCovariance,
     "tied": TiedCovariance,
@@ -31,10 +36,13 @@ COVARIANCES: dict[str, Any] = {
 class Method(NamedTuple):
     """One of the things that a fit can be asked to do."""
 
-    title: str  # for people
+    # Its name for people.
+    title: str
     estimator: str
-    own: tuple[str, ...]  # the parameters that it takes beside the shared ones
-    defaults: dict[str, Any]  # where they are not those of `Parameters`
+    # The parameters that it takes beside the shared ones.
+    own: tuple[str, ...]
+    # Its defaults, where they are not those of `Parameters`.
+    defaults: dict[str, Any]
 
 
 _SEARCH = ("n_clusters", "n_init", "max_iter", "tol", "random_state")
@@ -89,35 +97,36 @@ class Parameters:
     categorical: Any = "auto"
     missing: str = "raise"
     feature_dim: str | list[str] | None = None
-    random_state: Any = None
+    random_state: RandomState = None
 
     @classmethod
     def of(cls, method: str, **given: Any) -> Self:
         """The method's defaults, with the `given` parameters in their place."""
         if method not in METHODS:
             raise ValueError(f"The method {method!r} is none of {list(METHODS)}.")
-        if foreign := [name for name in given if not takes(method, name)]:
-            raise TypeError(f"{METHODS[method].estimator} has no parameter {foreign[0]!r}.")
-        if isinstance(given.get("transforms"), Mapping):  # the caller may go on to change its own
+        for name in given:
+            if not takes(method, name):
+                raise TypeError(f"{METHODS[method].estimator} has no parameter {name!r}.")
+        # These are copied, since the caller may go on to change its own.
+        if isinstance(given.get("transforms"), Mapping):
             given["transforms"] = dict(given["transforms"])
         if np.ndim(given.get("categorical", "auto")) == 1:
-            given["categorical"] = [
-                c.item() if isinstance(c, np.generic) else c for c in given["categorical"]
-            ]
+            given["categorical"] = [_plain(column) for column in given["categorical"]]
         return cls(method, **METHODS[method].defaults | given)
 
     def __post_init__(self) -> None:
         given = self.as_dict()
         if self.merges:
-            self._check_counts(given.pop("n_clusters"), given.pop("n_components"))
-            given |= {"covariance": self.shape} if isinstance(self.covariance, str) else {}
+            _check_counts(given.pop("n_clusters"), given.pop("n_components"))
+            if isinstance(self.covariance, str):
+                given["covariance"] = self.shape
         check_parameters(**given)
         if self.metric == "cosine":
             self._check_cosine()
         self._check_shapes()
 
     def as_dict(self) -> dict[str, Any]:
-        """Those that the method takes."""
+        """The parameters that the method takes."""
         return {name: value for name, value in vars(self).items() if takes(self.method, name)}
 
     @property
@@ -131,11 +140,16 @@ class Parameters:
         return "spherical" if self.covariance == "auto" else self.covariance
 
     @property
-    def tolerance(self) -> Any:
-        """`tol` as a number, before the plan has loosened "auto" where small gains would cost passes."""
-        return (
-            self.tol if self.tol != "auto" else TCLUST_TOL if self.method == "tclust" else USUAL_TOL
-        )
+    def tolerance(self) -> float:
+        """`tol` as a number. The plan loosens "auto" where small gains would cost passes."""
+        if self.tol != "auto":
+            return self.tol
+        return TCLUST_TOL if self.method == "tclust" else USUAL_TOL
+
+    @property
+    def n_starts(self) -> int | None:
+        """`n_init` as a number, or None if the search decides."""
+        return None if self.n_init == "auto" else int(self.n_init)
 
     @property
     def trims(self) -> bool:
@@ -143,77 +157,68 @@ class Parameters:
 
     def setting(self, k: int) -> Setting:
         """The problem posed for k components. An alpha that is yet to be found stands as 0."""
-        return Setting(k, 0.0 if self.alpha == "auto" else float(self.alpha), float(self.max_ratio))
+        alpha = 0.0 if self.alpha == "auto" else float(self.alpha)
+        return Setting(k, alpha, float(self.max_ratio))
 
     def family(self, scale: Array) -> NumericFamily:
         """The cluster model, for columns with these units."""
         if self.covariance is None:
             return Directions.of(len(scale)) if self.metric == "cosine" else Centers(scale)
-        shape_ratio = (
-            FREE_SHAPE_RATIO if self.max_shape_ratio == "auto" else float(self.max_shape_ratio)
-        )
-        is_soft, is_equal = self.assignment == "soft", self.equal_weights not in (False, "auto")
-        options = is_soft, is_equal, self.restriction, shape_ratio, self.solver
-        if self.rank is None:
-            return COVARIANCES[self.shape](scale, *options)
-        if self.rank >= len(scale):
-            problem = (
-                f" must be below the number of columns, n_features={len(scale)}. Lower it, or use "
-            )
-            given, full = Parameter("rank", self.rank), Parameter("covariance", "full")
-            raise ValueError(Message(given, problem, full, "."))
-        return COVARIANCES[self.shape](scale, *options, rank=int(self.rank))
+        is_bounded = self.max_shape_ratio != "auto"
+        options = {
+            "soft": self.assignment == "soft",
+            "equal_weights": self.equal_weights not in (False, "auto"),
+            "restriction": self.restriction,
+            "max_shape_ratio": float(self.max_shape_ratio) if is_bounded else FREE_SHAPE_RATIO,
+            "solver": self.solver,
+        }
+        if self.rank is not None:
+            self._check_rank(self.rank, len(scale))
+            options["rank"] = int(self.rank)
+        return COVARIANCES[self.shape](scale, **options)
 
     @staticmethod
-    def _check_counts(n_clusters: Any, n_components: Any) -> None:
-        for name, value in ("n_clusters", n_clusters), ("n_components", n_components):
-            try:
-                check_parameters(
-                    n_clusters=1 if isinstance(value, str) and value == "auto" else value
-                )
-            except ValueError:
-                problem = (
-                    f' must be "auto" or a whole number from 1 to {MAX_CLUSTERS:,}; got {value!r}.'
-                )
-                raise ValueError(Message(Parameter(name), problem)) from None
-        if "auto" not in (n_clusters, n_components) and n_components < n_clusters:
-            given = Parameter("n_components", n_components), Parameter("n_clusters", n_clusters)
-            raise ValueError(
-                Message(given[0], " is too few to merge into ", given[1], ". Raise it.")
+    def _check_rank(rank: int, n_features: int) -> None:
+        if rank >= n_features:
+            raise _refusal(
+                Parameter("rank", rank),
+                f" must be below the number of columns, n_features={n_features}. Lower it, or use ",
+                Parameter("covariance", "full"),
+                ".",
             )
 
     def _check_cosine(self) -> None:
         cosine = Parameter("metric", "cosine")
-        if self.scale not in (None, "auto" if self.merges else None):
+        # A merged fit has "auto" by default, and that leaves directions as they are.
+        allowed_scales = (None, "auto") if self.merges else (None,)
+        if self.scale not in allowed_scales:
             reason = " compares the directions of the rows as they are. Leave out "
-            raise ValueError(Message(cosine, reason, Parameter("scale", self.scale), "."))
+            raise _refusal(cosine, reason, Parameter("scale", self.scale), ".")
         if isinstance(self.categorical, list):
             reason = " takes numbers alone. Leave out "
-            raise ValueError(Message(cosine, reason, Parameter("categorical"), "."))
+            raise _refusal(cosine, reason, Parameter("categorical"), ".")
         if self.missing == "partial":
             reason = " needs every cell of a row for its direction. Use "
-            raise ValueError(Message(cosine, reason, Parameter("missing", "skip"), "."))
+            raise _refusal(cosine, reason, Parameter("missing", "skip"), ".")
 
     def _check_shapes(self) -> None:
-        covariance, deter = (
-            Parameter("covariance", self.covariance),
-            Parameter("restriction", "deter"),
-        )
+        covariance = Parameter("covariance", self.covariance)
+        deter = Parameter("restriction", "deter")
         if self.covariance == "lowrank" and self.rank is None:
             reason = ", the dimension of each cluster's subspace."
-            raise ValueError(Message(covariance, " needs ", Parameter("rank"), reason))
+            raise _refusal(covariance, " needs ", Parameter("rank"), reason)
         if self.covariance != "lowrank" and self.rank is not None:
             raise _applies_only("rank", Parameter("covariance", "lowrank"))
         if self.covariance == "tied" and self.restriction == "deter":
-            reason = ", where all determinants are equal. Leave it out, to bound the matrix's eigenvalues."
-            raise ValueError(Message(deter, " has no meaning with ", covariance, reason))
+            reason = ", where all determinants are equal."
+            remedy = " Leave it out, to bound the matrix's eigenvalues."
+            raise _refusal(deter, " has no meaning with ", covariance, reason, remedy)
         if self.max_shape_ratio in ("auto", FREE_SHAPE_RATIO):
             return
         if self.shape == "spherical":
-            problem = Message(
-                " has no meaning with ", covariance, ", where every cluster is round."
-            )
-            raise ValueError(Message(Parameter("max_shape_ratio"), problem, " Leave it out."))
+            reason = ", where every cluster is round. Leave it out."
+            bound = Parameter("max_shape_ratio")
+            raise _refusal(bound, " has no meaning with ", covariance, reason)
         if self.restriction == "eigen":
             raise _applies_only("max_shape_ratio", deter)
 
@@ -223,7 +228,29 @@ def takes(method: str, name: str) -> bool:
     return name in _SEARCH or name in _COLUMNS or name in METHODS[method].own
 
 
+def _check_counts(n_clusters: Any, n_components: Any) -> None:
+    """Check the two numbers of a merged fit, either of which may be "auto"."""
+    for name, value in {"n_clusters": n_clusters, "n_components": n_components}.items():
+        is_auto = isinstance(value, str) and value == "auto"
+        if not is_auto and not is_cluster_count(value):
+            allowed = f'"auto" or a whole number from 1 to {MAX_CLUSTERS:,}'
+            raise _refusal(Parameter(name), f" must be {allowed}; got {value!r}.")
+    if "auto" not in (n_clusters, n_components) and n_components < n_clusters:
+        raise _refusal(
+            Parameter("n_components", n_components),
+            " is too few to merge into ",
+            Parameter("n_clusters", n_clusters),
+            ". Raise it.",
+        )
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _refusal(*parts: str | Parameter) -> ValueError:
+    return ValueError(Message(*parts))
+
+
 def _applies_only(name: str, setting: Parameter) -> ValueError:
-    return ValueError(
-        Message(Parameter(name), " applies only with ", setting, ". Set that, or leave it out.")
-    )
+    return _refusal(Parameter(name), " applies only with ", setting, ". Set that, or leave it out.")

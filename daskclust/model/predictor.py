@@ -18,7 +18,8 @@ from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, ModelBatch,
 from daskclust.model.model import Model
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
-TABLE_VALUES = 2**20  # of rows by clusters, in memory at once
+# At most this many values of a table of rows by clusters are in memory at once.
+TABLE_VALUES = 2**20
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,22 @@ class Predictor:
     family: Family
     models: ModelBatch
     scorer: Scorer
-    threshold: float  # without the offset
+    # The cluster of each component, or None if each is the cluster of its own number.
+    clusters: Array | None
+    # Rows that score below this, without the offset, are trimmed.
+    threshold: float
+    # Of the rows that score exactly the threshold, those after this one are trimmed.
+    cut_row: int
+    # The threshold of the fit, even where nothing is to be trimmed.
+    lowest_kept: float
+    # The offset is added to the reported scores, and each component's remoteness is taken away.
+    offset: float
+    remoteness: Array | None
     skip_missing: bool
-    names: list[str]  # of the columns of a chunk, if they have any
-    clusters: Array | None  # of the components, if the model merges them
-    cut_row: int  # of the rows that score exactly the threshold, later ones are trimmed
-    offset: float  # added to the scores that are reported
-    remoteness: Array | None  # taken from them, for each component
-    lowest_kept: float  # the threshold of the fit, even where nothing is to be trimmed
-    skip_blank: bool  # rows with no value at all are skipped even without `skip_missing`
+    # Whether rows with no value at all are skipped even without `skip_missing`.
+    skip_blank: bool
+    # The names of a chunk's columns, if they have any.
+    names: list[str]
 
     @classmethod
     def of(
@@ -51,144 +59,161 @@ class Predictor:
 
         If the rows are the `fitted` ones, ties at the cut fall as they did in the fit.
         """
-        schema, dtype = model.schema, source.layout.row_dtype
+        dtype = source.layout.row_dtype
         if family is None or family is model.family:
-            family, scorer = model.family, model.scorer(dtype)
+            family = model.family
+            scorer = model.scorer(dtype)
         else:
             with one_blas_thread():
                 scorer = family.scorer(model.components, dtype)
+        schema = model.schema
+        clusters = model.cluster_of_component
+        is_identity = np.array_equal(clusters, np.arange(len(clusters)))
         return cls(
             family,
             model.components,
             scorer,
+            clusters=None if is_identity else clusters,
             threshold=model.cut.score if trim else -np.inf,
-            skip_missing=model.parameters.missing != "raise",
-            names=[schema.names[a] for a in schema.varying] if schema.names else [],
-            clusters=model.clusters,
             cut_row=model.cut.row if fitted and trim else NO_ROW,
+            lowest_kept=model.cut.score,
             offset=model.offset,
             remoteness=model.remoteness,
-            lowest_kept=model.cut.score,
+            skip_missing=model.parameters.missing != "raise",
             skip_blank=source.has_blank_rows,
+            names=[schema.names[a] for a in schema.varying] if schema.names else [],
         )
 
     def assign(self, values: Array, gaps: bool = False) -> Assignment:
-        found = self.scorer.assign(values, gaps)
-        self._check(values, found.labels[0] == SKIPPED)
-        return found
+        """Each row's best component and its score."""
+        assignment = self.scorer.assign(values, gaps)
+        self._check(values, assignment.labels[0] == SKIPPED)
+        return assignment
 
     def clusters_of(self, components: Any) -> Any:
-        """The cluster to which each of the family's components belongs."""
+        """The cluster to which each component belongs. Negative labels stay as they are."""
         if self.clusters is None:
             return components
-        return np.append(self.clusters, np.array([SKIPPED, TRIMMED], self.clusters.dtype))[
-            components
-        ]
+        negatives = np.array([SKIPPED, TRIMMED], self.clusters.dtype)
+        return np.append(self.clusters, negatives)[components]
 
     def table(self, chunk: Chunk) -> Array:
+        """Labels and scores, in a structured array."""
+        assignment = self.assign(chunk.values)
         table = np.empty(len(chunk), TABLE)
-        table["score"] = self._reported(found := self.assign(chunk.values))
-        table["label"] = self._label(chunk, found)
+        table["score"] = self._reported_scores(assignment)
+        table["label"] = self._labels(chunk, assignment)
         return table
 
     def labels(self, chunk: Chunk) -> Array:
-        return self._label(chunk, self.assign(chunk.values))
+        return self._labels(chunk, self.assign(chunk.values))
 
     def scores(self, chunk: Chunk) -> Array:
-        return self._reported(self.assign(chunk.values))
+        return self._reported_scores(self.assign(chunk.values))
 
     def distances(self, chunk: Chunk) -> Array:
-        """To every centre, in scaled units and over the cells that a row has; or one minus the cosine."""
+        """The distance to every centre, in scaled units; or one minus the cosine."""
         self._check(chunk.values, ~np.isfinite(chunk.values).all(axis=1))
         return self._distances(chunk.values)
 
     def nearest(self, chunk: Chunk, n: int, finder: NearestCenters | None) -> Array:
         """The labels of the n nearest centres, and beside them their `distances`."""
-        values, both = chunk.values, np.empty((len(chunk), 2 * n))
-        labels, distances = both[:, :n], both[:, n:]
-        unsettled: Any = ~np.isfinite(values).all(axis=1)
-        self._check(values, unsettled)
-        if finder is None:
-            unsettled[:] = True
-        else:
+        values = chunk.values
+        is_incomplete = ~np.isfinite(values).all(axis=1)
+        self._check(values, is_incomplete)
+        both = np.empty((len(chunk), 2 * n))
+        labels = both[:, :n]
+        distances = both[:, n:]
+
+        unsettled = np.arange(len(values))
+        if finder is not None:
             labels[:], squares = finder.find(self.family.embedded(values))
             distances[:] = squares if self.family.unit_length else np.sqrt(squares)
-            unsettled |= labels[:, -1] == SKIPPED
-        rest, size = np.flatnonzero(unsettled), max(TABLE_VALUES // self.models.k, 1)
-        for at in (rest[start : start + size] for start in range(0, len(rest), size)):
-            table = self._distances(values[at])
+            unsettled = np.flatnonzero(is_incomplete | (labels[:, -1] == SKIPPED))
+        for strip in self._strips(len(unsettled)):
+            rows = unsettled[strip]
+            table = self._distances(values[rows])
             order = table.argsort(axis=1, kind="stable")[:, :n]
-            distances[at] = np.take_along_axis(table, order, axis=1)
-            labels[at] = np.where(np.isnan(distances[at]), SKIPPED, order)
+            distances[rows] = np.take_along_axis(table, order, axis=1)
+            labels[rows] = np.where(np.isnan(distances[rows]), SKIPPED, order)
         return both
 
     def posteriors(self, chunk: Chunk) -> Array:
-        """Of each cluster. Needs a family with soft assignment."""
-        k, clusters = self.models.k, self.clusters
-        posteriors = np.empty((len(chunk), k if clusters is None else clusters.max() + 1))
-        for start in range(0, len(chunk), size := max(TABLE_VALUES // k, 1)):
-            found = self.scorer.assign(chunk.values[start : start + size], shares=True)
-            found.shares[found.labels == SKIPPED] = np.nan
-            shares = found.shares[0]
-            posteriors[start : start + size] = (
-                shares if clusters is None else sum_by(clusters, shares.T).T
-            )
+        """The probability of each cluster. This needs a family with soft assignment."""
+        n_clusters = self.models.k if self.clusters is None else self.clusters.max() + 1
+        posteriors = np.empty((len(chunk), n_clusters))
+        for strip in self._strips(len(chunk)):
+            assignment = self.scorer.assign(chunk.values[strip], shares=True)
+            shares = assignment.shares[0]
+            shares[assignment.labels[0] == SKIPPED] = np.nan
+            if self.clusters is not None:
+                shares = sum_by(self.clusters, shares.T).T
+            posteriors[strip] = shares
         self._check(chunk.values, np.isnan(posteriors[:, 0]))
         return posteriors
 
     @np.errstate(over="ignore")
     def mahalanobis(self, chunk: Chunk) -> Array:
-        """Needs a family with hard assignment."""
-        found = self.assign(chunk.values)
-        return 2 * np.maximum(
-            self.family.peak_scores(self.models)[0, found.labels[0]] - found.scores[0], 0
-        )
+        """The squared distance to the best component. This needs a family with hard assignment."""
+        assignment = self.assign(chunk.values)
+        peaks = self.family.peak_scores(self.models)[0, assignment.labels[0]]
+        return 2 * np.maximum(peaks - assignment.scores[0], 0)
 
     @np.errstate(divide="ignore")
     def discriminant_factors(self, chunk: Chunk) -> Array:
-        found = self.assign(chunk.values, gaps=True)
-        (scores,), (gaps,) = found.scores, found.gaps
-        if self.clusters is not None:  # the decision is between whole clusters, not components
-            soft = replace(
-                self, scorer=self.family.softened().scorer(self.models, chunk.values.dtype)
-            )
-            second, best = np.sort(np.c_[np.zeros(len(chunk)), soft.posteriors(chunk)], axis=1)[
-                :, -2:
-            ].T
-            gaps = np.log(best / second)
-        return np.where(scores >= self.threshold, -gaps, scores - self.threshold)
+        """Minus a kept row's margin over its second-best cluster, or a trimmed row's shortfall."""
+        assignment = self.assign(chunk.values, gaps=True)
+        scores = assignment.scores[0]
+        margins = assignment.gaps[0]
+        if self.clusters is not None:
+            # The decision is between whole clusters, and not between components.
+            scorer = self.family.softened().scorer(self.models, chunk.values.dtype)
+            posteriors = replace(self, scorer=scorer).posteriors(chunk)
+            # The zero is the second best of a single cluster.
+            ranked = np.sort(np.c_[np.zeros(len(chunk)), posteriors], axis=1)
+            margins = np.log(ranked[:, -1] / ranked[:, -2])
+        return np.where(scores >= self.threshold, -margins, scores - self.threshold)
+
+    def _strips(self, n_rows: int) -> list[slice]:
+        size = max(TABLE_VALUES // self.models.k, 1)
+        return [slice(start, start + size) for start in range(0, n_rows, size)]
 
     def _distances(self, values: Array) -> Array:
-        centers, scale = self.models.centers[0], self.family.scale
-        incomplete = ~np.isfinite(values).all(axis=1)
-        values = self.family.embedded(values)
-        distances = cdist(values, centers, "euclidean", w=(1 / scale) ** 2)
-        distances[incomplete] = np.nan
+        centers = self.models.centers[0]
+        scale = self.family.scale
+        points = self.family.embedded(values)
+        distances = cdist(points, centers, "euclidean", w=(1 / scale) ** 2)
+        distances[~np.isfinite(values).all(axis=1)] = np.nan
         if self.family.missing_shares is not None:
-            at = rows_with_gaps(values)
-            distances[at] = np.sqrt(squares_over_cells(values[at], centers, scale))
+            incomplete = rows_with_gaps(points)
+            distances[incomplete] = np.sqrt(squares_over_cells(points[incomplete], centers, scale))
         return distances**2 if self.family.unit_length else distances
 
-    def _check(self, values: Array, unusable: Any) -> None:
-        if self.skip_blank and unusable.any():
-            unusable = unusable & ~np.isnan(values).all(axis=1)
-        if not self.skip_missing and unusable.any():
-            i = int(unusable.argmax())
-            column = int(np.isfinite(values[i]).argmin())
+    def _check(self, values: Array, is_unusable: Array) -> None:
+        """Raise at the first unusable row, unless such rows are skipped."""
+        if self.skip_missing or not is_unusable.any():
+            return
+        if self.skip_blank:
+            is_unusable = is_unusable & ~np.isnan(values).all(axis=1)
+        if is_unusable.any():
+            row = int(is_unusable.argmax())
+            column = int(np.isfinite(values[row]).argmin())
             name = self.names[column] if column < len(self.names) else column
-            raise BadRow(i, describe_bad_value(values[i, column], name))
+            raise BadRow(row, describe_bad_value(values[row, column], name))
 
-    def _reported(self, found: Assignment) -> Array:
-        """A trimmed row loses as much as any kept one can, so that it still ranks below them all."""
-        scores, lost = found.scores[0], self.remoteness
-        if lost is None:
+    def _reported_scores(self, assignment: Assignment) -> Array:
+        scores = assignment.scores[0]
+        if self.remoteness is None:
             return scores + self.offset
-        lost = np.where(scores < self.lowest_kept, lost.max(), lost[found.labels[0].clip(0)])
-        return scores + self.offset - lost
+        # A trimmed row loses as much as any kept one can, so that it still ranks below them all.
+        own = self.remoteness[assignment.labels[0].clip(0)]
+        taken = np.where(scores < self.lowest_kept, self.remoteness.max(), own)
+        return scores + self.offset - taken
 
-    def _label(self, chunk: Chunk, found: Assignment) -> Array:
-        (labels,), (scores,) = found.labels, found.scores
-        later = slice(chunk.last_position(self.cut_row) + 1, None)
+    def _labels(self, chunk: Chunk, assignment: Assignment) -> Array:
+        labels = assignment.labels[0]
+        scores = assignment.scores[0]
         labels[scores < self.threshold] = TRIMMED
-        labels[later][scores[later] == self.threshold] = TRIMMED
+        after_cut = slice(chunk.last_position(self.cut_row) + 1, None)
+        labels[after_cut][scores[after_cut] == self.threshold] = TRIMMED
         return self.clusters_of(labels)

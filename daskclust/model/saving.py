@@ -1,6 +1,7 @@
 """A model as named fields: an estimator's attributes, a summary, and model.json."""
 
 from dataclasses import asdict
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -8,105 +9,154 @@ import numpy as np
 from daskclust.families.stored import stored_form
 from daskclust.maths.records import sum_by
 from daskclust.model import storage
+from daskclust.model.merged import MergedModel
 from daskclust.model.model import Model
 
+Fields = dict[str, Any]
+
 # The entries of a file, and the fields of `Moments` that they hold.
-STORED_SUMS = {f"row_{name}": name for name in ("mass", "objective", "sums", "scatter")}
-STORED_SUMS |= {"row_allowance": "missing_part"}
+STORED_SUMS = {
+    "row_mass": "mass",
+    "row_objective": "objective",
+    "row_sums": "sums",
+    "row_scatter": "scatter",
+    "row_allowance": "missing_part",
+}
 
 
-def attributes(model: Model) -> dict[str, Any]:
+def attributes(model: Model) -> Fields:
     """The estimators' fitted attributes, without their underscores."""
-    found: dict[str, Any]
-    if model.clusters is None:
-        found = stored_form(model.shown_family).arrays(model.shown)
-    else:
-        weights = sum_by(model.clusters, model.summed.weights[0])
-        found = {
-            "n_clusters": model.n_clusters,
-            "weights": weights,
-            "component_labels": model.clusters,
-        }
-    centers = model.schema.untransformed(model.centers)
-    found = {
-        **found,
+    named = {
+        **_cluster_arrays(model),
         **model.figures,
-        "cluster_centers": centers,
+        "cluster_centers": model.schema.untransformed(model.centers),
         "cluster_sizes": model.cluster_sizes,
     }
-    found |= {"transformed_centers": model.centers} if model.schema.transforms else {}
-    found |= {"scale": model.schema.scale, **model.counts._asdict()}
-    found |= {} if model.changes is None else {"cluster_changes": model.changes}
+    if model.schema.transforms:
+        named["transformed_centers"] = model.centers
+    named["scale"] = model.schema.scale
+    named |= model.counts._asdict()
     if model.parameters.trims:
-        found |= {
-            "alpha": model.alpha,
-            "n_trimmed": model.cut.n_trimmed,
-            "threshold": model.threshold,
-        }
-    return found
+        named["alpha"] = model.alpha
+        named["n_trimmed"] = model.cut.n_trimmed
+        named["threshold"] = model.threshold
+    return named
 
 
-def fields(model: Model) -> dict[str, Any]:
+def fields(model: Model) -> Fields:
     """What a summary and a model file have in common. Arrays stay arrays."""
-    schema = model.schema
-    found = {"method": model.parameters.method, "columns": schema.names, **attributes(model)}
-    if model.clusters is not None:
-        own = attributes(model.unmerged())
-        form = stored_form(model.shown_family)
-        arrays = [*form.array_shapes(1), "cluster_sizes", "transformed_centers"]
-        found |= {
-            f"component_{name.removeprefix('cluster_')}": own[name]
-            for name in arrays
-            if name in own
-        }
-        found |= vars(model.tree) | {"component_means": model.means} if model.tree else {}
-    found |= {"transforms": schema.transform_of_column(), "column_remarks": dict(schema.remarks)}
-    if schema.constants:
-        found["constant_columns"] = list(schema.constants)
+    named = {
+        "method": model.parameters.method,
+        "columns": model.schema.names,
+        **attributes(model),
+        **_component_arrays(model),
+        **_column_fields(model),
+        "cluster_names": list(model.names),
+    }
     if model.threshold != model.cut.score:
-        found["cut_score"] = model.cut.score
-    if schema.fill_values:
-        found["fill_values"] = dict(schema.fill_values)
-    if schema.categories:
-        pairs = zip(schema.categories, model.component_shares, strict=True)
-        found["categories"] = [
-            asdict(each) | {"component_shares": shares.tolist()} for each, shares in pairs
-        ]
-        found["category_unit"] = schema.category_unit
-    found |= {"left_out": dict(schema.left_out), "cluster_names": list(model.names)}
-    return found | {"array": schema.array, "reading": dict(schema.reading)}
+        named["cut_score"] = model.cut.score
+    return named
 
 
-def document(model: Model) -> dict[str, Any]:
-    """All of a model file: the `fields`, and what updates and the notes on drift need of the fitted rows."""
-    sums = (
-        {f"group_{name}": each for name, each in model.groups._asdict().items()}
-        if model.groups
-        else {}
-    )
-    if model.sums and model.family.has_shapes and model.clusters is None:
-        sums |= {entry: getattr(model.sums, name) for entry, name in STORED_SUMS.items()}
-    method, parameters = model.parameters.method, storage.settings(model.parameters)
-    found = {
+def document(model: Model) -> Fields:
+    """All of a model file: the `fields`, and what updates and notes on drift need of the rows."""
+    named = {
         "format": storage.FORMAT,
         "version": storage.VERSION,
-        "method": method,
-        "parameters": parameters,
+        "method": model.parameters.method,
+        "parameters": storage.settings(model.parameters),
+        **fields(model),
+        "named_by_user": sorted(model.named_by_user),
     }
-    found |= fields(model)
-    found |= sums if all(np.isfinite(each).all() for each in sums.values()) else {}
+    sums = _sums(model)
+    if all(np.isfinite(array).all() for array in sums.values()):
+        named |= sums
     if model.reference:
-        found["reference"] = {
-            name: each for name, each in vars(model.reference).items() if name != "batch"
-        }
-    return found
+        histograms = vars(model.reference)
+        named["reference"] = {name: histograms[name] for name in histograms if name != "batch"}
+    return named
 
 
-def save(
-    model: Model, path: Any, storage_options: Any = None, extra: dict[str, Any] | None = None
-) -> None:
-    """Write model.json, whole or not at all, with any `extra` fields."""
-    own = document(model)
-    storage.write(
-        path, {**own, **(extra or {}), **own}, storage_options
-    )  # its own come first, and prevail
+def save(model: Model, path: Any, storage_options: Any = None, extra: Fields | None = None) -> None:
+    """Write model.json, whole or not at all. Any `extra` fields follow the model's own."""
+    named = document(model)
+    for name, value in (extra or {}).items():
+        named.setdefault(name, value)
+    storage.write(path, named, storage_options)
+
+
+def _column_fields(model: Model) -> Fields:
+    schema = model.schema
+    named: Fields = {
+        "transforms": schema.transform_of_column(),
+        "column_remarks": dict(schema.remarks),
+        "left_out": dict(schema.left_out),
+        "array": schema.array,
+        "reading": dict(schema.reading),
+    }
+    if schema.constants:
+        named["constant_columns"] = list(schema.constants)
+    if schema.fill_values:
+        named["fill_values"] = dict(schema.fill_values)
+    if schema.categories:
+        named["categories"] = [
+            asdict(category) | {"component_shares": shares.tolist()}
+            for category, shares in zip(schema.categories, model.component_shares, strict=True)
+        ]
+        named["category_unit"] = schema.category_unit
+    return named
+
+
+# The last three differ between the two kinds of model.
+
+
+@singledispatch
+def _cluster_arrays(model: Model) -> Fields:
+    return stored_form(model.shown_family).arrays(model.shown)
+
+
+@_cluster_arrays.register
+def _merged_cluster_arrays(model: MergedModel) -> Fields:
+    named: Fields = {
+        "n_clusters": model.n_clusters,
+        "weights": sum_by(model.clusters, model.summed.weights[0]),
+        "component_labels": model.clusters,
+    }
+    if model.changes is not None:
+        named["cluster_changes"] = model.changes
+    return named
+
+
+@singledispatch
+def _component_arrays(model: Model) -> Fields:
+    return {}
+
+
+@_component_arrays.register
+def _merged_component_arrays(model: MergedModel) -> Fields:
+    unmerged = attributes(model.unmerged())
+    names = [*_cluster_arrays(model.unmerged()), "cluster_sizes", "transformed_centers"]
+    named = {
+        f"component_{name.removeprefix('cluster_')}": unmerged[name]
+        for name in names
+        if name in unmerged
+    }
+    if model.tree is not None:
+        named |= vars(model.tree)
+        named["component_means"] = model.means
+    return named
+
+
+@singledispatch
+def _sums(model: Model) -> Fields:
+    """What an update needs of the earlier rows. The k-means can do with their centres."""
+    if model.groups is not None:
+        return {f"group_{name}": array for name, array in model.groups._asdict().items()}
+    if model.sums is None or model.parameters.covariance is None:
+        return {}
+    return {entry: getattr(model.sums, name) for entry, name in STORED_SUMS.items()}
+
+
+@_sums.register
+def _merged_sums(model: MergedModel) -> Fields:
+    return {}  # The components' means are enough.

@@ -1,9 +1,9 @@
-"""The columns of a model, and the way from a source's values to the rows that the model scores."""
+"""The columns of a model, and the way from a source's values to the rows that it scores."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from daskclust.model.parameters import Parameters
 from daskclust.model.transforms import Transforms
 
 FILL_REMARK = "seems to have the fill value"
-POOLED = "(other)"  # the level of a category's rare values
+# The level that a category's rare values share.
+POOLED = "(other)"
 
 
 @dataclass(frozen=True)
@@ -30,54 +31,70 @@ class Category:
     """A column whose values have no order."""
 
     name: Any
-    feature: int | None  # its position, if it came as a number, as a flag does
-    values: list[Any]  # that have a level of their own
-    pooled: list[Any]  # the others, which share one more
-    shares: list[float]  # of the levels
-    counted: bool = (
-        True  # if not, it is unrelated to the other columns, and only describes the clusters
-    )
+    # Its position among the features, if it came as a number, as a flag does.
+    feature: int | None
+    # The values that have a level of their own.
+    values: list[Any]
+    # The other values, which share one more level.
+    pooled: list[Any]
+    # The share of the rows in each level.
+    shares: list[float]
+    # If this is false, the column is unrelated to the others, and only describes the clusters.
+    counted: bool = True
 
     @property
     def levels(self) -> list[Any]:
-        return self.values + [POOLED] * bool(self.pooled)
+        return [*self.values, POOLED] if self.pooled else list(self.values)
+
+    @property
+    def level_values(self) -> list[float]:
+        """The number for which each level stands, if the values are numbers."""
+        return [*self.values, np.mean(self.pooled)] if self.pooled else self.values
 
     @property
     def texts(self) -> list[str]:
         """The levels as they are shown. A whole number has no decimals."""
-        return [str(each).removesuffix(".0" * isinstance(each, float)) for each in self.levels]
+        return [
+            str(level).removesuffix(".0") if isinstance(level, float) else str(level)
+            for level in self.levels
+        ]
 
 
 @dataclass(frozen=True)
 class Schema:
     """What is done with each column.
 
-    A source's *values* are its features, which are numbers, and then the keys of any other categories. The
-    transforms make *points* of them. A *row* has the features that are measures or counts, and then a code for
-    each category.
+    A source's *values* are its features, which are numbers, and then the keys of any other
+    categories. The transforms make *points* of them. A *row* has the features that take part as
+    numbers, and then a code for each category.
     """
 
     names: list[str] | None
     n_features: int
     transforms: Transforms | None = None
-    unit_length: bool = False  # of the points
-    scale: Array | None = None  # each feature's unit
-    keeps_scale: bool = False  # of an earlier model, even if that is None
-    # Features that take no part, with their one value. Their variance of 0 would use up the ratio constraint.
+    # Whether the points are scaled to unit length.
+    unit_length: bool = False
+    # Each feature's unit.
+    scale: Array | None = None
+    # Whether the scale is an earlier model's, even if that is None.
+    keeps_scale: bool = False
+    # The value of each feature that has only one. Its variance of 0 would use up the constraint.
     constants: Mapping[int, float] = field(default_factory=dict)
     categories: Sequence[Category] = ()
-    is_related: bool = False  # the fit has found that some category depends on another column
-    category_unit: float = 1.0  # see `Levels.unit`
-    fill_values: Mapping[int, float] = field(default_factory=dict)  # that mark a row to be trimmed
+    # Whether the fit has found that some category depends on another column.
+    is_related: bool = False
+    # For k-means, how much a difference in a category counts. See `Levels.unit`.
+    category_unit: float = 1.0
+    # The values that mark a row to be trimmed.
+    fill_values: Mapping[int, float] = field(default_factory=dict)
     # What the fit has decided about each column that it judged, and why.
     remarks: Mapping[str, str] = field(default_factory=dict)
-    left_out: Mapping[str, str] = field(
-        default_factory=dict
-    )  # columns that are no features, and why
-    array: str | None = None  # the one that was read, in a file that can hold several
-    reading: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # choices of the reader that new data must share
+    # The columns that are no features, and why.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    # The array that was read, in a file that can hold several.
+    array: str | None = None
+    # The reader's choices, which new data must share.
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -87,7 +104,7 @@ class Schema:
     @property
     def other_columns(self) -> list[Any]:
         """The categories that are not among the features."""
-        return [each.name for each in self.categories if each.feature is None]
+        return [category.name for category in self.categories if category.feature is None]
 
     @property
     def named_columns(self) -> list[Any]:
@@ -97,7 +114,7 @@ class Schema:
     @cached_property
     def varying(self) -> Array:
         """The positions of the features that a row has as numbers."""
-        flags = [each.feature for each in self.categories if each.feature is not None]
+        flags = [category.feature for category in self.categories if category.feature is not None]
         return np.delete(np.arange(self.n_features), [*self.constants, *flags])
 
     @property
@@ -107,7 +124,7 @@ class Schema:
     @cached_property
     def edges(self) -> Array:
         """Where each category's levels begin among all the levels, and where the last end."""
-        return np.cumsum([0, *(len(each.shares) for each in self.categories)])
+        return np.cumsum([0, *(len(category.shares) for category in self.categories)])
 
     def family(
         self, parameters: Parameters, missing_shares: Array | None, prior_weight: float = 1.0
@@ -117,90 +134,100 @@ class Schema:
         family = family.with_options(missing_shares=missing_shares if len(self.varying) else None)
         if not self.categories:
             return family
-        if not len(self.varying):  # in this unit, a Gaussian's density at its centre is 1
-            options = {
-                name: vars(family)[name] for name in vars(family).keys() & {"soft", "equal_weights"}
-            }
-            unit = np.array([(2 * np.pi) ** -0.5])
-            family = (
-                SphericalCovariance(unit, **options) if options else family.with_options(scale=unit)
-            )
-        sizes, shares = (
-            np.diff(self.edges),
-            np.concatenate([each.shares for each in self.categories]),
+        if not len(self.varying):
+            family = _without_numbers(family, parameters)
+        sizes = np.diff(self.edges)
+        levels = Levels(
+            category=np.repeat(np.arange(len(sizes)), sizes),
+            shares=np.concatenate([category.shares for category in self.categories]),
+            counted=np.repeat([category.counted for category in self.categories], sizes),
+            unit=self.category_unit,
+            prior_weight=prior_weight,
         )
-        counted = np.repeat([each.counted for each in self.categories], sizes)
-        category_of_level = np.repeat(np.arange(len(sizes)), sizes)
-        levels = Levels(category_of_level, shares, counted, self.category_unit, prior_weight)
         return Mixed.of(family, levels, len(self.varying) > 0)
 
     def on_varying(self, models: ModelBatch, parameters: Parameters) -> ModelBatch:
-        """Models of all the features, on those that take part. With none, a row has one made-up zero."""
+        """Models of all the features, on those that take part. With none, a row has one zero."""
         if not len(self.varying):
             shapes = models.shapes if parameters.covariance is None else np.ones((1, models.k))
             return replace(models, centers=np.zeros((1, models.k, 1)), shapes=shapes)
         if len(self.varying) == self.n_features:
             return models
-        family = parameters.family(self.units)
-        return (family if models.shapes.size else family.as_centers()).numeric.reordered(
-            models, self.varying
-        )
+        family: Family = parameters.family(self.units)
+        if not models.shapes.size:
+            family = family.as_centers()
+        return family.numeric.reordered(models, self.varying)
 
     def check_reading(self, source: Source) -> None:
         """Raise if `source` was read with another choice than the model's own data."""
         for name, choice in self.reading.items():
-            if (other := source.reading.get(name, choice)) != choice:
-                fitted, given = Parameter(name, choice), Parameter(name, other)
-                problem = (
-                    "The model was fitted on values read with ",
-                    fitted,
-                    ", and these with ",
-                    given,
+            other = source.reading.get(name, choice)
+            if other != choice:
+                raise ValueError(
+                    Message(
+                        "The model was fitted on values read with ",
+                        Parameter(name, choice),
+                        ", and these with ",
+                        Parameter(name, other),
+                        ". Read them with ",
+                        Parameter(name, choice),
+                        ", or fit again.",
+                    )
                 )
-                raise ValueError(Message(*problem, ". Read them with ", fitted, ", or fit again."))
 
     def points_of(self, source: Source, missing: str, strict: bool = True) -> Source:
-        """`source`, with chunks of points. Unless `strict`, a value that its transform refuses is missing."""
-        source = source.transformed(self.transforms and partial(self.transforms, strict=strict))
-        return source.transformed(
-            partial(_directions, missing == "skip") if self.unit_length else None
-        )
+        """`source`, with chunks of points.
+
+        Unless `strict`, a value that its transform refuses is missing.
+        """
+        if self.transforms:
+            source = source.transformed(partial(self.transforms, strict=strict))
+        if self.unit_length:
+            source = source.transformed(partial(_directions, missing == "skip"))
+        return source
 
     def narrowing(
         self, missing: str, keyed: Sequence[Any]
     ) -> tuple[Callable[[Array], Array] | None, Any]:
-        """The function from points to rows, or None if they are the same; and the rows' dtype, if that differs.
+        """The function from points to rows, and the rows' dtype. Either is None if it stays.
 
         `keyed` are the categories whose keys follow the features.
         """
-        if len(self.varying) == self.n_features and not (keyed or self.fill_values):
+        if len(self.varying) == self.n_features and not keyed and not self.fill_values:
             return None, None
-        positions = [
-            self.n_features + list(keyed).index(each.name) if each.feature is None else each.feature
-            for each in self.categories
-        ]
+        positions = []
+        for category in self.categories:
+            if category.feature is None:
+                positions.append(self.n_features + list(keyed).index(category.name))
+            else:
+                positions.append(category.feature)
+        encoding = None
+        if positions:
+            encoding = _Encoding(self._lookup, np.array(positions), int(self.edges[-1]))
         fills = {
             int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()
         }
-        encoding = (self._lookup, np.array(positions), int(self.edges[-1])) if positions else None
-        to_rows = _ToRows(
-            self.varying, encoding, fills, missing, self.names or list(range(self.n_features))
-        )
+        names = self.names or list(range(self.n_features))
+        to_rows = _ToRows(self.varying, encoding, fills, missing, names)
         return to_rows, float if encoding or fills else None
 
     def rows_of(self, source: Source, missing: str) -> Source:
-        """`source`, with chunks of rows for a fitted model. If cells may be missing, so may a bad one."""
+        """`source`, with chunks of rows for a fitted model."""
         points = self.points_of(source, missing, strict=missing == "raise")
         return points.transformed(*self.narrowing(missing, source.categories))
 
     def points(self, values: Array) -> Array:
         """The features of usable values in memory, as points."""
         values = values[:, : self.n_features]
-        values = self.transforms(values, strict=False) if self.transforms else values
+        if self.transforms:
+            values = self.transforms(values, strict=False)
         return unit_length(values) if self.unit_length else values
 
     def codes(self, rows: Array) -> Array:
-        """For each row and category, the position of its value among all the levels. Missing, then unseen, follow."""
+        """For each row and category, the position of its value among all the levels.
+
+        The code of a missing value follows those of the levels, and then that of an unseen one.
+        """
         return rows[:, rows.shape[1] - len(self.categories) :]
 
     def unseen(self, rows: Array) -> Array:
@@ -216,52 +243,84 @@ class Schema:
 
     @cached_property
     def _lookup(self) -> Lookup:
+        """The table from a category's number and a value's key to the code of its level."""
         entries = []
-        for c, (each, first) in enumerate(zip(self.categories, self.edges.tolist(), strict=False)):
-            codes = np.minimum(np.arange(len(each.values + each.pooled)), len(each.values)) + first
-            keys = map(key_of if each.feature is None else float, each.values + each.pooled)
-            entries.append((c, GAP, self.edges[-1]))
-            entries += [(c, key, code) for key, code in zip(keys, codes, strict=True)]
-        return Lookup.of(*map(np.array, zip(*entries, strict=True)))
+        for number, category in enumerate(self.categories):
+            entries.append((number, GAP, self.edges[-1]))
+            for position, value in enumerate(category.values + category.pooled):
+                key = key_of(value) if category.feature is None else float(value)
+                level = min(position, len(category.values))
+                entries.append((number, key, self.edges[number] + level))
+        numbers, keys, codes = map(np.array, zip(*entries, strict=True))
+        return Lookup.of(numbers, keys, codes)
+
+
+def _without_numbers(family: Family, parameters: Parameters) -> Family:
+    """The family for the one column of zeros that rows have in place of any numbers."""
+    # In this unit, a Gaussian's density at its centre is 1.
+    unit = np.array([(2 * np.pi) ** -0.5])
+    if parameters.covariance is None:
+        return family.with_options(scale=unit)
+    numeric = family.numeric
+    return SphericalCovariance(unit, soft=numeric.soft, equal_weights=numeric.equal_weights)
+
+
+class _Encoding(NamedTuple):
+    lookup: Lookup
+    # The position of each category in a point.
+    positions: Array
+    n_levels: int
 
 
 @dataclass(frozen=True)
 class _ToRows:
+    """The function from points to rows. Workers get this, and not the whole schema."""
+
+    # The position of each of a row's numbers in a point.
     numbers: Array
-    encoding: (
-        tuple[Lookup, Array, int] | None
-    )  # with the categories' positions, and the number of levels
+    encoding: _Encoding | None
     fills: dict[int, float]
     missing: str
-    names: list[Any]  # of the features
+    feature_names: list[Any]
 
     def __call__(self, points: Array) -> Array:
         if self.encoding:
-            rows = self.encoding[0].encode(points, self.numbers, *self.encoding[1:])
+            lookup, positions, n_levels = self.encoding
+            rows = lookup.encode(points, self.numbers, positions, n_levels)
         else:
-            rows = points.take(self.numbers, axis=1).astype(
-                float if self.fills else points.dtype, copy=False
-            )
+            dtype = float if self.fills else points.dtype
+            rows = points.take(self.numbers, axis=1).astype(dtype, copy=False)
         for a, value in self.fills.items():
             rows[rows[:, a] == value, a] = UNFIT
-        if not (finite := np.isfinite(points)).all():
-            is_blank, is_whole = ~finite.any(axis=1), finite.all(axis=1)
-            if self.missing == "raise" and (bad := ~is_whole & ~is_blank).any():
-                row = int(bad.argmax())
-                column = int(finite[row].argmin())
-                raise BadRow(row, describe_bad_value(points[row, column], self.names[column]))
-            rows[is_blank if self.missing == "partial" else ~is_whole] = np.nan
+        is_finite = np.isfinite(points)
+        if not is_finite.all():
+            rows[self._are_skipped(points, is_finite)] = np.nan
         return rows
 
+    def _are_skipped(self, points: Array, is_finite: Array) -> Array:
+        is_blank = ~is_finite.any(axis=1)
+        if self.missing == "partial":
+            return is_blank
+        is_incomplete = ~is_finite.all(axis=1)
+        is_refused = is_incomplete & ~is_blank
+        if self.missing == "raise" and is_refused.any():
+            row = int(is_refused.argmax())
+            column = int(is_finite[row].argmin())
+            raise BadRow(row, describe_bad_value(points[row, column], self.feature_names[column]))
+        return is_incomplete
 
-def _directions(skip: bool, values: Array) -> Array:
+
+def _directions(skips_zeros: bool, values: Array) -> Array:
     """Rows of unit length. A row of zeros counts as missing."""
-    result = unit_length(values)
-    if not skip and (zeros := np.isnan(result[:, 0]) & (values[:, 0] == 0)).any():
-        cosine, skipping = Parameter("metric", "cosine"), Parameter("missing", "skip")
-        remedy = ". Fix the data, or leave such rows out with "
+    directions = unit_length(values)
+    is_zero = np.isnan(directions[:, 0]) & (values[:, 0] == 0)
+    if is_zero.any() and not skips_zeros:
         complaint = Message(
-            "is all zeros, and so has no direction for ", cosine, remedy, skipping, "."
+            "is all zeros, and so has no direction for ",
+            Parameter("metric", "cosine"),
+            ". Fix the data, or leave such rows out with ",
+            Parameter("missing", "skip"),
+            ".",
         )
-        raise BadRow(int(zeros.argmax()), complaint)
-    return result
+        raise BadRow(int(is_zero.argmax()), complaint)
+    return directions

@@ -12,7 +12,8 @@ from daskclust.io.files import read_whole, write_whole
 from daskclust.maths.records import Array
 from daskclust.model.parameters import Parameters
 
-FORMAT, VERSION = "daskclust-model", 3
+FORMAT = "daskclust-model"
+VERSION = 3
 # A larger array is stored as bytes: as text it would be twice the size, and ten times as slow.
 LISTED_VALUES = 2**16
 
@@ -20,32 +21,33 @@ LISTED_VALUES = 2**16
 def plain(value: Any) -> Any:
     """A NumPy value as strict JSON, which has no infinity."""
     if isinstance(value, Mapping):
-        return {str(key): plain(each) for key, each in value.items()}
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    return None if isinstance(value, float) and not np.isfinite(value) else value
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
+    return value
 
 
 def settings(parameters: Parameters) -> dict[str, Any]:
     """The parameters as plain JSON. A seed is kept only if it is a number."""
     stored = plain(dict(sorted(parameters.as_dict().items())))
-    return (
-        stored if isinstance(parameters.random_state, Integral) else stored | {"random_state": None}
-    )
+    if not isinstance(parameters.random_state, Integral):
+        stored["random_state"] = None
+    return stored
 
 
 def write(
     path: Any, document: dict[str, Any], storage_options: Mapping[str, Any] | None = None
 ) -> None:
-    lines = (
-        b"  %b: %b" % (json.dumps(key).encode(), _encoded(value)) for key, value in document.items()
-    )
+    """Write a document with one field on each line, whole or not at all."""
+    lines = [b"  %b: %b" % (_encoded(key), _encoded(value)) for key, value in document.items()]
     write_whole(path, b"{\n%b\n}\n" % b",\n".join(lines), storage_options)
 
 
 def _encoded(value: Any) -> bytes:
-    if not (
-        isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > LISTED_VALUES
-    ):
+    is_floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    if not is_floats or value.size <= LISTED_VALUES:
         return json.dumps(plain(value), allow_nan=False).encode()
     content = base64.b64encode(np.ascontiguousarray(value, "<f8").data)
     return b'{"shape": %b, "float64": "%b"}' % (json.dumps(value.shape).encode(), content)
@@ -56,9 +58,8 @@ def array(name: str, value: Any) -> Array:
     if not isinstance(value, dict):
         return np.array(value)
     try:
-        return np.frombuffer(base64.b64decode(value["float64"], validate=True), "<f8").reshape(
-            value["shape"]
-        )
+        content = base64.b64decode(value["float64"], validate=True)
+        return np.frombuffer(content, "<f8").reshape(value["shape"])
     except (KeyError, TypeError, ValueError):
         raise ValueError(f'{name} must hold a "shape", and as many numbers in "float64"') from None
 
@@ -75,15 +76,16 @@ def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[st
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(
-            f"The model file has format version {version}, newer than this daskclust reads ({VERSION}). "
-            "Upgrade daskclust."
+            f"The model file has format version {version}, newer than this daskclust reads "
+            f"({VERSION}). Upgrade daskclust."
         )
-    if version not in range(1, VERSION + 1):  # each version only adds to what the last may hold
+    if version not in range(1, VERSION + 1):
         raise damaged(f"its format version is {version!r}")
     return document
 
 
 def damaged(reason: str) -> ValueError:
     return ValueError(
-        f"The model file is damaged, or is not a daskclust model: {reason}. Restore it, or fit again."
+        f"The model file is damaged, or is not a daskclust model: {reason}. "
+        "Restore it, or fit again."
     )

@@ -29,23 +29,20 @@ FUNCTIONS = {
 
 @dataclass(frozen=True)
 class Transforms:
-    """The `transforms` parameter, matched to the columns of some data. Calling it transforms rows."""
+    """The `transforms` parameter, matched to some data's columns. Calling it transforms rows."""
 
-    columns: dict[
-        str, list[int]
-    ]  # the positions of the columns, for each transform such as "arcsinh:5"
+    # For each transform, such as "arcsinh:5", the positions of its columns.
+    columns: dict[str, list[int]]
     names: list[str] | None
 
     @classmethod
     def of(cls, transforms: Any, names: list[str] | None, p: int) -> Self | None:
-        """Raise a ValueError if `transforms` is malformed, or names a column that the data lacks."""
+        """Raise a ValueError if `transforms` is malformed, or names a column that is absent."""
         if not transforms:
             return None
-        wanted = (
-            {cls.position(key, names, p): text for key, text in transforms.items()}
-            if isinstance(transforms, Mapping)
-            else dict.fromkeys(range(p), transforms)
-        )
+        if not isinstance(transforms, Mapping):
+            return cls.of_positions(dict.fromkeys(range(p), transforms), names)
+        wanted = {cls.position(key, names, p): text for key, text in transforms.items()}
         return cls.of_positions(wanted, names)
 
     @classmethod
@@ -53,61 +50,62 @@ class Transforms:
         """From the transform at each position that has one."""
         for text in wanted.values():
             _parse(text)
-        columns = {
-            text: [j for j in wanted if wanted[j] == text] for text in sorted(set(wanted.values()))
-        }
+        texts = sorted(set(wanted.values()))
+        columns = {text: [j for j in wanted if wanted[j] == text] for text in texts}
         return cls(columns, names) if columns else None
 
     @staticmethod
     def position(key: Any, names: list[str] | None, p: int, parameter: str = "transforms") -> int:
-        """That of the column which a parameter names."""
+        """The position of the column that a parameter names."""
         if names and key in names:
             return names.index(key)
-        if str(key).isdecimal() and int(key) < p:  # JSON turns a position into text
+        # JSON turns a position into text.
+        if str(key).isdecimal() and int(key) < p:
             return int(key)
-        known = (
-            f"the features are {names[:40]}"
-            if names
-            else f"the columns are numbered from 0 to {p - 1}"
-        )
+        if names:
+            known = f"the features are {names[:40]}"
+        else:
+            known = f"the columns are numbered from 0 to {p - 1}"
         raise ValueError(Message(Parameter(parameter), f" names the column {key!r}, but {known}."))
 
     @np.errstate(all="ignore")
     def __call__(self, values: Array, strict: bool = True) -> Array:
-        """A value that its transform does not take is an error if `strict`, and otherwise becomes missing."""
+        """A value that its transform does not take is an error if `strict`, or else is missing."""
         result = values.copy()
-        for text, at in self.columns.items():
+        for text, positions in self.columns.items():
             function, divisor = _parse(text)
-            result[:, at] = function.forward(values[:, at] / divisor)
-        if (
-            not (finite := np.isfinite(result)).all()
-            and (outside := ~finite & np.isfinite(values)).any()
-        ):
-            if strict:
-                row, column = divmod(int(outside.argmax()), values.shape[1])
-                raise BadRow(row, self._complaint(values[row, column], column))
-            result[outside] = np.nan
+            result[:, positions] = function.forward(values[:, positions] / divisor)
+        is_finite = np.isfinite(result)
+        if is_finite.all():
+            return result
+        is_refused = ~is_finite & np.isfinite(values)
+        if strict and is_refused.any():
+            row, column = divmod(int(is_refused.argmax()), values.shape[1])
+            raise BadRow(row, self._complaint(values[row, column], column))
+        result[is_refused] = np.nan
         return result
 
     @np.errstate(over="ignore")
     def undo(self, values: Array) -> Array:
         """Transformed rows in the data's own units."""
         result = np.array(values, float)
-        for text, at in self.columns.items():
+        for text, positions in self.columns.items():
             function, divisor = _parse(text)
-            result[..., at] = function.inverse(result[..., at]) * divisor
+            result[..., positions] = function.inverse(result[..., positions]) * divisor
         return result
 
     def of_column(self) -> dict[int, str]:
         """The transform at each position that has one."""
-        return {a: text for text, at in self.columns.items() for a in at}
+        return {a: text for text, positions in self.columns.items() for a in positions}
 
     def _complaint(self, value: float, column: int) -> Message:
-        text = next(text for text, at in self.columns.items() if column in at)
-        other = '"log1p"' if value == 0 else '"arcsinh"'
+        text = self.of_column()[column]
+        function, _ = _parse(text)
+        name = self.names[column] if self.names else column
+        other = "log1p" if value == 0 else "arcsinh"
         return Message(
-            f"has {value:g} in column {self.names[column] if self.names else column!r}, but {text} takes only "
-            f"{_parse(text)[0].domain}. Fix the data, or choose {other} in ",
+            f"has {value:g} in column {name!r}, but {text} takes only {function.domain}. "
+            f'Fix the data, or choose "{other}" in ',
             Parameter("transforms"),
             ".",
         )

@@ -8,98 +8,129 @@ import numpy as np
 from daskclust.common.messages import Message, Parameter
 from daskclust.maths.records import Array
 
-HELPS = 0.01  # log-likelihood for each kept row: the least that a further cluster must add
-DIFFUSE = (
-    3.0  # a cluster with this many times the variance of any other is taken for gathered noise
-)
-
+# A further cluster helps only if it adds this much to the log-likelihood of each kept row.
+LEAST_GAIN = 0.01
+# A cluster with this many times the variance of any other is taken for gathered noise.
+DIFFUSE = 3.0
+# Within this factor of DIFFUSE, it could be either.
+DOUBT = 1.5
 
 NOT_GAUSSIAN = Message(
-    "The clusters are not Gaussian, so the likelihood gains from cutting them up, and a larger k would mislead. "
-    "MergedTCLUST joins such pieces; it is what the fit command runs with no ",
+    "The clusters are not Gaussian, so the likelihood gains from cutting them up, and a larger k "
+    "would mislead. MergedTCLUST joins such pieces; it is what the fit command runs with no ",
     Parameter("n_clusters"),
     ".",
 )
 
 
 class Curves(NamedTuple):
-    """Fits on a grid of k (rows) and alpha (columns), both ascending."""
+    """Fits on a grid. Each array has a row for each k and a column for each alpha, ascending."""
 
     ks: list[int]
     alphas: list[float]
-    likelihood: Array  # the classification likelihood
-    penalty: Array  # the information criterion's, for k full clusters, in units of likelihood
+    # The classification likelihood.
+    likelihood: Array
+    # The information criterion's penalty for k full clusters, in units of likelihood.
+    penalty: Array
+    # The weight of the rows that are not trimmed.
     kept: Array
-    widest: Array  # the largest cluster variance without the constraint: a geometric mean over directions
-    n_groups: Callable[[], int]  # that a fit with no k finds; only unclear curves need it
+    # The largest cluster's variance without the constraint, as a geometric mean over directions.
+    widest: Array
+    # The number of clusters that a fit with no k finds. Only unclear curves need it.
+    count_groups: Callable[[], int]
 
 
-class Choice(NamedTuple):
-    k: int  # positions on the grid
+class Cell(NamedTuple):
+    """A place on the grid, as positions among the values of k and of alpha."""
+
+    k: int
     alpha: int
+
+
+class Recommendation(NamedTuple):
+    """The chosen cell, whether the curves leave no doubt about it, and why it was chosen."""
+
+    cell: Cell
     clear: bool
     reason: str
 
 
-def recommend(curves: Curves) -> Choice:
-    """Find the fewest clusters that suffice at some alpha, and the smallest alpha at which they do.
+def recommend(curves: Curves) -> Recommendation:
+    """Find the fewest clusters that suffice at some alpha, and the least alpha at which they do.
 
-    Likelihoods are compared only at equal alpha. Too low an alpha leaves noise that further clusters gather
-    up, so they go on helping. Too high an alpha can trim a whole small cluster away, so a larger k that
-    suffices at a lower alpha is preferred, unless its extra clusters are diffuse.
+    Likelihoods are compared only at equal alpha. Too low an alpha leaves noise that further
+    clusters gather up, so they go on helping. Too high an alpha can trim a whole small cluster
+    away, so a larger k that suffices at a lower alpha is preferred, unless it adds diffuse ones.
     """
-    ks, alphas = curves.ks, curves.alphas
-    suffices = np.array([_suffices(curves, i) for i in range(len(ks))])
-    plateaus = [(i, int(row.argmax())) for i, row in enumerate(suffices) if row.any()]
+    suffices = np.array([_suffices(curves, k) for k in range(len(curves.ks))])
+    plateaus = [Cell(k, int(row.argmax())) for k, row in enumerate(suffices) if row.any()]
     if not plateaus:
-        return _no_plateau(curves)
-    (i, a), doubts = plateaus[0], []
-    for more, lower in plateaus[1:]:
-        if lower < a:
-            wider = curves.widest[more, lower] / curves.widest[i, a]
-            if DIFFUSE / 1.5 < wider < DIFFUSE * 1.5:
-                doubts = ["one diffuse group could be either a cluster or noise"]
-            if wider <= DIFFUSE:
-                i, a = more, lower
-    if not suffices[i, a:].all():
-        doubts.append(
-            f"more clusters help again at alpha={alphas[a + int(suffices[i, a:].argmin())]:g}"
-        )
-    if 0 < a == len(alphas) - 1:
-        doubts.append("this is the largest alpha tried, so try larger ones")
-    if i == 0 and ks[0] > 1:
-        doubts.append("this is the smallest k tried, so try smaller ones")
-    reason = f"k={ks[i]} with alpha={alphas[a]:g}, the smallest alpha at which more clusters stop helping."
+        return _without_plateau(curves)
+
+    best = plateaus[0]
+    doubts = []
+    for rival in plateaus[1:]:
+        if rival.alpha >= best.alpha:
+            continue
+        widening = curves.widest[rival] / curves.widest[best]
+        if DIFFUSE / DOUBT < widening < DIFFUSE * DOUBT:
+            doubts = ["one diffuse group could be either a cluster or noise"]
+        if widening <= DIFFUSE:
+            best = rival
+    doubts += _doubts_about_grid(curves, best, suffices[best.k])
+
+    reason = (
+        f"k={curves.ks[best.k]} with alpha={curves.alphas[best.alpha]:g}, "
+        "the smallest alpha at which more clusters stop helping."
+    )
     if doubts:
         reason += f" But the curves are unclear: {'; '.join(doubts)}."
-        if curves.n_groups() < ks[i]:
+        if curves.count_groups() < curves.ks[best.k]:
             reason = Message(reason, " ", NOT_GAUSSIAN)
-    return Choice(i, a, not doubts, reason)
+    return Recommendation(best, not doubts, reason)
 
 
-def _suffices(curves: Curves, i: int) -> Array:
-    """For each alpha, whether no larger k on the grid pays for its extra clusters. The largest k cannot tell."""
-    added = np.array(curves.ks[i + 1 :])[:, None] - curves.ks[i]
-    price = np.maximum(curves.penalty[i + 1 :] - curves.penalty[i], HELPS * added * curves.kept[i])
-    return (curves.likelihood[i + 1 :] - curves.likelihood[i] <= price).all(axis=0) & bool(
-        len(added)
-    )
+def _suffices(curves: Curves, k: int) -> Array:
+    """For each alpha, whether no larger k on the grid pays for its further clusters."""
+    if k == len(curves.ks) - 1:
+        return np.zeros(len(curves.alphas), bool)  # Nothing shows that the largest k is enough.
+    added = np.array(curves.ks[k + 1 :])[:, None] - curves.ks[k]
+    penalty = curves.penalty[k + 1 :] - curves.penalty[k]
+    price = np.maximum(penalty, LEAST_GAIN * added * curves.kept[k])
+    gain = curves.likelihood[k + 1 :] - curves.likelihood[k]
+    return (gain <= price).all(axis=0)
 
 
-def _no_plateau(curves: Curves) -> Choice:
+def _doubts_about_grid(curves: Curves, best: Cell, suffices: Array) -> list[str]:
+    doubts = []
+    from_here = suffices[best.alpha :]
+    if not from_here.all():
+        alpha = curves.alphas[best.alpha + int(from_here.argmin())]
+        doubts.append(f"more clusters help again at alpha={alpha:g}")
+    if 0 < best.alpha == len(curves.alphas) - 1:
+        doubts.append("this is the largest alpha tried, so try larger ones")
+    if best.k == 0 and curves.ks[0] > 1:
+        doubts.append("this is the smallest k tried, so try smaller ones")
+    return doubts
+
+
+def _without_plateau(curves: Curves) -> Recommendation:
     """Fall back on the alpha at which the last curve bends most, and on the number of groups."""
+    ks = curves.ks
+    n_groups = curves.count_groups()
     slopes = np.diff(curves.likelihood[-1]) / np.diff(curves.alphas)
-    a = 1 + int(np.diff(slopes).argmin()) if len(slopes) > 1 else len(slopes)
-    ks, groups = curves.ks, curves.n_groups()
-    i = min(int(np.searchsorted(ks, groups)), len(ks) - 1)
+    bend = 1 + int(np.diff(slopes).argmin()) if len(slopes) > 1 else len(slopes)
+    cell = Cell(min(int(np.searchsorted(ks, n_groups)), len(ks) - 1), bend)
+
     why = "more clusters help at every alpha" if len(ks) > 1 else "there is only one k to compare"
-    reason = f"The curves are unclear: {why}. k={ks[i]} and alpha={curves.alphas[a]:g} are only a fallback. "
-    if groups < ks[-1] and len(ks) > 1:
-        found = f"A fit with no k finds {groups} group{'s' * int(groups > 1)}. "
-        return Choice(i, a, False, Message(reason, found, NOT_GAUSSIAN))
-    advice = "Valleys part all the clusters of the largest k, so there may be more. " * int(
-        groups == ks[-1] > 1
+    reason = (
+        f"The curves are unclear: {why}. "
+        f"k={ks[cell.k]} and alpha={curves.alphas[bend]:g} are only a fallback. "
     )
-    return Choice(
-        i, a, False, Message(reason, advice, "Try larger values of ", Parameter("n_clusters"), ".")
-    )
+    if n_groups < ks[-1] and len(ks) > 1:
+        reason += f"A fit with no k finds {n_groups} {'group' if n_groups == 1 else 'groups'}. "
+        return Recommendation(cell, False, Message(reason, NOT_GAUSSIAN))
+    if n_groups == ks[-1] > 1:
+        reason += "Valleys part all the clusters of the largest k, so there may be more. "
+    advice = Message(reason, "Try larger values of ", Parameter("n_clusters"), ".")
+    return Recommendation(cell, False, advice)

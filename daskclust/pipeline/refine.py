@@ -1,11 +1,9 @@
-"""From a start to an optimum of all the rows, with figures that are exact."""
+"""The refine stage: from a start to an optimum of all the rows, with figures that are exact."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from daskclust.common.messages import Message, Parameter
 from daskclust.engine.concentration import (
     Evaluator,
     Run,
@@ -18,110 +16,113 @@ from daskclust.engine.concentration import (
 from daskclust.engine.data import FitData
 from daskclust.engine.leaps import Leaps
 from daskclust.execution.callbacks import callbacks
-from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch
-from daskclust.methods.starts.many_starts import search_again
+from daskclust.methods.problem import Start
 from daskclust.pipeline.checkpoint import Checkpoint
-from daskclust.pipeline.plan import EARLY_STEPS, Plan
+from daskclust.pipeline.objective import require_optimum
+from daskclust.pipeline.plan import EARLY_STEPS, Plan, Steps
 
 
-def refine(data: FitData, start: ModelBatch, plan: Plan, checkpoint: Checkpoint) -> Run:
-    """Step until no update gains `tol`. The checkpoint is kept after every pass."""
-    problem, listener = plan.problem, callbacks.get()
-    family, tol, in_memory = problem.family, problem.budget.tol, plan.steps == "in memory"
-    leaps = (
-        Leaps(data.all_rows, family, tol, data.seed, plan.searched)
-        if plan.steps == "by leaps"
-        else None
-    )
-    rows = leaps or _exact_rows(data, plan)
+class Refinement:
+    """The steps on all the rows. `run` is their state, which is kept after each pass."""
 
-    def first_step() -> Run:
-        if plan.ends_with_update:
-            run = begin_after_search(rows, start, family, tol)
+    run: Run
+
+    def __init__(self, data: FitData, plan: Plan, start: Start, checkpoint: Checkpoint) -> None:
+        self.data = data
+        self.plan = plan
+        self.start = start
+        self.checkpoint = checkpoint
+        self.problem = start.settled(plan.problem)
+        self.family = self.problem.family
+        self.tol = self.problem.budget.tol
+        self.leaps = None
+        if plan.steps is Steps.BY_LEAPS:
+            self.leaps = Leaps(data.all_rows, self.family, self.tol, data.seed, plan.is_searched)
+        self._rows = self.leaps or self._exact_rows()
+        callbacks.get().phase("step")
+
+    def resume(self) -> bool:
+        """Go on from the checkpoint's steps. Returns whether it has any."""
+        run = self.checkpoint.find("steps", Run)
+        if run is not None:
+            self.run = run
+        return run is not None
+
+    def take_first_step(self) -> None:
+        """Evaluate the start on all the rows."""
+        models = self.start.models
+        if self.plan.ends_with_update:
+            self.run = begin_after_search(self._rows, models, self.family, self.tol)
         else:
-            run = begin(rows, start, family, hard=_is_from_centers(start, plan))
-        require_optimum(run, family, is_fitted=not problem.tree)
-        return _first_leap(data, leaps, run, plan) if leaps else run
+            self.run = begin(self._rows, models, self.family, hard=self._starts_from_centers())
+        require_optimum(self.run, self.family)
 
-    def after_step(run: Run) -> None:
-        require_optimum(run, family)
-        if not in_memory or (run.converged | (run.n_iter >= plan.max_iter)).all():
-            checkpoint.keep("steps", run)
-            if len(run) == 1:
-                listener.objective(family.objective_sign * run.objective[0])
+    def propose(self, better_start: ModelBatch | None) -> None:
+        """Choose what the second step tries: a better start if there is one, or else a leap."""
+        if self.leaps is not None and better_start is not None:
+            self.run = self.leaps.propose(self.run, better_start)
+        elif self.leaps is not None:
+            self.run = self.leaps.accelerate(None, self.run)
+        self.checkpoint.keep("steps", self.run)
 
-    listener.phase("step")
-    run = checkpoint.stage("steps", Run, first_step)
-    step = partial(
-        concentrate, rows, accelerate=leaps.accelerate if leaps else None, after_step=after_step
-    )
-    if plan.late_tol and plan.max_iter > EARLY_STEPS:
-        run = step(run, family, EARLY_STEPS, tol)
-        if (
-            run.n_iter.max() == EARLY_STEPS
-        ):  # a resumed run may be past it, with a leap for its proposal
-            run = judged(run, family, plan.late_tol)
-        tol = plan.late_tol
-    run = step(run, family, plan.max_iter, tol)
-    if not run.evaluation.exact.all():
-        after_step(run := with_exact_figures(data.all_rows, run, family))
-    return run
+    def converge(self) -> None:
+        """Step until no update gains more than the tolerance."""
+        late_tol = self.plan.late_tol
+        if late_tol and self.plan.max_iter > EARLY_STEPS:
+            self._step(EARLY_STEPS, self.tol)
+            # A resumed run may be past this step, with a leap as its proposal.
+            if self.run.n_iter.max() == EARLY_STEPS:
+                self.run = judged(self.run, self.family, late_tol)
+            self._step(self.plan.max_iter, late_tol)
+        else:
+            self._step(self.plan.max_iter, self.tol)
+        if not self.run.evaluation.exact.all():
+            self.run = with_exact_figures(self.data.all_rows, self.run, self.family)
+            self._after_step(self.run)
 
+    def numbered_by_size(self, run: Run) -> Run:
+        """The run of one model with its largest cluster first, unless the numbers were given."""
+        if self.problem.given is not None:
+            return run
+        unchanged = np.arange(run.models.k)
+        for _ in range(run.models.k):
+            order = run.by_size()
+            if (order == unchanged).all():
+                break
+            last = run
+            run = run.clusters(order)
+            # Ties go to the lower number, and a mixture's rounding follows the order. Either can
+            # move rows, and so change the sizes again.
+            if run.evaluation.moments.ties.any() or not self.family.is_hard:
+                evaluation = self._exact_rows().evaluate(run.models, self.family, last)
+                run = replace(run, evaluation=evaluation)
+        return run
 
-def finish(data: FitData, run: Run, plan: Plan) -> Run:
-    """One refined model as it is reported: the largest cluster first, unless the numbers were given."""
-    family, scanned = plan.problem.family, data.scanned
-    # The pilot lacks the rows of weight zero, which count among the trimmed all the same.
-    lacks_rows = plan.steps == "in memory" and scanned.n_usable + scanned.n_skipped < scanned.n_rows
-    for _ in range(run.models.k if plan.problem.given is None and not plan.problem.tree else 0):
-        if ((order := run.by_size()) == np.arange(run.models.k)).all():
-            break
-        last, run = run, run.clusters(order)
-        # Ties go to the lower number, and a mixture's rounding follows the order: either can move rows.
-        if run.evaluation.moments.ties.any() or not family.is_hard:
-            run = replace(
-                run, evaluation=_exact_rows(data, plan).evaluate(run.models, family, last)
-            )
-    if lacks_rows:
-        run = replace(run, evaluation=data.all_rows.evaluate(run.models, family))
-    if (
-        not data.passes.has_verified
-    ):  # labels will be read from the source, so it must be repeatable
-        data.passes.reduce(len)
-    return run
-
-
-def _exact_rows(data: FitData, plan: Plan) -> Evaluator:
-    return data.pilot_rows() if plan.steps == "in memory" else data.all_rows
-
-
-def _is_from_centers(start: ModelBatch, plan: Plan) -> bool:
-    """Whether the start is still only centres, which assign their first rows as trimmed k-means would."""
-    if (given := plan.problem.given) is None:
-        return not plan.searched and not plan.problem.tree
-    return not given.shapes.size and np.array_equal(given.centers, start.centers)
-
-
-def _first_leap(data: FitData, leaps: Leaps, run: Run, plan: Plan) -> Run:
-    """A leap; or in its place a second search, if the first pass has found rows that need one."""
-    may_search = plan.searched and len(run) == 1 and plan.problem.budget.n_starts is None
-    better = search_again(data, leaps.sample(run), run.models, plan.problem) if may_search else None
-    return leaps.accelerate(None, run) if better is None else leaps.propose(run, better)
-
-
-def require_optimum(run: Run, family: Family, is_fitted: bool = True) -> None:
-    """Raise a ValueError if the objective on all the rows has overflowed, or has no maximum."""
-    if not (np.abs(run.objective) < 1e305).all():
-        raise ValueError(
-            Message(
-                "Some kept rows are so far away that their squared distances overflow float64. "
-                "Trim them with a larger ",
-                Parameter("alpha"),
-                ", or turn such fill values into NaN and use ",
-                Parameter("missing", "skip"),
-                ".",
-            )
+    def _step(self, max_iter: int, tol: float) -> None:
+        accelerate = None if self.leaps is None else self.leaps.accelerate
+        self.run = concentrate(
+            self._rows, self.run, self.family, max_iter, tol, accelerate, self._after_step
         )
-    if is_fitted:
-        family.require_optimum(run.evaluation.moments)
+
+    def _after_step(self, run: Run) -> None:
+        require_optimum(run, self.family)
+        has_ended = (run.converged | (run.n_iter >= self.plan.max_iter)).all()
+        # A step in memory takes less time than writing the checkpoint would.
+        if self.plan.steps is Steps.IN_MEMORY and not has_ended:
+            return
+        self.checkpoint.keep("steps", run)
+        if len(run) == 1:
+            callbacks.get().objective(self.family.objective_sign * run.objective[0])
+
+    def _exact_rows(self) -> Evaluator:
+        if self.plan.steps is Steps.IN_MEMORY:
+            return self.data.pilot_rows()
+        return self.data.all_rows
+
+    def _starts_from_centers(self) -> bool:
+        """Whether the start is only centres, which first assign rows as trimmed k-means would."""
+        given = self.problem.given
+        if given is None:
+            return not self.plan.is_searched
+        return not given.shapes.size and np.array_equal(given.centers, self.start.models.centers)

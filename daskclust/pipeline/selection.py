@@ -4,22 +4,32 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.concentration import Run
 from daskclust.execution.sources import Source
-from daskclust.maths.records import Setting
+from daskclust.maths.records import Array, Setting
 from daskclust.methods.starts.grid import monotone
 from daskclust.model.checks import check_parameters
 from daskclust.model.parameters import Parameters
-from daskclust.pipeline.fit import Refined, known_of_clusters, model_of, refined
-from daskclust.pipeline.plan import choose_plan, most_components
+from daskclust.pipeline.fit import optimize
+from daskclust.pipeline.job import Weights, open_job
+from daskclust.pipeline.merged import count_groups
+from daskclust.pipeline.plan import make_plan
 from daskclust.pipeline.recommend import Curves, recommend
+from daskclust.pipeline.result import make_model
+from daskclust.pipeline.table import choose_columns, scan
 
-N_CLUSTERS, ALPHAS, RATIOS = (1, 2, 3, 4, 5, 6), (0.0, 0.05, 0.1, 0.15, 0.2), (50.0,)
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The default grid.
+N_CLUSTERS = (1, 2, 3, 4, 5, 6)
+ALPHAS = (0.0, 0.05, 0.1, 0.15, 0.2)
+RATIOS = (50.0,)
 
 
 @dataclass(frozen=True)
@@ -29,10 +39,10 @@ class Selection:
     Attributes
     ----------
     table_ : pandas.DataFrame
-        One row a setting: ``n_clusters``, ``alpha``, ``max_ratio``, ``log_likelihood``, the information
-        criteria (``clacla``, or ``bic`` and ``icl`` under soft assignment; lower is better, at equal alpha),
-        ``min_weight``, ``unconstrained_ratio`` and ``converged``. Every figure is for all the rows, and
-        for the columns that are not constant.
+        One row a setting: ``n_clusters``, ``alpha``, ``max_ratio``, ``log_likelihood``, the
+        information criteria (``clacla``, or ``bic`` and ``icl`` under soft assignment; lower is
+        better, at equal alpha), ``min_weight``, ``unconstrained_ratio`` and ``converged``. Every
+        figure is for all the rows, and for the columns that are not constant.
     best_ : TCLUST
         The recommended setting, fitted.
     clear_ : bool
@@ -43,7 +53,7 @@ class Selection:
         Reads of the data, in all.
     """
 
-    table_: Any
+    table_: "pd.DataFrame"
     best_: Any
     clear_: bool
     reason_: str
@@ -70,7 +80,8 @@ class Selection:
 
     def _unconverged(self) -> str | None:
         """What to say of the settings that ran out of steps, if any did."""
-        if not (count := int((~self.table_["converged"]).sum())):
+        count = int((~self.table_["converged"]).sum())
+        if not count:
             return None
         return (
             f"{count} of the {len(self.table_)} settings had not converged when select stopped. "
@@ -78,50 +89,58 @@ class Selection:
         )
 
 
+class Axes(NamedTuple):
+    """The values on each axis of a grid, ascending."""
+
+    n_clusters: list[int]
+    alpha: list[float]
+    max_ratio: list[float]
+
+
 def select(
     source: Source,
-    weights: Any = None,
+    weights: Weights = None,
     n_clusters: Any = N_CLUSTERS,
     alpha: Any = ALPHAS,
     max_ratio: Any = RATIOS,
     **others: Any,
 ) -> Selection:
-    """Fit TCLUST, with the `others` of its parameters, for each setting of the grid. `best_` is a `Model`."""
-    axes = (
+    """Fit TCLUST, with the `others` of its parameters, for each setting. `best_` is a `Model`."""
+    axes = Axes(
         _axis("n_clusters", n_clusters, int),
         _axis("alpha", alpha, float),
         _axis("max_ratio", max_ratio, float),
     )
     if others.get("equal_weights") == "auto":
-        problem = " would differ between the settings that are compared. Give True or False."
-        raise ValueError(Message(Parameter("equal_weights", "auto"), problem))
+        complaint = " would differ between the settings that are compared. Give True or False."
+        raise ValueError(Message(Parameter("equal_weights", "auto"), complaint))
     grid = tuple(Setting(*cell) for cell in product(*axes))
+    # This is the position in `grid` of each k, alpha and ratio.
+    positions = np.arange(len(grid)).reshape([len(axis) for axis in axes])
 
-    def parameters(setting: Setting) -> Parameters:
-        return Parameters.of(
-            "tclust",
-            n_clusters=setting.k,
-            alpha=setting.alpha,
-            max_ratio=setting.max_ratio,
-            **others,
-        )
+    with open_job(source, _parameters(grid[-1], others), weights, grid=grid) as job:
+        table = choose_columns(job, scan(job))
+        refinement = optimize(job, table, make_plan(job, table))
+        family = refinement.family
+        run = refinement.run if family.numeric.equal_weights else monotone(refinement.run, grid)
+        figures = _figures(run, axes, family)
 
-    with refined(source, parameters(grid[-1]), weights, grid=grid) as found:
-        family: Any = found.plan.problem.family
-        run = found.run if family.numeric.equal_weights else monotone(found.run, grid)
-        table, cells = (
-            _table(run, axes, family),
-            np.arange(len(run)).reshape([len(axis) for axis in axes]),
-        )
-        n_groups = partial(_graph_level, found)
-        choice = recommend(_curves(run[cells[:, :, -1].ravel()], axes, family, n_groups))
-        ratios = cells[choice.k, choice.alpha]
-        best = int(ratios[table["clacla" if family.is_hard else "icl"].to_numpy()[ratios].argmin()])
-        model = model_of(
-            found, parameters(grid[best]), run[best].clusters(np.arange(grid[best].k)[None])
-        )
-    return Selection(
-        table, replace(model, selected=True), choice.clear, choice.reason, model.counts.n_passes
+        loosest = run[positions[:, :, -1].ravel()]
+        advice = recommend(_curves(loosest, axes, family, partial(count_groups, table)))
+        criterion = figures["clacla" if family.is_hard else "icl"].to_numpy()
+        candidates = positions[advice.cell]
+        best = int(candidates[criterion[candidates].argmin()])
+
+        # The models of a grid are padded to its largest k.
+        unpadded = run[best].clusters(np.arange(grid[best].k)[None])
+        chosen = replace(job, parameters=_parameters(grid[best], others))
+        model = replace(make_model(chosen, table, refinement, unpadded), selected=True)
+    return Selection(figures, model, advice.clear, advice.reason, model.counts.n_passes)
+
+
+def _parameters(setting: Setting, others: dict[str, Any]) -> Parameters:
+    return Parameters.of(
+        "tclust", n_clusters=setting.k, alpha=setting.alpha, max_ratio=setting.max_ratio, **others
     )
 
 
@@ -132,62 +151,55 @@ def _axis(name: str, values: Any, kind: type) -> list[Any]:
     for value in values:
         check_parameters(**{name: value})
         if isinstance(value, str):
-            raise ValueError(
-                Message(Parameter(name), f" must hold the numbers to compare; got {value!r}.")
-            )
+            complaint = f" must hold the numbers to compare; got {value!r}."
+            raise ValueError(Message(Parameter(name), complaint))
     return sorted({kind(value) for value in values})
 
 
-def _table(run: Run, axes: tuple[list, list, list], family: Any) -> Any:
+def _figures(run: Run, axes: Axes, family: Any) -> "pd.DataFrame":
+    """The table that `Selection` describes."""
     import pandas as pd
 
-    table = pd.DataFrame(product(*axes), columns=["n_clusters", "alpha", "max_ratio"])
+    moments = run.evaluation.moments
+    table = pd.DataFrame(product(*axes), columns=axes._fields)
+    weights_and_ks = zip(run.models.weights, table["n_clusters"], strict=True)
     return table.assign(
-        log_likelihood=run.objective - run.evaluation.moments.missing_part,
+        log_likelihood=run.objective - moments.missing_part,
         **_criteria(run, family),
-        min_weight=[
-            weights[:k].min()
-            for weights, k in zip(run.models.weights, table["n_clusters"], strict=True)
-        ],
-        unconstrained_ratio=family.numeric.unconstrained_ratio(
-            family.numeric_moments(run.evaluation.moments)
-        ),
+        min_weight=[weights[:k].min() for weights, k in weights_and_ks],
+        unconstrained_ratio=family.numeric.unconstrained_ratio(family.numeric_moments(moments)),
         converged=run.converged,
     )
 
 
-def _curves(
-    run: Run, axes: tuple[list, list, list], family: Any, n_groups: Callable[[], int]
-) -> Curves:
-    (ks, alphas, _), moments = axes, run.evaluation.moments
-    kept = moments.sizes.sum(axis=1)
-    count = family.free_parameters(np.repeat(ks, len(alphas)), run.models.max_ratio)
-    values = family.numeric.eigenvalues(family.numeric_moments(moments))
-    # The floor keeps the logarithm finite for a constant column.
-    values = np.maximum(values, 1e-9 * values.max(axis=(1, 2), keepdims=True) + 1e-300)
-    widest = np.exp(np.log(values).mean(axis=2).max(axis=1))
-    figures = run.objective - moments.entropy, count * np.log(kept) / 2, kept, widest
-    likelihood, penalty, kept, widest = (figure.reshape(len(ks), len(alphas)) for figure in figures)
-    return Curves(ks, alphas, likelihood, penalty, kept, widest, n_groups)
-
-
-def _criteria(run: Run, family: Any) -> dict[str, np.ndarray]:
-    """Penalised likelihoods, lower being better: CLA-CLA for hard assignment, BIC and ICL for soft."""
+def _criteria(run: Run, family: Any) -> dict[str, Array]:
+    """Penalised likelihoods: CLA-CLA for hard assignment, and BIC and ICL for soft."""
     moments = run.evaluation.moments
-    count = family.free_parameters((moments.mass > 0).sum(axis=1), run.models.max_ratio)
-    criterion = -2 * moments.objective + count * np.log(moments.mass.sum(axis=1))
-    return (
-        {"clacla": criterion}
-        if family.is_hard
-        else {"bic": criterion, "icl": criterion + 2 * moments.entropy}
+    n_parameters = family.free_parameters((moments.mass > 0).sum(axis=1), run.models.max_ratio)
+    criterion = -2 * moments.objective + n_parameters * np.log(moments.mass.sum(axis=1))
+    if family.is_hard:
+        return {"clacla": criterion}
+    return {"bic": criterion, "icl": criterion + 2 * moments.entropy}
+
+
+def _curves(run: Run, axes: Axes, family: Any, count_groups: Callable[[], int]) -> Curves:
+    """The curves of a run that has one model for each k and alpha."""
+    shape = (len(axes.n_clusters), len(axes.alpha))
+    moments = run.evaluation.moments
+    kept = moments.sizes.sum(axis=1)
+    ks = np.repeat(axes.n_clusters, len(axes.alpha))
+    n_parameters = family.free_parameters(ks, run.models.max_ratio)
+
+    variances = family.numeric.eigenvalues(family.numeric_moments(moments))
+    # The floor keeps the logarithm finite for a constant column.
+    floor = 1e-9 * variances.max(axis=(1, 2), keepdims=True) + 1e-300
+    widest = np.exp(np.log(np.maximum(variances, floor)).mean(axis=2).max(axis=1))
+    return Curves(
+        axes.n_clusters,
+        axes.alpha,
+        likelihood=(run.objective - moments.entropy).reshape(shape),
+        penalty=(n_parameters * np.log(kept) / 2).reshape(shape),
+        kept=kept.reshape(shape),
+        widest=widest.reshape(shape),
+        count_groups=count_groups,
     )
-
-
-def _graph_level(found: Refined) -> int:
-    """The number of clusters that a fit with no k finds."""
-    parameters, problem = Parameters.of("merged"), found.plan.problem
-    family = found.schema.family(parameters, problem.family.missing_shares)
-    setting = parameters.setting(most_components(parameters, family, start := "k-means++"))
-    known = known_of_clusters(found.schema, found.data)
-    plan = choose_plan(found.data, parameters, family, (setting,), start, known)
-    return getattr(plan.search(found.data, plan.problem).tree, "level", 1)

@@ -64,7 +64,10 @@ def test_a_value_outside_the_domain_is_named(missing):
     bad = TABLE.copy()
     bad.loc[[450, 599], "price"] = 0, -1
     model = quick(KMeans, transforms=TRANSFORMS, missing=missing)
-    message = r"Row 450 \(counting from 0\) has 0 in column 'price', but log takes only values above 0.*log1p"
+    message = (
+        r"Row 450 \(counting from 0\) has 0 in column 'price', "
+        "but log takes only values above 0.*log1p"
+    )
     with pytest.raises(ValueError, match=message):
         model.fit(dd.from_pandas(bad, 3))
     if missing == "skip":

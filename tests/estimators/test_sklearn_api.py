@@ -28,7 +28,8 @@ def expected_failures(estimator):
         estimator, MergedTCLUST
     ):  # its graph takes the copies of a row as one heavy point
         reasons = {
-            "check_methods_sample_order_invariance": "the check asks for two clusters of one component"
+            "check_methods_sample_order_invariance": "it asks for two clusters of one component",
+            "check_non_transformer_estimators_n_iter": "the fit takes no step",
         }
     if hasattr(estimator, "predict_proba"):
         checks = ["check_estimator_sparse_array", "check_estimator_sparse_matrix"]

@@ -17,7 +17,7 @@ from support import assert_figures_belong, assert_same_fit, blobs, chunked, quic
 from daskclust import TCLUST, load, select
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.kernels import tables
-from daskclust.methods.starts.rounds import Effort
+from daskclust.methods.starts.rounds import search_in_tasks
 from daskclust.methods.starts.seeds import moments_of
 
 pytestmark = strict
@@ -152,9 +152,10 @@ def test_lowrank_finds_subspaces_even_if_they_share_a_centre(spread):
 
 
 def test_lowrank_parts_merged_subspaces_even_when_the_search_has_no_budget(monkeypatch):
-    monkeypatch.setattr(
-        "daskclust.methods.starts.many_starts.Effort", lambda work, n_starts: Effort(1.0, n_starts)
-    )
+    def without_work(samples, setting, family, budget, *rest):
+        return search_in_tasks(samples, setting, family, replace(budget, work=1.0), *rest)
+
+    monkeypatch.setattr("daskclust.methods.starts.many_starts.search_in_tasks", without_work)
     X, y = subspaces(1500, 30, 12, 2, spread=0.7, noise=0)
     model = TCLUST(12, alpha=0, covariance="lowrank", rank=2, max_ratio=1e4, random_state=0).fit(X)
     assert adjusted_rand_score(y, model.labels_) > 0.98

@@ -1,4 +1,6 @@
-"""A fit that is cut short resumes where it stopped, and a checkpoint that is not its own is refused."""
+"""A fit that is cut short resumes where it stopped, and a checkpoint that is not its own is
+refused.
+"""
 
 import json
 import os
@@ -32,7 +34,9 @@ def path(tmp_path):
 
 
 def few_rows(number):
-    """Whole numbers from a stream that NumPy has frozen, so that a stored checkpoint stays true to them."""
+    """Whole numbers from a stream that NumPy has frozen, so that a stored checkpoint stays true to
+    them.
+    """
     random = np.random.RandomState(number)
     rows = random.randint(0, 1000, (2, 50, 2)).sum(axis=0) + 1500 * random.randint(0, 3, (50, 1))
     return rows.astype(float)
@@ -308,7 +312,10 @@ def stored_soft_model(checkpoint):
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_checkpoints_of_later_formats_still_resume(tmp_path, version):
-    """Each file is `stored_soft_model` on `small`, cut short in its fifth pass. Never write them anew."""
+    """Each file is `stored_soft_model` on `small`, cut short in its fifth pass.
+
+    Never write them anew.
+    """
     path = shutil.copy(HERE / "stored" / f"version-{version}.checkpoint", tmp_path)
     resumed, whole = stored_soft_model(path).fit(small()), stored_soft_model(None).fit(small())
     assert resumed.n_passes_ < whole.n_passes_
@@ -317,7 +324,10 @@ def test_checkpoints_of_later_formats_still_resume(tmp_path, version):
 
 
 def test_a_merged_checkpoint_of_format_2_still_resumes(tmp_path):
-    """The file is a default MergedTCLUST on `small`, cut short after its scan. Never write it anew."""
+    """The file is a default MergedTCLUST on `small`, cut short after its scan.
+
+    Never write it anew.
+    """
     path = shutil.copy(HERE / "stored" / "merged-version-2.checkpoint", tmp_path)
     with pytest.raises(ValueError, match="belongs to other data"):
         MergedTCLUST(random_state=0, checkpoint=path).fit(small(make=one_value_changed))

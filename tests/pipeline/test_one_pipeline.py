@@ -21,7 +21,9 @@ WIDE = (
 
 @pytest.fixture
 def scored(monkeypatch):
-    """The pairs of a row and a cluster that steps in memory have scored, as a list with one entry a step."""
+    """The pairs of a row and a cluster that steps in memory have scored, as a list with one entry a
+    step.
+    """
     counts, evaluate = [], InMemoryRows.evaluate
 
     def counting(rows, models, *others):

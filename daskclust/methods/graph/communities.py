@@ -14,7 +14,10 @@ LARGEST, SMALLEST = 3.0, 0.5  # times the length of a list of neighbours: the si
 
 
 def pieces_of(points: Graph, budget: Budget, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each node's piece, and each piece's community. The communities are the best of the budget's starts."""
+    """Each node's piece, and each piece's community.
+
+    The communities are the best of the budget's starts.
+    """
     graph, weights, m, whole = points.edges, points.weights, points.m, np.zeros(len(points), int)
     tries = (communities(graph, whole, budget, rng) for _ in range(budget.n_starts or 1))
     found = max(tries, key=lambda each: _modularity(graph, each))
@@ -94,7 +97,9 @@ def _modularity(graph: csr_array, groups: Array) -> float:
 def _without_small(
     graph: csr_array, groups: Array, within: Array, weights: Array, least: float
 ) -> Array:
-    """Let each light group join the other that it has most edges to, if possible `within` the same larger one."""
+    """Let each light group join the other that it has most edges to, if possible `within` the same
+    larger one.
+    """
     for _ in range(2):
         small = np.bincount(groups, weights) < least
         if small.all() or not small.any():

@@ -12,12 +12,13 @@ from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
 from daskclust.maths.profiles import NORMAL_MAD
 from daskclust.maths.records import HUGE, UNFIT, Array, ModelBatch, centers_only, row_hashes, sum_by
+from daskclust.methods.graph.problem import GraphProblem
 from daskclust.methods.graph.shared_values import blur_repeats
-from daskclust.methods.problem import Problem
 from daskclust.methods.starts.seeds import estimate, seed, standardised
 
 FILLING_CENTERS, FILLING_ROWS = 32, 4096  # of the k-means model whose centres fill a row's gaps
-FARTHEST = 1e6  # times the usual distance from the middle. A farther row is an outlier, and would cost digits
+# A row this many times the usual distance from the middle is an outlier, and would cost digits.
+FARTHEST = 1e6
 WIDER = (
     2.0  # a round component's variance over its rows' own, which are only a slice of their cluster
 )
@@ -25,7 +26,10 @@ WIDER = (
 
 @dataclass(frozen=True)
 class Points:
-    """Some of the pilot's distinct rows, in scaled units and in random order. Any first ones are a sample too."""
+    """Some of the pilot's distinct rows, in scaled units and in random order.
+
+    Any first ones are a sample too.
+    """
 
     rows: InMemoryRows  # the whole pilot
     all_values: Array  # its points
@@ -33,7 +37,7 @@ class Points:
     weights: Array  # of a point's row and its copies
 
     @classmethod
-    def of(cls, data: FitData, problem: Problem, rng: np.random.Generator) -> Self:
+    def of(cls, data: FitData, problem: GraphProblem, rng: np.random.Generator) -> Self:
         rows, family = data.pilot_rows(), problem.family.as_centers()
         values = standardised(_completed(rows, family, rng), family.scale)
         words = np.ascontiguousarray(rows.values + 0.0, float).view(np.uint64)
@@ -57,7 +61,10 @@ class Points:
         return self.all_values[self.at]
 
     def first(self, n: int) -> Self:
-        """A sample of n points. A light point stands for others too, so only the heaviest keep their lead."""
+        """A sample of n points.
+
+        A light point stands for others too, so only the heaviest keep their lead.
+        """
         level = self.weights.sum() / n if n < len(self) else 0.0
         return replace(self, at=self.at[:n], weights=np.maximum(self.weights[:n], level))
 
@@ -86,12 +93,14 @@ def cover(
     points: Points,
     labels: Array,
     dimension: float,
-    problem: Problem,
+    problem: GraphProblem,
     before: ModelBatch | None = None,
 ) -> ModelBatch:
-    """A component for each group of the points. One of `before` stays as it is if it has no points."""
+    """A component for each group of the points.
+
+    One of `before` stays as it is if it has no points.
+    """
     rows, family, setting = points.as_rows(), problem.family.for_search().hard(), problem.setting
-    assert problem.tree is not None
     k = max(labels.max() + 1, before.k if before else 0)
     sizes = np.bincount(labels, rows.weights, k)
     centers = sum_by(labels, rows.points(family) * (rows.weights / sizes[labels])[:, None], k)
@@ -103,8 +112,9 @@ def cover(
         np.ones(k) if family.numeric.equal_weights else np.maximum(sizes, 1e-3 * rows.lightest)
     )
     models = replace(models, weights=weights[None] / weights.sum())
-    if problem.tree.is_round and family.has_numbers:
-        # Points that vary in few of many directions would else be judged mostly by their component's variance.
+    if problem.is_round and family.has_numbers:
+        # Points that vary in few of many directions would else be judged mostly by their
+        # component's variance.
         logs, counts = np.log(models.shapes[0]), np.bincount(labels, minlength=k)
         trust = min(dimension / family.numeric.p, 1) * counts / (counts + 2)
         usual = np.average(logs, weights=counts)
@@ -124,7 +134,10 @@ def score_limit(sample: Points, outlying: Array, models: ModelBatch, family: Fam
 
 
 def _completed(rows: InMemoryRows, family: Family, rng: np.random.Generator) -> Array:
-    """The rows as points, with a draw from a near cluster in each gap. Medians would make clusters of their own."""
+    """The rows as points, with a draw from a near cluster in each gap.
+
+    Medians would make clusters of their own.
+    """
     if family.missing_shares is None or not has_gaps(rows.values):
         return rows.points(family)
     # Rows that lack a telling column would get a centre of their own.

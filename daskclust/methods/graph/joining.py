@@ -1,8 +1,8 @@
 """Join a graph's pieces into a tree, and choose the level at which to cut it.
 
-Two groups join at the resolution γ = (weight between them + 1) × total weight / (product of their volumes), at
-which modularity would join them (Bonald et al. 2018). The highest γ joins first. Here a tree is read from the top,
-as splits, and a split's *height* is its log γ: the lower, the clearer.
+Two groups join at the resolution γ = (weight between them + 1) × total weight / (product of their
+volumes), at which modularity would join them (Bonald et al. 2018). The highest γ joins first. Here
+a tree is read from the top, as splits, and a split's *height* is its log γ: the lower, the clearer.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +15,8 @@ from daskclust.maths.records import Array, sum_by
 from daskclust.methods.graph.communities import between, numbered
 from daskclust.methods.graph.neighbours import Graph
 
-# In few dimensions, the density between two clusters falls. A split with no such valley counts as this much higher.
+# In few dimensions, the density between two clusters falls. A split with no such valley counts as
+# this much higher.
 NO_VALLEY, VALLEY_DIMENSIONS = 2.0, 8.0
 PLAIN_DIMENSIONS = 3.5  # points of a lower dimension lie in a plane or a space
 SURE_VALLEY = 1.0  # in log-density
@@ -23,15 +24,17 @@ VALLEY_LISTS = (
     50.0  # lists of neighbours that the smaller side must fill, or the lists would blur a valley
 )
 HIGHEST = 0.5  # a level counts for the range of heights in which it lasts, up to this
-# In many dimensions all heights are alike, and clusters part at about this γ. The preference has a spread in
-# log γ, and a weight for each dimension above 2.
+# In many dimensions all heights are alike, and clusters part at about this γ. The preference has a
+# spread in log γ, and a weight for each dimension above 2.
 USUAL_GAMMA, USUAL_SPREAD, USUAL_WEIGHT = 0.17, 0.5, 8.0
 MOST_RISE = (
     2.5  # of that γ, which grows in proportion to any dimensions beyond those that show valleys
 )
-# A level of many clusters is clear if γ jumps this much around it, and few edges lie between its clusters.
+# A level of many clusters is clear if γ jumps this much around it, and few edges lie between its
+# clusters.
 CLEAR_JUMP, CLEAR_FROM, CLEAR_CUT = 4.0, 16, 0.35
-# Behind so deep a valley an isolated group is a cluster, even one so small that the index hardly notices.
+# Behind so deep a valley an isolated group is a cluster, even one so small that the index hardly
+# notices.
 DEEP_VALLEY = 2.0
 PIECE_GAMMA = (
     0.3  # at which a piece would split, times the number of such pieces in the whole graph
@@ -69,7 +72,10 @@ class Splits:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def join_pieces(graph: Graph, pieces: Array, within: Array, strict: bool = False) -> Splits:
-    """The tree in which pieces first join `within` their groups. If `strict`, those groups are one of its levels."""
+    """The tree in which pieces first join `within` their groups.
+
+    If `strict`, those groups are one of its levels.
+    """
     k, within = len(within), within.copy()
     graphs = graph.edges, graph.mutual, graph.sparse_edges(lambda a, b: (a + b) / 2)
     links, mutual, sparse = tables = np.array(
@@ -161,9 +167,11 @@ def join_pieces(graph: Graph, pieces: Array, within: Array, strict: bool = False
 
 
 def choose_level(splits: Splits, dimension: float) -> tuple[int, Array]:
-    """The number of clusters, if there are several; and each level's weight, from the level of one cluster on.
+    """The number of clusters, if there are several; and each level's weight, from the level of one
+    cluster on.
 
-    It is the level that agrees best with all the levels, by the adjusted Rand index and their weights.
+    It is the level that agrees best with all the levels, by the adjusted Rand index and their
+    weights.
     """
     heights = splits.heights
     if not len(heights):
@@ -188,7 +196,8 @@ def choose_level(splits: Splits, dimension: float) -> tuple[int, Array]:
     apart = np.flatnonzero(splits.isolated & (splits.valleys > DEEP_VALLEY))
     n_apart = int(apart.max(initial=-1)) + 1
     level = 1 + max(int((agreement @ weights).argmax()), n_apart, clear_splits(splits), 1)
-    # The index cannot tell levels apart that differ only in small clusters, but a valley between those can.
+    # The index cannot tell levels apart that differ only in small clusters, but a valley between
+    # those can.
     while (
         dimension < PLAIN_DIMENSIONS
         and level <= len(splits)
@@ -200,7 +209,10 @@ def choose_level(splits: Splits, dimension: float) -> tuple[int, Array]:
 
 
 def clear_splits(splits: Splits) -> int:
-    """The splits that make a clear level of many clusters, or 0. Such a level lies beyond the usual heights."""
+    """The splits that make a clear level of many clusters, or 0.
+
+    Such a level lies beyond the usual heights.
+    """
     counts, own = np.arange(1, len(splits) + 1), np.sort(splits.log_gammas)
     finer, reach = np.sort(np.r_[own, np.log(PIECE_GAMMA / splits.piece_shares)]), counts // 8
     jumps = finer[counts + reach] - own[counts - 1 - reach]

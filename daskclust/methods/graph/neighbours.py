@@ -21,7 +21,9 @@ ONE_SIDED = (
 
 
 def list_length(n: int) -> int:
-    """A list grows with the logarithm of the number of points, as it must to hold an even cluster together."""
+    """A list grows with the logarithm of the number of points, as it must to hold an even cluster
+    together.
+    """
     return int(np.clip(round(2 * (np.log2(n) - 1)), 1, n - 1))
 
 
@@ -56,7 +58,10 @@ class Neighbours(NamedTuple):
         return 1 / max(float(np.median(logs)), 0.01) if len(logs) else 1.0
 
     def graphs(self, weights: Array) -> tuple[csr_array, csr_array]:
-        """All the edges, and the mutual part of them. Near neighbours and heavy points count most."""
+        """All the edges, and the mutual part of them.
+
+        Near neighbours and heavy points count most.
+        """
         n, m = self.nearest.shape
         ranks = np.tile(1 - np.arange(m) / m, n)
         listed = csr_array((ranks, self.nearest.ravel(), np.arange(n + 1) * m), (n, n))
@@ -117,7 +122,8 @@ class Graph:
 def nearest_among(points: Array, others: Array, m: int) -> tuple[Array, Array]:
     """The positions of each point's m nearest among `others`, and their distances."""
     lengths = np.einsum("ij,ij->i", others, others)
-    # Products lose digits by the squared distance from the origin, so data that spans much needs them all.
+    # Products lose digits by the squared distance from the origin, so data that spans much needs
+    # them all.
     near = np.sort(cdist(points[:16], others, "sqeuclidean"), axis=1)[:, m - 1].min()
     dtype = np.float32 if lengths.max() < min(1e4 * near, 1e30) and near > 1e-30 else np.float64
     left = np.c_[points, np.einsum("ij,ij->i", points, points), np.ones(len(points))].astype(dtype)

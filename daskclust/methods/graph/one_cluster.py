@@ -1,8 +1,8 @@
 """The test of whether points have any clusters at all.
 
-Their tree is compared with those of made-up points that have the same covariance and no clusters, from a Gaussian,
-an evenly filled box and, if the points are skewed, a skewed cloud. They have clusters only if their splits are clearer
-than all those.
+Their tree is compared with those of made-up points that have the same covariance and no clusters,
+from a Gaussian, an evenly filled box and, if the points are skewed, a skewed cloud. They have
+clusters only if their splits are clearer than all those.
 """
 
 import math
@@ -44,13 +44,15 @@ def has_clusters(
     budget: Budget,
     rng: np.random.Generator,
 ) -> bool:
-    """Whether the tree's first splits, of which those of `level` were chosen, are more than chance."""
+    """Whether the tree's first splits, of which those of `level` were chosen, are more than chance.
+    """
     if ((splits.valleys > SURE_VALLEY) & (splits.isolated | (splits.parted > SURE_SHARE)))[
         : level - 1
     ].any():
         return True
-    # In a plane or a space, clusters are sparser where they meet. One skewed cluster is cut where it is dense.
-    # That says nothing of groups that no mutual edge joins, such as a tight cluster within a diffuse one.
+    # In a plane or a space, clusters are sparser where they meet. One skewed cluster is cut where
+    # it is dense. That says nothing of groups that no mutual edge joins, such as a tight cluster
+    # within a diffuse one.
     all_meet = not splits.isolated[: level - 1].any()
     leads = np.abs(graph.points.mean(axis=0) - np.median(graph.points, axis=0))
     is_skewed = np.linalg.norm(leads) > SKEWED * np.linalg.norm(graph.points.std(axis=0))
@@ -89,8 +91,8 @@ def _tree(graph: Graph, budget: Budget, rng: np.random.Generator) -> tuple[Array
 def _signs(graph: Graph, pieces: Array, splits: Splits) -> Array:
     """Figures that are low where there are clusters.
 
-    They are mean heights; minus the first valley; and the share of the variance, along the line between the first
-    two groups, that is left within them.
+    They are mean heights; minus the first valley; and the share of the variance, along the line
+    between the first two groups, that is left within them.
     """
     ordered = np.sort(np.r_[splits.log_gammas, np.zeros(COUNTS[-1])].clip(max=0))
     sides, left = splits.groups(2)[pieces] > 0, 1.0
@@ -106,7 +108,10 @@ def _signs(graph: Graph, pieces: Array, splits: Splits) -> Array:
 
 
 def _is_clearer(own: Array, others: Array, n_draws: int) -> bool:
-    """Whether `own` lies below what Student's t predicts for a further draw. The error rate is shared by all looks."""
+    """Whether `own` lies below what Student's t predicts for a further draw.
+
+    The error rate is shared by all looks.
+    """
     if (n := len(others)) < 2:
         return False
     share = ERROR_RATE / len(own) * (0.8 if n == n_draws else 0.2 / (n_draws - 2))

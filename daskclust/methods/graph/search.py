@@ -1,4 +1,5 @@
-"""The search with no k: a graph of neighbours, its tree, and small components that cover its clusters.
+"""The search with no k: a graph of neighbours, its tree, and small components that cover its
+clusters.
 
 The graph holds a sample. Every other row takes the cluster of its best component.
 """
@@ -18,9 +19,10 @@ from daskclust.methods.graph.covering import Points, cover, halves, score_limit
 from daskclust.methods.graph.joining import Splits, choose_level, join_pieces
 from daskclust.methods.graph.neighbours import Graph, nearest_among
 from daskclust.methods.graph.one_cluster import has_clusters
+from daskclust.methods.graph.problem import GraphProblem, GraphResult
 from daskclust.methods.graph.shared_values import across_values
 from daskclust.methods.graph.sparse_points import CLOUD, find_sparse
-from daskclust.methods.problem import Budget, Found, Problem
+from daskclust.methods.problem import Budget
 from daskclust.methods.starts.alpha import with_margin
 from daskclust.methods.starts.given import take_given
 
@@ -29,18 +31,21 @@ ROWS_A_DIMENSION = 4  # in a component, at least
 RARE_ROWS = 20  # of the pilot, that make a cluster if they lie together and apart from all others
 
 
-def search_graph(data: FitData, problem: Problem) -> Found:
-    """Components, and the tree that joins them. `problem.setting.k` is the most that there may be."""
+def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
+    """Components, and the tree that joins them.
+
+    `problem.setting.k` is the most that there may be.
+    """
     callbacks.get().phase("search")
-    rng, budget, tree_task = problem.rng(), problem.budget, problem.tree
-    assert tree_task is not None
+    rng = problem.rng()
+    budget = problem.budget
     points = Points.of(data, problem, rng)
-    if len(points) < max(tree_task.n_clusters, 2):
+    if len(points) < max(problem.n_clusters, 2):
         one_row = (
             f"X has only one distinct row (n_samples={data.scanned.n_usable}), and so no spread."
         )
         raise ValueError(
-            too_few_distinct(len(points), tree_task.n_clusters) if len(points) > 1 else one_row
+            too_few_distinct(len(points), problem.n_clusters) if len(points) > 1 else one_row
         )
     sample = points.first(budget.start_rows)
     graph = Graph.of(sample.values, sample.weights)
@@ -49,7 +54,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     if (joined := across_values(graph, sample.rows.values, sample.at, problem.family)) is not graph:
         pieces, within = pieces_of(joined, budget, rng)
         outlying &= find_sparse(joined, pieces)[0]  # an uncommon value alone makes no outlier
-    outlying &= np.count_nonzero(~outlying) >= tree_task.n_clusters
+    outlying &= np.count_nonzero(~outlying) >= problem.n_clusters
     if outlying.any():
         graph, joined = _subgraphs(graph, joined, np.flatnonzero(~outlying))
         pieces, within = pieces_of(joined, budget, rng)
@@ -63,13 +68,14 @@ def search_graph(data: FitData, problem: Problem) -> Found:
     else:
         given, centers = take_given(data, problem).models, problem.family.as_centers()
         found = kept.as_rows().assign(given, centers)[0]
-        # Rows that lie far from every component are no part of the old clusters, and may make new ones.
+        # Rows that lie far from every component are no part of the old clusters, and may make new
+        # ones.
         near = -found.scores[0] <= (CLOUD / 3) ** 2 * max(
             np.quantile(-found.scores[0], 0.25), np.median(graph.radii) ** 2
         )
         outlying[~outlying], at = ~near, np.flatnonzero(near)
         (graph, joined), kept = _subgraphs(graph, joined, at), kept.take(at)
-        labels, clusters = found.labels[0, near], tree_task.clusters
+        labels, clusters = found.labels[0, near], problem.clusters
         splits = join_pieces(
             joined,
             labels,
@@ -102,7 +108,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         heights = np.r_[np.full(n_new, heights.min(initial=0) - 1), heights]
         level, clearness = level + n_new, np.r_[np.zeros(n_new), clearness]
         scores = points.rows.assign(models, problem.family)[0].scores[0]
-    if tree_task.finds_alpha:
+    if problem.finds_alpha:
         trimmed = points.rows.weights @ (scores < limit) / points.rows.total
         models = replace(models, alpha=np.array([with_margin(trimmed, data, level)]))
     clearness = np.r_[clearness, np.zeros(models.k)][: models.k]
@@ -112,7 +118,7 @@ def search_graph(data: FitData, problem: Problem) -> Found:
         clearness / (clearness.sum() or 1.0),
         level,
     )
-    return Found(models, tree)
+    return GraphResult(models, tree)
 
 
 def _subgraphs(graph: Graph, joined: Graph, at: Array) -> tuple[Graph, Graph]:
@@ -122,36 +128,38 @@ def _subgraphs(graph: Graph, joined: Graph, at: Array) -> tuple[Graph, Graph]:
 
 
 def _find_clusters(
-    graph: Graph, pieces: Array, within: Array, problem: Problem, rng: np.random.Generator
+    graph: Graph, pieces: Array, within: Array, problem: GraphProblem, rng: np.random.Generator
 ) -> tuple[Array, Array, Array, int, Array]:
     """What `_components` returns, the number of clusters, and each level's weight."""
-    task, count = problem.tree, problem.setting.k
-    assert task is not None
-    # Categories alone may have so few distinct rows that all are neighbours. The common ones are then the clusters.
-    if is_tiny := bool(task.has_clusters) and not (pieces.any() or problem.family.has_numbers):
+    count = problem.setting.k
+    # Categories alone may have so few distinct rows that all are neighbours. The common ones are
+    # then the clusters.
+    if is_tiny := bool(problem.has_clusters) and not (pieces.any() or problem.family.has_numbers):
         pieces, within = np.arange(len(graph)), np.full(len(graph), -1)
     splits = join_pieces(graph, pieces, within)
     level, clearness = choose_level(splits, graph.dimension)
     if is_tiny:
         level = min(int(np.count_nonzero(graph.weights >= graph.weights.max() / 4)), count)
         clearness[level - 1] = 2 * clearness.max()
-    is_split = task.has_clusters
-    if is_split is None and not task.n_clusters:
+    is_split = problem.has_clusters
+    if is_split is None and not problem.n_clusters:
         is_split = len(graph) >= FEWEST_POINTS and has_clusters(
             graph, pieces, splits, level, problem.budget, rng
         )
     if is_split is False:
         level, clearness = 1, np.r_[1, clearness[1:] / 2]
-    if not task.is_exact:
+    if not problem.is_exact:
         count = max(min(count, int(len(graph) / (ROWS_A_DIMENSION * graph.dimension))), level)
-    count = min(max(count, task.n_clusters), len(graph))
+    count = min(max(count, problem.n_clusters), len(graph))
     return *_components(graph, pieces, splits, count), min(level, count), clearness
 
 
 def _components(
     graph: Graph, pieces: Array, splits: Splits, count: int
 ) -> tuple[Array, Array, Array]:
-    """Each point's component, of `count` in all; and the tree's splits and their heights, between components."""
+    """Each point's component, of `count` in all; and the tree's splits and their heights, between
+    components.
+    """
     groups = splits.groups(count)
     labels, pairs, heights = (
         groups[pieces],
@@ -175,7 +183,9 @@ def _components(
 def _rare_groups(
     others: Points, graph: Graph, budget: Budget, rng: np.random.Generator
 ) -> tuple[Points, Array] | None:
-    """Those of the `others` that lie in tight groups apart from the graph's points, and the group of each."""
+    """Those of the `others` that lie in tight groups apart from the graph's points, and the group
+    of each.
+    """
     if len(others) < RARE_ROWS:
         return None
     own = Graph.of(others.values, others.weights)

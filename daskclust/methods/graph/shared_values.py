@@ -1,7 +1,8 @@
-"""Keep the rows that merely share some values from passing for a cluster, and the others for outliers.
+"""Keep the rows that merely share some values from passing for a cluster, and the others for
+outliers.
 
-If many rows have the same categories, counts or zeros, they have no neighbours but each other. The graph then falls
-apart into those combinations of values, whatever the clusters.
+If many rows have the same categories, counts or zeros, they have no neighbours but each other. The
+graph then falls apart into those combinations of values, whatever the clusters.
 """
 
 import numpy as np
@@ -29,7 +30,8 @@ def blur_repeats(numbers: Array, at: Array, rng: np.random.Generator) -> None:
             # Counts and rounded numbers have no rows between their values, and that is no valley.
             numbers[:, a] += profile.step * rng.uniform(-0.5, 0.5, len(numbers))
         elif len(profile.values) > FEWEST_VALUES and (share := profile.shares.max()) > LEAST_SHARE:
-            # Rows with one common amount, such as zero, lack a dimension. Beside them all others would look sparse.
+            # Rows with one common amount, such as zero, lack a dimension. Beside them all others
+            # would look sparse.
             columns.append(a)
             common.append(profile.values[profile.shares.argmax()])
             widths.append(share / 2 * profile.spread_of_values)
@@ -41,10 +43,11 @@ def blur_repeats(numbers: Array, at: Array, rng: np.random.Generator) -> None:
 
 
 def across_values(graph: Graph, rows: Array, at: Array, family: Family) -> Graph:
-    """`graph`, with the unpredictable part of each category shrunk by the share of neighbours with the same values.
+    """`graph`, with the unpredictable part of each category shrunk by the share of neighbours with
+    the same values.
 
-    Only what the other columns predict of a category can tell clusters apart (its image, as Guttman 1953 has it).
-    The graph's points are the `rows` at the positions `at`.
+    Only what the other columns predict of a category can tell clusters apart (its image, as Guttman
+    1953 has it). The graph's points are the `rows` at the positions `at`.
     """
     p, categories = family.numeric.p, family.categories_of_levels
     counted = np.unique(categories[np.isfinite(family.scale[p:])])
@@ -66,7 +69,10 @@ def _share_alike(values: Array, weights: Array) -> float:
 
 
 def _unpredicted(points: Array, weights: Array, categories: Array) -> Array:
-    """What a regression on all the other columns leaves of each category. The last columns belong to `categories`."""
+    """What a regression on all the other columns leaves of each category.
+
+    The last columns belong to `categories`.
+    """
     p = points.shape[1] - len(categories)
     knots = np.quantile(
         points[:, :p], np.linspace(TAILS, 1 - TAILS, max(SEGMENTS // max(p, 4), 1) + 1), axis=0

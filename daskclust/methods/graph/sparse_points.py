@@ -1,4 +1,6 @@
-"""The points of a graph that belong to no cluster: those that are far sparser than the peak to which they lead."""
+"""The points of a graph that belong to no cluster: those that are far sparser than the peak to
+which they lead.
+"""
 
 import numpy as np
 from scipy.special import chdtri
@@ -43,7 +45,8 @@ def _fall(dimension: float, share: float) -> float:
 def _background(graph: Graph, falls: Array) -> Array:
     """The points of an even noise that lies all around the clusters.
 
-    In a cluster's tail, ever fewer points have each further fall. Noise makes their number rise again.
+    In a cluster's tail, ever fewer points have each further fall. Noise makes their number rise
+    again.
     """
     width, ordered = np.sqrt(graph.dimension / 2), np.sort(falls)
     limits = ordered[
@@ -65,7 +68,9 @@ def _background(graph: Graph, falls: Array) -> Array:
 
 
 def _peaks(graph: Graph, pieces: Array) -> Array:
-    """For each piece, the densest that it reaches with no valley between (Chazal, Guibas, Oudot and Skraba 2013)."""
+    """For each piece, the densest that it reaches with no valley between (Chazal, Guibas, Oudot and
+    Skraba 2013).
+    """
     links = between(graph.edges, pieces).tocoo()
     a, b, weights = (each[links.row < links.col] for each in (links.row, links.col, links.data))
     saddles = between(graph.sparse_edges(np.maximum), pieces).toarray()[a, b] / weights

@@ -18,11 +18,11 @@ from daskclust.execution.graph import Earlier
 from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, ModelBatch, Setting
-from daskclust.methods.problem import Found, Problem
+from daskclust.methods.problem import Budget, Found, Problem
 from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish, race
-from daskclust.methods.starts.rounds import SEARCH_WORK, Effort, search_in_rounds
+from daskclust.methods.starts.rounds import SEARCH_WORK, search_in_rounds
 from daskclust.methods.starts.strata import Samples, draw_rough_sample, stratify_pilot
 
 # A cell borrows this many of the best optima of each neighbour.
@@ -39,7 +39,7 @@ class _Shared(NamedTuple):
     samples: Samples
     pilot: InMemoryRows
     family: Family
-    effort: Effort  # Each cell may spend this.
+    cell_budget: Budget
 
 
 def search_grid(data: FitData, problem: Problem) -> Found:
@@ -52,8 +52,8 @@ def search_grid(data: FitData, problem: Problem) -> Found:
     strata = stratify_pilot(data, problem.setting, family, rng)
     sample = draw_rough_sample(strata, problem, rng)
     cell_work = problem.budget.work if sample.complete else problem.budget.work / 2
-    effort = Effort(cell_work, problem.budget.n_starts)
-    shared = _Shared(Samples.single(sample), strata.rows, family, effort)
+    cell_budget = replace(problem.budget, work=cell_work)
+    shared = _Shared(Samples.single(sample), strata.rows, family, cell_budget)
 
     callbacks.get().phase("search")
     has_long_steps = sample.cost(largest_k, family) >= TASK_COST
@@ -105,7 +105,7 @@ def _search_cell(
     borrowed = None
     if neighbours:
         borrowed = _borrow_starts(neighbours, setting, Mover(samples.rough, shared.family, rng))
-    return search_in_rounds(samples, setting, shared.family, shared.effort, rng, borrowed)
+    return search_in_rounds(samples, setting, shared.family, shared.cell_budget, rng, borrowed)
 
 
 def _revisit_cell(

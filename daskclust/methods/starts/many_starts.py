@@ -16,7 +16,6 @@ from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish
 from daskclust.methods.starts.rounds import (
     SEARCH_WORK,
-    Effort,
     refine_by_shaking,
     search_in_rounds,
     search_in_tasks,
@@ -46,8 +45,7 @@ def search_many_starts(data: FitData, problem: Problem) -> Found:
     pilot = strata.rows
 
     callbacks.get().phase("search")
-    effort = Effort(budget.work, budget.n_starts)
-    optima = search_in_tasks(samples, setting, family, effort, rng, problem.given)
+    optima = search_in_tasks(samples, setting, family, budget, rng, problem.given)
     polish_work = budget.work if pilot.complete else budget.work * POLISH_SHARE
     best = polish(pilot, optima.models, family, polish_work)
 
@@ -108,13 +106,13 @@ def _search_among_misfits(rows: InMemoryRows, model: ModelBatch, problem: Proble
     The result is no worse on `rows` than `model` is.
     """
     setting = problem.setting
-    work = problem.budget.work
+    budget = problem.budget
     family = problem.family.for_search()
     rng = np.random.default_rng(problem.seed + 1)
 
     strata = Strata(rows, model, family)
     sample = strata.draw_with_same_outliers(search_rows(family, setting.k), rng)
-    optima = search_in_rounds(Samples.single(sample), setting, family, Effort(work), rng, model)
-    new = polish(rows, optima.models, family, work / 2)
-    old = polish(rows, model, family, work / 2)
+    optima = search_in_rounds(Samples.single(sample), setting, family, budget, rng, model)
+    new = polish(rows, optima.models, family, budget.work / 2)
+    old = polish(rows, model, family, budget.work / 2)
     return best_distinct(Run.join([new, old]), 1)

@@ -5,7 +5,7 @@ several in a row have found nothing better, or when the budget is spent.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from daskclust.engine.in_memory import TASK_COST, InMemoryRows
 from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch, Setting
+from daskclust.methods.problem import Budget
 from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import (
     SAMPLE_NOISE,
@@ -51,19 +52,11 @@ PARENT_RANKS = np.array([0, 0, 1, 0, 2, 0, 3])
 DECISIVE_RATIO = 4
 
 
-@dataclass(frozen=True)
-class Effort:
-    """The most work that the rounds may spend; or else exactly how many starts they try."""
-
-    work: float
-    n_starts: int | None = None
-
-
 def search_in_tasks(
     samples: Samples,
     setting: Setting,
     family: Family,
-    effort: Effort,
+    budget: Budget,
     rng: np.random.Generator,
     known: ModelBatch | None,
 ) -> Run:
@@ -71,16 +64,16 @@ def search_in_tasks(
 
     Together they find optima that are as good as one search would with all the work.
     """
-    task_effort = Effort(effort.work / N_SEARCHES)
+    task_budget = replace(budget, work=budget.work / N_SEARCHES)
     has_long_steps = samples.fine.cost(setting.k, family) >= TASK_COST
-    leaves_a_race = _round_size(samples, setting.k, family, task_effort.work) >= 2
-    if effort.n_starts or not has_long_steps or not leaves_a_race:
-        return search_in_rounds(samples, setting, family, effort, rng, known)
+    leaves_a_race = _round_size(samples, setting.k, family, task_budget.work) >= 2
+    if budget.n_starts or not has_long_steps or not leaves_a_race:
+        return search_in_rounds(samples, setting, family, budget, rng, known)
     jobs = [
-        [_search_as_task, setting, family, task_effort, task_rng, known]
+        [_search_as_task, setting, family, task_budget, task_rng, known]
         for task_rng in rng.spawn(N_SEARCHES)
     ]
-    results = run_searches(samples, jobs, effort.work, suit_threads=True)
+    results = run_searches(samples, jobs, budget.work, suit_threads=True)
     return elite(Run.join(results), samples.fine, family)
 
 
@@ -88,25 +81,25 @@ def _search_as_task(
     samples: Samples,
     setting: Setting,
     family: Family,
-    effort: Effort,
+    budget: Budget,
     rng: np.random.Generator,
     known: ModelBatch | None,
 ) -> Run:
-    return search_in_rounds(samples.with_own_count(), setting, family, effort, rng, known)
+    return search_in_rounds(samples.with_own_count(), setting, family, budget, rng, known)
 
 
 def search_in_rounds(
     samples: Samples,
     setting: Setting,
     family: Family,
-    effort: Effort,
+    budget: Budget,
     rng: np.random.Generator,
     known: ModelBatch | None = None,
 ) -> Run:
     """Return the best distinct optima, the best first. `known` models join the first round."""
-    rounds = _Rounds(samples, setting, family, effort.work, rng)
-    if effort.n_starts:
-        return rounds.try_exactly(effort.n_starts, known)
+    rounds = _Rounds(samples, setting, family, budget.work, rng)
+    if budget.n_starts:
+        return rounds.try_exactly(budget.n_starts, known)
     return rounds.go_on_while_they_pay(known)
 
 

@@ -1,0 +1,38 @@
+"""What the search with no k is given, and what it returns."""
+
+from dataclasses import dataclass
+
+from daskclust.maths.records import Array, ModelBatch
+from daskclust.maths.tree import Tree
+from daskclust.methods.problem import Problem
+
+
+@dataclass(frozen=True)
+class GraphProblem(Problem):
+    """The components to find, of which `setting.k` is the most, and their clusters."""
+
+    # This is 0 if the number of clusters is to be found.
+    n_clusters: int = 0
+    # Whether there are to be exactly k components.
+    is_exact: bool = False
+    # Whether the search may choose the components' shape.
+    is_round: bool = True
+    finds_alpha: bool = True
+    # Whether there are several clusters, if the columns have settled that already.
+    has_clusters: bool | None = None
+    # The cluster of each given component, if they are to stay in those.
+    clusters: Array | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"plan: up to {self.setting.k} components in {self.family.p:,} columns, "
+            f"seed {self.seed}\n  start: search graph; {self.budget}"
+        )
+
+
+@dataclass(frozen=True)
+class GraphResult:
+    """The components, and the tree that joins them into clusters."""
+
+    models: ModelBatch
+    tree: Tree

@@ -1,0 +1,156 @@
+"""The model of a fit with no k: many small components, and a tree that joins them into clusters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from daskclust.common.messages import Message, Parameter
+from daskclust.maths.records import HUGE, Array, ModelBatch, sum_by
+from daskclust.maths.tree import Tree, inherited_numbers
+from daskclust.model.checks import check_parameters
+from daskclust.model.model import Model
+
+# A component is as remote as it is far from this share of the rows, the nearest ones.
+NEAR_SHARE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergedModel(Model):
+    """A model whose clusters are each made of several components."""
+
+    # The cluster of each component.
+    clusters: Array
+    # The mean of all the rows of each component. A model of format 2 has none.
+    means: Array | None = None
+    # The tree that joins the components. A model of format 2 has none.
+    tree: Tree | None = None
+    # What has become of the clusters of the model from which the fit started.
+    changes: Mapping[str, Any] | None = None
+
+    @property
+    def cluster_of_component(self) -> Array:
+        return self.clusters
+
+    @cached_property
+    def cluster_sizes(self) -> Array:
+        return sum_by(self.clusters, self.sizes)
+
+    @cached_property
+    def summed(self) -> ModelBatch:
+        if self.means is None:
+            return self.components
+        weights = np.maximum(self.sizes / self.sizes.sum(), 1e-300)
+        return replace(self.components, centers=self.means[None], weights=weights[None])
+
+    @cached_property
+    def centers(self) -> Array:
+        shares = self._known_shares(self.summed.centers[0])
+        return self._cluster_means(self._on_all_features(self.summed, shares).centers[0])
+
+    @property
+    def category_shares(self) -> list[Array]:
+        return self._known_shares(self._cluster_means(self.summed.centers[0]))
+
+    @cached_property
+    def remoteness(self) -> Array | None:
+        """What each component takes from its rows' reported scores for lying far from the others.
+
+        Small components fit a tight group of anomalies as well as any other rows, so the plain
+        score would not rank them low. This does not affect trimming.
+        """
+        if self.tree is None:
+            return None
+        weights = self.components.weights[0]
+        centers = self.components.centers[0] / self.family.as_centers().scale
+        squares = cdist(centers, centers, "sqeuclidean").clip(max=HUGE)
+        nearest_first = np.argsort(squares, axis=1, kind="stable")
+        reached = np.minimum(weights[nearest_first].cumsum(axis=1), NEAR_SHARE)
+        shares = np.diff(reached, prepend=0) / NEAR_SHARE
+        mean_squares = (np.take_along_axis(squares, nearest_first, axis=1) * shares).sum(axis=1)
+
+        numeric = self.family.numeric
+        log_determinants = numeric.log_determinants(self.components.shapes)[0]
+        usual_variance = np.exp((weights * log_determinants).sum() / numeric.p)
+        return mean_squares / (2 * usual_variance)
+
+    def unmerged(self) -> Model:
+        parameters = replace(
+            self.parameters,
+            method="tclust",
+            n_clusters=self.components.k,
+            metric="euclidean",
+            covariance=self.parameters.shape,
+        )
+        model = Model(**self.fields())
+        return replace(model, parameters=parameters, names=(), named_by_user=frozenset())
+
+    def at_level(self, n_clusters: int, earlier: Array | None = None) -> Self:
+        """This model, with its tree cut into so many clusters, the largest first.
+
+        If the first components had the clusters `earlier`, each of those passes its number on to
+        its largest part.
+        """
+        if self.tree is None:
+            raise no_tree_to_cut()
+        check_parameters(n_clusters=n_clusters)
+        if n_clusters > self.components.k:
+            complaint = (
+                f" is more than the {self.components.k} components that the distinct rows were "
+                "given. Lower it."
+            )
+            raise ValueError(Message(Parameter("n_clusters", n_clusters), complaint))
+        groups = self.tree.cut(n_clusters)
+        rank_by_size = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort()
+        clusters = rank_by_size[groups]
+        if earlier is not None:
+            n_earlier = len(earlier)
+            shared = np.zeros((earlier.max() + 1, n_clusters))
+            # The tiny weight lets a cluster with no rows left keep its number too.
+            np.add.at(shared, (earlier, clusters[:n_earlier]), self.sizes[:n_earlier] + 1e-300)
+            clusters = inherited_numbers(shared)[clusters]
+        return self.with_clusters(clusters)
+
+    def with_clusters(self, clusters: Array) -> Self:
+        """The same components in other clusters, which have no names yet."""
+        return replace(
+            self,
+            clusters=clusters.astype(np.int32),
+            names=(),
+            named_by_user=frozenset(),
+            changes=None,
+        )
+
+    def clearest_levels(self, most: int) -> list[int]:
+        """The numbers of clusters at the tree's clearest levels, the clearest first."""
+        if self.tree is None:
+            return []
+        clearness = self.tree.clearness
+        clearest = np.argsort(-clearness, kind="stable")[:most].tolist()
+        return [position + 1 for position in clearest if clearness[position] > 0]
+
+    def _cluster_means(self, values: Array) -> Array:
+        """The mean in each cluster of a row of `values` for each component."""
+        weights = self.summed.weights[0]
+        totals = sum_by(self.clusters, values * weights[:, None])
+        return totals / sum_by(self.clusters, weights)[:, None]
+
+    def _known_shares(self, centers: Array) -> list[Array]:
+        """Each category's shares among the rows that have a value. `means` counts all the rows."""
+        if self.means is None:
+            return self._shares_in(centers)
+        known = []
+        for shares, category in zip(self._shares_in(centers), self.schema.categories, strict=True):
+            shares = np.where(shares.any(axis=1, keepdims=True), shares, category.shares)
+            known.append(shares / shares.sum(axis=1, keepdims=True))
+        return known
+
+
+def no_tree_to_cut() -> ValueError:
+    return ValueError(
+        "This model has no tree to cut. Only a merged fit has one, from release 0.3.0 on: "
+        "fit again with no number of clusters."
+    )

@@ -1,0 +1,23 @@
+"""Bring the model files of earlier releases up to the present format."""
+
+from typing import Any
+
+from daskclust.model.parameters import Parameters
+
+Document = dict[str, Any]
+
+
+def migrated(document: Document) -> Document:
+    """The document, with the fields that its release did not write."""
+    if document["version"] < 3:
+        # Those releases knew no categories.
+        document = document | {"parameters": {"categorical": None} | document["parameters"]}
+    parameters = Parameters.of(document["method"], **document["parameters"])
+    former = {
+        # The first files have these only as parameters.
+        "alpha": parameters.alpha,
+        "transforms": parameters.transforms,
+        # Files with no such field come from releases that never compensated.
+        "reading": {"compensate": False},
+    }
+    return former | document

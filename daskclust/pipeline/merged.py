@@ -1,0 +1,142 @@
+"""A fit with no k, after the scan and the columns: search a graph, and sum all the rows once.
+
+Its components take no steps, since those would move the boundaries that the graph has found.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskclust.columns.decide import FEWEST_TESTED
+from daskclust.engine.concentration import Run, begin, with_exact_figures
+from daskclust.execution.callbacks import callbacks
+from daskclust.families.base import Family
+from daskclust.maths.records import Array, ModelBatch, Moments
+from daskclust.methods.graph.problem import GraphProblem, GraphResult
+from daskclust.methods.graph.search import search_graph
+from daskclust.methods.problem import Budget
+from daskclust.model.merged import MergedModel
+from daskclust.model.parameters import Parameters
+from daskclust.pipeline.budgets import GRAPH_ROWS, most_components
+from daskclust.pipeline.changes import changes_of_components, in_place_of, is_outgrown
+from daskclust.pipeline.checkpoint import Checkpoint
+from daskclust.pipeline.job import Job
+from daskclust.pipeline.objective import require_finite
+from daskclust.pipeline.result import described, model_of_run, with_weightless_rows
+from daskclust.pipeline.table import Table
+from daskclust.pipeline.warm_start import start_for_rows
+
+
+def fit_merged(job: Job, table: Table) -> MergedModel:
+    """Find the components and their tree, and count their rows."""
+    problem = _pose(job.parameters, table, table.family, job.k)
+    problem = replace(problem, given=start_for_rows(job, table))
+    if isinstance(job.earlier, MergedModel):
+        problem = replace(problem, clusters=job.earlier.clusters)
+    callbacks.get().remark(str(problem))
+
+    found = job.checkpoint.stage("start", GraphResult, lambda: search_graph(table.data, problem))
+    model = _make_model(job, table, found, _sum_rows(table, found.models, job.checkpoint))
+    if job.earlier is not None and is_outgrown(model, job.earlier):
+        return _fit_afresh(job, table, problem, model)
+    return model
+
+
+def count_groups(table: Table) -> int:
+    """The number of clusters that a fit with no k finds in these rows."""
+    parameters = Parameters.of("merged")
+    family = table.schema.family(parameters, table.family.missing_shares)
+    problem = _pose(parameters, table, family, most_components(parameters, family, "k-means++"))
+    return search_graph(table.data, problem).tree.level
+
+
+def component_means(models: ModelBatch, moments: Moments, family: Family) -> Array:
+    """The mean of each component's rows.
+
+    The shares of categories are not smoothed, since that would add up over a cluster.
+    """
+    p = family.numeric.p
+    means = family.update(models, moments).centers[0]
+    means[:, p:] = moments.sums[0, :, p:].clip(0) / moments.divisor[0, :, None]
+    return means
+
+
+def _pose(parameters: Parameters, table: Table, family: Family, k: int) -> GraphProblem:
+    n_clusters = 0 if parameters.n_clusters == "auto" else int(parameters.n_clusters)
+    budget = Budget(
+        work=0.0,
+        start_rows=max(GRAPH_ROWS, 4 * max(n_clusters, k)),
+        compared_rows=0,
+        n_starts=parameters.n_starts,
+        tol=parameters.tolerance,
+        n_rounds=parameters.max_iter,
+    )
+    return GraphProblem(
+        (parameters.setting(k),),
+        family,
+        budget,
+        table.data.seed,
+        n_clusters=n_clusters,
+        is_exact=parameters.n_components != "auto",
+        is_round=parameters.covariance == "auto",
+        finds_alpha=parameters.alpha == "auto",
+        has_clusters=_has_clusters(table),
+    )
+
+
+def _has_clusters(table: Table) -> bool | None:
+    """What the categories alone prove, if anything. Within one cluster they are independent."""
+    if table.schema.is_related:
+        return True
+    if len(table.schema.varying) or table.data.scanned.n_usable < FEWEST_TESTED:
+        return None
+    return False
+
+
+def _sum_rows(table: Table, components: ModelBatch, checkpoint: Checkpoint) -> Run:
+    """Label, trim and sum all the rows, exactly."""
+    data = table.data
+    family = table.family
+
+    def evaluate() -> Run:
+        rows = data.pilot_rows() if data.is_in_memory else data.all_rows
+        run = begin(rows, components, family)
+        require_finite(run)
+        return with_exact_figures(data.all_rows, run, family)
+
+    callbacks.get().phase("step")
+    run = checkpoint.stage("steps", Run, evaluate)
+    if data.is_in_memory:
+        run = with_weightless_rows(data, run, family)
+    return replace(run, converged=np.ones(1, bool))
+
+
+def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedModel:
+    parameters = job.parameters
+    if parameters.equal_weights == "auto":
+        parameters = replace(parameters, equal_weights=False)
+    model = MergedModel(
+        **model_of_run(table, parameters, table.family, run).fields(),
+        clusters=np.arange(run.models.k),
+        means=component_means(run.models, run.evaluation.moments, table.family),
+        tree=found.tree,
+    )
+    n_clusters = found.tree.level if parameters.n_clusters == "auto" else parameters.n_clusters
+    earlier = job.earlier
+    model = model.at_level(
+        n_clusters, earlier.clusters if isinstance(earlier, MergedModel) else None
+    )
+    if earlier is not None:
+        model = replace(model, changes=changes_of_components(model, earlier))
+    return described(model, table, earlier)
+
+
+def _fit_afresh(job: Job, table: Table, problem: GraphProblem, warm: MergedModel) -> MergedModel:
+    """Follow clusters that have split or joined, by a search without the earlier components."""
+    assert job.earlier is not None
+    found = search_graph(table.data, replace(problem, given=None))
+    if found.models.alpha[0] > warm.alpha / 2:
+        return warm  # The trimmed rows are noise under any start.
+    run = _sum_rows(table, found.models, Checkpoint(None, {}, table.data.seed))
+    fresh = _make_model(replace(job, earlier=None), table, found, run)
+    return in_place_of(warm, fresh, job.earlier, table.data.pilot.values)

@@ -1,0 +1,116 @@
+"""All that is known of the checkpoints of earlier releases.
+
+An older file's scan lacks figures, so the scan is redone, and its rows are confirmed. The fit then
+goes on from the file's latest model, under the defaults of its time.
+"""
+
+import json
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from daskclust.execution.chunks import Chunk
+from daskclust.execution.passes import PassRunner
+from daskclust.kernels.hashing import version_1_checksum
+from daskclust.maths.records import Array
+from daskclust.model.parameters import Parameters
+
+# The name under which the latest model of an older file is kept.
+FORMER_MODEL = "former"
+
+# In each version, these were the defaults of what is now "auto".
+FORMER_DEFAULTS: dict[int, dict[str, list[Any]]] = {
+    1: {"scale": [None], "max_shape_ratio": [1e10], "tol": [1e-5, 1e-6]},
+    2: {"tol": [1e-5, 1e-6]},
+}
+
+# A merged fit of version 2 stored these settings for its components, which are now found anew.
+COMPONENT_SETTINGS = (
+    *("method", "n_clusters", "n_components", "init", "covariance"),
+    *("assignment", "max_ratio", "max_iter", "tol", "solver"),
+)
+
+
+class FormerRows(NamedTuple):
+    """The checksums of the chunks that an older file was made from."""
+
+    version: int
+    fingerprints: Array
+
+    @classmethod
+    def of(cls, version: int, arrays: dict[str, Array]) -> Self | None:
+        """None if that fit had not finished its scan."""
+        fingerprints = arrays.get("scan.register.fingerprints")
+        return None if fingerprints is None else cls(version, fingerprints)
+
+    def are_those_of(self, passes: PassRunner) -> bool:
+        """Whether the scanned rows are the same. The checksums of version 1 cost a pass."""
+        assert passes.index is not None
+        fingerprints = passes.index.fingerprints
+        if self.version == 1:
+            fingerprints = np.array(passes.reduce(_version_1_fingerprint), np.uint64)
+        return np.array_equal(self.fingerprints, fingerprints)
+
+
+def predates_categories(path: str | os.PathLike | None) -> bool:
+    """Whether the file was begun by a release that took every number, and no other column."""
+    return _first_version(_header(path)) in (1, 2)
+
+
+def continued_parameters(parameters: Parameters, path: str | os.PathLike | None) -> Parameters:
+    """`parameters`, with the defaults under which the checkpoint's fit began in place of "auto"."""
+    header = _header(path)
+    stored = header.get("settings", {})
+    if _is_merged(stored):
+        return parameters
+    for name, defaults in FORMER_DEFAULTS.get(_first_version(header), {}).items():
+        if getattr(parameters, name) == "auto" and name in stored and stored[name] in defaults:
+            parameters = replace(parameters, **{name: stored[name]})
+    return parameters
+
+
+def migrated_settings(
+    first_version: int, stored: dict[str, Any], present: dict[str, Any]
+) -> dict[str, Any]:
+    """The `stored` settings, without those that no longer have a meaning."""
+    if first_version < 3 and _is_merged(stored):
+        return stored | {name: present.get(name) for name in COMPONENT_SETTINGS}
+    return stored
+
+
+def migrated_arrays(stored: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Array]:
+    """What is kept of an older file: its latest model."""
+    if _is_merged(stored):
+        return {}
+    latest = "steps.proposal." if "steps.n_iter" in arrays else "start."
+    return {
+        f"{FORMER_MODEL}.{key.removeprefix(latest)}": array
+        for key, array in arrays.items()
+        if key.startswith(latest)
+    }
+
+
+def _is_merged(settings: dict[str, Any]) -> bool:
+    return str(settings.get("method")).startswith("merged")
+
+
+def _first_version(header: dict[str, Any]) -> int:
+    return header.get("first_version", header.get("version", 0))
+
+
+def _header(path: str | os.PathLike | None) -> dict[str, Any]:
+    """Empty if there is no such file. Damage is reported when the checkpoint is opened."""
+    if path is None:
+        return {}
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(json.loads(archive["header"].item()))
+    except Exception:  # zipfile and NumPy raise errors of many kinds.
+        return {}
+
+
+def _version_1_fingerprint(chunk: Chunk) -> list[tuple[int, int, int]]:
+    of_weights = 0 if chunk.weights is None else version_1_checksum(chunk.weights)
+    return [(len(chunk), version_1_checksum(chunk.raw), of_weights)]

@@ -1,0 +1,110 @@
+"""The last stage: a frozen model from the figures of all the rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskclust.engine.concentration import Run
+from daskclust.engine.data import FitData
+from daskclust.explain import advice
+from daskclust.explain.names import named
+from daskclust.explain.shift import reference_of
+from daskclust.families.base import Family
+from daskclust.methods.problem import BOUNDED_SHAPE_RATIO, Start
+from daskclust.model.model import Counts, Cut, Model, ModelKind
+from daskclust.model.parameters import Parameters
+from daskclust.pipeline.job import Job
+from daskclust.pipeline.plan import Steps
+from daskclust.pipeline.refine import Refinement
+from daskclust.pipeline.table import Table
+
+
+def make_model(job: Job, table: Table, refinement: Refinement, run: Run | None = None) -> Model:
+    """The model that a refinement has reached; or that of `run`, which is one cell of its grid."""
+    run = refinement.numbered_by_size(run or refinement.run)
+    if refinement.plan.steps is Steps.IN_MEMORY:
+        run = with_weightless_rows(table.data, run, refinement.family)
+    if not refinement.plan.max_iter:
+        # The search's own steps have converged, and one more has summed the rows.
+        run = replace(run, n_iter=np.ones(1, int), converged=np.ones(1, bool))
+    parameters = _settled_parameters(job.parameters, refinement.start)
+    model = model_of_run(table, parameters, refinement.family, run)
+    model = replace(model, equalised=refinement.start.equals_weights)
+    return described(model, table, job.earlier)
+
+
+def with_weightless_rows(data: FitData, run: Run, family: Family) -> Run:
+    """A run on the pilot, with the rows of weight zero too. They count among the trimmed ones."""
+    scanned = data.scanned
+    if scanned.n_usable + scanned.n_skipped == scanned.n_rows:
+        return run
+    return replace(run, evaluation=data.all_rows.evaluate(run.models, family))
+
+
+def model_of_run(table: Table, parameters: Parameters, family: Family, run: Run) -> Model:
+    """The model whose figures are those of the run's evaluation."""
+    passes = table.data.passes
+    if not passes.has_verified:
+        # Labels will be read from the source, so it must give the same rows twice.
+        passes.reduce(len)
+    moments = run.evaluation.moments
+    sizes = moments.sizes[0]
+    if table.data.scanned.whole:
+        sizes = sizes.round().astype(np.int64)
+    model = Model(
+        parameters,
+        table.schema,
+        run.models,
+        sizes,
+        family.figures(moments),
+        _cut(table.data, run),
+        _counts(table, run),
+        sums=moments,
+    )
+    return model.counting_constant_columns()
+
+
+def described(model: ModelKind, table: Table, earlier: Model | None) -> ModelKind:
+    """`model` with what is said of it: its names, its notes, and its columns' histograms."""
+    schema = table.schema
+    sample = table.sample
+    points = sample.thinned(advice.SAMPLE_ROWS).values[:, : schema.n_features]
+    to_rows, _ = schema.narrowing(model.parameters.missing, table.data.passes.source.categories)
+    if to_rows is not None:
+        sample = replace(sample, values=to_rows(sample.values))
+    rows = sample.thinned(advice.SAMPLE_ROWS).values
+    model = replace(model, reference=reference_of(model, sample))
+    return replace(named(model, earlier), findings=advice.findings(model, points, rows))
+
+
+def _settled_parameters(parameters: Parameters, start: Start) -> Parameters:
+    """The parameters with what the search has decided, to which an update must keep."""
+    if parameters.equal_weights == "auto":
+        parameters = replace(parameters, equal_weights=start.equals_weights)
+    if start.bounds_shapes:
+        parameters = replace(parameters, max_shape_ratio=BOUNDED_SHAPE_RATIO)
+    return parameters
+
+
+def _cut(data: FitData, run: Run) -> Cut:
+    evaluation = run.evaluation
+    return Cut(
+        score=float(evaluation.cut_score[0]) if run.models.alpha[0] else -np.inf,
+        n_trimmed=int(evaluation.moments.n_trimmed[0]),
+        row=int(evaluation.cut_row[0]),
+        places=data.passes.places,
+        keyed=data.passes.source.categories,
+    )
+
+
+def _counts(table: Table, run: Run) -> Counts:
+    passes = table.data.passes
+    scanned = table.data.scanned
+    n_skipped = scanned.n_skipped
+    if table.schema.constants and not passes.weighted:
+        # A row may have had cells only in the constant columns, and is then skipped as well.
+        moments = run.evaluation.moments
+        n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
+    # Rows in memory are labelled at once, which reads them once more.
+    n_passes = passes.n_passes if passes.source.lazy else passes.n_passes + 1
+    return Counts(scanned.n_rows, n_skipped, int(run.n_iter[0]), n_passes, bool(run.converged[0]))

@@ -1,0 +1,98 @@
+"""The search stage: settle the parameters that were left open, and find a start on the pilot."""
+
+from dataclasses import replace
+
+from daskclust.engine.data import FitData
+from daskclust.families.diagonal import SphericalCovariance
+from daskclust.maths.records import ModelBatch
+from daskclust.methods.centers.search import search_many_centers
+from daskclust.methods.problem import Problem, Start
+from daskclust.methods.starts.alpha import estimate_alpha
+from daskclust.methods.starts.many_starts import search_again, search_many_starts
+from daskclust.methods.starts.optima import MANY_CLUSTERS
+from daskclust.methods.starts.shape_bound import would_collapse
+from daskclust.pipeline import budgets
+from daskclust.pipeline.checkpoint import Checkpoint
+from daskclust.pipeline.plan import Plan
+from daskclust.pipeline.refine import Refinement
+
+# A cluster with less than this share of an even share of the rows is as good as empty.
+USABLE_SHARE = 0.01
+# A search that only serves to estimate alpha gets this share of a whole search's work.
+ALPHA_EFFORT = 0.4
+# The variances of the round clusters that stand in for those of k-means may differ by this ratio.
+VARIANCE_RATIO = 12.0
+
+
+def search(data: FitData, plan: Plan, checkpoint: Checkpoint) -> Start:
+    """The start for the steps on all the rows, from the checkpoint if it has one."""
+    former = checkpoint.former_start(plan.problem.setting.k, plan.problem.family.p)
+    return checkpoint.stage("start", Start, lambda: _find_start(data, plan, former))
+
+
+def search_overlooked_rows(refinement: Refinement) -> ModelBatch | None:
+    """A better start, if the first pass has found a group of rows that the pilot lacked."""
+    problem = refinement.problem
+    may_search = refinement.plan.is_searched and problem.budget.n_starts is None
+    if refinement.leaps is None or not may_search or len(problem.settings) > 1:
+        return None
+    drawn = refinement.leaps.sample(refinement.run)
+    return search_again(refinement.data, drawn, refinement.run.models, problem)
+
+
+def _find_start(data: FitData, plan: Plan, former: ModelBatch | None) -> Start:
+    problem = plan.problem
+    bounds_shapes = plan.finds_shape_bound and would_collapse(
+        data, _one_cold_model(problem), plan.cold_search
+    )
+    if bounds_shapes:
+        problem = problem.with_bounded_shapes()
+    if former is not None:
+        return Start(former, bounds_shapes)
+
+    if plan.finds_alpha:
+        problem = problem.with_alpha(_estimate_alpha(data, plan, _one_cold_model(problem)))
+    models = plan.search(data, problem).models
+    equals_weights = plan.finds_equal_weights and _has_empty_cluster(models)
+    if equals_weights:
+        models = plan.search(data, problem.with_equal_weights()).models
+    return Start(models, bounds_shapes, equals_weights)
+
+
+def _has_empty_cluster(models: ModelBatch) -> bool:
+    return bool(models.weights.min() < USABLE_SHARE / models.k)
+
+
+def _one_cold_model(problem: Problem) -> Problem:
+    """The problem for a search whose model only serves to settle a parameter."""
+    return Problem(
+        (problem.setting,),
+        problem.family,
+        replace(problem.budget, n_starts=None),
+        problem.seed,
+    )
+
+
+def _estimate_alpha(data: FitData, plan: Plan, problem: Problem) -> float:
+    """The share of the rows that fit no cluster, from searches that are cheaper than the plan's."""
+    family = problem.family
+    k = problem.setting.k
+    cold_search = plan.cold_search
+    n_rows = data.pilot_size
+    budget = replace(problem.budget, work=ALPHA_EFFORT * problem.budget.work)
+
+    has_many = budgets.has_many_centers(family, k) or k > MANY_CLUSTERS
+    by_distance = not family.scores_are_log_densities
+    if cold_search is search_many_centers and has_many:
+        n_rows = min(budgets.alpha_rows(k), n_rows)
+        budget = replace(budget, compressed_rows=n_rows, n_shakes=0, tol=1.0)
+    elif by_distance and k <= MANY_CLUSTERS and family.numeric is family:
+        # k-means would sooner halve a large cluster than take in a small one, which would then
+        # pass for outliers. Round clusters with variances of their own do not.
+        problem = replace(
+            problem,
+            family=SphericalCovariance(family.scale, missing_shares=family.missing_shares),
+            settings=(replace(problem.setting, max_ratio=VARIANCE_RATIO),),
+        )
+        cold_search = search_many_starts
+    return estimate_alpha(data.with_pilot(n_rows), replace(problem, budget=budget), cold_search)

@@ -1,0 +1,72 @@
+"""A given start, adapted to the rows of the new fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskclust.engine.data import TRIM_SIGMAS
+from daskclust.engine.in_memory import InMemoryRows
+from daskclust.maths.records import Array, ModelBatch, centers_only
+from daskclust.model.model import Model
+from daskclust.model.schema import Schema
+from daskclust.pipeline.job import Job
+from daskclust.pipeline.table import Table
+
+# A shift of all the rows is measured on this many rows of the pilot.
+SHIFT_ROWS = 4096
+
+
+def start_for_rows(job: Job, table: Table) -> ModelBatch | None:
+    """The given start, if there is one, on the columns that take part in the fit."""
+    if isinstance(job.start, str):
+        return None
+    start = table.schema.on_varying(job.start, job.parameters)
+    shares = _category_shares(start.k, job.earlier, table.schema)
+    start = replace(start, centers=np.concatenate([start.centers[0], *shares], axis=1)[None])
+    # With tol=0 the user asks for plain steps from exactly this start.
+    if job.earlier is None or job.parameters.tol == 0:
+        return start
+    return _shifted(start, job.earlier, table)
+
+
+def _category_shares(k: int, earlier: Model | None, schema: Schema) -> list[Array]:
+    """Each category's shares in each cluster. Only a model with the same categories knows them."""
+    if earlier is None or _levels(earlier.schema) != _levels(schema):
+        return [np.tile(category.shares, (k, 1)) for category in schema.categories]
+    return earlier.component_shares if k == earlier.components.k else earlier.category_shares
+
+
+def _levels(schema: Schema) -> list[tuple[object, list[object]]]:
+    return [(category.name, category.levels) for category in schema.categories]
+
+
+@np.errstate(all="ignore")
+def _shifted(start: ModelBatch, earlier: Model, table: Table) -> ModelBatch:
+    """The start, moved as far as the rows' mean has moved, if all the rows have shifted so.
+
+    Steps alone would give a shifted cluster to its neighbour. A new group, or other shares, move
+    the mean too. But then the old centres already lie among their rows, and are left there.
+    """
+    family = table.family
+    if earlier.schema.unit_length or not family.has_numbers:
+        return start
+    p = family.numeric.p
+    rows = InMemoryRows.of(table.data.pilot.thinned(SHIFT_ROWS))
+    alpha = max(float(start.alpha[0]), earlier.alpha)
+    before, (kept,) = rows.assign(centers_only(start.centers, alpha), family.as_centers())
+
+    sizes = earlier.sizes if start.k == earlier.components.k else earlier.cluster_sizes
+    old_mean = sizes @ start.centers[0, :, :p] / sizes.sum()
+    new_mean = kept[kept > 0] @ rows.points(family)[kept > 0, :p] / kept.sum()
+    centers = start.centers.copy()
+    centers[0, :, :p] += new_mean - old_mean
+    if not np.isfinite(centers).all():
+        return start
+
+    after, _ = rows.assign(centers_only(centers, alpha), family.as_centers())
+    old_scores = before.scores[0]
+    new_scores = after.scores[0]
+    # This is a sign test.
+    most_are_nearer = np.sign(new_scores - old_scores).sum() > TRIM_SIGMAS * np.sqrt(len(rows))
+    best_are_nearer = np.quantile(new_scores, 0.75) > np.quantile(old_scores, 0.75)
+    return replace(start, centers=centers) if most_are_nearer and best_are_nearer else start
