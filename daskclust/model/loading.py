@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from daskclust.families.stored import stored_form
 from daskclust.engine.samples.groups import Groups
 from daskclust.families.base import Family
+from daskclust.families.stored import stored_form
 from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.maths.tree import Tree
 from daskclust.model import storage

@@ -189,7 +189,7 @@ class Predictor:
             distances[incomplete] = np.sqrt(squares_over_cells(points[incomplete], centers, scale))
         return distances**2 if self.family.unit_length else distances
 
-    def _check(self, values: Array, is_unusable: Array) -> None:
+    def _check(self, values: Array, is_unusable: Any) -> None:
         """Raise at the first unusable row, unless such rows are skipped."""
         if self.skip_missing or not is_unusable.any():
             return

@@ -207,7 +207,7 @@ class Schema:
         fills = {
             int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()
         }
-        names = self.names or list(range(self.n_features))
+        names: list[Any] = [*(self.names or range(self.n_features))]
         to_rows = _ToRows(self.varying, encoding, fills, missing, names)
         return to_rows, float if encoding or fills else None
 
@@ -298,10 +298,10 @@ class _ToRows:
         return rows
 
     def _are_skipped(self, points: Array, is_finite: Array) -> Array:
-        is_blank = ~is_finite.any(axis=1)
+        is_blank: Any = ~is_finite.any(axis=1)
         if self.missing == "partial":
             return is_blank
-        is_incomplete = ~is_finite.all(axis=1)
+        is_incomplete: Any = ~is_finite.all(axis=1)
         is_refused = is_incomplete & ~is_blank
         if self.missing == "raise" and is_refused.any():
             row = int(is_refused.argmax())

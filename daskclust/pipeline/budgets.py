@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from daskclust.families.costs import search_rows, step_cost
 from daskclust.engine.data import FitData, PilotSize
 from daskclust.engine.samples.compressed import FEWEST_ROWS, held_rows, search_memory, wanted_rows
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
+from daskclust.families.costs import search_rows, step_cost
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.partition import WIDE_COLUMNS
 from daskclust.methods.centers.search import ROUGH_TOL

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from daskclust.families.costs import search_rows
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.samples.compressed import held_rows, row_bytes, wanted_rows
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
+from daskclust.families.costs import search_rows
 from daskclust.model.checks import MAX_COLUMNS
 
 GIB = 2**30

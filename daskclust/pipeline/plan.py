@@ -87,6 +87,7 @@ def make_plan(job: Job, table: Table) -> Plan:
     given = start_for_rows(job, table)
     problem = Problem(job.settings, table.family, budget, data.seed, given, size_ratio=size_ratio)
 
+    search: Search
     if _follows_textbook(job, problem):
         search = draw_exact_seeds if given is None else take_given
         steps = Steps.BY_PASSES

@@ -128,7 +128,8 @@ def run(
     from daskclust.cli.results import write_fit
     from daskclust.cli.summaries import print_fit
     from daskclust.metrics.resampling import is_cheap
-    from daskclust.pipeline.fit import fit, open_rows
+    from daskclust.pipeline.fit import fit
+    from daskclust.pipeline.job import open_rows
 
     start = load_model(search.start_file, reading.storage_option) if search.start_file else None
     chosen = model_flags.as_parameters()

@@ -71,7 +71,7 @@ def run(
     from daskclust.cli.results import write_fit
     from daskclust.cli.summaries import print_fit
     from daskclust.model.parameters import Parameters
-    from daskclust.pipeline.fit import open_rows
+    from daskclust.pipeline.job import open_rows
     from daskclust.pipeline.selection import select
 
     chosen = grid_flags.as_parameters() | settings.as_parameters()

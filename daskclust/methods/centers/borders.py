@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from daskclust.maths.axes import long_axis
 from daskclust.maths.records import Array
-from daskclust.methods.graph.neighbours import nearest_among
+from daskclust.methods.nearest import nearest_among
 
 # Each centre is linked to this many others.
 N_NEIGHBOURS = 10

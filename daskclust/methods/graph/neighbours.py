@@ -7,14 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
-from daskclust.common.parallel import parallel_map
-from daskclust.kernels.graphs import keep_nearest
 from daskclust.maths.records import Array
+from daskclust.methods.nearest import nearest_among
 
 TREE_COLUMNS = 5  # up to which a tree finds neighbours sooner than all the distances do
-BLOCK = 512  # points whose distances to as many others stay in cache
 ONE_SIDED = (
     0.1  # the weight of an edge that only one of its ends lists, beside that of a mutual one
 )
@@ -119,24 +116,3 @@ class Graph:
         return csr_array((edges.data * of_ends(*ends), edges.indices, edges.indptr), edges.shape)
 
 
-def nearest_among(points: Array, others: Array, m: int) -> tuple[Array, Array]:
-    """The positions of each point's m nearest among `others`, and their distances."""
-    lengths = np.einsum("ij,ij->i", others, others)
-    # Products lose digits by the squared distance from the origin, so data that spans much needs
-    # them all.
-    near = np.sort(cdist(points[:16], others, "sqeuclidean"), axis=1)[:, m - 1].min()
-    dtype = np.float32 if lengths.max() < min(1e4 * near, 1e30) and near > 1e-30 else np.float64
-    left = np.c_[points, np.einsum("ij,ij->i", points, points), np.ones(len(points))].astype(dtype)
-    right = np.c_[-2 * others, np.ones(len(others)), lengths].astype(dtype)
-    nearest, squares = (
-        np.zeros((len(points), m), np.int32),
-        np.full((len(points), m), np.inf, dtype),
-    )
-
-    def work(start: int) -> None:
-        at = slice(start, start + BLOCK)
-        for first in range(0, len(others), BLOCK):
-            keep_nearest(left[at] @ right[first : first + BLOCK].T, first, nearest[at], squares[at])
-
-    parallel_map(work, range(0, len(points), BLOCK))
-    return nearest, np.sqrt(squares.clip(0), dtype=float)

@@ -17,11 +17,12 @@ from daskclust.maths.tree import Tree
 from daskclust.methods.graph.communities import numbered, pieces_of
 from daskclust.methods.graph.covering import Points, cover, halves, score_limit
 from daskclust.methods.graph.joining import Splits, choose_level, join_pieces
-from daskclust.methods.graph.neighbours import Graph, nearest_among
+from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.one_cluster import has_clusters
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
 from daskclust.methods.graph.shared_values import across_values
 from daskclust.methods.graph.sparse_points import CLOUD, find_sparse
+from daskclust.methods.nearest import nearest_among
 from daskclust.methods.problem import Budget
 from daskclust.methods.starts.alpha import with_margin
 from daskclust.methods.starts.given import take_given
