@@ -53,16 +53,25 @@ def test_imports_point_one_way():
     assert not upward
 
 
+def files_that_match(pattern):
+    paths = (path for path in PACKAGE.rglob("*.py") if re.search(pattern, path.read_text()))
+    return {path.relative_to(PACKAGE).as_posix() for path in paths}
+
+
 def test_nothing_asks_which_family_it_has():
-    question = re.compile(
-        r"""isinstance\([\w.]*family\b|type\([\w.]*family\)|hasattr\(\w+, "covariances_"\)"""
-    )
-    asking = [
-        str(path.relative_to(PACKAGE))
-        for path in PACKAGE.rglob("*.py")
-        if question.search(path.read_text())
-    ]
-    assert not asking
+    """A caller asks a family for what it needs, such as whether its starts need shapes."""
+    by_type = r"isinstance\([\w.]*family\b|type\([\w.]*family\)"
+    by_attribute = r"hasattr\(\w+, .covariances_|has_shapes|shape_size *(>|==|!=) *0"
+    asking = files_that_match(f"{by_type}|{by_attribute}")
+    assert {path for path in asking if not path.startswith("families/")} == set()
+
+
+def test_few_files_ask_whether_a_model_is_merged():
+    assert files_that_match(r"isinstance\([\w.]+, MergedModel") == {
+        "explain/merged.py",
+        "pipeline/merged.py",
+        "pipeline/update.py",
+    }
 
 
 def test_a_fit_and_its_model_need_no_scikit_learn(tmp_path):

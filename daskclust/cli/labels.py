@@ -15,8 +15,8 @@ from daskclust.cli.job import Job
 from daskclust.execution import graph
 from daskclust.execution.sources import Source
 from daskclust.explain.advice import SAMPLE_ROWS
+from daskclust.explain.columns import readable_columns
 from daskclust.explain.digest import Digest, digest_from, sample_size
-from daskclust.explain.names import readable_columns
 from daskclust.explain.tally import Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.io.writers import Staging, parts, tables, write_raster

@@ -11,7 +11,7 @@ from daskclust.cli.models import publishing_model
 from daskclust.cli.wording import with_flags
 from daskclust.common.messages import Message
 from daskclust.explain.digest import Digest
-from daskclust.explain.shift import shift_notes
+from daskclust.explain.shift import digest_drift_notes
 from daskclust.io.writers import Staging
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
@@ -81,7 +81,7 @@ def write_prediction(job: Job, model: Model, trim: bool) -> WrittenPrediction:
     """Publish the labels of new rows and, if the job lists it, a report on what moved."""
     with job.destination.publishing(job.files) as staging:
         digest = write_labels(job, model, staging, trim=trim)
-        notes = shift_notes(model, digest)
+        notes = digest_drift_notes(model, digest)
         if REPORT in job.files:
             write_changes(staging, job.input_names, model, digest, notes)
     return WrittenPrediction(model, digest, notes)

@@ -11,8 +11,9 @@ from daskclust.cli.display import print_json
 from daskclust.cli.files import MODEL
 from daskclust.cli.wording import with_flags
 from daskclust.explain.advice import summary
+from daskclust.explain.columns import used_columns
 from daskclust.explain.digest import Digest
-from daskclust.explain.names import plain_name, used_columns
+from daskclust.explain.phrases import plain_name
 from daskclust.explain.summary import one_line, print_summary
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.io.credentials import printable, redacted

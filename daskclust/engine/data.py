@@ -96,7 +96,10 @@ class FitData:
         return replace(self, pilot_size=size, draw_pilot=draw)
 
     def mapped(
-        self, function: Callable[[Array], Array], missing_shares: Array, dtype: DTypeLike | None = None
+        self,
+        function: Callable[[Array], Array],
+        missing_shares: Array,
+        dtype: DTypeLike | None = None,
     ) -> Self:
         """The same rows after `function`, which may change their columns."""
 

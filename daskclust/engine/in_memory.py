@@ -105,7 +105,9 @@ class InMemoryRows(Evaluator):
         Starts are drawn from these. They are kept, since all the families of one fit agree on them.
         """
         if self._points is None:
-            values = filled(self.medians, self.values) if has_gaps(self.values) else self.values
+            values = (
+                filled(self.medians, self.values) if has_missing_cells(self.values) else self.values
+            )
             self._points = family.embedded(values)
         return self._points
 
@@ -225,7 +227,7 @@ def _median_of_cells(column: Array) -> float:
     return float(np.median(cells)) if len(cells) else 0.0
 
 
-def has_gaps(values: Array) -> bool:
+def has_missing_cells(values: Array) -> bool:
     """Whether any cell is missing, or stands for a fill value."""
     lowest = float(values.min(initial=0))
     highest = float(values.max(initial=0))

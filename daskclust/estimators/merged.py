@@ -11,7 +11,7 @@ from daskclust.estimators.gaussian import GaussianClusterer
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.sources import Source
 from daskclust.explain import advice
-from daskclust.explain.names import cut_at
+from daskclust.explain.merged import cut_at, lost_names
 from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Model
@@ -130,7 +130,7 @@ class MergedTCLUST(GaussianClusterer):
         """
         check_is_fitted(self)
         model, lost = cut_at(self._model, n_clusters)
-        advice.warn(advice.lost_names(lost, "rename_clusters"))
+        advice.warn(lost_names(lost, "rename_clusters"))
         other = self._holding(model)
         if hasattr(self, "labels_"):
             other.components_.labels_ = self.components_.labels_

@@ -55,6 +55,6 @@ def select(
     with estimator._progress():
         chosen = selection.select(source, sample_weight, **others)
     advice.warn(advice.notes(chosen.best_))
-    if unconverged := chosen._unconverged():
+    if unconverged := chosen.unconverged_warning():
         warnings.warn(unconverged, ConvergenceWarning, stacklevel=2)
     return replace(chosen, best_=TCLUST._holding(chosen.best_, source))

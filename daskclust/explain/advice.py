@@ -8,26 +8,13 @@ from typing import Any, cast
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.explain.decisions import decisions
 from daskclust.explain.from_text import fill_value_of_column
-from daskclust.explain.merged import is_merged, lost_names
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, quoted_columns
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.methods.centers.balance import SLACK
 from daskclust.model.model import Model
 from daskclust.model.saving import fields
 from daskclust.model.storage import plain
-
-__all__ = [
-    "SAMPLE_ROWS",
-    "DoubtfulResultWarning",
-    "decisions",
-    "findings",
-    "lost_names",
-    "notes",
-    "summary",
-    "warn",
-]
 
 # This many rows are enough to compare the columns' spreads.
 SAMPLE_ROWS = 1000
@@ -49,7 +36,7 @@ def notes(model: Model) -> list[Note]:
     """What the model shows by itself, and the `findings` that its fit stored in it."""
     results = [_unconverged(model), _fill_values(model), _mostly_skipped(model)]
     results += cast(Sequence[Note], model.findings)
-    if not is_merged(model):
+    if model.clusters_are_components:
         results += [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
     return [note for note in results if note is not None]
 
@@ -135,7 +122,7 @@ def _empty_clusters(model: Model) -> Note | None:
     n_empty = np.count_nonzero(model.cluster_sizes == 0)
     if not n_empty:
         return None
-    if model.family.has_shapes and not model.parameters.equal_weights:
+    if not model.family.refills_empty_clusters and not model.parameters.equal_weights:
         remedy = Message(
             f"To get {model.n_clusters}, set ",
             Parameter("equal_weights", True),

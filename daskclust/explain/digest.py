@@ -180,7 +180,7 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
 
 
 def _discriminant_factors(predictor: Predictor, rows: Array) -> Array | None:
-    if not predictor.family.has_shapes:
+    if not predictor.family.scores_are_log_densities:
         return None
     return predictor.discriminant_factors(Chunk(rows, None, Numbering((0,))))
 

@@ -4,35 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.explain.from_text import user_names
 from daskclust.explain.notes import Doubt, Kind, Note
 from daskclust.explain.phrases import generated_names, numbered
+from daskclust.explain.user_names import user_names
 from daskclust.maths.tree import Tree
+from daskclust.model.merged import MergedModel, no_tree_to_cut
 from daskclust.model.model import Model
 
 # The summary offers this many clear levels beside the model's own.
 MOST_OTHER_LEVELS = 3
 
 
-def is_merged(model: Model) -> bool:
-    """Whether the clusters are groups of components, and so may have any shape."""
-    return model.clusters is not None
-
-
 def tree_of(model: Model) -> Tree | None:
     """The tree that joins the components. Only a merged model has one, from release 0.3.0 on."""
-    return model.tree
+    return model.tree if isinstance(model, MergedModel) else None
 
 
 def other_clear_levels(model: Model, most: int) -> list[int]:
     """The clearest levels of the tree other than the model's own, as numbers of clusters."""
-    levels = model.clearest_levels(most + 1)
+    levels = model.clearest_levels(most + 1) if isinstance(model, MergedModel) else []
     return [level for level in levels if level != model.n_clusters][:most]
 
 
 def level_sentence(model: Model) -> str | None:
     """How the number of clusters came about, and where else the tree could be cut."""
-    if not is_merged(model):
+    if not isinstance(model, MergedModel):
         return None
     how = "found from the data" if model.parameters.n_clusters == "auto" else "set"
     sentence = f"The number of clusters was {how}."
@@ -45,7 +41,7 @@ def level_sentence(model: Model) -> str | None:
 
 def changes_sentence(model: Model) -> str | None:
     """What became of the clusters of the merged model from which this fit started."""
-    if model.changes is None:
+    if not isinstance(model, MergedModel) or model.changes is None:
         return None
     parts = []
     for kind in ("new", "gone"):
@@ -67,15 +63,15 @@ def keeps_clusters_of(model: Model, init: Model) -> bool:
 
     A merged model may add clusters, but may also split or join those that it started with.
     """
-    if not is_merged(model):
+    if not isinstance(model, MergedModel):
         return init.n_clusters == model.n_clusters
-    if not is_merged(init) or init.n_clusters > model.n_clusters:
+    if not isinstance(init, MergedModel) or init.n_clusters > model.n_clusters:
         return False
     of_old_components = model.cluster_of_component[: init.components.k]
     return np.array_equal(of_old_components, init.cluster_of_component)
 
 
-def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
+def cut_at(model: Model, n_clusters: int) -> tuple[MergedModel, list[str]]:
     """Cut the tree at another level.
 
     Returns
@@ -86,10 +82,13 @@ def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
     lost : list of str
         The user's names for the other clusters.
     """
+    if not isinstance(model, MergedModel):
+        raise no_tree_to_cut()
     cut = model.at_level(n_clusters)
     cut = replace(cut, parameters=replace(model.parameters, n_clusters=n_clusters))
     is_same_level = n_clusters == model.n_clusters
-    old_names = dict(enumerate(model.names)) if is_same_level else user_names(model)
+    given = user_names(model)
+    old_names = dict(enumerate(model.names)) if is_same_level else given
 
     kept: dict[int, str] = {}
     lost = []
@@ -106,7 +105,8 @@ def cut_at(model: Model, n_clusters: int) -> tuple[Model, list[str]]:
             names[j] = kept[j]
         elif name in kept.values():
             names[j] = numbered(name, j)
-    return replace(cut, names=tuple(names)), lost
+    named_by_user = frozenset(j for j, name in kept.items() if name in given.values())
+    return replace(cut, names=tuple(names), named_by_user=named_by_user), lost
 
 
 def _same_cluster(model: Model, j: int, cut: Model) -> int | None:

@@ -5,20 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.explain.columns import readable_columns, used_columns
-from daskclust.explain.merged import cut_at, keeps_clusters_of
-from daskclust.explain.phrases import generated_names, numbered, plain_name
-from daskclust.model.model import Model
-
-__all__ = [
-    "cluster_names",
-    "cut_at",
-    "named",
-    "plain_name",
-    "readable_columns",
-    "renamed",
-    "used_columns",
-]
+from daskclust.explain.merged import keeps_clusters_of
+from daskclust.explain.phrases import generated_names, numbered
+from daskclust.explain.user_names import user_names
+from daskclust.model.model import Model, ModelKind
 
 
 def cluster_names(model: Model) -> list[str]:
@@ -26,11 +16,12 @@ def cluster_names(model: Model) -> list[str]:
     return list(model.names) if model.names else generated_names(model)
 
 
-def named(model: Model, init: object = None) -> Model:
+def named(model: ModelKind, init: Model | None = None) -> ModelKind:
     """`model` with names. If it kept the clusters of a model `init`, they keep their names too."""
     inherited = []
-    if isinstance(init, Model) and keeps_clusters_of(model, init):
+    if init is not None and keeps_clusters_of(model, init):
         inherited = cluster_names(init)
+        model = replace(model, named_by_user=frozenset(user_names(init)))
     if len(inherited) == model.n_clusters:
         return replace(model, names=tuple(inherited))
 
@@ -58,4 +49,5 @@ def renamed(model: Model, names: Mapping[int, str]) -> Model:
         if not isinstance(name, str) or not name.strip():
             raise ValueError(f"The name of cluster {j} must be some text; got {name!r}.")
         new_names[j] = name
-    return replace(model, names=tuple(new_names))
+    named_by_user = frozenset([*user_names(model), *map(int, names)])
+    return replace(model, names=tuple(new_names), named_by_user=named_by_user)

@@ -69,7 +69,7 @@ def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     return source.apply(replace(labels, compute=partial(watcher.label_and_send, name)))
 
 
-def shift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[Note]:
+def digest_drift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[Note]:
     """The notes on drift in the rows of `digest`."""
     by_label = np.append(digest.n_trimmed, digest.cluster_sizes)
     names = [category.name for category in model.schema.categories]
@@ -79,7 +79,7 @@ def shift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[N
     return drift_notes(model, counts, is_update)
 
 
-def update_notes(model: Model, updated: Model, source: Source) -> list[Note]:
+def update_drift_notes(model: Model, updated: Model, source: Source) -> list[Note]:
     """The notes on drift in the batch `source`, which has made `updated` of `model`."""
     batch = None if updated.reference is None else updated.reference.batch
     if batch is None:

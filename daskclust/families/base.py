@@ -72,11 +72,6 @@ class Family(ABC):
     def shape_size(self) -> int:
         """The count of numbers that describe one cluster's shape."""
 
-    @property
-    def has_shapes(self) -> bool:
-        """Whether a cluster is more than its centre."""
-        return self.shape_size > 0
-
     # The same family with other options
 
     def with_options(self, **options: Any) -> Self:

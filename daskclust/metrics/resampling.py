@@ -11,7 +11,6 @@ import numpy as np
 from daskclust.engine.in_memory import CALL_COST
 from daskclust.execution.sources import InMemory
 from daskclust.explain.digest import Digest, digest_of, sample_size
-from daskclust.explain.merged import is_merged
 from daskclust.families.costs import step_cost
 from daskclust.inputs.predicting import labelling
 from daskclust.maths.records import UNFIT, Array
@@ -124,7 +123,7 @@ def _refit_parameters(model: Model, n_sampled: int, n_usable: int) -> Parameters
         model.parameters,
         alpha=alpha,
         n_components="auto",
-        n_init=1 if is_merged(model) else N_STARTS,
+        n_init=N_STARTS if model.clusters_are_components else 1,
         scale=None,
         transforms=None,
         categorical=None,

@@ -31,12 +31,16 @@ def model_from(document: Document) -> Model:
         document = migrated(document)
         parameters = Parameters.of(document["method"], **document["parameters"])
         if parameters.merges:
-            return _merged_model(document, parameters)
-        return _model(document, parameters, parameters.n_clusters)
+            model: Model = _merged_model(document, parameters)
+        else:
+            model = _model(document, parameters, parameters.n_clusters)
     except KeyError as error:
         raise storage.damaged(f"it lacks the field {error}") from None
     except (ValueError, TypeError) as error:
         raise storage.damaged(str(error).rstrip(".")) from None
+    if len(model.names) != model.n_clusters:
+        return replace(model, names=(), named_by_user=frozenset())
+    return model
 
 
 def _model(document: Document, parameters: Parameters, k: int) -> Model:
@@ -47,6 +51,7 @@ def _model(document: Document, parameters: Parameters, k: int) -> Model:
     constants = [a for a in document.get("constant_columns", []) if a in range(p)]
     schema = replace(schema, constants={a: shown.centers[0, 0, a] for a in constants})
 
+    named_by_user = document.get("named_by_user")
     row_family = schema.family(parameters, None)
     figure_names = parameters.family(schema.units).figure_names
     return Model(
@@ -61,7 +66,7 @@ def _model(document: Document, parameters: Parameters, k: int) -> Model:
         groups=_groups(document, row_family.p) if "group_weights" in document else None,
         reference=_reference(document["reference"], schema) if "reference" in document else None,
         names=_names(document.get("cluster_names", [])),
-        named_by_user=frozenset(map(int, document.get("named_by_user", []))),
+        named_by_user=None if named_by_user is None else frozenset(map(int, named_by_user)),
     )
 
 
@@ -130,9 +135,7 @@ def _shown_components(
 ) -> ModelBatch:
     """The components on all the features, as the file shows them."""
     form = stored_form(parameters.family(schema.units))
-    arrays = {
-        name: _array(document, name, *shape) for name, shape in form.array_shapes(k).items()
-    }
+    arrays = {name: _array(document, name, *shape) for name, shape in form.array_shapes(k).items()}
     if schema.transforms:
         arrays["cluster_centers"] = _array(document, "transformed_centers", k, schema.n_features)
     if schema.n_features:

@@ -31,6 +31,8 @@ class MergedModel(Model):
     # What has become of the clusters of the model from which the fit started.
     changes: Mapping[str, Any] | None = None
 
+    clusters_are_components = False
+
     @property
     def cluster_of_component(self) -> Array:
         return self.clusters

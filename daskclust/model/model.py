@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -74,14 +74,17 @@ class Model:
     reference: Reference | None = None
     # The clusters' names. If there are none, `explain.names` makes them.
     names: Sequence[str] = ()
-    # The clusters whose names the user gave.
-    named_by_user: frozenset[int] = frozenset()
+    # The clusters whose names the user gave. This is None if a file of format 3 did not say.
+    named_by_user: frozenset[int] | None = frozenset()
     # The notes for which the fit had evidence in its sample.
     findings: Sequence[Message] = ()
     # Whether `select` chose the parameters.
     selected: bool = False
     # Whether the fit chose equal weights.
     equalised: bool = False
+
+    # Whether what is known of a component, such as its shape, is known of a cluster.
+    clusters_are_components: ClassVar[bool] = True
 
     def __getstate__(self) -> dict[str, Any]:
         # A scorer can be as large as the model, and its layout suits this processor.

@@ -66,8 +66,9 @@ def document(model: Model) -> Fields:
         "method": model.parameters.method,
         "parameters": storage.settings(model.parameters),
         **fields(model),
-        "named_by_user": sorted(model.named_by_user),
     }
+    if model.named_by_user is not None:
+        named["named_by_user"] = sorted(model.named_by_user)
     sums = _sums(model)
     if all(np.isfinite(array).all() for array in sums.values()):
         named |= sums

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.explain.names import cluster_names
+from daskclust.explain.user_names import user_names
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.maths.tree import inherited_numbers
 from daskclust.model.merged import MergedModel
@@ -52,7 +53,7 @@ def in_place_of(warm: MergedModel, fresh: MergedModel, earlier: Model, rows: Arr
     return replace(
         model,
         names=tuple(distinct),
-        named_by_user=frozenset(new for old, new in unchanged if old in earlier.named_by_user),
+        named_by_user=frozenset(new for old, new in unchanged if old in user_names(earlier)),
         changes=_changes(links, np.flatnonzero(~links.any(axis=0))),
     )
 

@@ -12,7 +12,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.engine.concentration import Run
 from daskclust.execution.sources import Source
 from daskclust.maths.records import Array, Setting
-from daskclust.methods.starts.grid import monotone
+from daskclust.methods.starts.grid import best_allowed_models
 from daskclust.model.checks import check_parameters
 from daskclust.model.parameters import Parameters
 from daskclust.pipeline.fit import optimize
@@ -78,7 +78,7 @@ class Selection:
         ratio = getattr(self.best_, "_model", self.best_).parameters.max_ratio
         return f"<Selection among {len(self.table_)} settings, max_ratio={ratio:g}: {self.reason_}>"
 
-    def _unconverged(self) -> str | None:
+    def unconverged_warning(self) -> str | None:
         """What to say of the settings that ran out of steps, if any did."""
         count = int((~self.table_["converged"]).sum())
         if not count:
@@ -122,7 +122,11 @@ def select(
         table = choose_columns(job, scan(job))
         refinement = optimize(job, table, make_plan(job, table))
         family = refinement.family
-        run = refinement.run if family.numeric.equal_weights else monotone(refinement.run, grid)
+        run = (
+            refinement.run
+            if family.numeric.equal_weights
+            else best_allowed_models(refinement.run, grid)
+        )
         figures = _figures(run, axes, family)
 
         loosest = run[positions[:, :, -1].ravel()]

@@ -11,7 +11,6 @@ from scipy.spatial import KDTree
 
 from daskclust.explain.digest import Digest
 from daskclust.explain.influence import largest_clusters, n_occupied
-from daskclust.explain.merged import is_merged
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.model import Model
 from daskclust.model.transforms import Transforms
@@ -168,7 +167,7 @@ def _positions(columns: Sequence[str | int], names: list[str]) -> list[int]:
 def _outlines(model: Model, plane: Plane, marked: Array, places: Array, labels: Array) -> _Outlines:
     """Where each cluster's number goes, and the ellipses of the `marked` clusters."""
     centers = plane.project(model.centers)
-    if is_merged(model):
+    if not model.clusters_are_components:
         # Such a cluster may have any shape, so it has no ellipse and its mean may lie outside it.
         for j in np.intersect1d(marked, labels):
             centers[j] = marks.middle(places[labels == j])

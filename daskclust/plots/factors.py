@@ -51,7 +51,7 @@ def plot_discriminant_factors(model: Model | Estimator, X: Any, ax: Axes | None 
     """
     model = as_model(model)
     # The data is not read for a model that is about to be refused.
-    digest = as_digest(model, X) if model.family.has_shapes else None
+    digest = as_digest(model, X) if model.family.scores_are_log_densities else None
     if digest is None or digest.factors is None:
         raise TypeError("Only TCLUST has discriminant factors. For k-means, use plot_scores.")
     ax = style.axes(ax)

@@ -157,7 +157,7 @@ def _whitening(model: Model, points: Array, centers: Array) -> Array | None:
     Of many columns it keeps only the space in which the centres and the points spread most.
     """
     family = model.shown_family
-    if not family.has_shapes:
+    if not family.scores_are_log_densities:
         return None
     space = np.eye(family.p) if family.p <= MOST_COMPARED else _leading_space(points, centers)
     pooled = pooled_covariance(model, space / family.scale[:, None])

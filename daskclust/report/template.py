@@ -4,7 +4,6 @@ import jinja2
 
 from daskclust import __version__
 from daskclust.explain.digest import Digest
-from daskclust.explain.merged import is_merged
 from daskclust.model.model import Model
 from daskclust.plots.style import color
 from daskclust.report.formats import hundredths, number, percent
@@ -26,7 +25,7 @@ def fill_template(
     page = environment.get_template(name).render(
         version=__version__,
         model=model,
-        is_merged=is_merged(model),
+        clusters_are_components=model.clusters_are_components,
         digest=digest,
         inputs=inputs,
         file_name=_file_name(inputs),

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from support import assert_figures_belong, blobs, chunked, each_method, quick, r_data, strict
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, load, select
-from daskclust.explain import advice
+from daskclust.explain.decisions import decisions
 
 pytestmark = strict
 
@@ -185,7 +185,7 @@ def test_a_found_share_does_not_round_up_to_another_row():
 def test_select_warns_of_its_doubts_and_says_that_it_chose():
     with pytest.warns(UserWarning, match="'x0' alone"):
         found = select(X * [1000, 1], [2, 3], [0.05], scale=None, random_state=0, n_init=2)
-    assert "chosen among" in advice.decisions(found.best_._model)["Trimming"]
+    assert "chosen among" in decisions(found.best_._model)["Trimming"]
 
 
 def test_a_fit_that_skips_most_rows_says_so():

@@ -18,7 +18,7 @@ from daskclust import TCLUST, load, select
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.kernels import tables
 from daskclust.methods.starts.rounds import search_in_tasks
-from daskclust.methods.starts.seeds import moments_of
+from daskclust.methods.starts.seeds import moments_from_labels
 
 pytestmark = strict
 
@@ -218,7 +218,7 @@ def test_transferred_moments_are_those_taken_anew(kind):
     # Low-rank moments say nothing of other axes, so the shapes change only in size.
     new = replace(old, centers=old.centers + 0.3, shapes=1.2 * old.shapes)
     found = family.transferred(moments, old, new)
-    anew = moments_of(rows, new, labels[None], rows.weights[None], family)
+    anew = moments_from_labels(rows, new, labels[None], rows.weights[None], family)
     assert_allclose(found.sums, anew.sums, atol=1e-9)
     assert_allclose(family.update(new, found).shapes, family.update(new, anew).shapes, atol=1e-9)
     matrices = np.array([family.covariance(new, j) for j in range(3)])

@@ -6,7 +6,7 @@ import pytest
 
 import daskclust
 from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
-from daskclust.explain.advice import decisions
+from daskclust.explain.decisions import decisions
 
 NO_CHANGES = {"new": [], "gone": [], "split": [], "joined": [], "renumbered": []}
 

@@ -29,13 +29,13 @@ def run(
     from daskclust.cli.models import publishing_model, read_model_file, with_names
     from daskclust.cli.summaries import print_model
     from daskclust.explain import advice
-    from daskclust.explain.names import cut_at
+    from daskclust.explain.merged import cut_at, lost_names
 
     stored = read_model_file(model_file, storage_option)
     model, dropped_names = cut_at(stored.model, n_clusters)
     model = with_names(model, names)
-    lost_names = [name for name in dropped_names if name not in model.names]
-    advice.warn(advice.lost_names(lost_names, "--name"))
+    lost = [name for name in dropped_names if name not in model.names]
+    advice.warn(lost_names(lost, "--name"))
 
     if folder:
         storage = storage_options(storage_option, [model_file, folder])

@@ -84,7 +84,7 @@ def run(
         with display.fitting(output.verbose):
             rows = open_rows(job.source.data, Parameters.of("tclust", **for_opening))
             selection = select(rows, job.weights, **chosen)
-        if unconverged := selection._unconverged():
+        if unconverged := selection.unconverged_warning():
             warnings.warn(unconverged, stacklevel=1)
         model = with_names(selection.best_, output.names)
         written = write_fit(job, model, selection)

@@ -43,7 +43,7 @@ def run(
     from daskclust.cli.opening import InputRequest, open_input
     from daskclust.cli.results import write_changes
     from daskclust.explain.digest import digest_of, sample_size
-    from daskclust.explain.shift import shift_notes, update_notes
+    from daskclust.explain.shift import digest_drift_notes, update_drift_notes
     from daskclust.inputs.predicting import rows_for
     from daskclust.pipeline.update import updated
 
@@ -67,9 +67,9 @@ def run(
             digest = digest_of(before, batch.source.data, sample_size(before))
 
     if digest is None:
-        notes = update_notes(before, after, rows)
+        notes = update_drift_notes(before, after, rows)
     else:
-        notes = shift_notes(before, digest, is_update=True)
+        notes = digest_drift_notes(before, digest, is_update=True)
         # The report is written before the model, so that a command which fails can be run again
         # without counting rows twice.
         if report:

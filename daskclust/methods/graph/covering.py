@@ -7,7 +7,7 @@ import numpy as np
 
 from daskclust.engine.concentration import converge
 from daskclust.engine.data import FitData
-from daskclust.engine.in_memory import InMemoryRows, has_gaps
+from daskclust.engine.in_memory import InMemoryRows, has_missing_cells
 from daskclust.families.base import Family
 from daskclust.maths.axes import long_axis
 from daskclust.maths.profiles import NORMAL_MAD
@@ -138,7 +138,7 @@ def _completed(rows: InMemoryRows, family: Family, rng: np.random.Generator) -> 
 
     Medians would make clusters of their own.
     """
-    if family.missing_shares is None or not has_gaps(rows.values):
+    if family.missing_shares is None or not has_missing_cells(rows.values):
         return rows.points(family)
     # Rows that lack a telling column would get a centre of their own.
     n_gaps = (~np.isfinite(rows.values)).sum(axis=1)

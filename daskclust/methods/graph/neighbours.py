@@ -114,5 +114,3 @@ class Graph:
         edges = self.edges
         ends = np.repeat(self.sparseness, np.diff(edges.indptr)), self.sparseness[edges.indices]
         return csr_array((edges.data * of_ends(*ends), edges.indices, edges.indptr), edges.shape)
-
-

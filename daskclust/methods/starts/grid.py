@@ -163,7 +163,7 @@ def _padded(model: ModelBatch, k: int) -> ModelBatch:
     return padded
 
 
-def monotone(run: Run, settings: tuple[Setting, ...]) -> Run:
+def best_allowed_models(run: Run, settings: tuple[Setting, ...]) -> Run:
     """Give each cell the best model that its setting allows.
 
     That may be the model of a cell with the same alpha, and fewer clusters or a tighter ratio.

@@ -144,10 +144,10 @@ def estimate(
 ) -> ModelBatch:
     """Take the M-step for rows whose labels (m, n) and kept weights (m, n) are given."""
     rows.charge(len(models) * rows.cost(models.k, family))
-    return family.update(models, moments_of(rows, models, labels, kept, family))
+    return family.update(models, moments_from_labels(rows, models, labels, kept, family))
 
 
-def moments_of(
+def moments_from_labels(
     rows: InMemoryRows, models: ModelBatch, labels: Array, kept: Array, family: Family
 ) -> Moments:
     """Sum the moments of rows whose labels (m, n) and kept weights (m, n) are given."""

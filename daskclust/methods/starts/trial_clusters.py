@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import HUGE, Array, ModelBatch
-from daskclust.methods.starts.seeds import moments_of
+from daskclust.methods.starts.seeds import moments_from_labels
 
 # The trials times the rows come to about this many scores, which take about a millisecond.
 TRIAL_SCORES = 300_000
@@ -52,7 +52,9 @@ def add_trial_clusters(
     trials = _one_cluster_models(parent, rows.points(family)[anchors])
     labels = np.zeros(is_member.shape, np.int32)
     for _ in range(TRIAL_STEPS):
-        moments = moments_of(rows, trials, labels, np.where(is_member, rows.weights, 0.0), family)
+        moments = moments_from_labels(
+            rows, trials, labels, np.where(is_member, rows.weights, 0.0), family
+        )
         trials, parent_losses = family.update_trials(
             parent, trials, moments, kept.sum(), rows.weights.min()
         )
