@@ -1,13 +1,24 @@
-"""Add kept rows to their clusters' moments, about the centres and in float64."""
+"""Add kept rows to their clusters' moments, for k-means and for full covariances.
 
-from typing import Any
+A row x with the weight w adds w (x - c) to its cluster's sums, and w (x - c)(x - c)ᵀ to its
+scatter. Residuals are small even where rows are far from zero, so that nothing cancels. All sums
+are in float64.
+
+The kernels trust their labels. Those that come from outside must pass `check_labels` first.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.kernels.jit import inner, kernel, scratch, zeros
-from daskclust.kernels.layout import BLOCK, MIXTURE, NEAREST, PackedModels
+from daskclust.kernels.jit import inlined, inner, kernel, scratch, zeros
+from daskclust.kernels.layout import BLOCK, PackedModels, symmetric
+from daskclust.kernels.scorer import RowNumbers, as_row_numbers
 from daskclust.kernels.simd import (
     SHORT,
+    Vector,
+    add_product_to,
+    add_to,
     advance,
     fma,
     load_row,
@@ -19,214 +30,350 @@ from daskclust.kernels.simd import (
 )
 from daskclust.maths.records import NO_ROW, Array, Moments
 
-STRIP = 1024  # the most rows that are added at once
-GROUP = 64  # rows of one cluster that are added to its scatter matrix together
-CACHED_SUMS = 2**15  # k × p up to which k-means's sums and centres stay in cache
+# The most rows that are listed by cluster at once.
+STRIP = 1024
+# The most rows of one cluster that are added to its scatter together.
+GROUP = 64
+# Up to this k × p, the sums and centres of k-means stay in cache.
+CACHED_SUMS = 2**15
+# A list of rows is this much longer than a strip, so that a kernel may look past its end.
+LIST_PADDING = 32
+# The last axis of `Accumulator.totals`.
 SIZE, MASS, SCORE, ENTROPY = range(4)
 
 
-class Accumulator:
-    """The arrays into which the kernel sums, for a batch of models."""
+class Accumulator(NamedTuple):
+    """The arrays into which the kernels sum a batch of models, and their workspace.
 
-    def __init__(self, packed: PackedModels) -> None:
-        m, k, padded = packed.centers.shape
-        self.p, self.soft = packed.origin.shape[1], packed.rule == MIXTURE
-        side = 0 if packed.rule == NEAREST else padded
-        self.totals, self.first = np.zeros((m, k, 4)), np.full((m, k), NO_ROW)
-        self.sums, self.scatter = zeros((m, k, padded)), zeros((m, k, side, side))
-        members, counts = (
-            np.empty((k + 1 if side else 1, STRIP + 32), np.uint16),
-            np.empty(k + 1, np.int64),
+    Attributes
+    ----------
+    totals : ndarray of shape (m, k, 4)
+        Each cluster's SIZE, MASS, SCORE and ENTROPY.
+    first_rows : ndarray of shape (m, k)
+        The position of the first row that bears each label, or NO_ROW.
+    sums : ndarray of shape (m, k, p padded)
+    scatter : ndarray of shape (m, k, p padded, p padded)
+        Only the lower triangles are filled. For k-means the last two axes are empty.
+    members, counts : ndarray
+        Workspace: the rows of a strip that are in each cluster, and their number. k-means has a
+        single list, of all the rows in the order of their labels.
+    shared_weights : ndarray of shape (STRIP,)
+        Workspace: each row's weight times its share in one cluster.
+    group_residuals, group_weights : ndarray
+        Workspace: those of one group of rows.
+    """
+
+    totals: Array
+    first_rows: Array
+    sums: Array
+    scatter: Array
+    members: Array
+    counts: Array
+    shared_weights: Array
+    group_residuals: Array
+    group_weights: Array
+
+    @classmethod
+    def of(cls, packed: PackedModels) -> "Accumulator":
+        """The sums of no rows."""
+        m, k, width = packed.centers.shape
+        scatter_width = width if packed.is_gaussian else 0
+        n_lists = k + 1 if packed.is_gaussian else 1
+        members = np.empty((n_lists, STRIP + LIST_PADDING), np.uint16)
+        # k-means looks a little past the end of its list, for rows to fetch.
+        members[0] = 0
+        return cls(
+            totals=np.zeros((m, k, 4)),
+            first_rows=np.full((m, k), NO_ROW),
+            sums=zeros((m, k, width)),
+            scatter=zeros((m, k, scatter_width, scatter_width)),
+            members=members,
+            counts=np.empty(k + 1, np.int64),
+            shared_weights=np.empty(STRIP),
+            group_residuals=scratch((GROUP, scatter_width)),
+            group_weights=np.empty(GROUP),
         )
-        members[0] = 0  # k-means has one list, of all the rows, and looks a little past its end
-        self.room = scratch((GROUP, side)), np.empty(GROUP), np.empty(STRIP), members, counts
 
-    def arguments(self) -> tuple[Any, ...]:
-        return self.totals, self.first, self.sums, self.scatter, self.room
-
-    def moments(self, row_numbers: Any, ties: Array, n_trimmed: Array) -> Moments:
-        """The sums so far. `row_numbers` gives the number, in all the data, of each row that the kernel saw."""
-        seen = self.first != NO_ROW
-        self.first[seen] = row_numbers[self.first[seen]]
-        lower = self.scatter[:, :, : self.p, : self.p]
-        scatter = np.where(np.tri(lower.shape[2], dtype=bool), lower, lower.mT)
+    def moments(
+        self, packed: PackedModels, row_numbers: RowNumbers, ties: Array, n_trimmed: Array
+    ) -> Moments:
+        """The sums so far. `row_numbers` are those of the rows that the kernels saw."""
+        m, p = packed.origins.shape
         sizes, mass, scores, entropy = self.totals.transpose(2, 0, 1).copy()
-        mass = mass if self.soft else sizes
-        sums = np.ascontiguousarray(self.sums[:, :, : self.p])
         with np.errstate(over="ignore"):
             objective = scores.sum(axis=1)
-        counts = ties, n_trimmed, self.first
         return Moments(
-            sizes, mass, objective, sums, scatter, entropy.sum(axis=1), *counts, np.zeros(len(ties))
+            sizes=sizes,
+            mass=mass if packed.soft else sizes,
+            objective=objective,
+            sums=np.ascontiguousarray(self.sums[:, :, :p]),
+            scatter=symmetric(self.scatter[:, :, :p, :p]),
+            entropy=entropy.sum(axis=1),
+            ties=ties,
+            n_trimmed=n_trimmed,
+            first=as_row_numbers(self.first_rows, row_numbers),
+            missing_part=np.zeros(m),
         )
+
+
+# k-means
 
 
 @kernel
 def add_nearest(
-    X: Array, offset: int, packed: Any, accumulator: Any, found: Any, kept: Array
+    X: Array,
+    offset: int,
+    packed: PackedModels,
+    accumulator: Accumulator,
+    labels: Array,
+    kept: Array,
 ) -> None:
-    """Add each row, with its weight `kept`, straight to its cluster's sums. The rows are numbered from `offset`."""
-    all_totals, first, all_sums, _, (_, _, _, members, counts) = accumulator
-    p, unit, order = X.shape[1], packed[2], members[0]
-    for m in range(len(kept)):
-        centers, totals, sums = packed[1][m], all_totals[m], all_sums[m]
+    """Add each row straight to its cluster's sums.
+
+    `labels` and the weights `kept` have a row for each model. `offset` is the position of `X[0]`.
+    """
+    order = accumulator.members[0]
+    for model in range(len(kept)):
+        centers = packed.centers[model]
+        totals = accumulator.totals[model]
+        sums = accumulator.sums[model]
+        # Sums that outgrow the cache are fetched only once if each cluster's rows come together.
         by_cluster = sums.size > CACHED_SUMS
         for start in range(0, len(X), STRIP):
-            n, squares = min(STRIP, len(X) - start), zero_short()
-            strip, labels, weights = X[start:], found[0][m][start:], kept[m][start:]
+            n_rows = min(STRIP, len(X) - start)
+            strip = X[start:]
+            strip_labels = labels[model][start:]
+            weights = kept[model][start:]
             if by_cluster:
-                _sort_by_label(labels[:n], order, counts)
-            for r in range(n):
-                i, soon = (np.int64(order[r]), np.int64(order[r + 2])) if by_cluster else (r, r + n)
-                weight, j, d, own = weights[i], np.uint32(labels[i]), 0, zero_short()
+                _sort_by_label(strip_labels[:n_rows], order, accumulator.counts)
+
+            inertia = zero_short()
+            for place in range(n_rows):
+                if by_cluster:
+                    i = np.int64(order[place])
+                    upcoming = np.int64(order[place + 2])
+                else:
+                    i = np.int64(place)
+                    upcoming = np.int64(place + n_rows)
+                weight = weights[i]
+                j = np.uint32(strip_labels[i])
                 if weight > 0:
                     if totals[j, SIZE] == 0:
-                        first[m, j] = offset + start + i
+                        accumulator.first_rows[model, j] = offset + start + i
                     totals[j, SIZE] += weight
-                    while d < p:
-                        prefetch(strip, (soon, d))
-                        step = load_row(strip, (i, d), p - d) - load_short(centers, (j, d))
-                        store(sums, (j, d), fma(step, weight, load_short(sums, (j, d))))
-                        step = step * load_short(unit, (d,))
-                        own = fma(step, step, own)
-                        d = advance(d, SHORT)
-                    squares = fma(own, weight, squares)
-            totals[0, SCORE] -= total(squares)
+                    squares = _add_residual(
+                        strip, i, upcoming, weight, centers, j, packed.inverse_scale, sums
+                    )
+                    inertia = fma(squares, weight, inertia)
+            # Only the sum of the clusters' scores is read, so the first cluster takes them all.
+            totals[0, SCORE] -= total(inertia)
+
+
+@inlined
+def _add_residual(
+    X: Array,
+    i: int,
+    upcoming: int,
+    weight: float,
+    centers: Array,
+    j: int,
+    inverse_scale: Array,
+    sums: Array,
+) -> Vector:
+    """Add row i to the sums of cluster j, and fetch the row `upcoming` meanwhile.
+
+    Returns a vector whose lanes add up to the row's squared distance.
+    """
+    p = X.shape[1]
+    squares = zero_short()
+    d = 0
+    while d < p:
+        prefetch(X, (upcoming, d))
+        residual = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
+        add_product_to(sums, (j, d), residual, weight)
+        scaled = residual * load_short(inverse_scale, (d,))
+        squares = fma(scaled, scaled, squares)
+        d = advance(d, SHORT)
+    return squares
+
+
+@inner
+def _sort_by_label(labels: Array, order: Array, places: Array) -> None:
+    """Fill `order` by a stable counting sort of the labels. Negative labels count as 0."""
+    for j in range(len(places)):
+        places[j] = 0
+    for label in labels:
+        places[max(label, 0) + 1] += 1
+    for j in range(1, len(places)):
+        places[j] += places[j - 1]
+    for i in range(len(labels)):
+        j = max(labels[i], 0)
+        order[places[j]] = i
+        places[j] += 1
+
+
+# Gaussians
 
 
 @kernel
 def add_gaussians(
-    X: Array, offset: int, packed: Any, accumulator: Any, found: Any, all_kept: Array
+    X: Array,
+    offset: int,
+    packed: PackedModels,
+    accumulator: Accumulator,
+    all_labels: Array,
+    all_scores: Array,
+    all_shares: Array,
+    all_kept: Array,
 ) -> None:
-    """As `add_nearest`, but a strip's rows are first listed by cluster, to be added to its scatter in groups."""
-    all_totals, all_first, sums, scatter, (steps, weights, shared, members, counts) = accumulator
-    soft, centers = packed[0], packed[1]
-    for m in range(len(centers)):
-        totals, first = all_totals[m], all_first[m]
+    """List each strip's rows by cluster, and add them to its sums and scatter in groups.
+
+    The last four arrays have an entry for each model. `offset` is the position of `X[0]`.
+    """
+    members = accumulator.members
+    counts = accumulator.counts
+    for model in range(len(packed.centers)):
+        totals = accumulator.totals[model]
+        first_rows = accumulator.first_rows[model]
         for start in range(0, len(X), STRIP):
-            strip, kept = X[start:], all_kept[m][start : min(start + STRIP, len(X))]
-            labels, scores, shares = found[0][m][start:], found[1][m][start:], found[2][m][start:]
-            if soft:
-                _count_labels(offset + start, labels, scores, kept, totals, first)
+            strip = X[start:]
+            labels = all_labels[model][start:]
+            scores = all_scores[model][start:]
+            shares = all_shares[model][start:]
+            kept = all_kept[model][start : min(start + STRIP, len(X))]
+            if packed.soft:
+                weights = accumulator.shared_weights
+                _count_labels(offset + start, labels, scores, kept, totals, first_rows)
             else:
+                weights = kept
                 _list_members(labels, kept, members, counts)
+
             for j in range(len(totals)):
-                if soft:
-                    counts[j], entropy = _list_sharers(j, labels, shares, kept, shared, members[j])
+                if packed.soft:
+                    counts[j], entropy = _list_sharers(j, labels, shares, kept, weights, members[j])
                     totals[j, ENTROPY] += entropy
                 elif counts[j]:
-                    first[j] = min(first[j], offset + start + members[j, 0])
-                for at in range(0, counts[j], GROUP):
-                    group = members[j][at : min(at + GROUP, counts[j])]
-                    mass, score = _gather(
-                        strip,
-                        group,
-                        shared if soft else kept,
-                        scores,
-                        centers[m, j],
-                        steps,
-                        weights,
-                        sums[m, j],
+                    first_rows[j] = min(first_rows[j], offset + start + members[j, 0])
+
+                center = packed.centers[model, j]
+                for place in range(0, counts[j], GROUP):
+                    group = members[j][place : min(place + GROUP, counts[j])]
+                    residuals = accumulator.group_residuals
+                    group_weights = accumulator.group_weights[: len(group)]
+                    sums = accumulator.sums[model, j]
+                    scatter = accumulator.scatter[model, j]
+                    mass, score = _gather_group(
+                        strip, group, weights, scores, center, residuals, group_weights, sums
                     )
-                    _scatter(steps, weights[: len(group)], X.shape[1], scatter[m, j])
+                    add_outer_products(residuals, group_weights, X.shape[1], scatter)
                     totals[j, MASS] += mass
-                    if not soft:
+                    if not packed.soft:
                         totals[j, SIZE] += mass
                         totals[j, SCORE] += score
 
 
 @inner
-def _sort_by_label(labels: Array, order: Array, counts: Array) -> None:
-    """Put each cluster's rows together, in their order, so that its sums are fetched once. Skipped rows join 0."""
-    for j in range(len(counts)):
-        counts[j] = 0
-    for label in labels:
-        counts[max(label, 0) + 1] += 1
-    for j in range(1, len(counts)):
-        counts[j] += counts[j - 1]
-    for i in range(len(labels)):
-        j = max(labels[i], 0)
-        order[counts[j]] = i
-        counts[j] += 1
-
-
-@inner
 def _count_labels(
-    offset: int, labels: Array, scores: Array, kept: Array, totals: Array, first: Array
+    offset: int, labels: Array, scores: Array, kept: Array, totals: Array, first_rows: Array
 ) -> None:
+    """Add up SIZE and SCORE by label. Under soft assignment, those do not follow the shares."""
     for i in range(len(kept)):
         if kept[i] > 0:
             j = labels[i]
-            first[j] = min(first[j], offset + i)
+            first_rows[j] = min(first_rows[j], offset + i)
             totals[j, SIZE] += kept[i]
             totals[j, SCORE] += kept[i] * scores[i]
 
 
 @inner
 def _list_members(labels: Array, kept: Array, members: Array, counts: Array) -> None:
-    """Sort the rows by label. Trimmed ones go to a last list, which spares a branch that cannot be predicted."""
-    for each in range(len(counts)):
-        counts[each] = 0
+    """List the rows that bear each label.
+
+    Trimmed rows go to a last list that nothing reads, which spares an unpredictable branch.
+    """
+    for cluster in range(len(counts)):
+        counts[cluster] = 0
+    last_list = len(counts) - 1
     for i in range(len(kept)):
-        j = np.uint32(labels[i] if kept[i] > 0 else len(counts) - 1)
+        j = np.uint32(labels[i] if kept[i] > 0 else last_list)
         members[j, np.uint32(counts[j])] = i
         counts[j] += 1
 
 
 @inner
 def _list_sharers(
-    j: int, labels: Array, shares: Array, kept: Array, shared: Array, members: Array
+    j: int, labels: Array, shares: Array, kept: Array, shared_weights: Array, members: Array
 ) -> tuple[int, float]:
-    """List the rows that have a share in cluster j, and sum minus the log of its own rows' shares."""
-    count, entropy = 0, 0.0
+    """List the rows that have a share in cluster j, and fill their weights in it.
+
+    Returns their number, and the entropy: minus the log of the share of each row labelled j.
+    """
+    count = 0
     for i in range(len(kept)):
-        members[np.uint32(count)], shared[i] = i, kept[i] * shares[i, j]
-        count += shared[i] > 0
-    for r in range(count):
-        i = members[r]
+        weight = kept[i] * shares[i, j]
+        members[np.uint32(count)] = i
+        shared_weights[i] = weight
+        count += weight > 0
+    entropy = 0.0
+    for place in range(count):
+        i = members[place]
         if labels[i] == j and shares[i, j] < 1:
             entropy -= kept[i] * np.log(shares[i, j])
     return count, entropy
 
 
 @inner
-def _gather(
+def _gather_group(
     X: Array,
     group: Array,
-    kept: Array,
+    weights: Array,
     scores: Array,
     center: Array,
-    steps: Array,
-    weights: Array,
+    group_residuals: Array,
+    group_weights: Array,
     sums: Array,
 ) -> tuple[float, float]:
-    """Fill `steps` and `weights` for a group of rows, add to `sums`, and return the group's weight and score."""
-    p, mass, score = X.shape[1], 0.0, 0.0
+    """Copy out the residuals and weights of a group of rows, and add the rows to `sums`.
+
+    Returns the group's weight and its weighted score.
+    """
+    p = X.shape[1]
+    mass = 0.0
+    score = 0.0
     for d in range(0, p, SHORT):
-        middle, moved, mass, score = load_short(center, (d,)), load_short(sums, (d,)), 0.0, 0.0
-        for r in range(len(group)):
-            i = group[r]
-            step, weight = load_row(X, (i, d), p - d) - middle, kept[i]
-            store(steps, (r, d), step)
-            moved = fma(step, weight, moved)
-            # These sums wait on themselves, so they cost nothing here, and much in a loop of their own.
-            weights[r], mass, score = weight, mass + weight, score + weight * scores[i]
-        store(sums, (d,), moved)
+        center_part = load_short(center, (d,))
+        sums_part = load_short(sums, (d,))
+        # These two are found anew for every eight columns. Each addition waits for the one before,
+        # so they cost nothing beside the other work here, and much in a loop of their own.
+        mass = 0.0
+        score = 0.0
+        for place in range(len(group)):
+            i = group[place]
+            weight = weights[i]
+            residual = load_row(X, (i, d), p - d) - center_part
+            store(group_residuals, (place, d), residual)
+            sums_part = fma(residual, weight, sums_part)
+            score += weight * scores[i]
+            mass += weight
+            group_weights[place] = weight
+        store(sums, (d,), sums_part)
     return mass, score
 
 
 @inner
-def _scatter(steps: Array, weights: Array, p: int, scatter: Array) -> None:
-    """Add the weighted outer products of `steps` to the lower triangle, 4 × 8 at a time."""
+def add_outer_products(residuals: Array, weights: Array, p: int, scatter: Array) -> None:
+    """Add the weighted outer products of the residuals to a lower triangle, 4 × 8 at a time."""
     for block in range((p + BLOCK - 1) // BLOCK):
         top = block * BLOCK
         for left in range(0, top + BLOCK, SHORT):
-            a = b = c = e = zero_short()
-            for r in range(len(weights)):
-                x = load_short(steps, (r, left)) * weights[r]
-                a, b = fma(x, steps[r, top], a), fma(x, steps[r, top + 1], b)
-                c, e = fma(x, steps[r, top + 2], c), fma(x, steps[r, top + 3], e)
-            store(scatter, (top, left), load_short(scatter, (top, left)) + a)
-            store(scatter, (top + 1, left), load_short(scatter, (top + 1, left)) + b)
-            store(scatter, (top + 2, left), load_short(scatter, (top + 2, left)) + c)
-            store(scatter, (top + 3, left), load_short(scatter, (top + 3, left)) + e)
+            sum0 = sum1 = sum2 = sum3 = zero_short()
+            for i in range(len(weights)):
+                weighted = load_short(residuals, (i, left)) * weights[i]
+                sum0 = fma(weighted, residuals[i, top], sum0)
+                sum1 = fma(weighted, residuals[i, top + 1], sum1)
+                sum2 = fma(weighted, residuals[i, top + 2], sum2)
+                sum3 = fma(weighted, residuals[i, top + 3], sum3)
+            add_to(scatter, (top, left), sum0)
+            add_to(scatter, (top + 1, left), sum1)
+            add_to(scatter, (top + 2, left), sum2)
+            add_to(scatter, (top + 3, left), sum3)

@@ -1,18 +1,35 @@
-"""Score rows against every cluster and pick the best.
+"""Score rows against every cluster, a tile at a time, and pick the best.
 
-Rows are taken a tile at a time and transposed, so that the lanes of a vector run across rows and any number of
-columns fills them. A row's result never depends on its neighbours, and so not on the chunking.
+For k-means, |x - c|² = |x|² + |c|² - 2 c·x, and only the last two terms differ between centres.
+They cost one multiplication a column, in the rows' own precision, but they lose digits when they
+cancel. So each row also gets a *limit*: its least loss, plus all that rounding can amount to. If
+one centre alone is within the limit, it is the nearest. Otherwise the centres within the limit are
+measured again, from differences and in float64. Labels are therefore exact.
+
+For Gaussians, the loss |W (x - c)|² + constant comes from differences, and needs no second look.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.kernels.decide import BEST, LANES, LOWEST, SECOND, decide_tile, two_best
-from daskclust.kernels.jit import inlined, inner, kernel
-from daskclust.kernels.layout import BLOCK
+from daskclust.kernels.decide import (
+    BEST,
+    LANES,
+    LOWEST,
+    N_SPARE,
+    SECOND,
+    RowResults,
+    decide_tile,
+    two_best,
+)
+from daskclust.kernels.jit import inlined, inner, kernel, scratch
+from daskclust.kernels.layout import BLOCK, PackedModels
+from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import (
+    PREFETCH_BYTES,
     SHORT,
+    Vector,
     advance,
     fill,
     fma,
@@ -21,233 +38,305 @@ from daskclust.kernels.simd import (
     load_row,
     load_short,
     prefetch,
+    smaller,
     store,
+    tile_rows,
     total,
-    transpose,
     zero_short,
 )
+from daskclust.kernels.tile_math import add_four_squares, fill_tile, four_products, store_four
 from daskclust.maths.records import SKIPPED, Array
 
-SLAB = 128  # columns that are summed by themselves: they stay in cache, and fewer roundings leave less doubt
-# The rounding error and the smallest normal number. In a kernel, `np.finfo` is slow to compile.
-SINGLE, DOUBLE = (2.0**-23, 2.0**-126), (2.0**-52, 2.0**-1022)
-LIMIT, CODE = 3, 4  # the spare vectors after those that `two_best` fills
+# Columns are summed in slabs of this many. A slab stays in cache, and short sums round less.
+SLAB = 128
+# `squared_distance` fetches the row that lies this far ahead.
+ROWS_AHEAD = 128
+# The rounding error and the smallest normal number of float32. `np.finfo` is slow to compile.
+FLOAT32_LIMITS = (2.0**-23, 2.0**-126)
+# The same for float64.
+FLOAT64_LIMITS = (2.0**-52, 2.0**-1022)
+# The row of `spare` that holds the limits.
+LIMIT = N_SPARE
+# The row of `spare` that holds the labels of which there is no doubt, and -1 for the other rows.
+SURE_LABEL = N_SPARE + 1
+
+
+class TileWorkspace(NamedTuple):
+    """Room for one tile. Each row of these arrays is one wide vector."""
+
+    tile: Array  # (p padded, lanes)
+    losses: Array  # (k padded, lanes)
+    spare: Array  # (N_SPARE + 2, lanes)
+
+    @classmethod
+    def of(cls, packed: PackedModels) -> "TileWorkspace":
+        dtype = packed.factors.dtype
+        p = len(packed.inverse_scale)
+        k = packed.constants.shape[1]
+        memory = scratch((p + k + N_SPARE + 2, tile_rows(dtype)), dtype)
+        return cls(tile=memory[:p], losses=memory[p : p + k], spare=memory[p + k :])
+
+
+# k-means
 
 
 @kernel
-def assign_nearest(X: Array, packed: Any, workspace: Any, found: Any, ranked: bool) -> None:
-    """Fill the fields of an `Assignment` for k-means, adding to its `ties`.
+def assign_nearest(
+    X: Array,
+    packed: PackedModels,
+    workspace: TileWorkspace,
+    assignment: Assignment,
+    needs_scores: bool,
+) -> None:
+    """Fill an assignment for k-means, and add to its `ties`.
 
-    Unless the rows are to be `ranked`, a score says only whether its row is usable.
+    Without `needs_scores`, a score says only whether its row is usable, which saves a distance.
     """
-    _, all_centers, unit, origins, all_factors, all_constants = packed
-    all_labels, all_scores, _, gaps, ties = found
     tile, losses, spare = workspace
-    n, k, lanes = len(X), all_centers.shape[1], tile.shape[1]
-    for m in range(len(all_centers)):
-        centers, origin, factors, constants = (
-            all_centers[m],
-            origins[m],
-            all_factors[m, 0],
-            all_constants[m],
-        )
-        labels, scores = all_labels[m], all_scores[m]
-        for start in range(0, n, lanes):
-            count = min(lanes, n - start)
-            label, score = labels[start : start + count], scores[start : start + count]
-            _expanded_distances(X, start, tile, origin, unit, factors, constants, losses, spare)
-            for lane in range(0 if _pick(losses, k, spare, label) else count):
-                if label[lane] < 0:
-                    label[lane], tied = _settle(
-                        X, start + lane, centers, unit, losses, lane, spare[LIMIT, lane]
-                    )
-                    ties[m] += tied
-            if ranked:
-                for lane in range(count):
-                    score[lane] = -distance(X, start + lane, centers, np.uint32(label[lane]), unit)
+    inverse_scale = packed.inverse_scale
+    lanes = tile.shape[1]
+    for model in range(len(packed.centers)):
+        centers = packed.centers[model]
+        origin = packed.origins[model]
+        blocks = packed.factors[model, 0]
+        constants = packed.constants[model]
+        all_labels = assignment.labels[model]
+        all_scores = assignment.scores[model]
+        for start in range(0, len(X), lanes):
+            n_rows = min(lanes, len(X) - start)
+            labels = all_labels[start : start + n_rows]
+            scores = all_scores[start : start + n_rows]
+
+            _fill_nearest_losses(X, start, origin, inverse_scale, blocks, constants, workspace)
+            if not _label_sure_rows(losses, len(centers), spare, labels):
+                for lane in range(n_rows):
+                    if labels[lane] < 0:
+                        limit = spare[LIMIT, lane]
+                        labels[lane], is_tie = _label_exactly(
+                            X, start + lane, centers, inverse_scale, losses, lane, limit
+                        )
+                        assignment.ties[model] += is_tie
+
+            if needs_scores:
+                for lane in range(n_rows):
+                    j = np.uint32(labels[lane])
+                    scores[lane] = -squared_distance(X, start + lane, centers, j, inverse_scale)
             else:
-                for lane in range(count):
-                    score[lane] = -abs(spare[LIMIT, lane])
-            if gaps.size:
-                two_best(losses, np.int64(0), k, spare)
-                for lane in range(count):
-                    gaps[m, np.uint64(start + lane)] = spare[SECOND, lane] - spare[BEST, lane]
-        mark_unusable(X, labels, scores)
+                # The limit of a row with a missing cell is not finite, and neither is this score.
+                for lane in range(n_rows):
+                    scores[lane] = -abs(spare[LIMIT, lane])
 
-
-@kernel
-def assign_gaussians(X: Array, packed: Any, workspace: Any, found: Any) -> None:
-    """Fill the fields of an `Assignment` for Gaussians, adding to its `ties`."""
-    soft, all_centers, _, _, all_factors, all_constants = packed
-    labels, scores, shares, gaps, ties = found
-    tile, losses, spare = workspace
-    (n, p), k, zero = X.shape, all_centers.shape[1], np.int64(0)
-    for m in range(len(all_centers)):
-        centers, factors, constants = all_centers[m], all_factors[m], all_constants[m]
-        results = labels[m], scores[m], shares[m], gaps[m]
-        for start in range(0, n, LANES):
-            fill_tile(X, start, zero, tile[:p])
-            _gaussian_losses(tile[:p], centers, factors, constants, losses)
-            for d in range(0, LANES * p, 64 // X.itemsize):
-                prefetch(X, (start + 2 * LANES, d))
-            ties[m] += decide_tile(losses, zero, k, soft, spare, results, start, n)
-        mark_unusable(X, labels[m], scores[m])
-
-
-@inner
-def distance(X: Array, i: int, centers: Array, j: Any, unit: Array) -> float:
-    """The squared distance from row i to centre j, from differences and in float64."""
-    p, squares, d = X.shape[1], zero_short(), 0
-    while d < p:
-        prefetch(X, (i + 128, d))
-        step = (load_row(X, (i, d), p - d) - load_short(centers, (j, d))) * load_short(unit, (d,))
-        squares = fma(step, step, squares)
-        d = advance(d, SHORT)
-    return total(squares)
+            if assignment.gaps.size:
+                two_best(losses, 0, len(centers), spare)
+                for lane in range(n_rows):
+                    margin = spare[SECOND, lane] - spare[BEST, lane]
+                    assignment.gaps[model, np.uint64(start + lane)] = margin
+        _mark_unusable(X, all_labels, all_scores)
 
 
 @inlined
-def fill_tile(X: Array, start: int, first: Any, tile: Array) -> None:
-    """Transpose the rows from `start`, as many of their columns from `first` as the tile has room for."""
-    d = 0
-    while d < len(tile):
-        for lane in range(0, tile.shape[1], SHORT):
-            transpose(X, (start + lane, first + d), tile, (d, lane))
-        d = advance(d, SHORT)
-
-
-@inlined
-def four_products(
-    tile: Array, center: Array, block: Array, length: int
-) -> tuple[Any, Any, Any, Any]:
-    """The first `length` columns of a tile's steps from `center`, times each of the four rows in `block`."""
-    a = b = c = e = fill(tile, 0)
-    d = 0
-    while d < length:
-        x = load(tile, (d, 0)) - center[d]
-        a, b = fma(x, block[d, 0], a), fma(x, block[d, 1], b)
-        c, e = fma(x, block[d, 2], c), fma(x, block[d, 3], e)
-        d = advance(d, 1)
-    return a, b, c, e
-
-
-@inlined
-def store_four(array: Array, top: int, vectors: Any) -> None:
-    """Store four vectors in the rows from `top`."""
-    store(array, (top, 0), vectors[0])
-    store(array, (top + 1, 0), vectors[1])
-    store(array, (top + 2, 0), vectors[2])
-    store(array, (top + 3, 0), vectors[3])
-
-
-@inlined
-def _expanded_distances(
+def _fill_nearest_losses(
     X: Array,
     start: int,
-    tile: Array,
     origin: Array,
-    unit: Array,
-    factors: Array,
+    inverse_scale: Array,
+    blocks: Array,
     constants: Array,
-    losses: Array,
-    spare: Array,
+    workspace: TileWorkspace,
 ) -> None:
-    """|c|² - 2 c·x for every centre, and the limit up to which rounding may have hidden the nearest.
+    """Fill the losses |c|² - 2 c·x of the tile that begins at row `start`, and its LIMIT."""
+    tile, losses, spare = workspace
+    p = X.shape[1]
+    lanes = tile.shape[1]
 
-    The error is below g (|c|² + 2 |c| |x|) with g = roundings × eps / 2. A centre at distance d has |c| ≤ |x| + d,
-    so that two centres' errors together stay below 2 g (5 |x|² + 3 d²), where d² = best + |x|².
-    """
-    p, lanes, norms, best = X.shape[1], tile.shape[1], fill(tile, 0), fill(tile, np.inf)
     # The next tile is fetched little by little, while the multipliers are busy and memory is not.
-    ahead, pace = 0, min(-(-lanes // len(factors)), 64 // X.itemsize)
+    n_fetched = 0
+    lanes_per_block = (lanes + len(blocks) - 1) // len(blocks)
+    pace = min(lanes_per_block, PREFETCH_BYTES // X.itemsize)
+
+    row_squares = fill(tile, 0)
+    least = fill(tile, np.inf)
     for first in range(0, p, SLAB):
-        slab, best = tile[: min(SLAB, p - first)], fill(tile, np.inf)
+        slab = tile[: min(SLAB, p - first)]
         fill_tile(X, start, first, slab)
         for d in range(len(slab)):
-            x = (load(slab, (d, 0)) - origin[first + d]) * unit[first + d]
+            x = (load(slab, (d, 0)) - origin[first + d]) * inverse_scale[first + d]
             store(slab, (d, 0), x)
-            norms = fma(x, x, norms)
-        for block in range(len(factors)):
-            j, four = block * BLOCK, factors[block][first:]
-            a = b = c = e = fill(tile, 0)
-            if not first:
-                a, b = fill(tile, constants[j]), fill(tile, constants[j + 1])
-                c, e = fill(tile, constants[j + 2]), fill(tile, constants[j + 3])
+            row_squares = fma(x, x, row_squares)
+
+        # The losses are only complete after the last slab, so each slab finds the least anew.
+        least = fill(tile, np.inf)
+        for block in range(len(blocks)):
+            j = block * BLOCK
+            factors = blocks[block][first:]
+            loss0 = loss1 = loss2 = loss3 = fill(tile, 0)
+            if first == 0:
+                loss0 = fill(tile, constants[j])
+                loss1 = fill(tile, constants[j + 1])
+                loss2 = fill(tile, constants[j + 2])
+                loss3 = fill(tile, constants[j + 3])
             for d in range(len(slab)):
-                prefetch(X, (start + lanes, ahead))
-                x, ahead = load(slab, (d, 0)), ahead + pace
-                a, b = fma(x, four[d, 0], a), fma(x, four[d, 1], b)
-                c, e = fma(x, four[d, 2], c), fma(x, four[d, 3], e)
-            if first:
-                a, b = a + load(losses, (j, 0)), b + load(losses, (j + 1, 0))
-                c, e = c + load(losses, (j + 2, 0)), e + load(losses, (j + 3, 0))
-            store_four(losses, j, (a, b, c, e))
-            best = if_less(a, best, a, best)
-            best = if_less(b, best, b, best)
-            best = if_less(c, best, c, best)
-            best = if_less(e, best, e, best)
-    eps, tiny = SINGLE if tile.itemsize == 4 else DOUBLE
-    error = (norms * 8 + best * 3) * ((min(p, SLAB) + p // SLAB + 8) * eps) + (p + 8) * tiny
-    store(spare, (LIMIT, 0), best + error)
+                prefetch(X, (start + lanes, n_fetched))
+                n_fetched += pace
+                x = load(slab, (d, 0))
+                loss0 = fma(x, factors[d, 0], loss0)
+                loss1 = fma(x, factors[d, 1], loss1)
+                loss2 = fma(x, factors[d, 2], loss2)
+                loss3 = fma(x, factors[d, 3], loss3)
+            if first > 0:
+                loss0 = loss0 + load(losses, (j, 0))
+                loss1 = loss1 + load(losses, (j + 1, 0))
+                loss2 = loss2 + load(losses, (j + 2, 0))
+                loss3 = loss3 + load(losses, (j + 3, 0))
+            store_four(losses, j, (loss0, loss1, loss2, loss3))
+            least = smaller(loss0, least)
+            least = smaller(loss1, least)
+            least = smaller(loss2, least)
+            least = smaller(loss3, least)
+    store(spare, (LIMIT, 0), least + _rounding_error(least, row_squares, p, tile.itemsize))
 
 
 @inlined
-def _gaussian_losses(
-    tile: Array, centers: Array, factors: Array, constants: Array, losses: Array
-) -> None:
-    """Minus the log of weight times density, for every cluster."""
-    p = len(tile)
-    for j in range(len(centers)):
-        loss = fill(tile, constants[j])
-        for block in range(factors.shape[1] if constants[j] < np.inf else 0):
-            a, b, c, e = four_products(tile, centers[j], factors[j, block], p - block * BLOCK)
-            loss = fma(a, a, fma(b, b, fma(c, c, fma(e, e, loss))))
-        store(losses, (j, 0), loss)
+def _rounding_error(least: Vector, row_squares: Vector, p: int, itemsize: int) -> Vector:
+    """The most by which rounding can put the nearest centre's loss above the `least` loss.
 
-
-@inlined
-def _pick(losses: Array, k: int, spare: Array, labels: Array) -> bool:
-    """Label the rows that have just one cluster within the limit, and say whether all have.
-
-    The sum of k + j over the clusters j within the limit is below 2 k only if there is no more than one.
+    One loss is wrong by less than g (|c|² + 2 |c| |x|), where g is the number of roundings times
+    eps / 2. A centre at the distance r has |c| ≤ |x| + r. So the errors of two such centres
+    together stay below 2 g (5 |x|² + 3 r²), where r² = least + |x|². The last term below is
+    for underflow.
     """
-    limit, code, number = load(spare, (LIMIT, 0)), fill(losses, -k), fill(losses, k)
+    eps, tiny = FLOAT32_LIMITS if itemsize == 4 else FLOAT64_LIMITS
+    n_roundings = min(p, SLAB) + p // SLAB + 8
+    return (row_squares * 8 + least * 3) * (n_roundings * eps) + (p + 8) * tiny
+
+
+@inlined
+def _label_sure_rows(losses: Array, k: int, spare: Array, labels: Array) -> bool:
+    """Label the rows that have just one centre within their limit, and say whether all have.
+
+    The other rows get a negative label. Each centre j within the limit adds k + j to a sum that
+    starts at -k. One such centre leaves j, and two or more leave at least k.
+    """
+    limit = load(spare, (LIMIT, 0))
+    code = fill(losses, -k)
+    k_plus_j = fill(losses, k)
     for j in range(k):
-        code = if_less(limit, load(losses, (j, 0)), code, code + number)
-        number = number + 1
-    store(spare, (CODE, 0), if_less(code, k, code, -1))
+        code = if_less(limit, load(losses, (j, 0)), code, code + k_plus_j)
+        k_plus_j = k_plus_j + 1
+    store(spare, (SURE_LABEL, 0), if_less(code, k, code, -1))
+
+    # The bitwise or of the labels is negative if any of them is.
     signs = np.int32(0)
     for lane in range(len(labels)):
-        labels[lane] = np.int32(spare[CODE, lane])
+        labels[lane] = np.int32(spare[SURE_LABEL, lane])
         signs = np.int32(signs | labels[lane])
     return bool(signs >= 0)
 
 
 @inner
-def _settle(
-    X: Array, i: int, centers: Array, unit: Array, losses: Array, lane: int, limit: float
+def _label_exactly(
+    X: Array, i: int, centers: Array, inverse_scale: Array, losses: Array, lane: int, limit: float
 ) -> tuple[int, bool]:
-    """Decide exactly among the clusters within the limit. A true tie goes to the lower number."""
-    label, least, tied = 0, np.inf, False
+    """The nearest to row i of the centres within its limit, and whether another is just as near.
+
+    A tie goes to the centre with the lower number.
+    """
+    label = 0
+    least = np.inf
+    is_tie = False
     for j in range(len(centers)):
-        if not losses[j, lane] > limit:
-            loss = distance(X, i, centers, j, unit)
-            if loss < least:
-                label, least, tied = j, loss, False
-            elif loss == least < np.inf:
-                tied = True
-    return label, tied
+        if losses[j, lane] > limit:
+            continue
+        square = squared_distance(X, i, centers, j, inverse_scale)
+        if square < least:
+            label = j
+            least = square
+            is_tie = False
+        elif square == least and least < np.inf:
+            is_tie = True
+    return label, is_tie
 
 
 @inner
-def mark_unusable(X: Array, labels: Array, scores: Array) -> None:
-    """Tell rows with a missing value from rows whose distance merely overflows."""
-    suspects = 0
+def squared_distance(X: Array, i: int, centers: Array, j: int, inverse_scale: Array) -> float:
+    """The squared distance from row i to centre j, from differences and in float64."""
+    p = X.shape[1]
+    squares = zero_short()
+    d = 0
+    while d < p:
+        prefetch(X, (i + ROWS_AHEAD, d))
+        residual = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
+        scaled = residual * load_short(inverse_scale, (d,))
+        squares = fma(scaled, scaled, squares)
+        d = advance(d, SHORT)
+    return total(squares)
+
+
+# Gaussians
+
+
+@kernel
+def assign_gaussians(
+    X: Array, packed: PackedModels, workspace: TileWorkspace, assignment: Assignment
+) -> None:
+    """Fill an assignment for Gaussians, and add to its `ties`."""
+    n, p = X.shape
+    k = packed.centers.shape[1]
+    tile = workspace.tile[:p]
+    losses = workspace.losses[:k]
+    for model in range(len(packed.centers)):
+        centers = packed.centers[model]
+        whiteners = packed.factors[model]
+        constants = packed.constants[model]
+        results = RowResults(
+            labels=assignment.labels[model],
+            scores=assignment.scores[model],
+            shares=assignment.shares[model],
+            margins=assignment.gaps[model],
+        )
+        for start in range(0, n, LANES):
+            fill_tile(X, start, 0, tile)
+            _fill_gaussian_losses(tile, centers, whiteners, constants, losses)
+            for cell in range(0, LANES * p, PREFETCH_BYTES // X.itemsize):
+                prefetch(X, (start + 2 * LANES, cell))
+            n_ties = decide_tile(losses, 0, packed.soft, workspace.spare, results, start, n)
+            assignment.ties[model] += n_ties
+        _mark_unusable(X, results.labels, results.scores)
+
+
+@inlined
+def _fill_gaussian_losses(
+    tile: Array, centers: Array, whiteners: Array, constants: Array, losses: Array
+) -> None:
+    """Fill a tile's losses: minus the log of weight times density, for every cluster."""
+    for j in range(len(centers)):
+        loss = fill(tile, constants[j])
+        has_weight = constants[j] < np.inf
+        if has_weight:
+            for block in range(whiteners.shape[1]):
+                # The matrix is triangular, so each block is shorter than the one before.
+                n_columns = len(tile) - block * BLOCK
+                whitened = four_products(tile, centers[j], whiteners[j, block], n_columns)
+                loss = add_four_squares(whitened, loss)
+        store(losses, (j, 0), loss)
+
+
+# Both
+
+
+@inner
+def _mark_unusable(X: Array, labels: Array, scores: Array) -> None:
+    """Skip the rows that have a missing cell. Those whose distance only overflows score LOWEST."""
+    n_suspects = 0
     for i in range(len(X)):
-        suspects += not scores[i] > LOWEST
-    for i in range(len(X) if suspects else 0):
-        if not scores[i] > LOWEST:
-            scores[i] = LOWEST
-            for d in range(X.shape[1]):
-                if not np.isfinite(X[i, d]):
-                    labels[i], scores[i] = SKIPPED, np.nan
+        n_suspects += not scores[i] > LOWEST
+    if not n_suspects:
+        return
+    for i in range(len(X)):
+        if scores[i] > LOWEST:
+            continue
+        scores[i] = LOWEST
+        for d in range(X.shape[1]):
+            if not np.isfinite(X[i, d]):
+                labels[i] = SKIPPED
+                scores[i] = np.nan

@@ -1,4 +1,11 @@
-"""Each row's chance of being drawn into the sample on which steps are taken between passes."""
+"""Each row's chance of being drawn into the sample on which steps are taken between passes.
+
+A step changes the labels of the rows that are near a boundary, either between two clusters or at
+the cut, so those are drawn most often. A kept row that is badly fitted weighs much in the sums, so
+it is favoured too:
+
+    chance = uniform + near / (1 + (distance to a boundary / width)²) + far × (best - score).
+"""
 
 from typing import NamedTuple
 
@@ -7,33 +14,56 @@ import numpy as np
 from daskclust.kernels.jit import frozen, kernel
 from daskclust.maths.records import HUGE, Array
 
+# The last term of a chance is capped at this, so that sums of chances stay finite.
+LARGEST_TERM = 1e50
+
 
 class BoundaryChances(NamedTuple):
-    """A row's chance is the sum of a constant, a term for being near a boundary, and one for being badly fitted."""
+    """The terms of the formula for a row's chance.
 
-    low: float  # the cut lies between these two scores
+    Attributes
+    ----------
+    low, high : float
+        Two scores between which the cut lies.
+    best : float
+        About the highest score of any row.
+    width : float
+        The distance from a boundary at which the second term has fallen to half.
+    uniform, near, far : float
+        The factors of the three terms.
+    """
+
+    low: float
     high: float
-    best: float  # about the highest score
-    width: float  # the margin at which the second term has fallen to half
+    best: float
+    width: float
     uniform: float
     near: float
     far: float
 
-    def of(self, scores: Array, gaps: Array) -> Array:
-        """The chances of rows with these scores and gaps; 0 for a row that has no score."""
+    def of(self, scores: Array, margins: Array) -> Array:
+        """The chances of rows with these scores and margins. A row that has no score gets 0."""
+        terms = BoundaryChances(*map(float, self))
         chances = np.empty(len(scores))
-        _chances(frozen(scores), frozen(gaps), tuple(map(float, self)), chances)
+        _fill_chances(frozen(scores), frozen(margins), terms, chances)
         return chances
 
 
 @kernel
-def _chances(scores: Array, gaps: Array, terms: tuple, chances: Array) -> None:
-    low, high, best, width, uniform, near, far = terms
+def _fill_chances(scores: Array, margins: Array, terms: BoundaryChances, chances: Array) -> None:
     for i in range(len(scores)):
-        score, trimmed = scores[i], scores[i] < low
-        # Which cluster is nearest to a trimmed row is of no consequence.
-        margin = low - score if trimmed else min(gaps[i], max(score - high, 0.0))
-        margin = margin / width if margin >= 0 else np.inf
-        loss = 0.0 if trimmed else min(max(best - score, 0.0), HUGE)
-        chance = uniform + near / (1 + margin * margin) + min(far * loss, 1e50)
-        chances[i] = chance if score == score else 0.0
+        score = scores[i]
+        margin = margins[i]
+        if score < terms.low:
+            # It does not matter which cluster is nearest to a trimmed row, or how well it fits.
+            to_boundary = terms.low - score
+            misfit = 0.0
+        else:
+            to_cut = max(score - terms.high, 0.0)
+            to_boundary = min(margin, to_cut)
+            misfit = min(max(terms.best - score, 0.0), HUGE)
+        # A distance is NaN where losses have overflowed. Such a row is near no boundary.
+        widths = to_boundary / terms.width if to_boundary >= 0 else np.inf
+        near_term = terms.near / (1 + widths * widths)
+        far_term = min(terms.far * misfit, LARGEST_TERM)
+        chances[i] = 0.0 if np.isnan(score) else terms.uniform + near_term + far_term

@@ -1,248 +1,353 @@
-"""Categories: from their keys to codes, and the back end that adds their losses to those of the numbers.
+"""Categories: from their keys to codes, and the scorer that adds their losses to the numbers'.
 
-A row holds its numbers and then one code for each category. The codes of all the categories count on from each
-other, through L levels in all. The code L is a gap, and L + 1 a value that the fit never saw; neither has a loss.
+A *key* is a float64 that stands for one value of a category. A *level* is a value that the model
+knows, and a *code* is the number of a level. The codes of all the categories count on from each
+other, through L levels in all. The code L is a missing cell, and L + 1 a value that the fit never
+saw. Neither has a loss.
+
+A row holds its p numbers and then one code for each category. Its loss in cluster j is
+
+    the loss of its numbers  +  Σ over its codes of table[j, code].
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskclust.kernels.decide import LANES, LOWEST
+from daskclust.kernels.decide import LOWEST, RowResults
 from daskclust.kernels.gaps import CellScorer, count_cells
 from daskclust.kernels.jit import frozen, inlined, kernel
-from daskclust.kernels.scorer import Assignment, Scorer
-from daskclust.kernels.tables import LossTable
+from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, check_labels
+from daskclust.kernels.tables import LossTable, empty_table
 from daskclust.maths.records import Array, Moments
 
-STRIP_ROWS = 2**13  # that are scored and summed while they are in cache
+# A sweep scores and sums this many rows while they are in cache.
+STRIP_ROWS = 2**13
+# `interleave` fills this many rows, column by column, while they are in cache.
+INTERLEAVED_ROWS = 64
+# A hash table has at least this many places for each key, so that few keys collide.
+PLACES_PER_KEY = 8
+# The code in a free place of a hash table.
+FREE = -1.0
 
 
-class Lookup(NamedTuple):
-    """A hash table from a category's number and a key, to a code."""
-
-    words: Array
-    codes: Array  # -1 in a free place
-
-    @classmethod
-    def of(cls, categories: Array, keys: Array, codes: Array) -> Self:
-        size = 2 ** int(8 * len(keys)).bit_length()
-        table = cls(np.zeros(size, np.uint64), np.full(size, -1.0))
-        _insert(categories, (keys + 0.0).view(np.uint64), codes.astype(float), *table)
-        return table
-
-    def encode(self, points: Array, numbers: Array, categories: Array, n_levels: int) -> Array:
-        """Rows from the columns `numbers` and `categories` of `points`. With no numbers, they begin with a 0."""
-        points, rows = (
-            frozen(np.asarray(points, float)),
-            np.empty((len(points), max(len(numbers), 1) + len(categories))),
-        )
-        _encode(
-            points, points.view(np.uint64), numbers, categories, *map(frozen, self), n_levels, rows
-        )
-        return rows
+# From keys to codes
 
 
 @kernel
 def interleave(numbers: Array, codes: Array, starts: Array, keys: Array, values: Array) -> None:
-    """Fill rows from columns of `numbers`, and from columns of `codes` into each one's part of `keys`."""
-    for first in range(0, len(values), 64):  # few enough rows to stay in cache
-        stop = min(first + 64, len(values))
-        for a in range(len(numbers)):
-            for i in range(first, stop):
-                values[i, a] = numbers[a, i]
-        for c in range(len(codes)):
-            for i in range(first, stop):
-                values[i, len(numbers) + c] = keys[starts[c] + codes[c, i]]
+    """Put columns of numbers and of categories together as rows, with a key for each category.
+
+    Parameters
+    ----------
+    numbers : ndarray of shape (p, n)
+    codes : ndarray of shape (categories, n)
+        Each cell's place among the keys of its own category.
+    starts : ndarray of shape (categories,)
+        Where each category's keys begin in `keys`.
+    keys : ndarray
+    values : ndarray of shape (n, p + categories)
+        Receives the rows.
+    """
+    p = len(numbers)
+    for start in range(0, len(values), INTERLEAVED_ROWS):
+        stop = min(start + INTERLEAVED_ROWS, len(values))
+        for d in range(p):
+            for i in range(start, stop):
+                values[i, d] = numbers[d, i]
+        for category in range(len(codes)):
+            for i in range(start, stop):
+                values[i, p + category] = keys[starts[category] + codes[category, i]]
+
+
+class Lookup(NamedTuple):
+    """A hash table, with linear probing, from a category's number and a key to a code."""
+
+    words: Array  # The hash of the entry in each place.
+    codes: Array  # The code in each place, or FREE.
+
+    @classmethod
+    def of(cls, categories: Array, keys: Array, codes: Array) -> Self:
+        """The table whose entries have these three fields."""
+        n_places = 2 ** int(PLACES_PER_KEY * len(keys)).bit_length()
+        table = cls(np.zeros(n_places, np.uint64), np.full(n_places, FREE))
+        # Adding zero turns -0.0 into 0.0, whose bits differ.
+        key_bits = (keys + 0.0).view(np.uint64)
+        _insert(categories, key_bits, codes.astype(float), table)
+        return table
+
+    def encode(self, points: Array, numbers: Array, categories: Array, n_levels: int) -> Array:
+        """Rows of numbers and codes, from the columns `numbers` and `categories` of `points`.
+
+        If there are no numbers, each row begins with a 0 in their place.
+        """
+        points = frozen(np.asarray(points, float))
+        rows = np.empty((len(points), max(len(numbers), 1) + len(categories)))
+        table = Lookup(frozen(self.words), frozen(self.codes))
+        _encode(points, points.view(np.uint64), numbers, categories, table, n_levels, rows)
+        return rows
 
 
 @inlined
-def _place(category: int, word: Any, words: Array, codes: Array) -> tuple[Any, Any]:
-    """Where a key is or belongs, and the word that stands for it there."""
-    word = (word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
-        category << 40
-    )
-    last = np.uint64(len(words) - 1)
-    place = (word >> np.uint64(40)) & last
-    while codes[place] >= 0 and words[place] != word:
-        place = (place + np.uint64(1)) & last
-    return place, word
+def _hash(category: int, key_bits: np.uint64) -> np.uint64:
+    """The word that stands for a key. Within a category, no two keys have the same."""
+    folded = key_bits ^ (key_bits >> np.uint64(32))
+    return folded * np.uint64(0x9E3779B97F4A7C15) + np.uint64(category << 40)
+
+
+@inlined
+def _place_of(word: np.uint64, table: Lookup) -> np.uint64:
+    """The place that holds a word, or else the free place where it belongs."""
+    # The number of places is a power of two, so this mask takes a remainder.
+    mask = np.uint64(len(table.words) - 1)
+    place = (word >> np.uint64(40)) & mask
+    while table.codes[place] != FREE and table.words[place] != word:
+        place = (place + np.uint64(1)) & mask
+    return place
 
 
 @kernel
-def _insert(categories: Array, keys: Array, new: Array, words: Array, codes: Array) -> None:
-    for i in range(len(keys)):
-        place, word = _place(categories[i], keys[i], words, codes)
-        words[place], codes[place] = word, new[i]
+def _insert(categories: Array, key_bits: Array, codes: Array, table: Lookup) -> None:
+    for entry in range(len(key_bits)):
+        word = _hash(categories[entry], key_bits[entry])
+        place = _place_of(word, table)
+        table.words[place] = word
+        table.codes[place] = codes[entry]
 
 
 @kernel
 def _encode(
     points: Array,
-    keys: Array,
-    numbers: Array,
-    categories: Array,
-    words: Array,
-    codes: Array,
+    point_bits: Array,
+    number_columns: Array,
+    category_columns: Array,
+    table: Lookup,
     n_levels: int,
     rows: Array,
 ) -> None:
-    p = rows.shape[1] - len(categories)
+    p = rows.shape[1] - len(category_columns)
     for i in range(len(points)):
         rows[i, 0] = 0.0
-        for a in range(len(numbers)):
-            rows[i, a] = points[i, numbers[a]]
-        for c in range(len(categories)):
-            value = points[i, categories[c]]
-            code = codes[
-                _place(c, keys[i, categories[c]] if value else np.uint64(0), words, codes)[0]
-            ]
-            rows[i, p + c] = code if code >= 0 else n_levels + np.isfinite(value)
+        for d in range(len(number_columns)):
+            rows[i, d] = points[i, number_columns[d]]
+        for category in range(len(category_columns)):
+            column = category_columns[category]
+            key = points[i, column]
+            # The key -0.0 is looked up as 0.0.
+            key_bits = np.uint64(0) if key == 0 else point_bits[i, column]
+            code = table.codes[_place_of(_hash(category, key_bits), table)]
+            if code == FREE:
+                code = n_levels + 1 if np.isfinite(key) else n_levels
+            rows[i, p + category] = code
+
+
+# Scores and sums
 
 
 @dataclass(frozen=True)
 class MixedScorer(LossTable):
-    """Its `sums` (m, k, p + L) end with the weight of each level. See `Scorer` for what each method does."""
+    """Clusters of rows that have numbers and codes. See `Scorer` for what each method does.
 
-    table: Array  # (m, k, L + 2) the loss of each code
+    The `sums` of its moments have the shape (m, k, p + L), and end with the weight of each level.
+
+    Attributes
+    ----------
+    table : ndarray of shape (m, k, L + 2)
+        The loss of each code.
+    p : int
+        The columns that hold numbers.
+    numbers : Scorer
+        It sums those columns.
+    singles : tuple of Scorer
+        For each model, what finds the losses of complete numbers. It is either a `LossTable`, or a
+        scorer that has each cluster as a model of its own.
+    cells : CellScorer or None
+        It finds the losses of rows that lack some numbers. If it is None, those rows are skipped.
+    usual_loss : float
+        What the numbers of a complete row usually lose, beyond the loss at the cluster's centre.
+    """
+
+    table: Array
     p: int
-    numbers: Scorer  # of the first p columns
-    # Of each model's complete rows: a table of losses, or else a scorer that has each cluster as a model of its own.
+    numbers: Scorer
     singles: tuple[Scorer, ...]
-    cells: CellScorer | None  # for rows that lack some numbers, if those count
-    usual_loss: float  # of a complete row, beyond that of its cluster's centre
+    cells: CellScorer | None
+    usual_loss: float
 
     def part(self, which: slice) -> Self:
-        parts: dict[str, Any] = {
-            "numbers": self.numbers.part(which),
-            "cells": self.cells and self.cells.part(which),
-        }
         return replace(
             self,
             constants=self.constants[which],
             table=self.table[which],
+            numbers=self.numbers.part(which),
             singles=self.singles[which],
-            **parts,
+            cells=None if self.cells is None else self.cells.part(which),
         )
 
     def unusable(self, X: Array) -> Array:
-        return np.asarray(np.isnan(X[:, self.p :] if self.cells else X).any(axis=1))
+        required = X if self.cells is None else X[:, self.p :]
+        return np.asarray(np.isnan(required).any(axis=1))
 
     def strip_rows(self, X: Array) -> int:
         return min(STRIP_ROWS, super().strip_rows(X))
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        numbers = self._numbers(X)
-        if isinstance(complete := self.singles[model], LossTable):
-            complete.fill_losses(frozen(numbers), 0, losses)
+        numbers = self._numbers_of(X)
+        single = self.singles[model]
+        if isinstance(single, LossTable):
+            single.fill_losses(frozen(numbers), 0, losses)
         else:
-            np.negative(complete.assign(numbers).scores, out=losses[:, : len(X)])
-        if len(at := self._incomplete(numbers)):
-            losses[:, at] = self._partial_losses(numbers[at], model)
-        _add_losses(X, self.p, frozen(self.table[model]), losses)
+            np.negative(single.assign(numbers).scores, out=losses[:, : len(X)])
+        incomplete = self._incomplete_rows(numbers)
+        if len(incomplete):
+            losses[:, incomplete] = self._cell_losses(numbers[incomplete], model)
+        _add_code_losses(X, self.p, frozen(self.table[model]), losses)
 
-    def decide(self, X: Array, model: int, losses: Array, results: list[Array]) -> int:
-        ties = super().decide(X, model, losses, results)
-        if self.cells and len(at := self._incomplete(numbers := self._numbers(X))):
-            results[1][at] = np.fmax(results[1][at] + self._for_lacking(numbers[at], model), LOWEST)
-        return ties
+    def decide(self, X: Array, model: int, losses: Array, results: RowResults) -> int:
+        n_ties = super().decide(X, model, losses, results)
+        incomplete = self._incomplete_rows(X[:, : self.p])
+        if len(incomplete):
+            corrections = self._score_corrections(X[incomplete, : self.p], model)
+            results.scores[incomplete] = np.fmax(results.scores[incomplete] + corrections, LOWEST)
+        return n_ties
 
     @np.errstate(over="ignore", invalid="ignore")
     def accumulate(
-        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+        self,
+        X: Array,
+        row_numbers: RowNumbers,
+        assignment: Assignment,
+        kept: Array,
+        n_trimmed: Array,
     ) -> Moments:
-        numbers, scores, (m, k, n_codes) = self._numbers(X), found.scores, self.table.shape
-        with_numbers, without = kept, np.zeros((m, k))
-        if len(at := self._incomplete(numbers)):
-            scores, with_numbers, none = (
-                scores.copy(),
-                kept.copy(),
-                at[count_cells(numbers[at]) == 0],
-            )
-            scores[:, at] -= [self._for_lacking(numbers[at], model) for model in range(m)]
-            with_numbers[:, none] = 0
-            np.add.at(
-                without, (np.arange(m)[:, None], found.labels[:, none].clip(0)), kept[:, none]
-            )
-        moments = self.numbers.accumulate(numbers, row_numbers, found, with_numbers, n_trimmed)
-        counts, objective = np.zeros(self.table.shape), np.zeros(m)
-        _count(
+        m, k, n_codes = self.table.shape
+        check_labels(assignment.labels, kept, k)
+        numbers = self._numbers_of(X)
+        incomplete = self._incomplete_rows(numbers)
+
+        objective_terms = assignment.scores
+        kept_with_numbers = kept
+        sizes_without_numbers = np.zeros((m, k))
+        if len(incomplete):
+            # The corrections only serve to rank rows, and are no part of the objective.
+            objective_terms = objective_terms.copy()
+            for model in range(m):
+                corrections = self._score_corrections(numbers[incomplete], model)
+                objective_terms[model, incomplete] -= corrections
+            # The scorer of the numbers cannot sum a row that has none, so it is counted here.
+            without = incomplete[count_cells(numbers[incomplete]) == 0]
+            kept_with_numbers = kept.copy()
+            kept_with_numbers[:, without] = 0
+            clusters = np.arange(m)[:, None], assignment.labels[:, without].clip(0)
+            np.add.at(sizes_without_numbers, clusters, kept[:, without])
+
+        moments = self.numbers.accumulate(
+            numbers, row_numbers, assignment, kept_with_numbers, n_trimmed
+        )
+        code_weights = np.zeros(self.table.shape)
+        objective = np.zeros(m)
+        _sum_codes(
             frozen(X),
             self.p,
-            *map(frozen, (found.labels, scores, found.shares, kept)),
-            counts,
+            frozen(assignment.labels),
+            frozen(objective_terms),
+            frozen(assignment.shares),
+            frozen(kept),
+            code_weights,
             objective,
         )
-        sums = np.concatenate([moments.sums, counts[:, :, : n_codes - 2]], axis=2)
+        n_levels = n_codes - 2
         return replace(
             moments,
-            sizes=moments.sizes + without,
-            sums=sums,
+            sizes=moments.sizes + sizes_without_numbers,
+            sums=np.concatenate([moments.sums, code_weights[:, :, :n_levels]], axis=2),
             objective=objective + moments.missing_part,
         )
 
     def completed(self, X: Array, labels: Array) -> Array:
         X = X.astype(float)
-        # A row with no number at all has a cluster here, though the scorer of the numbers would skip it.
-        if self.cells and len(at := self._incomplete(numbers := self._numbers(X))):
-            X[at, : self.p] = self.cells.completed(numbers[at], labels[at])
+        # A row with no number at all has a cluster here, though `self.numbers` would skip it.
+        incomplete = self._incomplete_rows(X[:, : self.p])
+        if self.cells is not None and len(incomplete):
+            numbers = X[incomplete, : self.p]
+            X[incomplete, : self.p] = self.cells.completed(numbers, labels[incomplete])
         return X
 
-    def _numbers(self, X: Array) -> Array:
+    def _numbers_of(self, X: Array) -> Array:
         return np.ascontiguousarray(X[:, : self.p])
 
-    def _incomplete(self, numbers: Array) -> Array:
-        return np.flatnonzero(count_cells(numbers) < self.p) if self.cells else np.empty(0, int)
+    def _incomplete_rows(self, numbers: Array) -> Array:
+        """The positions of the rows that lack some or all of their numbers, if such rows count."""
+        if self.cells is None:
+            return np.empty(0, int)
+        return np.flatnonzero(count_cells(numbers) < self.p)
 
-    def _partial_losses(self, numbers: Array, model: int) -> Array:
+    def _cell_losses(self, numbers: Array, model: int) -> Array:
+        """The (k, n) losses of the cells that these rows have."""
         assert self.cells is not None
-        losses = np.empty((self.table.shape[1], (len(numbers) // LANES + 1) * LANES))
+        losses = empty_table(self.table.shape[1], len(numbers))
         self.cells.fill_losses(frozen(numbers), model, losses)
         return losses[:, : len(numbers)]
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _for_lacking(self, numbers: Array, model: int) -> Array:
-        """What makes the scores of rows that lack numbers comparable with those of complete rows."""
+    def _score_corrections(self, numbers: Array, model: int) -> Array:
+        """What makes the scores of rows that lack numbers comparable with those of complete rows.
+
+        It takes away the least loss of a row's numbers, and puts in its place that of complete
+        numbers that are as unlikely. A row with no number at all gets the usual loss.
+        """
         assert self.cells is not None
-        alike = (
-            replace(self.cells.part(slice(model, model + 1)), soft=False).assign(numbers).scores[0]
-        )
+        hard = replace(self.cells.part(slice(model, model + 1)), soft=False)
+        comparable = hard.assign(numbers).scores[0]
         usual = -self.constants[model].min() - self.usual_loss
-        return np.where(np.isnan(alike), usual, alike) + self._partial_losses(numbers, model).min(
-            axis=0
-        )
+        least_losses = self._cell_losses(numbers, model).min(axis=0)
+        return np.where(np.isnan(comparable), usual, comparable) + least_losses
 
 
 @kernel
-def _add_losses(X: Array, p: int, table: Array, losses: Array) -> None:
-    """A row with no codes is skipped, and its losses become NaN."""
+def _add_code_losses(X: Array, p: int, table: Array, losses: Array) -> None:
+    """Add the losses of each row's codes. A row whose codes are NaN gets losses of NaN."""
     for i in range(len(X)):
+        has_codes = X[i, p] >= 0
         for j in range(len(table)):
-            loss = losses[j, i] if X[i, p] >= 0 else np.nan
-            for c in range(p, X.shape[1] if X[i, p] >= 0 else p):
-                loss += table[j, np.uint32(X[i, c])]
+            loss = np.nan
+            if has_codes:
+                loss = losses[j, i]
+                for d in range(p, X.shape[1]):
+                    loss += table[j, np.uint32(X[i, d])]
             losses[j, i] = loss
 
 
 @kernel
-def _count(
+def _sum_codes(
     X: Array,
     p: int,
     labels: Array,
-    scores: Array,
+    objective_terms: Array,
     shares: Array,
     kept: Array,
-    counts: Array,
+    code_weights: Array,
     objective: Array,
 ) -> None:
-    for m in range(len(labels)):
+    """Sum each model's objective, and the weight of each code in each cluster."""
+    soft = shares.shape[2] > 0
+    for model in range(len(labels)):
         for i in range(len(X)):
-            weight = kept[m, i]
-            if weight > 0:
-                objective[m] += weight * scores[m, i]
-                first = 0 if shares.shape[2] else np.int64(labels[m, i])
-                for j in range(first, first + max(shares.shape[2], 1)):
-                    part = weight * shares[m, i, j] if shares.shape[2] else weight
-                    for c in range(p, X.shape[1] if part > 0 else p):
-                        counts[m, j, np.uint32(X[i, c])] += part
+            weight = kept[model, i]
+            if not weight > 0:
+                continue
+            objective[model] += weight * objective_terms[model, i]
+            if soft:
+                for j in range(shares.shape[2]):
+                    shared_weight = weight * shares[model, i, j]
+                    if shared_weight > 0:
+                        _add_codes(X[i], p, shared_weight, code_weights[model, j])
+            else:
+                _add_codes(X[i], p, weight, code_weights[model, labels[model, i]])
+
+
+@inlined
+def _add_codes(row: Array, p: int, weight: float, code_weights: Array) -> None:
+    for d in range(p, len(row)):
+        code_weights[np.uint32(row[d])] += weight

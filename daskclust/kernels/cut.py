@@ -1,90 +1,147 @@
-"""Find the cut among rows that are all in memory: a weighted selection, in linear time."""
+"""Find the cut among rows that are all in memory: a weighted quickselect, in linear time."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from daskclust.kernels.jit import frozen, inner, kernel
 from daskclust.maths.records import Array
 
+# The first pivot is the lowest of this many scores, since the cut is usually among the lowest.
+FIRST_DRAWS = 4
+# Pivots are drawn by a Lehmer generator with this seed, so that they are the same in every run.
+PIVOT_SEED = 12345
+# The generator's multiplier.
+PIVOT_MULTIPLIER = 48271
+# The generator's modulus.
+PIVOT_MODULUS = 2**31 - 1
 
-def trim(
-    scores: Array, weights: Array, budgets: Array, slack: float = 0.0
-) -> tuple[Array, Array, Array]:
-    """Take the weight `budgets` (m,) off the lowest `scores` (m, n), later rows first among equals.
 
-    Returns the weight that each row keeps (m, n), the position of the lowest row that keeps any (m,), and the
-    number of rows below that one (m,). Weight up to `slack` is rounding, and leaves no sliver of a row.
+class Trimmed(NamedTuple):
+    """What trimming leaves of n rows, under each of m models.
+
+    Attributes
+    ----------
+    kept : ndarray of shape (m, n)
+        The weight that each row keeps.
+    cuts : ndarray of shape (m,)
+        The position of the lowest row that keeps any weight.
+    counts : ndarray of shape (m,)
+        The number of rows that rank below that one.
     """
-    if not budgets.any() and not slack and weights.all():
-        last_lowest = len(weights) - 1 - scores[:, ::-1].argmin(axis=1)
-        return np.tile(weights, (len(scores), 1)), last_lowest, np.zeros(len(scores), np.int64)
-    kept, (cuts, counts) = np.empty(scores.shape), np.zeros((2, len(scores)), np.int64)
-    room = np.empty((2, scores.shape[1]))
-    _trim(frozen(scores), frozen(weights), frozen(budgets), float(slack), kept, cuts, counts, room)
-    return kept, cuts, counts
+
+    kept: Array
+    cuts: Array
+    counts: Array
+
+
+def trim(scores: Array, weights: Array, budgets: Array, slack: float = 0.0) -> Trimmed:
+    """Take weight off the rows with the lowest scores. Among equal scores, later rows go first.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (m, n)
+    weights : ndarray of shape (n,)
+    budgets : ndarray of shape (m,)
+        The weight to take off under each model.
+    slack : float
+        A weight up to this counts as rounding, and leaves no sliver of a row.
+    """
+    m, n = scores.shape
+    counts = np.zeros(m, np.int64)
+    keeps_every_row = not budgets.any() and not slack and weights.all()
+    if keeps_every_row:
+        last_lowest = n - 1 - scores[:, ::-1].argmin(axis=1)
+        return Trimmed(np.tile(weights, (m, 1)), last_lowest, counts)
+    trimmed = Trimmed(np.empty((m, n)), np.zeros(m, np.int64), counts)
+    pool = np.empty((2, n))
+    _trim(frozen(scores), frozen(weights), frozen(budgets), float(slack), pool, trimmed)
+    return trimmed
 
 
 def quantile_at(values: Array, weights: Array, share: float) -> int:
     """The position of the lowest value that is left once this share of the weight is trimmed."""
-    return int(trim(values[None], weights, np.array([share * weights.sum()]))[1][0])
+    budget = share * weights.sum()
+    return int(trim(values[None], weights, np.array([budget])).cuts[0])
 
 
 @kernel
 def _trim(
-    scores: Array,
-    weights: Array,
-    budgets: Array,
-    slack: float,
-    kept: Array,
-    cuts: Array,
-    counts: Array,
-    room: Array,
+    all_scores: Array, weights: Array, budgets: Array, slack: float, pool: Array, trimmed: Trimmed
 ) -> None:
     n = len(weights)
-    for model in range(len(scores)):
-        score, keep = scores[model], kept[model]
-        level, left = _select(score, weights, budgets[model] + slack, room[0], room[1])
-        cut, count = -1, 0
+    for model in range(len(all_scores)):
+        scores = all_scores[model]
+        kept = trimmed.kept[model]
+        cut_score, budget = _select(scores, weights, budgets[model] + slack, pool[0], pool[1])
+
+        count = 0
         for i in range(n):
-            keep[i] = weights[i] if score[i] >= level else 0.0
-            count += score[i] < level
+            kept[i] = weights[i] if scores[i] >= cut_score else 0.0
+            count += scores[i] < cut_score
+
+        # What is left of the budget goes to the rows that have the cut's score, the last first.
+        cut = -1
         for i in range(n - 1, -1, -1):
-            if score[i] == level:
-                cut = i
-                if weights[i] > left:
-                    keep[i] -= left - slack if left > 2 * slack else 0.0
-                    break
-                left -= weights[i]
-                keep[i] = 0.0
-                count += 1
-        cuts[model], counts[model] = cut, count
+            if scores[i] != cut_score:
+                continue
+            cut = i
+            if weights[i] > budget:
+                if budget > 2 * slack:
+                    kept[i] -= budget - slack
+                break
+            budget -= weights[i]
+            kept[i] = 0.0
+            count += 1
+        trimmed.cuts[model] = cut
+        trimmed.counts[model] = count
 
 
 @inner
 def _select(
-    scores: Array, weights: Array, budget: float, some: Array, their: Array
+    scores: Array, weights: Array, budget: float, pool_scores: Array, pool_weights: Array
 ) -> tuple[float, float]:
-    """The score at which the budget runs out, and what is left of it for the rows with that score."""
-    n, state = len(scores), 12345
-    for i in range(n):
-        some[i], their[i] = scores[i], weights[i]
+    """The score at which the budget runs out, and what is left of it for rows with that score.
+
+    The pool holds the rows that may still be the cut. Each round draws a pivot from it, and keeps
+    only the side of the pivot on which the budget runs out.
+    """
+    n_pooled = len(scores)
+    for i in range(n_pooled):
+        pool_scores[i] = scores[i]
+        pool_weights[i] = weights[i]
+    state = PIVOT_SEED
+    n_draws = FIRST_DRAWS
     while True:
-        # Few rows are trimmed, so that the first pivot had better be a low one.
         pivot = np.inf
-        for _ in range(4 if n == len(scores) else 1):
-            state = (state * 48271) % 2147483647
-            pivot = min(pivot, some[state % n])
-        below = equal = 0.0
-        for i in range(n):
-            below += their[i] if some[i] < pivot else 0.0
-            equal += their[i] if some[i] == pivot else 0.0
-        lower = budget < below
-        if not lower and budget < below + equal:
-            return pivot, budget - below
-        count = np.uint64(0)
-        for i in range(n):
-            score = some[i]
-            some[count], their[count] = score, their[i]
-            count += np.uint64(score < pivot if lower else score > pivot)
-        if count == 0:
-            return pivot, budget - below
-        n, budget = np.int64(count), budget if lower else budget - below - equal  # type: ignore[assignment]
+        for _ in range(n_draws):
+            state = (state * PIVOT_MULTIPLIER) % PIVOT_MODULUS
+            pivot = min(pivot, pool_scores[state % n_pooled])
+
+        weight_below = 0.0
+        weight_equal = 0.0
+        for i in range(n_pooled):
+            weight_below += pool_weights[i] if pool_scores[i] < pivot else 0.0
+            weight_equal += pool_weights[i] if pool_scores[i] == pivot else 0.0
+        is_cut_lower = budget < weight_below
+        if not is_cut_lower and budget < weight_below + weight_equal:
+            return pivot, budget - weight_below
+
+        n_pooled = _keep_side(pool_scores[:n_pooled], pool_weights, pivot, is_cut_lower)
+        if n_pooled == 0:
+            return pivot, budget - weight_below
+        if not is_cut_lower:
+            budget = budget - weight_below - weight_equal
+        n_draws = 1
+
+
+@inner
+def _keep_side(scores: Array, weights: Array, pivot: float, lower: bool) -> int:
+    """Move the rows below the pivot, or else those above it, to the front. Returns their number."""
+    count = np.uint64(0)
+    for i in range(len(scores)):
+        score = scores[i]
+        scores[count] = score
+        weights[count] = weights[i]
+        count += np.uint64(score < pivot if lower else score > pivot)
+    return int(np.int64(count))

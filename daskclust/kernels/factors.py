@@ -1,25 +1,33 @@
-"""The back end for covariances that are a diagonal plus a few factors, Σ = D + Wᵀ W, in time linear in p.
+"""The scorer for covariances that are a diagonal plus a few factors, in time linear in p.
 
-By Woodbury's identity a row's squared Mahalanobis distance is |D^-½ y|² - |V y|², where y is its step from the
-centre, V = L⁻¹ W D⁻¹ and L Lᵀ = I + W D⁻¹ Wᵀ. Shapes use r for the factors, of which there may be none.
+Let Σ = D + Wᵀ W, where W has r rows. There may be none, and then Σ is diagonal. By Woodbury's
+identity, the squared Mahalanobis length of a residual y is
+
+    |D^-½ y|² - |V y|²,    with    V = L⁻¹ W D⁻¹    and    L Lᵀ = I + W D⁻¹ Wᵀ.
+
+A scatter matrix S would cost p² a row, so it is never formed. The sums hold only its diagonal, and
+its products with r given vectors, the *probes*.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskclust.kernels.assign import fill_tile, four_products, store_four
 from daskclust.kernels.decide import LANES
 from daskclust.kernels.jit import frozen, inlined, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, in_blocks, padded, tile_for
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import (
+    PREFETCH_BYTES,
     SHORT,
+    Vector,
+    add_product_to,
+    add_to,
     advance,
     fill,
     fma,
-    if_less,
+    larger,
     load,
     load_row,
     load_short,
@@ -28,23 +36,59 @@ from daskclust.kernels.simd import (
     total,
     zero_short,
 )
-from daskclust.kernels.tables import TableScorer
+from daskclust.kernels.tables import ShapeSums, TableScorer
+from daskclust.kernels.tile_math import (
+    FourVectors,
+    add_four_squares,
+    fill_tile,
+    four_products,
+    store_four,
+)
 from daskclust.maths.records import Array
 
-STRIP = 128  # rows that are summed together
-CACHED_BYTES = 2**22  # of rows that are still in cache when they have been scored
+# This many rows are listed by cluster and summed together.
+STRIP = 128
+# This many bytes of rows are still in cache when they have been scored.
+CACHED_BYTES = 2**22
+# The rows that a sweep sums at once take at least this many times the bytes of their sums.
+ROWS_OVER_SUMS = 8
+
+
+class _Lists(NamedTuple):
+    """The rows of one strip, listed by cluster. A list has room for one row more than a strip."""
+
+    members: Array  # (k, STRIP + 1)
+    weights: Array  # (k, STRIP + 1)
+    counts: Array  # (k,)
 
 
 @dataclass(frozen=True)
 class FactorScorer(TableScorer):
-    """Its `scatter` (m, k, 1 + r, p) holds the diagonal of each scatter matrix, then that matrix times `probes`."""
+    """Gaussians whose covariances are a diagonal plus r factors.
 
-    centers: Array  # (m, k, p padded to whole short vectors)
-    center_blocks: Array  # (m, blocks, p, BLOCK)
-    inverse_deviations: Array  # (m, blocks, p, BLOCK) D^-½
-    round_: Array  # (m,) each D is a multiple of the identity
-    projectors: Array  # (m, k, blocks, p, BLOCK) V
-    probes: Array  # (m, k, r, p padded)
+    The `scatter` of its moments has the shape (m, k, 1 + r, p). It holds the diagonal of each
+    scatter matrix, and then that matrix times each probe.
+
+    Attributes
+    ----------
+    centers : ndarray of shape (m, k, p padded to whole short vectors)
+    center_blocks : ndarray of shape (m, blocks, p, BLOCK)
+        The centres again, four to a block.
+    inverse_deviations : ndarray of shape (m, blocks, p, BLOCK)
+        The diagonals of D^-½, four to a block.
+    is_round : ndarray of shape (m,)
+        Whether every D of the model is a multiple of the identity.
+    projectors : ndarray of shape (m, k, blocks, p, BLOCK)
+        The matrices V.
+    probes : ndarray of shape (m, k, r, p padded)
+    """
+
+    centers: Array
+    center_blocks: Array
+    inverse_deviations: Array
+    is_round: Array
+    projectors: Array
+    probes: Array
 
     @classmethod
     def of(
@@ -55,85 +99,70 @@ class FactorScorer(TableScorer):
         noise: Array,
         loadings: Array,
         probes: Array,
-    ) -> "FactorScorer":
-        """Lay out clusters with the diagonals `noise` (m, k, p) and the factors `loadings` (m, k, r, p)."""
-        inverse = 1 / np.sqrt(noise)
-        relative = loadings * inverse[:, :, None]
-        lower = np.linalg.cholesky(np.eye(loadings.shape[2]) + relative @ relative.mT)
-        projectors = in_blocks(np.linalg.inv(lower) @ relative * inverse[:, :, None])
-        round_ = (noise == noise[:, :, :1]).all(axis=(1, 2))
-        diagonal = padded(centers, SHORT, 0), in_blocks(centers), in_blocks(inverse), round_
-        return cls(soft, -peak_scores, *diagonal, projectors, padded(probes, SHORT, 0))
+    ) -> Self:
+        """Lay out clusters whose D is `noise` (m, k, p), and whose W is `loadings` (m, k, r, p)."""
+        inverse_deviations = 1 / np.sqrt(noise)
+        whitened = loadings * inverse_deviations[:, :, None]
+        lower = np.linalg.cholesky(np.eye(loadings.shape[2]) + whitened @ whitened.mT)
+        projectors = np.linalg.inv(lower) @ whitened * inverse_deviations[:, :, None]
+        return cls(
+            soft=soft,
+            constants=-peak_scores,
+            centers=padded(centers, SHORT, 0),
+            center_blocks=in_blocks(centers),
+            inverse_deviations=in_blocks(inverse_deviations),
+            is_round=(noise == noise[:, :, :1]).all(axis=(1, 2)),
+            projectors=in_blocks(projectors),
+            probes=padded(probes, SHORT, 0),
+        )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        fields = (
-            self.constants,
-            self.centers,
-            self.center_blocks,
-            self.inverse_deviations,
-            self.projectors,
-        )
-        room = tile_for(X), scratch((BLOCK, LANES))
         _fill_losses(
-            X, *(frozen(each[model]) for each in fields), self.round_[model], *room, losses
+            X,
+            frozen(self.constants[model]),
+            frozen(self.centers[model]),
+            frozen(self.center_blocks[model]),
+            frozen(self.inverse_deviations[model]),
+            frozen(self.projectors[model]),
+            self.is_round[model],
+            tile=tile_for(X),
+            block_squares=scratch((BLOCK, LANES)),
+            losses=losses,
         )
 
     def strip_rows(self, X: Array) -> int:
-        # Each strip returns sums of its own, which must be small beside it.
-        size = max(CACHED_BYTES, 8 * (self.centers.nbytes + self.probes.nbytes))
-        return min(size // (X.shape[1] * X.itemsize) + 1, super().strip_rows(X))
+        sums_bytes = self.centers.nbytes + self.probes.nbytes
+        strip_bytes = max(CACHED_BYTES, ROWS_OVER_SUMS * sums_bytes)
+        row_bytes = X.shape[1] * X.itemsize
+        return min(strip_bytes // row_bytes + 1, super().strip_rows(X))
 
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
+    def shape_sums(self, X: Array, assignment: Assignment, kept: Array) -> ShapeSums:
         m, k, r, width = self.probes.shape
-        sums, scatter = zeros((m, k, width)), zeros((m, k, 1 + r, width))
-        given = found.labels, found.shares, kept, self.centers, self.probes
-        lists = (
-            np.empty((k, STRIP + 1), np.uint16),
-            np.empty((k, STRIP + 1)),
-            np.empty(k, np.uint32),
+        p = X.shape[1]
+        sums = zeros((m, k, width))
+        scatter = zeros((m, k, 1 + r, width))
+        lists = _Lists(
+            members=np.empty((k, STRIP + 1), np.uint16),
+            weights=np.empty((k, STRIP + 1)),
+            counts=np.empty(k, np.uint32),
         )
         _sum_rows(
             X,
-            *map(frozen, given),
-            (*lists, scratch((STRIP, SHORT)), scratch((width,))),
-            sums,
-            scatter,
+            frozen(assignment.labels),
+            frozen(assignment.shares),
+            frozen(kept),
+            frozen(self.centers),
+            frozen(self.probes),
+            lists,
+            columns=scratch((STRIP, SHORT)),
+            residual=scratch((width,)),
+            sums=sums,
+            scatter=scatter,
         )
-        return sums[..., : X.shape[1]], scatter[..., : X.shape[1]], found.scores
+        return ShapeSums(sums[..., :p], scatter[..., :p], assignment.scores)
 
 
-@inlined
-def _four_squares(
-    tile: Array, centers: Array, inverse: Array, round_: bool
-) -> tuple[Any, Any, Any, Any]:
-    """A tile's values of |D^-½ y|² for a block of clusters. If they are `round_`, D is applied to the sums."""
-    a = b = c = e = fill(tile, 0)
-    d = 0
-    while round_ and d < len(centers):  # unrolled, these loops would run out of registers
-        x = load(tile, (d, 0))
-        a, b = _add_square(x - centers[d, 0], a), _add_square(x - centers[d, 1], b)
-        c, e = _add_square(x - centers[d, 2], c), _add_square(x - centers[d, 3], e)
-        d = advance(d, 1)
-    if round_:
-        return (
-            a * inverse[0, 0] ** 2,
-            b * inverse[0, 1] ** 2,
-            c * inverse[0, 2] ** 2,
-            e * inverse[0, 3] ** 2,
-        )
-    while d < len(centers):
-        x = load(tile, (d, 0))
-        a = _add_square((x - centers[d, 0]) * inverse[d, 0], a)
-        b = _add_square((x - centers[d, 1]) * inverse[d, 1], b)
-        c = _add_square((x - centers[d, 2]) * inverse[d, 2], c)
-        e = _add_square((x - centers[d, 3]) * inverse[d, 3], e)
-        d = advance(d, 1)
-    return a, b, c, e
-
-
-@inlined
-def _add_square(x: Any, squares: Any) -> Any:
-    return fma(x, x, squares)
+# Losses
 
 
 @kernel
@@ -142,31 +171,83 @@ def _fill_losses(
     constants: Array,
     centers: Array,
     center_blocks: Array,
-    inverse: Array,
+    inverse_deviations: Array,
     projectors: Array,
-    round_: bool,
+    is_round: bool,
     tile: Array,
-    squares: Array,
+    block_squares: Array,
     losses: Array,
 ) -> None:
-    (n, p), per_line = X.shape, 64 // X.itemsize
-    lines = LANES * p // (per_line * len(constants)) + 1
+    n, p = X.shape
+    k = len(constants)
+    # Each cluster fetches a part of the next tile, while the multipliers are busy.
+    cells_per_fetch = PREFETCH_BYTES // X.itemsize
+    fetches_per_cluster = LANES * p // (cells_per_fetch * k) + 1
     for start in range(0, n, LANES):
-        fill_tile(X, start, np.int64(0), tile[:p])
-        for j in range(len(constants)):
+        fill_tile(X, start, 0, tile[:p])
+        for j in range(k):
             if j % BLOCK == 0:
-                sums = _four_squares(tile, center_blocks[j // BLOCK], inverse[j // BLOCK], round_)
-                store_four(squares, 0, sums)
-            for line in range(
-                j * lines, (j + 1) * lines
-            ):  # the next tile, while the multipliers are busy
-                prefetch(X, (start + LANES, line * per_line))
+                four_centers = center_blocks[j // BLOCK]
+                four_inverses = inverse_deviations[j // BLOCK]
+                if is_round:
+                    squares = _round_squares(tile, four_centers, four_inverses[0])
+                else:
+                    squares = _diagonal_squares(tile, four_centers, four_inverses)
+                store_four(block_squares, 0, squares)
+            for fetch in range(j * fetches_per_cluster, (j + 1) * fetches_per_cluster):
+                prefetch(X, (start + LANES, fetch * cells_per_fetch))
+
             explained = fill(tile, 0)
-            for block in range(projectors.shape[1] if constants[j] < np.inf else 0):
-                a, b, c, e = four_products(tile, centers[j], projectors[j, block], p)
-                explained = fma(a, a, fma(b, b, fma(c, c, fma(e, e, explained))))
-            distance = load(squares, (j % BLOCK, 0)) - explained
-            store(losses, (j, start), fma(if_less(distance, 0, 0, distance), 0.5, constants[j]))
+            has_weight = constants[j] < np.inf
+            if has_weight:
+                for block in range(projectors.shape[1]):
+                    projected = four_products(tile, centers[j], projectors[j, block], p)
+                    explained = add_four_squares(projected, explained)
+            # Rounding can make the difference negative.
+            square = larger(load(block_squares, (j % BLOCK, 0)) - explained, 0)
+            store(losses, (j, start), fma(square, 0.5, constants[j]))
+
+
+@inlined
+def _diagonal_squares(tile: Array, centers: Array, inverses: Array) -> FourVectors:
+    """A tile's values of |D^-½ y|², for a block of four clusters."""
+    sum0 = sum1 = sum2 = sum3 = fill(tile, 0)
+    d = 0
+    while d < len(centers):
+        x = load(tile, (d, 0))
+        sum0 = _add_square((x - centers[d, 0]) * inverses[d, 0], sum0)
+        sum1 = _add_square((x - centers[d, 1]) * inverses[d, 1], sum1)
+        sum2 = _add_square((x - centers[d, 2]) * inverses[d, 2], sum2)
+        sum3 = _add_square((x - centers[d, 3]) * inverses[d, 3], sum3)
+        d = advance(d, 1)
+    return sum0, sum1, sum2, sum3
+
+
+@inlined
+def _round_squares(tile: Array, centers: Array, inverses: Array) -> FourVectors:
+    """The same for round clusters, each of whose D^-½ is one number that is applied at the end."""
+    sum0 = sum1 = sum2 = sum3 = fill(tile, 0)
+    d = 0
+    while d < len(centers):
+        x = load(tile, (d, 0))
+        sum0 = _add_square(x - centers[d, 0], sum0)
+        sum1 = _add_square(x - centers[d, 1], sum1)
+        sum2 = _add_square(x - centers[d, 2], sum2)
+        sum3 = _add_square(x - centers[d, 3], sum3)
+        d = advance(d, 1)
+    sum0 = sum0 * inverses[0] ** 2
+    sum1 = sum1 * inverses[1] ** 2
+    sum2 = sum2 * inverses[2] ** 2
+    sum3 = sum3 * inverses[3] ** 2
+    return sum0, sum1, sum2, sum3
+
+
+@inlined
+def _add_square(x: Vector, squares: Vector) -> Vector:
+    return fma(x, x, squares)
+
+
+# Sums
 
 
 @kernel
@@ -177,84 +258,123 @@ def _sum_rows(
     kept: Array,
     centers: Array,
     probes: Array,
-    room: Any,
+    lists: _Lists,
+    columns: Array,
+    residual: Array,
     sums: Array,
     scatter: Array,
 ) -> None:
-    """Take eight columns of a strip at a time, so that a cluster's sums stay in registers."""
-    members, weights, counts, columns, steps = room
-    for m in range(len(labels)):
+    """Fill every model's `sums` and `scatter`. `lists`, `columns` and `residual` are workspace."""
+    soft = shares.shape[2] > 0
+    has_probes = probes.shape[2] > 0
+    for model in range(len(labels)):
         for start in range(0, len(X), STRIP):
-            part = slice(start, start + STRIP)
-            strip, p = X[part], X.shape[1]
-            _list_rows(labels[m][part], shares[m][part], kept[m][part], members, weights, counts)
-            for d in range(0, p, SHORT):
-                for i in range(len(strip)):
-                    prefetch(strip, (i, d + 2 * SHORT))
-                    store(columns, (i, 0), load_row(strip, (i, d), p - d))
-                for j in range(len(counts)):
-                    if counts[j]:
-                        center = load_short(centers, (m, j, d))
-                        moved, squares = _sum_columns(
-                            columns, center, members[j], weights[j], counts[j]
-                        )
-                        store(sums, (m, j, d), load_short(sums, (m, j, d)) + moved)
-                        store(scatter, (m, j, 0, d), load_short(scatter, (m, j, 0, d)) + squares)
-            for j in range(len(counts) if probes.shape[2] else 0):
-                for r in range(counts[j]):
-                    for d in range(0, p, SHORT):
-                        step = load_row(strip, (members[j, r], d), p - d) - load_short(
-                            centers, (m, j, d)
-                        )
-                        store(steps, (d,), step)
-                    for a in range(probes.shape[2]):
-                        _add_probed(steps, weights[j, r], probes[m, j, a], scatter[m, j, 1 + a])
+            strip = slice(start, start + STRIP)
+            if soft:
+                _list_sharers(shares[model][strip], kept[model][strip], lists)
+            else:
+                _list_members(labels[model][strip], kept[model][strip], lists)
+            _add_diagonals(X[strip], lists, centers[model], columns, sums[model], scatter[model])
+            if has_probes:
+                _add_probed(
+                    X[strip], lists, centers[model], probes[model], residual, scatter[model]
+                )
 
 
 @inlined
-def _list_rows(
-    labels: Array, shares: Array, kept: Array, members: Array, weights: Array, counts: Array
-) -> None:
-    """List each cluster's rows and their weights. The last row follows once more, with no weight."""
-    for j in range(len(counts)):
-        count = np.uint32(0)
-        for i in range(len(kept) if shares.shape[1] else 0):
-            weight = kept[i] * shares[i, j]
-            members[j, count], weights[j, count] = i, weight
-            count = np.uint32(count + (weight > 0))
-        counts[j] = count
-    for i in range(0 if shares.shape[1] else len(kept)):
+def _list_members(labels: Array, kept: Array, lists: _Lists) -> None:
+    """List the kept rows that bear each label."""
+    members, weights, counts = lists
+    for cluster in range(len(counts)):
+        counts[cluster] = 0
+    for i in range(len(kept)):
         if kept[i] > 0:
             j = labels[i]
-            members[j, counts[j]], weights[j, counts[j]] = i, kept[i]
+            members[j, counts[j]] = i
+            weights[j, counts[j]] = kept[i]
             counts[j] += 1
+
+
+@inlined
+def _list_sharers(shares: Array, kept: Array, lists: _Lists) -> None:
+    """List the kept rows that have a share in each cluster."""
+    members, weights, counts = lists
     for j in range(len(counts)):
-        members[j, counts[j]], weights[j, counts[j]] = members[j, max(counts[j], 1) - 1], 0.0
+        count = np.uint32(0)
+        for i in range(len(kept)):
+            weight = kept[i] * shares[i, j]
+            members[j, count] = i
+            weights[j, count] = weight
+            count = np.uint32(count + (weight > 0))
+        counts[j] = count
 
 
 @inlined
-def _sum_columns(
-    columns: Array, center: Any, members: Array, weights: Array, count: int
-) -> tuple[Any, Any]:
-    """The weighted sums of the steps and of their squares. Two rows go at once, so that no sum waits on itself."""
-    a = b = c = e = zero_short()
-    for half in range((count + 1) // 2):
-        r = np.uint32(2 * half)
-        s, t = (
-            load_short(columns, (members[r], 0)) - center,
-            load_short(columns, (members[r + 1], 0)) - center,
-        )
-        u, v = s * weights[r], t * weights[r + 1]
-        a, b, c, e = a + u, b + v, fma(u, s, c), fma(v, t, e)
-    return a + b, c + e
+def _add_diagonals(
+    strip: Array, lists: _Lists, centers: Array, columns: Array, sums: Array, scatter: Array
+) -> None:
+    """Add a strip's residuals to `sums`, and their squares to the diagonals in `scatter`.
+
+    Eight columns are taken at a time, so that a cluster's running sums stay in registers.
+    """
+    members, weights, counts = lists
+    # Rows are summed in pairs. So each list ends with its last row once more, with no weight.
+    for j in range(len(counts)):
+        if counts[j]:
+            members[j, counts[j]] = members[j, counts[j] - 1]
+            weights[j, counts[j]] = 0.0
+    p = strip.shape[1]
+    for d in range(0, p, SHORT):
+        for i in range(len(strip)):
+            prefetch(strip, (i, d + 2 * SHORT))
+            store(columns, (i, 0), load_row(strip, (i, d), p - d))
+        for j in range(len(counts)):
+            if counts[j]:
+                center = load_short(centers, (j, d))
+                residuals, squares = _sum_pairs(columns, center, members[j], weights[j], counts[j])
+                add_to(sums, (j, d), residuals)
+                add_to(scatter, (j, 0, d), squares)
 
 
 @inlined
-def _add_probed(steps: Array, weight: float, probe: Array, probed: Array) -> None:
-    """Add the weighted outer product of `steps`, times `probe`."""
-    product = zero_short()
-    for d in range(0, len(steps), SHORT):
-        product = fma(load_short(steps, (d,)), load_short(probe, (d,)), product)
-    along = weight * total(product)
-    for d in range(0, len(steps), SHORT):
-        store(probed, (d,), fma(load_short(steps, (d,)), along, load_short(probed, (d,))))
+def _sum_pairs(
+    columns: Array, center: Vector, members: Array, weights: Array, count: int
+) -> tuple[Vector, Vector]:
+    """The weighted sums of the members' residuals, and of their squares.
+
+    The rows at even and at odd places have sums of their own, so that neither waits for the other.
+    """
+    even_sum = odd_sum = even_squares = odd_squares = zero_short()
+    for pair in range((count + 1) // 2):
+        place = np.uint32(2 * pair)
+        even = load_short(columns, (members[place], 0)) - center
+        odd = load_short(columns, (members[place + 1], 0)) - center
+        weighted_even = even * weights[place]
+        weighted_odd = odd * weights[place + 1]
+        even_sum = even_sum + weighted_even
+        odd_sum = odd_sum + weighted_odd
+        even_squares = fma(weighted_even, even, even_squares)
+        odd_squares = fma(weighted_odd, odd, odd_squares)
+    return even_sum + odd_sum, even_squares + odd_squares
+
+
+@inlined
+def _add_probed(
+    strip: Array, lists: _Lists, centers: Array, probes: Array, residual: Array, scatter: Array
+) -> None:
+    """Add w y (y · probe) to `scatter` for each row of a strip and each probe of its cluster."""
+    p = strip.shape[1]
+    for j in range(len(lists.counts)):
+        for place in range(lists.counts[j]):
+            i = lists.members[j, place]
+            for d in range(0, p, SHORT):
+                store(residual, (d,), load_row(strip, (i, d), p - d) - load_short(centers, (j, d)))
+            for a in range(probes.shape[1]):
+                probe = probes[j, a]
+                probed = scatter[j, 1 + a]
+                products = zero_short()
+                for d in range(0, p, SHORT):
+                    products = fma(load_short(residual, (d,)), load_short(probe, (d,)), products)
+                multiplier = lists.weights[j, place] * total(products)
+                for d in range(0, p, SHORT):
+                    add_product_to(probed, (d,), load_short(residual, (d,)), multiplier)

@@ -1,27 +1,29 @@
-"""Rows with gaps: each is scored and summed by the cells that it has. A cell is missing unless it is finite.
+"""Rows with missing cells. Each is scored and summed by the cells that it has.
 
-Complete rows stay with their own back end, at its speed. It skips the others, which go to a second one.
+A cell is missing unless it is finite. Complete rows stay with their usual scorer, at its speed. It
+skips the incomplete rows, and `PartialScorer` hands those to a `CellScorer`.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from daskclust.kernels.assign import fill_tile
+from daskclust.kernels.band import Edge
 from daskclust.kernels.decide import LANES, LOWEST
 from daskclust.kernels.jit import frozen, kernel
 from daskclust.kernels.layout import tile_for
-from daskclust.kernels.scorer import Assignment, Scorer, Swept
+from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, Swept
 from daskclust.kernels.simd import fill, fma, if_less, load, store
-from daskclust.kernels.tables import TableScorer
+from daskclust.kernels.tables import ShapeSums, TableScorer, empty_table
+from daskclust.kernels.tile_math import fill_tile
 from daskclust.maths.records import SKIPPED, Array, Moments
 
 
 @dataclass(frozen=True)
 class CellScorer(TableScorer):
-    """A back end for rows that have some of their cells."""
+    """A scorer for rows that have only some of their cells."""
 
     def unusable(self, X: Array) -> Array:
         return count_cells(X) == 0
@@ -31,8 +33,8 @@ class CellScorer(TableScorer):
         """The rows, with what their clusters in the first model expect in each missing cell."""
 
     @abstractmethod
-    def joined(self, complete: Moments, own: Moments) -> Moments:
-        """The moments of all the rows, from those of the complete ones and those of this back end."""
+    def joined(self, complete: Moments, incomplete: Moments) -> Moments:
+        """The moments of all the rows, from those of the complete ones and those summed here."""
 
 
 @dataclass(frozen=True)
@@ -46,122 +48,165 @@ class PartialScorer(Scorer):
         return type(self)(self.complete.part(which), self.cells.part(which))
 
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        found = self.complete.assign(X, gaps, shares)
-        if found.labels[0].min(initial=0) != SKIPPED:
-            return found
-        at = rows_with_gaps(X)
-        own = self.cells.assign(X.take(at, axis=0), gaps, shares)
-        for whole, part in zip(found[:4], own[:4], strict=True):
-            if part.size:
-                whole[:, at] = part
-        return found._replace(ties=found.ties + own.ties)
+        assignment = self.complete.assign(X, gaps, shares)
+        if assignment.labels[0].min(initial=0) != SKIPPED:
+            return assignment
+        incomplete = rows_with_gaps(X)
+        by_cells = self.cells.assign(X.take(incomplete, axis=0), gaps, shares)
+        assignment.labels[:, incomplete] = by_cells.labels
+        assignment.scores[:, incomplete] = by_cells.scores
+        if by_cells.shares.size:
+            assignment.shares[:, incomplete] = by_cells.shares
+        if gaps:
+            assignment.gaps[:, incomplete] = by_cells.gaps
+        return assignment._replace(ties=assignment.ties + by_cells.ties)
 
     def accumulate(
-        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+        self,
+        X: Array,
+        row_numbers: RowNumbers,
+        assignment: Assignment,
+        kept: Array,
+        n_trimmed: Array,
     ) -> Moments:
-        at, others = rows_with_gaps(X), kept.copy()
-        others[:, at] = 0
-        own = found._replace(
-            labels=found.labels[:, at],
-            scores=found.scores[:, at],
-            shares=found.shares[:, at],
-            ties=0 * found.ties,
+        incomplete = rows_with_gaps(X)
+        kept_complete = kept.copy()
+        kept_complete[:, incomplete] = 0
+        of_complete = self.complete.accumulate(X, row_numbers, assignment, kept_complete, n_trimmed)
+
+        # The ties and the trimmed rows are all counted with the complete rows.
+        by_cells = assignment._replace(
+            labels=assignment.labels[:, incomplete],
+            scores=assignment.scores[:, incomplete],
+            shares=assignment.shares[:, incomplete],
+            ties=np.zeros_like(assignment.ties),
         )
-        return self.cells.joined(
-            self.complete.accumulate(X, row_numbers, found, others, n_trimmed),
-            self.cells.accumulate(
-                X.take(at, axis=0), row_numbers[at], own, kept[:, at], 0 * n_trimmed
-            ),
+        of_incomplete = self.cells.accumulate(
+            X.take(incomplete, axis=0),
+            row_numbers[incomplete],
+            by_cells,
+            kept[:, incomplete],
+            np.zeros_like(n_trimmed),
         )
+        return self.cells.joined(of_complete, of_incomplete)
 
     def sweep(
         self,
         X: Array,
         weights: Array | None,
-        row_numbers: Any,
-        low: tuple,
-        high: tuple,
+        row_numbers: RowNumbers,
+        low: Edge,
+        high: Edge,
         gaps: bool = False,
     ) -> Swept:
-        swept, at = self.complete.sweep(X, weights, row_numbers, low, high, gaps), rows_with_gaps(X)
-        low, high = (
-            (score, np.searchsorted(at, position, "right") - 1) for score, position in (low, high)
+        swept = self.complete.sweep(X, weights, row_numbers, low, high, gaps)
+        incomplete = rows_with_gaps(X)
+        by_cells = self.cells.sweep(
+            X.take(incomplete, axis=0),
+            weights=None if weights is None else weights[incomplete],
+            row_numbers=row_numbers[incomplete],
+            low=_edge_among(low, incomplete),
+            high=_edge_among(high, incomplete),
+            gaps=gaps,
         )
-        weights = None if weights is None else weights[at]
-        own = self.cells.sweep(X.take(at, axis=0), weights, row_numbers[at], low, high, gaps)
         if gaps:
-            swept.scores[at], swept.gaps[at] = own.scores, own.gaps
+            swept.scores[incomplete] = by_cells.scores
+            swept.gaps[incomplete] = by_cells.gaps
         return swept._replace(
-            moments=self.cells.joined(swept.moments, own.moments),
-            below=swept.below + own.below,
-            band=np.sort(np.concatenate([swept.band, at[own.band]])),
+            moments=self.cells.joined(swept.moments, by_cells.moments),
+            below=swept.below + by_cells.below,
+            band=np.sort(np.concatenate([swept.band, incomplete[by_cells.band]])),
         )
 
     def completed(self, X: Array, labels: Array) -> Array:
-        at, X = rows_with_gaps(X), X.astype(float)
-        X[at] = self.cells.completed(X[at], labels[at])
+        incomplete = rows_with_gaps(X)
+        X = X.astype(float)
+        X[incomplete] = self.cells.completed(X[incomplete], labels[incomplete])
         return X
+
+
+def _edge_among(edge: Edge, positions: Array) -> Edge:
+    """An edge of the band, with its position counted among the rows at `positions` only."""
+    score, position = edge
+    return score, int(np.searchsorted(positions, position, "right")) - 1
 
 
 @dataclass(frozen=True)
 class CellDistances(CellScorer):
-    """k-means on the cells that a row has. Its `scatter` (m, k, p) is the weight of each column's cells.
+    """k-means on the cells that a row has.
 
-    A sum over fewer cells is smaller, and varies more. So a row's score is its squared distance times the ratio
-    of two χ² quantiles at `alpha`, which makes a round cluster lose that share of its rows whatever they lack.
+    A sum over fewer cells is smaller, and varies more. So a row's score is minus its squared
+    distance, times the ratio of two upper quantiles at alpha: that of χ²(p) over that of χ²(cells).
+    A round cluster then loses the share alpha of its rows, whatever they lack.
+
+    The `scatter` of its moments has the shape (m, k, p), and is the weight of each column's cells.
     """
 
     centers: Array  # (m, k, p)
-    units: Array  # (m, p) one over the scale
+    inverse_scales: Array  # (m, p)
     alpha: Array  # (m,)
 
     @classmethod
     def of(cls, centers: Array, scale: Array, alpha: Array) -> Self:
+        """Lay out centres of shape (m, k, p), for models that trim the shares `alpha`."""
+        m, k, _ = centers.shape
         return cls(
-            False, np.zeros(centers.shape[:2]), centers, np.tile(1 / scale, (len(alpha), 1)), alpha
+            soft=False,
+            constants=np.zeros((m, k)),
+            centers=centers,
+            inverse_scales=np.tile(1 / scale, (m, 1)),
+            alpha=alpha,
         )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        _fill_distances(
-            X, frozen(self.centers[model]), frozen(self.units[model]), tile_for(X), losses
-        )
+        centers = frozen(self.centers[model])
+        inverse_scale = frozen(self.inverse_scales[model])
+        _fill_squares(X, centers, inverse_scale, tile_for(X), losses)
 
     @np.errstate(over="ignore")
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        found = super().assign(X, gaps, shares)
-        if self.alpha.any():
-            from scipy.special import chdtri  # slow to import, and few fits need it
+        assignment = super().assign(X, gaps, shares)
+        if not self.alpha.any():
+            return assignment
+        # This is slow to import, and few fits need it.
+        from scipy.special import chdtri
 
-            counts, which = np.unique(count_cells(X), return_inverse=True)
-            for scores, alpha in zip(found.scores, self.alpha, strict=True):
-                if alpha:
-                    stretch = chdtri(X.shape[1], alpha) / chdtri(counts, alpha)
-                    np.maximum(scores * stretch[which], LOWEST, out=scores)
-        return found
+        counts, count_of_row = np.unique(count_cells(X), return_inverse=True)
+        for scores, alpha in zip(assignment.scores, self.alpha, strict=True):
+            if alpha:
+                ratios = chdtri(X.shape[1], alpha) / chdtri(counts, alpha)
+                np.maximum(scores * ratios[count_of_row], LOWEST, out=scores)
+        return assignment
 
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
-        (sums, present), scores = np.zeros((2, *self.centers.shape)), np.zeros(kept.shape)
-        _sum_cells(
-            X, *map(frozen, (found.labels, kept, self.centers, self.units)), sums, present, scores
+    def shape_sums(self, X: Array, assignment: Assignment, kept: Array) -> ShapeSums:
+        result = ShapeSums(
+            sums=np.zeros(self.centers.shape),
+            scatter=np.zeros(self.centers.shape),
+            objective_terms=np.zeros(kept.shape),
         )
-        return sums, present, scores
+        labels = frozen(assignment.labels)
+        _sum_cells(
+            X, labels, frozen(kept), frozen(self.centers), frozen(self.inverse_scales), result
+        )
+        return result
 
     def completed(self, X: Array, labels: Array) -> Array:
         return np.where(np.isfinite(X), X, self.centers[0, labels])
 
-    def joined(self, complete: Moments, own: Moments) -> Moments:
-        return replace(complete, scatter=complete.mass[:, :, None]) + own
+    def joined(self, complete: Moments, incomplete: Moments) -> Moments:
+        # A complete row adds its weight to every column.
+        return replace(complete, scatter=complete.mass[:, :, None]) + incomplete
 
 
 def squares_over_cells(X: Array, centers: Array, scale: Array) -> Array:
-    """The squared distances (n, k) from rows to `centers` (k, p), over the cells that each row has."""
-    squares = np.empty((len(centers), len(X) + LANES))
-    _fill_distances(frozen(X), frozen(centers), frozen(1 / scale), tile_for(X), squares)
+    """The (n, k) squared distances from rows to centres, over the cells that each row has."""
+    squares = empty_table(len(centers), len(X))
+    _fill_squares(frozen(X), frozen(centers), frozen(1 / scale), tile_for(X), squares)
     return squares[:, : len(X)].T
 
 
 def count_cells(X: Array) -> Array:
-    """The cells that each row has."""
+    """The number of cells that each row has."""
     counts = np.empty(len(X), np.int32)
     _count_cells(frozen(X), counts)
     return counts
@@ -183,37 +228,39 @@ def _count_cells(X: Array, counts: Array) -> None:
 
 
 @kernel
-def _fill_distances(X: Array, centers: Array, units: Array, tile: Array, losses: Array) -> None:
+def _fill_squares(
+    X: Array, centers: Array, inverse_scale: Array, tile: Array, table: Array
+) -> None:
     n, p = X.shape
     for start in range(0, n, LANES):
-        fill_tile(X, start, np.int64(0), tile[:p])
+        fill_tile(X, start, 0, tile[:p])
         for j in range(len(centers)):
             squares = fill(tile, 0)
             for d in range(p):
                 x = load(tile, (d, 0))
-                step = if_less(x * 0.0, 1.0, (x - centers[j, d]) * units[d], 0.0)
-                squares = fma(step, step, squares)
-            store(losses, (j, start), squares)
+                residual = (x - centers[j, d]) * inverse_scale[d]
+                # Zero times x is 0 for a finite x, and NaN for a missing one.
+                residual = if_less(x * 0.0, 1.0, residual, 0.0)
+                squares = fma(residual, residual, squares)
+            store(table, (j, start), squares)
 
 
 @kernel
 def _sum_cells(
-    X: Array,
-    labels: Array,
-    kept: Array,
-    centers: Array,
-    units: Array,
-    sums: Array,
-    present: Array,
-    scores: Array,
+    X: Array, labels: Array, kept: Array, centers: Array, inverse_scales: Array, result: ShapeSums
 ) -> None:
-    for m in range(len(labels)):
+    sums, cell_weights, objective_terms = result
+    for model in range(len(labels)):
         for i in range(len(X)):
-            j, weight, squares = labels[m, i], kept[m, i], 0.0
-            for d in range(X.shape[1] if weight > 0 else 0):
-                has = np.isfinite(X[i, d])
-                step = X[i, d] - centers[m, j, d] if has else 0.0
-                sums[m, j, d] += weight * step
-                present[m, j, d] += weight * has
-                squares += (step * units[m, d]) ** 2
-            scores[m, i] = -squares
+            j = labels[model, i]
+            weight = kept[model, i]
+            if not weight > 0:
+                continue
+            square = 0.0
+            for d in range(X.shape[1]):
+                is_present = np.isfinite(X[i, d])
+                residual = X[i, d] - centers[model, j, d] if is_present else 0.0
+                sums[model, j, d] += weight * residual
+                cell_weights[model, j, d] += weight if is_present else 0.0
+                square += (residual * inverse_scales[model, d]) ** 2
+            objective_terms[model, i] = -square

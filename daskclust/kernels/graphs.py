@@ -1,71 +1,134 @@
-"""Nearest neighbours, and the moves of single nodes that raise a graph's modularity (Blondel et al. 2008)."""
+"""Nearest neighbours, and moves of single nodes that raise modularity (Blondel et al. 2008)."""
 
 import numpy as np
 
-from daskclust.kernels.jit import kernel
+from daskclust.kernels.jit import inlined, kernel
 from daskclust.maths.records import Array
 
-RUN = 32  # distances that are tested together, since few of them come nearer than the list's last
+# This many distances are tested together, since few of them are nearer than a list's last.
+RUN = 32
+
+# A sparse matrix by rows: where each node's edges begin, and the edges' targets and weights.
+Edges = tuple[Array, Array, Array]
 
 
 @kernel
-def keep_nearest(squares: Array, first: int, nearest: Array, distances: Array) -> None:
-    """Put into each row's sorted list the points that are nearer than its last. `squares` is to those from `first`."""
-    m = nearest.shape[1]
+def keep_nearest(squares: Array, first: int, nearest: Array, nearest_squares: Array) -> None:
+    """Put into each row's sorted list of neighbours the points that are nearer than its last.
+
+    Parameters
+    ----------
+    squares : ndarray of shape (rows, points)
+        The squared distances to the points that are numbered from `first`.
+    first : int
+    nearest, nearest_squares : ndarray of shape (rows, neighbours)
+        The lists, the nearest first. They are updated in place.
+    """
+    last = nearest.shape[1] - 1
     for i in range(len(squares)):
-        row, own, found = squares[i], distances[i], nearest[i]
+        row = squares[i]
+        listed = nearest[i]
+        listed_squares = nearest_squares[i]
         for start in range(0, len(row), RUN):
-            stop, limit, n_nearer = min(start + RUN, len(row)), own[m - 1], 0
-            for j in range(np.uint64(start), np.uint64(stop)):
-                n_nearer += row[j] < limit
-            for j in range(start, stop if n_nearer else start):
-                if row[j] < own[m - 1]:
-                    place = m - 1
-                    while place and own[place - 1] > row[j]:
-                        own[place], found[place] = own[place - 1], found[place - 1]
-                        place -= 1
-                    own[place], found[place] = row[j], first + j
+            stop = min(start + RUN, len(row))
+            limit = listed_squares[last]
+            n_nearer = 0
+            for point in range(np.uint64(start), np.uint64(stop)):
+                n_nearer += row[point] < limit
+            if not n_nearer:
+                continue
+            for point in range(start, stop):
+                if row[point] < listed_squares[last]:
+                    _insert(first + point, row[point], listed, listed_squares)
+
+
+@inlined
+def _insert(point: int, square: float, listed: Array, listed_squares: Array) -> None:
+    """Put a point at its place in a sorted list, whose last point drops out."""
+    place = len(listed) - 1
+    while place and listed_squares[place - 1] > square:
+        listed_squares[place] = listed_squares[place - 1]
+        listed[place] = listed[place - 1]
+        place -= 1
+    listed_squares[place] = square
+    listed[place] = point
 
 
 @kernel
 def move_nodes(
-    graph: tuple[Array, Array, Array],
+    graph: Edges,
     volumes: Array,
     costs: Array,
     queue: Array,
     groups: Array,
-    room: tuple[Array, ...],
+    workspace: tuple[Array, Array, Array, Array],
     tol: float,
 ) -> None:
-    """Move each node to the neighbouring group that gains most, until none gains `tol` of its volume.
+    """Move each node to the neighbouring group in which it gains most, until none gains.
 
-    A node gains its edges into a group, and pays its cost times the group's volume. It is tried again only when
-    a neighbour has moved. `room` holds each group's volume, a zero for each, a list, and a true flag for each node.
+    A node's gain in a group is the weight of its edges into the group, minus its cost times the
+    group's volume. A node is tried again only when one of its neighbours has moved.
+
+    Parameters
+    ----------
+    graph : Edges
+    volumes, costs : ndarray of shape (nodes,)
+    queue : ndarray of shape (nodes,)
+        The nodes in the order in which they are first tried. It is overwritten.
+    groups : ndarray of shape (nodes,)
+        Each node's group. It is updated in place.
+    workspace : tuple of four ndarrays of shape (nodes,)
+        Each group's volume, zeros, integers of any value, and flags that are all true.
+    tol : float
+        A node moves only if it gains more than this share of its volume.
     """
-    (edges, targets, weights), (totals, links, touched, waiting) = graph, room
-    n, head, n_waiting = len(queue), 0, len(queue)
+    starts, targets, _ = graph
+    group_volumes, links, linked_groups, is_waiting = workspace
+    # The queue is a ring, which has room for every node once.
+    head = 0
+    n_waiting = len(queue)
     while n_waiting:
-        i = queue[head]
-        head, n_waiting, waiting[i] = (head + 1) % n, n_waiting - 1, False
-        own, n_touched = groups[i], 0
-        for e in range(edges[i], edges[i + 1]):
-            if targets[e] != i:
-                group = groups[targets[e]]
-                if links[group] == 0:
-                    touched[n_touched] = group
-                    n_touched += 1
-                links[group] += weights[e]
-        totals[own] -= volumes[i]
-        best, most = own, links[own] - costs[i] * totals[own] + tol * volumes[i]
-        for t in range(n_touched):
-            group = touched[t]
-            if links[group] - costs[i] * totals[group] > most:
-                best, most = group, links[group] - costs[i] * totals[group]
+        node = queue[head]
+        head = (head + 1) % len(queue)
+        n_waiting -= 1
+        is_waiting[node] = False
+
+        old_group = groups[node]
+        n_linked = _sum_links(graph, node, groups, links, linked_groups)
+        group_volumes[old_group] -= volumes[node]
+        best_group = old_group
+        best_gain = links[old_group] - costs[node] * group_volumes[old_group] + tol * volumes[node]
+        for place in range(n_linked):
+            group = linked_groups[place]
+            gain = links[group] - costs[node] * group_volumes[group]
+            if gain > best_gain:
+                best_group = group
+                best_gain = gain
             links[group] = 0
-        totals[best] += volumes[i]
-        groups[i] = best
-        for e in range(edges[i], edges[i + 1] if best != own else edges[i]):
-            other = targets[e]
-            if not waiting[other] and groups[other] != best:
-                queue[(head + n_waiting) % n], waiting[other] = other, True
+        group_volumes[best_group] += volumes[node]
+        groups[node] = best_group
+        if best_group == old_group:
+            continue
+
+        for edge in range(starts[node], starts[node + 1]):
+            neighbour = targets[edge]
+            if not is_waiting[neighbour] and groups[neighbour] != best_group:
+                queue[(head + n_waiting) % len(queue)] = neighbour
+                is_waiting[neighbour] = True
                 n_waiting += 1
+
+
+@inlined
+def _sum_links(graph: Edges, node: int, groups: Array, links: Array, linked_groups: Array) -> int:
+    """Sum the weights of a node's edges by group, in `links`. List those groups, and count them."""
+    starts, targets, weights = graph
+    n_linked = 0
+    for edge in range(starts[node], starts[node + 1]):
+        if targets[edge] == node:
+            continue
+        group = groups[targets[edge]]
+        if links[group] == 0:
+            linked_groups[n_linked] = group
+            n_linked += 1
+        links[group] += weights[edge]
+    return n_linked

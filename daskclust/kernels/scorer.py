@@ -1,50 +1,85 @@
-"""What every back end offers: a batch of models that can score, assign and sum rows."""
+"""What every scorer offers: a batch of models that can score, assign and sum rows."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from daskclust.kernels.decide import band_edges, split_at_band
-from daskclust.kernels.jit import frozen
-from daskclust.maths.records import Array, Moments
+from daskclust.kernels.band import BandEdges, Edge, split_at_band, weights_for_kernels
+from daskclust.maths.records import NO_ROW, Array, Moments
+
+
+class RowNumbers(Protocol):
+    """Gives the numbers, in all the data, of the rows at some positions. An array is one."""
+
+    def __getitem__(self, positions: Array, /) -> Array: ...
 
 
 class Assignment(NamedTuple):
-    """What m models make of n rows."""
+    """What m models make of n rows.
 
-    labels: Array  # (m, n); SKIPPED for a row that cannot be scored
-    scores: Array  # (m, n); NaN for such a row
-    shares: Array  # (m, n, k) the posteriors under soft assignment, if asked for
-    gaps: Array  # (m, n) the best cluster's lead over the second, if asked for
-    ties: Array  # (m,) the rows for which two clusters are exactly as good
+    Attributes
+    ----------
+    labels : ndarray of shape (m, n)
+        Each row's best cluster, or SKIPPED for a row that cannot be scored.
+    scores : ndarray of shape (m, n)
+        Each row's score, or NaN for a row that cannot be scored.
+    shares : ndarray of shape (m, n, k or 0)
+        The posteriors under soft assignment, if they were asked for.
+    gaps : ndarray of shape (m, n or 0)
+        The best cluster's lead over the second, if it was asked for.
+    ties : ndarray of shape (m,)
+        The number of rows for which two clusters are exactly as good.
+    """
+
+    labels: Array
+    scores: Array
+    shares: Array
+    gaps: Array
+    ties: Array
 
     @classmethod
     def empty(cls, m: int, n: int, n_shares: int, gaps: bool) -> Self:
         """Room for a kernel to fill, with `n_shares` posteriors a row."""
-        labels, scores, shares = (
-            np.empty((m, n), np.int32),
-            np.empty((m, n)),
-            np.empty((m, n, n_shares)),
+        return cls(
+            labels=np.empty((m, n), np.int32),
+            scores=np.empty((m, n)),
+            shares=np.empty((m, n, n_shares)),
+            gaps=np.empty((m, n if gaps else 0)),
+            ties=np.zeros(m, np.int64),
         )
-        return cls(labels, scores, shares, np.empty((m, n if gaps else 0)), np.zeros(m, np.int64))
 
 
 class Swept(NamedTuple):
-    """What one model makes of a chunk, given a band."""
+    """What one model makes of a chunk, given a band.
 
-    moments: Moments  # of the rows above the band; n_trimmed counts those below it
-    below: float  # their weight
-    band: Array  # positions of the rows within it
-    checksum: int | None  # of the rows, if the back end took it on the way
-    scores: Array  # (n,) if gaps were asked for
+    Attributes
+    ----------
+    moments : Moments
+        The sums of the rows above the band. Its `n_trimmed` counts the rows below the band.
+    below : float
+        The weight of the rows below the band.
+    band : ndarray
+        The positions of the rows within the band.
+    checksum : int or None
+        The checksum of the chunk, if the scorer took it on the way.
+    scores, gaps : ndarray of shape (n,)
+        Those of all the rows. They are only filled if the second was asked for.
+    """
+
+    moments: Moments
+    below: float
+    band: Array
+    checksum: int | None
+    scores: Array
     gaps: Array
 
 
 class Scorer(ABC):
-    """A batch of models, laid out for rows of one dtype. It is sent to the workers, and shared by threads.
+    """A batch of models, laid out for rows of one dtype.
 
-    A row's label and score must not depend on the rows beside it, or a result would depend on the chunking.
+    It is sent to the workers, and shared by threads. A row's label and score must not depend on the
+    rows beside it, or a result would depend on the chunking.
     """
 
     @abstractmethod
@@ -53,37 +88,89 @@ class Scorer(ABC):
 
     @abstractmethod
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        """Give every row its best cluster and its score, under every model; and its gap and shares, if asked."""
+        """Give every row its best cluster and its score, under every model.
+
+        The two flags ask for the fields of `Assignment` that have their names.
+        """
 
     @abstractmethod
     def accumulate(
-        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+        self,
+        X: Array,
+        row_numbers: RowNumbers,
+        assignment: Assignment,
+        kept: Array,
+        n_trimmed: Array,
     ) -> Moments:
-        """Sum the rows, with weights `kept` (m, n), into the clusters that `found` gives them."""
+        """Sum the rows into the clusters that `assignment` gives them.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, p)
+        row_numbers : RowNumbers
+        assignment : Assignment
+        kept : ndarray of shape (m, n)
+            The weight with which each row counts, under each model.
+        n_trimmed : ndarray of shape (m,)
+            It is passed on to the result.
+
+        Raises
+        ------
+        ValueError
+            If a label is not that of a cluster. Only a row of weight 0 may have a negative one.
+        """
 
     def completed(self, X: Array, labels: Array) -> Array:
-        """The rows, with what their clusters in the first model expect in the missing cells that it allows."""
+        """The rows, with each missing cell filled by what the row's cluster expects in it.
+
+        The clusters are those of the first model. A scorer that allows no missing cell fills none.
+        """
         return X
 
     def sweep(
         self,
         X: Array,
         weights: Array | None,
-        row_numbers: Any,
-        low: tuple,
-        high: tuple,
+        row_numbers: RowNumbers,
+        low: Edge,
+        high: Edge,
         gaps: bool = False,
     ) -> Swept:
-        """Score, assign, trim and accumulate a chunk, for one model. A back end may fuse these into one read.
+        """Assign, trim and sum a chunk, for one model. A scorer may fuse these into one read.
 
-        `low` and `high` are the band's edges, each a score and a position in `X`. Rows that rank below `low`
-        are trimmed, those from `high` upwards are kept, and those between are left for the caller.
+        `low` and `high` are the edges of the band, which the module `band` explains.
         """
-        found = self.assign(X, gaps, shares=True)
-        kept, band = np.empty(len(X)), np.empty(len(X), np.int64)
-        weights = frozen(np.empty(0) if weights is None else np.asarray(weights, float))
-        below, n_below, n_band = split_at_band(
-            found.scores[0], weights, 0, band_edges(low, high), kept, band
+        assignment = self.assign(X, gaps, shares=True)
+        scores = assignment.scores[0]
+        kept = np.empty(len(X))
+        band = np.empty(len(X), np.int64)
+        weight_below, n_below, n_within = split_at_band(
+            scores, weights_for_kernels(weights), 0, BandEdges.of(low, high), kept, band
         )
-        moments = self.accumulate(X, row_numbers, found, kept[None], np.array([n_below]))
-        return Swept(moments, below, band[:n_band].copy(), None, found.scores[0], found.gaps[0])
+        return Swept(
+            moments=self.accumulate(X, row_numbers, assignment, kept[None], np.array([n_below])),
+            below=weight_below,
+            band=band[:n_within].copy(),
+            checksum=None,
+            scores=scores,
+            gaps=assignment.gaps[0],
+        )
+
+
+def check_labels(labels: Array, kept: Array, k: int) -> None:
+    """Refuse labels with which a kernel would write outside the sums of k clusters.
+
+    Kernels do not check their indices, so every `accumulate` calls this before it calls one.
+    """
+    if labels.max(initial=0) >= k:
+        raise ValueError(f"Cannot sum a row with the label {labels.max()} into {k} clusters.")
+    if labels.min(initial=0) < 0 and ((labels < 0) & (kept > 0)).any():
+        raise ValueError("Cannot sum a row that has a weight, but belongs to no cluster.")
+
+
+def as_row_numbers(first_rows: Array, row_numbers: RowNumbers) -> Array:
+    """The positions of the clusters' first rows, as numbers in all the data. NO_ROW stays."""
+    numbers = first_rows.copy()
+    has_rows = first_rows != NO_ROW
+    numbers[has_rows] = row_numbers[first_rows[has_rows]]
+    return numbers

@@ -1,12 +1,13 @@
-"""The back end for many centres: each row's nearest, by `NearestCenters`."""
+"""The scorer for k-means with many centres, which finds each row's nearest by `NearestCenters`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskclust.kernels.decide import LOWEST
-from daskclust.kernels.layout import BLOCK, NEAREST, PackedModels
+from daskclust.kernels.layout import BLOCK, PackedModels
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.kernels.screen import bytes_suit
@@ -16,32 +17,47 @@ from daskclust.maths.records import SKIPPED, Array
 
 @dataclass(frozen=True)
 class ScreenedScorer(TileScorer):
-    """One k-means model. It gives the very labels and scores of `TileScorer`, and sums rows as that does."""
+    """One k-means model. It gives the labels and scores of `TileScorer`, and sums as that does."""
 
     nearest: NearestCenters
 
-    sweep = Scorer.sweep  # scoring takes so long that a second read of the chunk does not show
+    # Scoring takes so long that a fused sweep, which reads the chunk only once, would gain nothing.
+    sweep = Scorer.sweep
 
     @classmethod
-    def of(cls, centers: Array, scale: Array, dtype: Any) -> "ScreenedScorer | None":
-        """Lay out centres (k, p), for rows of `dtype`, if bytes can tell them apart."""
-        if (
-            not bytes_suit(centers, scale)
-            or (nearest := NearestCenters.of(centers, scale, dtype, 2)) is None
-        ):
+    def of(cls, centers: Array, scale: Array, dtype: DTypeLike) -> Self | None:
+        """Lay out centres of shape (k, p) for rows of `dtype`, if bytes can tell them apart."""
+        if not bytes_suit(centers, scale):
             return None
-        exact = nearest.centers[None], nearest.unit, np.zeros((1, len(scale)), dtype)
-        unused = np.empty((1, 0, 0, 0, BLOCK), dtype), np.empty((1, 0), dtype)
-        return cls(PackedModels(NEAREST, *exact, *unused), nearest)
+        nearest = NearestCenters.of(centers, scale, dtype, n=2)
+        if nearest is None:
+            return None
+        # These models only sum rows, which needs no factors and no constants.
+        for_sums = PackedModels(
+            is_gaussian=False,
+            soft=False,
+            centers=nearest.centers[None],
+            inverse_scale=nearest.inverse_scale,
+            origins=np.zeros((1, len(scale)), dtype),
+            factors=np.empty((1, 0, 0, 0, BLOCK), dtype),
+            constants=np.empty((1, 0), dtype),
+        )
+        return cls(for_sums, nearest)
 
-    def part(self, which: slice) -> "ScreenedScorer":
+    def part(self, which: slice) -> Self:
         return self
 
-    @np.errstate(invalid="ignore")  # a row's distances may overflow
+    # A row's distances may overflow, and then its margin is infinity minus infinity.
+    @np.errstate(invalid="ignore")
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        labels, squares = self.nearest.find(X, 2 if gaps else 1)
-        found, (least, second) = self._room(len(X), gaps, shares), squares.T
-        found.labels[0], found.ties[0] = labels[:, 0], np.count_nonzero(second - least == 0)
-        found.scores[0] = np.where(labels[:, 0] == SKIPPED, np.nan, np.maximum(-least, LOWEST))
-        found.gaps[0] = second - least if gaps else 0
-        return found
+        labels, squares = self.nearest.find(X, n_sure=2 if gaps else 1)
+        best = labels[:, 0]
+        least = squares[:, 0]
+        margins = squares[:, 1] - least
+        assignment = self._empty_assignment(len(X), gaps, shares)
+        assignment.labels[0] = best
+        assignment.scores[0] = np.where(best == SKIPPED, np.nan, np.maximum(-least, LOWEST))
+        assignment.ties[0] = np.count_nonzero(margins == 0)
+        if gaps:
+            assignment.gaps[0] = margins
+        return assignment

@@ -1,182 +1,263 @@
-"""What back ends share if they fill a table of losses, clusters by rows, and only then decide.
+"""The base of the scorers that fill a table of losses, clusters by rows, and only then decide.
 
-A loss is minus the log of weight times density. Tables are made for a strip of rows at a time, so that nothing
-of size rows × clusters is ever held for a whole chunk.
+A loss is minus the log of weight times density. A table is made for a strip of rows at a time, so
+that nothing of size rows × clusters is ever held for a whole chunk.
+
+A new cluster model needs only a subclass of `TableScorer`, with `fill_losses` and `shape_sums`.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskclust.kernels.decide import LANES, LOWEST, decide_tile
+from daskclust.kernels.band import Edge
+from daskclust.kernels.decide import LANES, LOWEST, N_SPARE, RowResults, decide_tile
 from daskclust.kernels.hashing import partial_checksum
 from daskclust.kernels.jit import frozen, kernel, scratch
-from daskclust.kernels.scorer import Assignment, Scorer, Swept
+from daskclust.kernels.scorer import (
+    Assignment,
+    RowNumbers,
+    Scorer,
+    Swept,
+    as_row_numbers,
+    check_labels,
+)
 from daskclust.maths.records import NO_ROW, SKIPPED, Array, Moments
 
-TABLE_LOSSES = 2**16  # in one table, which then stays in cache
-SWEEP_SHARES = 2**19  # posteriors that a sweep holds at once
+# A table holds about this many losses, and then stays in cache.
+TABLE_LOSSES = 2**16
+# A sweep holds about this many posteriors at once.
+SWEEP_SHARES = 2**19
 
 
 @dataclass(frozen=True)
 class LossTable(Scorer):
-    """Every field that is an array has one entry a model. See `Scorer` for what each method does."""
+    """A scorer that assigns rows from a table of losses. See `Scorer` for the inherited methods.
+
+    Every field that is an array, here and in subclasses, has one entry for each model.
+
+    Attributes
+    ----------
+    soft : bool
+        Whether a row is shared among the clusters.
+    constants : ndarray of shape (m, k)
+        The loss at each centre. It is infinite for a cluster of weight 0.
+    """
 
     soft: bool
-    constants: Array  # (m, k) the loss at each centre; infinite for a cluster of weight 0
+    constants: Array
 
     @abstractmethod
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        """Fill `losses` (k, at least n padded to whole tiles) for one model."""
+        """Fill one model's table, whose shape is (k, at least n padded to whole tiles)."""
 
     def unusable(self, X: Array) -> Array:
-        """Which of these rows, whose losses are not finite, have no score. The others merely overflow."""
+        """Which of these rows, whose losses are not finite, are skipped. The others overflow."""
         return np.isfinite(X).sum(axis=1) < X.shape[1]
 
-    def decide(self, X: Array, model: int, losses: Array, results: list[Array]) -> int:
-        """Fill a strip's labels, scores, shares and gaps, and return the rows that tie."""
+    def decide(self, X: Array, model: int, losses: Array, results: RowResults) -> int:
+        """Fill a strip's results, with `losses` as workspace. Returns the rows that tie."""
         self.fill_losses(X, model, losses)
-        return self.pick(losses, results)
+        return decide_table(losses, self.soft, results)
 
-    def pick(self, losses: Array, results: list[Array]) -> int:
-        """The same from a full table, which is overwritten."""
-        return _decide(losses, self.soft, scratch((4, LANES)), tuple(results))
+    def strip_rows(self, X: Array) -> int:
+        """How many of these rows a sweep scores before it sums them."""
+        if not self.soft:
+            return max(len(X), 1)
+        return max(SWEEP_SHARES // self.constants.shape[1], LANES)
 
     def part(self, which: slice) -> Self:
-        return replace(
-            self, **{name: each[which] for name, each in vars(self).items() if np.ndim(each)}
-        )
+        arrays = {name: field[which] for name, field in vars(self).items() if np.ndim(field)}
+        return replace(self, **arrays)
 
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        (m, k), n, X = self.constants.shape, len(X), frozen(X)
-        found = Assignment.empty(m, n, k if shares and self.soft else 0, gaps)
-        length = (min(n, TABLE_LOSSES // k) // LANES + 1) * LANES
-        losses = scratch((k, length))
+        X = frozen(X)
+        m, k = self.constants.shape
+        n_shares = k if shares and self.soft else 0
+        assignment = Assignment.empty(m, len(X), n_shares, gaps)
+        losses = empty_table(k, min(len(X), TABLE_LOSSES // k))
+        table_rows = losses.shape[1]
         for model in range(m):
-            for start in range(0, n, length):
-                strip = slice(start, start + length)
-                results = [each[model, strip] for each in found[:4]]
-                found.ties[model] += self.decide(X[strip], model, losses, results)
-        suspects = np.flatnonzero(found.scores[0] == LOWEST)
+            for start in range(0, len(X), table_rows):
+                strip = slice(start, start + table_rows)
+                results = RowResults(
+                    labels=assignment.labels[model, strip],
+                    scores=assignment.scores[model, strip],
+                    shares=assignment.shares[model, strip],
+                    margins=assignment.gaps[model, strip],
+                )
+                assignment.ties[model] += self.decide(X[strip], model, losses, results)
+
+        suspects = np.flatnonzero(assignment.scores[0] == LOWEST)
         skipped = suspects[self.unusable(X[suspects])]
-        found.labels[:, skipped], found.scores[:, skipped] = SKIPPED, np.nan
-        return found
+        assignment.labels[:, skipped] = SKIPPED
+        assignment.scores[:, skipped] = np.nan
+        return assignment
 
     def sweep(
         self,
         X: Array,
         weights: Array | None,
-        row_numbers: Any,
-        low: tuple,
-        high: tuple,
+        row_numbers: RowNumbers,
+        low: Edge,
+        high: Edge,
         gaps: bool = False,
     ) -> Swept:
-        length, moments, below, checksum, rowwise = self.strip_rows(X), None, 0.0, 0, []
-        for start in range(0, max(len(X), 1), length):
-            strip = slice(start, start + length)
-            edges = (low[0], low[1] - start), (high[0], high[1] - start)
-            own = None if weights is None else weights[strip]
-            swept = super().sweep(X[strip], own, _Shifted(row_numbers, start), *edges, gaps)
-            moments, below = (
-                swept.moments if moments is None else moments + swept.moments,
-                below + swept.below,
+        strip_rows = self.strip_rows(X)
+        moments = None
+        weight_below = 0.0
+        checksum = 0
+        bands = []
+        scores = np.empty(len(X) if gaps else 0)
+        margins = np.empty(len(X) if gaps else 0)
+        # A chunk with no rows still has one strip, which gives moments of the right shapes.
+        for start in range(0, max(len(X), 1), strip_rows):
+            strip = slice(start, start + strip_rows)
+            swept = super().sweep(
+                X[strip],
+                weights=None if weights is None else weights[strip],
+                row_numbers=_ShiftedNumbers(row_numbers, start),
+                low=_shifted_edge(low, start),
+                high=_shifted_edge(high, start),
+                gaps=gaps,
             )
-            rowwise.append((swept.band + start, swept.scores if gaps else np.empty(0), swept.gaps))
-            checksum += partial_checksum(X, start, start + length)
+            moments = swept.moments if moments is None else moments + swept.moments
+            weight_below += swept.below
+            bands.append(swept.band + start)
+            checksum += partial_checksum(X, start, start + strip_rows)
+            if gaps:
+                scores[strip] = swept.scores
+                margins[strip] = swept.gaps
         assert moments is not None
-        band, scores, leads = map(np.concatenate, zip(*rowwise, strict=True))
-        return Swept(moments, below, band, checksum % 2**64, scores, leads)
+        band = np.concatenate(bands)
+        return Swept(moments, weight_below, band, checksum % 2**64, scores, margins)
 
-    def strip_rows(self, X: Array) -> int:
-        """How many of these rows a sweep scores before it sums them."""
-        return max(SWEEP_SHARES // self.constants.shape[1], LANES) if self.soft else len(X) + 1
+
+class ShapeSums(NamedTuple):
+    """The part of the moments that differs between cluster models."""
+
+    sums: Array  # (m, k, p) As in `Moments`.
+    scatter: Array  # (m, k, ...) As in `Moments`.
+    objective_terms: Array  # (m, n) What each row adds to the objective, before its weight.
 
 
 @dataclass(frozen=True)
 class TableScorer(LossTable):
-    """A table of losses whose back end also sums the clusters' shapes."""
+    """A table of losses that sums rows too. A subclass sums the shapes, and this class the rest."""
 
     @abstractmethod
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
-        """The `sums` and `scatter` of `Moments`, and each row's term in the objective (m, n)."""
+    def shape_sums(self, X: Array, assignment: Assignment, kept: Array) -> ShapeSums:
+        """Sum the rows, with the weights `kept` of shape (m, n). The labels have been checked."""
 
     def accumulate(
-        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+        self,
+        X: Array,
+        row_numbers: RowNumbers,
+        assignment: Assignment,
+        kept: Array,
+        n_trimmed: Array,
     ) -> Moments:
         m, k = self.constants.shape
-        (sizes, mass), (objective, entropy) = np.zeros((2, m, k)), np.zeros((2, m))
-        first = np.full((m, k), NO_ROW)
-        sums, scatter, scores = self.shape_sums(frozen(X), found, kept)
-        _tally(
-            *map(frozen, (found.labels, scores, found.shares, kept)),
-            sizes,
-            mass,
-            objective,
-            entropy,
-            first,
+        check_labels(assignment.labels, kept, k)
+        shapes = self.shape_sums(frozen(X), assignment, kept)
+        tally = _Tally(
+            sizes=np.zeros((m, k)),
+            mass=np.zeros((m, k)),
+            objective=np.zeros(m),
+            entropy=np.zeros(m),
+            first_rows=np.full((m, k), NO_ROW),
         )
-        first[first != NO_ROW] = row_numbers[first[first != NO_ROW]]
+        labels = frozen(assignment.labels)
+        shares = frozen(assignment.shares)
+        _fill_tally(labels, frozen(shapes.objective_terms), shares, frozen(kept), tally)
         return Moments(
-            sizes,
-            mass,
-            objective,
-            sums,
-            scatter,
-            entropy,
-            found.ties,
-            n_trimmed,
-            first,
-            np.zeros(m),
+            sizes=tally.sizes,
+            mass=tally.mass,
+            objective=tally.objective,
+            sums=shapes.sums,
+            scatter=shapes.scatter,
+            entropy=tally.entropy,
+            ties=assignment.ties,
+            n_trimmed=n_trimmed,
+            first=as_row_numbers(tally.first_rows, row_numbers),
+            missing_part=np.zeros(m),
         )
+
+
+def empty_table(k: int, n: int) -> Array:
+    """Room for the losses of k clusters and at least n rows, in whole tiles."""
+    n_tiles = n // LANES + 1
+    return scratch((k, n_tiles * LANES))
+
+
+def decide_table(losses: Array, soft: bool, results: RowResults) -> int:
+    """Fill the results from a full table, which is overwritten. Returns the rows that tie."""
+    return _decide_tiles(losses, soft, scratch((N_SPARE, LANES)), results)
+
+
+@kernel
+def _decide_tiles(losses: Array, soft: bool, spare: Array, results: RowResults) -> int:
+    n = len(results.labels)
+    n_ties = 0
+    for start in range(0, n, LANES):
+        n_ties += decide_tile(losses, start, soft, spare, results, start, n)
+    return n_ties
 
 
 @dataclass(frozen=True)
-class _Shifted:
+class _ShiftedNumbers:
     """The numbers of a chunk's rows from `start` on."""
 
-    row_numbers: Any
+    row_numbers: RowNumbers
     start: int
 
-    def __getitem__(self, positions: Any) -> Any:
+    def __getitem__(self, positions: Array) -> Array:
         return self.row_numbers[positions + self.start]
 
 
-@kernel
-def _decide(losses: Array, soft: bool, spare: Array, found: Any) -> int:
-    """Fill the results for the rows of a table, which is overwritten. Returns the rows that tie."""
-    n, ties = len(found[0]), 0
-    for start in range(0, n, LANES):
-        ties += decide_tile(losses, start, len(losses), soft, spare, found, start, n)
-    return ties
+def _shifted_edge(edge: Edge, start: int) -> Edge:
+    """An edge of the band, with its position counted from the row `start`."""
+    score, position = edge
+    return score, position - start
+
+
+class _Tally(NamedTuple):
+    """The fields of `Moments` that every cluster model sums in the same way."""
+
+    sizes: Array
+    mass: Array
+    objective: Array
+    entropy: Array
+    first_rows: Array
 
 
 @kernel
-def _tally(
-    labels: Array,
-    scores: Array,
-    shares: Array,
-    kept: Array,
-    sizes: Array,
-    mass: Array,
-    objective: Array,
-    entropy: Array,
-    first: Array,
+def _fill_tally(
+    labels: Array, objective_terms: Array, shares: Array, kept: Array, tally: _Tally
 ) -> None:
+    k = tally.sizes.shape[1]
+    soft = shares.shape[2] > 0
     for model in range(len(labels)):
-        score = unsure = 0.0
+        objective = 0.0
+        entropy = 0.0
         for i in range(labels.shape[1]):
-            j, weight = np.uint32(labels[model, i]), kept[model, i]
-            if weight > 0:
-                if sizes[model, j] == 0:
-                    first[model, j] = i
-                sizes[model, j] += weight
-                score += weight * scores[model, i]
-                for other in range(shares.shape[2]):
-                    mass[model, other] += weight * shares[model, i, other]
-                if shares.shape[2] and shares[model, i, j] < 1:
-                    unsure -= weight * np.log(shares[model, i, j])
-        objective[model], entropy[model] = score, unsure
-        for cluster in range(0 if shares.shape[2] else sizes.shape[1]):
-            mass[model, cluster] = sizes[model, cluster]
+            label = np.uint32(labels[model, i])
+            weight = kept[model, i]
+            if not weight > 0:
+                continue
+            if tally.sizes[model, label] == 0:
+                tally.first_rows[model, label] = i
+            tally.sizes[model, label] += weight
+            objective += weight * objective_terms[model, i]
+            if soft:
+                for j in range(k):
+                    tally.mass[model, j] += weight * shares[model, i, j]
+                if shares[model, i, label] < 1:
+                    entropy -= weight * np.log(shares[model, i, label])
+        tally.objective[model] = objective
+        tally.entropy[model] = entropy
+        if not soft:
+            for j in range(k):
+                tally.mass[model, j] = tally.sizes[model, j]

@@ -1,24 +1,27 @@
-"""The back end for one covariance matrix that all clusters share: a row costs p² once, and then p a cluster.
+"""The scorer for one covariance matrix that all the clusters share.
 
-Rows are whitened, after which the clusters are round. The pooled scatter of a row with the shares z is
+A row is whitened, which costs p², after which the clusters are round and each costs p. What a row
+with the shares z adds to the pooled scatter is
 
-    Σ_j z_j (x - c_j)(x - c_j)ᵀ  =  e eᵀ + Σ_{j<l} z_j z_l (c_j - c_l)(c_j - c_l)ᵀ,  with  e = Σ_j z_j (x - c_j)
+    Σ_j z_j (x - c_j)(x - c_j)ᵀ  =  e eᵀ + Σ_{j<l} z_j z_l (c_j - c_l)(c_j - c_l)ᵀ,
 
-which takes one outer product a row, and in which nothing cancels.
+where e = Σ_j z_j (x - c_j) is its mean residual. That takes one outer product a row, and nothing in
+it cancels.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from daskclust.kernels.accumulate import GROUP, _scatter
-from daskclust.kernels.assign import fill_tile, four_products, store_four
+from daskclust.kernels.accumulate import GROUP, add_outer_products
 from daskclust.kernels.decide import LANES
 from daskclust.kernels.jit import frozen, kernel, scratch, zeros
-from daskclust.kernels.layout import BLOCK, in_blocks, padded, tile_for
+from daskclust.kernels.layout import BLOCK, in_blocks, padded, round_up, symmetric, tile_for
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import (
     SHORT,
+    add_product_to,
     advance,
     fill,
     fma,
@@ -28,77 +31,126 @@ from daskclust.kernels.simd import (
     store,
     zero_short,
 )
-from daskclust.kernels.tables import TableScorer
+from daskclust.kernels.tables import ShapeSums, TableScorer
+from daskclust.kernels.tile_math import fill_tile, four_products, store_four
 from daskclust.maths.records import Array
 
 
 @dataclass(frozen=True)
 class TiedScorer(TableScorer):
-    """Its `scatter` (m, k, p, p) holds the pooled matrix in the first cluster's place, and zeros in the others."""
+    """Gaussians that share their covariance.
 
-    centers: Array  # (m, k, p padded to whole short vectors)
-    origin: Array  # (m, p)
-    whiteners: Array  # (m, blocks, p, BLOCK), lower triangular
-    white_centers: Array  # (m, k, p)
+    The `scatter` of its moments has the shape (m, k, p, p). The first cluster's place holds the
+    pooled matrix, and the others hold zeros.
 
+    Attributes
+    ----------
+    centers : ndarray of shape (m, k, p padded to whole short vectors)
+    origins : ndarray of shape (m, p)
+        The point about which rows are whitened.
+    whiteners : ndarray of shape (m, blocks, p, BLOCK)
+        The inverse of the covariance's Cholesky factor, which is lower triangular.
+    white_centers : ndarray of shape (m, k, p)
+    """
+
+    centers: Array
+    origins: Array
+    whiteners: Array
+    white_centers: Array
+
+    # A centre may lie at an absurd value.
     @classmethod
-    @np.errstate(over="ignore", invalid="ignore")  # a centre may lie at an absurd value
+    @np.errstate(over="ignore", invalid="ignore")
     def of(
         cls, soft: bool, peak_scores: Array, centers: Array, covariances: Array, scale: Array
-    ) -> "TiedScorer":
-        """Lay out models with the `covariances` (m, p, p)."""
-        from scipy.linalg.lapack import dtrtri  # slow to import, and few fits need it
+    ) -> Self:
+        """Lay out models whose `covariances` have the shape (m, p, p)."""
+        # This is slow to import, and few fits need it.
+        from scipy.linalg.lapack import dtrtri
 
-        lower = np.linalg.cholesky(covariances / np.outer(scale, scale))
-        whiteners = np.array([dtrtri(each, lower=1)[0] for each in lower]) / scale
+        roots = np.linalg.cholesky(covariances / np.outer(scale, scale))
+        whiteners = np.array([dtrtri(root, lower=1)[0] for root in roots]) / scale
         # About the coordinates nearest to zero, no cluster's rows lose more digits than they have.
-        origin = np.take_along_axis(centers, np.abs(centers).argmin(axis=1, keepdims=True), axis=1)
-        white_centers = (centers - origin) @ whiteners.mT
+        nearest_to_zero = np.abs(centers).argmin(axis=1, keepdims=True)
+        origins = np.take_along_axis(centers, nearest_to_zero, axis=1)
         return cls(
-            soft,
-            -peak_scores,
-            padded(centers, SHORT, 0),
-            origin[:, 0],
-            in_blocks(whiteners),
-            white_centers,
+            soft=soft,
+            constants=-peak_scores,
+            centers=padded(centers, SHORT, 0),
+            origins=origins[:, 0],
+            whiteners=in_blocks(whiteners),
+            white_centers=(centers - origins) @ whiteners.mT,
         )
 
     def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        fields = self.constants, self.origin, self.whiteners, self.white_centers
-        _fill_losses(X, *(frozen(each[model]) for each in fields), tile_for(X), losses)
+        _fill_losses(
+            X,
+            frozen(self.constants[model]),
+            frozen(self.origins[model]),
+            frozen(self.whiteners[model]),
+            frozen(self.white_centers[model]),
+            tile_for(X),
+            losses,
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
-    def shape_sums(self, X: Array, found: Assignment, kept: Array) -> tuple[Array, Array, Array]:
-        (m, k, padded), p = self.centers.shape, X.shape[1]
-        sums, scatter = np.zeros((m, k, padded)), np.zeros((m, k, p, p))
+    def shape_sums(self, X: Array, assignment: Assignment, kept: Array) -> ShapeSums:
+        m, k, width = self.centers.shape
+        p = X.shape[1]
+        sums = zeros((m, k, width))
+        scatter = np.zeros((m, k, p, p))
         for model, centers in enumerate(self.centers):
-            shares, weights = found.shares[model], kept[model]
-            scatter[model, 0] = _pooled(
-                X, found.labels[model], shares, weights, centers, sums[model]
-            )
+            labels = assignment.labels[model]
+            shares = assignment.shares[model]
+            scatter[model, 0] = _pool(X, labels, shares, kept[model], centers, sums[model])
             if shares.size:
-                j, other = np.triu_indices(k, 1)
-                together = _outer_sums(shares, weights)[j, other]
-                j, other, together = j[together > 0], other[together > 0], together[together > 0]
-                scatter[model, 0] += _outer_sums(centers[j, :p] - centers[other, :p], together)
-        return sums[..., :p], scatter, found.scores
+                scatter[model, 0] += _scatter_between(centers[:, :p], shares, kept[model])
+        return ShapeSums(sums[..., :p], scatter, assignment.scores)
 
 
-def _outer_sums(rows: Array, weights: Array) -> Array:
-    """The weighted sum of the rows' outer products. BLAS would make its last bits depend on its threads."""
+def _scatter_between(centers: Array, shares: Array, kept: Array) -> Array:
+    """The second term of the pooled scatter, summed over the rows."""
+    overlaps = _sum_outer_products(shares, kept)
+    first, second = np.nonzero(np.triu(overlaps > 0, 1))
+    return _sum_outer_products(centers[first] - centers[second], overlaps[first, second])
+
+
+def _sum_outer_products(rows: Array, weights: Array) -> Array:
+    """The weighted sum of the rows' outer products, as the scatter of one cluster at zero.
+
+    With BLAS, the last bits of the result would depend on the number of its threads.
+    """
     n, p = rows.shape
-    zero = np.zeros((1, p + -p % SHORT))
-    return _pooled(rows, np.zeros(n, np.int32), np.empty((n, 0)), weights, zero, zero.copy())
+    width = round_up(p, SHORT)
+    return _pool(
+        rows,
+        labels=np.zeros(n, np.int32),
+        shares=np.empty((n, 0)),
+        kept=weights,
+        centers=np.zeros((1, width)),
+        sums=zeros((1, width)),
+    )
 
 
-def _pooled(
+def _pool(
     X: Array, labels: Array, shares: Array, kept: Array, centers: Array, sums: Array
 ) -> Array:
-    """Add the rows' steps from their centres to `sums`, and return the weighted sum of e eᵀ."""
-    p, padded = X.shape[1], centers.shape[1]
-    lower, room = zeros((padded, padded)), (scratch((GROUP, padded)), np.empty(GROUP))
-    _sum_rows(*map(frozen, (X, labels, shares, kept, centers)), *room, sums, lower)
-    return np.where(np.tri(p, dtype=bool), lower[:p, :p], lower[:p, :p].T)
+    """Add the rows' residuals to their clusters' `sums`, and return the weighted sum of e eᵀ."""
+    p = X.shape[1]
+    width = centers.shape[1]
+    scatter = zeros((width, width))
+    _sum_rows(
+        frozen(X),
+        frozen(labels),
+        frozen(shares),
+        frozen(kept),
+        frozen(centers),
+        group_residuals=scratch((GROUP, width)),
+        group_weights=np.empty(GROUP),
+        sums=sums,
+        scatter=scatter,
+    )
+    return symmetric(scatter[:p, :p])
 
 
 @kernel
@@ -107,23 +159,24 @@ def _fill_losses(
     constants: Array,
     origin: Array,
     whitener: Array,
-    centers: Array,
+    white_centers: Array,
     tile: Array,
     losses: Array,
 ) -> None:
     n, p = X.shape
     for start in range(0, n, LANES):
-        fill_tile(X, start, np.int64(0), tile[:p])
-        for block in range(
-            len(whitener) - 1, -1, -1
-        ):  # from the last, so that it can be done in place
+        fill_tile(X, start, 0, tile[:p])
+        # A whitened column depends only on the columns up to it. So if the last ones go first, the
+        # tile can be whitened in place.
+        for block in range(len(whitener) - 1, -1, -1):
             top = block * BLOCK
-            store_four(tile, top, four_products(tile, origin, whitener[block], min(top + BLOCK, p)))
+            whitened = four_products(tile, origin, whitener[block], min(top + BLOCK, p))
+            store_four(tile, top, whitened)
         for j in range(len(constants)):
             squares = fill(tile, 0)
             for d in range(p):
-                x = load(tile, (d, 0)) - centers[j, d]
-                squares = fma(x, x, squares)
+                residual = load(tile, (d, 0)) - white_centers[j, d]
+                squares = fma(residual, residual, squares)
             store(losses, (j, start), fma(squares, 0.5, constants[j]))
 
 
@@ -134,26 +187,34 @@ def _sum_rows(
     shares: Array,
     kept: Array,
     centers: Array,
-    steps: Array,
-    weights: Array,
+    group_residuals: Array,
+    group_weights: Array,
     sums: Array,
     scatter: Array,
 ) -> None:
-    (n, p), soft, count = X.shape, shares.shape[1] > 0, 0
+    """Collect the mean residuals of the kept rows, and add them to `scatter` a group at a time."""
+    n, p = X.shape
+    soft = shares.shape[1] > 0
+    n_grouped = 0
     for i in range(n):
         if kept[i] > 0:
             d = 0
             while d < p:
-                row, mean_step = load_row(X, (i, d), p - d), zero_short()
-                for j in range(0 if soft else labels[i], len(centers) if soft else labels[i] + 1):
-                    share = shares[i, j] if soft else 1.0
-                    if share > 0:
-                        step = (row - load_short(centers, (j, d))) * share
-                        store(sums, (j, d), fma(step, kept[i], load_short(sums, (j, d))))
-                        mean_step = mean_step + step
-                store(steps, (count, d), mean_step)
+                values = load_row(X, (i, d), p - d)
+                if soft:
+                    mean_residual = zero_short()
+                    for j in range(len(centers)):
+                        if shares[i, j] > 0:
+                            shared_residual = (values - load_short(centers, (j, d))) * shares[i, j]
+                            add_product_to(sums, (j, d), shared_residual, kept[i])
+                            mean_residual = mean_residual + shared_residual
+                else:
+                    mean_residual = values - load_short(centers, (labels[i], d))
+                    add_product_to(sums, (labels[i], d), mean_residual, kept[i])
+                store(group_residuals, (n_grouped, d), mean_residual)
                 d = advance(d, SHORT)
-            weights[count], count = kept[i], count + 1
-        if count == GROUP or i == n - 1:
-            _scatter(steps, weights[:count], p, scatter)
-            count = 0
+            group_weights[n_grouped] = kept[i]
+            n_grouped += 1
+        if n_grouped == GROUP or i == n - 1:
+            add_outer_products(group_residuals, group_weights[:n_grouped], p, scatter)
+            n_grouped = 0

@@ -1,21 +1,46 @@
-"""The back end that scores a tile of rows against every cluster: for centres, and for full covariances."""
+"""The scorer for k-means and for full covariances, which scores a tile against every cluster."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Accumulator, add_gaussians, add_nearest
-from daskclust.kernels.assign import assign_gaussians, assign_nearest
-from daskclust.kernels.decide import band_edges, split_at_band
-from daskclust.kernels.hashing import sum_words, words
+from daskclust.kernels.assign import TileWorkspace, assign_gaussians, assign_nearest
+from daskclust.kernels.band import BandEdges, Edge, split_at_band, weights_for_kernels
+from daskclust.kernels.hashing import as_words, sum_words
 from daskclust.kernels.jit import frozen, kernel
-from daskclust.kernels.layout import MIXTURE, NEAREST, PackedModels
-from daskclust.kernels.scorer import Assignment, Scorer, Swept
+from daskclust.kernels.layout import PackedModels
+from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, Swept, check_labels
 from daskclust.maths.records import Array, Moments
 
-STRIP_BYTES = 2**18  # of rows that are scored, trimmed and summed while they are still in cache
-SMALL_BYTES = 2**21  # of a chunk and its results, up to which it is one strip
+# A strip of this many bytes is still in cache when it has been scored and is to be summed.
+STRIP_BYTES = 2**18
+# A strip is a multiple of this many rows, which fill whole tiles on every processor.
+STRIP_MULTIPLE = 64
+# Gaussians are summed cluster by cluster, so a strip must be long enough to give each a few rows.
+GAUSSIAN_STRIP = 256
+# The same holds for k-means when its sums outgrow the cache.
+MANY_CENTERS_STRIP = 512
+# A chunk that takes at most this many bytes, with its results, is swept as one strip.
+SMALL_BYTES = 2**21
+
+
+class _SweepWorkspace(NamedTuple):
+    """What `_sweep` needs for one strip."""
+
+    tile: TileWorkspace
+    assignment: Assignment
+    kept: Array  # (1, rows of a strip)
+
+
+class _SweepResults(NamedTuple):
+    """What `_sweep` fills for the whole chunk. The last two are empty if they are not wanted."""
+
+    accumulator: Accumulator
+    band: Array
+    scores: Array
+    margins: Array
 
 
 @dataclass(frozen=True)
@@ -28,105 +53,163 @@ class TileScorer(Scorer):
         return TileScorer(self.packed.part(which))
 
     def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        found = self._room(len(X), gaps, shares)
-        arguments = frozen(X), self.packed.arguments(), self.packed.workspace(), tuple(found)
-        if self.packed.rule == NEAREST:
-            assign_nearest(*arguments, True)
+        packed = self.packed.for_kernels()
+        workspace = TileWorkspace.of(packed)
+        assignment = self._empty_assignment(len(X), gaps, shares)
+        if packed.is_gaussian:
+            assign_gaussians(frozen(X), packed, workspace, assignment)
         else:
-            assign_gaussians(*arguments)
-        return found
+            assign_nearest(frozen(X), packed, workspace, assignment, needs_scores=True)
+        return assignment
 
     def accumulate(
-        self, X: Array, row_numbers: Any, found: Assignment, kept: Array, n_trimmed: Array
+        self,
+        X: Array,
+        row_numbers: RowNumbers,
+        assignment: Assignment,
+        kept: Array,
+        n_trimmed: Array,
     ) -> Moments:
-        accumulator = Accumulator(self.packed)
-        add = add_nearest if self.packed.rule == NEAREST else add_gaussians
-        add(frozen(X), 0, self.packed.arguments(), accumulator.arguments(), found[:3], kept)
-        return accumulator.moments(row_numbers, found.ties, n_trimmed)
+        labels, scores, shares, _, ties = assignment
+        packed = self.packed.for_kernels()
+        check_labels(labels, kept, k=packed.centers.shape[1])
+        accumulator = Accumulator.of(packed)
+        if packed.is_gaussian:
+            add_gaussians(frozen(X), 0, packed, accumulator, labels, scores, shares, kept)
+        else:
+            add_nearest(frozen(X), 0, packed, accumulator, labels, kept)
+        return accumulator.moments(packed, row_numbers, ties, n_trimmed)
 
     def sweep(
         self,
         X: Array,
         weights: Array | None,
-        row_numbers: Any,
-        low: tuple,
-        high: tuple,
+        row_numbers: RowNumbers,
+        low: Edge,
+        high: Edge,
         gaps: bool = False,
     ) -> Swept:
-        packed, (n, p), k = self.packed, X.shape, self.packed.centers.shape[1]
-        if 8 * n * (p + 4 + k * (packed.rule == MIXTURE)) <= SMALL_BYTES:
-            # One strip needs no compiled loop, and small data is spared the wait for it.
-            sweep, length = _sweep.py_func, n
+        if self._is_small(X):
+            # One strip needs no compiled loop, so small data is spared the wait for the compiler.
+            sweep = _sweep.py_func
+            strip_rows = len(X)
         else:
-            # Rows that are added cluster by cluster need a longer strip, so that each cluster has a few.
-            fewest = (
-                256 if packed.rule != NEAREST else 512 if packed.centers.size > CACHED_SUMS else 64
-            )
-            sweep, length = (
-                _sweep,
-                int(np.clip(STRIP_BYTES // X[:1].nbytes // 64 * 64, fewest, STRIP)),
-            )
-        accumulator, room = Accumulator(packed), self._room(length, gaps, True)
-        band, (all_scores, all_gaps) = np.empty(n, np.int64), np.empty((2, n if gaps else 0))
-        below, n_below, n_band, checksum = sweep(
-            frozen(X),
-            words(X),
-            frozen(np.empty(0) if weights is None else weights),
-            band_edges(low, high),
-            length,
-            packed.arguments() if packed.rule == NEAREST else None,
-            None if packed.rule == NEAREST else packed.arguments(),
-            (packed.workspace(), accumulator.arguments(), tuple(room), np.empty((1, length))),
-            (band, all_scores, all_gaps),
-        )
-        moments = accumulator.moments(row_numbers, room.ties, np.array([n_below]))
-        return Swept(moments, below, band[:n_band], int(checksum), all_scores, all_gaps)
+            sweep = _sweep
+            strip_rows = self._strip_rows(X)
 
-    def _room(self, n: int, gaps: bool, shares: bool) -> Assignment:
-        m, k, _ = self.packed.centers.shape
-        return Assignment.empty(m, n, k if shares and self.packed.rule == MIXTURE else 0, gaps)
+        packed = self.packed.for_kernels()
+        workspace = _SweepWorkspace(
+            tile=TileWorkspace.of(packed),
+            assignment=self._empty_assignment(strip_rows, gaps, shares=True),
+            kept=np.empty((1, strip_rows)),
+        )
+        n_reported = len(X) if gaps else 0
+        results = _SweepResults(
+            accumulator=Accumulator.of(packed),
+            band=np.empty(len(X), np.int64),
+            scores=np.empty(n_reported),
+            margins=np.empty(n_reported),
+        )
+        weight_below, n_below, n_within, checksum = sweep(
+            X=frozen(X),
+            words=as_words(X),
+            weights=weights_for_kernels(weights),
+            edges=BandEdges.of(low, high),
+            centers=None if packed.is_gaussian else packed,
+            gaussians=packed if packed.is_gaussian else None,
+            workspace=workspace,
+            results=results,
+        )
+        ties = workspace.assignment.ties
+        return Swept(
+            moments=results.accumulator.moments(packed, row_numbers, ties, np.array([n_below])),
+            below=weight_below,
+            band=results.band[:n_within],
+            checksum=int(checksum),
+            scores=results.scores,
+            gaps=results.margins,
+        )
+
+    def _n_shares(self) -> int:
+        """The posteriors that a row has."""
+        return self.packed.centers.shape[1] if self.packed.soft else 0
+
+    def _empty_assignment(self, n: int, gaps: bool, shares: bool) -> Assignment:
+        n_shares = self._n_shares() if shares else 0
+        return Assignment.empty(len(self.packed.centers), n, n_shares, gaps)
+
+    def _is_small(self, X: Array) -> bool:
+        """Whether the rows fit in SMALL_BYTES, with four results and the shares of each."""
+        n, p = X.shape
+        return 8 * n * (p + 4 + self._n_shares()) <= SMALL_BYTES
+
+    def _strip_rows(self, X: Array) -> int:
+        """The rows that a sweep scores before it sums them."""
+        if self.packed.is_gaussian:
+            fewest = GAUSSIAN_STRIP
+        elif self.packed.centers.size > CACHED_SUMS:
+            fewest = MANY_CENTERS_STRIP
+        else:
+            fewest = STRIP_MULTIPLE
+        cached_rows = STRIP_BYTES // X[:1].nbytes
+        in_whole_tiles = cached_rows - cached_rows % STRIP_MULTIPLE
+        return min(max(in_whole_tiles, fewest), STRIP)
 
 
 @kernel
 def _sweep(
     X: Array,
-    all_words: Array,
+    words: Array,
     weights: Array,
-    edges: Any,
-    length: int,
-    centers: Any,
-    gaussians: Any,
-    room: Any,
-    results: Any,
+    edges: BandEdges,
+    centers: PackedModels | None,
+    gaussians: PackedModels | None,
+    workspace: _SweepWorkspace,
+    results: _SweepResults,
 ) -> tuple[float, int, int, np.uint64]:
-    """Take `length` rows at a time through every stage.
+    """Assign, trim and sum each strip, and add it to the checksum, while it is in cache.
 
-    One of `centers` and `gaussians` is the packed model, and the other is None. Numba compiles no branch that
-    needs an argument not to be None when it is, so a fit waits only for the code of its own rule.
+    One of `centers` and `gaussians` is the model, and the other is None. Numba compiles no branch
+    for an argument that is None, so a fit waits only for the code of its own kind of model.
+
+    Returns the three totals of `split_at_band`, and the checksum.
     """
-    (workspace, accumulator, found, kept), (band, all_scores, all_gaps) = room, results
-    scores, gaps, row_words = found[1][0], found[3][0], X.shape[1] * X.itemsize // 4
-    below, n_below, n_band, checksum = 0.0, 0, 0, np.uint64(0)
-    for start in range(0, len(X), length):
-        strip = X[start : start + length]
+    tile_workspace, assignment, kept = workspace
+    labels, scores, shares, margins, _ = assignment
+    accumulator = results.accumulator
+    strip_rows = kept.shape[1]
+    row_words = X.shape[1] * X.itemsize // words.itemsize
+    needs_scores = edges.high_score > -np.inf or margins.size > 0
+
+    weight_below = 0.0
+    n_below = 0
+    n_within = 0
+    checksum = np.uint64(0)
+    for start in range(0, len(X), strip_rows):
+        stop = start + strip_rows
+        strip = X[start:stop]
+
         if centers is not None:
-            assign_nearest(strip, centers, workspace, found, edges[2] > -np.inf or gaps.size > 0)
+            assign_nearest(strip, centers, tile_workspace, assignment, needs_scores)
         if gaussians is not None:
-            assign_gaussians(strip, gaussians, workspace, found)
-        _copy(scores, all_scores[start : start + length])
-        _copy(gaps, all_gaps[start : start + length])
-        split = split_at_band(
-            scores, weights[start:], start, edges, kept[0][: len(strip)], band[n_band:]
+            assign_gaussians(strip, gaussians, tile_workspace, assignment)
+        _copy(scores[0], results.scores[start:stop])
+        _copy(margins[0], results.margins[start:stop])
+
+        strip_weight_below, strip_below, strip_within = split_at_band(
+            scores[0], weights[start:], start, edges, kept[0][: len(strip)], results.band[n_within:]
         )
-        below, n_below, n_band = below + split[0], n_below + split[1], n_band + split[2]
+        weight_below += strip_weight_below
+        n_below += strip_below
+        n_within += strip_within
+
         if centers is not None:
-            add_nearest(strip, start, centers, accumulator, found[:3], kept)
+            add_nearest(strip, start, centers, accumulator, labels, kept)
         if gaussians is not None:
-            add_gaussians(strip, start, gaussians, accumulator, found[:3], kept)
-        checksum += sum_words(
-            all_words[start * row_words : (start + length) * row_words], start * row_words
-        )
-    return below, n_below, n_band, checksum
+            add_gaussians(strip, start, gaussians, accumulator, labels, scores, shares, kept)
+
+        checksum += sum_words(words[start * row_words : stop * row_words], start * row_words)
+    return weight_below, n_below, n_within, checksum
 
 
 @kernel

@@ -1,15 +1,24 @@
-"""The products of bytes, in whichever form this processor has. test_processors.py runs this for the others."""
+"""The products of bytes, in this processor's form. test_processors.py runs this for the others."""
 
 import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from daskclust.kernels import simd
 from daskclust.kernels.jit import PROCESSOR, Processor
-from daskclust.kernels.simd import ByteForm, dot_bytes, finish_dots, load, start_dots, store
+from daskclust.kernels.simd import load, store, tile_rows
+from daskclust.kernels.simd_bytes import (
+    BYTE_FORM,
+    ROW_BIAS,
+    ByteForm,
+    byte_totals,
+    dot_bytes,
+    finish_dots,
+    start_dots,
+)
 
-LANES, WORDS = simd.tile_rows(np.float32), 32
+LANES = tile_rows(np.float32)
+WORDS = 32
 
 
 @numba.njit
@@ -22,18 +31,30 @@ def multiply(tile, center, totals, products):
 
 def test_the_sums_are_those_of_whole_numbers():
     rng = np.random.default_rng(0)
-    rows, center = rng.integers(-30, 31, (WORDS, LANES, 4)), rng.integers(-30, 31, (WORDS, 4))
-    # The extremes: sums that an int16 cannot hold together, and sums that pass its range and come back.
-    center[:4], rows[:, :4] = 64, 0
-    center[4:6], rows[:2, 0], rows[:2, 1], rows[:6, 2], rows[:6, 3] = -64, 127, -127, 127, -127
-    tile = (rows + simd.ROW_BIAS).astype(np.uint8).view(np.float32)[..., 0]
-    words, products = center.astype(np.int8).view(np.float32), np.empty(LANES, np.float32)
-    multiply(tile, words[:, 0], simd.byte_totals(words.reshape(1, -1), WORDS)[0, 0], products)
+    rows = rng.integers(-30, 31, (WORDS, LANES, 4))
+    center = rng.integers(-30, 31, (WORDS, 4))
+    center[:4] = 64
+    center[4:6] = -64
+    # In the first two lanes, each half fits in an int16, and their sum does not.
+    rows[:, :4] = 0
+    rows[:2, 0] = 127
+    rows[:2, 1] = -127
+    # In the next two, each half passes the range of an int16, and comes back.
+    rows[:6, 2] = 127
+    rows[:6, 3] = -127
+
+    tile = (rows + ROW_BIAS).astype(np.uint8).view(np.float32)[..., 0]
+    words = center.astype(np.int8).view(np.float32)[:, 0]
+    totals = byte_totals(words[None], WORDS)[0, 0]
+    products = np.empty(LANES, np.float32)
+    multiply(tile, words, totals, products)
     assert_array_equal(products, np.einsum("dlb,db->l", rows, center))
     assert products[:2].tolist() == [65024, -65024]
-    name = simd.BYTE_FORM.instruction or ""
+
+    instruction = BYTE_FORM.instruction or ""
+    assembly = multiply.inspect_asm(multiply.signatures[0])
     for mnemonic in ("vpdpbusd", "sdot"):
-        assert (mnemonic in multiply.inspect_asm(multiply.signatures[0])) == (mnemonic in name)
+        assert (mnemonic in assembly) == (mnemonic in instruction)
 
 
 @pytest.mark.skipif(
@@ -43,4 +64,5 @@ def test_the_sums_are_those_of_whole_numbers():
     ("name", "has_dots"), [("neoverse-n1", True), ("apple-m1", True), ("cortex-a72", False)]
 )
 def test_the_name_of_an_arm_processor_tells_of_its_dot_products(name, has_dots):
-    assert (ByteForm.of(Processor(PROCESSOR.triple, name, "")).instruction is not None) == has_dots
+    form = ByteForm.of(Processor(PROCESSOR.triple, name, ""))
+    assert (form.instruction is not None) == has_dots

@@ -1,4 +1,4 @@
-"""Hosts with different processors share a home folder, and must neither share code nor differ in results."""
+"""Hosts with different processors may share a folder. They must share no code, and yet agree."""
 
 import os
 import subprocess
@@ -22,11 +22,12 @@ print(count_cells(numpy.array([[1, numpy.nan, 2]]))[0])
 
 FIT = """
 import hashlib, numpy, daskclust
-from daskclust.kernels import screen, simd
+from daskclust.kernels import screen, simd_bytes
 X = numpy.random.default_rng(0).normal(size=(6000, 64)).astype("f4")
 model = daskclust.KMeans(256, random_state=0).fit(X)
 assert screen.bytes_suit(model.cluster_centers_, numpy.ones(64))
-print(simd.BYTE_FORM.instruction, hashlib.sha256(model.cluster_centers_.tobytes()).hexdigest())
+print(simd_bytes.BYTE_FORM.instruction)
+print(hashlib.sha256(model.cluster_centers_.tobytes()).hexdigest())
 """
 # Each has fused multiplication, without which floats round differently.
 FORMS = {
@@ -58,7 +59,8 @@ def test_two_kinds_of_processor_never_write_the_same_file(tmp_path):
         folder = tmp_path / features[0]
         assert run(["-c", COUNT], features, NUMBA_CACHE_DIR=str(folder)).stdout == "2\n"
         names.append({path.name for path in folder.rglob("*.nb?")})
-    assert all(names) and not names[0] & names[1]
+    assert all(names)
+    assert names[0].isdisjoint(names[1])
     assert "compiling" not in run(["-c", COUNT], features, NUMBA_CACHE_DIR=str(folder)).stderr
 
 
@@ -72,7 +74,11 @@ def test_every_form_of_the_byte_products_is_exact(form):
 @pytest.mark.slow
 def test_a_fit_does_not_depend_on_the_form_of_the_byte_products():
     possible = [features for features in FORMS.values() if all(map(PROCESSOR.has, features))]
-    instructions, digests = zip(
-        *(run(["-c", FIT], features).stdout.split() for features in possible), strict=True
-    )
-    assert len(set(instructions)) == len(possible) and len(set(digests)) == 1
+    instructions = set()
+    digests = set()
+    for features in possible:
+        instruction, digest = run(["-c", FIT], features).stdout.split()
+        instructions.add(instruction)
+        digests.add(digest)
+    assert len(instructions) == len(possible)
+    assert len(digests) == 1
