@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
@@ -15,6 +14,7 @@ from distributed import Client, LocalCluster, Security
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.workers import check_workers
+from daskclust.io.claims import scratch_folder
 
 __all__ = ["local_cluster", "remote_cluster", "unseen_path"]
 
@@ -46,7 +46,7 @@ def local_cluster(
     if memory_limit is not None:
         _check_memory_limit(memory_limit)
     with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="daskclust-"))
+        scratch = stack.enter_context(scratch_folder())
         stack.enter_context(dask.config.set(temporary_directory=scratch))
         # With Dask's value, malloc would return each chunk's memory and fault it in for the next.
         malloc_setting = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"

@@ -2,6 +2,10 @@
 # From the top of the checkout:  docker build -f deploy/Dockerfile -t daskclust .
 FROM python:3.11-slim
 
+# rasterio's wheel needs expat from the system, and the slim image has none.
+RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 \
+    && rm -rf /var/lib/apt/lists/*
+
 COPY pyproject.toml README.md /src/
 COPY daskclust /src/daskclust
 RUN pip install --no-cache-dir "/src[all]"

@@ -44,5 +44,6 @@ services:
     command: [fit, points.parquet, -k, "3", -o, result]
     environment:
       <<: *storage
-      TMPDIR: /data # the workers must see the parsed copy of a CSV file
+      # The workers must see the temporary files: the parsed copy of a CSV file, and spilled rows.
+      DASK_DASKCLUST__TEMP_DIR: /data
     depends_on: [worker]

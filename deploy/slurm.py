@@ -116,7 +116,10 @@ def run_daskclust(arguments: list[str], address: str, security: Security) -> int
     tls = security.get_tls_config_for_role("client")
     command = [sys.executable, "-m", "daskclust", *arguments, "--scheduler", address]
     command += ["--tls-ca-file", tls["ca_file"], "--tls-cert", tls["cert"], "--tls-key", tls["key"]]
-    return subprocess.run(command).returncode
+    # Each node has a /tmp of its own, but the workers must see the temporary files.
+    temp_dir = dask.config.get("daskclust.temp-dir", None) or os.getcwd()
+    environment = os.environ | {"DASK_DASKCLUST__TEMP_DIR": temp_dir}
+    return subprocess.run(command, env=environment).returncode
 
 
 def main() -> int:

@@ -6,8 +6,10 @@ Those of Dask DataFrames, which are slow to import, are in `execution/expression
 from __future__ import annotations
 
 import inspect
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
+import dask.threaded
 from dask.typing import Key
 
 if TYPE_CHECKING:
@@ -34,6 +36,13 @@ def uploaded_value(key: Key, dask_scheduler: Scheduler) -> Any:
     if task is None or task.run_spec is None:
         return None
     return task.run_spec({})
+
+
+def forget_thread_pools() -> None:
+    """Have Dask's threaded scheduler start new pools, in place of those that it has."""
+    dask.threaded.default_pool = None
+    dask.threaded.pools.clear()
+    dask.threaded.pools_lock = Lock()
 
 
 def threads_of(worker: Worker) -> int:

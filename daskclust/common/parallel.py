@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
-from daskclust.common.dask_internals import threads_of
+from daskclust.common.dask_internals import forget_thread_pools, threads_of
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -126,3 +127,19 @@ def each_matrix(function: Callable[[np.ndarray], Any], stack: np.ndarray) -> Any
     if isinstance(results[0], tuple):
         return tuple(stacked(parts) for parts in zip(*results, strict=True))
     return stacked(results)
+
+
+def _after_fork() -> None:
+    """A forked child has none of its parent's threads, and would wait for them for ever.
+
+    They are those of the thread pools, and the one that serves a client.
+    """
+    _pool.cache_clear()
+    forget_thread_pools()
+    if dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
+        dask.config.set(scheduler="threads")
+
+
+# Windows does not fork.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -2,62 +2,51 @@
 
 from collections.abc import Callable
 from functools import partial
-from multiprocessing import current_process
-from threading import Lock
 from typing import Any
 
 import dask
 import dask.threaded
 
-from daskclust.common.parallel import as_task, n_threads
+from daskclust.common.parallel import as_task
 from daskclust.execution import graph
+from daskclust.execution.graph import Job
 from daskclust.execution.threads import one_blas_thread
-from daskclust.execution.workers import active_client
+from daskclust.execution.workers import active_client, active_scheduler
 
-# Nanoseconds of work for each new process, which takes about a second and 150 MB to start.
-PROCESS_WORK = 4e9
-AT_ONCE = 2  # searches that are expected to share the threads
+# So many nanoseconds of work are worth the start of new processes, which takes seconds.
+PROCESS_WORK = 8e9
+# So many searches are expected to run at once, and to share the threads.
+AT_ONCE = 2
 
 
-def run_searches(shared: Any, jobs: list[list[Any]], work: float, suit_threads: bool) -> list[Any]:
-    """`function(shared, *items)` of each job `[function, *items]`.
+def run_searches(shared: Any, jobs: list[Job], work: float, suit_threads: bool) -> list[Any]:
+    """The results of the jobs, in their order.
 
-    An `Earlier` arrives as a list of its result. The searches run on the active cluster, if there
-    is one. Otherwise those whose steps are too short to `suit_threads` would only wait for each
-    other's interpreter, so they get processes if all their `work` is worth that.
+    Parameters
+    ----------
+    shared : object
+    jobs : list
+        The job `[function, *items]` gives `function(shared, *items)`. An item that is an `Earlier`
+        arrives as a list of that job's result.
+    work : float
+        The cost of all the jobs, in nanoseconds roughly.
+    suit_threads : bool
+        Whether the steps of the searches are long. With short steps, threads would only wait for
+        each other's turn in the interpreter.
     """
-    if suit_threads or active_client():
-        return graph.run(partial(_listed, AT_ONCE), shared, jobs, {})
-    count = min(n_threads(), int(work / PROCESS_WORK))
-    if count < 2 or current_process().daemon:  # a daemon may have no children
-        return graph.run(partial(_listed, 1), shared, jobs, {}, get=dask.get)
-
-    from loky import (
-        ProcessPoolExecutor,  # unlike multiprocessing's, it does not run the user's script again
-    )
-
-    pool, here = ProcessPoolExecutor(count - 1, timeout=60, env={"DASK_NUM_WORKERS": "1"}), Lock()
-    search = partial(_listed, n_threads())
-
-    def run_where_free(*arguments: Any) -> list[Any]:
-        if not here.acquire(blocking=False):
-            return pool.submit(search, *arguments).result()
-        try:
-            return search(*arguments)
-        finally:
-            here.release()
-
-    try:
-        pool.submit(
-            repr, jobs[0][0]
-        )  # the processes import the search while this one takes the first job
-        return graph.run(
-            run_where_free, shared, jobs, {}, get=partial(dask.threaded.get, num_workers=count)
-        )
-    finally:
-        pool.shutdown(kill_workers=True)
+    if suit_threads or _processes_are_at_hand(work):
+        return graph.run(partial(_search, AT_ONCE), shared, jobs, {})
+    return graph.run(partial(_search, 1), shared, jobs, {}, get=dask.get)
 
 
-def _listed(n_at_once: int, shared: Any, function: Callable[..., Any], *items: Any) -> list[Any]:
+def _processes_are_at_hand(work: float) -> bool:
+    """Whether the user has a cluster, or has chosen a scheduler that is worth starting."""
+    if active_client() is not None:
+        return True
+    return active_scheduler() not in (None, dask.threaded.get) and work >= PROCESS_WORK
+
+
+def _search(n_at_once: int, shared: Any, function: Callable[..., Any], *items: Any) -> list[Any]:
+    """One task. The result is in a list, so that the sum over the jobs is the list of them."""
     with as_task(n_at_once), one_blas_thread():
         return [function(shared, *items)]

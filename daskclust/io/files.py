@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,9 +13,19 @@ from uuid import uuid4
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskclust.common.messages import Message
+from daskclust.common.messages import Message, Parameter
 from daskclust.io.credentials import display_name, redacted
 
+# The name in Dask's configuration of the folder in which temporary folders are made.
+TEMP_SETTING = "daskclust.temp-dir"
+# This is the cure whenever a worker does not find a temporary file.
+SHARE_TEMP_DIR = Message(
+    "Give a folder or URL that every worker can use as ",
+    Parameter("temp_dir"),
+    f", which for an estimator is Dask's setting {TEMP_SETTING}.",
+)
+# The path of every file in a `TempFolder` has this in it.
+_IN_TEMP_FOLDER = re.compile(r"/daskclust-[0-9a-f]{32}/")
 # A file is written under a hidden name with this many random characters, and then renamed.
 _TAG_LENGTH = 8
 
@@ -157,6 +168,9 @@ def _error_type(error: Exception, is_local: bool) -> type[Exception]:
 def _reason(
     error: Exception, url: str, storage_options: Mapping[str, Any] | None, if_full: str
 ) -> str:
+    if isinstance(error, FileNotFoundError) and _IN_TEMP_FOLDER.search(url):
+        problem = "this temporary file was removed, or a worker does not see its folder. "
+        return Message(problem, SHARE_TEMP_DIR)
     if isinstance(error, FileNotFoundError):
         return "no such file or folder."
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):

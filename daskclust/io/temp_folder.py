@@ -10,29 +10,40 @@ import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.claims import Claim, remove_abandoned
+from daskclust.io.files import TEMP_SETTING
 from daskclust.io.locations import Location, locate
 
 # The name in Dask's configuration of the folder in which temporary folders are made.
-SETTING = "daskclust.temp-dir"
+SETTING = TEMP_SETTING
 # A download is copied this many bytes at a time.
 _COPY_BYTES = 2**23
 
+
+class _Owner(NamedTuple):
+    """The process that made a folder. A forked child inherits the clean-up, but must not run it."""
+
+    pid: int
+    # Only a local folder can be claimed.
+    claim: Claim | None
+
+
 # This process's folders, by their names.
 _alive: "weakref.WeakValueDictionary[str, TempFolder]" = weakref.WeakValueDictionary()
-# For each folder that exists, the process that made it. A forked child inherits the clean-up, but
-# must not run it.
-_owners: dict[str, int] = {}
+# The owner of each folder that exists, by its URL.
+_owners: dict[str, _Owner] = {}
 
 
 class TempFolder:
     """A folder that is made on first use.
 
-    It is removed on `close`, with the last reference to it, or at exit.
+    It is removed on `close`, with the last reference to it, or at exit. If the process is killed,
+    the next `TempFolder` in the same local place removes it.
 
     Parameters
     ----------
@@ -50,6 +61,8 @@ class TempFolder:
         parent = temp_dir or dask.config.get(SETTING, None) or tempfile.gettempdir()
         if not isinstance(parent, Location):
             parent = locate(os.fspath(parent), storage_options)
+        if parent.is_local:
+            remove_abandoned(parent.path)
         self._parent = parent
         self._name = f"daskclust-{uuid.uuid4().hex}"
         self._folder = parent / self._name
@@ -89,10 +102,12 @@ class TempFolder:
         return _find, (self._name,)
 
     def _make(self) -> None:
+        claim = None
         if self._folder.is_local:
             with self._parent.naming_errors():
                 os.makedirs(self._folder.path, mode=0o700)
-        _owners[self._folder.url] = os.getpid()
+            claim = Claim(self._folder.path)
+        _owners[self._folder.url] = _Owner(os.getpid(), claim)
         # Registered this late, it runs before the clean-up of a remote file system.
         atexit.register(_remove, self._folder)
         weakref.finalize(self, _remove_if_unused, self._folder).atexit = False
@@ -132,6 +147,15 @@ def _cluster_may_read() -> bool:
 
 
 def _remove(folder: Location) -> None:
-    if _owners.pop(folder.url, None) == os.getpid():
-        with folder.naming_errors(), suppress(FileNotFoundError):
-            folder.fs.rm(folder.path, recursive=True)
+    owner = _owners.pop(folder.url, None)
+    if owner is None or owner.pid != os.getpid():
+        return
+    if owner.claim is not None:
+        owner.claim.close()
+    with folder.naming_errors(), suppress(FileNotFoundError):
+        path = folder.path
+        if folder.is_local:
+            # After one task fails, others may still run. They cannot add files to a renamed folder.
+            path = f"{folder.path}-closed"
+            os.rename(folder.path, path)
+        folder.fs.rm(path, recursive=True)

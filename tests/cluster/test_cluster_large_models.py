@@ -1,6 +1,8 @@
 """A large model reaches the workers once, and apart from the graphs that use it."""
 
 import gc
+import pickle
+from contextlib import closing
 from functools import cache
 
 import dask
@@ -9,7 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from cluster_kit import LOOPBACK
+from cluster_kit import LOOPBACK, wait_until
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 from typer.testing import CliRunner
@@ -89,6 +91,48 @@ def test_a_result_is_bound_to_no_worker_and_no_client(cluster):
     assert_array_equal(labels.compute(), range(400))
     with Client(cluster):
         assert_array_equal(labels.compute(), range(400))
+
+
+def lazy_labels():
+    """Labels of an array, of a frame, and of a frame with a lone partition."""
+    frame = dd.from_dask_array(rows())
+    return [model().predict(data) for data in (rows(), frame, frame.repartition(npartitions=1))]
+
+
+def test_a_result_computes_on_processes_while_a_client_is_active(client):
+    with dask.multiprocessing.get_context().Pool(1) as pool:
+        for labels in lazy_labels():
+            assert_array_equal(labels.compute(), range(400))
+            assert_array_equal(labels.compute(scheduler="processes", pool=pool), range(400))
+
+
+def test_a_result_computes_on_a_client_that_is_not_the_default(client):
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as other_cluster,
+        closing(Client(other_cluster, set_as_default=False)) as other,
+    ):
+        for labels in lazy_labels():
+            assert_array_equal(labels.compute(), range(400))
+            assert_array_equal(other.compute(labels).result(), range(400))
+
+
+def test_a_pickled_result_outlives_its_client(cluster):
+    with Client(cluster):
+        results = lazy_labels()
+        for labels in results:
+            labels.compute()
+        pickled = pickle.dumps(results)
+    for labels in pickle.loads(pickled):
+        assert_array_equal(labels.compute(), range(400))
+    with Client(cluster):
+        for labels in pickle.loads(pickled):
+            assert_array_equal(labels.compute(), range(400))
+
+
+def test_a_pass_with_a_large_model_makes_a_small_graph_and_leaves_nothing(client):
+    wait_until(lambda: not client.cluster.scheduler.tasks)
+    assert model().score(rows()) == pytest.approx(0, abs=1e-6)
+    wait_until(lambda: not client.cluster.scheduler.tasks, 20)
 
 
 def test_labels_are_written_with_small_graphs(cluster, tmp_path):

@@ -62,7 +62,7 @@ def test_daskjob_commands_fit_a_bucket(tmp_path):
     require_modules("s3fs")
     with s3_server() as storage:
         text = (DEPLOY / "daskjob.yaml").read_text().replace("s3://my-bucket", storage.url)
-        _, daskjob = yaml.safe_load_all(text.replace("$(DASK_WORKER_NAME)", "worker-1"))
+        *_, daskjob = yaml.safe_load_all(text.replace("$(DASK_WORKER_NAME)", "worker-1"))
         pods = daskjob["spec"]["cluster"]["spec"] | {"job": daskjob["spec"]["job"]}
         containers = {name: pod["spec"]["containers"][0] for name, pod in pods.items()}
         commands = {

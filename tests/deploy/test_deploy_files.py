@@ -1,15 +1,25 @@
 """The recipes against their own schemas and tools."""
 
 import json
+import re
+import sys
 import tomllib
+from importlib.metadata import distribution
 from importlib.resources import files
 
 import yaml
-from recipes import DEPLOY, ROOT, TLS, require_modules, require_programs, run
+from packaging.requirements import Requirement
+from recipes import DEPLOY, ROOT, TLS, require, require_modules, require_programs, run
 
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
-POLICY, DASKJOB = yaml.safe_load_all((DEPLOY / "daskjob.yaml").read_text())
+POLICY, VOLUME_CLAIM, DASKJOB = yaml.safe_load_all((DEPLOY / "daskjob.yaml").read_text())
 CRD = "operator/deployment/helm/dask-kubernetes-operator/crds/daskjob.yaml"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+# Every Debian image has these, since apt needs them: glibc, the C++ runtime and zlib.
+IN_BASE_IMAGE = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util|stdc\+\+|gcc_s|z))\.so\.\d+")
+DEBIAN_PACKAGES = {"libexpat.so.1": "libexpat1"}
+# Numba loads these only for parallel kernels, of which there are none.
+NEVER_LOADED = ("tbbpool.", "omppool.")
 
 
 def instructions(name):
@@ -42,10 +52,71 @@ def test_image_is_given_what_the_package_is_built_from_and_no_more():
     }
     ignored = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if line[0] != "#"]
     sent = {path for line in ignored if line[0] == "!" for path in ROOT.glob(line[1:])}
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needed = ["pyproject.toml", "daskclust", project["readme"], *project.get("license-files", [])]
+    needed = ["pyproject.toml", "daskclust", PROJECT["readme"], *PROJECT.get("license-files", [])]
     assert ignored[0] == "*"
     assert {ROOT / name for name in needed} <= copied <= sent
+
+
+def installed_with_all_extras():
+    """The distributions that the image installs, as this environment has them."""
+    wanted = list(PROJECT["dependencies"])
+    for extra, requirements in PROJECT["optional-dependencies"].items():
+        if extra != "all":
+            wanted += requirements
+    waiting = [Requirement(text) for text in wanted]
+    distributions = {}
+    while waiting:
+        requirement = waiting.pop()
+        key = (requirement.name, frozenset(requirement.extras))
+        if key in distributions:
+            continue
+        distributions[key] = distribution(requirement.name)
+        extras = [{"extra": name} for name in ["", *requirement.extras]]
+        for needed in map(Requirement, distributions[key].requires or []):
+            if needed.marker is None or any(map(needed.marker.evaluate, extras)):
+                waiting.append(needed)
+    return distributions.values()
+
+
+def test_image_has_the_system_libraries_that_its_wheels_need():
+    require(sys.platform == "linux", "Linux")
+    require_programs("readelf")
+    require_modules("rioxarray", "anndata", "flowio", "deltalake", "duckdb", "polars", "s3fs")
+    libraries = {
+        file.locate()
+        for installed in installed_with_all_extras()
+        for file in installed.files
+        if ".so" in file.suffixes and not file.name.startswith(NEVER_LOADED)
+    }
+    sections = run(["readelf", "--dynamic", *libraries], check=True).stdout
+    needed = set(re.findall(r"\(NEEDED\).*\[(.+)\]", sections))
+    from_system = needed - {library.name for library in libraries}
+    assert "libc.so.6" in from_system
+
+    (install,) = (words for words in instructions("RUN") if "apt-get" in words)
+    for name in from_system:
+        assert IN_BASE_IMAGE.fullmatch(name) or DEBIAN_PACKAGES.get(name) in install, name
+
+
+def test_compose_job_and_workers_share_the_temporary_folder():
+    job = COMPOSE["services"]["job"]
+    folder = job["environment"]["DASK_DASKCLUST__TEMP_DIR"]
+    (volume,) = (volume for volume in job["volumes"] if volume["target"] == folder)
+    assert not volume.get("read_only")
+    assert volume in COMPOSE["services"]["worker"]["volumes"]
+
+
+def test_daskjob_job_and_workers_share_the_temporary_folder():
+    job = DASKJOB["spec"]["job"]["spec"]
+    worker = DASKJOB["spec"]["cluster"]["spec"]["worker"]["spec"]
+    variables = {variable["name"]: variable["value"] for variable in job["containers"][0]["env"]}
+    for pod in (job, worker):
+        mounts = {mount["mountPath"]: mount for mount in pod["containers"][0]["volumeMounts"]}
+        mount = mounts[variables["DASK_DASKCLUST__TEMP_DIR"]]
+        (volume,) = (volume for volume in pod["volumes"] if volume["name"] == mount["name"])
+        assert volume["persistentVolumeClaim"]["claimName"] == VOLUME_CLAIM["metadata"]["name"]
+        assert not mount.get("readOnly")
+    assert VOLUME_CLAIM["spec"]["accessModes"] == ["ReadWriteMany"]
 
 
 def test_compose_file_follows_the_specification():

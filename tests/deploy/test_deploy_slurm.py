@@ -49,9 +49,14 @@ def site(tmp_path, monkeypatch):
 
 
 def test_fit_runs_on_the_jobs_and_cancels_them(site):
-    planted_rows(2000).to_parquet("points.parquet")
-    command = ["fit", "points.parquet", "-k", "3", "--json", "--no-report", "-o", "result"]
-    fit = run([*SLURM, "--jobs", "1", "--", *command])
+    planted_rows(2000).to_csv("points.csv", index=False)
+    command = ["fit", "points.csv", "-k", "3", "--json", "--no-report", "-o", "result"]
+    # The worker runs in another folder, so it does not see the job's TMPDIR, as on a real node.
+    (site / "tmp").mkdir()
+    on_node = SBATCH.replace("bash -c", "env -u TMPDIR -C tmp bash -c")
+    (site / "sbatch").write_text("#!/bin/sh\n" + on_node)
+    variables = os.environ | {"TMPDIR": "/proc/self/cwd/tmp"}
+    fit = run([*SLURM, "--jobs", "1", "--", *command], env=variables)
     assert fit.returncode == 0, fit.stderr
     assert_planted(json.loads(fit.stdout))
     assert (site / "cancelled").read_text() == (site / "jobs").read_text()

@@ -12,6 +12,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.io.claims import remove_abandoned
 from daskclust.io.credentials import display_name, redacted
 from daskclust.io.writers.protection import ProtectedPaths
 from daskclust.io.writers.staging import Staging
@@ -71,7 +72,9 @@ class Destination:
         The files in `retire` belong to the result that is being replaced, and go with it.
         """
         with self._naming_failures(), self._staging() as staging:
-            yield staging
+            # The claim ends before the moves, so that it does not become part of the result.
+            with staging.claimed():
+                yield staging
             self.fs.invalidate_cache()
             self._check_free(names)
             if self._is_local and not os.path.lexists(self.path):
@@ -125,8 +128,11 @@ class Destination:
 
     @contextmanager
     def _staging(self) -> Iterator[Staging]:
-        # The nearest folder that exists is on the destination's disk, so that moving is renaming.
-        parent = _nearest_existing(self.path) if self._is_local else self.path
+        parent = self.path
+        if self._is_local:
+            # The nearest folder that exists is on the destination's disk, so moving is renaming.
+            parent = _nearest_existing(self.path)
+            remove_abandoned(parent)
         staging = Staging(self.fs, posixpath.join(parent, f".daskclust-{uuid.uuid4().hex[:12]}"))
         try:
             staging.make()

@@ -2,15 +2,16 @@
 
 import os
 import posixpath
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+
+from daskclust.io.claims import Claim, scratch_folder
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Staging:
         if not self.fs.async_impl:
             self.fs.makedirs(self.path)
 
+    def claimed(self) -> AbstractContextManager[object]:
+        """If the process is killed within this block, a later run removes a local folder."""
+        return closing(Claim(self.path)) if self.is_local else nullcontext()
+
     def folder(self, name: str) -> "Staging":
         """Make a folder in this one."""
         inner = Staging(self.fs, self.path_of(name))
@@ -54,6 +59,6 @@ class Staging:
         if self.is_local:
             yield Path(self.path, name)
             return
-        with tempfile.TemporaryDirectory(prefix="daskclust-") as folder:
+        with scratch_folder() as folder:
             yield Path(folder, name)
             self.fs.put_file(os.path.join(folder, name), self.path_of(name))

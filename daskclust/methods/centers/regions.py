@@ -22,7 +22,6 @@ least to those where a split gains most. A bound on the clusters' sizes may take
 """
 
 import threading
-import warnings
 from contextlib import closing
 from dataclasses import replace
 from math import ceil
@@ -30,7 +29,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.common.messages import Message, Parameter
+from daskclust.common.messages import Message
 from daskclust.common.parallel import as_task
 from daskclust.engine.data import FitData
 from daskclust.engine.samples.compressed import Coding, CompressedRows
@@ -40,8 +39,9 @@ from daskclust.execution.chunks import Chunk
 from daskclust.execution.threads import one_blas_thread
 from daskclust.execution.workers import is_seen_by_all
 from daskclust.families.centers import Centers
+from daskclust.io.files import SHARE_TEMP_DIR
 from daskclust.io.locations import Location
-from daskclust.io.temp_folder import SETTING, TempFolder
+from daskclust.io.temp_folder import TempFolder
 from daskclust.kernels.cut import quantile_at
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import Array, ModelBatch, centers_only
@@ -74,13 +74,6 @@ SPLIT_OFFSET = 1e-3
 
 # A process searches one region at a time, so that it takes the search's memory only once.
 _region_lock = threading.Lock()
-
-_UNSEEN = Message(
-    "The rows outgrow the search's memory, and the workers share no temporary folder, so the fit "
-    "takes more passes and may end worse. Give a folder or URL that all can use as ",
-    Parameter("temp_dir"),
-    f", which for an estimator is Dask's setting {SETTING}.",
-)
 
 
 class _Routing(NamedTuple):
@@ -142,12 +135,7 @@ class _Searched(NamedTuple):
 
 def search_by_regions(data: FitData, problem: Problem) -> Found:
     """Centres for the rows, the largest cluster first. Given ones keep their numbers."""
-    if not _workers_share_a_folder():
-        warnings.warn(_UNSEEN, stacklevel=1)
-        if problem.given is not None:
-            return many_centers.move_many_centers(data, problem)
-        return many_centers.search_many_centers(data, problem)
-
+    _require_shared_folder()
     if problem.given is not None:
         models, _ = _improved_in_rounds(data, take_given(data, problem).models, problem)
         return Found(models)
@@ -156,9 +144,16 @@ def search_by_regions(data: FitData, problem: Problem) -> Found:
     return Found(models.clusters(largest_first[None]))
 
 
-def _workers_share_a_folder() -> bool:
+def _require_shared_folder() -> None:
+    """Fail before any work. A worker that joins later fails as it opens a file, with this cure."""
     with closing(TempFolder(None)) as folder:
-        return is_seen_by_all(folder.new_file(""))
+        if is_seen_by_all(folder.new_file("")):
+            return
+    problem = (
+        "The rows outgrow the search's memory and must be sorted into temporary files, but a "
+        "worker does not see their folder. "
+    )
+    raise FileNotFoundError(Message(problem, SHARE_TEMP_DIR))
 
 
 def _searched_on_pilot(data: FitData, problem: Problem) -> ModelBatch:
