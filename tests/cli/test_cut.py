@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +61,12 @@ def test_a_cut_keeps_the_users_names_or_says_why_not(shell):
 def test_names_that_the_model_made_itself_are_made_anew(shell):
     three_groups()
     model = daskclust.MergedTCLUST(alpha=0, random_state=0).fit(pd.read_csv("rows.csv"))
-    # An earlier fit may have left such names.
-    model.rename_clusters({0: "lower b, middling a (0)", 2: "high b"})
+    # A file of format 3 does not say who made its names.
+    model.rename_clusters({0: "lower b, middling a (0)", 2: "high b"}).save("model.json")
+    document = json.loads(Path("model.json").read_text())
+    del document["named_by_user"]
+    Path("model.json").write_text(json.dumps(document))
+    model = daskclust.load("model.json")
     assert model.cut(2).cluster_names_ == ["low a", "high a"]
 
 

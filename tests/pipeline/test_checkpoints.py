@@ -100,7 +100,7 @@ def test_the_driver_is_killed(path, tmp_path):
 
 def test_the_driver_is_killed_while_it_writes(path):
     program = f"""
-import os, test_cluster_checkpoints as tests, cluster_kit
+import os, pipeline.test_checkpoints as tests, cluster_kit
 writes = iter([os.fsync] * 3 + [cluster_kit.die])
 os.fsync = lambda handle: next(writes)(handle)
 cluster_kit.model(checkpoint={str(path)!r}).fit(tests.small())
