@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from dask.dataframe import Series
 
 # Files with these suffixes may hold an array whose columns have no names.
-_ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".mat", ".nc", ".nc4")
+_ARRAY_SUFFIXES = (".npy", ".zarr", ".h5", ".hdf5", ".hdf", ".he5", ".mat", ".nc", ".nc4", ".cdf")
 
 # Files with these suffixes may hold an AnnData, which has several matrices.
 _ANNDATA_SUFFIXES = (".h5ad", ".zarr")
@@ -77,7 +77,7 @@ def open_input(
         client = stack.enter_context(scheduler(computing))
         if request.reading.temp_dir:
             temp_dir = locate(request.reading.temp_dir, storage)
-            stack.enter_context(dask.config.set({temp_folder.SETTING: temp_dir}))
+            stack.enter_context(dask.config.set({temp_folder.TEMP_SETTING: temp_dir}))
 
         open_source = partial(
             readers.open_source,

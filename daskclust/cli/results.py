@@ -9,8 +9,8 @@ from daskclust.cli.job import Job
 from daskclust.cli.labels import write_labels
 from daskclust.cli.models import publishing_model
 from daskclust.cli.wording import with_flags
-from daskclust.common.messages import Message
 from daskclust.explain.digest import Digest
+from daskclust.explain.notes import Note
 from daskclust.explain.shift import digest_drift_notes
 from daskclust.io.writers import Staging
 from daskclust.maths.records import Array
@@ -36,7 +36,7 @@ class WrittenPrediction:
 
     model: Model
     digest: Digest
-    notes: list[Message]
+    notes: list[Note]
 
 
 def write_fit(
@@ -88,7 +88,7 @@ def write_prediction(job: Job, model: Model, trim: bool) -> WrittenPrediction:
 
 
 def write_changes(
-    staging: Staging, input_names: list[str], model: Model, digest: Digest, notes: list[Message]
+    staging: Staging, input_names: list[str], model: Model, digest: Digest, notes: list[Note]
 ) -> None:
     """Write the report on how the rows of `digest` differ from those that `model` was fitted to."""
     from daskclust.report.changes import render_changes

@@ -112,7 +112,12 @@ def _split(chunk: Chunk, sweep: Sweep, capacity: int) -> Split:
     low = sweep.band.low.within(chunk)
     high = sweep.band.high.within(chunk)
     swept = sweep.scorer.sweep(
-        chunk.values, chunk.weights, chunk.row_numbers, low, high, gaps=sweep.draw is not None
+        chunk.values,
+        chunk.weights,
+        chunk.row_numbers,
+        low,
+        high,
+        with_margins=sweep.draw is not None,
     )
     if swept.checksum is not None:
         # The kernel has taken the checksum on its way, which spares a second read of the values.
@@ -121,5 +126,5 @@ def _split(chunk: Chunk, sweep: Sweep, capacity: int) -> Split:
     weights = chunk.weights_at(swept.band)
     chances = weights + WEIGHTLESS_CHANCE
     within = Sample.of(chunk, swept.band, chances, hash_seed=0, capacity=capacity)
-    drawn = None if sweep.draw is None else sweep.draw.sample(chunk, swept.scores, swept.gaps)
+    drawn = None if sweep.draw is None else sweep.draw.sample(chunk, swept.scores, swept.margins)
     return Split(swept.moments, swept.below, weights.sum(), within, drawn)

@@ -165,10 +165,14 @@ def m_step(rows: Evaluator, models: ModelBatch, evaluation: Evaluation, family: 
 def refill_empty_clusters(
     rows: Evaluator, models: ModelBatch, is_empty: Array, family: Family
 ) -> Array:
-    """The rule for an empty cluster: move its centre, in place, to a kept row that fits worst.
+    """The k-means rule for an empty cluster: move its centre, in place, to the worst kept row.
 
     `is_empty` is (m, k), and the result says for each model whether a centre has moved. A cluster
     stays empty if too few different rows lie away from the other centres.
+
+    TCLUST lets a cluster stay empty. Only before its steps may a search prevent that: by equal
+    weights (pipeline/search.py), or by searching again from a warm start (methods/starts/given.py).
+    The search for many centres never takes a cluster's last row (kernels/partition.py).
     """
     refilled = np.zeros(len(models), bool)
     for i in np.flatnonzero(is_empty.any(axis=1)):
@@ -187,13 +191,13 @@ def _is_negligible(gain: Array, tol: float) -> Array:
 # Before and after the loop
 
 
-def begin_after_search(rows: Evaluator, models: ModelBatch, family: Family, tol: float) -> Run:
+def begin_from_update(rows: Evaluator, models: ModelBatch, family: Family, tol: float) -> Run:
     """Evaluate models that a search has just updated. That counts as a step, maybe the last."""
     run = begin(rows, models, family)
-    return judged(replace(run, n_iter=run.n_iter + 1), family, tol)
+    return mark_converged(replace(run, n_iter=run.n_iter + 1), family, tol)
 
 
-def judged(run: Run, family: Family, tol: float) -> Run:
+def mark_converged(run: Run, family: Family, tol: float) -> Run:
     """Also mark as converged each model that gains at most `tol`, and has no cluster to refill."""
     moments = run.evaluation.moments
     is_done = _is_negligible(family.gain(run.models, run.proposal, moments), tol)

@@ -183,7 +183,7 @@ class InMemoryRows(Evaluator):
     def assign(self, models: ModelBatch, family: Family) -> tuple[Assignment, Array]:
         """Each row's label, score and margin, and the weight that it keeps."""
         self.charge(len(models) * self.cost(models.k, family))
-        assignment = family.scorer(models, self.values.dtype).assign(self.values, gaps=True)
+        assignment = family.scorer(models, self.values.dtype).assign(self.values, with_margins=True)
         kept, _, _ = trim(assignment.scores, self.weights, self.budgets(models.alpha))
         return assignment, kept
 

@@ -31,7 +31,7 @@ class GaussianClusterer(Clusterer):
     def mahalanobis(self, X: Any) -> Any:
         """The squared Mahalanobis distance from each row to its best cluster, for trimmed rows too.
 
-        For a row with gaps it is the distance of a complete row that is as unlikely.
+        For a row with missing cells it is the distance of a complete row that is as unlikely.
 
         Parameters
         ----------

@@ -108,7 +108,7 @@ def _constant_columns(model: Model) -> str | None:
 
 
 def _equal_weights(model: Model) -> str | None:
-    if not model.equalised:
+    if not model.forced_equal_weights:
         return None
     return Message(
         "Free weights left a cluster empty, so all were given the same, as by ",

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskclust.families.base import NumericFamily, SearchTuning
-from daskclust.kernels.gaps import CellDistances, PartialScorer
 from daskclust.kernels.layout import pack_centers
+from daskclust.kernels.missing_cells import CellDistances, PartialScorer
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.screened import ScreenedScorer
 from daskclust.kernels.tiles import TileScorer

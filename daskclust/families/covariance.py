@@ -20,8 +20,13 @@ is, and so writes five more, as `diagonal.py` does:
     divergence          how far an update has moved a cluster
 
 The constraint, soft assignment, missing cells and categories then work, and `costs.py` and
-`stored.py` have defaults for both layouts. Give the class its name in `model/parameters.py`, and
-allow that name in `model/checks.py`. `tests/families/test_new_covariance.py` is a whole example.
+`stored.py` have defaults for both layouts. `tests/families/test_new_covariance.py` is a whole
+example. To offer it to users, add its name to:
+
+    COVARIANCES in model/parameters.py, and RULES in model/checks.py
+    the choices of --covariance, in cli/flags/settings.py
+    the two tables of sql/losses.py
+    the docstrings of TCLUST and MergedTCLUST
 """
 
 from abc import ABC, abstractmethod

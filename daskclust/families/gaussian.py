@@ -16,7 +16,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.families.base import NumericFamily, SearchTuning
 from daskclust.families.centers import Centers
 from daskclust.families.covariance import Covariance
-from daskclust.kernels.gaps import PartialScorer
+from daskclust.kernels.missing_cells import PartialScorer
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.constraints import Constraint
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting, centers_only

@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from daskclust.families.base import Family, SearchTuning
 from daskclust.kernels.categories import MixedScorer
-from daskclust.kernels.gaps import PartialScorer
+from daskclust.kernels.missing_cells import PartialScorer
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tables import LossTable
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting

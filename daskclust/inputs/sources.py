@@ -99,7 +99,7 @@ def _as_frame(
     """
     is_in_memory = bool(packages & {"pyarrow", "polars"}) and _has(X, "to_pandas")
     if is_in_memory:
-        from daskclust.io.readers.queries import to_pandas
+        from daskclust.io.readers.arrow.queries import to_pandas
 
         X = to_pandas(X, packages)
     elif is_table_object(X) and not _has(X, "iloc"):
@@ -184,7 +184,7 @@ def _stored_array_source(X: Any) -> Source:
     """A Zarr or h5py array, which NumPy would read whole."""
     import dask.array as da
 
-    from daskclust.io.readers.zarr_hdf5 import declared_marks
+    from daskclust.io.readers.arrays.zarr_hdf5 import declared_marks
 
     _check_matrix(X)
     decoder = nodata.decoder(X.dtype, *declared_marks(X))

@@ -168,7 +168,7 @@ def _columns_holding(frame: Any, names: list[str]) -> list[Any]:
 
 def _inspected(frame: Any, candidates: list[Any], categories: list[Any]) -> _Columns:
     """What the `candidates` hold, other than the `categories`."""
-    from daskclust.io.readers import object_columns
+    from daskclust.io.readers.tables import object_columns
 
     dtype_of = dict(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
     dtypes = {name: dtype_of[name] for name in candidates if name not in categories}
@@ -203,7 +203,7 @@ def _source(frame: Any, layout: Layout) -> Source:
 
 def _converting_source(frame: Any, columns: _Columns, names: list[str] | None) -> Source:
     """A source that makes numbers of vectors, decimals and categories, a chunk at a time."""
-    from daskclust.io.readers import object_columns, vectors
+    from daskclust.io.readers.tables import object_columns, vectors
 
     dtypes = columns.dtypes | columns.converted
     features = [part for name in dtypes for part in vectors.parts(name, columns.widths)]
@@ -262,7 +262,7 @@ def _judge_by_sample(
     frame: Any, dtypes: dict[Any, Any], others: list[Any], guess: bool
 ) -> tuple[dict[Any, str], list[Any]]:
     """The reasons to leave columns out that a sample of rows gives, and the columns of lists."""
-    from daskclust.io.readers.keys import reasons_to_leave_out
+    from daskclust.io.readers.judging.keys import reasons_to_leave_out
 
     judged = _columns_to_judge(frame, dtypes, others, guess)
     if not judged or (not others and not _are_text(judged)):

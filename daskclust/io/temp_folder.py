@@ -20,7 +20,6 @@ from daskclust.io.files import TEMP_SETTING
 from daskclust.io.locations import Location, locate
 
 # The name in Dask's configuration of the folder in which temporary folders are made.
-SETTING = TEMP_SETTING
 # A download is copied this many bytes at a time.
 _COPY_BYTES = 2**23
 
@@ -58,7 +57,7 @@ class TempFolder:
         temp_dir: str | os.PathLike[str] | Location | None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        parent = temp_dir or dask.config.get(SETTING, None) or tempfile.gettempdir()
+        parent = temp_dir or dask.config.get(TEMP_SETTING, None) or tempfile.gettempdir()
         if not isinstance(parent, Location):
             parent = locate(os.fspath(parent), storage_options)
         if parent.is_local:

@@ -10,7 +10,7 @@ A family of clusters offers its models as a `Scorer`, which assigns rows to clus
 `screened`                   k-means with many centres: `nearest`, `screen` and `screen_bounds`
 `tables`                     The base class of the scorers in the next four lines
 `tied`, `factors`            One shared covariance; diagonal and low-rank covariances
-`gaps`                       Rows with missing cells, and k-means on them
+`missing_cells`              Rows with missing cells, and k-means on them
 `marginals`                  Gaussians on such rows: `marginal_system` and `marginal_sums`
 `categories`                 Columns that hold categories
 `decide`                     From losses to labels and shares

@@ -126,11 +126,11 @@ def assign_nearest(
                 for lane in range(n_rows):
                     scores[lane] = -abs(spare[LIMIT, lane])
 
-            if assignment.gaps.size:
+            if assignment.margins.size:
                 two_best(losses, 0, len(centers), spare)
                 for lane in range(n_rows):
                     margin = spare[SECOND, lane] - spare[BEST, lane]
-                    assignment.gaps[model, np.uint64(start + lane)] = margin
+                    assignment.margins[model, np.uint64(start + lane)] = margin
         _mark_unusable(X, all_labels, all_scores)
 
 
@@ -292,7 +292,7 @@ def assign_gaussians(
             labels=assignment.labels[model],
             scores=assignment.scores[model],
             shares=assignment.shares[model],
-            margins=assignment.gaps[model],
+            margins=assignment.margins[model],
         )
         for start in range(0, n, LANES):
             fill_tile(X, start, 0, tile)

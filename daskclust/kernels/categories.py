@@ -16,8 +16,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskclust.kernels.decide import LOWEST, RowResults
-from daskclust.kernels.gaps import CellScorer, count_cells
 from daskclust.kernels.jit import frozen, inlined, kernel
+from daskclust.kernels.missing_cells import CellScorer, count_cells
 from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, check_labels
 from daskclust.kernels.tables import LossTable, empty_table
 from daskclust.maths.records import Array, Moments

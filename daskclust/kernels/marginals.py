@@ -31,11 +31,11 @@ from typing import Self
 import numpy as np
 
 from daskclust.kernels.decide import LOWEST, RowResults
-from daskclust.kernels.gaps import CellScorer, count_cells
 from daskclust.kernels.jit import frozen, scratch, zeros
 from daskclust.kernels.layout import round_up, symmetric
 from daskclust.kernels.marginal_sums import ExpectedSums, sum_expected_rows
 from daskclust.kernels.marginal_system import Octets, Patterns, Workspace, fill_marginal_losses
+from daskclust.kernels.missing_cells import CellScorer, count_cells
 from daskclust.kernels.scorer import Assignment, RowNumbers
 from daskclust.kernels.simd import SHORT
 from daskclust.kernels.tables import ShapeSums, decide_table

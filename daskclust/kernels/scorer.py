@@ -26,7 +26,7 @@ class Assignment(NamedTuple):
         Each row's score, or NaN for a row that cannot be scored.
     shares : ndarray of shape (m, n, k or 0)
         The posteriors under soft assignment, if they were asked for.
-    gaps : ndarray of shape (m, n or 0)
+    margins : ndarray of shape (m, n or 0)
         The best cluster's lead over the second, if it was asked for.
     ties : ndarray of shape (m,)
         The number of rows for which two clusters are exactly as good.
@@ -35,17 +35,17 @@ class Assignment(NamedTuple):
     labels: Array
     scores: Array
     shares: Array
-    gaps: Array
+    margins: Array
     ties: Array
 
     @classmethod
-    def empty(cls, m: int, n: int, n_shares: int, gaps: bool) -> Self:
+    def empty(cls, m: int, n: int, n_shares: int, with_margins: bool) -> Self:
         """Room for a kernel to fill, with `n_shares` posteriors a row."""
         return cls(
             labels=np.empty((m, n), np.int32),
             scores=np.empty((m, n)),
             shares=np.empty((m, n, n_shares)),
-            gaps=np.empty((m, n if gaps else 0)),
+            margins=np.empty((m, n if with_margins else 0)),
             ties=np.zeros(m, np.int64),
         )
 
@@ -63,7 +63,7 @@ class Swept(NamedTuple):
         The positions of the rows within the band.
     checksum : int or None
         The checksum of the chunk, if the scorer took it on the way.
-    scores, gaps : ndarray of shape (n,)
+    scores, margins : ndarray of shape (n,)
         Those of all the rows. They are only filled if the second was asked for.
     """
 
@@ -72,7 +72,7 @@ class Swept(NamedTuple):
     band: Array
     checksum: int | None
     scores: Array
-    gaps: Array
+    margins: Array
 
 
 class Scorer(ABC):
@@ -87,7 +87,7 @@ class Scorer(ABC):
         """Some of the models."""
 
     @abstractmethod
-    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
+    def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
         """Give every row its best cluster and its score, under every model.
 
         The two flags ask for the fields of `Assignment` that have their names.
@@ -134,13 +134,13 @@ class Scorer(ABC):
         row_numbers: RowNumbers,
         low: Edge,
         high: Edge,
-        gaps: bool = False,
+        with_margins: bool = False,
     ) -> Swept:
         """Assign, trim and sum a chunk, for one model. A scorer may fuse these into one read.
 
         `low` and `high` are the edges of the band, which the module `band` explains.
         """
-        assignment = self.assign(X, gaps, shares=True)
+        assignment = self.assign(X, with_margins, shares=True)
         scores = assignment.scores[0]
         kept = np.empty(len(X))
         band = np.empty(len(X), np.int64)
@@ -153,7 +153,7 @@ class Scorer(ABC):
             band=band[:n_within].copy(),
             checksum=None,
             scores=scores,
-            gaps=assignment.gaps[0],
+            margins=assignment.margins[0],
         )
 
 

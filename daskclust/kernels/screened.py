@@ -49,15 +49,15 @@ class ScreenedScorer(TileScorer):
 
     # A row's distances may overflow, and then its margin is infinity minus infinity.
     @np.errstate(invalid="ignore")
-    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        labels, squares = self.nearest.find(X, n_sure=2 if gaps else 1)
+    def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
+        labels, squares = self.nearest.find(X, n_sure=2 if with_margins else 1)
         best = labels[:, 0]
         least = squares[:, 0]
         margins = squares[:, 1] - least
-        assignment = self._empty_assignment(len(X), gaps, shares)
+        assignment = self._empty_assignment(len(X), with_margins, shares)
         assignment.labels[0] = best
         assignment.scores[0] = np.where(best == SKIPPED, np.nan, np.maximum(-least, LOWEST))
         assignment.ties[0] = np.count_nonzero(margins == 0)
-        if gaps:
-            assignment.gaps[0] = margins
+        if with_margins:
+            assignment.margins[0] = margins
         return assignment

@@ -72,11 +72,11 @@ class LossTable(Scorer):
         arrays = {name: field[which] for name, field in vars(self).items() if np.ndim(field)}
         return replace(self, **arrays)
 
-    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
+    def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
         X = frozen(X)
         m, k = self.constants.shape
         n_shares = k if shares and self.soft else 0
-        assignment = Assignment.empty(m, len(X), n_shares, gaps)
+        assignment = Assignment.empty(m, len(X), n_shares, with_margins)
         losses = empty_table(k, min(len(X), TABLE_LOSSES // k))
         table_rows = losses.shape[1]
         for model in range(m):
@@ -86,7 +86,7 @@ class LossTable(Scorer):
                     labels=assignment.labels[model, strip],
                     scores=assignment.scores[model, strip],
                     shares=assignment.shares[model, strip],
-                    margins=assignment.gaps[model, strip],
+                    margins=assignment.margins[model, strip],
                 )
                 assignment.ties[model] += self.decide(X[strip], model, losses, results)
 
@@ -103,15 +103,15 @@ class LossTable(Scorer):
         row_numbers: RowNumbers,
         low: Edge,
         high: Edge,
-        gaps: bool = False,
+        with_margins: bool = False,
     ) -> Swept:
         strip_rows = self.strip_rows(X)
         moments = None
         weight_below = 0.0
         checksum = 0
         bands = []
-        scores = np.empty(len(X) if gaps else 0)
-        margins = np.empty(len(X) if gaps else 0)
+        scores = np.empty(len(X) if with_margins else 0)
+        margins = np.empty(len(X) if with_margins else 0)
         # A chunk with no rows still has one strip, which gives moments of the right shapes.
         for start in range(0, max(len(X), 1), strip_rows):
             strip = slice(start, start + strip_rows)
@@ -121,15 +121,15 @@ class LossTable(Scorer):
                 row_numbers=_ShiftedNumbers(row_numbers, start),
                 low=_shifted_edge(low, start),
                 high=_shifted_edge(high, start),
-                gaps=gaps,
+                with_margins=with_margins,
             )
             moments = swept.moments if moments is None else moments + swept.moments
             weight_below += swept.below
             bands.append(swept.band + start)
             checksum += partial_checksum(X, start, start + strip_rows)
-            if gaps:
+            if with_margins:
                 scores[strip] = swept.scores
-                margins[strip] = swept.gaps
+                margins[strip] = swept.margins
         assert moments is not None
         band = np.concatenate(bands)
         return Swept(moments, weight_below, band, checksum % 2**64, scores, margins)

@@ -52,10 +52,10 @@ class TileScorer(Scorer):
     def part(self, which: slice) -> "TileScorer":
         return TileScorer(self.packed.part(which))
 
-    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
+    def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
         packed = self.packed.for_kernels()
         workspace = TileWorkspace.of(packed)
-        assignment = self._empty_assignment(len(X), gaps, shares)
+        assignment = self._empty_assignment(len(X), with_margins, shares)
         if packed.is_gaussian:
             assign_gaussians(frozen(X), packed, workspace, assignment)
         else:
@@ -87,7 +87,7 @@ class TileScorer(Scorer):
         row_numbers: RowNumbers,
         low: Edge,
         high: Edge,
-        gaps: bool = False,
+        with_margins: bool = False,
     ) -> Swept:
         if self._is_small(X):
             # One strip needs no compiled loop, so small data is spared the wait for the compiler.
@@ -100,10 +100,10 @@ class TileScorer(Scorer):
         packed = self.packed.for_kernels()
         workspace = _SweepWorkspace(
             tile=TileWorkspace.of(packed),
-            assignment=self._empty_assignment(strip_rows, gaps, shares=True),
+            assignment=self._empty_assignment(strip_rows, with_margins, shares=True),
             kept=np.empty((1, strip_rows)),
         )
-        n_reported = len(X) if gaps else 0
+        n_reported = len(X) if with_margins else 0
         results = _SweepResults(
             accumulator=Accumulator.of(packed),
             band=np.empty(len(X), np.int64),
@@ -127,16 +127,16 @@ class TileScorer(Scorer):
             band=results.band[:n_within],
             checksum=int(checksum),
             scores=results.scores,
-            gaps=results.margins,
+            margins=results.margins,
         )
 
     def _n_shares(self) -> int:
         """The posteriors that a row has."""
         return self.packed.centers.shape[1] if self.packed.soft else 0
 
-    def _empty_assignment(self, n: int, gaps: bool, shares: bool) -> Assignment:
+    def _empty_assignment(self, n: int, with_margins: bool, shares: bool) -> Assignment:
         n_shares = self._n_shares() if shares else 0
-        return Assignment.empty(len(self.packed.centers), n, n_shares, gaps)
+        return Assignment.empty(len(self.packed.centers), n, n_shares, with_margins)
 
     def _is_small(self, X: Array) -> bool:
         """Whether the rows fit in SMALL_BYTES, with four results and the shares of each."""

@@ -20,7 +20,7 @@ def nearest_among(points: Array, others: Array, m: int) -> tuple[Array, Array]:
     left = np.c_[points, own_squares, np.ones(len(points))].astype(dtype)
     right = np.c_[-2 * others, np.ones(len(others)), other_squares].astype(dtype)
     nearest = np.zeros((len(points), m), np.int32)
-    squares = np.full((len(points), m), np.inf, dtype)
+    squares: Array = np.full((len(points), m), np.inf, dtype)
 
     def search_block(start: int) -> None:
         block = slice(start, start + BLOCK)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -39,12 +39,6 @@ class Budget:
     def __str__(self) -> str:
         amounts = {name.replace("_", " "): value for name, value in vars(self).items()}
         return ", ".join(f"{name} {value:,.6g}" for name, value in amounts.items() if value)
-
-
-class Found(NamedTuple):
-    """One model for each setting."""
-
-    models: ModelBatch
 
 
 @dataclass(frozen=True)
@@ -89,18 +83,18 @@ class Start:
     # A cluster would otherwise lie flat on one value of a column.
     bounds_shapes: bool = False
     # A cluster would otherwise be empty.
-    equals_weights: bool = False
+    forced_equal_weights: bool = False
 
     def settled(self, problem: Problem) -> Problem:
         """The problem that these models solve."""
         if self.bounds_shapes:
             problem = problem.with_bounded_shapes()
-        if self.equals_weights:
+        if self.forced_equal_weights:
             problem = problem.with_equal_weights()
         if len(problem.settings) == 1:
             problem = problem.with_alpha(float(self.models.alpha[0]))
         return problem
 
 
-# A search changes neither of its arguments.
-Search = Callable[[FitData, Problem], Found]
+# A search returns one model for each setting, and changes neither of its arguments.
+Search = Callable[[FitData, Problem], ModelBatch]

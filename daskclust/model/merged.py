@@ -85,7 +85,7 @@ class MergedModel(Model):
             method="tclust",
             n_clusters=self.components.k,
             metric="euclidean",
-            covariance=self.parameters.shape,
+            covariance=self.parameters.covariance_kind,
         )
         model = Model(**self.fields())
         return replace(model, parameters=parameters, names=(), named_by_user=frozenset())

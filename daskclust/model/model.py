@@ -81,7 +81,7 @@ class Model:
     # Whether `select` chose the parameters.
     selected: bool = False
     # Whether the fit chose equal weights.
-    equalised: bool = False
+    forced_equal_weights: bool = False
 
     # Whether what is known of a component, such as its shape, is known of a cluster.
     clusters_are_components: ClassVar[bool] = True

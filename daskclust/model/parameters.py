@@ -23,7 +23,7 @@ TCLUST_TOL = 1e-6
 # This is no real bound on a cluster's shape, as in R.
 FREE_SHAPE_RATIO = 1e10
 
-# The family of each kind of covariance. A new kind needs only its file and a line here.
+# The family of each kind of covariance. families/covariance.py says how to add one.
 COVARIANCES: dict[str, Any] = {
     "full": FullCovariance,
     "tied": TiedCovariance,
@@ -119,7 +119,7 @@ class Parameters:
         if self.merges:
             _check_counts(given.pop("n_clusters"), given.pop("n_components"))
             if isinstance(self.covariance, str):
-                given["covariance"] = self.shape
+                given["covariance"] = self.covariance_kind
         check_parameters(**given)
         if self.metric == "cosine":
             self._check_cosine()
@@ -135,7 +135,7 @@ class Parameters:
         return takes(self.method, "n_components")
 
     @property
-    def shape(self) -> Any:
+    def covariance_kind(self) -> Any:
         """The kind of covariance."""
         return "spherical" if self.covariance == "auto" else self.covariance
 
@@ -175,7 +175,7 @@ class Parameters:
         if self.rank is not None:
             self._check_rank(self.rank, len(scale))
             options["rank"] = int(self.rank)
-        return COVARIANCES[self.shape](scale, **options)
+        return COVARIANCES[self.covariance_kind](scale, **options)
 
     @staticmethod
     def _check_rank(rank: int, n_features: int) -> None:
@@ -215,7 +215,7 @@ class Parameters:
             raise _refusal(deter, " has no meaning with ", covariance, reason, remedy)
         if self.max_shape_ratio in ("auto", FREE_SHAPE_RATIO):
             return
-        if self.shape == "spherical":
+        if self.covariance_kind == "spherical":
             reason = ", where every cluster is round. Leave it out."
             bound = Parameter("max_shape_ratio")
             raise _refusal(bound, " has no meaning with ", covariance, reason)

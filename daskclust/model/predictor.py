@@ -11,7 +11,7 @@ from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
-from daskclust.kernels.gaps import rows_with_gaps, squares_over_cells
+from daskclust.kernels.missing_cells import incomplete_rows, squares_over_cells
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, ModelBatch, sum_by
@@ -84,9 +84,9 @@ class Predictor:
             names=[schema.names[a] for a in schema.varying] if schema.names else [],
         )
 
-    def assign(self, values: Array, gaps: bool = False) -> Assignment:
+    def assign(self, values: Array, with_margins: bool = False) -> Assignment:
         """Each row's best component and its score."""
-        assignment = self.scorer.assign(values, gaps)
+        assignment = self.scorer.assign(values, with_margins)
         self._check(values, assignment.labels[0] == SKIPPED)
         return assignment
 
@@ -162,9 +162,9 @@ class Predictor:
     @np.errstate(divide="ignore")
     def discriminant_factors(self, chunk: Chunk) -> Array:
         """Minus a kept row's margin over its second-best cluster, or a trimmed row's shortfall."""
-        assignment = self.assign(chunk.values, gaps=True)
+        assignment = self.assign(chunk.values, with_margins=True)
         scores = assignment.scores[0]
-        margins = assignment.gaps[0]
+        margins = assignment.margins[0]
         if self.clusters is not None:
             # The decision is between whole clusters, and not between components.
             scorer = self.family.softened().scorer(self.models, chunk.values.dtype)
@@ -185,7 +185,7 @@ class Predictor:
         distances = cdist(points, centers, "euclidean", w=(1 / scale) ** 2)
         distances[~np.isfinite(values).all(axis=1)] = np.nan
         if self.family.missing_shares is not None:
-            incomplete = rows_with_gaps(points)
+            incomplete = incomplete_rows(points)
             distances[incomplete] = np.sqrt(squares_over_cells(points[incomplete], centers, scale))
         return distances**2 if self.family.unit_length else distances
 

@@ -66,7 +66,11 @@ ENTRIES: dict[type, dict[str, str]] = {
         "rows": "row_numbers",
     },
     ModelBatch: _MODELS,
-    Start: _within("models", "models", _MODELS) | _same("bounds_shapes", "equals_weights"),
+    Start: {
+        **_within("models", "models", _MODELS),
+        "bounds_shapes": "bounds_shapes",
+        "equals_weights": "forced_equal_weights",
+    },
     GraphResult: {
         **_within("models", "models", _MODELS),
         **{name: f"tree.{name}" for name in ("linkage", "clearness", "level")},

@@ -25,7 +25,7 @@ def fit(
     """Fit one model.
 
     `init` and `checkpoint` are as for the estimators, but a fitted `init` is a `Model`. A given
-    `schema` settles the transforms, scales and categories.
+    `schema` fixes the transforms, scales and categories in advance.
     """
     with open_job(source, parameters, weights, init, checkpoint, schema) as job:
         table = choose_columns(job, scan(job))
@@ -37,11 +37,12 @@ def fit(
 
 
 def optimize(job: Job, table: Table, plan: Plan) -> Refinement:
-    """Find an optimum of all the rows, for each of the plan's settings."""
+    """Find an optimum of all the rows, for each k, alpha and ratio of the plan."""
     start = search(table.data, plan, job.checkpoint)
     refinement = Refinement(table.data, plan, start, job.checkpoint)
     if not refinement.resume():
         refinement.take_first_step()
+        # This only does work if the pilot lacks some of the rows.
         refinement.propose(search_overlooked_rows(refinement))
     refinement.converge()
     return refinement

@@ -138,11 +138,15 @@ def _start_from_centers(centers: Array, parameters: Parameters, schema: Schema) 
 def _shares_shapes(model: Model, new: Parameters, schema: Schema, order: Array) -> bool:
     """Whether the model's covariances are of the new fit's kind, and in its units."""
     old = model.parameters
-    if old.merges or new.covariance is None or (old.shape, old.rank) != (new.shape, new.rank):
+    if (
+        old.merges
+        or new.covariance is None
+        or (old.covariance_kind, old.rank) != (new.covariance_kind, new.rank)
+    ):
         return False
     if _reordered_transforms(model.schema, order) != schema.transform_of_column():
         return False
-    if new.shape != "spherical":
+    if new.covariance_kind != "spherical":
         return True
     # A round cluster's variance is in scaled units, so it holds only under the same scale.
     if schema.scale is None:

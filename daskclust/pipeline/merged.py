@@ -22,7 +22,7 @@ from daskclust.pipeline.changes import changes_of_components, in_place_of, is_ou
 from daskclust.pipeline.checkpoint import Checkpoint
 from daskclust.pipeline.job import Job
 from daskclust.pipeline.objective import require_finite
-from daskclust.pipeline.result import described, model_of_run, with_weightless_rows
+from daskclust.pipeline.result import model_of_run, with_names_and_notes, with_weightless_rows
 from daskclust.pipeline.table import Table
 from daskclust.pipeline.warm_start import start_for_rows
 
@@ -79,7 +79,7 @@ def _pose(parameters: Parameters, table: Table, family: Family, k: int) -> Graph
         n_clusters=n_clusters,
         is_exact=parameters.n_components != "auto",
         is_round=parameters.covariance == "auto",
-        finds_alpha=parameters.alpha == "auto",
+        alpha_is_auto=parameters.alpha == "auto",
         has_clusters=_has_clusters(table),
     )
 
@@ -128,7 +128,7 @@ def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedM
     )
     if earlier is not None:
         model = replace(model, changes=changes_of_components(model, earlier))
-    return described(model, table, earlier)
+    return with_names_and_notes(model, table, earlier)
 
 
 def _fit_afresh(job: Job, table: Table, problem: GraphProblem, warm: MergedModel) -> MergedModel:

@@ -34,8 +34,11 @@ GRID_STEPS = 12
 class Steps(Enum):
     """Where the steps after the search are taken."""
 
+    # The pilot holds every row.
     IN_MEMORY = "in memory"
+    # Many steps are taken on a sample between two passes. See engine/leaps.py.
     BY_LEAPS = "by leaps"
+    # Each step is a pass over all the rows.
     BY_PASSES = "by passes"
 
 
@@ -58,9 +61,9 @@ class Plan:
     # Whether the search ends with an update, so that the first pass may also be the last.
     ends_with_update: bool
     # The parameters that were "auto", and that the search stage must settle.
-    finds_alpha: bool
-    finds_shape_bound: bool
-    finds_equal_weights: bool
+    alpha_is_auto: bool
+    shape_bound_is_auto: bool
+    equal_weights_is_auto: bool
 
     def __str__(self) -> str:
         problem = self.problem
@@ -68,9 +71,9 @@ class Plan:
             f"k={problem.setting.k} in {problem.family.p:,} columns, seed {problem.seed}",
             f"pilot: {self.pilot_rows:,} rows",
         ]
-        if self.finds_alpha:
+        if self.alpha_is_auto:
             lines.append("alpha: from the pilot")
-        if self.finds_shape_bound:
+        if self.shape_bound_is_auto:
             lines.append("the bound on shapes: from the pilot")
         lines.append(f"start: {self.search.__name__.replace('_', ' ')}; {problem.budget}")
         lines.append(f"steps: {self.steps.value}, at most {self.max_iter:,}")
@@ -107,10 +110,10 @@ def make_plan(job: Job, table: Table) -> Plan:
         is_searched=job.start == "k-means++",
         ends_with_update=size_ratio is None
         and search in (search_many_centers, move_many_centers, search_by_regions),
-        finds_alpha=parameters.alpha == "auto",
-        finds_shape_bound=parameters.restriction == "deter"
+        alpha_is_auto=parameters.alpha == "auto",
+        shape_bound_is_auto=parameters.restriction == "deter"
         and parameters.max_shape_ratio == "auto",
-        finds_equal_weights=parameters.equal_weights == "auto",
+        equal_weights_is_auto=parameters.equal_weights == "auto",
     )
     callbacks.get().remark(str(plan))
     return plan

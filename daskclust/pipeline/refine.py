@@ -1,4 +1,4 @@
-"""The refine stage: from a start to an optimum of all the rows, with figures that are exact."""
+"""The refine stage: from a start to an optimum of all the rows, and its exact statistics."""
 
 from dataclasses import replace
 
@@ -8,9 +8,9 @@ from daskclust.engine.concentration import (
     Evaluator,
     Run,
     begin,
-    begin_after_search,
+    begin_from_update,
     concentrate,
-    judged,
+    mark_converged,
     with_exact_figures,
 )
 from daskclust.engine.data import FitData
@@ -53,7 +53,7 @@ class Refinement:
         """Evaluate the start on all the rows."""
         models = self.start.models
         if self.plan.ends_with_update:
-            self.run = begin_after_search(self._rows, models, self.family, self.tol)
+            self.run = begin_from_update(self._rows, models, self.family, self.tol)
         else:
             self.run = begin(self._rows, models, self.family, hard=self._starts_from_centers())
         require_optimum(self.run, self.family)
@@ -73,7 +73,7 @@ class Refinement:
             self._step(EARLY_STEPS, self.tol)
             # A resumed run may be past this step, with a leap as its proposal.
             if self.run.n_iter.max() == EARLY_STEPS:
-                self.run = judged(self.run, self.family, late_tol)
+                self.run = mark_converged(self.run, self.family, late_tol)
             self._step(self.plan.max_iter, late_tol)
         else:
             self._step(self.plan.max_iter, self.tol)

@@ -29,8 +29,8 @@ def make_model(job: Job, table: Table, refinement: Refinement, run: Run | None =
         run = replace(run, n_iter=np.ones(1, int), converged=np.ones(1, bool))
     parameters = _settled_parameters(job.parameters, refinement.start)
     model = model_of_run(table, parameters, refinement.family, run)
-    model = replace(model, equalised=refinement.start.equals_weights)
-    return described(model, table, job.earlier)
+    model = replace(model, forced_equal_weights=refinement.start.forced_equal_weights)
+    return with_names_and_notes(model, table, job.earlier)
 
 
 def with_weightless_rows(data: FitData, run: Run, family: Family) -> Run:
@@ -64,7 +64,7 @@ def model_of_run(table: Table, parameters: Parameters, family: Family, run: Run)
     return model.counting_constant_columns()
 
 
-def described(model: ModelKind, table: Table, earlier: Model | None) -> ModelKind:
+def with_names_and_notes(model: ModelKind, table: Table, earlier: Model | None) -> ModelKind:
     """`model` with what is said of it: its names, its notes, and its columns' histograms."""
     schema = table.schema
     sample = table.sample
@@ -80,7 +80,7 @@ def described(model: ModelKind, table: Table, earlier: Model | None) -> ModelKin
 def _settled_parameters(parameters: Parameters, start: Start) -> Parameters:
     """The parameters with what the search has decided, to which an update must keep."""
     if parameters.equal_weights == "auto":
-        parameters = replace(parameters, equal_weights=start.equals_weights)
+        parameters = replace(parameters, equal_weights=start.forced_equal_weights)
     if start.bounds_shapes:
         parameters = replace(parameters, max_shape_ratio=BOUNDED_SHAPE_RATIO)
     return parameters

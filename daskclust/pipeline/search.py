@@ -42,7 +42,7 @@ def search_overlooked_rows(refinement: Refinement) -> ModelBatch | None:
 
 def _find_start(data: FitData, plan: Plan, former: ModelBatch | None) -> Start:
     problem = plan.problem
-    bounds_shapes = plan.finds_shape_bound and would_collapse(
+    bounds_shapes = plan.shape_bound_is_auto and would_collapse(
         data, _one_cold_model(problem), plan.cold_search
     )
     if bounds_shapes:
@@ -50,16 +50,16 @@ def _find_start(data: FitData, plan: Plan, former: ModelBatch | None) -> Start:
     if former is not None:
         return Start(former, bounds_shapes)
 
-    if plan.finds_alpha:
+    if plan.alpha_is_auto:
         problem = problem.with_alpha(_estimate_alpha(data, plan, _one_cold_model(problem)))
-    models = plan.search(data, problem).models
-    equals_weights = plan.finds_equal_weights and _has_empty_cluster(models)
-    if equals_weights:
-        models = plan.search(data, problem.with_equal_weights()).models
-    return Start(models, bounds_shapes, equals_weights)
+    models = plan.search(data, problem)
+    forced_equal_weights = plan.equal_weights_is_auto and _has_tiny_cluster(models)
+    if forced_equal_weights:
+        models = plan.search(data, problem.with_equal_weights())
+    return Start(models, bounds_shapes, forced_equal_weights)
 
 
-def _has_empty_cluster(models: ModelBatch) -> bool:
+def _has_tiny_cluster(models: ModelBatch) -> bool:
     return bool(models.weights.min() < USABLE_SHARE / models.k)
 
 

@@ -36,7 +36,7 @@ class Components:
     @property
     def are_densities(self) -> bool:
         """Whether they have covariances, which those of k-means lack."""
-        return self.model.parameters.shape is not None
+        return self.model.parameters.covariance_kind is not None
 
     @property
     def take_missing_cells(self) -> bool:
@@ -105,7 +105,7 @@ def numeric_losses(query: Query, components: Components, numbers: list[str]) -> 
     if not numbers:
         return _with_constants(components, [number(0)] * len(components))
     table = _WITH_MISSING_CELLS if components.take_missing_cells else _OF_COMPLETE_ROWS
-    return table[components.model.parameters.shape](query, components, numbers)
+    return table[components.model.parameters.covariance_kind](query, components, numbers)
 
 
 def category_losses(components: Components, levels: list[str]) -> list[list[str]]:
@@ -270,11 +270,11 @@ def _require_few_patterns(components: Components, n_columns: int) -> None:
             "This model is too large for a SQL query: with ",
             Parameter("missing", "partial"),
             " and ",
-            Parameter("covariance", components.model.parameters.shape),
+            Parameter("covariance", components.model.parameters.covariance_kind),
             f", each set of the {n_columns} columns that a row may lack needs a formula of its "
             "own. Set ",
             Parameter("missing", "skip"),
-            ", which needs no new fit and labels rows with gaps -2.",
+            ", which needs no new fit and labels incomplete rows -2.",
         )
     )
 

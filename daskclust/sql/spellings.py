@@ -26,7 +26,9 @@ _TIME = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
 
 def missing_marks() -> Sequence[str]:
     """The cells, in lower case, that the readers of text files take for missing."""
-    from daskclust.io.readers.cells import MISSING  # It needs pyarrow, which is slow to import.
+    from daskclust.io.readers.tables.cells import (
+        MISSING,  # It needs pyarrow, which is slow to import.
+    )
 
     return MISSING
 

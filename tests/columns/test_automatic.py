@@ -1,5 +1,4 @@
-"""What a fit decides for itself: the share of outliers, the scale, and what to do with odd columns.
-"""
+"""What a fit decides for itself: alpha, the scale, and what to do with odd columns."""
 
 import numpy as np
 import pytest

@@ -68,7 +68,9 @@ def test_names_go_when_the_clusters_change(people):
     model = MergedTCLUST(random_state=0).fit(people[::5]).rename_clusters({0: "Mine"})
     assert MergedTCLUST(init=model).fit(people[1::5]).cluster_names_ == model.cluster_names_
     assert cluster_names(replace(model._model, selected=True))[0] == "Mine"
-    assert "Mine" not in cluster_names(model._model.with_clusters(model._model.clusters.clip(max=1)))
+    assert "Mine" not in cluster_names(
+        model._model.with_clusters(model._model.clusters.clip(max=1))
+    )
     assert model.cut(3).cluster_names_[0] == "Mine"
     with pytest.warns(UserWarning, match="split or joined 'Mine'"):
         assert "Mine" not in model.cut(2).cluster_names_

@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 
 from daskclust.kernels.categories import MixedScorer
 from daskclust.kernels.factors import FactorScorer
-from daskclust.kernels.gaps import CellDistances, PartialScorer
 from daskclust.kernels.layout import pack_centers, pack_gaussians
 from daskclust.kernels.marginals import Marginals
+from daskclust.kernels.missing_cells import CellDistances, PartialScorer
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.tied import TiedScorer
 from daskclust.kernels.tiles import TileScorer

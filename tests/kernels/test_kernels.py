@@ -67,10 +67,10 @@ def scorer_of(models, rule, dtype, scale=None):
     return FullCovariance(scale, rule == "soft").scorer(gaussians_of(models), dtype)
 
 
-def sweep_untrimmed(scorer, X, weights=None, gaps=False):
+def sweep_untrimmed(scorer, X, weights=None, with_margins=False):
     """Sweep with an empty band that lies below every row."""
     edge = (-np.inf, len(X))
-    return scorer.sweep(X, weights, np.arange(len(X)), edge, edge, gaps)
+    return scorer.sweep(X, weights, np.arange(len(X)), edge, edge, with_margins)
 
 
 def assert_close(actual, expected):
@@ -144,10 +144,10 @@ def test_sweep_sums_above_the_band_and_returns_the_band(rule, dtype, each_sweep)
 @each_rule
 def test_sweep_returns_the_scores_margins_and_checksum_of_all_its_rows(rule, each_sweep):
     X, _, scorer = problem(3, rule, np.float64, k=5, n=2500)
-    assignment = scorer.assign(X, gaps=True)
-    swept = sweep_untrimmed(scorer, X, gaps=True)
+    assignment = scorer.assign(X, with_margins=True)
+    swept = sweep_untrimmed(scorer, X, with_margins=True)
     assert_array_equal(swept.scores, assignment.scores[0])
-    assert_array_equal(swept.gaps, assignment.gaps[0])
+    assert_array_equal(swept.margins, assignment.margins[0])
     assert swept.checksum == checksum(X)
 
 
@@ -248,7 +248,7 @@ def test_missing_and_absurd_rows_leave_their_neighbours_alone(rule, dtype):
 def test_a_margin_is_the_lead_over_the_second_best():
     X, model, scorer = problem(5, "hard", np.float64, k=6, n=200)
     ranked = np.sort(oracle.cluster_scores(X, model), axis=1)
-    assert_close(scorer.assign(X, gaps=True).gaps[0], ranked[:, -1] - ranked[:, -2])
+    assert_close(scorer.assign(X, with_margins=True).margins[0], ranked[:, -1] - ranked[:, -2])
 
 
 def test_weighted_selection_finds_the_cut():

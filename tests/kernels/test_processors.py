@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(
 
 COUNT = """
 import numpy
-from daskclust.kernels.gaps import count_cells
+from daskclust.kernels.missing_cells import count_cells
 print(count_cells(numpy.array([[1, numpy.nan, 2]]))[0])
 """
 

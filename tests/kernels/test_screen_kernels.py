@@ -44,7 +44,7 @@ def test_labels_scores_and_gaps_are_exact(kind, k, p, dtype):
         assignment = scorer.assign(rows, gaps)
         assert_allclose(-assignment.scores[0], least, rtol=1e-13)
         assert_array_equal(assignment.labels[0, is_clear], squares.argmin(axis=1)[is_clear])
-    assert_allclose(least + assignment.gaps[0], second, rtol=1e-12)
+    assert_allclose(least + assignment.margins[0], second, rtol=1e-12)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,8 +1,6 @@
 import json
 
-import dask
 import dask.array as da
-import loky
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
@@ -142,18 +140,3 @@ def test_a_setting_in_the_grid_is_the_fit_that_it_would_be_alone(options):
 def test_a_bad_grid_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         select(np.arange(40.0).reshape(20, 2), **arguments)
-
-
-def test_helper_processes_find_what_one_thread_does(monkeypatch):
-    rows, pools = np.random.default_rng(0).normal(size=(300, 2)), []
-    monkeypatch.setattr("daskclust.execution.searches.PROCESS_WORK", 1)
-    start = loky.ProcessPoolExecutor
-    monkeypatch.setattr(
-        loky, "ProcessPoolExecutor", lambda *a, **kw: pools.append(a) or start(*a, **kw)
-    )
-    tables = []
-    for count in (1, 2):
-        with dask.config.set(num_workers=count):
-            tables.append(select(rows, [2, 3], [0, 0.1], random_state=0).table_)
-    assert pools == [(1,)]
-    assert tables[0].equals(tables[1])

@@ -32,8 +32,8 @@ def run(
     from daskclust.explain.merged import cut_at, lost_names
 
     stored = read_model_file(model_file, storage_option)
-    model, dropped_names = cut_at(stored.model, n_clusters)
-    model = with_names(model, names)
+    cut, dropped_names = cut_at(stored.model, n_clusters)
+    model = with_names(cut, names)
     lost = [name for name in dropped_names if name not in model.names]
     advice.warn(lost_names(lost, "--name"))
 

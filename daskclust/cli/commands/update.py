@@ -11,7 +11,7 @@ from daskclust.cli.wording import with_flags
 from daskclust.io.credentials import printable, redacted
 
 if TYPE_CHECKING:
-    from daskclust.common.messages import Message
+    from daskclust.explain.notes import Note
     from daskclust.model.model import Model
 
 EXAMPLES = ["update out/model.json february.parquet --report changes"]
@@ -84,7 +84,7 @@ def run(
 
 
 def _print_update(
-    model: "Model", n_new_rows: int, notes: list["Message"], path: str, as_json: bool
+    model: "Model", n_new_rows: int, notes: list["Note"], path: str, as_json: bool
 ) -> None:
     from daskclust.cli import display
     from daskclust.explain.advice import summary

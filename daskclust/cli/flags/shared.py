@@ -18,7 +18,7 @@ Missing = Annotated[
     Literal["raise", "skip", "partial"] | None,
     option(
         "Input",
-        "A row with gaps is an error (the default), is skipped (-2), or uses its other cells.",
+        "A row with missing cells is an error (the default), is skipped (-2), or uses its other cells.",
     ),
 ]
 Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]

@@ -64,9 +64,9 @@ class BoundaryPlan(NamedTuple):
         """Set the chances for one model, whose cut lies between the scores `low` and `high`."""
         guide = pilot.thinned(GUIDE_ROWS)
         weights = guide.stands_for
-        assignment = scorer.assign(guide.values, gaps=True)
+        assignment = scorer.assign(guide.values, with_margins=True)
         scores = assignment.scores[0]
-        margins = assignment.gaps[0]
+        margins = assignment.margins[0]
 
         width = self._width(scores, margins, low, high)
         no_chances = BoundaryChances(low, high, scores.max(), width, 0, 0, 0)

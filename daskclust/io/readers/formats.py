@@ -11,6 +11,8 @@ To add a format:
 
 2. Add a row to `FORMATS`. If `finding/recognising.py` has advice for such files, delete it.
 3. If it needs another package, import that with `needs`, and add an extra to `pyproject.toml`.
+4. Name it in the docstring of `read`, in the help of `cli/flags/reading.py` and in docs/data.md.
+   If its columns may have no names, add its suffixes to `_ARRAY_SUFFIXES` in `cli/opening.py`.
 """
 
 import pkgutil

@@ -225,7 +225,7 @@ def _open_table_object(table: Any, options: Options, temp: TempFolder) -> Opened
         from daskclust.io.readers.arrow.delta import open_delta_table
 
         return open_delta_table(table, options, temp)
-    from daskclust.io.readers.queries import open_query
+    from daskclust.io.readers.arrow.queries import open_query
 
     return open_query(table, packages, options, temp)
 

@@ -50,7 +50,7 @@ from daskclust.methods.centers.balance import SLACK
 from daskclust.methods.centers.borders import regions_of
 from daskclust.methods.centers.drawing import Drawing, coding_of
 from daskclust.methods.centers.partition import Partition, Worth
-from daskclust.methods.problem import Found, Problem
+from daskclust.methods.problem import Problem
 from daskclust.methods.starts.given import take_given
 
 # Every search has this many rounds.
@@ -133,15 +133,15 @@ class _Searched(NamedTuple):
     worth: Worth | None = None
 
 
-def search_by_regions(data: FitData, problem: Problem) -> Found:
+def search_by_regions(data: FitData, problem: Problem) -> ModelBatch:
     """Centres for the rows, the largest cluster first. Given ones keep their numbers."""
     _require_shared_folder()
     if problem.given is not None:
-        models, _ = _improved_in_rounds(data, take_given(data, problem).models, problem)
-        return Found(models)
+        models, _ = _improved_in_rounds(data, take_given(data, problem), problem)
+        return models
     models, sizes = _improved_in_rounds(data, _searched_on_pilot(data, problem), problem)
     largest_first = np.argsort(-sizes, kind="stable")
-    return Found(models.clusters(largest_first[None]))
+    return models.clusters(largest_first[None])
 
 
 def _require_shared_folder() -> None:
@@ -164,7 +164,7 @@ def _searched_on_pilot(data: FitData, problem: Problem) -> ModelBatch:
         n_shakes=0,
         tol=max(problem.budget.tol, PILOT_TOL),
     )
-    return many_centers.search_many_centers(data, replace(problem, budget=budget)).models
+    return many_centers.search_many_centers(data, replace(problem, budget=budget))
 
 
 def _improved_in_rounds(
@@ -177,7 +177,7 @@ def _improved_in_rounds(
     n_regions = ceil(problem.budget.spilled_rows / (FILL * problem.budget.compressed_rows))
     n_rounds = BALANCING_ROUNDS if problem.size_ratio else ROUNDS
 
-    on_pilot = _scorer(points, models, problem).assign(points.pilot.values, gaps=True)
+    on_pilot = _scorer(points, models, problem).assign(points.pilot.values, with_margins=True)
     sizes = np.bincount(on_pilot.labels[0].clip(0), points.pilot.stands_for, problem.setting.k)
     # Given centres only settle. Those of the pilot are replaced, unless the clusters lie apart.
     is_free = problem.given is None
@@ -218,7 +218,7 @@ def _scorer(points: FitData, models: ModelBatch, problem: Problem) -> Scorer:
 def _are_apart(assignment: Assignment, alpha: float) -> bool:
     """Whether nearly every kept row is far nearer to its centre than to any other."""
     losses = -assignment.scores
-    is_near_border = assignment.gaps <= losses
+    is_near_border = assignment.margins <= losses
     return bool(np.mean(is_near_border) < alpha + BORDER_SHARE)
 
 

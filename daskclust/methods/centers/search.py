@@ -16,7 +16,7 @@ from daskclust.maths.records import Array, ModelBatch, centers_only
 from daskclust.methods.centers.balance import balance
 from daskclust.methods.centers.drawing import draw_compressed
 from daskclust.methods.centers.partition import N_NEARBY, Partition
-from daskclust.methods.problem import Budget, Found, Problem
+from daskclust.methods.problem import Budget, Problem
 from daskclust.methods.starts.given import take_given
 from daskclust.methods.starts.many_starts import search_many_starts
 
@@ -42,7 +42,7 @@ MOST_LOOKS = 3
 MOST_SWEEPS = 200
 
 
-def search_many_centers(data: FitData, problem: Problem) -> Found:
+def search_many_centers(data: FitData, problem: Problem) -> ModelBatch:
     """Find centres for the rows, with the largest cluster first."""
     sample, coding = draw_compressed(data, problem)
     callbacks.get().phase("search")
@@ -51,21 +51,21 @@ def search_many_centers(data: FitData, problem: Problem) -> Found:
         return _fall_back_to_many_starts(data, problem)
     model = finished(partition, coding, problem)
     largest_first = np.argsort(-partition.mass, kind="stable")
-    return Found(model.clusters(largest_first[None]))
+    return model.clusters(largest_first[None])
 
 
-def move_many_centers(data: FitData, problem: Problem) -> Found:
+def move_many_centers(data: FitData, problem: Problem) -> ModelBatch:
     """Let the rows settle among the given centres, which keep their numbers."""
-    start = take_given(data, problem).models
+    start = take_given(data, problem)
     sample, coding = draw_compressed(data, problem)
     callbacks.get().phase("search")
     partition = placed(sample, coding.coded(start.centers[0]), problem)
     if not partition.is_resolved():
-        return Found(start)
-    return Found(finished(partition, coding, problem))
+        return start
+    return finished(partition, coding, problem)
 
 
-def _fall_back_to_many_starts(data: FitData, problem: Problem) -> Found:
+def _fall_back_to_many_starts(data: FitData, problem: Problem) -> ModelBatch:
     """Search on exact values, since the codes cannot tell the rows of a cluster from each other.
 
     That happens with tight groups that lie very far apart.

@@ -44,7 +44,8 @@ def has_clusters(
     budget: Budget,
     rng: np.random.Generator,
 ) -> bool:
-    """Whether the tree's first splits, of which those of `level` were chosen, are more than chance."""
+    """Whether the tree's first splits, of which those of `level` were chosen, are more than chance.
+    """
     if ((splits.valleys > SURE_VALLEY) & (splits.isolated | (splits.parted > SURE_SHARE)))[
         : level - 1
     ].any():

@@ -17,7 +17,7 @@ class GraphProblem(Problem):
     is_exact: bool = False
     # Whether the search may choose the components' shape.
     is_round: bool = True
-    finds_alpha: bool = True
+    alpha_is_auto: bool = True
     # Whether there are several clusters, if the columns have settled that already.
     has_clusters: bool | None = None
     # The cluster of each given component, if they are to stay in those.

@@ -24,7 +24,7 @@ from daskclust.methods.graph.shared_values import across_values
 from daskclust.methods.graph.sparse_points import CLOUD, find_sparse
 from daskclust.methods.nearest import nearest_among
 from daskclust.methods.problem import Budget
-from daskclust.methods.starts.alpha import with_margin
+from daskclust.methods.starts.alpha import alpha_with_margin
 from daskclust.methods.starts.given import take_given
 
 FEWEST_POINTS = 8  # among fewer, there is no graph to speak of
@@ -67,7 +67,7 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
         )
         models = cover(kept, labels, graph.dimension, problem)
     else:
-        given, centers = take_given(data, problem).models, problem.family.as_centers()
+        given, centers = take_given(data, problem), problem.family.as_centers()
         found = kept.as_rows().assign(given, centers)[0]
         # Rows that lie far from every component are no part of the old clusters, and may make new
         # ones.
@@ -109,9 +109,9 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
         heights = np.r_[np.full(n_new, heights.min(initial=0) - 1), heights]
         level, clearness = level + n_new, np.r_[np.zeros(n_new), clearness]
         scores = points.rows.assign(models, problem.family)[0].scores[0]
-    if problem.finds_alpha:
+    if problem.alpha_is_auto:
         trimmed = points.rows.weights @ (scores < limit) / points.rows.total
-        models = replace(models, alpha=np.array([with_margin(trimmed, data, level)]))
+        models = replace(models, alpha=np.array([alpha_with_margin(trimmed, data, level)]))
     clearness = np.r_[clearness, np.zeros(models.k)][: models.k]
     tree = Tree.of(
         pairs[::-1],

@@ -55,16 +55,16 @@ def estimate_alpha(data: FitData, problem: Problem, search: Search) -> float:
     for n_done in range(MOST_SEARCHES):
         # The fit's own search uses the seed and the next one, so these searches use later ones.
         problem = replace(problem, seed=problem.seed + 2 + n_done).with_alpha(alpha)
-        model = search(data, problem).models
+        model = search(data, problem)
         problem = replace(problem, given=model)
         previous = alpha
         alpha = _outlying_share(data.pilot_rows(previous), model, family)
         if abs(alpha - previous) < SETTLED_CHANGE:
             break
-    return with_margin(alpha, data, problem.setting.k)
+    return alpha_with_margin(alpha, data, problem.setting.k)
 
 
-def with_margin(alpha: float, data: FitData, k: int) -> float:
+def alpha_with_margin(alpha: float, data: FitData, k: int) -> float:
     """Return the share to trim of all the rows, if the share `alpha` of the pilot is outlying.
 
     The pilot may hold fewer far outliers than their share, and a single one that is kept can ruin

@@ -9,7 +9,7 @@ from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.maths.matching import matched
 from daskclust.maths.records import ModelBatch, centers_only
-from daskclust.methods.problem import Found, Problem
+from daskclust.methods.problem import Problem
 from daskclust.methods.starts.many_starts import search_many_starts
 from daskclust.methods.starts.optima import SAMPLE_NOISE
 from daskclust.methods.starts.race import polish
@@ -19,38 +19,38 @@ from daskclust.methods.starts.rounds import STEPS_PER_START
 PILOT_STEPS = 100
 
 
-def take_given(data: FitData, problem: Problem) -> Found:
+def take_given(data: FitData, problem: Problem) -> ModelBatch:
     """Return the given model as one of the family's. Centres alone get equal, round shapes."""
     given = problem.given
     family = problem.family
     assert given is not None
     if family.starts_need_shapes and _is_only_centers(problem):
         points = data.pilot_rows().points(family)
-        return Found(family.from_centers(given.centers, problem.setting, points))
-    return Found(family.constrained(given))
+        return family.from_centers(given.centers, problem.setting, points)
+    return family.constrained(given)
 
 
-def draw_exact_seeds(data: FitData, problem: Problem) -> Found:
+def draw_exact_seeds(data: FitData, problem: Problem) -> ModelBatch:
     """Draw the centres by k-means++ on all the rows."""
     seeds, _ = data.exact_seeds(problem.setting.k, problem.family)
     centers = centers_only(seeds.astype(float)[None], problem.setting.alpha)
     return take_given(data, replace(problem, given=centers))
 
 
-def keep_given_clusters(data: FitData, problem: Problem) -> Found:
+def keep_given_clusters(data: FitData, problem: Problem) -> ModelBatch:
     """Return the given model, unless a cluster would lose all its rows and a search mends that."""
-    start = take_given(data, problem).models
+    start = take_given(data, problem)
     refilled = _search_to_refill(data, problem, start)
-    return Found(start if refilled is None else refilled)
+    return start if refilled is None else refilled
 
 
-def step_from_given(data: FitData, problem: Problem) -> Found:
+def step_from_given(data: FitData, problem: Problem) -> ModelBatch:
     """Do as `keep_given_clusters`, but step a kept model on the pilot, which can save passes."""
-    start = take_given(data, problem).models
+    start = take_given(data, problem)
     refilled = _search_to_refill(data, problem, start)
     if refilled is not None:
-        return Found(refilled)
-    return Found(_step_on_pilot(data, problem, start))
+        return refilled
+    return _step_on_pilot(data, problem, start)
 
 
 def _is_only_centers(problem: Problem) -> bool:
@@ -98,7 +98,7 @@ def _search_to_refill(data: FitData, problem: Problem, start: ModelBatch) -> Mod
     if sizes[is_common].all():
         return None
 
-    searched = search_many_starts(data, replace(problem, given=start)).models
+    searched = search_many_starts(data, replace(problem, given=start))
     if np.count_nonzero(searched.weights) <= np.count_nonzero(sizes):
         return None
     scale = family.as_centers().scale

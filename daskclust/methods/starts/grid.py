@@ -18,7 +18,7 @@ from daskclust.execution.graph import Earlier
 from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, ModelBatch, Setting
-from daskclust.methods.problem import Budget, Found, Problem
+from daskclust.methods.problem import Budget, Problem
 from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish, race
@@ -42,7 +42,7 @@ class _Shared(NamedTuple):
     cell_budget: Budget
 
 
-def search_grid(data: FitData, problem: Problem) -> Found:
+def search_grid(data: FitData, problem: Problem) -> ModelBatch:
     """Find the best model of the pilot for each setting, and pad them all to the largest k."""
     family = problem.family.for_search()
     largest_k = problem.setting.k
@@ -61,7 +61,7 @@ def search_grid(data: FitData, problem: Problem) -> Found:
         shared, _jobs(problem.settings, rng), n_cells * cell_work, has_long_steps
     )
     polished = results[-n_cells:]
-    return Found(ModelBatch.join([_padded(model, largest_k) for model in polished]))
+    return ModelBatch.join([_padded(model, largest_k) for model in polished])
 
 
 def _jobs(settings: tuple[Setting, ...], rng: np.random.Generator) -> list[list[object]]:

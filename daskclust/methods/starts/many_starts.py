@@ -11,7 +11,7 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
 from daskclust.families.costs import search_rows
 from daskclust.maths.records import HUGE, ModelBatch
-from daskclust.methods.problem import Found, Problem
+from daskclust.methods.problem import Problem
 from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish
 from daskclust.methods.starts.rounds import (
@@ -30,7 +30,7 @@ POLISH_SHARE = 0.15
 UTILITY_OVERSTATED = 8
 
 
-def search_many_starts(data: FitData, problem: Problem) -> Found:
+def search_many_starts(data: FitData, problem: Problem) -> ModelBatch:
     """Find the best model of the pilot, with its largest cluster first.
 
     A given model joins the starts.
@@ -54,18 +54,18 @@ def search_many_starts(data: FitData, problem: Problem) -> Found:
         best = refine_by_shaking(pilot, best, family, min(budget.work, SEARCH_WORK) / 2, rng)
         if _overlooks_a_cluster(best.models, samples.fine, pilot, family):
             best = _search_among_misfits(pilot, best.models, problem)
-    return Found(largest_first(best))
+    return largest_first(best)
 
 
-def search_by_centers(data: FitData, problem: Problem) -> Found:
+def search_by_centers(data: FitData, problem: Problem) -> ModelBatch:
     """Let trimmed k-means pick the start, and then give its clusters their shapes.
 
     This is for a family whose own search would cost many times the rest of the fit.
     """
     kmeans_problem = replace(problem, family=problem.family.as_centers(), given=None)
-    centers = search_many_starts(data, kmeans_problem).models
+    centers = search_many_starts(data, kmeans_problem)
     pilot = data.pilot_rows(problem.setting.alpha)
-    return Found(with_shapes(pilot, centers, problem.setting, problem.family.for_search()))
+    return with_shapes(pilot, centers, problem.setting, problem.family.for_search())
 
 
 def search_again(
@@ -91,7 +91,7 @@ def _overlooks_a_cluster(
         return False
     assignment, kept = searched.assign(model, family)
     lowest_score = assignment.scores[kept > 0].min()
-    margins = np.where(kept > 0, kept * np.fmin(assignment.gaps, HUGE), 0)
+    margins = np.where(kept > 0, kept * np.fmin(assignment.margins, HUGE), 0)
     utilities = np.bincount(assignment.labels[0], margins[0], model.k)
 
     assignment, kept = larger.assign(model, family)

@@ -265,7 +265,7 @@ class Mover:
                 labels=assignment.labels[parent].copy(),
                 kept=kept[parent].copy(),
                 scores=assignment.scores[parent],
-                margins=assignment.gaps[parent],
+                margins=assignment.margins[parent],
                 split_gains=split_gains[parent],
             )
             for i, parent in enumerate(parent_of_start)

@@ -156,7 +156,7 @@ def moments_from_labels(
         labels,
         scores=np.zeros((m, n)),
         shares=np.empty((m, n, 0)),
-        gaps=np.empty((m, 0)),
+        margins=np.empty((m, 0)),
         ties=np.zeros(m),
     )
     scorer = family.hard().scorer(models, rows.values.dtype)

@@ -27,7 +27,7 @@ def would_collapse(data: FitData, problem: Problem, search: Search) -> bool:
     if not has_repeats.any():
         return False
 
-    model = search(data, problem).models
+    model = search(data, problem)
     assignment, kept = rows.assign(model, family.hard())
     for cluster in range(problem.setting.k):
         is_member = (assignment.labels[0] == cluster) & (kept[0] > 0)

@@ -9,7 +9,7 @@ import pytest
 from daskclust import read
 from daskclust.inputs.sources import as_source
 from daskclust.io.readers import open_source
-from daskclust.io.readers.keys import reasons_to_leave_out
+from daskclust.io.readers.judging.keys import reasons_to_leave_out
 
 N = 3000
 rng = np.random.default_rng(0)

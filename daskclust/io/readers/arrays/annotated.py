@@ -22,12 +22,12 @@ from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers import sizes
 from daskclust.io.readers.arrays.stored import kind_of, na_numbers
+from daskclust.io.readers.arrays.zarr_hdf5 import Node, is_array, open_root, zarr_metadata
 from daskclust.io.readers.dask_private import lazy_frame
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options, needs
 from daskclust.io.readers.wording import listing, refusal
-from daskclust.io.readers.zarr_hdf5 import Node, is_array, open_root, zarr_metadata
 from daskclust.io.temp_folder import TempFolder
 
 if TYPE_CHECKING:

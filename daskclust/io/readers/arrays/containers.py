@@ -4,11 +4,11 @@ from daskclust.io.locations import Location
 from daskclust.io.readers.arrays.hdf5_files import hdf5_contents
 from daskclust.io.readers.arrays.plain import open_arrays
 from daskclust.io.readers.arrays.stored import FileContents
+from daskclust.io.readers.arrays.zarr_hdf5 import is_array, open_root
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.rasters.netcdf import open_datasets
-from daskclust.io.readers.zarr_hdf5 import is_array, open_root
 
 
 def open_containers(inputs: InputFiles, options: Options) -> OpenedInput:

@@ -8,8 +8,8 @@ import numpy as np
 from daskclust.io import nodata
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers.arrays.stored import FileContents, StoredArray
+from daskclust.io.readers.arrays.zarr_hdf5 import Node, declared_marks, is_array, open_root
 from daskclust.io.readers.options import needs
-from daskclust.io.readers.zarr_hdf5 import Node, declared_marks, is_array, open_root
 
 # MATLAB keeps the contents of its cell arrays in a group of this name.
 _MATLAB_CELLS = "#refs#"

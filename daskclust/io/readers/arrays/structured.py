@@ -10,14 +10,14 @@ from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
 from daskclust.io.readers import sizes
 from daskclust.io.readers.arrays.stored import StoredArray, kind_of, na_numbers
-from daskclust.io.readers.cells import Notation, are_dates
 from daskclust.io.readers.judging.bad_cells import Cell
 from daskclust.io.readers.judging.choice import ColumnChoice, choose_columns
 from daskclust.io.readers.judging.column import Column
+from daskclust.io.readers.judging.keys import SAMPLE_ROWS
 from daskclust.io.readers.judging.survey import TableSurvey
-from daskclust.io.readers.keys import SAMPLE_ROWS
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables.cells import Notation, are_dates
 from daskclust.io.readers.tables.frames import feature_bytes, open_pieces
 from daskclust.io.readers.tables.pieces import bytes_per_row
 from daskclust.io.readers.wording import listing, refusal

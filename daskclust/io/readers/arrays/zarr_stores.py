@@ -13,7 +13,7 @@ import zarr
 from daskclust.io import nodata
 from daskclust.io.locations import Location
 from daskclust.io.readers.arrays.stored import FileContents, StoredArray
-from daskclust.io.readers.zarr_hdf5 import (
+from daskclust.io.readers.arrays.zarr_hdf5 import (
     Node,
     declared_marks,
     open_root,

@@ -18,11 +18,11 @@ from daskclust.io.files import naming_errors
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers import sizes
 from daskclust.io.readers.arrow.parquet import open_parquet_table
+from daskclust.io.readers.arrow.queries import sql_name
 from daskclust.io.readers.arrow.streams import Stream, dataset_batches, open_streams
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options, needs
-from daskclust.io.readers.queries import sql_name
 from daskclust.io.readers.wording import listing
 from daskclust.io.temp_folder import TempFolder
 

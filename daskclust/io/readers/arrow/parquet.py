@@ -12,15 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.io.locations import Location
-from daskclust.io.readers import sizes, vectors
+from daskclust.io.readers import sizes
 from daskclust.io.readers.arrow.parquet_columns import survey_files
 from daskclust.io.readers.arrow.parquet_files import Footer, read_footer, saved_index
 from daskclust.io.readers.arrow.parquet_rows import ParquetRows
-from daskclust.io.readers.cells import Notation, lossless_types
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.judging.choice import ColumnChoice, choose_columns
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables import vectors
+from daskclust.io.readers.tables.cells import Notation, lossless_types
 from daskclust.io.readers.tables.frames import feature_bytes, open_pieces
 from daskclust.io.readers.tables.loading import IndexLevel
 from daskclust.io.readers.tables.pieces import Piece, copy_as_pieces

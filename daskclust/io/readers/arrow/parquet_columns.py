@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from daskclust.io.readers.arrow.parquet_files import Footer, saved_index
 from daskclust.io.readers.arrow.parquet_rows import TEXT_BATCH_ROWS
-from daskclust.io.readers.cells import CATEGORY, Notation
 from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell
 from daskclust.io.readers.judging.column import Column
+from daskclust.io.readers.judging.keys import MOST_VALUES, SAMPLE_ROWS
 from daskclust.io.readers.judging.survey import TableSurvey
-from daskclust.io.readers.keys import MOST_VALUES, SAMPLE_ROWS
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables.cells import CATEGORY, Notation
 
 # A column that is stored as text, and holds words, is judged by this many rows.
 _JUDGED_TEXT_ROWS = 1_000_000

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskclust.io.locations import Location
-from daskclust.io.readers import sizes, vectors
+from daskclust.io.readers import sizes
 from daskclust.io.readers.arrow.parquet_rows import TEXT_BATCH_ROWS, ParquetRows
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables import vectors
 from daskclust.io.readers.tables.pieces import bytes_per_row
 
 # A column is of the first kind for which its type passes one of the tests.

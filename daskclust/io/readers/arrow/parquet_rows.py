@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskclust.io.locations import Location
-from daskclust.io.readers import vectors
-from daskclust.io.readers.cells import Notation, parse
+from daskclust.io.readers.tables import vectors
+from daskclust.io.readers.tables.cells import Notation, parse
 
 # Text is of unknown length until it has been read, so it is first read this many rows at a time.
 TEXT_BATCH_ROWS = 4096

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from daskclust.common.messages import Parameter
 from daskclust.io.readers.judging.bad_cells import LISTS_ADVICE
 from daskclust.io.readers.judging.column import Column
+from daskclust.io.readers.judging.keys import is_named_as_key
 from daskclust.io.readers.judging.survey import TableSurvey
-from daskclust.io.readers.keys import is_named_as_key
 from daskclust.io.readers.wording import listing, listing_with_reasons, refusal
 
 # This matches two numbers in one cell, with a separator between them.

@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.common.messages import Parameter
-from daskclust.io.readers.cells import (
+from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell, not_numbers
+from daskclust.io.readers.judging.keys import MOST_VALUES
+from daskclust.io.readers.tables.cells import (
     Notation,
     any_match,
     are_answers,
@@ -20,8 +22,6 @@ from daskclust.io.readers.cells import (
     may_hold_numbers,
     parse,
 )
-from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell, not_numbers
-from daskclust.io.readers.keys import MOST_VALUES
 from daskclust.io.readers.wording import refusal
 
 # Cells of these kinds are read as numbers.

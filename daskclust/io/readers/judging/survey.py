@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
 from daskclust.io.readers.judging.column import Column
-from daskclust.io.readers.keys import Sample
+from daskclust.io.readers.judging.keys import Sample
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.wording import listing, refusal, repeated, who_asked
 

@@ -18,8 +18,8 @@ from daskclust.io import nodata
 from daskclust.io.dimensions import feature_axes
 from daskclust.io.locations import Location
 from daskclust.io.readers.arrays.stored import StoredArray, chunk_shape, kind_of, na_numbers
+from daskclust.io.readers.arrays.zarr_hdf5 import zarr_store
 from daskclust.io.readers.options import Options, needs
-from daskclust.io.readers.zarr_hdf5 import zarr_store
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from daskclust.io.readers import sizes
-from daskclust.io.readers.cells import CATEGORY, Notation
 from daskclust.io.readers.dask_private import lazy_frame
 from daskclust.io.readers.judging.choice import ColumnChoice
 from daskclust.io.readers.opened import OpenedInput
+from daskclust.io.readers.tables.cells import CATEGORY, Notation
 from daskclust.io.readers.tables.loading import Chunk, ChunkLoader, IndexLevel
 from daskclust.io.readers.tables.pieces import Piece
 from daskclust.io.readers.wording import listing, warn

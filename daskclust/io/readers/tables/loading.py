@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-from daskclust.io.readers.cells import CATEGORY, as_category
 from daskclust.io.readers.opened import READING
+from daskclust.io.readers.tables.cells import CATEGORY, as_category
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, Piece
 
 # From version 3, pandas copies only on writing, and warns if it is told not to copy.

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
-from daskclust.io.readers.cells import MISSING, first_true
 from daskclust.io.readers.judging.bad_cells import DECIMAL_ADVICE, Cell
 from daskclust.io.readers.judging.survey import TableSurvey
+from daskclust.io.readers.tables.cells import MISSING, first_true
 from daskclust.io.readers.text.dialect import Dialect
 from daskclust.io.readers.text.parser import Block
 from daskclust.io.readers.wording import quoted, refusal, warn

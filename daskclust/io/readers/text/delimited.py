@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.io.locations import Location
-from daskclust.io.readers.cells import lossless_types, may_be_rounded
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.judging.choice import ColumnChoice, choose_columns
 from daskclust.io.readers.judging.survey import TableSurvey
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables.cells import lossless_types, may_be_rounded
 from daskclust.io.readers.tables.frames import open_pieces
 from daskclust.io.readers.tables.loading import IndexLevel
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, copy_as_pieces

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
-from daskclust.io.readers.cells import Notation
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables.cells import Notation
 from daskclust.io.readers.text.decoding import open_as_text
 from daskclust.io.readers.text.header import is_header
 from daskclust.io.readers.wording import refusal

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
-from daskclust.io.readers.cells import Notation, Parsed, parse
+from daskclust.io.readers.tables.cells import Notation, Parsed, parse
 from daskclust.io.readers.wording import listing, refusal
 
 # Whole numbers in this range may be years.

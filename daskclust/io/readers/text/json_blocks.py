@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from daskclust.io.locations import Location
-from daskclust.io.readers.cells import may_be_rounded
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables.cells import may_be_rounded
 from daskclust.io.readers.text.decoding import open_as_text
 from daskclust.io.readers.wording import quoted
 

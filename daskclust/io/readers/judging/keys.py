@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskclust.io.readers.cells import are_dates
+from daskclust.io.readers.tables.cells import are_dates
 
 # Text with more distinct values than this is no category.
 MOST_VALUES = 1000

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskclust.io.readers import sizes, vectors
+from daskclust.io.readers import sizes
+from daskclust.io.readers.tables import vectors
 
 
 class ObjectNumbers(NamedTuple):

@@ -47,18 +47,18 @@ class PartialScorer(Scorer):
     def part(self, which: slice) -> Self:
         return type(self)(self.complete.part(which), self.cells.part(which))
 
-    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        assignment = self.complete.assign(X, gaps, shares)
+    def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
+        assignment = self.complete.assign(X, with_margins, shares)
         if assignment.labels[0].min(initial=0) != SKIPPED:
             return assignment
-        incomplete = rows_with_gaps(X)
-        by_cells = self.cells.assign(X.take(incomplete, axis=0), gaps, shares)
+        incomplete = incomplete_rows(X)
+        by_cells = self.cells.assign(X.take(incomplete, axis=0), with_margins, shares)
         assignment.labels[:, incomplete] = by_cells.labels
         assignment.scores[:, incomplete] = by_cells.scores
         if by_cells.shares.size:
             assignment.shares[:, incomplete] = by_cells.shares
-        if gaps:
-            assignment.gaps[:, incomplete] = by_cells.gaps
+        if with_margins:
+            assignment.margins[:, incomplete] = by_cells.margins
         return assignment._replace(ties=assignment.ties + by_cells.ties)
 
     def accumulate(
@@ -69,7 +69,7 @@ class PartialScorer(Scorer):
         kept: Array,
         n_trimmed: Array,
     ) -> Moments:
-        incomplete = rows_with_gaps(X)
+        incomplete = incomplete_rows(X)
         kept_complete = kept.copy()
         kept_complete[:, incomplete] = 0
         of_complete = self.complete.accumulate(X, row_numbers, assignment, kept_complete, n_trimmed)
@@ -97,21 +97,21 @@ class PartialScorer(Scorer):
         row_numbers: RowNumbers,
         low: Edge,
         high: Edge,
-        gaps: bool = False,
+        with_margins: bool = False,
     ) -> Swept:
-        swept = self.complete.sweep(X, weights, row_numbers, low, high, gaps)
-        incomplete = rows_with_gaps(X)
+        swept = self.complete.sweep(X, weights, row_numbers, low, high, with_margins)
+        incomplete = incomplete_rows(X)
         by_cells = self.cells.sweep(
             X.take(incomplete, axis=0),
             weights=None if weights is None else weights[incomplete],
             row_numbers=row_numbers[incomplete],
             low=_edge_among(low, incomplete),
             high=_edge_among(high, incomplete),
-            gaps=gaps,
+            with_margins=with_margins,
         )
-        if gaps:
+        if with_margins:
             swept.scores[incomplete] = by_cells.scores
-            swept.gaps[incomplete] = by_cells.gaps
+            swept.margins[incomplete] = by_cells.margins
         return swept._replace(
             moments=self.cells.joined(swept.moments, by_cells.moments),
             below=swept.below + by_cells.below,
@@ -119,7 +119,7 @@ class PartialScorer(Scorer):
         )
 
     def completed(self, X: Array, labels: Array) -> Array:
-        incomplete = rows_with_gaps(X)
+        incomplete = incomplete_rows(X)
         X = X.astype(float)
         X[incomplete] = self.cells.completed(X[incomplete], labels[incomplete])
         return X
@@ -164,8 +164,8 @@ class CellDistances(CellScorer):
         _fill_squares(X, centers, inverse_scale, tile_for(X), losses)
 
     @np.errstate(over="ignore")
-    def assign(self, X: Array, gaps: bool = False, shares: bool = False) -> Assignment:
-        assignment = super().assign(X, gaps, shares)
+    def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
+        assignment = super().assign(X, with_margins, shares)
         if not self.alpha.any():
             return assignment
         # This is slow to import, and few fits need it.
@@ -212,7 +212,7 @@ def count_cells(X: Array) -> Array:
     return counts
 
 
-def rows_with_gaps(X: Array) -> Array:
+def incomplete_rows(X: Array) -> Array:
     """The positions of the rows that have some cells, but not all."""
     counts = count_cells(X)
     return np.flatnonzero((counts > 0) & (counts < X.shape[1]))
