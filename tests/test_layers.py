@@ -11,7 +11,8 @@ import daskclust
 PACKAGE = Path(daskclust.__file__).parent
 # Each may import only from itself and from those before it.
 LAYERS = [
-    *("common", "io", "maths", "kernels", "families", "execution", "engine", "model"),
+    *("common", "columns.by_name", "io"),
+    *("maths", "kernels", "families", "execution", "engine", "model"),
     *("methods", "methods.starts", "methods.centers", "methods.graph"),
     *("cluster", "datasets", "io.readers", "inputs", "columns"),
     *("sql", "explain", "io.writers", "plots", "pipeline"),

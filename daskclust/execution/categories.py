@@ -7,7 +7,7 @@ text has a hash.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, Self
@@ -47,6 +47,11 @@ def key_of(value: Any) -> float:
     return float((2**52 + int.from_bytes(digest)) << 8)
 
 
+def cleaned(value: Any) -> Any:
+    """Text in lower case and without outer spaces. Any other value is returned as it is."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _number_spelled_by(text: str) -> float | None:
     """The number, if Python would spell it just so. "7" and "7.0" are numbers, and "007" is not."""
     try:
@@ -59,10 +64,14 @@ def _number_spelled_by(text: str) -> float | None:
 
 @dataclass(frozen=True)
 class WithKeys:
-    """Makes an array of a DataFrame's numbers, followed by the keys of its `categories`."""
+    """Makes an array of a DataFrame's numbers, followed by the keys of its `categories`.
+
+    The text of those that are `folded` is cleaned first, so that `VA` and `va ` have one key.
+    """
 
     numbers: Callable[[pd.DataFrame], Array]
     categories: Sequence[Any]
+    folded: Collection[Any] = ()
 
     def __call__(self, frame: pd.DataFrame) -> Array:
         numbers = self.numbers(frame)
@@ -72,6 +81,8 @@ class WithKeys:
         key_tables = []
         for column, name in enumerate(self.categories):
             codes[column], values = _factorized(frame[name])
+            if name in self.folded:
+                values = [cleaned(value) for value in values]
             # A missing cell has the code -1, so its key stands just before the column's first.
             key_tables.append(np.array([GAP, *map(key_of, values)]))
         starts = np.cumsum([1, *map(len, key_tables[:-1])])

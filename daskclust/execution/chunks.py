@@ -181,6 +181,10 @@ class Layout:
             return self.dtype
         return np.dtype(self.result_dtype)
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.convert is _dense
+
     def length(self, block: Block) -> int:
         return int(prod(block.shape[:-1]))
 

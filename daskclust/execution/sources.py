@@ -77,6 +77,12 @@ class Source:
         A table's columns have units of their own. Plain arrays and embeddings are vectors.
     names : list of str, or None
         The names of the columns that are numbers.
+    input_names : list of str, or None
+        Every column of the input in order, whether or not it is a feature.
+    vectors : dict
+        The width of each column of lists. Its parts are the numbers `name[0]`, `name[1]` and so on.
+    may_hold_keys : bool
+        Whether the input is a table in which columns that name or date a row are to be left out.
     categories : list
         The columns whose keys follow the numbers in a chunk.
     left_out : dict
@@ -104,6 +110,9 @@ class Source:
     layout: Layout
     kind = "vectors"
     names: list[str] | None = None
+    input_names: list[str] | None = None
+    vectors: Mapping[Any, int] = {}
+    may_hold_keys = False
     categories: Sequence[Any] = ()
     left_out: Mapping[str, str] = {}
     array_name: str | None = None
@@ -131,6 +140,11 @@ class Source:
     @property
     def n_numbers(self) -> int:
         return self.layout.n_columns - len(self.categories)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the blocks are sparse matrices."""
+        return self.layout.is_sparse
 
     def ranks(self, result: Any, first: int, n: int, name: str, dtype: DTypeLike) -> Any:
         """The n values a row from `first` on in a result of `apply`, as a result of their own."""

@@ -1,6 +1,6 @@
 """From whatever a user passes as X to a source of rows, with its columns checked."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from daskclust.common.dask_internals import empty_block
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import sparse_layout, table_layout
 from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, Source
-from daskclust.inputs.tables import chosen_columns, frame_source, require_names
+from daskclust.inputs.tables import Request, chosen_columns, frame_source, require_names
 from daskclust.io import nodata
 from daskclust.io.readers.opened import OpenedInput, anndata_matrix, description_of
-from daskclust.io.readers.opening import is_table_object, packages_of, read
+from daskclust.io.readers.opening import is_table_object, packages_of, read, read_with
+from daskclust.io.readers.options import Options
 
 _ACCEPTED = (
     "a NumPy, SciPy sparse, Dask, Zarr or h5py array; a pandas, Dask or Polars frame; an xarray "
@@ -32,6 +33,8 @@ def as_source(
     array: str | None = None,
     categorical: Any = None,
     guess: bool = False,
+    wanted: Collection[Any] = (),
+    folded: Collection[Any] = (),
 ) -> Source:
     """Wrap `X`. It is read now only if it can be read just once.
 
@@ -48,7 +51,12 @@ def as_source(
         The array on which a model was fitted, so that an AnnData gives the same matrix.
     guess : bool
         Whether to leave out a table's numbers that are keys or times.
+    wanted : list
+        Columns that must not be left out.
+    folded : list
+        Categories whose text is cleaned before its key is taken.
     """
+    request = Request(names, categorical, guess, tuple(wanted), tuple(folded))
     packages = packages_of(X)
     is_xarray = "xarray" in packages
     is_anndata = "anndata" in packages and _has(X, "obs")
@@ -56,10 +64,13 @@ def as_source(
         problem = f" is for xarray input, but X is a {type(X).__name__}."
         raise ValueError(Message(Parameter("feature_dim", feature_dim), problem))
 
+    is_query = not is_anndata and _is_query(X, packages)
     if is_anndata:
         X = read(X, columns=names, keep=keep, variable=anndata_matrix(array))
+    elif is_query:
+        X = _read_query(X, request, keep)
     else:
-        X = _as_frame(X, packages, names, keep, categorical)
+        X = _as_frame(X, packages)
     _require_kept_columns(X, keep)
 
     if is_xarray:
@@ -67,7 +78,7 @@ def as_source(
     elif is_anndata:
         source = _anndata_source(X, names)
     elif _is_frame(X):
-        source = frame_source(X, names, categorical, guess)
+        source = frame_source(X, request)
     else:
         source = _array_source(X, packages)
 
@@ -77,6 +88,10 @@ def as_source(
         if not is_xarray and not _is_frame(X):
             # A plain array has no names of its own.
             source.names = opened.columns
+        if is_query:
+            source.input_names = opened.stored_columns
+    if is_anndata or not _is_frame(X):
+        source.input_names = source.names
     return source
 
 
@@ -90,22 +105,35 @@ def _is_frame(X: Any) -> bool:
     return _has(X, "columns") and _has(X, "iloc")
 
 
-def _as_frame(
-    X: Any, packages: set[str], names: list[str] | None, keep: Sequence[str], categorical: Any
-) -> Any:
-    """Another library's table, or a column of vectors, as a pandas or Dask DataFrame.
+def _is_table_in_memory(X: Any, packages: set[str]) -> bool:
+    """Whether `X` is a table or a column of Polars or pyarrow that holds its rows."""
+    return bool(packages & {"pyarrow", "polars"}) and _has(X, "to_pandas")
+
+
+def _is_query(X: Any, packages: set[str]) -> bool:
+    """Whether `X` is another library's table that has yet to be read."""
+    return is_table_object(X) and not _has(X, "iloc") and not _is_table_in_memory(X, packages)
+
+
+def _read_query(X: Any, request: Request, keep: Sequence[str]) -> Any:
+    columns = None
+    if request.names is not None:
+        columns = [*request.names, *(request.categorical or ())]
+    options = Options.from_parameters(
+        columns=columns, keep=keep, categorical=request.categorical, wanted=request.wanted
+    )
+    return read_with(X, options)
+
+
+def _as_frame(X: Any, packages: set[str]) -> Any:
+    """Another library's table in memory, or a column of vectors, as a DataFrame.
 
     Anything else is returned as it is.
     """
-    is_in_memory = bool(packages & {"pyarrow", "polars"}) and _has(X, "to_pandas")
-    if is_in_memory:
+    if _is_table_in_memory(X, packages):
         from daskclust.io.readers.arrow.queries import to_pandas
 
         X = to_pandas(X, packages)
-    elif is_table_object(X) and not _has(X, "iloc"):
-        columns = None if names is None else [*names, *(categorical or ())]
-        return read(X, columns=columns, keep=keep, categorical=categorical)
-
     if _is_series_of_objects(X):
         return X.to_frame("vector" if X.name is None else X.name)
     return X

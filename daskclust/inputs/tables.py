@@ -17,6 +17,17 @@ from daskclust.io.readers.opened import description_of
 JUDGED_ROWS = 20_000
 
 
+@dataclass(frozen=True)
+class Request:
+    """Which of a frame's columns to take, and how. `as_source` describes each field."""
+
+    names: list[str] | None
+    categorical: Any
+    guess: bool
+    wanted: tuple[Any, ...]
+    folded: tuple[Any, ...]
+
+
 @dataclass
 class _Columns:
     """The roles of a frame's columns.
@@ -52,29 +63,32 @@ class _Columns:
         self.unusable = [name for name in self.unusable if name in self.dtypes]
 
 
-def frame_source(frame: Any, names: list[str] | None, categorical: Any, guess: bool) -> Source:
-    """The numbers `names` and the categories `categorical`. With no names, whatever columns suit.
-
-    The parameters are those of `as_source`.
-    """
+def frame_source(frame: Any, request: Request) -> Source:
+    """The numbers and the categories that are asked for. With no names, whatever columns suit."""
+    names = request.names
+    categorical = request.categorical
     categories = _named_categories(frame, categorical, by_model=names is not None)
     candidates = _candidate_columns(frame) if names is None else _columns_holding(frame, names)
     columns = _inspected(frame, candidates, categories)
     if names is None:
         takes_categories = categorical == "auto"
         left_out, more_categories = _sort_out(
-            frame, columns.dtypes, columns.unusable, takes_categories, guess
+            frame, columns.dtypes, columns.unusable, takes_categories, request.guess
         )
+        left_out = {name: why for name, why in left_out.items() if name not in request.wanted}
         columns.set_aside(left_out, more_categories)
     _require_usable(frame, columns)
 
     takes_all = list(columns.dtypes) == frame.columns.tolist()
     can_select = takes_all or _are_text(frame.columns)
     if columns.converted or columns.categories or not can_select:
-        source = _converting_source(frame, columns, names)
+        source = _converting_source(frame, columns, request)
     else:
         source = _source(frame, table_layout(frame, None if takes_all else list(columns.dtypes)))
         require_names(source.names, names)
+    source.input_names = frame.columns.tolist() if _are_text(frame.columns) else None
+    source.vectors = _vectors(frame, columns)
+    source.may_hold_keys = _may_hold_keys(frame, request)
     source.categories = columns.categories
     source.left_out = {str(name): reason for name, reason in columns.left_out.items()}
     # With categories alone, a row of missing cells cannot be told from a blank line.
@@ -110,6 +124,29 @@ def require_names(present: list[str] | None, wanted: list[str] | None) -> None:
         raise ValueError(
             f"X lacks the columns {absent}, on which the model was fitted. It has {present}."
         )
+
+
+def _may_hold_keys(frame: Any, request: Request) -> bool:
+    if request.names is not None:
+        return False
+    opened = description_of(frame)
+    if opened is None or opened.columns is None:
+        return request.guess
+    # An AnnData's matrix comes as a frame too, but is no table.
+    is_table = opened.kind == "table" or bool(opened.vectors)
+    return is_table and not opened.named
+
+
+def _vectors(frame: Any, columns: _Columns) -> dict[Any, int]:
+    """The width of each vector among the numbers, also of those that a reader has split up."""
+    opened = description_of(frame)
+    split = {} if opened is None else opened.vectors
+    whole = {
+        name: width
+        for name, width in split.items()
+        if all(f"{name}[{position}]" in columns.dtypes for position in range(width))
+    }
+    return whole | columns.widths
 
 
 def _is_lazy(frame: Any) -> bool:
@@ -201,10 +238,11 @@ def _source(frame: Any, layout: Layout) -> Source:
     return source
 
 
-def _converting_source(frame: Any, columns: _Columns, names: list[str] | None) -> Source:
+def _converting_source(frame: Any, columns: _Columns, request: Request) -> Source:
     """A source that makes numbers of vectors, decimals and categories, a chunk at a time."""
     from daskclust.io.readers.tables import object_columns, vectors
 
+    names = request.names
     dtypes = columns.dtypes | columns.converted
     features = [part for name in dtypes for part in vectors.parts(name, columns.widths)]
     feature_names = features if _are_text(frame.columns) else None
@@ -220,7 +258,7 @@ def _converting_source(frame: Any, columns: _Columns, names: list[str] | None) -
     convert: Callable[[Any], np.ndarray]
     convert = object_columns.FrameToNumbers(list(dtypes), columns.widths, dtype, positions)
     if columns.categories:
-        convert = WithKeys(convert, columns.categories)
+        convert = WithKeys(convert, columns.categories, request.folded)
     n_columns = len(positions or features) + len(columns.categories)
 
     source = _source(frame, Layout(n_columns, dtype, convert=convert))

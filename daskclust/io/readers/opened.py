@@ -60,6 +60,12 @@ class OpenedInput:
         The `keep` columns that are no features.
     named : bool
         Whether the features were chosen with `columns`.
+    listed : list of str
+        The features that `categorical` named.
+    stored_columns : list of str or None
+        Every column of a table in order, with a vector as one column.
+    vectors : dict
+        The width of each column of lists whose parts are among the features.
     """
 
     data: Any
@@ -82,6 +88,9 @@ class OpenedInput:
     booleans: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     named: bool = False
+    listed: list[str] = field(default_factory=list)
+    stored_columns: list[str] | None = field(default=None, repr=False)
+    vectors: dict[str, int] = field(default_factory=dict)
 
 
 def attach_description(opened: OpenedInput) -> None:

@@ -142,6 +142,16 @@ def read(
         feature_dim=feature_dim,
         compensate=compensate,
     )
+    return read_with(inputs, options, storage_options, temp_dir)
+
+
+def read_with(
+    inputs: Any,
+    options: Options,
+    storage_options: Mapping[str, Any] | None = None,
+    temp_dir: Path | None = None,
+) -> Any:
+    """Do what `read` does. The `options` may hold more than its parameters can say."""
     temp = TempFolder(temp_dir, storage_options)
     try:
         opened = _open(inputs, options, storage_options, temp)
@@ -167,9 +177,10 @@ def open_source(
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`, and two more. `weights` is a column to read as a feature,
-        whatever it looks like. `remembered` is the `reading` of a model's own data, whose choices
-        are then the defaults.
+        The other parameters of `read`, and three more. `weights` is a column to read as a feature,
+        whatever it looks like. `wanted` lists columns that are features even if they are named as
+        keys. `remembered` is the `reading` of a model's own data, whose choices are then the
+        defaults.
 
     Yields
     ------
@@ -285,6 +296,7 @@ def _with_user_choices(opened: OpenedInput, options: Options) -> OpenedInput:
         categories=[name for name in features if name in categories],
         kept=[name for name in options.keep if name not in features],
         named=bool(options.columns),
+        listed=[name for name in features if name in options.listed],
     )
 
 
@@ -302,4 +314,4 @@ def _warn_of_doubtful_columns(left_out: Mapping[str, str]) -> None:
         Parameter("exclude"),
         ".",
     )
-    warnings.warn(message, stacklevel=3)
+    warnings.warn(message, stacklevel=4)

@@ -11,16 +11,16 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.io.readers.wording import listing, refusal, repeated, who_asked
 
 # Each of these parameters takes one value or several.
-_LIST_PARAMETERS = ("columns", "exclude", "keep", "na_values", "feature_dim")
+_LIST_PARAMETERS = ("columns", "exclude", "keep", "wanted", "na_values", "feature_dim")
 # No format refuses these parameters.
-_ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "remembered")
+_ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "wanted", "remembered")
 
 
 @dataclass(frozen=True)
 class Options:
     """The parameters that say which values to take and how they are written.
 
-    `read` describes them, except for `weights` and `remembered`, which `open_source` describes.
+    `read` describes them, except for `weights`, `wanted` and `remembered`: see `open_source`.
     """
 
     columns: tuple[str, ...] | None = None
@@ -28,6 +28,7 @@ class Options:
     keep: tuple[str, ...] = ()
     categorical: Literal["auto"] | tuple[str, ...] | None = "auto"
     weights: str | None = None
+    wanted: tuple[str, ...] = ()
     sep: str | None = None
     decimal: str | None = None
     header: bool | None = None

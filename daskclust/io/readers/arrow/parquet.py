@@ -101,9 +101,23 @@ def open_parquet_table(
         row_numbers=_row_numbers(footers, is_one_path),
         reading=reading,
     )
-    n_vector_parts = len(footers[0].vector_parts.intersection(choice.numbers))
-    is_mostly_vectors = 2 * n_vector_parts > len(choice.numbers)
-    return replace(opened, kind="vectors") if is_mostly_vectors else opened
+    return _with_vectors(opened, footers[0], choice)
+
+
+def _with_vectors(opened: OpenedInput, footer: Footer, choice: ColumnChoice) -> OpenedInput:
+    """Record the columns of the first file, and which of the features are parts of vectors."""
+    widths = footer.vector_widths
+    vector_of = {part: name for name in widths for part in vectors.parts(name, widths)}
+    names = [*footer.schema.names, *footer.file.partitions]
+    stored_columns = list(dict.fromkeys(vector_of.get(name, name) for name in names))
+    parts = [name for name in choice.numbers if name in vector_of]
+    is_mostly_vectors = 2 * len(parts) > len(choice.numbers)
+    return replace(
+        opened,
+        kind="vectors" if is_mostly_vectors else "table",
+        stored_columns=stored_columns,
+        vectors={vector_of[part]: widths[vector_of[part]] for part in parts},
+    )
 
 
 def _read_footers(files: list[Location], options: Options, index: Sequence[str]) -> list[Footer]:

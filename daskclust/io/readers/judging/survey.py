@@ -67,6 +67,8 @@ class TableSurvey:
 
     def is_required(self, name: str) -> bool:
         """Tell whether a column is read whatever it looks like, as the weights or a category."""
+        if name in self.options.wanted and name not in self.options.exclude:
+            return True
         return name == self.options.weights or name in self.listed
 
     def column(self, name: str) -> Column:
