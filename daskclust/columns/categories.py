@@ -1,53 +1,121 @@
-"""The levels of each category."""
+"""The levels of each category: its spellings, its rare values, and the dummies that spell it."""
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from daskclust.execution.categories import key_of
-from daskclust.model.schema import Category
+from daskclust.execution.categories import cleaned, key_of
+from daskclust.maths.records import Array
+from daskclust.model.category import Category, Column
 
-# Values in less than this share of the rows are pooled. A column that is one value but for so few
-# is constant.
+# A value in less than this share of the rows is pooled with the other rare ones.
 RARE = 0.005
 MOST_LEVELS = 64
+# A value that fewer rows share might name a person, and is not stored.
+FEWEST_SHARING = 5
+# The level of the rows in which none of a category's dummies is true.
+NO_DUMMY = "(none)"
+
+# These are pairs of a value and the number of rows that have it.
+Counts = Sequence[tuple[Any, float]]
 
 
-def category_of(
-    name: Any, feature: int | None, counts: list[tuple[Any, float]], lightest: float
-) -> Category | None:
-    """The category whose values have these weights; None if most rows have a rare value, as with
-    names.
+def category_of(column: Column, counts: Counts, is_named: bool) -> Category | None:
+    """The category whose values have these counts; None if most rows have a rare value.
 
-    A value that only one row has is rare too, where that row weighs `lightest`.
+    If the user has named it as one, a small table's values count even where few rows share them.
     """
-    weights, spelled = defaultdict[float, float](float), dict[float, Any]()
-    for value, weight in sorted(counts, key=lambda pair: _order(pair[0])):
-        weights[key := key_of(value)] += weight
-        spelled.setdefault(key, value)
-    total, ranked = sum(weights.values()), sorted(weights, key=lambda key: -weights[key])
-    common = {
-        key
-        for key in ranked[:MOST_LEVELS]
-        if weights[key] >= RARE * total and weights[key] > lightest
-    }
-    if len(ranked) == len(common) + 1:  # one value alone needs no pooling
-        common = set(ranked)
-    values, pooled = ([key for key in spelled if (key in common) == own] for own in (True, False))
-    shares = np.array(
-        [*(weights[key] for key in values), *[sum(weights[key] for key in pooled)] * bool(pooled)]
-    )
-    if not values or (pooled and shares[-1] > total / 2):
+    # A column whose values differ only by case, as genotypes do, means that difference.
+    has_text = any(isinstance(value, str) for value, _ in counts)
+    folds_case = has_text and len({key_of(cleaned(value)) for value, _ in counts}) > 1
+    spellings = defaultdict[float, Counter[Any]](Counter)
+    for value, count in sorted(counts, key=lambda pair: _order(pair[0])):
+        spellings[key_of(cleaned(value) if folds_case else value)][value] += count
+
+    totals = Counter({key: spelled.total() for key, spelled in spellings.items()})
+    least = max(RARE * totals.total(), 0 if is_named else FEWEST_SHARING)
+    common = {key for key, count in totals.most_common(MOST_LEVELS) if count >= least}
+    own = [key for key in spellings if key in common]
+    rare = [key for key in spellings if key not in common]
+    n_rare = sum(totals[key] for key in rare)
+    if not own or n_rare > totals.total() / 2:
         return None
+
+    def shown(key: float) -> Any:
+        commonest = spellings[key].most_common(1)[0][0]
+        return commonest.strip() if folds_case and isinstance(commonest, str) else commonest
+
+    level_counts = [totals[key] for key in own]
+    if rare:
+        level_counts.append(n_rare)
+    level_of = {key: level for level, key in enumerate(own)}
     return Category(
-        name,
-        feature,
-        [spelled[key] for key in values],
-        [spelled[key] for key in pooled],
-        (shares / total).tolist(),
+        column.name,
+        column.feature,
+        values=[shown(key) for key in own],
+        pooled=[shown(key) for key in rare if totals[key] >= FEWEST_SHARING],
+        shares=[count / totals.total() for count in level_counts],
+        pools_unlisted=any(totals[key] < FEWEST_SHARING for key in rare),
+        folds_case=folds_case,
+        spellings={
+            spelling: level_of.get(key, len(own))
+            for key in spellings
+            for spelling in spellings[key]
+            if folds_case
+        },
     )
 
 
-def _order(value: Any) -> tuple[bool, Any]:
-    return isinstance(value, str), value
+def join_dummies(categories: list[Category], keys: Sequence[Array]) -> list[Category]:
+    """Make one category of flags that are never true together. `keys` has each one's column."""
+    groups: list[list[int]] = []
+    for position, category in enumerate(categories):
+        if category.has_pool or {key_of(value) for value in category.values} != {0, 1}:
+            continue
+        is_true = keys[position] == 1
+        # Dummies mostly stand side by side, so the latest group is tried first.
+        for group in reversed(groups):
+            if not any((keys[member][is_true] == 1).any() for member in group):
+                group.append(position)
+                break
+        else:
+            groups.append([position])
+
+    joined = dict(enumerate(categories))
+    for group in groups:
+        if len(group) > 1:
+            flags = [joined.pop(member) for member in group]
+            joined[group[0]] = _spelled_out(flags, np.array([keys[member] for member in group]))
+    return [joined[position] for position in sorted(joined)]
+
+
+def _spelled_out(flags: list[Category], keys: Array) -> Category:
+    """The category of some dummies. From port_a and port_b come "port" and the values a and b."""
+    names = [str(flag.name) for flag in flags]
+    prefix = os.path.commonprefix(names)
+    stem = prefix[: max(prefix.rfind(separator) for separator in "_=. ") + 1]
+    values = [name.removeprefix(stem) for name in names]
+    counts = np.count_nonzero(keys == 1, axis=1).clip(1).tolist()
+    n_none = int(np.count_nonzero((keys == 0).all(axis=0)))
+    if n_none:
+        values.append(NO_DUMMY)
+        counts.append(n_none)
+    return replace(
+        flags[0],
+        name=stem[:-1] or " / ".join(names),
+        feature=None,
+        values=values,
+        shares=[count / sum(counts) for count in counts],
+        folds_case=False,
+        dummies=tuple(Column(flag.name, flag.feature) for flag in flags),
+        spellings={},
+    )
+
+
+def _order(value: Any) -> tuple[bool, Any, str]:
+    """Numbers come before text, and the spellings of one word stand together."""
+    return isinstance(value, str), cleaned(value), str(value)

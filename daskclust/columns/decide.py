@@ -1,337 +1,430 @@
-"""Decide what is done with each column."""
+"""Decide what is done with each column, from one sample of the whole table."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from daskclust.columns.categories import RARE, category_of
-from daskclust.columns.scaling import automatic_units, tail_transform, unit_difference
+from daskclust.columns import relevance, scaling
+from daskclust.columns.categories import RARE, Counts, category_of, join_dummies
+from daskclust.columns.codes import fill_values, missing_codes
+from daskclust.columns.keys import key_reasons
+from daskclust.columns.sample import Numbers, judged_rows
+from daskclust.columns.weights import weights_by_name
 from daskclust.common.messages import Message, Parameter
-from daskclust.common.parallel import parallel_map
-from daskclust.engine.data import PILOT_ROWS, FitData
+from daskclust.engine.data import FitData
 from daskclust.execution.categories import MOST_VALUES
 from daskclust.execution.sources import Source
-from daskclust.maths.profiles import Profile, determines, is_related
+from daskclust.maths.profiles import Profile
 from daskclust.maths.records import Array
-from daskclust.methods.centers.partition import WIDE_COLUMNS
 from daskclust.methods.starts.alpha import FIRST_ALPHA
+from daskclust.model.category import Category, Column
+from daskclust.model.encoding import Usual, without_codes
 from daskclust.model.parameters import Parameters
-from daskclust.model.schema import FILL_REMARK, Category, Schema
+from daskclust.model.reasons import Reason
+from daskclust.model.schema import Schema
 from daskclust.model.transforms import Transforms
 
-FEWEST_ROWS = 30  # among fewer, any pattern may be chance, and numbers are taken as they come
-MOST_COUNTS = 10  # different whole numbers, up to which a column among categories is one too
-# A repeated value is a fill value if it lies this many times the range of a column's other values
-# beyond them.
-FILL_GAP = 10.0
-N_BINS = 6  # into which a number is cut, to test whether it is related to another column
-FEWEST_TESTED = 100  # rows
-RELATED_CELLS = 2**26  # that those tests may count in all
+# Among fewer rows any pattern may be chance, so numbers are only scaled.
+FEWEST_ROWS = 30
 
 
 def bare_schema(source: Source, parameters: Parameters) -> Schema:
     """What is known of the columns before the scan."""
-    names, p = source.names, source.n_numbers
-    transforms, cosine = (
-        Transforms.of(parameters.transforms, names, p),
-        parameters.metric == "cosine",
+    schema = Schema(
+        source.names,
+        source.n_numbers,
+        Transforms.of(parameters.transforms, source.names, source.n_numbers),
+        unit_length=parameters.metric == "cosine",
+        left_out=dict(source.left_out),
+        input_names=source.input_names,
+        vectors=dict(source.vectors),
+        array=source.array_name,
+        reading=dict(source.reading),
     )
-    read: dict[str, Any] = {
-        "left_out": dict(source.left_out),
-        "array": source.array_name,
-        "reading": dict(source.reading),
-    }
-    return Schema(names, p, transforms, cosine, **read)
+    weights_by_name(parameters.column_weights, schema, source.categories)  # This checks the names.
+    return schema
 
 
-def choose_schema(
+def decide(
     schema: Schema, data: FitData, parameters: Parameters, inherits: bool
 ) -> tuple[Schema, FitData]:
     """The whole schema, and the data as its points.
 
-    If it `inherits`, its transforms and categories are settled.
+    If it `inherits`, an earlier fit has already given each column its role.
     """
-    if schema.unit_length:
-        parameters = replace(parameters, scale=None)
-    pilot, guesses = (
-        data.pilot.thinned(PILOT_ROWS),
-        parameters.scale == "auto" and data.scanned.n_usable >= FEWEST_ROWS,
-    )
-    weights = pilot.stands_for if data.passes.weighted else None
-    profile = cache(lambda a: Profile.of(pilot.values[:, a], weights))
-    if parameters.scale in ("auto", "robust"):
-        parallel_map(profile, range(schema.n_features))
+    table = _Table(schema, data, parameters)
     if not inherits:
-        schema = _with_categories(schema, data, parameters, profile, guesses)
-    schema = _with_constants(schema, data, parameters, profile, guesses)
-    profiles = {
-        a: profile(a)
-        for a in range(schema.n_features if parameters.scale in ("auto", "robust") else 0)
-    }
-    if guesses:
-        schema, profiles = _with_fill_values(schema, data, parameters, profiles)
-
-    varying = [a for a in schema.varying.tolist() if a in profiles and len(profiles[a].values) > 1]
-    difference = (
-        unit_difference([profiles[a] for a in varying]) if parameters.scale == "auto" else 0.0
-    )
-    # A table with text columns rarely has its numbers in one unit.
-    if guesses and schema.other_columns and 0 < len(varying) < WIDE_COLUMNS:
-        difference = 1.0
-    if guesses and difference == 1 and not inherits and parameters.transforms is None:
-        tails = {
-            a: found
-            for a in varying
-            if a not in schema.fill_values and (found := tail_transform(profiles[a]))
-        }
-        if transforms := Transforms.of_positions(tails, schema.names):
-            remarks = {
-                schema.columns[a]: f"has a long tail, and is taken as {text}"
-                for a, text in tails.items()
-            }
-            schema = replace(schema, transforms=transforms, remarks={**schema.remarks, **remarks})
-            data = data.mapped(transforms, data.scanned.missing_shares)
-            pilot = data.pilot.thinned(PILOT_ROWS)
-            profiles |= {a: Profile.of(pilot.values[:, a], weights) for a in tails}
-
-    related = _Relations(schema, pilot.values, data.passes.source.categories)
+        table.leave_out_keys()
+        table.find_missing_codes()
+        table.find_categories()
+    table.find_constants()
+    table.find_fill_values()
     if not inherits:
-        categories = [
-            replace(each, counted=related.category(c)) for c, each in enumerate(schema.categories)
-        ]
-        schema = replace(
-            schema,
-            is_related=any(each.counted for each in categories) and len(pilot) >= FEWEST_TESTED,
-        )
-        # With no number and no counted category, the fit would have nothing to follow.
-        if len(schema.varying) or any(each.counted for each in categories):
-            schema = replace(schema, categories=categories)
-    if not schema.keeps_scale:
-        schema = replace(
-            schema, scale=_units(schema, data, parameters, profiles, varying, difference, related)
-        )
-    if schema.categories and not inherits:
-        spreads = [
-            (profiles.get(a) or profile(a)).deviation(np.ptp(profile(a).values))
-            for a in schema.varying
-        ]
-        relative = np.square(spreads / schema.units[schema.varying])
-        schema = replace(
-            schema, category_unit=float(np.sqrt(np.median(relative))) if relative.any() else 1.0
-        )
-    return replace(schema, category_unit=schema.category_unit or 1.0), data
+        table.transform_long_tails()
+        table.set_aside_irrelevant()
+    table.scale()
+    table.count_missing_cells()
+    return table.schema, table.data
 
 
-def _with_categories(
-    schema: Schema, data: FitData, parameters: Parameters, profile: Any, guesses: bool
-) -> Schema:
-    scanned, named = (
-        data.scanned,
-        parameters.categorical if isinstance(parameters.categorical, list) else None,
-    )
-    found: list[Category] = []
-    left_out = dict(schema.left_out)
-    for name, counts in zip(data.passes.source.categories, json.loads(scanned.census), strict=True):
-        if category := counts and category_of(
-            name, None, counts, 0 if named else scanned.row_weight
-        ):
-            found.append(category)
-        elif named:
-            problem = (
-                f" names the column {name!r}, which has no common values, or over "
-                f"{MOST_VALUES:,}. Leave it out."
+class _Table:
+    """A table while it is judged. Each rule reads the sample, and adds to `schema`."""
+
+    def __init__(self, schema: Schema, data: FitData, parameters: Parameters) -> None:
+        self.schema = schema
+        self.data = data
+        self.parameters = parameters
+        self.source = data.passes.source
+        self.weights = weights_by_name(parameters.column_weights, schema, self.source.categories)
+        self.is_automatic = parameters.scale == "auto" and not schema.unit_length
+        self.may_guess = self.is_automatic and data.scanned.n_usable >= FEWEST_ROWS
+        self._sample: Array | None = None
+        self._numbers: Numbers | None = None
+        self.in_vector = self._find_vectors()
+
+    # The rules, in their order
+
+    def leave_out_keys(self) -> None:
+        names = self.schema.names
+        if not names or not self.source.may_hold_keys or self.in_vector.all():
+            return
+        reasons = key_reasons(names, self.numbers)
+        named = {*self.weights, *map(str, self.parameters.categorical or ())}
+        kept = [a for a, name in enumerate(names) if name not in reasons or name in named]
+        # If too few columns were left, these are what the user meant.
+        if len(kept) == len(names) or len(kept) + len(self.source.categories) < 2:
+            return
+        self._keep_features(kept, reasons)
+
+    def find_missing_codes(self) -> None:
+        if not self.may_guess or self.in_vector.all():
+            return
+        found = missing_codes(self.numbers)
+        transformed = self.schema.transform_of_column()
+        codes = {a: found[a] for a in found if not self.in_vector[a] and a not in transformed}
+        if codes:
+            self._update(missing_codes=codes)
+            self._forget_sample()
+
+    def find_categories(self) -> None:
+        """The source's text and bools, and the numbers that the user names or that are flags."""
+        is_named = isinstance(self.parameters.categorical, list)
+        categories = []
+        positions = []
+        left_out = dict(self.schema.left_out)
+        for position, column, counts in self._candidate_categories():
+            category = category_of(column, counts, is_named) if counts else None
+            if category is not None:
+                categories.append(category)
+                positions.append(position)
+            elif is_named:
+                raise _no_category(column)
+            elif column.feature is None:
+                left_out[str(column.name)] = "empty" if counts == [] else "text"
+        if not categories and not self.schema.n_features:
+            raise ValueError(f"No column is a number or a category. Left out: {left_out}.")
+        if self.may_guess:
+            categories = join_dummies(categories, [self.sample[:, a] for a in positions])
+        self._update(categories=categories, left_out=left_out)
+
+    def find_constants(self) -> None:
+        """A constant column would use up TCLUST's constraint, and trim every row with a new value."""
+        family = self.parameters.family(self.schema.units)
+        if not self.is_automatic and not family.constrains_columns:
+            return
+        values = self.data.scanned.constants[: self.schema.n_features]
+        if self.may_guess and not self.in_vector.all():
+            median = self.numbers.median
+            is_nearly_constant = (self.numbers.share_of(median) > 1 - RARE) & ~self.in_vector
+            values = np.where(is_nearly_constant & ~self._has_weight(), median, values)
+        constant = [a for a in self.schema.varying.tolist() if not np.isnan(values[a])]
+        if constant and self._can_spare(constant):
+            reasons = {self.schema.columns[a]: Reason.CONSTANT for a in constant}
+            self._update(
+                constants={a: float(values[a]) for a in constant},
+                reasons={**self.schema.reasons, **reasons},
             )
-            raise ValueError(Message(Parameter("categorical"), problem))
+
+    def find_fill_values(self) -> None:
+        """Their rows are trimmed, if the fit trims so many."""
+        if not self.may_guess:
+            return
+        found = fill_values(self.numbers)
+        fills = {a: found[a] for a in self.schema.varying.tolist() if a in found}
+        if not fills:
+            return
+        share = (self.sample[:, list(fills)] == list(fills.values())).any(axis=1).mean()
+        error = self.data.trim_margin(share) / self.data.scanned.total
+        alpha = FIRST_ALPHA if self.parameters.alpha == "auto" else self.parameters.alpha
+        self._update(suspected_fills=fills, trims_fills=bool(share + error <= alpha))
+        self._forget_sample()
+
+    def transform_long_tails(self) -> None:
+        if not self.may_guess or self.parameters.transforms is not None or self.in_vector.all():
+            return
+        found = scaling.tail_transforms(self.numbers)
+        # A code or a fill value is known by its value, which a transform would change.
+        coded = {*self.schema.missing_codes, *self.schema.suspected_fills}
+        plain = [a for a in self.schema.varying.tolist() if not self.in_vector[a] and a not in coded]
+        tails = {a: found[a] for a in plain if a in found}
+        transforms = Transforms.of_positions(tails, self.schema.names)
+        if transforms is not None:
+            self._update(transforms=transforms)
+            self._map_points(transforms, self.data.scanned.missing_shares)
+
+    def set_aside_irrelevant(self) -> None:
+        """Give each column its reason. One that fails the test only describes the clusters."""
+        schema = self.schema
+        numbers = schema.varying.tolist()
+        reasons = self._tested_reasons()
+        weights = [self.weights.get(schema.columns[a]) for a in numbers]
+        weights += [self._weight_of(category) for category in schema.categories]
+        for position, weight in enumerate(weights):
+            if weight is not None:
+                reasons[position] = Reason.WEIGHTED if weight else Reason.WEIGHT_ZERO
+        reasons = self._with_enough_columns(reasons, len(numbers))
+
+        categories = []
+        for position, category in enumerate(schema.categories, len(numbers)):
+            counted = reasons[position].shapes_clusters
+            categories.append(replace(category, counted=counted, weight=weights[position] or 1.0))
+        described = [a for a, why in zip(numbers, reasons, strict=False) if not why.shapes_clusters]
+        names = [schema.columns[a] for a in numbers]
+        names += [str(category.name) for category in categories]
+        self._update(
+            categories=categories,
+            described=self._usual_values(described),
+            reasons={**schema.reasons, **dict(zip(names, reasons, strict=True))},
+        )
+
+    def scale(self) -> None:
+        """Divide each column by its spread, and multiply it by its weight."""
+        schema = self.schema
+        if schema.keeps_scale:
+            return
+        divisors = self._divisors()
+        if schema.categories and len(schema.varying):
+            # A category counts as much as a typical number.
+            spreads = scaling.spreads(self.numbers, self.is_automatic and self.parameters.may_trim)
+            relative = spreads if divisors is None else spreads / divisors
+            unit = float(np.sqrt(np.median(relative[schema.varying] ** 2)))
+            self._update(category_unit=unit or 1.0)
+        weights = np.array([self.weights.get(name) or 1.0 for name in schema.columns])
+        if (weights != 1).any():
+            divisors = 1 / weights if divisors is None else divisors / weights
+        self._update(scale=divisors)
+
+    def count_missing_cells(self) -> None:
+        """The count of a column's codes is an estimate if the pilot is only a sample."""
+        scanned = self.data.scanned
+        shares = scanned.missing_shares.copy()
+        for a, codes in self.schema.missing_codes.items():
+            pilot = self.data.pilot
+            shares[a] += np.average(np.isin(pilot.values[:, a], codes), weights=pilot.stands_for)
+        self.data = self.data.with_figures(missing_shares=shares)
+        counts = zip(self.schema.columns, (shares * scanned.n_usable).round(), strict=False)
+        self._update(missing_cells={name: int(count) for name, count in counts if count})
+
+    # The sample
+
+    @property
+    def sample(self) -> Array:
+        """Some points, in which codes and fill values are missing."""
+        if self._sample is None:
+            rows = judged_rows(self.data.pilot)
+            unusable = {a: [value] for a, value in self.schema.suspected_fills.items()}
+            self._sample = without_codes(rows, {**self.schema.missing_codes, **unusable})
+        return self._sample
+
+    @property
+    def numbers(self) -> Numbers:
+        """The features of the sample."""
+        if self._numbers is None:
+            self._numbers = Numbers.of(self.sample[:, : self.schema.n_features])
+        return self._numbers
+
+    def _forget_sample(self) -> None:
+        self._sample = None
+        self._numbers = None
+
+    def _update(self, **fields: object) -> None:
+        self.schema = replace(self.schema, **fields)  # type: ignore[arg-type]
+
+    def _map_points(self, function: Callable[[Array], Array], missing_shares: Array) -> None:
+        self.data = self.data.mapped(function, missing_shares)
+        self._forget_sample()
+
+    # What the rules share
+
+    def _find_vectors(self) -> Array:
+        """Whether each feature shares its unit with the others of a vector or an image."""
+        schema = self.schema
+        if schema.vectors:
+            return np.array([name.rpartition("[")[0] in schema.vectors for name in schema.columns])
+        if self.source.kind == "raster" or self.source.is_sparse or schema.unit_length:
+            is_vector = True
+        elif not self.is_automatic:
+            is_vector = False
+        elif self.source.kind == "vectors" and schema.n_features >= scaling.VECTOR_WIDTH:
+            is_vector = scaling.is_vector(scaling.spreads(self.numbers, clips=True))
         else:
-            left_out[str(name)] = "empty" if counts == [] else "text"
-    if named is not None:  # in an array, they are still among the numbers
-        positions = (
-            []
-            if data.passes.source.categories
-            else [
-                Transforms.position(each, schema.names, schema.n_features, "categorical")
-                for each in named
-            ]
+            is_vector = False
+        return np.full(schema.n_features, is_vector)
+
+    def _keep_features(self, kept: list[int], reasons: dict[str, str]) -> None:
+        """Go on with only some of the features, and leave the others out for their `reasons`."""
+        schema = self.schema
+        names = [schema.columns[a] for a in kept]
+        transforms = schema.transform_of_column()
+        moved = {new: transforms[old] for new, old in enumerate(kept) if old in transforms}
+        self._update(
+            names=names,
+            n_features=len(names),
+            transforms=Transforms.of_positions(moved, names),
+            left_out={**schema.left_out, **{n: why for n, why in reasons.items() if n not in names}},
         )
-    else:
-        positions = [
-            a
-            for a in range(schema.n_features * (guesses and parameters.categorical == "auto"))
-            if _is_flag(profile(a))
-        ]
-        if found and guesses:  # beside categories, a cluster would lie flat on one of so few values
-            positions = [a for a in range(schema.n_features) if _is_short_count(profile(a))]
-        if 0 < schema.n_features - len(positions) < parameters.family(schema.units).fewest_columns:
-            positions = []
-    for a in positions:
-        counts = list(zip(profile(a).values.tolist(), profile(a).shares.tolist(), strict=True))
-        if len(counts) > MOST_VALUES or not (
-            category := category_of(schema.columns[a], a, counts, 0)
-        ):
-            raise ValueError(
-                Message(
-                    Parameter("categorical"), f" names the column {a}, which has too many values."
-                )
-            )
-        found.append(category)
-    if not found and not schema.n_features:
-        raise ValueError(f"No column is a number or a category. Left out: {left_out}.")
-    return replace(schema, categories=found, left_out=left_out)
+        self.in_vector = self.in_vector[kept]
+        scanned = self.data.scanned
+        columns = [*kept, *range(schema.n_features, len(scanned.constants))]
+        selection = self.schema.selection(self.source, self.parameters.missing)
+        self._map_points(selection, scanned.missing_shares[columns])
+        deviations = scanned.deviations[columns] if len(scanned.deviations) > 1 else np.zeros(1)
+        self.data = self.data.with_figures(constants=scanned.constants[columns], deviations=deviations)
+
+    def _candidate_categories(self) -> list[tuple[int, Column, Counts | None]]:
+        """Each one's position in a point, its column, and its counts unless they are too many."""
+        schema = self.schema
+        scanned = self.data.scanned
+        candidates: list[tuple[int, Column, Counts | None]] = []
+        for a in self._numbers_that_are_categories():
+            values, counts = np.unique(self.numbers.known(a), return_counts=True)
+            counts = counts * scanned.total / scanned.row_weight / len(self.sample)
+            pairs = list(zip(values.tolist(), counts.tolist(), strict=True))
+            column = Column(schema.columns[a], a)
+            candidates.append((a, column, pairs if len(pairs) <= MOST_VALUES else None))
+        keyed = []
+        for position, census in enumerate(json.loads(scanned.census)):
+            rows = census and [(value, weight / scanned.row_weight) for value, weight in census]
+            column = Column(self.source.categories[position], None)
+            keyed.append((schema.n_features + position, column, rows))
+        return keyed + candidates
+
+    def _numbers_that_are_categories(self) -> list[int]:
+        schema = self.schema
+        named = self.parameters.categorical
+        if isinstance(named, list):
+            if self.source.categories:
+                return []  # A table's source has keys for them already.
+            position = partial(Transforms.position, names=schema.names, p=schema.n_features)
+            return [position(name, parameter="categorical") for name in named]
+        if named is None or not self.may_guess or self.in_vector.all():
+            return []
+        numbers = self.numbers
+        is_common = numbers.share_of(numbers.median) <= 1 - RARE
+        flags = np.flatnonzero((numbers.n_distinct == 2) & is_common & ~self.in_vector).tolist()
+        n_left = schema.n_features - len(flags)
+        return [] if 0 < n_left < self._fewest_numbers() else flags
+
+    def _tested_reasons(self) -> list[Reason]:
+        """What the test of relevance says of each number that is left, and of each category."""
+        schema = self.schema
+        in_vector = self.in_vector[schema.varying]
+        reasons = [Reason.VECTOR if is_part else Reason.UNTESTED for is_part in in_vector]
+        reasons += [Reason.UNTESTED] * len(schema.categories)
+        if in_vector.any() or not (self.may_guess or schema.categories):
+            return reasons
+        numbers = self.sample[:, schema.varying].T
+        tested = relevance.judge(numbers, self._levels())
+        if not self.may_guess:
+            # With no automatic scale every number takes part, as in the papers.
+            tested[: len(numbers)] = reasons[: len(numbers)]
+        return tested
+
+    def _levels(self) -> Array:
+        """Each category's level in each row of the sample, or -1."""
+        schema = self.schema
+        to_rows = schema.to_rows("partial", self.source.categories, trims=False)
+        if to_rows is None or not schema.categories:
+            return np.empty((0, len(self.sample)), int)
+        codes = schema.codes(to_rows(self.sample))
+        return np.where(codes < schema.edges[-1], codes - schema.edges[:-1], -1).astype(int).T
+
+    def _with_enough_columns(self, reasons: list[Reason], n_numbers: int) -> list[Reason]:
+        """Take back the unrelated numbers, or else the categories, if a fit needs them."""
+        is_used = [reason.shapes_clusters for reason in reasons]
+        n_used_numbers = sum(is_used[:n_numbers])
+        if any(is_used) and not 0 < n_used_numbers < self._fewest_numbers():
+            return reasons
+        unrelated = [a for a, reason in enumerate(reasons) if reason is Reason.UNRELATED]
+        taken = [a for a in unrelated if a < n_numbers] or unrelated
+        if not taken and not any(is_used):
+            complaint = " leaves no column to cluster by. Give some column a weight above 0."
+            raise ValueError(Message(Parameter("column_weights"), complaint))
+        instead = Reason.UNTESTED if any(is_used) else Reason.NONE_BETTER
+        return [instead if a in taken else reason for a, reason in enumerate(reasons)]
+
+    def _usual_values(self, features: list[int]) -> dict[int, Usual]:
+        if not features:
+            return {}
+        numbers = Numbers(self.numbers.ordered[features])
+        middles = np.nan_to_num(numbers.median).tolist()
+        spreads = scaling.usual_spreads(numbers).tolist()
+        return dict(zip(features, map(Usual, middles, spreads), strict=True))
+
+    def _divisors(self) -> Array | None:
+        scale = self.parameters.scale
+        p = self.schema.n_features
+        if scale is None or self.schema.unit_length or not p:
+            return None
+        if scale == "standard":
+            spreads = self.data.scanned.deviations[:p]
+        elif scale == "robust":
+            pilot = self.data.pilot
+            weights = pilot.stands_for if self.data.passes.weighted else None
+            columns = pilot.values[:, :p].T
+            spreads = np.array([Profile.of(column, weights).robust_spread for column in columns])
+        elif self._shares_one_unit():
+            return None
+        else:
+            spreads = scaling.spreads(self.numbers, clips=self.parameters.may_trim)
+            if self.in_vector.any():
+                # Beside other columns, a whole vector counts as one.
+                spreads[self.in_vector] = np.linalg.norm(spreads[self.in_vector])
+        if not (spreads < 1e150).all():
+            complaint = "A column's standard deviation overflows float64. Use "
+            raise ValueError(Message(complaint, Parameter("scale", "robust"), "."))
+        return np.where(spreads > 0, spreads, 1.0)
+
+    def _shares_one_unit(self) -> bool:
+        varying = self.schema.varying
+        if self.in_vector[varying].all():
+            return True
+        return scaling.are_principal_components(Numbers(self.numbers.ordered[varying]))
+
+    def _has_weight(self) -> Array:
+        return np.array([name in self.weights for name in self.schema.columns], bool)
+
+    def _weight_of(self, category: Category) -> float | None:
+        """The weight of the category, or of any of its dummies."""
+        names = [str(column.name) for column in category.columns]
+        return next((self.weights[name] for name in names if name in self.weights), None)
+
+    def _fewest_numbers(self) -> int:
+        return self.parameters.family(self.schema.units).fewest_columns
+
+    def _can_spare(self, features: list[int]) -> bool:
+        n_left = len(self.schema.varying) - len(features)
+        if n_left == 0:
+            return bool(self.schema.categories)
+        return n_left >= self._fewest_numbers()
 
 
-def _is_flag(profile: Profile) -> bool:
-    return profile.values.tolist() == [0, 1] and profile.shares.min() >= RARE
-
-
-def _is_short_count(profile: Profile) -> bool:
-    return (
-        len(profile.values) <= MOST_COUNTS
-        and not (profile.values % 1).any()
-        and profile.shares.max() <= 1 - RARE
+def _no_category(column: Column) -> ValueError:
+    complaint = (
+        f" names the column {column.name!r}, which has no common values, or too many values: over "
+        f"{MOST_VALUES:,}. Leave it out."
     )
-
-
-def _with_constants(
-    schema: Schema, data: FitData, parameters: Parameters, profile: Any, guesses: bool
-) -> Schema:
-    family, values = parameters.family(schema.units), data.scanned.constants
-    constants = {
-        a: float(values[a])
-        for a in schema.varying.tolist()
-        if family.constrains_columns and values[a] == values[a]
-    }
-    remarks = {schema.columns[a]: "is constant, and takes no part" for a in constants}
-    for a in schema.varying.tolist() if guesses else ():
-        if np.isnan(values[a]) and profile(a).shares.max() > 1 - RARE:
-            constants[a] = float(profile(a).values[profile(a).shares.argmax()])
-            remarks[schema.columns[a]] = (
-                f"is {constants[a]:g} in nearly every row, and takes no part"
-            )
-    n_left = len(schema.varying) - len(constants)
-    if n_left < family.fewest_columns and not (n_left == 0 and schema.categories):
-        return schema
-    return replace(schema, constants=constants, remarks={**schema.remarks, **remarks})
-
-
-def _with_fill_values(
-    schema: Schema, data: FitData, parameters: Parameters, profiles: dict[int, Profile]
-) -> tuple[Schema, dict[int, Profile]]:
-    """Note the values that stand for no measurement.
-
-    Their rows are trimmed, if the fit trims so many.
-    """
-    pilot, found = data.pilot.thinned(PILOT_ROWS), dict[int, float]()
-    for a in schema.varying.tolist():
-        for end, rest in (0, slice(1, None)), (-1, slice(-1)):
-            values, share = profiles[a].values, profiles[a].shares[end]
-            if (
-                len(values) > FEWEST_ROWS
-                and values[end]
-                and max(2.5 / len(pilot), RARE / 5) < share < FIRST_ALPHA
-            ):
-                low, high = profiles[a][rest].quantiles([RARE, 1 - RARE])
-                if min(abs(values[end] - values[rest][[0, -1]])) > FILL_GAP * (high - low) > 0:
-                    found[a], profiles = float(values[end]), profiles | {a: profiles[a][rest]}
-    if not found:
-        return schema, profiles
-    share = (
-        pilot.stands_for
-        @ (pilot.values[:, list(found)] == list(found.values())).any(axis=1)
-        / data.scanned.total
-    )
-    room = FIRST_ALPHA if parameters.alpha == "auto" else parameters.alpha
-    trimmed = share + data.trim_margin(share) / data.scanned.total <= room
-    remarks = {schema.columns[a]: f"{FILL_REMARK} {value:g}" for a, value in found.items()}
-    return replace(
-        schema, fill_values=found if trimmed else {}, remarks={**schema.remarks, **remarks}
-    ), profiles
-
-
-def _units(
-    schema: Schema,
-    data: FitData,
-    parameters: Parameters,
-    profiles: dict[int, Profile],
-    varying: list[int],
-    difference: float,
-    related: "_Relations",
-) -> Array | None:
-    if parameters.scale is None or (parameters.scale == "auto" and not difference):
-        return None
-    spreads = np.ones(schema.n_features)
-    if parameters.scale == "standard":
-        spreads = data.scanned.deviations[: schema.n_features]
-    elif parameters.scale == "robust":
-        spreads = np.array([profiles[a].robust_spread for a in range(schema.n_features)])
-    else:
-        own = automatic_units(
-            [profiles[a] for a in varying],
-            parameters.alpha != 0,
-            lambda i: related.number(varying[i]),
-        )
-        spreads[varying] = own**difference * np.median(own) ** (1 - difference)
-    if not (spreads < 1e150).all():
-        problem = "A column's standard deviation overflows float64. Use "
-        raise ValueError(Message(problem, Parameter("scale", "robust"), "."))
-    return np.where(spreads > 0, spreads, 1.0)  # a column with no spread is left as it is
-
-
-class _Relations:
-    """Which columns depend on any other, in some points."""
-
-    def __init__(self, schema: Schema, points: Array, keyed: Any) -> None:
-        n_columns = len(schema.varying) + len(schema.categories)
-        self.points = points[:: len(points) * n_columns**2 // RELATED_CELLS + 1]
-        self.schema, self.keyed = schema, keyed
-
-    def number(self, a: int) -> bool:
-        return self._is_related(int(np.searchsorted(self.schema.varying, a)))
-
-    def category(self, c: int) -> bool:
-        """Columns that only restate each other show nothing by their relation."""
-        first, categories, codes = len(self.schema.varying), self.schema.categories, self._codes
-        if not first:
-            return self._is_related(c)
-        # A city determines its country, which then adds nothing. Of two that determine each other,
-        # the first counts.
-        own, coarser, finer = first + c, self._determined[c], self._determined[:, c]
-        if (finer & (~coarser | (np.arange(len(categories)) < c))).any():
-            return False
-        # Flags that are never true together may be one category spread over columns.
-        flags = [
-            first + i
-            for i, each in enumerate(categories)
-            if each.feature is not None and each.values == [0, 1]
-        ]
-        siblings = [
-            i for i in flags if own in flags and not ((codes[own] == 1) & (codes[i] == 1)).any()
-        ]
-        return self._is_related(own, *(first + np.flatnonzero(coarser)), *siblings)
-
-    def _is_related(self, i: int, *ignored: int) -> bool:
-        left_out = {i, *ignored}
-        others = [codes for j, codes in enumerate(self._codes) if j not in left_out]
-        # Too few rows cannot show a relation, and so say nothing against one.
-        return len(self.points) < FEWEST_TESTED or is_related(self._codes[i], others)
-
-    @cached_property
-    def _determined(self) -> Array:
-        """For each pair of categories, whether the first determines the second."""
-        codes = np.array(self._codes[len(self.schema.varying) :])
-        return np.array([determines(each, codes) for each in codes])
-
-    @cached_property
-    def _codes(self) -> list[Array]:
-        schema, columns = self.schema, (self.points[:, a] for a in self.schema.varying)
-        codes = [Profile.of(each, None).bins(each, N_BINS) for each in columns]
-        if to_rows := schema.categories and schema.narrowing("partial", self.keyed)[0]:
-            levels = np.nan_to_num(to_rows(self.points)[:, -len(schema.categories) :], nan=np.inf)
-            codes += list(
-                np.where(levels < schema.edges[-1], levels - schema.edges[:-1], -1)
-                .astype(np.intp)
-                .T.copy()
-            )
-        return codes
+    return ValueError(Message(Parameter("categorical"), complaint))

@@ -95,6 +95,10 @@ class FitData:
             draw = partial(_draw, self.passes, self.scanned, self.missing, self.seed, size)
         return replace(self, pilot_size=size, draw_pilot=draw)
 
+    def with_figures(self, **figures: Any) -> Self:
+        """The same rows and pilot, with other values in some fields of the scan's result."""
+        return replace(self, scanned=replace(self.scanned, **figures), draw_pilot=lambda: self.pilot)
+
     def mapped(
         self,
         function: Callable[[Array], Array],

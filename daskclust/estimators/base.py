@@ -176,7 +176,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
                 )
         check_parameters(trim=trim)
         model = self._reader()
-        source = rows_for(model, X, keep, fitted)
+        source = rows_for(model, X, keep, fitted, trim)
         return source.apply(labelling(model, source, trim, fitted, with_scores=True), tuple(keep))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -336,14 +336,16 @@ class Clusterer(ClusterMixin, BaseEstimator):
         for name, value in saving.attributes(model).items():
             setattr(self, f"{name}_", copy(value))
         schema = model.schema
-        self.n_features_in_ = schema.n_features
         self.cluster_names_ = cluster_names(model)
-        if schema.names is not None:
-            self.feature_names_in_ = np.array(schema.names, object)
+        input_names = schema.input_names or schema.names
+        self.n_features_in_ = len(input_names) if input_names else schema.n_features
+        if input_names is not None:
+            self.feature_names_in_ = np.array(input_names, object)
+        self.center_columns_ = list(schema.columns)
         self.categories_ = {category.name: category.levels for category in schema.categories}
         self.category_shares_ = _share_tables(model)
         if source is not None:
-            rows = schema.rows_of(source, model.parameters.missing)
+            rows = model.rows_of(source)
             self.labels_ = rows.apply(labelling(model, rows, fitted=True))
         return self
 
@@ -352,7 +354,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
         # scikit-learn's check takes as long as labelling a row.
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        return self._model.reading(self.missing, self.feature_dim)
+        missing = self.missing
+        if missing == "partial" and self._model.schema.unit_length:
+            missing = "skip"  # A direction needs every cell.
+        return self._model.reading(missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:
         given = self.get_params(deep=False)

@@ -101,6 +101,7 @@ class TCLUST(GaussianClusterer):
         scale: str | None = "auto",
         transforms: str | Mapping[Any, str] | None = None,
         categorical: Any = "auto",
+        column_weights: Mapping[Any, float] | None = None,
         missing: str = "raise",
         feature_dim: str | list[str] | None = None,
         checkpoint: Any = None,

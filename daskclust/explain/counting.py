@@ -10,7 +10,7 @@ import numpy as np
 from daskclust.execution.chunks import Numbering
 from daskclust.explain.picked import LabelledBlock, as_texts
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
-from daskclust.model.schema import Category
+from daskclust.model.category import Category
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from daskclust.explain.from_text import long_tailed_columns
 from daskclust.explain.merged import changes_sentence, level_sentence
 from daskclust.explain.notes import quoted_columns
 from daskclust.model.model import Model
-from daskclust.model.schema import Category
+from daskclust.model.category import Category
 
 # The sentence on the scale opens with one of these, by the value of the parameter `scale`.
 _SCALINGS = {
@@ -90,7 +90,7 @@ def _unrelated_categories(model: Model) -> str | None:
 
 def _transforms(model: Model) -> str | None:
     names = long_tailed_columns(model.schema)
-    if not names:
+    if not names or model.parameters.transforms is not None:
         return None
     return Message(
         f"Taken on a logarithmic scale (arcsinh), for their long tails: {', '.join(names)}. ",

@@ -15,7 +15,7 @@ from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quo
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 from daskclust.model.reference import N_BINS, Histograms, Reference
-from daskclust.model.schema import Category
+from daskclust.model.category import Category
 
 # Fewer new rows than this are more likely picked by hand than a sample of anything.
 FEWEST_COMPARED = 30

@@ -20,7 +20,7 @@ from daskclust.explain.influence import (
 )
 from daskclust.maths.records import Array, sum_by
 from daskclust.model.model import Model
-from daskclust.model.schema import Category
+from daskclust.model.category import Category
 
 # At this contrast, one side is twice as likely as the other. A smaller one is not worth telling.
 TELLING = 1 / 3

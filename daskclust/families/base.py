@@ -280,8 +280,11 @@ class NumericFamily(Family):
         """The same models, for the columns `order`."""
         return replace(models, centers=models.centers[:, :, order])
 
-    def widened(self, models: ModelBatch, columns: Array, row: Array) -> ModelBatch:
-        """Extend models of `columns` to all the columns. The others have the values of `row`."""
+    def widened(self, models: ModelBatch, columns: Array, row: Array, spreads: Array) -> ModelBatch:
+        """Extend models of `columns` to all the columns.
+
+        The others have the values of `row` as their centres, and the standard deviations `spreads`.
+        """
         centers = np.tile(row.astype(float), (len(models), models.k, 1))
         centers[:, :, columns] = models.centers[:, :, : len(columns)]
         return replace(models, centers=centers)

@@ -86,8 +86,8 @@ class SphericalCovariance(DiagonalCovariance):
     def constrains_columns(self) -> bool:
         return False
 
-    def widened(self, models: ModelBatch, columns: Array, row: Array) -> ModelBatch:
-        return NumericFamily.widened(self, models, columns, row)
+    def widened(self, models: ModelBatch, columns: Array, row: Array, spreads: Array) -> ModelBatch:
+        return NumericFamily.widened(self, models, columns, row, spreads)
 
     def reordered(self, models: ModelBatch, order: Array) -> ModelBatch:
         return NumericFamily.reordered(self, models, order)

@@ -250,16 +250,17 @@ class Gaussian(Covariance, NumericFamily):
     def constrains_columns(self) -> bool:
         return True
 
-    def widened(self, models: ModelBatch, columns: Array, row: Array) -> ModelBatch:
-        """New columns get the least variance of any, which keeps the labels and the constraint."""
+    def widened(self, models: ModelBatch, columns: Array, row: Array, spreads: Array) -> ModelBatch:
+        """A constant column gets the least variance of any, which keeps the constraint."""
+        least_variance = 1.0
         if len(columns):
             least_variance = self.on_columns(columns).variances(models.shapes).min()
-            shapes = _for_each_cluster(self.sphere(least_variance), models)
+        scale = np.where(spreads > 0, spreads / np.sqrt(least_variance), self.scale)
+        shapes = _for_each_cluster(replace(self, scale=scale).sphere(least_variance), models)
+        if len(columns):
             fitted_part: tuple[EllipsisType | Array, ...] = (..., *self.shape_index(columns))
             shapes[fitted_part] = models.shapes
-        else:
-            shapes = _for_each_cluster(self.sphere(1.0), models)
-        return replace(super().widened(models, columns, row), shapes=shapes)
+        return replace(super().widened(models, columns, row, spreads), shapes=shapes)
 
     def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
         """A constant column makes every unconstrained estimate singular."""

@@ -37,8 +37,9 @@ class Levels:
         The category to which each level belongs.
     shares : (L,)
         Each level's share among all the rows that have a value in its category.
-    counted : (L,)
-        Whether the level's category takes part in the fit. If not, its shares are only reported.
+    weights : (L,)
+        The weight of the level's category, which multiplies a difference as it does in a number.
+        With 0, the category's shares are only reported.
     unit
         For k-means, a row of another level is as far as one that differs by √2 times this in a
         number.
@@ -48,12 +49,17 @@ class Levels:
 
     category: Array
     shares: Array
-    counted: Array
+    weights: Array
     unit: float
     prior_weight: float = 1.0
 
     def __len__(self) -> int:
         return len(self.category)
+
+    @property
+    def counted(self) -> Array:
+        """Whether each level's category takes part in the fit."""
+        return self.weights > 0
 
     @cached_property
     def starts(self) -> Array:
@@ -75,7 +81,8 @@ class Mixed(Family):
     @classmethod
     def of(cls, inner: Family, levels: Levels, has_numbers: bool = True) -> Self:
         # With an infinite unit, a category that takes no part adds nothing to any distance.
-        level_scale = np.where(levels.counted, 1 / levels.unit, np.inf)
+        with np.errstate(divide="ignore"):
+            level_scale = 1 / (levels.unit * levels.weights)
         scale = np.append(inner.scale, level_scale)
         return cls(
             scale, inner, levels, has_numbers=has_numbers, missing_shares=inner.missing_shares
@@ -127,9 +134,9 @@ class Mixed(Family):
         shares = self._shares(models)
         if self.scores_are_log_densities:
             # A move of the search may put a centre on a row, and so give a level the share 0.
-            return -np.log(np.where(self.levels.counted, shares, 1.0).clip(1e-300))
+            return -np.log(shares.clip(1e-300)) * self.levels.weights**2
         squared_distances = 1 - 2 * shares + self.levels.totals(shares**2)
-        return squared_distances * np.where(self.levels.counted, self.levels.unit**2, 0.0)
+        return squared_distances * (self.levels.unit * self.levels.weights) ** 2
 
     def scorer(self, models: ModelBatch, dtype: DTypeLike) -> Scorer:
         numbers = self.numeric_models(models)

@@ -24,21 +24,30 @@ from daskclust.model.parameters import METHODS
 from daskclust.model.predictor import TABLE, Predictor
 
 
-def rows_for(model: Model, X: Any, keep: Sequence[str] = (), fitted: bool = False) -> Source:
+def rows_for(
+    model: Model, X: Any, keep: Sequence[str] = (), fitted: bool = False, trim: bool = True
+) -> Source:
     """The rows of `X`, as the model scores them. `fitted` rows are read as the fit read them."""
     schema = model.schema
     is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
     feature_dim = model.parameters.feature_dim if is_data_array else None
-    categories = list(model.cut.keyed) if fitted else schema.other_columns
-    source = as_source(X, feature_dim, schema.names, keep, schema.array, categories)
+    read = partial(as_source, X, feature_dim, keep=keep, array=schema.array)
+    n_expected = schema.n_features
+    if fitted and model.cut.places is not None:
+        source = read(names=model.cut.numbers, categorical=list(model.cut.keyed))
+        n_expected = len(model.cut.numbers or ()) or n_expected
+    else:
+        source = read(
+            names=schema.names, categorical=schema.other_columns, folded=schema.folded_columns
+        )
     schema.check_reading(source)
-    if source.n_numbers != schema.n_features:
+    if source.n_numbers != n_expected:
         estimator = METHODS[model.parameters.method].estimator
         raise ValueError(
-            f"X has {source.n_numbers} features, but {estimator} is expecting {schema.n_features} "
+            f"X has {source.n_numbers} features, but {estimator} is expecting {n_expected} "
             "features as input. Give the columns on which it was fitted."
         )
-    return schema.rows_of(source, model.parameters.missing)
+    return model.rows_of(source, trim)
 
 
 def labelling(

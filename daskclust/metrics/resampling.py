@@ -127,6 +127,7 @@ def _refit_parameters(model: Model, n_sampled: int, n_usable: int) -> Parameters
         scale=None,
         transforms=None,
         categorical=None,
+        column_weights=None,
         feature_dim=None,
     )
 
@@ -181,6 +182,5 @@ def _schema_of_rows(schema: Schema) -> Schema:
         scale=np.concatenate([schema.units[schema.varying], np.ones(len(categories))]),
         keeps_scale=True,
         categories=categories,
-        is_related=schema.is_related,
         category_unit=schema.category_unit,
     )

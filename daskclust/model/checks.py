@@ -45,6 +45,10 @@ def _number_from(low: float, below: float = np.inf) -> Test:
     return allows
 
 
+def _are_weights(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(map(_number_from(0), value.values()))
+
+
 def _auto_or(allows: Test) -> Test:
     return lambda value: value == "auto" if isinstance(value, str) else allows(value)
 
@@ -86,6 +90,9 @@ RULES = {
     "categorical": Rule(
         _auto_or(_none_or(lambda value: isinstance(value, list))),
         '"auto", None or a list of columns',
+    ),
+    "column_weights": Rule(
+        _none_or(_are_weights), 'a dict of finite numbers of at least 0, such as {"spend": 2}'
     ),
     "missing": _one_of("raise", "skip", "partial"),
     "covariance": _one_of("full", "tied", "diag", "spherical", "lowrank"),

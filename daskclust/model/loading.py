@@ -16,7 +16,10 @@ from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.old_models import migrated
 from daskclust.model.parameters import Parameters
 from daskclust.model.reference import N_BINS, Reference
-from daskclust.model.schema import Category, Schema
+from daskclust.model.schema import Schema
+from daskclust.model.category import Category, Column
+from daskclust.model.encoding import Usual
+from daskclust.model.reasons import Reason
 from daskclust.model.transforms import Transforms
 
 Document = dict[str, Any]
@@ -64,6 +67,7 @@ def _model(document: Document, parameters: Parameters, k: int) -> Model:
         counts=Counts(*(_number(document, name) for name in Counts._fields)),
         sums=_sums(document, k, row_family) if "row_mass" in document else None,
         groups=_groups(document, row_family.p) if "group_weights" in document else None,
+        described_means=shown.centers[0][:, list(schema.described)] if schema.described else None,
         reference=_reference(document["reference"], schema) if "reference" in document else None,
         names=_names(document.get("cluster_names", [])),
         named_by_user=None if named_by_user is None else frozenset(map(int, named_by_user)),
@@ -104,6 +108,8 @@ def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
     if scale is not None and not (scale > 0).all():
         raise ValueError("scale must be positive")
     fill_values = dict(document.get("fill_values", {}))
+    missing_codes = dict(document.get("missing_codes", {}))
+    reasons = dict(document.get("column_reasons", {}))
     return Schema(
         columns,
         p,
@@ -112,18 +118,45 @@ def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
         scale=scale,
         categories=[_category(stored, p) for stored in document.get("categories", [])],
         category_unit=_number(document, "category_unit") if "category_unit" in document else 1.0,
-        fill_values={int(a): float(value) for a, value in fill_values.items()},
-        remarks=dict(document.get("column_remarks", {})),
+        described=_described(document, p),
+        missing_codes={
+            _position(a, p): list(map(float, codes)) for a, codes in missing_codes.items()
+        },
+        suspected_fills={_position(a, p): float(value) for a, value in fill_values.items()},
+        trims_fills=bool(document.get("trims_fills", True)),
+        reasons={name: Reason(reason) for name, reason in reasons.items()},
+        missing_cells=dict(document.get("missing_cells", {})),
+        input_names=document.get("input_columns"),
+        vectors=dict(document.get("vectors", {})),
         left_out=dict(document.get("left_out", {})),
         array=document.get("array"),
         reading=dict(document["reading"]),
     )
 
 
+def _position(text: str, p: int) -> int:
+    if int(text) not in range(p):
+        raise ValueError(f"{text} is not the position of one of the {p} columns")
+    return int(text)
+
+
+def _described(document: Document, p: int) -> dict[int, Usual]:
+    described = {}
+    for a, stored in dict(document.get("described_columns", {})).items():
+        usual = Usual(_number(stored, "middle"), _number(stored, "spread"))
+        if usual.spread <= 0:
+            raise ValueError("a described column's spread must be positive")
+        described[_position(a, p)] = usual
+    return described
+
+
 def _category(stored: Document, p: int) -> Category:
-    category = Category(**{field.name: stored[field.name] for field in fields(Category)})
+    names = {field.name for field in fields(Category)} - {"spellings"}
+    category = Category(**{name: value for name, value in dict(stored).items() if name in names})
+    category = replace(category, dummies=tuple(Column(*dummy) for dummy in category.dummies))
+    features = {column.feature for column in category.columns}
     shares = _array(stored, "shares", len(category.levels), owner="a category's ")
-    if category.feature not in (None, *range(p)) or not (shares > 0).all():
+    if not features <= {None, *range(p)} or not (shares > 0).all() or not category.weight > 0:
         raise ValueError(
             f"the category {category.name!r} must have positive shares, and a valid feature"
         )

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from daskclust.execution.sources import Source
 from daskclust.common.messages import Message
 from daskclust.engine.samples.groups import Groups
 from daskclust.execution.passes import BlockInfo
@@ -29,7 +30,8 @@ class Cut(NamedTuple):
     row: int = NO_ROW
     # Where the fitted blocks lie. A loaded model does not know that.
     places: list[BlockInfo] | None = None
-    # The columns that the fit read as categories, also those that it then left out.
+    # The numbers and the categories that the fit read, also those that it then left out.
+    numbers: list[str] | None = None
     keyed: Sequence[Hashable] = ()
 
 
@@ -70,6 +72,8 @@ class Model:
     sums: Moments | None = None
     # What stands for the rows of a k-means model, once it has been updated.
     groups: Groups | None = None
+    # Each component's mean in each of the schema's `described` columns, from the pilot.
+    described_means: Array | None = None
     # The histograms of the fitted columns. A model of format 1 or 2 has none.
     reference: Reference | None = None
     # The clusters' names. If there are none, `explain.names` makes them.
@@ -160,6 +164,10 @@ class Model:
         missing_shares = self._missing_shares(len(self.schema.varying))
         return self.schema.family(self.parameters, missing_shares, row_weight)
 
+    def rows_of(self, source: Source, trim: bool = True) -> Source:
+        """`source`, with chunks of the rows that the model scores."""
+        return self.schema.rows_of(source, self.parameters.missing, trim and self.parameters.may_trim)
+
     def scorer(self, dtype: np.dtype) -> Scorer:
         """The components, laid out for rows of this dtype."""
         if dtype not in self._scorers:
@@ -170,7 +178,7 @@ class Model:
     @cached_property
     def offset(self) -> float:
         """What the constant columns add to the score of every row."""
-        if self.schema.categories or not self.schema.constants:
+        if self.schema.categories or self.schema.described or not self.schema.constants:
             return 0.0
         largest = self.components.weights.argmax()
         with_constants = self.shown_family.peak_scores(self.shown)[0, largest]
@@ -220,11 +228,18 @@ class Model:
         numbers = self.family.numeric_models(components)
         if len(schema.varying) == schema.n_features > 0:
             return numbers
-        point = np.array([schema.constants.get(a, 0.0) for a in range(schema.n_features)])
-        shown = self.shown_family.widened(numbers, schema.varying, point)
+        point = np.zeros(schema.n_features)
+        spreads = np.zeros(schema.n_features)
+        for a, value in schema.constants.items():
+            point[a] = value
+        for a, usual in schema.described.items():
+            point[a], spreads[a] = usual
+        shown = self.shown_family.widened(numbers, schema.varying, point, spreads)
+        if self.described_means is not None:
+            shown.centers[0][:, list(schema.described)] = self.described_means
         for category, level_shares in zip(schema.categories, shares, strict=True):
-            if category.feature is not None:
-                shown.centers[0, :, category.feature] = level_shares @ category.level_values
+            for a, means in category.feature_means(level_shares).items():
+                shown.centers[0, :, a] = means
         return shown
 
     def _shares_in(self, centers: Array) -> list[Array]:
@@ -239,7 +254,8 @@ class Model:
 
     def _missing_shares(self, p: int) -> Array | None:
         # The values of the shares matter only in a fit.
-        return np.zeros(p) if self.parameters.missing == "partial" else None
+        may_be_missing = self.parameters.missing == "partial" or self.schema.missing_codes
+        return np.zeros(p) if may_be_missing else None
 
 
 ModelKind = TypeVar("ModelKind", bound=Model)

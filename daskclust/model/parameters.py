@@ -46,7 +46,7 @@ class Method(NamedTuple):
 
 
 _SEARCH = ("n_clusters", "n_init", "max_iter", "tol", "random_state")
-_COLUMNS = ("scale", "transforms", "categorical", "missing", "feature_dim")
+_COLUMNS = ("scale", "transforms", "categorical", "column_weights", "missing", "feature_dim")
 _CONSTRAINT = ("max_ratio", "restriction", "max_shape_ratio", "solver")
 _SHAPES = ("covariance", "rank", "equal_weights", "assignment", *_CONSTRAINT)
 _CENTERS = ("metric", "max_size_ratio")
@@ -63,7 +63,7 @@ METHODS = {
         "merged TCLUST",
         "MergedTCLUST",
         ("alpha", "n_components", "metric", *_SHAPES),
-        _GAUSSIAN | {"n_clusters": "auto", "alpha": "auto", "covariance": "auto", "max_ratio": 1e4},
+        _GAUSSIAN | {"n_clusters": "auto", "alpha": "auto", "covariance": "auto", "max_ratio": 1e4, "missing": "partial"},
     ),
 }
 
@@ -95,6 +95,7 @@ class Parameters:
     scale: str | None = None
     transforms: str | Mapping[Any, str] | None = None
     categorical: Any = "auto"
+    column_weights: Mapping[Any, float] | None = None
     missing: str = "raise"
     feature_dim: str | list[str] | None = None
     random_state: RandomState = None
@@ -108,11 +109,16 @@ class Parameters:
             if not takes(method, name):
                 raise TypeError(f"{METHODS[method].estimator} has no parameter {name!r}.")
         # These are copied, since the caller may go on to change its own.
-        if isinstance(given.get("transforms"), Mapping):
-            given["transforms"] = dict(given["transforms"])
+        for name in ("transforms", "column_weights"):
+            if isinstance(given.get(name), Mapping):
+                given[name] = dict(given[name])
         if np.ndim(given.get("categorical", "auto")) == 1:
             given["categorical"] = [_plain(column) for column in given["categorical"]]
-        return cls(method, **METHODS[method].defaults | given)
+        values = METHODS[method].defaults | given
+        if method == "merged" and values.get("metric") == "cosine" and values["missing"] == "partial":
+            # That is this method's default, but a direction needs every cell.
+            values["missing"] = "skip"
+        return cls(method, **values)
 
     def __post_init__(self) -> None:
         given = self.as_dict()
@@ -154,6 +160,10 @@ class Parameters:
     @property
     def trims(self) -> bool:
         return takes(self.method, "alpha")
+
+    @property
+    def may_trim(self) -> bool:
+        return self.alpha != 0
 
     def setting(self, k: int) -> Setting:
         """The problem posed for k components. An alpha that is yet to be found stands as 0."""
@@ -197,6 +207,9 @@ class Parameters:
         if isinstance(self.categorical, list):
             reason = " takes numbers alone. Leave out "
             raise _refusal(cosine, reason, Parameter("categorical"), ".")
+        if self.column_weights:
+            reason = " compares the directions of the rows as they are. Leave out "
+            raise _refusal(cosine, reason, Parameter("column_weights"), ".")
         if self.missing == "partial":
             reason = " needs every cell of a row for its direction. Use "
             raise _refusal(cosine, reason, Parameter("missing", "skip"), ".")

@@ -79,7 +79,8 @@ class Predictor:
             lowest_kept=model.cut.score,
             offset=model.offset,
             remoteness=model.remoteness,
-            skip_missing=model.parameters.missing != "raise",
+            # Where there are codes, the way to rows has already refused what is to be refused.
+            skip_missing=model.parameters.missing != "raise" or bool(schema.missing_codes),
             skip_blank=source.has_blank_rows,
             names=[schema.names[a] for a in schema.varying] if schema.names else [],
         )

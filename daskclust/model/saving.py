@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.model.category import Category
 from daskclust.families.stored import stored_form
 from daskclust.maths.records import sum_by
 from daskclust.model import storage
@@ -90,21 +91,35 @@ def _column_fields(model: Model) -> Fields:
     schema = model.schema
     named: Fields = {
         "transforms": schema.transform_of_column(),
-        "column_remarks": dict(schema.remarks),
+        "column_reasons": {name: reason.value for name, reason in schema.reasons.items()},
+        "missing_cells": dict(schema.missing_cells),
         "left_out": dict(schema.left_out),
+        "input_columns": schema.input_names,
+        "vectors": dict(schema.vectors),
         "array": schema.array,
         "reading": dict(schema.reading),
     }
     if schema.constants:
         named["constant_columns"] = list(schema.constants)
-    if schema.fill_values:
-        named["fill_values"] = dict(schema.fill_values)
+    if schema.described:
+        named["described_columns"] = {a: usual._asdict() for a, usual in schema.described.items()}
+    if schema.missing_codes:
+        named["missing_codes"] = dict(schema.missing_codes)
+    if schema.suspected_fills:
+        named["fill_values"] = dict(schema.suspected_fills)
+        named["trims_fills"] = schema.trims_fills
     if schema.categories:
         named["categories"] = [
-            asdict(category) | {"component_shares": shares.tolist()}
+            _category_fields(category) | {"component_shares": shares.tolist()}
             for category, shares in zip(schema.categories, model.component_shares, strict=True)
         ]
         named["category_unit"] = schema.category_unit
+    return named
+
+
+def _category_fields(category: Category) -> Fields:
+    named = dict(vars(category), dummies=[list(dummy) for dummy in category.dummies])
+    del named["spellings"]
     return named
 
 

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskclust.model.encoding import without_codes
+from daskclust.model.category import Category
+from daskclust.model.encoding import Coder, ToRows, Usual, WildValues, take_columns
+from daskclust.model.reasons import Reason
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.scan import describe_bad_value
 from daskclust.execution.categories import GAP, key_of
@@ -20,44 +24,6 @@ from daskclust.kernels.categories import Lookup
 from daskclust.maths.records import UNFIT, Array, ModelBatch
 from daskclust.model.parameters import Parameters
 from daskclust.model.transforms import Transforms
-
-FILL_REMARK = "seems to have the fill value"
-# The level that a category's rare values share.
-POOLED = "(other)"
-
-
-@dataclass(frozen=True)
-class Category:
-    """A column whose values have no order."""
-
-    name: Any
-    # Its position among the features, if it came as a number, as a flag does.
-    feature: int | None
-    # The values that have a level of their own.
-    values: list[Any]
-    # The other values, which share one more level.
-    pooled: list[Any]
-    # The share of the rows in each level.
-    shares: list[float]
-    # If this is false, the column is unrelated to the others, and only describes the clusters.
-    counted: bool = True
-
-    @property
-    def levels(self) -> list[Any]:
-        return [*self.values, POOLED] if self.pooled else list(self.values)
-
-    @property
-    def level_values(self) -> list[float]:
-        """The number for which each level stands, if the values are numbers."""
-        return [*self.values, np.mean(self.pooled)] if self.pooled else self.values
-
-    @property
-    def texts(self) -> list[str]:
-        """The levels as they are shown. A whole number has no decimals."""
-        return [
-            str(level).removesuffix(".0") if isinstance(level, float) else str(level)
-            for level in self.levels
-        ]
 
 
 @dataclass(frozen=True)
@@ -74,23 +40,33 @@ class Schema:
     transforms: Transforms | None = None
     # Whether the points are scaled to unit length.
     unit_length: bool = False
-    # Each feature's unit.
+    # Each feature's divisor, which holds its weight too.
     scale: Array | None = None
     # Whether the scale is an earlier model's, even if that is None.
     keeps_scale: bool = False
-    # The value of each feature that has only one. Its variance of 0 would use up the constraint.
+    # The value of each feature that has only one. It takes no part.
     constants: Mapping[int, float] = field(default_factory=dict)
+    # The features that only describe the clusters, with their usual values.
+    described: Mapping[int, Usual] = field(default_factory=dict)
     categories: Sequence[Category] = ()
-    # Whether the fit has found that some category depends on another column.
-    is_related: bool = False
     # For k-means, how much a difference in a category counts. See `Levels.unit`.
     category_unit: float = 1.0
-    # The values that mark a row to be trimmed.
-    fill_values: Mapping[int, float] = field(default_factory=dict)
-    # What the fit has decided about each column that it judged, and why.
-    remarks: Mapping[str, str] = field(default_factory=dict)
-    # The columns that are no features, and why.
+    # For each column of answers, the codes that stand for a missing cell.
+    missing_codes: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    # For each column of measurements, the value that seems to stand for none.
+    suspected_fills: Mapping[int, float] = field(default_factory=dict)
+    # Whether the fit trims enough rows for all those that have such a value.
+    trims_fills: bool = False
+    # Why each feature or category has its role, by its name as text. Older models have none.
+    reasons: Mapping[str, Reason] = field(default_factory=dict)
+    # The number of missing cells, codes included, in each feature that has any; by its name.
+    missing_cells: Mapping[str, int] = field(default_factory=dict)
+    # The columns that the model does not read, each with a word or two that says why.
     left_out: Mapping[str, str] = field(default_factory=dict)
+    # All the columns of the fitted table, in its order. Older models do not know them.
+    input_names: Sequence[str] | None = None
+    # The length of each column that held lists.
+    vectors: Mapping[str, int] = field(default_factory=dict)
     # The array that was read, in a file that can hold several.
     array: str | None = None
     # The reader's choices, which new data must share.
@@ -103,8 +79,19 @@ class Schema:
 
     @property
     def other_columns(self) -> list[Any]:
-        """The categories that are not among the features."""
-        return [category.name for category in self.categories if category.feature is None]
+        """The columns of categories that are not among the features."""
+        columns = [column for category in self.categories for column in category.columns]
+        return [column.name for column in columns if column.feature is None]
+
+    @property
+    def folded_columns(self) -> list[Any]:
+        """The columns whose text is cleaned before it is matched."""
+        return [category.name for category in self.categories if category.folds_case]
+
+    @property
+    def fill_values(self) -> Mapping[int, float]:
+        """The values that mark a row to be trimmed."""
+        return self.suspected_fills if self.trims_fills else {}
 
     @property
     def named_columns(self) -> list[Any]:
@@ -114,8 +101,9 @@ class Schema:
     @cached_property
     def varying(self) -> Array:
         """The positions of the features that a row has as numbers."""
-        flags = [category.feature for category in self.categories if category.feature is not None]
-        return np.delete(np.arange(self.n_features), [*self.constants, *flags])
+        columns = [column for category in self.categories for column in category.columns]
+        flags = [column.feature for column in columns if column.feature is not None]
+        return np.delete(np.arange(self.n_features), [*self.constants, *self.described, *flags])
 
     @property
     def units(self) -> Array:
@@ -137,10 +125,11 @@ class Schema:
         if not len(self.varying):
             family = _without_numbers(family, parameters)
         sizes = np.diff(self.edges)
+        weights = [category.weight if category.counted else 0.0 for category in self.categories]
         levels = Levels(
             category=np.repeat(np.arange(len(sizes)), sizes),
             shares=np.concatenate([category.shares for category in self.categories]),
-            counted=np.repeat([category.counted for category in self.categories], sizes),
+            weights=np.repeat(weights, sizes),
             unit=self.category_unit,
             prior_weight=prior_weight,
         )
@@ -180,45 +169,66 @@ class Schema:
 
         Unless `strict`, a value that its transform refuses is missing.
         """
+        if source.n_numbers > self.n_features:
+            # The fit has read columns that it then left out.
+            source = source.transformed(self.selection(source, missing))
         if self.transforms:
             source = source.transformed(partial(self.transforms, strict=strict))
         if self.unit_length:
-            source = source.transformed(partial(_directions, missing == "skip"))
+            source = source.transformed(partial(_directions, missing != "raise"))
         return source
 
-    def narrowing(
-        self, missing: str, keyed: Sequence[Any]
-    ) -> tuple[Callable[[Array], Array] | None, Any]:
-        """The function from points to rows, and the rows' dtype. Either is None if it stays.
+    def selection(self, source: Source, missing: str) -> Callable[[Array], Array]:
+        """The function that takes the features and the keys from a source with more numbers."""
+        assert source.names is not None and self.names is not None
+        position_of = {name: position for position, name in enumerate(source.names)}
+        positions = [position_of[name] for name in self.names]
+        positions += range(source.n_numbers, source.layout.n_columns)
+        return partial(take_columns, positions, missing == "skip")
 
-        `keyed` are the categories whose keys follow the features.
+    def to_rows(self, missing: str, keyed: Sequence[Any], trims: bool) -> ToRows | None:
+        """The function from points to rows, or None if they are the same.
+
+        `keyed` are the columns whose keys follow the features. If rows are not to be trimmed, a
+        wild value does not move its row.
         """
-        if len(self.varying) == self.n_features and not keyed and not self.fill_values:
-            return None, None
-        positions = []
-        for category in self.categories:
-            if category.feature is None:
-                positions.append(self.n_features + list(keyed).index(category.name))
-            else:
-                positions.append(category.feature)
-        encoding = None
-        if positions:
-            encoding = _Encoding(self._lookup, np.array(positions), int(self.edges[-1]))
+        takes_all = len(self.varying) == self.n_features and not keyed
+        if takes_all and not self.fill_values and not self.missing_codes:
+            return None
         fills = {
-            int(np.searchsorted(self.varying, a)): value for a, value in self.fill_values.items()
+            int(np.searchsorted(self.varying, a)): value
+            for a, value in self.fill_values.items()
+            if a in self.varying
         }
-        names: list[Any] = [*(self.names or range(self.n_features))]
-        to_rows = _ToRows(self.varying, encoding, fills, missing, names)
-        return to_rows, float if encoding or fills else None
+        return ToRows(
+            self.varying,
+            self._coder(tuple(keyed)) if self.categories else None,
+            dict(self.missing_codes),
+            fills,
+            self.wild_values if trims else None,
+            missing,
+            [*(self.names or range(self.n_features))],
+        )
 
-    def rows_of(self, source: Source, missing: str) -> Source:
+    @cached_property
+    def wild_values(self) -> WildValues | None:
+        if not self.described or not len(self.varying):
+            return None
+        middles, spreads = np.array(list(self.described.values())).T
+        positions = np.array(list(self.described))
+        return WildValues(positions, middles, spreads, self.units[self.varying])
+
+    def rows_of(self, source: Source, missing: str, trims: bool = False) -> Source:
         """`source`, with chunks of rows for a fitted model."""
         points = self.points_of(source, missing, strict=missing == "raise")
-        return points.transformed(*self.narrowing(missing, source.categories))
+        to_rows = self.to_rows(missing, source.categories, trims)
+        return points if to_rows is None else points.transformed(to_rows, to_rows.dtype)
 
     def points(self, values: Array) -> Array:
         """The features of usable values in memory, as points."""
         values = values[:, : self.n_features]
+        if self.missing_codes:
+            values = without_codes(values, dict(self.missing_codes))
         if self.transforms:
             values = self.transforms(values, strict=False)
         return unit_length(values) if self.unit_length else values
@@ -241,18 +251,20 @@ class Schema:
     def transform_of_column(self) -> dict[int, str]:
         return self.transforms.of_column() if self.transforms else {}
 
+    def _coder(self, keyed: tuple[Any, ...]) -> Coder:
+        if keyed not in self._coders:
+            position_of_key = {name: self.n_features + i for i, name in enumerate(keyed)}
+            positions = [
+                [position_of_key[name] if a is None else a for name, a in category.columns]
+                for category in self.categories
+            ]
+            self._coders[keyed] = Coder.of(self.categories, positions)
+        return self._coders[keyed]
+
     @cached_property
-    def _lookup(self) -> Lookup:
-        """The table from a category's number and a value's key to the code of its level."""
-        entries = []
-        for number, category in enumerate(self.categories):
-            entries.append((number, GAP, self.edges[-1]))
-            for position, value in enumerate(category.values + category.pooled):
-                key = key_of(value) if category.feature is None else float(value)
-                level = min(position, len(category.values))
-                entries.append((number, key, self.edges[number] + level))
-        numbers, keys, codes = map(np.array, zip(*entries, strict=True))
-        return Lookup.of(numbers, keys, codes)
+    def _coders(self) -> dict[tuple[Any, ...], Coder]:
+        """Making a coder takes longer than labelling a row."""
+        return {}
 
 
 def _without_numbers(family: Family, parameters: Parameters) -> Family:
@@ -263,51 +275,6 @@ def _without_numbers(family: Family, parameters: Parameters) -> Family:
         return family.with_options(scale=unit)
     numeric = family.numeric
     return SphericalCovariance(unit, soft=numeric.soft, equal_weights=numeric.equal_weights)
-
-
-class _Encoding(NamedTuple):
-    lookup: Lookup
-    # The position of each category in a point.
-    positions: Array
-    n_levels: int
-
-
-@dataclass(frozen=True)
-class _ToRows:
-    """The function from points to rows. Workers get this, and not the whole schema."""
-
-    # The position of each of a row's numbers in a point.
-    numbers: Array
-    encoding: _Encoding | None
-    fills: dict[int, float]
-    missing: str
-    feature_names: list[Any]
-
-    def __call__(self, points: Array) -> Array:
-        if self.encoding:
-            lookup, positions, n_levels = self.encoding
-            rows = lookup.encode(points, self.numbers, positions, n_levels)
-        else:
-            dtype = float if self.fills else points.dtype
-            rows = points.take(self.numbers, axis=1).astype(dtype, copy=False)
-        for a, value in self.fills.items():
-            rows[rows[:, a] == value, a] = UNFIT
-        is_finite = np.isfinite(points)
-        if not is_finite.all():
-            rows[self._are_skipped(points, is_finite)] = np.nan
-        return rows
-
-    def _are_skipped(self, points: Array, is_finite: Array) -> Array:
-        is_blank: Any = ~is_finite.any(axis=1)
-        if self.missing == "partial":
-            return is_blank
-        is_incomplete: Any = ~is_finite.all(axis=1)
-        is_refused = is_incomplete & ~is_blank
-        if self.missing == "raise" and is_refused.any():
-            row = int(is_refused.argmax())
-            column = int(is_finite[row].argmin())
-            raise BadRow(row, describe_bad_value(points[row, column], self.feature_names[column]))
-        return is_incomplete
 
 
 def _directions(skips_zeros: bool, values: Array) -> Array:

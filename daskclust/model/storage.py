@@ -13,7 +13,7 @@ from daskclust.maths.records import Array
 from daskclust.model.parameters import Parameters
 
 FORMAT = "daskclust-model"
-VERSION = 3
+VERSION = 4
 # A larger array is stored as bytes: as text it would be twice the size, and ten times as slow.
 LISTED_VALUES = 2**16
 

@@ -29,7 +29,7 @@ from daskclust.model.parameters import Parameters
 from daskclust.pipeline import old_checkpoints
 
 FORMAT = "daskclust-checkpoint"
-VERSION = 3
+VERSION = 4
 
 Record = TypeVar("Record")
 Settings = dict[str, Any]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskclust.model.category import Category, Column
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import BadRow
 from daskclust.maths.records import Array, ModelBatch, centers_only
@@ -43,19 +44,39 @@ def inherit_columns(schema: Schema, earlier: Model | None, parameters: Parameter
     has_same_transforms = _reordered_transforms(old, order) == schema.transform_of_column()
     default_scale = Parameters.of(parameters.method).scale
     asks_for_other_scale = parameters.scale not in (default_scale, earlier.parameters.scale)
+    has_other_weights = parameters.column_weights not in (None, earlier.parameters.column_weights)
+    if has_other_weights:
+        return Inheritance(schema, False)
     if has_same_transforms and not asks_for_other_scale and not schema.unit_length:
         scale = None if old.scale is None else old.scale[order]
         schema = replace(schema, scale=scale, keeps_scale=True)
 
     if parameters.categorical not in ("auto", earlier.parameters.categorical):
         return Inheritance(schema, False)
-    categories = []
-    for category in old.categories:
-        if category.feature is not None:
-            category = replace(category, feature=new_position[category.feature])
-        categories.append(category)
-    schema = replace(schema, categories=categories, category_unit=old.category_unit)
+    schema = replace(
+        schema,
+        categories=[_moved(category, new_position) for category in old.categories],
+        category_unit=old.category_unit,
+    )
+    if schema.keeps_scale:
+        # These are in the earlier model's units, and so hold only with its transforms.
+        schema = replace(
+            schema,
+            described={new_position[a]: usual for a, usual in old.described.items()},
+            missing_codes={new_position[a]: codes for a, codes in old.missing_codes.items()},
+            reasons=old.reasons,
+        )
     return Inheritance(schema, True)
+
+
+def _moved(category: Category, new_position: list[int]) -> Category:
+    """The category, for features in another order."""
+
+    def moved(feature: int | None) -> int | None:
+        return None if feature is None else new_position[feature]
+
+    dummies = [Column(name, moved(feature)) for name, feature in category.dummies]
+    return replace(category, feature=moved(category.feature), dummies=tuple(dummies), spellings={})
 
 
 def given_start(init: Init, parameters: Parameters, schema: Schema) -> ModelBatch | str:

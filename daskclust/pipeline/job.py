@@ -55,8 +55,10 @@ def open_rows(X: Any, parameters: Parameters, init: Init = None, checkpoint: Pat
     categorical = parameters.categorical
     leaves_out_keys = parameters.scale == "auto" and isinstance(init, str | None)
     names = None
+    folded = []
     if categorical == "auto" and isinstance(init, Model):
         categorical = init.schema.other_columns
+        folded = init.schema.folded_columns
         if init.schema.left_out:
             names = init.schema.names
     if parameters.metric == "cosine":
@@ -65,7 +67,13 @@ def open_rows(X: Any, parameters: Parameters, init: Init = None, checkpoint: Pat
         categorical = None
         leaves_out_keys = False
     return as_source(
-        X, parameters.feature_dim, names, categorical=categorical, guess=leaves_out_keys
+        X,
+        parameters.feature_dim,
+        names,
+        categorical=categorical,
+        guess=leaves_out_keys,
+        wanted=list(parameters.column_weights or ()),
+        folded=folded,
     )
 
 

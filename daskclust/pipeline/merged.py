@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskclust.model.reasons import Reason
 from daskclust.columns.decide import FEWEST_TESTED
 from daskclust.engine.concentration import Run, begin, with_exact_figures
 from daskclust.execution.callbacks import callbacks
@@ -85,12 +86,15 @@ def _pose(parameters: Parameters, table: Table, family: Family, k: int) -> Graph
 
 
 def _has_clusters(table: Table) -> bool | None:
-    """What the categories alone prove, if anything. Within one cluster they are independent."""
-    if table.schema.is_related:
+    """What the columns alone prove, if anything."""
+    schema = table.schema
+    reasons = set(schema.reasons.values())
+    if Reason.NONE_BETTER in reasons:
+        return False
+    # Within one cluster, categories are independent.
+    if not len(schema.varying) and Reason.RELATED in reasons:
         return True
-    if len(table.schema.varying) or table.data.scanned.n_usable < FEWEST_TESTED:
-        return None
-    return False
+    return None
 
 
 def _sum_rows(table: Table, components: ModelBatch, checkpoint: Checkpoint) -> Run:

@@ -1,7 +1,8 @@
 """All that is known of the checkpoints of earlier releases.
 
 An older file's scan lacks figures, so the scan is redone, and its rows are confirmed. The fit then
-goes on from the file's latest model, under the defaults of its time.
+goes on from the file's latest model, unless a new search finds a better one. That can happen
+since releases differ in how they scale and choose columns.
 """
 
 import json
@@ -75,16 +76,26 @@ def migrated_settings(
     first_version: int, stored: dict[str, Any], present: dict[str, Any]
 ) -> dict[str, Any]:
     """The `stored` settings, without those that no longer have a meaning."""
+    obsolete: list[str] = []
+    if first_version < 4:
+        # Those releases left out other columns before the scan, and had other defaults for these.
+        obsolete += ["columns"]
+        if stored.get("missing") == "raise":
+            obsolete += ["missing"]
     if first_version < 3 and _is_merged(stored):
-        return stored | {name: present.get(name) for name in COMPONENT_SETTINGS}
-    return stored
+        obsolete += COMPONENT_SETTINGS
+    return stored | {name: present.get(name) for name in obsolete}
 
 
 def migrated_arrays(stored: dict[str, Any], arrays: dict[str, Array]) -> dict[str, Array]:
     """What is kept of an older file: its latest model."""
     if _is_merged(stored):
         return {}
-    latest = "steps.proposal." if "steps.n_iter" in arrays else "start."
+    # A finished search has a start, and steps have a proposal. Their names differ by version.
+    prefixes = ("steps.proposal.", "start.models.", "start.", f"{FORMER_MODEL}.")
+    latest = next((prefix for prefix in prefixes if f"{prefix}centers" in arrays), None)
+    if latest is None:
+        return {}
     return {
         f"{FORMER_MODEL}.{key.removeprefix(latest)}": array
         for key, array in arrays.items()

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskclust.engine.samples.priority import Sample
+from daskclust.maths.records import Array, sum_by
+from daskclust.model.encoding import without_codes
 from daskclust.engine.concentration import Run
 from daskclust.engine.data import FitData
 from daskclust.explain import advice
@@ -61,7 +64,27 @@ def model_of_run(table: Table, parameters: Parameters, family: Family, run: Run)
         _counts(table, run),
         sums=moments,
     )
+    if table.points is not None:
+        model = replace(model, described_means=_described_means(model, table.points))
     return model.counting_constant_columns()
+
+
+def _described_means(model: Model, points: Sample) -> Array:
+    """Each component's mean in the columns that only describe, among the pilot's kept rows."""
+    schema = model.schema
+    to_rows = schema.to_rows("partial", model.cut.keyed, model.parameters.may_trim)
+    assert to_rows is not None
+    rows = to_rows(points.values)
+    assignment = model.scorer(rows.dtype).assign(rows)
+    is_kept = assignment.scores[0] >= model.cut.score
+    labels = assignment.labels[0, is_kept]
+    values = without_codes(points.values[is_kept], to_rows.missing_codes)[:, list(schema.described)]
+    is_known = np.isfinite(values)
+    weights = is_known * points.stands_for[is_kept, None]
+    totals = sum_by(labels, weights, model.components.k)
+    sums = sum_by(labels, np.where(is_known, values, 0) * weights, model.components.k)
+    middles = np.array([usual.middle for usual in schema.described.values()])
+    return np.where(totals > 0, sums / totals.clip(1e-300), middles)
 
 
 def with_names_and_notes(model: ModelKind, table: Table, earlier: Model | None) -> ModelKind:
@@ -69,7 +92,8 @@ def with_names_and_notes(model: ModelKind, table: Table, earlier: Model | None) 
     schema = table.schema
     sample = table.sample
     points = sample.thinned(advice.SAMPLE_ROWS).values[:, : schema.n_features]
-    to_rows, _ = schema.narrowing(model.parameters.missing, table.data.passes.source.categories)
+    keyed = table.data.passes.source.categories
+    to_rows = schema.to_rows(model.parameters.missing, keyed, model.parameters.may_trim)
     if to_rows is not None:
         sample = replace(sample, values=to_rows(sample.values))
     rows = sample.thinned(advice.SAMPLE_ROWS).values
@@ -93,6 +117,7 @@ def _cut(data: FitData, run: Run) -> Cut:
         n_trimmed=int(evaluation.moments.n_trimmed[0]),
         row=int(evaluation.cut_row[0]),
         places=data.passes.places,
+        numbers=data.passes.source.names,
         keyed=data.passes.source.categories,
     )
 
@@ -101,8 +126,10 @@ def _counts(table: Table, run: Run) -> Counts:
     passes = table.data.passes
     scanned = table.data.scanned
     n_skipped = scanned.n_skipped
-    if table.schema.constants and not passes.weighted:
-        # A row may have had cells only in the constant columns, and is then skipped as well.
+    schema = table.schema
+    may_lose_cells = schema.constants or schema.described or schema.missing_codes
+    if may_lose_cells and not passes.weighted:
+        # A row may have had cells only in columns that take no part, and is then skipped as well.
         moments = run.evaluation.moments
         n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
     # Rows in memory are labelled at once, which reads them once more.

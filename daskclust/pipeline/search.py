@@ -9,7 +9,7 @@ from daskclust.methods.centers.search import search_many_centers
 from daskclust.methods.problem import Problem, Start
 from daskclust.methods.starts.alpha import estimate_alpha
 from daskclust.methods.starts.many_starts import search_again, search_many_starts
-from daskclust.methods.starts.optima import MANY_CLUSTERS
+from daskclust.methods.starts.optima import MANY_CLUSTERS, SAMPLE_NOISE
 from daskclust.methods.starts.shape_bound import would_collapse
 from daskclust.pipeline import budgets
 from daskclust.pipeline.checkpoint import Checkpoint
@@ -47,16 +47,25 @@ def _find_start(data: FitData, plan: Plan, former: ModelBatch | None) -> Start:
     )
     if bounds_shapes:
         problem = problem.with_bounded_shapes()
-    if former is not None:
-        return Start(former, bounds_shapes)
-
     if plan.alpha_is_auto:
         problem = problem.with_alpha(_estimate_alpha(data, plan, _one_cold_model(problem)))
     models = plan.search(data, problem)
     forced_equal_weights = plan.equal_weights_is_auto and _has_tiny_cluster(models)
     if forced_equal_weights:
         models = plan.search(data, problem.with_equal_weights())
-    return Start(models, bounds_shapes, forced_equal_weights)
+    start = Start(models, bounds_shapes, forced_equal_weights)
+    return start if former is None else _unless_worse(former, start, data, plan)
+
+
+def _unless_worse(former: ModelBatch, start: Start, data: FitData, plan: Plan) -> Start:
+    """Go on from an older checkpoint's model, unless the pilot clearly prefers the new start."""
+    family = start.settled(plan.problem).family
+    former = replace(former, alpha=start.models.alpha)
+    rows = data.pilot_rows(former.alpha[0])
+    old = rows.evaluate(former, family).objective[0]
+    new = rows.evaluate(start.models, family).objective[0]
+    is_as_good = old >= new - SAMPLE_NOISE * family.objective_unit(new, rows.total)
+    return replace(start, models=former) if is_as_good else start
 
 
 def _has_tiny_cluster(models: ModelBatch) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from daskclust.columns.decide import choose_schema
+from daskclust.columns.decide import decide
 from daskclust.engine.data import FitData, require_rows, scan_rows
 from daskclust.engine.samples.priority import Sample
 from daskclust.engine.scan import ScanOptions
@@ -23,6 +23,8 @@ class Table:
     family: Family
     # A few points with all their columns, from which the model's notes are made.
     sample: Sample
+    # The pilot with all its columns, if some of those only describe the clusters.
+    points: Sample | None
 
 
 def scan(job: Job) -> FitData:
@@ -46,17 +48,17 @@ def scan(job: Job) -> FitData:
 def choose_columns(job: Job, data: FitData) -> Table:
     """Decide what is done with each column, and apply that to the rows."""
     parameters = job.parameters
-    schema, data = choose_schema(job.schema, data, parameters, job.inherits_columns)
+    schema, data = decide(job.schema, data, parameters, job.inherits_columns)
     sample = data.pilot.thinned(COMPARED_ROWS)
+    points = data.pilot if schema.described else None
 
     missing_shares = data.scanned.missing_shares[schema.varying]
-    to_rows, dtype = schema.narrowing(parameters.missing, data.passes.source.categories)
+    to_rows = schema.to_rows(parameters.missing, job.source.categories, parameters.may_trim)
     if to_rows is not None:
-        data = data.mapped(to_rows, missing_shares, dtype)
-        data = replace(data, has_fill_values=bool(schema.fill_values))
+        data = data.mapped(to_rows, missing_shares, to_rows.dtype)
+        data = replace(data, has_fill_values=bool(to_rows.fills))
+    may_be_missing = missing_shares.any() or schema.missing_codes
     family = schema.family(
-        parameters,
-        missing_shares if missing_shares.any() else None,
-        data.scanned.row_weight,
+        parameters, missing_shares if may_be_missing else None, data.scanned.row_weight
     )
-    return Table(schema, data, family, sample)
+    return Table(schema, data, family, sample, points)

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.model.schema import Category
+from daskclust.model.category import Category
 from daskclust.sql import spellings
 from daskclust.sql.dialect import ColumnType, Dialect, truth_as_number
 from daskclust.sql.formulas import case, is_in, number

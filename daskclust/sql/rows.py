@@ -13,7 +13,8 @@ import numpy as np
 
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
-from daskclust.model.schema import Category, Schema
+from daskclust.model.category import Category
+from daskclust.model.schema import Schema
 from daskclust.sql.categories import UNSEEN, define_level, level_members
 from daskclust.sql.dialect import Dialect
 from daskclust.sql.formulas import all_of, any_of, case, number, total, when
