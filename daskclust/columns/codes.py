@@ -7,7 +7,9 @@ from daskclust.columns.sample import Numbers
 # A column of answers has whole numbers, and at most this many different ones.
 MOST_ANSWERS = 30
 # Surveys write such a code for "refused", "don't know" or "not asked".
-CODES = np.array([sign * (10**n - less) for sign in (1, -1) for n in range(2, 8) for less in (1, 2)])
+CODES = np.array(
+    [sign * (10**n - less) for sign in (1, -1) for n in range(2, 8) for less in (1, 2)]
+)
 # A fill value lies this many times the range of a column's other values beyond them.
 FILL_GAP = 10.0
 # Rows that are a third of the table are a cluster, whatever their value.

@@ -168,7 +168,9 @@ class _Table:
         found = scaling.tail_transforms(self.numbers)
         # A code or a fill value is known by its value, which a transform would change.
         coded = {*self.schema.missing_codes, *self.schema.suspected_fills}
-        plain = [a for a in self.schema.varying.tolist() if not self.in_vector[a] and a not in coded]
+        plain = [
+            a for a in self.schema.varying.tolist() if not self.in_vector[a] and a not in coded
+        ]
         tails = {a: found[a] for a in plain if a in found}
         transforms = Transforms.of_positions(tails, self.schema.names)
         if transforms is not None:
@@ -284,7 +286,10 @@ class _Table:
             names=names,
             n_features=len(names),
             transforms=Transforms.of_positions(moved, names),
-            left_out={**schema.left_out, **{n: why for n, why in reasons.items() if n not in names}},
+            left_out={
+                **schema.left_out,
+                **{n: why for n, why in reasons.items() if n not in names},
+            },
         )
         self.in_vector = self.in_vector[kept]
         scanned = self.data.scanned
@@ -292,7 +297,9 @@ class _Table:
         selection = self.schema.selection(self.source, self.parameters.missing)
         self._map_points(selection, scanned.missing_shares[columns])
         deviations = scanned.deviations[columns] if len(scanned.deviations) > 1 else np.zeros(1)
-        self.data = self.data.with_figures(constants=scanned.constants[columns], deviations=deviations)
+        self.data = self.data.with_figures(
+            constants=scanned.constants[columns], deviations=deviations
+        )
 
     def _candidate_categories(self) -> list[tuple[int, Column, Counts | None]]:
         """Each one's position in a point, its column, and its counts unless they are too many."""

@@ -97,7 +97,9 @@ class FitData:
 
     def with_figures(self, **figures: Any) -> Self:
         """The same rows and pilot, with other values in some fields of the scan's result."""
-        return replace(self, scanned=replace(self.scanned, **figures), draw_pilot=lambda: self.pilot)
+        return replace(
+            self, scanned=replace(self.scanned, **figures), draw_pilot=lambda: self.pilot
+        )
 
     def mapped(
         self,

@@ -6,8 +6,8 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.explain.from_text import long_tailed_columns
 from daskclust.explain.merged import changes_sentence, level_sentence
 from daskclust.explain.notes import quoted_columns
-from daskclust.model.model import Model
 from daskclust.model.category import Category
+from daskclust.model.model import Model
 
 # The sentence on the scale opens with one of these, by the value of the parameter `scale`.
 _SCALINGS = {

@@ -13,9 +13,9 @@ from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, share_change
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quoted_columns
 from daskclust.maths.records import Array
+from daskclust.model.category import Category
 from daskclust.model.model import Model
 from daskclust.model.reference import N_BINS, Histograms, Reference
-from daskclust.model.category import Category
 
 # Fewer new rows than this are more likely picked by hand than a sample of anything.
 FEWEST_COMPARED = 30

@@ -19,8 +19,8 @@ from daskclust.explain.influence import (
     pooled_covariance,
 )
 from daskclust.maths.records import Array, sum_by
-from daskclust.model.model import Model
 from daskclust.model.category import Category
+from daskclust.model.model import Model
 
 # At this contrast, one side is twice as likely as the other. A smaller one is not worth telling.
 TELLING = 1 / 3

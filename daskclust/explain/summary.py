@@ -23,8 +23,8 @@ from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import distinctive_words, text_column
 from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
-from daskclust.model.model import Model
 from daskclust.model.category import Category
+from daskclust.model.model import Model
 
 # A cluster of a lower stability than this is not to be relied on.
 UNSTABLE = 0.6

@@ -1,20 +1,15 @@
-"""What one column's values look like, and whether two columns are related."""
+"""What one column's values look like."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtri
 
 from daskclust.maths.records import Array
 
 # This is a normal's standard deviation over its median absolute deviation.
 NORMAL_MAD = 1.482602218505602
-# A column that is independent of all the others is taken to be related to one with this chance.
-CHANCE = 0.01
-# A relation must carry this many nats, since among many rows far weaker ones are significant.
-LEAST_INFORMATION = 0.005
 
 
 @dataclass(frozen=True)
@@ -89,4 +84,3 @@ class Profile:
         usual = float(np.quantile(spaces, 0.5, method="lower"))
         is_usual = np.abs(spaces - usual) <= 1e-3 * usual
         return usual if is_usual.mean() > 0.5 else 0.0
-

@@ -15,6 +15,7 @@ from daskclust.families.costs import step_cost
 from daskclust.inputs.predicting import labelling
 from daskclust.maths.records import UNFIT, Array
 from daskclust.methods.starts.rounds import STEPS_PER_START
+from daskclust.model.category import Category
 from daskclust.model.checks import check_parameters, draw_seed
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
@@ -174,7 +175,8 @@ def _schema_of_rows(schema: Schema) -> Schema:
     categories = []
     for c, category in enumerate(schema.categories):
         codes = np.arange(schema.edges[c], schema.edges[c + 1], dtype=float).tolist()
-        categories.append(replace(category, feature=n_numbers + c, values=codes, pooled=[]))
+        coded = Category(category.name, n_numbers + c, codes, [], category.shares)
+        categories.append(replace(coded, counted=category.counted, weight=category.weight))
     return Schema(
         names=None,
         n_features=n_numbers + len(categories),

@@ -11,15 +11,15 @@ from daskclust.families.stored import stored_form
 from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.maths.tree import Tree
 from daskclust.model import storage
+from daskclust.model.category import Category, Column
+from daskclust.model.encoding import Usual
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.old_models import migrated
 from daskclust.model.parameters import Parameters
+from daskclust.model.reasons import Reason
 from daskclust.model.reference import N_BINS, Reference
 from daskclust.model.schema import Schema
-from daskclust.model.category import Category, Column
-from daskclust.model.encoding import Usual
-from daskclust.model.reasons import Reason
 from daskclust.model.transforms import Transforms
 
 Document = dict[str, Any]

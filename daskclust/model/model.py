@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from daskclust.execution.sources import Source
 from daskclust.common.messages import Message
 from daskclust.engine.samples.groups import Groups
 from daskclust.execution.passes import BlockInfo
+from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family, NumericFamily
 from daskclust.kernels.scorer import Scorer
@@ -166,7 +166,9 @@ class Model:
 
     def rows_of(self, source: Source, trim: bool = True) -> Source:
         """`source`, with chunks of the rows that the model scores."""
-        return self.schema.rows_of(source, self.parameters.missing, trim and self.parameters.may_trim)
+        return self.schema.rows_of(
+            source, self.parameters.missing, trim and self.parameters.may_trim
+        )
 
     def scorer(self, dtype: np.dtype) -> Scorer:
         """The components, laid out for rows of this dtype."""

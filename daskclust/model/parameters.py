@@ -63,7 +63,14 @@ METHODS = {
         "merged TCLUST",
         "MergedTCLUST",
         ("alpha", "n_components", "metric", *_SHAPES),
-        _GAUSSIAN | {"n_clusters": "auto", "alpha": "auto", "covariance": "auto", "max_ratio": 1e4, "missing": "partial"},
+        _GAUSSIAN
+        | {
+            "n_clusters": "auto",
+            "alpha": "auto",
+            "covariance": "auto",
+            "max_ratio": 1e4,
+            "missing": "partial",
+        },
     ),
 }
 
@@ -115,7 +122,11 @@ class Parameters:
         if np.ndim(given.get("categorical", "auto")) == 1:
             given["categorical"] = [_plain(column) for column in given["categorical"]]
         values = METHODS[method].defaults | given
-        if method == "merged" and values.get("metric") == "cosine" and values["missing"] == "partial":
+        if (
+            method == "merged"
+            and values.get("metric") == "cosine"
+            and values["missing"] == "partial"
+        ):
             # That is this method's default, but a direction needs every cell.
             values["missing"] = "skip"
         return cls(method, **values)

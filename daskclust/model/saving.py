@@ -1,15 +1,14 @@
 """A model as named fields: an estimator's attributes, a summary, and model.json."""
 
-from dataclasses import asdict
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
-from daskclust.model.category import Category
 from daskclust.families.stored import stored_form
 from daskclust.maths.records import sum_by
 from daskclust.model import storage
+from daskclust.model.category import Category
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Model
 

@@ -3,26 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from daskclust.model.encoding import without_codes
-from daskclust.model.category import Category
-from daskclust.model.encoding import Coder, ToRows, Usual, WildValues, take_columns
-from daskclust.model.reasons import Reason
 from daskclust.common.messages import Message, Parameter
-from daskclust.engine.scan import describe_bad_value
-from daskclust.execution.categories import GAP, key_of
 from daskclust.execution.chunks import BadRow
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.diagonal import SphericalCovariance
 from daskclust.families.directions import unit_length
 from daskclust.families.mixed import Levels, Mixed
-from daskclust.kernels.categories import Lookup
-from daskclust.maths.records import UNFIT, Array, ModelBatch
+from daskclust.maths.records import Array, ModelBatch
+from daskclust.model.category import Category
+from daskclust.model.encoding import Coder, ToRows, Usual, WildValues, take_columns, without_codes
 from daskclust.model.parameters import Parameters
+from daskclust.model.reasons import Reason
 from daskclust.model.transforms import Transforms
 
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskclust.model.category import Category, Column
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import BadRow
 from daskclust.maths.records import Array, ModelBatch, centers_only
+from daskclust.model.category import Category, Column
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema

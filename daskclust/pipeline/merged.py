@@ -7,8 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.model.reasons import Reason
-from daskclust.columns.decide import FEWEST_TESTED
 from daskclust.engine.concentration import Run, begin, with_exact_figures
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
@@ -18,6 +16,7 @@ from daskclust.methods.graph.search import search_graph
 from daskclust.methods.problem import Budget
 from daskclust.model.merged import MergedModel
 from daskclust.model.parameters import Parameters
+from daskclust.model.reasons import Reason
 from daskclust.pipeline.budgets import GRAPH_ROWS, most_components
 from daskclust.pipeline.changes import changes_of_components, in_place_of, is_outgrown
 from daskclust.pipeline.checkpoint import Checkpoint

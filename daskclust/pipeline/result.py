@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.engine.samples.priority import Sample
-from daskclust.maths.records import Array, sum_by
-from daskclust.model.encoding import without_codes
 from daskclust.engine.concentration import Run
 from daskclust.engine.data import FitData
+from daskclust.engine.samples.priority import Sample
 from daskclust.explain import advice
 from daskclust.explain.names import named
 from daskclust.explain.shift import reference_of
 from daskclust.families.base import Family
+from daskclust.maths.records import Array, sum_by
 from daskclust.methods.problem import BOUNDED_SHAPE_RATIO, Start
+from daskclust.model.encoding import without_codes
 from daskclust.model.model import Counts, Cut, Model, ModelKind
 from daskclust.model.parameters import Parameters
 from daskclust.pipeline.job import Job

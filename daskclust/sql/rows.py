@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskclust.maths.records import Array
-from daskclust.model.model import Model
 from daskclust.model.category import Category
+from daskclust.model.model import Model
 from daskclust.model.schema import Schema
 from daskclust.sql.categories import UNSEEN, define_level, level_members
 from daskclust.sql.dialect import Dialect

@@ -129,7 +129,7 @@ def _subgraphs(graph: Graph, joined: Graph, at: Array) -> tuple[Graph, Graph]:
 
 
 def _find_clusters(
-    graph: Graph, pieces: Array, within: Array, problem: GraphProblem, rng: np.random.Generator
+    graph: Graph, pieces: Array, within: Array, problem: GraphProblem, kept: Points
 ) -> tuple[Array, Array, Array, int, Array]:
     """What `_components` returns, the number of clusters, and each level's weight."""
     count = problem.setting.k
@@ -144,9 +144,7 @@ def _find_clusters(
         clearness[level - 1] = 2 * clearness.max()
     is_split = problem.has_clusters
     if is_split is None and not problem.n_clusters:
-        is_split = len(graph) >= FEWEST_POINTS and has_clusters(
-            graph, pieces, splits, level, problem.budget, rng
-        )
+        is_split = len(graph) >= FEWEST_POINTS and has_clusters(kept, problem.family, splits, level)
     if is_split is False:
         level, clearness = 1, np.r_[1, clearness[1:] / 2]
     if not problem.is_exact:
