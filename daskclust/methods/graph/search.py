@@ -63,7 +63,7 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
 
     if problem.given is None:
         labels, pairs, heights, level, clearness = _find_clusters(
-            joined, pieces, within, problem, rng
+            joined, pieces, within, problem, kept
         )
         models = cover(kept, labels, graph.dimension, problem)
     else:
