@@ -11,6 +11,10 @@ from daskclust.pipeline.defaults import usual_method, warm_parameters, with_defa
 # These are all the defaults in which `fit` differs from the estimators, by the case in which they
 # hold. Python takes each as a parameter. A flag overrules them, and a warm start takes none.
 DEFAULTS: dict[str, dict[str, Any]] = {
+    # Real data has missing cells, and a row can count by the cells that it has.
+    "always": {"missing": "partial"},
+    # A row needs every cell for its direction.
+    "cosine": {"missing": "skip"},
     # Free weights may leave a cluster empty, and whoever asks only for k clusters is to get k.
     "k and no method": {"equal_weights": "auto"},
     # A table's columns have units of their own, while embeddings and bands share theirs.
@@ -35,6 +39,10 @@ def with_own_defaults(
     parameters: Parameters, chosen: Mapping[str, Any], *, names_method: bool, is_table: bool
 ) -> Parameters:
     """`parameters`, with the `DEFAULTS` of the cases that hold."""
+    defaults = DEFAULTS["always"]
+    if parameters.metric == "cosine":
+        defaults = defaults | DEFAULTS["cosine"]
+    parameters = with_defaults(parameters, defaults, chosen)
     if parameters.method == "tclust" and not names_method:
         parameters = with_defaults(parameters, DEFAULTS["k and no method"], chosen)
     if is_table:

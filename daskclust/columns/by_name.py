@@ -16,10 +16,10 @@ _SURE_KEY = re.compile(
     r"|\b(user|cust|customer|order|product|part|supp|store|nation|region|item|session|row|obj"
     r"|object|record|sample|patient|account)(id|key)$"
 )
-# Such a name is usually that of a key.
+# Such a name is usually that of a key. One such as `id[0]` is that of a part of a vector.
 _LIKELY_KEY = re.compile(
     r"^(key|pk|fk|sk|index|idx|row( ?(no|nr|num|number|index|idx))?|zip( ?code)?|post(al)? ?code)$"
-    r"|^id "
+    r"|^id (?!\d+$)"
 )
 # Such a name asks a question, as `has_id` does, and so is that of a flag.
 _FLAG = re.compile(r"^(is|has) ")

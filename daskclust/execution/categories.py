@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from math import isfinite
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -142,7 +143,11 @@ def _factorized(column: pd.Series) -> tuple[Array, list[Any]]:
         values = column.cat.categories
     else:
         codes, values = column.factorize()
-    plain = [
-        value if isinstance(value, str | int | float) else str(value) for value in values.tolist()
-    ]
-    return codes, plain
+    return codes, [_plain(value) for value in values.tolist()]
+
+
+def _plain(value: Any) -> str | int | float:
+    """A value that JSON can store, and that has the same key. An infinity becomes text."""
+    if isinstance(value, str | int) or (isinstance(value, float) and isfinite(value)):
+        return value
+    return str(value)

@@ -45,6 +45,8 @@ class Raster(DaskArray):
     """
 
     kind = "raster"
+    # A pixel that lacks every band lies outside the scene.
+    has_blank_rows = True
 
     def __init__(
         self, data: xr.DataArray | xr.Dataset, feature_dim: Any, select: list[str] | None

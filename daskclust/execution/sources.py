@@ -92,7 +92,7 @@ class Source:
     reading : dict
         The reader's choices that changed the values.
     has_blank_rows : bool
-        Whether rows with no value at all stand for blank lines, and are always skipped.
+        Whether rows with no value at all are always skipped: blank lines, or a raster's no-data.
     lengths : list of int, or None
         The lengths of the blocks, if they are known before a pass.
     tiles : list of Numbering, or None

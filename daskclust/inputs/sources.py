@@ -50,9 +50,9 @@ def as_source(
     array : str, optional
         The array on which a model was fitted, so that an AnnData gives the same matrix.
     guess : bool
-        Whether to leave out a table's numbers that are keys or times.
+        Whether a table's numbers may be keys or times. Those named as keys are left out here.
     wanted : list
-        Columns that must not be left out.
+        Columns that must not be left out. One that cannot be a feature is an error.
     folded : list
         Categories whose text is cleaned before its key is taken.
     """
@@ -70,7 +70,7 @@ def as_source(
     elif is_query:
         X = _read_query(X, request, keep)
     else:
-        X = _as_frame(X, packages)
+        X = _as_frame(X, packages, categorical)
     _require_kept_columns(X, keep)
 
     if is_xarray:
@@ -92,6 +92,7 @@ def as_source(
             source.input_names = opened.stored_columns
     if is_anndata or not _is_frame(X):
         source.input_names = source.names
+    _require_wanted_columns(source, request)
     return source
 
 
@@ -125,8 +126,8 @@ def _read_query(X: Any, request: Request, keep: Sequence[str]) -> Any:
     return read_with(X, options)
 
 
-def _as_frame(X: Any, packages: set[str]) -> Any:
-    """Another library's table in memory, or a column of vectors, as a DataFrame.
+def _as_frame(X: Any, packages: set[str], categorical: Any) -> Any:
+    """Another library's table, a column of vectors or an array with text, as a DataFrame.
 
     Anything else is returned as it is.
     """
@@ -136,7 +137,22 @@ def _as_frame(X: Any, packages: set[str]) -> Any:
         X = to_pandas(X, packages)
     if _is_series_of_objects(X):
         return X.to_frame("vector" if X.name is None else X.name)
+    lists_categories = isinstance(categorical, list) and bool(categorical)
+    if lists_categories and _is_matrix_with_text(X):
+        import pandas as pd
+
+        return pd.DataFrame(X, dtype=object)
     return X
+
+
+def _is_matrix_with_text(X: Any) -> bool:
+    if not isinstance(X, np.ndarray) or X.ndim != 2 or X.dtype != object:
+        return False
+    try:
+        X.astype(float)
+    except (ValueError, TypeError):
+        return True
+    return False
 
 
 def _is_series_of_objects(X: Any) -> bool:
@@ -156,8 +172,23 @@ def _require_kept_columns(X: Any, keep: Sequence[str]) -> None:
         raise ValueError(Message(Parameter("keep"), problem))
 
 
+def _require_wanted_columns(source: Source, request: Request) -> None:
+    for name in request.wanted:
+        reason = source.left_out.get(str(name))
+        if reason is not None:
+            problem = (
+                f" names the column {name!r}, which is left out of the features ({reason}). "
+                "Give it no weight or, if it is a measure in a file, name it in "
+            )
+            raise ValueError(
+                Message(Parameter("column_weights"), problem, Parameter("columns"), ".")
+            )
+
+
 def _add_what_the_reader_found(source: Source, opened: OpenedInput) -> None:
-    source.kind = opened.kind
+    # Whether a table counts as vectors depends on the columns that were taken beside them.
+    if not source.vectors:
+        source.kind = opened.kind
     source.left_out = {**opened.left_out, **source.left_out}
     source.array_name = opened.array
     source.reading = opened.reading

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from daskclust.columns.by_name import reason_by_name
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.categories import WithKeys
 from daskclust.execution.chunks import Layout, table_layout, working_dtype
 from daskclust.execution.sources import DaskFrame, InMemory, Source
 from daskclust.io.readers.opened import description_of
 
-# At most this many rows tell whether a column holds keys, times or free text.
-JUDGED_ROWS = 20_000
+# This is the reason to leave out the other columns of a table that has a vector.
+BESIDE_A_VECTOR = "beside a vector"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Columns:
     unusable : list
         Those of them that cannot.
     converted : dict
-        For those that hold vectors or decimals, the dtype of their numbers.
+        For those that hold vectors, decimals or other objects, the dtype of their numbers.
     widths : dict
         For those that hold vectors, their length.
     categories : list
@@ -54,29 +55,34 @@ class _Columns:
     categories: list[Any]
     left_out: dict[Any, str] = field(default_factory=dict)
 
-    def set_aside(self, left_out: dict[Any, str], categories: list[Any]) -> None:
+    def leave_out(self, reasons: dict[Any, str]) -> None:
+        self.left_out |= reasons
+        self._remove(reasons)
+
+    def add_categories(self, names: list[Any]) -> None:
+        self.categories += names
+        self._remove(names)
+
+    def _remove(self, names: Iterable[Any]) -> None:
         """Take these columns from among the numbers."""
-        self.left_out |= left_out
-        self.categories += categories
-        for name in [*left_out, *categories]:
-            self.dtypes.pop(name, None)
+        for name in names:
+            del self.dtypes[name]
+            self.converted.pop(name, None)
+            self.widths.pop(name, None)
         self.unusable = [name for name in self.unusable if name in self.dtypes]
 
 
 def frame_source(frame: Any, request: Request) -> Source:
     """The numbers and the categories that are asked for. With no names, whatever columns suit."""
+    from daskclust.io.readers.tables.object_columns import with_plain_text
+
+    frame = with_plain_text(frame)
     names = request.names
-    categorical = request.categorical
-    categories = _named_categories(frame, categorical, by_model=names is not None)
+    categories = _named_categories(frame, request.categorical, by_model=names is not None)
     candidates = _candidate_columns(frame) if names is None else _columns_holding(frame, names)
     columns = _inspected(frame, candidates, categories)
     if names is None:
-        takes_categories = categorical == "auto"
-        left_out, more_categories = _sort_out(
-            frame, columns.dtypes, columns.unusable, takes_categories, request.guess
-        )
-        left_out = {name: why for name, why in left_out.items() if name not in request.wanted}
-        columns.set_aside(left_out, more_categories)
+        _sort_out(frame, columns, request)
     _require_usable(frame, columns)
 
     takes_all = list(columns.dtypes) == frame.columns.tolist()
@@ -90,7 +96,11 @@ def frame_source(frame: Any, request: Request) -> Source:
     source.vectors = _vectors(frame, columns)
     source.may_hold_keys = _may_hold_keys(frame, request)
     source.categories = columns.categories
-    source.left_out = {str(name): reason for name, reason in columns.left_out.items()}
+    source.left_out = {
+        str(name): columns.left_out[name] for name in candidates if name in columns.left_out
+    }
+    if 2 * sum(source.vectors.values()) > source.n_numbers:
+        source.kind = "vectors"
     # With categories alone, a row of missing cells cannot be told from a blank line.
     source.has_blank_rows = not columns.dtypes
     return source
@@ -263,85 +273,71 @@ def _converting_source(frame: Any, columns: _Columns, request: Request) -> Sourc
 
     source = _source(frame, Layout(n_columns, dtype, convert=convert))
     source.names = feature_names
-    if sum(columns.widths.values()) > len(features) / 2:
-        source.kind = "vectors"
     return source
 
 
-def _sort_out(
-    frame: Any, dtypes: dict[Any, Any], others: list[Any], takes_categories: bool, guess: bool
-) -> tuple[dict[Any, str], list[Any]]:
-    """The columns to leave out, each with the reason, and the further ones that may be categories.
+def _sort_out(frame: Any, columns: _Columns, request: Request) -> None:
+    """Leave out the columns that are no features by their types or names, and find categories."""
+    from daskclust.io.readers.judging.frame_text import kinds_of_columns
 
-    `others` are the columns among `dtypes` that hold no numbers. Those of lists or of complex
-    numbers are in neither result: they were meant as numbers, and the caller refuses them.
-    """
-    reasons, lists = _judge_by_sample(frame, dtypes, others, guess)
-    text = []
-    for name in others:
-        if name in reasons or name in lists or dtypes[name].kind == "c":
-            continue
-        if dtypes[name].kind in "mM":
-            reasons[name] = "date"
-        else:
-            text.append(name)
-    if not takes_categories:
-        return reasons | dict.fromkeys(text, "text"), []
+    columns.leave_out(dict.fromkeys(_beside_vectors(frame, columns, request), BESIDE_A_VECTOR))
 
     opened = description_of(frame)
-    declared = [] if opened is None else [*opened.categories, *opened.booleans]
-    categories = [
-        name for name in dtypes if name in text or name in declared or dtypes[name].kind == "b"
-    ]
-    return reasons, categories
-
-
-def _judge_by_sample(
-    frame: Any, dtypes: dict[Any, Any], others: list[Any], guess: bool
-) -> tuple[dict[Any, str], list[Any]]:
-    """The reasons to leave columns out that a sample of rows gives, and the columns of lists."""
-    from daskclust.io.readers.judging.keys import reasons_to_leave_out
-
-    judged = _columns_to_judge(frame, dtypes, others, guess)
-    if not judged or (not others and not _are_text(judged)):
-        return {}, []
-    sample = _sample(frame[list(dtypes)])
-    lists = [name for name in others if name in judged and _holds_lists(sample[name])]
+    judged_by_reader = set() if opened is None else set(opened.columns or ())
+    unjudged = [name for name in columns.unusable if name not in judged_by_reader]
+    kinds = dict.fromkeys(columns.unusable, "category") | kinds_of_columns(frame, unjudged)
+    # Lists and complex numbers were meant as numbers, so they stay, and the caller refuses them.
     reasons = {
-        name: reason
-        for name, reason in reasons_to_leave_out(sample).items()
-        if name in judged and name not in lists
+        name: kind for name, kind in kinds.items() if kind in ("date", "text", "numbers as text")
     }
-    return reasons, lists
+    text = [name for name, kind in kinds.items() if kind == "category"]
+    if request.categorical != "auto":
+        reasons |= dict.fromkeys(text, "text")
+
+    keys = _keys(frame, columns, request, spared=judged_by_reader)
+    remaining = [name for name in columns.dtypes if name not in reasons and name not in keys]
+    # With nothing else in the table, the keys are all that the user can have meant.
+    if remaining or columns.categories:
+        reasons |= keys
+    columns.leave_out(reasons)
+
+    if request.categorical == "auto":
+        declared = [] if opened is None else [*opened.categories, *opened.booleans]
+        flags = [name for name, dtype in columns.dtypes.items() if dtype.kind == "b"]
+        categories = {*text, *declared, *flags}
+        columns.add_categories([name for name in columns.dtypes if name in categories])
 
 
-def _columns_to_judge(
-    frame: Any, dtypes: dict[Any, Any], others: list[Any], guess: bool
-) -> list[Any]:
+def _beside_vectors(frame: Any, columns: _Columns, request: Request) -> list[Any]:
+    """The columns that nobody asked for, if the table has a vector."""
+    from daskclust.io.readers.tables.vectors import parts
+
+    widths = _vectors(frame, columns)
     opened = description_of(frame)
-    judged_by_reader = () if opened is None else (opened.columns or ())
-    judged = []
-    for name, dtype in dtypes.items():
-        if name in judged_by_reader:
+    if not widths or (opened is not None and opened.named):
+        return []
+    # Beside a vector of floats, lists of whole numbers are tokens or tags.
+    tokens = [name for name in columns.widths if columns.converted[name].kind in "iu"]
+    vectors = [name for name in widths if name not in tokens] or tokens
+    used = {*vectors, *request.wanted}
+    used.update(part for name in vectors for part in parts(name, widths))
+    if opened is not None:
+        used.update(opened.listed)
+    return [name for name in columns.dtypes if name not in used]
+
+
+def _keys(frame: Any, columns: _Columns, request: Request, spared: set[str]) -> dict[Any, str]:
+    """The reason for each column that is named as a key.
+
+    Numbers count only in a table that may hold keys, so that a plain fit takes them all.
+    """
+    judges_numbers = _may_hold_keys(frame, request)
+    reasons = {}
+    for name in columns.dtypes:
+        if name in spared or name in request.wanted or name in columns.widths:
             continue
-        # Arrow's lists and decimals are converted to numbers, and are never keys.
-        may_be_key = _is_number(dtype) or not hasattr(dtype, "pyarrow_dtype")
-        if name in others or (guess and may_be_key):
-            judged.append(name)
-    return judged
-
-
-def _sample(frame: Any) -> Any:
-    """Evenly spaced rows of a pandas frame, or of the first partition of a lazy one."""
-    if _is_lazy(frame):
-        frame = frame.partitions[0].compute()
-    step = len(frame) // JUDGED_ROWS + 1
-    return frame.iloc[::step]
-
-
-def _holds_lists(column: Any) -> bool:
-    """Whether cells are lists, or lists that have been turned into text."""
-    first = next(iter(column.dropna()), "")
-    if isinstance(first, str):
-        return first.startswith("[") and first.endswith("]")
-    return not np.isscalar(first) and hasattr(first, "__len__")
+        holds_numbers = name not in columns.unusable
+        reason = reason_by_name(name, holds_numbers)
+        if reason is not None and (judges_numbers or not holds_numbers):
+            reasons[name] = reason
+    return reasons

@@ -68,13 +68,14 @@ def run(
     from daskclust.cli.job import open_job
     from daskclust.cli.models import with_names
     from daskclust.cli.opening import InputRequest
+    from daskclust.cli.parameters import DEFAULTS
     from daskclust.cli.results import write_fit
     from daskclust.cli.summaries import print_fit
     from daskclust.model.parameters import Parameters
     from daskclust.pipeline.job import open_rows
     from daskclust.pipeline.selection import select
 
-    chosen = grid_flags.as_parameters() | settings.as_parameters()
+    chosen = DEFAULTS["always"] | grid_flags.as_parameters() | settings.as_parameters()
     categorical = chosen.get("categorical", "auto")
     request = InputRequest(inputs, reading, weights=weights, categorical=categorical)
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]

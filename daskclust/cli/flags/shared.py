@@ -18,7 +18,8 @@ Missing = Annotated[
     Literal["raise", "skip", "partial"] | None,
     option(
         "Input",
-        "A row with missing cells is an error (the default), is skipped (-2), or uses its other cells.",
+        "A row with missing cells is an error, is skipped (-2), or uses its other cells. "
+        "By default partial (skip with the cosine), or as the model did.",
     ),
 ]
 Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from daskclust.columns.by_name import NAMED_AS_KEY
 from daskclust.common.messages import Message, Parameter
 from daskclust.io.dimensions import as_list
 from daskclust.io.readers.finding.inputs import find_inputs
@@ -33,9 +34,7 @@ _DOUBTFUL_REASONS = {
     "lists as text",
     "mostly text",
     "nested",
-    "key",
-    "row counter",
-    "timestamp",
+    NAMED_AS_KEY,
     "other dimensions",
 }
 
@@ -76,7 +75,7 @@ def read(
     columns : list, optional
         The features: a table's columns, a Dataset's variables, labels along a raster's feature
         dimension, or positions in a plain array. By default, all that hold numbers or categories,
-        other than row counters, keys and times. A warning names any numbers that are left out.
+        other than those named as keys. A warning names any that may be measures.
     exclude : list, optional
         Columns, named in the same way, that are no features.
     keep : list of str, optional

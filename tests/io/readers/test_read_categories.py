@@ -36,7 +36,7 @@ def test_categories_follow_the_numbers_and_the_rest_is_listed(write):
     with open_source(path, keep="tag") as source:
         assert (source.columns, source.categories) == (["x", "paid", "plan"], ["plan"])
         assert (source.booleans, source.kept, source.named) == (["paid"], ["tag"], False)
-        assert source.left_out == {"note": "text", "user_id": "text", "day": "date"}
+        assert source.left_out == {"note": "text", "user_id": "key", "day": "date"}
         assert not source.data.plan.cat.known
         assert source.with_keys.compute().plan.tolist() == PLAN.tolist()
     assert list(read(path, categorical=None).columns) == ["x", "paid"]

@@ -13,7 +13,6 @@ from daskclust.io.readers.arrays.stored import StoredArray, kind_of, na_numbers
 from daskclust.io.readers.judging.bad_cells import Cell
 from daskclust.io.readers.judging.choice import ColumnChoice, choose_columns
 from daskclust.io.readers.judging.column import Column
-from daskclust.io.readers.judging.keys import SAMPLE_ROWS
 from daskclust.io.readers.judging.survey import TableSurvey
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
@@ -22,8 +21,10 @@ from daskclust.io.readers.tables.frames import feature_bytes, open_pieces
 from daskclust.io.readers.tables.pieces import bytes_per_row
 from daskclust.io.readers.wording import listing, refusal
 
-# The sample is drawn from this many places in each file.
+# Text is sampled at this many places in each file.
 _SAMPLED_PLACES = 8
+# This many rows are read at each place.
+_ROWS_PER_PLACE = 2500
 
 # This maps each column of a file to the array that holds it. Fields share their structured array.
 Columns = Mapping[str, StoredArray]
@@ -112,21 +113,17 @@ def _survey_file(survey: TableSurvey, arrays: list[StoredArray]) -> Columns:
         survey.column(name).note_type(kind_of(dtype), Cell(file), is_boolean=dtype.kind == "b")
     if not survey.named:
         aligned = {name: columns[name] for name in candidates if columns[name].shape == shape}
-        _draw_sample(survey, file, aligned, n_rows=shape[0])
+        _sample_text(survey, file, aligned, n_rows=shape[0])
     return columns
 
 
-def _draw_sample(survey: TableSurvey, file: Location, columns: Columns, n_rows: int) -> None:
-    """Show the survey numbers and text from all over a file."""
-    numbers = [name for name in columns if _dtype_of(name, columns).kind in "iuf"]
+def _sample_text(survey: TableSurvey, file: Location, columns: Columns, n_rows: int) -> None:
+    """Show the survey text from all over a file."""
     surveyed = map(survey.column, columns)
     texts = [column for column in surveyed if column.is_text and column.may_be_category]
-    rows_per_place = SAMPLE_ROWS // _SAMPLED_PLACES
-    stride = max(n_rows // _SAMPLED_PLACES, rows_per_place)
+    stride = max(n_rows // _SAMPLED_PLACES, _ROWS_PER_PLACE)
     for start in range(0, n_rows, stride):
-        rows = _ArrayRows(file, columns, start, min(rows_per_place, n_rows - start))
-        if numbers:
-            survey.sample.add(file, dict(zip(numbers, rows.read(numbers).columns, strict=True)))
+        rows = _ArrayRows(file, columns, start, min(_ROWS_PER_PLACE, n_rows - start))
         for column in texts:
             _survey_text(column, rows)
 

@@ -79,6 +79,7 @@ def open_parquet_table(
     options = _with_vectors_as_parts(options, footers[0].vector_widths)
     notation = Notation(options.decimal, na_values=options.na_values)
     choice = choose_columns(survey_files(footers, options, notation, left_out or {}, untyped))
+    choice = replace(choice, exact=_exact_types(footers, choice.numbers))
 
     dtype = _feature_dtype(footers, choice.numbers)
     kept_types = {name: _kept_type(footers, name, choice) for name in options.keep}
@@ -101,17 +102,22 @@ def open_parquet_table(
         row_numbers=_row_numbers(footers, is_one_path),
         reading=reading,
     )
-    return _with_vectors(opened, footers[0], choice)
+    return _with_vectors(opened, footers[0], choice, options)
 
 
-def _with_vectors(opened: OpenedInput, footer: Footer, choice: ColumnChoice) -> OpenedInput:
+def _with_vectors(
+    opened: OpenedInput, footer: Footer, choice: ColumnChoice, options: Options
+) -> OpenedInput:
     """Record the columns of the first file, and which of the features are parts of vectors."""
     widths = footer.vector_widths
     vector_of = {part: name for name in widths for part in vectors.parts(name, widths)}
     names = [*footer.schema.names, *footer.file.partitions]
     stored_columns = list(dict.fromkeys(vector_of.get(name, name) for name in names))
     parts = [name for name in choice.numbers if name in vector_of]
-    is_mostly_vectors = 2 * len(parts) > len(choice.numbers)
+    # Beside a vector, a fit takes only the numbers that are asked for.
+    others = [name for name in choice.numbers if name not in vector_of]
+    asked_for = [name for name in others if options.columns or name in options.wanted]
+    is_mostly_vectors = len(parts) > len(asked_for)
     return replace(
         opened,
         kind="vectors" if is_mostly_vectors else "table",
@@ -148,6 +154,13 @@ def _feature_dtype(footers: list[Footer], numbers: list[str]) -> np.dtype:
     if types and types <= {pa.float32(), pa.float16(), pa.null()}:
         return np.dtype("float32")
     return np.dtype("float64")
+
+
+def _exact_types(footers: list[Footer], numbers: list[str]) -> dict[str, pa.DataType]:
+    """Return the features that stay integers, since as floats two categories might become one."""
+    long_integers = {name for footer in footers for name in footer.long_integers}
+    types = {name: _lossless_type(footers, name) for name in numbers if name in long_integers}
+    return {name: type_ for name, type_ in types.items() if pa.types.is_integer(type_)}
 
 
 def _kept_type(footers: list[Footer], name: str, choice: ColumnChoice) -> pa.DataType:

@@ -1,18 +1,15 @@
-"""Survey the columns of Parquet files: their types, a sample, and the cells of their text."""
+"""Survey the columns of Parquet files: their types, and the cells of their text."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from daskclust.io.readers.arrow.parquet_files import Footer, saved_index
 from daskclust.io.readers.arrow.parquet_rows import TEXT_BATCH_ROWS
 from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell
-from daskclust.io.readers.judging.column import Column
-from daskclust.io.readers.judging.keys import MOST_VALUES, SAMPLE_ROWS
+from daskclust.io.readers.judging.column import MOST_VALUES, Column
 from daskclust.io.readers.judging.survey import TableSurvey
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.tables.cells import CATEGORY, Notation
@@ -21,12 +18,6 @@ from daskclust.io.readers.tables.cells import CATEGORY, Notation
 _JUDGED_TEXT_ROWS = 1_000_000
 # One that has held only digits is judged by this many rows.
 _JUDGED_DIGIT_ROWS = 50_000_000
-# The sample is drawn from this many cells.
-_SAMPLED_CELLS = 2**23
-# Those cells lie at the starts of this many row groups.
-_SAMPLED_GROUPS = 16
-# Columns whose types pass one of these tests go into the sample.
-_SAMPLED_TYPES = (pa.types.is_integer, pa.types.is_float64, pa.types.is_float32, pa.types.is_string)
 # Codes take little memory however long their text is, so this many are read at a time.
 _CODE_BATCH_ROWS = 16 * TEXT_BATCH_ROWS
 
@@ -41,16 +32,13 @@ def survey_files(
     """Survey a table. `left_out` and `untyped` are as for `open_parquet_table`."""
     survey = TableSurvey(options)
     footers_with_text = _note_types(survey, footers, left_out)
-    if not survey.named:
-        _draw_sample(survey, footers)
     for name, holders in footers_with_text.items():
         column = survey.column(name)
         if name in options.listed and name != options.weights:
             # The user's category keeps its text, whatever that looks like.
             column.reason_to_leave_out = "text"
             continue
-        has_few_values = 0 < len(survey.sample.text(name).unique()) <= MOST_VALUES
-        batches = _text_batches(name, holders, as_codes=has_few_values)
+        batches = _text_batches(name, holders, as_codes=_starts_with_few_values(name, holders[0]))
         # If no file gave it another type and nobody asked for it, its writer meant it as text.
         if column.kinds or column.is_named or name in untyped:
             for cells, place in batches:
@@ -77,47 +65,11 @@ def _note_types(
     return footers_with_text
 
 
-def _draw_sample(survey: TableSurvey, footers: list[Footer]) -> None:
-    """Sample the starts of row groups from all over the table."""
-    groups = [
-        (footer, group)
-        for footer in footers
-        for group, n_rows in enumerate(footer.group_rows)
-        if n_rows
-    ]
-    # Groups so small that they would not fill the sample are taken in greater number.
-    n_table_rows = sum(footer.rows.n_rows for footer in footers)
-    n_needed = math.ceil(SAMPLE_ROWS * len(groups) / n_table_rows)
-    n_sampled = min(max(_SAMPLED_GROUPS, n_needed), len(groups))
-    for position in np.linspace(0, len(groups) - 1, n_sampled).round().astype(int):
-        footer, group = groups[position]
-        for columns in _top_of_group(footer, group, n_sampled):
-            survey.sample.add(footer.file, columns)
-
-
-def _top_of_group(footer: Footer, group: int, n_sampled: int) -> Iterator[dict[str, pa.Array]]:
-    """Yield the share of the sample that falls to one of `n_sampled` row groups."""
-    types = _sampled_types(footer)
-    if not types:
-        return
-    most_rows = _SAMPLED_CELLS // (n_sampled * len(types) + 1) + 1
-    n_rows = min(footer.group_rows[group], most_rows)
-    top = replace(footer.rows, groups=range(group, group + 1), n_rows=n_rows)
-    for batch in top.batches(list(types), TEXT_BATCH_ROWS):
-        yield {name: batch[name].cast(type_) for name, type_ in types.items()}
-
-
-def _sampled_types(footer: Footer) -> dict[str, pa.DataType]:
-    """Return the columns of plain numbers and of text, with the types in which they are sampled."""
-    vector_parts = footer.vector_parts
-    types = {}
-    for name in footer.schema.names:
-        if name in vector_parts:
-            continue
-        type_ = pa.string() if footer.kind_of(name) == "text" else footer.type_of(name)
-        if any(test(type_) for test in _SAMPLED_TYPES):
-            types[name] = type_
-    return types
+def _starts_with_few_values(name: str, footer: Footer) -> bool:
+    """Tell whether a column of text seems to repeat itself, so that its codes read faster."""
+    first_rows = replace(footer.rows, n_rows=min(footer.rows.n_rows, TEXT_BATCH_ROWS))
+    cells = pa.Table.from_batches(first_rows.batches([name]))[name].cast(pa.string())
+    return 0 < len(cells.drop_null().unique()) <= MOST_VALUES
 
 
 def _text_batches(

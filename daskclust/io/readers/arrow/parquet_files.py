@@ -12,6 +12,7 @@ from daskclust.io.readers import sizes
 from daskclust.io.readers.arrow.parquet_rows import TEXT_BATCH_ROWS, ParquetRows
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.tables import vectors
+from daskclust.io.readers.tables.cells import LARGEST_EXACT_INTEGER
 from daskclust.io.readers.tables.pieces import bytes_per_row
 
 # A column is of the first kind for which its type passes one of the tests.
@@ -39,6 +40,8 @@ class Footer:
         The most bytes that a row's kept and index columns take, in each row group.
     vector_widths : dict
         The widths of the vectors that may be features.
+    long_integers : set of str
+        The columns of integers that floats may round.
     """
 
     rows: ParquetRows
@@ -46,6 +49,7 @@ class Footer:
     group_rows: list[int]
     group_kept_bytes: list[int]
     vector_widths: dict[str, int]
+    long_integers: set[str]
 
     @property
     def file(self) -> Location:
@@ -130,6 +134,7 @@ def read_footer(file: Location, options: Options, index: Sequence[str]) -> Foote
         group_rows=group_rows,
         vector_widths=_vector_widths(rows, schema, options),
         group_kept_bytes=_group_kept_bytes(rows, group_rows, schema, kept),
+        long_integers=_long_integers(reader.metadata, schema, options),
     )
 
 
@@ -143,6 +148,34 @@ def saved_index(schema: pa.Schema) -> dict[str, str | None]:
             is_unnamed = column.startswith("__")
             levels[column] = None if is_unnamed else names.get(column, column)
     return levels
+
+
+def is_64_bit_integer(type_: pa.DataType) -> bool:
+    """Tell whether this type holds whole numbers that a double does not."""
+    return pa.types.is_int64(type_) or pa.types.is_uint64(type_)
+
+
+def _long_integers(metadata: pq.FileMetaData, schema: pa.Schema, options: Options) -> set[str]:
+    """Return the columns that go beyond the integers of a double, by the file's statistics.
+
+    A listed category with no statistics is taken to do so.
+    """
+    names = {field.name for field in schema if is_64_bit_integer(field.type)}
+    long_integers = set()
+    for position in range(metadata.num_columns):
+        name = metadata.schema.column(position).path
+        if name not in names:
+            continue
+        for group in range(metadata.num_row_groups):
+            statistics = metadata.row_group(group).column(position).statistics
+            if statistics is None or not statistics.has_min_max:
+                is_long = name in options.listed
+            else:
+                is_long = max(-statistics.min, statistics.max) >= LARGEST_EXACT_INTEGER
+            if is_long:
+                long_integers.add(name)
+                break
+    return long_integers
 
 
 def _part_type(type_: pa.DataType) -> pa.DataType | None:

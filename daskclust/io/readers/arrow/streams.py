@@ -14,6 +14,7 @@ from daskclust.io.files import naming_errors
 from daskclust.io.locations import Location, partitions_in
 from daskclust.io.readers import sizes
 from daskclust.io.readers.arrow.parquet import open_parquet_table, refuse_text_options
+from daskclust.io.readers.arrow.parquet_files import is_64_bit_integer
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
 from daskclust.io.temp_folder import TempFolder
@@ -213,7 +214,9 @@ def _write_parquet(
     ]
     schema = pa.schema(fields, schema.metadata)
     text_columns = [column.name for column in schema if _is_text(column.type)]
-    settings = {"compression": "none", "use_dictionary": text_columns, "write_statistics": False}
+    # The statistics tell the reader which integers floats would round.
+    integers = [column.name for column in schema if is_64_bit_integer(column.type)]
+    settings = {"compression": "none", "use_dictionary": text_columns, "write_statistics": integers}
     with file.open("wb") as output, pq.ParquetWriter(output, schema, **settings) as writer:
         for table in row_groups:
             for name in emptied:

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
+from daskclust.columns.by_name import reason_by_name
 from daskclust.common.messages import Parameter
 from daskclust.io.readers.judging.bad_cells import LISTS_ADVICE
-from daskclust.io.readers.judging.column import Column
-from daskclust.io.readers.judging.keys import is_named_as_key
+from daskclust.io.readers.judging.column import TEXT_REASONS, Column
 from daskclust.io.readers.judging.survey import TableSurvey
 from daskclust.io.readers.wording import listing, listing_with_reasons, refusal
 
@@ -30,12 +32,15 @@ class ColumnChoice:
         The reason for each column that is neither a feature nor kept.
     booleans : list of str
         Those of the numbers that are stored as true and false.
+    exact : dict
+        Those of the numbers that floats would round, each with the integer type that it keeps.
     """
 
     numbers: list[str] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     booleans: list[str] = field(default_factory=list)
+    exact: dict[str, pa.DataType] = field(default_factory=dict)
 
     @property
     def features(self) -> list[str]:
@@ -89,7 +94,7 @@ def _why_no_numbers(column: Column) -> str | None:
 
 def _is_category_by_default(column: Column, survey: TableSurvey) -> bool:
     """Tell whether a category is a feature although the user did not ask for it."""
-    if survey.options.categorical != "auto" or is_named_as_key(column.name):
+    if survey.options.categorical != "auto":
         return False
     # Rows of numbers whose separator was not recognised come as one column of text.
     if len(survey.names) == 1 and any(map(_JOINED_NUMBERS.search, column.counts)):
@@ -100,19 +105,22 @@ def _is_category_by_default(column: Column, survey: TableSurvey) -> bool:
 
 
 def _without_keys(choice: ColumnChoice, survey: TableSurvey) -> ColumnChoice:
-    """Leave out the numbers that name or date a row."""
-    judged = [name for name in choice.numbers if not survey.is_required(name)]
-    n_features = len(choice.features)
-    if survey.options.weights in choice.numbers:
-        n_features -= 1
-    keys = survey.sample.keys(judged, n_features)
-    if len(keys) >= n_features:
+    """Leave out the columns that are named as keys."""
+    numbers = set(choice.numbers)
+    other_text = [name for name, reason in choice.left_out.items() if reason in TEXT_REASONS]
+    keys = {}
+    for name in [*choice.features, *other_text]:
+        reason = reason_by_name(name, holds_numbers=name in numbers)
+        if reason is not None and not survey.is_required(name):
+            keys[name] = reason
+    if set(choice.features) <= {*keys, survey.options.weights}:
         # With nothing else in the table, they are all that the user can have meant.
         return choice
     reasons = choice.left_out | keys
     return replace(
         choice,
         numbers=[name for name in choice.numbers if name not in keys],
+        categories=[name for name in choice.categories if name not in keys],
         left_out={name: reasons[name] for name in survey.names if name in reasons},
     )
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from daskclust.common.messages import Parameter
 from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell, not_numbers
-from daskclust.io.readers.judging.keys import MOST_VALUES
 from daskclust.io.readers.tables.cells import (
     Notation,
     any_match,
@@ -24,10 +23,12 @@ from daskclust.io.readers.tables.cells import (
 )
 from daskclust.io.readers.wording import refusal
 
+# Text with more distinct values than this is no category.
+MOST_VALUES = 1000
 # Cells of these kinds are read as numbers.
 _NUMERIC_KINDS = {"number", "infinity", "boolean"}
 # A column that is no column of numbers for one of these reasons may still be a category.
-_TEXT_REASONS = ("text", "mostly text", "numbers as text")
+TEXT_REASONS = ("text", "mostly text", "numbers as text")
 # Marks for missing values are few, so this many different words are no such marks.
 _MANY_WORDS = 10
 # Digits among more than this many times as many words are names too.
@@ -162,14 +163,14 @@ class Column:
     def is_category(self, n_files: int) -> bool:
         """Tell whether the column is a category, once all the table's files have been seen."""
         reason = self.reason_to_leave_out
-        holds_text = self.is_text or reason in _TEXT_REASONS
+        holds_text = self.is_text or reason in TEXT_REASONS
         if not (holds_text and self.may_be_category):
             return False
         if self.is_listed:
             return True
         if reason is None and self.has_numbers:
             return self._is_scale(n_files)
-        if reason is None or reason in _TEXT_REASONS:
+        if reason is None or reason in TEXT_REASONS:
             return bool(self.counts) or self.is_named
         return False
 

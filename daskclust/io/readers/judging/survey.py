@@ -1,18 +1,15 @@
 """Gather what is known of a table's columns over all of its files, and check their names."""
 
-import re
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
+from daskclust.columns.by_name import is_saved_index
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location
 from daskclust.io.readers.judging.column import Column
-from daskclust.io.readers.judging.keys import Sample
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.wording import listing, refusal, repeated, who_asked
 
-# pandas and Dask give such names to an index that they save as a column.
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
 # A name is offered as the correction of another if difflib finds the two this similar.
 _LEAST_SIMILARITY = 0.75
 
@@ -41,8 +38,6 @@ class TableSurvey:
         For each set of columns that a file has had, the first such file.
     n_files : int
         How many files have been added.
-    sample : Sample
-        Rows from all over the table, which the reader adds unless the features are named.
     """
 
     def __init__(self, options: Options, hint: str = "") -> None:
@@ -57,7 +52,6 @@ class TableSurvey:
         self.names: dict[str, None] = {}
         self.layouts: dict[frozenset[str], Location] = {}
         self.n_files = 0
-        self.sample = Sample()
         self._columns: dict[str, Column] = {}
 
     @property
@@ -66,7 +60,7 @@ class TableSurvey:
         return next(iter(self.layouts.values()))
 
     def is_required(self, name: str) -> bool:
-        """Tell whether a column is read whatever it looks like, as the weights or a category."""
+        """Tell whether a column is wanted, or is the weights or a listed category."""
         if name in self.options.wanted and name not in self.options.exclude:
             return True
         return name == self.options.weights or name in self.listed
@@ -102,7 +96,7 @@ class TableSurvey:
         if self.named:
             return list(self.named)
 
-        reasons = {name: "index" for name in names if _SAVED_INDEX.fullmatch(name)}
+        reasons = {name: "index" for name in names if is_saved_index(name)}
         reasons |= left_out
         reasons |= dict.fromkeys(partitions, "partition")
         reasons |= dict.fromkeys(self.options.exclude, "excluded")

@@ -151,6 +151,11 @@ def are_dates(cells: pa.Array) -> bool:
     return _most_match(cells, _DATE)
 
 
+def are_mostly_numbers(cells: pa.Array) -> bool:
+    """Tell whether most of these cells look like numbers."""
+    return _most_match(cells, _LIKE_A_NUMBER)
+
+
 def are_bounds(cells: pa.Array) -> bool:
     """Tell whether there are cells, and all are such as "5+" or "10-19"."""
     return bool(pc.all(pc.match_substring_regex(cells, _BOUND)).as_py())

@@ -60,7 +60,7 @@ def open_pieces(
         numbers=choice.numbers,
         categories=choice.categories,
         dtype=dtype,
-        kept_types={},
+        kept_types=choice.exact,
         index=index,
         na_numbers=notation.na_numbers,
         na_values=notation.na_values,
@@ -70,7 +70,7 @@ def open_pieces(
     data = lazy_frame(loader, chunks, loader(Chunk()), divisions)
     with_keys = data
     if kept_types:
-        loader = replace(loader, kept_types=kept_types)
+        loader = replace(loader, kept_types=choice.exact | kept_types)
         with_keys = lazy_frame(loader, chunks, loader(Chunk()), divisions)
     return OpenedInput(
         data=data,

@@ -1,4 +1,4 @@
-"""Read the columns of a pandas or Dask DataFrame that hold numbers as vectors or as decimals."""
+"""Read the columns of a pandas or Dask DataFrame whose cells are vectors or other objects."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,9 @@ import pyarrow as pa
 from daskclust.io.readers import sizes
 from daskclust.io.readers.tables import vectors
 
+# pandas gives these names to columns of objects that are all numbers.
+_NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
+
 
 class ObjectNumbers(NamedTuple):
     """The widths of the columns that hold vectors, and the dtypes of all that hold numbers."""
@@ -20,14 +23,17 @@ class ObjectNumbers(NamedTuple):
 
 
 def inspect(frame: Any, names: Sequence[Any]) -> ObjectNumbers:
-    """Find the vectors and the decimals among some columns of a pandas or Dask DataFrame."""
+    """Find the vectors and the numbers among some columns of a pandas or Dask DataFrame."""
     widths = {}
     dtypes = {}
     candidates = [name for name in names if _may_hold_numbers(frame.dtypes[name])]
-    for name, first_cells in _first_cells(frame, candidates):
+    for name, present in present_cells(frame, candidates):
+        if pd.api.types.infer_dtype(present) in _NUMBER_OBJECTS:
+            dtypes[name] = np.dtype(float)
+            continue
         try:
-            cells = pa.array(first_cells)
-        except (pa.ArrowException, ValueError, TypeError):
+            cells = pa.array(present.iloc[: sizes.FIRST_ROWS])
+        except (pa.ArrowException, ValueError, TypeError, OverflowError):
             # The cells are objects of other kinds.
             continue
         if pa.types.is_decimal(cells.type):
@@ -43,6 +49,38 @@ def inspect(frame: Any, names: Sequence[Any]) -> ObjectNumbers:
     return ObjectNumbers(widths, dtypes)
 
 
+def with_plain_text(frame: Any) -> Any:
+    """Return the frame with Arrow's views and dictionaries of text as plain text.
+
+    pandas cannot take rows of a view, nor factorize a dictionary with unsigned codes and nulls.
+    """
+    names = [name for name, dtype in frame.dtypes.items() if _is_indirect_text(dtype)]
+    if not names:
+        return frame
+    if hasattr(type(frame), "divisions"):
+        return frame.map_partitions(_with_plain_text, names)
+    return _with_plain_text(frame, names)
+
+
+def _is_indirect_text(dtype: object) -> bool:
+    if not isinstance(dtype, pd.ArrowDtype):
+        return False
+    arrow_type = dtype.pyarrow_dtype
+    if pa.types.is_dictionary(arrow_type):
+        return arrow_type.value_type in (pa.string(), pa.large_string(), pa.string_view())
+    return pa.types.is_string_view(arrow_type)
+
+
+def _with_plain_text(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for name in names:
+        cells = pa.array(frame[name])
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.cast(pa.dictionary(pa.int32(), pa.large_string()))
+        frame[name] = pd.arrays.ArrowExtensionArray(cells.cast(pa.large_string()))
+    return frame
+
+
 def _may_hold_numbers(dtype: object) -> bool:
     arrow_type = getattr(dtype, "pyarrow_dtype", None)
     if arrow_type is None:
@@ -50,8 +88,8 @@ def _may_hold_numbers(dtype: object) -> bool:
     return pa.types.is_decimal(arrow_type) or vectors.element_type(arrow_type) is not None
 
 
-def _first_cells(frame: Any, names: list[Any]) -> Iterator[tuple[Any, pd.Series]]:
-    """Yield each column's first cells that are not missing, from as few partitions as possible."""
+def present_cells(frame: Any, names: list[Any]) -> Iterator[tuple[Any, pd.Series]]:
+    """Yield each column's cells that are not missing, from the first partition that has any."""
     if not names:
         return
     unseen = list(names)
@@ -59,7 +97,7 @@ def _first_cells(frame: Any, names: list[Any]) -> Iterator[tuple[Any, pd.Series]
         for name in list(unseen):
             if partition[name].notna().any():
                 unseen.remove(name)
-                yield name, partition[name].dropna().iloc[: sizes.FIRST_ROWS]
+                yield name, partition[name].dropna()
         if not unseen:
             return
 

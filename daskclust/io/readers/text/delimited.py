@@ -1,7 +1,6 @@
 """Parse CSV and TSV files once, checking every cell, into a copy that later passes read."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, takewhile
 
@@ -15,7 +14,7 @@ from daskclust.io.readers.judging.choice import ColumnChoice, choose_columns
 from daskclust.io.readers.judging.survey import TableSurvey
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
-from daskclust.io.readers.tables.cells import lossless_types, may_be_rounded
+from daskclust.io.readers.tables.cells import lossless_types
 from daskclust.io.readers.tables.frames import open_pieces
 from daskclust.io.readers.tables.loading import IndexLevel
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, copy_as_pieces
@@ -156,8 +155,6 @@ class _Converter:
                 for name in numbers:
                     self.decimal_marks.note(block, name, dialect.sep)
             check_quotes(block, dialect, self._survey)
-            if not self._survey.named:
-                self._add_to_sample(block, numbers)
             last_row.note(block, numbers)
             self.n_blank_rows += int(block.is_blank.sum())
             yield _as_batch(self._read_kept(block) | numbers | categories)
@@ -186,18 +183,6 @@ class _Converter:
             self.possible_types[name] = lossless_types(block.cells[name], types)
             as_written[name + AS_WRITTEN] = block.cells[name]
         return as_written
-
-    def _add_to_sample(self, block: Block, numbers: Mapping[str, pa.Array]) -> None:
-        columns = {
-            name: cells for name, cells in block.cells.items() if self._survey.column(name).is_text
-        }
-        for name, values in numbers.items():
-            columns[name] = values
-            if may_be_rounded(values):
-                # A long key is recognised only by its exact digits.
-                with suppress(pa.ArrowInvalid):
-                    columns[name] = block.cells[name].cast(pa.int64())
-        self._survey.sample.add(block.place.file, columns)
 
 
 def _as_batch(columns: dict[str, pa.Array]) -> pa.RecordBatch:
