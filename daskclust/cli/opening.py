@@ -46,6 +46,8 @@ class InputRequest:
         The column of the rows' weights.
     categorical : "auto", list of str or None
         The categories to read when there is no model.
+    wanted : list of str
+        Columns that are features even if they are named as keys, or stand beside a vector.
     """
 
     paths: list[str]
@@ -53,6 +55,7 @@ class InputRequest:
     model: Model | None = None
     weights: str | None = None
     categorical: str | list[str] | None = "auto"
+    wanted: Sequence[str] = ()
 
 
 class WeightedInput(NamedTuple):
@@ -102,6 +105,7 @@ def _reader_options(request: InputRequest) -> dict[str, Any]:
     for name in ("exclude", "na_values", "feature_dim"):
         options[name] = split(options[name])
     options["weights"] = request.weights
+    options["wanted"] = request.wanted
     if request.model is None:
         options["categorical"] = request.categorical
     else:

@@ -101,7 +101,7 @@ def test_a_checkpoint_may_lie_in_the_output_folder(shell, table):
 @pytest.mark.parametrize("method", ["tclust", "trimmed-kmeans"])
 def test_fit_labels_rows_in_input_order(shell, table, method):
     text = shell.ok(f"{FIT} --method {method} -o out")
-    assert "Columns used: a, b\nLeft out: id (text)" in text
+    assert "Columns used: a, b\nLeft out: id (key)" in text
     assert labels("out").dtypes.to_dict() == {"label": "int32", "score": "float64"}
     np.testing.assert_array_equal(labels("out").label, table.truth)
 
@@ -122,7 +122,7 @@ def test_keys_are_carried_to_csv_even_when_named_label(shell, table):
 def test_weights_and_skipped_rows(shell, columns):
     Path("w.csv").write_text("x;w\n0;1,5\n1;0,5\nNA;1\n10;1\n11;1\n")
     command = f"fit w.csv -k 2 --method kmeans --weights w {columns} --no-report -o out"
-    assert "--missing skip" in shell.error(command)
+    assert "--missing skip" in shell.error(f"{command} --missing raise")
     result = shell.json(f"{command} --missing skip")
     np.testing.assert_allclose(result["cluster_centers"], [[0.25], [10.5]])
     assert labels("out").label.tolist() == [0, 0, -2, 1, 1]

@@ -65,7 +65,8 @@ def test_no_data_pixels_follow_missing(fill):
     model = quick(TCLUST, alpha=0.1, missing="skip").fit(image)
     assert np.bincount(model.labels_.values.ravel() + 2)[:2].tolist() == [40, 6]
     assert (model.labels_[:5, 5:] == -2).all()
-    with pytest.raises(ValueError, match=r"Row 5 .* column 'r'.*missing=\"skip\""):
+    # The earlier pixels that lack every band are no error.
+    with pytest.raises(ValueError, match=r"Row 70 .* column 'g'.*missing=\"skip\""):
         TCLUST().fit(image)
 
 

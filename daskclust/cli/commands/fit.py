@@ -15,7 +15,7 @@ EXAMPLES = [
     "fit data.parquet -o out",
     "fit table.csv -k 3 --alpha 0.1 -o out",
     "fit 'sales/*.parquet' -k 8 --transform log:price --keep id -o out",
-    "fit scene.zarr -k 6 --method kmeans --missing skip -o out",
+    "fit scene.zarr -k 6 --method kmeans -o out",
     "fit s3://bucket/data -k 5 --workers 4 --memory-limit 2GB -o out",
 ]
 
@@ -139,7 +139,8 @@ def run(
 
     # The cosine takes numbers alone, so the reader is to leave text out.
     categorical = None if parameters.metric == "cosine" else parameters.categorical
-    request = InputRequest(inputs, reading, start, weights, categorical)
+    wanted = list(parameters.column_weights or ())
+    request = InputRequest(inputs, reading, start, weights, categorical, wanted)
     files = [MODEL] if no_report else [REPORT, MODEL]
     also_read = [path for path in (search.start_file, search.checkpoint) if path]
     with open_job(request, output, computing, files, also_read) as job:

@@ -18,7 +18,7 @@ EXAMPLES = [
 ]
 
 # These parameters decide how the rows are opened, which is the same for the whole grid.
-_FOR_OPENING = ("scale", "categorical", "feature_dim")
+_FOR_OPENING = ("scale", "categorical", "column_weights", "feature_dim")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,8 @@ def run(
 
     chosen = DEFAULTS["always"] | grid_flags.as_parameters() | settings.as_parameters()
     categorical = chosen.get("categorical", "auto")
-    request = InputRequest(inputs, reading, weights=weights, categorical=categorical)
+    wanted = list(chosen.get("column_weights", ()))
+    request = InputRequest(inputs, reading, weights=weights, categorical=categorical, wanted=wanted)
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(request, output, computing, files) as job:
         chosen["feature_dim"] = job.source.feature_dim

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
 from daskclust.cli.flags.shared import Missing, option
-from daskclust.cli.flags.values import number_or_auto, split, transforms
+from daskclust.cli.flags.values import column_weights, number_or_auto, split, transforms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +69,14 @@ class Settings:
             metavar="A,B|auto|none",
         ),
     ] = None
+    column_weights: Annotated[
+        list[str] | None,
+        option(
+            "Model",
+            "How much some columns count, as spend=2,age=0. The others count 1.",
+            metavar="A=W,B=W",
+        ),
+    ] = None
     missing: Missing = None
     solver: Annotated[
         Literal["exact", "dykstra"] | None,
@@ -102,6 +110,7 @@ class Settings:
         values["transforms"] = transforms(self.transforms)
         values["max_shape_ratio"] = number_or_auto("max_shape_ratio", self.max_shape_ratio, float)
         values["categorical"] = split(self.categorical) or None
+        values["column_weights"] = column_weights(self.column_weights)
         parameters = without_unset(values)
 
         # None has meant an absent flag so far. From here on it is a value, spelled "none".

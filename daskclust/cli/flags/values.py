@@ -91,6 +91,23 @@ def transforms(items: Sequence[str] | None) -> str | dict[str, str] | None:
     return by_column
 
 
+def column_weights(pairs: Sequence[str] | None) -> dict[str, float] | None:
+    """Parse the COLUMN=WEIGHT pairs of --column-weights."""
+    weights: dict[str, float] = {}
+    for pair in split(pairs):
+        column, _, text = pair.rpartition("=")
+        advice = f"give a column and a number, such as spend=2, not {pair!r}."
+        if not column:
+            raise typer.BadParameter(advice, param_hint="--column-weights")
+        if column in weights:
+            raise ValueError(f"--column-weights names the column {column!r} more than once.")
+        try:
+            weights[column] = float(text)
+        except ValueError:
+            raise typer.BadParameter(advice, param_hint="--column-weights") from None
+    return weights or None
+
+
 def spell_out_ranges(items: list[str]) -> list[str]:
     """Replace each range by its numbers. One that runs backwards stays, for `grid` to refuse."""
     spelled = []

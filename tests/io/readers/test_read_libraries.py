@@ -89,7 +89,7 @@ def test_a_table_is_labelled_in_row_order_with_its_keys(kind):
     if isinstance(table, str) or kind == "RecordBatchReader":
         table = read(table, keep="name")
     model = fitted(table.drop(columns="name") if isinstance(table, dd.DataFrame) else table)
-    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    assert model.summary()["columns"] == ["a", "b", "c"]
     labelled = model.label_table(table, keep="name").compute()
     assert (labelled.name.tolist(), labelled.label.tolist()) == (
         FRAME.name.tolist(),

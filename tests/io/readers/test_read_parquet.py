@@ -62,11 +62,13 @@ def test_every_numeric_type_is_a_feature(tmp_path):
     pq.write_table(pa.table(table), tmp_path / "rows.PARQUET")
     with open_source(tmp_path / "rows.PARQUET") as found:
         np.testing.assert_array_equal(
-            found.data.compute(), [[1, 2.0**64, 1, 0.1], [np.nan, 0, np.nan, 123456.789]]
+            found.data.compute().astype(float),
+            [[1, 2.0**64, 1, 0.1], [np.nan, 0, np.nan, 123456.789]],
         )
+        assert found.data.big.compute().tolist() == [2**64 - 1, 0]
         assert found.left_out == {
             "name": "text",
-            "zip": "numbers as text",
+            "zip": "key",
             "day": "date",
             "list": "nested",
         }
