@@ -61,6 +61,8 @@ GRAPH_ROWS = 10_000
 # It is covered by up to this many round components, or by fewer of a costlier shape.
 ROUND_COMPONENTS = 512
 FEWEST_COMPONENTS = 40
+# Together they hold at most about this many shares of categories' levels.
+MOST_SHARES = 2**17
 
 
 def has_many_centers(family: Family, k: int, holds_all_rows: bool = False) -> bool:

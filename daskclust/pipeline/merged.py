@@ -17,7 +17,7 @@ from daskclust.methods.problem import Budget
 from daskclust.model.merged import MergedModel
 from daskclust.model.parameters import Parameters
 from daskclust.model.reasons import Reason
-from daskclust.pipeline.budgets import GRAPH_ROWS, most_components
+from daskclust.pipeline.budgets import FEWEST_COMPONENTS, GRAPH_ROWS, MOST_SHARES, most_components
 from daskclust.pipeline.changes import changes_of_components, in_place_of, is_outgrown
 from daskclust.pipeline.checkpoint import Checkpoint
 from daskclust.pipeline.job import Job
@@ -29,7 +29,7 @@ from daskclust.pipeline.warm_start import start_for_rows
 
 def fit_merged(job: Job, table: Table) -> MergedModel:
     """Find the components and their tree, and count their rows."""
-    problem = _pose(job.parameters, table, table.family, job.k)
+    problem = _pose(job.parameters, table, table.family, _most_components(job, table))
     problem = replace(problem, given=start_for_rows(job, table))
     if isinstance(job.earlier, MergedModel):
         problem = replace(problem, clusters=job.earlier.clusters)
@@ -82,6 +82,14 @@ def _pose(parameters: Parameters, table: Table, family: Family, k: int) -> Graph
         alpha_is_auto=parameters.alpha == "auto",
         has_clusters=_has_clusters(table),
     )
+
+
+def _most_components(job: Job, table: Table) -> int:
+    """The job's limit, or a lower one if each component has very many shares of categories."""
+    n_levels = int(table.schema.edges[-1])
+    if job.parameters.n_components != "auto" or not isinstance(job.start, str) or not n_levels:
+        return job.k
+    return min(job.k, max(MOST_SHARES // n_levels, FEWEST_COMPONENTS))
 
 
 def _has_clusters(table: Table) -> bool | None:

@@ -40,10 +40,15 @@ class Points:
     def of(cls, data: FitData, problem: GraphProblem, rng: np.random.Generator) -> Self:
         rows, family = data.pilot_rows(), problem.family.as_centers()
         values = standardised(_completed(rows, family, rng), family.scale)
-        words = np.ascontiguousarray(rows.values + 0.0, float).view(np.uint64)
-        _, at, which = np.unique(
-            row_hashes(words ^ (words >> np.uint64(29))), return_index=True, return_inverse=True
+        values = values[:, np.isfinite(family.scale)]
+        counted = np.unique(
+            family.categories_of_levels[np.isfinite(family.scale[family.numeric.p :])]
         )
+        cells = rows.values[:, np.r_[: family.numeric.p, family.numeric.p + counted]]
+        words = np.ascontiguousarray(cells + 0.0, float).view(np.uint64)
+        hashes = row_hashes(words ^ (words >> np.uint64(29)))
+        _, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
+        at, which = np.unique(firsts[copies], return_inverse=True)
         weights, sizes = np.bincount(which, rows.weights), np.abs(values).max(axis=1)[at]
         usable = (sizes <= FARTHEST * (np.median(sizes) or np.inf)) & (
             rows.values[at] != np.float64(UNFIT)

@@ -57,7 +57,9 @@ def across_values(graph: Graph, rows: Array, at: Array, family: Family) -> Graph
     if not codes.size or (share := _share_alike(codes, graph.weights)) < LEAST_SHARE:
         return graph
     points = graph.points.copy()
-    points[:, p:] -= share * _unpredicted(points, graph.weights, categories)
+    points[:, p:] -= share * _unpredicted(
+        points, graph.weights, categories[np.isfinite(family.scale[p:])]
+    )
     return Graph.of(points, graph.weights)
 
 
