@@ -7,11 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from daskclust.maths.records import Array
 from daskclust.methods.nearest import nearest_among
 
 TREE_COLUMNS = 5  # up to which a tree finds neighbours sooner than all the distances do
+LINE = 1.3
+WIDTH = 6.0
 ONE_SIDED = (
     0.1  # the weight of an edge that only one of its ends lists, beside that of a mutual one
 )
@@ -89,6 +92,15 @@ class Graph:
     @classmethod
     def of(cls, points: Array, weights: Array) -> Self:
         found, weights = Neighbours.of(points), weights / np.median(weights)
+        if (
+            found.dimension < LINE
+            and len(points) > 64
+            and sum(len(np.unique(c)) > 64 for c in points[:256].T) == 1
+        ):
+            some = np.sort(cdist(points[:64], points), axis=1)
+            width = WIDTH * np.median(some[:, len(points) // 32])
+            noise = width * np.random.default_rng(0).normal(size=len(points))
+            found = Neighbours.of(np.c_[points, noise])
         dimension, m = found.dimension, found.nearest.shape[1]
         radii = np.maximum(found.distances.mean(axis=1), 1e-300)
         sparseness = dimension * np.log(radii) - np.log(
