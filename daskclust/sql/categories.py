@@ -17,16 +17,17 @@ too.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.execution.categories import cleaned
 from daskclust.model.category import Category
-from daskclust.sql import spellings
+from daskclust.sql import folding, spellings
 from daskclust.sql.dialect import ColumnType, Dialect, truth_as_number
-from daskclust.sql.formulas import case, is_in, number
+from daskclust.sql.formulas import case, is_in, number, when
 from daskclust.sql.query import Query, names_in
 from daskclust.sql.spellings import Value
 
@@ -42,8 +43,16 @@ class Cell:
 
     dialect: Dialect
     stored: str
-    text: str  # It has been cleaned as the model's values were.
+    text: str  # It has been trimmed if the model's values were.
     number: str  # It is NULL if the cell neither holds nor spells a number.
+    folded: str | None = None  # This is the text in lower case, if the category ignores case.
+
+
+class Flag(NamedTuple):
+    """The query's names for a cell of one of a category's dummies."""
+
+    number: str  # It is 1 for true and 0 for false. Any other cell says neither.
+    presence: str  # It is NULL if the cell is missing.
 
 
 class Comparison(NamedTuple):
@@ -62,33 +71,47 @@ def level_members(category: Category) -> list[list[Value]]:
     return members
 
 
+def unlisted_level(category: Category) -> int:
+    """The level of a value that the model does not list."""
+    return len(category.values) if category.pools_unlisted else UNSEEN
+
+
 def define_level(query: Query, category: Category, position: int) -> str:
-    """Define the position of a row's level: UNSEEN for a new value, and NULL for a missing one."""
+    """Define the position of a row's level. It is NULL for a missing value."""
     values = category.values + category.pooled
-    cell = _define_cell(query, category, position)
+    trims = category.folds_case or spellings.are_cleaned(values)
+    cell = _define_cell(query, str(category.name), str(position), trims)
+    if category.folds_case:
+        targets = [text for value in values for text in spellings.texts_of(cleaned(value))]
+        folded = folding.define_folded(query, f"folded{position}", cell.text, targets)
+        cell = replace(cell, folded=folded)
+
     branches = [(_is_missing(cell, values), "NULL")]
     for lookup, column_types in _lookups(cell, category).items():
         branches.append((cell.dialect.has_type(cell.stored, column_types), lookup))
     other_type = _refusal(cell, category, "has a type in which the model has no values")
     level = case(branches, other_type)
-    inputs = names_in(level) & {cell.stored, cell.text, cell.number}
+    inputs = names_in(level) & {cell.stored, cell.text, cell.number, cell.folded}
     return query.define(f"level{position}", level, inputs)
 
 
-def _define_cell(query: Query, category: Category, position: int) -> Cell:
+def define_flag(query: Query, column: str, suffix: str) -> Flag:
+    """Define a dummy that the fit read as a category. The query's names for it end in `suffix`."""
+    cell = _define_cell(query, column, suffix, trims=True)
+    presence = when(_is_missing(cell, [0, 1]), "NULL", 1)
+    return Flag(cell.number, query.define(f"presence{suffix}", presence))
+
+
+def _define_cell(query: Query, name: str, suffix: str, trims: bool) -> Cell:
     dialect = query.dialect
-    column = query.column(str(category.name))
-    stored = query.read(f"cell{position}", column)
-    text = query.read(f"text{position}", _cleaned(dialect, dialect.as_text(column), category))
+    column = query.column(name)
+    stored = query.read(f"cell{suffix}", column)
+    as_text = dialect.as_text(column)
+    if trims:
+        as_text = dialect.trimmed(as_text, spellings.WHITESPACE)
+    text = query.read(f"text{suffix}", as_text)
     as_number = truth_as_number(text, otherwise=dialect.double_or_null(stored, text))
-    return Cell(dialect, stored, text, query.define(f"number{position}", as_number))
-
-
-def _cleaned(dialect: Dialect, text: str, category: Category) -> str:
-    """A cell's text, after what the fit's reader did to the model's values."""
-    if spellings.are_cleaned(category.values + category.pooled):
-        return dialect.trimmed(text, spellings.WHITESPACE)
-    return text
+    return Cell(dialect, stored, text, query.define(f"number{suffix}", as_number))
 
 
 def _is_missing(cell: Cell, values: Sequence[Value]) -> str:
@@ -107,7 +130,7 @@ def _lookups(cell: Cell, category: Category) -> dict[str, list[ColumnType]]:
         for comparison in COMPARISONS[column_type](cell, category.values + category.pooled):
             branches += _branches(cell, category, comparison)
         if branches:
-            lookups[case(branches, UNSEEN)].append(column_type)
+            lookups[case(branches, unlisted_level(category))].append(column_type)
     return lookups
 
 
@@ -146,10 +169,18 @@ def _for_text(cell: Cell, values: Sequence[Value]) -> list[Comparison]:
     def texts(value: Value) -> list[str]:
         return [cell.dialect.literal(text) for text in spellings.texts_of(value)]
 
+    def folded_texts(value: Value) -> list[str]:
+        targets = spellings.texts_of(cleaned(value))
+        return [cell.dialect.literal(form) for text in targets for form in folding.forms_of(text)]
+
     def truths(value: Value) -> list[str]:
         return [cell.dialect.literal(word) for word in spellings.truth_words_of(value)]
 
-    comparisons = [Comparison(cell.text, texts), Comparison(f"LOWER({cell.text})", truths)]
+    if cell.folded:
+        comparisons = [Comparison(cell.folded, folded_texts)]
+    else:
+        comparisons = [Comparison(cell.text, texts)]
+    comparisons.append(Comparison(f"LOWER({cell.text})", truths))
     if cell.dialect.keeps_times_as_text:
         # Programs spell one moment in many ways, and the table's may not be the fit's.
         for column_type in ColumnType.ZONED_TIMESTAMP, ColumnType.TIME:
@@ -161,7 +192,7 @@ def _for_char(cell: Cell, values: Sequence[Value]) -> list[Comparison]:
     def without_padding(value: Value) -> list[str]:
         return [cell.dialect.literal(str(value).rstrip(" "))]
 
-    if spellings.are_cleaned(values):
+    if cell.folded or spellings.are_cleaned(values):
         return _for_text(cell, values)
     return [Comparison(cell.text, without_padding)]
 

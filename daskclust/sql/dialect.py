@@ -48,6 +48,7 @@ class Dialect(ABC):
     cast_types: ClassVar[Mapping[ColumnType, str]]
     double_type: ClassVar[str] = "DOUBLE"
     least: ClassVar[str] = "LEAST"
+    greatest: ClassVar[str] = "GREATEST"
     has_lists: ClassVar[bool] = True
     # A database with no types for dates and times keeps them as text.
     keeps_times_as_text: ClassVar[bool] = False
@@ -148,6 +149,10 @@ class Dialect(ABC):
 
     def as_double(self, cell: str) -> str:
         return f"CAST({cell} AS {self.double_type})"
+
+    def number_as_double(self, formula: str) -> str:
+        """A formula of literals alone as a double. PostgreSQL would keep all its digits, slowly."""
+        return f"CAST({formula} AS {self.double_type})"
 
     def boolean_as_double(self, cell: str) -> str:
         """Like `as_double`, for a cell that may also be true or false."""

@@ -78,17 +78,18 @@ class SQLite(Dialect):
     }
     double_type = "REAL"
     least = "MIN"
+    greatest = "MAX"
     has_lists = False
     keeps_times_as_text = True
     # SQLite never merges a subquery that has an OFFSET into the query around it.
     _BARRIER = "LIMIT -1 OFFSET 0"
 
     def select(self, outline: Outline) -> str:
-        values = within_each_row(outline.layers, self._BARRIER)
+        label = within_each_row(outline.layers, outline.label, self._BARRIER)
         name = self.identifier(outline.label_column)
         # The outer SELECT lets people append a WHERE or a LIMIT of their own.
         return (
-            f"SELECT * FROM (\nSELECT {TABLE}.*, (\nSELECT {outline.label}\n{values}) AS {name}\n"
+            f"SELECT * FROM (\nSELECT {TABLE}.*, (\n{label}) AS {name}\n"
             f"FROM {outline.table} AS {TABLE}\n{self._BARRIER}\n)"
         )
 
@@ -146,15 +147,12 @@ class PostgreSQL(Dialect):
 
     def select(self, outline: Outline) -> str:
         name = self.identifier(outline.label_column)
-        values = within_each_row(outline.layers, self._BARRIER)
+        label = within_each_row(outline.layers, f"{outline.label} AS {name}", self._BARRIER)
         sources = [f"{outline.table} AS {TABLE}"]
         if outline.foldable_columns:
             sources.append(self._columns_in_either_case(outline.foldable_columns))
         # A subquery in the SELECT list would be run again for each use of the label.
-        sources.append(
-            f"LATERAL (\nSELECT {outline.label} AS {name}\n{values}{self._BARRIER}\n"
-            f") AS {PREFIX}label"
-        )
+        sources.append(f"LATERAL (\n{label}{self._BARRIER}\n) AS {PREFIX}label")
         return f"SELECT {TABLE}.*, {PREFIX}label.{name}\nFROM " + ",\n".join(sources)
 
     def _columns_in_either_case(self, names: Sequence[str]) -> str:

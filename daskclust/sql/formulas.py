@@ -9,10 +9,21 @@ MAX_CHARACTERS = 1_000_000
 GROUP_SIZE = 50
 
 
+class TooLargeError(ValueError):
+    """The query would pass one of the limits on its size."""
+
+
 def number(value: float) -> str:
     """A double with all its digits. Without an exponent, DuckDB and Spark would read a decimal."""
     text = repr(float(value))
     return text if "e" in text else f"{text}e0"
+
+
+def offset(x: str, center: float, factor: float) -> str:
+    """(x - center) * factor."""
+    sign = "+" if center < 0 else "-"
+    difference = f"({x} {sign} {number(abs(center))})"
+    return difference if factor == 1 else f"{difference} * {number(factor)}"
 
 
 def total(terms: Sequence[str]) -> str:
@@ -62,8 +73,8 @@ def require_room(characters: int) -> None:
         raise too_large(f"more than {MAX_CHARACTERS:,} characters")
 
 
-def too_large(needs: str) -> ValueError:
-    return ValueError(
+def too_large(needs: str) -> TooLargeError:
+    return TooLargeError(
         f"This model is too large for a SQL query: it would take {needs}. "
         "Label the rows with predict, or fit fewer clusters, fewer columns or a simpler covariance."
     )

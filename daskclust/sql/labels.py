@@ -1,13 +1,15 @@
 """The query that labels a table's rows: what `Predictor.labels` does, in SQL."""
 
+import warnings
 from typing import NamedTuple
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.model.model import Model
 from daskclust.sql import trimming
+from daskclust.sql.dialect import Dialect
 from daskclust.sql.engines import dialect_named
-from daskclust.sql.formulas import case, total
+from daskclust.sql.formulas import TooLargeError, any_of, case, total, when
 from daskclust.sql.losses import Components, category_losses, numeric_losses
 from daskclust.sql.query import Query
 from daskclust.sql.rows import Row, columns_read, define_row
@@ -41,29 +43,72 @@ def to_sql(model: Model, table: str, dialect: str, label_column: str) -> str:
     -------
     query : str
         Its label is -1 for a trimmed row, and -2 for one that `predict` would skip or refuse.
+
+    Warns
+    -----
+    UserWarning
+        If a query that scores incomplete rows would be too large. Such rows then get -2 as well.
     """
     if not isinstance(label_column, str) or not label_column.strip():
         problem = f" must be a name; got {label_column!r}."
         raise ValueError(Message(Parameter("label_column"), problem))
     engine = dialect_named(dialect)
-    columns = columns_read(model.schema, engine)
-    query = Query(engine, table, label_column, columns)
-    known_columns = {str(name).lower() for name in [*columns, *model.schema.left_out]}
-    if query.label_column.lower() in known_columns and not engine.renames_old_label:
+    _require_new_name(model, engine, label_column)
+
+    def select(take_missing_cells: bool) -> str:
+        query = Query(engine, table, label_column, columns_read(model.schema, engine))
+        return query.select(_label(query, Components(model, take_missing_cells)))
+
+    if not _scores_incomplete_rows(model):
+        return select(take_missing_cells=False)
+    try:
+        return select(take_missing_cells=True)
+    except TooLargeError:
+        text = select(take_missing_cells=False)
+    warnings.warn(_only_complete_rows(model), stacklevel=3)
+    return text
+
+
+def _require_new_name(model: Model, engine: Dialect, label_column: str) -> None:
+    columns = [*columns_read(model.schema, engine), *model.schema.left_out]
+    known_columns = {str(name).lower() for name in columns}
+    if engine.unquoted(label_column).lower() in known_columns and not engine.renames_old_label:
         problem = (
             f"The fitted table has a column named {label_column!r}, as the query's result does"
         )
         raise ValueError(Message(problem, ". Set ", Parameter("label_column"), " to another name."))
-    return query.select(_label(query, model))
 
 
-def _label(query: Query, model: Model) -> str:
+def _scores_incomplete_rows(model: Model) -> bool:
+    """A code for no answer is a missing cell that never skips its row, whatever `missing` is."""
+    schema = model.schema
+    has_codes = any(feature in schema.missing_codes for feature in schema.varying)
+    return model.parameters.missing == "partial" or has_codes
+
+
+def _only_complete_rows(model: Model) -> str:
+    """The warning for a query that skips rows which `predict` would label."""
+    schema = model.schema
+    n_missing = sum(schema.missing_cells.get(schema.columns[a], 0) for a in schema.varying)
+    warning = (
+        "This model is too large for a query that scores rows with missing numbers. The query "
+        "labels complete rows as predict does, and gives the others -2. Label those with predict."
+    )
+    if n_missing:
+        warning += f" The fitted rows lacked {n_missing:,} numbers."
+    return warning
+
+
+def _label(query: Query, components: Components) -> str:
     """The label's formula. The first branch that holds decides."""
-    components = Components(model)
+    model = components.model
     row = define_row(query, model)
     scores = _define_scores(query, components, row)
 
     branches: list[Branch] = [(f"{row.is_usable} = 0", SKIPPED)]
+    if _scores_incomplete_rows(model) and not components.take_missing_cells and row.numbers:
+        is_incomplete = when(any_of([f"{x} IS NULL" for x in row.numbers]), 1, 0)
+        branches.append((f"{query.define('incomplete', is_incomplete)} = 1", SKIPPED))
     if row.has_fill_value:
         # Such a row is infinitely far from every component, and a tie goes to the first.
         label = TRIMMED if trimming.trims(model) else model.cluster_of_component[0]

@@ -1,4 +1,4 @@
-"""A query's named values as nested SELECTs.
+"""A query's named values as a chain of SELECTs.
 
 Each SELECT is a *layer*. It names some values, so that later layers need not repeat their formulas.
 The layers are laid out in one of two ways, so that the result has only the table's columns and the
@@ -52,19 +52,22 @@ def value_names(layers: Sequence[Layer]) -> list[str]:
     return [name for layer in layers for name in layer.formulas]
 
 
-def within_each_row(layers: Sequence[Layer], barrier: str) -> str:
-    """A FROM clause of one row, with the last layer's values for the table's current row.
+def within_each_row(layers: Sequence[Layer], result: str, barrier: str) -> str:
+    """A SELECT of `result`, a formula of the last layer's values, for the table's current row.
 
     `barrier` ends each layer, so that the planner does not copy a formula into each of its uses.
+    The layers are listed in a WITH, since SQLite's parser cannot nest many subqueries.
     """
     width = max(len(layer.passed_on) + len(layer.formulas) for layer in layers)
     if width > MAX_COLUMNS:
         raise too_large(f"{width:,} columns in one SELECT, where {MAX_COLUMNS:,} are allowed")
-    clause = ""
+    selects = []
+    source = ""
     for depth, layer in enumerate(layers):
         columns = select_list(layer.passed_on, layer.formulas)
-        clause = f"FROM (\nSELECT\n{columns}\n{clause}{barrier}\n) AS {PREFIX}layer{depth}\n"
-    return clause
+        selects.append(f"{PREFIX}layer{depth} AS (\nSELECT\n{columns}\n{source}{barrier}\n)")
+        source = f"FROM {PREFIX}layer{depth}\n"
+    return f"WITH {', '.join(selects)}\nSELECT {result}\n{source}"
 
 
 def select_list(names: Sequence[str], formulas: Mapping[str, str]) -> str:

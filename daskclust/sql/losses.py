@@ -8,17 +8,16 @@ distance. Each of its categories adds a cost that is looked up by level.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from daskclust.common.messages import Message, Parameter
 from daskclust.families.mixed import Mixed
 from daskclust.maths.records import Array, ModelBatch
 from daskclust.model.model import Model
-from daskclust.sql.formulas import MAX_CHARACTERS, number, require_room, switch, total, when
+from daskclust.sql import marginals
+from daskclust.sql.formulas import number, offset, require_room, switch, total, when
 from daskclust.sql.query import Query
 
 # No column's term in a distance is much shorter than this.
@@ -32,16 +31,13 @@ class Components:
     """The components of a model that can take a row. Its arrays have one entry for each."""
 
     model: Model
+    # Whether a row that lacks some numbers is scored over those that it has.
+    take_missing_cells: bool
 
     @property
     def are_densities(self) -> bool:
         """Whether they have covariances, which those of k-means lack."""
         return self.model.parameters.covariance_kind is not None
-
-    @property
-    def take_missing_cells(self) -> bool:
-        """Whether a row is scored over the cells that it has."""
-        return self.model.parameters.missing == "partial"
 
     @cached_property
     def positions(self) -> Array:
@@ -152,6 +148,33 @@ def _diagonal(query: Query, components: Components, numbers: list[str]) -> list[
     return losses
 
 
+def _spherical(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
+    """Like `_diagonal` with missing cells, but shorter, since a model may have many components.
+
+    A variance is the component's times the square of the column's unit. So a row's missing cells
+    are counted, and the logarithms of their units summed, once for all the components.
+    """
+    all_variances, _ = components.factors()
+    units = components.model.family.numeric.scale
+    as_double = query.dialect.number_as_double
+    ones = [when(f"{x} IS NULL", 1, 0) for x in numbers]
+    n_missing = query.define("missing", as_double(total(ones)))
+    log_units = [
+        when(f"{x} IS NULL", number(np.log(unit)), 0)
+        for x, unit in zip(numbers, units, strict=True)
+    ]
+    missing_units = query.define("missing_units", as_double(total(log_units)))
+    losses = []
+    for component, variances in enumerate(all_variances):
+        normaliser = number(np.log(np.sqrt(2 * np.pi * variances[0]) / units[0]))
+        complete = number(components.constants[component])
+        constant = f"({complete} - {n_missing} * {normaliser} - {missing_units})"
+        center = components.centers[component]
+        distance = _squares(numbers, center, variances**-0.5, skip_missing=True)
+        losses.append(NumericLoss(constant, distance))
+    return losses
+
+
 def _full(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
     require_room(TERM_CHARACTERS * len(components) * len(numbers) ** 2 // 2)
     distances = [
@@ -191,22 +214,26 @@ def _low_rank(query: Query, components: Components, numbers: list[str]) -> list[
     return _with_constants(components, distances)
 
 
-def _by_pattern(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
-    """Correlated columns have another marginal density for each set of cells that a row may have.
-
-    A row's *pattern* names that set, with one bit for each column.
-    """
-    _require_few_patterns(components, len(numbers))
-    bits = [when(f"{x} IS NULL", 0, 2**column) for column, x in enumerate(numbers)]
-    pattern = query.define("pattern", total(bits))
-    return [
-        _marginal_loss(components, component, numbers, pattern)
-        for component in range(len(components))
+def _marginal(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
+    """Correlated columns have another marginal density for each set of cells that a row has."""
+    is_tied = components.model.parameters.covariance_kind == "tied"
+    n_covariances = 1 if is_tied else len(components)
+    marginals.require_few_products(len(numbers), n_covariances, len(components))
+    eliminations = [
+        marginals.define_elimination(query, component, numbers, components.covariance(component))
+        for component in range(n_covariances)
     ]
+    losses = []
+    for component, center in enumerate(components.centers):
+        elimination = eliminations[0 if is_tied else component]
+        weight_loss = number(-np.log(components.weights[component]))
+        distance = marginals.define_distance(query, component, numbers, center, elimination)
+        losses.append(NumericLoss(total([weight_loss, elimination.normaliser]), distance))
+    return losses
 
 
 Losses = Callable[[Query, Components, list[str]], list[NumericLoss]]
-# The keys are the values of `Parameters.shape`.
+# The keys are the values of `Parameters.covariance_kind`.
 _OF_COMPLETE_ROWS: dict[str | None, Losses] = {
     None: _kmeans,
     "spherical": _diagonal,
@@ -217,11 +244,11 @@ _OF_COMPLETE_ROWS: dict[str | None, Losses] = {
 }
 _WITH_MISSING_CELLS: dict[str | None, Losses] = {
     None: _kmeans,
-    "spherical": _diagonal,
+    "spherical": _spherical,
     "diag": _diagonal,
-    "full": _by_pattern,
-    "tied": _by_pattern,
-    "lowrank": _by_pattern,
+    "full": _marginal,
+    "tied": _marginal,
+    "lowrank": _marginal,
 }
 
 
@@ -232,63 +259,9 @@ def _with_constants(components: Components, distances: list[str]) -> list[Numeri
     return [NumericLoss(*pair) for pair in zip(constants, distances, strict=True)]
 
 
-def _marginal_loss(
-    components: Components, component: int, numbers: list[str], pattern: str
-) -> NumericLoss:
-    """One component's loss, with a branch for each pattern."""
-    center = components.centers[component]
-    covariance = components.covariance(component)
-    weight_loss = -np.log(components.weights[component])
-    constants = {}
-    distances = {}
-    for columns in _column_sets(len(numbers)):
-        bits = sum(2**column for column in columns)
-        axes = _whitening(covariance[np.ix_(columns, columns)])
-        log_peak = np.log(axes.diagonal() / np.sqrt(2 * np.pi)).sum()
-        present = [numbers[column] for column in columns]
-        constants[bits] = number(weight_loss - log_peak)
-        distances[bits] = _squares_along(present, center[columns], axes)
-    return NumericLoss(
-        constant=switch(pattern, constants.items(), number(weight_loss)),
-        distance=switch(pattern, distances.items(), 0),
-    )
-
-
-def _column_sets(n_columns: int) -> list[list[int]]:
-    """Every set of one or more columns. The largest come first, since most rows have those."""
-    sizes = range(n_columns, 0, -1)
-    return [list(columns) for size in sizes for columns in combinations(range(n_columns), size)]
-
-
-def _require_few_patterns(components: Components, n_columns: int) -> None:
-    # A set of c columns takes c (c + 1) / 2 terms, and this is their sum over all the sets.
-    n_terms = len(components) * 2**n_columns * n_columns * (n_columns + 3) // 8
-    if 2 * TERM_CHARACTERS * n_terms <= MAX_CHARACTERS:
-        return
-    raise ValueError(
-        Message(
-            "This model is too large for a SQL query: with ",
-            Parameter("missing", "partial"),
-            " and ",
-            Parameter("covariance", components.model.parameters.covariance_kind),
-            f", each set of the {n_columns} columns that a row may lack needs a formula of its "
-            "own. Set ",
-            Parameter("missing", "skip"),
-            ", which needs no new fit and labels incomplete rows -2.",
-        )
-    )
-
-
 def _whitening(covariance: Array) -> Array:
     """The triangular matrix after which an offset's length is its Mahalanobis distance."""
     return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(covariance)), lower=True)
-
-
-def _offset(x: str, center: float, factor: float) -> str:
-    """(x - center) * factor."""
-    sign = "+" if center < 0 else "-"
-    offset = f"({x} {sign} {number(abs(center))})"
-    return offset if factor == 1 else f"{offset} * {number(factor)}"
 
 
 def _squares(
@@ -296,7 +269,7 @@ def _squares(
 ) -> str:
     """The sum of a row's squared offsets from a centre."""
     squares = [
-        f"POWER({_offset(x, center[column], factors[column])}, 2)"
+        f"POWER({offset(x, center[column], factors[column])}, 2)"
         for column, x in enumerate(numbers)
     ]
     if skip_missing:
@@ -307,7 +280,7 @@ def _squares(
 def _along(numbers: Sequence[str], center: Array, axis: Array) -> str:
     """The dot product of an axis and a row's offset from a centre."""
     used = np.flatnonzero(np.abs(axis) > NEGLIGIBLE_SHARE * np.abs(axis).max()).tolist()
-    return total([_offset(numbers[column], center[column], axis[column]) for column in used])
+    return total([offset(numbers[column], center[column], axis[column]) for column in used])
 
 
 def _squares_along(numbers: Sequence[str], center: Array, axes: Array) -> str:

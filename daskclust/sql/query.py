@@ -55,6 +55,9 @@ class Query:
     def least(self, formulas: list[str]) -> str:
         return call(self.dialect.least, formulas)
 
+    def greatest(self, formulas: list[str]) -> str:
+        return call(self.dialect.greatest, formulas)
+
     def select(self, label: str) -> str:
         """The finished query, which gives the table's columns and the formula `label`."""
         outline = Outline(

@@ -13,11 +13,19 @@ import numpy as np
 
 from daskclust.maths.records import Array
 from daskclust.model.category import Category
+from daskclust.model.encoding import FARTHEST, WILD, Usual
 from daskclust.model.model import Model
 from daskclust.model.schema import Schema
-from daskclust.sql.categories import UNSEEN, define_level, level_members
+from daskclust.sql.categories import (
+    UNSEEN,
+    Flag,
+    define_flag,
+    define_level,
+    level_members,
+    unlisted_level,
+)
 from daskclust.sql.dialect import Dialect
-from daskclust.sql.formulas import all_of, any_of, case, number, total, when
+from daskclust.sql.formulas import all_of, any_of, case, is_in, number, offset, total, when
 from daskclust.sql.query import Query
 
 # Finite numbers are below this. Databases sort NaN above it, or find any comparison with it false.
@@ -45,6 +53,13 @@ class Row(NamedTuple):
     has_fill_value: str | None  # It is 1 or 0. A model with no fill values has none.
 
 
+class Level(NamedTuple):
+    """The query's names for a row's value of a category."""
+
+    position: str
+    cells: list[str]  # There is one for each column that is read. It is NULL for a missing cell.
+
+
 class Place(NamedTuple):
     """Where a table keeps a feature."""
 
@@ -60,29 +75,44 @@ def columns_read(schema: Schema, dialect: Dialect) -> list[str]:
 
 def define_row(query: Query, model: Model) -> Row:
     """Define in `query` what the model needs of each row."""
+    schema = model.schema
     points = _define_points(query, model)
-    levels = _define_levels(query, model.schema, points)
-    numbers = _define_numbers(query, model, points)
+    answers = _define_without_codes(query, schema, points)
+    levels = _define_levels(query, schema, answers)
+    numbers = _define_numbers(query, model, answers)
     is_usable = query.define("usable", when(_is_usable(model, points, numbers, levels), 1, 0))
-    return Row(numbers, levels, is_usable, _define_has_fill_value(query, model.schema, points))
+    has_fill_value = _define_has_fill_value(query, schema, answers)
+    return Row(numbers, [level.position for level in levels], is_usable, has_fill_value)
 
 
 def _places(schema: Schema, dialect: Dialect) -> list[Place]:
-    """The place of each feature.
-
-    A model does not record which columns held lists. Their elements are counted from 0, which tells
-    them from a survey's plain columns `q[1]` and `q[2]`.
-    """
-    names = [str(name) for name in schema.columns]
-    lists = {name.removesuffix("[0]") for name in names if name.endswith("[0]")}
+    """The place of each feature."""
+    lists = _list_columns(schema) if dialect.has_lists else set()
     places = []
-    for name in names:
+    for name in map(str, schema.columns):
         element = _ELEMENT.fullmatch(name)
-        if dialect.has_lists and element and element["column"] in lists:
+        if element and element["column"] in lists:
             places.append(Place(element["column"], int(element["position"])))
         else:
             places.append(Place(name, None))
     return places
+
+
+def _list_columns(schema: Schema) -> set[str]:
+    """The columns of which a feature such as `emb[1]` is an element."""
+    lists = set(map(str, schema.vectors))
+    if schema.input_names is None:
+        # Older models do not record their lists. A list's elements are counted from 0, which tells
+        # them from a survey's plain columns `q[1]` and `q[2]`.
+        names = map(str, schema.columns)
+        return lists | {name.removesuffix("[0]") for name in names if name.endswith("[0]")}
+    # A list is no vector if only some of its elements were chosen, but the table had no column of
+    # their names.
+    for name in set(schema.columns) - set(schema.input_names):
+        element = _ELEMENT.fullmatch(name)
+        if element and element["column"] in schema.input_names:
+            lists.add(element["column"])
+    return lists
 
 
 def _define_points(query: Query, model: Model) -> list[str]:
@@ -174,15 +204,50 @@ def _define_directions(query: Query, points: list[str]) -> list[str]:
     ]
 
 
+def _define_without_codes(query: Query, schema: Schema, points: list[str]) -> list[str]:
+    """The points, with NULL in place of each code for a missing cell."""
+    answers = list(points)
+    for feature, codes in schema.missing_codes.items():
+        is_code = is_in(points[feature], map(number, codes))
+        answers[feature] = query.define(f"answer{feature}", when(is_code, "NULL", points[feature]))
+    return answers
+
+
 def _define_numbers(query: Query, model: Model, points: list[str]) -> list[str]:
     """The points of the varying features, kept in a range in which their squares can be formed."""
     schema = model.schema
     largest_centers = np.abs(model.components.centers[0]).max(axis=0)
+    wildness = _define_wildness(query, model, points)
     numbers = []
     for position, feature in enumerate(schema.varying):
         size = largest_centers[position] or schema.units[feature]
-        numbers.append(query.define(f"x{feature}", _bounded(points[feature], float(size))))
+        formula = _bounded(points[feature], float(size))
+        if wildness:
+            formula += f" + {wildness} * {number(schema.units[feature])}"
+        numbers.append(query.define(f"x{feature}", formula))
     return numbers
+
+
+def _define_wildness(query: Query, model: Model, points: list[str]) -> str | None:
+    """By how many units `WildValues.move` moves a row; None if the model moves no row."""
+    if not model.parameters.may_trim or model.schema.wild_values is None:
+        return None
+    distances = [
+        _wild_distance(points[feature], usual) for feature, usual in model.schema.described.items()
+    ]
+    return query.define("wildness", query.greatest(distances))
+
+
+def _wild_distance(point: str, usual: Usual) -> str:
+    """How many spreads a wild value lies from the middle. It is 0 for any other cell."""
+
+    def is_beyond(spreads: float) -> str:
+        low = number(usual.middle - spreads * usual.spread)
+        high = number(usual.middle + spreads * usual.spread)
+        return f"{point} NOT BETWEEN {low} AND {high}"
+
+    distance = f"ABS({offset(point, usual.middle, 1 / usual.spread)})"
+    return case([(is_beyond(FARTHEST), number(FARTHEST)), (is_beyond(WILD), distance)], number(0))
 
 
 def _bounded(point: str, size: float) -> str:
@@ -196,15 +261,38 @@ def _bounded(point: str, size: float) -> str:
     return case(branches, point)
 
 
-def _define_levels(query: Query, schema: Schema, points: list[str]) -> list[str]:
+def _define_levels(query: Query, schema: Schema, points: list[str]) -> list[Level]:
     levels = []
     for position, category in enumerate(schema.categories):
+        if category.dummies:
+            levels.append(_define_level_of_dummies(query, category, position, points))
+            continue
         if category.feature is None:
-            levels.append(define_level(query, category, position))
+            level = define_level(query, category, position)
         else:
-            level = _level_of_point(points[category.feature], category)
-            levels.append(query.define(f"level{position}", level))
+            formula = _level_of_point(points[category.feature], category)
+            level = query.define(f"level{position}", formula)
+        levels.append(Level(level, cells=[level]))
     return levels
+
+
+def _define_level_of_dummies(
+    query: Query, category: Category, position: int, points: list[str]
+) -> Level:
+    """A row has the level of its first true flag. With none, all its flags must be false."""
+    flags = []
+    for level, dummy in enumerate(category.dummies):
+        if dummy.feature is None:
+            flags.append(define_flag(query, str(dummy.name), f"{position}_{level}"))
+        else:
+            flags.append(Flag(number=points[dummy.feature], presence=points[dummy.feature]))
+    branches = [(f"{flag.number} = 1", level) for level, flag in enumerate(flags)]
+    level_of_none = len(flags) if len(category.values) > len(flags) else UNSEEN
+    branches.append((all_of([f"{flag.number} = 0" for flag in flags]), level_of_none))
+    return Level(
+        position=query.define(f"level{position}", case(branches)),
+        cells=[flag.presence for flag in flags],
+    )
 
 
 def _level_of_point(point: str, category: Category) -> str:
@@ -212,7 +300,7 @@ def _level_of_point(point: str, category: Category) -> str:
     branches = []
     for level, members in enumerate(level_members(category)):
         branches.append((any_of([_equals(point, float(value)) for value in members]), level))
-    branches.append((f"{point} IS NOT NULL", UNSEEN))
+    branches.append((f"{point} IS NOT NULL", unlisted_level(category)))
     return case(branches)
 
 
@@ -224,17 +312,28 @@ def _equals(point: str, value: float) -> str:
     return f"{point} BETWEEN {number(value - slack)} AND {number(value + slack)}"
 
 
-def _is_usable(model: Model, points: list[str], numbers: list[str], levels: list[str]) -> str:
-    """The condition that a row has all its features or, where that is enough, any cell."""
-    if points and model.parameters.missing != "partial":
-        return all_of([f"{point} IS NOT NULL" for point in points])
-    cells = [*points, *levels] if levels else numbers
-    return any_of([f"{cell} IS NOT NULL" for cell in cells])
+def _is_usable(model: Model, points: list[str], numbers: list[str], levels: list[Level]) -> str:
+    """The condition that a row has something to score and, unless that is enough, all its features.
+
+    The `points` still have their codes, since a code is no reason to skip a row.
+    """
+    category_cells = [cell for level in levels for cell in level.cells]
+    cells = [*points, *category_cells] if levels else numbers
+    has_any_cell = any_of([f"{cell} IS NOT NULL" for cell in cells])
+    if not points or model.parameters.missing == "partial":
+        return has_any_cell
+    conditions = [f"{point} IS NOT NULL" for point in points]
+    if model.schema.missing_codes and not levels:
+        conditions.append(has_any_cell)
+    return all_of(conditions)
 
 
 def _define_has_fill_value(query: Query, schema: Schema, points: list[str]) -> str | None:
+    """In a column that only describes the clusters, a fill value is merely a wild one."""
     conditions = [
-        _equals(points[feature], float(value)) for feature, value in schema.fill_values.items()
+        _equals(points[feature], float(value))
+        for feature, value in schema.fill_values.items()
+        if feature in schema.varying
     ]
     if not conditions:
         return None

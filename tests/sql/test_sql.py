@@ -46,8 +46,8 @@ def test_pooled_and_uncounted_categories(database):
     model = fitted("mixed")._model
     categories = {category.name: category for category in model.schema.categories}
     assert not categories["noise"].counted
-    assert categories["town"].pooled
-    frame = people(2)[MIXED].assign(town=np.resize([*categories["town"].pooled, "x", "new"], 300))
+    assert categories["town"].pools_unlisted
+    frame = people(2)[MIXED].assign(town=np.resize(["7", "39", "x", "new"], 300))
     assert_array_equal(database.labels(fitted("mixed"), frame), fitted("mixed").predict(frame))
 
 
@@ -261,10 +261,6 @@ def test_models_that_are_too_large_are_refused():
         with_centers(100, 400)[0].to_sql("t")
     with pytest.raises(ValueError, match=r"too large.*columns in one SELECT"):
         with_centers(1700, 2)[0].to_sql("t", "postgres")
-    wide = quick(TCLUST, missing="partial").fit(np.random.default_rng(0).normal(size=(200, 12)))
-    with pytest.raises(ValueError, match=r"too large.*skip"):
-        wide.to_sql("t")
-    assert wide.set_params(missing="skip").to_sql("t")
 
 
 def test_bad_arguments_are_refused():
@@ -298,7 +294,7 @@ def test_the_query_for_a_warehouse_parses(dialect):
         assert [part.name for part in table.parts] == ["my-project", "SALES", "T"]
     # The last value is written in pieces, around its control characters.
     literals = {literal.name for literal in query.find_all(sqlglot.exp.Literal)}
-    assert literals >= set(ODD_VALUES[:-1])
+    assert literals >= {value.lower() for value in ODD_VALUES[:-1]}
     assert {column.name for column in query.find_all(sqlglot.exp.Column)} >= set(ODD_NAMES)
 
 

@@ -85,7 +85,7 @@ def test_a_missing_value_is_told_from_an_unseen_one(database):
     ("values", "stored", "sql_type", "problem"),
     [
         (["7", "007", "8"], 7, "INTEGER", "confuses"),
-        (["yes", "YES", "no"], True, "BOOLEAN", "confuses"),
+        (["yes", "y", "no"], True, "BOOLEAN", "confuses"),
         ([2**53, 2**53 + 1], 2.0**53, "FLOAT8", "confuses"),
         (["f", "m"], 0, "INTEGER", "no values"),
     ],
