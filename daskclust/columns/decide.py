@@ -91,7 +91,7 @@ class _Table:
         names = self.schema.names
         if not names or not self.source.may_hold_keys or self.in_vector.all():
             return
-        reasons = key_reasons(names, self.numbers)
+        reasons = key_reasons(names, self.numbers, self.data.scanned.n_rows)
         named = {*self.weights, *map(str, self.parameters.categorical or ())}
         kept = [a for a, name in enumerate(names) if name not in reasons or name in named]
         # If too few columns were left, these are what the user meant.

@@ -14,12 +14,11 @@ SERIAL_DAYS = (10_000, 73_415)
 WRITTEN_DATES = (1900_01_01, 2100_12_31)
 # The number of an account or a telephone has at least six digits.
 LEAST_ACCOUNT = 100_000
-# Among measurements, two are equal half as often as they are one step apart. So this many steps
-# with no repeat are a counter's, but for a chance of 1.5 ** -30.
-COUNTER_STEPS = 30
+# So many measurements would not fill half of their range without a repeat.
+FEWEST_COUNTED = 30
 
 
-def key_reasons(names: list[str], numbers: Numbers) -> dict[str, str]:
+def key_reasons(names: list[str], numbers: Numbers, n_rows: int) -> dict[str, str]:
     """Why some of the columns are to be left out."""
     lows = numbers.quantile(0)
     highs = numbers.quantile(1)
@@ -34,7 +33,7 @@ def key_reasons(names: list[str], numbers: Numbers) -> dict[str, str]:
             continue
         elif is_named_as_account(name) and lows[a] >= LEAST_ACCOUNT:
             reasons[name] = "named as a key"
-        elif never_repeats[a] and _counts_up(numbers.known(a)):
+        elif never_repeats[a] and _counts_rows(numbers.known(a), n_rows):
             reasons[name] = "row counter"
     return reasons
 
@@ -49,9 +48,9 @@ def _is_time(low: float, high: float) -> bool:
     return any(_lies_within(low / unit, high / unit, EPOCH_SECONDS) for unit in units)
 
 
-def _counts_up(values: Array) -> bool:
-    """Whether many of these rising values are one step apart. A counter may count in tens."""
-    if len(values) <= COUNTER_STEPS or values[-1] - values[0] > 2**53:
+def _counts_rows(values: Array, n_rows: int) -> bool:
+    """Whether these rising values take most of the steps of a counter, which may count in tens."""
+    if len(values) < FEWEST_COUNTED or values[-1] - values[0] > 2**53:
         return False
-    steps = np.diff(values).astype(np.int64)
-    return bool(np.count_nonzero(steps == np.gcd.reduce(steps)) >= COUNTER_STEPS)
+    step = np.gcd.reduce(np.diff(values).astype(np.int64))
+    return bool((values[-1] - values[0]) / step < 2 * n_rows)

@@ -43,6 +43,10 @@ def judge(numbers: Array, levels: Array) -> list[Reason]:
             reasons.append(Reason.VALLEY)
         else:
             reasons.append(Reason.UNRELATED)
+    if restates.any() and not any(reason.shapes_clusters for reason in reasons):
+        # Categories that follow from each other are then all the structure that there is.
+        is_related = are_related(numbers, levels, len(tested))
+        return [Reason.RELATED if related else Reason.UNRELATED for related in is_related]
     return reasons
 
 

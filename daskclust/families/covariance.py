@@ -24,7 +24,7 @@ The constraint, soft assignment, missing cells and categories then work, and `co
 example. To offer it to users, add its name to:
 
     COVARIANCES in model/parameters.py, and RULES in model/checks.py
-    the choices of --covariance, in cli/flags/settings.py
+    the choices of the flag, in cli/flags/settings.py
     the two tables of sql/losses.py
     the docstrings of TCLUST and MergedTCLUST
 """

@@ -68,7 +68,7 @@ class Schema:
     # The reader's choices, which new data must share.
     reading: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The features' names; x0, x1, ... if they have none."""
         return self.names or [f"x{i}" for i in range(self.n_features)]

@@ -59,7 +59,8 @@ def open_rows(X: Any, parameters: Parameters, init: Init = None, checkpoint: Pat
     if categorical == "auto" and isinstance(init, Model):
         categorical = init.schema.other_columns
         folded = init.schema.folded_columns
-        if init.schema.left_out:
+        if init.schema.left_out or any("[" in name for name in init.schema.names or ()):
+            # The model's own columns are taken, whatever stands beside its vectors.
             names = init.schema.names
     if parameters.metric == "cosine":
         categorical = None

@@ -187,9 +187,10 @@ class Partition:
         """Take in all the rows, and give each the nearest of centres that have no rows yet."""
         self.n = len(self.sample)
         self.weights[:] = self.sample.stand_for(self.n)
-        # The rows would pass over a cluster that looks empty.
+        # The rows would pass over a cluster that looks empty, and cost nothing in one that looks
+        # as if they were its only row.
         self.mass[:] = 1
-        self.counts[:] = 1
+        self.counts[:] = 2
         self.list_all()
         self.assign()
         if self.alpha:
