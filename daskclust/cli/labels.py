@@ -111,7 +111,7 @@ def write_labels(
     """
     keep = job.output.kept
     data = job.source.with_keys if keep else job.source.data
-    rows = rows_for(model, data, keep, fitted)
+    rows = rows_for(model, data, keep, fitted, trim)
     sizes = _digest_sizes(job, model, fitted, least_sample)
     tallier = Tallier.of(model, rows, keep=keep, fitted=fitted, trim=trim, **sizes)
     names = model.names if job.output.with_names else ()

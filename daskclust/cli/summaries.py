@@ -11,7 +11,7 @@ from daskclust.cli.display import print_json
 from daskclust.cli.files import MODEL
 from daskclust.cli.wording import with_flags
 from daskclust.explain.advice import summary
-from daskclust.explain.columns import used_columns
+from daskclust.explain.columns import shaping_columns, used_columns
 from daskclust.explain.digest import Digest
 from daskclust.explain.phrases import plain_name
 from daskclust.explain.summary import one_line, print_summary
@@ -35,7 +35,7 @@ def print_fit(job: "Job", fit: "WrittenFit") -> None:
         print_json(_fit_fields(job, fit))
         return
     has_names = fit.model.schema.names is not None
-    columns = used_columns(fit.model) if has_names else None
+    columns = shaping_columns(fit.model) if has_names else None
     _print_input(job.source, columns, job.left_out(fit.model))
     print_summary(fit.model, Console(), with_flags, fit.digest, fit.stability)
     if fit.selection is not None:

@@ -43,6 +43,9 @@ def _as_typed(parameter: Parameter) -> str:
         return flag(name)
     if value is False:
         return _FLAGS_FOR_FALSE.get(name, flag(f"no_{name}"))
+    if name == "column_weights":
+        pairs = [f"{column}={weight:g}" for column, weight in value.items()]
+        return f"{flag(name)} {shlex.quote(','.join(pairs))}"
     if isinstance(value, Mapping):
         # A setting for each column is typed as a repeated flag, such as --transform log:price.
         pairs = [f"{setting}:{column}" for column, setting in value.items()]

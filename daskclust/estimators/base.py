@@ -19,6 +19,7 @@ from daskclust.execution.sources import Source
 from daskclust.explain import advice, progress
 from daskclust.explain.digest import Digest, digest_of
 from daskclust.explain.names import cluster_names, renamed
+from daskclust.explain.roles import column_frame
 from daskclust.explain.shift import watched_labels
 from daskclust.explain.summary import html_summary, print_summary
 from daskclust.inputs.predicting import for_each_row, labelling, objective, rows_for
@@ -27,6 +28,7 @@ from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters, takes
 from daskclust.model.predictor import Predictor
+from daskclust.model.schema import Schema
 from daskclust.pipeline.fit import fit
 from daskclust.pipeline.job import open_rows
 from daskclust.pipeline.update import updated
@@ -126,7 +128,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         X : array, DataFrame or xarray object
             Named columns are matched by name.
         trim : bool, default=True
-            If false, every row gets its best cluster, however badly it fits.
+            If false, every row gets its best cluster, however badly it fits, and whatever it has in
+            the columns that only describe the clusters.
 
         Returns
         -------
@@ -227,7 +230,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         outliers : pandas.DataFrame
             The worst first. ``row`` counts from 0; ``cluster`` is the nearest; ``distance`` is to
             its centre (Mahalanobis for TCLUST, or one minus the cosine); ``columns`` lists those
-            that add most to it, and ``why`` gives their values.
+            that add most to it, and ``why`` gives their values. A wild value in a column that only
+            describes the clusters adds its own distance, in spreads of that column.
         """
         check_parameters(n=n)
         return digest_of(self._reader(), X, 1, n, n_described=0).outliers
@@ -291,6 +295,28 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         return to_sql(self._reader(), table, dialect, label_column)
 
+    @property
+    def columns_(self) -> Any:
+        """What the fit did with each column: a DataFrame, indexed by the input's columns in order.
+
+        A vector is one row. The table is made on demand, and has these columns:
+
+        role
+            "number", "category", "dummy of X" or "vector" if the column shapes the clusters. If
+            not, "describes", "constant" or "left out".
+        reason
+            Why it has that role. A model from release 0.3.0 or earlier does not know.
+        transform, divisor
+            A number is transformed, and then divided. The divisor holds any weight. It is NaN for
+            other roles, and for a vector whose numbers have several.
+        influence
+            Its share of what sets the clusters apart; the shares add up to 1. For k-means that is
+            the squared distance between the centres. For the others it is the log-likelihood that
+            each column, taken alone, gains from the clusters. With one cluster they are equal.
+        """
+        check_is_fitted(self)
+        return column_frame(self._model)
+
     def summary(self) -> dict[str, Any]:
         """The fitted attributes as plain JSON, without the labels, and with notes on what to check.
 
@@ -337,9 +363,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
             setattr(self, f"{name}_", copy(value))
         schema = model.schema
         self.cluster_names_ = cluster_names(model)
-        input_names = schema.input_names or schema.names
-        self.n_features_in_ = len(input_names) if input_names else schema.n_features
-        if input_names is not None:
+        input_names = schema.input_names or schema.named_columns
+        self.n_features_in_ = len(input_names) or _n_unnamed_columns(schema)
+        if input_names:
             self.feature_names_in_ = np.array(input_names, object)
         self.center_columns_ = list(schema.columns)
         self.categories_ = {category.name: category.levels for category in schema.categories}
@@ -398,6 +424,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing in ("skip", "partial")
         return tags
+
+
+def _n_unnamed_columns(schema: Schema) -> int:
+    """The width of an array, or of a table whose columns are only numbered."""
+    return schema.n_features + len(schema.other_columns) + len(schema.left_out)
 
 
 def _share_tables(model: Model) -> dict[Any, Any]:

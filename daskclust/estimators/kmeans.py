@@ -113,8 +113,11 @@ class KMeans(_Centers):
         centres on more rows than the search holds.
     scale : {None, "auto", "robust", "standard"}, default=None
         Measure each column in its median absolute deviation ("robust"), or its standard deviation.
-        "auto" judges each column: it scales them if their units differ, takes the logarithm of
-        long-tailed amounts, and leaves out keys and columns that are almost constant.
+        "auto" judges each column. It divides every number of a table or a narrow array by its
+        spread, and none of a vector, an image or a set of principal components. It takes the
+        logarithm of long-tailed amounts, takes codes such as 99 among answers as missing, and
+        leaves out keys. A column with no structure then only describes the clusters. With None,
+        every number takes part as it is. `columns_` shows the outcome.
     transforms : str or dict, optional
         "log", "log1p", "sqrt", "arcsinh" or "arcsinh:5" (of a fifth of the value), for all the
         columns or by column name or position. They are applied as the rows are read, before any
@@ -123,6 +126,10 @@ class KMeans(_Centers):
         The columns whose values have no order, by name or position. "auto" takes a table's bools
         and its text with few values; with `scale="auto"`, also columns of 0 and 1. None takes the
         numbers alone.
+    column_weights : dict, optional
+        From a column's name or position, or a vector's name, to its weight: a difference there
+        counts so many times as much. A column with a weight above 0 is never set aside or left out
+        as a counter. With 0 it only describes the clusters.
     missing : {"raise", "skip", "partial"}, default="raise"
         What to do with a row that holds NaN or infinity. Skipped rows get the label -2. With
         "partial" a row counts with the cells that it has, and only a row with none is skipped.
@@ -153,8 +160,15 @@ class KMeans(_Centers):
     categories_ : dict
         The values of each category. Rare ones are pooled as "(other)".
     category_shares_ : dict
-        For each category, a DataFrame of each cluster's share of each value. ``feature_names_in_``
-        and the centres hold the numbers alone.
+        For each category, a DataFrame of each cluster's share of each value.
+    columns_ : pandas.DataFrame
+        Each input column's role, reason, transform, divisor and influence on the clusters.
+    center_columns_ : list of str
+        The names of the n_columns numbers that the centres and ``scale_`` have.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        All the columns of X, used or not, as in scikit-learn. The names are absent unless X had
+        text for them.
     n_iter_, n_passes_ : int
         Updates on all the rows, and reads of the data.
     n_rows_, n_skipped_ : int
@@ -203,9 +217,9 @@ class TrimmedKMeans(_Centers):
     alpha : float or "auto", default=0.05
         The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the
         share of the rows that belong to no cluster.
-    metric, max_size_ratio, init, n_init, max_iter, tol, scale, transforms, categorical, missing
+    metric, max_size_ratio, init, n_init, max_iter, tol, scale, transforms, categorical
         As for `KMeans`.
-    feature_dim, checkpoint, random_state, verbose
+    column_weights, missing, feature_dim, checkpoint, random_state, verbose
         As for `KMeans`.
 
     Attributes

@@ -48,8 +48,10 @@ class MergedTCLUST(GaussianClusterer):
         A point changes its community only if that gains this share of its edges' weight.
     rank, max_ratio, restriction, max_shape_ratio, equal_weights, assignment, solver
         As for `TCLUST`, but `max_ratio` is 10,000 by default. They apply to the components.
-    scale, transforms, categorical, missing, feature_dim, checkpoint, random_state, verbose
-        As for `TCLUST`, but `scale` is "auto" by default.
+    missing : {"partial", "skip", "raise"}, default="partial"
+        By default a row counts with the cells that it has, and the summary says how many it lacked.
+    scale, transforms, categorical, column_weights, feature_dim, checkpoint, random_state, verbose
+        As for `KMeans`, but `scale` is "auto" by default.
 
     Attributes
     ----------
@@ -60,6 +62,8 @@ class MergedTCLUST(GaussianClusterer):
     cluster_centers_ : ndarray of shape (n_clusters_, n_columns)
         The mean of each cluster's rows. That of a ring lies outside the cluster.
     cluster_sizes_, weights_ : ndarray of shape (n_clusters_,)
+    columns_, center_columns_, n_features_in_, feature_names_in_
+        As for `KMeans`.
     components_ : TCLUST
         Fitted. ``log_likelihood_`` and the counts of rows, steps and passes are its own.
     component_labels_ : ndarray of shape (n_components,)

@@ -43,6 +43,9 @@ class TCLUST(GaussianClusterer):
         kept row. "auto" is 1e-6, and 1e-4 from the sixth pass on.
     scale : {"auto", None, "robust", "standard"}, default="auto"
         As for `KMeans`. The constraint holds in scaled units.
+    column_weights : dict, optional
+        As for `KMeans`. But a fitted covariance undoes a number's weight, as far as its kind and
+        `max_ratio` allow.
     init, n_init, max_iter, transforms, categorical, missing, feature_dim, checkpoint, random_state,
     verbose
         As for `KMeans`. From centres, the first assignment is that of trimmed k-means.

@@ -4,7 +4,10 @@
 Modules                                   Job
 ========================================  =====================================================
 `notes`, `advice`, `decisions`            What to check in a fit, and what the fit chose
+`column_notes`                            Notes on missing cells, codes and left-out columns
 `columns`, `influence`                    Which columns mean something, and which matter most
+`roles`, `gains`                          Each input column's role, and its share in the clusters
+`wild`                                    Wild values in the columns that only describe
 `phrases`, `names`                        The clusters' names
 `merged`                                  What is said only of a model that merges components
 `digest`, `tally`, `picked`, `counting`   One pass that brings back counts and a few rows

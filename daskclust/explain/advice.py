@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.explain.from_text import fill_value_of_column
+from daskclust.explain.column_notes import column_notes
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, quoted_columns
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.methods.centers.balance import SLACK
@@ -34,7 +34,7 @@ class DoubtfulResultWarning(UserWarning):
 
 def notes(model: Model) -> list[Note]:
     """What the model shows by itself, and the `findings` that its fit stored in it."""
-    results = [_unconverged(model), _fill_values(model), _mostly_skipped(model)]
+    results = [_unconverged(model), *column_notes(model), _mostly_skipped(model)]
     results += cast(Sequence[Note], model.findings)
     if model.clusters_are_components:
         results += [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
@@ -72,23 +72,6 @@ def _unconverged(model: Model) -> Note | None:
         Parameter("init"),
         " set to this model.",
     )
-
-
-def _fill_values(model: Model) -> Note | None:
-    value_of_column = fill_value_of_column(model.schema)
-    if not value_of_column:
-        return None
-    values = list(dict.fromkeys(value_of_column.values()))
-    fact = (
-        f"The value {' or '.join(values)} repeats far from all others in "
-        f"{quoted_columns(list(value_of_column))}, as a fill value does."
-    )
-    remedy = Message(
-        "To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
-    )
-    if model.schema.fill_values:
-        return Note.of(Kind.FILL_VALUES, fact, " Those rows are trimmed. ", remedy)
-    return Doubt.of(Kind.FILL_VALUES, fact, " The fit cannot trim so many rows. ", remedy)
 
 
 def _mostly_skipped(model: Model) -> Note | None:
@@ -177,7 +160,7 @@ def _deciding_columns(model: Model, points: Array, rows: Array) -> Note | None:
     if not _units_may_decide(model):
         return None
     deciding, others = _deciding_and_other_columns(model)
-    if len(deciding) > min(MOST_LISTED, model.schema.n_features // 2):
+    if len(deciding) > min(MOST_LISTED, len(model.schema.varying) // 2):
         return None
     deviations = _deviations_from_centers(model, points, rows)
     if not len(deviations):
@@ -212,11 +195,13 @@ def _units_may_decide(model: Model) -> bool:
 def _deciding_and_other_columns(model: Model) -> tuple[Array, Array]:
     """The fewest columns that hold nearly all the variance between the centres, and the rest."""
     sizes = model.cluster_sizes
-    between = sizes @ (model.centers - np.average(model.centers, axis=0, weights=sizes)) ** 2
+    varying = model.schema.varying
+    centers = model.centers[:, varying]
+    between = sizes @ (centers - np.average(centers, axis=0, weights=sizes)) ** 2
     order = np.argsort(-between, kind="stable")
     is_too_little = between[order].cumsum() < DECIDING_SHARE * between.sum()
     n_deciding = 1 + np.count_nonzero(is_too_little)
-    return order[:n_deciding], order[n_deciding:]
+    return varying[order[:n_deciding]], varying[order[n_deciding:]]
 
 
 def _deviations_from_centers(model: Model, points: Array, rows: Array) -> Array:

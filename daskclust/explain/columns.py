@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,20 +47,39 @@ def column_titles(model: Model) -> list[str]:
 
 def used_columns(model: Model) -> list[str]:
     """The titles of all that the model reads, with an embedding as one item."""
-    titles = column_titles(model)
-    readable = readable_columns(model)
-    used = [titles[a] for a in readable] + model.schema.other_columns
-    n_dimensions = model.schema.n_features - len(readable)
+    return _titles(model, range(model.schema.n_features)) + model.schema.other_columns
+
+
+def shaping_columns(model: Model) -> list[str]:
+    """The titles of the numbers and the categories that shape the clusters."""
+    schema = model.schema
+    categories = [str(category.name) for category in schema.categories if category.counted]
+    return _titles(model, schema.varying.tolist()) + categories
+
+
+def _titles(model: Model, features: Sequence[int]) -> list[str]:
+    """The titles of some features, of which the dimensions of an embedding are one item."""
+    all_titles = column_titles(model)
+    readable = set(readable_columns(model))
+    titles = [all_titles[a] for a in features if a in readable]
+    n_dimensions = len(features) - len(titles)
     if n_dimensions:
-        used.insert(0, f"{n_dimensions:,} dimensions of an embedding")
-    return used
+        titles.insert(0, f"{n_dimensions:,} dimensions of an embedding")
+    return titles
 
 
-def telling_numbers(model: Model) -> list[int]:
-    """The readable features that are not categories, by how well they tell the clusters apart."""
-    flags = {category.feature for category in model.schema.categories}
-    numbers = set(readable_columns(model)) - flags
+def shaping_numbers(model: Model) -> list[int]:
+    """The readable numbers that shape the clusters, by how well they tell the clusters apart."""
+    numbers = set(readable_columns(model)) & set(model.schema.varying.tolist())
     if not numbers:
         return []
     order = np.argsort(-separation_shares(model), kind="stable").tolist()
     return [a for a in order if a in numbers]
+
+
+def telling_numbers(model: Model) -> list[int]:
+    """The `shaping_numbers`, and then the readable ones that only describe or are constant."""
+    schema = model.schema
+    readable = set(readable_columns(model))
+    others = [a for a in [*schema.described, *schema.constants] if a in readable]
+    return shaping_numbers(model) + others

@@ -1,7 +1,7 @@
 """Count a block's missing cells, and its rows by label and by the values of their categories."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -29,12 +29,17 @@ UNSEEN_COLUMN = -1
 ValueCounts = Counter[tuple[int, str]]
 
 
-def count_missing_cells(block: LabelledBlock) -> Array:
-    """The number of cells in each column that hold no finite value, before any transform."""
-    counts = np.zeros(block.layout.n_columns, np.int64)
+def count_missing_cells(
+    block: LabelledBlock, n_features: int, missing_codes: Mapping[int, Sequence[float]]
+) -> Array:
+    """The number of cells in each feature that hold a code or no finite value, as they are read."""
+    counts = np.zeros(n_features, np.int64)
     untransformed = replace(block.layout, transform=None)
     for chunk in untransformed.chunks(block.data, None, Numbering((0,))):
-        counts += len(chunk) - np.isfinite(chunk.values).sum(axis=0)
+        features = block.features_of(chunk.values)
+        counts += len(chunk) - np.isfinite(features).sum(axis=0)
+        for a, codes in missing_codes.items():
+            counts[a] += np.isin(features[:, a], codes).sum()
     return counts
 
 

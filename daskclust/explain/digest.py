@@ -17,6 +17,7 @@ from daskclust.explain.tally import MOST_DESCRIBED, Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.maths.records import Array
 from daskclust.model.checks import check_parameters
+from daskclust.model.encoding import without_codes
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
 from daskclust.model.schema import Schema
@@ -57,13 +58,14 @@ class Digest:
     cluster_sizes : ndarray of shape (n_clusters,)
     n_trimmed, n_skipped : int
     n_missing : ndarray of shape (n_columns,)
-        These four count all the rows. The last counts each column's missing cells.
+        These four count all the rows. The last counts each column's missing cells, codes included.
     values : ndarray of shape (n_sample, n_columns)
         A uniform sample, as the data holds it.
     points : ndarray of shape (n_sample, n_columns)
-        The same rows after the model's transforms.
+        The same rows after the model's transforms, with NaN for a missing code.
     rows : ndarray
-        The same rows as the model scores them, with a code for each category.
+        The same rows as the model scores them, with a code for each category. A row with a wild
+        value in a column that only describes has been moved far away.
     n_unseen : dict
         For each category that has any, the rows whose value the fit never saw.
     labels, scores : ndarray of shape (n_sample,)
@@ -80,7 +82,7 @@ class Digest:
         As the estimator's ``typical_rows`` gives them, for the 500 largest clusters.
     best, members : Members
         The ``labels``, ``values`` and ``keys`` (as text) of those rows, and of a sample of each
-        of those clusters.
+        of those clusters. A missing code is NaN here.
     categories : dict
         For each of the model's categories, and each kept column with few values, a DataFrame that
         counts all the rows by label and value. A missing value is "". The label -2 stands for the
@@ -160,8 +162,8 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         cluster_sizes=tally.label_counts[2:],
         n_trimmed=n_trimmed,
         n_skipped=n_skipped,
-        n_missing=tally.n_missing[: schema.n_features],
-        values=sample.values[:, : schema.n_features].astype(float),
+        n_missing=tally.n_missing,
+        values=sample.values.astype(float),
         points=schema.points(sample.values).astype(float),
         rows=sample.rows,
         n_unseen=_n_unseen(schema, tally),
@@ -201,13 +203,14 @@ def _typical_rows(
         {"cluster": best.labels, "row": best.row_numbers(numberings), "score": best.scores}
     )
     shown = pd.DataFrame(best.kept_cells, columns=list(tallier.shown)).infer_objects()
-    features = pd.DataFrame(best.values[:, : schema.n_features], columns=schema.columns)
+    features = pd.DataFrame(best.values, columns=schema.columns)
     inputs = shown.join(features.drop(columns=list(tallier.keep), errors="ignore"))
     return results.join(inputs.rename(columns={name: f"input_{name}" for name in results}))
 
 
 def _members(schema: Schema, picked: Picked, kept: Sequence[str]) -> Members:
-    return Members(picked.labels, picked.values[:, : schema.n_features], _kept_texts(picked, kept))
+    values = without_codes(picked.values, dict(schema.missing_codes))
+    return Members(picked.labels, values, _kept_texts(picked, kept))
 
 
 def _kept_texts(picked: Picked, kept: Sequence[str]) -> "pd.DataFrame":

@@ -12,10 +12,12 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, share_changes
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quoted_columns
+from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.maths.records import Array
 from daskclust.model.category import Category
 from daskclust.model.model import Model
-from daskclust.model.reference import N_BINS, Histograms, Reference
+from daskclust.model.reference import N_BINS, Histograms, Reference, WeightedRows
+from daskclust.model.schema import Schema
 
 # Fewer new rows than this are more likely picked by hand than a sample of anything.
 FEWEST_COMPARED = 30
@@ -37,25 +39,35 @@ class RowCounts:
         The rows whose value the fit never saw.
     histograms : Histograms
         Of a sample, in the bins of the model's reference. They are empty if it has none.
+    n_wild : ndarray of shape (n_described,)
+        The rows with a wild value in each column that only describes, as that sample suggests.
     """
 
     by_label: Array
     n_unseen: Array
     histograms: Histograms
+    n_wild: Array
 
     @classmethod
     def of(
         cls,
         by_label: Array,
         n_unseen: Array,
+        schema: Schema,
         reference: Reference | None,
-        sample: Array,
-        weights: Array,
+        sample: WeightedRows,
+        points: Array | None,
     ) -> Self:
-        """From two counts, and a `sample` of rows that each stand for `weights` rows."""
+        """From two counts and a sample. Without its `points`, no wild value can be seen."""
+        rows = sample.rows
+        n_wild = np.zeros(len(schema.described))
+        if points is not None and schema.wild_values:
+            n_wild = sample.weights @ (wild_distances(schema, points) > 0)
+            # Otherwise every number would seem to have moved.
+            rows = unmoved_rows(schema, points, rows)
         if reference is None:
-            return cls(by_label, n_unseen, Histograms(np.empty(0), np.empty(0)))
-        return cls(by_label, n_unseen, reference.histograms_of(sample, weights))
+            return cls(by_label, n_unseen, Histograms(np.empty(0), np.empty(0)), n_wild)
+        return cls(by_label, n_unseen, reference.histograms_of(rows, sample.weights), n_wild)
 
     @classmethod
     def zeros(cls, model: Model, reference: Reference | None) -> Self:
@@ -66,6 +78,7 @@ class RowCounts:
             by_label=np.zeros(1 + model.n_clusters),
             n_unseen=np.zeros(len(model.schema.categories)),
             histograms=Histograms(np.zeros(n_bins), np.zeros(n_columns)),
+            n_wild=np.zeros(len(model.schema.described)),
         )
 
     @property
@@ -90,11 +103,11 @@ class RowCounts:
     def filled_from(self, vector: Array) -> Self:
         """Counts with the shapes of these, and the values of a `flattened` vector."""
         ends = np.cumsum([len(array) for array in self._arrays()])
-        by_label, n_unseen, counts, squares = np.split(vector, ends[:-1])
-        return type(self)(by_label, n_unseen, Histograms(counts, squares))
+        by_label, n_unseen, counts, squares, n_wild = np.split(vector, ends[:-1])
+        return type(self)(by_label, n_unseen, Histograms(counts, squares), n_wild)
 
     def _arrays(self) -> list[Array]:
-        return [self.by_label, self.n_unseen, self.histograms.counts, self.histograms.squares]
+        return [self.by_label, self.n_unseen, *self.histograms, self.n_wild]
 
 
 def drift_notes(model: Model, new: RowCounts, is_update: bool = False) -> list[Note]:
@@ -136,6 +149,7 @@ def _drift(model: Model, new: RowCounts, is_update: bool) -> Note | None:
     facts = [trimming, _moved_columns(model, new), _moved_clusters(model, new)]
     if not any(facts):
         return None
+    facts.append(_wild_columns(model, new))
     remedy = Message(
         "Check the units and the choice of rows. If the data has drifted, fit it with ",
         Parameter("init"),
@@ -161,6 +175,17 @@ def _more_trimmed(model: Model, new: RowCounts) -> str | None:
         f"{new.n_trimmed:,} of {new.n_rows:,} rows were trimmed ({now:.1%}), "
         f"against {before:.1%} in the fit."
     )
+
+
+def _wild_columns(model: Model, new: RowCounts) -> str | None:
+    """A likely cause of other changes. It is no change alone, as the fit has not counted these."""
+    schema = model.schema
+    are_many = new.n_wild > ORDINARY_RISE * new.n_rows
+    if not model.parameters.may_trim or not are_many.any():
+        return None
+    names = schema.columns
+    wild = [names[a] for a in np.array(list(schema.described))[are_many]]
+    return f"Many rows count as outliers for a wild value in {quoted_columns(wild)}."
 
 
 def _moved_columns(model: Model, new: RowCounts) -> str | None:

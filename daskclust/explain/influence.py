@@ -33,13 +33,16 @@ def separation_shares(model: Model) -> Array:
     """Each feature's share of the variance between the clusters, in units of that within them.
 
     For k-means the unit is the feature's scale, since its distance takes no account of spreads.
+    A feature that is not among a row's numbers has the share 0.
     """
     family = model.shown_family
     sizes = model.cluster_sizes
     steps = (model.centers - np.average(model.centers, axis=0, weights=sizes)) / family.scale
     between = np.nan_to_num(sizes / sizes.sum() @ steps**2, posinf=1e300)
+    varying = model.schema.varying
+    between[np.setdiff1d(np.arange(family.p), varying)] = 0
 
-    compared = np.argsort(-between, kind="stable")[:MOST_COMPARED]
+    compared = varying[np.argsort(-between[varying], kind="stable")[:MOST_COMPARED]]
     within = pooled_covariance(model, column_basis(family.p, compared) / family.scale[:, None])
     if within is None:
         separations = between

@@ -14,6 +14,10 @@ class Kind(Enum):
     """What a note is about."""
 
     UNCONVERGED = auto()
+    LEFT_OUT_NUMBERS = auto()
+    VECTOR_ALONE = auto()
+    MISSING_CELLS = auto()
+    MISSING_CODES = auto()
     FILL_VALUES = auto()
     MOSTLY_SKIPPED = auto()
     UNSEEN_VALUES = auto()
@@ -50,11 +54,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}s" if count > 1 else f"{count:,} {noun}"
 
 
+def listing(items: Sequence[str], most: int = MOST_LISTED) -> str:
+    """Some items in a sentence, such as "a, b, c and 2 more"."""
+    listed = list(items[:most])
+    if len(items) > most:
+        listed.append(f"{len(items) - most:,} more")
+    if len(listed) < 2:
+        return "".join(listed)
+    return f"{', '.join(listed[:-1])} and {listed[-1]}"
+
+
 def quoted_columns(names: Sequence[str]) -> str:
     """Some columns in a sentence, such as "the columns 'a', 'b', 'c' and 2 more"."""
-    if len(names) == 1:
-        return f"the column {names[0]!r}"
-    items = [repr(name) for name in names[:MOST_LISTED]]
-    if len(names) > MOST_LISTED:
-        items.append(f"{len(names) - MOST_LISTED} more")
-    return f"the columns {', '.join(items[:-1])} and {items[-1]}"
+    noun = "column" if len(names) == 1 else "columns"
+    return f"the {noun} {listing([repr(name) for name in names])}"

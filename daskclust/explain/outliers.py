@@ -6,9 +6,11 @@ import numpy as np
 
 from daskclust.explain.columns import column_titles, readable_columns
 from daskclust.explain.picked import Picked
+from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
+from daskclust.model.schema import Schema
 
 # A row is explained by at most this many of its numbers.
 MOST_NUMBERS = 3
@@ -48,7 +50,11 @@ def explain_outliers(
     model: Model, predictor: Predictor, worst: Picked, row_numbers: Array
 ) -> list[Outlier]:
     """Explain each of the `worst` rows, which have these numbers in their source."""
-    components = predictor.assign(worst.rows).labels[0]
+    rows = worst.rows
+    if model.schema.wild_values:
+        # A wild value makes a row far from every cluster, but has no say in which is nearest.
+        rows = unmoved_rows(model.schema, model.schema.points(worst.values), rows)
+    components = predictor.assign(rows).labels[0]
     titles = column_titles(model)
     readable_titles = {a: titles[a] for a in readable_columns(model)}
     outliers = []
@@ -75,6 +81,8 @@ def _odd_numbers(
         return 0.0, {}
     point = schema.points(values[None])[0]
     distance, shares = _distance_and_shares(model, point, component)
+    if model.parameters.may_trim:
+        distance, shares = _with_wild_values(model.schema, point, distance, shares)
     point_and_center = np.array([point, model.shown.centers[0, component]])
     if schema.unit_length:
         # The square is one minus the cosine. The centre is shown at the length of the row.
@@ -88,6 +96,20 @@ def _odd_numbers(
         if is_odd and a in readable_titles:
             reasons[schema.columns[a]] = _beside_center(readable_titles[a], numbers[a], center[a])
     return distance, reasons
+
+
+def _with_wild_values(
+    schema: Schema, point: Array, distance: float, shares: Array
+) -> tuple[float, Array]:
+    """A distance and its columns' shares, if each wild value adds the square of its spreads."""
+    wild = wild_distances(schema, point[None])[0]
+    if not wild.any():
+        return distance, shares
+    # The size is taken out before squaring, so that an absurd value does not overflow.
+    size = max(distance, wild.max())
+    terms = shares * (distance / size) ** 2
+    terms[list(schema.described)] = (wild / size) ** 2
+    return size * np.sqrt(terms.sum()), terms / terms.sum()
 
 
 def _length(model: Model, values: Array) -> float:

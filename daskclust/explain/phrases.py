@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erf
 
-from daskclust.explain.columns import column_titles, telling_numbers
+from daskclust.explain.columns import column_titles, shaping_numbers
 from daskclust.explain.influence import (
     MOST_COMPARED,
     column_basis,
@@ -106,7 +106,12 @@ def value_phrases(category: Category) -> list[Phrase]:
     """A phrase for each value that has a level of its own."""
     if category.levels == [0, 1]:
         return [Phrase(f"no {category.name}"), Phrase(f"{category.name}")]
-    return [Phrase(f"{category.name} = {text}") for text in category.texts[: len(category.values)]]
+    # Dummies whose names have nothing in common give those names to the values.
+    dummy_names = {str(dummy.name) for dummy in category.dummies}
+    return [
+        Phrase(text if text in dummy_names else f"{category.name} = {text}")
+        for text in category.texts[: len(category.values)]
+    ]
 
 
 def _names_of_alike_clusters(model: Model, phrases_of: dict[int, list[Phrase]]) -> dict[int, str]:
@@ -157,7 +162,7 @@ def _telling_phrases(model: Model, clusters: Array, others: Array) -> dict[int, 
 def _offers_of_numbers(
     model: Model, clusters: Array, others: Array, weights: Array
 ) -> list[_Offer]:
-    columns = telling_numbers(model)[:MOST_COMPARED]
+    columns = shaping_numbers(model)[:MOST_COMPARED]
     if not columns:
         return []
     titles = column_titles(model)
@@ -184,7 +189,10 @@ def _offers_of_categories(
     has_others = weights.any(axis=1)
     offers = []
     for c, shares in enumerate(model.category_shares):
-        phrases = value_phrases(model.schema.categories[c])
+        category = model.schema.categories[c]
+        if not category.counted:
+            continue
+        phrases = value_phrases(category)
         # The level that pools the rare values has no phrase.
         gains = (shares[clusters] - weights @ shares[others])[:, : len(phrases)]
         # A value says nothing of the rows in which it is missing.

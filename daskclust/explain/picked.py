@@ -1,6 +1,6 @@
 """The few rows of lowest rank, which are picked in each block and then among the blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Self
 
@@ -31,7 +31,7 @@ class Picked:
     row_ids : ndarray of shape (n,)
         The block's number times `BLOCK_STRIDE`, plus the row's position in the block.
     values, rows : ndarray of shape (n, ...)
-        The rows as the data holds them, and as the model scores them.
+        The model's features as the data holds them, and the rows as the model scores them.
     labels, scores : ndarray of shape (n,)
     kept_cells : ndarray of shape (n, n_kept_columns)
     """
@@ -92,6 +92,8 @@ class LabelledBlock:
     data: Block
     number: int
     layout: Layout
+    # Takes the model's features from the values that the layout reads.
+    features_of: Callable[[Array], Array]
     row_width: int
     labels: Array
     scores: Array
@@ -133,7 +135,7 @@ class LabelledBlock:
         for chunk in self.layout.chunks(taken, None, Numbering((0,))):
             values.append(chunk.raw)
             rows.append(chunk.values)
-        return np.concatenate(values), np.concatenate(rows)
+        return self.features_of(np.concatenate(values)), np.concatenate(rows)
 
 
 def as_texts(values: "pd.Series | pd.Index") -> list[str]:

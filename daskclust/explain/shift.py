@@ -23,7 +23,7 @@ from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
-from daskclust.model.reference import Reference
+from daskclust.model.reference import Reference, WeightedRows
 from daskclust.model.schema import Schema
 
 # Samples of the fitted and the new rows have this size, at which chance stays below the smallest
@@ -48,7 +48,7 @@ def reference_of(model: Model, sample: Sample) -> Reference:
 
 def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     """The labels of `X`, with a warning of drift. A lazy result warns once it is all computed."""
-    source = rows_for(model, X)
+    source = rows_for(model, X, trim=trim)
     labels = labelling(model, source, trim)
     # Of a few rows, nothing is said but that they have unseen values.
     are_few = source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
@@ -74,8 +74,9 @@ def digest_drift_notes(model: Model, digest: Digest, is_update: bool = False) ->
     by_label = np.append(digest.n_trimmed, digest.cluster_sizes)
     names = [category.name for category in model.schema.categories]
     n_unseen = np.array([digest.n_unseen.get(name, 0) for name in names])
-    weights = np.ones(len(digest.rows))
-    counts = RowCounts.of(by_label, n_unseen, model.reference, digest.rows, weights)
+    sample = WeightedRows(digest.rows, np.ones(len(digest.rows)))
+    counts = RowCounts.of(by_label, n_unseen, model.schema, model.reference, sample, digest.points)
+    counts = replace(counts, n_wild=counts.n_wild * digest.n_rows / max(len(digest.rows), 1))
     return drift_notes(model, counts, is_update)
 
 
@@ -88,7 +89,7 @@ def update_drift_notes(model: Model, updated: Model, source: Source) -> list[Not
     labels = Predictor.of(model, source).labels(Chunk(rows, None, Numbering((0,))))
     by_label = _count_by_label(labels, model.n_clusters, weights).round()
     n_unseen = (weights @ model.schema.unseen(rows)).round()
-    counts = RowCounts.of(by_label, n_unseen, model.reference, rows, weights)
+    counts = RowCounts.of(by_label, n_unseen, model.schema, model.reference, batch, points=None)
     return drift_notes(model, counts, is_update=True)
 
 
@@ -135,8 +136,10 @@ class _Watcher:
             return replace(self.no_rows, by_label=by_label, n_unseen=n_unseen)
         positions, weights = _stratified_sample(len(chunk), self.n_sample, seed)
         is_usable = labels[positions] != SKIPPED
-        sample = chunk.values[positions[is_usable]]
-        return RowCounts.of(by_label, n_unseen, self.reference, sample, weights[is_usable])
+        positions = positions[is_usable]
+        sample = WeightedRows(chunk.values[positions], weights[is_usable])
+        points = self.schema.points(chunk.raw[positions]) if self.schema.wild_values else None
+        return RowCounts.of(by_label, n_unseen, self.schema, self.reference, sample, points)
 
 
 def _stratified_sample(n_rows: int, most: int, seed: int) -> tuple[Array, Array]:

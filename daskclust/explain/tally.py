@@ -1,7 +1,8 @@
 """What each block adds to a digest: counts, and a few picked rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from daskclust.inputs.predicting import labelling
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
 from daskclust.model.model import Model
+from daskclust.model.schema import Schema
 
 # This many of the largest clusters are shown in detail, and counted by the kept columns' values.
 MOST_CLUSTERS = 30
@@ -33,7 +35,7 @@ class Tally:
         The number of rows in each block.
     label_counts : ndarray of shape (2 + n_clusters,)
         The skipped rows, the trimmed rows, and then the rows of each cluster.
-    n_missing : ndarray of shape (n_columns,)
+    n_missing : ndarray of shape (n_features,)
     level_counts : list of ndarray
         A table by label and level for each of the model's categories.
     kept_counts : dict
@@ -86,6 +88,10 @@ class Tallier:
         Gives a block's labels and scores.
     layout, tiles
         Those of the source.
+    features_of : callable
+        Takes the model's features from the source's values.
+    n_features, missing_codes
+        Those of the schema.
     n_sample, n_outliers, n_typical : int
         The most rows in the sample, among the worst, and among each cluster's best.
     keep : tuple of str
@@ -108,6 +114,9 @@ class Tallier:
     labelling: Output
     layout: Layout
     tiles: list[Numbering] | None
+    features_of: Callable[[Array], Array]
+    n_features: int
+    missing_codes: Mapping[int, Sequence[float]]
     n_sample: int
     n_outliers: int
     n_typical: int
@@ -143,6 +152,9 @@ class Tallier:
             labelling=labelling(model, source, trim, fitted, with_scores=True),
             layout=source.layout,
             tiles=source.tiles,
+            features_of=_feature_taker(model.schema, source),
+            n_features=model.schema.n_features,
+            missing_codes=model.schema.missing_codes,
             n_sample=n_sample,
             n_outliers=n_outliers,
             n_typical=n_typical,
@@ -153,7 +165,7 @@ class Tallier:
             known_sizes=n_known * model.cluster_sizes / model.cluster_sizes.sum(),
             level_edges=model.schema.edges,
             row_width=model.row_width,
-            allows_missing=model.parameters.missing != "raise",
+            allows_missing=model.parameters.missing != "raise" or bool(model.schema.missing_codes),
         )
 
     @property
@@ -171,7 +183,9 @@ class Tallier:
         table = self.labelling.compute(data, number)
         # The labels are read many times, which is faster from a contiguous copy.
         labels = table["label"].copy()
-        block = LabelledBlock(data, number, self.layout, self.row_width, labels, table["score"])
+        block = LabelledBlock(
+            data, number, self.layout, self.features_of, self.row_width, labels, table["score"]
+        )
         is_usable = labels != SKIPPED
         # The rows with the lowest of these random numbers are a uniform sample.
         draws = uniform_hash(block.first_row_id + np.arange(len(labels)), 0)
@@ -219,13 +233,27 @@ class Tallier:
 
     def _n_missing(self, block: LabelledBlock) -> Array:
         if self.allows_missing:
-            return counting.count_missing_cells(block)
-        return np.zeros(self.layout.n_columns, np.int64)
+            return counting.count_missing_cells(block, self.n_features, self.missing_codes)
+        return np.zeros(self.n_features, np.int64)
 
     def _kept_counts(self, block: LabelledBlock) -> dict[str, counting.ValueCounts]:
         if self.keep and len(self.described):
             return counting.count_kept_values(block, self.keep, self.counted_labels)
         return {}
+
+
+def _feature_taker(schema: Schema, source: Source) -> Callable[[Array], Array]:
+    """A source of the fitted rows also has the numbers that the fit has read and then left out."""
+    selection = None
+    if source.n_numbers > schema.n_features:
+        selection = schema.selection(source, missing="partial")
+    return partial(_features, selection, schema.n_features)
+
+
+def _features(selection: Callable[[Array], Array] | None, n_features: int, values: Array) -> Array:
+    if selection is not None:
+        values = selection(values)
+    return values[:, :n_features]
 
 
 def _highest_draw(n: int, sizes: Array) -> Array:

@@ -120,8 +120,11 @@ def _refit_parameters(model: Model, n_sampled: int, n_usable: int) -> Parameters
     if model.alpha:
         # The sampled rows that are not usable have had their part of the trimming.
         alpha = max(1 - (1 - model.alpha) * n_sampled / max(n_usable, 1), 0.0)
+    # A row has NaN in place of a missing code, whatever the model does with other missing cells.
+    missing = "partial" if model.schema.missing_codes else model.parameters.missing
     return replace(
         model.parameters,
+        missing=missing,
         alpha=alpha,
         n_components="auto",
         n_init=N_STARTS if model.clusters_are_components else 1,
@@ -143,7 +146,7 @@ def _refitted_labels(
     except ValueError:
         # The resample has too few distinct rows for so many clusters.
         return None
-    scored = model.schema.rows_of(source, parameters.missing)
+    scored = model.rows_of(source, trim=False)
     return scored.apply(labelling(model, scored, trim=False))
 
 

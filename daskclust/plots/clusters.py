@@ -57,9 +57,9 @@ def plot_clusters(
 ) -> Axes:
     """Draw a sample of the rows in their clusters' colours, with 95% ellipses and the trimmed rows.
 
-    One column gives a histogram. More than two are projected on discriminant coordinates. Rows so
-    far away that they would squash the picture are left out, and counted above it. A model of
-    categories alone is drawn by `plot_neighbours`.
+    The picture is of the numbers that shape the clusters. One gives a histogram, and more than two
+    are projected on discriminant coordinates. Rows so far away that they would squash the picture
+    are left out, and counted above it. A model of categories alone is drawn by `plot_neighbours`.
 
     Parameters
     ----------
@@ -121,13 +121,13 @@ def is_clear_in_a_plane(model: Model, digest: Digest) -> bool:
     if not len(schema.varying):
         return False
     # Two columns are a plane, and three centres lie in one.
-    fits_in_a_plane = schema.n_features <= 2 or model.components.k <= 3
+    fits_in_a_plane = len(schema.varying) <= 2 or model.components.k <= 3
     is_kept = digest.labels >= 0
-    if (fits_in_a_plane and not schema.categories) or is_kept.sum() < 2:
+    has_categories = any(category.counted for category in schema.categories)
+    if (fits_in_a_plane and not has_categories) or is_kept.sum() < 2:
         return True
-    places = completed_points(model, digest)
-    if schema.n_features > 2:
-        places = discriminant_plane(model, places).project(places)
+    points = completed_points(model, digest)
+    places = _choose_plane(model, points, None).project(points)
     return _share_beside_own(places[is_kept], digest.labels[is_kept]) >= CLEAR_SHARE
 
 
@@ -146,9 +146,9 @@ def _share_beside_own(places: Array, labels: Array) -> float:
 def _choose_plane(model: Model, points: Array, columns: Sequence[str | int] | None) -> Plane:
     if columns is not None:
         return plane_of_columns(model, _positions(columns, model.schema.columns))
-    if model.schema.n_features > 2:
+    if len(model.schema.varying) > 2:
         return discriminant_plane(model, points)
-    return plane_of_columns(model, list(range(model.schema.n_features)))
+    return plane_of_columns(model, model.schema.varying.tolist())
 
 
 def _positions(columns: Sequence[str | int], names: list[str]) -> list[int]:
@@ -173,11 +173,13 @@ def _outlines(model: Model, plane: Plane, marked: Array, places: Array, labels: 
             centers[j] = marks.middle(places[labels == j])
         return _Outlines(centers, {})
 
+    # The model has no fitted shape in a column that takes no part.
+    has_shapes = np.isin(plane.columns, model.schema.varying).all()
     covariances = {}
     for j in marked:
         fitted = model.shown_family.covariance(model.shown, j, plane.basis)
         members = places[labels == j]
-        if fitted is not None:
+        if fitted is not None and has_shapes:
             covariances[j] = fitted
         elif len(members) >= FEWEST_ROWS:
             # The mean is taken too, since a cosine model's centre lies beyond its rows.

@@ -83,8 +83,10 @@ def _coordinates(model: Model, digest: Digest, drawn: Array) -> Array:
     units = model.shown_family.scale[schema.varying]
     numbers = completed_points(model, digest)[drawn][:, schema.varying] / units
     rows = np.hstack([numbers, _blurred_levels(schema, digest.rows[drawn])])
-    center_levels = [shares * schema.category_unit for shares in model.category_shares]
-    centers = np.hstack([model.centers[:, schema.varying] / units, *center_levels])
+    centers = np.hstack([model.centers[:, schema.varying] / units, *model.category_shares])
+    lengths = np.append(np.ones(len(units)), _level_lengths(schema))
+    rows = rows * lengths
+    centers = centers * lengths
 
     origin = np.median(rows, axis=0)
     rows = _bounded(rows - origin)
@@ -93,14 +95,20 @@ def _coordinates(model: Model, digest: Digest, drawn: Array) -> Array:
     return rows + rows @ between.T @ between
 
 
+def _level_lengths(schema: Schema) -> Array:
+    """How much each level counts beside a number. It is 0 if its category only describes."""
+    weights = [category.weight if category.counted else 0.0 for category in schema.categories]
+    return schema.category_unit * np.repeat(weights, np.diff(schema.edges))
+
+
 def _blurred_levels(schema: Schema, rows: Array) -> Array:
-    """A column for each level, with the categories' unit where a row has it, and some noise."""
+    """A column for each level, with 1 where a row has it, and some noise."""
     n_levels = schema.edges[-1]
     # Two further columns take the codes of missing and unseen values, and are then dropped.
     levels = np.zeros((len(rows), n_levels + 2))
     codes = schema.codes(rows).astype(int).clip(max=n_levels + 1)
-    np.put_along_axis(levels, codes, schema.category_unit, axis=1)
-    levels += np.random.default_rng(0).normal(0, BLUR * schema.category_unit, levels.shape)
+    np.put_along_axis(levels, codes, 1.0, axis=1)
+    levels += np.random.default_rng(0).normal(0, BLUR, levels.shape)
     return levels[:, :n_levels]
 
 

@@ -60,13 +60,15 @@ def discriminant_plane(model: Model, points: Array) -> Plane:
 
     For k-means that unit is the model's own distance, so these are the principal axes of the
     centres. If the centres span no plane, it is completed by the directions in which `points`
-    spread most. Those must have no missing cell.
+    spread most. Those must have no missing cell. Only the numbers that shape the clusters count.
     """
+    varying = model.schema.varying
+    points = points[:, varying]
     origin = np.median(points, axis=0)
-    units = model.shown_family.scale
+    units = model.shown_family.scale[varying]
     stride = ceil(len(points) / MOST_POINTS)
     sample = (points[::stride] - origin) / units
-    centers = (model.shown.centers[0] - origin) / units
+    centers = (model.shown.centers[0][:, varying] - origin) / units
     whitening = _whitening(model, sample, centers[model.sizes > 0])
 
     if whitening is None:
@@ -88,7 +90,15 @@ def discriminant_plane(model: Model, points: Array) -> Plane:
     for axis in range(2):
         kind = "discriminant" if axis < n_discriminants else "direction"
         names.append(f"{kind} {axis + 1}{_main_columns(model, strengths[:, axis])}")
-    return Plane(origin, loadings / units[:, None], names)
+    basis = _on_all_features(model, loadings / units[:, None])
+    return Plane(_on_all_features(model, origin), basis, names)
+
+
+def _on_all_features(model: Model, values: Array) -> Array:
+    """A line of `values` for each number that shapes the clusters, and zeros for the others."""
+    widened = np.zeros((model.schema.n_features, *values.shape[1:]))
+    widened[model.schema.varying] = values
+    return widened
 
 
 def principal_directions(points: Array, most: int = 2) -> Array:
@@ -159,8 +169,9 @@ def _whitening(model: Model, points: Array, centers: Array) -> Array | None:
     family = model.shown_family
     if not family.scores_are_log_densities:
         return None
-    space = np.eye(family.p) if family.p <= MOST_COMPARED else _leading_space(points, centers)
-    pooled = pooled_covariance(model, space / family.scale[:, None])
+    width = points.shape[1]
+    space = np.eye(width) if width <= MOST_COMPARED else _leading_space(points, centers)
+    pooled = pooled_covariance(model, _on_all_features(model, space) / family.scale[:, None])
     assert pooled is not None
     spreads = np.sqrt(pooled.diagonal())
     # The correlations are factorised, since the variances may differ by many orders of magnitude.
@@ -189,10 +200,10 @@ def _spreads(points: Array) -> Array:
 def _main_columns(model: Model, strengths: Array) -> str:
     """The end of an axis's label, such as " (mostly price)". An embedding gives none."""
     shares = strengths**2 / (strengths**2).sum()
-    first, second = np.argsort(-shares)[:2]
+    first, second = model.schema.varying[np.argsort(-shares)[:2]]
     if not {first, second} <= set(readable_columns(model)):
         return ""
     titles = column_titles(model)
-    if shares[first] > MOSTLY:
+    if shares.max() > MOSTLY:
         return f" (mostly {short(titles[first], 32)})"
     return f" ({short(titles[first], 18)}, {short(titles[second], 18)}, …)"

@@ -11,11 +11,12 @@ import numpy as np
 from daskclust.common.messages import Parameter
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
-from daskclust.explain.columns import used_columns
+from daskclust.explain.columns import shaping_columns
 from daskclust.explain.decisions import decisions
 from daskclust.explain.digest import Digest, digest_of, sample_size
 from daskclust.explain.influence import largest_clusters, n_occupied
 from daskclust.explain.notes import Doubt, Kind, Note
+from daskclust.explain.roles import ColumnRole, column_roles
 from daskclust.explain.summary import UNSTABLE
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import text_column
@@ -34,6 +35,8 @@ from daskclust.report.template import fill_template
 
 # The selection's table shows at most this many settings.
 MOST_SETTINGS = 300
+# The table of the input's columns has at most this many lines.
+MOST_ROLES = 100
 # These parameters make a setting of a selection. They are shown even at their defaults.
 MAIN_PARAMETERS = ["n_clusters", "alpha", "max_ratio"]
 
@@ -120,6 +123,7 @@ def render(
     findings = advice.findings(model, digest.points, digest.rows)
     notes = advice.notes(replace(model, findings=findings))
     remarks = [*decisions(model).values(), *(note for note in notes if not _is_urgent(note))]
+    roles = column_roles(model, left_out)
     return fill_template(
         "report.html.jinja",
         model,
@@ -142,7 +146,9 @@ def render(
         doubtful_share=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
         missing=_missing_cells(digest),
         remarks=[spell(remark) for remark in remarks],
-        used_columns=used_columns(model),
+        shaping_columns=shaping_columns(model),
+        roles=_shown_roles(roles),
+        n_input_columns=len(roles),
         left_out=[f"{name} ({reason})" for name, reason in left_out.items()],
         method=_method(model),
         parameters=_shown_parameters(model),
@@ -152,6 +158,13 @@ def render(
 def _is_urgent(note: Note) -> bool:
     """Whether a note belongs at the top of the page, as those do of which Python would warn."""
     return isinstance(note, Doubt) or note.kind is Kind.UNCONVERGED
+
+
+def _shown_roles(roles: list[ColumnRole]) -> list[ColumnRole]:
+    """All the lines in their own order or, of very many, those with most influence."""
+    if len(roles) <= MOST_ROLES:
+        return roles
+    return sorted(roles, key=lambda line: -line.influence)[:MOST_ROLES]
 
 
 def _missing_cells(digest: Digest) -> list[tuple[str, int]]:

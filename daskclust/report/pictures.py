@@ -71,8 +71,10 @@ def draw_pictures(
 
 
 def _pictures_of_clusters(model: Model, digest: Digest, columns: list[Column]) -> dict[str, str]:
-    """The rows in all the columns and, if there are more than two, in the best pair."""
-    has_pair = len(columns) > 1 and model.schema.n_features > 2 and (digest.labels >= 0).any()
+    """The rows in the columns that shape the clusters and, of more than two, in the best pair."""
+    varying = model.schema.varying
+    columns = [column for column in columns if column.position in varying]
+    has_pair = len(columns) > 1 and len(varying) > 2 and (digest.labels >= 0).any()
     size = HALF if has_pair else WIDE
     pictures = {}
     if is_clear_in_a_plane(model, digest):

@@ -60,7 +60,8 @@ def test_a_binding_constraint_is_stated_with_no_advice_to_loosen_it():
 
 @pytest.mark.parametrize("kind", [TrimmedKMeans, TCLUST])
 def test_predict_names_the_column_that_moved(kind):
-    model = quick(kind, blobs())
+    # With no automatic scale, the column e takes part although it is noise.
+    model = quick(kind, blobs(), scale=None)
     new = blobs(1)
     model.predict(new)
     new["e"] += 6

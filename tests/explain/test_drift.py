@@ -72,7 +72,8 @@ def test_new_values_are_noted_unless_the_fit_met_rare_ones_as_often(model):
     open_ended = fitted(X=with_rare(households(), list("abcd")))
     assert "2 rows in 'region'" in notes(model, few)[0]
     assert notes(open_ended, few) == []
-    assert "90 rows in 'region'" in notes(open_ended, many)[0]
+    # The model does not list its rarest values, so new ones join them, and their share grows.
+    assert "differ from the fitted ones in the column 'region'" in notes(open_ended, many)[0]
 
 
 def test_the_warning_points_at_the_caller(model):

@@ -60,15 +60,15 @@ def run(
         with display.fitting(verbose=False):
             rows = rows_for(before, batch.source.data)
             after = updated(before, rows, batch.weights)
+        notes = update_drift_notes(before, after, rows)
         # The report needs a pass of its own. So do the notes on a model from before release
-        # 0.3.0, which keeps no reference sample.
+        # 0.3.0, which keeps no reference sample, and any that a wild value may have caused.
+        may_be_wild = bool(notes) and before.schema.wild_values is not None
         digest = None
-        if report or not after.reference:
+        if report or not after.reference or may_be_wild:
             digest = digest_of(before, batch.source.data, sample_size(before))
 
-    if digest is None:
-        notes = update_drift_notes(before, after, rows)
-    else:
+    if digest is not None:
         notes = digest_drift_notes(before, digest, is_update=True)
         # The report is written before the model, so that a command which fails can be run again
         # without counting rows twice.
