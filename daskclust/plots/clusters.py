@@ -174,12 +174,12 @@ def _outlines(model: Model, plane: Plane, marked: Array, places: Array, labels: 
         return _Outlines(centers, {})
 
     # The model has no fitted shape in a column that takes no part.
-    has_shapes = np.isin(plane.columns, model.schema.varying).all()
+    takes_part = np.isin(plane.columns, model.schema.varying).all()
     covariances = {}
     for j in marked:
         fitted = model.shown_family.covariance(model.shown, j, plane.basis)
         members = places[labels == j]
-        if fitted is not None and has_shapes:
+        if fitted is not None and takes_part:
             covariances[j] = fitted
         elif len(members) >= FEWEST_ROWS:
             # The mean is taken too, since a cosine model's centre lies beyond its rows.

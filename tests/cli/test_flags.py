@@ -41,7 +41,9 @@ def test_merged_takes_numbers_and_the_others_need_one(shell, table):
 
 def test_tables_are_scaled_by_default_and_arrays_are_not(shell, table):
     table[["a", "b"]].mul([1, 1e6]).to_parquet("units.parquet")
-    assert "differ in units" in shell.ok(f"fit units.parquet --method kmeans -k 2 {QUICK} -o out")
+    text = shell.ok(f"fit units.parquet --method kmeans -k 2 {QUICK} -o out")
+    assert "b 50%" in text
+    assert "Every number is rescaled." in text
     np.save("units.npy", table[["a", "b"]].to_numpy() * [1, 1e6])
     result = shell.json(f"fit units.npy --method kmeans -k 2 {QUICK} -o plain")
     assert (stored()["scale"], result["scale"]) == ("auto", None)

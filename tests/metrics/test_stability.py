@@ -60,6 +60,9 @@ def test_refits_use_the_schema_of_a_loaded_model(columns, tmp_path):
     table = table.assign(c=np.array(["x", "y", "z"])[truth], d=np.array(["u", "v", "w"])[truth])
     table.loc[::40, "b"] = np.nan
     table.loc[::55, "c"] = None
+    # Otherwise these two would only restate c, and take no part.
+    table.loc[::97, "d"] = "u"
+    table.loc[::89, "flag"] = True
     transforms = {"a": "log"} if "a" in columns else None
     model = TCLUST(3, transforms=transforms, missing="partial", **QUICK).fit(table[columns])
     model.save(tmp_path / "model.json")

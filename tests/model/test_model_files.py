@@ -81,7 +81,7 @@ def test_files_of_format_version_1_still_open(name, kind):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "version 4, newer.*Upgrade"),
+        ({"version": 5}, "version 5, newer.*Upgrade"),
         ({"version": "1"}, "damaged.*version"),
         ({"format": "other"}, "not a daskclust model"),
         ({"method": "dbscan"}, "damaged.*dbscan"),

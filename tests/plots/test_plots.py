@@ -133,6 +133,9 @@ def test_the_view_follows_units_and_offset(unit, offset):
 @pytest.mark.parametrize("constant", [1, 3])
 def test_constant_columns_hide_no_row(kind, constant):
     X = np.c_[blobs(1), np.full((600, constant), 0.1)]
+    model = fitted(kind, 3, X, scale="robust")
+    assert len(points(drawn(plot_clusters, model, X, columns=[0, 1]))) == 600
+    X = np.c_[blobs(2), np.full((600, constant), 0.1)]
     assert len(points(drawn(plot_clusters, fitted(kind, 3, X, scale="robust"), X))) == 600
 
 
