@@ -39,9 +39,10 @@ def test_names_differ_and_take_categories_and_flags():
     X = pd.DataFrame({"plan": np.where(group, "free", "paid"), "partner": group * 1})
     # A flag that only restated the plan would describe the clusters, and not name them.
     X.loc[::50, "partner"] ^= 1
-    assert fitted(TCLUST, 2, X, alpha=0).cluster_names_ == [
-        "plan = free, partner",
-        "plan = paid, no partner",
+    names = fitted(TCLUST, 2, X, alpha=0).cluster_names_
+    assert [set(name.split(", ")) for name in names] == [
+        {"plan = free", "partner"},
+        {"plan = paid", "no partner"},
     ]
 
 

@@ -1,7 +1,5 @@
 """`columns_`, and what is said of the columns that a fit did not take as they came."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,17 +80,6 @@ def test_each_input_column_has_its_role_also_after_loading(kind, tmp_path):
 
     model.save(tmp_path / "model.json")
     pd.testing.assert_frame_equal(daskclust.load(tmp_path / "model.json").columns_, table)
-
-
-def test_an_older_model_has_a_table_with_no_reasons(tmp_path):
-    model = fit(KMeans, customers()[["age", "height", "plan"]])
-    model.save(tmp_path / "model.json")
-    document = json.loads((tmp_path / "model.json").read_text()) | {"version": 3}
-    for field in ("column_reasons", "input_columns", "vectors", "missing_cells"):
-        del document[field]
-    (tmp_path / "model.json").write_text(json.dumps(document))
-    table = daskclust.load(tmp_path / "model.json").columns_
-    pd.testing.assert_frame_equal(table, model.columns_.assign(reason=""))
 
 
 def test_the_influence_in_kmeans_is_the_share_of_the_squares_between_the_clusters():

@@ -167,3 +167,13 @@ def test_files_of_format_version_3_still_open_and_take_updates(name):
     assert_array_equal(model.predict(rows), document["test_labels"])
     assert_allclose(model.score_samples(rows), document["test_scores"])
     assert model.partial_fit(rows).n_rows_ == document["n_rows"] + len(rows)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
+def test_every_older_file_has_a_table_of_columns(path):
+    model = load(path)
+    table = model.columns_
+    assert set(table.index) == {*model.center_columns_, *model.categories_}
+    assert set(table.reason) == {""}
+    assert table.influence.min() >= 0
+    assert table.influence.sum() == pytest.approx(1)
