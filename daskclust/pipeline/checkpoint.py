@@ -222,7 +222,7 @@ class Checkpoint:
 
         self.first_version = header.get("first_version", version)
         if version < VERSION:
-            self._former_rows = old_checkpoints.FormerRows.of(version, self.arrays)
+            self._former_rows = old_checkpoints.FormerRows.of(version, stored, self.arrays)
             self.arrays = old_checkpoints.migrated_arrays(stored, self.arrays)
         stored = old_checkpoints.migrated_settings(self.first_version, stored, self.settings)
         changes = [

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from daskclust.execution.chunks import Chunk
-from daskclust.execution.passes import PassRunner
+from daskclust.execution.passes import ChunkIndex, PassRunner
+from daskclust.execution.sources import Source
 from daskclust.kernels.hashing import version_1_checksum
 from daskclust.maths.records import Array
 from daskclust.model.parameters import Parameters
@@ -35,24 +36,45 @@ COMPONENT_SETTINGS = (
 
 
 class FormerRows(NamedTuple):
-    """The checksums of the chunks that an older file was made from."""
+    """What an older file knows of the rows that it was made from."""
 
     version: int
-    fingerprints: Array
+    index: ChunkIndex
+    # The names of the numbers that were read, or the count of the columns.
+    columns: list[str] | int
+    # The count of the numbers and the categories together.
+    n_columns: int
 
     @classmethod
-    def of(cls, version: int, arrays: dict[str, Array]) -> Self | None:
+    def of(cls, version: int, stored: dict[str, Any], arrays: dict[str, Array]) -> Self | None:
         """None if that fit had not finished its scan."""
-        fingerprints = arrays.get("scan.register.fingerprints")
-        return None if fingerprints is None else cls(version, fingerprints)
+        if "scan.register.fingerprints" not in arrays:
+            return None
+        index = ChunkIndex(arrays["scan.register.blocks"], arrays["scan.register.fingerprints"])
+        columns = stored["columns"]
+        n_columns = columns if isinstance(columns, int) else len(columns)
+        if version == 3:
+            n_columns = len(arrays["scan.constants"])
+        return cls(version, index, columns, n_columns)
+
+    def has_columns_of(self, source: Source) -> bool:
+        """Whether that release read the same columns as this one does."""
+        n_columns = source.layout.n_columns
+        return self.columns == (source.names or n_columns) and self.n_columns == n_columns
 
     def are_those_of(self, passes: PassRunner) -> bool:
-        """Whether the scanned rows are the same. The checksums of version 1 cost a pass."""
+        """Whether the scanned rows are the same. The checksums of version 1 cost a pass.
+
+        A checksum covers all the columns, so with other columns only the rows can be counted.
+        """
         assert passes.index is not None
+        if not self.has_columns_of(passes.source):
+            n_blocks = passes.source.n_blocks
+            return self.index.lengths(n_blocks) == passes.index.lengths(n_blocks)
         fingerprints = passes.index.fingerprints
         if self.version == 1:
             fingerprints = np.array(passes.reduce(_version_1_fingerprint), np.uint64)
-        return np.array_equal(self.fingerprints, fingerprints)
+        return np.array_equal(self.index.fingerprints, fingerprints)
 
 
 def predates_categories(path: str | os.PathLike | None) -> bool:
@@ -78,8 +100,9 @@ def migrated_settings(
     """The `stored` settings, without those that no longer have a meaning."""
     obsolete: list[str] = []
     if first_version < 4:
-        # Those releases left out other columns before the scan, and had other defaults for these.
-        obsolete += ["columns"]
+        # Those releases left out other columns of a table, and refused missing cells by default.
+        if _may_be_one_table(stored["columns"], present["columns"]):
+            obsolete += ["columns"]
         if stored.get("missing") == "raise":
             obsolete += ["missing"]
     if first_version < 3 and _is_merged(stored):
@@ -101,6 +124,13 @@ def migrated_arrays(stored: dict[str, Any], arrays: dict[str, Array]) -> dict[st
         for key, array in arrays.items()
         if key.startswith(latest)
     }
+
+
+def _may_be_one_table(stored: list[str] | int, present: list[str] | int) -> bool:
+    """Whether two choices of columns can be from one table. A count stands for no named number."""
+    if isinstance(stored, int) or isinstance(present, int):
+        return isinstance(stored, int) != isinstance(present, int)
+    return not set(stored).isdisjoint(present)
 
 
 def _is_merged(settings: dict[str, Any]) -> bool:

@@ -13,10 +13,14 @@ from pathlib import Path
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 from cluster_kit import Cue, calm, fail, model, outcome, source
+from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
 
-from daskclust import KMeans, MergedTCLUST, TrimmedKMeans
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans, load
+from daskclust.cli import app
 
 HERE = Path(__file__).parent
 
@@ -241,9 +245,9 @@ def test_a_missing_array_is_damage(path):
 def test_a_newer_version_is_refused_whatever_its_layout(path):
     model(checkpoint=path).fit(small())
     rewrite(
-        path, lambda _: {"header": json.dumps({"format": "daskclust-checkpoint", "version": 4})}
+        path, lambda _: {"header": json.dumps({"format": "daskclust-checkpoint", "version": 5})}
     )
-    with pytest.raises(ValueError, match="version 4, which needs a newer daskclust"):
+    with pytest.raises(ValueError, match="version 5, which needs a newer daskclust"):
         model(checkpoint=path).fit(small())
 
 
@@ -292,14 +296,14 @@ def test_a_checkpoint_of_the_first_release_still_resumes(tmp_path):
     interrupt(
         stored_model(path), tmp_path, 2, small
     )  # after it has been written in the current format
-    resumed, whole = stored_model(path).fit(small()), stored_model(None).fit(small())
+    resumed = stored_model(path).fit(small())
+    whole = stored_model(None).set_params(scale=None).fit(small())
     assert resumed.n_iter_ < whole.n_iter_  # it had made two updates
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
     assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
 
 
-def test_a_checkpoint_of_the_first_release_keeps_its_columns_unscaled(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskclust.columns.decide.unit_difference", lambda profiles: 1.0)
+def test_a_checkpoint_of_the_first_release_keeps_its_columns_unscaled(tmp_path):
     path = shutil.copy(HERE / "stored" / "version-1.checkpoint", tmp_path)
     assert stored_model(None).fit(small()).scale_ is not None
     assert [stored_model(path).fit(small()).scale_ for _ in range(2)] == [None, None]
@@ -318,7 +322,10 @@ def test_checkpoints_of_later_formats_still_resume(tmp_path, version):
     """
     path = shutil.copy(HERE / "stored" / f"version-{version}.checkpoint", tmp_path)
     resumed, whole = stored_soft_model(path).fit(small()), stored_soft_model(None).fit(small())
-    assert resumed.n_passes_ < whole.n_passes_
+    with np.load(path) as archive:
+        # The steps went on from the file's model, which had left the given centres far behind.
+        start = archive["start.models.centers"][0]
+    np.testing.assert_allclose(start, whole.cluster_centers_, atol=10)
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
     assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
 
@@ -351,5 +358,60 @@ def test_finished_checkpoints_of_format_3_still_open(tmp_path, name, kind):
     """Each file is a default fit of `small`. Never write them anew."""
     path = shutil.copy(HERE / "stored" / f"{name}-version-3.checkpoint", tmp_path)
     resumed, whole = (kind(random_state=0, checkpoint=each).fit(small()) for each in (path, None))
-    assert resumed.n_passes_ == 1
     assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
+    # The file is now in the current format.
+    assert kind(random_state=0, checkpoint=path).fit(small()).n_passes_ == 1
+
+
+def shop():
+    """A table that stays true to the stored checkpoints, and each row's segment."""
+    random = np.random.RandomState(0)
+    segments = random.randint(0, 3, 300)
+    spreads = random.randint(0, 1000, (2, 300, 2)).sum(axis=0) // [1, 2]
+    numbers = spreads + segments[:, None] * [3000, 15000]
+    table = pd.DataFrame(numbers, columns=["visits", "spend"])
+    table["plan"] = np.array(["basic", "plus", "pro"])[segments]
+    return table, segments
+
+
+def test_a_checkpoint_of_format_3_with_a_category_still_knows_its_rows(tmp_path):
+    """The file is a default TCLUST of `shop`. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "table-version-3.checkpoint", tmp_path)
+    table, segments = shop()
+    resumed = TCLUST(3, random_state=0, checkpoint=path)
+    for other in table[::-1], table.add_prefix("other_"):
+        with pytest.raises(ValueError, match="other data"):
+            resumed.fit(other)
+    assert adjusted_rand_score(segments, resumed.fit(table).predict(table, trim=False)) == 1
+
+
+def test_a_model_of_format_3_ends_within_the_constraint_in_the_new_units(tmp_path):
+    """The file is a default TCLUST of these rows, which it left unscaled. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "numbers-version-3.checkpoint", tmp_path)
+    rows = shop()[0][["visits", "spend"]].to_numpy() / [1, 4]
+    resumed = TCLUST(3, random_state=0, checkpoint=path).fit(rows)
+    values = np.linalg.eigvalsh(resumed.covariances_ / np.outer(resumed.scale_, resumed.scale_))
+    assert values.max() / values.min() == pytest.approx(12)
+    whole = TCLUST(3, random_state=0).fit(rows)
+    assert resumed.log_likelihood_ == pytest.approx(whole.log_likelihood_, rel=1e-3)
+
+
+def test_the_command_resumes_though_it_now_reads_a_counter_and_takes_missing_cells(tmp_path):
+    """The file is that of this command in format 3. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "command-version-3.checkpoint", tmp_path)
+    table, segments = shop()
+    table["line"] = np.arange(len(table))
+
+    def fit(rows):
+        rows.to_csv(tmp_path / "shop.csv", index=False)
+        command = ["fit", tmp_path / "shop.csv", "-k", 3, "--seed", 0, "--checkpoint", path]
+        command += ["-o", tmp_path / "out", "--no-report"]
+        return CliRunner().invoke(app, list(map(str, command)))
+
+    assert "belongs to other data" in " ".join(fit(table[1:]).output.split())
+    result = fit(table)
+    assert result.exit_code == 0, result.output
+    resumed = load(tmp_path / "out" / "model.json")
+    assert resumed.missing == "partial"
+    assert resumed.summary()["left_out"] == {"line": "row counter"}
+    assert adjusted_rand_score(segments, resumed.predict(table, trim=False)) == 1
