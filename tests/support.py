@@ -141,7 +141,7 @@ def model_holding(folder, centers, weights=None, covariances=None):
     path = folder / "given.json"
     X, start = blobs(20 * k, p, k)
     method = TrimmedKMeans if covariances is None else TCLUST
-    method(k, init=start, max_iter=1).fit(X).save(path)
+    method(k, init=start, max_iter=1, scale=None).fit(X).save(path)
 
     document = json.loads(path.read_text())
     document["cluster_centers"] = np.asarray(centers).tolist()

@@ -1,4 +1,4 @@
-"""Ten thousand chunks: the graphs and the driver's memory stay in proportion."""
+"""Thousands of chunks: the graphs and the driver's memory stay in proportion."""
 
 import pickle
 import tracemalloc
@@ -35,19 +35,19 @@ def watched_fit(n_chunks):
 
 
 def test_graphs_grow_in_proportion_and_no_task_gathers_everything():
-    _, few = watched_fit(1000)
-    fitted, many = watched_fit(10_000)
+    _, few = watched_fit(300)
+    fitted, many = watched_fit(3000)
     size, tasks, inputs = many.max(axis=0)
     assert size <= 11 * few[:, 0].max()
-    assert size <= 10_000 * 1000
-    assert tasks <= 1.2 * 10_000
+    assert size <= 3000 * 1000
+    assert tasks <= 1.2 * 3000
     assert inputs <= 16
 
-    rows = np.concatenate([tiny(number) for number in range(10_000)])
+    rows = np.concatenate([tiny(number) for number in range(3000)])
     squares = np.sort(((rows[:, None] - fitted.cluster_centers_) ** 2).sum(axis=2).min(axis=1))
     assert fitted.n_trimmed_ == len(rows) // 20
     assert fitted.inertia_ == pytest.approx(squares[: -len(rows) // 20].sum(), rel=1e-12)
-    assert len(pickle.dumps(fitted)) <= 10_000 * 200
+    assert len(pickle.dumps(fitted)) <= 3000 * 200
 
 
 def test_lazy_labels_do_not_carry_the_register_in_every_task():

@@ -322,7 +322,7 @@ def test_workers_share_the_searches_of_a_grid_and_of_one_long_fit(client):
     rows = np.random.default_rng(0).normal(size=(6000, 24))
 
     def fits():
-        grid = daskclust.select(rows[:300, :2], [2, 3], [0, 0.1], random_state=0)
+        grid = daskclust.select(rows[:300, :2], [2, 3], [0, 0.1], n_init=4, random_state=0)
         return grid.table_.to_csv(), outcome(daskclust.TCLUST(6, random_state=0).fit(rows))
 
     with on_threads():

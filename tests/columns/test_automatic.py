@@ -81,29 +81,29 @@ def test_unlike_columns_get_their_standard_deviations_as_units(method):
     model = quick(method, scale="auto")
     assert_blobs(model, X * [1e8, 1])
     units, deviations = model.scale_ / [1e8, 1], X.std(axis=0)
-    if method is KMeans:
-        assert_allclose(units, deviations, rtol=0.01)
-    else:  # a fit that trims counts far values for less
-        assert (quick(method, scale="robust").fit(X).scale_ < units).all() and (
-            units < deviations
-        ).all()
+    assert_allclose(units, deviations, rtol=0.01)
+    if method is TCLUST:
+        # A fit that trims pulls far values in.
         wild = np.vstack([X, [[1e6, -1e6]] * 10]) * [1e8, 1]
         assert_allclose(quick(method, scale="auto").fit(wild).scale_, model.scale_, rtol=0.05)
 
 
-def test_alike_columns_are_left_alone_even_if_one_parts_the_clusters():
+def test_a_column_that_parts_the_clusters_widely_is_scaled_and_still_parts_them():
     rows = np.random.default_rng(0).normal(size=(3000, 2)) + np.outer(Y, [100, 0])
-    assert quick(TCLUST).fit(rows).scale_ is None
+    model = quick(TCLUST)
+    assert_blobs(model, rows)
+    assert_allclose(model.scale_, rows.std(axis=0), rtol=0.01)
 
 
-def test_real_data_is_scaled_only_where_its_units_differ(reference):
-    assert TCLUST(2, alpha=0.1, n_init=1).fit(r_data(reference, "swissbank")).scale_ is None
-    cytof, pulsars = (np.load(reference / "real" / f"{name}.npz") for name in ("cytof", "htru2"))
-    markers = np.arcsinh(cytof["X"].astype(float) / 5)
-    for sample in np.unique(cytof["sample"]):
-        assert (
-            quick(TCLUST, 1, n_init=1).fit(markers[cytof["sample"] == sample][::10]).scale_ is None
-        )
+def test_real_data_is_scaled_and_keeps_its_groups_and_outliers(reference):
+    notes = r_data(reference, "swissbank")
+    model = quick(TCLUST, 2, alpha=0.1).fit(notes)
+    assert_allclose(model.scale_, notes.std(axis=0), rtol=0.05)
+    is_kept = model.labels_ >= 0
+    is_forged = np.arange(200) >= 100
+    assert adjusted_rand_score(is_forged[is_kept], model.labels_[is_kept]) > 0.97
+
+    pulsars = np.load(reference / "real" / "htru2.npz")
     model = quick(TCLUST, 1).fit(pulsars["X"])
     assert model.scale_ is not None
     assert roc_auc_score(pulsars["y"], -model.score_samples(pulsars["X"])) > 0.9

@@ -73,7 +73,7 @@ def test_decisions_depend_on_neither_order_nor_chunks(tmp_path):
     ]
     first, second = quick(TCLUST).fit(X), quick(TCLUST).fit(chunked(X[np.argsort(X[:, 0])], 300))
     assert (list(first.summary()["transforms"]), list(first.categories_)) == (["0"], ["x2"])
-    for name in ("transforms", "column_remarks", "constant_columns"):
+    for name in ("transforms", "column_reasons", "constant_columns"):
         assert first.summary()[name] == second.summary()[name]
     assert_allclose(first.scale_, second.scale_)
     first.save(tmp_path / "model.json")

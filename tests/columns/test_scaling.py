@@ -24,7 +24,7 @@ def test_it_is_the_fit_of_scaled_columns_mapped_back(method, scale):
     rows = X * UNITS
     spread = SPREADS[scale](rows)
     model = method(3, init=CENTERS * UNITS, scale=scale).fit(chunked(rows, 170))
-    by_hand = method(3, init=CENTERS * UNITS / spread).fit(rows / spread)
+    by_hand = method(3, init=CENTERS * UNITS / spread, scale=None).fit(rows / spread)
     assert_allclose(model.scale_, spread)
     assert_array_equal(model.labels_, by_hand.labels_)
     assert_array_equal(model.predict(rows), by_hand.predict(rows / spread))

@@ -24,6 +24,7 @@ def estimator_of(case):
         max_shape_ratio=case["cshape"] or 1e10,
         equal_weights=case["equal_weights"],
         assignment="soft" if case["opt"] == "MIXT" else "hard",
+        scale=None,
     )
 
 
@@ -48,7 +49,7 @@ def banknotes(reference, tmp_path):
     r = r_results(reference, "selection")["discr_fact"]
     best = r["fit"]
     start = model_holding(tmp_path, best["centers"], best["weights"], best["covariances"])
-    return X, r, TCLUST(2, alpha=0.1, max_ratio=50, init=start).fit(X)
+    return X, r, TCLUST(2, alpha=0.1, max_ratio=50, scale=None, init=start).fit(X)
 
 
 def test_labels_and_discriminant_factors(banknotes):

@@ -61,7 +61,7 @@ def test_kmeans_steps_match_the_oracle(weights, alpha, steps):
 @pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_tclust_steps_match_the_oracle(weights, variant):
-    model = TCLUST(init=START, max_iter=3, tol=0, **variant)
+    model = TCLUST(init=START, max_iter=3, tol=0, scale=None, **variant)
     model.fit(chunked(X, 130), sample_weight=weights)
     expected, _ = oracle.tclust(X, START, 3, sample_weight=weights, **variant)
     assert_allclose(model.cluster_centers_, expected.centers, rtol=1e-9)
@@ -72,7 +72,7 @@ def test_tclust_steps_match_the_oracle(weights, variant):
 
 @pytest.mark.parametrize("assignment", ["hard", "soft"])
 def test_a_model_as_init_brings_its_weights_and_covariances(assignment):
-    first = TCLUST(init=START, max_iter=1).fit(X)
+    first = TCLUST(init=START, max_iter=1, scale=None).fit(X)
     model = TCLUST(init=first, max_iter=2, tol=0, alpha=0.1, assignment=assignment).fit(X)
     expected, _ = oracle.tclust(X, oracle.of(first), 2, alpha=0.1, assignment=assignment)
     assert_allclose(model.covariances_, expected.covariances, rtol=1e-8)
@@ -80,13 +80,18 @@ def test_a_model_as_init_brings_its_weights_and_covariances(assignment):
 
 def test_a_model_of_another_method_as_init_brings_its_centres():
     for source, target in [(KMeans, TCLUST), (TCLUST, TrimmedKMeans)]:
-        first = source(3, init=START).fit(X)
-        assert_same_fit(target(3, init=first).fit(X), target(3, init=first.cluster_centers_).fit(X))
+        first = source(3, init=START, scale=None).fit(X)
+        from_model = target(3, init=first, scale=None).fit(X)
+        from_centers = target(3, init=first.cluster_centers_, scale=None).fit(X)
+        assert_same_fit(from_model, from_centers)
 
 
-def test_a_start_outside_the_constraint_ends_within_it():
-    model = TCLUST(init=TCLUST(init=START, max_ratio=1e4).fit(X), max_ratio=1.5).fit(X)
-    values = np.linalg.eigvalsh(model.covariances_)
+@pytest.mark.parametrize("scale", [None, "auto"])
+def test_a_start_outside_the_constraint_ends_within_it(scale):
+    first = TCLUST(init=START, max_ratio=1e4, scale=scale).fit(X)
+    model = TCLUST(init=first, max_ratio=1.5, scale=scale).fit(X)
+    units = model.scale_ if scale else np.ones(3)
+    values = np.linalg.eigvalsh(model.covariances_ / np.outer(units, units))
     assert values.max() / values.min() == pytest.approx(1.5)
     assert model.converged_
 
@@ -120,7 +125,7 @@ def test_a_loose_tolerance_stops_sooner_and_max_iter_is_reported(method):
 
 
 def test_trimmed_kmeans_is_tclust_with_ratio_one_and_equal_weights():
-    spherical = TCLUST(init=START, max_ratio=1, equal_weights=True, tol=0).fit(X)
+    spherical = TCLUST(init=START, max_ratio=1, equal_weights=True, tol=0, scale=None).fit(X)
     plain = TrimmedKMeans(3, init=START, tol=0).fit(X)
     assert_array_equal(spherical.labels_, plain.labels_)
     assert_allclose(spherical.cluster_centers_, plain.cluster_centers_)

@@ -39,7 +39,7 @@ def table(n=900, n_text=4, apart=3.0, typical=0.85, seed=0):
 def log_densities(model, X):
     """The log of weight times density for each row and cluster, from public attributes alone."""
     logs = np.tile(np.log(model.weights_), (len(X), 1))
-    numbers = X[list(model.feature_names_in_)].to_numpy(float)
+    numbers = X[model.center_columns_].to_numpy(float)
     if numbers.shape[1]:
         for j in range(model.n_clusters):
             normal = multivariate_normal(model.cluster_centers_[j], model.covariances_[j])
@@ -181,7 +181,7 @@ def test_every_option_takes_categories(tmp_path):
         assert adjusted_rand_score(y[labels >= 0], labels[labels >= 0]) > 0.95
     seeded = KMeans(3, init="exact-k-means++", random_state=0).fit(X)
     assert seeded.category_shares_["t0"].shape == (3, 3)
-    assert KMeans(150, random_state=0).fit(table(20_000)[0]).cluster_sizes_.min() > 0
+    assert KMeans(150, n_init=1, random_state=0).fit(table(20_000)[0]).cluster_sizes_.min() > 0
     assert "t0 = " in "".join(first.outliers(X, 40)["why"])
 
 

@@ -111,7 +111,8 @@ def test_outliers_show_the_rows_own_values_and_one_minus_the_cosine():
     assert f"= {row[int(worst['columns'][0][1:])]:.6g} " in worst["why"]
 
 
-def test_gaps_cannot_be_allowed_after_the_fit():
+def test_a_row_with_a_missing_cell_is_skipped_if_such_cells_are_allowed_after_the_fit():
     model = KMeans(4, metric="cosine", random_state=0).fit(X).set_params(missing="partial")
-    with pytest.raises(ValueError, match="needs every cell"):
-        model.predict(X)
+    rows = X.copy()
+    rows[0, 1] = np.nan
+    assert model.predict(rows).tolist() == [-2, *model.labels_[1:]]

@@ -105,7 +105,8 @@ def test_complete_data_gives_the_same_bits(method):
 def test_planted_clusters_and_outliers_are_found_without_bias(method, monkeypatch):
     monkeypatch.setattr(fit_data, "PILOT_ROWS", 1)  # so that the fit leaps between passes
     X, labels, truth = planted(20_000)
-    model = quick(method).fit(chunked(with_missing(X).astype("f4"), 7000))
+    # The planted shapes meet the constraint in the data's own units.
+    model = quick(method, scale=None).fit(chunked(with_missing(X).astype("f4"), 7000))
     assert model.converged_
     assert adjusted_rand_score(labels, model.labels_) > 0.98
     assert (np.asarray(model.labels_)[labels < 0] == -1).mean() > 0.97
@@ -152,8 +153,8 @@ def test_empty_and_constant_columns_and_absurd_values(method, tmp_path):
     if method.func is not KMeans:
         X[2, 0] = 1e200
     model = quick(method, n_init=8, checkpoint=tmp_path / "fit.npz").fit(X)
-    # A family that leaves the constant column out also skips the row that has no other cell.
-    n_skipped = 2 if model._model.family.constrains_columns else 1
+    # scale="auto" leaves the constant column out, and so skips the row that has no other cell.
+    n_skipped = 2 if model.scale == "auto" else 1
     assert (model.labels_ == -2).tolist() == [True] * n_skipped + [False] * (300 - n_skipped)
     assert model.n_skipped_ == n_skipped
     assert method.func is KMeans or model.labels_[2] == -1
@@ -183,7 +184,7 @@ def test_an_empty_cluster_is_refilled_from_rows_with_missing_cells():
 @each_kind("full", "lowrank")
 def test_diagnostics_use_the_cells_that_a_row_has(method):
     X = pd.DataFrame(with_missing(blobs(200, 5, gap=4.0, noise=0.04)[0]), columns=list("abcde"))
-    model = quick(method).fit(X)
+    model = quick(method, scale=None).fit(X)
     values = X.to_numpy()
     expected = oracle.assign_partial(values, oracle.of(model), soft=True)
     assert_allclose(model.predict_proba(X), expected.shares, atol=1e-9)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import (
+    METHODS,
     TRIMMING,
     assert_figures_belong,
     blobs,
@@ -52,7 +53,9 @@ def test_fill_values_are_trimmed_like_any_outlier(method, fill, dtype, n):
         data[0] = value
         data[7, 1] = value
         data[-1] = [-value, value, 0]
-    model = quick(method).fit(chunked(absurd, n // 3))
+    # Under the determinant's constraint, a few starts may all leave a cluster empty.
+    n_init = "auto" if method is METHODS["deter"] and n > 400 else 4
+    model = quick(method, n_init=n_init).fit(chunked(absurd, n // 3))
     assert (model.labels_.compute()[[0, 7, -1]] == -1).all()
     again = method(3, init=model, max_iter=1).fit(mild)
     assert objective(model) == pytest.approx(objective(again), rel=1e-4)
@@ -119,7 +122,7 @@ def test_counts_beyond_int32():
 def test_identical_rows_and_a_constant_column_keep_the_covariances_definite(method):
     blob = np.random.default_rng(0).normal(10, 1, (200, 3))
     rows = np.concatenate([np.zeros((200, 3)), blob]) * [1, 1, 0] + [0, 0, 7]
-    model = quick(method, 2).fit(rows)
+    model = quick(method, 2, scale=None).fit(rows)
     values = np.linalg.eigvalsh(model.covariances_)
     assert 0 < values.max() <= 12 * (1 + 1e-9) * values.min()
     assert model.unconstrained_ratio_ == np.inf

@@ -79,7 +79,7 @@ def test_no_cluster_exceeds_the_size_ratio(k, p, ratio):
     sparse = rng.normal(size=(2000, p)) + 6
     rows = np.concatenate([dense, sparse])
     most_size = 1.05 * ratio * len(rows) / k
-    assert KMeans(k, random_state=0).fit(rows).cluster_sizes_.max() > most_size
+    assert KMeans(k, n_init=1, random_state=0).fit(rows).cluster_sizes_.max() > most_size
 
     model = KMeans(k, max_size_ratio=ratio, random_state=0).fit(rows)
     nearest = cdist(rows, model.cluster_centers_).argmin(axis=1)

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from support import chunked, strict
 
 from daskclust import KMeans, TrimmedKMeans
+from daskclust.engine.band import Splits
 from daskclust.execution import passes
 from daskclust.methods.centers import drawing, partition, search
 
@@ -74,6 +75,23 @@ def test_outliers_are_trimmed_and_take_no_centre():
     assert_allclose(model.inertia_, BEST, rtol=1e-6)
 
 
+def test_a_trimmed_warm_start_settles_in_the_search(monkeypatch):
+    rows = np.concatenate([X, 50 * np.eye(40, dtype="f4")])
+    means = pd.DataFrame(X).groupby(GROUPS).mean().to_numpy()
+    finished = search.finished
+    trimmed = []
+
+    def watched(placed, *rest):
+        trimmed.append(np.count_nonzero(placed.labels < 0))
+        return finished(placed, *rest)
+
+    monkeypatch.setattr(search, "finished", watched)
+    model = TrimmedKMeans(K, alpha=40 / len(rows), init=means + 0.05).fit(rows)
+    assert trimmed == [pytest.approx(40, abs=30)]
+    assert_array_equal(model.labels_, np.append(GROUPS, [-1] * 40))
+    assert_allclose(model.inertia_, BEST, rtol=1e-6)
+
+
 def test_without_trimming_a_far_row_gets_a_centre():
     rows = np.concatenate([X, 300 * np.eye(40, dtype="f4")[:5]])
     assert_allclose(KMeans(K + 5, random_state=0).fit(rows).inertia_, BEST, rtol=1e-6)
@@ -114,7 +132,7 @@ def test_repeated_rows():
     rows = np.repeat(X[:K], 20, axis=0)
     assert KMeans(K, random_state=0).fit(rows).inertia_ < 1e-20
     with pytest.raises(ValueError, match=f"{K} distinct"):
-        KMeans(K + 1, random_state=0).fit(rows)
+        KMeans(K + 1, n_init=1, random_state=0).fit(rows)
 
 
 def test_few_columns_come_near_the_best_lattice():
@@ -141,9 +159,9 @@ def test_no_task_returns_more_bytes_than_it_reads(monkeypatch):
 
     def measured(shared, *items):
         result = read_blocks(shared, *items)
-        parts = getattr(result, "parts", None)  # Only the result of a step has them.
-        if parts:
-            returned = sum(field.nbytes for field in vars(parts[0].above).values())
+        if isinstance(result, Splits):
+            (split,) = result.by_model
+            returned = sum(field.nbytes for field in vars(split.above).values())
             ratios.append(returned / sum(block.nbytes for block in items[1::3]))
         return result
 

@@ -27,7 +27,7 @@ def planted(n, p, weights, noise, seed, apart=6.0):
 
 def default_objective(case, X, seed):
     """Fit one of R's cases, and return an objective that is better when higher."""
-    common = {"alpha": case["n_trimmed"] / case["n"], "random_state": seed}
+    common = {"alpha": case["n_trimmed"] / case["n"], "scale": None, "random_state": seed}
     if case["method"] == "tkmeans":
         return -TrimmedKMeans(case["k"], **common).fit(X).inertia_
     model = TCLUST(

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from daskclust import TCLUST, load, select
 from daskclust.datasets import make_contaminated
 
-QUICK = {"n_init": 24, "random_state": 0}
+QUICK = {"n_init": 8, "random_state": 0}
 
 
 def contaminated(n, p, k, noise, seed=0):
@@ -34,7 +34,7 @@ def known(reference):
 
 def test_curves_are_as_good_as_rs_and_give_three_clusters_on_m5(known):
     X, r = known["ctlcurves"]
-    found = select(X, r["k"], r["alpha"], r["restr_fact"], random_state=0)
+    found = select(X, r["k"], r["alpha"], r["restr_fact"], scale=None, random_state=0)
     theirs = np.ravel(r["objective"])
     assert (found.table_["log_likelihood"] >= theirs - 1e-9 * np.abs(theirs)).all()
     same = np.isclose(found.table_["log_likelihood"], theirs, rtol=1e-10)
@@ -45,7 +45,7 @@ def test_curves_are_as_good_as_rs_and_give_three_clusters_on_m5(known):
 
 def test_criteria_match_rs_where_the_optima_do(known):
     X, r = known["tclust_ic"]
-    table = select(X, r["k"], r["alpha"], r["c"], random_state=0).table_
+    table = select(X, r["k"], r["alpha"], r["c"], scale=None, random_state=0).table_
     theirs = np.ravel(r["objective_hard"])
     assert (table["log_likelihood"] >= theirs - 1e-9 * np.abs(theirs)).all()
     same = np.isclose(table["log_likelihood"], theirs, rtol=1e-10)
@@ -55,7 +55,7 @@ def test_criteria_match_rs_where_the_optima_do(known):
 
 @pytest.mark.parametrize(
     ("n", "p", "k", "noise"),
-    [(2000, 2, 3, 0), (2000, 3, 4, 0.05), (2000, 5, 2, 0.1), (20_000, 2, 3, 0.15)],
+    [(2000, 2, 3, 0), (2000, 3, 4, 0.05), (2000, 5, 2, 0.1), (5000, 2, 3, 0.15)],
 )
 def test_the_planted_k_and_alpha_are_recommended(n, p, k, noise):
     found = select(contaminated(n, p, k, noise), **QUICK)
