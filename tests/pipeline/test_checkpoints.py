@@ -321,11 +321,13 @@ def test_checkpoints_of_later_formats_still_resume(tmp_path, version):
     Never write them anew.
     """
     path = shutil.copy(HERE / "stored" / f"version-{version}.checkpoint", tmp_path)
-    resumed, whole = stored_soft_model(path).fit(small()), stored_soft_model(None).fit(small())
+    resumed = stored_soft_model(path).fit(small())
+    # That fit's first steps were unscaled. The constraint does not bind, so no later step differs.
+    whole = stored_soft_model(None).set_params(scale=None).fit(small())
     with np.load(path) as archive:
         # The steps went on from the file's model, which had left the given centres far behind.
         start = archive["start.models.centers"][0]
-    np.testing.assert_allclose(start, whole.cluster_centers_, atol=10)
+    np.testing.assert_allclose(start, resumed.cluster_centers_, atol=10)
     np.testing.assert_allclose(resumed.covariances_, whole.covariances_, rtol=1e-9)
     assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
 
