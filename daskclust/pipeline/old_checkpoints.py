@@ -39,7 +39,7 @@ class FormerRows(NamedTuple):
     """What an older file knows of the rows that it was made from."""
 
     version: int
-    index: ChunkIndex
+    chunks: ChunkIndex
     # The names of the numbers that were read, or the count of the columns.
     columns: list[str] | int
     # The count of the numbers and the categories together.
@@ -70,11 +70,11 @@ class FormerRows(NamedTuple):
         assert passes.index is not None
         if not self.has_columns_of(passes.source):
             n_blocks = passes.source.n_blocks
-            return self.index.lengths(n_blocks) == passes.index.lengths(n_blocks)
+            return self.chunks.lengths(n_blocks) == passes.index.lengths(n_blocks)
         fingerprints = passes.index.fingerprints
         if self.version == 1:
             fingerprints = np.array(passes.reduce(_version_1_fingerprint), np.uint64)
-        return np.array_equal(self.index.fingerprints, fingerprints)
+        return np.array_equal(self.chunks.fingerprints, fingerprints)
 
 
 def predates_categories(path: str | os.PathLike | None) -> bool:
