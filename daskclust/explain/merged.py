@@ -8,6 +8,7 @@ from daskclust.explain.notes import Doubt, Kind, Note
 from daskclust.explain.phrases import generated_names, numbered
 from daskclust.explain.user_names import user_names
 from daskclust.maths.tree import Tree
+from daskclust.model.checks import check_parameters
 from daskclust.model.merged import MergedModel, no_tree_to_cut
 from daskclust.model.model import Model
 
@@ -84,7 +85,9 @@ def cut_at(model: Model, n_clusters: int) -> tuple[MergedModel, list[str]]:
     """
     if not isinstance(model, MergedModel):
         raise no_tree_to_cut()
-    cut = model.at_level(n_clusters)
+    check_parameters(n_clusters=n_clusters)
+    asked = replace(model.parameters, n_clusters=n_clusters, n_components="auto")
+    cut = replace(model, parameters=asked).at_level(n_clusters)
     cut = replace(cut, parameters=replace(model.parameters, n_clusters=n_clusters))
     is_same_level = n_clusters == model.n_clusters
     given = user_names(model)

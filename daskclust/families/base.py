@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from daskclust.families.segments import Segments
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting
 
@@ -52,11 +53,14 @@ class Family(ABC):
     has_numbers
         If false, the rows have categories alone. One column of zeros then stands in for the
         numbers, so that their family can still keep the clusters' weights.
+    segments
+        If a Gaussian family has these, a row may take only a cluster of its nearest segment.
     """
 
     scale: Array
     missing_shares: Array | None = field(default=None, kw_only=True)
     has_numbers: bool = field(default=True, kw_only=True)
+    segments: Segments | None = field(default=None, kw_only=True)
 
     # The reported objective is the sum of the scores times this sign.
     objective_sign: ClassVar[int]
@@ -77,6 +81,9 @@ class Family(ABC):
     def with_options(self, **options: Any) -> Self:
         """This family, with other values in some fields."""
         return replace(self, **options)
+
+    def with_segments(self, segments: Segments | None) -> Self:
+        return replace(self, segments=segments)
 
     def hard(self) -> Self:
         """This family, with each row in one cluster."""

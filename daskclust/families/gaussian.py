@@ -77,6 +77,8 @@ class Gaussian(Covariance, NumericFamily):
     # Scores
 
     def scorer(self, models: ModelBatch, dtype: DTypeLike) -> Scorer:
+        if self.segments is not None and self.is_hard:
+            return self.segments.scorer(self.with_segments(None), models, dtype)
         complete = self.complete_scorer(models)
         if self.missing_shares is None:
             return complete

@@ -139,6 +139,8 @@ class Mixed(Family):
         return squared_distances * (self.levels.unit * self.levels.weights) ** 2
 
     def scorer(self, models: ModelBatch, dtype: DTypeLike) -> Scorer:
+        if self.segments is not None and self.is_hard:
+            return self.segments.scorer(self.with_segments(None), models, dtype)
         numbers = self.numeric_models(models)
         numeric_scorer = self.inner.scorer(numbers, np.float64)
         cell_scorer = numeric_scorer.cells if isinstance(numeric_scorer, PartialScorer) else None

@@ -72,7 +72,9 @@ def for_each_row(
     width: tuple[int, ...] = (),
 ) -> Any:
     """The numbers that a `method` of `Predictor` gives for each row of `X`."""
-    source = rows_for(model, X)
+    # A wild value counts against a row's fit, but says nothing of its cluster.
+    judges_fit = method not in (Predictor.distances, Predictor.posteriors)
+    source = rows_for(model, X, trim=judges_fit)
     function = partial(method, Predictor.of(model, source, family))
     return source.apply(row_output(source, function, name, float, width))
 
@@ -83,7 +85,7 @@ def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
     if n > model.n_clusters:
         problem = f" must be at most the number of clusters, {model.n_clusters}; got {n}."
         raise ValueError(Message(Parameter("n"), problem))
-    source = rows_for(model, X)
+    source = rows_for(model, X, trim=False)
     n = int(n)
     dtype = (
         float if model.schema.categories else source.layout.row_dtype

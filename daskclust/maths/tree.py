@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from daskclust.maths.records import Array
 
@@ -12,12 +13,19 @@ from daskclust.maths.records import Array
 class Tree:
     """A level is the state after some of the joins. It is named by its number of clusters."""
 
-    linkage: Array  # (k - 1, 4) as SciPy has it
-    clearness: Array  # (k,) of the levels from 1 to k; it adds up to 1
-    level: int  # the one that the search chose
+    # The joins, as SciPy's linkage matrix.
+    linkage: Array
+    # The share of each level, from 1 to k clusters, in the weight of all.
+    clearness: Array
+    # The level that the search chose.
+    level: int
+    # Whether each join crosses a fall in density. It is empty for a model of format 3.
+    crosses_gap: Array
 
     @classmethod
-    def of(cls, pairs: Array, heights: Array, clearness: Array, level: int) -> Self:
+    def of(
+        cls, pairs: Array, heights: Array, clearness: Array, level: int, crosses_gap: Array
+    ) -> Self:
         """From one component of either side of each join, in the order of the rising `heights`."""
         k = len(pairs) + 1
         nodes = np.arange(k)
@@ -28,7 +36,7 @@ class Tree:
             sizes[k + i] = sizes[a] + sizes[b]
             nodes[(nodes == a) | (nodes == b)] = k + i
             linkage[i] = a, b, height, sizes[k + i]
-        return cls(linkage, clearness, level)
+        return cls(linkage, clearness, level, crosses_gap)
 
     def cut(self, n_clusters: int) -> Array:
         """Each component's group at a level, numbered from 0."""
@@ -37,6 +45,40 @@ class Tree:
         for i in reversed(range(k - n_clusters)):
             tops[self.linkage[i, :2].astype(int)] = tops[k + i]
         return np.unique(tops[:k], return_inverse=True)[1]
+
+    def without_small(self, n_clusters: int, sizes: Array, centers: Array, least: float) -> Array:
+        """`cut`, after each group whose components' `sizes` add up to under `least` has joined another.
+
+        That is the nearest of the large groups that the tree joins it to first.
+        """
+        groups = self.cut(n_clusters)
+        is_large = (np.bincount(groups, sizes) >= least)[groups]
+        if not is_large.any():
+            return np.zeros_like(groups)
+        joined = groups.copy()
+        waiting = set(groups[~is_large].tolist())
+        for level in range(n_clusters - 1, 0, -1):
+            parents = self.cut(level)
+            for group in sorted(waiting):
+                members = groups == group
+                hosts = np.flatnonzero(is_large & (parents == parents[members][0]))
+                if len(hosts):
+                    nearest = cdist(centers[members], centers[hosts]).min(axis=0).argmin()
+                    joined[members] = groups[hosts[nearest]]
+                    waiting.remove(group)
+        return np.unique(joined, return_inverse=True)[1]
+
+    def are_separated(self, clusters: Array) -> Array:
+        """Whether every join between each cluster and another crosses a gap."""
+        is_separated = np.ones(clusters.max() + 1, bool)
+        held = [{cluster} for cluster in clusters.tolist()]
+        for (a, b), crosses_gap in zip(
+            self.linkage[:, :2].astype(int), self.crosses_gap, strict=True
+        ):
+            held.append(held[a] | held[b])
+            if not crosses_gap and len(held[-1]) > 1:
+                is_separated[list(held[-1])] = False
+        return is_separated
 
 
 def inherited_numbers(shared: Array) -> Array:

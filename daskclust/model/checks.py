@@ -71,6 +71,10 @@ RULES = {
         _auto_or(_number_from(0, below=1)),
         'the share of rows to trim, in [0, 1), such as 0.05, or "auto"',
     ),
+    "min_cluster_size": Rule(
+        _none_or(lambda value: _number_from(0)(value) and value > 0),
+        "None, a number of rows, or a share below 1",
+    ),
     "max_ratio": Rule(_number_from(1), "a finite number of at least 1, such as 12"),
     "max_size_ratio": Rule(_none_or(_number_from(1)), "None or a number of at least 1, such as 2"),
     "max_shape_ratio": Rule(_auto_or(_number_from(1)), 'a finite number of at least 1, or "auto"'),
@@ -116,6 +120,13 @@ def check_parameters(**parameters: object) -> None:
         if rule is not None and not rule.allows(value):
             complaint = f" must be {rule.description}; got {value!r}."
             raise ValueError(Message(Parameter(name), complaint))
+
+
+def whole_seed(random_state: RandomState) -> int:
+    """A whole number to use as `random_state`: the given one, or else one that is drawn."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return draw_seed(random_state) % 2**32
 
 
 def draw_seed(random_state: RandomState) -> int:

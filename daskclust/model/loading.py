@@ -7,6 +7,7 @@ import numpy as np
 
 from daskclust.engine.samples.groups import Groups
 from daskclust.families.base import Family
+from daskclust.families.segments import Segments
 from daskclust.families.stored import stored_form
 from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.maths.tree import Tree
@@ -67,6 +68,8 @@ def _model(document: Document, parameters: Parameters, k: int) -> Model:
         counts=Counts(*(_number(document, name) for name in Counts._fields)),
         sums=_sums(document, k, row_family) if "row_mass" in document else None,
         groups=_groups(document, row_family.p) if "group_weights" in document else None,
+        segments=_segments(document, k, row_family.p) if "segment_centers" in document else None,
+        seed=None if document.get("random_state") is None else int(document["random_state"]),
         described_means=shown.centers[0][:, list(schema.described)] if schema.described else None,
         reference=_reference(document["reference"], schema) if "reference" in document else None,
         names=_names(document.get("cluster_names", [])),
@@ -114,7 +117,7 @@ def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
         columns,
         p,
         Transforms.of(document["transforms"], columns, p),
-        unit_length=parameters.metric == "cosine",
+        unit_length=parameters.metric == "cosine" or bool(document.get("unit_length")),
         scale=scale,
         categories=[_category(stored, p) for stored in document.get("categories", [])],
         category_unit=_number(document, "category_unit") if "category_unit" in document else 1.0,
@@ -211,6 +214,14 @@ def _sums(document: Document, k: int, family: Family) -> Moments:
     )
 
 
+def _segments(document: Document, k: int, p: int) -> Segments:
+    of_component = _array(document, "segment_of_component", k).astype(int)
+    n_segments = len(set(of_component))
+    if set(of_component) != set(range(n_segments)):
+        raise ValueError("segment_of_component must number the segments from 0, with no gap")
+    return Segments(_array(document, "segment_centers", n_segments, p), of_component)
+
+
 def _groups(document: Document, p: int) -> Groups:
     n = len(storage.array("group_weights", document["group_weights"]))
     weights = _array(document, "group_weights", n)
@@ -256,7 +267,10 @@ def _tree(document: Document, k: int) -> Tree:
     is_premature = joined.max(axis=1, initial=0) >= k + np.arange(k - 1)
     if not joins_each_once or is_premature.any():
         raise ValueError("linkage must join each component, and each group that it has made, once")
-    return Tree(linkage, _array(document, "clearness", k), _number(document, "level"))
+    crosses_gap = np.empty(0, bool)
+    if document.get("crosses_gap"):
+        crosses_gap = _array(document, "crosses_gap", k - 1, dtype=bool)
+    return Tree(linkage, _array(document, "clearness", k), _number(document, "level"), crosses_gap)
 
 
 def _changes(stored: Document | None) -> Document | None:

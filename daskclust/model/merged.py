@@ -16,6 +16,8 @@ from daskclust.model.model import Model
 
 # A component is as remote as it is far from this share of the rows, the nearest ones.
 NEAR_SHARE = 0.1
+# A row with this loss in each column, ten times that of an ordinary row, is far from the model.
+FAR_LOSS = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +81,36 @@ class MergedModel(Model):
         usual_variance = np.exp((weights * log_determinants).sum() / numeric.p)
         return mean_squares / (2 * usual_variance)
 
+    @cached_property
+    def separated(self) -> Array | None:
+        """Whether gaps part each cluster from all the others. Older models do not know."""
+        if self.tree is None or self._predates_gaps:
+            return None
+        return self.tree.are_separated(self.clusters)
+
+    @cached_property
+    def far_score(self) -> float:
+        """The score below which a row is far from every component, even if the fit trimmed none."""
+        peaks = self.family.peak_scores(self.components)
+        lowest_peak = peaks[np.isfinite(peaks)].min()
+        return max(self.cut.score, lowest_peak - FAR_LOSS * (self.row_width + 10))
+
+    @property
+    def far_limit(self) -> float:
+        """Far from all components the widest would win. Older models go on predicting so."""
+        return -np.inf if self._predates_gaps else self.far_score
+
+    @property
+    def _predates_gaps(self) -> bool:
+        return self.tree is None or len(self.tree.crosses_gap) < self.components.k - 1
+
     def unmerged(self) -> Model:
         parameters = replace(
             self.parameters,
             method="tclust",
             n_clusters=self.components.k,
             metric="euclidean",
+            min_cluster_size=None,
             covariance=self.parameters.covariance_kind,
         )
         model = Model(**self.fields())
@@ -105,7 +131,8 @@ class MergedModel(Model):
                 "given. Lower it."
             )
             raise ValueError(Message(Parameter("n_clusters", n_clusters), complaint))
-        groups = self.tree.cut(n_clusters)
+        groups = self._large_groups(self.tree, n_clusters)
+        n_clusters = int(groups.max()) + 1
         rank_by_size = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort()
         clusters = rank_by_size[groups]
         if earlier is not None:
@@ -115,6 +142,33 @@ class MergedModel(Model):
             np.add.at(shared, (earlier, clusters[:n_earlier]), self.sizes[:n_earlier] + 1e-300)
             clusters = inherited_numbers(shared)[clusters]
         return self.with_clusters(clusters)
+
+    def _large_groups(self, tree: Tree, n_clusters: int) -> Array:
+        """Each component's group at a level, in which no group is under `min_cluster_size`.
+
+        If the user has asked for a number of clusters, the cut goes deeper until it has so many.
+        """
+        least = self.parameters.min_cluster_size
+        if least is None:
+            return tree.cut(n_clusters)
+        if least < 1:
+            least *= self.sizes.sum() * self.counts.n_fitted / self.n_kept
+        is_asked = self.parameters.n_clusters != "auto"
+        centers = self.components.centers[0] / self.family.as_centers().scale
+        for level in range(n_clusters, self.components.k + 1):
+            groups = tree.cut(level)
+            n_large = np.count_nonzero(np.bincount(groups, self.sizes) >= least)
+            if n_large >= n_clusters or not is_asked or n_clusters == 1:
+                return tree.without_small(level, self.sizes, centers, least)
+        raise ValueError(
+            Message(
+                f"No level of the tree has {n_clusters} clusters of ",
+                Parameter("min_cluster_size", self.parameters.min_cluster_size),
+                ". Lower that, or ",
+                Parameter("n_clusters"),
+                ".",
+            )
+        )
 
     def with_clusters(self, clusters: Array) -> Self:
         """The same components in other clusters, which have no names yet."""

@@ -13,6 +13,7 @@ from daskclust.execution.passes import BlockInfo
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family, NumericFamily
+from daskclust.families.segments import Segments
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.model.parameters import METHODS, Parameters
@@ -72,6 +73,8 @@ class Model:
     sums: Moments | None = None
     # What stands for the rows of a k-means model, once it has been updated.
     groups: Groups | None = None
+    # If there are segments, a row takes its best component within the nearest one.
+    segments: Segments | None = None
     # Each component's mean in each of the schema's `described` columns, from the pilot.
     described_means: Array | None = None
     # The histograms of the fitted columns. A model of format 1 or 2 has none.
@@ -82,6 +85,8 @@ class Model:
     named_by_user: frozenset[int] | None = frozenset()
     # The notes for which the fit had evidence in its sample.
     findings: Sequence[Message] = ()
+    # As `random_state`, this seed repeats the fit. Older models do not know theirs.
+    seed: int | None = None
     # Whether `select` chose the parameters.
     selected: bool = False
     # Whether the fit chose equal weights.
@@ -151,6 +156,11 @@ class Model:
         """For each category, the share of each level in each cluster."""
         return self.component_shares
 
+    @property
+    def far_limit(self) -> float:
+        """With no trimming, a row that scores below this takes the nearest component instead."""
+        return -np.inf
+
     def unmerged(self) -> "Model":
         """The model in which each component is a cluster."""
         return self
@@ -162,7 +172,8 @@ class Model:
         counts_rows = self.sizes.dtype.kind == "i"
         row_weight = 1.0 if counts_rows else float(self.sizes.sum() / max(self.n_kept, 1))
         missing_shares = self._missing_shares(len(self.schema.varying))
-        return self.schema.family(self.parameters, missing_shares, row_weight)
+        family = self.schema.family(self.parameters, missing_shares, row_weight)
+        return family.with_segments(self.segments)
 
     def rows_of(self, source: Source, trim: bool = True) -> Source:
         """`source`, with chunks of the rows that the model scores."""

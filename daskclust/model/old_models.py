@@ -12,6 +12,10 @@ def migrated(document: Document) -> Document:
     if document["version"] < 3:
         # Those releases knew no categories.
         document = document | {"parameters": {"categorical": None} | document["parameters"]}
+    if document["method"] == "merged":
+        # Release 0.3.0 took a solver, which had no effect.
+        stored = {name: value for name, value in document["parameters"].items() if name != "solver"}
+        document = document | {"parameters": stored}
     parameters = Parameters.of(document["method"], **document["parameters"])
     former = {
         # The first files have these only as parameters.

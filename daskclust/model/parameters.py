@@ -47,13 +47,16 @@ class Method(NamedTuple):
 
 _SEARCH = ("n_clusters", "n_init", "max_iter", "tol", "random_state")
 _COLUMNS = ("scale", "transforms", "categorical", "column_weights", "missing", "feature_dim")
-_CONSTRAINT = ("max_ratio", "restriction", "max_shape_ratio", "solver")
+_CONSTRAINT = ("max_ratio", "restriction", "max_shape_ratio")
 _SHAPES = ("covariance", "rank", "equal_weights", "assignment", *_CONSTRAINT)
 _CENTERS = ("metric", "max_size_ratio")
 _GAUSSIAN = {"covariance": "full", "max_ratio": 12.0, "scale": "auto"}
 METHODS = {
     "tclust": Method(
-        "TCLUST", "TCLUST", ("alpha", *_SHAPES), _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05}
+        "TCLUST",
+        "TCLUST",
+        ("alpha", "solver", *_SHAPES),
+        _GAUSSIAN | {"n_clusters": 3, "alpha": 0.05},
     ),
     "trimmed-kmeans": Method(
         "trimmed k-means", "TrimmedKMeans", ("alpha", *_CENTERS), {"alpha": 0.05}
@@ -62,7 +65,7 @@ METHODS = {
     "merged": Method(
         "merged TCLUST",
         "MergedTCLUST",
-        ("alpha", "n_components", "metric", *_SHAPES),
+        ("alpha", "n_components", "min_cluster_size", "metric", *_SHAPES),
         _GAUSSIAN
         | {
             "n_clusters": "auto",
@@ -85,6 +88,7 @@ class Parameters:
     method: str
     n_clusters: Any = 8
     n_components: Any = "auto"
+    min_cluster_size: float | None = None
     alpha: Any = 0.0
     metric: str = "euclidean"
     max_size_ratio: float | None = None
@@ -137,6 +141,9 @@ class Parameters:
             _check_counts(given.pop("n_clusters"), given.pop("n_components"))
             if isinstance(self.covariance, str):
                 given["covariance"] = self.covariance_kind
+            if isinstance(self.equal_weights, str):
+                complaint = " has no meaning with no k, where no cluster is empty. Leave it out."
+                raise _refusal(Parameter("equal_weights", self.equal_weights), complaint)
         check_parameters(**given)
         if self.metric == "cosine":
             self._check_cosine()

@@ -14,7 +14,15 @@ from daskclust.families.base import Family
 from daskclust.kernels.missing_cells import incomplete_rows, squares_over_cells
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
-from daskclust.maths.records import NO_ROW, SKIPPED, TRIMMED, Array, ModelBatch, sum_by
+from daskclust.maths.records import (
+    NO_ROW,
+    SKIPPED,
+    TRIMMED,
+    Array,
+    ModelBatch,
+    centers_only,
+    sum_by,
+)
 from daskclust.model.model import Model
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
@@ -37,6 +45,8 @@ class Predictor:
     cut_row: int
     # The threshold of the fit, even where nothing is to be trimmed.
     lowest_kept: float
+    # A row that scores below this, and is not trimmed, takes the nearest component.
+    far_limit: float
     # The offset is added to the reported scores, and each component's remoteness is taken away.
     offset: float
     remoteness: Array | None
@@ -77,6 +87,7 @@ class Predictor:
             threshold=model.cut.score if trim else -np.inf,
             cut_row=model.cut.row if fitted and trim else NO_ROW,
             lowest_kept=model.cut.score,
+            far_limit=-np.inf if trim else model.far_limit,
             offset=model.offset,
             remoteness=model.remoteness,
             # Where there are codes, the way to rows has already refused what is to be refused.
@@ -211,9 +222,21 @@ class Predictor:
         taken = np.where(scores < self.lowest_kept, self.remoteness.max(), own)
         return scores + self.offset - taken
 
+    def _nearest_components(self, values: Array) -> Array:
+        by_distance = self.family.as_centers().with_segments(None)
+        centers = centers_only(self.models.centers)
+        if self.family.segments is None:
+            scorer = by_distance.scorer(centers, values.dtype)
+        else:
+            scorer = self.family.segments.scorer(by_distance, centers, values.dtype)
+        return scorer.assign(values).labels[0]
+
     def _labels(self, chunk: Chunk, assignment: Assignment) -> Array:
         labels = assignment.labels[0]
         scores = assignment.scores[0]
+        far = np.flatnonzero(scores < self.far_limit)
+        if len(far):
+            labels[far] = self._nearest_components(chunk.values[far])
         labels[scores < self.threshold] = TRIMMED
         after_cut = slice(chunk.last_position(self.cut_row) + 1, None)
         labels[after_cut][scores[after_cut] == self.threshold] = TRIMMED

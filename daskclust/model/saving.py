@@ -36,6 +36,7 @@ def attributes(model: Model) -> Fields:
         named["transformed_centers"] = model.centers
     named["scale"] = model.schema.scale
     named |= model.counts._asdict()
+    named["random_state"] = model.seed
     if model.parameters.trims:
         named["alpha"] = model.alpha
         named["n_trimmed"] = model.cut.n_trimmed
@@ -69,6 +70,12 @@ def document(model: Model) -> Fields:
     }
     if model.named_by_user is not None:
         named["named_by_user"] = sorted(model.named_by_user)
+    if model.schema.unit_length:
+        # The components of a cosine model are a TCLUST, which has no such parameter.
+        named["unit_length"] = True
+    if model.segments is not None:
+        named["segment_centers"] = model.segments.centers
+        named["segment_of_component"] = model.segments.of_component
     sums = _sums(model)
     if all(np.isfinite(array).all() for array in sums.values()):
         named |= sums
@@ -137,6 +144,8 @@ def _merged_cluster_arrays(model: MergedModel) -> Fields:
         "weights": sum_by(model.clusters, model.summed.weights[0]),
         "component_labels": model.clusters,
     }
+    if model.separated is not None:
+        named["separated"] = model.separated
     if model.changes is not None:
         named["cluster_changes"] = model.changes
     return named

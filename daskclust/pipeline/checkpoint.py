@@ -24,7 +24,7 @@ from daskclust.maths.records import Array, ModelBatch
 from daskclust.methods.graph.problem import GraphResult
 from daskclust.methods.problem import Start
 from daskclust.model import storage
-from daskclust.model.checks import draw_seed
+from daskclust.model.checks import draw_seed, whole_seed
 from daskclust.model.parameters import Parameters
 from daskclust.pipeline import old_checkpoints
 
@@ -74,6 +74,9 @@ ENTRIES: dict[type, dict[str, str]] = {
     GraphResult: {
         **_within("models", "models", _MODELS),
         **{name: f"tree.{name}" for name in ("linkage", "clearness", "level")},
+        "crosses_gap": "tree.crosses_gap",
+        "segment_centers": "segments.centers",
+        "segment_of_component": "segments.of_component",
     },
     Run: {
         **_within("models", "models", _MODELS),
@@ -89,14 +92,14 @@ class Checkpoint:
     """Remembers each stage of one fit. With no path it remembers nothing.
 
     `settings` must be those of the fit that wrote the file. One that the file is too old to know
-    must have its value in `defaults`. `seed` is used only if there is no file yet.
+    must have its value in `defaults`. `random_state` is used only if there is no file yet.
     """
 
     def __init__(
         self,
         path: str | os.PathLike | None,
         settings: Settings,
-        seed: int,
+        random_state: int,
         defaults: Settings | None = None,
     ) -> None:
         if "://" in str(path):
@@ -104,7 +107,8 @@ class Checkpoint:
             raise ValueError(Message(Parameter("checkpoint"), complaint))
         self.path = None if path is None else Path(path)
         self.settings = settings
-        self.seed = seed
+        self.random_state: int | None = random_state
+        self.seed = draw_seed(random_state)
         self.first_version = VERSION
         self.arrays: dict[str, Array] = {}
         self.resumed = self.path is not None and self.path.exists()
@@ -133,9 +137,9 @@ class Checkpoint:
         """The checkpoint of a fit with these parameters, data and start."""
         # Two fits from one given start are expected to agree, unless they are given other seeds.
         is_fixed = parameters.random_state is None and isinstance(start, ModelBatch)
-        seed = 0 if is_fixed else draw_seed(parameters.random_state)
+        random_state = 0 if is_fixed else whole_seed(parameters.random_state)
         if path is None:
-            return cls(None, {}, seed)
+            return cls(None, {}, random_state)
         settings = {
             "method": parameters.method,
             **storage.settings(parameters),
@@ -144,7 +148,7 @@ class Checkpoint:
             "columns": source.names or source.layout.n_columns,
             "chunks": len(source.blocks[0]),
         }
-        return cls(path, settings, seed, storage.settings(Parameters.of(parameters.method)))
+        return cls(path, settings, random_state, storage.settings(Parameters.of(parameters.method)))
 
     @contextmanager
     def watching(self, passes: PassRunner) -> Iterator[None]:
@@ -215,6 +219,7 @@ class Checkpoint:
             if version in range(1, VERSION + 1):
                 stored = defaults | header["settings"]
                 self.seed = header["seed"]
+                self.random_state = header.get("random_state", stored.get("random_state"))
         except Exception:  # zipfile and NumPy raise errors of many kinds.
             raise self.refusal("is damaged, or is not a daskclust checkpoint") from None
         if version not in range(1, VERSION + 1):
@@ -242,6 +247,7 @@ class Checkpoint:
             "first_version": self.first_version,
             "settings": self.settings,
             "seed": self.seed,
+            "random_state": self.random_state,
         }
         arrays: dict[str, Any] = {"header": json.dumps(header), **self.arrays}
         archive = io.BytesIO()

@@ -10,7 +10,8 @@ import numpy as np
 from daskclust.engine.concentration import Run, begin, with_exact_figures
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
-from daskclust.maths.records import Array, ModelBatch, Moments
+from daskclust.families.segments import Segments
+from daskclust.maths.records import Array, ModelBatch, Moments, sum_by
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
 from daskclust.methods.graph.search import search_graph
 from daskclust.methods.problem import Budget
@@ -32,11 +33,13 @@ def fit_merged(job: Job, table: Table) -> MergedModel:
     problem = _pose(job.parameters, table, table.family, _most_components(job, table))
     problem = replace(problem, given=start_for_rows(job, table))
     if isinstance(job.earlier, MergedModel):
-        problem = replace(problem, clusters=job.earlier.clusters)
+        problem = replace(
+            problem, clusters=job.earlier.clusters, segments=_segments(job.earlier, problem)
+        )
     callbacks.get().remark(str(problem))
 
     found = job.checkpoint.stage("start", GraphResult, lambda: search_graph(table.data, problem))
-    model = _make_model(job, table, found, _sum_rows(table, found.models, job.checkpoint))
+    model = _make_model(job, table, found, _sum_rows(table, found, job.checkpoint))
     if job.earlier is not None and is_outgrown(model, job.earlier):
         return _fit_afresh(job, table, problem, model)
     return model
@@ -92,6 +95,16 @@ def _most_components(job: Job, table: Table) -> int:
     return min(job.k, max(MOST_SHARES // n_levels, FEWEST_COMPONENTS))
 
 
+def _segments(earlier: MergedModel, problem: GraphProblem) -> Segments | None:
+    """The earlier model's segments, each at the mean of its components as the new fit has them."""
+    if earlier.segments is None or problem.given is None or not problem.family.is_hard:
+        return None
+    of_component = earlier.segments.of_component
+    weights = earlier.summed.weights[0]
+    sums = sum_by(of_component, problem.given.centers[0] * weights[:, None])
+    return Segments(sums / sum_by(of_component, weights)[:, None], of_component)
+
+
 def _has_clusters(table: Table) -> bool | None:
     """What the columns alone prove, if anything."""
     schema = table.schema
@@ -104,14 +117,14 @@ def _has_clusters(table: Table) -> bool | None:
     return None
 
 
-def _sum_rows(table: Table, components: ModelBatch, checkpoint: Checkpoint) -> Run:
+def _sum_rows(table: Table, found: GraphResult, checkpoint: Checkpoint) -> Run:
     """Label, trim and sum all the rows, exactly."""
     data = table.data
-    family = table.family
+    family = table.family.with_segments(found.segments.unless_empty())
 
     def evaluate() -> Run:
         rows = data.pilot_rows() if data.is_in_memory else data.all_rows
-        run = begin(rows, components, family)
+        run = begin(rows, found.models, family)
         require_finite(run)
         return with_exact_figures(data.all_rows, run, family)
 
@@ -124,10 +137,12 @@ def _sum_rows(table: Table, components: ModelBatch, checkpoint: Checkpoint) -> R
 
 def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedModel:
     parameters = job.parameters
-    if parameters.equal_weights == "auto":
-        parameters = replace(parameters, equal_weights=False)
+    family = table.family.with_segments(found.segments.unless_empty())
+    components = replace(
+        model_of_run(table, parameters, family, run), seed=job.checkpoint.random_state
+    )
     model = MergedModel(
-        **model_of_run(table, parameters, table.family, run).fields(),
+        **components.fields(),
         clusters=np.arange(run.models.k),
         means=component_means(run.models, run.evaluation.moments, table.family),
         tree=found.tree,
@@ -145,9 +160,9 @@ def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedM
 def _fit_afresh(job: Job, table: Table, problem: GraphProblem, warm: MergedModel) -> MergedModel:
     """Follow clusters that have split or joined, by a search without the earlier components."""
     assert job.earlier is not None
-    found = search_graph(table.data, replace(problem, given=None))
+    found = search_graph(table.data, replace(problem, given=None, clusters=None, segments=None))
     if found.models.alpha[0] > warm.alpha / 2:
         return warm  # The trimmed rows are noise under any start.
-    run = _sum_rows(table, found.models, Checkpoint(None, {}, table.data.seed))
+    run = _sum_rows(table, found, Checkpoint(None, {}, table.data.seed))
     fresh = _make_model(replace(job, earlier=None), table, found, run)
     return in_place_of(warm, fresh, job.earlier, table.data.pilot.values)

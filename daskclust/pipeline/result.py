@@ -32,7 +32,11 @@ def make_model(job: Job, table: Table, refinement: Refinement, run: Run | None =
         run = replace(run, n_iter=np.ones(1, int), converged=np.ones(1, bool))
     parameters = _settled_parameters(job.parameters, refinement.start)
     model = model_of_run(table, parameters, refinement.family, run)
-    model = replace(model, forced_equal_weights=refinement.start.forced_equal_weights)
+    model = replace(
+        model,
+        seed=job.checkpoint.random_state,
+        forced_equal_weights=refinement.start.forced_equal_weights,
+    )
     return with_names_and_notes(model, table, job.earlier)
 
 
@@ -63,6 +67,7 @@ def model_of_run(table: Table, parameters: Parameters, family: Family, run: Run)
         _cut(table.data, run),
         _counts(table, run),
         sums=moments,
+        segments=family.segments,
     )
     if table.points is not None:
         model = replace(model, described_means=_described_means(model, table.points))

@@ -17,7 +17,8 @@ from daskclust.engine.scan import ScanOptions
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
-from daskclust.maths.records import ModelBatch
+from daskclust.families.segments import Segments
+from daskclust.maths.records import Array, ModelBatch, sum_by
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.pipeline.job import Weights
@@ -32,8 +33,6 @@ FEWEST_TRIMMED = 10
 REFERENCE_ROWS = 2**13
 # At most this many times alpha of all the rows so far are trimmed.
 MOST_TRIMMED = 2.0
-# A row with this loss in each column, ten times that of an ordinary row, is far from the model.
-FAR_LOSS = 5.0
 
 
 def updated(model: Model, source: Source, weights: Weights = None) -> Model:
@@ -112,11 +111,9 @@ def _with_histograms(model: Model, data: FitData) -> Model:
 def _share_below_threshold(data: FitData, model: Model) -> float:
     family = model.family
     threshold = model.cut.score
-    if model.parameters.merges and model.parameters.alpha == "auto":
+    if isinstance(model, MergedModel) and model.parameters.alpha == "auto":
         # Such a fit has no threshold if it met no outliers, so far rows get one here.
-        peaks = family.peak_scores(model.components)
-        far = peaks[np.isfinite(peaks)].min() - FAR_LOSS * (model.row_width + 10)
-        threshold = max(threshold, far)
+        threshold = model.far_score
     if threshold == -np.inf:
         return 0.0
     rows = data.pilot_rows()
@@ -173,8 +170,19 @@ def _follow_rows(model: MergedModel, data: FitData, start: ModelBatch) -> Update
         model,
         components=replace(start, centers=centers),
         means=means,
+        segments=_moved_segments(model, centers[0] - start.centers[0], sizes),
         sizes=sizes,
         figures={**model.figures, objective: earlier_total + family.figures(moments)[objective]},
         sums=None,
     )
     return Updated(model, replace(run, converged=np.ones(1, bool)))
+
+
+def _moved_segments(model: MergedModel, moves: Array, sizes: Array) -> Segments | None:
+    """Each segment's centre moves as its components do on average."""
+    if model.segments is None:
+        return None
+    of_component = model.segments.of_component
+    totals = sum_by(of_component, sizes.astype(float)).clip(1e-300)
+    mean_moves = sum_by(of_component, moves * sizes[:, None]) / totals[:, None]
+    return replace(model.segments, centers=model.segments.centers + mean_moves)

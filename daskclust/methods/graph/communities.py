@@ -1,4 +1,6 @@
-"""A graph's communities, divided again and again into small pieces."""
+"""A graph's communities, by the Louvain method, and their division into small pieces."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,31 +10,61 @@ from daskclust.maths.records import Array
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.problem import Budget
 
-ROUNDING = 1e-9  # a smaller gain could move a node to and fro for ever
-DIVISIONS = 3  # of the communities, and of their parts
-LARGEST, SMALLEST = 3.0, 0.5  # times the length of a list of neighbours: the sizes of a piece
+# A piece with more points than this many lists of neighbours is divided again.
+LARGEST_PIECE = 3
 
 
-def pieces_of(points: Graph, budget: Budget, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each node's piece, and each piece's community.
+class Pieces(NamedTuple):
+    """Small groups of points, each of which lies within one community."""
 
-    The communities are the best of the budget's starts.
+    of_point: Array
+    # The community of each piece.
+    communities: Array
+
+
+def find_pieces(graph: Graph, budget: Budget, rng: np.random.Generator) -> Pieces:
+    """Find the communities, and divide those three times over."""
+    whole = np.zeros(len(graph), int)
+    communities = without_small(graph, _louvain(graph.edges, whole, budget, rng), whole)
+    pieces = communities
+    for _ in range(3):
+        is_large = np.bincount(pieces) > LARGEST_PIECE * graph.n_neighbours
+        if is_large.any():
+            finer = _louvain(graph.edges, pieces, budget, rng) + len(is_large)
+            pieces = numbered(np.where(is_large[pieces], finer, pieces))
+    pieces = without_small(graph, pieces, communities)
+    return Pieces(pieces, of_each(pieces, communities))
+
+
+def without_small(graph: Graph, groups: Array, within: Array) -> Array:
+    """Join each group of under half a list to the one that it has most edges to.
+
+    It stays `within` its larger group.
     """
-    graph, weights, m, whole = points.edges, points.weights, points.m, np.zeros(len(points), int)
-    tries = (communities(graph, whole, budget, rng) for _ in range(budget.n_starts or 1))
-    found = max(tries, key=lambda each: _modularity(graph, each))
-    pieces = top = _without_small(graph, found, whole, weights, SMALLEST * m)
-    for _ in range(DIVISIONS):
-        if (large := np.bincount(pieces) > LARGEST * m).any():
-            finer = communities(graph, pieces, budget, rng) + len(large)
-            pieces = numbered(np.where(large[pieces], finer, pieces))
-    pieces = _without_small(graph, pieces, top, weights, SMALLEST * m)
-    return pieces, of_each(pieces, top)
+    for _ in range(2):
+        is_small = np.bincount(groups, graph.weights) < graph.n_neighbours / 2
+        if is_small.all() or not is_small.any():
+            break
+        larger = of_each(groups, within)
+        links = between(graph.edges, groups).tocoo()
+        may_join = is_small[links.row] & ~is_small[links.col]
+        may_join &= larger[links.row] == larger[links.col]
+        # The strongest link comes last, and so prevails.
+        order = np.flatnonzero(may_join)[np.argsort(links.data[may_join], kind="stable")]
+        targets = np.arange(len(is_small))
+        targets[links.row[order]] = links.col[order]
+        groups = numbered(targets[groups])
+    return groups
 
 
 def numbered(groups: Array) -> Array:
     """The same groups, numbered from 0 with no gap."""
     return np.unique(groups, return_inverse=True)[1]
+
+
+def intersected(first: Array, second: Array) -> Array:
+    """The groups of the points that are together in both."""
+    return numbered(first * (second.max() + 1) + second)
 
 
 def of_each(groups: Array, values: Array) -> Array:
@@ -42,78 +74,40 @@ def of_each(groups: Array, values: Array) -> Array:
     return result
 
 
-def communities(graph: csr_array, within: Array, budget: Budget, rng: np.random.Generator) -> Array:
-    """Divide each group of nodes `within` as its own modularity asks, by the Louvain method."""
-    rows = np.repeat(np.arange(len(within)), np.diff(graph.indptr))
-    graph = csr_array(
-        (graph.data * (within[rows] == within[graph.indices]), graph.indices, graph.indptr),
-        graph.shape,
-        copy=True,
-    )
-    graph.eliminate_zeros()
-    volumes = graph.sum(axis=1)
+def between(edges: csr_array, groups: Array, count: int = 0) -> csr_array:
+    """The graph of the groups, of which there are `count` if the last ones are empty."""
+    n = len(groups)
+    members = csr_array((np.ones(n), groups, np.arange(n + 1)), (n, count or groups.max() + 1))
+    return (members.T @ (edges @ members)).tocsr()
+
+
+def _louvain(edges: csr_array, within: Array, budget: Budget, rng: np.random.Generator) -> Array:
+    """Divide each group of nodes `within` as its own modularity asks (Blondel et al. 2008)."""
+    is_inside = np.repeat(within, np.diff(edges.indptr)) == within[edges.indices]
+    edges = csr_array((edges.data * is_inside, edges.indices, edges.indptr), edges.shape, copy=True)
+    edges.eliminate_zeros()
+    volumes = edges.sum(axis=1)
     shares = volumes / np.bincount(within, volumes).clip(1e-300)[within]
-    groups = np.arange(len(within))
-    for _ in range(2):  # nodes that were joined early may by then belong elsewhere
-        groups = _moved(graph, volumes, shares, groups, budget.tol, rng)
-        for _ in range(budget.n_rounds):
-            sums = np.bincount(groups, volumes), np.bincount(groups, shares)
-            joined = _moved(
-                between(graph, groups), *sums, np.arange(groups.max() + 1), budget.tol, rng
-            )
-            if joined.max() == groups.max():
-                break
-            groups = joined[groups]
-    return groups
 
-
-def between(graph: csr_array, groups: Array, count: int = 0) -> csr_array:
-    """The graph of the groups, of which there are `count` if the last are empty."""
-    shape = len(groups), count or groups.max() + 1
-    members = csr_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)), shape)
-    return (members.T @ (graph @ members)).tocsr()
-
-
-def _moved(
-    graph: csr_array,
-    volumes: Array,
-    costs: Array,
-    groups: Array,
-    tol: float,
-    rng: np.random.Generator,
-) -> Array:
-    n, groups = len(groups), groups.astype(np.int64)
-    room = np.bincount(groups, volumes, n), np.zeros(n), np.empty(n, np.int64), np.ones(n, bool)
-    edges = graph.indptr.astype(np.int64), graph.indices.astype(np.int64), graph.data
-    move_nodes(edges, volumes, costs, rng.permutation(n), groups, room, max(tol, ROUNDING))
-    return numbered(groups)
-
-
-def _modularity(graph: csr_array, groups: Array) -> float:
-    links = between(graph, groups) / (graph.sum() or 1.0)
-    return float(links.trace() - (links.sum(axis=1) ** 2).sum())
-
-
-def _without_small(
-    graph: csr_array, groups: Array, within: Array, weights: Array, least: float
-) -> Array:
-    """Let each light group join the other that it has most edges to, if possible `within` the same
-    larger one.
-    """
-    for _ in range(2):
-        small = np.bincount(groups, weights) < least
-        if small.all() or not small.any():
+    groups = _move_nodes(edges, volumes, shares, budget.tol, rng)
+    for _ in range(budget.n_rounds):
+        group_volumes = np.bincount(groups, volumes)
+        group_shares = np.bincount(groups, shares)
+        joined = _move_nodes(between(edges, groups), group_volumes, group_shares, budget.tol, rng)
+        if joined.max() == groups.max():
             break
-        links, outer, target = (
-            between(graph, groups)[np.flatnonzero(small)].tocoo(),
-            of_each(groups, within),
-            np.arange(len(small)),
-        )
-        sources = np.flatnonzero(small)[links.row]
-        strengths = (
-            links.data * np.where(outer[sources] == outer[links.col], 1, 1e-6) * ~small[links.col]
-        )
-        order = np.argsort(strengths, kind="stable")[np.count_nonzero(strengths == 0) :]
-        target[sources[order]] = links.col[order]  # the strongest comes last
-        groups = numbered(target[groups])
+        groups = joined[groups]
     return groups
+
+
+def _move_nodes(
+    edges: csr_array, volumes: Array, shares: Array, tol: float, rng: np.random.Generator
+) -> Array:
+    """The groups that nodes form if each, alone at first, moves to where it gains most."""
+    n = len(volumes)
+    groups = np.arange(n, dtype=np.int64)
+    workspace = (volumes.copy(), np.zeros(n), np.empty(n, np.int64), np.ones(n, bool))
+    lists = (edges.indptr.astype(np.int64), edges.indices.astype(np.int64), edges.data)
+    # With no tolerance at all, rounding could move a node to and fro for ever.
+    move_nodes(lists, volumes, shares, rng.permutation(n), groups, workspace, max(tol, 1e-9))
+    return numbered(groups)

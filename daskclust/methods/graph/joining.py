@@ -1,63 +1,47 @@
-"""Join a graph's pieces into a tree, and choose the level at which to cut it.
+"""Join a graph's pieces into a tree.
 
-Two groups join at the resolution γ = (weight between them + 1) × total weight / (product of their
-volumes), at which modularity would join them (Bonald et al. 2018). The highest γ joins first. Here
-a tree is read from the top, as splits, and a split's *height* is its log γ: the lower, the clearer.
+Two groups join at the resolution at which modularity would join them (Bonald et al. 2018):
+
+    γ = (weight between them + 1) × total weight / (product of their volumes)
+
+The highest γ joins first. The tree is then read from the top, as splits. A split's *height* is its
+log γ, raised if the density does not fall between its sides. The lower it is, the clearer it is.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from daskclust.maths.records import Array, sum_by
 from daskclust.methods.graph.communities import between, numbered
 from daskclust.methods.graph.neighbours import Graph
 
-# In few dimensions, the density between two clusters falls. A split with no such valley counts as
-# this much higher.
-NO_VALLEY, VALLEY_DIMENSIONS = 2.0, 8.0
-PLAIN_DIMENSIONS = 3.5  # points of a lower dimension lie in a plane or a space
-SURE_VALLEY = 1.0  # in log-density
-VALLEY_LISTS = (
-    50.0  # lists of neighbours that the smaller side must fill, or the lists would blur a valley
-)
-HIGHEST = 0.5  # a level counts for the range of heights in which it lasts, up to this
-# In many dimensions all heights are alike, and clusters part at about this γ. The preference has a
-# spread in log γ, and a weight for each dimension above 2.
-USUAL_GAMMA, USUAL_SPREAD, USUAL_WEIGHT = 0.17, 0.5, 8.0
-MOST_RISE = (
-    2.5  # of that γ, which grows in proportion to any dimensions beyond those that show valleys
-)
-# A level of many clusters is clear if γ jumps this much around it, and few edges lie between its
-# clusters.
-CLEAR_JUMP, CLEAR_FROM, CLEAR_CUT = 4.0, 16, 0.35
-# Behind so deep a valley an isolated group is a cluster, even one so small that the index hardly
-# notices.
-DEEP_VALLEY = 2.0
-PIECE_GAMMA = (
-    0.3  # at which a piece would split, times the number of such pieces in the whole graph
-)
+# A split with no valley counts as this much higher.
+NO_VALLEY = 2.0
+# Densities show a valley only in fewer dimensions than this.
+VALLEY_DIMENSIONS = 8.0
+# They show all of it only if the smaller side has this many lists of neighbours.
+VALLEY_LISTS = 50.0
 
 
 @dataclass(frozen=True)
 class Splits:
-    """From the top down: the first j splits leave j + 1 groups."""
+    """A tree from the top down. The first j splits leave j + 1 groups."""
 
-    pairs: Array  # (splits, 2) a piece of either side
-    heights: Array  # rising
-    log_gammas: Array  # the heights before any correction
-    valleys: Array  # how far the log-density between the sides lies below that of the sparser one
-    isolated: Array  # no mutual edge crosses it
-    parted: Array  # the share of all pairs of rows that it parts
-    crossing: Array  # the share of the edges that it cuts
-    piece_shares: Array  # (pieces,) of the edges
-
-    def __getitem__(self, at: Array) -> Self:
-        return replace(
-            self, **{name: each[at] for name, each in vars(self).items() if name != "piece_shares"}
-        )
+    # One piece of either side.
+    pairs: Array
+    # These rise.
+    heights: Array
+    log_gammas: Array
+    # How far the log-density between the sides lies below that of the sparser side.
+    valleys: Array
+    # Whether no mutual edge crosses the split.
+    isolated: Array
+    # The share of all pairs of points that the split parts.
+    parted: Array
+    # Each piece's share of the edges.
+    piece_shares: Array
 
     def __len__(self) -> int:
         return len(self.heights)
@@ -70,155 +54,167 @@ class Splits:
         return numbered(groups)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def join_pieces(graph: Graph, pieces: Array, within: Array, strict: bool = False) -> Splits:
-    """The tree in which pieces first join `within` their groups.
+class _Join(NamedTuple):
+    """One join; or all of them, with an array in each field."""
 
-    If `strict`, those groups are one of its levels.
+    first: Array
+    second: Array
+    gamma: Array
+    valley: Array
+    isolated: Array
+    ward_distance: Array
+    in_one_community: Array
+    in_one_cluster: Array
+    parted: Array
+    # The lists of neighbours that the smaller side fills.
+    n_lists: Array
+
+
+def join_pieces(
+    graph: Graph, pieces: Array, communities: Array, clusters: Array | None = None
+) -> Splits:
+    """The tree in which pieces first join within their communities.
+
+    `pieces` has each point's piece, and the other two each piece's group. If `clusters` are given,
+    they are one level of the tree.
     """
-    k, within = len(within), within.copy()
-    graphs = graph.edges, graph.mutual, graph.sparse_edges(lambda a, b: (a + b) / 2)
-    links, mutual, sparse = tables = np.array(
-        [between(each, pieces, k).toarray() for each in graphs]
+    groups = _Groups(graph, pieces, communities, clusters)
+    piece_shares = groups.volumes / groups.total
+    records = [groups.join_best() for _ in range(len(communities) - 1)]
+    columns = np.array(records, float).reshape(len(records), len(_Join._fields)).T
+    joins = _Join(*columns)
+    isolated = joins.isolated > 0
+    comes_first = isolated if clusters is None else joins.in_one_cluster == 0
+    heights = _heights(joins, comes_first, graph.dimension)
+
+    # Of equally high splits, the later join is the earlier split.
+    order = np.lexsort((-np.arange(len(records)), heights))
+    splits = Splits(
+        pairs=np.c_[joins.first, joins.second].astype(int),
+        heights=heights,
+        log_gammas=np.log(joins.gamma),
+        valleys=joins.valley,
+        isolated=isolated,
+        parted=joins.parted,
+        piece_shares=piece_shares,
     )
-    volumes, sparseness = links.sum(axis=1) + 1e-9, sparse.sum(axis=1)
-    total, sizes = volumes.sum(), np.bincount(pieces, graph.weights, k) / graph.weights.sum()
-    alive, shares = np.ones(k, bool), volumes / total
+    ordered = {
+        name: field[order] for name, field in vars(splits).items() if field is not piece_shares
+    }
+    return replace(splits, **ordered)
 
-    centers = sum_by(pieces, graph.points * graph.weights[:, None], k) / graph.weights.sum()
 
-    def distances(a: int) -> Array:
-        """Ward's, by which a small group is near even if it lies far off."""
-        means = centers / sizes.clip(1e-300)[:, None]
+class _Groups:
+    """The groups while they are joined. Each bears the number of one of its pieces."""
+
+    def __init__(
+        self, graph: Graph, pieces: Array, communities: Array, clusters: Array | None
+    ) -> None:
+        k = len(communities)
+        self.lists_in_graph = len(graph) / graph.n_neighbours
+        # A group that spans several communities has -1.
+        self.communities = communities.copy()
+        self.clusters = np.zeros(k, int) if clusters is None else clusters.copy()
+        self.is_alive = np.ones(k, bool)
+
+        by_sparseness = graph.edges_times_sparseness(lambda start, end: (start + end) / 2)
+        all_edges = (graph.edges, graph.mutual, by_sparseness)
+        self.tables = np.array([between(edges, pieces, k).toarray() for edges in all_edges])
+        self.links, self.mutual_links, self.sparseness_of_links = self.tables
+        self.volumes = self.links.sum(axis=1) + 1e-9
+        self.total = self.volumes.sum()
+        self.sparseness = self.sparseness_of_links.sum(axis=1)
+        shares = graph.weights / graph.weights.sum()
+        self.sizes = np.bincount(pieces, shares, k) + 1e-300
+        self.sums = sum_by(pieces, graph.points * shares[:, None], k)
+        self.priorities = np.array([self._priorities_of(a) for a in range(k)])
+
+    def join_best(self) -> tuple[float, ...]:
+        """Join the pair with the highest priority, and return the fields of its `_Join`."""
+        a, b = divmod(int(self.priorities.argmax()), len(self.sizes))
+        record = self._record(a, b)
+        self.tables[:, a] += self.tables[:, b]
+        self.tables[:, :, a] += self.tables[:, :, b]
+        for totals in (self.volumes, self.sparseness, self.sizes, self.sums):
+            totals[a] += totals[b]
+        for groups in (self.communities, self.clusters):
+            if groups[a] != groups[b]:
+                groups[a] = -1
+        self.is_alive[b] = False
+        self.priorities[a] = self.priorities[:, a] = self._priorities_of(a)
+        self.priorities[b] = self.priorities[:, b] = -np.inf
+        return record
+
+    def _record(self, a: int, b: int) -> tuple[float, ...]:
+        valley = np.inf
+        if self.links[a, b]:
+            sparser_side = (self.sparseness[[a, b]] / self.volumes[[a, b]]).max()
+            valley = self.sparseness_of_links[a, b] / self.links[a, b] - sparser_side
+        is_isolated = not self.mutual_links[a, b]
         return (
-            np.linalg.norm(means - means[a], axis=1)
-            * np.sqrt(sizes * sizes[a] / (sizes + sizes[a] + 1e-300))
-        ).clip(1e-300)
-
-    def priorities_of(a: int) -> Array:
-        """Groups with no mutual edge join last, the nearest first."""
-        same, touch = (within == within[a]) & (within >= 0), mutual[a] > 0
-        own = np.log((links[a] + 1) * total / (volumes[a] * volumes)) + 1e4 * (1 + same)
-        own = (
-            np.where(touch, own, 0.0 if touch[alive].all() else -np.log(distances(a)))
-            + 1e5 * same * strict
+            a,
+            b,
+            self._gammas(a)[b],
+            valley,
+            is_isolated,
+            self._ward_distances(a, np.array([b]))[0] if is_isolated else 0.0,
+            self.communities[a] == self.communities[b] >= 0,
+            self.clusters[a] == self.clusters[b] >= 0,
+            2 * self.sizes[a] * self.sizes[b],
+            min(self.sizes[a], self.sizes[b]) * self.lists_in_graph,
         )
-        return np.where(alive & (np.arange(k) != a), own, -np.inf)
 
-    priorities, found, parents, last = (
-        np.array([priorities_of(a) for a in range(k)]),
-        [],
-        np.full(k - 1, -1),
-        np.full(k, -1),
-    )
-    for i in range(k - 1):
-        a, b = divmod(int(priorities.argmax()), k)
-        valley = (
-            sparse[a, b] / links[a, b] - (sparseness / volumes)[[a, b]].max()
-            if links[a, b]
-            else np.inf
-        )
-        gamma, same = (
-            (links[a, b] + 1) * total / (volumes[a] * volumes[b]),
-            within[a] == within[b] >= 0,
-        )
-        shared = (
-            2 * sizes[a] * sizes[b],
-            2 * links[a, b] / total,
-            min(sizes[a], sizes[b]) * len(graph) / graph.m,
-        )
-        found.append((a, b, gamma, valley, 0.0 if mutual[a, b] else distances(a)[b], same, *shared))
-        tables[:, a] += tables[:, b]
-        tables[:, :, a] += tables[:, :, b]
-        for each in (volumes, sparseness, sizes, centers):
-            each[a] += each[b]
-        parents[[j for j in last[[a, b]] if j >= 0]], last[a], alive[b], within[a] = (
-            i,
-            i,
-            False,
-            within[a] if same else -1,
-        )
-        priorities[a] = priorities[:, a] = priorities_of(a)
-        priorities[b] = priorities[:, b] = -np.inf
+    def _priorities_of(self, a: int) -> Array:
+        """Pairs in one cluster come first, then those that touch, and then those in one community.
 
-    first, second, gammas, valleys, gaps, same, parted, crossing, lists = np.reshape(
-        found, (-1, 9)
-    ).T
-    isolated, same = gaps > 0, same > 0
-    heights = np.log(np.where(same & ~isolated, np.maximum(gammas, 1), gammas))
-    seen = np.log(lists.clip(1, VALLEY_LISTS)) / np.log(VALLEY_LISTS)
-    heights += (
-        seen
-        * NO_VALLEY
-        * np.clip(VALLEY_DIMENSIONS - graph.dimension, 0, 1)
-        * (1 - valleys.clip(0, 1))
-    )
-    if isolated.any():  # γ says only how large such groups are
-        heights[isolated] = heights[isolated].max() - np.log(gaps[isolated] / gaps[isolated].min())
-    early = ~same if strict else isolated  # these come before all others
-    heights[early] -= max(
-        heights[early].max(initial=-np.inf) - heights[~early].min(initial=np.inf) + 1e-6, 0
-    )
-    for i in reversed(range(k - 1)):  # no split comes before the one that made its group
-        heights[i] = max(heights[i], heights[parents[i]]) if parents[i] >= 0 else heights[i]
-    pairs = np.c_[first, second].astype(int)
-    splits = Splits(pairs, heights, np.log(gammas), valleys, isolated, parted, crossing, shares)
-    return splits[np.lexsort((-np.arange(k - 1), heights))]
+        Within each such rank, pairs that touch go by γ, and the others by their distance.
+        """
+        touches = self.mutual_links[a] > 0
+        priorities = np.log(self._gammas(a))
+        apart = np.flatnonzero(~touches & self.is_alive)
+        priorities[apart] = -np.log(self._ward_distances(a, apart))
+        in_cluster = (self.clusters == self.clusters[a]) & (self.clusters >= 0)
+        in_community = (self.communities == self.communities[a]) & (self.communities >= 0)
+        ranks = 4 * in_cluster + 2 * touches + (touches & in_community)
+        # No logarithm of a float reaches this step between two ranks.
+        priorities += 1e4 * ranks
+        priorities[~self.is_alive] = -np.inf
+        priorities[a] = -np.inf
+        return priorities
+
+    def _gammas(self, a: int) -> Array:
+        return (self.links[a] + 1) * self.total / (self.volumes[a] * self.volumes)
+
+    def _ward_distances(self, a: int, others: Array) -> Array:
+        """The Ward distance from group `a` to each of the `others`. A small group counts as near."""
+        sizes = self.sizes[others]
+        steps = self.sums[others] / sizes[:, None] - self.sums[a] / self.sizes[a]
+        factors = sizes / (sizes + self.sizes[a]) * self.sizes[a]
+        return np.sqrt(np.einsum("ij,ij->i", steps, steps) * factors).clip(1e-300)
 
 
-def choose_level(splits: Splits, dimension: float) -> tuple[int, Array]:
-    """The number of clusters, if there are several; and each level's weight, from the level of one
-    cluster on.
+def _heights(joins: _Join, comes_first: Array, dimension: float) -> Array:
+    """The height of each join's split. Those that `comes_first` marks lie below all the others."""
+    isolated = joins.isolated > 0
+    # Modularity has put a community together at γ = 1, so it does not split below that.
+    is_within = (joins.in_one_community > 0) & ~isolated
+    heights = np.log(np.where(is_within, np.maximum(joins.gamma, 1), joins.gamma))
 
-    It is the level that agrees best with all the levels, by the adjusted Rand index and their
-    weights.
-    """
-    heights = splits.heights
-    if not len(heights):
-        return 1, np.ones(1)
-    weights = np.diff(np.minimum(np.r_[heights[0], heights, HIGHEST], HIGHEST))
-    usual = np.diff(
-        ndtr(
-            (
-                np.r_[-np.inf, -np.inf, heights[1:], np.inf]
-                - np.log(USUAL_GAMMA * np.clip(dimension / VALLEY_DIMENSIONS, 1, MOST_RISE))
-            )
-            / USUAL_SPREAD
-        )
-    )
-    weights += USUAL_WEIGHT * max(dimension - 2, 0) * usual
-    weights[1] += 1e-9
-    together = 1 - np.r_[0, splits.parted.cumsum()]
-    chance = np.outer(together, together)
-    agreement = (np.minimum.outer(together, together) - chance) / np.maximum(
-        np.add.outer(together, together) / 2 - chance, 1e-12
-    )
-    apart = np.flatnonzero(splits.isolated & (splits.valleys > DEEP_VALLEY))
-    n_apart = int(apart.max(initial=-1)) + 1
-    level = 1 + max(int((agreement @ weights).argmax()), n_apart, clear_splits(splits), 1)
-    # The index cannot tell levels apart that differ only in small clusters, but a valley between
-    # those can.
-    while (
-        dimension < PLAIN_DIMENSIONS
-        and level <= len(splits)
-        and splits.valleys[level - 1] > SURE_VALLEY
-    ):
-        level += 1
-    weights[level - 1] = weights.max() * (1 + 1e-9)
-    return level, weights / weights.sum()
+    is_visible = np.log(joins.n_lists.clip(1, VALLEY_LISTS)) / np.log(VALLEY_LISTS)
+    is_visible *= np.clip(VALLEY_DIMENSIONS - dimension, 0, 1)
+    heights += NO_VALLEY * is_visible * (1 - joins.valley.clip(0, 1))
+    if isolated.any():
+        # γ says only how large such groups are, so they go by their distances.
+        distances = joins.ward_distance[isolated]
+        heights[isolated] = heights[isolated].max() - np.log(distances / distances.min())
+    if comes_first.any() and not comes_first.all():
+        overlap = heights[comes_first].max() - heights[~comes_first].min()
+        heights[comes_first] -= max(overlap + 1e-6, 0)
 
-
-def clear_splits(splits: Splits) -> int:
-    """The splits that make a clear level of many clusters, or 0.
-
-    Such a level lies beyond the usual heights.
-    """
-    counts, own = np.arange(1, len(splits) + 1), np.sort(splits.log_gammas)
-    finer, reach = np.sort(np.r_[own, np.log(PIECE_GAMMA / splits.piece_shares)]), counts // 8
-    jumps = finer[counts + reach] - own[counts - 1 - reach]
-    clear = counts[
-        (jumps > np.log(CLEAR_JUMP))
-        & (counts >= CLEAR_FROM)
-        & (splits.crossing.cumsum() < CLEAR_CUT)
-    ]
-    return int(clear[(finer[clear] - own[clear - 1]).argmax()]) if len(clear) else 0
+    # No split comes before the one that made its group.
+    height_of_group = np.full(len(heights) + 1, -np.inf)
+    for i in reversed(range(len(heights))):
+        a = int(joins.first[i])
+        heights[i] = max(heights[i], height_of_group[a])
+        height_of_group[[a, int(joins.second[i])]] = heights[i]
+    return heights

@@ -6,47 +6,47 @@ Points that fail any of these tests have structure, and are divided.
 """
 
 import numpy as np
+from scipy.sparse.linalg import svds
 from scipy.special import ndtri
 
 from daskclust.families.base import Family
 from daskclust.maths.records import Array
 from daskclust.maths.structure import ERROR_RATE, TESTED_ROWS, are_related, has_valley
-from daskclust.methods.graph.covering import Points
-from daskclust.methods.graph.joining import SURE_VALLEY, Splits
+from daskclust.methods.graph.consensus import Division
+from daskclust.methods.graph.neighbours import Graph
+from daskclust.methods.graph.points import Points, counted_categories
 
 # The points are tested along this many of their widest axes.
 TESTED_AXES = 8
 
 
-def has_clusters(points: Points, family: Family, splits: Splits, level: int) -> bool:
+def has_clusters(points: Points, graph: Graph, family: Family, division: Division) -> bool:
     """Whether the points differ from one cluster by more than chance."""
-    if (splits.isolated & (splits.valleys > SURE_VALLEY))[: level - 1].any():
+    splits = division.splits
+    # The tests below need many points, but an empty gap shows among few.
+    if (splits.isolated & (splits.valleys > 1))[: division.level.n_clusters - 1].any():
         return True
     p = family.numeric.p
-    rows = points.rows.values[points.at[:TESTED_ROWS]]
-    if _are_categories_related(rows[:, p:], family):
+    rows = points.pilot.values[points.positions[:TESTED_ROWS]]
+    codes = rows[:, p + counted_categories(family)]
+    levels = np.where(codes < len(family.categories_of_levels), codes, -1).astype(int)
+    if are_related([], levels.T, len(rows)).any():
         return True
+
     # Filled cells would look like structure.
     is_complete = np.isfinite(rows[:, :p]).all(axis=1)
     if not family.has_numbers or is_complete.sum() <= TESTED_AXES:
         return False
-    axes = _along_principal_axes(points.values[:TESTED_ROWS][is_complete, :p])
+    n_levels = np.count_nonzero(np.isfinite(family.scale[p:]))
+    last = graph.points.shape[1] - n_levels
+    axes = _along_principal_axes(graph.points[:TESTED_ROWS][is_complete, last - p : last])
     if _is_any_skewed(axes) or any(has_valley(axis) for axis in axes):
         return True
     return bool(are_related(axes, [], int(is_complete.sum())).any())
 
 
-def _are_categories_related(codes: Array, family: Family) -> bool:
-    categories = family.categories_of_levels
-    counted = np.unique(categories[np.isfinite(family.scale[family.numeric.p :])])
-    levels = np.where(codes < len(categories), codes, -1).astype(int).T[counted]
-    return bool(are_related([], levels, len(codes)).any())
-
-
 def _along_principal_axes(points: Array) -> Array:
     """The points' coordinates, with a row for each of the widest axes."""
-    from scipy.sparse.linalg import svds
-
     centered = points - points.mean(axis=0)
     if min(centered.shape) <= 8 * TESTED_AXES:
         left, spreads, _ = np.linalg.svd(centered, full_matrices=False)

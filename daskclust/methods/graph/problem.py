@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from daskclust.families.segments import Segments
 from daskclust.maths.records import Array, ModelBatch
 from daskclust.maths.tree import Tree
 from daskclust.methods.problem import Problem
@@ -22,6 +23,8 @@ class GraphProblem(Problem):
     has_clusters: bool | None = None
     # The cluster of each given component, if they are to stay in those.
     clusters: Array | None = None
+    # The segments of the given components, if they have any.
+    segments: Segments | None = None
 
     def __str__(self) -> str:
         return (
@@ -36,3 +39,5 @@ class GraphResult:
 
     models: ModelBatch
     tree: Tree
+    # These are empty if every row simply takes its best component.
+    segments: Segments

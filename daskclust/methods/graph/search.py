@@ -1,201 +1,240 @@
-"""The search with no k: a graph of neighbours, its tree, and small components that cover its
-clusters.
+"""The search with no k: a graph of neighbours, its tree, and components that cover its clusters.
 
 The graph holds a sample. Every other row takes the cluster of its best component.
 """
 
-from dataclasses import replace
-from heapq import heappop, heappush
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.engine.data import FitData
+from daskclust.engine.in_memory import InMemoryRows
 from daskclust.engine.plusplus import too_few_distinct
 from daskclust.execution.callbacks import callbacks
-from daskclust.maths.records import Array
-from daskclust.maths.tree import Tree
-from daskclust.methods.graph.communities import numbered, pieces_of
-from daskclust.methods.graph.covering import Points, cover, halves, score_limit
-from daskclust.methods.graph.joining import Splits, choose_level, join_pieces
+from daskclust.families.segments import Segments
+from daskclust.maths.records import Array, ModelBatch
+from daskclust.methods.graph import segments
+from daskclust.methods.graph.categories import across_categories
+from daskclust.methods.graph.communities import (
+    Pieces,
+    find_pieces,
+    intersected,
+    of_each,
+    without_small,
+)
+from daskclust.methods.graph.components import Cover, count_components, fit_components, score_limit
+from daskclust.methods.graph.consensus import Division, agreed_division
+from daskclust.methods.graph.joining import join_pieces
+from daskclust.methods.graph.level import choose_level
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.one_cluster import has_clusters
+from daskclust.methods.graph.outliers import find_peaks
+from daskclust.methods.graph.points import Points
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
-from daskclust.methods.graph.shared_values import across_values
-from daskclust.methods.graph.sparse_points import CLOUD, find_sparse
-from daskclust.methods.nearest import nearest_among
-from daskclust.methods.problem import Budget
+from daskclust.methods.graph.rare_groups import FAR, FEWEST_POINTS, find_rare_groups
 from daskclust.methods.starts.alpha import alpha_with_margin
 from daskclust.methods.starts.given import take_given
 
-FEWEST_POINTS = 8  # among fewer, there is no graph to speak of
-ROWS_A_DIMENSION = 4  # in a component, at least
-RARE_ROWS = 20  # of the pilot, that make a cluster if they lie together and apart from all others
+
+@dataclass(frozen=True)
+class _Sample:
+    """The points of the graph, and which of them are kept."""
+
+    points: Points
+    is_kept: Array
+    # The graph of the kept points, and the same with their categories shrunk. Often they are one.
+    plain: Graph
+    graph: Graph
+
+    @property
+    def kept(self) -> Points:
+        return self.points.take(np.flatnonzero(self.is_kept))
+
+    def keeping(self, stays: Array) -> Self:
+        """The sample in which only some of the kept points stay."""
+        if stays.all():
+            return self
+        is_kept = self.is_kept.copy()
+        is_kept[self.is_kept] = stays
+        plain = self.plain.take(np.flatnonzero(stays))
+        graph = plain if self.graph is self.plain else self.graph.take(np.flatnonzero(stays))
+        return replace(self, is_kept=is_kept, plain=plain, graph=graph)
+
+
+class _Clusters(NamedTuple):
+    """The clusters of the kept points."""
+
+    sample: _Sample
+    cover: Cover
+    # The centre of each segment and the segment of each component, if rows take the nearest one.
+    segments: Segments | None
+    # The components of a warm start.
+    given: ModelBatch | None = None
 
 
 def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
-    """Components, and the tree that joins them.
-
-    `problem.setting.k` is the most that there may be.
-    """
+    """Components, and the tree that joins them. `problem.setting.k` is the most components."""
     callbacks.get().phase("search")
     rng = problem.rng()
-    budget = problem.budget
-    points = Points.of(data, problem, rng)
-    if len(points) < max(problem.n_clusters, 2):
-        one_row = (
+    points = Points.of(data.pilot_rows(), problem.family, rng)
+    _require_points(points, data, problem)
+    sample, pieces = _without_outliers(points.first(problem.budget.start_rows), problem, rng)
+    if problem.given is None:
+        clusters = _find_clusters(data, sample, pieces, problem, rng)
+    else:
+        clusters = _keep_clusters(data, sample, problem)
+    return _components(data, points, clusters, problem, rng)
+
+
+def _require_points(points: Points, data: FitData, problem: GraphProblem) -> None:
+    if len(points) < 2:
+        raise ValueError(
             f"X has only one distinct row (n_samples={data.scanned.n_usable}), and so no spread."
         )
-        raise ValueError(
-            too_few_distinct(len(points), problem.n_clusters) if len(points) > 1 else one_row
-        )
-    sample = points.first(budget.start_rows)
-    graph = Graph.of(sample.values, sample.weights)
-    pieces, within = pieces_of(graph, budget, rng)
-    outlying = find_sparse(graph, pieces)[0] & (len(graph) >= FEWEST_POINTS)
-    if (joined := across_values(graph, sample.rows.values, sample.at, problem.family)) is not graph:
-        pieces, within = pieces_of(joined, budget, rng)
-        outlying &= find_sparse(joined, pieces)[0]  # an uncommon value alone makes no outlier
-    outlying &= np.count_nonzero(~outlying) >= problem.n_clusters
-    if outlying.any():
-        graph, joined = _subgraphs(graph, joined, np.flatnonzero(~outlying))
-        pieces, within = pieces_of(joined, budget, rng)
-    kept = sample.take(np.flatnonzero(~outlying))
-
-    if problem.given is None:
-        labels, pairs, heights, level, clearness = _find_clusters(
-            joined, pieces, within, problem, kept
-        )
-        models = cover(kept, labels, graph.dimension, problem)
-    else:
-        given, centers = take_given(data, problem), problem.family.as_centers()
-        found = kept.as_rows().assign(given, centers)[0]
-        # Rows that lie far from every component are no part of the old clusters, and may make new
-        # ones.
-        near = -found.scores[0] <= (CLOUD / 3) ** 2 * max(
-            np.quantile(-found.scores[0], 0.25), np.median(graph.radii) ** 2
-        )
-        outlying[~outlying], at = ~near, np.flatnonzero(near)
-        (graph, joined), kept = _subgraphs(graph, joined, at), kept.take(at)
-        labels, clusters = found.labels[0, near], problem.clusters
-        splits = join_pieces(
-            joined,
-            labels,
-            np.full(given.k, -1) if clusters is None else clusters,
-            clusters is not None,
-        )
-        level, clearness = choose_level(splits, joined.dimension)
-        level = level if clusters is None else int(clusters.max()) + 1
-        pairs, heights, models = (
-            splits.pairs,
-            splits.heights,
-            cover(kept, labels, graph.dimension, problem, given),
-        )
-
-    limit = score_limit(sample, outlying, models, problem.family)
-    scores = points.rows.assign(models, problem.family)[0].scores[0]
-    # A graph that holds all the points has seen any rare group already.
-    unseen = len(points) > len(sample) or problem.given is not None
-    others = points.take(
-        np.flatnonzero(scores[points.at] < limit)[: budget.start_rows // 2 * unseen]
-    )
-    # Each rare group is parted from all the others before any other split.
-    if (rare := _rare_groups(others, graph, budget, rng)) is not None:
-        extra, groups = rare
-        n_old, n_new = models.k, groups.max() + 1
-        models = cover(
-            kept.joined(extra), np.r_[labels, groups + n_old], graph.dimension, problem, models
-        )
-        pairs = np.r_[np.c_[np.zeros(n_new, int), n_old + np.arange(n_new)], pairs]
-        heights = np.r_[np.full(n_new, heights.min(initial=0) - 1), heights]
-        level, clearness = level + n_new, np.r_[np.zeros(n_new), clearness]
-        scores = points.rows.assign(models, problem.family)[0].scores[0]
-    if problem.alpha_is_auto:
-        trimmed = points.rows.weights @ (scores < limit) / points.rows.total
-        models = replace(models, alpha=np.array([alpha_with_margin(trimmed, data, level)]))
-    clearness = np.r_[clearness, np.zeros(models.k)][: models.k]
-    tree = Tree.of(
-        pairs[::-1],
-        (heights.max(initial=0) - heights)[::-1],
-        clearness / (clearness.sum() or 1.0),
-        level,
-    )
-    return GraphResult(models, tree)
+    if len(points) < problem.n_clusters:
+        raise ValueError(too_few_distinct(len(points), problem.n_clusters))
 
 
-def _subgraphs(graph: Graph, joined: Graph, at: Array) -> tuple[Graph, Graph]:
-    """Both graphs on the points `at`. Most often they are one graph, which is then cut once."""
-    part = graph[at]
-    return part, part if joined is graph else joined[at]
+def _without_outliers(
+    points: Points, problem: GraphProblem, rng: np.random.Generator
+) -> tuple[_Sample, Pieces]:
+    """The graph of the points that are no outliers, and its pieces."""
+    plain = Graph.of(points.coordinates(problem.family, rng), points.weights)
+    pieces = find_pieces(plain, problem.budget, rng)
+    is_outlier = find_peaks(plain, pieces.of_point).is_outlier
+    graph = across_categories(plain, points, problem.family)
+    if graph is not plain:
+        pieces = find_pieces(graph, problem.budget, rng)
+        # An uncommon value of a category alone makes no outlier.
+        is_outlier &= find_peaks(graph, pieces.of_point).is_outlier
+
+    sample = _Sample(points, np.ones(len(points), bool), plain, graph)
+    n_kept = np.count_nonzero(~is_outlier)
+    if not is_outlier.any() or n_kept < max(problem.n_clusters, FEWEST_POINTS):
+        return sample, pieces
+    sample = sample.keeping(~is_outlier)
+    return sample, find_pieces(sample.graph, problem.budget, rng)
 
 
 def _find_clusters(
-    graph: Graph, pieces: Array, within: Array, problem: GraphProblem, kept: Points
-) -> tuple[Array, Array, Array, int, Array]:
-    """What `_components` returns, the number of clusters, and each level's weight."""
-    count = problem.setting.k
-    # Categories alone may have so few distinct rows that all are neighbours. The common ones are
-    # then the clusters.
-    if is_tiny := bool(problem.has_clusters) and not (pieces.any() or problem.family.has_numbers):
-        pieces, within = np.arange(len(graph)), np.full(len(graph), -1)
-    splits = join_pieces(graph, pieces, within)
-    level, clearness = choose_level(splits, graph.dimension)
-    if is_tiny:
-        level = min(int(np.count_nonzero(graph.weights >= graph.weights.max() / 4)), count)
-        clearness[level - 1] = 2 * clearness.max()
-    is_split = problem.has_clusters
-    if is_split is None and not problem.n_clusters:
-        is_split = len(graph) >= FEWEST_POINTS and has_clusters(kept, problem.family, splits, level)
-    if is_split is False:
-        level, clearness = 1, np.r_[1, clearness[1:] / 2]
-    if not problem.is_exact:
-        count = max(min(count, int(len(graph) / (ROWS_A_DIMENSION * graph.dimension))), level)
-    count = min(max(count, problem.n_clusters), len(graph))
-    return *_components(graph, pieces, splits, count), min(level, count), clearness
+    data: FitData, sample: _Sample, pieces: Pieces, problem: GraphProblem, rng: np.random.Generator
+) -> _Clusters:
+    graph = sample.graph
+    if problem.has_clusters and len(pieces.communities) == 1 and not problem.family.has_numbers:
+        return _Clusters(sample, _cover_of_few_combinations(graph, problem), None)
+
+    division = Division.of(graph, pieces)
+    is_divided = problem.has_clusters
+    if is_divided is None:
+        is_divided = has_clusters(sample.kept, sample.plain, problem.family, division)
+    if not is_divided or division.level.n_clusters == 1:
+        count = count_components(graph, 1, problem)
+        cover = Cover.of(pieces.of_point, division.splits, count, 1, division.level.weights)
+        return _Clusters(sample, cover.halved(graph.points, count), None)
+
+    division = agreed_division(graph, division, problem.budget, rng)
+    labels = division.labels
+    centers = None
+    if problem.family.is_hard and not problem.is_exact:
+        centers = segments.compact_centers(graph, sample.kept, labels, problem.family)
+    if centers is not None:
+        centers = _centers_of_pilot(data, sample, centers, problem)
+        nearest = segments.nearest_centers(sample.kept.as_rows(), centers, problem.family)
+        if len(np.unique(nearest)) == len(centers):
+            labels = nearest
+        else:
+            centers = None
+    cover = _cover_within(graph, division.pieces, labels, problem)
+    gate = None if centers is None else Segments(centers, of_each(cover.labels, labels))
+    return _Clusters(sample, cover, gate)
+
+
+def _centers_of_pilot(
+    data: FitData, sample: _Sample, centers: Array, problem: GraphProblem
+) -> Array:
+    """The segments' centres, after steps on more rows than the graph has."""
+    alpha = float(np.average(~sample.is_kept, weights=sample.points.weights))
+    alpha += 1 - sample.points.usable_share
+    pilot = data.pilot.thinned(8 * problem.budget.start_rows)
+    rows = InMemoryRows.of(pilot, data.trim_margin(alpha))
+    return segments.settled_centers(rows, centers, alpha, problem.family)
+
+
+def _cover_within(graph: Graph, pieces: Pieces, labels: Array, problem: GraphProblem) -> Cover:
+    """Components, and a tree of which the `labels` are one level."""
+    communities = intersected(pieces.communities[pieces.of_point], labels)
+    of_point = without_small(graph, intersected(pieces.of_point, labels), labels)
+    splits = join_pieces(graph, of_point, of_each(of_point, communities), of_each(of_point, labels))
+    n_clusters = int(labels.max()) + 1
+    count = count_components(graph, n_clusters, problem)
+    weights = choose_level(splits, graph.dimension).weights
+    return Cover.of(of_point, splits, count, n_clusters, weights).halved(graph.points, count)
+
+
+def _cover_of_few_combinations(graph: Graph, problem: GraphProblem) -> Cover:
+    """So few combinations of categories are all neighbours. The common ones are the clusters."""
+    n = len(graph)
+    splits = join_pieces(graph, np.arange(n), np.full(n, -1))
+    n_common = int(np.count_nonzero(graph.weights >= graph.weights.max() / 4))
+    count = count_components(graph, n_common, problem)
+    return Cover.of(np.arange(n), splits, count, n_common, np.zeros(n))
+
+
+def _keep_clusters(data: FitData, sample: _Sample, problem: GraphProblem) -> _Clusters:
+    """The given components with their nearest points, in the clusters that they had."""
+    given = take_given(data, problem)
+    family = problem.family.as_centers()
+    assignment, _ = sample.kept.as_rows().assign(given, family)
+    distances = np.sqrt(-assignment.scores[0])
+    # Points that lie far from every component are no part of the old clusters.
+    is_near = distances <= FAR * max(np.quantile(distances, 0.25), np.median(sample.plain.radii))
+    sample = sample.keeping(is_near)
+    labels = assignment.labels[0, is_near]
+
+    gate = problem.segments
+    if gate is not None:
+        rows = sample.kept.as_rows()
+        gate = replace(gate, centers=segments.settled_centers(rows, gate.centers, 0.0, family))
+        by_distance = gate.scorer(family, given, rows.values.dtype)
+        labels = by_distance.assign(rows.values).labels[0]
+
+    splits = join_pieces(sample.graph, labels, np.full(given.k, -1), problem.clusters)
+    n_clusters, weights = choose_level(splits, sample.graph.dimension)
+    if problem.clusters is not None:
+        n_clusters = int(problem.clusters.max()) + 1
+    return _Clusters(sample, Cover.of(labels, splits, given.k, n_clusters, weights), gate, given)
 
 
 def _components(
-    graph: Graph, pieces: Array, splits: Splits, count: int
-) -> tuple[Array, Array, Array]:
-    """Each point's component, of `count` in all; and the tree's splits and their heights, between
-    components.
-    """
-    groups = splits.groups(count)
-    labels, pairs, heights = (
-        groups[pieces],
-        groups[splits.pairs[: count - 1]].tolist(),
-        splits.heights[: count - 1].tolist(),
-    )
-    order, largest = np.argsort(labels, kind="stable"), list[tuple[int, int, Array]]()
-    for label, at in enumerate(np.split(order, np.bincount(labels).cumsum()[:-1])):
-        heappush(largest, (-len(at), label, at))
-    for new in range(len(largest), count):  # beyond the pieces, the largest component is halved
-        _, label, at = heappop(largest)
-        stay, leave = halves(graph.points, at)
-        labels[leave] = new
-        heappush(largest, (-len(stay), label, stay))
-        heappush(largest, (-len(leave), new, leave))
-        pairs.append([label, new])
-        heights.append(max(heights, default=0.0) + 1 / count)
-    return labels, np.array(pairs, int).reshape(-1, 2), np.array(heights)
+    data: FitData,
+    points: Points,
+    clusters: _Clusters,
+    problem: GraphProblem,
+    rng: np.random.Generator,
+) -> GraphResult:
+    """Fit the components, add any rare groups, and find the share of rows that fit none."""
+    sample, cover, gate, given = clusters
+    dimension = sample.plain.dimension
+    models = fit_components(sample.kept, cover.labels, dimension, problem, given)
+    family = problem.family.with_segments(gate)
+    limit = score_limit(sample.points, ~sample.is_kept, models, family)
+    is_misfit = points.pilot.assign(models, family)[0].scores[0] < limit
 
+    # A graph that held all the points has seen any rare group already.
+    if len(points) > len(sample.points) or given is not None:
+        misfits = np.flatnonzero(is_misfit[points.positions])[: problem.budget.start_rows // 2]
+        rare = find_rare_groups(points.take(misfits), sample.kept, sample.plain, problem, rng)
+        if rare is not None:
+            n_before = models.k
+            cover = cover.with_groups(rare.groups, cover.labels[rare.neighbours])
+            members = sample.kept.joined(rare.points)
+            models = fit_components(members, cover.labels, dimension, problem, models)
+            gate = gate and gate.with_more(models.centers[0, n_before:])
+            family = problem.family.with_segments(gate)
+            is_misfit = points.pilot.assign(models, family)[0].scores[0] < limit
 
-def _rare_groups(
-    others: Points, graph: Graph, budget: Budget, rng: np.random.Generator
-) -> tuple[Points, Array] | None:
-    """Those of the `others` that lie in tight groups apart from the graph's points, and the group
-    of each.
-    """
-    if len(others) < RARE_ROWS:
-        return None
-    own = Graph.of(others.values, others.weights)
-    outlying, peaks = find_sparse(own, pieces_of(own, budget, rng)[0])
-    groups = np.full(len(others), -1)
-    for peak in np.flatnonzero(np.bincount(peaks[~outlying], minlength=1) >= RARE_ROWS):
-        members = own.points[at := (peaks == peak) & ~outlying]
-        center = members.mean(axis=0)
-        extent = np.median(np.linalg.norm(members - center, axis=1))
-        apart = nearest_among(center[None], graph.points, 1)[1].item() > 2 * extent
-        if apart and np.median(own.radii[at]) < CLOUD / 2 * np.median(graph.radii):
-            groups[at] = peak
-    found = np.flatnonzero(groups >= 0)
-    return (others.take(found), numbered(groups[found])) if len(found) else None
+    if problem.alpha_is_auto:
+        share = points.pilot.weights @ is_misfit / points.pilot.total
+        models = replace(models, alpha=np.array([alpha_with_margin(share, data, cover.n_clusters)]))
+    return GraphResult(models, cover.tree(), gate or Segments.none())

@@ -1,0 +1,76 @@
+"""The clusters on which several trees agree.
+
+The Louvain method visits the points in random order, so each run divides a vague cloud elsewhere.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from daskclust.maths.records import Array
+from daskclust.methods.graph.communities import Pieces, find_pieces, numbered
+from daskclust.methods.graph.joining import Splits, join_pieces
+from daskclust.methods.graph.level import Level, choose_level
+from daskclust.methods.graph.neighbours import Graph
+from daskclust.methods.problem import Budget
+
+# Unless the user gives `n_init`, this many trees are compared.
+N_TREES = 4
+
+
+class Division(NamedTuple):
+    """One run's pieces, its tree and its level."""
+
+    pieces: Pieces
+    splits: Splits
+    level: Level
+    # Each point's cluster at that level.
+    labels: Array
+
+    @classmethod
+    def of(cls, graph: Graph, pieces: Pieces) -> Self:
+        splits = join_pieces(graph, pieces.of_point, pieces.communities)
+        level = choose_level(splits, graph.dimension)
+        return cls(pieces, splits, level, splits.groups(level.n_clusters)[pieces.of_point])
+
+
+def agreed_division(
+    graph: Graph, first: Division, budget: Budget, rng: np.random.Generator
+) -> Division:
+    """The run that agrees best with the others, with its labels moved towards theirs."""
+    divisions = [first]
+    for _ in range(1, budget.n_starts or N_TREES):
+        divisions.append(Division.of(graph, find_pieces(graph, budget, rng)))
+    runs = [division.labels for division in divisions]
+    agreements = [sum(_adjusted_rand_index(own, other) for other in runs) for own in runs]
+    best = divisions[int(np.argmax(agreements))]
+    return best._replace(labels=_voted_labels(best.labels, runs))
+
+
+def _adjusted_rand_index(first: Array, second: Array) -> float:
+    def share_together(labels: Array) -> float:
+        return float(((np.bincount(labels) / len(labels)) ** 2).sum())
+
+    in_first = share_together(first)
+    in_second = share_together(second)
+    in_both = share_together(first * (second.max() + 1) + second)
+    by_chance = in_first * in_second
+    return (in_both - by_chance) / max((in_first + in_second) / 2 - by_chance, 1e-12)
+
+
+def _voted_labels(labels: Array, runs: Sequence[Array]) -> Array:
+    """Steps of k-means, from `labels`, on points that are all the runs' labels as one-hot."""
+    for _ in range(10):
+        k = labels.max() + 1
+        squares = np.zeros((len(labels), k))
+        for run in runs:
+            width = run.max() + 1
+            counts = np.bincount(labels * width + run, minlength=k * width).reshape(k, width)
+            centers = counts / counts.sum(axis=1, keepdims=True)
+            squares += (centers**2).sum(axis=1) - 2 * centers.T[run]
+        voted = numbered(squares.argmin(axis=1))
+        if np.array_equal(voted, labels):
+            break
+        labels = voted
+    return labels

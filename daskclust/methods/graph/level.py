@@ -1,0 +1,92 @@
+"""The level at which to cut a tree: the one that agrees best with all the clear levels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from daskclust.maths.records import Array
+from daskclust.methods.graph.joining import VALLEY_DIMENSIONS, Splits
+
+# In many dimensions all heights are alike, and clusters part at about this γ.
+USUAL_GAMMA = 0.17
+# Each dimension above two adds this much weight to the levels near that γ.
+USUAL_WEIGHT = 8.0
+# That γ grows with any dimensions beyond those that show valleys, by at most this factor.
+MOST_RISE = 2.5
+# A fall of this much in the log-density parts two clusters.
+VALLEY = 0.35
+# A level of many clusters is clear if γ jumps by this factor around it.
+CLEAR_JUMP = 4.0
+# A piece would split at this γ divided by its share of the edges.
+PIECE_GAMMA = 0.3
+DEEP = 2.0
+
+
+class Level(NamedTuple):
+    n_clusters: int
+    # The weight of each level, from that of one cluster on.
+    weights: Array
+
+
+def choose_level(splits: Splits, dimension: float) -> Level:
+    """The number of clusters, given that there are several."""
+    if not len(splits):
+        return Level(1, np.ones(1))
+    weights = _level_weights(splits.heights, dimension)
+    n_agreed = int((_agreements(splits) @ weights).argmax())
+    n_splits = max(n_agreed, _splits_at_gaps(splits), _splits_of_many_clusters(splits), 1)
+    return Level(n_splits + 1, weights)
+
+
+def clearness(weights: Array, chosen: int) -> Array:
+    """The levels' weights as shares, of which that of the `chosen` number of clusters is largest."""
+    weights = weights.copy()
+    weights[chosen - 1] = max(weights.max(), 1e-9) * (1 + 1e-9)
+    return weights / weights.sum()
+
+
+def is_gap(splits: Splits) -> Array:
+    """Whether a fall in density, or a lack of mutual edges, parts the sides of each split."""
+    return splits.isolated | (splits.valleys > VALLEY)
+
+
+def _level_weights(heights: Array, dimension: float) -> Array:
+    """A level weighs the range of heights below γ = 1 in which it lasts, and more near the usual γ."""
+    lasting = np.diff(np.minimum(np.r_[heights[0], heights, 0.0], 0.0))
+    usual_gamma = USUAL_GAMMA * np.clip(dimension / VALLEY_DIMENSIONS, 1, MOST_RISE)
+    # The level of two clusters takes all that lies below it.
+    bounds = np.r_[-np.inf, -np.inf, heights[1:], np.inf]
+    near_usual = np.diff(ndtr(2 * (bounds - np.log(usual_gamma))))
+    return lasting + USUAL_WEIGHT * max(dimension - 2, 0) * near_usual
+
+
+def _agreements(splits: Splits) -> Array:
+    """The adjusted Rand index between each two levels."""
+    together = 1 - np.r_[0, splits.parted.cumsum()]
+    by_chance = np.outer(together, together)
+    in_both = np.minimum.outer(together, together)
+    at_most = np.add.outer(together, together) / 2
+    return (in_both - by_chance) / np.maximum(at_most - by_chance, 1e-12)
+
+
+def _splits_at_gaps(splits: Splits) -> int:
+    """An isolated group behind a deep valley is a cluster, even one that the index hardly notices."""
+    is_apart = splits.isolated & (splits.valleys > DEEP)
+    return int(np.flatnonzero(is_apart).max(initial=-1)) + 1
+
+
+def _splits_of_many_clusters(splits: Splits) -> int:
+    """The splits of a clear level of many clusters, or 0. Such a level lies above the usual γ."""
+    counts = np.arange(1, len(splits) + 1)
+    log_gammas = np.sort(splits.log_gammas)
+    # Where the pieces are the clusters, the next splits would be those of the pieces.
+    with_pieces = np.sort(np.r_[log_gammas, np.log(PIECE_GAMMA / splits.piece_shares)])
+    # A few of the clusters may touch, so the jump is measured across an eighth of them.
+    reach = counts // 8
+    jumps = with_pieces[counts + reach] - log_gammas[counts - 1 - reach]
+    mean_valleys = splits.valleys.clip(0, 1).cumsum() / counts
+    clear = counts[(reach >= 2) & (jumps > np.log(CLEAR_JUMP)) & (mean_valleys > VALLEY)]
+    if not len(clear):
+        return 0
+    return int(clear[(with_pieces[clear] - log_gammas[clear - 1]).argmax()])
