@@ -5,6 +5,7 @@ The query does what `Predictor.labels` does, in the same order:
     rows.py        reads a row's numbers, and transforms them
     categories.py  finds the level of each of its categories
     folding.py     puts their text in lower case
+    candidates.py  finds its nearest segment, and so the components that it may take
     losses.py      works out what the row costs in each component
     marginals.py   does so for correlated columns of which it may lack some
     trimming.py    compares its score with the threshold

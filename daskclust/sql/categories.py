@@ -171,7 +171,8 @@ def _for_text(cell: Cell, values: Sequence[Value]) -> list[Comparison]:
 
     def folded_texts(value: Value) -> list[str]:
         targets = spellings.texts_of(cleaned(value))
-        return [cell.dialect.literal(form) for text in targets for form in folding.forms_of(text)]
+        forms = [form for text in targets for form in folding.forms_of(cell.dialect, text)]
+        return [cell.dialect.literal(form) for form in forms]
 
     def truths(value: Value) -> list[str]:
         return [cell.dialect.literal(word) for word in spellings.truth_words_of(value)]

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import ClassVar
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.sql.formulas import any_of, is_in, switch
+from daskclust.sql.formulas import any_of, is_in, switch, too_large
 from daskclust.sql.layers import TABLE, Outline
 
 # One part of a table's name is in double quotes, in backticks, or bare.
@@ -49,6 +49,8 @@ class Dialect(ABC):
     double_type: ClassVar[str] = "DOUBLE"
     least: ClassVar[str] = "LEAST"
     greatest: ClassVar[str] = "GREATEST"
+    # The database would take a longer query, but needs too much time and memory to plan it.
+    max_characters: ClassVar[int] = 5_000_000
     has_lists: ClassVar[bool] = True
     # A database with no types for dates and times keeps them as text.
     keeps_times_as_text: ClassVar[bool] = False
@@ -62,6 +64,11 @@ class Dialect(ABC):
         People filter, join and group by the label. A planner must not then copy the label's formula
         into their conditions, since with every layer's formulas inside it, that can fill memory.
         """
+
+    def require_room(self, characters: int) -> None:
+        """Raise if a query of this length is too long."""
+        if characters > self.max_characters:
+            raise too_large(f"more than {self.max_characters:,} characters")
 
     # Names
 

@@ -20,6 +20,9 @@ from daskclust.sql.layers import (
 TypeNames = Mapping[ColumnType, Sequence[str]]
 CastTypes = Mapping[ColumnType, str]
 
+# BigQuery refuses a query that is much longer than this, and Snowflake advises against one.
+WAREHOUSE_CHARACTERS = 1_000_000
+
 
 class DuckDB(Dialect):
     name = "duckdb"
@@ -284,6 +287,7 @@ class BigQuery(Dialect):
         ColumnType.TIME: "TIME",
     }
     double_type = "FLOAT64"
+    max_characters = WAREHOUSE_CHARACTERS
 
     def select(self, outline: Outline) -> str:
         source = beside_the_table(f"{outline.table} AS {TABLE}", outline.layers)
@@ -318,6 +322,7 @@ class Snowflake(Dialect):
         ColumnType.ZONED_TIMESTAMP: "TIMESTAMP_TZ",
         ColumnType.TIME: "TIME",
     }
+    max_characters = WAREHOUSE_CHARACTERS
     # This names the table's row as an object, whose keys can be looked up in any case.
     _ROW = f"{PREFIX}row"
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import product
 
-from daskclust.sql.formulas import require_room
+from daskclust.sql.dialect import Dialect
 from daskclust.sql.query import Query
 
 # This capital becomes ς at the end of a word and σ elsewhere, so no replacement suits it.
@@ -33,10 +33,10 @@ def define_folded(query: Query, name: str, text: str, targets: Iterable[str]) ->
     return query.define(name, f"LOWER({replaced})")
 
 
-def forms_of(target: str) -> list[str]:
+def forms_of(dialect: Dialect, target: str) -> list[str]:
     """What `define_folded` makes of the texts whose lower case is `target`. It leaves each Σ."""
     n_sigmas = sum(letter in SMALL_SIGMAS for letter in target)
-    require_room(len(target) * 2**n_sigmas)
+    dialect.require_room(len(target) * 2**n_sigmas)
     choices = [letter + SIGMA if letter in SMALL_SIGMAS else letter for letter in target]
     forms = map("".join, product(*choices))
     return [form for form in forms if form.lower() == target]

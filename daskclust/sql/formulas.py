@@ -1,9 +1,7 @@
-"""Pieces of SQL that every database reads alike, and the limit on a query's size."""
+"""Pieces of SQL that every database reads alike, and the error for a query that is too large."""
 
 from collections.abc import Callable, Iterable, Sequence
 
-# This is BigQuery's limit on a query, and that of older versions of SQLite.
-MAX_CHARACTERS = 1_000_000
 # A sum or a function gets at most this many terms, and more are nested in groups. SQLite allows
 # 127 arguments. Like DuckDB, it allows a depth of 1,000, to which each term of a sum adds one.
 GROUP_SIZE = 50
@@ -65,12 +63,6 @@ def switch(
 ) -> str:
     """The result of the first branch whose value equals the formula."""
     return _case(f"CASE {formula}", branches, otherwise)
-
-
-def require_room(characters: int) -> None:
-    """Raise if a query of this length is too long."""
-    if characters > MAX_CHARACTERS:
-        raise too_large(f"more than {MAX_CHARACTERS:,} characters")
 
 
 def too_large(needs: str) -> TooLargeError:

@@ -7,10 +7,10 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.model.model import Model
 from daskclust.sql import trimming
+from daskclust.sql.candidates import Candidates, define_candidates, first_clusters
 from daskclust.sql.dialect import Dialect
 from daskclust.sql.engines import dialect_named
-from daskclust.sql.formulas import TooLargeError, any_of, case, total, when
-from daskclust.sql.losses import Components, category_losses, numeric_losses
+from daskclust.sql.formulas import TooLargeError, any_of, case, switch, total, when
 from daskclust.sql.query import Query
 from daskclust.sql.rows import Row, columns_read, define_row
 
@@ -21,7 +21,7 @@ Branch = tuple[str, int]
 class Scores(NamedTuple):
     """How well a row fits."""
 
-    losses: list[str]  # These name its whole loss in each component.
+    losses: list[str]  # These name its whole loss in each of its candidates.
     best: str  # This names the least of them.
     score: str  # This formula is compared with the threshold.
 
@@ -57,7 +57,7 @@ def to_sql(model: Model, table: str, dialect: str, label_column: str) -> str:
 
     def select(take_missing_cells: bool) -> str:
         query = Query(engine, table, label_column, columns_read(model.schema, engine))
-        return query.select(_label(query, Components(model, take_missing_cells)))
+        return query.select(_label(query, model, take_missing_cells))
 
     if not _scores_incomplete_rows(model):
         return select(take_missing_cells=False)
@@ -99,49 +99,62 @@ def _only_complete_rows(model: Model) -> str:
     return warning
 
 
-def _label(query: Query, components: Components) -> str:
+def _label(query: Query, model: Model, take_missing_cells: bool) -> str:
     """The label's formula. The first branch that holds decides."""
-    model = components.model
     row = define_row(query, model)
-    scores = _define_scores(query, components, row)
+    trims = trimming.trims(model)
+    candidates = define_candidates(query, model, row, take_missing_cells, needs_score=trims)
 
     branches: list[Branch] = [(f"{row.is_usable} = 0", SKIPPED)]
-    if _scores_incomplete_rows(model) and not components.take_missing_cells and row.numbers:
+    if _scores_incomplete_rows(model) and not take_missing_cells and row.numbers:
         is_incomplete = when(any_of([f"{x} IS NULL" for x in row.numbers]), 1, 0)
         branches.append((f"{query.define('incomplete', is_incomplete)} = 1", SKIPPED))
     if row.has_fill_value:
-        # Such a row is infinitely far from every component, and a tie goes to the first.
-        label = TRIMMED if trimming.trims(model) else model.cluster_of_component[0]
+        # Such a row is infinitely far from every segment and component. A tie goes to the first.
+        label = TRIMMED if trims else first_clusters(model)[0]
         branches.append((f"{row.has_fill_value} = 1", label))
-    if trimming.trims(model):
+    if not len(candidates.components):
+        return case(branches, candidates.of_segment(list(map(str, first_clusters(model)))))
+
+    scores = _define_scores(query, model, candidates, row)
+    if trims:
         branches.append((trimming.is_below_threshold(model, scores.score), TRIMMED))
-    branches += _cluster_branches(components, scores)
-    return case(branches)
+    return case(branches, _best_cluster(model, candidates, scores))
 
 
-def _define_scores(query: Query, components: Components, row: Row) -> Scores:
-    model = components.model
-    numeric = numeric_losses(query, components, row.numbers)
-    if trimming.trims(model) and components.take_missing_cells and row.numbers:
+def _define_scores(query: Query, model: Model, candidates: Candidates, row: Row) -> Scores:
+    numeric = candidates.numeric_losses(query, row)
+    if trimming.trims(model) and candidates.components.take_missing_cells and row.numbers:
         named = trimming.define_named_losses(query, numeric)
-        scores = _define_totals(query, components, row, named.losses)
-        correction = trimming.missing_cell_correction(query, components, row.numbers, named)
+        scores = _define_totals(query, model, candidates, row, named.losses)
+        correction = trimming.missing_cell_correction(query, candidates, row.numbers, named)
         return scores._replace(score=f"{scores.score} + {correction}")
-    return _define_totals(query, components, row, [loss.formula for loss in numeric])
+    return _define_totals(query, model, candidates, row, [loss.formula for loss in numeric])
 
 
-def _define_totals(query: Query, components: Components, row: Row, numeric: list[str]) -> Scores:
+def _define_totals(
+    query: Query, model: Model, candidates: Candidates, row: Row, numeric: list[str]
+) -> Scores:
     """Add the categories' losses to the `numeric` ones, and find the least sum."""
-    losses = []
-    for component, terms in enumerate(category_losses(components, row.levels)):
-        losses.append(query.define(f"loss{component}", total([numeric[component], *terms])))
+    totals = numeric
+    if row.levels:
+        totals = [
+            total(pair) for pair in zip(numeric, candidates.category_losses(row), strict=True)
+        ]
+    losses = [query.define(f"loss{rank}", formula) for rank, formula in enumerate(totals)]
     best = query.define("best", query.least(losses))
-    return Scores(losses, best, trimming.score_of(components.model, losses, best))
+    return Scores(losses, best, trimming.score_of(model, losses, best))
 
 
-def _cluster_branches(components: Components, scores: Scores) -> list[Branch]:
-    """A kept row gets the cluster of its best component. A tie goes to the first."""
-    return [
-        (f"{loss} = {scores.best}", cluster)
-        for loss, cluster in zip(scores.losses, components.clusters, strict=True)
-    ]
+def _best_cluster(model: Model, candidates: Candidates, scores: Scores) -> str:
+    """A kept row gets the cluster of its best candidate. A tie goes to the first."""
+    cluster_of_candidate = model.cluster_of_component[candidates.components.positions]
+    formulas = []
+    for members, first_cluster in zip(candidates.members, first_clusters(model), strict=True):
+        clusters = cluster_of_candidate[members]
+        if (clusters == first_cluster).all():
+            formulas.append(str(first_cluster))
+        else:
+            losses = scores.losses[: len(members)]
+            formulas.append(switch(scores.best, zip(losses, clusters, strict=True)))
+    return candidates.of_segment(formulas)

@@ -8,16 +8,19 @@ distance. Each of its categories adds a cost that is looked up by level.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from daskclust.families.base import Family
 from daskclust.families.mixed import Mixed
-from daskclust.maths.records import Array, ModelBatch
+from daskclust.families.segments import Segments
+from daskclust.maths.records import Array, ModelBatch, centers_only
 from daskclust.model.model import Model
+from daskclust.model.schema import Schema
 from daskclust.sql import marginals
-from daskclust.sql.formulas import number, offset, require_room, switch, total, when
+from daskclust.sql.formulas import number, offset, switch, total, when
 from daskclust.sql.query import Query
 
 # No column's term in a distance is much shorter than this.
@@ -28,31 +31,48 @@ NEGLIGIBLE_SHARE = 1e-30
 
 @dataclass(frozen=True)
 class Components:
-    """The components of a model that can take a row. Its arrays have one entry for each."""
+    """The components that a query scores. Its arrays have one entry for each."""
 
-    model: Model
+    schema: Schema
+    family: Family
+    # This is a batch of one model, and the positions are those of the components within it.
+    models: ModelBatch
+    positions: Array
+    # It is None in k-means.
+    covariance_kind: str | None
     # Whether a row that lacks some numbers is scored over those that it has.
     take_missing_cells: bool
+
+    @classmethod
+    def of_model(cls, model: Model, positions: Array, take_missing_cells: bool) -> Self:
+        return cls(
+            model.schema,
+            model.family,
+            model.components,
+            positions,
+            covariance_kind=model.parameters.covariance_kind,
+            take_missing_cells=take_missing_cells,
+        )
+
+    @classmethod
+    def of_segments(cls, model: Model, segments: Segments, take_missing_cells: bool) -> Self:
+        """The centres of a model's segments, as the components of k-means."""
+        return cls(
+            model.schema,
+            model.family.as_centers(),
+            centers_only(segments.centers[None]),
+            positions=np.arange(len(segments.centers)),
+            covariance_kind=None,
+            take_missing_cells=take_missing_cells,
+        )
 
     @property
     def are_densities(self) -> bool:
         """Whether they have covariances, which those of k-means lack."""
-        return self.model.parameters.covariance_kind is not None
-
-    @cached_property
-    def positions(self) -> Array:
-        """Their positions among all the components. A density of weight 0 takes no row."""
-        (weights,) = self.model.components.weights
-        if self.are_densities:
-            return np.flatnonzero(weights > 0)
-        return np.arange(len(weights))
+        return self.covariance_kind is not None
 
     def __len__(self) -> int:
         return len(self.positions)
-
-    @property
-    def clusters(self) -> Array:
-        return self.model.cluster_of_component[self.positions]
 
     @property
     def weights(self) -> Array:
@@ -67,19 +87,19 @@ class Components:
     @cached_property
     def constants(self) -> Array:
         """What a complete row at the centre costs."""
-        return -self.model.family.numeric.peak_scores(self._numeric)[0, self.positions]
+        return -self.family.numeric.peak_scores(self._numeric)[0, self.positions]
 
     def covariance(self, component: int) -> Array:
-        return self.model.family.numeric.covariance(self._numeric, self.positions[component])
+        return self.family.numeric.covariance(self._numeric, self.positions[component])
 
     def factors(self) -> tuple[Array, Array]:
         """The diagonals of D and the loadings W, for covariances of the form D + WᵀW."""
-        diagonals, loadings = self.model.family.numeric.parts(self._numeric.shapes)
+        diagonals, loadings = self.family.numeric.parts(self._numeric.shapes)
         return diagonals[0, self.positions], loadings[0, self.positions]
 
     @cached_property
     def _numeric(self) -> ModelBatch:
-        return self.model.family.numeric_models(self.model.components)
+        return self.family.numeric_models(self.models)
 
 
 class NumericLoss(NamedTuple):
@@ -97,34 +117,34 @@ class NumericLoss(NamedTuple):
 
 def numeric_losses(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
     """What a row's `numbers` cost in each component."""
-    require_room(TERM_CHARACTERS * len(components) * len(numbers))
+    query.dialect.require_room(TERM_CHARACTERS * len(components) * len(numbers))
     if not numbers:
         return _with_constants(components, [number(0)] * len(components))
     table = _WITH_MISSING_CELLS if components.take_missing_cells else _OF_COMPLETE_ROWS
-    return table[components.model.parameters.covariance_kind](query, components, numbers)
+    return table[components.covariance_kind](query, components, numbers)
 
 
-def category_losses(components: Components, levels: list[str]) -> list[list[str]]:
-    """For each component, what each category costs. A missing or unseen value costs nothing."""
-    losses: list[list[str]] = [[] for _ in components.positions]
+def category_losses(components: Components, levels: list[str]) -> list[str]:
+    """What a row's categories cost in each component. A missing or unseen value costs nothing."""
     if not levels:
-        return losses
-    model = components.model
-    costs = cast(Mixed, model.family).losses(model.components)[0, components.positions]
-    costs_by_category = np.split(costs, model.schema.edges[1:-1], axis=1)
-    for position, category in enumerate(model.schema.categories):
+        return [number(0)] * len(components)
+    schema = components.schema
+    costs = cast(Mixed, components.family).losses(components.models)[0, components.positions]
+    costs_by_category = np.split(costs, schema.edges[1:-1], axis=1)
+    losses: list[list[str]] = [[] for _ in components.positions]
+    for position, category in enumerate(schema.categories):
         if not category.counted:
             continue
         for terms, level_costs in zip(losses, costs_by_category[position], strict=True):
             terms.append(switch(levels[position], enumerate(map(number, level_costs)), 0))
-    return losses
+    return [total(terms) for terms in losses]
 
 
 # Each function below gives the numeric losses for one kind of covariance.
 
 
 def _kmeans(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
-    factors = 1 / components.model.family.numeric.scale
+    factors = 1 / components.family.numeric.scale
     distances = [
         _squares(numbers, center, factors, components.take_missing_cells)
         for center in components.centers
@@ -155,7 +175,7 @@ def _spherical(query: Query, components: Components, numbers: list[str]) -> list
     are counted, and the logarithms of their units summed, once for all the components.
     """
     all_variances, _ = components.factors()
-    units = components.model.family.numeric.scale
+    units = components.family.numeric.scale
     as_double = query.dialect.number_as_double
     ones = [when(f"{x} IS NULL", 1, 0) for x in numbers]
     n_missing = query.define("missing", as_double(total(ones)))
@@ -176,7 +196,7 @@ def _spherical(query: Query, components: Components, numbers: list[str]) -> list
 
 
 def _full(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
-    require_room(TERM_CHARACTERS * len(components) * len(numbers) ** 2 // 2)
+    query.dialect.require_room(TERM_CHARACTERS * len(components) * len(numbers) ** 2 // 2)
     distances = [
         _squares_along(numbers, center, _whitening(components.covariance(component)))
         for component, center in enumerate(components.centers)
@@ -186,7 +206,7 @@ def _full(query: Query, components: Components, numbers: list[str]) -> list[Nume
 
 def _tied(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
     """A row is turned and stretched once, after which every component is round."""
-    require_room(TERM_CHARACTERS * len(numbers) ** 2 // 2)
+    query.dialect.require_room(TERM_CHARACTERS * len(numbers) ** 2 // 2)
     axes = _whitening(components.covariance(0))
     origin = components.centers[0]
     turned = [
@@ -202,7 +222,7 @@ def _low_rank(query: Query, components: Components, numbers: list[str]) -> list[
     """The distance under the noise alone, less what the factors explain (Woodbury's identity)."""
     noises, all_loadings = components.factors()
     rank = all_loadings.shape[1]
-    require_room(TERM_CHARACTERS * len(components) * len(numbers) * (1 + rank))
+    query.dialect.require_room(TERM_CHARACTERS * len(components) * len(numbers) * (1 + rank))
     distances = []
     for center, noise, loadings in zip(components.centers, noises, all_loadings, strict=True):
         factors = noise**-0.5
@@ -216,7 +236,7 @@ def _low_rank(query: Query, components: Components, numbers: list[str]) -> list[
 
 def _marginal(query: Query, components: Components, numbers: list[str]) -> list[NumericLoss]:
     """Correlated columns have another marginal density for each set of cells that a row has."""
-    is_tied = components.model.parameters.covariance_kind == "tied"
+    is_tied = components.covariance_kind == "tied"
     n_covariances = 1 if is_tied else len(components)
     marginals.require_few_products(len(numbers), n_covariances, len(components))
     eliminations = [

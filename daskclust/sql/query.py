@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from daskclust.sql.dialect import Dialect
-from daskclust.sql.formulas import call, require_room
+from daskclust.sql.formulas import call
 from daskclust.sql.layers import PREFIX, Layer, Outline
 
 
@@ -68,13 +68,13 @@ class Query:
             foldable_columns=list(self._foldable_columns),
         )
         text = self.dialect.select(outline)
-        require_room(len(text))
+        self.dialect.require_room(len(text))
         return text
 
     def _add(self, name: str, value: Value) -> str:
         # Counting here stops a huge model before all of its formulas have been written.
         self._length += len(value.formula)
-        require_room(self._length)
+        self.dialect.require_room(self._length)
         self._values[PREFIX + name] = value
         return PREFIX + name
 

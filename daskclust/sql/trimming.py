@@ -7,8 +7,9 @@ from scipy.special import chdtri
 
 from daskclust.kernels.decide import LOWEST, NEGLIGIBLE
 from daskclust.model.model import Model
+from daskclust.sql.candidates import Candidates
 from daskclust.sql.formulas import number, switch, total, when
-from daskclust.sql.losses import Components, NumericLoss
+from daskclust.sql.losses import NumericLoss
 from daskclust.sql.query import Query
 from daskclust.sql.rows import SINGLE_ROUNDING
 
@@ -19,7 +20,7 @@ LARGEST_SINGLE = 1e38
 
 
 class NamedLosses(NamedTuple):
-    """The query's names for what a row's numbers cost in each component."""
+    """The query's names for what a row's numbers cost in each of its candidates."""
 
     distances: list[str]
     losses: list[str]
@@ -59,7 +60,7 @@ def define_named_losses(query: Query, losses: list[NumericLoss]) -> NamedLosses:
 
 
 def missing_cell_correction(
-    query: Query, components: Components, numbers: list[str], numeric: NamedLosses
+    query: Query, candidates: Candidates, numbers: list[str], numeric: NamedLosses
 ) -> str:
     """What is added to the score of a row that lacks numbers, to compare it with the threshold.
 
@@ -68,9 +69,10 @@ def missing_cell_correction(
     """
     n_cells = query.define("cells", total([when(f"{x} IS NULL", 0, 1) for x in numbers]))
     least = query.define("least", query.least(numeric.losses))
-    if components.are_densities:
-        return _density_correction(components, len(numbers), n_cells, least, numeric)
-    return _kmeans_correction(components.model.alpha, len(numbers), n_cells, least)
+    if candidates.components.are_densities:
+        return _density_correction(candidates, len(numbers), n_cells, least, numeric)
+    (alpha,) = candidates.components.models.alpha
+    return _kmeans_correction(alpha, len(numbers), n_cells, least)
 
 
 def _kmeans_correction(alpha: float, n_columns: int, n_cells: str, least: str) -> str:
@@ -84,22 +86,21 @@ def _kmeans_correction(alpha: float, n_columns: int, n_cells: str, least: str) -
 
 
 def _density_correction(
-    components: Components, n_columns: int, n_cells: str, least: str, numeric: NamedLosses
+    candidates: Candidates, n_columns: int, n_cells: str, least: str, numeric: NamedLosses
 ) -> str:
     """A distance is moved to the same quantile among complete rows.
 
     By Wilson and Hilferty, (d / c)^(1/3) is nearly normal for a squared distance d over c cells,
     with the mean 1 - 2 / (9 c) and the variance 2 / (9 c).
     """
-    constants = map(number, components.constants)
-    best_constant = switch(least, zip(numeric.losses, constants, strict=True))
+    best_constant = switch(least, zip(numeric.losses, candidates.constants(), strict=True))
     best_distance = switch(least, zip(numeric.losses, numeric.distances, strict=True))
     count = f"({n_cells} * {number(1)})"  # The product makes it a double.
     cube_root = f"POWER({best_distance} / {count}, {number(1 / 3)})"
     deviation = f"({cube_root} - 1 + 2 / (9 * {count})) * SQRT({count} / {n_columns})"
     complete_root = f"{deviation} + {number(1 - 2 / (9 * n_columns))}"
     complete_loss = f"{best_constant} + {number(n_columns / 2)} * POWER({complete_root}, 3)"
-    # A row with categories alone gets the mean loss of the densest component's rows.
-    usual_loss = number(components.constants.min() + n_columns / 2)
+    # A row with categories alone gets the mean loss of the densest candidate's rows.
+    usual_loss = total([candidates.least_constant(), number(n_columns / 2)])
     special_counts = [(n_columns, 0), (0, f"{least} - {usual_loss}")]
     return switch(n_cells, special_counts, f"{least} - ({complete_loss})")

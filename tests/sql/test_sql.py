@@ -257,8 +257,10 @@ def test_the_most_deeply_nested_query_can_be_filtered(database):
 
 
 def test_models_that_are_too_large_are_refused():
-    with pytest.raises(ValueError, match=r"too large.*characters"):
-        with_centers(100, 400)[0].to_sql("t")
+    with pytest.raises(ValueError, match=r"too large.*1,000,000 characters"):
+        with_centers(100, 400)[0].to_sql("t", "bigquery")
+    with pytest.raises(ValueError, match=r"too large.*5,000,000 characters"):
+        with_centers(100, 2000)[0].to_sql("t")
     with pytest.raises(ValueError, match=r"too large.*columns in one SELECT"):
         with_centers(1700, 2)[0].to_sql("t", "postgres")
 
