@@ -49,8 +49,8 @@ class Dialect(ABC):
     double_type: ClassVar[str] = "DOUBLE"
     least: ClassVar[str] = "LEAST"
     greatest: ClassVar[str] = "GREATEST"
-    # The database would take a longer query, but needs too much time and memory to plan it.
-    max_characters: ClassVar[int] = 5_000_000
+    # A query may be this long. The default is BigQuery's limit.
+    max_characters: ClassVar[int] = 1_000_000
     has_lists: ClassVar[bool] = True
     # A database with no types for dates and times keeps them as text.
     keeps_times_as_text: ClassVar[bool] = False

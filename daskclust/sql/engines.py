@@ -20,9 +20,6 @@ from daskclust.sql.layers import (
 TypeNames = Mapping[ColumnType, Sequence[str]]
 CastTypes = Mapping[ColumnType, str]
 
-# BigQuery refuses a query that is much longer than this, and Snowflake advises against one.
-WAREHOUSE_CHARACTERS = 1_000_000
-
 
 class DuckDB(Dialect):
     name = "duckdb"
@@ -42,6 +39,8 @@ class DuckDB(Dialect):
         ColumnType.TIME: "TIME",
     }
     renames_old_label = True
+    # A query of this length takes about 2 GB of memory to plan.
+    max_characters = 5_000_000
 
     def select(self, outline: Outline) -> str:
         source = beside_the_table(f"{outline.table} AS {TABLE}", outline.layers)
@@ -84,6 +83,8 @@ class SQLite(Dialect):
     greatest = "MAX"
     has_lists = False
     keeps_times_as_text = True
+    # The time to prepare a query grows much faster than its length.
+    max_characters = 2_000_000
     # SQLite never merges a subquery that has an OFFSET into the query around it.
     _BARRIER = "LIMIT -1 OFFSET 0"
 
@@ -139,6 +140,8 @@ class PostgreSQL(Dialect):
     }
     cast_types = DuckDB.cast_types
     double_type = "DOUBLE PRECISION"
+    # This leaves room for a default model of about 45 columns, as in SQLite.
+    max_characters = 2_000_000
     # PostgreSQL never merges a subquery that has an OFFSET into the query around it.
     _BARRIER = "OFFSET 0"
     # This names the subquery that finds columns in either case.
@@ -287,7 +290,6 @@ class BigQuery(Dialect):
         ColumnType.TIME: "TIME",
     }
     double_type = "FLOAT64"
-    max_characters = WAREHOUSE_CHARACTERS
 
     def select(self, outline: Outline) -> str:
         source = beside_the_table(f"{outline.table} AS {TABLE}", outline.layers)
@@ -322,7 +324,6 @@ class Snowflake(Dialect):
         ColumnType.ZONED_TIMESTAMP: "TIMESTAMP_TZ",
         ColumnType.TIME: "TIME",
     }
-    max_characters = WAREHOUSE_CHARACTERS
     # This names the table's row as an object, whose keys can be looked up in any case.
     _ROW = f"{PREFIX}row"
 

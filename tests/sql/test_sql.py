@@ -256,6 +256,12 @@ def test_the_most_deeply_nested_query_can_be_filtered(database):
     assert [int(label) for (label,) in rows] == model.predict(frame).tolist()
 
 
+def test_a_query_of_over_a_million_characters(database):
+    model, frame = with_centers(280, 100)
+    assert len(model.to_sql("t", database.dialect)) > 1_000_000
+    assert_array_equal(database.labels(model, frame), model.predict(frame.to_numpy()))
+
+
 def test_models_that_are_too_large_are_refused():
     with pytest.raises(ValueError, match=r"too large.*1,000,000 characters"):
         with_centers(100, 400)[0].to_sql("t", "bigquery")

@@ -103,6 +103,8 @@ def test_the_components_of_other_segments_are_not_evaluated(sqlite):
     assert work < 0.75 * sqlite.work(unsegmented.to_sql("t", "sqlite"))
 
 
+# The scorer of a segment with no weight divides by 0, in a figure that only a fit uses.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in divide")
 @pytest.mark.parametrize("empty", [[1], [2]], ids=["a component", "a whole segment"])
 def test_components_of_weight_zero(database, empty):
     model = segmented("mixed").components_
