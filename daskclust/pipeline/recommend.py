@@ -60,7 +60,8 @@ def recommend(curves: Curves) -> Recommendation:
 
     Likelihoods are compared only at equal alpha. Too low an alpha leaves noise that further
     clusters gather up, so they go on helping. Too high an alpha can trim a whole small cluster
-    away, so a larger k that suffices at a lower alpha is preferred, unless it adds diffuse ones.
+    away, so a larger k that suffices at a lower alpha is preferred, unless what it adds is
+    noise, either in small patches or in one diffuse cluster.
     """
     suffices = np.array([_suffices(curves, k) for k in range(len(curves.ks))])
     plateaus = [Cell(k, int(row.argmax())) for k, row in enumerate(suffices) if row.any()]
@@ -70,7 +71,7 @@ def recommend(curves: Curves) -> Recommendation:
     best = plateaus[0]
     doubts = []
     for rival in plateaus[1:]:
-        if rival.alpha >= best.alpha:
+        if rival.alpha >= best.alpha or _adds_patches_of_noise(curves, best, rival):
             continue
         widening = curves.widest[rival] / curves.widest[best]
         if DIFFUSE / DOUBT < widening < DIFFUSE * DOUBT:
@@ -94,11 +95,36 @@ def _suffices(curves: Curves, k: int) -> Array:
     """For each alpha, whether no larger k on the grid pays for its further clusters."""
     if k == len(curves.ks) - 1:
         return np.zeros(len(curves.alphas), bool)  # Nothing shows that the largest k is enough.
-    added = np.array(curves.ks[k + 1 :])[:, None] - curves.ks[k]
-    penalty = curves.penalty[k + 1 :] - curves.penalty[k]
-    price = np.maximum(penalty, LEAST_GAIN * added * curves.kept[k])
-    gain = curves.likelihood[k + 1 :] - curves.likelihood[k]
-    return (gain <= price).all(axis=0)
+    larger_ks = range(k + 1, len(curves.ks))
+    pays = [_gain(curves, k, larger) > _price(curves, k, larger) for larger in larger_ks]
+    return ~np.any(pays, axis=0)
+
+
+def _gain(curves: Curves, k: int, larger: int) -> Array:
+    """For each alpha, what the further clusters of a larger k add to the likelihood."""
+    return curves.likelihood[larger] - curves.likelihood[k]
+
+
+def _price(curves: Curves, k: int, larger: int) -> Array:
+    """For each alpha, the gain that the further clusters of a larger k must exceed."""
+    added = curves.ks[larger] - curves.ks[k]
+    penalty = curves.penalty[larger] - curves.penalty[k]
+    return np.maximum(penalty, LEAST_GAIN * added * curves.kept[k])
+
+
+def _adds_patches_of_noise(curves: Curves, best: Cell, rival: Cell) -> bool:
+    """Whether the rival's further clusters gain little more than the needless ones after them.
+
+    Where noise is left untrimmed, any cluster gains by gathering a patch of it, and each gains a
+    little less than the last. Some k then suffices only because the gains have sunk below the
+    price. Real clusters pay their price on top of what such a patch gains.
+    """
+    following = rival.k + 1
+    n_needless = curves.ks[following] - curves.ks[rival.k]
+    gain_of_patch = _gain(curves, rival.k, following) / n_needless
+    added = curves.ks[rival.k] - curves.ks[best.k]
+    surplus = _gain(curves, best.k, rival.k) - added * gain_of_patch
+    return bool(surplus[rival.alpha] <= _price(curves, best.k, rival.k)[rival.alpha])
 
 
 def _doubts_about_grid(curves: Curves, best: Cell, suffices: Array) -> list[str]:

@@ -6,10 +6,12 @@ nearly normal (Wilson and Hilferty 1931), so each row is judged by its deviation
 standard deviations by which its root lies above its cluster's median.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtri, ndtr, ndtri
 
 from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
@@ -28,8 +30,6 @@ MOST_SEARCHES = 5
 SETTLED_CHANGE = 0.003
 # Rows are taken back and the deviations measured again at most this many times after a search.
 MOST_REWEIGHTINGS = 12
-# A row with a smaller deviation than this is an inlier, and helps to measure the others.
-INLIER_DEVIATION = 2.8
 # A normal cluster has 1% of its own rows beyond this deviation.
 TAIL_DEVIATION = 2.326
 # It has 0.03% beyond this one, so all the rows there count as outliers.
@@ -39,8 +39,31 @@ FAR_DEVIATION = 3.43
 SPARED_TAIL = 0.75
 # The constraint keeps a far row from pulling a small cluster's shape by more than about this.
 MOST_PULL = 1.0
+# A row with a smaller deviation than this is an inlier, and helps to measure the others.
+INLIER_DEVIATION = 2.8
 # The standard deviation of the roots is measured at this quantile of the inliers.
 SPREAD_QUANTILE = 0.9
+# A normal cluster's tail may seem this many times as wide as it should, by chance or because the
+# constraint has bent the cluster's shape.
+WIDEST_NORMAL_TAIL = 1.3
+
+
+class Roots(NamedTuple):
+    """For each row, the cube root of its squared distance from its cluster."""
+
+    values: Array
+    labels: Array
+    weights: Array
+    # Whether the model keeps the row.
+    is_kept: Array
+
+
+class Excesses(NamedTuple):
+    """For each row, by what share its root exceeds the median of its cluster's inliers."""
+
+    values: Array
+    # This is 0 for a row that is no inlier, or whose cluster has the median 0.
+    inlier_weights: Array
 
 
 def estimate_alpha(data: FitData, problem: Problem, search: Search) -> float:
@@ -77,8 +100,15 @@ def alpha_with_margin(alpha: float, data: FitData, k: int) -> float:
 
 @np.errstate(all="ignore")
 def _outlying_share(rows: InMemoryRows, model: ModelBatch, family: Family) -> float:
-    """Return the share of the rows that lie farther out than the clusters' own tails explain."""
-    deviations = _settled_deviations(rows, model, family)
+    """Return the share of the rows that lie farther out than the clusters' own tails explain.
+
+    Only the numbers are judged. What categories add to a distance is far from normal, so ordinary
+    rows with a less common value would pass for outliers.
+    """
+    numeric = family.numeric
+    rows = _numbers_of(rows, numeric.p)
+    roots = _roots(rows, family.numeric_models(model), numeric)
+    deviations = _deviations(roots, numeric.p)
 
     def share_beyond(limit: float) -> float:
         is_within = deviations < limit  # This is false for NaN, which counts as beyond.
@@ -90,22 +120,19 @@ def _outlying_share(rows: InMemoryRows, model: ModelBatch, family: Family) -> fl
     return float(min(outlying, MOST_ALPHA))
 
 
-def _settled_deviations(rows: InMemoryRows, model: ModelBatch, family: Family) -> Array:
-    """Measure each row's deviation by the inliers, and choose those anew, until they settle."""
+def _numbers_of(rows: InMemoryRows, p: int) -> InMemoryRows:
+    """Return the first p columns, without the rows that lack all of them."""
+    numbers = rows.values[:, :p]
+    usable = np.flatnonzero(np.isfinite(numbers).any(axis=1))
+    return replace(rows, values=numbers).take(usable, rows.weights[usable])
+
+
+def _roots(rows: InMemoryRows, model: ModelBatch, family: Family) -> Roots:
     assignment, kept = rows.assign(model, family.hard())
     labels = assignment.labels[0]
-    is_inlier = kept[0] > 0
-    roots = np.cbrt(_squared_distances(model, labels, assignment.scores[0], is_inlier, family))
-    order = np.lexsort((roots, labels))
-    for _ in range(MOST_REWEIGHTINGS):
-        weights = np.where(is_inlier, rows.weights, 0.0)
-        medians = _cluster_medians(roots, labels, order, weights, model.k)
-        deviations = _deviations(roots, medians[labels], weights)
-        was_inlier = is_inlier
-        is_inlier = deviations < INLIER_DEVIATION
-        if (is_inlier == was_inlier).all():
-            break
-    return deviations
+    is_kept = kept[0] > 0
+    squares = _squared_distances(model, labels, assignment.scores[0], is_kept, family)
+    return Roots(np.cbrt(squares), labels, rows.weights, is_kept)
 
 
 def _squared_distances(
@@ -122,30 +149,81 @@ def _squared_distances(
     return np.where(is_kept, squares, squares / (1 + np.minimum(pulls, MOST_PULL)))
 
 
-def _cluster_medians(values: Array, labels: Array, order: Array, weights: Array, k: int) -> Array:
-    """Return the weighted median of each cluster, or 0 if it has no weight.
-
-    `order` sorts the rows by label, and then by value.
-    """
-    cumulative = np.cumsum(weights[order])
-    totals = np.bincount(labels, weights, k)
-    halfway = totals.cumsum() - totals / 2
-    middles = np.searchsorted(cumulative, halfway, "right").clip(max=len(order) - 1)
-    return np.where(totals > 0, values[order[middles]], 0.0)
-
-
-def _deviations(roots: Array, medians: Array, weights: Array) -> Array:
+def _deviations(roots: Roots, p: int) -> Array:
     """Return by how many standard deviations each root lies above the median of its cluster.
 
-    The standard deviation is measured on the rows with weight, as a share of the median. It does
-    not come from the model, since clusters need not have the shape that the model gives them.
+    The standard deviation is measured in the tail, since clusters need not have the shape that the
+    model gives them. But noise that begins at a cluster's edge widens that measure until it is
+    explained away. Such noise shows as a wide tail around an inner half that is no wider than a
+    normal cluster's, and the normal standard deviation is then used.
     """
-    excesses = np.where(roots > 0, roots / medians, 0.0) - 1
-    weights = np.where(medians > 0, weights, 0.0)
-    spread = 0.0
-    if weights.any():
-        quantile = excesses[quantile_at(excesses, weights, SPREAD_QUANTILE)]
-        # The inliers lack the normal's upper tail, which lowers the quantile that they should have.
-        normal_quantile = ndtri(SPREAD_QUANTILE * ndtr(INLIER_DEVIATION))
-        spread = max(quantile / normal_quantile, 0.0)
-    return np.where(excesses > 1e-9, excesses / spread, 0.0)
+    normal_spread = _normal_spread(p)
+
+    def spread_of(excesses: Excesses) -> float:
+        return max(_outer_spread(excesses), normal_spread)
+
+    excesses = _settled_excesses(roots, INLIER_DEVIATION, spread_of)
+    spread = spread_of(excesses)
+    has_wide_tail = spread > WIDEST_NORMAL_TAIL * normal_spread
+    if has_wide_tail and _inner_spread(excesses) <= normal_spread:
+        spread = normal_spread
+        excesses = _settled_excesses(roots, TAIL_DEVIATION, lambda _: normal_spread)
+    return excesses.values / spread
+
+
+def _settled_excesses(
+    roots: Roots, inlier_deviation: float, spread_of: Callable[[Excesses], float]
+) -> Excesses:
+    """Measure each row's excess by the inliers, and choose those anew, until they settle."""
+    order = np.lexsort((roots.values, roots.labels))
+    is_inlier = roots.is_kept
+    for _ in range(MOST_REWEIGHTINGS):
+        weights = np.where(is_inlier, roots.weights, 0.0)
+        medians = _cluster_medians(roots, order, weights)[roots.labels]
+        excesses = Excesses(
+            values=np.where(roots.values > 0, roots.values / medians, 0.0) - 1,
+            inlier_weights=np.where(medians > 0, weights, 0.0),
+        )
+        was_inlier = is_inlier
+        is_inlier = excesses.values < inlier_deviation * spread_of(excesses)
+        if (is_inlier == was_inlier).all():
+            break
+    return excesses
+
+
+def _cluster_medians(roots: Roots, order: Array, weights: Array) -> Array:
+    """Return the weighted median of each cluster, or 0 if it has no weight.
+
+    `order` sorts the rows by label, and then by root.
+    """
+    cumulative = np.cumsum(weights[order])
+    totals = np.bincount(roots.labels, weights)
+    halfway = totals.cumsum() - totals / 2
+    middles = np.searchsorted(cumulative, halfway, "right").clip(max=len(order) - 1)
+    return np.where(totals > 0, roots.values[order[middles]], 0.0)
+
+
+def _normal_spread(p: int) -> float:
+    """Return the standard deviation of the excesses in a normal cluster, as its tail shows it."""
+    tail_square = chdtri(p, ndtr(-TAIL_DEVIATION))
+    median_square = chdtri(p, 0.5)
+    return float((np.cbrt(tail_square / median_square) - 1) / TAIL_DEVIATION)
+
+
+def _inner_spread(excesses: Excesses) -> float:
+    """Return the standard deviation of the excesses, as the inliers below the median show it."""
+    is_inner = (excesses.values < 0) & (excesses.inlier_weights > 0)
+    if not is_inner.any():
+        return 0.0
+    squares = excesses.values[is_inner] ** 2
+    return float(np.sqrt(np.average(squares, weights=excesses.inlier_weights[is_inner])))
+
+
+def _outer_spread(excesses: Excesses) -> float:
+    """Return the standard deviation of the excesses, as a high quantile of the inliers shows it."""
+    if not excesses.inlier_weights.any():
+        return 0.0
+    position = quantile_at(excesses.values, excesses.inlier_weights, SPREAD_QUANTILE)
+    # The inliers lack the normal's upper tail, which lowers the quantile that they should have.
+    normal_quantile = ndtri(SPREAD_QUANTILE * ndtr(INLIER_DEVIATION))
+    return float(excesses.values[position] / normal_quantile)
