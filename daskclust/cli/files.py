@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from daskclust.io.credentials import redacted
+
 if TYPE_CHECKING:
     from daskclust.io.writers import Destination
 
@@ -24,6 +26,14 @@ LABEL_FILES = {
 
 # These formats keep a raster's shape. The others have a row for each pixel.
 RASTER_FORMATS = ("zarr", "netcdf", "geotiff")
+
+
+def model_path_in(folder: str) -> str:
+    """What a user would type as the MODEL that is in this folder, without any credentials."""
+    if "://" not in folder:
+        return folder
+    # Only a local folder stands for its model.
+    return f"{redacted(folder).rstrip('/')}/{MODEL}"
 
 
 def checked_destination(

@@ -138,8 +138,8 @@ def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> di
     )
     if REPORT in job.files or shows_text:
         return {"n_sample": max(sample_size(model), least_sample)}
-    # New rows need a sample for the notes on what moved.
-    n_sample = 1 if fitted else SAMPLE_ROWS
+    # New rows need a sample for the notes on what moved, and trimmed rows one to be compared with.
+    n_sample = SAMPLE_ROWS if not fitted or model.cut.n_trimmed else 1
     return {"n_sample": max(n_sample, least_sample), "n_outliers": 1, "n_described": 0}
 
 

@@ -9,14 +9,17 @@ from daskclust.model.parameters import METHODS, Parameters, takes
 from daskclust.pipeline.defaults import usual_method, warm_parameters, with_defaults
 
 # These are all the defaults in which `fit` differs from the estimators, by the case in which they
-# hold. Python takes each as a parameter. A flag overrules them, and a warm start takes none.
+# hold. Python takes each as a parameter. A flag overrules them.
 DEFAULTS: dict[str, dict[str, Any]] = {
+    # The same command is to give the same answer. A warm start takes only this case.
+    "always": {"random_state": 0},
     # Real data has missing cells, and a row can count by the cells that it has.
-    "always": {"missing": "partial"},
+    "no warm start": {"missing": "partial"},
     # A row needs every cell for its direction.
     "cosine": {"missing": "skip"},
     # Free weights may leave a cluster empty, and whoever asks only for k clusters is to get k.
-    "k and no method": {"equal_weights": "auto"},
+    # A fixed share would trim ordinary rows, such as the best customers, where there is no noise.
+    "k and no method": {"equal_weights": "auto", "alpha": "auto"},
     # A table's columns have units of their own, while embeddings and bands share theirs.
     "table": {"scale": "auto"},
 }
@@ -36,18 +39,25 @@ def checked_parameters(
 
 
 def with_own_defaults(
-    parameters: Parameters, chosen: Mapping[str, Any], *, names_method: bool, is_table: bool
+    parameters: Parameters,
+    chosen: Mapping[str, Any],
+    *,
+    is_warm: bool,
+    names_method: bool,
+    is_table: bool,
 ) -> Parameters:
     """`parameters`, with the `DEFAULTS` of the cases that hold."""
-    defaults = DEFAULTS["always"]
+    defaults = dict(DEFAULTS["always"])
+    if is_warm:
+        return with_defaults(parameters, defaults, chosen)
+    defaults |= DEFAULTS["no warm start"]
     if parameters.metric == "cosine":
-        defaults = defaults | DEFAULTS["cosine"]
-    parameters = with_defaults(parameters, defaults, chosen)
+        defaults |= DEFAULTS["cosine"]
     if parameters.method == "tclust" and not names_method:
-        parameters = with_defaults(parameters, DEFAULTS["k and no method"], chosen)
+        defaults |= DEFAULTS["k and no method"]
     if is_table:
-        parameters = with_defaults(parameters, DEFAULTS["table"], chosen)
-    return parameters
+        defaults |= DEFAULTS["table"]
+    return with_defaults(parameters, defaults, chosen)
 
 
 def _check_method_takes(method: str, chosen: Mapping[str, Any]) -> None:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from daskclust.cli import display
-from daskclust.cli.files import REPORT, SELECTION
+from daskclust.cli.files import REPORT, SELECTION, model_path_in
 from daskclust.cli.job import Job
 from daskclust.cli.labels import write_labels
 from daskclust.cli.models import publishing_model
-from daskclust.cli.wording import with_flags
+from daskclust.cli.wording import with_commands, with_flags
 from daskclust.explain.digest import Digest
 from daskclust.explain.notes import Note
 from daskclust.explain.shift import digest_drift_notes
@@ -70,8 +70,9 @@ def _write_report(staging: Staging, job: Job, fit: WrittenFit) -> None:
     from daskclust.report.page import render
 
     left_out = job.left_out(fit.model)
+    spell = with_commands(model_path_in(job.output.folder))
     page = render(
-        fit.model, fit.digest, job.input_names, left_out, fit.selection, with_flags, fit.stability
+        fit.model, fit.digest, job.input_names, left_out, fit.selection, spell, fit.stability
     )
     with staging.open(REPORT) as file:
         file.write(page)

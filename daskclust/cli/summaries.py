@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from daskclust.cli.display import print_json
-from daskclust.cli.files import MODEL
-from daskclust.cli.wording import with_flags
+from daskclust.cli.files import MODEL, model_path_in
+from daskclust.cli.wording import with_commands, with_flags
 from daskclust.explain.advice import summary
 from daskclust.explain.columns import shaping_columns, used_columns
 from daskclust.explain.digest import Digest
@@ -37,7 +37,8 @@ def print_fit(job: "Job", fit: "WrittenFit") -> None:
     has_names = fit.model.schema.names is not None
     columns = shaping_columns(fit.model) if has_names else None
     _print_input(job.source, columns, job.left_out(fit.model))
-    print_summary(fit.model, Console(), with_flags, fit.digest, fit.stability)
+    spell = with_commands(model_path_in(job.output.folder))
+    print_summary(fit.model, Console(), spell, fit.digest, fit.stability)
     if fit.selection is not None:
         verdict = "Chosen" if fit.selection.clear_ else "No clear choice"
         print(f"{verdict}: {with_flags(fit.selection.reason_)}")
@@ -59,13 +60,14 @@ def print_prediction(job: "Job", prediction: "WrittenPrediction") -> None:
     _print_written(job.files, redacted(job.output.folder))
 
 
-def print_model(model: Model, folder: str | None, as_json: bool) -> None:
-    """Print a model that was made from another with no data, and perhaps written to `folder`."""
+def print_model(model: Model, origin: str, folder: str | None, as_json: bool) -> None:
+    """Print a model that was made from the one at `origin`, and perhaps written to `folder`."""
     files = [MODEL] if folder else []
     if as_json:
         print_json(summary(model) | {"output": folder, "files": files})
         return
-    print_summary(model, spell=with_flags)
+    model_path = model_path_in(folder) if folder else origin
+    print_summary(model, spell=with_commands(model_path))
     if folder:
         _print_written(files, folder)
     else:

@@ -1,7 +1,8 @@
 """Spell the parameters in the library's messages as the command line's flags."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from daskclust.common.messages import Parameter, spell
 
@@ -33,6 +34,18 @@ def flag(parameter: str) -> str:
 def with_flags(message: str | BaseException) -> str:
     """A message in which `Parameter("missing", "skip")` is written as `--missing skip`."""
     return spell(message, _as_typed)
+
+
+def with_commands(model_path: str) -> Callable[[str], str]:
+    """`with_flags`, for messages that may offer a cut of the model that is stored at this path."""
+    return partial(spell, spelling=partial(_as_typed_for_model, model_path))
+
+
+def _as_typed_for_model(model_path: str, parameter: Parameter) -> str:
+    if parameter.name != "cut":
+        return _as_typed(parameter)
+    level = parameter.value
+    return f"daskclust cut {shlex.quote(model_path)} -k {level} -o k{level}"
 
 
 def _as_typed(parameter: Parameter) -> str:

@@ -23,7 +23,8 @@ class GaussianClusterer(Clusterer):
             NaN for a skipped row. Lazy if `X` is.
         """
         model = self._reader()
-        soft = model.family.softened()
+        # A row is shared among all the components, and not only those of its nearest segment.
+        soft = model.family.softened().with_segments(None)
         return for_each_row(
             model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,)
         )

@@ -173,6 +173,9 @@ class KMeans(_Centers):
         Updates on all the rows, and reads of the data.
     n_rows_, n_skipped_ : int
     converged_ : bool
+    random_state_ : int or None
+        The seed that was given or drawn. As `random_state`, it repeats the fit. It is None for a
+        model from release 0.3.0 or earlier.
 
     Examples
     --------

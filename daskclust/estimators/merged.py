@@ -20,17 +20,25 @@ from daskclust.model.model import Model
 class MergedTCLUST(GaussianClusterer):
     """Clusters of any shape, with no need to know how many.
 
-    A graph of nearest neighbours in a sample gives a tree of groups, and one level of it is chosen.
-    Small trimmed components cover the groups, and every row takes the cluster of its best
-    component.
+    A graph of nearest neighbours in a sample gives several trees of groups, and one level of the
+    tree that agrees best with the others is chosen. Small trimmed components cover the groups, and
+    every row takes the cluster of its best component. Where compact segments fit the graph, that is
+    its best component within the nearest segment.
 
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
-        "auto" is the tree's clearest level, or 1 if a test at the 5% level finds no clusters. A
+        "auto" is the tree's clearest level. It is 1 if the rows look like one Gaussian or an evenly
+        filled box: along their principal axes they are symmetric, independent and without a valley,
+        and their categories are unrelated. So a skewed cloud is divided; see ``separated_``. A
         number is a cut of the same tree.
     n_components : int or "auto", default="auto"
         "auto" grows with the number of rows, up to 512 round components or fewer of another shape.
+    min_cluster_size : int or float, optional
+        The fewest rows, or their least weight, that a cluster may have. Below 1 it is a share of
+        all the rows that are not skipped. A smaller group joins its neighbour in the tree. With a
+        number of clusters, here or in `cut`, the tree is cut deeper until so many are large enough;
+        it is an error if no level has them.
     alpha : float or "auto", default="auto"
         "auto" trims the rows that lie much more thinly than the cluster next to them.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -41,13 +49,15 @@ class MergedTCLUST(GaussianClusterer):
         Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their
         clusters, which keep their numbers. A new group takes the next number.
     n_init : int or "auto", default="auto"
-        The searches for the graph's communities, of which the best is taken. "auto" is 1.
+        The number of trees that are compared. "auto" is 4; 1 is faster, but varies more by seed.
     max_iter : int, default=300
         The most rounds in which a search joins communities.
     tol : float or "auto", default="auto"
         A point changes its community only if that gains this share of its edges' weight.
-    rank, max_ratio, restriction, max_shape_ratio, equal_weights, assignment, solver
+    rank, max_ratio, restriction, max_shape_ratio, assignment
         As for `TCLUST`, but `max_ratio` is 10,000 by default. They apply to the components.
+    equal_weights : bool, default=False
+        Give all the components the same weight. TCLUST's "auto" is refused.
     missing : {"partial", "skip", "raise"}, default="partial"
         By default a row counts with the cells that it has, and the summary says how many it lacked.
     scale, transforms, categorical, column_weights, feature_dim, checkpoint, random_state, verbose
@@ -62,7 +72,10 @@ class MergedTCLUST(GaussianClusterer):
     cluster_centers_ : ndarray of shape (n_clusters_, n_columns)
         The mean of each cluster's rows. That of a ring lies outside the cluster.
     cluster_sizes_, weights_ : ndarray of shape (n_clusters_,)
-    columns_, center_columns_, n_features_in_, feature_names_in_
+    separated_ : ndarray of bool, of shape (n_clusters_,)
+        Whether a gap parts the cluster from all the others. If not, it is a slice of a cloud. A
+        model from release 0.3.0 or earlier lacks this attribute.
+    columns_, center_columns_, n_features_in_, feature_names_in_, random_state_
         As for `KMeans`.
     components_ : TCLUST
         Fitted. ``log_likelihood_`` and the counts of rows, steps and passes are its own.
@@ -126,7 +139,7 @@ class MergedTCLUST(GaussianClusterer):
         Parameters
         ----------
         n_clusters : int
-            At most the number of components.
+            At most the number of components. Each cluster still has `min_cluster_size`.
 
         Returns
         -------

@@ -66,6 +66,8 @@ class Digest:
     rows : ndarray
         The same rows as the model scores them, with a code for each category. A row with a wild
         value in a column that only describes has been moved far away.
+    trimmed_values : ndarray
+        A uniform sample of up to 500 of the trimmed rows, as the data holds it.
     n_unseen : dict
         For each category that has any, the rows whose value the fit never saw.
     labels, scores : ndarray of shape (n_sample,)
@@ -101,6 +103,7 @@ class Digest:
     values: Array
     points: Array
     rows: Array
+    trimmed_values: Array
     n_unseen: dict[Any, int]
     labels: Array
     scores: Array
@@ -166,6 +169,7 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         values=sample.values.astype(float),
         points=schema.points(sample.values).astype(float),
         rows=sample.rows,
+        trimmed_values=tally.trimmed.values.astype(float),
         n_unseen=_n_unseen(schema, tally),
         labels=sample.labels,
         scores=sample.scores,

@@ -16,10 +16,12 @@ from daskclust.explain.columns import column_titles, telling_numbers
 from daskclust.explain.decisions import decisions
 from daskclust.explain.digest import Digest
 from daskclust.explain.influence import largest_clusters, n_occupied
+from daskclust.explain.merged import gaps_sentence
 from daskclust.explain.names import cluster_names
 from daskclust.explain.notes import Doubt, counted
 from daskclust.explain.phrases import plain_name
 from daskclust.explain.tally import MOST_CLUSTERS
+from daskclust.explain.trimmed import trimmed_sentence
 from daskclust.explain.words import distinctive_words, text_column
 from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
@@ -64,7 +66,8 @@ def print_summary(
     spell : callable, default=str
         Writes out a message, and so decides how the parameters in it are spelled.
     digest : Digest, optional
-        Adds the shares of the categories' values, and the words of any kept text.
+        Adds the shares of the categories' values, the words of any kept text, and a line on the
+        trimmed rows.
     stability : ndarray of shape (n_clusters,), optional
     """
     console = console or Console()
@@ -91,6 +94,7 @@ def print_summary(
             "do not rely on it."
         )
     lines += _descriptions(names, longest_name, digest, console.width)
+    lines += result_sentences(model, digest)
     messages = [_figures_line(model), *decisions(model).values(), *advice.notes(model)]
     lines += [spell(message) for message in messages]
     for line in lines:
@@ -108,7 +112,8 @@ def html_summary(model: Model) -> str:
         for j in listed
     )
     doubts = [note for note in advice.notes(model) if isinstance(note, Doubt)]
-    lines = [*_more_clusters(model, listed), _figures_line(model), *doubts]
+    lines = [*_more_clusters(model, listed), *result_sentences(model), _figures_line(model)]
+    lines += doubts
     paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
     return (
         f"<div><p><b>{counted(n_occupied(model), 'cluster')}</b> by {model.title}</p>"
@@ -116,6 +121,14 @@ def html_summary(model: Model) -> str:
         "<th>size</th><th>share</th></tr></thead>"
         f"<tbody>{rows}</tbody></table>{paragraphs}</div>"
     )
+
+
+def result_sentences(model: Model, digest: Digest | None = None) -> list[str]:
+    """Where there are gaps between the clusters and, from a digest, which rows were trimmed."""
+    sentences = [gaps_sentence(model)]
+    if digest is not None:
+        sentences.append(trimmed_sentence(model, digest))
+    return [sentence for sentence in sentences if sentence is not None]
 
 
 def one_line(text: object) -> str:

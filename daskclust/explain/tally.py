@@ -23,6 +23,8 @@ from daskclust.model.schema import Schema
 MOST_CLUSTERS = 30
 # This many of the largest clusters have typical rows and a sample of their own.
 MOST_DESCRIBED = 500
+# The trimmed rows have a sample of their own, of at most this many.
+MOST_TRIMMED = 500
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Tally:
         A table by label and level for each of the model's categories.
     kept_counts : dict
         The rows by label and value, for each kept column that has had few values so far.
-    sample, worst : Picked
-        A uniform sample, and the rows with the lowest scores.
+    sample, trimmed, worst : Picked
+        A uniform sample, one of the trimmed rows alone, and the rows with the lowest scores.
     typical, members : Picked
         Of each described cluster, the rows with the highest scores, and a uniform sample.
     pixels : list of Pixels
@@ -54,6 +56,7 @@ class Tally:
     level_counts: list[Array]
     kept_counts: dict[str, counting.ValueCounts]
     sample: Picked
+    trimmed: Picked
     worst: Picked
     typical: Picked
     members: Picked
@@ -68,6 +71,7 @@ class Tally:
             level_counts=[first + second for first, second in level_pairs],
             kept_counts=counting.add_kept_values(self.kept_counts, other.kept_counts),
             sample=self.sample + other.sample,
+            trimmed=self.trimmed + other.trimmed,
             worst=self.worst + other.worst,
             typical=self.typical + other.typical,
             members=self.members + other.members,
@@ -104,6 +108,8 @@ class Tallier:
         The labels whose rows are counted by the values of the kept columns.
     known_sizes : ndarray of shape (n_clusters,)
         The rows that each cluster is known to have. They are 0 unless the rows are the fitted ones.
+    n_known_trimmed : int
+        Likewise, the rows that are known to be trimmed.
     level_edges : ndarray
         The schema's `edges`.
     row_width : int
@@ -125,6 +131,7 @@ class Tallier:
     described: Array
     counted_labels: Array
     known_sizes: Array
+    n_known_trimmed: int
     level_edges: Array
     row_width: int
     allows_missing: bool
@@ -163,6 +170,7 @@ class Tallier:
             described=described,
             counted_labels=np.append(largest_clusters(model, MOST_CLUSTERS), TRIMMED),
             known_sizes=n_known * model.cluster_sizes / model.cluster_sizes.sum(),
+            n_known_trimmed=model.cut.n_trimmed if fitted else 0,
             level_edges=model.schema.edges,
             row_width=model.row_width,
             allows_missing=model.parameters.missing != "raise" or bool(model.schema.missing_codes),
@@ -199,6 +207,7 @@ class Tallier:
             ),
             kept_counts=self._kept_counts(block),
             sample=self._sample(block, is_usable, draws),
+            trimmed=self._trimmed(block, draws),
             worst=self._worst(block, is_usable),
             typical=typical,
             members=members,
@@ -209,6 +218,11 @@ class Tallier:
     def _sample(self, block: LabelledBlock, is_usable: Array, draws: Array) -> Picked:
         may_be_drawn = draws <= _highest_draw(self.n_sample, self.known_sizes.sum())
         return block.pick(Ranking(is_usable & may_be_drawn, draws, self.n_sample))
+
+    def _trimmed(self, block: LabelledBlock, draws: Array) -> Picked:
+        most = min(self.n_sample, MOST_TRIMMED)
+        may_be_drawn = draws <= _highest_draw(most, np.array(self.n_known_trimmed))
+        return block.pick(Ranking((block.labels == TRIMMED) & may_be_drawn, draws, most))
 
     def _worst(self, block: LabelledBlock, is_usable: Array) -> Picked:
         # Of two rows with one score, trimming takes the later one first too.

@@ -32,8 +32,14 @@ CLUSTER_ROWS = 30
 RESAMPLED_SHARE = 1 / 8
 # A pass spends this many nanoseconds on reading one value.
 READ_COST = 5
-# If nobody has asked for stability, it may add at most this share to the work of a fit.
+# If nobody has asked for stability, it may add this many nanoseconds to any fit.
+UNNOTICED_COST = 2e9
+# To a long fit it may add more, up to this share of the work.
 MOST_ADDED = 1 / 5
+# The search of a graph for one tree takes about this many nanoseconds, however few its rows.
+GRAPH_COST = 15e6
+# Each row adds this many to it.
+GRAPH_ROW_COST = 60_000
 # Work is counted as if each value took this many bytes.
 ITEMSIZE = 8
 
@@ -76,15 +82,21 @@ def rows_needed(model: Model) -> int:
 
 
 def is_cheap(model: Model) -> bool:
-    """Whether the refits add little to the work of the model's fit. Both are counted, not timed."""
+    """Whether the refits take little time, or little beside the fit. It is counted, not timed."""
     n_rows = model.counts.n_rows
-    k = model.components.k
-    n_resampled = _resample_size(model, min(rows_needed(model), n_rows))
-    refit_step_cost = step_cost(model.family, n_resampled, k, ITEMSIZE) + CALL_COST
-    # This is the cost of a search by many starts. The search of a graph costs no more.
-    refit_cost = N_STARTS * STEPS_PER_START * refit_step_cost
-    pass_cost = step_cost(model.family, n_rows, k, ITEMSIZE) + READ_COST * n_rows * model.row_width
-    return bool(N_REFITS * refit_cost < MOST_ADDED * model.counts.n_passes * pass_cost)
+    pass_cost = step_cost(model.family, n_rows, model.components.k, ITEMSIZE)
+    pass_cost += READ_COST * n_rows * model.row_width
+    allowed_cost = max(UNNOTICED_COST, MOST_ADDED * model.counts.n_passes * pass_cost)
+    return bool(N_REFITS * _refit_cost(model) < allowed_cost)
+
+
+def _refit_cost(model: Model) -> float:
+    """Roughly the nanoseconds of one refit."""
+    n_resampled = _resample_size(model, min(rows_needed(model), model.counts.n_rows))
+    step = step_cost(model.family, n_resampled, model.components.k, ITEMSIZE) + CALL_COST
+    if model.clusters_are_components:
+        return N_STARTS * STEPS_PER_START * step
+    return GRAPH_COST + GRAPH_ROW_COST * n_resampled + STEPS_PER_START * step
 
 
 def stability_of(model: Model, digest: Digest, n_refits: int = N_REFITS, seed: int = 0) -> Array:
@@ -127,6 +139,7 @@ def _refit_parameters(model: Model, n_sampled: int, n_usable: int) -> Parameters
         missing=missing,
         alpha=alpha,
         n_components="auto",
+        min_cluster_size=_least_share(model),
         n_init=N_STARTS if model.clusters_are_components else 1,
         scale=None,
         transforms=None,
@@ -134,6 +147,16 @@ def _refit_parameters(model: Model, n_sampled: int, n_usable: int) -> Parameters
         column_weights=None,
         feature_dim=None,
     )
+
+
+def _least_share(model: Model) -> float | None:
+    """`min_cluster_size` as a share, since a resample has fewer rows than the fit had."""
+    least = model.parameters.min_cluster_size
+    if least is None or least < 1:
+        return least
+    total = model.sizes.sum() * model.counts.n_fitted / model.n_kept
+    # A share of 1 would be read as one row.
+    return float(min(least / total, np.nextafter(1, 0)))
 
 
 def _refitted_labels(

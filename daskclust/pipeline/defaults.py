@@ -3,16 +3,19 @@
 Throughout, `chosen` maps the parameters that the user set to their values. They always win.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from daskclust.model.parameters import Parameters, takes
+from daskclust.pipeline.old_checkpoints import _first_version, _header
 
 # A warm start inherits the parameters that say which problem its model solved. It does not
 # inherit those that say how the search went about it, such as the seed and the tolerance.
 INHERITED = (
     "n_clusters",
+    "min_cluster_size",
     "alpha",
     "covariance",
     "rank",
@@ -28,11 +31,17 @@ INHERITED = (
     "max_size_ratio",
 )
 
+# These parameters go with the merged method alone.
+MERGED_ONLY = ("n_components", "min_cluster_size")
+
+# The command line had these defaults while checkpoints had a format below 4.
+FORMER_COMMAND_DEFAULTS = {"random_state": None, "alpha": 0.05}
+
 
 def usual_method(chosen: Mapping[str, Any]) -> str:
     """The method for a user who names none: TCLUST for a number of clusters, or else merged."""
     has_k = chosen.get("n_clusters", "auto") != "auto"
-    if has_k and "n_components" not in chosen:
+    if has_k and not any(name in chosen for name in MERGED_ONLY):
         return "tclust"
     return "merged"
 
@@ -54,6 +63,20 @@ def with_defaults(
 ) -> Parameters:
     """`parameters`, with these `defaults` in place of the method's own wherever they apply."""
     return replace(parameters, **_applicable(defaults, parameters.method, chosen))
+
+
+def former_defaults(checkpoint: str | os.PathLike | None) -> dict[str, Any]:
+    """The defaults under which an earlier release's command began this checkpoint, if one did.
+
+    They stay in force, so that the same command resumes.
+    """
+    header = _header(checkpoint)
+    if _first_version(header) not in (1, 2, 3):
+        return {}
+    stored = header.get("settings", {})
+    return {
+        name: value for name, value in FORMER_COMMAND_DEFAULTS.items() if stored.get(name) == value
+    }
 
 
 def _applicable(

@@ -17,7 +17,7 @@ from daskclust.explain.digest import Digest, digest_of, sample_size
 from daskclust.explain.influence import largest_clusters, n_occupied
 from daskclust.explain.notes import Doubt, Kind, Note
 from daskclust.explain.roles import ColumnRole, column_roles
-from daskclust.explain.summary import UNSTABLE
+from daskclust.explain.summary import UNSTABLE, result_sentences
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import text_column
 from daskclust.io.files import write_whole
@@ -134,6 +134,7 @@ def render(
         smaller_clusters=[profile for profile in described if profile.number not in detailed],
         stability=stability,
         unstable=UNSTABLE,
+        result_sentences=result_sentences(model, digest),
         urgent_notes=[spell(note) for note in notes if _is_urgent(note)],
         pictures=draw_pictures(model, digest, columns, selection),
         columns=columns,

@@ -19,7 +19,7 @@ import daskclust
 from daskclust.cluster import local_cluster, unseen_path
 from daskclust.io.writers import write_table
 
-FIT = "fit table.csv -k 2 --seed 0 --n-init 50 --no-report -o out"
+FIT = "fit table.csv -k 2 --alpha 0.05 --n-init 50 --no-stability --no-report -o out"
 
 
 @pytest.fixture(scope="module")

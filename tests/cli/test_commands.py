@@ -18,7 +18,7 @@ from daskclust.cli.models import load_model
 from daskclust.cli.wording import flag
 from daskclust.datasets import make_contaminated
 
-FIT = "fit table.csv -k 2 --seed 0 --n-init 50 --no-report"
+FIT = "fit table.csv -k 2 --alpha 0.05 --n-init 50 --no-stability --no-report"
 
 
 def labels(folder):

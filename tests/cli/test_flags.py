@@ -11,7 +11,7 @@ from daskclust.cli.parameters import DEFAULTS
 from daskclust.model.parameters import Parameters
 from daskclust.pipeline.defaults import warm_parameters
 
-QUICK = "--n-init 2 --seed 0 --no-report"
+QUICK = "--n-init 2 --seed 0 --no-report --no-stability"
 
 
 def stored(folder="out"):
@@ -59,11 +59,10 @@ def test_python_gives_the_same_fit_with_the_commands_defaults(
 ):
     rows = table[["a", "b"]].mul([1, 1e6])
     rows.to_parquet("rows.parquet")
-    result = shell.json(f"fit rows.parquet -k 2 {method} {QUICK} -o out")
-    defaults = {
-        name: value for case in ["always", *cases] for name, value in DEFAULTS[case].items()
-    }
-    model = estimator(2, n_init=2, random_state=0, **defaults).fit(rows)
+    result = shell.json(f"fit rows.parquet -k 2 {method} --n-init 2 --no-report -o out")
+    cases = ["always", "no warm start", *cases]
+    defaults = {name: value for case in cases for name, value in DEFAULTS[case].items()}
+    model = estimator(2, n_init=2, **defaults).fit(rows)
     np.testing.assert_allclose(result["cluster_centers"], model.cluster_centers_)
     np.testing.assert_allclose(result["scale"], model.scale_)
 

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import assert_same_fit, blobs, quick, three_methods
 
-from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans, load
 
 X, CENTERS = blobs(300)
 
@@ -75,6 +75,24 @@ def test_every_kind_of_random_state_repeats_and_matters(state):
         KMeans(20, n_init=1, random_state=state(seed)).fit(rows) for seed in (1, 1, 2)
     )
     assert first.inertia_ == again.inertia_ != other.inertia_
+
+
+@pytest.mark.parametrize("state", [None, np.random.default_rng(0)], ids=["None", "Generator"])
+@pytest.mark.parametrize(
+    "estimator",
+    [KMeans(9, n_init=1), TrimmedKMeans(9, n_init=1), TCLUST(9, n_init=1), MergedTCLUST(9)],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_the_drawn_seed_repeats_the_fit(estimator, state, tmp_path):
+    rows = np.random.default_rng(0).random((400, 2))
+    first = clone(estimator).set_params(random_state=state).fit(rows)
+    again = clone(estimator).set_params(random_state=first.random_state_).fit(rows)
+    assert_array_equal(again.labels_, first.labels_)
+    assert_array_equal(again.cluster_centers_, first.cluster_centers_)
+    other = clone(estimator).set_params(random_state=first.random_state_ + 1).fit(rows)
+    assert not np.array_equal(other.cluster_centers_, first.cluster_centers_)
+    first.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").random_state_ == first.random_state_
 
 
 def test_more_starts_find_a_better_optimum():

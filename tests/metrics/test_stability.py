@@ -106,10 +106,29 @@ def test_an_absent_cluster_has_no_score_and_bad_arguments_are_refused():
         stability(model, X, n_refits=0)
 
 
-def test_only_a_large_fit_pays_for_it_unasked():
-    model = KMeans(3, **QUICK).fit(separated()[0])._model
+def test_a_small_model_or_a_large_fit_pays_for_it_unasked():
+    X, _ = separated(3000)
+    for estimator in (KMeans(3, **QUICK), TCLUST(3, **QUICK), MergedTCLUST(random_state=0)):
+        assert is_cheap(estimator.fit(X)._model)
+    wide = np.random.default_rng(0).normal(size=(3000, 50))
+    model = KMeans(200, init=wide[:200]).fit(wide)._model
     assert not is_cheap(model)
     assert is_cheap(replace(model, counts=model.counts._replace(n_rows=10**9)))
+
+
+def test_a_rare_cluster_makes_the_refits_of_a_graph_too_dear():
+    X = np.random.default_rng(0).normal(size=(4000, 2))
+    X[:40] += 30
+    model = MergedTCLUST(alpha=0, random_state=0).fit(X)
+    assert model.cluster_sizes_[-1] == 40
+    assert not is_cheap(model._model)
+
+
+def test_a_least_size_in_rows_shrinks_with_the_resample():
+    X, _ = separated(3000)
+    model = MergedTCLUST(min_cluster_size=150, random_state=0).fit(X)
+    assert model.n_clusters_ == 3
+    assert stability(model, X, n_refits=3).min() > 0.95
 
 
 def test_the_command_line(tmp_path, monkeypatch):
@@ -122,8 +141,8 @@ def test_the_command_line(tmp_path, monkeypatch):
 
     assert "stability" in run("--stability").stdout
     assert ">Stability<" in (tmp_path / "out/report.html").read_text()
-    assert "stability" not in json.loads(run("--json", "--no-report").stdout)
     assert run("--stability", "--weights", "a").exit_code
-    monkeypatch.setattr("daskclust.metrics.resampling.is_cheap", lambda model: True)
     assert min(json.loads(run("--json", "--no-report").stdout)["stability"]) > 0.95
     assert "stability" not in run("--no-stability", "--no-report").stdout
+    monkeypatch.setattr("daskclust.metrics.resampling.is_cheap", lambda model: False)
+    assert "stability" not in json.loads(run("--json", "--no-report").stdout)

@@ -43,4 +43,4 @@ def run(
         with publishing_model(model, destination, [MODEL]):
             pass  # The model is the only file.
         folder = redacted(folder)
-    print_model(model, folder, as_json)
+    print_model(model, redacted(model_file), folder, as_json)

@@ -42,7 +42,7 @@ class ModelFlags:
         str | None,
         option(
             "Model",
-            "The share of rows to trim as outliers (0.05; merged: auto).",
+            "The share of rows to trim (auto; 0.05 with --method tclust or trimmed-kmeans).",
             metavar="SHARE|auto",
         ),
     ] = None
@@ -50,6 +50,14 @@ class ModelFlags:
         str | None,
         option(
             "Model", "Merged: the small pieces that cover the clusters (auto).", metavar="N|auto"
+        ),
+    ] = None
+    min_cluster_size: Annotated[
+        float | None,
+        option(
+            "Model",
+            "Merged: a smaller group joins its neighbour. Rows, or a share below 1.",
+            metavar="ROWS|SHARE",
         ),
     ] = None
     metric: Annotated[
@@ -72,6 +80,7 @@ class ModelFlags:
         values = {
             "n_clusters": number_or_auto("n_clusters", self.n_clusters, int),
             "n_components": number_or_auto("n_components", self.n_components, int),
+            "min_cluster_size": self.min_cluster_size,
             "alpha": number_or_auto("alpha", self.alpha, float),
             "max_ratio": self.max_ratio,
             "metric": self.metric,
@@ -128,6 +137,7 @@ def run(
     from daskclust.cli.results import write_fit
     from daskclust.cli.summaries import print_fit
     from daskclust.metrics.resampling import is_cheap
+    from daskclust.pipeline.defaults import former_defaults, with_defaults
     from daskclust.pipeline.fit import fit
     from daskclust.pipeline.job import open_rows
 
@@ -145,13 +155,14 @@ def run(
     also_read = [path for path in (search.start_file, search.checkpoint) if path]
     with open_job(request, output, computing, files, also_read) as job:
         parameters = replace(parameters, feature_dim=job.source.feature_dim)
-        if start is None:
-            parameters = with_own_defaults(
-                parameters,
-                chosen,
-                names_method=model_flags.method is not None,
-                is_table=job.source.kind == "table",
-            )
+        parameters = with_own_defaults(
+            parameters,
+            chosen,
+            is_warm=start is not None,
+            names_method=model_flags.method is not None,
+            is_table=job.source.kind == "table",
+        )
+        parameters = with_defaults(parameters, former_defaults(search.checkpoint), chosen)
         with display.fitting(output.verbose):
             rows = open_rows(job.source.data, parameters, start, search.checkpoint)
             init = start or search.init or _USUAL_START

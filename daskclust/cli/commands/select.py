@@ -75,7 +75,8 @@ def run(
     from daskclust.pipeline.job import open_rows
     from daskclust.pipeline.selection import select
 
-    chosen = DEFAULTS["always"] | grid_flags.as_parameters() | settings.as_parameters()
+    chosen = DEFAULTS["always"] | DEFAULTS["no warm start"]
+    chosen |= grid_flags.as_parameters() | settings.as_parameters()
     categorical = chosen.get("categorical", "auto")
     wanted = list(chosen.get("column_weights", ()))
     request = InputRequest(inputs, reading, weights=weights, categorical=categorical, wanted=wanted)

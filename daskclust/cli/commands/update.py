@@ -7,7 +7,7 @@ from daskclust.cli.flags.computing import Computing
 from daskclust.cli.flags.reading import Inputs, Reading
 from daskclust.cli.flags.shared import Json, Missing, ModelFile, Overwrite, Weights, option
 from daskclust.cli.flags.values import storage_options
-from daskclust.cli.wording import with_flags
+from daskclust.cli.wording import with_commands, with_flags
 from daskclust.io.credentials import printable, redacted
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _print_update(
     if as_json:
         display.print_json(summary(model) | {"notes": notes, "output": path})
         return
-    print_summary(model, spell=with_flags)
+    print_summary(model, spell=with_commands(path))
     for note in notes:
         print(printable(with_flags(note)))
     if not notes:

@@ -86,7 +86,10 @@ class Settings:
         ),
     ] = None
     n_init: Annotated[
-        int | None, option("Search", "Starts to try. By default it adapts.", min=1)
+        int | None,
+        option(
+            "Search", "Starts to try; by default it adapts. Merged: trees to compare (4).", min=1
+        ),
     ] = None
     tol: Annotated[
         float | None,
@@ -94,7 +97,7 @@ class Settings:
     ] = None
     random_state: Annotated[
         int | None,
-        option("Search", "The same seed gives the same result anywhere.", "--seed", min=0),
+        option("Search", "The same seed gives the same result anywhere (0).", "--seed", min=0),
     ] = None
 
     def as_parameters(self, start_restriction: str | None = None) -> dict[str, Any]:

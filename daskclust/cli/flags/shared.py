@@ -33,7 +33,7 @@ Stability = Annotated[
     option(
         "Output",
         "Score how well each cluster is found again in resampled rows. "
-        "By default, where that costs little.",
+        "By default, where that adds under about two seconds, or a fifth of the work.",
         "--stability/--no-stability",
     ),
 ]
