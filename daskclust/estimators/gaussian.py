@@ -23,8 +23,7 @@ class GaussianClusterer(Clusterer):
             NaN for a skipped row. Lazy if `X` is.
         """
         model = self._reader()
-        # A row is shared among all the components, and not only those of its nearest segment.
-        soft = model.family.softened().with_segments(None)
+        soft = model.family.softened()
         return for_each_row(
             model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,)
         )

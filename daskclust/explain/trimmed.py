@@ -6,7 +6,6 @@ import numpy as np
 
 from daskclust.explain.columns import column_titles, readable_columns
 from daskclust.explain.digest import Digest
-from daskclust.explain.phrases import MOST_PHRASES, strongest
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.encoding import without_codes
 from daskclust.model.model import Model
@@ -15,6 +14,10 @@ from daskclust.model.model import Model
 TAIL = 0.01
 # The sentence names only one side of a column if that has this share of the extreme trimmed rows.
 ONE_SIDED = 0.9
+# A trait is named if its share of the trimmed rows is higher by this than that of the kept ones.
+LEAST_CONTRAST = 0.1
+# The sentence names at most this many traits.
+MOST_TRAITS = 2
 
 
 class _Trait(NamedTuple):
@@ -23,6 +26,10 @@ class _Trait(NamedTuple):
     text: str
     of_trimmed: float
     of_kept: float
+
+    @property
+    def contrast(self) -> float:
+        return self.of_trimmed - self.of_kept
 
 
 def trimmed_sentence(model: Model, digest: Digest) -> str | None:
@@ -33,10 +40,10 @@ def trimmed_sentence(model: Model, digest: Digest) -> str | None:
     traits = [*_extreme_numbers(model, digest.trimmed_values, kept), *_values(model, digest)]
     if not traits:
         return "The trimmed rows are those that fit the clusters worst."
-    contrasts = np.array([trait.of_trimmed - trait.of_kept for trait in traits])
-    telling = [traits[position] for position in strongest(contrasts, MOST_PHRASES)]
+    traits.sort(key=lambda trait: -trait.contrast)
+    telling = [trait for trait in traits[:MOST_TRAITS] if trait.contrast >= LEAST_CONTRAST]
     if not telling:
-        return "The trimmed rows fit the clusters worst, but no one column is extreme in most."
+        return "The trimmed rows fit the clusters worst, but no column is extreme in many."
 
     parts = [
         f"{trait.of_trimmed:.0%} have {trait.text} ({trait.of_kept:.0%} of the kept rows)"

@@ -101,5 +101,5 @@ def test_rows_between_the_clusters_have_no_extreme_column():
     rows = two_groups()
     rows[:20] = np.random.default_rng(1).normal(5, 0.2, (20, 2))
     model = TrimmedKMeans(2, alpha=0.02, **QUICK).fit(rows)
-    assert "no one column is extreme" in sentence_on_trimmed(model, rows)
+    assert "no column is extreme" in sentence_on_trimmed(model, rows)
     assert sentence_on_trimmed(KMeans(2, **QUICK).fit(rows), rows) is None
