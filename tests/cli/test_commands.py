@@ -109,7 +109,7 @@ def test_fit_labels_rows_in_input_order(shell, table, method):
 def test_keys_are_carried_to_csv_even_when_named_label(shell, table):
     table.rename(columns={"truth": "label"}).to_parquet("table.parquet")
     result = shell.json(
-        "fit table.parquet -k 2 --seed 0 --no-report --keep id,label --format csv -o out"
+        "fit table.parquet -k 2 --alpha 0.05 --no-report --keep id,label --format csv -o out"
     )
     found = pd.read_csv("out/labels.csv")
     assert result["columns"] == ["a", "b"]

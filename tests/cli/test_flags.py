@@ -99,7 +99,9 @@ def test_alpha_auto_and_the_papers_start(shell, table):
 
 def test_a_transform_is_stored_and_undone(shell, table):
     pd.DataFrame({"price": np.exp(table.a / 10), "b": table.b}).to_parquet("prices.parquet")
-    result = shell.json("fit prices.parquet -k 2 --alpha 0.05 --transform log:price --n-init 2 -o out")
+    result = shell.json(
+        "fit prices.parquet -k 2 --alpha 0.05 --transform log:price --n-init 2 -o out"
+    )
     assert stored()["transforms"] == {"price": "log"}
     assert result["cluster_centers"][1][0] == pytest.approx(
         np.exp(table.a[table.truth == 1].mean() / 10)

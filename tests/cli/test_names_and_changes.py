@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-QUICK = "-k 2 --n-init 2 --seed 0"
+QUICK = "-k 2 --alpha 0.05 --n-init 2 --no-stability"
 
 
 def changes(folder):
@@ -62,7 +62,8 @@ def test_the_terminal_describes_embeddings_by_their_text(shell):
     texts = [f"all about {'football' if t else 'markets'} on day {i}" for i, t in enumerate(topic)]
     pd.DataFrame({"v": list(vectors), "text": texts}).to_parquet("v.parquet")
     printed = shell.ok(
-        f"fit v.parquet {QUICK} --method kmeans --metric cosine --keep text --no-report -o out"
+        "fit v.parquet -k 2 --n-init 2 --method kmeans --metric cosine --keep text",
+        *("--no-report", "-o", "out"),
     )
     assert re.search(r"0: football\n +“all about football on day \d+”", printed)
     assert "v[" not in printed + shell.ok("predict out v.parquet --report -o new") + changes("new")

@@ -70,7 +70,8 @@ def test_a_column_name_cannot_send_escapes_to_the_terminal(shell, table):
     "command", ["fit towns.parquet -k 2 --n-init 2 --no-report -o out", "sql model --table t"]
 )
 def test_a_category_is_printed_on_a_pipe_whose_encoding_lacks_its_letters(shell, table, command):
-    towns = ["Łódź" if cluster == 1 else "Oslo" for cluster in table.truth]
+    # A query spells text in lower case, since the model matches it in any case.
+    towns = ["łódź" if cluster == 1 else "Oslo" for cluster in table.truth]
     table[["a", "b"]].assign(town=towns).to_parquet("towns.parquet")
     shell.ok("fit towns.parquet -k 2 --n-init 2 --no-report -o model")
     result = subprocess.run(
@@ -79,7 +80,7 @@ def test_a_category_is_printed_on_a_pipe_whose_encoding_lacks_its_letters(shell,
         capture_output=True,
     )
     assert result.returncode == 0, result.stderr
-    assert "Łódź" in result.stdout.decode("utf-8")
+    assert "łódź" in result.stdout.decode("utf-8")
 
 
 def test_a_short_secret_is_hidden_even_inside_a_word():
