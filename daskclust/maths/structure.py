@@ -72,11 +72,15 @@ def has_valley(column: Array) -> bool:
 
 def _bins_of_number(column: Array, n_bins: int) -> Array:
     """Each cell's bin, among ranges of about equal counts. Equal values share a bin."""
-    is_known = np.isfinite(column)
-    ordered = np.sort(column[is_known])
+    known = np.flatnonzero(np.isfinite(column))
+    # Values are looked up several times faster in rising order.
+    rising = known[column[known].argsort()]
+    ordered = column[rising]
     # A common value stands at its middle rank, so that it gets a bin of its own.
-    ranks = (ordered.searchsorted(column, "left") + ordered.searchsorted(column, "right")) / 2
-    return np.where(is_known, ranks * n_bins // max(len(ordered), 1), -1).astype(int)
+    ranks = (ordered.searchsorted(ordered, "left") + ordered.searchsorted(ordered, "right")) / 2
+    bins = np.full(len(column), -1)
+    bins[rising] = ranks * n_bins / max(len(ordered), 1)
+    return bins
 
 
 def _bins_of_category(column: Array, n_bins: int) -> Array:
