@@ -13,6 +13,8 @@ from daskclust.model.reasons import Reason
 FEWEST_TESTED = 100
 # The pairs of more columns would take too long to count.
 MOST_TESTED = 256
+# The test reads at most this many cells.
+TESTED_CELLS = 2**18
 
 
 def judge(numbers: Array, levels: Array) -> list[Reason]:
@@ -24,7 +26,10 @@ def judge(numbers: Array, levels: Array) -> list[Reason]:
     n_rows = numbers.shape[1]
     if n_rows < FEWEST_TESTED or not 1 < n_columns <= MOST_TESTED:
         return [Reason.UNTESTED] * n_columns
-    tested = np.random.default_rng(0).permutation(n_rows)[:TESTED_ROWS]
+    tested = np.random.default_rng(0).permutation(n_rows)[
+        : min(TESTED_ROWS, TESTED_CELLS // n_columns)
+    ]
+    all_numbers = numbers
     numbers = numbers[:, tested]
     levels = levels[:, tested]
 
@@ -39,7 +44,7 @@ def judge(numbers: Array, levels: Array) -> list[Reason]:
             reasons.append(Reason.RESTATES)
         elif is_related[a]:
             reasons.append(Reason.RELATED)
-        elif a < len(numbers) and has_valley(numbers[a]):
+        elif a < len(numbers) and has_valley(all_numbers[a]):
             reasons.append(Reason.VALLEY)
         else:
             reasons.append(Reason.UNRELATED)

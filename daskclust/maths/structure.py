@@ -10,7 +10,8 @@ Dependence is found by the G-test on each pair's table of counts, with numbers c
 Between independent columns, G is χ² with (rows - 1)(columns - 1) degrees of freedom.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from itertools import product
 
 import numpy as np
 from scipy.special import chdtrc
@@ -21,9 +22,13 @@ from daskclust.maths.records import Array
 ERROR_RATE = 0.01
 # The test takes at most this many rows. With more, it would notice relations too weak to matter.
 TESTED_ROWS = 4000
-# A column is cut into at most this many bins, and each cell of a table expects this many rows.
-MOST_BINS = 8
-ROWS_IN_CELL = 12
+# A number is cut into few bins, which best show a trend, and into many, which show any other shape.
+FEW_BINS = 4
+MANY_BINS = 8
+# The many bins need this many rows, which is three for each cell of a table.
+ROWS_FOR_MANY_BINS = 3 * MANY_BINS**2
+# They are tried for at most this many columns. Among more, each has many chances of a partner.
+COLUMNS_FOR_MANY_BINS = 32
 # A valley is sought in histograms of these many bins. It lies this many standard errors below the
 # lower of its two peaks, and is under this share of that peak's height.
 VALLEY_BINS = (8, 16, 32)
@@ -33,20 +38,26 @@ VALLEY_HEIGHT = 0.7
 FEWEST_VALUES = 11
 
 
-def are_related(numbers: Iterable[Array], levels: Iterable[Array], n_rows: int) -> Array:
+def are_related(numbers: Collection[Array], levels: Collection[Array], n_rows: int) -> Array:
     """Whether each number, and then each category, depends on another of these columns.
 
     A missing cell is NaN, or the level -1.
     """
-    n_bins = int(np.clip(np.sqrt(n_rows / ROWS_IN_CELL), 3, MOST_BINS))
-    bins = [_bins_of_number(column, n_bins) for column in numbers]
-    bins += [_bins_of_category(column, n_bins) for column in levels]
-    if len(bins) < 2:
-        return np.zeros(len(bins), bool)
-    chances = _chances_of_independence(np.array(bins))
-    np.fill_diagonal(chances, 1.0)
-    n_pairs = len(bins) * (len(bins) - 1) / 2
-    return chances.min(axis=1) < ERROR_RATE / n_pairs
+    p = len(numbers) + len(levels)
+    if p < 2:
+        return np.zeros(p, bool)
+    fine = [_bins_of_number(column, MANY_BINS) for column in numbers]
+    coarse = [bins // (MANY_BINS // FEW_BINS) for bins in fine]
+    of_categories = [_bins_of_category(column, MANY_BINS) for column in levels]
+    chances = [_chances_of_independence(coarse + of_categories)]
+    if fine and n_rows >= ROWS_FOR_MANY_BINS and p <= COLUMNS_FOR_MANY_BINS:
+        chances.append(_chances_of_independence(fine + of_categories))
+    least = np.min(chances, axis=0) * len(chances)
+    is_sure = least.min(axis=1) < ERROR_RATE / (p * (p - 1) / 2)
+    if not is_sure.any():
+        return is_sure
+    # Once some structure is sure, each other column is tested by itself against the sure ones.
+    return is_sure | (least[:, is_sure].min(axis=1) < ERROR_RATE / is_sure.sum())
 
 
 def has_valley(column: Array) -> bool:
@@ -55,12 +66,16 @@ def has_valley(column: Array) -> bool:
     distinct = np.unique(values)
     if len(distinct) < FEWEST_VALUES:
         return False
+    # Many rows at the lowest value, as at an amount of zero, are no peak of a density.
+    values = values[values > distinct[0]]
     # The space between two counts, or two rounded values, is no valley.
     step = np.median(np.diff(distinct))
-    values = values + step * np.random.default_rng(0).uniform(-0.5, 0.5, len(values))
-    low, high = np.quantile(values, [0.005, 0.995])
-    for n_bins in VALLEY_BINS:
-        counts, _ = np.histogram(values, np.linspace(low, high, n_bins + 1))
+    values = np.sort(values + step * np.random.default_rng(0).uniform(-0.5, 0.5, len(values)))
+    # The first range ignores outliers, and the second shows a rare group far from the others.
+    n_outer = len(values) // 200
+    for n_ignored, n_bins in product({n_outer, min(n_outer, 5)}, VALLEY_BINS):
+        edges = np.linspace(values[n_ignored], values[-1 - n_ignored], n_bins + 1)
+        counts = np.diff(values.searchsorted(edges))
         left_peaks = np.maximum.accumulate(counts)
         right_peaks = np.maximum.accumulate(counts[::-1])[::-1]
         peaks = np.minimum(left_peaks, right_peaks)
@@ -90,23 +105,33 @@ def _bins_of_category(column: Array, n_bins: int) -> Array:
     return np.where(column >= 0, ranks.clip(max=n_bins - 1)[column], -1)
 
 
-def _chances_of_independence(bins: Array) -> Array:
+def _chances_of_independence(bins: list[Array]) -> Array:
     """The p-value of each pair of columns. One product counts the tables of all the pairs."""
-    p, n = bins.shape
-    n_bins = max(bins.max() + 1, 1)
-    one_hot = (bins[:, None, :] == np.arange(n_bins)[:, None]).reshape(-1, n).astype(np.float32)
-    counts = (one_hot @ one_hot.T).reshape(p, n_bins, p, n_bins)
+    one_hots = [column == np.arange(max(column.max(), 0) + 1)[:, None] for column in bins]
+    starts = np.cumsum([0, *map(len, one_hots[:-1])])
+    one_hot = np.concatenate(one_hots).astype(np.float32)
+    counts = one_hot @ one_hot.T
+
+    def by_column(values: Array, axis: int) -> Array:
+        return np.add.reduceat(values, starts, axis=axis, dtype=float)
+
     # Each pair has margins of its own, as it counts only the rows that have both cells.
-    first_margins = counts.sum(axis=3)
-    second_margins = counts.sum(axis=1)
-    g = 2 * (
-        _n_log_n(counts).sum(axis=(1, 3))
-        - _n_log_n(first_margins).sum(axis=1)
-        - _n_log_n(second_margins).sum(axis=2)
-        + _n_log_n(first_margins.sum(axis=1))
-    )
-    freedom = ((first_margins > 0).sum(axis=1) - 1) * ((second_margins > 0).sum(axis=2) - 1)
-    return np.where(freedom > 0, chdtrc(freedom.clip(1), g.clip(0)), 1.0)
+    margins = by_column(counts, 1)
+    totals = by_column(margins, 0)
+    of_margins = by_column(_n_log_n(margins), 0)
+    of_cells = by_column(by_column(_n_log_n(counts), 1), 0)
+    g = 2 * (of_cells - of_margins - of_margins.T + _n_log_n(totals))
+
+    n_bins = by_column(margins > 0, 0)
+    # Williams' correction keeps the error rate where cells have few rows.
+    g /= 1 + (n_bins + 1) * (n_bins.T + 1) / (6 * totals.clip(1))
+    freedom = (n_bins - 1) * (n_bins.T - 1)
+    np.fill_diagonal(freedom, 0)
+    # Only a G above its mean can be significant, and the others are spared the slow function.
+    is_tested = (freedom > 0) & (totals > 0) & (g > freedom)
+    chances = np.ones(g.shape)
+    chances[is_tested] = chdtrc(freedom[is_tested], g[is_tested])
+    return chances
 
 
 def _n_log_n(counts: Array) -> Array:

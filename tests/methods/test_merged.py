@@ -58,12 +58,74 @@ def test_shapes_and_their_number_are_found(X, y):
     assert adjusted_rand_score(y, model.labels_) > 0.93
 
 
-@pytest.mark.parametrize("draw", ["normal", "uniform", "lognormal"])
+@pytest.mark.parametrize("draw", ["normal", "uniform"])
 @pytest.mark.parametrize("p", [1, 2, 6])
-def test_one_cluster_is_one(draw, p):
-    model = merged(getattr(np.random.default_rng(p), draw)(size=(1500, p)))
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_a_gaussian_or_a_box_is_one_cluster(draw, p, is_rotated):
+    rng = np.random.default_rng(p)
+    X = getattr(rng, draw)(size=(1500, p))
+    if is_rotated:
+        X = X * 2.0 ** np.arange(p) @ np.linalg.qr(rng.normal(size=(p, p))).Q
+    model = merged(X, scale=None if draw == "uniform" else "auto")
     assert model.n_clusters_ == 1
-    assert model.alpha_ < (0.15 if draw == "lognormal" else 0.03)
+    assert model.alpha_ < 0.03
+
+
+@pytest.mark.parametrize("p", [20, 100])
+def test_independent_answers_are_one_cluster(p):
+    answers = np.random.default_rng(p).integers(1, 6, (1000, p))
+    assert merged(pd.DataFrame(answers).add_prefix("q")).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.6])
+def test_missing_cells_or_a_leaning_category_do_not_divide_a_gaussian(correlation):
+    rng = np.random.default_rng(0)
+    X = rng.multivariate_normal(np.zeros(4), correlation + (1 - correlation) * np.eye(4), 3000)
+    assert merged(np.where(rng.random(X.shape) < 0.25, np.nan, X)).n_clusters_ == 1
+    is_left = rng.random(3000) < np.where(X[:, 0] > 0, 0.55, 0.45)
+    table = pd.DataFrame(X).add_prefix("x").assign(side=np.where(is_left, "left", "right"))
+    assert merged(table).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("n", [500, 1000])
+def test_two_blobs_in_one_column(n):
+    X, y = planted(np.array([[0.0], [20.0]]), n)
+    model = merged(X)
+    assert adjusted_rand_score(y, model.labels_) > 0.99
+    assert model.separated_.all()
+
+
+def skewed_cloud(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.gamma(6, size=(n, 1)) * rng.gamma(20, size=(n, p))
+
+
+def test_a_skewed_cloud_gets_the_same_compact_segments_from_any_seed():
+    X = skewed_cloud(2000, 10)
+    first, second = (MergedTCLUST(random_state=seed).fit(X) for seed in (0, 1))
+    assert first.n_clusters_ > 1
+    assert not first.separated_.any()
+    labels = first.predict(X, trim=False)
+    centers = first._model.segments.centers
+    nearest = (((X[:, None] - centers) / first.scale_) ** 2).sum(axis=2).argmin(axis=1)
+    assert adjusted_rand_score(nearest, labels) == 1
+    assert adjusted_rand_score(labels, second.cut(first.n_clusters_).predict(X, trim=False)) > 0.95
+    finer = first.cut(first.n_clusters_ + 3)
+    assert_array_equal(np.bincount(finer.predict(X) + 1)[1:], finer.cluster_sizes_)
+
+
+@pytest.mark.parametrize("name", ["rfm_december", "countries", "personality"])
+def test_a_real_table_always_gets_segments(reference, name):
+    table = pd.read_parquet(reference / "labelled" / "tables" / f"{name}.parquet")[:5000]
+    assert all(MergedTCLUST(random_state=seed).fit(table).n_clusters_ > 1 for seed in range(2))
+
+
+def test_the_papers_noise_is_trimmed(reference):
+    folder = reference / "tclust" / "data"
+    labels = merged(pd.read_csv(folder / "M5data.csv")).labels_
+    is_noise = pd.read_csv(folder / "M5data.labels.csv").to_numpy().ravel() == 0
+    assert (labels[is_noise] == -1).mean() > 0.7
+    assert (labels[~is_noise] == -1).mean() < 0.06
 
 
 @pytest.mark.parametrize(("p", "noise"), [(2, 0.25), (2, 0.1), (8, 0.01), (5, 0.0)])
@@ -124,9 +186,9 @@ def test_clusters_are_sums_of_their_components(fitted):
 def test_a_given_number_is_a_cut_of_the_tree(k):
     X, y = blobs()
     X[y == 2, 2] += 30
-    model = merged(X, k, alpha=0)
+    model = merged(X, k, alpha=0, scale=None)
     assert model.n_clusters_ == len(set(model.labels_)) == k
-    assert_array_equal(merged(X, alpha=0).cut(k).labels_, model.labels_)
+    assert_array_equal(merged(X, alpha=0, scale=None).cut(k).labels_, model.labels_)
     assert_array_equal(np.bincount(model.labels_), model.cluster_sizes_)
     assert (
         adjusted_rand_score(fcluster(model.linkage_, k, "maxclust"), model.component_labels_) == 1
@@ -220,6 +282,7 @@ def test_select_points_here_when_clusters_are_not_gaussian():
         [1, 2, 3, 4],
         [0, 0.05],
         n_init=2,
+        scale=None,
         random_state=0,
     )
     assert not found.clear_

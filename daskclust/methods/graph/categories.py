@@ -17,7 +17,9 @@ from daskclust.methods.graph.points import Points, counted_categories
 N_RANGES = 48
 
 
-def across_categories(graph: Graph, points: Points, family: Family) -> Graph:
+def across_categories(
+    graph: Graph, points: Points, family: Family, rng: np.random.Generator
+) -> Graph:
     """The graph of the same points, with the unpredictable part of each category shrunk."""
     p = family.numeric.p
     categories = family.categories_of_levels
@@ -35,6 +37,11 @@ def across_categories(graph: Graph, points: Points, family: Family) -> Graph:
     categories = categories[np.isfinite(family.scale[p:])]
     shrunk = graph.points.copy()
     shrunk[:, -len(categories) :] -= share * _unpredicted(graph.points, graph.weights, categories)
+    if not family.has_numbers:
+        # The predictions take few values too, so noise fills the space between those. A point that
+        # stands for many rows gets the mean of their noise.
+        noise = rng.normal(size=(len(shrunk), 2)) / np.sqrt(graph.weights.clip(1))[:, None]
+        shrunk = np.c_[share * noise, shrunk]
     return Graph.of(shrunk, graph.weights)
 
 

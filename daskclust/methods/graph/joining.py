@@ -20,9 +20,9 @@ from daskclust.methods.graph.neighbours import Graph
 # A split with no valley counts as this much higher.
 NO_VALLEY = 2.0
 # Densities show a valley only in fewer dimensions than this.
-VALLEY_DIMENSIONS = 8.0
+VALLEY_DIMENSIONS = 7.0
 # They show all of it only if the smaller side has this many lists of neighbours.
-VALLEY_LISTS = 50.0
+VALLEY_LISTS = 150.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Splits:
     isolated: Array
     # The share of all pairs of points that the split parts.
     parted: Array
+    # The share of the edges that it cuts.
+    crossing: Array
     # Each piece's share of the edges.
     piece_shares: Array
 
@@ -66,6 +68,7 @@ class _Join(NamedTuple):
     in_one_community: Array
     in_one_cluster: Array
     parted: Array
+    crossing: Array
     # The lists of neighbours that the smaller side fills.
     n_lists: Array
 
@@ -96,6 +99,7 @@ def join_pieces(
         valleys=joins.valley,
         isolated=isolated,
         parted=joins.parted,
+        crossing=joins.crossing,
         piece_shares=piece_shares,
     )
     ordered = {
@@ -161,6 +165,7 @@ class _Groups:
             self.communities[a] == self.communities[b] >= 0,
             self.clusters[a] == self.clusters[b] >= 0,
             2 * self.sizes[a] * self.sizes[b],
+            2 * self.links[a, b] / self.total,
             min(self.sizes[a], self.sizes[b]) * self.lists_in_graph,
         )
 

@@ -6,21 +6,20 @@ import numpy as np
 from scipy.special import ndtr
 
 from daskclust.maths.records import Array
-from daskclust.methods.graph.joining import VALLEY_DIMENSIONS, Splits
+from daskclust.methods.graph.joining import Splits
 
 # In many dimensions all heights are alike, and clusters part at about this γ.
 USUAL_GAMMA = 0.17
+# Beyond this dimension, that γ grows in proportion.
+HIGH_DIMENSION = 8.0
 # Each dimension above two adds this much weight to the levels near that γ.
 USUAL_WEIGHT = 8.0
-# That γ grows with any dimensions beyond those that show valleys, by at most this factor.
-MOST_RISE = 2.5
 # A fall of this much in the log-density parts two clusters.
 VALLEY = 0.35
 # A level of many clusters is clear if γ jumps by this factor around it.
 CLEAR_JUMP = 4.0
 # A piece would split at this γ divided by its share of the edges.
 PIECE_GAMMA = 0.3
-DEEP = 2.0
 
 
 class Level(NamedTuple):
@@ -54,7 +53,7 @@ def is_gap(splits: Splits) -> Array:
 def _level_weights(heights: Array, dimension: float) -> Array:
     """A level weighs the range of heights below γ = 1 in which it lasts, and more near the usual γ."""
     lasting = np.diff(np.minimum(np.r_[heights[0], heights, 0.0], 0.0))
-    usual_gamma = USUAL_GAMMA * np.clip(dimension / VALLEY_DIMENSIONS, 1, MOST_RISE)
+    usual_gamma = USUAL_GAMMA * max(dimension / HIGH_DIMENSION, 1)
     # The level of two clusters takes all that lies below it.
     bounds = np.r_[-np.inf, -np.inf, heights[1:], np.inf]
     near_usual = np.diff(ndtr(2 * (bounds - np.log(usual_gamma))))
@@ -71,9 +70,13 @@ def _agreements(splits: Splits) -> Array:
 
 
 def _splits_at_gaps(splits: Splits) -> int:
-    """An isolated group behind a deep valley is a cluster, even one that the index hardly notices."""
-    is_apart = splits.isolated & (splits.valleys > DEEP)
-    return int(np.flatnonzero(is_apart).max(initial=-1)) + 1
+    """The first splits, as long as the density falls by the factor e at each.
+
+    The index hardly notices a small cluster, but such a valley does.
+    """
+    is_deep = splits.valleys > 1
+    is_among_first = np.logical_and.accumulate(is_deep | splits.isolated)
+    return int(np.flatnonzero(is_deep & is_among_first).max(initial=-1)) + 1
 
 
 def _splits_of_many_clusters(splits: Splits) -> int:
@@ -86,7 +89,9 @@ def _splits_of_many_clusters(splits: Splits) -> int:
     reach = counts // 8
     jumps = with_pieces[counts + reach] - log_gammas[counts - 1 - reach]
     mean_valleys = splits.valleys.clip(0, 1).cumsum() / counts
-    clear = counts[(reach >= 2) & (jumps > np.log(CLEAR_JUMP)) & (mean_valleys > VALLEY)]
+    # Clusters no larger than a list show no valleys, but then they cut hardly any edges.
+    are_apart = (mean_valleys > VALLEY) | (splits.crossing.cumsum() < 0.01)
+    clear = counts[(reach >= 2) & (jumps > np.log(CLEAR_JUMP)) & are_apart]
     if not len(clear):
         return 0
     return int(clear[(with_pieces[clear] - log_gammas[clear - 1]).argmax()])

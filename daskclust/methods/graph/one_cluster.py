@@ -7,25 +7,27 @@ Points that fail any of these tests have structure, and are divided.
 
 import numpy as np
 from scipy.sparse.linalg import svds
-from scipy.special import ndtri
+from scipy.special import chdtrc
 
-from daskclust.families.base import Family
 from daskclust.maths.records import Array
 from daskclust.maths.structure import ERROR_RATE, TESTED_ROWS, are_related, has_valley
 from daskclust.methods.graph.consensus import Division
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.points import Points, counted_categories
+from daskclust.methods.graph.problem import GraphProblem
 
 # The points are tested along this many of their widest axes.
 TESTED_AXES = 8
 
 
-def has_clusters(points: Points, graph: Graph, family: Family, division: Division) -> bool:
+def has_clusters(points: Points, graph: Graph, problem: GraphProblem, division: Division) -> bool:
     """Whether the points differ from one cluster by more than chance."""
-    splits = division.splits
-    # The tests below need many points, but an empty gap shows among few.
-    if (splits.isolated & (splits.valleys > 1))[: division.level.n_clusters - 1].any():
+    # The other tests need many points, but a fall in density by the factor e shows among few.
+    if (division.splits.valleys[: division.level.n_clusters - 1] > 1).any():
         return True
+    if problem.has_clusters is not None:
+        return problem.has_clusters
+    family = problem.family
     p = family.numeric.p
     rows = points.pilot.values[points.positions[:TESTED_ROWS]]
     codes = rows[:, p + counted_categories(family)]
@@ -40,7 +42,7 @@ def has_clusters(points: Points, graph: Graph, family: Family, division: Divisio
     n_levels = np.count_nonzero(np.isfinite(family.scale[p:]))
     last = graph.points.shape[1] - n_levels
     axes = _along_principal_axes(graph.points[:TESTED_ROWS][is_complete, last - p : last])
-    if _is_any_skewed(axes) or any(has_valley(axis) for axis in axes):
+    if _is_skewed(axes) or any(has_valley(axis) for axis in axes):
         return True
     return bool(are_related(axes, [], int(is_complete.sum())).any())
 
@@ -56,9 +58,10 @@ def _along_principal_axes(points: Array) -> Array:
     return left.T[widest[spreads[widest] > 1e-6 * spreads.max()]]
 
 
-def _is_any_skewed(axes: Array) -> bool:
-    """A normal sample's skewness has the variance 6 / n, and an even one's has less."""
-    n = axes.shape[1]
-    skewness = (axes**3).mean(axis=1) / axes.std(axis=1) ** 3
-    limit = -ndtri(ERROR_RATE / (2 * max(len(axes), 1))) * np.sqrt(6 / n)
-    return bool((np.abs(skewness) > limit).any())
+def _is_skewed(axes: Array) -> bool:
+    """The test of Mardia (1970), which is the same in every direction."""
+    p, n = axes.shape
+    standard = axes / axes.std(axis=1, keepdims=True)
+    third_moments = (standard[:, None] * standard) @ standard.T / n
+    freedom = p * (p + 1) * (p + 2) / 6
+    return bool(chdtrc(freedom, n / 6 * (third_moments**2).sum()) < ERROR_RATE)

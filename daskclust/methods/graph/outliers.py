@@ -61,11 +61,12 @@ def _is_even_noise(graph: Graph, falls: Array) -> Array:
     ordered = np.sort(falls)
     limits = ordered[int((1 - MOST_ALPHA) * len(falls)) + 1 :]
     limits = limits[limits > _fall_beyond(NOISE_TAIL, graph.dimension)]
-    width = np.sqrt(graph.dimension / 2)
-    edges = np.searchsorted(ordered, limits + width * np.array([[-0.5], [0.5], [2.5]]))
-    n_at_limit = edges[1] - edges[0]
-    n_beyond = (edges[2] - edges[1]) / 2
-    rises = np.flatnonzero(n_beyond > n_at_limit + 2 * np.sqrt(n_at_limit + n_beyond / 2))
+    half_width = np.sqrt(graph.dimension / 2) / 4
+    n_at_limit = ordered.searchsorted(limits + half_width) - ordered.searchsorted(
+        limits - half_width
+    )
+    most_beyond = np.maximum.accumulate(n_at_limit[::-1])[::-1]
+    rises = np.flatnonzero(most_beyond - n_at_limit > 3 * np.sqrt(n_at_limit + most_beyond))
     if not len(rises):
         return none
     is_noise = falls > limits[rises[n_at_limit[rises].argmin()]]

@@ -103,7 +103,7 @@ def _without_outliers(
     plain = Graph.of(points.coordinates(problem.family, rng), points.weights)
     pieces = find_pieces(plain, problem.budget, rng)
     is_outlier = find_peaks(plain, pieces.of_point).is_outlier
-    graph = across_categories(plain, points, problem.family)
+    graph = across_categories(plain, points, problem.family, rng)
     if graph is not plain:
         pieces = find_pieces(graph, problem.budget, rng)
         # An uncommon value of a category alone makes no outlier.
@@ -125,9 +125,7 @@ def _find_clusters(
         return _Clusters(sample, _cover_of_few_combinations(graph, problem), None)
 
     division = Division.of(graph, pieces)
-    is_divided = problem.has_clusters
-    if is_divided is None:
-        is_divided = has_clusters(sample.kept, sample.plain, problem.family, division)
+    is_divided = has_clusters(sample.kept, sample.plain, problem, division)
     if not is_divided or division.level.n_clusters == 1:
         count = count_components(graph, 1, problem)
         cover = Cover.of(pieces.of_point, division.splits, count, 1, division.level.weights)
