@@ -10,7 +10,7 @@ from daskclust.engine.samples.priority import Sample
 from daskclust.maths.records import Array
 
 # The sample has at most this many rows, and at most this many cells.
-MOST_ROWS = 2**15
+MOST_ROWS = 2**16
 MOST_CELLS = 2**20
 # However wide the table is, it has this many rows.
 FEWEST_ROWS = 500

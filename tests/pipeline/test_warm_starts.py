@@ -111,7 +111,7 @@ def test_another_number_of_clusters_splits_or_joins_and_keeps_the_rest():
 
 
 def test_with_no_k_a_cluster_splits():
-    model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200])
+    model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200], scale=None)
     assert before == [0, 1, 2, 3]
     model.rename_clusters({3: "Regulars"})
     X, truth = blobs([0, 7, 26.5, 33.5, 60], 1, [500, 400, 300, 200, 200])
@@ -122,7 +122,7 @@ def test_with_no_k_a_cluster_splits():
 
 
 def test_with_no_k_two_clusters_join_when_the_rows_between_them_fit_neither():
-    model, before = first_model(places=(0, 7, 40))
+    model, before = first_model(places=(0, 7, 40), scale=None)
     X, truth = blobs([0, 2, 3.5, 5, 7, 40], 1)
     warm = MergedTCLUST(init=model, random_state=0).fit(X)
     assert warm.cluster_changes_["joined"] == [

@@ -94,7 +94,9 @@ class Cover(NamedTuple):
     def tree(self) -> Tree:
         k = len(self.pairs) + 1
         weights = np.r_[self.level_weights, np.zeros(k)][:k]
-        depths = self.heights.max(initial=0) - self.heights
+        # SciPy cannot cut a tree between two joins of exactly one height.
+        heights = self.heights + 1e-9 * np.arange(k - 1)
+        depths = heights.max(initial=0) - heights
         shares = clearness(weights, self.n_clusters)
         return Tree.of(self.pairs[::-1], depths[::-1], shares, self.n_clusters, self.is_gap[::-1])
 

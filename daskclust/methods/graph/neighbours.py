@@ -15,7 +15,6 @@ from daskclust.methods.nearest import nearest_among
 TREE_COLUMNS = 5
 # An edge that only one of its ends lists has this weight, beside a mutual one.
 ONE_SIDED = 0.1
-HEAVY = True
 
 
 def list_length(n: int) -> int:
@@ -50,11 +49,10 @@ class Graph:
         radii = np.maximum(distances.mean(axis=1), 1e-300)
         sparseness = dimension * np.log(radii) - np.log(weights + weights[nearest].sum(axis=1))
         edges, mutual = _edges(nearest, weights)
-        if HEAVY:
-            # The copies of a heavy point would fill each other's lists, however far the rest are.
-            is_heavy = weights >= m
-            sparseness[is_heavy] = np.minimum(sparseness[is_heavy], np.median(sparseness))
-            edges = (edges + diags_array((weights - m).clip(0) * m / 3)).tocsr()
+        # The copies of a heavy point would fill each other's lists, however far the rest are.
+        is_heavy = weights >= m
+        sparseness[is_heavy] = np.minimum(sparseness[is_heavy], np.median(sparseness))
+        edges = (edges + diags_array((weights - m).clip(0) * m / 3)).tocsr()
         return cls(points, weights, edges, mutual, radii, sparseness, dimension, m)
 
     def __len__(self) -> int:

@@ -1,8 +1,8 @@
 """The test of whether points have any clusters at all.
 
-Along the principal axes of one Gaussian, or of an evenly filled box, the coordinates are
-independent, symmetric and without a valley. Within one cluster, categories are independent too.
-Points that fail any of these tests have structure, and are divided.
+They have none if their columns are independent and without a valley. Nor have they any if that
+holds along their principal axes and they are symmetric, as one Gaussian or an even box is. Within
+one cluster, categories are independent too. Any other points have structure, and are divided.
 """
 
 import numpy as np
@@ -41,10 +41,16 @@ def has_clusters(points: Points, graph: Graph, problem: GraphProblem, division: 
         return False
     n_levels = np.count_nonzero(np.isfinite(family.scale[p:]))
     last = graph.points.shape[1] - n_levels
-    axes = _along_principal_axes(graph.points[:TESTED_ROWS][is_complete, last - p : last])
-    if _is_skewed(axes) or any(has_valley(axis) for axis in axes):
-        return True
-    return bool(are_related(axes, [], int(is_complete.sum())).any())
+    numbers = graph.points[:TESTED_ROWS][is_complete, last - p : last]
+    if p <= TESTED_AXES and not _have_structure(numbers.T):
+        return False
+    axes = _along_principal_axes(numbers)
+    return _is_skewed(axes) or _have_structure(axes)
+
+
+def _have_structure(columns: Array) -> bool:
+    is_any_related = are_related(columns, [], columns.shape[1]).any()
+    return bool(is_any_related) or any(has_valley(column) for column in columns)
 
 
 def _along_principal_axes(points: Array) -> Array:

@@ -18,9 +18,8 @@ from daskclust.methods.starts.alpha import MOST_ALPHA
 TAIL = 0.002
 # It is also this many spreads sparser than the usual point under its peak.
 SPREADS = 4.0
+# Even noise is sought only among points as sparse as this share of a Gaussian is.
 NOISE_TAIL = 0.05
-BACKGROUND = True
-CLOUD = 1e9
 
 
 class Peaks(NamedTuple):
@@ -56,8 +55,6 @@ def _is_even_noise(graph: Graph, falls: Array) -> Array:
     In a cluster's tail, ever fewer points have each further fall. Noise makes them more again.
     """
     none = np.zeros(len(falls), bool)
-    if not BACKGROUND:
-        return none
     ordered = np.sort(falls)
     limits = ordered[int((1 - MOST_ALPHA) * len(falls)) + 1 :]
     limits = limits[limits > _fall_beyond(NOISE_TAIL, graph.dimension)]

@@ -13,7 +13,6 @@ from daskclust.methods.starts.seeds import standardised
 
 # A row this many times the usual distance from the middle is an outlier, and would cost digits.
 FARTHEST = 1e6
-JITTER = True
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class Points:
         rows = self.as_rows()
         points = standardised(rows.points(family), scale)[:, np.isfinite(scale)]
         _fill_from_neighbours(points, ~np.isfinite(rows.values[:, :p]))
-        if family.has_numbers and JITTER:
+        if family.has_numbers:
             _spread_counts(points[:, :p], rng)
         if family.has_numbers and p == 1:
             points = np.c_[_second_dimension(points[:, 0], rng), points]

@@ -73,6 +73,14 @@ class _Clusters(NamedTuple):
     given: ModelBatch | None = None
 
 
+class _Fitted(NamedTuple):
+    """The components, their segments if any, and which rows of the pilot fit none of them."""
+
+    models: ModelBatch
+    segments: Segments | None
+    is_misfit: Array
+
+
 def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
     """Components, and the tree that joins them. `problem.setting.k` is the most components."""
     callbacks.get().phase("search")
@@ -84,7 +92,12 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
         clusters = _find_clusters(data, sample, pieces, problem, rng)
     else:
         clusters = _keep_clusters(data, sample, problem)
-    return _components(data, points, clusters, problem, rng)
+    cover = clusters.cover
+    fitted = _fitted(clusters.sample.points, clusters.sample.is_kept, clusters, problem)
+    # A new graph that held all the points has seen any rare group already.
+    if len(points) > len(sample.points) or problem.given is not None:
+        cover, fitted = _with_rare_groups(points, clusters, fitted, problem, rng)
+    return _result(data, cover, fitted, problem)
 
 
 def _require_points(points: Points, data: FitData, problem: GraphProblem) -> None:
@@ -204,35 +217,49 @@ def _keep_clusters(data: FitData, sample: _Sample, problem: GraphProblem) -> _Cl
     return _Clusters(sample, Cover.of(labels, splits, given.k, n_clusters, weights), gate, given)
 
 
-def _components(
-    data: FitData,
+def _result(data: FitData, cover: Cover, fitted: _Fitted, problem: GraphProblem) -> GraphResult:
+    models = fitted.models
+    if problem.alpha_is_auto:
+        pilot = data.pilot_rows()
+        share = pilot.weights @ fitted.is_misfit / pilot.total
+        models = replace(models, alpha=np.array([alpha_with_margin(share, data, cover.n_clusters)]))
+    return GraphResult(models, cover.tree(), fitted.segments or Segments.none())
+
+
+def _fitted(points: Points, is_kept: Array, clusters: _Clusters, problem: GraphProblem) -> _Fitted:
+    """Fit components to the kept `points`, and find the rows that fit as badly as the others."""
+    kept = points.take(np.flatnonzero(is_kept))
+    dimension = clusters.sample.plain.dimension
+    models = fit_components(kept, clusters.cover.labels, dimension, problem, clusters.given)
+    gate = clusters.segments
+    if gate is not None:
+        # The component of a rare group is a segment of its own.
+        gate = gate.with_more(models.centers[0, len(gate.of_component) :])
+    family = problem.family.with_segments(gate)
+    limit = score_limit(points, ~is_kept, models, family)
+    scores = family.scorer(models, points.pilot.values.dtype).assign(points.pilot.values).scores[0]
+    return _Fitted(models, gate, scores < limit)
+
+
+def _with_rare_groups(
     points: Points,
     clusters: _Clusters,
+    fitted: _Fitted,
     problem: GraphProblem,
     rng: np.random.Generator,
-) -> GraphResult:
-    """Fit the components, add any rare groups, and find the share of rows that fit none."""
-    sample, cover, gate, given = clusters
-    dimension = sample.plain.dimension
-    models = fit_components(sample.kept, cover.labels, dimension, problem, given)
-    family = problem.family.with_segments(gate)
-    limit = score_limit(sample.points, ~sample.is_kept, models, family)
-    is_misfit = points.pilot.assign(models, family)[0].scores[0] < limit
-
-    # A graph that held all the points has seen any rare group already.
-    if len(points) > len(sample.points) or given is not None:
-        misfits = np.flatnonzero(is_misfit[points.positions])[: problem.budget.start_rows // 2]
-        rare = find_rare_groups(points.take(misfits), sample.kept, sample.plain, problem, rng)
-        if rare is not None:
-            n_before = models.k
-            cover = cover.with_groups(rare.groups, cover.labels[rare.neighbours])
-            members = sample.kept.joined(rare.points)
-            models = fit_components(members, cover.labels, dimension, problem, models)
-            gate = gate and gate.with_more(models.centers[0, n_before:])
-            family = problem.family.with_segments(gate)
-            is_misfit = points.pilot.assign(models, family)[0].scores[0] < limit
-
-    if problem.alpha_is_auto:
-        share = points.pilot.weights @ is_misfit / points.pilot.total
-        models = replace(models, alpha=np.array([alpha_with_margin(share, data, cover.n_clusters)]))
-    return GraphResult(models, cover.tree(), gate or Segments.none())
+) -> tuple[Cover, _Fitted]:
+    """Make clusters of any tight groups among the `points` that fit no component."""
+    sample = clusters.sample
+    misfits = np.flatnonzero(fitted.is_misfit[points.positions])[: problem.budget.start_rows // 2]
+    rare = find_rare_groups(points.take(misfits), sample.kept, sample.plain, problem, rng)
+    if rare is None:
+        return clusters.cover, fitted
+    cover = clusters.cover.with_groups(rare.groups, clusters.cover.labels[rare.neighbours])
+    # A rare group's points may have passed for outliers in the sample.
+    others = np.flatnonzero(
+        sample.is_kept | ~np.isin(sample.points.positions, rare.points.positions)
+    )
+    is_kept = np.r_[sample.is_kept[others], np.ones(len(rare.points), bool)]
+    members = sample.points.take(others).joined(rare.points)
+    clusters = clusters._replace(cover=cover, given=fitted.models)
+    return cover, _fitted(members, is_kept, clusters, problem)
