@@ -131,7 +131,7 @@ class _Table:
         self._update(categories=categories, left_out=left_out)
 
     def find_constants(self) -> None:
-        """A constant column would use up TCLUST's constraint, and trim every row with a new value."""
+        """A constant column would use up TCLUST's constraint, and trim rows with a new value."""
         family = self.parameters.family(self.schema.units)
         if not self.is_automatic and not family.constrains_columns:
             return

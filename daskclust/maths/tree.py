@@ -47,7 +47,7 @@ class Tree:
         return np.unique(tops[:k], return_inverse=True)[1]
 
     def without_small(self, n_clusters: int, sizes: Array, centers: Array, least: float) -> Array:
-        """`cut`, after each group whose components' `sizes` add up to under `least` has joined another.
+        """`cut`, after each group that is smaller than `least` has joined another.
 
         That is the nearest of the large groups that the tree joins it to first.
         """

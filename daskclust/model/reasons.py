@@ -1,4 +1,4 @@
-"""Why a column has the role that it has. Code asks for the reason, and only people read its text."""
+"""Why a column has its role. Code asks for the reason, and only people read its text."""
 
 from enum import StrEnum
 

@@ -191,7 +191,7 @@ class _Groups:
         return (self.links[a] + 1) * self.total / (self.volumes[a] * self.volumes)
 
     def _ward_distances(self, a: int, others: Array) -> Array:
-        """The Ward distance from group `a` to each of the `others`. A small group counts as near."""
+        """The Ward distance from group `a` to each of the `others`."""
         sizes = self.sizes[others]
         steps = self.sums[others] / sizes[:, None] - self.sums[a] / self.sizes[a]
         factors = sizes / (sizes + self.sizes[a]) * self.sizes[a]

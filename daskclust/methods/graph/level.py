@@ -39,7 +39,7 @@ def choose_level(splits: Splits, dimension: float) -> Level:
 
 
 def clearness(weights: Array, chosen: int) -> Array:
-    """The levels' weights as shares, of which that of the `chosen` number of clusters is largest."""
+    """The levels' weights as shares, of which the `chosen` level's is made the largest."""
     weights = weights.copy()
     weights[chosen - 1] = max(weights.max(), 1e-9) * (1 + 1e-9)
     return weights / weights.sum()
@@ -51,7 +51,7 @@ def is_gap(splits: Splits) -> Array:
 
 
 def _level_weights(heights: Array, dimension: float) -> Array:
-    """A level weighs the range of heights below γ = 1 in which it lasts, and more near the usual γ."""
+    """A level weighs the range of heights below 0 in which it lasts, and more near the usual γ."""
     lasting = np.diff(np.minimum(np.r_[heights[0], heights, 0.0], 0.0))
     usual_gamma = USUAL_GAMMA * max(dimension / HIGH_DIMENSION, 1)
     # The level of two clusters takes all that lies below it.

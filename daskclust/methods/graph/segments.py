@@ -18,7 +18,7 @@ CUT_RATIO = 2.0
 
 
 def compact_centers(graph: Graph, points: Points, labels: Array, family: Family) -> Array | None:
-    """The centres to which k-means leads from the `labels`, or None if they do not fit the graph."""
+    """The centres to which k-means leads from the `labels`, if they fit the graph."""
     if not graph.cut_weight(labels):
         return None
     rows = points.as_rows()
