@@ -32,7 +32,7 @@ def category_of(column: Column, counts: Counts, is_named: bool) -> Category | No
     # A column whose values differ only by case, as genotypes do, means that difference.
     has_text = any(isinstance(value, str) for value, _ in counts)
     folds_case = has_text and len({key_of(cleaned(value)) for value, _ in counts}) > 1
-    spellings = defaultdict[float, Counter[Any]](Counter)
+    spellings = defaultdict[float, Any](Counter)
     for value, count in sorted(counts, key=lambda pair: _order(pair[0])):
         spellings[key_of(cleaned(value) if folds_case else value)][value] += count
 
@@ -96,7 +96,7 @@ def join_dummies(categories: list[Category], keys: Sequence[Array]) -> list[Cate
 def _spelled_out(flags: list[Category], keys: Array) -> Category:
     """The category of some dummies. From port_a and port_b come "port" and the values a and b."""
     names = [str(flag.name) for flag in flags]
-    prefix = os.path.commonprefix(names)
+    prefix = os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
     stem = prefix[: max(prefix.rfind(separator) for separator in "_=. ") + 1]
     values = [name.removeprefix(stem) for name in names]
     counts = np.count_nonzero(keys == 1, axis=1).clip(1).tolist()

@@ -308,8 +308,8 @@ class _Table:
         candidates: list[tuple[int, Column, Counts | None]] = []
         for a in self._numbers_that_are_categories():
             values, counts = np.unique(self.numbers.known(a), return_counts=True)
-            counts = counts * scanned.total / scanned.row_weight / len(self.sample)
-            pairs = list(zip(values.tolist(), counts.tolist(), strict=True))
+            n_rows = counts * scanned.total / scanned.row_weight / len(self.sample)
+            pairs = list(zip(values.tolist(), n_rows.tolist(), strict=True))
             column = Column(schema.columns[a], a)
             candidates.append((a, column, pairs if len(pairs) <= MOST_VALUES else None))
         keyed = []

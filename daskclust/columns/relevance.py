@@ -69,7 +69,7 @@ def _restates_another(levels: Array) -> Array:
         candidates = candidates[is_known.mean(axis=1) >= 0.5]
         determines[a, candidates] = _follow_from(levels[a], levels[candidates])
     comes_first = np.less.outer(np.arange(p), np.arange(p))
-    return (determines & (~determines.T | comes_first)).any(axis=0)
+    return np.asarray((determines & (~determines.T | comes_first)).any(axis=0))
 
 
 def _follow_from(column: Array, others: Array) -> Array:

@@ -15,7 +15,7 @@ def weights_by_name(
     A key is a column's name, that of a vector, or the position of a number.
     """
     known = [*schema.columns, *map(str, keyed)]
-    weights = {}
+    weights: dict[str, float] = {}
     for key, weight in (column_weights or {}).items():
         name = str(key)
         if name in known:

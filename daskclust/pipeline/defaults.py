@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from daskclust.model.parameters import Parameters, takes
-from daskclust.pipeline.old_checkpoints import _first_version, _header
+from daskclust.pipeline.old_checkpoints import first_version_of, header_of
 
 # A warm start inherits the parameters that say which problem its model solved. It does not
 # inherit those that say how the search went about it, such as the seed and the tolerance.
@@ -70,8 +70,8 @@ def former_defaults(checkpoint: str | os.PathLike | None) -> dict[str, Any]:
 
     They stay in force, so that the same command resumes.
     """
-    header = _header(checkpoint)
-    if _first_version(header) not in (1, 2, 3):
+    header = header_of(checkpoint)
+    if first_version_of(header) not in (1, 2, 3):
         return {}
     stored = header.get("settings", {})
     return {

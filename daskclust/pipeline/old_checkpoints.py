@@ -79,16 +79,16 @@ class FormerRows(NamedTuple):
 
 def predates_categories(path: str | os.PathLike | None) -> bool:
     """Whether the file was begun by a release that took every number, and no other column."""
-    return _first_version(_header(path)) in (1, 2)
+    return first_version_of(header_of(path)) in (1, 2)
 
 
 def continued_parameters(parameters: Parameters, path: str | os.PathLike | None) -> Parameters:
     """`parameters`, with the defaults under which the checkpoint's fit began in place of "auto"."""
-    header = _header(path)
+    header = header_of(path)
     stored = header.get("settings", {})
     if _is_merged(stored):
         return parameters
-    for name, defaults in FORMER_DEFAULTS.get(_first_version(header), {}).items():
+    for name, defaults in FORMER_DEFAULTS.get(first_version_of(header), {}).items():
         if getattr(parameters, name) == "auto" and name in stored and stored[name] in defaults:
             parameters = replace(parameters, **{name: stored[name]})
     return parameters
@@ -137,11 +137,11 @@ def _is_merged(settings: dict[str, Any]) -> bool:
     return str(settings.get("method")).startswith("merged")
 
 
-def _first_version(header: dict[str, Any]) -> int:
+def first_version_of(header: dict[str, Any]) -> int:
     return header.get("first_version", header.get("version", 0))
 
 
-def _header(path: str | os.PathLike | None) -> dict[str, Any]:
+def header_of(path: str | os.PathLike | None) -> dict[str, Any]:
     """Empty if there is no such file. Damage is reported when the checkpoint is opened."""
     if path is None:
         return {}

@@ -6,6 +6,8 @@ category can tell clusters apart (its image, in Guttman 1953). So the rest of it
 share of a list of neighbours that rows with the same values could fill.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from daskclust.families.base import Family
@@ -17,9 +19,7 @@ from daskclust.methods.graph.points import Points, counted_categories
 N_RANGES = 48
 
 
-def across_categories(
-    graph: Graph, points: Points, family: Family, rng: np.random.Generator
-) -> Graph:
+def across_categories(graph: Graph, points: Points, family: Family) -> Graph:
     """The graph of the same points, with the unpredictable part of each category shrunk."""
     p = family.numeric.p
     categories = family.categories_of_levels
@@ -40,7 +40,9 @@ def across_categories(
     if not family.has_numbers:
         # The predictions take few values too, so noise fills the space between those. A point that
         # stands for many rows gets the mean of their noise.
-        noise = rng.normal(size=(len(shrunk), 2)) / np.sqrt(graph.weights.clip(1))[:, None]
+        ranks = points.positions.argsort().argsort()
+        noise = np.random.default_rng(0).normal(size=(len(shrunk), 2))[ranks]
+        noise /= np.sqrt(graph.weights.clip(1))[:, None]
         shrunk = np.c_[share * noise, shrunk]
     return Graph.of(shrunk, graph.weights)
 
@@ -55,7 +57,7 @@ def _unpredicted(points: Array, weights: Array, categories: Array) -> Array:
     n_ranges = max(N_RANGES // max(numbers.shape[1], 4), 1)
     # The outer hundredths are clipped, so that outliers do not steer the prediction.
     knots = np.quantile(numbers, np.linspace(0.01, 0.99, n_ranges + 1), axis=0)
-    ranges = [numbers.clip(low, high) for low, high in zip(knots[:-1], knots[1:], strict=True)]
+    ranges = [numbers.clip(low, high) for low, high in pairwise(knots)]
     columns = np.concatenate([*ranges, points[:, -n_levels:]], axis=1)
     columns -= np.average(columns, 0, weights)
 

@@ -11,41 +11,42 @@ import numpy as np
 from daskclust.maths.records import Array
 from daskclust.methods.graph.communities import Pieces, find_pieces, numbered
 from daskclust.methods.graph.joining import Splits, join_pieces
-from daskclust.methods.graph.level import Level, choose_level
+from daskclust.methods.graph.level import choose_level
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.problem import Budget
 
-# Unless the user gives `n_init`, this many trees are compared.
-N_TREES = 4
+# Unless the user gives `n_init`, the trees hold this many points in all. They are 4 to 12.
+POINTS_IN_TREES = 40_000
 
 
 class Division(NamedTuple):
-    """One run's pieces, its tree and its level."""
+    """One run's pieces, and their tree."""
 
     pieces: Pieces
     splits: Splits
-    level: Level
-    # Each point's cluster at that level.
-    labels: Array
 
     @classmethod
     def of(cls, graph: Graph, pieces: Pieces) -> Self:
-        splits = join_pieces(graph, pieces.of_point, pieces.communities)
-        level = choose_level(splits, graph.dimension)
-        return cls(pieces, splits, level, splits.groups(level.n_clusters)[pieces.of_point])
+        return cls(pieces, join_pieces(graph, pieces.of_point, pieces.communities))
+
+    def labels(self, n_clusters: int) -> Array:
+        """Each point's cluster at a level."""
+        return self.splits.groups(n_clusters)[self.pieces.of_point]
 
 
-def agreed_division(
+def agreed_clusters(
     graph: Graph, first: Division, budget: Budget, rng: np.random.Generator
-) -> Division:
-    """The run that agrees best with the others, with its labels moved towards theirs."""
+) -> tuple[Pieces, Array]:
+    """The pieces of the run that agrees best with the others, and its labels after their vote."""
+    n_trees = budget.n_starts or int(np.clip(POINTS_IN_TREES // len(graph), 4, 12))
     divisions = [first]
-    for _ in range(1, budget.n_starts or N_TREES):
+    while len(divisions) < n_trees:
         divisions.append(Division.of(graph, find_pieces(graph, budget, rng)))
-    runs = [division.labels for division in divisions]
+    n_clusters = choose_level([division.splits for division in divisions], graph.dimension)
+    runs = [division.labels(n_clusters) for division in divisions]
     agreements = [sum(_adjusted_rand_index(own, other) for other in runs) for own in runs]
-    best = divisions[int(np.argmax(agreements))]
-    return best._replace(labels=_voted_labels(best.labels, runs))
+    best = int(np.argmax(agreements))
+    return divisions[best].pieces, _voted_labels(runs[best], runs)
 
 
 def _adjusted_rand_index(first: Array, second: Array) -> float:

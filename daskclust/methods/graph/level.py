@@ -1,6 +1,7 @@
 """The level at which to cut a tree: the one that agrees best with all the clear levels."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from statistics import median_high
 
 import numpy as np
 from scipy.special import ndtr
@@ -22,20 +23,16 @@ CLEAR_JUMP = 4.0
 PIECE_GAMMA = 0.3
 
 
-class Level(NamedTuple):
-    n_clusters: int
-    # The weight of each level, from that of one cluster on.
-    weights: Array
-
-
-def choose_level(splits: Splits, dimension: float) -> Level:
-    """The number of clusters, given that there are several."""
-    if not len(splits):
-        return Level(1, np.ones(1))
-    weights = _level_weights(splits.heights, dimension)
-    n_agreed = int((_agreements(splits) @ weights).argmax())
-    n_splits = max(n_agreed, _splits_at_gaps(splits), _splits_of_many_clusters(splits), 1)
-    return Level(n_splits + 1, weights)
+def choose_level(trees: Sequence[Splits], dimension: float) -> int:
+    """The number of clusters, given that there are several, from some trees of one graph."""
+    n_levels = min(map(len, trees)) + 1
+    if n_levels == 1:
+        return 1
+    merits = np.zeros(n_levels)
+    for splits in trees:
+        merits += (_agreements(splits) @ level_weights(splits, dimension))[:n_levels]
+    at_least = [max(_splits_at_gaps(splits), _splits_of_many_clusters(splits)) for splits in trees]
+    return 1 + max(int(merits.argmax()), median_high(at_least), 1)
 
 
 def clearness(weights: Array, chosen: int) -> Array:
@@ -50,8 +47,11 @@ def is_gap(splits: Splits) -> Array:
     return splits.isolated | (splits.valleys > VALLEY)
 
 
-def _level_weights(heights: Array, dimension: float) -> Array:
+def level_weights(splits: Splits, dimension: float) -> Array:
     """A level weighs the range of heights below 0 in which it lasts, and more near the usual γ."""
+    heights = splits.heights
+    if not len(heights):
+        return np.ones(1)
     lasting = np.diff(np.minimum(np.r_[heights[0], heights, 0.0], 0.0))
     usual_gamma = USUAL_GAMMA * max(dimension / HIGH_DIMENSION, 1)
     # The level of two clusters takes all that lies below it.

@@ -11,7 +11,8 @@ from scipy.special import chdtrc
 
 from daskclust.maths.records import Array
 from daskclust.maths.structure import ERROR_RATE, TESTED_ROWS, are_related, has_valley
-from daskclust.methods.graph.consensus import Division
+from daskclust.methods.graph.joining import Splits
+from daskclust.methods.graph.level import choose_level
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.points import Points, counted_categories
 from daskclust.methods.graph.problem import GraphProblem
@@ -20,10 +21,11 @@ from daskclust.methods.graph.problem import GraphProblem
 TESTED_AXES = 8
 
 
-def has_clusters(points: Points, graph: Graph, problem: GraphProblem, division: Division) -> bool:
+def has_clusters(points: Points, graph: Graph, problem: GraphProblem, splits: Splits) -> bool:
     """Whether the points differ from one cluster by more than chance."""
     # The other tests need many points, but a fall in density by the factor e shows among few.
-    if (division.splits.valleys[: division.level.n_clusters - 1] > 1).any():
+    n_clusters = choose_level([splits], graph.dimension)
+    if (splits.valleys[: n_clusters - 1] > 1).any():
         return True
     if problem.has_clusters is not None:
         return problem.has_clusters

@@ -59,8 +59,15 @@ class Points:
     def as_rows(self) -> InMemoryRows:
         return self.pilot.take(self.positions, self.weights)
 
-    def coordinates(self, family: Family, rng: np.random.Generator) -> Array:
-        """The points in scaled units: their numbers, and then a column for each counted level."""
+    def coordinates(self, family: Family) -> Array:
+        """The points in scaled units: their numbers, and then a column for each counted level.
+
+        They are made in the table's order and with fixed noise, so no seed changes them.
+        """
+        order = np.argsort(self.positions, kind="stable")
+        return self.take(order)._coordinates(family, np.random.default_rng(0))[order.argsort()]
+
+    def _coordinates(self, family: Family, rng: np.random.Generator) -> Array:
         p = family.numeric.p
         scale = family.as_centers().scale
         rows = self.as_rows()

@@ -32,7 +32,7 @@ def find_rare_groups(
     """The groups of `misfits` that are tight, and lie apart from the `kept` points of `graph`."""
     if len(misfits) < FEWEST_POINTS:
         return None
-    coordinates = kept.joined(misfits).coordinates(problem.family, rng)
+    coordinates = kept.joined(misfits).coordinates(problem.family)
     own = Graph.of(coordinates[len(kept) :], misfits.weights)
     peaks = find_peaks(own, find_pieces(own, problem.budget, rng).of_point)
 

@@ -24,9 +24,9 @@ from daskclust.methods.graph.communities import (
     without_small,
 )
 from daskclust.methods.graph.components import Cover, count_components, fit_components, score_limit
-from daskclust.methods.graph.consensus import Division, agreed_division
+from daskclust.methods.graph.consensus import Division, agreed_clusters
 from daskclust.methods.graph.joining import join_pieces
-from daskclust.methods.graph.level import choose_level
+from daskclust.methods.graph.level import choose_level, level_weights
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.one_cluster import has_clusters
 from daskclust.methods.graph.outliers import find_peaks
@@ -113,10 +113,10 @@ def _without_outliers(
     points: Points, problem: GraphProblem, rng: np.random.Generator
 ) -> tuple[_Sample, Pieces]:
     """The graph of the points that are no outliers, and its pieces."""
-    plain = Graph.of(points.coordinates(problem.family, rng), points.weights)
+    plain = Graph.of(points.coordinates(problem.family), points.weights)
     pieces = find_pieces(plain, problem.budget, rng)
     is_outlier = find_peaks(plain, pieces.of_point).is_outlier
-    graph = across_categories(plain, points, problem.family, rng)
+    graph = across_categories(plain, points, problem.family)
     if graph is not plain:
         pieces = find_pieces(graph, problem.budget, rng)
         # An uncommon value of a category alone makes no outlier.
@@ -138,14 +138,13 @@ def _find_clusters(
         return _Clusters(sample, _cover_of_few_combinations(graph, problem), None)
 
     division = Division.of(graph, pieces)
-    is_divided = has_clusters(sample.kept, sample.plain, problem, division)
-    if not is_divided or division.level.n_clusters == 1:
+    splits = division.splits
+    if not len(splits) or not has_clusters(sample.kept, sample.plain, problem, splits):
         count = count_components(graph, 1, problem)
-        cover = Cover.of(pieces.of_point, division.splits, count, 1, division.level.weights)
+        cover = Cover.of(pieces.of_point, splits, count, 1, level_weights(splits, graph.dimension))
         return _Clusters(sample, cover.halved(graph.points, count), None)
 
-    division = agreed_division(graph, division, problem.budget, rng)
-    labels = division.labels
+    pieces, labels = agreed_clusters(graph, division, problem.budget, rng)
     centers = None
     if problem.family.is_hard and not problem.is_exact:
         centers = segments.compact_centers(graph, sample.kept, labels, problem.family)
@@ -156,7 +155,7 @@ def _find_clusters(
             labels = nearest
         else:
             centers = None
-    cover = _cover_within(graph, division.pieces, labels, problem)
+    cover = _cover_within(graph, pieces, labels, problem)
     gate = None if centers is None else Segments(centers, of_each(cover.labels, labels))
     return _Clusters(sample, cover, gate)
 
@@ -179,7 +178,7 @@ def _cover_within(graph: Graph, pieces: Pieces, labels: Array, problem: GraphPro
     splits = join_pieces(graph, of_point, of_each(of_point, communities), of_each(of_point, labels))
     n_clusters = int(labels.max()) + 1
     count = count_components(graph, n_clusters, problem)
-    weights = choose_level(splits, graph.dimension).weights
+    weights = level_weights(splits, graph.dimension)
     return Cover.of(of_point, splits, count, n_clusters, weights).halved(graph.points, count)
 
 
@@ -211,7 +210,8 @@ def _keep_clusters(data: FitData, sample: _Sample, problem: GraphProblem) -> _Cl
         labels = by_distance.assign(rows.values).labels[0]
 
     splits = join_pieces(sample.graph, labels, np.full(given.k, -1), problem.clusters)
-    n_clusters, weights = choose_level(splits, sample.graph.dimension)
+    n_clusters = choose_level([splits], sample.graph.dimension)
+    weights = level_weights(splits, sample.graph.dimension)
     if problem.clusters is not None:
         n_clusters = int(problem.clusters.max()) + 1
     return _Clusters(sample, Cover.of(labels, splits, given.k, n_clusters, weights), gate, given)
