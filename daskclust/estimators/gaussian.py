@@ -23,9 +23,8 @@ class GaussianClusterer(Clusterer):
             NaN for a skipped row. Lazy if `X` is.
         """
         model = self._reader()
-        soft = model.family.softened()
         return for_each_row(
-            model, X, Predictor.posteriors, "probability", soft, (model.n_clusters,)
+            model, X, Predictor.posteriors, "probability", "soft", (model.n_clusters,)
         )
 
     def mahalanobis(self, X: Any) -> Any:
@@ -42,8 +41,7 @@ class GaussianClusterer(Clusterer):
         distances : array of shape (n_rows,)
             Lazy if `X` is.
         """
-        model = self._reader()
-        return for_each_row(model, X, Predictor.mahalanobis, "mahalanobis", model.family.hard())
+        return for_each_row(self._reader(), X, Predictor.mahalanobis, "mahalanobis", "hard")
 
     def discriminant_factors(self, X: Any) -> Any:
         """How sure each decision is: at most 0, and doubtful near 0 (above log 0.1, say).

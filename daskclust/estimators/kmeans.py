@@ -8,8 +8,7 @@ from dask import is_dask_collection
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskclust.estimators.base import Clusterer
-from daskclust.inputs.predicting import for_each_row, nearest_clusters
-from daskclust.model.predictor import Predictor
+from daskclust.inputs.predicting import distances, nearest_clusters
 
 
 class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -17,6 +16,8 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each centre, in scaled units; or one minus the cosine.
+
+        A category whose value is missing or unseen adds nothing, as in `predict`.
 
         Parameters
         ----------
@@ -27,9 +28,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         distances : array of shape (n_rows, n_clusters)
             Lazy if `X` is.
         """
-        return for_each_row(
-            self._reader(), X, Predictor.distances, "distance", width=(self._n_features_out,)
-        )
+        return distances(self._reader(), X)
 
     def nearest_clusters(self, X: Any, n: int) -> tuple[Any, Any]:
         """Each row's `n` nearest clusters, exactly, without a table of all the distances.

@@ -10,7 +10,7 @@ from daskclust.common.messages import Message
 from daskclust.execution.chunks import BadRow, Block, Chunk, Layout, Numbering, is_table
 from daskclust.execution.parcels import Parcel
 from daskclust.execution.passes import BlockInfo, DataChanged
-from daskclust.execution.sources import Output, Source
+from daskclust.execution.sources import Output, Source, joined
 from daskclust.maths.records import Array
 
 
@@ -66,7 +66,7 @@ class _Blockwise:
         """The results for a block. `watch` is shown each chunk with its results."""
         function = self.function.open()
         row_numbers = self._row_numbers(block, number)
-        results = [self.no_results]
+        results: list[Array] = []
         try:
             for chunk in self.layout.chunks(block, None, row_numbers):
                 results.append(function(chunk))
@@ -76,7 +76,7 @@ class _Blockwise:
             position = sum(map(len, results)) + bad.position
             row_name = self._row_name(block, number, position)
             raise ValueError(Message(row_name, " ", bad.complaint)) from None
-        return np.concatenate(results)
+        return joined(results) if results else self.no_results.copy()
 
     def _row_numbers(self, block: Block, number: int) -> Numbering:
         fitted = self._find_in_fit(block, number)

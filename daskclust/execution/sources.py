@@ -44,6 +44,8 @@ if TYPE_CHECKING:
 MEMORY_BLOCKS = 16
 # Such a block holds at least this many values, so that the overhead of its task does not show.
 FEWEST_BLOCK_VALUES = 2**18
+# Results for up to this many blocks in memory take less time than a scheduler would save.
+UNSCHEDULED_BLOCKS = 2
 
 
 @dataclass(frozen=True)
@@ -211,15 +213,14 @@ class InMemory(Source):
 
     @cached_property
     def blocks(self) -> Blocks:
-        rows = self.data.iloc if is_table(self.data) else self.data
-        parts = [rows[start:stop] for start, stop in pairwise(self._edges)]
+        parts = self._parts()
         memmap = whole_memmap(self.data)
         if memmap is not None and self.data.size:
             return Blocks([memmap_loader(part, memmap) for part in parts], {})
         return Blocks([DataNode(None, part) for part in parts], {})
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
-        values = np.concatenate(self.map_blocks(output.compute))
+        values = joined(self.map_blocks(output.compute))
         if is_table(self.data) and output.dtype.names:
             return _on_index_of(self.data, values, output.name, keep)
         return values
@@ -227,9 +228,19 @@ class InMemory(Source):
     def map_blocks(self, function: Callable[[Block, int], Any]) -> list[Any]:
         """The result of `function` for each block and its number."""
         if self.n_blocks == 1:
-            # A scheduler would take longer than the work on a few rows.
             return [function(self.data, 0)]
+        if self.n_blocks <= UNSCHEDULED_BLOCKS:
+            return [function(part, number) for number, part in enumerate(self._parts())]
         return list(graph.run(_listed, function, *self.block_jobs()))
+
+    def _parts(self) -> list[Block]:
+        rows = self.data.iloc if is_table(self.data) else self.data
+        return [rows[start:stop] for start, stop in pairwise(self._edges)]
+
+
+def joined(results: Sequence[Array]) -> Array:
+    """The results of consecutive runs of rows, end to end. A single one needs no copy."""
+    return results[0] if len(results) == 1 else np.concatenate(results)
 
 
 def _block_edges(n_rows: int, n_columns: int) -> list[int]:

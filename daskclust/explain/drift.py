@@ -4,7 +4,9 @@ New rows are reduced to one record, `RowCounts`, and `drift_notes` judges that r
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from math import isclose
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -96,6 +98,9 @@ class RowCounts:
         """The rows in each cluster."""
         return self.by_label[1:]
 
+    def __add__(self, other: Self) -> Self:
+        return self._from_arrays(*map(np.add, self._arrays(), other._arrays()))
+
     def flattened(self) -> Array:
         """All the counts in one vector of floats, which can be sent and added up."""
         return np.concatenate(self._arrays(), dtype=float)
@@ -103,8 +108,13 @@ class RowCounts:
     def filled_from(self, vector: Array) -> Self:
         """Counts with the shapes of these, and the values of a `flattened` vector."""
         ends = np.cumsum([len(array) for array in self._arrays()])
-        by_label, n_unseen, counts, squares, n_wild = np.split(vector, ends[:-1])
-        return type(self)(by_label, n_unseen, Histograms(counts, squares), n_wild)
+        return self._from_arrays(*np.split(vector, ends[:-1]))
+
+    @classmethod
+    def _from_arrays(
+        cls, by_label: Array, n_unseen: Array, counts: Array, squares: Array, n_wild: Array
+    ) -> Self:
+        return cls(by_label, n_unseen, Histograms(counts, squares), n_wild)
 
     def _arrays(self) -> list[Array]:
         return [self.by_label, self.n_unseen, *self.histograms, self.n_wild]
@@ -169,6 +179,8 @@ def _more_trimmed(model: Model, new: RowCounts) -> str | None:
     # A fit suits its own rows better than fresh ones, so chance is reckoned from a higher share.
     # That share lies at most halfway to 1, so that it can still be passed.
     ordinary = min(before + max(before, ORDINARY_RISE), (1 + before) / 2)
+    if now <= ordinary:
+        return None
     if share_changes(SampleShares(ordinary, n_fitted), SampleShares(now, new.n_rows)) <= 0:
         return None
     return (
@@ -192,31 +204,39 @@ def _moved_columns(model: Model, new: RowCounts) -> str | None:
     reference = model.reference
     if reference is None or not len(reference.counts):
         return None
-    n_numbers = len(reference.columns)
-    widths = [N_BINS] * n_numbers + np.diff(model.schema.edges).tolist()
-    before = _compared_shares(reference.histograms, widths, n_numbers)
-    now = _compared_shares(new.histograms, widths, n_numbers)
-    first_bins = np.cumsum([0, *widths[:-1]])
-    largest_effects = np.maximum.reduceat(np.abs(share_changes(before, now)), first_bins)
+    bins = model.prepared("bins", partial(_Bins.of, model.schema, reference))
+    before = model.prepared("fitted shares", partial(bins.shares, reference.histograms))
+    changes = share_changes(before, bins.shares(new.histograms))
+    largest_effects = np.maximum.reduceat(np.abs(changes), bins.first_of_column)
     moved = _worth_telling(largest_effects)
     if not moved:
         return None
     return f"The new rows differ from the fitted ones in {_places(model, reference, moved)}."
 
 
-def _compared_shares(histograms: Histograms, widths: list[int], n_numbers: int) -> SampleShares:
-    """The share of each number that lies below each edge, and the share of each level.
+class _Bins(NamedTuple):
+    """Where each column's bins lie in the histograms. The columns of numbers come first."""
 
-    `widths` are the numbers of bins in the columns, of which the first `n_numbers` hold numbers.
-    """
-    column_of_bin = np.repeat(np.arange(len(widths)), widths)
-    totals = np.bincount(column_of_bin, histograms.counts)[column_of_bin]
-    shares = histograms.counts / np.where(totals > 0, totals, 1)
-    of_numbers = slice(N_BINS * n_numbers)
-    shares[of_numbers] = shares[of_numbers].reshape(n_numbers, N_BINS).cumsum(axis=1).ravel()
-    # A weighted sample is as precise as a plain one of (Σw)² / Σw² rows (Kish).
-    squares = np.where(histograms.squares > 0, histograms.squares, np.inf)
-    return SampleShares(shares, totals**2 / squares[column_of_bin])
+    n_numbers: int
+    column_of_bin: Array
+    first_of_column: Array
+
+    @classmethod
+    def of(cls, schema: Schema, reference: Reference) -> Self:
+        n_numbers = len(reference.columns)
+        widths = [N_BINS] * n_numbers + np.diff(schema.edges).tolist()
+        column_of_bin = np.repeat(np.arange(len(widths)), widths)
+        return cls(n_numbers, column_of_bin, first_of_column=np.cumsum([0, *widths[:-1]]))
+
+    def shares(self, histograms: Histograms) -> SampleShares:
+        """The share of each number that lies below each edge, and the share of each level."""
+        totals = np.bincount(self.column_of_bin, histograms.counts)[self.column_of_bin]
+        shares = histograms.counts / np.where(totals > 0, totals, 1)
+        of_numbers = shares[: N_BINS * self.n_numbers].reshape(self.n_numbers, N_BINS)
+        of_numbers[:] = of_numbers.cumsum(axis=1)
+        # A weighted sample is as precise as a plain one of (Σw)² / Σw² rows (Kish).
+        squares = np.where(histograms.squares > 0, histograms.squares, np.inf)
+        return SampleShares(shares, totals**2 / squares[self.column_of_bin])
 
 
 def _places(model: Model, reference: Reference, moved: list[int]) -> str:
@@ -244,7 +264,7 @@ def _moved_clusters(model: Model, new: RowCounts) -> str | None:
     n_trimmed = model.cut.n_trimmed
     n_fitted = model.counts.n_fitted
     # After a fit with weights the sizes count no rows, and say nothing of rows without weights.
-    sizes_count_rows = np.isclose(sizes.sum() + n_trimmed, n_fitted, rtol=0.001)
+    sizes_count_rows = isclose(sizes.sum() + n_trimmed, n_fitted, rel_tol=0.001)
     n_clustered = new.cluster_sizes.sum()
     if not sizes_count_rows or not n_clustered:
         return None
@@ -255,7 +275,7 @@ def _moved_clusters(model: Model, new: RowCounts) -> str | None:
         expected = before
     else:
         # If trimming was turned off, any cluster may have gained the rows that the fit trimmed.
-        expected = np.clip(now, sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
+        expected = now.clip(sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
     changes = share_changes(SampleShares(expected, sizes.sum()), SampleShares(now, n_clustered))
     moved = _worth_telling(np.abs(changes))
     if not moved:
@@ -269,5 +289,5 @@ def _moved_clusters(model: Model, new: RowCounts) -> str | None:
 
 def _worth_telling(effects: Array) -> list[int]:
     """The positions of the effects that are large enough, with the largest first."""
-    order = np.argsort(-effects, kind="stable")
-    return order[effects[order] >= SMALLEST_EFFECT].tolist()
+    (large,) = (effects >= SMALLEST_EFFECT).nonzero()
+    return sorted(large.tolist(), key=lambda position: -effects[position])

@@ -5,7 +5,8 @@ digest holds counts and a sample, and an update leaves its sample in the model's
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from daskclust.engine.samples.priority import Sample
 from daskclust.execution import totals
 from daskclust.execution.chunks import Block, Chunk, Numbering
-from daskclust.execution.sources import InMemory, Output, Source
+from daskclust.execution.sources import InMemory, Output, Source, joined
 from daskclust.explain.advice import warn
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.digest import Digest
@@ -59,13 +60,12 @@ def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
     no_rows = RowCounts.zeros(model, reference)
     watcher = _Watcher(labels, model.schema, reference, n_sample, no_rows)
-    warn_of_drift = partial(_warn_of_drift, model, no_rows)
     if isinstance(source, InMemory):
         block_labels, block_counts = zip(*source.map_blocks(watcher.label_and_count), strict=True)
         # The warning is to point past this function and `predict`, at the user's call.
-        warn_of_drift(sum(block_counts), stacklevel=4)
-        return np.concatenate(block_labels)
-    name = totals.expect(source.n_blocks, warn_of_drift)
+        warn(drift_notes(model, reduce(add, block_counts)), stacklevel=3)
+        return joined(block_labels)
+    name = totals.expect(source.n_blocks, partial(_warn_of_drift, model, no_rows))
     return source.apply(replace(labels, compute=partial(watcher.label_and_send, name)))
 
 
@@ -98,9 +98,9 @@ def _count_by_label(labels: Array, n_clusters: int, weights: Array | None = None
     return np.bincount(labels - SKIPPED, weights, minlength=n_clusters - SKIPPED)[1:]
 
 
-def _warn_of_drift(model: Model, no_rows: RowCounts, total: Any, stacklevel: int = 2) -> None:
+def _warn_of_drift(model: Model, no_rows: RowCounts, total: Any) -> None:
     """`total` is the sum of the blocks' flattened counts, which have the shapes of `no_rows`."""
-    warn(drift_notes(model, no_rows.filled_from(total)), stacklevel)
+    warn(drift_notes(model, no_rows.filled_from(total)))
 
 
 @dataclass(frozen=True)
@@ -113,31 +113,33 @@ class _Watcher:
     n_sample: int  # This many rows of each chunk go into the histograms.
     no_rows: RowCounts  # These counts are all 0, and show the shapes that the others have.
 
-    def label_and_count(self, block: Block, number: int) -> tuple[Array, Array]:
-        """The labels of the block with this number, and its flattened counts."""
-        total = self.no_rows.flattened()
+    def label_and_count(self, block: Block, number: int) -> tuple[Array, RowCounts]:
+        """The labels and the counts of the block with this number."""
+        of_chunks = []
 
-        def add_chunk(chunk: Chunk, labels: Array) -> None:
-            total[:] += self._count(chunk, labels, seed=number).flattened()
+        def count_chunk(chunk: Chunk, labels: Array) -> None:
+            of_chunks.append(self._count(chunk, labels, seed=number))
 
-        labels = self.labelling.compute(block, number, add_chunk)
-        return labels, total
+        labels = self.labelling.compute(block, number, count_chunk)
+        return labels, reduce(add, of_chunks) if of_chunks else self.no_rows
 
     def label_and_send(self, name: str, block: Block, number: int) -> Array:
         """The labels of a block. Its counts go to the process that expects them under `name`."""
-        labels, total = self.label_and_count(block, number)
-        totals.send(name, number, total)
+        labels, counts = self.label_and_count(block, number)
+        totals.send(name, number, counts.flattened())
         return labels
 
     def _count(self, chunk: Chunk, labels: Array, seed: int) -> RowCounts:
         by_label = _count_by_label(labels, len(self.no_rows.cluster_sizes))
-        n_unseen = self.schema.unseen(chunk.values).sum(axis=0)
+        n_unseen = self.no_rows.n_unseen
+        if self.schema.categories:
+            n_unseen = self.schema.unseen(chunk.values).sum(axis=0)
         if self.reference is None:
             return replace(self.no_rows, by_label=by_label, n_unseen=n_unseen)
         positions, weights = _stratified_sample(len(chunk), self.n_sample, seed)
         is_usable = labels[positions] != SKIPPED
         positions = positions[is_usable]
-        sample = WeightedRows(chunk.values[positions], weights[is_usable])
+        sample = WeightedRows(chunk.values.take(positions, axis=0), weights[is_usable])
         points = self.schema.points(chunk.raw[positions]) if self.schema.wild_values else None
         return RowCounts.of(by_label, n_unseen, self.schema, self.reference, sample, points)
 
@@ -147,8 +149,9 @@ def _stratified_sample(n_rows: int, most: int, seed: int) -> tuple[Array, Array]
 
     Evenly spaced rows would not do, since they could fall in step with a pattern in the data.
     """
-    n_stretches = min(most, n_rows)
-    edges = np.arange(n_stretches + 1) * n_rows // n_stretches
+    if n_rows <= most:
+        return np.arange(n_rows), np.ones(n_rows)
+    edges = np.arange(most + 1) * n_rows // most
     lengths = np.diff(edges)
     positions = edges[:-1] + np.random.default_rng(seed).integers(lengths)
     return positions, lengths.astype(float)

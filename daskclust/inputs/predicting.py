@@ -1,6 +1,7 @@
 """What a model says of each row of some data, in the shape of that data."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,16 +13,19 @@ from daskclust.engine.scan import ScanOptions
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.rowwise import row_output
-from daskclust.execution.sources import Output, Source
+from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.execution.threads import one_blas_thread
-from daskclust.families.base import Family
 from daskclust.inputs.sources import as_source
 from daskclust.kernels.nearest import NearestCenters
-from daskclust.maths.records import Array
+from daskclust.maths.records import HUGE, Array, trim_budget
 from daskclust.model.checks import check_parameters
+from daskclust.model.distances import CenterDistances
 from daskclust.model.model import Model
 from daskclust.model.parameters import METHODS
-from daskclust.model.predictor import TABLE, Predictor
+from daskclust.model.predictor import TABLE, AssignmentKind, Predictor
+
+# The scores of up to this many rows in memory are held at once, which spares `objective` a scan.
+MOST_HELD_SCORES = 2**22
 
 
 def rows_for(
@@ -68,15 +72,22 @@ def for_each_row(
     X: Any,
     method: Callable[[Predictor, Chunk], Array],
     name: str,
-    family: Family | None = None,
+    assignment: AssignmentKind = None,
     width: tuple[int, ...] = (),
 ) -> Any:
     """The numbers that a `method` of `Predictor` gives for each row of `X`."""
     # A wild value counts against a row's fit, but says nothing of its cluster.
-    judges_fit = method not in (Predictor.distances, Predictor.posteriors)
+    judges_fit = method is not Predictor.posteriors
     source = rows_for(model, X, trim=judges_fit)
-    function = partial(method, Predictor.of(model, source, family))
+    function = partial(method, Predictor.of(model, source, assignment))
     return source.apply(row_output(source, function, name, float, width))
+
+
+def distances(model: Model, X: Any) -> Any:
+    """The distance from each row of `X` to each centre."""
+    source = rows_for(model, X, trim=False)
+    function = partial(Predictor.of(model, source).distances, centers=_center_distances(model))
+    return source.apply(row_output(source, function, "distance", float, (model.n_clusters,)))
 
 
 def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
@@ -87,18 +98,58 @@ def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
         raise ValueError(Message(Parameter("n"), problem))
     source = rows_for(model, X, trim=False)
     n = int(n)
-    dtype = (
-        float if model.schema.categories else source.layout.row_dtype
-    )  # as `embedded` gives the rows
-    finder = NearestCenters.of(model.components.centers[0], model.family.scale, dtype, n)
-    nearest = partial(Predictor.of(model, source).nearest, n=n, finder=finder)
+    nearest = partial(
+        Predictor.of(model, source).nearest,
+        n=n,
+        centers=_center_distances(model),
+        finder=_finder(model, source.layout.row_dtype, n),
+    )
     both = source.apply(row_output(source, nearest, "nearest", float, (2 * n,)))
     return source.ranks(both, 0, n, "label", np.int32), source.ranks(both, n, n, "distance", float)
 
 
+def _center_distances(model: Model) -> CenterDistances:
+    return model.prepared("distances", partial(CenterDistances.of, model.family, model.components))
+
+
+def _finder(model: Model, dtype: np.dtype, n: int) -> NearestCenters | None:
+    """The screen that finds the n nearest centres, where it applies and is the faster way."""
+    # Its sorted lists take some n² moves a row, and a table of all the distances takes k entries.
+    if model.schema.categories or n * n > model.n_clusters:
+        return None
+    make = partial(NearestCenters.of, model.components.centers[0], model.family.scale, dtype, n=1)
+    # One layout serves every n.
+    finder = model.prepared(("finder", dtype), make)
+    return None if finder is None else replace(finder, n=n)
+
+
 def objective(model: Model, X: Any, weights: Any = None) -> float:
     """The objective on `X`, of which the share alpha is trimmed anew."""
-    passes = PassRunner(rows_for(model, X), weights)
+    source = rows_for(model, X)
+    kept = _kept_scores(model, source) if weights is None else None
+    if kept is None:
+        return _objective_from_passes(model, PassRunner(source, weights))
+    # As in scikit-learn, likelihoods are averaged and squared distances are summed.
+    total = kept.mean() if model.family.scores_are_log_densities else kept.sum()
+    return float(total) + model.offset
+
+
+def _kept_scores(model: Model, source: Source) -> Array | None:
+    """The scores of the kept rows, if the source is in memory and the objective is just their sum.
+
+    It is not if a row lacks a cell or overflows, or if no row is kept.
+    """
+    if not isinstance(source, InMemory) or source.data.shape[0] > MOST_HELD_SCORES:
+        return None
+    score = Predictor.of(model, source).complete_scores
+    scores = source.apply(row_output(source, score, "score", float))
+    n_trimmed = int(trim_budget(model.components.alpha[0], len(scores), whole=True))
+    if n_trimmed >= len(scores) or not scores.min() > -HUGE:
+        return None
+    return np.partition(scores, n_trimmed)[n_trimmed:] if n_trimmed else scores
+
+
+def _objective_from_passes(model: Model, passes: PassRunner) -> float:
     with one_blas_thread():
         data = scan_rows(passes, ScanOptions(model.parameters.missing))
         require_rows(data.scanned, 1, model.alpha)

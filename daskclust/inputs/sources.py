@@ -56,6 +56,9 @@ def as_source(
     folded : list
         Categories whose text is cleaned before its key is taken.
     """
+    if _is_plain_matrix(X) and feature_dim is None and not keep:
+        # The questions below would take longer than labelling a row.
+        return InMemory(X)
     request = Request(names, categorical, guess, tuple(wanted), tuple(folded))
     packages = packages_of(X)
     is_xarray = "xarray" in packages
@@ -214,9 +217,6 @@ def _anndata_source(frame: Any, names: list[str] | None) -> Source:
 
 
 def _array_source(X: Any, packages: set[str]) -> Source:
-    if _is_plain_matrix(X):
-        # scikit-learn's check would take longer than labelling a row.
-        return InMemory(X)
     is_array = _has(X, "ndim")
     if is_array and packages & {"zarr", "h5py"}:
         return _stored_array_source(X)

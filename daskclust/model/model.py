@@ -1,6 +1,6 @@
 """A fitted model. It never changes. `predictor` applies it to rows, and `saving` writes it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -19,6 +19,8 @@ from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.model.parameters import METHODS, Parameters
 from daskclust.model.reference import Reference
 from daskclust.model.schema import Schema
+
+Prepared = TypeVar("Prepared")
 
 
 class Cut(NamedTuple):
@@ -98,7 +100,7 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         # A scorer can be as large as the model, and its layout suits this processor.
         state = vars(self).copy()
-        state.pop("_scorers", None)
+        state.pop("_prepared", None)
         return state
 
     def fields(self) -> dict[str, Any]:
@@ -183,10 +185,14 @@ class Model:
 
     def scorer(self, dtype: np.dtype) -> Scorer:
         """The components, laid out for rows of this dtype."""
-        if dtype not in self._scorers:
+        return self.prepared(("scorer", dtype), lambda: self.family.scorer(self.components, dtype))
+
+    def prepared(self, key: Hashable, make: Callable[[], Prepared]) -> Prepared:
+        """What `make` returns, kept under `key`. Making it takes longer than using it on a row."""
+        if key not in self._prepared:
             with one_blas_thread():
-                self._scorers[dtype] = self.family.scorer(self.components, dtype)
-        return self._scorers[dtype]
+                self._prepared[key] = make()
+        return self._prepared[key]
 
     @cached_property
     def offset(self) -> float:
@@ -261,8 +267,8 @@ class Model:
         return np.split(levels, self.schema.edges[1:], axis=1)[:-1]
 
     @cached_property
-    def _scorers(self) -> dict[np.dtype, Scorer]:
-        """Threads that race to make a scorer make equal ones, so this needs no lock."""
+    def _prepared(self) -> dict[Hashable, Any]:
+        """Threads that race to make an entry make equal ones, so this needs no lock."""
         return {}
 
     def _missing_shares(self, p: int) -> Array | None:

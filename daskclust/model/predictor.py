@@ -1,17 +1,14 @@
 """What a fitted model says of each row of a chunk."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from daskclust.engine.scan import describe_bad_value
 from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.execution.sources import Source
-from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
-from daskclust.kernels.missing_cells import incomplete_rows, squares_over_cells
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import (
@@ -23,11 +20,17 @@ from daskclust.maths.records import (
     centers_only,
     sum_by,
 )
+from daskclust.model.distances import CenterDistances
 from daskclust.model.model import Model
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
 # At most this many values of a table of rows by clusters are in memory at once.
 TABLE_VALUES = 2**20
+# The rows of such a table hold at most this many values, so that a copy of them stays in cache.
+STRIP_VALUES = 2**16
+
+# Whether a row is in one cluster or is shared among them. None leaves that as it was in the fit.
+AssignmentKind = Literal["hard", "soft"] | None
 
 
 @dataclass(frozen=True)
@@ -61,21 +64,35 @@ class Predictor:
         cls,
         model: Model,
         source: Source,
-        family: Family | None = None,
+        assignment: AssignmentKind = None,
         trim: bool = True,
         fitted: bool = False,
     ) -> Self:
-        """For chunks of `source`, under the model's family or a variant of it.
+        """For chunks of `source`, which `rows_for` has made.
 
         If the rows are the `fitted` ones, ties at the cut fall as they did in the fit.
         """
         dtype = source.layout.row_dtype
-        if family is None or family is model.family:
-            family = model.family
+        options = (dtype, source.has_blank_rows, assignment, trim, fitted)
+        return model.prepared(("predictor", *options), lambda: cls._new(model, *options))
+
+    @classmethod
+    def _new(
+        cls,
+        model: Model,
+        dtype: np.dtype,
+        skip_blank: bool,
+        assignment: AssignmentKind,
+        trim: bool,
+        fitted: bool,
+    ) -> Self:
+        family = model.family
+        if assignment is not None:
+            family = family.softened() if assignment == "soft" else family.hard()
+        if family is model.family:
             scorer = model.scorer(dtype)
         else:
-            with one_blas_thread():
-                scorer = family.scorer(model.components, dtype)
+            scorer = family.scorer(model.components, dtype)
         schema = model.schema
         clusters = model.cluster_of_component
         is_identity = np.array_equal(clusters, np.arange(len(clusters)))
@@ -92,7 +109,7 @@ class Predictor:
             remoteness=model.remoteness,
             # Where there are codes, the way to rows has already refused what is to be refused.
             skip_missing=model.parameters.missing != "raise" or bool(schema.missing_codes),
-            skip_blank=source.has_blank_rows,
+            skip_blank=skip_blank,
             names=[schema.names[a] for a in schema.varying] if schema.names else [],
         )
 
@@ -123,31 +140,40 @@ class Predictor:
     def scores(self, chunk: Chunk) -> Array:
         return self._reported_scores(self.assign(chunk.values))
 
-    def distances(self, chunk: Chunk) -> Array:
-        """The distance to every centre, in scaled units; or one minus the cosine."""
-        self._check(chunk.values, ~np.isfinite(chunk.values).all(axis=1))
-        return self._distances(chunk.values)
+    def complete_scores(self, chunk: Chunk) -> Array:
+        """The scores as the objective counts them. They are all NaN if any row lacks a cell."""
+        if self.family.missing_shares is not None and not np.isfinite(chunk.values).all():
+            return np.full(len(chunk), np.nan)
+        return self.assign(chunk.values).scores[0]
 
-    def nearest(self, chunk: Chunk, n: int, finder: NearestCenters | None) -> Array:
+    def distances(self, chunk: Chunk, centers: CenterDistances) -> Array:
+        """The distance to every centre, in scaled units; or one minus the cosine."""
+        distances = np.empty((len(chunk), self.models.k))
+        for strip in self._strips(len(chunk)):
+            self._write_distances(centers.squares(chunk.values[strip]), distances[strip])
+        self._check(chunk.values, np.isnan(distances[:, 0]))
+        return distances
+
+    def nearest(
+        self, chunk: Chunk, n: int, centers: CenterDistances, finder: NearestCenters | None
+    ) -> Array:
         """The labels of the n nearest centres, and beside them their `distances`."""
         values = chunk.values
-        is_incomplete = ~np.isfinite(values).all(axis=1)
-        self._check(values, is_incomplete)
         both = np.empty((len(chunk), 2 * n))
         labels = both[:, :n]
         distances = both[:, n:]
 
-        unsettled = np.arange(len(values))
-        if finder is not None:
-            labels[:], squares = finder.find(self.family.embedded(values))
-            distances[:] = squares if self.family.unit_length else np.sqrt(squares)
-            unsettled = np.flatnonzero(is_incomplete | (labels[:, -1] == SKIPPED))
+        if finder is None:
+            unsettled = np.arange(len(values))
+        else:
+            labels[:], distances[:] = finder.find(values)
+            unsettled = np.flatnonzero(labels[:, -1] == SKIPPED)
         for strip in self._strips(len(unsettled)):
             rows = unsettled[strip]
-            table = self._distances(values[rows])
-            order = table.argsort(axis=1, kind="stable")[:, :n]
-            distances[rows] = np.take_along_axis(table, order, axis=1)
-            labels[rows] = np.where(np.isnan(distances[rows]), SKIPPED, order)
+            labels[rows], distances[rows] = centers.nearest(values[rows], n)
+        if len(unsettled):
+            self._check(values, labels[:, 0] == SKIPPED)
+        self._write_distances(distances, distances)
         return both
 
     def posteriors(self, chunk: Chunk) -> Array:
@@ -187,19 +213,15 @@ class Predictor:
         return np.where(scores >= self.threshold, -margins, scores - self.threshold)
 
     def _strips(self, n_rows: int) -> list[slice]:
-        size = max(TABLE_VALUES // self.models.k, 1)
+        size = max(min(TABLE_VALUES // self.models.k, STRIP_VALUES // self.family.p), 1)
         return [slice(start, start + size) for start in range(0, n_rows, size)]
 
-    def _distances(self, values: Array) -> Array:
-        centers = self.models.centers[0]
-        scale = self.family.scale
-        points = self.family.embedded(values)
-        distances = cdist(points, centers, "euclidean", w=(1 / scale) ** 2)
-        distances[~np.isfinite(values).all(axis=1)] = np.nan
-        if self.family.missing_shares is not None:
-            incomplete = incomplete_rows(points)
-            distances[incomplete] = np.sqrt(squares_over_cells(points[incomplete], centers, scale))
-        return distances**2 if self.family.unit_length else distances
+    def _write_distances(self, squares: Array, distances: Array) -> None:
+        """Between directions, the squared distance is itself one minus the cosine."""
+        if self.family.unit_length:
+            distances[:] = squares
+        else:
+            np.sqrt(squares, out=distances)
 
     def _check(self, values: Array, is_unusable: Any) -> None:
         """Raise at the first unusable row, unless such rows are skipped."""

@@ -109,7 +109,6 @@ def _with_histograms(model: Model, data: FitData) -> Model:
 
 
 def _share_below_threshold(data: FitData, model: Model) -> float:
-    family = model.family
     threshold = model.cut.score
     if isinstance(model, MergedModel) and model.parameters.alpha == "auto":
         # Such a fit has no threshold if it met no outliers, so far rows get one here.
@@ -117,7 +116,7 @@ def _share_below_threshold(data: FitData, model: Model) -> float:
     if threshold == -np.inf:
         return 0.0
     rows = data.pilot_rows()
-    scores = family.scorer(model.components, rows.values.dtype).assign(rows.values).scores[0]
+    scores = model.scorer(rows.values.dtype).assign(rows.values).scores[0]
     is_below = scores < threshold
     return 1.0 if is_below.all() else float(rows.weights @ is_below / rows.total)
 

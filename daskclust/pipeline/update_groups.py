@@ -111,10 +111,11 @@ def _moments_of_groups(
     def of_means(models: ModelBatch) -> Moments:
         return means.evaluate(replace(models, alpha=np.zeros(1)), family).moments
 
-    within = inertia + of_means(start).objective
+    at_start = of_means(start)
+    within = inertia + at_start.objective
 
     def of_rows(models: ModelBatch) -> Moments:
-        moments = of_means(models)
+        moments = at_start if models is start else of_means(models)
         return replace(moments, objective=moments.objective - within)
 
     return of_rows
@@ -124,8 +125,8 @@ def _kept_rows(data: FitData, models: ModelBatch, family: Family) -> _KeptRows:
     batch = data.pilot_rows(models.alpha[0])
     assignment, (weights,) = batch.assign(models, family)
     kept = np.flatnonzero(weights > 0)
-    groups = Groups(batch.values[kept], weights[kept], np.ones(len(kept)))
-    mean_loss = -np.average(assignment.scores[0, kept], weights=weights[kept])
+    groups = Groups(batch.values.take(kept, axis=0), weights[kept], np.ones(len(kept)))
+    mean_loss = -assignment.scores[0, kept] @ groups.weights / groups.weights.sum()
     return _KeptRows(groups, assignment.labels[0, kept], float(mean_loss))
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
-from daskclust import KMeans, TrimmedKMeans
+from daskclust import DoubtfulResultWarning, KMeans, TrimmedKMeans
 
 X = np.random.default_rng(0).normal(size=(600, 20)) * np.geomspace(1, 5, 20) + 1
 
@@ -59,7 +59,8 @@ def test_scale_and_a_constant_column():
     )
 
 
-def test_missing_cells_and_rows_far_out():
+@pytest.mark.parametrize("n", [2, 4])
+def test_missing_cells_and_rows_far_out(n):
     rows = X.copy()
     rows[::7, 3], rows[5], rows[6, 0], rows[8] = np.nan, np.nan, np.inf, 1e16 * X[8]
     model = fitted(missing="skip")
@@ -69,13 +70,13 @@ def test_missing_cells_and_rows_far_out():
         np.where(
             np.isfinite(rows).all(axis=1)[:, None], cdist(rows, model.cluster_centers_), np.nan
         ),
-        4,
+        n,
     )
     with pytest.raises(ValueError, match="Row 0 "):
-        fitted().nearest_clusters(rows, 4)
+        fitted().nearest_clusters(rows, n)
     model, rows = fitted(missing="partial"), np.delete(rows, 8, axis=0)
-    check(model, rows, model.transform(rows), 4)
-    assert (model.nearest_clusters(rows, 4)[0][:8, 0] >= 0).tolist() == [i != 5 for i in range(8)]
+    check(model, rows, model.transform(rows), n)
+    assert (model.nearest_clusters(rows, n)[0][:8, 0] >= 0).tolist() == [i != 5 for i in range(8)]
 
 
 @pytest.mark.parametrize("numbers", [["a", "b"], []])
@@ -90,6 +91,40 @@ def test_categories(numbers, missing):
     # Shares tie up to rounding, so only the distances have one right order.
     assert_allclose(distances, np.sort(table)[:, :3], rtol=1e-12)
     assert_allclose(distances, np.take_along_axis(table, labels, axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_numbers", [0, 2, 40])
+@pytest.mark.parametrize("missing", ["skip", "partial"])
+def test_a_missing_or_unseen_category_gives_the_predicted_cluster(n_numbers, missing):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(600, n_numbers))).add_prefix("x")
+    for name in ("c", "d", "e"):
+        frame[name] = rng.choice(list("pqrst"), len(frame), p=[0.4, 0.3, 0.15, 0.1, 0.05])
+    model = fitted(frame, missing=missing)
+    frame.loc[::2, "c"] = "unseen"
+    frame.loc[::3, "d"] = None
+    frame.iloc[::5, : min(n_numbers, 1)] = np.nan
+    with pytest.warns(DoubtfulResultWarning):
+        predicted = model.predict(frame)
+
+    labels, distances = model.nearest_clusters(frame, 2)
+    assert_array_equal(labels[:, 0], predicted)
+    assert_allclose(distances[:, 0] ** 2, -model.score_samples(frame), atol=1e-12)
+    usable = np.flatnonzero(predicted >= 0)
+    table = model.transform(frame)
+    assert_array_equal(table[usable, predicted[usable]], table[usable].min(axis=1))
+    assert np.isnan(table[predicted < 0]).all()
+
+
+@pytest.mark.parametrize("p", [3, 40])
+@pytest.mark.parametrize("n", [2, 9, 30])
+def test_equally_near_centres_come_in_the_order_of_their_numbers(p, n):
+    rng = np.random.default_rng(0)
+    centers = rng.permutation(np.unique(rng.integers(5, size=(60, p)), axis=0))[:30]
+    # Whole numbers are subtracted and squared with no rounding, so ties are exact.
+    model = KMeans(30, init=centers).fit(centers)
+    rows = rng.integers(5, size=(300, p)).astype(float)
+    check(model, rows, cdist(rows, model.cluster_centers_), n)
 
 
 @pytest.mark.parametrize("as_frame", [False, True])
