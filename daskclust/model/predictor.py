@@ -26,8 +26,10 @@ from daskclust.model.model import Model
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
 # At most this many values of a table of rows by clusters are in memory at once.
 TABLE_VALUES = 2**20
-# The rows of such a table hold at most this many values, so that a copy of them stays in cache.
+# The rows of such a table hold about this many values, so that a copy of them stays in cache.
 STRIP_VALUES = 2**16
+# However wide the rows are, it takes this many to repay the reading of all the centres.
+STRIP_ROWS = 192
 
 # Whether a row is in one cluster or is shared among them. None leaves that as it was in the fit.
 AssignmentKind = Literal["hard", "soft"] | None
@@ -213,7 +215,8 @@ class Predictor:
         return np.where(scores >= self.threshold, -margins, scores - self.threshold)
 
     def _strips(self, n_rows: int) -> list[slice]:
-        size = max(min(TABLE_VALUES // self.models.k, STRIP_VALUES // self.family.p), 1)
+        cached_rows = max(STRIP_VALUES // self.family.p, STRIP_ROWS)
+        size = max(min(TABLE_VALUES // self.models.k, cached_rows), 1)
         return [slice(start, start + size) for start in range(0, n_rows, size)]
 
     def _write_distances(self, squares: Array, distances: Array) -> None:
