@@ -114,9 +114,10 @@ def stability_of(model: Model, digest: Digest, n_refits: int = N_REFITS, seed: i
     totals = np.zeros(model.n_clusters)
     n_scored = np.zeros(model.n_clusters)
     for _ in range(n_refits):
-        drawn, repeats = np.unique(rng.integers(len(rows), size=n_resampled), return_counts=True)
+        # A row that is drawn twice counts once, since its copies would look like a dense spot.
+        drawn = np.unique(rng.integers(len(rows), size=n_resampled))
         seeded = replace(parameters, random_state=int(rng.integers(2**31)))
-        new_labels = _refitted_labels(rows[drawn], repeats.astype(float), seeded, schema)
+        new_labels = _refitted_labels(rows[drawn], seeded, schema)
         if new_labels is None:
             continue
         is_compared = (labels[drawn] >= 0) & (new_labels >= 0)
@@ -159,13 +160,11 @@ def _least_share(model: Model) -> float | None:
     return float(min(least / total, np.nextafter(1, 0)))
 
 
-def _refitted_labels(
-    rows: Array, weights: Array, parameters: Parameters, schema: Schema
-) -> Array | None:
+def _refitted_labels(rows: Array, parameters: Parameters, schema: Schema) -> Array | None:
     """Fit some rows, and label them with no trimming. The result is None if they cannot be fit."""
     source = InMemory(rows)
     try:
-        model = fit(source, parameters, weights, schema=schema)
+        model = fit(source, parameters, schema=schema)
     except ValueError:
         # The resample has too few distinct rows for so many clusters.
         return None

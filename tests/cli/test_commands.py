@@ -312,7 +312,8 @@ def test_input_copy_and_result_on_s3_and_no_credential_anywhere(shell, table):
         fs = s3.filesystem()
         fs.put_file("table.csv", f"{s3.url}/table.csv")
         options = [f"--storage-option={key}={value}" for key, value in s3.storage_options.items()]
-        command = f"fit {s3.url}/table.csv -k 2 --seed 0 --temp-dir {s3.url}/tmp -o {s3.url}/out"
+        command = f"fit {s3.url}/table.csv -k 2 --alpha 0.05"
+        command += f" --temp-dir {s3.url}/tmp -o {s3.url}/out"
         said = [json.dumps(shell.json(command, *options)), shell.error(command, *options)]
         assert "--overwrite" in said[1]
         said.append(

@@ -173,7 +173,7 @@ def test_workers_write_a_large_result_whole_or_not_at_all(shell, shuffled, monke
     with s3_server() as s3, local_cluster(1) as client:
         predict = f"predict out --scheduler {client.scheduler.address} --overwrite -o new"
         assert shell.json(f"{predict} a.parquet")["cluster_sizes"] == [40 * 32, 40 * 16]
-        assert "NaN" in shell.error(f"{predict} b.parquet")
+        assert "NaN" in shell.error(f"{predict} b.parquet --missing raise")
         shell.ok(f"{predict} a.parquet -o {s3.url}/new")
         stored = sorted(s3.filesystem().find(s3.url))
         assert [path.rpartition("/")[2] for path in stored] == sorted(

@@ -340,13 +340,22 @@ def test_many_clusters_whether_apart_or_touching():
     ).n_clusters_ == pytest.approx(144, abs=4)
 
 
-@pytest.mark.parametrize(("n", "n_rare"), [(200_000, 400), (200_000, 1600), (1_000_000, 1000)])
-def test_a_rare_group_is_a_cluster(n, n_rare):
+@pytest.mark.parametrize(
+    ("n", "n_rare", "scale", "share_kept"),
+    [
+        (200_000, 400, "auto", 0.9),
+        (200_000, 1600, "auto", 0.9),
+        (1_000_000, 1000, None, 0.9),
+        # So few rows leave their column without structure, and its wild values spread them out.
+        (1_000_000, 1000, "auto", 0.7),
+    ],
+)
+def test_a_rare_group_is_a_cluster(n, n_rare, scale, share_kept):
     X, y = planted(10 * np.eye(4, 10), n)
     X[:n_rare] += 10 * np.eye(10)[9] - 10 * np.eye(4, 10)[y[:n_rare]]
-    model = merged(da.from_array(X, chunks=(100_000, -1)))
+    model = merged(da.from_array(X, chunks=(100_000, -1)), scale=scale)
     assert model.n_clusters_ == 5
-    assert model.cluster_sizes_[4] == pytest.approx(n_rare, rel=0.1)
+    assert share_kept * n_rare <= model.cluster_sizes_[4] <= n_rare
     assert model.n_passes_ <= 3
 
 

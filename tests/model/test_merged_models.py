@@ -105,7 +105,8 @@ def test_parameters_with_no_meaning_are_refused():
 
 @pytest.mark.parametrize("has_category", [False, True])
 def test_a_model_with_segments_has_every_diagnostic(has_category):
-    table = pd.DataFrame(np.random.default_rng(0).exponential(size=(1000, 2)), columns=["a", "b"])
+    skewed_cloud = np.random.default_rng(0).exponential(size=(1000, 2)).cumsum(axis=1)
+    table = pd.DataFrame(skewed_cloud, columns=["a", "b"])
     if has_category:
         table["kind"] = np.where(table.a > 1, "large", "small")
     model = fitted(table, column_weights={"kind": 0.1} if has_category else None)
