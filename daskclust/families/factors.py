@@ -79,7 +79,8 @@ class Factors(Gaussian):
         noise, loadings = self.parts(models.shapes)
         probes = self.probes(models.shapes)
         peaks = self.peak_scores(models)
-        return FactorScorer.of(self.soft, peaks, models.centers, noise, loadings, probes)
+        scorer = FactorScorer.of(self.soft, peaks, models.centers, noise, loadings, probes)
+        return scorer.screened()
 
     def marginals(self, models: ModelBatch) -> Marginals:
         noise, loadings = self.parts(models.shapes)

@@ -18,9 +18,7 @@ from numpy.typing import DTypeLike
 
 from daskclust.families.base import Family, SearchTuning
 from daskclust.kernels.categories import MixedScorer
-from daskclust.kernels.missing_cells import PartialScorer
 from daskclust.kernels.scorer import Scorer
-from daskclust.kernels.tables import LossTable
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting
 
 # The codes beyond the levels are those for a missing value and for an unseen one.
@@ -142,32 +140,18 @@ class Mixed(Family):
         if self.segments is not None and self.is_hard:
             return self.segments.scorer(self.with_segments(None), models, dtype)
         numbers = self.numeric_models(models)
-        numeric_scorer = self.inner.scorer(numbers, np.float64)
-        cell_scorer = numeric_scorer.cells if isinstance(numeric_scorer, PartialScorer) else None
         loss_of_code = np.pad(self.losses(models), [(0, 0), (0, 0), (0, EXTRA_CODES)])
         # In a normal cluster, the average row scores p / 2 below the centre.
         usual_loss = self.inner.p / 2 if self.scores_are_log_densities else 0.0
-        return MixedScorer(
-            not self.is_hard,
-            -self.inner.peak_scores(numbers),
-            loss_of_code,
-            self.inner.p,
-            numeric_scorer,
-            self._cluster_scorers(numbers),
-            cell_scorer,
-            usual_loss,
+        scorer = MixedScorer(
+            soft=not self.is_hard,
+            constants=-self.inner.peak_scores(numbers),
+            table=loss_of_code,
+            p=self.inner.p,
+            numbers=self.inner.scorer(numbers, np.float64),
+            usual_loss=usual_loss,
         )
-
-    def _cluster_scorers(self, numbers: ModelBatch) -> tuple[Scorer, ...]:
-        """For each model, a scorer that gives a complete row's numeric loss in every cluster."""
-        family = self.inner.hard().with_options(missing_shares=None)
-        scorer = family.scorer(numbers, np.float64)
-        models = range(len(numbers))
-        if isinstance(scorer, LossTable):
-            return tuple(scorer.part(slice(i, i + 1)) for i in models)
-        # Other scorers give only the best cluster's loss, so each cluster becomes a model.
-        scorer = family.scorer(numbers.apart(), np.float64)
-        return tuple(scorer.part(slice(i * numbers.k, (i + 1) * numbers.k)) for i in models)
+        return scorer.screened()
 
     def peak_scores(self, models: ModelBatch) -> Array:
         least_losses = np.minimum.reduceat(self.losses(models), self.levels.starts, axis=2)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from daskclust.kernels.row_groups import RowGroups, put_rows
 from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer
 from daskclust.maths.records import SKIPPED, Array, ModelBatch, Moments, centers_only
 
@@ -63,23 +64,15 @@ class _SegmentScorer(Scorer):
         return self  # It holds one model.
 
     def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
-        segments = self.nearest.assign(X).labels[0]
+        groups = RowGroups.of(self.nearest.assign(X).labels[0], len(self.within))
         assignment = Assignment.empty(1, len(X), 0, with_margins)
         assignment.labels.fill(SKIPPED)
         assignment.scores.fill(np.nan)
         for segment, scorer in enumerate(self.within):
-            rows = np.flatnonzero(segments == segment)
-            if not len(rows):
-                continue
-            own = scorer.assign(X.take(rows, axis=0), with_margins)
-            labels = own.labels[0]
-            assignment.labels[0, rows] = np.where(
-                labels < 0, labels, self.members[segment][labels.clip(0)]
-            )
-            assignment.scores[0, rows] = own.scores[0]
-            assignment.ties[:] += own.ties
-            if with_margins:
-                assignment.margins[0, rows] = own.margins[0]
+            rows = groups.rows_of(segment)
+            if len(rows):
+                part = scorer.assign(X.take(rows, axis=0), with_margins)
+                put_rows(part, rows, self.members[segment], assignment)
         return assignment
 
     def accumulate(

@@ -13,7 +13,9 @@ A family of clusters offers its models as a `Scorer`, which assigns rows to clus
 `missing_cells`              Rows with missing cells, and k-means on them
 `marginals`                  Gaussians on such rows: `marginal_system` and `marginal_sums`
 `categories`                 Columns that hold categories
-`decide`                     From losses to labels and shares
+`diagonal_screen`            The best of many round or diagonal clusters, by bounds in float32
+`row_groups`                 Rows dealt out by a label, and their results put together again
+`tile_table`, `decide`       From a tile's losses to its labels and shares
 `band`, `cut`, `boundary`    Trimming a chunk; trimming rows in memory; rows near a boundary
 `partition`, `candidates`    The search for many centres
 `graphs`                     The search with no k

@@ -45,6 +45,7 @@ from daskclust.kernels.simd import (
     zero_short,
 )
 from daskclust.kernels.tile_math import add_four_squares, fill_tile, four_products, store_four
+from daskclust.kernels.tile_table import TileTable, decide_with_codes
 from daskclust.maths.records import SKIPPED, Array
 
 # Columns are summed in slabs of this many. A slab stays in cache, and short sums round less.
@@ -127,7 +128,7 @@ def assign_nearest(
                     scores[lane] = -abs(spare[LIMIT, lane])
 
             if assignment.margins.size:
-                two_best(losses, 0, len(centers), spare)
+                two_best(losses, len(centers), spare)
                 for lane in range(n_rows):
                     margin = spare[SECOND, lane] - spare[BEST, lane]
                     assignment.margins[model, np.uint64(start + lane)] = margin
@@ -272,6 +273,53 @@ def squared_distance(X: Array, i: int, centers: Array, j: int, inverse_scale: Ar
     return total(squares)
 
 
+@kernel
+def assign_nearest_with_codes(
+    X: Array,
+    centers: Array,
+    inverse_scale: Array,
+    tile: Array,
+    table: TileTable,
+    results: RowResults,
+) -> int:
+    """Assign rows that have categories, and count those that tie.
+
+    The losses of their numbers have the very bits that `squared_distance` gives.
+    """
+    columns = tile[: X.shape[1]]
+    n_ties = 0
+    for start in range(0, len(X), LANES):
+        fill_tile(X, start, 0, columns)
+        for j in range(len(centers)):
+            # This is the order in which `total` adds the lanes of a short vector.
+            even = _two_lanes(columns, centers[j], inverse_scale, 0)
+            even = even + _two_lanes(columns, centers[j], inverse_scale, 2)
+            odd = _two_lanes(columns, centers[j], inverse_scale, 1)
+            odd = odd + _two_lanes(columns, centers[j], inverse_scale, 3)
+            store(table.losses, (j, 0), even + odd)
+        n_ties += decide_with_codes(table, start, results)
+    return n_ties
+
+
+@inlined
+def _two_lanes(tile: Array, center: Array, inverse_scale: Array, lane: int) -> Vector:
+    """What `squared_distance` sums in one lane, plus what it sums half a short vector further."""
+    lower = _every_eighth_square(tile, center, inverse_scale, lane)
+    return lower + _every_eighth_square(tile, center, inverse_scale, lane + SHORT // 2)
+
+
+@inlined
+def _every_eighth_square(tile: Array, center: Array, inverse_scale: Array, first: int) -> Vector:
+    squares = fill(tile, 0)
+    d = first
+    while d < len(tile):
+        column = np.uint64(d)
+        scaled = (load(tile, (d, 0)) - center[column]) * inverse_scale[column]
+        squares = fma(scaled, scaled, squares)
+        d = advance(d, SHORT)
+    return squares
+
+
 # Gaussians
 
 
@@ -299,9 +347,29 @@ def assign_gaussians(
             _fill_gaussian_losses(tile, centers, whiteners, constants, losses)
             for cell in range(0, LANES * p, PREFETCH_BYTES // X.itemsize):
                 prefetch(X, (start + 2 * LANES, cell))
-            n_ties = decide_tile(losses, 0, packed.soft, workspace.spare, results, start, n)
+            n_ties = decide_tile(losses, packed.soft, workspace.spare, results, start, n)
             assignment.ties[model] += n_ties
         _mark_unusable(X, results.labels, results.scores)
+
+
+@kernel
+def assign_gaussians_with_codes(
+    X: Array,
+    centers: Array,
+    whiteners: Array,
+    constants: Array,
+    tile: Array,
+    table: TileTable,
+    results: RowResults,
+) -> int:
+    """Assign rows that have categories under one model, and count those that tie."""
+    columns = tile[: X.shape[1]]
+    n_ties = 0
+    for start in range(0, len(X), LANES):
+        fill_tile(X, start, 0, columns)
+        _fill_gaussian_losses(columns, centers, whiteners, constants, table.losses)
+        n_ties += decide_with_codes(table, start, results)
+    return n_ties
 
 
 @inlined

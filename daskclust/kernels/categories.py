@@ -16,14 +16,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskclust.kernels.decide import LOWEST, RowResults
+from daskclust.kernels.diagonal_screen import DiagonalScreen
+from daskclust.kernels.factors import FactorScorer
 from daskclust.kernels.jit import frozen, inlined, kernel
-from daskclust.kernels.missing_cells import CellScorer, count_cells
+from daskclust.kernels.missing_cells import CellScorer, PartialScorer, count_cells
 from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, check_labels
-from daskclust.kernels.tables import LossTable, empty_table
+from daskclust.kernels.tables import LossTable, TableScorer
+from daskclust.kernels.tile_table import Codes
+from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import Array, Moments
 
-# A sweep scores and sums this many rows while they are in cache.
-STRIP_ROWS = 2**13
 # `interleave` fills this many rows, column by column, while they are in cache.
 INTERLEAVED_ROWS = 64
 # A hash table has at least this many places for each key, so that few keys collide.
@@ -158,22 +160,42 @@ class MixedScorer(LossTable):
     p : int
         The columns that hold numbers.
     numbers : Scorer
-        It sums those columns.
-    singles : tuple of Scorer
-        For each model, what finds the losses of complete numbers. It is either a `LossTable`, or a
-        scorer that has each cluster as a model of its own.
-    cells : CellScorer or None
-        It finds the losses of rows that lack some numbers. If it is None, those rows are skipped.
+        It scores and sums those columns. Rows that lack some of them count only if it is a
+        `PartialScorer`.
     usual_loss : float
         What the numbers of a complete row usually lose, beyond the loss at the cluster's centre.
+    screen : DiagonalScreen or None
+        If there is one model, this may find its best clusters sooner than a table does.
     """
 
     table: Array
     p: int
     numbers: Scorer
-    singles: tuple[Scorer, ...]
-    cells: CellScorer | None
     usual_loss: float
+    screen: DiagonalScreen | None = None
+
+    @property
+    def complete(self) -> TableScorer | TileScorer:
+        """What finds the losses of complete numbers."""
+        scorer = self.numbers.complete if isinstance(self.numbers, PartialScorer) else self.numbers
+        assert isinstance(scorer, TableScorer | TileScorer)
+        return scorer
+
+    @property
+    def cells(self) -> CellScorer | None:
+        """What finds the losses of rows that lack some numbers, unless those rows are skipped."""
+        return self.numbers.cells if isinstance(self.numbers, PartialScorer) else None
+
+    def screened(self) -> Self:
+        """This scorer, with a screen if its clusters suit one."""
+        if not isinstance(self.complete, FactorScorer):
+            return self
+        clusters = self.complete.diagonal_clusters()
+        if clusters is None:
+            return self
+        takes_missing = self.cells is not None
+        clusters = clusters._replace(code_losses=self.table[0], takes_missing=takes_missing)
+        return replace(self, screen=DiagonalScreen.of(clusters))
 
     def part(self, which: slice) -> Self:
         return replace(
@@ -181,32 +203,19 @@ class MixedScorer(LossTable):
             constants=self.constants[which],
             table=self.table[which],
             numbers=self.numbers.part(which),
-            singles=self.singles[which],
-            cells=None if self.cells is None else self.cells.part(which),
         )
 
     def unusable(self, X: Array) -> Array:
         required = X if self.cells is None else X[:, self.p :]
         return np.asarray(np.isnan(required).any(axis=1))
 
-    def strip_rows(self, X: Array) -> int:
-        return min(STRIP_ROWS, super().strip_rows(X))
-
-    def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        numbers = self._numbers_of(X)
-        single = self.singles[model]
-        if isinstance(single, LossTable):
-            single.fill_losses(frozen(numbers), 0, losses)
-        else:
-            np.negative(single.assign(numbers).scores, out=losses[:, : len(X)])
-        incomplete = self._incomplete_rows(numbers)
-        if len(incomplete):
-            losses[:, incomplete] = self._cell_losses(numbers[incomplete], model)
-        _add_code_losses(X, self.p, frozen(self.table[model]), losses)
-
-    def decide(self, X: Array, model: int, losses: Array, results: RowResults) -> int:
-        n_ties = super().decide(X, model, losses, results)
+    def assign_model(self, X: Array, model: int, results: RowResults) -> int:
         incomplete = self._incomplete_rows(X[:, : self.p])
+        if self.screen is None or results.margins.size:
+            n_ties = self._assign_by(self.complete, X, model, results)
+            n_ties += self._assign_incomplete(X, incomplete, model, results)
+        else:
+            n_ties = self.screen.assign(X, results)
         if len(incomplete):
             corrections = self._score_corrections(X[incomplete, : self.p], model)
             results.scores[incomplete] = np.fmax(results.scores[incomplete] + corrections, LOWEST)
@@ -283,12 +292,23 @@ class MixedScorer(LossTable):
             return np.empty(0, int)
         return np.flatnonzero(count_cells(numbers) < self.p)
 
-    def _cell_losses(self, numbers: Array, model: int) -> Array:
-        """The (k, n) losses of the cells that these rows have."""
-        assert self.cells is not None
-        losses = empty_table(self.table.shape[1], len(numbers))
-        self.cells.fill_losses(frozen(numbers), model, losses)
-        return losses[:, : len(numbers)]
+    def _assign_by(
+        self, scorer: TableScorer | TileScorer, X: Array, model: int, results: RowResults
+    ) -> int:
+        """Assign rows with one of the scorers of numbers. Returns the rows that tie."""
+        codes = Codes.of(X, self.p, self.table[model])
+        return scorer.assign_with_codes(frozen(self._numbers_of(X)), model, codes, results)
+
+    def _assign_incomplete(
+        self, X: Array, incomplete: Array, model: int, results: RowResults
+    ) -> int:
+        """Overwrite the results of the rows at the positions `incomplete`, and count their ties."""
+        if self.cells is None or not len(incomplete):
+            return 0
+        by_cells = results.room_for(len(incomplete))
+        n_ties = self._assign_by(self.cells, X.take(incomplete, axis=0), model, by_cells)
+        results.put(incomplete, by_cells)
+        return n_ties
 
     @np.errstate(over="ignore", invalid="ignore")
     def _score_corrections(self, numbers: Array, model: int) -> Array:
@@ -298,25 +318,9 @@ class MixedScorer(LossTable):
         numbers that are as unlikely. A row with no number at all gets the usual loss.
         """
         assert self.cells is not None
-        hard = replace(self.cells.part(slice(model, model + 1)), soft=False)
-        comparable = hard.assign(numbers).scores[0]
+        comparable, least_losses = self.cells.scores_and_least_losses(numbers, model)
         usual = -self.constants[model].min() - self.usual_loss
-        least_losses = self._cell_losses(numbers, model).min(axis=0)
         return np.where(np.isnan(comparable), usual, comparable) + least_losses
-
-
-@kernel
-def _add_code_losses(X: Array, p: int, table: Array, losses: Array) -> None:
-    """Add the losses of each row's codes. A row whose codes are NaN gets losses of NaN."""
-    for i in range(len(X)):
-        has_codes = X[i, p] >= 0
-        for j in range(len(table)):
-            loss = np.nan
-            if has_codes:
-                loss = losses[j, i]
-                for d in range(p, X.shape[1]):
-                    loss += table[j, np.uint32(X[i, d])]
-            losses[j, i] = loss
 
 
 @kernel

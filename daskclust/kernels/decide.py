@@ -38,10 +38,34 @@ class RowResults(NamedTuple):
     shares: Array
     margins: Array
 
+    def strip(self, start: int, stop: int) -> "RowResults":
+        """The results of some of the rows, which share the memory of these."""
+        return RowResults(*(field[start:stop] for field in self))
+
+    def room_for(self, n: int) -> "RowResults":
+        """Room for the same results of n other rows."""
+        return RowResults(
+            labels=np.empty(n, np.int32),
+            scores=np.empty(n),
+            shares=np.empty((n, self.shares.shape[1])),
+            margins=np.empty(n if self.margins.size else 0),
+        )
+
+    def put(self, positions: Array, others: "RowResults") -> None:
+        """Overwrite the results of the rows at some positions."""
+        for field, values in zip(self, others, strict=True):
+            if field.size:
+                field[positions] = values
+
+    @classmethod
+    def labels_and_scores(cls, n: int) -> "RowResults":
+        """Room for only these two results of n rows."""
+        return cls(np.empty(n, np.int32), np.empty(n), np.empty((n, 0)), np.empty(0))
+
 
 @inlined
-def two_best(losses: Array, column: int, k: int, spare: Array) -> None:
-    """Fill BEST, SECOND and LABEL for the tile whose losses begin at `column`.
+def two_best(losses: Array, k: int, spare: Array) -> None:
+    """Fill BEST, SECOND and LABEL for a tile.
 
     A tie goes to the cluster with the lower number.
     """
@@ -50,7 +74,7 @@ def two_best(losses: Array, column: int, k: int, spare: Array) -> None:
     label = fill(losses, 0)
     number = fill(losses, 0)
     for j in range(k):
-        loss = load(losses, (j, column))
+        loss = load(losses, (j, 0))
         second = if_less(loss, best, best, smaller(loss, second))
         label = if_less(loss, best, number, label)
         best = smaller(loss, best)
@@ -62,14 +86,14 @@ def two_best(losses: Array, column: int, k: int, spare: Array) -> None:
 
 @inlined
 def decide_tile(
-    losses: Array, column: int, soft: bool, spare: Array, results: RowResults, start: int, n: int
+    losses: Array, soft: bool, spare: Array, results: RowResults, start: int, n: int
 ) -> int:
     """Fill the results of the tile that begins at row `start` of `n`, and count the rows that tie.
 
-    `losses` has a row for each cluster. The tile's losses begin at `column`, and are overwritten.
+    `losses` has a row for each cluster. It is overwritten.
     """
     n_rows = min(LANES, n - start)
-    two_best(losses, column, len(losses), spare)
+    two_best(losses, len(losses), spare)
     n_ties = 0
     for lane in range(n_rows):
         i = np.uint64(start + lane)
@@ -81,22 +105,20 @@ def decide_tile(
         for lane in range(n_rows):
             results.margins[np.uint64(start + lane)] = spare[SECOND, lane] - spare[BEST, lane]
     if soft:
-        _share_out(losses, column, spare, results, start, n_rows)
+        _share_out(losses, spare, results, start, n_rows)
     return n_ties
 
 
 @inlined
-def _share_out(
-    losses: Array, column: int, spare: Array, results: RowResults, start: int, n_rows: int
-) -> None:
+def _share_out(losses: Array, spare: Array, results: RowResults, start: int, n_rows: int) -> None:
     """Replace a tile's losses by the e_j, add log Σ e to its scores, and fill its shares."""
     best = load(spare, (BEST, 0))
     mixture = fill(losses, 0)
     for j in range(len(losses)):
-        exponent = best - load(losses, (j, column))
+        exponent = best - load(losses, (j, 0))
         density = _exp(exponent, fill(losses, 1))
         density = if_less(fill(losses, NEGLIGIBLE), exponent, density, 0)
-        store(losses, (j, column), density)
+        store(losses, (j, 0), density)
         mixture = mixture + density
     store(spare, (TOTAL, 0), mixture)
 
@@ -108,7 +130,7 @@ def _share_out(
         if results.shares.size:
             best_share = 1 / max(total, 1.0)
             for j in range(len(losses)):
-                results.shares[i, j] = losses[j, column + lane] * best_share
+                results.shares[i, j] = losses[j, lane] * best_share
             # If every loss has overflowed, every e_j is 0. The row then goes wholly to its label.
             results.shares[i, results.labels[i]] = best_share
 

@@ -9,12 +9,13 @@ A scatter matrix S would cost p² a row, so it is never formed. The sums hold on
 its products with r given vectors, the *probes*.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskclust.kernels.decide import LANES
+from daskclust.kernels.decide import LANES, RowResults
+from daskclust.kernels.diagonal_screen import DiagonalClusters, DiagonalScreen
 from daskclust.kernels.jit import frozen, inlined, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, in_blocks, padded, tile_for
 from daskclust.kernels.scorer import Assignment
@@ -44,6 +45,7 @@ from daskclust.kernels.tile_math import (
     four_products,
     store_four,
 )
+from daskclust.kernels.tile_table import Codes, TileTable, decide_with_codes
 from daskclust.maths.records import Array
 
 # This many rows are listed by cluster and summed together.
@@ -52,6 +54,19 @@ STRIP = 128
 CACHED_BYTES = 2**22
 # The rows that a sweep sums at once take at least this many times the bytes of their sums.
 ROWS_OVER_SUMS = 8
+# With more clusters than this, a strip has too few rows in each to be worth listing.
+MOST_LISTED_CLUSTERS = 32
+
+
+class _Clusters(NamedTuple):
+    """One model's part of the fields of `FactorScorer`."""
+
+    constants: Array
+    centers: Array
+    center_blocks: Array
+    inverse_deviations: Array
+    projectors: Array
+    is_round: bool
 
 
 class _Lists(NamedTuple):
@@ -81,6 +96,8 @@ class FactorScorer(TableScorer):
     projectors : ndarray of shape (m, k, blocks, p, BLOCK)
         The matrices V.
     probes : ndarray of shape (m, k, r, p padded)
+    screen : DiagonalScreen or None
+        If there is one model, this may find its best clusters sooner than a table does.
     """
 
     centers: Array
@@ -89,6 +106,7 @@ class FactorScorer(TableScorer):
     is_round: Array
     projectors: Array
     probes: Array
+    screen: DiagonalScreen | None = None
 
     @classmethod
     def of(
@@ -116,21 +134,50 @@ class FactorScorer(TableScorer):
             probes=padded(probes, SHORT, 0),
         )
 
-    def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        _fill_losses(
-            X,
-            frozen(self.constants[model]),
-            frozen(self.centers[model]),
-            frozen(self.center_blocks[model]),
-            frozen(self.inverse_deviations[model]),
-            frozen(self.projectors[model]),
-            self.is_round[model],
-            tile=tile_for(X),
-            block_squares=scratch((BLOCK, LANES)),
-            losses=losses,
+    def diagonal_clusters(self) -> DiagonalClusters | None:
+        """The clusters, if they are those of one model that has no factors and shares no rows."""
+        m, k, r, _ = self.probes.shape
+        if m != 1 or r or self.soft:
+            return None
+        p = self.center_blocks.shape[2]
+        return DiagonalClusters(
+            constants=self.constants[0],
+            centers=self.centers[0, :, :p],
+            inverse_deviations=self.inverse_deviations[0].mT.reshape(-1, p)[:k],
+            code_losses=np.empty((k, 0)),
+            is_round=self.is_round[0],
+            takes_missing=False,
+        )
+
+    def screened(self) -> Self:
+        """This scorer, with a screen if its clusters suit one."""
+        clusters = self.diagonal_clusters()
+        return self if clusters is None else replace(self, screen=DiagonalScreen.of(clusters))
+
+    def assign_model(self, X: Array, model: int, results: RowResults) -> int:
+        if self.screen is None or results.margins.size:
+            return super().assign_model(X, model, results)
+        return self.screen.assign(X, results)
+
+    def assign_with_codes(self, X: Array, model: int, codes: Codes, results: RowResults) -> int:
+        table = TileTable.of(self.constants.shape[1], self.soft, codes)
+        block_squares = scratch((BLOCK, LANES))
+        return _assign(X, self._clusters(model), tile_for(X), block_squares, table, results)
+
+    def _clusters(self, model: int) -> _Clusters:
+        return _Clusters(
+            constants=frozen(self.constants[model]),
+            centers=frozen(self.centers[model]),
+            center_blocks=frozen(self.center_blocks[model]),
+            inverse_deviations=frozen(self.inverse_deviations[model]),
+            projectors=frozen(self.projectors[model]),
+            is_round=bool(self.is_round[model]),
         )
 
     def strip_rows(self, X: Array) -> int:
+        if self.constants.shape[1] > MOST_LISTED_CLUSTERS:
+            # Scoring takes so long that reading the rows a second time costs nothing beside it.
+            return super().strip_rows(X)
         sums_bytes = self.centers.nbytes + self.probes.nbytes
         strip_bytes = max(CACHED_BYTES, ROWS_OVER_SUMS * sums_bytes)
         row_bytes = X.shape[1] * X.itemsize
@@ -166,46 +213,54 @@ class FactorScorer(TableScorer):
 
 
 @kernel
-def _fill_losses(
+def _assign(
     X: Array,
-    constants: Array,
-    centers: Array,
-    center_blocks: Array,
-    inverse_deviations: Array,
-    projectors: Array,
-    is_round: bool,
+    clusters: _Clusters,
     tile: Array,
     block_squares: Array,
-    losses: Array,
+    table: TileTable,
+    results: RowResults,
+) -> int:
+    n_ties = 0
+    for start in range(0, len(X), LANES):
+        _fill_losses(X, start, clusters, tile, block_squares, table.losses)
+        n_ties += decide_with_codes(table, start, results)
+    return n_ties
+
+
+@inlined
+def _fill_losses(
+    X: Array, start: int, clusters: _Clusters, tile: Array, block_squares: Array, losses: Array
 ) -> None:
-    n, p = X.shape
+    """Fill the losses of the tile that begins at row `start`."""
+    constants, centers, center_blocks, inverse_deviations, projectors, is_round = clusters
+    p = X.shape[1]
     k = len(constants)
     # Each cluster fetches a part of the next tile, while the multipliers are busy.
     cells_per_fetch = PREFETCH_BYTES // X.itemsize
     fetches_per_cluster = LANES * p // (cells_per_fetch * k) + 1
-    for start in range(0, n, LANES):
-        fill_tile(X, start, 0, tile[:p])
-        for j in range(k):
-            if j % BLOCK == 0:
-                four_centers = center_blocks[j // BLOCK]
-                four_inverses = inverse_deviations[j // BLOCK]
-                if is_round:
-                    squares = _round_squares(tile, four_centers, four_inverses[0])
-                else:
-                    squares = _diagonal_squares(tile, four_centers, four_inverses)
-                store_four(block_squares, 0, squares)
-            for fetch in range(j * fetches_per_cluster, (j + 1) * fetches_per_cluster):
-                prefetch(X, (start + LANES, fetch * cells_per_fetch))
+    fill_tile(X, start, 0, tile[:p])
+    for j in range(k):
+        if j % BLOCK == 0:
+            four_centers = center_blocks[j // BLOCK]
+            four_inverses = inverse_deviations[j // BLOCK]
+            if is_round:
+                squares = _round_squares(tile, four_centers, four_inverses[0])
+            else:
+                squares = _diagonal_squares(tile, four_centers, four_inverses)
+            store_four(block_squares, 0, squares)
+        for fetch in range(j * fetches_per_cluster, (j + 1) * fetches_per_cluster):
+            prefetch(X, (start + LANES, fetch * cells_per_fetch))
 
-            explained = fill(tile, 0)
-            has_weight = constants[j] < np.inf
-            if has_weight:
-                for block in range(projectors.shape[1]):
-                    projected = four_products(tile, centers[j], projectors[j, block], p)
-                    explained = add_four_squares(projected, explained)
-            # Rounding can make the difference negative.
-            square = larger(load(block_squares, (j % BLOCK, 0)) - explained, 0)
-            store(losses, (j, start), fma(square, 0.5, constants[j]))
+        explained = fill(tile, 0)
+        has_weight = constants[j] < np.inf
+        if has_weight:
+            for block in range(projectors.shape[1]):
+                projected = four_products(tile, centers[j], projectors[j, block], p)
+                explained = add_four_squares(projected, explained)
+        # Rounding can make the difference negative.
+        square = larger(load(block_squares, (j % BLOCK, 0)) - explained, 0)
+        store(losses, (j, 0), fma(square, 0.5, constants[j]))
 
 
 @inlined
@@ -267,7 +322,11 @@ def _sum_rows(
     """Fill every model's `sums` and `scatter`. `lists`, `columns` and `residual` are workspace."""
     soft = shares.shape[2] > 0
     has_probes = probes.shape[2] > 0
+    needs_lists = soft or has_probes or centers.shape[1] <= MOST_LISTED_CLUSTERS
     for model in range(len(labels)):
+        if not needs_lists:
+            _add_each(X, labels[model], kept[model], centers[model], sums[model], scatter[model])
+            continue
         for start in range(0, len(X), STRIP):
             strip = slice(start, start + STRIP)
             if soft:
@@ -279,6 +338,24 @@ def _sum_rows(
                 _add_probed(
                     X[strip], lists, centers[model], probes[model], residual, scatter[model]
                 )
+
+
+@inlined
+def _add_each(
+    X: Array, labels: Array, kept: Array, centers: Array, sums: Array, scatter: Array
+) -> None:
+    """Add each kept row straight to its cluster's `sums`, and to its diagonal in `scatter`."""
+    p = X.shape[1]
+    for i in range(len(X)):
+        if kept[i] > 0:
+            j = np.uint32(labels[i])
+            d = 0
+            while d < p:
+                residual = load_row(X, (i, d), p - d) - load_short(centers, (j, d))
+                weighted = residual * kept[i]
+                add_to(sums, (j, d), weighted)
+                add_product_to(scatter, (j, 0, d), weighted, residual)
+                d = advance(d, SHORT)
 
 
 @inlined

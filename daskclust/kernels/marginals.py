@@ -25,12 +25,14 @@ This module lays the clusters out. `marginal_system` solves the systems and find
 `marginal_sums` sums the rows.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.kernels.decide import LOWEST, RowResults
+from daskclust.kernels.diagonal_screen import DiagonalClusters, DiagonalScreen
 from daskclust.kernels.jit import frozen, scratch, zeros
 from daskclust.kernels.layout import round_up, symmetric
 from daskclust.kernels.marginal_sums import ExpectedSums, sum_expected_rows
@@ -38,8 +40,22 @@ from daskclust.kernels.marginal_system import Octets, Patterns, Workspace, fill_
 from daskclust.kernels.missing_cells import CellScorer, count_cells
 from daskclust.kernels.scorer import Assignment, RowNumbers
 from daskclust.kernels.simd import SHORT
-from daskclust.kernels.tables import ShapeSums, decide_table
+from daskclust.kernels.tables import ShapeSums, empty_table
+from daskclust.kernels.tile_table import NO_CODES, Codes, TileTable, decide_table
 from daskclust.maths.records import Array, Moments
+
+# A table holds about this many losses. Its rows must be many, so that some share their pattern, and
+# so that the kernels take far longer than the calls.
+TABLE_LOSSES = 2**19
+
+
+class _Tables(NamedTuple):
+    """Two tables, clusters by rows, for the rows from `start` to `stop`."""
+
+    start: int
+    stop: int
+    losses: Array
+    squares: Array  # The squared Mahalanobis distances.
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,8 @@ class Marginals(CellScorer):
         What a cell of each column usually adds to a row's log-density.
     usual_lack : ndarray of shape (m,)
         The sum of those over the cells that the average row lacks.
+    screen : DiagonalScreen or None
+        If there is one model, this may find its best clusters sooner than a table does.
     """
 
     dense: bool
@@ -69,6 +87,7 @@ class Marginals(CellScorer):
     probes: Array
     cell_scores: Array
     usual_lack: Array
+    screen: DiagonalScreen | None = None
 
     @classmethod
     def of_matrices(
@@ -108,7 +127,7 @@ class Marginals(CellScorer):
         multipliers = 1 / np.sqrt(noise)
         factors = loadings * multipliers[:, :, None]
         grams = np.eye(loadings.shape[2]) + factors @ factors.mT
-        return cls._in_octets(
+        marginals = cls._in_octets(
             soft=soft,
             dense=False,
             peak_scores=peak_scores,
@@ -120,6 +139,18 @@ class Marginals(CellScorer):
             grams=grams,
             probes=probes.mT / multipliers[..., None],
         )
+        m, k, r, _ = loadings.shape
+        if m != 1 or r or soft:
+            return marginals
+        clusters = DiagonalClusters(
+            constants=-peak_scores[0],
+            centers=centers[0],
+            inverse_deviations=multipliers[0],
+            code_losses=np.empty((k, 0)),
+            is_round=False,
+            takes_missing=True,
+        )
+        return replace(marginals, screen=DiagonalScreen.of(clusters))
 
     @classmethod
     def _in_octets(
@@ -172,24 +203,58 @@ class Marginals(CellScorer):
         usual_lack = (cell_scores * missing_shares).sum(axis=1)
         return replace(self, cell_scores=cell_scores, usual_lack=usual_lack)
 
-    def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        self._fill_tables(X, model, losses, squares=np.empty(losses.shape))
+    def assign_with_codes(self, X: Array, model: int, codes: Codes, results: RowResults) -> int:
+        n_ties = 0
+        for start, stop, losses, _ in self._tables(X, model):
+            table = TileTable.of(len(losses), self.soft, codes.from_row(start))
+            n_ties += decide_table(losses, table, results.strip(start, stop))
+        return n_ties
 
     @np.errstate(over="ignore", invalid="ignore")
-    def decide(self, X: Array, model: int, losses: Array, results: RowResults) -> int:
-        squares = np.empty(losses.shape)
-        self._fill_tables(X, model, losses, squares)
-        # Deciding overwrites the table, and the losses are needed afterwards.
-        marginal_losses = losses.copy()
-        n_ties = decide_table(losses, self.soft, results)
+    def assign_model(self, X: Array, model: int, results: RowResults) -> int:
+        chosen_squares = np.empty(len(X))
+        if self.screen is not None and not results.margins.size:
+            n_ties = self.screen.assign(X, results, chosen_squares)
+            self._make_comparable(X, model, chosen_squares, 0.0, results)
+            return n_ties
 
-        chosen = results.labels, np.arange(len(X))
-        complete_squares = equally_unlikely(squares[chosen], count_cells(X), X.shape[1])
+        n_ties = 0
+        chosen_losses = np.empty(len(X))
+        table = TileTable.of(self.constants.shape[1], self.soft, NO_CODES)
+        for start, stop, losses, squares in self._tables(X, model):
+            n_ties += decide_table(losses, table, results.strip(start, stop))
+            chosen = results.labels[start:stop], np.arange(stop - start)
+            chosen_losses[start:stop] = losses[chosen]
+            chosen_squares[start:stop] = squares[chosen]
         # This is zero but under soft assignment.
-        from_other_clusters = results.scores + marginal_losses[chosen]
+        from_other_clusters = results.scores + chosen_losses
+        self._make_comparable(X, model, chosen_squares, from_other_clusters, results)
+        return n_ties
+
+    def scores_and_least_losses(self, X: Array, model: int) -> tuple[Array, Array]:
+        if self.screen is None:
+            return super().scores_and_least_losses(X, model)
+        results = RowResults.labels_and_scores(len(X))
+        squares = np.empty(len(X))
+        self.screen.assign(X, results, squares)
+        least_losses = -results.scores
+        self._make_comparable(X, model, squares, 0.0, results)
+        results.scores[self.unusable(X)] = np.nan
+        return results.scores, least_losses
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _make_comparable(
+        self,
+        X: Array,
+        model: int,
+        squares: Array,
+        from_other_clusters: Array | float,
+        results: RowResults,
+    ) -> None:
+        """Fill the scores, from the rows' squared distances to the clusters of their labels."""
+        complete_squares = equally_unlikely(squares, count_cells(X), X.shape[1])
         scores = from_other_clusters - self.constants[model, results.labels] - complete_squares / 2
         np.fmax(scores, LOWEST, out=results.scores)
-        return n_ties
 
     def accumulate(
         self,
@@ -237,10 +302,18 @@ class Marginals(CellScorer):
         expected = centers + np.where(np.isfinite(residuals), residuals, 0)
         return np.where(np.isfinite(X), X, expected)
 
-    def _fill_tables(self, X: Array, model: int, losses: Array, squares: Array) -> None:
-        """Fill a table of losses, and one of squared Mahalanobis distances."""
+    def _tables(self, X: Array, model: int) -> Iterator[_Tables]:
+        """The tables of one strip after another. Each pair overwrites the one before."""
+        k = self.constants.shape[1]
+        losses = empty_table(k, min(len(X), TABLE_LOSSES // k))
+        squares = np.empty(losses.shape)
+        table_rows = losses.shape[1]
         octets = self._octets(model)
-        fill_marginal_losses(X, Patterns.of(X), octets, Workspace.of(octets), losses, squares)
+        workspace = Workspace.of(octets)
+        for start in range(0, len(X), table_rows):
+            strip = X[start : start + table_rows]
+            fill_marginal_losses(strip, Patterns.of(strip), octets, workspace, losses, squares)
+            yield _Tables(start, start + len(strip), losses, squares)
 
     def _sum(
         self, X: Array, labels: Array, shares: Array, kept: Array, residuals: Array

@@ -11,13 +11,14 @@ from typing import Self
 import numpy as np
 
 from daskclust.kernels.band import Edge
-from daskclust.kernels.decide import LANES, LOWEST
-from daskclust.kernels.jit import frozen, kernel
+from daskclust.kernels.decide import LANES, LOWEST, RowResults
+from daskclust.kernels.jit import frozen, inlined, kernel
 from daskclust.kernels.layout import tile_for
 from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, Swept
 from daskclust.kernels.simd import fill, fma, if_less, load, store
 from daskclust.kernels.tables import ShapeSums, TableScorer, empty_table
 from daskclust.kernels.tile_math import fill_tile
+from daskclust.kernels.tile_table import NO_CODES, Codes, TileTable, decide_with_codes
 from daskclust.maths.records import SKIPPED, Array, Moments
 
 
@@ -27,6 +28,16 @@ class CellScorer(TableScorer):
 
     def unusable(self, X: Array) -> Array:
         return count_cells(X) == 0
+
+    def scores_and_least_losses(self, X: Array, model: int) -> tuple[Array, Array]:
+        """Each row's score if it goes wholly to one cluster, and its loss in that cluster.
+
+        A row that has no cell gets the score NaN.
+        """
+        hard = replace(self.part(slice(model, model + 1)), soft=False)
+        plain = RowResults.labels_and_scores(len(X))
+        hard.assign_with_codes(frozen(X), 0, NO_CODES, plain)
+        return hard.assign(X).scores[0], -plain.scores
 
     @abstractmethod
     def completed(self, X: Array, labels: Array) -> Array:
@@ -158,10 +169,11 @@ class CellDistances(CellScorer):
             alpha=alpha,
         )
 
-    def fill_losses(self, X: Array, model: int, losses: Array) -> None:
+    def assign_with_codes(self, X: Array, model: int, codes: Codes, results: RowResults) -> int:
         centers = frozen(self.centers[model])
         inverse_scale = frozen(self.inverse_scales[model])
-        _fill_squares(X, centers, inverse_scale, tile_for(X), losses)
+        table = TileTable.of(len(centers), self.soft, codes)
+        return _assign(X, centers, inverse_scale, tile_for(X), table, results)
 
     @np.errstate(over="ignore")
     def assign(self, X: Array, with_margins: bool = False, shares: bool = False) -> Assignment:
@@ -171,11 +183,15 @@ class CellDistances(CellScorer):
         # This is slow to import, and few fits need it.
         from scipy.special import chdtri
 
-        counts, count_of_row = np.unique(count_cells(X), return_inverse=True)
+        p = X.shape[1]
+        counts = count_cells(X)
         for scores, alpha in zip(assignment.scores, self.alpha, strict=True):
             if alpha:
-                ratios = chdtri(X.shape[1], alpha) / chdtri(counts, alpha)
-                np.maximum(scores * ratios[count_of_row], LOWEST, out=scores)
+                # Each quantile takes long, so only the counts that occur get one.
+                ratios = np.full(p + 1, np.nan)
+                occurring = np.flatnonzero(np.bincount(counts))
+                ratios[occurring] = chdtri(p, alpha) / chdtri(occurring, alpha)
+                np.maximum(scores * ratios[counts], LOWEST, out=scores)
         return assignment
 
     def shape_sums(self, X: Array, assignment: Assignment, kept: Array) -> ShapeSums:
@@ -228,21 +244,51 @@ def _count_cells(X: Array, counts: Array) -> None:
 
 
 @kernel
+def _assign(
+    X: Array,
+    centers: Array,
+    inverse_scale: Array,
+    tile: Array,
+    table: TileTable,
+    results: RowResults,
+) -> int:
+    n_ties = 0
+    for start in range(0, len(X), LANES):
+        _fill_tile_squares(X, start, centers, inverse_scale, tile, table.losses, 0)
+        n_ties += decide_with_codes(table, start, results)
+    return n_ties
+
+
+@kernel
 def _fill_squares(
     X: Array, centers: Array, inverse_scale: Array, tile: Array, table: Array
 ) -> None:
-    n, p = X.shape
-    for start in range(0, n, LANES):
-        fill_tile(X, start, 0, tile[:p])
-        for j in range(len(centers)):
-            squares = fill(tile, 0)
-            for d in range(p):
-                x = load(tile, (d, 0))
-                residual = (x - centers[j, d]) * inverse_scale[d]
-                # Zero times x is 0 for a finite x, and NaN for a missing one.
-                residual = if_less(x * 0.0, 1.0, residual, 0.0)
-                squares = fma(residual, residual, squares)
-            store(table, (j, start), squares)
+    for start in range(0, len(X), LANES):
+        _fill_tile_squares(X, start, centers, inverse_scale, tile, table, start)
+
+
+@inlined
+def _fill_tile_squares(
+    X: Array,
+    start: int,
+    centers: Array,
+    inverse_scale: Array,
+    tile: Array,
+    table: Array,
+    column: int,
+) -> None:
+    """Fill the squares of the tile that begins at row `start`, from `column` of the table on."""
+    p = X.shape[1]
+    fill_tile(X, start, 0, tile[:p])
+    for j in range(len(centers)):
+        squares = fill(tile, 0)
+        for d in range(p):
+            x = load(tile, (d, 0))
+            residual = (x - centers[j, d]) * inverse_scale[d]
+            # Zero times x is 0 for a finite x, and NaN for a missing one.
+            residual = if_less(x * 0.0, 1.0, residual, 0.0)
+            squares = fma(residual, residual, squares)
+        store(table, (j, column), squares)
 
 
 @kernel

@@ -1,9 +1,11 @@
 """The base of the scorers that fill a table of losses, clusters by rows, and only then decide.
 
-A loss is minus the log of weight times density. A table is made for a strip of rows at a time, so
-that nothing of size rows × clusters is ever held for a whole chunk.
+A loss is minus the log of weight times density. A table is made for a few rows at a time, so that
+nothing of size rows × clusters is ever held for a whole chunk. The loop over those rows belongs in
+a kernel, as `tile_table` describes: one in Python holds the GIL, and threads then wait for it.
 
-A new cluster model needs only a subclass of `TableScorer`, with `fill_losses` and `shape_sums`.
+A new cluster model needs only a subclass of `TableScorer`, with `assign_with_codes` and
+`shape_sums`.
 """
 
 from abc import abstractmethod
@@ -13,7 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskclust.kernels.band import Edge
-from daskclust.kernels.decide import LANES, LOWEST, N_SPARE, RowResults, decide_tile
+from daskclust.kernels.decide import LANES, LOWEST, RowResults
 from daskclust.kernels.hashing import partial_checksum
 from daskclust.kernels.jit import frozen, kernel, scratch
 from daskclust.kernels.scorer import (
@@ -24,12 +26,11 @@ from daskclust.kernels.scorer import (
     as_row_numbers,
     check_labels,
 )
+from daskclust.kernels.tile_table import NO_CODES, Codes
 from daskclust.maths.records import NO_ROW, SKIPPED, Array, Moments
 
-# A table holds about this many losses, and then stays in cache.
-TABLE_LOSSES = 2**16
 # A sweep holds about this many posteriors at once.
-SWEEP_SHARES = 2**19
+SWEEP_SHARES = 2**20
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,12 @@ class LossTable(Scorer):
     constants: Array
 
     @abstractmethod
-    def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        """Fill one model's table, whose shape is (k, at least n padded to whole tiles)."""
+    def assign_model(self, X: Array, model: int, results: RowResults) -> int:
+        """Fill one model's results, with LOWEST for an unusable row. Returns the rows that tie."""
 
     def unusable(self, X: Array) -> Array:
         """Which of these rows, whose losses are not finite, are skipped. The others overflow."""
         return np.isfinite(X).sum(axis=1) < X.shape[1]
-
-    def decide(self, X: Array, model: int, losses: Array, results: RowResults) -> int:
-        """Fill a strip's results, with `losses` as workspace. Returns the rows that tie."""
-        self.fill_losses(X, model, losses)
-        return decide_table(losses, self.soft, results)
 
     def strip_rows(self, X: Array) -> int:
         """How many of these rows a sweep scores before it sums them."""
@@ -77,18 +73,14 @@ class LossTable(Scorer):
         m, k = self.constants.shape
         n_shares = k if shares and self.soft else 0
         assignment = Assignment.empty(m, len(X), n_shares, with_margins)
-        losses = empty_table(k, min(len(X), TABLE_LOSSES // k))
-        table_rows = losses.shape[1]
         for model in range(m):
-            for start in range(0, len(X), table_rows):
-                strip = slice(start, start + table_rows)
-                results = RowResults(
-                    labels=assignment.labels[model, strip],
-                    scores=assignment.scores[model, strip],
-                    shares=assignment.shares[model, strip],
-                    margins=assignment.margins[model, strip],
-                )
-                assignment.ties[model] += self.decide(X[strip], model, losses, results)
+            results = RowResults(
+                labels=assignment.labels[model],
+                scores=assignment.scores[model],
+                shares=assignment.shares[model],
+                margins=assignment.margins[model],
+            )
+            assignment.ties[model] = self.assign_model(X, model, results)
 
         suspects = np.flatnonzero(assignment.scores[0] == LOWEST)
         skipped = suspects[self.unusable(X[suspects])]
@@ -148,6 +140,13 @@ class TableScorer(LossTable):
     """A table of losses that sums rows too. A subclass sums the shapes, and this class the rest."""
 
     @abstractmethod
+    def assign_with_codes(self, X: Array, model: int, codes: Codes, results: RowResults) -> int:
+        """As `assign_model`, from the plain losses of these numbers plus those of the codes."""
+
+    def assign_model(self, X: Array, model: int, results: RowResults) -> int:
+        return self.assign_with_codes(X, model, NO_CODES, results)
+
+    @abstractmethod
     def shape_sums(self, X: Array, assignment: Assignment, kept: Array) -> ShapeSums:
         """Sum the rows, with the weights `kept` of shape (m, n). The labels have been checked."""
 
@@ -188,22 +187,9 @@ class TableScorer(LossTable):
 
 def empty_table(k: int, n: int) -> Array:
     """Room for the losses of k clusters and at least n rows, in whole tiles."""
-    n_tiles = n // LANES + 1
+    # With an odd number, the losses of one tile do not all compete for one set of the cache.
+    n_tiles = (n // LANES + 1) | 1
     return scratch((k, n_tiles * LANES))
-
-
-def decide_table(losses: Array, soft: bool, results: RowResults) -> int:
-    """Fill the results from a full table, which is overwritten. Returns the rows that tie."""
-    return _decide_tiles(losses, soft, scratch((N_SPARE, LANES)), results)
-
-
-@kernel
-def _decide_tiles(losses: Array, soft: bool, spare: Array, results: RowResults) -> int:
-    n = len(results.labels)
-    n_ties = 0
-    for start in range(0, n, LANES):
-        n_ties += decide_tile(losses, start, soft, spare, results, start, n)
-    return n_ties
 
 
 @dataclass(frozen=True)

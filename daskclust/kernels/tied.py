@@ -10,13 +10,13 @@ it cancels.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from daskclust.kernels.accumulate import GROUP, add_outer_products
-from daskclust.kernels.decide import LANES
-from daskclust.kernels.jit import frozen, kernel, scratch, zeros
+from daskclust.kernels.decide import LANES, RowResults
+from daskclust.kernels.jit import frozen, inlined, kernel, scratch, zeros
 from daskclust.kernels.layout import BLOCK, in_blocks, padded, round_up, symmetric, tile_for
 from daskclust.kernels.scorer import Assignment
 from daskclust.kernels.simd import (
@@ -33,7 +33,17 @@ from daskclust.kernels.simd import (
 )
 from daskclust.kernels.tables import ShapeSums, TableScorer
 from daskclust.kernels.tile_math import fill_tile, four_products, store_four
+from daskclust.kernels.tile_table import Codes, TileTable, decide_with_codes
 from daskclust.maths.records import Array
+
+
+class _Clusters(NamedTuple):
+    """One model's part of the fields of `TiedScorer`."""
+
+    constants: Array
+    origin: Array
+    whitener: Array
+    white_centers: Array
 
 
 @dataclass(frozen=True)
@@ -82,15 +92,16 @@ class TiedScorer(TableScorer):
             white_centers=(centers - origins) @ whiteners.mT,
         )
 
-    def fill_losses(self, X: Array, model: int, losses: Array) -> None:
-        _fill_losses(
-            X,
-            frozen(self.constants[model]),
-            frozen(self.origins[model]),
-            frozen(self.whiteners[model]),
-            frozen(self.white_centers[model]),
-            tile_for(X),
-            losses,
+    def assign_with_codes(self, X: Array, model: int, codes: Codes, results: RowResults) -> int:
+        table = TileTable.of(self.constants.shape[1], self.soft, codes)
+        return _assign(X, self._clusters(model), tile_for(X), table, results)
+
+    def _clusters(self, model: int) -> _Clusters:
+        return _Clusters(
+            constants=frozen(self.constants[model]),
+            origin=frozen(self.origins[model]),
+            whitener=frozen(self.whiteners[model]),
+            white_centers=frozen(self.white_centers[model]),
         )
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -154,30 +165,34 @@ def _pool(
 
 
 @kernel
-def _fill_losses(
-    X: Array,
-    constants: Array,
-    origin: Array,
-    whitener: Array,
-    white_centers: Array,
-    tile: Array,
-    losses: Array,
-) -> None:
-    n, p = X.shape
-    for start in range(0, n, LANES):
-        fill_tile(X, start, 0, tile[:p])
-        # A whitened column depends only on the columns up to it. So if the last ones go first, the
-        # tile can be whitened in place.
-        for block in range(len(whitener) - 1, -1, -1):
-            top = block * BLOCK
-            whitened = four_products(tile, origin, whitener[block], min(top + BLOCK, p))
-            store_four(tile, top, whitened)
-        for j in range(len(constants)):
-            squares = fill(tile, 0)
-            for d in range(p):
-                residual = load(tile, (d, 0)) - white_centers[j, d]
-                squares = fma(residual, residual, squares)
-            store(losses, (j, start), fma(squares, 0.5, constants[j]))
+def _assign(
+    X: Array, clusters: _Clusters, tile: Array, table: TileTable, results: RowResults
+) -> int:
+    n_ties = 0
+    for start in range(0, len(X), LANES):
+        _fill_losses(X, start, clusters, tile, table.losses)
+        n_ties += decide_with_codes(table, start, results)
+    return n_ties
+
+
+@inlined
+def _fill_losses(X: Array, start: int, clusters: _Clusters, tile: Array, losses: Array) -> None:
+    """Fill the losses of the tile that begins at row `start`."""
+    constants, origin, whitener, white_centers = clusters
+    p = X.shape[1]
+    fill_tile(X, start, 0, tile[:p])
+    # A whitened column depends only on the columns up to it. So if the last ones go first, the tile
+    # can be whitened in place.
+    for block in range(len(whitener) - 1, -1, -1):
+        top = block * BLOCK
+        whitened = four_products(tile, origin, whitener[block], min(top + BLOCK, p))
+        store_four(tile, top, whitened)
+    for j in range(len(constants)):
+        squares = fill(tile, 0)
+        for d in range(p):
+            residual = load(tile, (d, 0)) - white_centers[j, d]
+            squares = fma(residual, residual, squares)
+        store(losses, (j, 0), fma(squares, 0.5, constants[j]))
 
 
 @kernel

@@ -6,12 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from daskclust.kernels.accumulate import CACHED_SUMS, STRIP, Accumulator, add_gaussians, add_nearest
-from daskclust.kernels.assign import TileWorkspace, assign_gaussians, assign_nearest
+from daskclust.kernels.assign import (
+    TileWorkspace,
+    assign_gaussians,
+    assign_gaussians_with_codes,
+    assign_nearest,
+    assign_nearest_with_codes,
+)
 from daskclust.kernels.band import BandEdges, Edge, split_at_band, weights_for_kernels
+from daskclust.kernels.decide import RowResults
 from daskclust.kernels.hashing import as_words, sum_words
 from daskclust.kernels.jit import frozen, kernel
-from daskclust.kernels.layout import PackedModels
+from daskclust.kernels.layout import PackedModels, tile_for
 from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, Swept, check_labels
+from daskclust.kernels.tile_table import Codes, TileTable
 from daskclust.maths.records import Array, Moments
 
 # A strip of this many bytes is still in cache when it has been scored and is to be summed.
@@ -61,6 +69,18 @@ class TileScorer(Scorer):
         else:
             assign_nearest(frozen(X), packed, workspace, assignment, needs_scores=True)
         return assignment
+
+    def assign_with_codes(self, X: Array, model: int, codes: Codes, results: RowResults) -> int:
+        """See `TableScorer.assign_with_codes`."""
+        packed = self.packed.for_kernels()
+        centers = packed.centers[model]
+        tile = tile_for(X)
+        table = TileTable.of(len(centers), packed.soft, codes)
+        if not packed.is_gaussian:
+            return assign_nearest_with_codes(X, centers, packed.inverse_scale, tile, table, results)
+        whiteners = packed.factors[model]
+        constants = packed.constants[model]
+        return assign_gaussians_with_codes(X, centers, whiteners, constants, tile, table, results)
 
     def accumulate(
         self,

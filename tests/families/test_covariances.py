@@ -253,7 +253,6 @@ def test_strips_chunks_and_bad_rows_change_nothing(kind, monkeypatch):
     whole = TCLUST(3, init=centers, **options).fit(X)
     assert whole.labels_[[5, 400, 401]].tolist() == [-1, -2, -2]
     monkeypatch.setattr(tables, "SWEEP_SHARES", 200)
-    monkeypatch.setattr(tables, "TABLE_LOSSES", 100)
     assert_same_fit(whole, TCLUST(3, init=centers, **options).fit(chunked(X, 333)))
     assert_array_equal(whole.score_samples(X)[37:], whole.score_samples(X[37:]))
 

@@ -42,7 +42,7 @@ def cell_distances():
 
 def mixed():
     table = np.zeros((1, K, 3))
-    return MixedScorer(False, -PEAKS, table, P, diagonal(), (diagonal(),), None, 1.0)
+    return MixedScorer(False, -PEAKS, table, P, diagonal(), 1.0)
 
 
 SCORERS = {
