@@ -14,6 +14,7 @@ from daskclust.execution.categories import Census
 from daskclust.execution.chunks import BadRow, Chunk, Numbering
 from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
+from daskclust.kernels.missing_cells import count_cells
 from daskclust.maths.records import Array, trim_budget
 
 # The square of a weight must not overflow.
@@ -107,7 +108,7 @@ def usable_weights(chunk: Chunk, missing: str | None) -> Array:
     """Each row's weight, or 0 if it is skipped."""
     if missing != "partial":
         return chunk.usable_weights()
-    return chunk.weights_at(np.arange(len(chunk))) * np.isfinite(chunk.values).any(axis=1)
+    return chunk.weights_at(np.arange(len(chunk))) * (count_cells(chunk.values) > 0)
 
 
 class _Draw(NamedTuple):
@@ -185,12 +186,15 @@ def _inspect(
     if not present.all():
         if options.missing not in ("skip", "partial"):
             _refuse_missing(chunk, present, has_blank_rows, names, options.missing is not None)
-        is_usable = present.any(axis=1) if options.missing == "partial" else present.all(axis=1)
+        counts = count_cells(chunk.values)
+        is_usable = counts > 0 if options.missing == "partial" else counts == p
         weights = weights * is_usable
-        n_skipped = n - int(is_usable.sum())
-        n_present = present.sum(axis=0)
+        n_skipped = n - int(np.count_nonzero(is_usable))
+        incomplete = np.flatnonzero(counts < p)
+        is_missing = ~present.take(incomplete, axis=0)
+        n_present = n - is_missing.sum(axis=0)
         if options.missing == "partial":
-            missing_weight = np.einsum("i,ij->j", weights, ~present)
+            missing_weight = np.einsum("i,ij->j", weights[incomplete], is_missing)
 
     is_weighted = chunk.weights is not None
     return _Totals(

@@ -10,6 +10,7 @@ from daskclust.engine.scan import describe_bad_value
 from daskclust.execution.categories import GAP, cleaned, key_of
 from daskclust.execution.chunks import BadRow
 from daskclust.kernels.categories import Lookup
+from daskclust.kernels.missing_cells import count_cells
 from daskclust.maths.records import UNFIT, Array
 from daskclust.model.category import Category
 
@@ -156,10 +157,11 @@ class ToRows:
         is_finite = np.isfinite(points)
         if is_finite.all():
             return None
-        is_blank = ~is_finite.any(axis=1)
+        counts = count_cells(points)
+        is_blank = counts == 0
         if self.missing == "partial":
             return is_blank
-        is_incomplete = ~is_finite.all(axis=1)
+        is_incomplete = counts < points.shape[1]
         is_refused = is_incomplete & ~is_blank
         if self.missing == "raise" and is_refused.any():
             row = int(is_refused.argmax())
@@ -181,5 +183,5 @@ def take_columns(positions: list[int], skips_incomplete: bool, values: Array) ->
     """Some columns. A row that the scan has skipped for a cell of another column stays skipped."""
     taken = values.take(positions, axis=1)
     if skips_incomplete:
-        taken[~np.isfinite(values).all(axis=1)] = np.nan
+        taken[count_cells(values) < values.shape[1]] = np.nan
     return taken
