@@ -291,7 +291,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         -------
         query : str
             A SELECT of the table's columns and the label. A row that `predict` would refuse gets
-            -2.
+            -2. So does a row with missing cells under a very wide full covariance, with a warning.
         """
         return to_sql(self._reader(), table, dialect, label_column)
 
