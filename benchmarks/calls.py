@@ -163,7 +163,8 @@ def races() -> Iterator[Race]:
     for estimator, pair in (("TCLUST", tclust_pair), ("MergedTCLUST", merged_pair)):
         for name, peer_name in GAUSSIAN_PEERS.items():
             prepare = partial(methods, pair, name, peer_name)
-            for n_rows in (1, 20_000):
+            # `score` would trim a single row, and have none left.
+            for n_rows in (2, 20_000):
                 yield Race(f"{estimator}.{name}", TABLE, n_rows, prepare)
     for name in PICKING_METHODS:
         prepare = partial(methods, tclust_pair, name, "score_samples")
