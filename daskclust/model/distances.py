@@ -45,12 +45,15 @@ class _Product(NamedTuple):
     def of(cls, centers: Array, scale: Array) -> Self:
         origin = np.median(centers, axis=0)
         shifted = (centers - origin) / scale
-        return cls(origin, 1 / scale, -2 * shifted.T, (shifted**2).sum(axis=1))
+        factors = np.ascontiguousarray(-2 * shifted.T)
+        return cls(origin, 1 / scale, factors, (shifted**2).sum(axis=1))
 
     @np.errstate(over="ignore", invalid="ignore")
     def squares(self, numbers: Array) -> tuple[Array, Array]:
         """The squared distances (n, k), and the positions of the rows whose own are unsound."""
-        shifted = numbers - self.origin
+        # NumPy converts and then subtracts faster than it subtracts across two dtypes.
+        shifted = numbers.astype(float)
+        shifted -= self.origin
         shifted *= self.inverse_scale
         with one_blas_thread():
             row_squares = np.vecdot(shifted, shifted)
