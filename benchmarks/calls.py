@@ -67,7 +67,7 @@ def true_centers(shape: Shape) -> np.ndarray:
 def rows(shape: Shape, n_rows: int, seed: int = 2) -> np.ndarray:
     """Rows from round normal clusters."""
     rng = np.random.default_rng(seed)
-    centers = true_centers(shape).astype(shape.dtype)
+    centers: np.ndarray = true_centers(shape).astype(shape.dtype)
     noise = rng.standard_normal((n_rows, shape.p), shape.dtype)
     return centers[rng.integers(shape.k, size=n_rows)] + noise
 
