@@ -35,6 +35,8 @@ class Budget:
     n_rounds: int = 0
     # The rows in all the regions, if they are more than the search can hold at once.
     spilled_rows: int = 0
+    # A short search, in rounds of this many starts, comes first. If it suffices, no other follows.
+    quick_starts: int = 0
 
     def __str__(self) -> str:
         amounts = {name.replace("_", " "): value for name, value in vars(self).items()}

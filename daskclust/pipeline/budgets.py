@@ -34,6 +34,8 @@ FEWEST_FINE_STEPS = 200
 PASSES_OF_SEARCH = 12
 # Fewer rows than this have few optima, and their user expects no wait.
 FULL_EFFORT_ROWS = 320
+# With the rows in memory, a short search with rounds of this many starts is tried first.
+QUICK_STARTS = 12
 
 # The search for many centres takes over from this k, in narrow rows and in wide ones.
 MANY_CENTERS = 512
@@ -138,7 +140,15 @@ def budget_for_starts(data: FitData, parameters: Parameters, family: Family, k: 
     start_rows = int(usual_rows * max(work / (SAMPLE_STEPS * cost(usual_rows)), 1))
     finer_rows = min(FINER * start_rows, min(data.pilot_size, data.scanned.n_usable) // 2)
     compared_rows = finer_rows if work > FEWEST_FINE_STEPS * cost(finer_rows) else start_rows
-    return Budget(float(work), start_rows, compared_rows, parameters.n_starts, parameters.tolerance)
+    return Budget(
+        float(work),
+        start_rows,
+        compared_rows,
+        parameters.n_starts,
+        parameters.tolerance,
+        # Where passes follow, a shorter search would save little of the whole fit's time.
+        quick_starts=QUICK_STARTS if data.is_in_memory else 0,
+    )
 
 
 def budget_for_centers(data: FitData, parameters: Parameters, family: Family, k: int) -> Budget:

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn import cluster
+from sklearn.datasets import load_digits
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
 from daskclust.engine.in_memory import InMemoryRows
@@ -82,7 +84,9 @@ def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
     assert 1800 < model.cluster_sizes_[-1] < 2200
 
 
-def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
+@pytest.fixture
+def steps(monkeypatch):
+    """A function that fits a model, and counts the steps of all its starts."""
     evaluate = InMemoryRows.evaluate
     evaluated = []
 
@@ -90,12 +94,38 @@ def test_effort_adapts_to_the_problem_and_n_init_sets_it(monkeypatch):
         evaluated.append(len(models))
         return evaluate(self, models, *rest)
 
-    def steps(model, X):
+    def count_steps(model, X):
         evaluated.clear()
         model.set_params(random_state=0).fit(X)
         return sum(evaluated)
 
     monkeypatch.setattr(InMemoryRows, "evaluate", counting)
+    return count_steps
+
+
+@pytest.mark.parametrize(("method", "noise"), [(KMeans, 0), (TrimmedKMeans, 0.05), (TCLUST, 0.05)])
+def test_easy_data_takes_few_starts_and_reaches_the_truth(method, noise, steps):
+    X, centers = planted(600, 4, [1, 1, 1], noise, seed=0, apart=30)
+    model = method(3)
+    assert steps(model, X) < steps(method(3, n_init=50), X)
+    truth = method(3, init=centers).fit(X).score(X)
+    assert model.score(X) >= truth - 1e-9 * abs(truth)
+
+
+def test_the_search_goes_on_where_starts_disagree(steps):
+    X = np.random.default_rng(0).random((300, 2))
+    assert steps(TCLUST(6), X) > steps(TCLUST(6, n_init=100), X)
+
+
+def test_default_kmeans_is_as_good_on_digits_as_ten_starts_of_scikit_learn():
+    X = load_digits().data
+    seeds = range(5)
+    ours = [KMeans(10, random_state=seed).fit(X).inertia_ for seed in seeds]
+    theirs = [cluster.KMeans(10, n_init=10, random_state=seed).fit(X).inertia_ for seed in seeds]
+    assert np.median(ours) <= np.median(theirs)
+
+
+def test_effort_adapts_to_the_problem_and_n_init_sets_it(steps):
     easy, _ = planted(600, 2, [1, 1, 1], 0, seed=0, apart=30)
     hard = np.random.default_rng(0).random((600, 2))
     assert steps(KMeans(3), easy) < steps(KMeans(20), hard) / 3

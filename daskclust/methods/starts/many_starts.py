@@ -16,6 +16,7 @@ from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish
 from daskclust.methods.starts.rounds import (
     SEARCH_WORK,
+    is_plain_kmeans,
     refine_by_shaking,
     search_in_rounds,
     search_in_tasks,
@@ -51,7 +52,8 @@ def search_many_starts(data: FitData, problem: Problem) -> ModelBatch:
 
     # If the pilot holds every row, no pass will follow to show what the samples have missed.
     if pilot.complete and not samples.fine.complete and budget.n_starts is None:
-        best = refine_by_shaking(pilot, best, family, min(budget.work, SEARCH_WORK) / 2, rng)
+        if not is_plain_kmeans(setting, family):
+            best = refine_by_shaking(pilot, best, family, min(budget.work, SEARCH_WORK) / 2, rng)
         if _overlooks_a_cluster(best.models, samples.fine, pilot, family):
             best = _search_among_misfits(pilot, best.models, problem)
     return largest_first(best)

@@ -20,6 +20,8 @@ SAME_ON_ALL_ROWS = 0.05
 SAME_ON_SAMPLE = 0.3
 # A smaller gain than this on a sample says nothing about all the rows.
 SAMPLE_NOISE = 1e-3
+# An objective is close enough to the best if it falls short by this share of its unit.
+CLOSE_ENOUGH = 1e-3
 
 
 def best_distinct(run: Run, most: int) -> Run:
@@ -87,6 +89,30 @@ def improves(best: Run, before: Run, rows: InMemoryRows, family: Family) -> bool
     gain = best.objective[0] - before.objective[0]
     least_gain = 1e-9 if rows.complete else SAMPLE_NOISE
     return bool(gain > least_gain * family.objective_unit(before.objective[0], rows.total))
+
+
+@np.errstate(invalid="ignore")
+def is_close(objective: float, optima: Run, rows: InMemoryRows, family: Family) -> bool:
+    """Tell whether an objective comes close enough to that of the best of `optima`."""
+    best = optima.objective[0]
+    return bool(objective >= best - CLOSE_ENOUGH * family.objective_unit(best, rows.total))
+
+
+def count_at_best(run: Run, optima: Run, rows: InMemoryRows, family: Family) -> int:
+    """Count the models of `run` that have ended at the best of `optima`.
+
+    Hard labels on all the rows reach a fixed point, so there even a slightly lower objective shows
+    another optimum.
+    """
+    count = 0
+    for i in range(len(run)):
+        if rows.complete and family.is_hard:
+            comes_close = not improves(optima, run[i], rows, family)
+        else:
+            comes_close = is_close(run.objective[i], optima, rows, family)
+        if comes_close and not _lies_apart(run.models[i], optima.models[0], rows, family):
+            count += 1
+    return count
 
 
 def is_contested(optima: Run, rows: InMemoryRows, family: Family) -> bool:

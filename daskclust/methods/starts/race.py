@@ -54,6 +54,14 @@ def race(
     return elite(run, fine, family)
 
 
+def finish(samples: Samples, starts: ModelBatch, family: Family) -> Run:
+    """Step every start to its optimum. Unlike a race, this shows how many of them end alike."""
+    tol = _race_tol(samples.fine, family)
+    if not samples.is_single:
+        starts = _step(samples.rough, starts, family, max_iter=8, tol=tol).proposal
+    return _step(samples.fine, starts, family, max_iter=50, tol=tol)
+
+
 def _race_tol(rows: InMemoryRows, family: Family) -> float:
     """Return the gain at which a start has converged on these rows."""
     if not rows.complete:

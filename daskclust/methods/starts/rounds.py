@@ -2,6 +2,9 @@
 
 Each round races its starts, and the winners join the optima that are kept. The rounds end when
 several in a row have found nothing better, or when the budget is spent.
+
+Most small data needs far fewer starts than the budget pays for. So if the budget allows a quick
+search, that comes first, and the thorough one follows only if its starts disagree.
 """
 
 from collections.abc import Callable
@@ -23,11 +26,13 @@ from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import (
     SAMPLE_NOISE,
     best_distinct,
+    count_at_best,
     elite,
     improves,
+    is_close,
     is_contested,
 )
-from daskclust.methods.starts.race import race
+from daskclust.methods.starts.race import finish, race
 from daskclust.methods.starts.seeds import fresh_starts
 from daskclust.methods.starts.strata import Samples
 
@@ -50,6 +55,8 @@ PARENT_RANKS = np.array([0, 0, 1, 0, 2, 0, 3])
 # No move can pay if removing a cluster loses this many times what adding one gains. Both are
 # estimated from a few steps, so a smaller ratio proves nothing.
 DECISIVE_RATIO = 4
+# An optimum counts as easy to find once this many independent starts have ended at it.
+FEWEST_AGREEING = 3
 
 
 def search_in_tasks(
@@ -97,10 +104,29 @@ def search_in_rounds(
     known: ModelBatch | None = None,
 ) -> Run:
     """Return the best distinct optima, the best first. `known` models join the first round."""
-    rounds = _Rounds(samples, setting, family, budget.work, rng)
+    round_size = _round_size(samples, setting.k, family, budget.work)
+    new_search = partial(_Rounds, samples, setting, family, budget.work, rng)
     if budget.n_starts:
-        return rounds.try_exactly(budget.n_starts, known)
-    return rounds.go_on_while_they_pay(known)
+        return new_search(round_size).try_exactly(budget.n_starts, known)
+    if not 0 < budget.quick_starts <= round_size:
+        return new_search(round_size).go_on_while_they_pay(known)
+
+    if is_plain_kmeans(setting, family):
+        # Nearly every breath mends a misplaced centre, so half as many starts suffice.
+        return new_search(budget.quick_starts // 2).breathe_while_it_pays(known)
+    quick = new_search(budget.quick_starts)
+    if quick.stop_if_starts_agree(known):
+        return quick.optima
+    thorough = new_search(round_size).go_on_while_they_pay(known)
+    return elite(Run.join([quick.optima, thorough]), samples.fine, family)
+
+
+def is_plain_kmeans(setting: Setting, family: Family) -> bool:
+    """Tell whether the clusters are only centres, and no row is trimmed.
+
+    Breathing is then the only move that is needed, and a few rows more or less hardly matter.
+    """
+    return setting.alpha == 0 and not family.scores_are_log_densities
 
 
 class _Move(NamedTuple):
@@ -122,13 +148,14 @@ class _Rounds:
         family: Family,
         work: float,
         rng: np.random.Generator,
+        round_size: int,
     ) -> None:
         self.samples = samples
         self.setting = setting
         self.family = family
         self.mover = Mover(samples.rough, family, rng)
         self.work_limit = samples.work + work
-        self.round_size = _round_size(samples, setting.k, family, work)
+        self.round_size = round_size
         self.first_round_size = max(self.round_size, family.tuning.fewest_starts)
         # A breath adds and removes this many clusters. It gets shallower after each failed round.
         self.depth = max(setting.k // 10, 1)
@@ -165,6 +192,43 @@ class _Rounds:
         if not self._has_work_left():
             self._breathe_beyond_budget(self.family.tuning.fewest_rounds - n_rounds)
         return self.optima
+
+    def stop_if_starts_agree(self, known: ModelBatch | None) -> bool:
+        """Play rounds while independent starts confirm the best optimum. Tell whether it stood.
+
+        Starts that agree may all have missed a rare cluster, so a round of moves must fail to beat
+        them too.
+        """
+        rows = self.samples.fine
+        fresh = finish(self.samples, self._fresh_starts(self.mover, self.round_size), self.family)
+        self.optima = elite(fresh, rows, self.family)
+        if known is not None:
+            self._race_challengers(known)
+        while count_at_best(fresh, self.optima, rows, self.family) >= FEWEST_AGREEING:
+            if not self._race_challengers(self._challengers(self.round_size)):
+                return True
+            if not self._has_work_left():
+                break
+        return False
+
+    def breathe_while_it_pays(self, known: ModelBatch | None) -> Run:
+        """Race fresh starts, and then breathe until the rounds gain too little to matter."""
+        self._race_fresh_starts(self.round_size, known)
+        idle_rounds = 0
+        patience = 1
+        while idle_rounds < patience and self._has_work_left():
+            before = self.optima.objective[0]
+            self._race_challengers(self.mover.breathe(self._parents(), self.round_size, self.depth))
+            if is_close(before, self.optima, self.samples.fine, self.family):
+                idle_rounds += 1
+            else:
+                # A clear gain shows that the starts did not agree, so it earns more rounds.
+                idle_rounds = 0
+                patience += 1
+        return self.optima
+
+    def _parents(self) -> ModelBatch:
+        return self.optima.models[PARENT_RANKS % len(self.optima)]
 
     def _has_work_left(self) -> bool:
         return self.samples.work < self.work_limit
@@ -223,7 +287,7 @@ class _Rounds:
     def _moves(self) -> list[_Move]:
         """List the ways to make a start, with odds that suit this problem."""
         k = self.setting.k
-        parents = self.optima.models[PARENT_RANKS % len(self.optima)]
+        parents = self._parents()
         # Moves that choose their place at random stop helping when there are many clusters.
         blind_odds = min(1.0, (6 / k) ** 2)
         relocate_odds = max(blind_odds, 0.25)
