@@ -25,8 +25,6 @@ from daskclust.methods.starts.race import polish, race
 from daskclust.methods.starts.rounds import SEARCH_WORK, search_in_rounds
 from daskclust.methods.starts.strata import Samples, draw_rough_sample, stratify_pilot
 
-# A cell gets this share of a lone search's work, since its neighbours' optima help it.
-CELL_SHARE = 0.5
 # A cell borrows this many of the best optima of each neighbour.
 N_BORROWED = 2
 # A borrowed optimum that lacks clusters is grown in this many different ways at a time.
@@ -53,7 +51,7 @@ def search_grid(data: FitData, problem: Problem) -> ModelBatch:
 
     strata = stratify_pilot(data, problem.setting, family, rng)
     sample = draw_rough_sample(strata, problem, rng)
-    cell_work = CELL_SHARE * problem.budget.work
+    cell_work = problem.budget.work if sample.complete else problem.budget.work / 2
     cell_budget = replace(problem.budget, work=cell_work)
     shared = _Shared(Samples.single(sample), strata.rows, family, cell_budget)
 
