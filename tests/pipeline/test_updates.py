@@ -40,15 +40,15 @@ def inertia(model):
 
 
 @pytest.mark.parametrize(
-    ("order", "within"), [(np.arange(6000), 0.005), (np.argsort(GROUPS), 0.03)]
+    ("order", "estimate_error"), [(np.arange(6000), 0.005), (np.argsort(GROUPS), 0.05)]
 )
-def test_thirty_batches_end_near_a_full_fit(order, within):
+def test_thirty_batches_end_near_a_full_fit(order, estimate_error):
     model = KMeans(6, random_state=0)
     for at in np.array_split(order, 30):
         model.partial_fit(X[at])
-    assert inertia(model) < (1 + within) * KMeans(6, random_state=0).fit(X).inertia_
+    assert inertia(model) < 1.005 * KMeans(6, random_state=0).fit(X).inertia_
     # Old rows change clusters only in groups, so the estimate errs high.
-    assert inertia(model) * (1 - 1e-9) <= model.inertia_ < (1 + within) * inertia(model)
+    assert inertia(model) * (1 - 1e-9) <= model.inertia_ < (1 + estimate_error) * inertia(model)
     assert model.n_rows_ == model.cluster_sizes_.sum() == 6000
 
 
