@@ -1,8 +1,8 @@
-"""The serial share of default fits, and the most that 16 cores could gain with it.
+"""The serial share of default fits, and the gain that it allows on 16 cores.
 
-Each fit runs on one core, under py-spy, and three things are measured that more cores cannot
-shorten: the driver's own work, each graph's longest chain of tasks, and the time for which tasks
-hold the GIL. Memory's bandwidth is not counted, so a real gain is lower.
+Each fit runs on one core, under py-spy. Three things count as serial: the driver's own work, each
+graph's longest chain of tasks, and the time for which tasks hold the GIL. The gain is an estimate.
+It ignores the memory's bandwidth, and also that some kernels share one call among several threads.
 
     python -m benchmarks.serial --reference DIR [--rows N] [FIT ...]
 """
@@ -106,7 +106,7 @@ def measure(name: str, reference: Path, n_rows: int) -> dict[str, float]:
         "driver, s": driver,
         "GIL in tasks, s": gil,
         f"tasks on {CORES} cores, s": times["tasks_on_all_cores"],
-        "gain at most": times["seconds"] / (driver + max(gil, times["tasks_on_all_cores"])),
+        "gain": times["seconds"] / (driver + max(gil, times["tasks_on_all_cores"])),
     }
 
 
