@@ -19,13 +19,14 @@ CUT_RATIO = 2.0
 
 def compact_centers(graph: Graph, points: Points, labels: Array, family: Family) -> Array | None:
     """The centres to which k-means leads from the `labels`, if they fit the graph."""
-    if not graph.cut_weight(labels):
+    cut_by_clusters = graph.cut_weight(labels)
+    if not cut_by_clusters:
         return None
     rows = points.as_rows()
     centers = settled_centers(rows, means_of(rows, labels, family), 0.0, family)
     segments = nearest_centers(rows, centers, family)
     keeps_all = len(np.unique(segments)) == len(centers)
-    fits = graph.cut_weight(segments) < CUT_RATIO * graph.cut_weight(labels)
+    fits = graph.cut_weight(segments) < CUT_RATIO * cut_by_clusters
     return centers if keeps_all and fits else None
 
 
