@@ -7,15 +7,13 @@ from daskclust.model.encoding import WILD
 from daskclust.model.schema import Schema
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def wild_distances(schema: Schema, points: Array) -> Array:
     """For each point and described column, the spreads from its middle; 0 unless that is wild."""
     wild_values = schema.wild_values
     if wild_values is None:
         return np.zeros((len(points), len(schema.described)))
-    values = points[:, wild_values.positions]
-    distances = np.abs(values - wild_values.middles) / wild_values.spreads
-    return np.where(np.isfinite(values) & (distances > WILD), np.nan_to_num(distances), 0.0)
+    distances = wild_values.distances(points[:, wild_values.positions])
+    return np.where(distances > WILD, np.nan_to_num(distances), 0.0)
 
 
 def unmoved_rows(schema: Schema, points: Array, rows: Array) -> Array:

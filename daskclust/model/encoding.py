@@ -103,15 +103,18 @@ class WildValues(NamedTuple):
     units: Array
 
     @np.errstate(over="ignore", invalid="ignore")
+    def distances(self, values: Array) -> Array:
+        """How many spreads each value of those columns lies from the middle; 0 if it is missing."""
+        return np.where(np.isfinite(values), np.abs(values - self.middles) / self.spreads, 0)
+
+    @np.errstate(over="ignore", invalid="ignore")
     def move(self, points: Array, rows: Array) -> None:
         values = points.take(self.positions, axis=1)
         low = (self.middles - WILD * self.spreads).astype(values.dtype)
         high = (self.middles + WILD * self.spreads).astype(values.dtype)
         cells = np.flatnonzero((values < low) | (values > high))
         wild = np.unique(cells // len(self.positions))
-        distances = np.abs(values[wild] - self.middles) / self.spreads
-        distances[~np.isfinite(values[wild])] = 0
-        farthest = distances.max(axis=1).clip(max=FARTHEST)
+        farthest = self.distances(values[wild]).max(axis=1).clip(max=FARTHEST)
         rows[wild, : len(self.units)] += farthest[:, None] * self.units
 
 
