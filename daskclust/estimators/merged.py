@@ -49,7 +49,7 @@ class MergedTCLUST(GaussianClusterer):
         Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their
         clusters, which keep their numbers. A new group takes the next number.
     n_init : int or "auto", default="auto"
-        The number of trees that are compared. "auto" is 4 to 12; 1 is faster, but less steady.
+        The number of trees that are compared. "auto" is 4 to 24; 1 is faster, but less steady.
     max_iter : int, default=300
         The most rounds in which a search joins communities.
     tol : float or "auto", default="auto"

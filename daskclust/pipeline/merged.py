@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskclust.columns.weights import weights_by_name
 from daskclust.engine.concentration import Run, begin, with_exact_figures
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.base import Family
@@ -18,6 +19,7 @@ from daskclust.methods.problem import Budget
 from daskclust.model.merged import MergedModel
 from daskclust.model.parameters import Parameters
 from daskclust.model.reasons import Reason
+from daskclust.model.schema import Schema
 from daskclust.pipeline.budgets import FEWEST_COMPONENTS, GRAPH_ROWS, MOST_SHARES, most_components
 from daskclust.pipeline.changes import changes_of_components, in_place_of, is_outgrown
 from daskclust.pipeline.checkpoint import Checkpoint
@@ -84,7 +86,20 @@ def _pose(parameters: Parameters, table: Table, family: Family, k: int) -> Graph
         is_round=parameters.covariance == "auto",
         alpha_is_auto=parameters.alpha == "auto",
         has_clusters=_has_clusters(table),
+        column_weights=_weights_of_scaled_numbers(parameters, table.schema),
     )
+
+
+def _weights_of_scaled_numbers(parameters: Parameters, schema: Schema) -> Array | None:
+    """The weight of each number, if the fit has chosen their divisors by itself."""
+    names = [schema.columns[a] for a in schema.varying]
+    if parameters.scale != "auto" or schema.scale is None:
+        return None
+    if any(schema.reasons.get(name) is Reason.VECTOR for name in names):
+        return None
+    others = [*schema.other_columns, *schema.left_out]
+    weights = weights_by_name(parameters.column_weights, schema, others)
+    return np.array([weights.get(name, 1.0) for name in names])
 
 
 def _most_components(job: Job, table: Table) -> int:

@@ -328,6 +328,15 @@ def planted(centers, n, spread=1.0, seed=0):
     return centers[y] + spread * rng.normal(size=(n, centers.shape[1])), y
 
 
+def test_many_clusters_along_one_column_survive_its_scaling():
+    places = np.arange(60)
+    X, y = planted(np.c_[7.0 * places, 15 * np.sin(places / 3)], 6000)
+    model = merged(X)
+    assert model.scale_[0] > 10 * model.scale_[1]
+    assert model.n_clusters_ == pytest.approx(60, abs=2)
+    assert adjusted_rand_score(y, model.labels_) > 0.9
+
+
 def test_many_clusters_whether_apart_or_touching():
     rng = np.random.default_rng(0)
     assert merged(planted(rng.normal(0, 15, (44, 5)), 5000)[0]).n_clusters_ == 44

@@ -1,6 +1,7 @@
 """The search with no k. Start with `search.py`, which calls the others in this order.
 
 points.py       A sample of distinct rows, as points.
+local_scale.py  Their numbers, rescaled by their spreads among neighbours.
 neighbours.py   The graph that joins each point to its nearest neighbours.
 categories.py   A second graph, if rows that only share their categories would pass for clusters.
 communities.py  The graph's communities, divided into small pieces.

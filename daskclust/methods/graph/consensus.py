@@ -15,7 +15,7 @@ from daskclust.methods.graph.level import choose_level
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.problem import Budget
 
-# Unless the user gives `n_init`, the trees hold this many points in all. They are 4 to 12.
+# Unless the user gives `n_init`, the trees hold this many points in all. They are 4 to 24.
 POINTS_IN_TREES = 40_000
 
 
@@ -38,7 +38,7 @@ def agreed_clusters(
     graph: Graph, first: Division, budget: Budget, rng: np.random.Generator
 ) -> tuple[Pieces, Array]:
     """The pieces of the run that agrees best with the others, and its labels after their vote."""
-    n_trees = budget.n_starts or int(np.clip(POINTS_IN_TREES // len(graph), 4, 12))
+    n_trees = budget.n_starts or int(np.clip(POINTS_IN_TREES // len(graph), 4, 24))
     divisions = [first]
     while len(divisions) < n_trees:
         divisions.append(Division.of(graph, find_pieces(graph, budget, rng)))

@@ -9,6 +9,7 @@ from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import UNFIT, Array, row_hashes
 from daskclust.maths.strides import strided_sample
+from daskclust.methods.graph.local_scale import scaled_locally
 from daskclust.methods.starts.seeds import standardised
 
 # A row this many times the usual distance from the middle is an outlier, and would cost digits.
@@ -59,13 +60,17 @@ class Points:
     def as_rows(self) -> InMemoryRows:
         return self.pilot.take(self.positions, self.weights)
 
-    def coordinates(self, family: Family) -> Array:
+    def coordinates(self, family: Family, column_weights: Array | None = None) -> Array:
         """The points in scaled units: their numbers, and then a column for each counted level.
 
-        They are made in the table's order and with fixed noise, so no seed changes them.
+        If the numbers' `column_weights` are given, the numbers are scaled locally too.
+        The points are made in the table's order and with fixed noise, so no seed changes them.
         """
         order = np.argsort(self.positions, kind="stable")
-        return self.take(order)._coordinates(family, np.random.default_rng(0))[order.argsort()]
+        points = self.take(order)._coordinates(family, np.random.default_rng(0))
+        if column_weights is not None:
+            points = scaled_locally(points, column_weights)
+        return points[order.argsort()]
 
     def _coordinates(self, family: Family, rng: np.random.Generator) -> Array:
         p = family.numeric.p

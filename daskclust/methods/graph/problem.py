@@ -21,6 +21,8 @@ class GraphProblem(Problem):
     alpha_is_auto: bool = True
     # Whether there are several clusters, if the columns have settled that already.
     has_clusters: bool | None = None
+    # The user's weight of each number, if the search may rescale those. Given units are kept.
+    column_weights: Array | None = None
     # The cluster of each given component, if they are to stay in those.
     clusters: Array | None = None
     # The segments of the given components, if they have any.

@@ -113,7 +113,8 @@ def _without_outliers(
     points: Points, problem: GraphProblem, rng: np.random.Generator
 ) -> tuple[_Sample, Pieces]:
     """The graph of the points that are no outliers, and its pieces."""
-    plain = Graph.of(points.coordinates(problem.family), points.weights)
+    coordinates = points.coordinates(problem.family, problem.column_weights)
+    plain = Graph.of(coordinates, points.weights)
     pieces = find_pieces(plain, problem.budget, rng)
     is_outlier = find_peaks(plain, pieces.of_point).is_outlier
     graph = across_categories(plain, points, problem.family)
