@@ -17,8 +17,8 @@ from support import assert_figures_belong, assert_same_fit, blobs, chunked, quic
 from daskclust import TCLUST, load, select
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.kernels import tables
-from daskclust.methods.starts.rounds import search_in_tasks
 from daskclust.methods.starts.seeds import moments_from_labels
+from daskclust.methods.starts.tasks import search_in_tasks
 
 pytestmark = strict
 

@@ -19,10 +19,10 @@ from daskclust.methods.starts.rounds import (
     is_plain_kmeans,
     refine_by_shaking,
     search_in_rounds,
-    search_in_tasks,
 )
 from daskclust.methods.starts.seeds import with_shapes
 from daskclust.methods.starts.strata import Samples, Strata, draw_samples, stratify_pilot
+from daskclust.methods.starts.tasks import search_in_tasks
 
 # Polishing gets this share of the work if the pilot is only a sample, since leaps do the rest.
 POLISH_SHARE = 0.15

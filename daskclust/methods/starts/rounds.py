@@ -8,7 +8,6 @@ search, that comes first, and the thorough one follows only if its starts disagr
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import NamedTuple
@@ -18,7 +17,6 @@ import numpy as np
 from daskclust.common.parallel import parallel_map
 from daskclust.engine.concentration import Run, converge
 from daskclust.engine.in_memory import TASK_COST, InMemoryRows
-from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch, Setting
 from daskclust.methods.problem import Budget
@@ -38,8 +36,6 @@ from daskclust.methods.starts.strata import Samples
 
 # This much work takes about a second, in the units of `InMemoryRows.cost`.
 SEARCH_WORK = 1.2e9
-# A long search is this many independent ones on any machine, so that a seed gives one result.
-N_SEARCHES = 2
 # A search ends after this many full rounds without a better optimum.
 PATIENCE = 3.0
 # A full round has this many starts. A smaller round uses up less of the patience.
@@ -59,42 +55,6 @@ DECISIVE_RATIO = 4
 FEWEST_AGREEING = 3
 
 
-def search_in_tasks(
-    samples: Samples,
-    setting: Setting,
-    family: Family,
-    budget: Budget,
-    rng: np.random.Generator,
-    known: ModelBatch | None,
-) -> Run:
-    """Search in rounds. If steps are long, independent searches share the work, as Dask tasks.
-
-    Together they find optima that are as good as one search would with all the work.
-    """
-    task_budget = replace(budget, work=budget.work / N_SEARCHES)
-    has_long_steps = samples.fine.cost(setting.k, family) >= TASK_COST
-    leaves_a_race = _round_size(samples, setting.k, family, task_budget.work) >= 2
-    if budget.n_starts or not has_long_steps or not leaves_a_race:
-        return search_in_rounds(samples, setting, family, budget, rng, known)
-    jobs = [
-        [_search_as_task, setting, family, task_budget, task_rng, known]
-        for task_rng in rng.spawn(N_SEARCHES)
-    ]
-    results = run_searches(samples, jobs, budget.work, suit_threads=True)
-    return elite(Run.join(results), samples.fine, family)
-
-
-def _search_as_task(
-    samples: Samples,
-    setting: Setting,
-    family: Family,
-    budget: Budget,
-    rng: np.random.Generator,
-    known: ModelBatch | None,
-) -> Run:
-    return search_in_rounds(samples.with_own_count(), setting, family, budget, rng, known)
-
-
 def search_in_rounds(
     samples: Samples,
     setting: Setting,
@@ -104,7 +64,7 @@ def search_in_rounds(
     known: ModelBatch | None = None,
 ) -> Run:
     """Return the best distinct optima, the best first. `known` models join the first round."""
-    round_size = _round_size(samples, setting.k, family, budget.work)
+    round_size = starts_in_round(samples, setting.k, family, budget.work)
     new_search = partial(_Rounds, samples, setting, family, budget.work, rng)
     if budget.n_starts:
         return new_search(round_size).try_exactly(budget.n_starts, known)
@@ -349,7 +309,7 @@ def refine_by_shaking(
     return best
 
 
-def _round_size(samples: Samples, k: int, family: Family, work: float) -> int:
+def starts_in_round(samples: Samples, k: int, family: Family, work: float) -> int:
     """Count the starts in each round of a search that may spend `work`."""
     share = ROUND_SHARE if samples.is_single else ROUGH_ROUND_SHARE
     affordable = share * work / _start_cost(samples.rough, k, family)
