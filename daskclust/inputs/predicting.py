@@ -10,17 +10,18 @@ import numpy as np
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.data import require_rows, scan_rows
 from daskclust.engine.scan import ScanOptions
-from daskclust.execution.chunks import Chunk
+from daskclust.execution.chunks import BadRow, Chunk, Layout, Numbering
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.execution.threads import one_blas_thread
-from daskclust.inputs.sources import as_source
+from daskclust.inputs.sources import as_source, is_plain_matrix
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.maths.records import HUGE, Array, trim_budget
 from daskclust.model.checks import check_parameters
-from daskclust.model.distances import CenterDistances
+from daskclust.model.distances import CenterDistances, Ranking
 from daskclust.model.model import Model
+from daskclust.model.one_row import OneRowFinder
 from daskclust.model.parameters import METHODS
 from daskclust.model.predictor import TABLE, AssignmentKind, Predictor
 
@@ -96,8 +97,13 @@ def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
     if n > model.n_clusters:
         problem = f" must be at most the number of clusters, {model.n_clusters}; got {n}."
         raise ValueError(Message(Parameter("n"), problem))
-    source = rows_for(model, X, trim=False)
     n = int(n)
+    ranking = _nearest_to_one_row(model, X, n)
+    if ranking is not None:
+        distances = ranking.squares if model.family.unit_length else np.sqrt(ranking.squares)
+        return ranking.labels.astype(np.int32)[None], distances[None]
+
+    source = rows_for(model, X, trim=False)
     nearest = partial(
         Predictor.of(model, source).nearest,
         n=n,
@@ -106,6 +112,32 @@ def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
     )
     both = source.apply(row_output(source, nearest, "nearest", float, (2 * n,)))
     return source.ranks(both, 0, n, "label", np.int32), source.ranks(both, n, n, "distance", float)
+
+
+def _nearest_to_one_row(model: Model, X: Any, n: int) -> Ranking | None:
+    """The result for an array of one ordinary row, or else None.
+
+    Making a source and its blocks would take several times as long as the search.
+    """
+    if not is_plain_matrix(X) or len(X) != 1 or model.schema.categories:
+        return None
+    key = ("one row", X.shape, X.dtype)
+    layout, finder = model.prepared(key, lambda: _for_one_row(model, X))
+    if finder is None:
+        return None
+    if layout.transform is None:
+        return finder.nearest(X[0], n)
+    try:
+        (chunk,) = layout.chunks(X, None, Numbering((0,)))
+    except BadRow:
+        # The way for many rows words the error.
+        return None
+    return finder.nearest(chunk.values[0], n)
+
+
+def _for_one_row(model: Model, X: Array) -> tuple[Layout, OneRowFinder | None]:
+    layout = rows_for(model, X, trim=False).layout
+    return layout, OneRowFinder.of(model.components.centers[0], model.family.scale)
 
 
 def _center_distances(model: Model) -> CenterDistances:

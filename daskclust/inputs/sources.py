@@ -56,7 +56,7 @@ def as_source(
     folded : list
         Categories whose text is cleaned before its key is taken.
     """
-    if _is_plain_matrix(X) and feature_dim is None and not keep:
+    if is_plain_matrix(X) and feature_dim is None and not keep:
         # The questions below would take longer than labelling a row.
         return InMemory(X)
     request = Request(names, categorical, guess, tuple(wanted), tuple(folded))
@@ -230,7 +230,8 @@ def _array_source(X: Any, packages: set[str]) -> Source:
     return InMemory(_checked_array(X))
 
 
-def _is_plain_matrix(X: Any) -> bool:
+def is_plain_matrix(X: Any) -> bool:
+    """Whether `X` is a NumPy array of real numbers in rows, and no subclass."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in _REAL_KINDS
 
 

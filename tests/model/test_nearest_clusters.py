@@ -169,3 +169,41 @@ def test_a_bad_n(n):
 def test_before_a_fit():
     with pytest.raises(NotFittedError):
         KMeans().nearest_clusters(X, 1)
+
+
+@pytest.mark.parametrize("n", [1, 7, 60])
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e9, 1), (0, 1e-30), (0, 1e30)])
+def test_one_row_is_exact_among_centres_that_float32_cannot_tell_apart(offset, unit, n):
+    rng = np.random.default_rng(1)
+    centers = offset + unit * (np.repeat(X[:6], 10, axis=0) + 1e-5 * rng.normal(size=(60, 20)))
+    model = KMeans(60, init=centers).fit(centers)
+    for row in offset + unit * X[:12]:
+        check(model, row[None], cdist(row[None], model.cluster_centers_), n)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("options", [{}, {"scale": "standard"}, {"metric": "cosine"}])
+def test_one_row_gets_what_it_gets_among_others(options, dtype):
+    model = fitted(missing="skip", **options)
+    rows = X[:6].astype(dtype)
+    rows[1, 3] = np.nan
+    rows[2] = 0
+    rows[3] *= 1e9
+    labels, distances = model.nearest_clusters(rows, 3)
+    alone = [model.nearest_clusters(row[None], 3) for row in rows]
+    assert_array_equal(np.concatenate([result[0] for result in alone]), labels)
+    assert_allclose(np.concatenate([result[1] for result in alone]), distances, rtol=1e-6)
+
+
+def test_one_row_between_two_centres_takes_the_lower_number_first():
+    centers = np.array([[3.0, 0], [0, 9], [1, 0]])
+    labels, _ = KMeans(3, init=centers).fit(centers).nearest_clusters(np.array([[2, 0]]), 2)
+    assert labels.tolist() == [[0, 2]]
+
+
+def test_one_bad_row_is_refused():
+    model = fitted(metric="cosine")
+    with pytest.raises(ValueError, match=r"Row 0 .* all zeros"):
+        model.nearest_clusters(np.zeros((1, 20)), 2)
+    with pytest.raises(ValueError, match="X has 19 features"):
+        model.nearest_clusters(X[:1, 1:], 2)
