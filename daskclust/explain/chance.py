@@ -45,10 +45,15 @@ def mean_changes(steps: Array, n_before: Array | float, n_now: Array | float) ->
     return np.where(_is_beyond_chance(evidence), steps, 0.0)
 
 
+def least_evidence(n_differences: int) -> float:
+    """The evidence above which one of so many differences is more than chance."""
+    return float(np.log(2 * max(n_differences, 1) / FALSE_ALARMS))
+
+
 def _divergence(share: Array, other: Array) -> Array:
     """The relative entropy between two coins that show heads with these chances."""
     return rel_entr(share, other) + rel_entr(1 - share, 1 - other)
 
 
 def _is_beyond_chance(evidence: Array) -> Array:
-    return evidence > np.log(2 * max(evidence.size, 1) / FALSE_ALARMS)
+    return evidence > least_evidence(evidence.size)

@@ -172,13 +172,21 @@ def _drift(model: Model, new: RowCounts, is_update: bool) -> Note | None:
     return Doubt.of(Kind.DRIFT, " ".join(fact for fact in facts if fact), " ", remedy)
 
 
+def ordinary_trimming(model: Model) -> float:
+    """The share of new rows that may be trimmed with no comment.
+
+    A fit suits its own rows better than fresh ones, so this is higher than the fit's share. It lies
+    at most halfway to 1, so that it can still be passed.
+    """
+    before = model.cut.n_trimmed / model.counts.n_fitted
+    return min(before + max(before, ORDINARY_RISE), (1 + before) / 2)
+
+
 def _more_trimmed(model: Model, new: RowCounts) -> str | None:
     n_fitted = model.counts.n_fitted
     before = model.cut.n_trimmed / n_fitted
     now = new.n_trimmed / new.n_rows
-    # A fit suits its own rows better than fresh ones, so chance is reckoned from a higher share.
-    # That share lies at most halfway to 1, so that it can still be passed.
-    ordinary = min(before + max(before, ORDINARY_RISE), (1 + before) / 2)
+    ordinary = ordinary_trimming(model)
     if now <= ordinary:
         return None
     if share_changes(SampleShares(ordinary, n_fitted), SampleShares(now, new.n_rows)) <= 0:

@@ -7,20 +7,24 @@ digest holds counts and a sample, and an update leaves its sample in the model's
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from daskclust.engine.samples.priority import Sample
 from daskclust.execution import totals
 from daskclust.execution.chunks import Block, Chunk, Numbering
-from daskclust.execution.sources import InMemory, Output, Source, joined
+from daskclust.execution.sources import UNSCHEDULED_BLOCKS, InMemory, Output, Source, joined
 from daskclust.explain.advice import warn
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.digest import Digest
 from daskclust.explain.drift import FEWEST_COMPARED, RowCounts, drift_notes
+from daskclust.explain.histograms import even_histograms
+from daskclust.explain.likeness import Likeness
 from daskclust.explain.notes import Note
+from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.inputs.predicting import labelling, rows_for
+from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, Array
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
@@ -52,21 +56,40 @@ def watched_labels(model: Model, X: Any, trim: bool) -> Any:
     source = rows_for(model, X, trim=trim)
     labels = labelling(model, source, trim)
     # Of a few rows, nothing is said but that they have unseen values.
-    are_few = source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
-    if are_few and not model.schema.categories:
+    if _has_few_rows(source) and not model.schema.categories:
         return source.apply(labels)
 
-    reference = None if are_few else model.reference
-    n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
-    no_rows = RowCounts.zeros(model, reference)
-    watcher = _Watcher(labels, model.schema, reference, n_sample, no_rows)
     if isinstance(source, InMemory):
-        block_labels, block_counts = zip(*source.map_blocks(watcher.label_and_count), strict=True)
-        # The warning is to point past this function and `predict`, at the user's call.
-        warn(drift_notes(model, reduce(add, block_counts)), stacklevel=3)
-        return joined(block_labels)
-    name = totals.expect(source.n_blocks, partial(_warn_of_drift, model, no_rows))
+        result, counts = _label_in_memory(model, source, labels)
+        if counts is not None:
+            # The warning is to point past this function and `predict`, at the user's call.
+            warn(drift_notes(model, counts), stacklevel=3)
+        return result
+    watcher = _Watcher.of(model, source, labels)
+    name = totals.expect(source.n_blocks, partial(_warn_of_drift, model, watcher.no_rows))
     return source.apply(replace(labels, compute=partial(watcher.label_and_send, name)))
+
+
+def _label_in_memory(
+    model: Model, source: InMemory, output: Output
+) -> tuple[Array, RowCounts | None]:
+    """The labels, and the rows' counts unless they are plainly like the fitted ones."""
+    likeness = model.prepared("likeness", partial(Likeness.of, model))
+    are_many = source.n_blocks > UNSCHEDULED_BLOCKS or source.data.shape[0] > COMPARED_ROWS
+    if likeness is None or are_many:
+        watcher = _Watcher.of(model, source, output)
+        block_labels, block_counts = zip(*source.map_blocks(watcher.label_and_count), strict=True)
+        return joined(block_labels), reduce(add, block_counts)
+
+    # So few blocks are labelled in this thread, so their chunks can be kept.
+    labelled: list[tuple[Chunk, Array]] = []
+    label_and_keep = partial(output.compute, watch=lambda *pair: labelled.append(pair))
+    labels = joined(source.map_blocks(label_and_keep))
+    parts = [chunk.values for chunk, _ in labelled]
+    if likeness.is_plain(parts, _count_by_label(labels, model.n_clusters)):
+        return labels, None
+    watcher = _Watcher.of(model, source, output)
+    return labels, reduce(add, [watcher.count(*pair, seed=0) for pair in labelled])
 
 
 def digest_drift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[Note]:
@@ -93,6 +116,10 @@ def update_drift_notes(model: Model, updated: Model, source: Source) -> list[Not
     return drift_notes(model, counts, is_update=True)
 
 
+def _has_few_rows(source: Source) -> bool:
+    return source.lengths is not None and sum(source.lengths) < FEWEST_COMPARED
+
+
 def _count_by_label(labels: Array, n_clusters: int, weights: Array | None = None) -> Array:
     """The trimmed rows, and then those of each cluster. Skipped rows are dropped."""
     return np.bincount(labels - SKIPPED, weights, minlength=n_clusters - SKIPPED)[1:]
@@ -110,15 +137,21 @@ class _Watcher:
     labelling: Output
     schema: Schema
     reference: Reference | None
-    n_sample: int  # This many rows of each chunk go into the histograms.
+    n_sample: int  # At least this many rows of each chunk go into the histograms.
     no_rows: RowCounts  # These counts are all 0, and show the shapes that the others have.
+
+    @classmethod
+    def of(cls, model: Model, source: Source, labelling: Output) -> Self:
+        reference = None if _has_few_rows(source) else model.reference
+        n_sample = max(COMPARED_ROWS // source.n_blocks, FEWEST_OF_CHUNK)
+        return cls(labelling, model.schema, reference, n_sample, RowCounts.zeros(model, reference))
 
     def label_and_count(self, block: Block, number: int) -> tuple[Array, RowCounts]:
         """The labels and the counts of the block with this number."""
         of_chunks = []
 
         def count_chunk(chunk: Chunk, labels: Array) -> None:
-            of_chunks.append(self._count(chunk, labels, seed=number))
+            of_chunks.append(self.count(chunk, labels, seed=number))
 
         labels = self.labelling.compute(block, number, count_chunk)
         return labels, reduce(add, of_chunks) if of_chunks else self.no_rows
@@ -129,29 +162,43 @@ class _Watcher:
         totals.send(name, number, counts.flattened())
         return labels
 
-    def _count(self, chunk: Chunk, labels: Array, seed: int) -> RowCounts:
+    def count(self, chunk: Chunk, labels: Array, seed: int) -> RowCounts:
+        """The counts of a chunk with these labels."""
         by_label = _count_by_label(labels, len(self.no_rows.cluster_sizes))
         n_unseen = self.no_rows.n_unseen
         if self.schema.categories:
             n_unseen = self.schema.unseen(chunk.values).sum(axis=0)
         if self.reference is None:
             return replace(self.no_rows, by_label=by_label, n_unseen=n_unseen)
-        positions, weights = _stratified_sample(len(chunk), self.n_sample, seed)
-        is_usable = labels[positions] != SKIPPED
-        positions = positions[is_usable]
-        sample = WeightedRows(chunk.values.take(positions, axis=0), weights[is_usable])
-        points = self.schema.points(chunk.raw[positions]) if self.schema.wild_values else None
-        return RowCounts.of(by_label, n_unseen, self.schema, self.reference, sample, points)
+        sample = _stratified_sample(len(chunk), self.n_sample, seed)
+        positions = sample.positions[labels[sample.positions] != SKIPPED]
+        rows = chunk.values if len(positions) == len(chunk) else chunk.values.take(positions, 0)
+        n_wild = self.no_rows.n_wild
+        if self.schema.wild_values:
+            points = self.schema.points(chunk.raw[positions])
+            n_wild = sample.weight * (wild_distances(self.schema, points) > 0).sum(axis=0)
+            # Otherwise every number would seem to have moved.
+            rows = unmoved_rows(self.schema, points, rows)
+        histograms = even_histograms(self.reference, rows, sample.weight)
+        return RowCounts(by_label, n_unseen, histograms, n_wild)
 
 
-def _stratified_sample(n_rows: int, most: int, seed: int) -> tuple[Array, Array]:
-    """The position of one random row in each of `most` stretches, and the stretches' lengths.
+class _EvenSample(NamedTuple):
+    """The positions of some rows, and the number of rows for which each stands."""
+
+    positions: Array
+    weight: float
+
+
+def _stratified_sample(n_rows: int, n_wanted: int, seed: int) -> _EvenSample:
+    """One random row from each of `n_wanted` or more stretches of equal length.
 
     Evenly spaced rows would not do, since they could fall in step with a pattern in the data.
     """
-    if n_rows <= most:
-        return np.arange(n_rows), np.ones(n_rows)
-    edges = np.arange(most + 1) * n_rows // most
-    lengths = np.diff(edges)
-    positions = edges[:-1] + np.random.default_rng(seed).integers(lengths)
-    return positions, lengths.astype(float)
+    length = n_rows // n_wanted
+    if length <= 1:
+        return _EvenSample(np.arange(n_rows), 1.0)
+    starts = np.arange(0, n_rows, length)
+    positions = starts + (length * uniform_hash(starts, seed)).astype(int)
+    # The last stretch may reach past the rows.
+    return _EvenSample(positions[positions < n_rows], float(length))
