@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.sources import Source
 from daskclust.explain import advice, progress
-from daskclust.explain.digest import Digest, digest_of
+from daskclust.explain.digest import Digest, digest_of, outliers_of, typical_rows_of
 from daskclust.explain.names import cluster_names, renamed
 from daskclust.explain.roles import column_frame
 from daskclust.explain.shift import watched_labels
@@ -234,7 +234,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             describes the clusters adds its own distance, in spreads of that column.
         """
         check_parameters(n=n)
-        return digest_of(self._reader(), X, 1, n, n_described=0).outliers
+        return outliers_of(self._reader(), X, n)
 
     def typical_rows(self, X: Any, n: int = 5, keep: Any = ()) -> Any:
         """Each cluster's rows with the highest scores, exact over all of `X`, from one pass.
@@ -255,8 +255,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             before it.
         """
         check_parameters(n=n)
-        model = self._reader()
-        return digest_of(model, X, 1, 1, keep, n_described=model.n_clusters, n_typical=n).typical
+        return typical_rows_of(self._reader(), X, n, keep)
 
     def rename_clusters(self, names: Mapping[int, str]) -> Self:
         """Give clusters your own names, which `save` stores and a warm start keeps.

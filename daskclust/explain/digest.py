@@ -8,12 +8,12 @@ import numpy as np
 
 from daskclust.execution import graph
 from daskclust.execution.chunks import Chunk, Numbering
-from daskclust.execution.sources import Source
+from daskclust.execution.sources import InMemory, Source
 from daskclust.explain.counting import UNSEEN_COLUMN, level_frame
 from daskclust.explain.label_map import label_map
-from daskclust.explain.outliers import explain_outliers
+from daskclust.explain.outliers import Outlier, explain_outliers
 from daskclust.explain.picked import Picked, as_texts
-from daskclust.explain.tally import MOST_DESCRIBED, Tallier, Tally
+from daskclust.explain.tally import MOST_DESCRIBED, TYPICAL_ROWS, Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.maths.records import Array
 from daskclust.model.checks import check_parameters
@@ -132,26 +132,55 @@ def digest_of(
     keep: str | Iterable[str] = (),
     *,
     n_described: int = MOST_DESCRIBED,
-    n_typical: int = 3,
 ) -> Digest:
     """A digest of `X`, from one pass. `Tallier` describes the settings."""
     check_parameters(n_sample=n_sample, n_outliers=n_outliers)
+    tallied = _tallied(model, X, n_sample, n_outliers, keep, n_described)
+    return digest_from(model, *tallied)
+
+
+def outliers_of(model: Model, X: Any, n: int) -> "pd.DataFrame":
+    """The `outliers` of a digest, without the work on its other parts."""
+    source, _, tally = _tallied(model, X, n_sample=0, n_outliers=n, keep=(), n_described=0)
+    row_numbers = tally.worst.row_numbers(source.numberings(tally.lengths))
+    predictor = Predictor.of(model, source)
+    return _outlier_table(explain_outliers(model, predictor, tally.worst, row_numbers))
+
+
+def typical_rows_of(model: Model, X: Any, n: int, keep: str | Iterable[str]) -> "pd.DataFrame":
+    """The `typical` rows of a digest, for every cluster, without the work on its other parts."""
+    source, tallier, tally = _tallied(
+        model, X, n_sample=0, n_outliers=0, keep=keep, n_described=model.n_clusters, n_typical=n
+    )
+    return _typical_rows(model.schema, tallier, tally.typical, source.numberings(tally.lengths))
+
+
+def _tallied(
+    model: Model,
+    X: Any,
+    n_sample: int,
+    n_outliers: int,
+    keep: str | Iterable[str],
+    n_described: int,
+    n_typical: int = TYPICAL_ROWS,
+) -> tuple[Source, Tallier, Tally]:
+    """Make the one pass over `X`."""
     kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
     source = rows_for(model, X, kept)
     tallier = Tallier.of(
         model, source, n_sample, n_outliers, kept, n_described=n_described, n_typical=n_typical
     )
-    tally = graph.run(Tallier.tally, tallier, *source.block_jobs())
-    digest = digest_from(model, source, tallier, tally)
-    if not digest.n_rows:
+    if isinstance(source, InMemory) and source.n_blocks == 1:
+        tally = tallier.tally(source.data, 0)
+    else:
+        tally = graph.run(Tallier.tally, tallier, *source.block_jobs())
+    if sum(tally.lengths) == tally.label_counts[0]:
         raise ValueError("X has no usable rows.")
-    return digest
+    return source, tallier, tally
 
 
 def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) -> Digest:
     """The digest from the sum of the tallies of all the source's blocks."""
-    import pandas as pd
-
     schema = model.schema
     predictor = Predictor.of(model, source)
     numberings = source.numberings(tally.lengths)
@@ -174,7 +203,7 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         labels=sample.labels,
         scores=sample.scores,
         factors=_discriminant_factors(predictor, sample.rows),
-        outliers=pd.DataFrame([outlier.as_record() for outlier in outliers]),
+        outliers=_outlier_table(outliers),
         outlier_reasons=[list(outlier.reasons.values()) for outlier in outliers],
         outlier_keys=_kept_texts(tally.worst, tallier.keep),
         typical=_typical_rows(schema, tallier, tally.typical, numberings),
@@ -183,6 +212,12 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         categories=_category_tables(schema, tallier, tally),
         label_map=_label_map(source, tally),
     )
+
+
+def _outlier_table(outliers: list[Outlier]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([outlier.as_record() for outlier in outliers])
 
 
 def _discriminant_factors(predictor: Predictor, rows: Array) -> Array | None:

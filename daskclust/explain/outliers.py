@@ -1,5 +1,6 @@
 """What makes a row odd: the columns that put it far from its centre, and its rare values."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,22 +51,24 @@ def explain_outliers(
     model: Model, predictor: Predictor, worst: Picked, row_numbers: Array
 ) -> list[Outlier]:
     """Explain each of the `worst` rows, which have these numbers in their source."""
+    schema = model.schema
+    points = schema.points(worst.values)
     rows = worst.rows
-    if model.schema.wild_values:
+    if schema.wild_values:
         # A wild value makes a row far from every cluster, but has no say in which is nearest.
-        rows = unmoved_rows(model.schema, model.schema.points(worst.values), rows)
+        rows = unmoved_rows(schema, points, rows)
     components = predictor.assign(rows).labels[0]
-    titles = column_titles(model)
-    readable_titles = {a: titles[a] for a in readable_columns(model)}
+    clusters = predictor.clusters_of(components)
+    distances, shares = _distances_and_shares(model, points, components)
+    odd_numbers = _odd_numbers(model, worst.values, components, shares)
     outliers = []
     for i, component in enumerate(components):
-        distance, odd_numbers = _odd_numbers(model, worst.values[i], component, readable_titles)
-        reasons = odd_numbers | _rare_values(model, worst.rows[i], component)
+        reasons = odd_numbers[i] | _rare_values(model, worst.rows[i], component)
         outlier = Outlier(
             row=row_numbers[i],
             score=worst.scores[i],
-            cluster=predictor.clusters_of(component),
-            distance=distance,
+            cluster=clusters[i],
+            distance=distances[i],
             reasons=dict(list(reasons.items())[:MOST_REASONS]),
         )
         outliers.append(outlier)
@@ -73,29 +76,36 @@ def explain_outliers(
 
 
 def _odd_numbers(
-    model: Model, values: Array, component: int, readable_titles: dict[int, str]
-) -> tuple[float, dict[Any, str]]:
-    """A row's distance from a component, and reasons for the columns that add most to it."""
+    model: Model, values: Array, components: Array, shares: Array
+) -> list[dict[Any, str]]:
+    """For each row, reasons for the columns that have the largest `shares` of its distance."""
     schema = model.schema
+    reasons: list[dict[Any, str]] = [{} for _ in values]
     if not schema.n_features:
-        return 0.0, {}
-    point = schema.points(values[None])[0]
-    distance, shares = _distance_and_shares(model, point, component)
-    if model.parameters.may_trim:
-        distance, shares = _with_wild_values(model.schema, point, distance, shares)
-    point_and_center = np.array([point, model.shown.centers[0, component]])
+        return reasons
+    points = schema.points(values).astype(float)
+    centers = model.shown.centers[0, components]
     if schema.unit_length:
-        # The square is one minus the cosine. The centre is shown at the length of the row.
-        distance = distance**2
-        point_and_center *= _length(model, values)
-    numbers, center = schema.untransformed(point_and_center)
+        # The centre is shown at the length of the row.
+        lengths = _lengths(schema, values)[:, None]
+        points *= lengths
+        centers *= lengths
+    numbers = schema.untransformed(points)
+    centers = schema.untransformed(centers)
 
-    reasons = {}
-    for a in np.argsort(-shares)[:MOST_NUMBERS]:
-        is_odd = shares[a] >= LEAST_OF_ODDEST * shares.max() and np.isfinite(numbers[a])
-        if is_odd and a in readable_titles:
-            reasons[schema.columns[a]] = _beside_center(readable_titles[a], numbers[a], center[a])
-    return distance, reasons
+    is_odd = (shares >= LEAST_OF_ODDEST * shares.max(axis=1, keepdims=True)) & np.isfinite(numbers)
+    titles = model.prepared("readable titles", partial(_readable_titles, model))
+    for i, oddest in enumerate(np.argsort(-shares)[:, :MOST_NUMBERS].tolist()):
+        for a in oddest:
+            if is_odd[i, a] and a in titles:
+                reason = _beside_center(titles[a], numbers.item(i, a), centers.item(i, a))
+                reasons[i][schema.columns[a]] = reason
+    return reasons
+
+
+def _readable_titles(model: Model) -> dict[int, str]:
+    titles = column_titles(model)
+    return {a: titles[a] for a in readable_columns(model)}
 
 
 def _with_wild_values(
@@ -112,17 +122,19 @@ def _with_wild_values(
     return size * np.sqrt(terms.sum()), terms / terms.sum()
 
 
-def _length(model: Model, values: Array) -> float:
-    """The length of a row after its transforms, and before it is brought to unit length."""
-    features = values[: model.schema.n_features]
-    if model.schema.transforms:
-        features = model.schema.transforms(features[None], strict=False)
-    return float(np.linalg.norm(features.astype(float)))
+def _lengths(schema: Schema, values: Array) -> Array:
+    """The rows' lengths after their transforms, and before they are brought to unit length."""
+    features = values[:, : schema.n_features]
+    if schema.transforms:
+        features = schema.transforms(features, strict=False)
+    return np.linalg.norm(features.astype(float), axis=1)
 
 
 def _rare_values(model: Model, row: Array, component: int) -> dict[Any, str]:
     """A reason for each category in which the row's value is rare in the component."""
     schema = model.schema
+    if not schema.categories:
+        return {}
     levels = (schema.codes(row[None])[0] - schema.edges[:-1]).astype(int)
     reasons = {}
     for c, shares in enumerate(model.component_shares):
@@ -148,23 +160,45 @@ def _digits_to_tell_apart(value: float, center: float) -> int:
     return FEWEST_DIGITS
 
 
+def _distances_and_shares(model: Model, points: Array, components: Array) -> tuple[Array, Array]:
+    """The distance from each point to its component, and each column's share of its square."""
+    schema = model.schema
+    distances = np.zeros(len(points))
+    shares = np.zeros(points.shape)
+    measurable = np.isfinite(points[:, schema.varying]).any(axis=1)
+    if measurable.any():
+        measured = _measured(model, points[measurable], components[measurable])
+        distances[measurable], shares[measurable] = measured
+    if model.parameters.may_trim and schema.wild_values:
+        for i, point in enumerate(points):
+            distances[i], shares[i] = _with_wild_values(schema, point, distances[i], shares[i])
+    if schema.unit_length:
+        # The square is one minus the cosine.
+        distances **= 2
+    return distances, shares
+
+
 @np.errstate(over="ignore", invalid="ignore")
-def _distance_and_shares(model: Model, point: Array, component: int) -> tuple[float, Array]:
-    """The distance from a point to a component, and each column's share of its square."""
+def _measured(model: Model, points: Array, components: Array) -> tuple[Array, Array]:
+    """`_distances_and_shares` in the numbers that take part, of which each point has some."""
     family = model.shown_family
     varying = model.schema.varying
-    is_present = np.isfinite(point)
-    if not is_present[varying].any():
-        return 0.0, np.zeros(len(point))
-    if not is_present.all():
+    is_present = np.isfinite(points)
+    incomplete = np.flatnonzero(~is_present.all(axis=1))
+    if len(incomplete):
         # Missing cells take their most likely values, so that they add nothing to the distance.
-        scorer = family.scorer(model.shown, point.dtype)
-        point = scorer.completed(point[None], np.array([component]))[0]
+        scorer = family.scorer(model.shown, points.dtype)
+        completed = scorer.completed(points[incomplete], components[incomplete])
+        points = points.astype(float)
+        points[incomplete] = completed
 
-    step = np.zeros(len(point))
-    step[varying] = ((point - model.shown.centers[0, component]) / family.scale)[varying]
+    steps = np.zeros(points.shape)
+    steps[:, varying] = ((points - model.shown.centers[0, components]) / family.scale)[:, varying]
     # The size is taken out before squaring, so that an absurd value does not overflow.
-    size = np.abs(step).max() or 1.0
-    step = step / size
-    terms = np.where(is_present, step * family.precision_times(model.shown, component, step), 0.0)
-    return size * np.sqrt(terms.sum()), terms / (terms.sum() or 1.0)
+    sizes = np.abs(steps).max(axis=1)
+    steps /= np.where(sizes == 0, 1.0, sizes)[:, None]
+    pairs = zip(components, steps, strict=True)
+    products = np.array([family.precision_times(model.shown, j, step) for j, step in pairs])
+    terms = np.where(is_present, steps * products, 0.0)
+    totals = terms.sum(axis=1)
+    return sizes * np.sqrt(totals), terms / np.where(totals == 0, 1.0, totals)[:, None]

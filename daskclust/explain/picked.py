@@ -108,9 +108,12 @@ class LabelledBlock:
         ranks = ranking.ranks
         groups = self.labels if ranking.by_cluster else np.zeros(len(ranks), np.int8)
         tie_sign = -1 if ranking.later_first else 1
-        candidates = _candidates(ranking.is_eligible, groups, ranks, ranking.most)
-        best = _lowest(groups[candidates], ranks[candidates], tie_sign * candidates, ranking.most)
-        positions = candidates[best]
+        positions = np.empty(0, int)
+        if ranking.most:
+            candidates = _candidates(ranking.is_eligible, groups, ranks, ranking.most)
+            ties = tie_sign * candidates
+            best = _lowest(groups[candidates], ranks[candidates], ties, ranking.most)
+            positions = candidates[best]
 
         row_ids = self.first_row_id + positions
         taken = self.layout.take(self.data, positions)

@@ -25,6 +25,8 @@ MOST_CLUSTERS = 30
 MOST_DESCRIBED = 500
 # The trimmed rows have a sample of their own, of at most this many.
 MOST_TRIMMED = 500
+# A digest has this many typical rows of each cluster.
+TYPICAL_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,7 @@ class Tallier:
         fitted: bool = False,
         trim: bool = True,
         n_described: int = MOST_DESCRIBED,
-        n_typical: int = 3,
+        n_typical: int = TYPICAL_ROWS,
     ) -> Self:
         """A tallier for a source that `rows_for` has made. See `Predictor.of` for `fitted`."""
         if n_described >= model.n_clusters:
