@@ -35,7 +35,7 @@ class _Product(NamedTuple):
     """Centres in scaled units about an origin, laid out for a matrix product."""
 
     origin: Array  # (p,)
-    inverse_scale: Array  # (p,)
+    inverse_scale: Array | None  # (p,) This is None if every column has the scale 1.
     factors: Array  # (p, k) This is -2 c.
     center_squares: Array  # (k,)
 
@@ -46,7 +46,8 @@ class _Product(NamedTuple):
         origin = np.median(centers, axis=0)
         shifted = (centers - origin) / scale
         factors = np.ascontiguousarray(-2 * shifted.T)
-        return cls(origin, 1 / scale, factors, (shifted**2).sum(axis=1))
+        inverse_scale = None if (scale == 1).all() else 1 / scale
+        return cls(origin, inverse_scale, factors, (shifted**2).sum(axis=1))
 
     @np.errstate(over="ignore", invalid="ignore")
     def squares(self, numbers: Array) -> tuple[Array, Array]:
@@ -54,7 +55,8 @@ class _Product(NamedTuple):
         # NumPy converts and then subtracts faster than it subtracts across two dtypes.
         shifted = numbers.astype(float)
         shifted -= self.origin
-        shifted *= self.inverse_scale
+        if self.inverse_scale is not None:
+            shifted *= self.inverse_scale
         with one_blas_thread():
             row_squares = np.vecdot(shifted, shifted)
             squares = shifted @ self.factors

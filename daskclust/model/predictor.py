@@ -1,6 +1,7 @@
 """What a fitted model says of each row of a chunk."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from daskclust.engine.scan import describe_bad_value
 from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.execution.sources import Source
+from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.kernels.scorer import Assignment, Scorer
@@ -42,6 +44,8 @@ class Predictor:
     family: Family
     models: ModelBatch
     scorer: Scorer
+    # The type of the rows for which the scorer is laid out.
+    dtype: np.dtype
     # The cluster of each component, or None if each is the cluster of its own number.
     clusters: Array | None
     # Rows that score below this, without the offset, are trimmed.
@@ -102,6 +106,7 @@ class Predictor:
             family,
             model.components,
             scorer,
+            dtype,
             clusters=None if is_identity else clusters,
             threshold=model.cut.score if trim else -np.inf,
             cut_row=model.cut.row if fitted and trim else NO_ROW,
@@ -151,8 +156,10 @@ class Predictor:
     def distances(self, chunk: Chunk, centers: CenterDistances) -> Array:
         """The distance to every centre, in scaled units; or one minus the cosine."""
         distances = np.empty((len(chunk), self.models.k))
-        for strip in self._strips(len(chunk)):
-            self._write_distances(centers.squares(chunk.values[strip]), distances[strip])
+        # Otherwise each strip would set this limit and lift it again.
+        with one_blas_thread():
+            for strip in self._strips(len(chunk)):
+                self._write_distances(centers.squares(chunk.values[strip]), distances[strip])
         self._check(chunk.values, np.isnan(distances[:, 0]))
         return distances
 
@@ -207,12 +214,15 @@ class Predictor:
         margins = assignment.margins[0]
         if self.clusters is not None:
             # The decision is between whole clusters, and not between components.
-            scorer = self.family.softened().scorer(self.models, chunk.values.dtype)
-            posteriors = replace(self, scorer=scorer).posteriors(chunk)
+            posteriors = self._softened.posteriors(chunk)
             # The zero is the second best of a single cluster.
-            ranked = np.sort(np.c_[np.zeros(len(chunk)), posteriors], axis=1)
+            ranked = np.sort(np.column_stack([np.zeros(len(chunk)), posteriors]), axis=1)
             margins = np.log(ranked[:, -1] / ranked[:, -2])
         return np.where(scores >= self.threshold, -margins, scores - self.threshold)
+
+    @cached_property
+    def _softened(self) -> Self:
+        return replace(self, scorer=self.family.softened().scorer(self.models, self.dtype))
 
     def _strips(self, n_rows: int) -> list[slice]:
         cached_rows = max(STRIP_VALUES // self.family.p, STRIP_ROWS)
