@@ -1,5 +1,7 @@
 """Fill in a page's template. Whatever goes in is escaped."""
 
+from functools import cache
+
 import jinja2
 
 from daskclust import __version__
@@ -14,15 +16,7 @@ def fill_template(
     name: str, model: Model, digest: Digest, inputs: list[str], **values: object
 ) -> bytes:
     """The page from the template with this name. It gets `values`, and what every page needs."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("daskclust.report", "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        lstrip_blocks=True,
-        trim_blocks=True,
-    )
-    environment.filters.update(number=number, percent=percent, hundredths=hundredths, color=color)
-    page = environment.get_template(name).render(
+    page = _environment().get_template(name).render(
         version=__version__,
         model=model,
         clusters_are_components=model.clusters_are_components,
@@ -35,6 +29,20 @@ def fill_template(
     )
     # A file's name need not be valid Unicode.
     return page.lstrip().encode(errors="replace")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    """It keeps the compiled templates, which take far longer to make than to fill."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("daskclust.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        lstrip_blocks=True,
+        trim_blocks=True,
+    )
+    environment.filters.update(number=number, percent=percent, hundredths=hundredths, color=color)
+    return environment
 
 
 def _file_name(inputs: list[str]) -> str:

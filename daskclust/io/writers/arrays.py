@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 import numpy as np
-from dask.array.core import slices_from_chunks
 
 from daskclust.io.writers.staging import Staging
 from daskclust.io.writers.streaming import streamed
@@ -37,6 +36,14 @@ def write_array(
             _write_zarr(array, chunks, staging.store(name))
 
 
+def regions_of(array: Any) -> list[tuple[slice, ...]]:
+    """Where each chunk of a lazy array lies."""
+    # The import is slow, and a command that writes only a model does without it.
+    from dask.array.core import slices_from_chunks
+
+    return slices_from_chunks(array.chunks)
+
+
 def _write_npy(array: Any, chunks: Iterable[np.ndarray], file: IO[bytes]) -> None:
     header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(file, header)
@@ -48,5 +55,5 @@ def _write_zarr(array: Any, chunks: Iterable[np.ndarray], store: Any) -> None:
     import zarr
 
     target = zarr.create_array(store, shape=array.shape, chunks=array.chunksize, dtype=array.dtype)
-    for region, chunk in zip(slices_from_chunks(array.chunks), chunks, strict=True):
+    for region, chunk in zip(regions_of(array), chunks, strict=True):
         target[region] = chunk

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from dask.array.core import slices_from_chunks
-
 from daskclust import __version__
+from daskclust.io.writers.arrays import regions_of
 from daskclust.io.writers.staging import Staging
 from daskclust.io.writers.streaming import streamed
 
@@ -67,7 +66,7 @@ def _write_netcdf(raster: Any, tiles: Iterable[Any], path: Path) -> None:
 def _fill(target: Any, raster: Any, tiles: Iterable[Any]) -> None:
     """Write the lazy arrays, of which xarray has written only the descriptions."""
     variables = {name: target[name] for name in raster.data_vars}
-    for region, tile in zip(slices_from_chunks(raster["label"].chunks), tiles, strict=True):
+    for region, tile in zip(regions_of(raster["label"]), tiles, strict=True):
         for name, variable in variables.items():
             variable[region] = tile[name]
     # A coordinate may be as large as a band, as the latitudes of a swath are.
@@ -78,5 +77,5 @@ def _fill(target: Any, raster: Any, tiles: Iterable[Any]) -> None:
 
 def _copy(array: Any, target: Any) -> None:
     with streamed(array) as chunks:
-        for region, values in zip(slices_from_chunks(array.chunks), chunks, strict=True):
+        for region, values in zip(regions_of(array), chunks, strict=True):
             target[region] = values
