@@ -44,7 +44,11 @@ def timed(threads, call, *arguments, **options):
 
 
 def lazy(X):
-    return da.from_array(X, chunks=(len(X) // 16 + 1, -1), name=False)
+    """X as a Dask array of 16 views. `from_array` would first copy it, which no peer has to do."""
+    views = np.array_split(X, 16)
+    return da.concatenate(
+        [da.from_delayed(dask.delayed(view, pure=False), view.shape, X.dtype) for view in views]
+    )
 
 
 def ours(X, k, **options):
