@@ -10,11 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import dask
 import numpy as np
 from dask.system import CPU_COUNT
+from numpy.typing import DTypeLike
 
 from daskclust.common.dask_internals import forget_thread_pools, threads_of
 
@@ -23,18 +24,28 @@ if TYPE_CHECKING:
 
 # From this many columns, the decomposition of one matrix is worth a thread.
 LARGE_MATRIX = 64
+# Copying fewer bytes than this is not worth a thread.
+LARGE_COPY = 2**24
 
 Result = TypeVar("Result")
 
-# Within `as_task`, this is the number of threads that the task may use.
-_task_threads = ContextVar[int | None]("task_threads", default=None)
+
+class _Threads(NamedTuple):
+    """The threads that one task may use, and those of all the tasks in this process."""
+
+    of_task: int
+    of_process: int
+
+
+# This is set within `as_task`.
+_task_threads = ContextVar[_Threads | None]("task_threads", default=None)
 
 
 def n_threads() -> int:
     """The number of threads to use: a task's share, or as many as Dask's local scheduler takes."""
     task_threads = _task_threads.get()
     if task_threads is not None:
-        return task_threads
+        return task_threads.of_task
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
     return dask.config.get("num_workers", None) or CPU_COUNT
@@ -59,7 +70,7 @@ def as_task(n_at_once: int = 1) -> Iterator[None]:
     """
     worker = current_worker()
     available = n_threads() if worker is None else threads_of(worker)
-    token = _task_threads.set(max(available // n_at_once, 1))
+    token = _task_threads.set(_Threads(max(available // n_at_once, 1), available))
     try:
         yield
     finally:
@@ -73,8 +84,8 @@ def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> lis
     may be nested.
     """
     items = list(items)
-    pool_size = n_threads() - 1 if len(items) > 1 else 0
-    if pool_size < 1:
+    n_others = min(n_threads(), len(items)) - 1 if len(items) > 1 else 0
+    if n_others < 1:
         return [function(item) for item in items]
 
     waiting = deque(enumerate(items))
@@ -88,8 +99,10 @@ def parallel_map(function: Callable[[Any], Result], items: Iterable[Any]) -> lis
             # After an error or Ctrl-C, this stops the other threads too.
             waiting.clear()
 
-    n_others = min(pool_size, len(items) - 1)
-    futures = [_pool(pool_size).submit(copy_context().run, work) for _ in range(n_others)]
+    # Tasks that run at once draw on one pool, so it must hold the shares of them all.
+    task_threads = _task_threads.get()
+    pool = _pool((n_threads() if task_threads is None else task_threads.of_process) - 1)
+    futures = [pool.submit(copy_context().run, work) for _ in range(n_others)]
     work()
     for future in futures:
         if not future.cancel():
@@ -110,6 +123,37 @@ def _taken_from(waiting: deque[Result]) -> Iterator[Result]:
         except IndexError:
             return
         yield item
+
+
+def map_rows(
+    function: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    dtype: DTypeLike,
+    piece_rows: int = 2**14,
+) -> np.ndarray:
+    """The one number that `function` gives for each row. Threads take pieces of the rows."""
+    results = np.empty(len(rows), dtype)
+
+    def fill_piece(start: int) -> None:
+        piece = slice(start, start + piece_rows)
+        results[piece] = function(rows[piece])
+
+    parallel_map(fill_piece, range(0, len(rows), piece_rows))
+    return results
+
+
+def concatenated(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays of one type, end to end. Threads share a large copy, and so its page faults."""
+    if sum(part.nbytes for part in parts) < LARGE_COPY:
+        return np.concatenate(parts)
+    edges = np.cumsum([0, *map(len, parts)])
+    whole = np.empty((edges[-1], *parts[0].shape[1:]), parts[0].dtype)
+
+    def copy_part(number: int) -> None:
+        whole[edges[number] : edges[number + 1]] = parts[number]
+
+    parallel_map(copy_part, range(len(parts)))
+    return whole
 
 
 def each_matrix(function: Callable[[np.ndarray], Any], stack: np.ndarray) -> Any:

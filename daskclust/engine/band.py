@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskclust.engine.samples.boundary import BoundaryDraw
-from daskclust.engine.samples.priority import Sample
+from daskclust.engine.samples.priority import Pile, Sample
 from daskclust.execution.chunks import Chunk
 from daskclust.execution.graph import add_up
 from daskclust.kernels.scorer import Scorer
@@ -80,8 +80,8 @@ class Split:
     above: Moments
     weight_below: float
     weight_within: float
-    within: Sample
-    drawn: Sample | None
+    within: Pile
+    drawn: Pile | None
 
     def __add__(self, other: Self) -> "Split":
         return Split(
@@ -126,5 +126,7 @@ def _split(chunk: Chunk, sweep: Sweep, capacity: int) -> Split:
     weights = chunk.weights_at(swept.band)
     chances = weights + WEIGHTLESS_CHANCE
     within = Sample.of(chunk, swept.band, chances, hash_seed=0, capacity=capacity)
-    drawn = None if sweep.draw is None else sweep.draw.sample(chunk, swept.scores, swept.margins)
-    return Split(swept.moments, swept.below, weights.sum(), within, drawn)
+    drawn = None
+    if sweep.draw is not None:
+        drawn = Pile.of(sweep.draw.sample(chunk, swept.scores, swept.margins))
+    return Split(swept.moments, swept.below, weights.sum(), Pile.of(within), drawn)

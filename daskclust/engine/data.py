@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.in_memory import InMemoryRows, filled
 from daskclust.engine.plusplus import plusplus
-from daskclust.engine.samples.priority import Sample
+from daskclust.engine.samples.priority import Pile, Sample
 from daskclust.engine.scan import ScanOptions, ScanResult, scan, usable_weights
 from daskclust.engine.trimming import AllRows
 from daskclust.execution.callbacks import callbacks
@@ -173,21 +173,14 @@ def scan_rows(
 def _draw(passes: PassRunner, scanned: ScanResult, missing: str, seed: int, size: int) -> Sample:
     """Draw the pilot in a pass of its own."""
     callbacks.get().phase("draw")
-    if scanned.n_usable <= size:
-        return Sample.join(passes.reduce(_listed_sample, missing, seed, size))
     # Where the level is known in advance, each chunk returns only its share.
     is_level_known = not passes.weighted and scanned.n_usable > 2 * size
     level = scanned.total / (1.1 * size) if is_level_known else 0.0
-    return passes.reduce(_sample, missing, seed, size, level)
+    return passes.reduce(_sample, missing, seed, size, level).joined()
 
 
-def _sample(chunk: Chunk, missing: str, seed: int, capacity: int, level: float) -> Sample:
-    return Sample.of_all(chunk, usable_weights(chunk, missing), seed, capacity, level)
-
-
-def _listed_sample(chunk: Chunk, missing: str, seed: int, capacity: int) -> list[Sample]:
-    """Lists add up without a copy of their rows."""
-    return [_sample(chunk, missing, seed, capacity, 0.0)]
+def _sample(chunk: Chunk, missing: str, seed: int, capacity: int, level: float) -> Pile:
+    return Pile.of(Sample.of_all(chunk, usable_weights(chunk, missing), seed, capacity, level))
 
 
 def require_rows(scanned: ScanResult, k: int, alpha: float, name: str = "n_clusters") -> None:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.common.parallel import parallel_map
+from daskclust.common.parallel import map_rows, parallel_map
 from daskclust.engine.band import Band, Rank
 from daskclust.engine.concentration import Evaluator, Run, begin, concentrate, momentum
 from daskclust.engine.in_memory import InMemoryRows
@@ -33,7 +33,7 @@ from daskclust.engine.samples.priority import Sample
 from daskclust.engine.trimming import AllRows
 from daskclust.families.base import Family
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.records import Array, Evaluation, ModelBatch, Moments
+from daskclust.maths.records import TRIMMED, Array, Evaluation, ModelBatch, Moments
 
 
 class Stage(NamedTuple):
@@ -230,14 +230,20 @@ def _matched_to_pass(drawn: Sample, run: Run, family: Family) -> InMemoryRows:
     cluster has. A surplus would be corrected by a negative weight, which pushes a centre away
     without end.
     """
-    assignment = family.scorer(run.models, drawn.values.dtype).assign(drawn.values)
-    labels = assignment.labels[0]
+    scorer = family.scorer(run.models, drawn.values.dtype)
     cut = Rank(run.evaluation.cut_score[0], run.evaluation.cut_row[0])
-    is_trimmed = cut.exceeds(assignment.scores[0], drawn.row_numbers)
+
+    def label(positions: Array) -> Array:
+        assignment = scorer.assign(drawn.values.take(positions, axis=0))
+        is_below = cut.exceeds(assignment.scores[0], drawn.row_numbers[positions])
+        return np.where(is_below, TRIMMED, assignment.labels[0])
+
+    labels = map_rows(label, np.arange(len(drawn)), np.intp)
+    is_trimmed = labels == TRIMMED
 
     weights = drawn.stands_for
     sizes = run.evaluation.moments.sizes[0]
-    estimates = np.bincount(labels, np.where(is_trimmed, 0.0, weights), len(sizes))
+    estimates = np.bincount(labels[~is_trimmed], weights[~is_trimmed], len(sizes))
     has_surplus = (estimates > sizes) & (sizes > 0)
     factors = np.divide(sizes, estimates, out=np.ones(len(sizes)), where=has_surplus)
     weights = np.where(is_trimmed, weights, weights * factors[labels])

@@ -9,7 +9,7 @@ import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.column_sums import Range, Spread
-from daskclust.engine.samples.priority import Sample
+from daskclust.engine.samples.priority import Pile, Sample
 from daskclust.execution.categories import Census
 from daskclust.execution.chunks import BadRow, Chunk, Numbering
 from daskclust.execution.graph import add_up
@@ -82,7 +82,7 @@ def scan(
     )
     if totals is None:
         totals = _Totals.of_nothing(source.layout.n_columns)
-    sample = Sample.join(totals.sample) if isinstance(totals.sample, list) else totals.sample
+    sample = None if totals.sample is None else totals.sample.joined()
     if sample is not None and sample.level and len(sample) < sample_rows:
         sample = None  # A heavy chunk has set the level so high that too few rows are left.
     return _conclude(passes, totals, options), sample
@@ -118,16 +118,13 @@ class _Draw(NamedTuple):
     capacity: int
     # A chunk returns one row of so many.
     spacing: float
-    n_rows: int
 
-    def sample(self, chunk: Chunk, weights: Array, seed: int) -> Sample | list[Sample]:
-        """A sample of all the rows comes as a list, so that adding up does not copy it."""
+    def sample(self, chunk: Chunk, weights: Array, seed: int) -> Pile:
         # The scan has not yet told the chunks where they lie, but the blocks' lengths do.
         block = chunk.row_numbers.corner[0] // BLOCK_STRIDE
         chunk = replace(chunk, row_numbers=self.numberings[block].after(chunk.row_numbers.skip))
         level = self.spacing * float(weights.sum()) / len(chunk) if self.spacing > 1 else 0.0
-        sample = Sample.of_all(chunk, weights, seed, self.capacity, level)
-        return [sample] if self.n_rows <= self.capacity else sample
+        return Pile.of(Sample.of_all(chunk, weights, seed, self.capacity, level))
 
 
 def _plan_draw(passes: PassRunner, options: ScanOptions, sample_rows: int) -> _Draw | None:
@@ -139,7 +136,7 @@ def _plan_draw(passes: PassRunner, options: ScanOptions, sample_rows: int) -> _D
     surplus = 4 if is_uneven else 1.1
     n_rows = sum(source.lengths)
     spacing = n_rows / (surplus * sample_rows)
-    return _Draw(source.numberings(source.lengths), sample_rows, spacing, n_rows)
+    return _Draw(source.numberings(source.lengths), sample_rows, spacing)
 
 
 @dataclass(frozen=True)
@@ -158,7 +155,7 @@ class _Totals:
     spread: Spread | None = None
     range: Range | None = None
     census: Census | None = None
-    sample: Sample | list[Sample] | None = None
+    sample: Pile | None = None
 
     @classmethod
     def of_nothing(cls, p: int) -> Self:

@@ -30,7 +30,7 @@ from functools import cached_property
 
 import numpy as np
 
-from daskclust.common.parallel import parallel_map
+from daskclust.common.parallel import map_rows, parallel_map
 from daskclust.engine.band import BOTTOM, TOP, Band, Rank, Split, Sweep, split_chunk
 from daskclust.engine.concentration import Evaluator, Run
 from daskclust.engine.in_memory import SLACK_SHARE, InMemoryRows
@@ -94,7 +94,7 @@ class AllRows(Evaluator):
             splits = self._pass(sweeps, models, family)
             for i, sweep, split in zip(unsettled, sweeps, splits, strict=True):
                 if split.drawn is not None:
-                    samples.append(split.drawn)
+                    samples.append(split.drawn.joined())
                 evaluation = searches[i].settle(sweep.band, split)
                 if evaluation is not None:
                     evaluations[i] = evaluation
@@ -153,6 +153,10 @@ def _sweep_for(search: "ExactCut | NoCut", plan_draw: DrawPlanner | None) -> Swe
     band = search.band()
     draw = None if plan_draw is None else plan_draw(search.scorer, band)
     return Sweep(search.scorer, band, draw)
+
+
+def _scores(scorer: Scorer, sample: Sample) -> Array:
+    return map_rows(lambda rows: scorer.assign(rows).scores[0], sample.values, float)
 
 
 @dataclass(frozen=True)
@@ -215,7 +219,7 @@ class ExactCut:
 
     def _aim(self, guide: Sample) -> None:
         """Keep the part of `guide` within the range, and estimate where the cut lies in it."""
-        scores = self.scorer.assign(guide.values).scores[0]
+        scores = _scores(self.scorer, guide)
         is_within = self.range.holds(scores, guide.row_numbers)
         if not is_within.all():
             guide = guide[is_within]
@@ -246,7 +250,7 @@ class ExactCut:
         """
         row_numbers = self.guide.row_numbers
         total = self.guide_weights.sum()
-        last_scores = last_scorer.assign(self.guide.values).scores[0]
+        last_scores = _scores(last_scorer, self.guide)
         was_trimmed = last_cut.exceeds(last_scores, row_numbers)
         self.share = self.guide_weights[was_trimmed].sum() / total
         is_trimmed = self._quantile(self.share).exceeds(self.guide_scores, row_numbers)
@@ -288,16 +292,17 @@ class ExactCut:
         left_to_trim = self.budget - split.weight_below
         is_too_high = left_to_trim + self.slack < 0
         is_too_low = left_to_trim + self.slack >= split.weight_within
-        has_overflowed = split.within.level > 0
+        within = split.within.joined()
+        has_overflowed = within.level > 0
         # A band that reaches the end of the range can miss on that side only by rounding.
         if is_too_high and band.low != self.range.low:
             self._look_below(band, split)
         elif is_too_low and band.high != self.range.high:
             self._look_above(band, split)
         elif has_overflowed and not self.may_estimate:
-            self._look_within(band, split)
+            self._look_within(band, split, within)
         else:
-            return self._evaluation(split, max(left_to_trim, 0.0))
+            return self._evaluation(split, within, max(left_to_trim, 0.0))
         return None
 
     def _look_below(self, band: Band, split: Split) -> None:
@@ -312,16 +317,15 @@ class ExactCut:
         self.weight_below = weight_passed
         self._aim(self.guide)
 
-    def _look_within(self, band: Band, split: Split) -> None:
+    def _look_within(self, band: Band, split: Split, within: Sample) -> None:
         """The part of the band that came back is a far better guide than the pilot was."""
         self.range = band
         self.weight_below = split.weight_below
         self.weight_within = split.weight_within
-        self._aim(split.within)
+        self._aim(within)
 
-    def _evaluation(self, split: Split, left_to_trim: float) -> Evaluation:
+    def _evaluation(self, split: Split, within: Sample, left_to_trim: float) -> Evaluation:
         """Trim the band's rows in memory, and add the kept ones to the sums of those above."""
-        within = split.within
         is_exact = not within.level
         weights = within.weights
         if not is_exact:

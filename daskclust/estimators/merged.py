@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from daskclust.common.parallel import map_rows
 from daskclust.estimators.gaussian import GaussianClusterer
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.sources import Source
@@ -188,4 +189,5 @@ def _relabelled(labels: Any, clusters: Any) -> Any:
         return type(labels)(relabel(labels.to_numpy()), labels.index, name=labels.name)
     if hasattr(labels, "map_blocks"):
         return labels.map_blocks(relabel, meta=labels._meta)
-    return relabel(labels)
+    # NumPy widens the labels before it looks them up, which in pieces takes no memory to speak of.
+    return map_rows(relabel, labels.ravel(), np.int32, piece_rows=2**18).reshape(labels.shape)

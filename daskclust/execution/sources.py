@@ -23,6 +23,7 @@ from dask.task_spec import DataNode
 from numpy.typing import DTypeLike
 
 from daskclust.common.dask_internals import empty_block
+from daskclust.common.parallel import concatenated
 from daskclust.execution import graph
 from daskclust.execution.chunks import (
     CHUNK_VALUES,
@@ -220,7 +221,8 @@ class InMemory(Source):
         return Blocks([DataNode(None, part) for part in parts], {})
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
-        values = joined(self.map_blocks(output.compute))
+        parts = self.map_blocks(output.compute)
+        values = parts[0] if len(parts) == 1 else concatenated(parts)
         if is_table(self.data) and output.dtype.names:
             return _on_index_of(self.data, values, output.name, keep)
         return values

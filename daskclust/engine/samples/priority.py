@@ -24,6 +24,8 @@ from daskclust.maths.records import Array
 
 # This many iterations bring the level near enough to the one that gives the wanted size.
 LEVEL_ITERATIONS = 16
+# A pile has at most this many samples, since each has an overhead beside its rows.
+MOST_PILED = 1024
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,29 @@ class Sample:
     def stands_for(self) -> Array:
         """The weight in all the data that each row represents."""
         return self.weights / self.inclusion(self.chances)
+
+
+@dataclass(frozen=True)
+class Pile:
+    """The samples of some chunks, yet to be joined.
+
+    Joining them at every sum of a pass would copy each row many times, while most cores wait.
+    """
+
+    parts: list[Sample]
+    n_rows: int
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        return cls([sample], len(sample))
+
+    def __add__(self, other: Self) -> Self:
+        pile = type(self)(self.parts + other.parts, self.n_rows + other.n_rows)
+        is_too_large = pile.n_rows > 2 * pile.parts[0].capacity or len(pile.parts) > MOST_PILED
+        return self.of(pile.joined()) if is_too_large else pile
+
+    def joined(self) -> Sample:
+        return Sample.join(self.parts)
 
 
 def _joined(arrays: list[Array]) -> Array:

@@ -90,13 +90,15 @@ def _louvain(edges: csr_array, within: Array, budget: Budget, rng: np.random.Gen
     shares = volumes / np.bincount(within, volumes).clip(1e-300)[within]
 
     groups = _move_nodes(edges, volumes, shares, budget.tol, rng)
+    links = between(edges, groups)
     for _ in range(budget.n_rounds):
         group_volumes = np.bincount(groups, volumes)
         group_shares = np.bincount(groups, shares)
-        joined = _move_nodes(between(edges, groups), group_volumes, group_shares, budget.tol, rng)
+        joined = _move_nodes(links, group_volumes, group_shares, budget.tol, rng)
         if joined.max() == groups.max():
             break
         groups = joined[groups]
+        links = between(links, joined)
     return groups
 
 

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from daskclust.common.parallel import map_rows
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import UNFIT, Array, row_hashes
@@ -32,12 +33,11 @@ class Points:
     def of(cls, pilot: InMemoryRows, family: Family, rng: np.random.Generator) -> Self:
         p = family.numeric.p
         # A category that takes no part must not change the sample either.
-        cells = pilot.values[:, np.r_[:p, p + counted_categories(family)]]
-        words = np.ascontiguousarray(cells + 0.0, float).view(np.uint64)
-        hashes = row_hashes(words ^ (words >> np.uint64(29)))
-        _, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
-        weights = np.bincount(firsts[copies], pilot.weights)
-        positions = np.sort(firsts)
+        columns = np.r_[:p, p + counted_categories(family)]
+        hashes = map_rows(lambda rows: _hashes(rows[:, columns]), pilot.values, np.uint64)
+        first_copies = _first_copies(hashes)
+        weights = np.bincount(first_copies, pilot.weights)
+        positions = np.flatnonzero(first_copies == np.arange(len(pilot)))
         positions = positions[np.argsort(-weights[positions] / rng.random(len(positions)))]
         positions = positions[_is_usable(pilot, family)[positions]]
         return cls(pilot, positions, weights[positions], weights[positions].sum() / pilot.total)
@@ -91,15 +91,37 @@ def counted_categories(family: Family) -> Array:
     return np.unique(family.categories_of_levels[is_counted])
 
 
+def _hashes(cells: Array) -> Array:
+    # Adding 0 turns -0.0 into 0.0.
+    words = np.ascontiguousarray(cells + 0.0, float).view(np.uint64)
+    return row_hashes(words ^ (words >> np.uint64(29)))
+
+
+def _first_copies(hashes: Array) -> Array:
+    """For each row, the position of the first that has its hash."""
+    # Measured rows seldom have copies, and a plain sort shows that in a tenth of the time.
+    if np.diff(np.sort(hashes)).all():
+        return np.arange(len(hashes))
+    _, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[copies]
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def _is_usable(pilot: InMemoryRows, family: Family) -> Array:
     """Whether each row is free of fill values, and of values too large to compute with."""
     p = family.numeric.p
-    numbers = pilot.values[:, :p]
-    distances = np.abs(numbers - pilot.medians[:p]) / family.scale[:p]
-    sizes = np.where(np.isfinite(numbers), distances, 0).max(axis=1)
+    medians = pilot.medians[:p]
+
+    def largest_distances(numbers: Array) -> Array:
+        distances = np.abs(numbers - medians) / family.scale[:p]
+        return np.where(np.isfinite(numbers), distances, 0).max(axis=1)
+
+    def lack_fill_values(numbers: Array) -> Array:
+        return (numbers != np.float64(UNFIT)).all(axis=1)
+
+    sizes = map_rows(largest_distances, pilot.values[:, :p], float)
     usual = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
-    return (sizes <= FARTHEST * usual) & (numbers != np.float64(UNFIT)).all(axis=1)
+    return (sizes <= FARTHEST * usual) & map_rows(lack_fill_values, pilot.values[:, :p], bool)
 
 
 def _fill_from_neighbours(points: Array, is_missing: Array) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from daskclust.common.parallel import map_rows
 from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.engine.plusplus import too_few_distinct
@@ -238,7 +239,8 @@ def _fitted(points: Points, is_kept: Array, clusters: _Clusters, problem: GraphP
         gate = gate.with_more(models.centers[0, len(gate.of_component) :])
     family = problem.family.with_segments(gate)
     limit = score_limit(points, ~is_kept, models, family)
-    scores = family.scorer(models, points.pilot.values.dtype).assign(points.pilot.values).scores[0]
+    scorer = family.scorer(models, points.pilot.values.dtype)
+    scores = map_rows(lambda rows: scorer.assign(rows).scores[0], points.pilot.values, float)
     return _Fitted(models, gate, scores < limit)
 
 
