@@ -16,6 +16,8 @@ GROUP_COST = 1e7
 MOMENTUM_ROWS = 4000
 # At this gain, a start on a sample is near enough to its optimum to be compared with others.
 SAMPLE_TOL = 3e-5
+# The finalists of a race take at most this many steps on a fine sample.
+FINE_STEPS = 40
 # Polishing compares this many optima.
 N_FINALISTS = 3
 # After this many steps it is clear which of the finalists is best.
@@ -27,7 +29,11 @@ POLISH_TOL = 1e-6
 
 
 def race(
-    samples: Samples, starts: ModelBatch, family: Family, known: ModelBatch | None = None
+    samples: Samples,
+    starts: ModelBatch,
+    family: Family,
+    known: ModelBatch | None = None,
+    fine_steps: int = FINE_STEPS,
 ) -> Run:
     """Give every start a few steps, then the better half more, and so on. Return the best optima.
 
@@ -50,7 +56,7 @@ def race(
         run = _step(fine, better_half(run, fine), family, max_iter=50, tol=tol)
     else:
         run = _step(fine, better_half(run, rough).proposal, family, max_iter=3, tol=tol)
-        run = _step(fine, better_half(run, fine), family, max_iter=40, tol=tol)
+        run = _step(fine, better_half(run, fine), family, fine_steps, tol)
     return elite(run, fine, family)
 
 

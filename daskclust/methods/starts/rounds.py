@@ -30,7 +30,7 @@ from daskclust.methods.starts.optima import (
     is_close,
     is_contested,
 )
-from daskclust.methods.starts.race import finish, race
+from daskclust.methods.starts.race import FINE_STEPS, finish, race
 from daskclust.methods.starts.seeds import fresh_starts
 from daskclust.methods.starts.strata import Samples
 
@@ -62,10 +62,14 @@ def search_in_rounds(
     budget: Budget,
     rng: np.random.Generator,
     known: ModelBatch | None = None,
+    kind: "type[Rounds] | None" = None,
 ) -> Run:
-    """Return the best distinct optima, the best first. `known` models join the first round."""
+    """Return the best distinct optima, the best first. `known` models join the first round.
+
+    Another `kind` of rounds may say where their starts are made and raced.
+    """
     round_size = starts_in_round(samples, setting.k, family, budget.work)
-    new_search = partial(_Rounds, samples, setting, family, budget.work, rng)
+    new_search = partial(kind or Rounds, samples, setting, family, budget.work, rng)
     if budget.n_starts:
         return new_search(round_size).try_exactly(budget.n_starts, known)
     if not 0 < budget.quick_starts <= round_size:
@@ -96,10 +100,11 @@ class _Move(NamedTuple):
     make_starts: Callable[[Mover, int], ModelBatch]  # It is given the number of starts to make.
 
 
-class _Rounds:
+class Rounds:
     """One search, with the best optima that it has found so far."""
 
     optima: Run  # The first round sets them.
+    fine_steps = FINE_STEPS
 
     def __init__(
         self,
@@ -143,7 +148,7 @@ class _Rounds:
             if not idle_rounds and not rows.complete and self._no_move_can_pay():
                 break
             n_rounds += 1
-            if self._race_challengers(self._challengers(self.round_size)):
+            if self._conclude_round(self.challenge_winners(self.round_size)):
                 # A better optimum is a sign that there are many, so it earns more rounds.
                 idle_rounds = 0.0
                 patience += PATIENCE if rows.complete else 0.5
@@ -165,7 +170,7 @@ class _Rounds:
         if known is not None:
             self._race_challengers(known)
         while count_at_best(fresh, self.optima, rows, self.family) >= FEWEST_AGREEING:
-            if not self._race_challengers(self._challengers(self.round_size)):
+            if not self._conclude_round(self.challenge_winners(self.round_size)):
                 return True
             if not self._has_work_left():
                 break
@@ -201,14 +206,27 @@ class _Rounds:
         return share_of_full
 
     def _race_fresh_starts(self, count: int, known: ModelBatch | None) -> None:
+        self.optima = self.fresh_winners(count, known)
+
+    def fresh_winners(self, count: int, known: ModelBatch | None) -> Run:
+        """Race `count` fresh starts and the `known` models, and return the best optima."""
         starts = self._fresh_starts(self.mover, count)
         if known is not None:
             starts = ModelBatch.join([known, starts])
-        self.optima = race(self.samples, starts, self.family)
+        return race(self.samples, starts, self.family, fine_steps=self.fine_steps)
+
+    def challenge_winners(self, count: int) -> Run:
+        """Race `count` starts that are made by moves, and return the best new optima."""
+        starts = self._challengers(count)
+        return race(self.samples, starts, self.family, self.optima.models, self.fine_steps)
 
     def _race_challengers(self, starts: ModelBatch) -> bool:
         """Play one round, and tell whether it found a better optimum."""
         winners = race(self.samples, starts, self.family, known=self.optima.models)
+        return self._conclude_round(winners)
+
+    def _conclude_round(self, winners: Run) -> bool:
+        """Admit the winners of a round, and tell whether one of them is a better optimum."""
         has_improved = self._admit(winners)
         if not has_improved:
             self.depth = max(self.depth * 2 // 3, 1)

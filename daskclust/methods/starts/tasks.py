@@ -1,6 +1,10 @@
-"""A long search as several independent ones, which run as Dask tasks."""
+"""A long search, in which each round is shared among independent Dask tasks.
 
-from dataclasses import replace
+A task makes a few starts from the best optima so far, and races them. The winners of all the tasks
+then join those optima, so that every task of the next round builds on what any of them has found.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +15,15 @@ from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch, Setting
 from daskclust.methods.problem import Budget
 from daskclust.methods.starts.optima import elite
-from daskclust.methods.starts.rounds import search_in_rounds, starts_in_round
+from daskclust.methods.starts.rounds import Rounds, search_in_rounds, starts_in_round
 from daskclust.methods.starts.strata import Samples
 
-# A long search is this many independent ones on any machine, so that a seed gives one result.
-N_SEARCHES = 2
+# A round has at most this many tasks.
+MOST_TASKS = 16
+# A task races at least this many starts, of which one takes the costly last steps.
+FEWEST_STARTS = 2
+# That one takes at most this many, since a round lasts as long as its slowest task.
+TASK_FINE_STEPS = 16
 
 
 def search_in_tasks(
@@ -26,29 +34,76 @@ def search_in_tasks(
     rng: np.random.Generator,
     known: ModelBatch | None,
 ) -> Run:
-    """Search in rounds. If steps are long, independent searches share the work, as Dask tasks.
-
-    Together they find optima that are as good as one search would with all the work.
-    """
-    task_budget = replace(budget, work=budget.work / N_SEARCHES)
+    """Search in rounds. If steps are long, tasks share each round."""
     has_long_steps = samples.fine.cost(setting.k, family) >= TASK_COST
-    leaves_a_race = starts_in_round(samples, setting.k, family, task_budget.work) >= 2
-    if budget.n_starts or not has_long_steps or not leaves_a_race:
+    round_size = starts_in_round(samples, setting.k, family, budget.work)
+    if budget.n_starts or not has_long_steps or round_size < 2:
         return search_in_rounds(samples, setting, family, budget, rng, known)
-    jobs = [
-        [_search_as_task, setting, family, task_budget, task_rng, known]
-        for task_rng in rng.spawn(N_SEARCHES)
-    ]
-    results = run_searches(samples, jobs, budget.work, suit_threads=True)
-    return elite(Run.join(results), samples.fine, family)
+    return search_in_rounds(samples, setting, family, budget, rng, known, _SharedRounds)
 
 
-def _search_as_task(
-    samples: Samples,
-    setting: Setting,
-    family: Family,
-    budget: Budget,
-    rng: np.random.Generator,
-    known: ModelBatch | None,
-) -> Run:
-    return search_in_rounds(samples.with_own_count(), setting, family, budget, rng, known)
+class _Round(NamedTuple):
+    """What all the tasks of a round are given."""
+
+    samples: Samples
+    setting: Setting
+    family: Family
+    # The best optima so far, which the first round lacks.
+    optima: Run | None
+    depth: int
+
+
+class _Played(NamedTuple):
+    """The winners of one task's race, and the work that it has spent."""
+
+    winners: Run
+    work: int
+
+
+class _SharedRounds(Rounds):
+    """A search whose rounds run as tasks."""
+
+    _work_of_last_round = 0
+
+    def fresh_winners(self, count: int, known: ModelBatch | None) -> Run:
+        winners = self._play(count, None, known)
+        return elite(winners, self.samples.fine, self.family)
+
+    def challenge_winners(self, count: int) -> Run:
+        return self._play(count, self.optima, None)
+
+    def _has_work_left(self) -> bool:
+        """These rounds are large, so one is begun only if the work pays for half of it."""
+        return self.samples.work + self._work_of_last_round / 2 < self.work_limit
+
+    def _play(self, count: int, optima: Run | None, known: ModelBatch | None) -> Run:
+        """Divide at least `count` starts among tasks, of which the first also races the `known` models."""
+        # The tasks depend on the work and not on the machine, so that a seed gives one result.
+        n_tasks = min(count, MOST_TASKS)
+        jobs = []
+        for number, rng in enumerate(self.mover.rng.spawn(n_tasks)):
+            n_starts = max(len(range(number, count, n_tasks)), FEWEST_STARTS)
+            jobs.append([_play_part, n_starts, rng, known if number == 0 else None])
+        this_round = _Round(self.samples, self.setting, self.family, optima, self.depth)
+        results: list[_Played] = run_searches(
+            this_round, jobs, self._work_of_last_round, suit_threads=True
+        )
+        self._work_of_last_round = sum(result.work for result in results)
+        self.samples.fine.charge(self._work_of_last_round)
+        return Run.join([result.winners for result in results])
+
+
+def _play_part(
+    this_round: _Round, n_starts: int, rng: np.random.Generator, known: ModelBatch | None
+) -> _Played:
+    """One task of a round."""
+    samples = this_round.samples.with_own_count()
+    part = Rounds(samples, this_round.setting, this_round.family, np.inf, rng, n_starts)
+    part.fine_steps = TASK_FINE_STEPS
+    if this_round.optima is None:
+        winners = part.fresh_winners(n_starts, known)
+    else:
+        part.optima = this_round.optima
+        part.depth = this_round.depth
+        winners = part.challenge_winners(n_starts)
+    return _Played(winners, samples.work)
