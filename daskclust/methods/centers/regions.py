@@ -8,7 +8,8 @@ let X(R) be the rows whose nearest centre is in R. Then, however the centres c m
 The two sides are equal at the centres by which the rows were divided. Each term on the right is a
 k-means problem of its own, with one region's rows and centres, so whatever a search gains within a
 region, the whole gains at least as much. For n rows, of which the search can hold m, there are
-⌈n / (FILL · m)⌉ regions, so that each fits in memory.
+at least ⌈n / (FILL · m)⌉ regions, so that each fits in memory. If the centres are many, there are a
+few times as many regions, and a process searches as many of those at once as fit together.
 
 The first centres come from the pilot. A *round* then takes two passes:
 
@@ -63,6 +64,10 @@ REGION_TOL = 1e-3
 PILOT_TOL = 0.02
 # A region's expected rows take this share of the search's memory.
 FILL = 0.9
+# Regions are made smaller than memory demands until there are this many, for as many cores.
+ENOUGH_REGIONS = 16
+# They keep at least this many centres each, since few centres would all lie near a border.
+FEWEST_CENTERS = 128
 # The probe has this many rows.
 PROBE_ROWS = 2**17
 # If it must also show that the sizes keep a bound, it has at least this many for each centre.
@@ -72,8 +77,9 @@ BORDER_SHARE = 0.1
 # A centre that is to split another stops short of it by this share of the way.
 SPLIT_OFFSET = 1e-3
 
-# A process searches one region at a time, so that it takes the search's memory only once.
-_region_lock = threading.Lock()
+# A process takes the search's memory only once. This has a semaphore for each number of regions
+# that fit into it together.
+_memory_slots: dict[int, threading.Semaphore] = {}
 
 
 class _Routing(NamedTuple):
@@ -123,6 +129,8 @@ class _RegionInputs(NamedTuple):
     afresh: bool
     # The regions say what their centres are worth, so that some can go to other regions.
     shares_centers: bool
+    # So many regions fit into the search's memory together.
+    n_at_once: int
 
 
 class _Searched(NamedTuple):
@@ -174,7 +182,9 @@ def _improved_in_rounds(
     rng = problem.rng()
     points = data.points(problem.family)
     coding = coding_of(points, problem)
-    n_regions = ceil(problem.budget.spilled_rows / (FILL * problem.budget.compressed_rows))
+    n_memories = ceil(problem.budget.spilled_rows / (FILL * problem.budget.compressed_rows))
+    n_at_once = _regions_in_memory(n_memories, problem.setting.k)
+    n_regions = n_memories * n_at_once
     n_rounds = BALANCING_ROUNDS if problem.size_ratio else ROUNDS
 
     on_pilot = _scorer(points, models, problem).assign(points.pilot.values, with_margins=True)
@@ -204,11 +214,19 @@ def _improved_in_rounds(
                 most_size=_most_size(routed.sizes, problem),
                 afresh=is_first and are_rough,
                 shares_centers=is_first and is_free and not problem.size_ratio,
+                n_at_once=n_at_once,
             )
             searched = _search_regions(points, inputs)
         models = replace(models, centers=searched.centers[None])
         sizes = searched.sizes
     return models, sizes
+
+
+def _regions_in_memory(n_memories: int, k: int) -> int:
+    """How many regions share the search's memory, if the rows would fill it `n_memories` times."""
+    n_wanted = ceil(ENOUGH_REGIONS / n_memories)
+    n_allowed = k // (FEWEST_CENTERS * n_memories)
+    return max(min(n_wanted, n_allowed), 1)
 
 
 def _scorer(points: FitData, models: ModelBatch, problem: Problem) -> Scorer:
@@ -329,7 +347,8 @@ def _move_between_regions(centers: Array, sizes: Array, worth: Worth) -> None:
 
 def _search_region(inputs: _RegionInputs, region: int) -> list[_Searched]:
     """One task. The result is in a list, so that the sum over the regions is the list of them."""
-    with _region_lock, as_task(), one_blas_thread():
+    slots = _memory_slots.setdefault(inputs.n_at_once, threading.Semaphore(inputs.n_at_once))
+    with slots, as_task(inputs.n_at_once), one_blas_thread():
         return [_searched_region(inputs, region)]
 
 
