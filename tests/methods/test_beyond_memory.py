@@ -11,6 +11,8 @@ from scipy.spatial.distance import cdist
 from support import chunked
 
 from daskclust import KMeans, TrimmedKMeans
+from daskclust.methods.centers import regions
+from daskclust.methods.centers.borders import regions_of
 
 K = 200
 rng = np.random.default_rng(0)
@@ -52,6 +54,22 @@ def test_regions_give_one_result_on_any_scheduler(small_memory):
             return KMeans(K, random_state=0).fit(chunked(X, 4000)).cluster_centers_
 
     np.testing.assert_array_equal(centers_on("sync"), centers_on("threads"))
+
+
+def test_small_regions_that_share_the_memory_find_the_planted_clusters(monkeypatch, tmp_path):
+    region_counts = set()
+
+    def counted(centers, sizes, count, *arguments):
+        region_counts.add(count)
+        return regions_of(centers, sizes, count, *arguments)
+
+    monkeypatch.setattr(regions, "regions_of", counted)
+    monkeypatch.setattr(regions, "FEWEST_CENTERS", 10)
+    settings = {"daskclust.search-memory": "2 MB", "daskclust.temp-dir": str(tmp_path)}
+    with dask.config.set(settings):
+        model = KMeans(K, random_state=0).fit(chunked(X, 4000))
+    assert region_counts == {regions.ENOUGH_REGIONS}
+    assert model.inertia_ < 1.05 * planted_inertia()
 
 
 def test_regions_trim_outliers_and_keep_a_given_numbering(small_memory):

@@ -67,7 +67,7 @@ FILL = 0.9
 # Regions are made smaller than memory demands until there are this many, for as many cores.
 ENOUGH_REGIONS = 16
 # They keep at least this many centres each, since few centres would all lie near a border.
-FEWEST_CENTERS = 128
+FEWEST_CENTERS = 256
 # The probe has this many rows.
 PROBE_ROWS = 2**17
 # If it must also show that the sizes keep a bound, it has at least this many for each centre.

@@ -77,7 +77,7 @@ class _SharedRounds(Rounds):
         return self.samples.work + self._work_of_last_round / 2 < self.work_limit
 
     def _play(self, count: int, optima: Run | None, known: ModelBatch | None) -> Run:
-        """Divide at least `count` starts among tasks, of which the first also races the `known` models."""
+        """Divide at least `count` starts among tasks. The first also races the `known` models."""
         # The tasks depend on the work and not on the machine, so that a seed gives one result.
         n_tasks = min(count, MOST_TASKS)
         jobs = []
