@@ -34,7 +34,7 @@ def share_changes(before: SampleShares, now: SampleShares) -> Array:
     new = np.clip(now.shares, 0, 1)
     pooled = (old * before.n_rows + new * now.n_rows) / np.maximum(before.n_rows + now.n_rows, 1)
     pooled = np.clip(pooled, 1e-12, 1 - 1e-12)
-    evidence = before.n_rows * _divergence(old, pooled) + now.n_rows * _divergence(new, pooled)
+    evidence = before.n_rows * divergence(old, pooled) + now.n_rows * divergence(new, pooled)
     steps = 2 * (np.arcsin(np.sqrt(new)) - np.arcsin(np.sqrt(old)))
     return np.where(_is_beyond_chance(evidence), steps, 0.0)
 
@@ -50,7 +50,7 @@ def least_evidence(n_differences: int) -> float:
     return float(np.log(2 * max(n_differences, 1) / FALSE_ALARMS))
 
 
-def _divergence(share: Array, other: Array) -> Array:
+def divergence(share: Array, other: Array) -> Array:
     """The relative entropy between two coins that show heads with these chances."""
     return rel_entr(share, other) + rel_entr(1 - share, 1 - other)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from daskclust.explain.chance import SMALLEST_EFFECT, least_evidence
+from daskclust.explain.chance import SMALLEST_EFFECT, divergence, least_evidence
 from daskclust.explain.drift import ordinary_trimming
 from daskclust.explain.histograms import count_reaching
 from daskclust.maths.records import Array
@@ -29,6 +29,7 @@ class _Ranges(NamedTuple):
     small_steps: Array
     # A step up to this, over the root of the number of new rows, may be chance.
     chance_steps: Array
+    least_evidence: float
 
     @classmethod
     def of(cls, shares: Array, n_tested: int) -> Self:
@@ -38,14 +39,21 @@ class _Ranges(NamedTuple):
         lowest = np.sin((angles - SMALLEST_EFFECT / 2).clip(min=0)) ** 2
         highest = np.sin((angles + SMALLEST_EFFECT / 2).clip(max=np.pi / 2)) ** 2
         small_steps = np.minimum(shares - lowest, highest - shares).clip(min=0)
-        # The evidence of a step among n rows is at most n step² / (share (1 - share)).
-        chance_steps = np.sqrt(least_evidence(n_tested) * shares * (1 - shares))
-        return cls(shares, small_steps, chance_steps)
+        limit = least_evidence(n_tested)
+        # A step's divergence is at most step² / (share (1 - share)).
+        chance_steps = np.sqrt(limit * shares * (1 - shares))
+        return cls(shares, small_steps, chance_steps, limit)
 
     def hold(self, counts: Array, n_rows: int) -> bool:
         """Whether these counts among `n_rows` all lie in their ranges."""
+        shares = counts / n_rows
         allowed = np.maximum(self.small_steps, self.chance_steps / sqrt(n_rows))
-        return not np.count_nonzero(abs(counts / n_rows - self.shares) > allowed)
+        is_doubtful = abs(shares - self.shares) > allowed
+        if not np.count_nonzero(is_doubtful):
+            return True
+        # The evidence would be this much if the fitted shares were exact, and so is no more.
+        most_evidence = n_rows * divergence(shares[is_doubtful], self.shares[is_doubtful])
+        return bool(most_evidence.max() <= self.least_evidence)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def test_fresh_rows_seldom_need_the_full_test(monkeypatch):
     monkeypatch.setattr(shift, "drift_notes", lambda model, counts: tested.append(counts) or [])
     for n_rows in [100, 1000] * 50:
         model.predict(draw(rng, n_rows))
-    assert len(tested) < 15
+    assert len(tested) < 5
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 64, 333])
