@@ -46,7 +46,7 @@ def plain_clusters(mixture: Any, X: np.ndarray, axes: Axes) -> None:
     labels = mixture.predict(X)[:DRAWN_ROWS]
     points = PCA(2).fit_transform(X[:DRAWN_ROWS])
     for label in np.unique(labels):
-        axes.scatter(*points[labels == label].T, s=4, label=str(label))
+        axes.scatter(points[labels == label, 0], points[labels == label, 1], s=4, label=str(label))
     axes.legend()
 
 
@@ -67,7 +67,8 @@ def plain_factors(mixture: Any, X: np.ndarray, axes: Axes) -> None:
 
 def plain_neighbours(mixture: Any, X: np.ndarray, axes: Axes) -> None:
     labels = mixture.predict(X)[:TSNE_ROWS]
-    axes.scatter(*TSNE().fit_transform(X[:TSNE_ROWS]).T, c=labels, s=4)
+    points = TSNE().fit_transform(X[:TSNE_ROWS])
+    axes.scatter(points[:, 0], points[:, 1], c=labels, s=4)
 
 
 PLOT_PEERS = {

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -294,6 +294,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         return to_sql(self._reader(), table, dialect, label_column)
 
+    @cached_property
+    def cluster_names_(self) -> list[str]:
+        """A name for each cluster. Those of a merged model's components are made on first use."""
+        check_is_fitted(self)
+        return cluster_names(self._model)
+
     @property
     def columns_(self) -> Any:
         """What the fit did with each column: a DataFrame, indexed by the input's columns in order.
@@ -361,7 +367,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         for name, value in saving.attributes(model).items():
             setattr(self, f"{name}_", copy(value))
         schema = model.schema
-        self.cluster_names_ = cluster_names(model)
+        if model.names:
+            self.cluster_names_ = list(model.names)
         input_names = schema.input_names or schema.named_columns
         self.n_features_in_ = len(input_names) or _n_unnamed_columns(schema)
         if input_names:
