@@ -124,20 +124,26 @@ def concentrate(
     max_iter: int,
     tol: float,
     accelerate: Accelerator | None = None,
-    after_step: Callable[[Run], None] = lambda run: None,
+    after_step: Callable[[Run], None] | None = None,
 ) -> Run:
     """Step each model until its next update would gain at most `tol`, or it has had `max_iter`."""
-    while True:
-        live = np.flatnonzero(~run.converged & (run.n_iter < max_iter))
-        if not len(live):
-            return run
-        last = run if len(live) == len(run) else run[live]
-        new, refilled = concentration_step(rows, last, family, tol)
-        if accelerate is not None:
-            goes_on = ~new.converged & ~refilled & (new.n_iter < max_iter)
-            new = _accelerated(last, new, family, tol, accelerate, goes_on)
-        run = run.put(live, new)
-        after_step(run)
+
+    def goes_on(run: Run) -> Array:
+        return ~run.converged & (run.n_iter < max_iter)
+
+    while goes_on(run).any():
+        # The live models are copied out once, and step together until one of them has ended.
+        live = np.flatnonzero(goes_on(run))
+        last = run.subset(live)
+        while goes_on(last).all():
+            new, refilled = concentration_step(rows, last, family, tol)
+            if accelerate is not None:
+                new = _accelerated(last, new, family, tol, accelerate, goes_on(new) & ~refilled)
+            last = new
+            if after_step is not None:
+                after_step(run.put(live, last))
+        run = run.put(live, last)
+    return run
 
 
 def concentration_step(rows: Evaluator, last: Run, family: Family, tol: float) -> tuple[Run, Array]:
@@ -149,14 +155,14 @@ def concentration_step(rows: Evaluator, last: Run, family: Family, tol: float) -
     gain = family.gain(models, proposal, evaluation.moments)
     has_stalled = (evaluation.objective <= last.objective) & (gain < STALLED)
     converged = (_is_negligible(gain, tol) | has_stalled) & ~refilled
-    no_lookahead = np.zeros_like(last.lookahead)
+    no_lookahead = np.zeros(len(gain), np.int64)
     return Run(models, evaluation, proposal, last.n_iter + 1, converged, no_lookahead), refilled
 
 
 def m_step(rows: Evaluator, models: ModelBatch, evaluation: Evaluation, family: Family) -> Update:
     """Estimate new parameters within the family's constraint, and deal with empty clusters."""
     updated = family.update(models, evaluation.moments)
-    if not family.refills_empty_clusters:
+    if not family.refills_empty_clusters or evaluation.moments.mass.all():
         return Update(updated, refilled=np.zeros(len(models), bool))
     refilled = refill_empty_clusters(rows, updated, evaluation.moments.mass == 0, family)
     return Update(updated, refilled)
@@ -230,7 +236,7 @@ def _accelerated(
 
     bold = np.flatnonzero(goes_on & ~has_failed)
     if len(bold):
-        new = new.put(bold, accelerate(last[bold], new[bold]))
+        new = new.put(bold, accelerate(last.subset(bold), new.subset(bold)))
     failed = np.flatnonzero(has_failed)
     if len(failed):
         new = new.put(failed, _with_plain_proposal(last[failed], family))
@@ -266,8 +272,8 @@ def momentum(family: Family) -> Accelerator:
         sound = np.flatnonzero(keeps_rows & np.isfinite(ahead.objective))
         if not len(sound):
             return new
-        bold = new[sound]
-        proposal = family.update(bold.models, ahead[sound])
+        bold = new.subset(sound)
+        proposal = family.update(bold.models, ahead.subset(sound))
         return new.put(sound, replace(bold, proposal=proposal, lookahead=lookahead[sound]))
 
     return accelerate

@@ -80,7 +80,9 @@ class InMemoryRows(Evaluator):
         # The start of the first column nearly always settles it, and is far quicker to sort.
         if len(np.unique(self.values[: 16 * k, 0])) >= k:
             return True
-        # Adding 0 turns -0.0 into 0.0.
+        # If that column is constant, the first few rows do. Adding 0 turns -0.0 into 0.0.
+        if len({row.tobytes() for row in self.values[: 2 * k] + 0.0}) >= k:
+            return True
         return len(np.unique(self.values + 0.0, axis=0)) >= k
 
     def take(self, positions: Array | slice, weights: Array) -> Self:
@@ -115,10 +117,12 @@ class InMemoryRows(Evaluator):
 
     def budgets(self, alpha: Array) -> Array:
         """The weight that models with these shares `alpha` trim."""
+        if not alpha.any():
+            return np.zeros(len(alpha))
         extra = np.where(alpha > 0, self.extra_trim, 0.0)
         budgets = trim_budget(alpha, self.total, self.whole) + extra
         # A sample must keep something, even where alpha leaves the data little.
-        return np.clip(budgets, 0, self.total - self.lightest)
+        return np.minimum(np.maximum(budgets, 0), self.total - self.lightest)
 
     def trimming(self, weight: float, alpha: Array) -> Self:
         """These rows, of which one model with this `alpha` trims exactly `weight`."""
@@ -128,13 +132,16 @@ class InMemoryRows(Evaluator):
     # Steps
 
     def evaluate(self, models: ModelBatch, family: Family, last: Run | None = None) -> Evaluation:
-        self.charge(len(models) * self.cost(models.k, family) + CALL_COST)
+        cost = self.cost(models.k, family)
+        self.charge(len(models) * cost + CALL_COST)
         scorer = family.scorer(models, self.values.dtype)
         budgets = self.budgets(models.alpha)
         slack = SLACK_SHARE * budgets.max() if self.complete and not self.whole else 0.0
-        n_tasks = self._n_tasks(models.k, family)
+        n_tasks = self._n_tasks(models.k, family) if cost > TASK_COST else 1
 
         models_at_once = max(BATCH_SCORES // len(self), 1)
+        if len(models) <= models_at_once:
+            return self.settle(scorer, budgets, slack, n_tasks)
         evaluations = []
         for first in range(0, len(models), models_at_once):
             part = slice(first, first + models_at_once)

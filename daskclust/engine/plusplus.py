@@ -82,8 +82,8 @@ def _pool_size(k: int, trials: int, n_rows: int, p: int) -> int:
     size = max(POOL_ROWS, DRAWS_PER_ROW * k * trials)
     if trials == 1:
         # No cost is estimated from the pool, so few rows need few draws. With few centres too, a
-        # pool that is larger than the data would cost more than the passes that it saves.
-        enough = max(n_rows, DRAWS_PER_ROW * min(n_rows, k**2))
+        # large pool would cost more than the passes that it saves, since every centre reads it.
+        enough = max(n_rows // k, DRAWS_PER_ROW * min(n_rows, (k // 2) ** 2))
         size = min(size, enough + 256)
     fitting = max(POOL_BYTES // (8 * p), DRAWS_PER_ROW)
     return min(size, fitting)

@@ -30,6 +30,10 @@ MOST_NAMED = 1000
 MOST_PHRASES = 2
 # Contrasts are rounded to so many steps, so that of nearly equal phrases the earlier one is taken.
 CONTRAST_STEPS = 20
+# At most about this many contrasts between two clusters are held at once.
+PAIRS_AT_ONCE = 2**16
+# A cluster lies on one of these sides of a column of numbers.
+_SIDES = ("middling", "high", "low")
 # These are the two sides at the ends of a column, each with its comparative.
 _COMPARATIVES = {"high": "higher", "low": "lower"}
 
@@ -159,6 +163,8 @@ def _telling_phrases(model: Model, clusters: Array, others: Array) -> dict[int, 
     return phrases_of
 
 
+# A centre may lie at an absurd value, and a column may have no spread.
+@np.errstate(all="ignore")
 def _offers_of_numbers(
     model: Model, clusters: Array, others: Array, weights: Array
 ) -> list[_Offer]:
@@ -166,21 +172,34 @@ def _offers_of_numbers(
     if not columns:
         return []
     titles = column_titles(model)
+    spreads = _spreads_within_clusters(model, columns)
+    centers = model.centers[:, columns].T
+    columns_at_once = max(PAIRS_AT_ONCE // weights.size, 1)
     offers = []
-    for a, spread in zip(columns, _spreads_within_clusters(model, columns), strict=True):
-        with np.errstate(all="ignore"):
-            steps = model.centers[clusters, a, None] - model.centers[others, a]
-            # This is the contrast between two Gaussians that have the same spread.
-            pairwise = np.nan_to_num(erf(steps / (2 * spread)))
-        signed = (weights * pairwise).sum(axis=1)
-        unsigned = (weights * np.abs(pairwise)).sum(axis=1)
-        at_an_end = np.abs(signed)
-        # A place between other clusters says less than a place at an end, so it counts half.
-        in_the_middle = (unsigned - at_an_end) / 2
-        phrases = [Phrase(titles[a], side) for side in ("middling", "high", "low")]
-        choices = np.select([in_the_middle > at_an_end, signed > 0], [0, 1], default=2)
-        offers.append(_Offer(phrases, choices, np.maximum(at_an_end, in_the_middle)))
+    for first in range(0, len(columns), columns_at_once):
+        part = slice(first, first + columns_at_once)
+        steps = centers[part, clusters, None] - centers[part, None, others]
+        sides, contrasts = _best_sides(steps, spreads[part], weights)
+        for i, a in enumerate(columns[part]):
+            phrases = [Phrase(titles[a], side) for side in _SIDES]
+            offers.append(_Offer(phrases, sides[i], contrasts[i]))
     return offers
+
+
+def _best_sides(steps: Array, spreads: Array, weights: Array) -> tuple[Array, Array]:
+    """For each column and cluster, the position in `_SIDES` that says most, and its contrast.
+
+    `steps` (columns, clusters, others) lead from the other clusters' centres to each cluster's.
+    """
+    # This is the contrast between two Gaussians that have the same spread.
+    pairwise = np.nan_to_num(erf(steps / (2 * spreads[:, None, None])))
+    signed = (weights * pairwise).sum(axis=2)
+    unsigned = (weights * np.abs(pairwise)).sum(axis=2)
+    at_an_end = np.abs(signed)
+    # A place between other clusters says less than a place at an end, so it counts half.
+    in_the_middle = (unsigned - at_an_end) / 2
+    sides = np.select([in_the_middle > at_an_end, signed > 0], [0, 1], default=2)
+    return sides, np.maximum(at_an_end, in_the_middle)
 
 
 def _offers_of_categories(

@@ -23,7 +23,7 @@ class Matrices(Gaussian):
     @property
     def units(self) -> Array:
         """The unit (p, p) of each entry. A matrix divided by this is in scaled units."""
-        return np.outer(self.scale, self.scale)
+        return self.scale[:, None] * self.scale
 
     def sample_covariances(self, moments: Moments) -> Array:
         """The covariance (m, k, p, p) of each cluster's rows about their mean, in scaled units."""

@@ -96,10 +96,14 @@ def determinant(
 
 
 def closed_form(values: Array, sizes: Array, ratio: Array) -> Array:
+    """Solve exactly, by clipping the eigenvalues to the best range."""
+    return _solve_unless_satisfied(_clipped, values, sizes, ratio)
+
+
+def _clipped(values: Array, sizes: Array, ratio: Array) -> Array:
     """Clip the values to the best range [t, c t] (Fritz, García-Escudero and Mayo-Iscar 2013)."""
     floor = _best_floor(values, sizes, ratio)[:, None, None]
-    clipped = np.clip(values, floor, ratio[:, None, None] * floor)
-    return _unless_satisfied(values, sizes, ratio, clipped)
+    return np.minimum(np.maximum(values, floor), ratio[:, None, None] * floor)
 
 
 def _best_floor(values: Array, sizes: Array, ratio: Array) -> Array:
@@ -114,11 +118,11 @@ def _best_floor(values: Array, sizes: Array, ratio: Array) -> Array:
     models = np.arange(m)
     eigenvalues = values.reshape(m, k * p)
     knots = np.concatenate([eigenvalues, eigenvalues / ratio[:, None]], axis=1)
-    knot_sizes = np.tile(np.repeat(sizes, p, axis=1), 2)
 
-    order = np.argsort(knots, axis=1)
+    order = knots.argsort(axis=1)
     knots = knots[models[:, None], order]
-    knot_sizes = knot_sizes[models[:, None], order]
+    # Each half of the unsorted knots has p knots of each cluster in turn.
+    knot_sizes = sizes[models[:, None], order // p % k]
     raised = np.where(order < k * p, knot_sizes, 0.0)
     lowered = knot_sizes - raised
 
@@ -142,8 +146,12 @@ def _interval_sums(below: Array, above: Array) -> Array:
 
 def dykstra(values: Array, sizes: Array, ratio: Array) -> Array:
     """Reach the closed form's answer by Dykstra's projections, as the TCLUST paper does."""
+    return _solve_unless_satisfied(_projected, values, sizes, ratio)
+
+
+def _projected(values: Array, sizes: Array, ratio: Array) -> Array:
     solved = [_dykstra_one_model(*model) for model in zip(values, sizes, ratio, strict=True)]
-    return _unless_satisfied(values, sizes, ratio, np.stack(solved))
+    return np.stack(solved)
 
 
 class _Pairs(NamedTuple):
@@ -206,13 +214,17 @@ def _sweep(eigenvalues: Array, weights: Array, ratio: float, rounds: list[_Pairs
     return largest_move
 
 
-def _unless_satisfied(values: Array, sizes: Array, ratio: Array, solved: Array) -> Array:
+def _solve_unless_satisfied(solve: Solver, values: Array, sizes: Array, ratio: Array) -> Array:
     """Leave values that meet the constraint as they are, and give their empty clusters the mean."""
-    has_rows = np.broadcast_to(sizes[:, :, None] > 0, values.shape)
-    mean = values.mean(axis=(1, 2), where=has_rows, keepdims=True)
-    values = np.where(has_rows, values, mean)
-    is_satisfied = values.max(axis=(1, 2)) <= ratio * values.min(axis=(1, 2))
-    return np.where(is_satisfied[:, None, None], values, solved)
+    filled = values
+    if not (sizes > 0).all():
+        has_rows = np.broadcast_to(sizes[:, :, None] > 0, values.shape)
+        mean = values.mean(axis=(1, 2), where=has_rows, keepdims=True)
+        filled = np.where(has_rows, values, mean)
+    is_satisfied = filled.max(axis=(1, 2)) <= ratio * filled.min(axis=(1, 2))
+    if is_satisfied.all():
+        return filled.copy()
+    return np.where(is_satisfied[:, None, None], filled, solve(values, sizes, ratio))
 
 
 SOLVERS: dict[str, Solver] = {"exact": closed_form, "dykstra": dykstra}

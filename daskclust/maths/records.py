@@ -29,6 +29,8 @@ HUGE = 1e250
 LONGEST_SHIFT = 1e-8 * UNFIT
 # If a coordinate shrinks to this share of what it was, all that is left of it is rounding.
 CANCELLED_SHARE = 1e-10
+# Rounding adds at most this share to the product of two floats.
+PRODUCT_ROUNDING = 4 * np.finfo(float).eps
 
 
 class Batch:
@@ -40,8 +42,12 @@ class Batch:
 
     def __getitem__(self, which: int | np.integer | slice | list[int] | Array) -> Self:
         """Some of the models. A single number gives a batch of one."""
-        index = [which] if isinstance(which, int | np.integer) else which
-        return type(self)(*(field[index] for field in vars(self).values()))
+        index = np.array([which]) if isinstance(which, (int, np.integer)) else which
+        return type(self)(*[field[index] for field in vars(self).values()])
+
+    def subset(self, which: Array) -> Self:
+        """The models at the ascending positions `which`. All of them need no copy."""
+        return self if len(which) == len(self) else self[which]
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
@@ -58,9 +64,15 @@ class Batch:
         """Return a copy that holds `other` at the ascending positions `which`."""
         if len(which) == len(self):
             return other
-        sources = np.arange(len(self))
-        sources[which] = len(self) + np.arange(len(which))
-        return self.join([self, other])[sources]
+        fields: list[Batch | Array] = []
+        for old, new in zip(vars(self).values(), vars(other).values(), strict=True):
+            if isinstance(old, Batch):
+                fields.append(old.put(which, new))
+            else:
+                copy = old.astype(np.promote_types(old.dtype, new.dtype))
+                copy[which] = new
+                fields.append(copy)
+        return type(self)(*fields)
 
 
 @dataclass(frozen=True)
@@ -273,7 +285,7 @@ def trim_budget(alpha: Array, total: float, whole: bool) -> Array:
     if not whole:
         return budget
     # 200 * 0.07 is 14.000000000000002 in floating point, and means 14.
-    return np.ceil(budget * (1 - 4 * np.finfo(float).eps))
+    return np.ceil(budget * (1 - PRODUCT_ROUNDING))
 
 
 def sum_by(groups: Array, values: Array, count: int = 0, weights: Array | None = None) -> Array:

@@ -57,8 +57,9 @@ class Reference:
     def of(cls, schema: Schema, columns: Sequence[int], rows: Array, weights: Array) -> Self:
         """The reference of a weighted sample. Those `columns` that have no edge are left out."""
         edges_of_column = {}
+        has_equal_weights = bool((weights == weights[:1]).all())
         for column in columns:
-            edges = _decile_edges(rows[:, column], weights)
+            edges = _decile_edges(rows[:, column], None if has_equal_weights else weights)
             if edges is not None:
                 edges_of_column[column] = edges
         n_compared = len(edges_of_column)
@@ -96,7 +97,7 @@ class Reference:
         codes = rows[:, rows.shape[1] - n_categories :]
 
         edges_below = np.zeros(numbers.shape, np.int8)
-        for edges in self.edges.T:
+        for edges in np.ascontiguousarray(self.edges.T):
             edges_below += numbers > edges
         first_bins = np.arange(0, n_number_bins, N_BINS)
         bins = np.hstack([first_bins + edges_below, n_number_bins + codes])
@@ -107,20 +108,27 @@ class Reference:
         return Histograms(counts, squares=(cell_weights**2).sum(axis=0))
 
 
-def _decile_edges(column: Array, weights: Array) -> Array | None:
+def _decile_edges(column: Array, weights: Array | None) -> Array | None:
     """The points nearest to the deciles that lie halfway between two values, if there are any.
 
+    `weights` is None if they are all equal.
     An edge on a value would let a change of precision move all its rows to the next bin.
     """
-    known = np.flatnonzero(np.isfinite(column))
-    order = known[column[known].argsort()]
-    values = column[order].astype(float)
-    weight_up_to = weights[order].cumsum()
+    is_known = np.isfinite(column)
+    values = column[is_known].astype(float)
+    if weights is None:
+        # Sorting values is several times quicker than finding their order.
+        values.sort()
+        weight_up_to = np.arange(1.0, len(values) + 1)
+    else:
+        order = values.argsort()
+        values = values[order]
+        weight_up_to = weights[is_known][order].cumsum()
 
     # An edge may follow each of these positions.
-    rises = np.flatnonzero(values[1:] > values[:-1])
-    n_below = rises + 1
-    rises = rises[(n_below >= FEWEST_BEYOND) & (len(values) - n_below >= FEWEST_BEYOND)]
+    first = FEWEST_BEYOND - 1
+    inner = values[first:-first]
+    rises = first + np.flatnonzero(inner[1:] > inner[:-1])
     if not len(rises):
         return None
 

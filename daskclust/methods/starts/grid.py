@@ -23,7 +23,7 @@ from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish, race
 from daskclust.methods.starts.rounds import SEARCH_WORK, search_in_rounds
-from daskclust.methods.starts.strata import Samples, draw_rough_sample, stratify_pilot
+from daskclust.methods.starts.strata import Samples, draw_rough_sample, pilot_for_search
 
 # A cell borrows this many of the best optima of each neighbour.
 N_BORROWED = 2
@@ -49,11 +49,11 @@ def search_grid(data: FitData, problem: Problem) -> ModelBatch:
     n_cells = len(problem.settings)
     rng = problem.rng()
 
-    strata = stratify_pilot(data, problem.setting, family, rng)
-    sample = draw_rough_sample(strata, problem, rng)
+    pilot = pilot_for_search(data, problem.setting)
+    sample = draw_rough_sample(data, pilot, problem, rng)
     cell_work = problem.budget.work if sample.complete else problem.budget.work / 2
     cell_budget = replace(problem.budget, work=cell_work)
-    shared = _Shared(Samples.single(sample), strata.rows, family, cell_budget)
+    shared = _Shared(Samples.single(sample), pilot, family, cell_budget)
 
     callbacks.get().phase("search")
     has_long_steps = sample.cost(largest_k, family) >= TASK_COST

@@ -13,7 +13,7 @@ from daskclust.families.costs import search_rows
 from daskclust.maths.records import HUGE, ModelBatch
 from daskclust.methods.problem import Problem
 from daskclust.methods.starts.optima import best_distinct, largest_first
-from daskclust.methods.starts.race import polish
+from daskclust.methods.starts.race import polish, polish_winner
 from daskclust.methods.starts.rounds import (
     SEARCH_WORK,
     is_plain_kmeans,
@@ -21,7 +21,7 @@ from daskclust.methods.starts.rounds import (
     search_in_rounds,
 )
 from daskclust.methods.starts.seeds import with_shapes
-from daskclust.methods.starts.strata import Samples, Strata, draw_samples, stratify_pilot
+from daskclust.methods.starts.strata import Samples, Strata, draw_samples, pilot_for_search
 from daskclust.methods.starts.tasks import search_in_tasks
 
 # Polishing gets this share of the work if the pilot is only a sample, since leaps do the rest.
@@ -41,14 +41,16 @@ def search_many_starts(data: FitData, problem: Problem) -> ModelBatch:
     family = problem.family.for_search()
     rng = problem.rng()
 
-    strata = stratify_pilot(data, setting, family, rng)
-    samples = draw_samples(strata, problem, rng)
-    pilot = strata.rows
+    pilot = pilot_for_search(data, setting)
+    samples = draw_samples(data, pilot, problem, rng)
 
     callbacks.get().phase("search")
     optima = search_in_tasks(samples, setting, family, budget, rng, problem.given)
     polish_work = budget.work if pilot.complete else budget.work * POLISH_SHARE
-    best = polish(pilot, optima.models, family, polish_work)
+    if samples.fine is pilot:
+        best = polish_winner(pilot, optima, family, polish_work)
+    else:
+        best = polish(pilot, optima.models, family, polish_work)
 
     # If the pilot holds every row, no pass will follow to show what the samples have missed.
     if pilot.complete and not samples.fine.complete and budget.n_starts is None:

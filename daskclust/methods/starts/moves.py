@@ -58,7 +58,9 @@ class _Draft:
         if self.alpha > 0:
             # A row that loses its cluster can be trimmed, so at worst it falls to the cut.
             losses = np.fmin(losses, self.scores - self.scores[is_kept].min())
-        weighted_losses = np.nan_to_num(self.kept[is_kept] * losses[is_kept])
+        weighted_losses = self.kept[is_kept] * losses[is_kept]
+        if not np.isfinite(weighted_losses).all():
+            weighted_losses = np.nan_to_num(weighted_losses)
         return np.bincount(self.labels[is_kept], weighted_losses, self.k)
 
 
@@ -70,6 +72,8 @@ class Mover:
         self.family = family
         self.rng = rng
         self.points = standardised(rows.points(family), family.scale)
+        # The same optima are the parents in round after round, so their split gains are kept.
+        self._known_split_gains: dict[tuple[int, int], Array] = {}
 
     def spawn(self) -> Self:
         """Return a mover for another thread, with random numbers of its own."""
@@ -193,7 +197,8 @@ class Mover:
         members = np.flatnonzero(in_either & (draft.kept > 0))
         if len(members) < 2:
             return
-        points = self.points[members] - self.points[members].mean(axis=0)
+        points = self.points[members]
+        points -= points.sum(axis=0) / len(members)
         # The number of power iterations is random too, so the plane is not always the best one.
         direction = self.rng.normal(size=points.shape[1])
         n_iterations = int(self.rng.integers(6))
@@ -221,10 +226,10 @@ class Mover:
         """Draw the row about which a new cluster starts. Most often it is a badly fitted one."""
         n = len(self.points)
         if self.rng.random() >= WORST_ANCHOR_SHARE:
-            return self.rng.choice(np.arange(n))
+            return int(self.rng.integers(n))
         n_trimmed = int((draft.kept < self.rows.weights).sum()) if draft.alpha else 0
         n_worst = n_worst_rows(n, n_trimmed)
-        return self.rng.choice(np.argpartition(draft.scores, n_worst - 1)[:n_worst])
+        return np.argpartition(draft.scores, n_worst - 1)[self.rng.integers(n_worst)]
 
     def _nearest_cluster(self, draft: _Draft, cluster: int) -> int:
         centers = draft.centers / self.family.scale
@@ -248,7 +253,7 @@ class Mover:
         split_gains = [np.empty(0)] * len(parents)
         if may_split:
             split_gains = [
-                self.family.split_gains(self.points, labels, weights, scores, parents.k)
+                self._split_gains(labels, weights, scores, parents.k)
                 for labels, weights, scores in zip(
                     assignment.labels, kept, assignment.scores, strict=True
                 )
@@ -271,6 +276,13 @@ class Mover:
             for i, parent in enumerate(parent_of_start)
         ]
         return starts, drafts
+
+    def _split_gains(self, labels: Array, kept: Array, scores: Array, k: int) -> Array:
+        key = (k, hash((labels.tobytes(), kept.tobytes(), scores.tobytes())))
+        if key not in self._known_split_gains:
+            gains = self.family.split_gains(self.points, labels, kept, scores, k)
+            self._known_split_gains[key] = gains
+        return self._known_split_gains[key]
 
     def _estimate(self, starts: ModelBatch, drafts: list[_Draft]) -> ModelBatch:
         labels = np.array([draft.labels for draft in drafts])

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from daskclust.engine.concentration import Run
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
-from daskclust.maths.records import ModelBatch
+from daskclust.maths.records import Array, ModelBatch
 
 # A search keeps this many optima, since more rows may rank them in another order.
 N_ELITE = 8
@@ -20,6 +20,12 @@ SAME_ON_ALL_ROWS = 0.05
 SAME_ON_SAMPLE = 0.3
 # A smaller gain than this on a sample says nothing about all the rows.
 SAMPLE_NOISE = 1e-3
+# On all the rows, a smaller gain than this is rounding.
+LEAST_GAIN = 1e-9
+# Soft starts stop short of their optima, so two at the same optimum may differ by this much.
+LEAST_SOFT_GAIN = 1e-4
+# An optimum counts as easy to find once this many independent starts have ended at it.
+FEWEST_AGREEING = 3
 # An objective is close enough to the best if it falls short by this share of its unit.
 CLOSE_ENOUGH = 1e-3
 
@@ -40,13 +46,13 @@ def elite(run: Run, rows: InMemoryRows, family: Family) -> Run:
     If `rows` are all the rows, near copies fill the places that are left.
     """
     run = best_distinct(run, len(run))
-    models = _one_by_one(run.models)
+    centers = run.models.centers
     chosen = [0]
     near_copies = []
     for i in range(1, len(run)):
         if len(chosen) == N_ELITE:
             break
-        if all(_lies_apart(models[i], models[j], rows, family) for j in chosen):
+        if _lies_apart(centers[i], centers[chosen], rows, family):
             chosen.append(i)
         else:
             near_copies.append(i)
@@ -69,14 +75,14 @@ def most_promising(
     expected = run.objective + LOOKAHEAD * next_gain * unit
     order = np.argsort(-expected)
 
-    taken = [] if known is None else _one_by_one(known)
+    taken = [] if known is None else list(known.centers)
     chosen: list[int] = []
     for i in order:
         if len(chosen) == most:
             break
-        model = run.models[i]
-        if all(_lies_apart(model, other, rows, family) for other in taken):
-            taken.append(model)
+        centers = run.models.centers[i]
+        if not taken or _lies_apart(centers, np.array(taken), rows, family):
+            taken.append(centers)
             chosen.append(i)
     if not chosen:
         chosen.append(order[0])
@@ -87,7 +93,12 @@ def most_promising(
 def improves(best: Run, before: Run, rows: InMemoryRows, family: Family) -> bool:
     """Tell whether `best` beats `before` by more than rounding or, on a sample, than its noise."""
     gain = best.objective[0] - before.objective[0]
-    least_gain = 1e-9 if rows.complete else SAMPLE_NOISE
+    if not rows.complete:
+        least_gain = SAMPLE_NOISE
+    elif family.is_hard:
+        least_gain = LEAST_GAIN
+    else:
+        least_gain = LEAST_SOFT_GAIN
     return bool(gain > least_gain * family.objective_unit(before.objective[0], rows.total))
 
 
@@ -98,21 +109,18 @@ def is_close(objective: float, optima: Run, rows: InMemoryRows, family: Family) 
     return bool(objective >= best - CLOSE_ENOUGH * family.objective_unit(best, rows.total))
 
 
+@np.errstate(invalid="ignore")
 def count_at_best(run: Run, optima: Run, rows: InMemoryRows, family: Family) -> int:
     """Count the models of `run` that have ended at the best of `optima`.
 
     Hard labels on all the rows reach a fixed point, so there even a slightly lower objective shows
     another optimum.
     """
-    count = 0
-    for i in range(len(run)):
-        if rows.complete and family.is_hard:
-            comes_close = not improves(optima, run[i], rows, family)
-        else:
-            comes_close = is_close(run.objective[i], optima, rows, family)
-        if comes_close and not _lies_apart(run.models[i], optima.models[0], rows, family):
-            count += 1
-    return count
+    best = optima[0]
+    share = LEAST_GAIN if rows.complete and family.is_hard else CLOSE_ENOUGH
+    lowest = best.objective[0] - share * family.objective_unit(best.objective[0], rows.total)
+    close = run.models.centers[run.objective >= lowest]
+    return sum(not _lies_apart(centers, best.models.centers, rows, family) for centers in close)
 
 
 def is_contested(optima: Run, rows: InMemoryRows, family: Family) -> bool:
@@ -122,7 +130,7 @@ def is_contested(optima: Run, rows: InMemoryRows, family: Family) -> bool:
     """
     if len(optima) < 2 or not rows.complete:
         return False
-    if not _lies_apart(optima.models[1], optima.models[0], rows, family):
+    if not _lies_apart(optima.models.centers[1], optima.models.centers[:1], rows, family):
         return False
     best, second = optima.objective[:2]
     margin = family.tuning.rival_margin * family.objective_unit(best, rows.total)
@@ -135,18 +143,15 @@ def largest_first(run: Run) -> ModelBatch:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _lies_apart(model: ModelBatch, other: ModelBatch, rows: InMemoryRows, family: Family) -> bool:
-    """Tell whether `model` has a centre where `other` has none."""
-    if model.k > MANY_CLUSTERS:
+def _lies_apart(centers: Array, others: Array, rows: InMemoryRows, family: Family) -> bool:
+    """Tell whether each of the models `others` (m, k, p) lacks one of the `centers` (k, p)."""
+    k, p = centers.shape
+    if k > MANY_CLUSTERS:
         return True
-    centers = model.centers[0] / family.scale
-    other_centers = other.centers[0] / family.scale
+    centers = centers / family.scale
+    other_centers = others.reshape(-1, p) / family.scale
     # The nearest centre to each is itself, so its spacing is the distance to the second nearest.
-    spacings = np.sort(cdist(centers, centers), axis=1)[:, min(1, model.k - 1)]
-    offsets = cdist(centers, other_centers).min(axis=1)
+    spacings = np.sort(cdist(centers, centers), axis=1)[:, min(1, k - 1)]
+    offsets = cdist(centers, other_centers).reshape(k, len(others), -1).min(axis=2)
     share = SAME_ON_ALL_ROWS if rows.complete else SAME_ON_SAMPLE
-    return bool((offsets > spacings * share).any())
-
-
-def _one_by_one(models: ModelBatch) -> list[ModelBatch]:
-    return [models[i] for i in range(len(models))]
+    return bool((offsets > spacings[:, None] * share).any(axis=0).all())

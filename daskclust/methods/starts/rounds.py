@@ -16,12 +16,13 @@ import numpy as np
 
 from daskclust.common.parallel import parallel_map
 from daskclust.engine.concentration import Run, converge
-from daskclust.engine.in_memory import TASK_COST, InMemoryRows
+from daskclust.engine.in_memory import CALL_COST, TASK_COST, InMemoryRows
 from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch, Setting
 from daskclust.methods.problem import Budget
 from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import (
+    FEWEST_AGREEING,
     SAMPLE_NOISE,
     best_distinct,
     count_at_best,
@@ -51,8 +52,10 @@ PARENT_RANKS = np.array([0, 0, 1, 0, 2, 0, 3])
 # No move can pay if removing a cluster loses this many times what adding one gains. Both are
 # estimated from a few steps, so a smaller ratio proves nothing.
 DECISIVE_RATIO = 4
-# An optimum counts as easy to find once this many independent starts have ended at it.
-FEWEST_AGREEING = 3
+# Once this many starts of k-means have ended at the best optimum, no move needs to test it.
+CONVINCING_AGREEING = 4
+# A batch's step is nearly free if it costs less than this share of the interpreter's overhead.
+FREE_SHARE = 0.25
 
 
 def search_in_rounds(
@@ -165,8 +168,7 @@ class Rounds:
         them too.
         """
         rows = self.samples.fine
-        fresh = finish(self.samples, self._fresh_starts(self.mover, self.round_size), self.family)
-        self.optima = elite(fresh, rows, self.family)
+        fresh = self._finish_fresh_starts(self.round_size)
         if known is not None:
             self._race_challengers(known)
         while count_at_best(fresh, self.optima, rows, self.family) >= FEWEST_AGREEING:
@@ -177,14 +179,25 @@ class Rounds:
         return False
 
     def breathe_while_it_pays(self, known: ModelBatch | None) -> Run:
-        """Race fresh starts, and then breathe until the rounds gain too little to matter."""
-        self._race_fresh_starts(self.round_size, known)
+        """Try fresh starts, and then breathe until the rounds gain too little to matter.
+
+        On very few rows, twice as many starts cost no more, and their agreement spares the breaths.
+        """
+        rows = self.samples.fine
+        n_doubled = 2 * self.round_size
+        are_free = n_doubled * rows.cost(self.setting.k, self.family) < FREE_SHARE * CALL_COST
+        if are_free and known is None:
+            fresh = self._finish_fresh_starts(n_doubled)
+            if count_at_best(fresh, self.optima, rows, self.family) >= CONVINCING_AGREEING:
+                return self.optima
+        else:
+            self._race_fresh_starts(self.round_size, known)
         idle_rounds = 0
         patience = 1
         while idle_rounds < patience and self._has_work_left():
             before = self.optima.objective[0]
             self._race_challengers(self.mover.breathe(self._parents(), self.round_size, self.depth))
-            if is_close(before, self.optima, self.samples.fine, self.family):
+            if is_close(before, self.optima, rows, self.family):
                 idle_rounds += 1
             else:
                 # A clear gain shows that the starts did not agree, so it earns more rounds.
@@ -219,6 +232,13 @@ class Rounds:
         """Race `count` starts that are made by moves, and return the best new optima."""
         starts = self._challengers(count)
         return race(self.samples, starts, self.family, self.optima.models, self.fine_steps)
+
+    def _finish_fresh_starts(self, count: int) -> Run:
+        """Play a first round that drops no start, and return where they have all ended."""
+        starts = self._fresh_starts(self.mover, count)
+        fresh = finish(self.samples, starts, self.family)
+        self.optima = elite(fresh, self.samples.fine, self.family)
+        return fresh
 
     def _race_challengers(self, starts: ModelBatch) -> bool:
         """Play one round, and tell whether it found a better optimum."""

@@ -109,21 +109,20 @@ class Strata:
         return rows.take(positions, rows.weights[positions] / inclusion[positions]), positions
 
 
-def stratify_pilot(
-    data: FitData, setting: Setting, family: Family, rng: np.random.Generator
-) -> Strata:
-    """Sort the pilot by the nearest of k rough centres."""
-    pilot = _with_distinct_rows(data, data.pilot_rows(setting.alpha), setting.k)
-    few_rows = InMemoryRows.of(data.pilot.thinned(max(SORTING_ROWS, 3 * setting.k)))
-    seeds = seed(few_rows, setting.k, setting.alpha, family, rng)
-    centers = few_rows.points(family)[seeds].astype(float)
-    return Strata(pilot, centers_only(centers[None], setting.alpha), family.as_centers())
+def pilot_for_search(data: FitData, setting: Setting) -> InMemoryRows:
+    """Return the pilot, with enough distinct rows for the setting's clusters."""
+    return _with_distinct_rows(data, data.pilot_rows(setting.alpha), setting.k)
 
 
-def draw_samples(strata: Strata, problem: Problem, rng: np.random.Generator) -> Samples:
+def draw_samples(
+    data: FitData, pilot: InMemoryRows, problem: Problem, rng: np.random.Generator
+) -> Samples:
     """Draw the rough sample, and a fine one too if the budget allows one over twice as large."""
-    rough = draw_rough_sample(strata, problem, rng)
-    fine_size = min(problem.budget.compared_rows, len(strata.rows) // 2)
+    if _is_searched_whole(pilot, problem):
+        return Samples.single(pilot)
+    strata = _stratify(data, pilot, problem, rng)
+    rough = _draw_rough(strata, problem, rng)
+    fine_size = min(problem.budget.compared_rows, len(pilot) // 2)
     if fine_size <= 2 * len(rough):
         return Samples.single(rough)
     fine = strata.draw(fine_size, rng)
@@ -132,13 +131,35 @@ def draw_samples(strata: Strata, problem: Problem, rng: np.random.Generator) -> 
     return Samples(rough, fine)
 
 
-def draw_rough_sample(strata: Strata, problem: Problem, rng: np.random.Generator) -> InMemoryRows:
-    """Draw the rows on which a search makes its starts. Small data is searched whole."""
-    k = problem.setting.k
-    if strata.rows.complete and len(strata.rows) <= 2 * search_rows(problem.family, k):
-        return strata.rows
+def draw_rough_sample(
+    data: FitData, pilot: InMemoryRows, problem: Problem, rng: np.random.Generator
+) -> InMemoryRows:
+    """Draw only the rows on which a search makes its starts."""
+    if _is_searched_whole(pilot, problem):
+        return pilot
+    return _draw_rough(_stratify(data, pilot, problem, rng), problem, rng)
+
+
+def _is_searched_whole(pilot: InMemoryRows, problem: Problem) -> bool:
+    """Tell whether the data is so small that a sample of it would save little."""
+    return pilot.complete and len(pilot) <= 2 * search_rows(problem.family, problem.setting.k)
+
+
+def _stratify(
+    data: FitData, pilot: InMemoryRows, problem: Problem, rng: np.random.Generator
+) -> Strata:
+    """Sort the pilot by the nearest of k rough centres."""
+    setting = problem.setting
+    family = problem.family.for_search()
+    few_rows = InMemoryRows.of(data.pilot.thinned(max(SORTING_ROWS, 3 * setting.k)))
+    seeds = seed(few_rows, setting.k, setting.alpha, family, rng)
+    centers = few_rows.points(family)[seeds].astype(float)
+    return Strata(pilot, centers_only(centers[None], setting.alpha), family.as_centers())
+
+
+def _draw_rough(strata: Strata, problem: Problem, rng: np.random.Generator) -> InMemoryRows:
     sample = strata.draw(problem.budget.start_rows, rng)
-    return sample if sample.has_distinct(k) else strata.rows
+    return sample if sample.has_distinct(problem.setting.k) else strata.rows
 
 
 def _with_distinct_rows(data: FitData, rows: InMemoryRows, k: int) -> InMemoryRows:

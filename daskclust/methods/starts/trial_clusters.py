@@ -22,6 +22,11 @@ FEWEST_TRIALS = 24
 MOST_TRIALS = 256
 # Each trial is estimated from its rows, and takes the rows that it then wins, this many times.
 TRIAL_STEPS = 3
+# After each step the worse half of the trials is dropped, but at least this many go on. A large
+# sample has fewer, and drops none: a rare cluster's trial may start slowly there.
+FEWEST_LEADERS = 64
+# A trial starts from up to this many times the rows that determine a cluster.
+WIDEST_NEIGHBOURHOOD = 6
 # This share of new clusters starts at a badly fitted row. The others start at any row.
 WORST_ANCHOR_SHARE = 0.6
 
@@ -50,8 +55,8 @@ def add_trial_clusters(
     anchors = _draw_anchors(assignment.scores[0], kept[0], n_trials, rng)
     is_member = _draw_neighbourhoods(points, anchors, family.fewest_rows, rng)
     trials = _one_cluster_models(parent, rows.points(family)[anchors])
-    labels = np.zeros(is_member.shape, np.int32)
     for _ in range(TRIAL_STEPS):
+        labels = np.zeros(is_member.shape, np.int32)
         moments = moments_from_labels(
             rows, trials, labels, np.where(is_member, rows.weights, 0.0), family
         )
@@ -60,10 +65,12 @@ def add_trial_clusters(
         )
         scores = family.scorer(trials, rows.values.dtype).assign(rows.values).scores
         margins = scores - scores_to_beat
-        is_member = margins > 0
+        gains = np.minimum(np.maximum(margins, 0), HUGE) @ rows.weights - parent_losses
+        leaders = np.argsort(-gains)[: max(len(gains) // 2, FEWEST_LEADERS)]
+        trials = trials[leaders]
+        is_member = margins[leaders] > 0
 
-    gains = np.minimum(np.maximum(margins, 0), HUGE) @ rows.weights - parent_losses
-    best = _best_different(gains, is_member, count)
+    best = _first_different(is_member, count)
     return _with_added_cluster(parent, trials[best])
 
 
@@ -94,17 +101,23 @@ def _draw_neighbourhoods(
 ) -> Array:
     """Mark a few rows near each anchor, in an array of shape (anchors, rows).
 
-    `fewest` rows determine a cluster, and a neighbourhood has up to six times as many.
+    `fewest` rows determine a cluster, and no neighbourhood has fewer.
     """
     squares = cdist(points[anchors], points, "sqeuclidean")
+    trials = np.arange(len(anchors))[:, None]
+    most = min(WIDEST_NEIGHBOURHOOD * fewest, len(points))
+    nearest = np.argpartition(squares, most - 1, axis=1)[:, :most]
+    nearest = nearest[trials, squares[trials, nearest].argsort(axis=1)]
+
+    sizes = np.round(fewest * WIDEST_NEIGHBOURHOOD ** rng.random(trials.shape))
+    is_near = np.arange(most) < sizes
+    # Half of the trials keep only the fewest rows that span a shape, which can span a thin one.
+    is_thin = rng.random(trials.shape) < 0.5
+    lots = np.where(is_near, rng.random(is_near.shape), np.inf)
+    is_drawn = lots.argsort(axis=1).argsort(axis=1) < fewest
+
     is_member = np.zeros(squares.shape, bool)
-    for trial in range(len(anchors)):
-        size = min(round(fewest * 6 ** rng.random()), len(points))
-        members = np.argpartition(squares[trial], size - 1)[:size]
-        if rng.random() < 0.5:
-            # The fewest rows that span a shape can span a thin one.
-            members = rng.permutation(members)[:fewest]
-        is_member[trial, members] = True
+    is_member[trials, nearest] = np.where(is_thin, is_drawn, is_near)
     return is_member
 
 
@@ -115,12 +128,11 @@ def _one_cluster_models(parent: ModelBatch, centers: Array) -> ModelBatch:
     return replace(copies, centers=centers[:, None].astype(float))
 
 
-def _best_different(gains: Array, is_member: Array, count: int) -> Array:
-    """Choose up to `count` of the best trials, skipping any whose rows better ones mostly have."""
-    best, *others = np.argsort(-gains)
-    chosen = [best]
-    is_taken = is_member[best].copy()
-    for trial in others:
+def _first_different(is_member: Array, count: int) -> Array:
+    """Choose up to `count` trials in order, skipping any whose rows earlier ones mostly have."""
+    chosen = [0]
+    is_taken = is_member[0].copy()
+    for trial in range(1, len(is_member)):
         if len(chosen) == count:
             break
         n_shared = is_taken[is_member[trial]].sum()
