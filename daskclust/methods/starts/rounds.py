@@ -147,11 +147,17 @@ class Rounds:
         idle_rounds = 0.0
         patience = PATIENCE
         while idle_rounds < patience and self._has_work_left():
+            swaps = None
             # On a sample only whole clusters matter. On all the rows, single rows matter too.
-            if not idle_rounds and not rows.complete and self._no_move_can_pay():
-                break
+            if not idle_rounds and not rows.complete and self.setting.k > 1:
+                best = self._settle(self.optima.models[0], max_iter=3)
+                with_more = self._with_one_more_cluster(best.models)
+                if self._no_move_can_pay(best, with_more):
+                    break
+                # The added clusters may be better than one that the optimum has.
+                swaps = self.mover.shrink(with_more.proposal, 1)
             n_rounds += 1
-            if self._conclude_round(self.challenge_winners(self.round_size)):
+            if self._conclude_round(self.challenge_winners(self.round_size, swaps)):
                 # A better optimum is a sign that there are many, so it earns more rounds.
                 idle_rounds = 0.0
                 patience += PATIENCE if rows.complete else 0.5
@@ -228,9 +234,11 @@ class Rounds:
             starts = ModelBatch.join([known, starts])
         return race(self.samples, starts, self.family, fine_steps=self.fine_steps)
 
-    def challenge_winners(self, count: int) -> Run:
-        """Race `count` starts that are made by moves, and return the best new optima."""
+    def challenge_winners(self, count: int, known: ModelBatch | None = None) -> Run:
+        """Race `count` starts from moves and the `known` models, and return the best new optima."""
         starts = self._challengers(count)
+        if known is not None:
+            starts = ModelBatch.join([known, starts])
         return race(self.samples, starts, self.family, self.optima.models, self.fine_steps)
 
     def _finish_fresh_starts(self, count: int) -> Run:
@@ -307,20 +315,20 @@ class Rounds:
     def _fresh_starts(self, mover: Mover, count: int) -> ModelBatch:
         return fresh_starts(mover.rows, self.setting, self.family, count, mover.rng)
 
-    def _no_move_can_pay(self) -> bool:
-        """Tell whether the best optimum loses far more without a cluster than a new one gains."""
-        if self.setting.k == 1:
-            return False
-        rows = self.samples.rough
-        settle = partial(converge, rows, family=self.family, tol=1e-4)
-        best = settle(self.optima.models[0], max_iter=3)
-        with_fewer = settle(self.mover.shrink(best.models, 1), max_iter=5)
-        by_trials = self.mover.add_best_trials(best.models, 2)
-        by_growing = self.mover.grow(best.models, 2, n_added=1)
-        with_more = settle(ModelBatch.join([by_trials, by_growing]), max_iter=4)
+    def _settle(self, models: ModelBatch, max_iter: int) -> Run:
+        return converge(self.samples.rough, models, self.family, max_iter, tol=1e-4)
 
+    def _with_one_more_cluster(self, model: ModelBatch) -> Run:
+        """Add a cluster to one model in a few ways, and let each of those settle."""
+        by_trials = self.mover.add_best_trials(model, 2)
+        by_growing = self.mover.grow(model, 2, n_added=1)
+        return self._settle(ModelBatch.join([by_trials, by_growing]), max_iter=4)
+
+    def _no_move_can_pay(self, best: Run, with_more: Run) -> bool:
+        """Tell whether the best optimum loses far more without a cluster than a new one gains."""
+        with_fewer = self._settle(self.mover.shrink(best.models, 1), max_iter=5)
         objective = best.objective[0]
-        unit = self.family.objective_unit(objective, rows.total)
+        unit = self.family.objective_unit(objective, self.samples.rough.total)
         gain = max(with_more.objective.max() - objective, self.family.tuning.least_gain * unit)
         loss = objective - with_fewer.objective[0]
         return bool(loss > DECISIVE_RATIO * gain)

@@ -69,8 +69,8 @@ class _SharedRounds(Rounds):
         winners = self._play(count, None, known)
         return elite(winners, self.samples.fine, self.family)
 
-    def challenge_winners(self, count: int) -> Run:
-        return self._play(count, self.optima, None)
+    def challenge_winners(self, count: int, known: ModelBatch | None = None) -> Run:
+        return self._play(count, self.optima, known)
 
     def _has_work_left(self) -> bool:
         """These rounds are large, so one is begun only if the work pays for half of it."""
@@ -105,5 +105,5 @@ def _play_part(
     else:
         part.optima = this_round.optima
         part.depth = this_round.depth
-        winners = part.challenge_winners(n_starts)
+        winners = part.challenge_winners(n_starts, known)
     return _Played(winners, samples.work)
