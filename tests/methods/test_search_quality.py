@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import cluster
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
+from threadpoolctl import threadpool_limits
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans
 from daskclust.engine.in_memory import InMemoryRows
@@ -121,8 +122,28 @@ def test_default_kmeans_is_as_good_on_digits_as_ten_starts_of_scikit_learn():
     X = load_digits().data
     seeds = range(5)
     ours = [KMeans(10, random_state=seed).fit(X).inertia_ for seed in seeds]
-    theirs = [cluster.KMeans(10, n_init=10, random_state=seed).fit(X).inertia_ for seed in seeds]
+    # On a busy machine, scikit-learn's threads spend most of their time waiting for each other.
+    with threadpool_limits(1):
+        theirs = [cluster.KMeans(10, n_init=10, random_state=s).fit(X).inertia_ for s in seeds]
     assert np.median(ours) <= np.median(theirs)
+
+
+def test_kmeans_on_iris_tells_its_two_close_optima_apart():
+    """The worse of the two is reached in fewer steps, and so must not end the search."""
+    X = load_iris().data
+    best = cluster.KMeans(3, n_init=30, random_state=0).fit(X).inertia_
+    inertias = [KMeans(3, random_state=seed).fit(X).inertia_ for seed in range(10)]
+    assert inertias == pytest.approx([best] * 10, rel=1e-9)
+
+
+def test_a_soft_search_ends_where_plain_steps_from_the_species_do():
+    X, species = load_iris(return_X_y=True)
+    means = [X[species == j].mean(axis=0) for j in range(3)]
+    options = {"alpha": 0, "assignment": "soft", "scale": None}
+    truth = TCLUST(3, init=means, tol=1e-12, max_iter=1000, **options).fit(X).log_likelihood_
+    for seed in range(3):
+        model = TCLUST(3, random_state=seed, **options).fit(X)
+        assert model.log_likelihood_ >= truth - 1e-6 * abs(truth)
 
 
 def test_effort_adapts_to_the_problem_and_n_init_sets_it(steps):

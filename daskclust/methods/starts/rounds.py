@@ -54,6 +54,9 @@ PARENT_RANKS = np.array([0, 0, 1, 0, 2, 0, 3])
 DECISIVE_RATIO = 4
 # Once this many starts of k-means have ended at the best optimum, no move needs to test it.
 CONVINCING_AGREEING = 4
+# With this many centres, each clear gain earns one more round of breaths. Fewer centres earn part
+# of one, since a single round tries most of their places.
+PATIENT_CENTERS = 32
 # A batch's step is nearly free if it costs less than this share of the interpreter's overhead.
 FREE_SHARE = 0.25
 
@@ -199,8 +202,8 @@ class Rounds:
         else:
             self._race_fresh_starts(self.round_size, known)
         idle_rounds = 0
-        patience = 1
-        while idle_rounds < patience and self._has_work_left():
+        patience = 1.0
+        while idle_rounds < int(patience) and self._has_work_left():
             before = self.optima.objective[0]
             self._race_challengers(self.mover.breathe(self._parents(), self.round_size, self.depth))
             if is_close(before, self.optima, rows, self.family):
@@ -208,7 +211,7 @@ class Rounds:
             else:
                 # A clear gain shows that the starts did not agree, so it earns more rounds.
                 idle_rounds = 0
-                patience += 1
+                patience += min(self.setting.k / PATIENT_CENTERS, 1)
         return self.optima
 
     def _parents(self) -> ModelBatch:
