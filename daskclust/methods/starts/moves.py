@@ -200,7 +200,7 @@ class Mover:
         points = self.points[members]
         points -= points.sum(axis=0) / len(members)
         # The number of power iterations is random too, so the plane is not always the best one.
-        direction = self.rng.normal(size=points.shape[1])
+        direction = self.rng.normal(size=points.shape[1:])
         n_iterations = int(self.rng.integers(6))
         projections = points @ long_axis(points, direction, n_iterations)
         if self.rng.random() < EVEN_SPLIT_SHARE:
