@@ -175,7 +175,7 @@ def kind_of(stack: str) -> str:
         return "search"
     if ";_worker (" in stack:
         return "passes"
-    return "shared" if ";_share (" in stack else "driver"
+    return "shared" if "_share (" in stack else "driver"
 
 
 def estimate_gain(name: str, reference: Path, n_rows: int) -> dict[str, float]:
