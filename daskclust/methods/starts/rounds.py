@@ -55,7 +55,7 @@ DECISIVE_RATIO = 4
 # Once this many starts of k-means have ended at the best optimum, no move needs to test it.
 CONVINCING_AGREEING = 4
 # With this many centres, each clear gain earns one more round of breaths. Fewer centres earn part
-# of one if every row is searched, since a single round then tries most of their places.
+# of one, since a single round tries most of their places.
 PATIENT_CENTERS = 32
 # A batch's step is nearly free if it costs less than this share of the interpreter's overhead.
 FREE_SHARE = 0.25
@@ -211,7 +211,7 @@ class Rounds:
             else:
                 # A clear gain shows that the starts did not agree, so it earns more rounds.
                 idle_rounds = 0
-                patience += min(self.setting.k / PATIENT_CENTERS, 1) if rows.complete else 1
+                patience += min(self.setting.k / PATIENT_CENTERS, 1)
         return self.optima
 
     def _parents(self) -> ModelBatch:
