@@ -73,8 +73,8 @@ class Clock(Callback):
 
     def __init__(self) -> None:
         super().__init__()
-        self.on_one_core = Counter[str]()
-        self.on_all_cores = Counter[str]()
+        self.on_one_core = dict.fromkeys(KINDS, 0.0)
+        self.on_all_cores = dict.fromkeys(KINDS, 0.0)
         self._driver = get_ident()
         self._is_sharing = False
         # The seconds that all the calls of `parallel_map` so far would have saved.
@@ -202,8 +202,8 @@ def estimate_gain(name: str, reference: Path, n_rows: int) -> dict[str, float]:
     on_all_cores = driver
     for kind in KINDS:
         gil = n_samples[kind] * seconds_a_sample
-        laid_out = times["on_all_cores"].get(kind, 0.0)
-        figures[f"{kind}: one core, s"] = times["on_one_core"].get(kind, 0.0)
+        laid_out = times["on_all_cores"][kind]
+        figures[f"{kind}: one core, s"] = times["on_one_core"][kind]
         figures[f"{kind}: {CORES} cores, s"] = laid_out
         figures[f"{kind}: GIL, s"] = gil
         on_all_cores += max(gil, laid_out)
