@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskclust.engine.concentration import Run
-from daskclust.engine.in_memory import TASK_COST
+from daskclust.engine.concentration import Run, begin, concentrate, momentum
+from daskclust.engine.in_memory import TASK_COST, InMemoryRows
 from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
 from daskclust.maths.records import ModelBatch, Setting
 from daskclust.methods.problem import Budget
 from daskclust.methods.starts.optima import elite
+from daskclust.methods.starts.race import FINE_STEPS, POLISH_TOL
 from daskclust.methods.starts.rounds import Rounds, search_in_rounds, starts_in_round
 from daskclust.methods.starts.strata import Samples
 
@@ -39,7 +40,18 @@ def search_in_tasks(
     round_size = starts_in_round(samples, setting.k, family, budget.work)
     if budget.n_starts or not has_long_steps or round_size < 2:
         return search_in_rounds(samples, setting, family, budget, rng, known)
-    return search_in_rounds(samples, setting, family, budget, rng, known, _SharedRounds)
+    optima = search_in_rounds(samples, setting, family, budget, rng, known, _SharedRounds)
+    if samples.is_single:
+        return optima
+    # The tasks have stopped their winners early, and a start that still moves would cost passes.
+    rows = samples.fine
+    best = _converged(rows, optima.models[0], family)
+    return elite(Run.join([best, optima]), rows, family)
+
+
+def _converged(rows: InMemoryRows, model: ModelBatch, family: Family) -> Run:
+    run = begin(rows, model, family)
+    return concentrate(rows, run, family, FINE_STEPS, POLISH_TOL, momentum(family))
 
 
 class _Round(NamedTuple):
