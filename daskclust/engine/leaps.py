@@ -57,6 +57,10 @@ STAGES = (
     Stage(sample_share=1 / 16, fewest_rows=2**17, near_rows=0.04, tol_share=0.5),
     Stage(sample_share=1 / 12, fewest_rows=2**17, near_rows=0.02, tol_share=0.6),
 )
+# A stage's fewest rows suit this many clusters. More clusters get more in proportion.
+USUAL_CLUSTERS = 32
+# They get at most this share of the rows in that way, or a leap would cost more than it saves.
+LARGEST_SHARE = 1 / 8
 # No sample is planned to have more rows than this.
 MOST_ROWS = 2**20
 # Under soft assignment, rows with a margin up to about this are shared, and so count as near.
@@ -98,7 +102,7 @@ class Leaps(Evaluator):
 
     def evaluate(self, models: ModelBatch, family: Family, last: Run | None = None) -> Evaluation:
         n_steps = 0 if last is None else 1 + int(last.n_iter.max())
-        plan = self._plan(n_steps, len(models))
+        plan = self._plan(n_steps, len(models), models.k)
 
         def plan_draw(scorer: Scorer, band: Band) -> BoundaryDraw:
             return plan.draw_for(scorer, band.low.score, band.high.score, self.rows.pilot())
@@ -109,10 +113,12 @@ class Leaps(Evaluator):
         self._samples = {_key(models[i]): sample for i, sample in enumerate(samples)}
         return evaluation
 
-    def _plan(self, n_steps: int, n_models: int) -> BoundaryPlan:
+    def _plan(self, n_steps: int, n_models: int, k: int) -> BoundaryPlan:
         """What to ask of the samples of the pass that follows `n_steps` steps."""
         stage = _stage(n_steps)
-        wanted = self.rows.scanned.n_usable * stage.sample_share
+        n_rows = self.rows.scanned.n_usable
+        for_clusters = min(stage.fewest_rows * k / USUAL_CLUSTERS, n_rows * LARGEST_SHARE)
+        wanted = max(n_rows * stage.sample_share, for_clusters)
         size = int(np.clip(wanted, stage.fewest_rows, MOST_ROWS))
         return BoundaryPlan(
             size=min(size, self.rows.capacity(n_models)),
