@@ -1,8 +1,9 @@
 """What a fit chose, or was told, with one sentence for each topic."""
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.explain.changes import changes_sentence
 from daskclust.explain.influence import n_occupied
-from daskclust.explain.merged import changes_sentence, level_sentence
+from daskclust.explain.merged import level_sentence
 from daskclust.explain.notes import listing
 from daskclust.explain.roles import CONSTANT, DESCRIBES, ColumnRole, column_roles
 from daskclust.model.model import Model

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskclust.explain.merged import keeps_clusters_of
+from daskclust.explain.changes import keeps_clusters_of
 from daskclust.explain.phrases import generated_names, numbered
 from daskclust.explain.user_names import user_names
 from daskclust.model.model import Model, ModelKind
