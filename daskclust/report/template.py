@@ -16,16 +16,20 @@ def fill_template(
     name: str, model: Model, digest: Digest, inputs: list[str], **values: object
 ) -> bytes:
     """The page from the template with this name. It gets `values`, and what every page needs."""
-    page = _environment().get_template(name).render(
-        version=__version__,
-        model=model,
-        clusters_are_components=model.clusters_are_components,
-        digest=digest,
-        inputs=inputs,
-        file_name=_file_name(inputs),
-        worst_rows=worst_rows(digest),
-        distance_unit=distance_unit(model, digest),
-        **values,
+    page = (
+        _environment()
+        .get_template(name)
+        .render(
+            version=__version__,
+            model=model,
+            clusters_are_components=model.clusters_are_components,
+            digest=digest,
+            inputs=inputs,
+            file_name=_file_name(inputs),
+            worst_rows=worst_rows(digest),
+            distance_unit=distance_unit(model, digest),
+            **values,
+        )
     )
     # A file's name need not be valid Unicode.
     return page.lstrip().encode(errors="replace")
