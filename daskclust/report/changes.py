@@ -8,12 +8,12 @@ import numpy as np
 from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, mean_changes, share_changes
 from daskclust.explain.columns import column_titles, telling_numbers
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import as_precise_as
 from daskclust.explain.influence import largest_clusters
 from daskclust.explain.names import cluster_names
 from daskclust.explain.tally import MOST_CLUSTERS, MOST_DESCRIBED
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.model import Model
-from daskclust.report.formats import as_precise_as
 from daskclust.report.template import fill_template
 
 # A cluster has grown or shrunk if its share has changed by more than this part of itself.

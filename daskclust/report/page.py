@@ -11,11 +11,14 @@ import numpy as np
 from daskclust.common.messages import Parameter
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain import advice
+from daskclust.explain.category_figures import category_shares
 from daskclust.explain.columns import shaping_columns
 from daskclust.explain.decisions import decisions
 from daskclust.explain.digest import Digest, digest_of, sample_size
 from daskclust.explain.influence import largest_clusters, n_occupied
 from daskclust.explain.notes import Doubt, Kind, Note
+from daskclust.explain.number_figures import FEW_COLUMNS, MOST_COLUMNS, numeric_columns
+from daskclust.explain.profiles import profiles
 from daskclust.explain.roles import ColumnRole, column_roles
 from daskclust.explain.summary import UNSTABLE, result_sentences
 from daskclust.explain.tally import MOST_CLUSTERS
@@ -26,10 +29,7 @@ from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.plots.factors import DOUBTFUL
 from daskclust.plots.inputs import Estimator, Selection, as_digest, as_model
-from daskclust.report.categories import category_shares
-from daskclust.report.columns import FEW_COLUMNS, MOST_COLUMNS, numeric_columns
 from daskclust.report.pictures import draw_pictures
-from daskclust.report.profiles import profiles
 from daskclust.report.rows import typical_rows
 from daskclust.report.template import fill_template
 

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from daskclust import plots
 from daskclust.explain.digest import Digest
 from daskclust.explain.merged import tree_of
+from daskclust.explain.number_figures import Column, best_pair
 from daskclust.model.model import Model
 from daskclust.plots.clusters import is_clear_in_a_plane
 from daskclust.plots.inputs import Selection
 from daskclust.plots.style import FAINT, INK
-from daskclust.report.columns import Column, best_pair
 
 
 class Size(NamedTuple):

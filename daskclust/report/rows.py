@@ -4,9 +4,9 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import number
+from daskclust.explain.number_figures import Column
 from daskclust.model.model import Model
-from daskclust.report.columns import Column
-from daskclust.report.formats import number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ import jinja2
 
 from daskclust import __version__
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import hundredths, number, percent
 from daskclust.model.model import Model
 from daskclust.plots.style import color
-from daskclust.report.formats import hundredths, number, percent
 from daskclust.report.rows import distance_unit, worst_rows
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from daskclust.explain.columns import column_titles, telling_numbers
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import as_precise_as
 from daskclust.explain.phrases import TELLING
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
-from daskclust.report.formats import as_precise_as
 
 # The page describes at most this many columns.
 MOST_COLUMNS = 40

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.explain.category_figures import CategoryShares
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import as_precise_as
 from daskclust.explain.names import cluster_names
+from daskclust.explain.number_figures import Column
 from daskclust.explain.phrases import plain_name, strongest
 from daskclust.explain.words import distinctive_words
 from daskclust.model.model import Model
-from daskclust.report.categories import CategoryShares
-from daskclust.report.columns import Column
-from daskclust.report.formats import as_precise_as
 
 # A cluster is described by at most this many traits.
 MOST_TRAITS = 3
