@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from daskclust import __version__
-from daskclust.cli.commands import cut, fit, generate, predict, select, sql, update
+from daskclust.cli.commands import cut, edit, fit, generate, predict, select, sql, update
 from daskclust.cli.flags.groups import with_grouped_flags
 from daskclust.cli.stopping import guarded
 
@@ -26,6 +26,7 @@ COMMANDS: dict[str, ModuleType] = {
     "select": select,
     "update": update,
     "cut": cut,
+    "edit": edit,
     "sql": sql,
     "generate": generate,
 }

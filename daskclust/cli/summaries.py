@@ -60,11 +60,13 @@ def print_prediction(job: "Job", prediction: "WrittenPrediction") -> None:
     _print_written(job.files, redacted(job.output.folder))
 
 
-def print_model(model: Model, origin: str, folder: str | None, as_json: bool) -> None:
+def print_model(
+    model: Model, origin: str, folder: str | None, as_json: bool, **more_fields: object
+) -> None:
     """Print a model that was made from the one at `origin`, and perhaps written to `folder`."""
     files = [MODEL] if folder else []
     if as_json:
-        print_json(summary(model) | {"output": folder, "files": files})
+        print_json(summary(model) | more_fields | {"output": folder, "files": files})
         return
     model_path = model_path_in(folder) if folder else origin
     print_summary(model, spell=with_commands(model_path))

@@ -1,6 +1,6 @@
 """MergedTCLUST: clusters of any shape, and their number."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from daskclust.estimators.gaussian import GaussianClusterer
 from daskclust.estimators.tclust import TCLUST
 from daskclust.execution.sources import Source
 from daskclust.explain import advice
-from daskclust.explain.merged import cut_at, lost_names
+from daskclust.explain.edits import Edited, cut_at, edited, lost_names
 from daskclust.maths.records import SKIPPED, TRIMMED
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Model
@@ -145,15 +145,66 @@ class MergedTCLUST(GaussianClusterer):
         Returns
         -------
         model : MergedTCLUST
-            Another fitted model. It has ``labels_`` if this one does.
+            Another fitted model. It has ``labels_`` if this one has those of a `fit`.
         """
         check_is_fitted(self)
-        model, lost = cut_at(self._model, n_clusters)
-        advice.warn(lost_names(lost, "rename_clusters"))
-        other = self._holding(model)
-        if hasattr(self, "labels_"):
+        cut = cut_at(self._model, n_clusters)
+        advice.warn(lost_names(cut.lost_names, "rename_clusters"))
+        return self._with_clusters_of(cut)
+
+    def split(self, cluster: int, n: int = 2) -> Self:
+        """The same fit with one cluster divided. It reads no data, and its sizes are exact.
+
+        The largest part keeps the cluster's number, and the other parts take the next free ones.
+        The other clusters keep their numbers and names.
+
+        Parameters
+        ----------
+        cluster : int
+        n : int, default=2
+            The number of parts. They are the cluster's top branches in the tree, and each still
+            has `min_cluster_size`.
+
+        Returns
+        -------
+        model : MergedTCLUST
+            Another fitted model. It has ``labels_`` if this one has those of a `fit`.
+        """
+        check_is_fitted(self)
+        split = edited(self._model, splits=[(cluster, n)])
+        advice.warn(lost_names(split.lost_names, "rename_clusters"))
+        return self._with_clusters_of(split)
+
+    def merge(self, clusters: Iterable[int]) -> Self:
+        """The same fit with some clusters as one. It reads no data, and its sizes are exact.
+
+        The new cluster takes the lowest of their numbers. The other clusters keep their names and
+        numbers, except that the last ones take the numbers that have become free.
+
+        Parameters
+        ----------
+        clusters : list of int
+            Two or more clusters. They need not be neighbours.
+
+        Returns
+        -------
+        model : MergedTCLUST
+            Another fitted model. It has ``labels_`` if this one has those of a `fit`.
+        """
+        check_is_fitted(self)
+        if not isinstance(clusters, Iterable):
+            raise TypeError(f"merge takes a list of clusters, such as [1, 3]; got {clusters!r}.")
+        merged = edited(self._model, merges=[list(clusters)])
+        advice.warn(lost_names(merged.lost_names, "rename_clusters"))
+        return self._with_clusters_of(merged)
+
+    def _with_clusters_of(self, edit: Edited) -> Self:
+        """An estimator for a model that has the components of this one in other clusters."""
+        other = self._holding(edit.model)
+        # After an update, the rows have no component from which to take their new cluster.
+        if hasattr(self.components_, "labels_"):
             other.components_.labels_ = self.components_.labels_
-            other.labels_ = _relabelled(self.components_.labels_, model.clusters)
+            other.labels_ = _relabelled(self.components_.labels_, edit.model.cluster_of_component)
         return other
 
     @property

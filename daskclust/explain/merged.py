@@ -5,12 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.explain.notes import Doubt, Kind, Note, listing
-from daskclust.explain.phrases import generated_names, numbered
-from daskclust.explain.user_names import user_names
+from daskclust.explain.notes import listing
 from daskclust.maths.records import Array
 from daskclust.maths.tree import Tree
-from daskclust.model.checks import check_parameters
 from daskclust.model.merged import MergedModel, no_tree_to_cut
 from daskclust.model.model import Model
 
@@ -91,61 +88,8 @@ def _listed(numbers: int | list[int]) -> str:
     return ", ".join(str(number) for number in np.atleast_1d(numbers))
 
 
-def cut_at(model: Model, n_clusters: int) -> tuple[MergedModel, list[str]]:
-    """Cut the tree at another level.
-
-    Returns
-    -------
-    cut : Model
-        What a fit with this number of clusters would have given. A cluster that is neither split
-        nor joined keeps the name that the user gave it.
-    lost : list of str
-        The user's names for the other clusters.
-    """
-    if not isinstance(model, MergedModel):
+def with_tree(model: Model) -> MergedModel:
+    """The model itself, if it has a tree. Any other is refused."""
+    if not isinstance(model, MergedModel) or model.tree is None:
         raise no_tree_to_cut()
-    check_parameters(n_clusters=n_clusters)
-    asked = replace(model.parameters, n_clusters=n_clusters, n_components="auto")
-    cut = replace(model, parameters=asked).at_level(n_clusters)
-    cut = replace(cut, parameters=replace(model.parameters, n_clusters=n_clusters))
-    is_same_level = n_clusters == model.n_clusters
-    given = user_names(model)
-    old_names = dict(enumerate(model.names)) if is_same_level else given
-
-    kept: dict[int, str] = {}
-    lost = []
-    for j, name in old_names.items():
-        successor = _same_cluster(model, j, cut)
-        if successor is None:
-            lost.append(name)
-        else:
-            kept[successor] = name
-
-    names = generated_names(cut)
-    for j, name in enumerate(names):
-        if j in kept:
-            names[j] = kept[j]
-        elif name in kept.values():
-            names[j] = numbered(name, j)
-    named_by_user = frozenset(j for j, name in kept.items() if name in given.values())
-    return replace(cut, names=tuple(names), named_by_user=named_by_user), lost
-
-
-def _same_cluster(model: Model, j: int, cut: Model) -> int | None:
-    """The cluster of `cut` that has exactly the components of the model's cluster j, if any has."""
-    is_member = model.cluster_of_component == j
-    candidate = int(cut.cluster_of_component[is_member][0])
-    return candidate if np.array_equal(is_member, cut.cluster_of_component == candidate) else None
-
-
-def lost_names(names: list[str], remedy: str) -> list[Note]:
-    """What to say if a cut has lost these names. `remedy` is the call or flag that gives names."""
-    if not names:
-        return []
-    quoted = ", ".join(repr(name) for name in names)
-    note = Doubt.of(
-        Kind.LOST_NAMES,
-        f"The cut has split or joined {quoted}, so no cluster has such a name now. ",
-        f"Name the new clusters with {remedy}.",
-    )
-    return [note]
+    return model

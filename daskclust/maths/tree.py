@@ -46,6 +46,28 @@ class Tree:
             tops[self.linkage[i, :2].astype(int)] = tops[k + i]
         return np.unique(tops[:k], return_inverse=True)[1]
 
+    def within(self, components: Array) -> Self:
+        """The tree of some components alone, numbered as they are listed. It has no clear level."""
+        k = len(self.clearness)
+        # Each node is stood for by one of the listed components below it, or by -1 if it has none.
+        stand_ins = np.full(2 * k - 1, -1)
+        stand_ins[components] = np.arange(len(components))
+        children = self.linkage[:, :2].astype(int)
+        for i, pair in enumerate(children):
+            stand_ins[k + i] = stand_ins[pair].max()
+        pairs = stand_ins[children]
+        joins = np.flatnonzero((pairs >= 0).all(axis=1))
+        # A model of format 3 knows of no gaps.
+        crosses_gap = self.crosses_gap[joins] if len(self.crosses_gap) else self.crosses_gap
+        clearness = np.zeros(len(components))
+        return self.of(pairs[joins], self.linkage[joins, 2], clearness, 1, crosses_gap)
+
+    def is_level(self, clusters: Array) -> bool:
+        """Whether these clusters are the groups of a level, under any numbers."""
+        n_clusters = int(clusters.max()) + 1
+        pairs = np.column_stack([clusters, self.cut(n_clusters)])
+        return len(np.unique(pairs, axis=0)) == n_clusters
+
     def without_small(self, n_clusters: int, sizes: Array, centers: Array, least: float) -> Array:
         """`cut`, after each group that is smaller than `least` has joined another.
 

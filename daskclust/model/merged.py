@@ -1,6 +1,6 @@
 """The model of a fit with no k: many small components, and a tree that joins them into clusters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -69,7 +69,7 @@ class MergedModel(Model):
         if self.tree is None:
             return None
         weights = self.components.weights[0]
-        centers = self.components.centers[0] / self.family.as_centers().scale
+        centers = self._scaled_centers
         squares = cdist(centers, centers, "sqeuclidean").clip(max=HUGE)
         nearest_first = np.argsort(squares, axis=1, kind="stable")
         reached = np.minimum(weights[nearest_first].cumsum(axis=1), NEAR_SHARE)
@@ -132,34 +132,81 @@ class MergedModel(Model):
             )
             raise ValueError(Message(Parameter("n_clusters", n_clusters), complaint))
         groups = self._large_groups(self.tree, n_clusters)
-        n_clusters = int(groups.max()) + 1
+        return self.with_clusters(self._numbered(groups, earlier))
+
+    def regrouped(self, merges: Sequence[Sequence[int]], splits: Mapping[int, int]) -> Self:
+        """This model, with each list of `merges` as one cluster, and `splits` in so many parts.
+
+        No cluster may be in more than one of them. A merged cluster takes the lowest of its
+        numbers, and the largest part of a split keeps the number.
+        """
+        groups = self.clusters.copy()
+        for members in merges:
+            groups[np.isin(self.clusters, members)] = min(members)
+        for cluster, n_parts in splits.items():
+            groups[self.clusters == cluster] = groups.max() + 1 + self._parts(cluster, n_parts)
+        groups = np.unique(groups, return_inverse=True)[1]
+        model = self.with_clusters(self._numbered(groups, self.clusters))
+        return replace(model, parameters=replace(self.parameters, n_clusters=model.n_clusters))
+
+    def _numbered(self, groups: Array, earlier: Array | None) -> Array:
+        """The groups under the numbers that they inherit from `earlier`, and else by size."""
         rank_by_size = np.argsort(-np.bincount(groups, self.sizes), kind="stable").argsort()
         clusters = rank_by_size[groups]
-        if earlier is not None:
-            n_earlier = len(earlier)
-            shared = np.zeros((earlier.max() + 1, n_clusters))
-            # The tiny weight lets a cluster with no rows left keep its number too.
-            np.add.at(shared, (earlier, clusters[:n_earlier]), self.sizes[:n_earlier] + 1e-300)
-            clusters = inherited_numbers(shared)[clusters]
-        return self.with_clusters(clusters)
+        if earlier is None:
+            return clusters
+        n_earlier = len(earlier)
+        shared = np.zeros((earlier.max() + 1, len(rank_by_size)))
+        # The tiny weight lets a cluster with no rows left keep its number too.
+        np.add.at(shared, (earlier, clusters[:n_earlier]), self.sizes[:n_earlier] + 1e-300)
+        return inherited_numbers(shared)[clusters]
+
+    def _parts(self, cluster: int, n_parts: int) -> Array:
+        """The part of each of a cluster's components, once the last joins within it are undone.
+
+        No part is empty, or under `min_cluster_size`.
+        """
+        if self.tree is None:
+            raise no_tree_to_cut()
+        members = np.flatnonzero(self.clusters == cluster)
+        tree = self.tree.within(members)
+        sizes = self.sizes[members]
+        least = self._least_size or np.finfo(float).tiny
+        most_parts = 1
+        for level in range(2, len(members) + 1):
+            n_large = np.count_nonzero(np.bincount(tree.cut(level), sizes) >= least)
+            if n_large == n_parts:
+                return tree.without_small(level, sizes, self._scaled_centers[members], least)
+            most_parts = max(most_parts, int(n_large))
+        raise _too_many_parts(cluster, n_parts, most_parts, self.parameters.min_cluster_size)
+
+    @property
+    def _least_size(self) -> float | None:
+        """`min_cluster_size`, in the units of `sizes`."""
+        least = self.parameters.min_cluster_size
+        if least is None or least >= 1:
+            return least
+        return least * (self.sizes.sum() * self.counts.n_fitted / self.n_kept)
+
+    @property
+    def _scaled_centers(self) -> Array:
+        """The components' centres, in units in which their distances can be compared."""
+        return self.components.centers[0] / self.family.as_centers().scale
 
     def _large_groups(self, tree: Tree, n_clusters: int) -> Array:
         """Each component's group at a level, in which no group is under `min_cluster_size`.
 
         If the user has asked for a number of clusters, the cut goes deeper until it has so many.
         """
-        least = self.parameters.min_cluster_size
+        least = self._least_size
         if least is None:
             return tree.cut(n_clusters)
-        if least < 1:
-            least *= self.sizes.sum() * self.counts.n_fitted / self.n_kept
         is_asked = self.parameters.n_clusters != "auto"
-        centers = self.components.centers[0] / self.family.as_centers().scale
         for level in range(n_clusters, self.components.k + 1):
             groups = tree.cut(level)
             n_large = np.count_nonzero(np.bincount(groups, self.sizes) >= least)
             if n_large >= n_clusters or not is_asked or n_clusters == 1:
-                return tree.without_small(level, self.sizes, centers, least)
+                return tree.without_small(level, self.sizes, self._scaled_centers, least)
         raise ValueError(
             Message(
                 f"No level of the tree has {n_clusters} clusters of ",
@@ -203,6 +250,17 @@ class MergedModel(Model):
             shares = np.where(shares.any(axis=1, keepdims=True), shares, category.shares)
             known.append(shares / shares.sum(axis=1, keepdims=True))
         return known
+
+
+def _too_many_parts(cluster: int, n_parts: int, most: int, least: float | None) -> ValueError:
+    problem = f"Cluster {cluster} cannot be split into {n_parts}: the tree "
+    if most == 1:
+        problem += "does not divide it into parts"
+    else:
+        problem += f"divides it into at most {most} parts"
+    if least is None:
+        return ValueError(Message(problem, ". Fit with a higher ", Parameter("n_components"), "."))
+    return ValueError(Message(problem, " of ", Parameter("min_cluster_size", least), "."))
 
 
 def no_tree_to_cut() -> ValueError:

@@ -4,6 +4,8 @@ Nodes are numbered as in SciPy: the k components are 0 to k - 1, and row i of th
 nodes into the node k + i. Only the top is drawn, and the nodes at which it ends are its *branches*.
 """
 
+from itertools import groupby
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -57,10 +59,16 @@ def plot_tree(model: Model | Estimator, ax: Axes | None = None) -> Axes:
     cluster_of_node = _cluster_of_node(model, tree)
 
     _draw_joins(ax, tree, branches, bounds[-1], cluster_of_node)
-    _draw_level(ax, bounds, model.n_clusters, "chosen", "--")
+    # After a split or a merge, no one line may cross just the model's clusters.
+    is_level = tree.is_level(model.cluster_of_component)
+    if is_level:
+        _draw_level(ax, bounds, model.n_clusters, "chosen", "--")
     for level in other_levels:
         _draw_level(ax, bounds, level, "next clearest", ":")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2, fontsize="small", frameon=False)
+    if is_level or other_levels:
+        ax.legend(
+            loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2, fontsize="small", frameon=False
+        )
     _tick_clusters(ax, model, np.array(cluster_of_node)[branches])
     ax.set(xlim=(-1, n_branches), ylim=(bounds[-1], bounds[0]), yticks=[])
     style.name_axes(ax, "cluster", "joined later")
@@ -144,10 +152,14 @@ def _draw_level(ax: Axes, bounds: Array, n_clusters: int, role: str, linestyle: 
 
 
 def _tick_clusters(ax: Axes, model: Model, cluster_of_branch: Array) -> None:
-    """Write each cluster's number under the middle of its branches, if the clusters are few."""
+    """Write each cluster's number under each run of its branches, if the clusters are few."""
     if model.n_clusters > marks.MOST_MARKED:
         ax.set_xticks([], [])
         return
     clusters = largest_clusters(model, marks.MOST_MARKED)
-    middles = [np.flatnonzero(cluster_of_branch == j).mean() for j in clusters]
-    ax.set_xticks(middles, [str(j) for j in clusters])
+    ticks = []
+    for j, positions in groupby(range(len(cluster_of_branch)), key=cluster_of_branch.item):
+        if j in clusters:
+            ticks.append((j, float(np.mean(list(positions)))))
+    ticks.sort()
+    ax.set_xticks([middle for _, middle in ticks], [str(j) for j, _ in ticks])

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import daskclust
+
+TRUTH = np.repeat(np.arange(5), [300, 200, 150, 100, 60])
+
+
+@pytest.fixture
+def groups(shell):
+    """Write rows.csv with five groups, and their model to the folder `out`."""
+    rows = np.random.default_rng(0).normal(size=(len(TRUTH), 2))
+    rows += np.array([[0, 0], [20, 0], [0, 30], [40, 40], [90, 0]])[TRUTH]
+    pd.DataFrame(rows, columns=["a", "b"]).to_csv("rows.csv", index=False)
+    shell.ok("fit rows.csv --alpha 0 --scale none --name 4=Far --no-stability --no-report -o out")
+
+
+def test_every_number_is_one_of_the_model_that_is_read(shell, groups):
+    Path("rows.csv").rename("moved.csv")
+    flags = "--name 0=Regulars --merge 1,3 --name 3=Both --split 2 --name 2=Most"
+    result = shell.json(f"edit out {flags} -o edited")
+    assert result["new_numbers"] == [[0], [1], [2, 3], [1], [4]]
+    names = result["cluster_names"]
+    assert [*names[:3], names[4]] == ["Regulars", "Both", "Most", "Far"]
+    shell.ok("predict edited moved.csv -o labels")
+    labels = pd.read_parquet("labels/labels.parquet")["label"]
+    assert np.bincount(labels).tolist() == result["cluster_sizes"]
+    assert labels.groupby(TRUTH).agg(set).tolist() == [{0}, {1}, {2, 3}, {1}, {4}]
+
+    shell.ok("update edited moved.csv")
+    updated = daskclust.load("edited/model.json")
+    assert updated.cluster_names_ == names
+    assert updated.cluster_sizes_.tolist() == [2 * size for size in result["cluster_sizes"]]
+
+
+def test_an_edit_says_what_became_of_the_numbers_and_names(shell, groups):
+    printed = shell.ok("edit out --merge 0,2")
+    assert "0 and 2 are now 0; 4 is now 2." in printed
+    assert "Add -o DIR" in printed
+    result = shell("edit out --merge 3,4 --split 0=3")
+    assert "0 is now 0, 4 and 5; 3 and 4 are now 3." in result.stdout
+    assert "joined 'Far'" in result.stderr
+    assert not shell("edit out --merge 3,4 --name 3=Far").stderr
+
+    complaints = {
+        "": "Say what to change",
+        "--merge 1": "two clusters",
+        "--split two": "a cluster's number",
+        "--merge 1,2 --split 2": "listed twice",
+        "--merge 1,2 --name 1=A --name 2=B": "one name",
+        "--name 5=A": "no cluster 5",
+    }
+    for flags, complaint in complaints.items():
+        assert complaint in " ".join(shell.error(f"edit out {flags} -o new").split())
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize("method", ["kmeans", "tclust"])
+def test_a_model_with_no_tree_can_only_be_renamed(shell, table, method):
+    shell.ok(f"fit table.csv -k 2 --method {method} --n-init 2 --no-stability --no-report -o out")
+    assert "--name works on it" in shell.error("edit out --merge 0,1")
+    assert "--method merged -k 2" in shell.error("edit out --split 0")
+    shell.ok("edit out --name 1=Few -o named")
+    before = daskclust.load("out/model.json")
+    after = daskclust.load("named/model.json")
+    assert after.cluster_names_ == [before.cluster_names_[0], "Few"]
+    assert (after.predict(table) == before.predict(table)).all()
