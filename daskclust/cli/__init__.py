@@ -8,7 +8,6 @@ modules do the work that commands have in common: `job` opens the input and the 
 import atexit
 import gc
 import os
-import sys
 from types import ModuleType
 from typing import Annotated
 
@@ -16,6 +15,7 @@ import typer
 
 from daskclust import __version__
 from daskclust.cli.commands import cut, edit, fit, generate, predict, select, sql, update
+from daskclust.cli.display import prepare_stdout
 from daskclust.cli.flags.groups import with_grouped_flags
 from daskclust.cli.stopping import guarded
 
@@ -78,9 +78,7 @@ app = _make_app()
 
 def main() -> None:
     """Run the command line."""
-    # A pipe's own encoding, such as cp1252 on Windows, cannot hold every name. To replace the
-    # letters that it lacks would change the meaning of the query that `sql` prints.
-    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    prepare_stdout()
     # A last collection of all that was imported would add half a second to the exit.
     atexit.register(gc.freeze)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

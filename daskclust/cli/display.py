@@ -1,5 +1,6 @@
 """Show progress on stderr while a command works, and print a result as JSON on stdout."""
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -10,6 +11,28 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from daskclust.cli.wording import with_flags
+
+
+class _Pipe(io.FileIO):
+    """An output whose reader may leave early, as `head` does. The rest is then dropped."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def prepare_stdout() -> None:
+    """Make stdout take any name, and let a command finish if nobody reads on.
+
+    A pipe's own encoding, such as cp1252 on Windows, cannot hold every name. To replace the letters
+    that it lacks would change the meaning of the query that `sql` prints.
+    """
+    if not sys.stdout.isatty():
+        pipe = _Pipe(sys.stdout.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(pipe), "utf-8", line_buffering=True)
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
 
 
 def fitting(verbose: bool) -> AbstractContextManager[object]:

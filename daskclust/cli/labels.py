@@ -15,7 +15,6 @@ from daskclust.cli.job import Job
 from daskclust.execution import graph
 from daskclust.execution.sources import Source
 from daskclust.explain.advice import SAMPLE_ROWS
-from daskclust.explain.columns import readable_columns
 from daskclust.explain.digest import Digest, digest_from, sample_size
 from daskclust.explain.tally import Tallier, Tally
 from daskclust.inputs.predicting import rows_for
@@ -132,14 +131,14 @@ def write_labels(
 
 def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> dict[str, Any]:
     """How much the tallier is to collect. That costs time, so it is little unless it is shown."""
-    # The terminal describes the clusters of embeddings by their kept text.
-    shows_text = (
-        fitted and job.output.kept and len(readable_columns(model)) < model.schema.n_features
-    )
-    if REPORT in job.files or shows_text:
-        return {"n_sample": max(sample_size(model), least_sample)}
-    # New rows need a sample for the notes on what moved, and trimmed rows one to be compared with.
-    n_sample = SAMPLE_ROWS if not fitted or model.cut.n_trimmed else 1
+    n_sample = max(sample_size(model), least_sample)
+    if REPORT in job.files:
+        return {"n_sample": n_sample}
+    if fitted and not job.output.as_json:
+        # The terminal gives the report's figures, and of the typical rows only any kept text.
+        return {"n_sample": n_sample, "n_outliers": 1, "n_typical": 1 if job.output.kept else 0}
+    # New rows need a sample for the notes on what moved.
+    n_sample = 1 if fitted else SAMPLE_ROWS
     return {"n_sample": max(n_sample, least_sample), "n_outliers": 1, "n_described": 0}
 
 

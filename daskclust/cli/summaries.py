@@ -10,12 +10,13 @@ from rich.console import Console
 from daskclust.cli.display import print_json
 from daskclust.cli.files import MODEL, model_path_in
 from daskclust.cli.wording import with_commands, with_flags
+from daskclust.columns.by_name import NAMED_AS_KEY
+from daskclust.common.messages import Message, Parameter
 from daskclust.explain.advice import summary
 from daskclust.explain.columns import shaping_columns, used_columns
 from daskclust.explain.digest import Digest
-from daskclust.explain.phrases import plain_name
-from daskclust.explain.summary import one_line, print_summary
-from daskclust.explain.tally import MOST_CLUSTERS
+from daskclust.explain.notes import counted
+from daskclust.explain.summary import prediction_table, print_summary
 from daskclust.io.credentials import printable, redacted
 from daskclust.model.model import Model
 
@@ -25,8 +26,12 @@ if TYPE_CHECKING:
     from daskclust.io.readers import OpenedInput
     from daskclust.pipeline.selection import Selection
 
-# A list of columns ends after this many names.
-_MOST_NAMES = 30
+# The list of the columns that were used ends after this many names.
+_MOST_USED = 10
+# That of the columns that were left out is longer, since a reader may want one of them back.
+_MOST_LEFT_OUT = 30
+# A column that was left out for one of these reasons may name the rows. The likeliest comes first.
+_NAMING_REASONS = ("key", NAMED_AS_KEY, "row counter", "text")
 
 
 def print_fit(job: "Job", fit: "WrittenFit") -> None:
@@ -42,6 +47,7 @@ def print_fit(job: "Job", fit: "WrittenFit") -> None:
     if fit.selection is not None:
         verdict = "Chosen" if fit.selection.clear_ else "No clear choice"
         print(f"{verdict}: {with_flags(fit.selection.reason_)}")
+    _suggest_keep(job, job.left_out(fit.model))
     _print_written(job.files, redacted(job.output.folder))
 
 
@@ -130,10 +136,10 @@ def _print_input(
     if source.array:
         print(f"Array: {printable(source.array)}")
     if columns:
-        print(f"Columns used: {_listing(columns)}")
+        print(f"Columns used: {_listing(columns, _MOST_USED)}")
     if left_out:
         with_reasons = [f"{name} ({reason})" for name, reason in left_out.items()]
-        print(f"Left out: {_listing(with_reasons)}")
+        print(f"Left out: {_listing(with_reasons, _MOST_LEFT_OUT)}")
     compensated = source.reading.get("compensate")
     if compensated is not None:
         print(f"Spillover: {'compensated' if compensated else 'not compensated'}")
@@ -142,27 +148,30 @@ def _print_input(
 
 
 def _print_label_counts(model: Model, digest: Digest) -> None:
-    print(f"Labelled {digest.n_rows + digest.n_skipped:,} rows.")
-    sizes = digest.cluster_sizes.tolist()
-    for label, size in enumerate(sizes[:MOST_CLUSTERS]):
-        line = f"  cluster {label}: {size:,}"
-        name = one_line(model.names[label])
-        if name != plain_name(label):
-            line += f" ({name})"
-        print(line)
-    other_sizes = sizes[MOST_CLUSTERS:]
-    if other_sizes:
-        print(f"  {len(other_sizes):,} more clusters: {sum(other_sizes):,}")
-    print(f"  trimmed: {digest.n_trimmed:,}")
-    print(f"  skipped: {digest.n_skipped:,}")
+    skipped = f", and skipped {digest.n_skipped:,} as missing" if digest.n_skipped else ""
+    print(f"Labelled {counted(digest.n_rows, 'row')}{skipped}.")
+    print("", *prediction_table(model, digest), "", sep="\n")
+
+
+def _suggest_keep(job: "Job", left_out: Mapping[str, str]) -> None:
+    """Offer a column that seems to name the rows, unless the user has kept some already."""
+    if job.output.kept:
+        return
+    names = [name for reason in _NAMING_REASONS for name in left_out if left_out[name] == reason]
+    if names:
+        keep = Parameter("keep", names[0])
+        suggestion = Message(
+            f"If {names[0]!r} names the rows, add ", keep, " to see it in the results."
+        )
+        print(printable(with_flags(suggestion)))
 
 
 def _print_written(files: list[str], folder: str) -> None:
     print(f"Wrote {', '.join(files)} to {printable(folder)}")
 
 
-def _listing(names: Sequence[str]) -> str:
-    text = printable(", ".join(map(str, names[:_MOST_NAMES])))
-    if len(names) > _MOST_NAMES:
-        text += f" and {len(names) - _MOST_NAMES:,} more"
+def _listing(names: Sequence[str], most: int) -> str:
+    text = printable(", ".join(map(str, names[:most])))
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
     return text

@@ -237,13 +237,16 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return outliers_of(self._reader(), X, n)
 
     def typical_rows(self, X: Any, n: int = 5, keep: Any = ()) -> Any:
-        """Each cluster's rows with the highest scores, exact over all of `X`, from one pass.
+        """Each cluster's most typical rows, exact over all of `X`, from one pass.
+
+        These have the highest scores. For `MergedTCLUST` they lie nearest to the cluster's mean, in
+        its standard deviations.
 
         Parameters
         ----------
         X : array, DataFrame or xarray object
         n : int, default=5
-            The most rows of each cluster. Of rows with one score, the earlier come first.
+            The most rows of each cluster. Of equally typical rows, the earlier come first.
         keep : list of str, optional
             Other columns of a DataFrame to carry through, such as a key or a text.
 

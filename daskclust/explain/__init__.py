@@ -12,6 +12,9 @@ Modules                                   Job
 `merged`                                  What is said only of a model that merges components
 `digest`, `tally`, `picked`, `counting`   One pass that brings back counts and a few rows
 `label_map`, `outliers`, `words`          What else a digest holds, or tells
+`typical`                                 The rows in the middle of a cluster of several components
+`number_figures`, `category_figures`      The clusters' figures in each column, from a digest
+`profiles`, `traits`, `sizes`, `formats`  Each cluster's line, in the terminal and in the report
 `shift`, `drift`, `chance`                Whether new rows differ from the fitted ones
 `summary`, `progress`                     What a terminal or a notebook shows
 ========================================  =====================================================

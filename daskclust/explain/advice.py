@@ -24,8 +24,6 @@ DECIDING_SHARE = 0.95
 OTHER_UNITS = 5.0
 # A category gets a note if more than this share of the rows have a value that the model never saw.
 UNSEEN_SHARE = 0.05
-# A ratio that passes its bound by less than this share may do so by rounding.
-RATIO_ROUNDING = 1e-6
 
 
 class DoubtfulResultWarning(UserWarning):
@@ -37,7 +35,7 @@ def notes(model: Model) -> list[Note]:
     results = [_unconverged(model), *column_notes(model), _mostly_skipped(model)]
     results += cast(Sequence[Note], model.findings)
     if model.clusters_are_components:
-        results += [_unbalanced(model), _empty_clusters(model), _binding_constraint(model)]
+        results += [_unbalanced(model), _empty_clusters(model)]
     return [note for note in results if note is not None]
 
 
@@ -117,24 +115,6 @@ def _empty_clusters(model: Model) -> Note | None:
         remedy = Message("Lower ", Parameter("n_clusters"), ".")
     fact = f"{n_empty} of the {model.n_clusters} clusters came out empty. "
     return Doubt.of(Kind.EMPTY_CLUSTERS, fact, remedy)
-
-
-def _binding_constraint(model: Model) -> Note | None:
-    """State that the constraint binds, with no advice, since loosening it often does harm."""
-    ratio = model.figures.get("unconstrained_ratio")
-    if ratio is None or ratio <= model.parameters.max_ratio * (1 + RATIO_ROUNDING):
-        return None
-    if np.isfinite(ratio):
-        bounded = "eigenvalue" if model.parameters.restriction == "eigen" else "determinant"
-        otherwise = f"the {bounded} ratio would be {ratio:.4g}"
-    else:
-        otherwise = "a cluster would be flat"
-    return Note.of(
-        Kind.BINDING_CONSTRAINT,
-        "The constraint ",
-        Parameter("max_ratio", model.parameters.max_ratio),
-        f" binds: without it {otherwise}. That is usual on real data, and no fault in itself.",
-    )
 
 
 def _unseen_values(model: Model, rows: Array) -> Note | None:

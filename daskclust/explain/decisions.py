@@ -9,19 +9,26 @@ from daskclust.explain.roles import CONSTANT, DESCRIBES, ColumnRole, column_role
 from daskclust.model.model import Model
 
 # The line on the columns names at most this many in each of its lists.
-MOST_NAMED = 6
+MOST_NAMED = 4
 
 
 def decisions(model: Model) -> dict[str, str]:
     """The sentences by their topics. A topic is left out if there is nothing to say of it."""
     sentences = {
-        "Clusters": level_sentence(model),
+        "Clusters": _number_of_clusters(model),
         "Changes": changes_sentence(model),
         "Trimming": _trimming(model),
         "Columns": _columns(model),
         "Weights": _equal_weights(model),
+        "Levels": level_sentence(model),
     }
     return {topic: sentence for topic, sentence in sentences.items() if sentence is not None}
+
+
+def _number_of_clusters(model: Model) -> str | None:
+    if model.parameters.n_clusters != "auto":
+        return None
+    return "The number of clusters was found from the data."
 
 
 def _trimming(model: Model) -> str | None:

@@ -5,7 +5,6 @@ New rows are reduced to one record, `RowCounts`, and `drift_notes` judges that r
 
 from dataclasses import dataclass
 from functools import partial
-from math import isclose
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, share_changes
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quoted_columns
+from daskclust.explain.sizes import sizes_count_rows
 from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.maths.records import Array
 from daskclust.model.category import Category
@@ -27,6 +27,8 @@ FEWEST_COMPARED = 30
 ORDINARY_RISE = 0.05
 # A value whose smoothed share comes to fewer rows than this was seen once.
 SEEN_ONCE = 1.5
+# The share of a column's cells that are missing may rise by this much with no comment.
+ORDINARY_LOSS = 0.1
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,11 @@ class RowCounts:
 
 def drift_notes(model: Model, new: RowCounts, is_update: bool = False) -> list[Note]:
     """What to say of new rows. There is no note if they are like the fitted ones."""
-    results = [_unseen_values(model, new), _drift(model, new, is_update)]
+    results = [
+        _unseen_values(model, new),
+        _emptier_columns(model, new),
+        _drift(model, new, is_update),
+    ]
     return [note for note in results if note is not None]
 
 
@@ -150,6 +156,32 @@ def _are_too_many_unseen(model: Model, category: Category, n_unseen: float, n_ro
     n_rows = max(n_rows, 1)
     expected = SampleShares(n_rare / n_fitted, n_fitted)
     return bool(share_changes(expected, SampleShares(n_unseen / n_rows, n_rows)) > 0)
+
+
+def _emptier_columns(model: Model, new: RowCounts) -> Note | None:
+    """Name the columns that lack many more cells than in the fit, which no histogram shows."""
+    reference = model.reference
+    if reference is None or not len(new.histograms.counts) or new.n_rows < FEWEST_COMPARED:
+        return None
+    bins = model.prepared("bins", partial(_Bins.of, model.schema, reference))
+    n_known = bins.totals(new.histograms)
+    # An unseen value is in no bin either, but has a note of its own.
+    n_known[bins.n_numbers :] += new.n_unseen
+    n_fitted = model.counts.n_fitted
+    before = (1 - bins.totals(reference.histograms) / n_fitted).clip(0)
+    now = (1 - n_known / new.n_rows).clip(0)
+    changes = share_changes(SampleShares(before, n_fitted), SampleShares(now, new.n_rows))
+    emptier = _worth_telling(np.where(now > before + ORDINARY_LOSS, changes, 0.0))
+    if not emptier:
+        return None
+    worst = emptier[0]
+    up_to = "Up to about" if len(emptier) > 1 else "About"
+    return Doubt.of(
+        Kind.MISSING_CELLS,
+        f"{up_to} {now[worst]:.0%} of the new rows have no value in ",
+        f"{_places(model, reference, emptier)}, against {before[worst]:.0%} in the fit. ",
+        "They were labelled by their other columns. Check how the data was exported.",
+    )
 
 
 def _drift(model: Model, new: RowCounts, is_update: bool) -> Note | None:
@@ -236,9 +268,13 @@ class _Bins(NamedTuple):
         column_of_bin = np.repeat(np.arange(len(widths)), widths)
         return cls(n_numbers, column_of_bin, first_of_column=np.cumsum([0, *widths[:-1]]))
 
+    def totals(self, histograms: Histograms) -> Array:
+        """The weight of the rows that have a value, in each column."""
+        return np.bincount(self.column_of_bin, histograms.counts)
+
     def shares(self, histograms: Histograms) -> SampleShares:
         """The share of each number that lies below each edge, and the share of each level."""
-        totals = np.bincount(self.column_of_bin, histograms.counts)[self.column_of_bin]
+        totals = self.totals(histograms)[self.column_of_bin]
         shares = histograms.counts / np.where(totals > 0, totals, 1)
         of_numbers = shares[: N_BINS * self.n_numbers].reshape(self.n_numbers, N_BINS)
         of_numbers[:] = of_numbers.cumsum(axis=1)
@@ -267,24 +303,23 @@ def _places(model: Model, reference: Reference, moved: list[int]) -> str:
 
 
 def _moved_clusters(model: Model, new: RowCounts) -> str | None:
-    """Compare the clusters' shares of the rows that are in any cluster."""
-    sizes = model.cluster_sizes
-    n_trimmed = model.cut.n_trimmed
-    n_fitted = model.counts.n_fitted
-    # After a fit with weights the sizes count no rows, and say nothing of rows without weights.
-    sizes_count_rows = isclose(sizes.sum() + n_trimmed, n_fitted, rel_tol=0.001)
-    n_clustered = new.cluster_sizes.sum()
-    if not sizes_count_rows or not n_clustered:
+    """Compare the clusters' shares of all the rows, the trimmed ones included."""
+    # After a fit with weights the sizes say nothing of rows without weights.
+    if not sizes_count_rows(model) or not new.cluster_sizes.any():
         return None
+    sizes = model.cluster_sizes
+    n_fitted = model.counts.n_fitted
+    before = sizes / n_fitted
+    now = new.cluster_sizes / new.n_rows
 
-    before = sizes / sizes.sum()
-    now = new.cluster_sizes / n_clustered
+    # A cluster may lose or gain its part of any ordinary change in trimming.
+    of_kept = sizes / sizes.sum()
     if new.n_trimmed:
-        expected = before
+        expected = now.clip(of_kept * (1 - ordinary_trimming(model)), of_kept)
     else:
         # If trimming was turned off, any cluster may have gained the rows that the fit trimmed.
-        expected = now.clip(sizes / n_fitted, (sizes + n_trimmed) / n_fitted)
-    changes = share_changes(SampleShares(expected, sizes.sum()), SampleShares(now, n_clustered))
+        expected = now.clip(before, (sizes + model.cut.n_trimmed) / n_fitted)
+    changes = share_changes(SampleShares(expected, n_fitted), SampleShares(now, new.n_rows))
     moved = _worth_telling(np.abs(changes))
     if not moved:
         return None
@@ -292,7 +327,7 @@ def _moved_clusters(model: Model, new: RowCounts) -> str | None:
     listed = [f"cluster {j} from {before[j]:.1%} to {now[j]:.1%}" for j in moved[:MOST_LISTED]]
     if len(moved) > MOST_LISTED:
         listed.append(f"and {len(moved) - MOST_LISTED:,} more")
-    return f"The clusters' shares have changed: {', '.join(listed)}."
+    return f"The clusters' shares of all the rows have changed: {', '.join(listed)}."
 
 
 def _worth_telling(effects: Array) -> list[int]:

@@ -1,4 +1,4 @@
-"""Numbers as the pages show them."""
+"""Numbers as the terminal and the pages show them."""
 
 import numpy as np
 
@@ -28,6 +28,15 @@ def percent(share: float) -> str:
     if 0.9995 <= share < 1:
         return ">99.9%"
     return f"{share:.1%}"
+
+
+def whole_percent(share: float) -> str:
+    """`percent` with no decimal."""
+    if 0 < share <= 0.005:
+        return "<1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.0%}"
 
 
 def hundredths(value: float) -> str:

@@ -51,25 +51,42 @@ def _level_gains(model: Model) -> list[Array]:
     return gains
 
 
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def cluster_moments(model: Model) -> tuple[Array, Array]:
+    """Each cluster's mean and variance in each of a row's numbers, in scaled units.
+
+    The family must have covariances. The figures of an empty cluster are NaN.
+    """
+    weights, centers = _weights_and_centers(model)
+    clusters = model.cluster_of_component
+    parts = (weights / sum_by(clusters, weights)[clusters])[:, None]
+    cluster_centers = sum_by(clusters, parts * centers)
+    within = _component_variances(model, _variances_between(weights, centers))
+    steps = centers - cluster_centers[clusters]
+    return cluster_centers, sum_by(clusters, parts * (within + _squares(steps)))
+
+
 def _number_gains(model: Model) -> Array:
     """The gains in the numbers that shape the clusters."""
-    numeric = model.family.numeric
-    is_occupied = model.sizes > 0
-    weights = model.sizes[is_occupied] / model.sizes.sum()
-    centers = model.summed.centers[0][is_occupied, : numeric.p] / numeric.scale
-    between = weights @ _squares(centers - weights @ centers)
     if not model.family.scores_are_log_densities:
-        return between
+        return _variances_between(*_weights_and_centers(model))
 
-    within = _component_variances(model, between)[is_occupied]
-    _, clusters = np.unique(model.cluster_of_component[is_occupied], return_inverse=True)
-    cluster_weights = sum_by(clusters, weights)
-    parts = (weights / cluster_weights[clusters])[:, None]
-    cluster_centers = sum_by(clusters, parts * centers)
-    steps = centers - cluster_centers[clusters]
-    cluster_variances = sum_by(clusters, parts * (within + _squares(steps)))
-    overall_variances = between + weights @ within
-    return np.nan_to_num(cluster_weights @ np.log(overall_variances / cluster_variances) / 2)
+    is_occupied = model.cluster_sizes > 0
+    weights = model.cluster_sizes[is_occupied] / model.cluster_sizes.sum()
+    centers, variances = (moment[is_occupied] for moment in cluster_moments(model))
+    overall_variances = _variances_between(weights, centers) + weights @ variances
+    return np.nan_to_num(weights @ np.log(overall_variances / variances) / 2)
+
+
+def _weights_and_centers(model: Model) -> tuple[Array, Array]:
+    """The components' shares, and their means in scaled units. An empty one lies at 0."""
+    numeric = model.family.numeric
+    centers = model.summed.centers[0][:, : numeric.p] / numeric.scale
+    return model.sizes / model.sizes.sum(), np.where(model.sizes[:, None] > 0, centers, 0.0)
+
+
+def _variances_between(weights: Array, centers: Array) -> Array:
+    return weights @ _squares(centers - weights @ centers)
 
 
 def _squares(steps: Array) -> Array:

@@ -47,37 +47,45 @@ def _has_no_small_cluster(model: MergedModel, level: int) -> bool:
 
 
 def level_sentence(model: Model) -> str | None:
-    """How the number of clusters came about, and how to cut the tree at its other clear levels."""
+    """The tree's other clear levels, and how to cut it at the clearest of them."""
     if not isinstance(model, MergedModel):
         return None
-    how = "found from the data" if model.parameters.n_clusters == "auto" else "set"
-    sentence = f"The number of clusters was {how}."
     others = other_clear_levels(model, MOST_OTHER_LEVELS)
     if not others:
-        return sentence
-    calls = [Message("`", CutCall("cut", level), "`") for level in others]
-    further_calls = [Message(", ", call) for call in calls[1:]]
-    offer = f" Other clear levels: {_listed(others)}. To take one, with no data read: "
-    return Message(sentence, offer, calls[0], *further_calls, ".")
+        return None
+    levels = listing([str(level) for level in others])
+    return Message(f"Other clear levels: {levels}. Try `", CutCall("cut", others[0]), "`.")
 
 
-def gaps_sentence(model: Model) -> str | None:
-    """Which clusters are parted by a gap, and which are slices. Older models do not know."""
+def gaps_sentence(model: Model, is_unstable: Array | None = None) -> str | None:
+    """Which clusters are parted by a gap, and which are slices. Older models do not know.
+
+    No gap is claimed for a cluster that is known to be unstable, since other samples lack it.
+    """
     if not isinstance(model, MergedModel) or model.separated is None or model.n_clusters == 1:
         return None
-    parted = np.flatnonzero(model.separated)
+    is_parted = model.separated if is_unstable is None else model.separated & ~is_unstable
+    parted = np.flatnonzero(is_parted)
     slices = np.flatnonzero(~model.separated)
-    if not len(slices):
-        return "Every cluster is parted from the others by a gap."
-    if not len(parted):
+    # Rows that differ in a category lie apart, even if their numbers run on without a break.
+    has_categories = any(category.counted for category in model.schema.categories)
+    gap = "a gap or by a category's values" if has_categories else "a gap"
+    if is_parted.all():
+        return f"Every cluster is parted from the others by {gap}."
+    if len(slices) == model.n_clusters:
         return "No cluster is parted from all the others by a gap: each is a slice of a cloud."
-    # A slice shares its cloud with another, so there are always several.
+
+    parts = []
+    if len(parted):
+        verb = "is" if len(parted) == 1 else "are"
+        parts.append(f"{_numbered(parted)} {verb} parted from the others by {gap}")
+    if len(slices):
+        # A slice shares its cloud with another, so there are always several.
+        parts.append(f"{_numbered(slices)} are slices of a cloud")
+    if not parts:
+        return None
     noun = "Cluster" if len(parted) == 1 else "Clusters"
-    verb = "is" if len(parted) == 1 else "are"
-    return (
-        f"{noun} {_numbered(parted)} {verb} parted from the others by a gap; "
-        f"{_numbered(slices)} are slices of a cloud."
-    )
+    return f"{noun} {'; '.join(parts)}."
 
 
 def _numbered(clusters: Array) -> str:

@@ -24,7 +24,6 @@ class Kind(Enum):
     DECIDING_COLUMNS = auto()
     UNBALANCED = auto()
     EMPTY_CLUSTERS = auto()
-    BINDING_CONSTRAINT = auto()
     LOST_NAMES = auto()
     DRIFT = auto()
 

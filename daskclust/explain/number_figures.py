@@ -27,6 +27,7 @@ class Figures(NamedTuple):
 
     center: str
     spread: str
+    center_value: float
     mean: float
 
 
@@ -46,6 +47,8 @@ class Column:
         The figures of each cluster that has a value.
     contrasts : dict
         Cliff's delta of each such cluster against the others, if there are others.
+    missing : dict
+        The share of each such cluster's rows that have no value.
     """
 
     position: int
@@ -54,6 +57,7 @@ class Column:
     overall: Figures
     by_cluster: dict[int, Figures]
     contrasts: dict[int, float]
+    missing: dict[int, float]
 
     def side(self, cluster: int) -> str:
         """Whether a cluster is "high" or "low" here. It is empty if the cluster is neither."""
@@ -80,7 +84,8 @@ def numeric_columns(model: Model, digest: Digest) -> list[Column]:
     titles = column_titles(model)
     transformed = model.schema.transform_of_column()
     labels = digest.members.labels
-    weights = digest.cluster_sizes[labels] / np.bincount(labels)[labels]
+    n_members = np.bincount(labels)
+    weights = digest.cluster_sizes[labels] / n_members[labels]
 
     columns = []
     for a in positions:
@@ -88,7 +93,7 @@ def numeric_columns(model: Model, digest: Digest) -> list[Column]:
         is_known = np.isfinite(values)
         if is_known.any():
             sample = _Sample(values[is_known], labels[is_known], weights[is_known])
-            columns.append(_describe(a, titles[a], sample, is_transformed=a in transformed))
+            columns.append(_describe(a, titles[a], sample, n_members, a in transformed))
     return columns
 
 
@@ -103,9 +108,13 @@ def best_pair(digest: Digest, columns: list[Column]) -> list[int]:
     return [positions[first], positions[worth_beside_first.argmax()]]
 
 
-def _describe(position: int, name: str, sample: _Sample, is_transformed: bool) -> Column:
+def _describe(
+    position: int, name: str, sample: _Sample, n_members: Array, is_transformed: bool
+) -> Column:
+    """`n_members` counts each cluster's sampled rows, with those that lack this column."""
     clusters, starts = np.unique(sample.labels, return_index=True)
     parts = np.split(sample.values, starts[1:])
+    values_of_cluster = dict(zip(clusters.tolist(), parts, strict=True))
     varies = bool(np.ptp(sample.values))
     is_skewed = varies and (is_transformed or _are_skewed(parts))
     figures = _median_and_quartiles if is_skewed else _mean_and_deviation
@@ -114,8 +123,9 @@ def _describe(position: int, name: str, sample: _Sample, is_transformed: bool) -
         name,
         is_skewed,
         overall=figures(sample.values, sample.weights),
-        by_cluster={j: figures(part) for j, part in zip(clusters.tolist(), parts, strict=True)},
+        by_cluster={j: figures(part) for j, part in values_of_cluster.items()},
         contrasts=_contrasts(sample),
+        missing={j: 1 - len(part) / n_members[j] for j, part in values_of_cluster.items()},
     )
 
 
@@ -135,6 +145,7 @@ def _median_and_quartiles(values: Array, weights: Array | None = None) -> Figure
     return Figures(
         center=as_precise_as(median, precision),
         spread=f"{as_precise_as(low, precision)} to {as_precise_as(high, precision)}",
+        center_value=median,
         mean=np.average(values, weights=weights),
     )
 
@@ -147,6 +158,7 @@ def _mean_and_deviation(values: Array, weights: Array | None = None) -> Figures:
     return Figures(
         center=as_precise_as(mean, deviation),
         spread=f"± {as_precise_as(deviation, deviation)}",
+        center_value=mean,
         mean=mean,
     )
 

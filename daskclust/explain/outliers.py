@@ -17,7 +17,7 @@ from daskclust.model.schema import Schema
 MOST_NUMBERS = 3
 # A number is named if it adds at least this share of what the oddest number adds to the distance.
 LEAST_OF_ODDEST = 1 / 4
-# A value of a category is named if it has less than this share of the nearest component's rows.
+# A value of a category is named if it has less than this share of the nearest cluster's rows.
 RARE_SHARE = 0.05
 # A row has at most this many reasons in all.
 MOST_REASONS = 5
@@ -60,14 +60,16 @@ def explain_outliers(
     components = predictor.assign(rows).labels[0]
     clusters = predictor.clusters_of(components)
     distances, shares = _distances_and_shares(model, points, components)
-    odd_numbers = _odd_numbers(model, worst.values, components, shares)
+    odd_numbers = _odd_numbers(model, worst.values, clusters, shares)
     outliers = []
-    for i, component in enumerate(components):
-        reasons = odd_numbers[i] | _rare_values(model, worst.rows[i], component)
+    category_shares = model.category_shares
+    for i, cluster in enumerate(clusters):
+        cluster_shares = [shares[cluster] for shares in category_shares]
+        reasons = odd_numbers[i] | _rare_values(schema, worst.rows[i], cluster_shares)
         outlier = Outlier(
             row=row_numbers[i],
             score=worst.scores[i],
-            cluster=clusters[i],
+            cluster=cluster,
             distance=distances[i],
             reasons=dict(list(reasons.items())[:MOST_REASONS]),
         )
@@ -76,15 +78,18 @@ def explain_outliers(
 
 
 def _odd_numbers(
-    model: Model, values: Array, components: Array, shares: Array
+    model: Model, values: Array, clusters: Array, shares: Array
 ) -> list[dict[Any, str]]:
-    """For each row, reasons for the columns that have the largest `shares` of its distance."""
+    """For each row, reasons for the columns that have the largest `shares` of its distance.
+
+    A reason gives the centre of the whole cluster, since a reader knows nothing of its components.
+    """
     schema = model.schema
     reasons: list[dict[Any, str]] = [{} for _ in values]
     if not schema.n_features:
         return reasons
     points = schema.points(values).astype(float)
-    centers = model.shown.centers[0, components]
+    centers = model.centers[clusters]
     if schema.unit_length:
         # The centre is shown at the length of the row.
         lengths = _lengths(schema, values)[:, None]
@@ -130,19 +135,18 @@ def _lengths(schema: Schema, values: Array) -> Array:
     return np.linalg.norm(features.astype(float), axis=1)
 
 
-def _rare_values(model: Model, row: Array, component: int) -> dict[Any, str]:
-    """A reason for each category in which the row's value is rare in the component."""
-    schema = model.schema
+def _rare_values(schema: Schema, row: Array, cluster_shares: list[Array]) -> dict[Any, str]:
+    """A reason for each category in which the row's value is rare in its nearest cluster."""
     if not schema.categories:
         return {}
     levels = (schema.codes(row[None])[0] - schema.edges[:-1]).astype(int)
     reasons = {}
-    for c, shares in enumerate(model.component_shares):
+    for c, shares in enumerate(cluster_shares):
         category = schema.categories[c]
         level = levels[c]
         # The codes of missing and unseen values lie beyond the category's levels.
         is_known = level < len(category.levels)
-        if category.counted and is_known and shares[component, level] < RARE_SHARE:
+        if category.counted and is_known and shares[level] < RARE_SHARE:
             reasons[category.name] = f"{category.name} = {category.texts[level]} (rare there)"
     return reasons
 

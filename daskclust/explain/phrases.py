@@ -24,9 +24,11 @@ from daskclust.model.model import Model
 
 # At this contrast, one side is twice as likely as the other. A smaller one is not worth telling.
 TELLING = 1 / 3
+# A cluster with nothing so telling is named by a comparative, if it has this contrast in a number.
+FAINT = TELLING / 2
 # This many of the largest clusters are named. The others go by their numbers.
 MOST_NAMED = 1000
-# A name has at most this many phrases.
+# A name has at most this many phrases, and one more if another cluster has the same ones.
 MOST_PHRASES = 2
 # Contrasts are rounded to so many steps, so that of nearly equal phrases the earlier one is taken.
 CONTRAST_STEPS = 20
@@ -43,6 +45,8 @@ class Phrase(NamedTuple):
 
     subject: str
     side: str | None = None  # It is "high", "low" or "middling" for a column of numbers.
+    column: int = 0  # This is a position among the features, or else among the categories.
+    level: int = 0  # This is the position of a category's value.
 
     @property
     def text(self) -> str:
@@ -83,12 +87,12 @@ def numbered(name: str, cluster: int) -> str:
 def generated_names(model: Model) -> list[str]:
     """A distinct name for each cluster, from its most telling columns."""
     clusters = largest_clusters(model, MOST_NAMED)
-    others = largest_clusters(model, MOST_COMPARED)
-    phrases_of = _telling_phrases(model, clusters, others)
+    phrases_of = telling_phrases(model, clusters, MOST_PHRASES)
     phrases_of = {j: phrases for j, phrases in phrases_of.items() if phrases}
     name_of = {j: ", ".join(phrase.text for phrase in phrases_of[j]) for j in phrases_of}
     if len(clusters) <= MOST_COMPARED:
         name_of |= _names_of_alike_clusters(model, phrases_of)
+        name_of |= _faint_names(model, np.setdiff1d(clusters, list(name_of)), clusters)
 
     n_uses = Counter(name_of.values())
     names = [plain_name(j) for j in range(model.n_clusters)]
@@ -97,12 +101,17 @@ def generated_names(model: Model) -> list[str]:
     return names
 
 
-def strongest(contrasts: Array, most: int) -> list[int]:
-    """The positions of the largest contrasts, if they are telling and at least half the first."""
+def telling_phrases(model: Model, clusters: Array, most: int) -> dict[int, list[Phrase]]:
+    """For each of `clusters`, the phrases that best set it apart from all the others."""
+    return _phrases_against(model, clusters, largest_clusters(model, MOST_COMPARED), most)
+
+
+def strongest(contrasts: Array, most: int, least: float = TELLING) -> list[int]:
+    """The positions of the largest contrasts, if they reach `least` and half the first."""
     order = np.argsort(-contrasts, kind="stable")[:most].tolist()
     if not order:
         return []
-    least = max(TELLING, contrasts[order[0]] / 2)
+    least = max(least, contrasts[order[0]] / 2)
     return [position for position in order if contrasts[position] >= least]
 
 
@@ -119,7 +128,11 @@ def value_phrases(category: Category) -> list[Phrase]:
 
 
 def _names_of_alike_clusters(model: Model, phrases_of: dict[int, list[Phrase]]) -> dict[int, str]:
-    """Name the clusters that have the same phrases anew, by comparing them with each other."""
+    """Name the clusters that have the same phrases anew, by comparing them with each other.
+
+    The names keep all those phrases. So two names that differ only by "higher" and "lower", or by
+    "very" and "fairly", are always of clusters that were compared.
+    """
     groups = defaultdict(list)
     for j, phrases in phrases_of.items():
         groups[frozenset(phrases)].append(j)
@@ -127,24 +140,45 @@ def _names_of_alike_clusters(model: Model, phrases_of: dict[int, list[Phrase]]) 
     for group in groups.values():
         if len(group) == 1:
             continue
-        within_group = _telling_phrases(model, np.array(group), np.array(group))
+        shared = phrases_of[group[0]]
+        within_group = _phrases_against(model, np.array(group), np.array(group), most=1)
         for j in group:
-            shared = phrases_of[j][0]
-            name_of[j] = _told_apart(shared, within_group[j][0]) if within_group[j] else shared.text
+            name_of[j] = _told_apart(shared, next(iter(within_group[j]), None))
     return name_of
 
 
-def _told_apart(shared: Phrase, distinct: Phrase) -> str:
-    """A name from a phrase that several clusters share, and one that sets one of them apart."""
-    if shared.subject == distinct.subject and shared.is_at_an_end and distinct.is_at_an_end:
-        degree = "very" if shared.side == distinct.side else "fairly"
-        return f"{degree} {shared.text}"
-    if distinct == shared:
-        return shared.text
-    return f"{shared.text}, {distinct.comparative_text}"
+def _faint_names(model: Model, unnamed: Array, clusters: Array) -> dict[int, str]:
+    """Names such as "lower spend", for the clusters that no phrase sets apart strongly."""
+    if not len(unnamed):
+        return {}
+    phrases_of = _phrases_against(model, unnamed, clusters, most=1, least=FAINT)
+    return {
+        j: phrases[0].comparative_text
+        for j, phrases in phrases_of.items()
+        if phrases and phrases[0].is_at_an_end
+    }
 
 
-def _telling_phrases(model: Model, clusters: Array, others: Array) -> dict[int, list[Phrase]]:
+def _told_apart(shared: list[Phrase], distinct: Phrase | None) -> str:
+    """A name from the phrases that several clusters share, and one that sets one of them apart."""
+    texts = [phrase.text for phrase in shared]
+    if distinct is None:
+        return ", ".join(texts)
+    for position, phrase in enumerate(shared):
+        if phrase.subject != distinct.subject:
+            continue
+        if phrase.is_at_an_end and distinct.is_at_an_end:
+            degree = "very" if phrase.side == distinct.side else "fairly"
+            texts[position] = f"{degree} {phrase.text}"
+        elif distinct.is_at_an_end:
+            texts.append(distinct.comparative_text)
+        return ", ".join(texts)
+    return ", ".join([*texts, distinct.comparative_text])
+
+
+def _phrases_against(
+    model: Model, clusters: Array, others: Array, most: int, least: float = TELLING
+) -> dict[int, list[Phrase]]:
     """For each of `clusters`, the phrases that best set it apart from the `others`."""
     # Row i holds each other cluster's share of the rows with which the i-th cluster is compared.
     weights = np.where(clusters[:, None] == others, 0, model.cluster_sizes[others])
@@ -158,7 +192,7 @@ def _telling_phrases(model: Model, clusters: Array, others: Array) -> dict[int, 
 
     phrases_of = {}
     for i, j in enumerate(clusters.tolist()):
-        best = [offers[position] for position in strongest(contrasts[:, i], MOST_PHRASES)]
+        best = [offers[position] for position in strongest(contrasts[:, i], most, least)]
         phrases_of[j] = [offer.phrases[offer.choices[i]] for offer in best]
     return phrases_of
 
@@ -181,8 +215,11 @@ def _offers_of_numbers(
         steps = centers[part, clusters, None] - centers[part, None, others]
         sides, contrasts = _best_sides(steps, spreads[part], weights)
         for i, a in enumerate(columns[part]):
-            phrases = [Phrase(titles[a], side) for side in _SIDES]
-            offers.append(_Offer(phrases, sides[i], contrasts[i]))
+            phrases = [Phrase(titles[a], side, column=a) for side in _SIDES]
+            # A value says nothing of the rows in which it is missing.
+            n_missing = model.schema.missing_cells.get(str(model.schema.columns[a]), 0)
+            known_share = 1 - n_missing / model.counts.n_rows
+            offers.append(_Offer(phrases, sides[i], contrasts[i] * known_share))
     return offers
 
 
@@ -211,7 +248,10 @@ def _offers_of_categories(
         category = model.schema.categories[c]
         if not category.counted:
             continue
-        phrases = value_phrases(category)
+        phrases = [
+            phrase._replace(column=c, level=level)
+            for level, phrase in enumerate(value_phrases(category))
+        ]
         # The level that pools the rare values has no phrase.
         gains = (shares[clusters] - weights @ shares[others])[:, : len(phrases)]
         # A value says nothing of the rows in which it is missing.

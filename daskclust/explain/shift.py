@@ -97,9 +97,9 @@ def digest_drift_notes(model: Model, digest: Digest, is_update: bool = False) ->
     by_label = np.append(digest.n_trimmed, digest.cluster_sizes)
     names = [category.name for category in model.schema.categories]
     n_unseen = np.array([digest.n_unseen.get(name, 0) for name in names])
-    sample = WeightedRows(digest.rows, np.ones(len(digest.rows)))
+    n_sample = len(digest.rows)
+    sample = WeightedRows(digest.rows, np.full(n_sample, digest.n_rows / max(n_sample, 1)))
     counts = RowCounts.of(by_label, n_unseen, model.schema, model.reference, sample, digest.points)
-    counts = replace(counts, n_wild=counts.n_wild * digest.n_rows / max(len(digest.rows), 1))
     return drift_notes(model, counts, is_update)
 
 

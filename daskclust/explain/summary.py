@@ -1,53 +1,39 @@
 """A model's clusters as a table, for a terminal or a notebook."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from html import escape
-from itertools import zip_longest
-from typing import Literal, NamedTuple
 
 import numpy as np
-from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from daskclust.explain import advice
-from daskclust.explain.columns import column_titles, telling_numbers
+from daskclust.explain.category_figures import category_shares
+from daskclust.explain.columns import telling_numbers
 from daskclust.explain.decisions import decisions
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import hundredths, percent
 from daskclust.explain.influence import largest_clusters, n_occupied
 from daskclust.explain.merged import gaps_sentence
 from daskclust.explain.names import cluster_names
-from daskclust.explain.notes import Doubt, counted
-from daskclust.explain.phrases import plain_name
+from daskclust.explain.notes import Doubt, counted, listing
+from daskclust.explain.number_figures import numeric_columns
+from daskclust.explain.profiles import Profile, model_profiles, profiles
+from daskclust.explain.sizes import Sizes
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.trimmed import trimmed_sentence
-from daskclust.explain.words import distinctive_words, text_column
+from daskclust.explain.words import text_column
 from daskclust.io.credentials import printable
 from daskclust.maths.records import Array
-from daskclust.model.category import Category
 from daskclust.model.model import Model
 
 # A cluster of a lower stability than this is not to be relied on.
 UNSTABLE = 0.6
-# The table shows this many characters of a category's value.
-LONGEST_VALUE = 16
-# The table puts this many spaces between two columns.
-PADDING = 2
-# A quotation stands this far in, under the text that follows its cluster's number.
-QUOTE_INDENT = 5
-
-
-class _Column(NamedTuple):
-    """A column of the terminal's table, with a cell for each listed cluster."""
-
-    heading: str
-    cells: list[str]
-    justify: Literal["left", "right"] = "right"
-
-    @property
-    def width(self) -> int:
-        return max(cell_len(text) for text in (self.heading, *self.cells)) + PADDING
+# This stands between two columns of the table.
+GUTTER = "  "
+# What is said of a cluster stands this far in, under its line of the table.
+INDENT = " " * 9
+# With more clusters than this, only the strongest trait of each is told.
+MOST_IN_FULL = 12
 
 
 def print_summary(
@@ -57,7 +43,7 @@ def print_summary(
     digest: Digest | None = None,
     stability: Array | None = None,
 ) -> None:
-    """Print the largest clusters, with as many telling columns as fit, and then the notes.
+    """Print the largest clusters, each with what sets it apart, and then the notes.
 
     Parameters
     ----------
@@ -66,69 +52,73 @@ def print_summary(
     spell : callable, default=str
         Writes out a message, and so decides how the parameters in it are spelled.
     digest : Digest, optional
-        Adds the shares of the categories' values, the words of any kept text, and a line on the
-        trimmed rows.
+        Gives the report's figures in place of the model's, the words of any kept text, and a line
+        on the trimmed rows.
     stability : ndarray of shape (n_clusters,), optional
     """
     console = console or Console()
+    sizes = Sizes.of(model, digest)
     listed = largest_clusters(model, MOST_CLUSTERS)
-    names = _telling_names(model, listed)
-    longest_name = console.width // 3
-    short_names = [_shortened(name, longest_name) for name in names.values()]
 
-    first_columns = _first_columns(model, listed, short_names, stability)
-    telling = _telling_columns(model, listed, digest)
-    lines = _more_clusters(model, listed)
-    fitting = _fitting_columns(first_columns, list(telling.values()), console.width)
-    if len(fitting) == len(telling):
-        # With room for all the columns, they stand in the order that they have in the data.
-        further_columns = [telling[position] for position in sorted(telling)]
-    else:
-        further_columns = [*fitting, _Column("…", ["…"] * len(listed))]
-        lines.append(f"Only the most telling columns fit here: {len(fitting)} of {len(telling):,}.")
-    console.print(_table(first_columns + further_columns))
-
-    if stability is not None and (stability[listed] < UNSTABLE).any():
-        lines.append(
-            f"A cluster with a stability under {UNSTABLE} is seldom found again in other samples: "
-            "do not rely on it."
-        )
-    lines += _descriptions(names, longest_name, digest, console.width)
-    lines += result_sentences(model, digest)
-    messages = [_figures_line(model), *decisions(model).values(), *advice.notes(model)]
-    lines += [spell(message) for message in messages]
+    lines = [_headline(model, sizes), ""]
+    lines += _cluster_lines(model, listed, digest, stability, console.width)
+    lines += ["", *_caveats(model, listed, digest, stability)]
+    lines += result_sentences(model, digest, stability)
+    lines += [spell(message) for message in [*_decision_lines(model), *advice.notes(model)]]
     for line in lines:
         console.print(printable(line), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def html_summary(model: Model) -> str:
     """What a notebook shows of a fitted model: its clusters, and any doubts."""
-    sizes = model.cluster_sizes
-    names = cluster_names(model)
+    sizes = Sizes.of(model)
+    shares = sizes.shares
     listed = largest_clusters(model, MOST_CLUSTERS)
+    left = 'style="text-align: left"'
     rows = "".join(
-        f'<tr><td>{j}</td><td style="text-align: left">{escape(names[j])}</td>'
-        f"<td>{sizes[j]:,.12g}</td><td>{sizes[j] / sizes.sum():.1%}</td></tr>"
-        for j in listed
+        f"<tr><td>{cluster.number}</td><td {left}>{escape(cluster.name)}</td>"
+        f"<td>{_size_text(cluster.size)}</td><td>{escape(percent(shares[cluster.number]))}</td>"
+        f"<td {left}>{escape(cluster.sentence)}</td></tr>"
+        for cluster in model_profiles(model, listed)
     )
-    doubts = [note for note in advice.notes(model) if isinstance(note, Doubt)]
-    lines = [*_more_clusters(model, listed), *result_sentences(model), _figures_line(model)]
-    lines += doubts
+    lines = [_headline(model, sizes)]
+    if n_occupied(model) > len(listed):
+        lines.append(f"These are the {len(listed)} largest.")
+    lines += result_sentences(model)
+    lines += [note for note in advice.notes(model) if isinstance(note, Doubt)]
     paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
     return (
         f"<div><p><b>{counted(n_occupied(model), 'cluster')}</b> by {model.title}</p>"
-        '<table><thead><tr><th>cluster</th><th style="text-align: left">name</th>'
-        "<th>size</th><th>share</th></tr></thead>"
+        f"<table><thead><tr><th>cluster</th><th {left}>name</th>"
+        f"<th>{sizes.unit}</th><th>share</th><th {left}>what sets it apart</th></tr></thead>"
         f"<tbody>{rows}</tbody></table>{paragraphs}</div>"
     )
 
 
-def result_sentences(model: Model, digest: Digest | None = None) -> list[str]:
+def result_sentences(
+    model: Model, digest: Digest | None = None, stability: Array | None = None
+) -> list[str]:
     """Where there are gaps between the clusters and, from a digest, which rows were trimmed."""
-    sentences = [gaps_sentence(model)]
+    sentences = [gaps_sentence(model, None if stability is None else stability < UNSTABLE)]
     if digest is not None:
         sentences.append(trimmed_sentence(model, digest))
     return [sentence for sentence in sentences if sentence is not None]
+
+
+def prediction_table(model: Model, digest: Digest) -> list[str]:
+    """The lines of a table of the new rows in each cluster, beside its share in the fit."""
+    fitted = Sizes.of(model)
+    now = Sizes(digest.cluster_sizes, digest.n_trimmed, digest.n_skipped, digest.n_rows)
+    listed = largest_clusters(model, MOST_CLUSTERS)
+    names = cluster_names(model)
+    with_trimmed = bool(fitted.n_trimmed or now.n_trimmed)
+    cells = _size_cells(now, listed, with_trimmed)
+    # A share of the fit's weight cannot be compared with a share of rows.
+    if not fitted.are_weights:
+        fitted_shares = [share for *_, share in _size_cells(fitted, listed, with_trimmed)[1:]]
+        for line, share in zip(cells, ["in the fit", *fitted_shares], strict=True):
+            line.append(share)
+    return _aligned(cells, ["name", *(one_line(names[j]) for j in listed)])
 
 
 def one_line(text: object) -> str:
@@ -136,152 +126,122 @@ def one_line(text: object) -> str:
     return printable(" ".join(str(text).split()))
 
 
+def _headline(model: Model, sizes: Sizes) -> str:
+    """Such as "1,000 rows: 3 clusters, 25 trimmed."."""
+    parts = [counted(n_occupied(model), "cluster")]
+    if sizes.n_trimmed:
+        parts.append(f"{sizes.n_trimmed:,} trimmed as outliers")
+    if sizes.n_skipped:
+        parts.append(f"{sizes.n_skipped:,} skipped as missing")
+    return f"{counted(sizes.n_rows + sizes.n_skipped, 'row')}: {', '.join(parts)}."
+
+
+def _decision_lines(model: Model) -> list[str]:
+    """The `decisions`, of which the two short ones share the first line."""
+    sentences = decisions(model)
+    short = [sentences.pop(topic) for topic in ("Clusters", "Trimming") if topic in sentences]
+    first_lines = [" ".join(short)] if short else []
+    return [*first_lines, *sentences.values()]
+
+
+def _cluster_lines(
+    model: Model, listed: Array, digest: Digest | None, stability: Array | None, width: int
+) -> list[str]:
+    """The table, in which each cluster's line is followed by what is said of it."""
+    clusters = _listed_profiles(model, listed, digest)
+    if len(clusters) > MOST_IN_FULL:
+        clusters = [cluster._replace(traits=cluster.traits[:1]) for cluster in clusters]
+    listed = np.array([cluster.number for cluster in clusters], int)
+    sizes = Sizes.of(model, digest)
+    cells = _size_cells(sizes, listed, with_trimmed=sizes.n_trimmed > 0 and not sizes.are_weights)
+    if stability is not None:
+        scores = ["stability", *(hundredths(score) for score in stability[listed])]
+        for line, score in zip(cells, scores, strict=False):
+            line.append(score)
+    heading, *table = _aligned(cells, ["name", *(one_line(cluster.name) for cluster in clusters)])
+
+    quotes = {} if digest is None else _quotes(digest)
+    lines = [heading]
+    for line, cluster in zip(table, clusters, strict=False):
+        lines += [line, *_description(cluster, quotes.get(cluster.number), width)]
+    return lines + table[len(clusters) :]
+
+
+def _listed_profiles(model: Model, listed: Array, digest: Digest | None) -> list[Profile]:
+    if digest is None:
+        return model_profiles(model, listed)
+    described = profiles(model, digest, numeric_columns(model, digest), category_shares(digest))
+    return [cluster for cluster in described if cluster.number in listed]
+
+
+def _size_cells(sizes: Sizes, listed: Array, with_trimmed: bool) -> list[list[str]]:
+    """The headings, and a line for each listed cluster, for all the others and for the trimmed."""
+    shares = sizes.shares
+    cells = [["cluster", sizes.unit, "share"]]
+    for j in listed.tolist():
+        cells.append([str(j), _size_text(sizes.of_clusters[j]), percent(shares[j])])
+    if len(listed) == MOST_CLUSTERS < len(shares):
+        others = np.setdiff1d(np.arange(len(shares)), listed)
+        size = _size_text(sizes.of_clusters[others].sum())
+        cells.append([f"{len(others):,} more", size, percent(shares[others].sum())])
+    if with_trimmed:
+        cells.append(["trimmed", f"{sizes.n_trimmed:,}", percent(sizes.trimmed_share)])
+    return cells
+
+
+def _size_text(size: float) -> str:
+    return f"{size:,.0f}" if size >= 1000 else f"{size:.4g}"
+
+
+def _aligned(cells: list[list[str]], names: Sequence[str]) -> list[str]:
+    """Lines with their cells set to the right. The first lines end in `names`, of any length."""
+    n_columns = len(cells[0])
+    widths = [max(len(line[c]) for line in cells if c < len(line)) for c in range(n_columns)]
+    lines = [GUTTER.join(map(str.rjust, line, widths)) for line in cells]
+    named = [f"{line}{GUTTER}{name}" for line, name in zip(lines, names, strict=False)]
+    return named + lines[len(named) :]
+
+
+def _description(cluster: Profile, quote: str | None, width: int) -> list[str]:
+    """Lines with a cluster's sentence, its words and its typical text."""
+    lines = cluster.clauses if cluster.traits or not cluster.words else []
+    if cluster.words:
+        lines.append(f"Words: {', '.join(cluster.words)}.")
+    if quote:
+        # Two characters are needed for the quotation marks.
+        lines.append(f"“{_shortened(quote, width - len(INDENT) - 2)}”")
+    return [INDENT + one_line(line) for line in lines]
+
+
 def _shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def _telling_names(model: Model, listed: Array) -> dict[int, str]:
-    """The name of each listed cluster; an empty one if it would only repeat the number."""
-    names = cluster_names(model)
-    return {j: "" if names[j] == plain_name(j) else one_line(names[j]) for j in listed.tolist()}
-
-
-def _table(columns: list[_Column]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for column in columns:
-        table.add_column(Text(column.heading), justify=column.justify)
-    for cells in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*(Text(cell) for cell in cells))
-    return table
-
-
-def _first_columns(
-    model: Model, listed: Array, names: list[str], stability: Array | None
-) -> list[_Column]:
-    """The columns that are shown however narrow the terminal is."""
-    sizes = model.cluster_sizes[listed]
-    shares = sizes / model.cluster_sizes.sum()
-    columns = [_Column("cluster", [str(j) for j in listed])]
-    if any(names):
-        columns.append(_Column("name", names, justify="left"))
-    columns.append(_Column("size", [f"{size:,.12g}" for size in sizes]))
-    columns.append(_Column("share", [f"{share:.1%}" for share in shares]))
-    if stability is not None:
-        cells = ["-" if np.isnan(score) else f"{score:.2f}" for score in stability[listed]]
-        columns.append(_Column("stability", cells))
-    return columns
-
-
-def _fitting_columns(first: list[_Column], further: list[_Column], width: int) -> list[_Column]:
-    """As many of the `further` columns as fit beside the `first` ones."""
-    used = sum(column.width for column in first)
-    fitting = []
-    for column in further:
-        used += column.width
-        if used >= width:
-            break
-        fitting.append(column)
-    return fitting
-
-
-def _telling_columns(model: Model, listed: Array, digest: Digest | None) -> dict[int, _Column]:
-    """A column for each number and category, under its position in the data.
-
-    The most telling come first, with numbers and categories in turn.
-    """
-    schema = model.schema
-    centers = schema.untransformed(model.centers[listed])
-    titles = column_titles(model)
-    numbers = telling_numbers(model)
-    columns = {
-        a: _Column(one_line(titles[a]), [f"{x:.5g}" for x in centers[:, a]]) for a in numbers
-    }
-
-    # The categories' positions follow those of the features.
-    separations = {}
-    for position, shares in enumerate(model.category_shares, start=schema.n_features):
-        category = schema.categories[position - schema.n_features]
-        cells = _commonest_values(category, shares, listed, digest)
-        columns[position] = _Column(one_line(category.name), [one_line(cell) for cell in cells])
-        separations[position] = _separation(model, shares) if category.counted else 0.0
-    categories = sorted(separations, key=lambda position: -separations[position])
-
-    telling = [position for position in categories if separations[position]]
-    untelling = [position for position in categories if not separations[position]]
-    return {position: columns[position] for position in _in_turn(numbers, telling) + untelling}
-
-
-def _in_turn(first: list[int], second: list[int]) -> list[int]:
-    return [item for pair in zip_longest(first, second) for item in pair if item is not None]
-
-
-def _separation(model: Model, shares: Array) -> float:
-    """The mean distance of the clusters' shares of a category's levels from the overall shares."""
-    weights = model.cluster_sizes / model.cluster_sizes.sum()
-    return float(weights @ np.abs(shares - weights @ shares).sum(axis=1))
-
-
-def _commonest_values(
-    category: Category, shares: Array, listed: Array, digest: Digest | None
-) -> list[str]:
-    """Each listed cluster's commonest value, with its share if the digest has counted the rows."""
-    texts = [text[:LONGEST_VALUE] for text in category.texts]
-    table = None if digest is None else digest.categories[category.name]
-    if table is None or not set(listed) <= set(table.index):
-        # The model's shares are smoothed, so they are not shown.
-        return [texts[level] for level in shares[listed].argmax(axis=1)]
-    texts.append("(missing)")
-    return [
-        f"{texts[counts.argmax()]} {counts.max() / counts.sum():.0%}" if counts.any() else ""
-        for counts in table.loc[listed].to_numpy()
-    ]
-
-
-def _more_clusters(model: Model, listed: Array) -> list[str]:
-    n_more = n_occupied(model) - len(listed)
-    return [f"… and {n_more:,} more clusters"] if n_more else []
-
-
-def _descriptions(
-    names: dict[int, str], longest_name: int, digest: Digest | None, width: int
-) -> list[str]:
-    """Lines with each cluster's name, if the table cut it short, its words and its typical text."""
-    words = {} if digest is None else distinctive_words(digest)
-    quotes = _quotes(digest) if digest is not None and words else {}
-    # Two characters are needed for the quotation marks.
-    longest_quote = width - QUOTE_INDENT - 2
-    lines = []
-    for j, name in names.items():
-        parts = []
-        if len(name) > longest_name:
-            parts.append(name)
-        if words.get(j):
-            parts.append(", ".join(words[j]))
-        if parts:
-            lines.append(f"{j:>3}: {'; '.join(parts)}")
-        if j in quotes:
-            lines.append(" " * QUOTE_INDENT + f"“{_shortened(quotes[j], longest_quote)}”")
-    return lines
-
-
 def _quotes(digest: Digest) -> dict[int, str]:
     """The kept text of each cluster's most typical row, which comes first among its best rows."""
-    texts = digest.best.keys[text_column(digest)]
+    column = text_column(digest)
+    if column is None:
+        return {}
     quotes: dict[int, str] = {}
-    for j, text in zip(digest.best.labels.tolist(), texts, strict=True):
+    for j, text in zip(digest.best.labels.tolist(), digest.best.keys[column], strict=True):
         quotes.setdefault(j, one_line(text))
     return quotes
 
 
-def _figures_line(model: Model) -> str:
-    """The counts of rows, the objective and the work."""
-    counts = [f"{model.counts.n_rows:,} rows"]
-    if model.parameters.trims:
-        counts.append(f"{model.cut.n_trimmed:,} trimmed")
-    if model.counts.n_skipped:
-        counts.append(f"{model.counts.n_skipped:,} skipped as missing")
-    objective = model.shown_family.figure_names[0]
-    return (
-        f"{', '.join(counts)}; {objective.replace('_', '-')} {model.figures[objective]:.10g}; "
-        f"steps {model.counts.n_iter}, passes {model.counts.n_passes}"
-    )
+def _caveats(
+    model: Model, listed: Array, digest: Digest | None, stability: Array | None
+) -> list[str]:
+    """What a reader must know to trust the table."""
+    lines = []
+    if digest is not None and telling_numbers(model):
+        n_sampled = len(digest.members.labels)
+        if n_sampled < digest.cluster_sizes[np.unique(digest.members.labels)].sum():
+            lines.append(f"Means and medians are from a sample of {n_sampled:,} rows.")
+    unstable = [] if stability is None else [str(j) for j in listed if stability[j] < UNSTABLE]
+    if unstable:
+        which = "any of them" if len(unstable) == len(listed) else listing(unstable, len(listed))
+        lines.append(
+            f"A cluster with a stability under {UNSTABLE} is seldom found again: "
+            f"do not rely on {which}."
+        )
+    return lines

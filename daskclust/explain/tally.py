@@ -13,6 +13,7 @@ from daskclust.explain import counting
 from daskclust.explain.influence import largest_clusters
 from daskclust.explain.label_map import Pixels, pixels_of_tile
 from daskclust.explain.picked import NO_ROWS, LabelledBlock, Picked, Ranking
+from daskclust.explain.typical import Middles
 from daskclust.inputs.predicting import labelling
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
@@ -47,7 +48,7 @@ class Tally:
     sample, trimmed, worst : Picked
         A uniform sample, one of the trimmed rows alone, and the rows with the lowest scores.
     typical, members : Picked
-        Of each described cluster, the rows with the highest scores, and a uniform sample.
+        Of each described cluster, the most typical rows, and a uniform sample.
     pixels : list of Pixels
         What each tile of a raster adds to the map.
     """
@@ -112,6 +113,8 @@ class Tallier:
         The rows that each cluster is known to have. They are 0 unless the rows are the fitted ones.
     n_known_trimmed : int
         Likewise, the rows that are known to be trimmed.
+    middles : Middles or None
+        If given, the typical rows are those nearest to these, and not those that score highest.
     level_edges : ndarray
         The schema's `edges`.
     row_width : int
@@ -134,6 +137,7 @@ class Tallier:
     counted_labels: Array
     known_sizes: Array
     n_known_trimmed: int
+    middles: Middles | None
     level_edges: Array
     row_width: int
     allows_missing: bool
@@ -173,6 +177,7 @@ class Tallier:
             counted_labels=np.append(largest_clusters(model, MOST_CLUSTERS), TRIMMED),
             known_sizes=n_known * model.cluster_sizes / model.cluster_sizes.sum(),
             n_known_trimmed=model.cut.n_trimmed if fitted else 0,
+            middles=Middles.of(model) if n_typical and len(described) else None,
             level_edges=model.schema.edges,
             row_width=model.row_width,
             allows_missing=model.parameters.missing != "raise" or bool(model.schema.missing_codes),
@@ -238,7 +243,8 @@ class Tallier:
             return block.pick(NO_ROWS, self.shown), block.pick(NO_ROWS, self.keep)
         label_is_described = np.isin(np.arange(SKIPPED, self.n_clusters), self.described)
         is_described = label_is_described[block.labels - SKIPPED]
-        best = Ranking(is_described, -block.scores, self.n_typical, by_cluster=True)
+        ranks = -block.scores if self.middles is None else self.middles.distances(block)
+        best = Ranking(is_described, ranks, self.n_typical, by_cluster=True)
 
         # The members of all the clusters together are about twice as many as the sample's rows.
         n_members = 2 * self.n_sample // len(self.described) + 1

@@ -6,6 +6,7 @@ import numpy as np
 
 from daskclust.explain.columns import column_titles, readable_columns
 from daskclust.explain.digest import Digest
+from daskclust.explain.formats import whole_percent
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.encoding import without_codes
 from daskclust.model.model import Model
@@ -46,7 +47,8 @@ def trimmed_sentence(model: Model, digest: Digest) -> str | None:
         return "The trimmed rows fit the clusters worst, but no column is extreme in many."
 
     parts = [
-        f"{trait.of_trimmed:.0%} have {trait.text} ({trait.of_kept:.0%} of the kept rows)"
+        f"{whole_percent(trait.of_trimmed)} have {trait.text} "
+        f"({whole_percent(trait.of_kept)} of the kept rows)"
         for trait in telling
     ]
     is_sampled = len(digest.trimmed_values) < digest.n_trimmed

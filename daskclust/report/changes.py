@@ -11,6 +11,7 @@ from daskclust.explain.digest import Digest
 from daskclust.explain.formats import as_precise_as
 from daskclust.explain.influence import largest_clusters
 from daskclust.explain.names import cluster_names
+from daskclust.explain.sizes import Sizes
 from daskclust.explain.tally import MOST_CLUSTERS, MOST_DESCRIBED
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.model import Model
@@ -34,7 +35,7 @@ class Move(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One cluster, in the fit and now. Shares are of the rows that are in any cluster."""
+    """One cluster, in the fit and now. Shares are of all the rows, trimmed or not."""
 
     number: int
     name: str
@@ -87,8 +88,11 @@ def render_changes(model: Model, digest: Digest, inputs: list[str], notes: Seque
 
 
 def _cluster_changes(model: Model, digest: Digest, numbers: list[int]) -> list[Change]:
-    n_new = digest.cluster_sizes.sum()
-    before = model.cluster_sizes / model.cluster_sizes.sum()
+    n_new = digest.n_rows
+    fitted = Sizes.of(model)
+    before = fitted.shares
+    if fitted.are_weights:
+        before = before * (1 - fitted.trimmed_share)
     after = digest.cluster_sizes / max(n_new, 1)
     steps = share_changes(SampleShares(before, model.counts.n_fitted), SampleShares(after, n_new))
     is_resized = (steps != 0) & (np.abs(after - before) > SMALLEST_GROWTH * before)

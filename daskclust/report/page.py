@@ -20,6 +20,7 @@ from daskclust.explain.notes import Doubt, Kind, Note
 from daskclust.explain.number_figures import FEW_COLUMNS, MOST_COLUMNS, numeric_columns
 from daskclust.explain.profiles import profiles
 from daskclust.explain.roles import ColumnRole, column_roles
+from daskclust.explain.sizes import Sizes
 from daskclust.explain.summary import UNSTABLE, result_sentences
 from daskclust.explain.tally import MOST_CLUSTERS
 from daskclust.explain.words import text_column
@@ -132,9 +133,10 @@ def render(
         n_occupied=n_occupied(model),
         clusters=[profile for profile in described if profile.number in detailed],
         smaller_clusters=[profile for profile in described if profile.number not in detailed],
+        sizes=Sizes.of(model, digest),
         stability=stability,
         unstable=UNSTABLE,
-        result_sentences=result_sentences(model, digest),
+        result_sentences=result_sentences(model, digest, stability),
         urgent_notes=[spell(note) for note in notes if _is_urgent(note)],
         pictures=draw_pictures(model, digest, columns, selection),
         columns=columns,

@@ -21,7 +21,7 @@ Cells = dict[Any, str]
 
 
 class TypicalRow(NamedTuple):
-    """One of the rows that fit a cluster best."""
+    """One of the rows in the middle of a cluster."""
 
     number: int
     cells: Cells
@@ -38,7 +38,7 @@ class WorstRow(NamedTuple):
 
 
 def typical_rows(digest: Digest, columns: list[Column]) -> dict[int, list[TypicalRow]]:
-    """For each described cluster, its rows with the highest scores."""
+    """For each described cluster, its most typical rows."""
     kept_columns = set(digest.outlier_keys.columns)
     clusters = digest.typical["cluster"].tolist()
     row_numbers = digest.typical["row"].tolist()

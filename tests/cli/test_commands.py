@@ -136,7 +136,8 @@ def test_predict_matches_columns_by_name_or_by_position(shell, table):
     truth_by_id = table.set_index("id").truth.to_dict()
     assert labels("named").set_index("id").label.to_dict() == truth_by_id
     np.save("new.npy", table[["a", "b"]].to_numpy())
-    assert "trimmed: 10" in shell.ok("predict out/model.json new.npy -o plain")
+    printed = shell.ok("predict out/model.json new.npy -o plain")
+    assert re.search(r"trimmed +10 +5.0% +5.0%", printed)
     pd.testing.assert_frame_equal(labels("plain"), labels("out"))
     table[["a"]].to_csv("short.csv", index=False)
     assert "'b'" in shell.error("predict out/model.json short.csv -o short")

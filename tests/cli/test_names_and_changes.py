@@ -17,7 +17,7 @@ def changes(folder):
 def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
     names = "--name", "0==1+1", "--name", "1=[red]B, b\x1b[2J"
     printed = shell.ok(f"fit table.csv {QUICK} --no-report -o out", *names)
-    assert re.search(r"cluster +name +size.*\n.*\n +1 +\[red\]B, b\\x1b\[2J +70 ", printed)
+    assert re.search(r"\n +1 +70 +35.0% .* \[red\]B, b\\x1b\[2J\n", printed)
     shell.ok(f"fit table.csv --init out --with-names --format {format} --no-report -o warm")
     labels = getattr(pd, f"read_{format}")(f"warm/labels.{format}")
     formula = "'=1+1" if format == "csv" else "=1+1"
@@ -31,16 +31,16 @@ def test_names_are_stored_and_stand_beside_the_labels(shell, table, format):
 def test_a_bad_name_is_refused_early_and_one_too_many_costs_no_fit(shell, table):
     assert "0=Bargain" in shell.error("fit absent.csv --name Rich -o out")
     result = shell(f"fit table.csv {QUICK} --name 7=a --name 0=Mine --no-report -o out")
-    assert "no cluster 7" in result.stderr and "0  Mine " in result.stdout
+    assert "no cluster 7" in result.stderr and "  Mine\n" in result.stdout
 
 
-def test_a_name_that_is_too_long_for_the_table_is_repeated_below_it(shell, table):
+def test_a_long_name_is_shown_whole(shell, table):
     name = "Households that buy a little of everything, and often"
     printed = shell.ok(
         f"fit table.csv {QUICK} --name 1=Short --no-report -o out --name", f"0={name}"
     )
-    assert re.search(r" 0  Households that .*… +120 ", printed)
-    assert f"0: {name}" in printed and printed.count("Short") == 1
+    assert re.search(rf" 0 +120 .*  {name}\n", printed)
+    assert printed.count("Short") == 1
 
 
 def test_arrays_and_rasters_get_names_in_a_table(shell, table):
@@ -65,7 +65,7 @@ def test_the_terminal_describes_embeddings_by_their_text(shell):
         "fit v.parquet -k 2 --n-init 2 --method kmeans --metric cosine --keep text",
         *("--no-report", "-o", "out"),
     )
-    assert re.search(r"0: football\n +“all about football on day \d+”", printed)
+    assert re.search(r"  football\n +Words: football\.\n +“all about football on day \d+”", printed)
     assert "v[" not in printed + shell.ok("predict out v.parquet --report -o new") + changes("new")
     assert "None of 2 clusters changed" in changes("new")
 

@@ -75,14 +75,13 @@ def test_the_robust_scale_of_many_sorted_rows_ignores_fill_values():
     assert model.scale_[0] == pytest.approx(5, rel=0.02)
 
 
-def test_the_summary_says_when_the_constraint_binds_and_what_to_try():
+def test_a_column_that_makes_the_constraint_bind_is_named_with_what_to_try():
     rows = X * [1, 1, 100]
     with pytest.warns(UserWarning, match="'x2' alone"):
         bound = quick(TCLUST, scale=None).fit(rows)
     freed = quick(TCLUST, scale="robust", max_ratio=100).fit(rows)
-    advice, note = bound.summary()["notes"]
-    assert "max_ratio=12 binds" in note
-    assert f"{bound.unconstrained_ratio_:.4g}" in note
+    (advice,) = bound.summary()["notes"]
+    assert bound.unconstrained_ratio_ > 12
     assert 'scale="auto"' in advice
     assert freed.unconstrained_ratio_ < 100
     assert freed.summary()["notes"] == []

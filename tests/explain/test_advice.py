@@ -1,6 +1,7 @@
 """The notes on a fit, and the summary in a terminal."""
 
 import pickle
+import re
 
 import dask.array as da
 import numpy as np
@@ -51,11 +52,10 @@ def test_clusters_that_really_lie_along_one_column_raise_no_doubt():
     assert quick(KMeans, X).summary()["notes"] == []
 
 
-def test_a_binding_constraint_is_stated_with_no_advice_to_loosen_it():
-    (note,) = quick(TCLUST, blobs(), max_ratio=1).summary()["notes"]
-    assert note.kind is Kind.BINDING_CONSTRAINT
-    assert "max_ratio=1 binds" in note
-    assert "larger" not in note
+def test_a_binding_constraint_is_no_note():
+    model = quick(TCLUST, blobs(), max_ratio=1)
+    assert model.unconstrained_ratio_ > 1.1
+    assert model.summary()["notes"] == []
 
 
 @pytest.mark.parametrize("kind", [TrimmedKMeans, TCLUST])
@@ -95,4 +95,5 @@ def test_the_terminal_shows_the_most_telling_columns(kind, capsys):
     X.loc[:399, "column_21"] += 12
     X.loc[400:699, "column_28"] -= 12
     print_summary(quick(kind, X)._model, Console(width=72))
-    assert set(capsys.readouterr().out.split()[4:6]) == {"column_21", "column_28"}
+    table = capsys.readouterr().out.split("\n\n")[1]
+    assert set(re.findall(r"column_\d+", table)) == {"column_21", "column_28"}

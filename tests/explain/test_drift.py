@@ -90,6 +90,32 @@ def test_the_poorer_half_changes_the_shares():
     assert f"cluster {model.cluster_centers_[:, 0].argmin()} from" in note
 
 
+def test_a_cluster_that_shrinks_is_not_said_to_grow_as_others_are_trimmed():
+    model = fitted(TCLUST)
+    new = households(seed=1)
+    poorest = model.cluster_centers_[:, 0].argmin()
+    # Half of the poorest cluster is spoilt, and all of the others.
+    new.loc[(new.age > 30), "age"] += 500
+    (note,) = notes(model, new)
+    with pytest.warns(DoubtfulResultWarning):
+        now = (model.predict(new) == poorest).mean()
+    before = (model.labels_ == poorest).mean()
+    assert now < before
+    assert f"cluster {poorest} from {before:.1%} to {now:.1%}" in note
+
+
+@pytest.mark.parametrize("column", ["age", "region"])
+@pytest.mark.parametrize("wrap", [lambda X: X, lambda X: dd.from_pandas(X, 7)])
+def test_a_column_that_arrives_mostly_empty_is_named(column, wrap):
+    def with_missing(X, share):
+        return X.assign(**{column: X[column].mask(X.index % 100 < 100 * share)})
+
+    model = fitted(X=with_missing(households(), 0.2), missing="partial")
+    assert notes(model, wrap(with_missing(households(seed=1), 0.22))) == []
+    note, *_ = notes(model, wrap(with_missing(households(seed=1), 0.9)))
+    assert f"90% of the new rows have no value in the column '{column}', against 20% in" in note
+
+
 @pytest.mark.parametrize(("kind", "n_fitted"), [(KMeans, 150), (TrimmedKMeans, 2000)])
 def test_fresh_rows_seldom_raise_a_note(kind, n_fitted):
     model = fitted(kind, households(n_fitted))

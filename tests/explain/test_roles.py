@@ -45,10 +45,10 @@ def fit(kind, X, **settings):
     return kind(3, random_state=0, **{"scale": "auto"} | settings).fit(X)
 
 
-def printed(model):
+def printed(model, digest=None):
     console = Console(width=200)
     with console.capture() as capture:
-        print_summary(model._model, console)
+        print_summary(model._model, console, digest=digest)
     return capture.get()
 
 
@@ -201,7 +201,9 @@ def test_a_column_that_only_describes_names_no_cluster_and_spans_no_plot():
     X = customers()
     model = fit(TCLUST, X, column_weights={"age": 0, "plan": 0})
     assert not any("age" in name or "plan" in name for name in model.cluster_names_)
-    assert {"age", "plan"} <= set(printed(model).splitlines()[0].split())
+    described = printed(model, model.digest(X))
+    assert " age (mean " in described
+    assert " plan = " in described
 
     model = fit(TCLUST, X.assign(copy=X.age), column_weights={"copy": 0})
     plane = discriminant_plane(model._model, model.digest(X.assign(copy=0.0)).points)

@@ -42,6 +42,17 @@ def test_gaps_and_slices_are_told_apart():
     assert gaps_sentence(cloud._model).endswith("each is a slice of a cloud.")
 
 
+def test_no_gap_is_claimed_of_an_unstable_cluster_and_a_category_is_owned_up_to():
+    table = pd.DataFrame(two_groups(400), columns=["a", "b"])
+    model = MergedTCLUST(2, random_state=0).fit(table)._model
+    assert gaps_sentence(model, is_unstable=np.array([True, True])) is None
+    sentence = gaps_sentence(model, is_unstable=np.array([True, False]))
+    assert sentence == "Cluster 1 is parted from the others by a gap."
+    table["kind"] = np.repeat(["shop", "web"], 200)
+    model = MergedTCLUST(2, random_state=0).fit(table)._model
+    assert gaps_sentence(model).endswith("by a gap or by a category's values.")
+
+
 def test_an_older_model_says_nothing_of_gaps():
     model = load(Path(__file__).parents[1] / "model/stored/merged-v3.json")
     assert model.n_clusters_ > 1

@@ -111,7 +111,6 @@ def test_the_tables_describe_the_rows_in_their_own_units(report, people, kind, s
         centers, spreads = np.array([cell.replace(",", "").split(" ± ") for cell in cells], float).T
         np.testing.assert_allclose(centers, groups[name].mean()[[0, 1, 2]], rtol=0.005)
         np.testing.assert_allclose(spreads, groups[name].std()[[0, 1, 2]], rtol=0.04)
-    assert ("max_ratio=1 binds" in page.text) == (settings.get("max_ratio") == 1)
 
 
 def test_outliers_have_their_positions_in_the_input_and_their_odd_columns(report, people):
@@ -301,7 +300,7 @@ def test_the_page_opens_with_the_answer_and_highlights_only_doubts(report, peopl
     model = fitted(TCLUST, 3, people, max_ratio=1).rename_clusters({1: "The rich"})
     page = report(model, people)
     assert page.tables["clusters"][2][0] == "1 The rich"
-    assert page.text.index("The rich") < page.text.index("max_ratio=1 binds")
+    assert page.text.index("The rich") < page.text.index("max_ratio=1")
     assert 'class="note"' not in page.html
     assert "Stability" not in page.text
     assert (
