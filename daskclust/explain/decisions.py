@@ -34,6 +34,8 @@ def _number_of_clusters(model: Model) -> str | None:
 def _trimming(model: Model) -> str | None:
     if not model.parameters.trims:
         return None
+    if model.parameters.alpha == "auto" and not model.alpha:
+        return "No outliers were found."
     if model.selected:
         how = "chosen among those compared"
     elif model.parameters.alpha == "auto":

@@ -40,7 +40,8 @@ def test_merged_takes_numbers_and_the_others_need_one(shell, table):
 
 
 def test_tables_are_scaled_by_default_and_arrays_are_not(shell, table):
-    table[["a", "b"]].mul([1, 1e6]).to_parquet("units.parquet")
+    # K-means would give the far rows a cluster, in whichever column chance has it.
+    table.loc[table.truth >= 0, ["a", "b"]].mul([1, 1e6]).to_parquet("units.parquet", index=False)
     text = shell.ok(f"fit units.parquet --method kmeans -k 2 {QUICK} -o out")
     assert "b 50%" in text
     assert "Every number is rescaled." in text

@@ -202,7 +202,7 @@ def test_a_column_that_only_describes_names_no_cluster_and_spans_no_plot():
     model = fit(TCLUST, X, column_weights={"age": 0, "plan": 0})
     assert not any("age" in name or "plan" in name for name in model.cluster_names_)
     described = printed(model, model.digest(X))
-    assert " age (mean " in described
+    assert "high age (" in described
     assert " plan = " in described
 
     model = fit(TCLUST, X.assign(copy=X.age), column_weights={"copy": 0})

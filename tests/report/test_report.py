@@ -371,8 +371,10 @@ def test_a_table_of_categories_alone(report, kind):
     X = X.map("v{}".format)
     model = fitted(kind, 3, X)
     page = report(model, X)
-    kept = model.labels_ >= 0
-    expected = pd.crosstab(X["a"][kept], model.labels_[kept], normalize="columns")
+    # The report labels rows as `predict` does, which keeps all those that tie at the cut.
+    labels = model.predict(X)
+    kept = labels >= 0
+    expected = pd.crosstab(X["a"][kept], labels[kept], normalize="columns")
     table = page.tables["categories"]
     first = [row[0] for row in table].index("av0")
     shown = [row[2:] for row in table[first : first + 3]]
