@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from daskclust.cli.files import COUNTS, LABEL_FILES, RASTER_FORMATS, checked_destination
@@ -74,6 +74,7 @@ def open_job(
         output.folder, likely_files, read_paths, output.overwrite, storage
     )
 
+    request = replace(request, total=output.summed)
     with open_input(request, computing, storage, output.kept, output.verbose) as opened:
         source = opened.source
         label_format = _label_format(source, output)

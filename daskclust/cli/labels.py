@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from daskclust.execution.sources import Source
 from daskclust.explain.advice import SAMPLE_ROWS
 from daskclust.explain.digest import Digest, digest_from, sample_size
 from daskclust.explain.tally import Tallier, Tally
+from daskclust.explain.totals import Totaller, Totals
 from daskclust.inputs.predicting import rows_for
 from daskclust.io.writers import Staging, parts, tables, write_raster
 from daskclust.io.writers.streaming import streamed_keys
@@ -34,20 +35,29 @@ NAME_COLUMN = "cluster_name"
 Labels: TypeAlias = pd.DataFrame | Array
 
 
+class Labelled(NamedTuple):
+    """What the pass that writes the labels has learned. There are totals if --total asks."""
+
+    digest: Digest
+    totals: Totals | None
+
+
 @dataclass(frozen=True)
-class _Totals:
+class _Sums:
     """What some blocks add up to. `by_file` counts a cytometry study's rows by file and label."""
 
     tally: Tally
     by_file: Counter[tuple[str, int]]
+    totals: Totals | None = None
 
-    def __add__(self, other: "_Totals") -> "_Totals":
-        return _Totals(self.tally + other.tally, self.by_file + other.by_file)
+    def __add__(self, other: "_Sums") -> "_Sums":
+        totals = graph.add_up(self.totals, other.totals)
+        return _Sums(self.tally + other.tally, self.by_file + other.by_file, totals)
 
 
 @dataclass(frozen=True)
 class _Labeller:
-    """Turns a block of the input into the labels to write, and their totals. It runs on workers.
+    """Turns a block of the input into the labels to write, and their sums. It runs on workers.
 
     `names` holds the clusters' names if they are to stand beside the labels, and else is empty.
     """
@@ -55,18 +65,20 @@ class _Labeller:
     tallier: Tallier
     counts_by_file: bool
     names: Sequence[str]
+    totaller: Totaller | None
 
-    def label(self, block: pd.DataFrame | Array, number: int) -> tuple[Labels, _Totals]:
+    def label(self, block: pd.DataFrame | Array, number: int) -> tuple[Labels, _Sums]:
         table, tally = self.tallier.label_and_tally(block, number)
         if not isinstance(block, pd.DataFrame):
-            return self._array_labels(block, table), _Totals(tally, Counter())
+            return self._array_labels(block, table), _Sums(tally, Counter())
         frame = self._frame_labels(block, table)
+        totals = self.totaller.totals(block, table["label"]) if self.totaller else None
         if not self.counts_by_file:
-            return frame, _Totals(tally, Counter())
+            return frame, _Sums(tally, Counter(), totals)
         if "file" not in frame:
             frame = frame.reset_index()
         sizes = frame.groupby(["file", "label"], sort=False).size()
-        return frame, _Totals(tally, Counter(sizes.to_dict()))
+        return frame, _Sums(tally, Counter(sizes.to_dict()), totals)
 
     def _array_labels(self, block: Array, table: Array) -> Labels:
         table = table.reshape(block.shape[:-1])
@@ -102,31 +114,33 @@ def write_labels(
     fitted: bool = False,
     trim: bool = True,
     least_sample: int = 0,
-) -> Digest:
-    """Write the labels of the job's input, and return the digest of its rows.
+) -> Labelled:
+    """Write the labels of the job's input, and return the digest and the totals of its rows.
 
     `fitted` says that the model was fitted to these very rows. The digest's sample has at least
     `least_sample` rows, if there are that many.
     """
     keep = job.output.kept
-    data = job.source.with_keys if keep else job.source.data
+    summed = job.output.summed
+    data = job.source.with_keys if keep or summed else job.source.data
     rows = rows_for(model, data, keep, fitted, trim)
     sizes = _digest_sizes(job, model, fitted, least_sample)
     tallier = Tallier.of(model, rows, keep=keep, fitted=fitted, trim=trim, **sizes)
     names = model.names if job.output.with_names else ()
-    labeller = _Labeller(tallier, counts_by_file=COUNTS in job.files, names=names)
+    totaller = Totaller.of(model, summed) if summed else None
+    labeller = _Labeller(tallier, COUNTS in job.files, names, totaller)
 
     n_blocks = len(rows.blocks[0])
     with display.bar("Writing labels", n_blocks, job.output.verbose) as show_done:
         if _is_large_parquet(job) and parts.workers_can_write(staging):
-            totals = parts.write_parts(
+            sums = parts.write_parts(
                 rows, labeller.label, staging, job.files[0], index=_has_index(job), tick=show_done
             )
         else:
-            totals = _write_on_driver(job, model, rows, labeller, staging, show_done)
+            sums = _write_on_driver(job, model, rows, labeller, staging, show_done)
     if labeller.counts_by_file:
-        _write_counts(totals.by_file, job.source.samples, model.n_clusters, staging)
-    return digest_from(model, rows, tallier, totals.tally)
+        _write_counts(sums.by_file, job.source.samples, model.n_clusters, staging)
+    return Labelled(digest_from(model, rows, tallier, sums.tally), sums.totals)
 
 
 def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> dict[str, Any]:
@@ -159,14 +173,14 @@ def _write_on_driver(
     labeller: _Labeller,
     staging: Staging,
     show_done: Callable[[int], None],
-) -> _Totals:
-    """Bring each block's labels here in turn, write them, and add up their totals."""
-    totals = None
+) -> _Sums:
+    """Bring each block's labels here in turn, write them, and add up their sums."""
+    sums = None
 
-    def labels_of(results: Iterator[list[tuple[Labels, _Totals]]]) -> Iterator[Labels]:
-        nonlocal totals
-        for n_done, [(labels, block_totals)] in enumerate(results, 1):
-            totals = graph.add_up(totals, block_totals)
+    def labels_of(results: Iterator[list[tuple[Labels, _Sums]]]) -> Iterator[Labels]:
+        nonlocal sums
+        for n_done, [(labels, block_sums)] in enumerate(results, 1):
+            sums = graph.add_up(sums, block_sums)
             show_done(n_done)
             yield labels
 
@@ -177,8 +191,8 @@ def _write_on_driver(
             _write_tiles(job, model, raster, labels_of(results), staging)
         else:
             _write_table(job, labels_of(results), staging)
-    assert totals is not None, "every input has a block"
-    return totals
+    assert sums is not None, "every input has a block"
+    return sums
 
 
 def _write_table(job: Job, labels: Iterator[Labels], staging: Staging) -> None:

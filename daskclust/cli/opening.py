@@ -48,6 +48,8 @@ class InputRequest:
         The categories to read when there is no model.
     wanted : list of str
         Columns that are features even if they are named as keys, or stand beside a vector.
+    total : list of str
+        Columns to sum by cluster.
     """
 
     paths: list[str]
@@ -56,6 +58,7 @@ class InputRequest:
     weights: str | None = None
     categorical: str | list[str] | None = "auto"
     wanted: Sequence[str] = ()
+    total: Sequence[str] = ()
 
 
 class WeightedInput(NamedTuple):
@@ -106,6 +109,7 @@ def _reader_options(request: InputRequest) -> dict[str, Any]:
         options[name] = split(options[name])
     options["weights"] = request.weights
     options["wanted"] = request.wanted
+    options["total"] = request.total
     if request.model is None:
         options["categorical"] = request.categorical
     else:

@@ -12,6 +12,8 @@ from daskclust.cli.wording import with_commands, with_flags
 from daskclust.explain.digest import Digest
 from daskclust.explain.notes import Note
 from daskclust.explain.shift import digest_drift_notes
+from daskclust.explain.totals import Totals
+from daskclust.io.credentials import redacted
 from daskclust.io.writers import Staging
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
@@ -28,6 +30,7 @@ class WrittenFit:
     digest: Digest
     stability: Array | None
     selection: "Selection | None"
+    totals: Totals | None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class WrittenPrediction:
     model: Model
     digest: Digest
     notes: list[Note]
+    totals: Totals | None
 
 
 def write_fit(
@@ -51,14 +55,14 @@ def write_fit(
                 file.write(selection.table_.to_csv(index=False).encode())
 
         least_sample = rows_needed(model) if with_stability else 0
-        digest = write_labels(job, model, staging, fitted=True, least_sample=least_sample)
+        digest, totals = write_labels(job, model, staging, fitted=True, least_sample=least_sample)
 
         stability = None
         if with_stability:
             with display.bar("Refitting for stability", verbose=job.output.verbose):
                 stability = stability_of(model, digest)
 
-        written = WrittenFit(model, digest, stability, selection)
+        written = WrittenFit(model, digest, stability, selection, totals)
         if REPORT in job.files:
             with display.bar("Writing the report", verbose=job.output.verbose):
                 _write_report(staging, job, written)
@@ -72,20 +76,53 @@ def _write_report(staging: Staging, job: Job, fit: WrittenFit) -> None:
     left_out = job.left_out(fit.model)
     spell = with_commands(model_path_in(job.output.folder))
     page = render(
-        fit.model, fit.digest, job.input_names, left_out, fit.selection, spell, fit.stability
+        fit.model,
+        fit.digest,
+        job.input_names,
+        left_out,
+        fit.selection,
+        spell,
+        fit.stability,
+        fit.totals,
     )
     with staging.open(REPORT) as file:
         file.write(page)
 
 
-def write_prediction(job: Job, model: Model, trim: bool) -> WrittenPrediction:
-    """Publish the labels of new rows and, if the job lists it, a report on what moved."""
+def write_prediction(job: Job, model: Model, model_file: str, trim: bool) -> WrittenPrediction:
+    """Publish the labels of new rows and, if the job lists it, a report on them."""
     with job.destination.publishing(job.files) as staging:
-        digest = write_labels(job, model, staging, trim=trim)
-        notes = digest_drift_notes(model, digest)
+        digest, totals = write_labels(job, model, staging, trim=trim)
+        written = WrittenPrediction(model, digest, digest_drift_notes(model, digest), totals)
         if REPORT in job.files:
-            write_changes(staging, job.input_names, model, digest, notes)
-    return WrittenPrediction(model, digest, notes)
+            with display.bar("Writing the report", verbose=job.output.verbose):
+                page = _prediction_report(job, written, model_file)
+            with staging.open(REPORT) as file:
+                file.write(page)
+    return written
+
+
+def _prediction_report(job: Job, prediction: WrittenPrediction, model_file: str) -> bytes:
+    """The report on the clusters in the new rows, with a section on what moved."""
+    from daskclust.report.changes import compared, render_changes
+    from daskclust.report.page import render
+
+    model = prediction.model
+    digest = prediction.digest
+    notes = [with_flags(note) for note in prediction.notes]
+    if not len(digest.best.labels):
+        # No row is in a cluster, so there is none to describe.
+        return render_changes(model, digest, job.input_names, notes, prediction.totals)
+    return render(
+        model,
+        digest,
+        job.input_names,
+        job.left_out(model),
+        selection=None,
+        spell=with_commands(redacted(model_file)),
+        totals=prediction.totals,
+        comparison=compared(model, digest, notes),
+    )
 
 
 def write_changes(

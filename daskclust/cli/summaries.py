@@ -9,6 +9,7 @@ from rich.console import Console
 
 from daskclust.cli.display import print_json
 from daskclust.cli.files import MODEL, model_path_in
+from daskclust.cli.totals import print_totals
 from daskclust.cli.wording import with_commands, with_flags
 from daskclust.columns.by_name import NAMED_AS_KEY
 from daskclust.common.messages import Message, Parameter
@@ -17,6 +18,7 @@ from daskclust.explain.columns import shaping_columns, used_columns
 from daskclust.explain.digest import Digest
 from daskclust.explain.notes import counted
 from daskclust.explain.summary import prediction_table, print_summary
+from daskclust.explain.totals import totals_fields
 from daskclust.io.credentials import printable, redacted
 from daskclust.model.model import Model
 
@@ -44,6 +46,7 @@ def print_fit(job: "Job", fit: "WrittenFit") -> None:
     _print_input(job.source, columns, job.left_out(fit.model))
     spell = with_commands(model_path_in(job.output.folder))
     print_summary(fit.model, Console(), spell, fit.digest, fit.stability)
+    print_totals(fit.model, fit.totals)
     if fit.selection is not None:
         verdict = "Chosen" if fit.selection.clear_ else "No clear choice"
         print(f"{verdict}: {with_flags(fit.selection.reason_)}")
@@ -63,6 +66,7 @@ def print_prediction(job: "Job", prediction: "WrittenPrediction") -> None:
     _print_label_counts(model, prediction.digest)
     for note in prediction.notes:
         print(printable(with_flags(note)))
+    print_totals(model, prediction.totals)
     _print_written(job.files, redacted(job.output.folder))
 
 
@@ -87,6 +91,8 @@ def _fit_fields(job: "Job", fit: "WrittenFit") -> dict[str, Any]:
     if fit.selection is not None:
         fields["selection"] = _selection_fields(fit.selection)
     fields |= _job_fields(job, job.left_out(fit.model))
+    if fit.totals is not None:
+        fields["totals"] = totals_fields(fit.totals)
     if fit.stability is not None:
         # JSON has no NaN.
         scores = fit.stability.tolist()
@@ -115,6 +121,8 @@ def _prediction_fields(job: "Job", prediction: "WrittenPrediction") -> dict[str,
         "n_skipped": digest.n_skipped,
         "notes": prediction.notes,
     }
+    if prediction.totals is not None:
+        fields["totals"] = totals_fields(prediction.totals)
     return fields | _job_fields(job, job.source.left_out)
 
 

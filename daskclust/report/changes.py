@@ -13,6 +13,7 @@ from daskclust.explain.influence import largest_clusters
 from daskclust.explain.names import cluster_names
 from daskclust.explain.sizes import Sizes
 from daskclust.explain.tally import MOST_CLUSTERS, MOST_DESCRIBED
+from daskclust.explain.totals import Totals, totals_table
 from daskclust.maths.records import TRIMMED, Array
 from daskclust.model.model import Model
 from daskclust.report.template import fill_template
@@ -60,8 +61,37 @@ class _Part(NamedTuple):
     new_values: Array  # These are a sample of the part's new rows.
 
 
-def render_changes(model: Model, digest: Digest, inputs: list[str], notes: Sequence[str]) -> bytes:
-    """The page for the `digest` of new rows. `model` is the one from before they came.
+class Comparison(NamedTuple):
+    """What a page says of new rows beside the fitted ones."""
+
+    changes: list[Change]
+    most_shown: int
+    n_changed: int
+    overall_moves: list[Move] | None
+    trimmed_before: float
+    notes: Sequence[str]
+
+
+def render_changes(
+    model: Model,
+    digest: Digest,
+    inputs: list[str],
+    notes: Sequence[str],
+    totals: Totals | None = None,
+) -> bytes:
+    """A page that says only what moved. See `compared`."""
+    return fill_template(
+        "changes.html.jinja",
+        model,
+        digest,
+        inputs,
+        comparison=compared(model, digest, notes),
+        totals=None if totals is None else totals_table(model, totals),
+    )
+
+
+def compared(model: Model, digest: Digest, notes: Sequence[str]) -> Comparison:
+    """The changes in the `digest` of new rows. `model` is the one from before they came.
 
     The digest may be made with that model, or with a later one that has its columns and its
     clusters' numbers.
@@ -73,11 +103,7 @@ def render_changes(model: Model, digest: Digest, inputs: list[str], notes: Seque
         changes.sort(
             key=lambda change: (not change.has_changed, -abs(change.after - change.before))
         )
-    return fill_template(
-        "changes.html.jinja",
-        model,
-        digest,
-        inputs,
+    return Comparison(
         changes=changes,
         most_shown=MOST_CLUSTERS,
         n_changed=sum(change.has_changed for change in changes),

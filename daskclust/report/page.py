@@ -23,6 +23,7 @@ from daskclust.explain.roles import ColumnRole, column_roles
 from daskclust.explain.sizes import Sizes
 from daskclust.explain.summary import UNSTABLE, result_sentences
 from daskclust.explain.tally import MOST_CLUSTERS
+from daskclust.explain.totals import Totals, totals_table
 from daskclust.explain.words import text_column
 from daskclust.io.files import write_whole
 from daskclust.maths.records import Array
@@ -30,6 +31,7 @@ from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.plots.factors import DOUBTFUL
 from daskclust.plots.inputs import Estimator, Selection, as_digest, as_model
+from daskclust.report.changes import Comparison
 from daskclust.report.pictures import draw_pictures
 from daskclust.report.rows import typical_rows
 from daskclust.report.template import fill_template
@@ -110,18 +112,21 @@ def render(
     selection: Selection | None,
     spell: Callable[[str], str] = str,
     stability: Array | None = None,
+    totals: Totals | None = None,
+    comparison: Comparison | None = None,
 ) -> bytes:
     """The report's page. See `write_report` for the first parameters.
 
     `spell` writes out a message, and so decides how the parameters in it are spelled. `stability`
-    has a score for each cluster.
+    has a score for each cluster. A `comparison` with the fit says that the digest is of new rows.
     """
     columns = numeric_columns(model, digest)
     categories = category_shares(digest)
     described = profiles(model, digest, columns, categories)
     detailed = set(largest_clusters(model, MOST_CLUSTERS).tolist())
     # A loaded model has no findings, so they are made anew from the digest's sample.
-    findings = advice.findings(model, digest.points, digest.rows)
+    # They are about the fitted rows, and new ones have the comparison's notes instead.
+    findings = () if comparison else advice.findings(model, digest.points, digest.rows)
     notes = advice.notes(replace(model, findings=findings))
     remarks = [*decisions(model).values(), *(note for note in notes if not _is_urgent(note))]
     roles = column_roles(model, left_out)
@@ -139,6 +144,8 @@ def render(
         result_sentences=result_sentences(model, digest, stability),
         urgent_notes=[spell(note) for note in notes if _is_urgent(note)],
         pictures=draw_pictures(model, digest, columns, selection),
+        totals=None if totals is None else totals_table(model, totals),
+        comparison=comparison,
         columns=columns,
         few_columns=FEW_COLUMNS,
         most_columns=MOST_COLUMNS,

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -68,3 +69,29 @@ def test_a_model_with_no_tree_can_only_be_renamed(shell, table, method):
     after = daskclust.load("named/model.json")
     assert after.cluster_names_ == [before.cluster_names_[0], "Few"]
     assert (after.predict(table) == before.predict(table)).all()
+
+
+def report_text(folder):
+    page = Path(folder, "report.html").read_text()
+    return " ".join(re.sub(r"<[^>]*>", " ", page[page.index("<h1>") :]).split())
+
+
+def test_predict_reports_on_the_edited_clusters_in_the_new_rows(shell, groups):
+    shell.ok("edit out --merge 0,3 --name 0=Both -o edited")
+    pd.read_csv("rows.csv")[200:].to_csv("new.csv", index=False)
+    sizes = shell.json("predict edited new.csv --report --total a -o new")["cluster_sizes"]
+    assert sizes == [200, 200, 150, 60]
+    clusters, moved = report_text("new").split("What moved since the fit")
+    assert f"0 Both {200 / 610:.1%} 200 " in clusters
+    assert "Shares of a" in clusters
+    assert f"0 Both {400 / 810:.1%} {200 / 610:.1%} 200 " in moved
+    assert "What was fitted" in moved
+
+
+@pytest.mark.parametrize("rows", ["0,0", "0,0\n500,500", "500,500"])
+def test_predict_reports_on_very_few_rows(shell, table, rows):
+    shell.ok("fit table.csv -k 2 --alpha 0.05 --n-init 2 --no-stability --no-report -o out")
+    Path("new.csv").write_text(f"a,b\n{rows}\n")
+    shell.ok("predict out new.csv --report --total b -o new")
+    assert "Shares of b" in report_text("new")
+    assert "Share in the fit" in report_text("new")

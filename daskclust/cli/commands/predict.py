@@ -14,7 +14,7 @@ NoTrim = Annotated[
     bool, option("Model", "Give every row its best cluster, however badly it fits.", "--no-trim")
 ]
 Report = Annotated[
-    bool, option("Output", "Write report.html, on what moved since the fit.", "--report")
+    bool, option("Output", "Write report.html, on the clusters and on what moved.", "--report")
 ]
 
 
@@ -42,5 +42,5 @@ def run(
     files = [REPORT] if report else []
     with open_job(request, output, computing, files, also_read=[model_file]) as job:
         model = for_new_rows(model, missing, job.source.feature_dim)
-        written = write_prediction(job, model, trim=not no_trim)
+        written = write_prediction(job, model, model_file, trim=not no_trim)
     print_prediction(job, written)

@@ -18,6 +18,14 @@ class Output:
     keep: Annotated[
         list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
     ] = None
+    total: Annotated[
+        list[str] | None,
+        option(
+            "Output",
+            "Give each cluster's share of this column's sum. Repeatable.",
+            metavar="COLUMN",
+        ),
+    ] = None
     format: Annotated[
         Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
         option(
@@ -38,3 +46,8 @@ class Output:
     def kept(self) -> list[str]:
         """The columns that --keep names, each once."""
         return list(dict.fromkeys(split(self.keep)))
+
+    @property
+    def summed(self) -> list[str]:
+        """The columns that --total names, each once."""
+        return list(dict.fromkeys(split(self.total)))

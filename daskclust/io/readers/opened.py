@@ -19,7 +19,7 @@ class OpenedInput:
     data : Dask DataFrame, Dask array, xarray.DataArray or xarray.Dataset
         The features, as `read` returns them.
     with_keys : same type as `data`
-        The same rows in the same chunks, with the `keep` columns too.
+        The same rows in the same chunks, with the `keep` and `total` columns too.
     kind : {"table", "vectors", "raster"}
         Whether the features are columns with units of their own, the coordinates of vectors, or
         bands.
@@ -57,7 +57,7 @@ class OpenedInput:
     booleans : list of str
         The numeric features that are stored as true and false.
     kept : list of str
-        The `keep` columns that are no features.
+        The columns of `with_keys` that are no features.
     named : bool
         Whether the features were chosen with `columns`.
     listed : list of str
@@ -91,6 +91,11 @@ class OpenedInput:
     listed: list[str] = field(default_factory=list)
     stored_columns: list[str] | None = field(default=None, repr=False)
     vectors: dict[str, int] = field(default_factory=dict)
+
+
+def total_column(name: str) -> str:
+    """Return the name under which a column that is to be summed stands in `with_keys`."""
+    return f"{name}\0total"
 
 
 def attach_description(opened: OpenedInput) -> None:

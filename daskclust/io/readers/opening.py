@@ -13,7 +13,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.io.dimensions import as_list
 from daskclust.io.readers.finding.inputs import find_inputs
 from daskclust.io.readers.formats import open_files
-from daskclust.io.readers.opened import OpenedInput, attach_description
+from daskclust.io.readers.opened import OpenedInput, attach_description, total_column
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.wording import listing
 from daskclust.io.temp_folder import TempFolder
@@ -176,10 +176,11 @@ def open_source(
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`, and three more. `weights` is a column to read as a feature,
+        The other parameters of `read`, and four more. `weights` is a column to read as a feature,
         whatever it looks like. `wanted` lists columns that are features even if they are named as
         keys. `remembered` is the `reading` of a model's own data, whose choices are then the
-        defaults.
+        defaults. `total` lists columns to sum, which `with_keys` then holds as floats under their
+        `total_column`, whatever else becomes of them.
 
     Yields
     ------
@@ -290,10 +291,11 @@ def _with_user_choices(opened: OpenedInput, options: Options) -> OpenedInput:
     is_table = bool(opened.lengths)
     if is_table:
         categories.update(options.listed)
+    beside = [*options.keep, *map(total_column, options.total)]
     return replace(
         opened,
         categories=[name for name in features if name in categories],
-        kept=[name for name in options.keep if name not in features],
+        kept=[name for name in beside if name not in features],
         named=bool(options.columns),
         listed=[name for name in features if name in options.listed],
     )

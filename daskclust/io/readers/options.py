@@ -11,7 +11,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.io.readers.wording import listing, refusal, repeated, who_asked
 
 # Each of these parameters takes one value or several.
-_LIST_PARAMETERS = ("columns", "exclude", "keep", "wanted", "na_values", "feature_dim")
+_LIST_PARAMETERS = ("columns", "exclude", "keep", "total", "wanted", "na_values", "feature_dim")
 # No format refuses these parameters.
 _ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "wanted", "remembered")
 
@@ -20,12 +20,13 @@ _ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "wanted", "re
 class Options:
     """The parameters that say which values to take and how they are written.
 
-    `read` describes them, except for `weights`, `wanted` and `remembered`: see `open_source`.
+    `read` describes them, except for those that `open_source` adds.
     """
 
     columns: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    total: tuple[str, ...] = ()
     categorical: Literal["auto"] | tuple[str, ...] | None = "auto"
     weights: str | None = None
     wanted: tuple[str, ...] = ()
@@ -81,7 +82,7 @@ class Options:
     @property
     def named(self) -> set[str]:
         """All the columns that are asked for by name."""
-        names = {*(self.columns or ()), *self.keep, *self.listed}
+        names = {*(self.columns or ()), *self.keep, *self.total, *self.listed}
         if self.weights:
             names.add(self.weights)
         return names
@@ -99,8 +100,11 @@ class Options:
     def allow_only(self, what: str, *names: str) -> None:
         """Refuse any option that would have no effect on `what`, a kind of input.
 
-        The options `names` have an effect, and so do those that choose columns.
+        The options `names` have an effect, and so do those that choose columns. An input whose
+        columns can be kept has columns that can be summed.
         """
+        if "keep" in names:
+            names = (*names, "total")
         for option in fields(self):
             is_allowed = option.name in names or option.name in _ALWAYS_ALLOWED
             if not is_allowed and getattr(self, option.name) != option.default:

@@ -25,8 +25,9 @@ from daskclust.io.readers.arrays.stored import kind_of, na_numbers
 from daskclust.io.readers.arrays.zarr_hdf5 import Node, is_array, open_root, zarr_metadata
 from daskclust.io.readers.dask_private import lazy_frame
 from daskclust.io.readers.formats import InputFiles
-from daskclust.io.readers.opened import OpenedInput
+from daskclust.io.readers.opened import OpenedInput, total_column
 from daskclust.io.readers.options import Options, needs
+from daskclust.io.readers.tables.totals import no_numbers
 from daskclust.io.readers.wording import listing, refusal
 from daskclust.io.temp_folder import TempFolder
 
@@ -258,6 +259,9 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
     columns = _column_names(matrix)
     features = options.choose(columns, f"{name}: {matrix.path!r}")
     _check_kept(name, options.keep, obs, features)
+    totals = {total_column(column): _to_sum(name, column, obs, options) for column in options.total}
+    obs = obs.assign(**totals)
+    keep = [*options.keep, *totals]
 
     loader = _ChunkLoader(
         features=pd.Index(features),
@@ -267,7 +271,7 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
     )
     parts = _cut_rows(matrix.values, loader.dtype)
     data = _frame(loader, parts, len(columns), obs, keep=())
-    with_keys = _frame(loader, parts, len(columns), obs, options.keep) if options.keep else data
+    with_keys = _frame(loader, parts, len(columns), obs, keep) if keep else data
     return OpenedInput(
         data=data,
         with_keys=with_keys,
@@ -296,6 +300,17 @@ def _column_names(matrix: _Matrix) -> list[str]:
         _, _, key = matrix.path.rpartition("/")
         return [f"{key}[{position}]" for position in range(matrix.values.shape[1])]
     return list(make_index_unique(pd.Index(matrix.names.astype(str), dtype=object)))
+
+
+def _to_sum(name: str, column: str, obs: pd.DataFrame, options: Options) -> np.ndarray:
+    """Return a column of `obs` as doubles, with NaN for the missing cells."""
+    if column not in obs:
+        problem = f" takes columns of obs, not {column!r}. It has {listing(obs)}."
+        raise refusal(f"{name}: ", Parameter("total"), problem)
+    if not pd.api.types.is_numeric_dtype(obs[column]):
+        raise no_numbers(column, f"values of the type {obs[column].dtype}")
+    values = obs[column].to_numpy(float, na_value=np.nan)
+    return np.where(np.isin(values, na_numbers(options)), np.nan, values)
 
 
 def _check_kept(name: str, keep: Sequence[str], obs: pd.DataFrame, features: list[str]) -> None:

@@ -19,6 +19,7 @@ from daskclust.io.readers.options import Options
 from daskclust.io.readers.tables.cells import Notation, are_dates
 from daskclust.io.readers.tables.frames import feature_bytes, open_pieces
 from daskclust.io.readers.tables.pieces import bytes_per_row
+from daskclust.io.readers.tables.totals import TotalColumns
 from daskclust.io.readers.wording import listing, refusal
 
 # Text is sampled at this many places in each file.
@@ -90,7 +91,8 @@ def open_structured(arrays_by_file: list[list[StoredArray]], options: Options) -
         raise ValueError(f"{survey.first_file}: no rows of data.")
     first_row = _ArrayRows(pieces[0].file, pieces[0].columns, start=0, n_rows=1)
     kept_types = {field.name: field.type for field in first_row.read(options.keep).schema}
-    return open_pieces(pieces, choice, dtype, kept_types, Notation())
+    totals = TotalColumns(options.total, Notation(na_values=options.na_values))
+    return open_pieces(pieces, choice, dtype, kept_types, Notation(), totals)
 
 
 def _survey_file(survey: TableSurvey, arrays: list[StoredArray]) -> Columns:
@@ -153,7 +155,7 @@ def _cut_file(
     columns: Columns, choice: ColumnChoice, dtype: np.dtype, options: Options
 ) -> list[_ArrayRows]:
     """Cut the rows of one file into pieces that each fit in a chunk."""
-    used = {name: columns[name] for name in (*choice.features, *options.keep)}
+    used = {name: columns[name] for name in (*choice.features, *options.keep, *options.total)}
     first = next(iter(used.values()))
     if any(array.shape != first.shape for array in used.values()):
         raise refusal(

@@ -25,6 +25,7 @@ from daskclust.io.readers.tables.cells import Notation, lossless_types
 from daskclust.io.readers.tables.frames import feature_bytes, open_pieces
 from daskclust.io.readers.tables.loading import IndexLevel
 from daskclust.io.readers.tables.pieces import Piece, copy_as_pieces
+from daskclust.io.readers.tables.totals import TotalColumns
 from daskclust.io.temp_folder import TempFolder
 
 # Each piece of a row group decodes the rows before it too. With more pieces than this, one copy of
@@ -84,7 +85,8 @@ def open_parquet_table(
     dtype = _feature_dtype(footers, choice.numbers)
     kept_types = {name: _kept_type(footers, name, choice) for name in options.keep}
     index_levels = _index_levels(footers, index)
-    kept = list(dict.fromkeys([*kept_types, *(level.column for level in index_levels)]))
+    index_columns = [level.column for level in index_levels]
+    kept = list(dict.fromkeys([*kept_types, *options.total, *index_columns]))
     row_feature_bytes = feature_bytes(choice, dtype)
     pieces: list[Piece] = []
     for footer in footers:
@@ -98,6 +100,7 @@ def open_parquet_table(
         dtype,
         kept_types,
         notation,
+        TotalColumns(options.total, notation),
         index=index_levels,
         row_numbers=_row_numbers(footers, is_one_path),
         reading=reading,

@@ -120,7 +120,12 @@ class TableSurvey:
 
     def _check_present(self, file: Location, names: list[str]) -> None:
         present = set(names)
-        asked_by = {"categorical": self.listed, "columns": self.named, "keep": self.kept}
+        asked_by = {
+            "categorical": self.listed,
+            "columns": self.named,
+            "keep": self.kept,
+            "total": list(self.options.total),
+        }
         for parameter, asked in asked_by.items():
             absent = [name for name in asked if name not in present]
             if absent:
@@ -130,6 +135,7 @@ class TableSurvey:
         self, file: Location, names: list[str], left_out: Mapping[str, str]
     ) -> None:
         used = {*(self.named or names), *self.kept} - {*self.options.exclude, *left_out}
+        used.update(self.options.total)
         twice = [name for name in repeated(names) if name in used]
         if twice:
             raise refusal(

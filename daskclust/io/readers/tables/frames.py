@@ -15,6 +15,7 @@ from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.tables.cells import CATEGORY, Notation
 from daskclust.io.readers.tables.loading import Chunk, ChunkLoader, IndexLevel
 from daskclust.io.readers.tables.pieces import Piece
+from daskclust.io.readers.tables.totals import TotalColumns
 from daskclust.io.readers.wording import listing, warn
 
 
@@ -24,6 +25,7 @@ def open_pieces(
     dtype: np.dtype,
     kept_types: Mapping[str, pa.DataType],
     notation: Notation,
+    totals: TotalColumns,
     *,
     index: Sequence[IndexLevel] = (),
     row_numbers: Sequence[range] = (),
@@ -43,6 +45,8 @@ def open_pieces(
         The `keep` columns, with their types.
     notation : Notation
         It holds the user's missing values.
+    totals : TotalColumns
+        The columns to sum.
     index : sequence of IndexLevel, optional
         The columns that label the rows.
     row_numbers : sequence of range, optional
@@ -69,8 +73,9 @@ def open_pieces(
     kept_types = _kept_as_stored(kept_types, choice)
     data = lazy_frame(loader, chunks, loader(Chunk()), divisions)
     with_keys = data
-    if kept_types:
-        loader = replace(loader, kept_types=choice.exact | kept_types)
+    if kept_types or totals.names:
+        loader = replace(loader, kept_types=choice.exact | kept_types, totals=totals)
+        loader.check_totals(pieces[0])
         with_keys = lazy_frame(loader, chunks, loader(Chunk()), divisions)
     return OpenedInput(
         data=data,

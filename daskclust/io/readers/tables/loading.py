@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
-from daskclust.io.readers.opened import READING
+from daskclust.io.readers.opened import READING, total_column
 from daskclust.io.readers.tables.cells import CATEGORY, as_category
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, Piece
+from daskclust.io.readers.tables.totals import TotalColumns
 
 # From version 3, pandas copies only on writing, and warns if it is told not to copy.
 _NO_COPY: dict[str, Any] = {"copy": False} if pd.__version__.startswith("2.") else {}
@@ -62,6 +64,8 @@ class _Cells(NamedTuple):
     # These hold an array for each batch: the kept and index columns, and the categories.
     stored: dict[str, list[pa.Array]]
     categories: dict[str, list[pa.Array]]
+    # These are the columns to sum, other than those that are among the numbers.
+    totals: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +86,8 @@ class ChunkLoader:
         The user's missing values, for the numbers and for the categories.
     reading : dict
         As in `OpenedInput`.
+    totals : TotalColumns
+        The columns to sum, which come last.
     token : str
         What Dask knows the table by. It is new each time, since files may be rewritten between two
         calls of `read`.
@@ -95,10 +101,11 @@ class ChunkLoader:
     na_numbers: Sequence[float]
     na_values: Sequence[str]
     reading: dict[str, Any]
+    totals: TotalColumns = field(default_factory=TotalColumns)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
-        return self.token, *self.kept_types
+        return self.token, *self.kept_types, *map(total_column, self.totals.names)
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
         cells = self._read(chunk)
@@ -114,9 +121,26 @@ class ChunkLoader:
         if self.categories:
             categories = {name: _categorical(parts) for name, parts in cells.categories.items()}
             frame = pd.concat([frame, pd.DataFrame(categories, frame.index)], axis=1, **_NO_COPY)
+        for name in self.totals.names:
+            frame[total_column(name)] = self._to_sum(cells, name)
         if self.reading:
             frame.attrs[READING] = self.reading
         return frame
+
+    def check_totals(self, piece: Piece) -> None:
+        """Raise if a column to sum starts with other things than numbers. That spares a fit."""
+        for name in self._other_totals:
+            for batch in islice(piece.batches([name]), 1):
+                self.totals.numbers(name, _column_in_form(batch, name, AS_WRITTEN))
+
+    @property
+    def _other_totals(self) -> list[str]:
+        return [name for name in self.totals.names if name not in self.numbers]
+
+    def _to_sum(self, cells: _Cells, name: str) -> np.ndarray:
+        if name in cells.totals:
+            return cells.totals[name]
+        return cells.numbers[self.numbers.index(name)].astype(float)
 
     @property
     def _stored_types(self) -> dict[str, pa.DataType]:
@@ -128,8 +152,11 @@ class ChunkLoader:
             numbers=np.empty((len(self.numbers), n_rows), self.dtype),
             stored={name: [] for name in self._stored_types},
             categories={name: [] for name in self.categories},
+            totals={name: np.empty(n_rows) for name in self._other_totals},
         )
-        needed = list(dict.fromkeys([*cells.stored, *self.numbers, *self.categories]))
+        needed = list(
+            dict.fromkeys([*cells.stored, *self.numbers, *self.categories, *cells.totals])
+        )
         n_read = 0
         for piece in chunk.pieces:
             expected = n_read + piece.n_rows
@@ -149,6 +176,8 @@ class ChunkLoader:
         for name in self.categories:
             column = _column_in_form(batch, name, AS_CATEGORY)
             cells.categories[name].append(as_category(column, self.na_values))
+        for name, numbers in cells.totals.items():
+            numbers[rows] = self.totals.numbers(name, _column_in_form(batch, name, AS_WRITTEN))
 
     def _insert_kept(self, frame: pd.DataFrame, stored: Mapping[str, pa.ChunkedArray]) -> None:
         """Put the kept columns first. One that is also a feature takes the place of its floats."""

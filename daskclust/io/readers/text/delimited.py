@@ -18,6 +18,7 @@ from daskclust.io.readers.tables.cells import lossless_types
 from daskclust.io.readers.tables.frames import open_pieces
 from daskclust.io.readers.tables.loading import IndexLevel
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, copy_as_pieces
+from daskclust.io.readers.tables.totals import TotalColumns
 from daskclust.io.readers.text.checks import DecimalMarks, LastRow, check_quotes
 from daskclust.io.readers.text.dialect import UNNAMED, sniff
 from daskclust.io.readers.text.parser import Block, FileParser
@@ -64,12 +65,14 @@ def open_text(inputs: InputFiles, options: Options) -> OpenedInput:
 
     choice = _without_trailing_separators(choose_columns(survey))
     converter.decimal_marks.check_settled()
+    notation = parsers[0].dialect.notation
     opened = open_pieces(
         pieces,
         choice,
         np.dtype("float64"),
         kept_types={name: converter.type_of(name) for name in options.keep},
-        notation=parsers[0].dialect.notation,
+        notation=notation,
+        totals=TotalColumns(options.total, notation),
         index=[IndexLevel(name, converter.type_of(name), None) for name in index_columns],
     )
     return replace(opened, n_blank_rows=converter.n_blank_rows)
@@ -104,6 +107,9 @@ def _possible_types(
         # The fit reads a kept feature from these cells, and beside a decimal comma 1.234 is 1234.
         if options.decimal != ",":
             types[name].append(pa.float64())
+    # A column to sum is copied as it was written, and parsed when it is loaded.
+    for name in options.total:
+        types.setdefault(name, [])
     return types
 
 
