@@ -37,15 +37,20 @@ def with_flags(message: str | BaseException) -> str:
 
 
 def with_commands(model_path: str) -> Callable[[str], str]:
-    """`with_flags`, for messages that may offer a cut of the model that is stored at this path."""
+    """`with_flags`, for messages that may offer a cut or an edit of the model at this path."""
     return partial(spell, spelling=partial(_as_typed_for_model, model_path))
 
 
 def _as_typed_for_model(model_path: str, parameter: Parameter) -> str:
-    if parameter.name != "cut":
-        return _as_typed(parameter)
-    level = parameter.value
-    return f"daskclust cut {shlex.quote(model_path)} -k {level} -o k{level}"
+    path = shlex.quote(model_path)
+    value = parameter.value
+    if parameter.name == "cut":
+        return f"daskclust cut {path} -k {value} -o k{value}"
+    if parameter.name == "merge":
+        return f"daskclust edit {path} --merge {','.join(map(str, value))} -o edited"
+    if parameter.name == "split":
+        return f"daskclust edit {path} --split {value} -o edited"
+    return _as_typed(parameter)
 
 
 def _as_typed(parameter: Parameter) -> str:

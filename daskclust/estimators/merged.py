@@ -48,7 +48,9 @@ class MergedTCLUST(GaussianClusterer):
         Of the components. "auto" makes them round, which suits any number of columns.
     init : "k-means++", array of centres or fitted model
         Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their
-        clusters, which keep their numbers. A new group takes the next number.
+        clusters, which keep their numbers and names unless `n_clusters` asks for another number of
+        them. With "auto", a distinct new group takes the next number. ``cluster_changes_`` lists
+        it, and the clusters that you may want to join or split.
     n_init : int or "auto", default="auto"
         The number of trees that are compared. "auto" is 4 to 24; 1 is faster, but less steady.
     max_iter : int, default=300

@@ -1,6 +1,8 @@
 """What is said only of a merged model, whose clusters are groups of components in a tree."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,11 @@ class CutCall(Parameter):
 def tree_of(model: Model) -> Tree | None:
     """The tree that joins the components. Only a merged model has one, from release 0.3.0 on."""
     return model.tree if isinstance(model, MergedModel) else None
+
+
+def changes_of(model: Model) -> Mapping[str, Any] | None:
+    """What became of an earlier model's clusters. Only a merged warm start records that."""
+    return model.changes if isinstance(model, MergedModel) else None
 
 
 def other_clear_levels(model: Model, most: int) -> list[int]:

@@ -34,7 +34,7 @@ def named(model: ModelKind, init: Model | None = None) -> ModelKind:
     return replace(model, names=tuple(names))
 
 
-def renamed(model: Model, names: Mapping[int, str]) -> Model:
+def renamed(model: ModelKind, names: Mapping[int, str]) -> ModelKind:
     """`model` with other names for the clusters whose numbers are the keys of `names`."""
     if not hasattr(names, "items"):
         raise TypeError(

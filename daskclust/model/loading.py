@@ -279,6 +279,9 @@ def _changes(stored: Document | None) -> Document | None:
     changes: Document = {kind: list(map(int, stored[kind])) for kind in ("new", "gone")}
     for kind in ("split", "joined", "renumbered"):
         changes[kind] = [{"from": pair["from"], "into": pair["into"]} for pair in stored[kind]]
+    # A file from release 0.3.0 has no suggestions.
+    changes["could_join"] = [list(map(int, pair)) for pair in stored.get("could_join", [])]
+    changes["could_split"] = list(map(int, stored.get("could_split", [])))
     return changes
 
 

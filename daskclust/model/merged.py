@@ -171,7 +171,7 @@ class MergedModel(Model):
         members = np.flatnonzero(self.clusters == cluster)
         tree = self.tree.within(members)
         sizes = self.sizes[members]
-        least = self._least_size or np.finfo(float).tiny
+        least = self.least_size or np.finfo(float).tiny
         most_parts = 1
         for level in range(2, len(members) + 1):
             n_large = np.count_nonzero(np.bincount(tree.cut(level), sizes) >= least)
@@ -181,7 +181,7 @@ class MergedModel(Model):
         raise _too_many_parts(cluster, n_parts, most_parts, self.parameters.min_cluster_size)
 
     @property
-    def _least_size(self) -> float | None:
+    def least_size(self) -> float | None:
         """`min_cluster_size`, in the units of `sizes`."""
         least = self.parameters.min_cluster_size
         if least is None or least >= 1:
@@ -198,7 +198,7 @@ class MergedModel(Model):
 
         If the user has asked for a number of clusters, the cut goes deeper until it has so many.
         """
-        least = self._least_size
+        least = self.least_size
         if least is None:
             return tree.cut(n_clusters)
         is_asked = self.parameters.n_clusters != "auto"

@@ -7,6 +7,7 @@ search.py       Finds a start on the pilot, which is a sample in memory.
 refine.py       Steps from there on all the rows.
 result.py       Makes the frozen model.
 merged.py       Takes the place of the last four in a fit with no k.
+changes.py      Keeps the clusters of such a fit's earlier model; suggestions.py offers edits.
 
 `selection.py` fits a grid by the same stages, and `update.py` adds a batch to a model.
 """

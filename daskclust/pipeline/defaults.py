@@ -49,8 +49,9 @@ def usual_method(chosen: Mapping[str, Any]) -> str:
 def warm_parameters(earlier: Parameters, method: str, chosen: Mapping[str, Any]) -> Parameters:
     """The parameters of a fit by `method` that goes on from a model with the `earlier` ones."""
     inherited = {name: value for name, value in earlier.as_dict().items() if name in INHERITED}
-    if method == "merged" and not earlier.merges:
-        # The earlier model's clusters become components, and the number of clusters is open.
+    if method == "merged":
+        # A merged model's clusters are kept anyway, and a set number would leave no room for a new
+        # group. The clusters of any other model become components.
         del inherited["n_clusters"]
     values = _applicable(inherited, method, chosen) | dict(chosen)
     if values.get("restriction") != "deter":

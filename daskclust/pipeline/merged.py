@@ -4,12 +4,15 @@ Its components take no steps, since those would move the boundaries that the gra
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from daskclust.columns.weights import weights_by_name
 from daskclust.engine.concentration import Run, begin, with_exact_figures
+from daskclust.engine.in_memory import InMemoryRows
 from daskclust.execution.callbacks import callbacks
+from daskclust.explain.names import renamed
 from daskclust.families.base import Family
 from daskclust.families.segments import Segments
 from daskclust.maths.records import Array, ModelBatch, Moments, sum_by
@@ -17,15 +20,23 @@ from daskclust.methods.graph.problem import GraphProblem, GraphResult
 from daskclust.methods.graph.search import search_graph
 from daskclust.methods.problem import Budget
 from daskclust.model.merged import MergedModel
+from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.reasons import Reason
 from daskclust.model.schema import Schema
 from daskclust.pipeline.budgets import FEWEST_COMPONENTS, GRAPH_ROWS, MOST_SHARES, most_components
-from daskclust.pipeline.changes import changes_of_components, in_place_of, is_outgrown
+from daskclust.pipeline.changes import (
+    asks_for_other_clusters,
+    changes_since,
+    lasting_names,
+    unchanged_clusters,
+    with_earlier_clusters,
+)
 from daskclust.pipeline.checkpoint import Checkpoint
 from daskclust.pipeline.job import Job
 from daskclust.pipeline.objective import require_finite
 from daskclust.pipeline.result import model_of_run, with_names_and_notes, with_weightless_rows
+from daskclust.pipeline.suggestions import could_join, could_split
 from daskclust.pipeline.table import Table
 from daskclust.pipeline.warm_start import start_for_rows
 
@@ -41,10 +52,7 @@ def fit_merged(job: Job, table: Table) -> MergedModel:
     callbacks.get().remark(str(problem))
 
     found = job.checkpoint.stage("start", GraphResult, lambda: search_graph(table.data, problem))
-    model = _make_model(job, table, found, _sum_rows(table, found, job.checkpoint))
-    if job.earlier is not None and is_outgrown(model, job.earlier):
-        return _fit_afresh(job, table, problem, model)
-    return model
+    return _make_model(job, table, found, _sum_rows(table, found, job.checkpoint))
 
 
 def count_groups(table: Table) -> int:
@@ -162,22 +170,33 @@ def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedM
         means=component_means(run.models, run.evaluation.moments, table.family),
         tree=found.tree,
     )
-    n_clusters = found.tree.level if parameters.n_clusters == "auto" else parameters.n_clusters
     earlier = job.earlier
-    model = model.at_level(
-        n_clusters, earlier.clusters if isinstance(earlier, MergedModel) else None
-    )
-    if earlier is not None:
-        model = replace(model, changes=changes_of_components(model, earlier))
-    return with_names_and_notes(model, table, earlier)
+    model = _with_clusters(model, found.tree.level, earlier)
+    if earlier is None:
+        return with_names_and_notes(model, table, None)
+    model = replace(model, changes=_changes(model, earlier, table))
+    model = with_names_and_notes(model, table, earlier)
+    # Where the user has asked for other clusters, some of the earlier ones may still be there.
+    return renamed(model, lasting_names(model, earlier))
 
 
-def _fit_afresh(job: Job, table: Table, problem: GraphProblem, warm: MergedModel) -> MergedModel:
-    """Follow clusters that have split or joined, by a search without the earlier components."""
-    assert job.earlier is not None
-    found = search_graph(table.data, replace(problem, given=None, clusters=None, segments=None))
-    if found.models.alpha[0] > warm.alpha / 2:
-        return warm  # The trimmed rows are noise under any start.
-    run = _sum_rows(table, found, Checkpoint(None, {}, table.data.seed))
-    fresh = _make_model(replace(job, earlier=None), table, found, run)
-    return in_place_of(warm, fresh, job.earlier, table.data.pilot.values)
+def _changes(model: MergedModel, earlier: Model, table: Table) -> dict[str, Any]:
+    """What has become of the earlier clusters, and which of them the user could join or split."""
+    changes = changes_since(model, earlier)
+    if isinstance(earlier, MergedModel):
+        kept = unchanged_clusters(model, earlier)
+        rows = InMemoryRows.of(table.data.pilot.thinned(GRAPH_ROWS))
+        changes["could_join"] = could_join(model, earlier, kept, rows)
+        changes["could_split"] = could_split(model, earlier, kept, rows)
+    return changes
+
+
+def _with_clusters(model: MergedModel, level: int, earlier: Model | None) -> MergedModel:
+    """The clusters of an earlier merged model; or a cut of the tree, by default at `level`."""
+    if model.parameters.n_clusters != "auto":
+        level = int(model.parameters.n_clusters)
+    if not isinstance(earlier, MergedModel):
+        return model.at_level(level)
+    if asks_for_other_clusters(model, earlier):
+        return model.at_level(level, earlier.clusters)
+    return with_earlier_clusters(model, earlier)

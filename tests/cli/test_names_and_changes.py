@@ -96,3 +96,19 @@ def test_predict_reports_what_moved_and_nothing_else(shell):
     assert tuple(map(float, moved)) == pytest.approx(expected, abs=0.051)
     assert f"to {(new['plan'][~is_second] == 'paid').mean():.0%}" in plan
     assert page.count(" sd)") == 2
+
+
+def test_a_warm_start_suggests_a_split_as_a_command(shell):
+    def write(name, places):
+        rows = np.random.default_rng(0).normal(size=(300 * len(places), 2))
+        rows[:, 0] += np.repeat(places, 300)
+        pd.DataFrame(rows, columns=["x", "y"]).to_csv(name, index=False)
+
+    write("may.csv", [0, 0, 0, 30])
+    write("june.csv", [-3.5, 3.5, 30, 90])
+    quick = "--no-report --no-stability"
+    shell.ok(f"fit may.csv --method merged -k 2 --scale none --name 0=Regulars {quick} -o may")
+    printed = " ".join(shell.ok(f"fit june.csv --init may {quick} -o june").split())
+    assert "(cluster 2) is a new group." in printed
+    assert "within 'Regulars' (cluster 0)" in printed
+    assert "`daskclust edit june --split 0 -o edited`" in printed

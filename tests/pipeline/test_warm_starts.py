@@ -8,7 +8,10 @@ import daskclust
 from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
 from daskclust.explain.decisions import decisions
 
-NO_CHANGES = {"new": [], "gone": [], "split": [], "joined": [], "renumbered": []}
+NO_CHANGES = {
+    kind: []
+    for kind in ("new", "gone", "split", "joined", "renumbered", "could_join", "could_split")
+}
 
 
 def blobs(places, seed=0, sizes=400):
@@ -59,7 +62,8 @@ def test_a_new_group_takes_the_next_number(n_clusters, size, tmp_path):
     warm.save(tmp_path / "model.json")
     assert warm.cluster_changes_ == daskclust.load(tmp_path / "model.json").cluster_changes_
     assert warm.summary()["cluster_changes"] == NO_CHANGES | {"new": [3]}
-    assert decisions(warm._model)["Changes"] == "Clusters since the earlier model: new: 3."
+    new = f"{warm.cluster_names_[3]!r} (cluster 3) is a new group."
+    assert decisions(warm._model)["Changes"].endswith(new)
     assert not hasattr(model, "cluster_changes_")
 
 
@@ -99,7 +103,10 @@ def test_another_number_of_clusters_splits_or_joins_and_keeps_the_rest():
     model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200])
     assert before == [0, 1, 2, 3]
     X, truth = blobs([0, 7, 30, 60], 1, [500, 400, 300, 200])
+    model.rename_clusters({0: "Early", 3: "Late"})
     fewer = MergedTCLUST(3, init=model, random_state=0).fit(X)
+    assert fewer.cluster_names_[1] == "Late"
+    assert "Early" not in fewer.cluster_names_
     assert fewer.cluster_changes_ == NO_CHANGES | {
         "joined": [{"from": [0, 1], "into": 0}],
         "renumbered": [{"from": 3, "into": 1}],
@@ -110,31 +117,87 @@ def test_another_number_of_clusters_splits_or_joins_and_keeps_the_rest():
     assert numbers(more, truth) == [0, 3, 2, 1]
 
 
-def test_with_no_k_a_cluster_splits():
+def test_a_cluster_that_has_come_apart_is_kept_and_its_split_suggested(tmp_path):
     model, before = first_model(places=(0, 7, 30, 60), sizes=[500, 400, 300, 200], scale=None)
     assert before == [0, 1, 2, 3]
-    model.rename_clusters({3: "Regulars"})
+    model.rename_clusters({2: "Regulars"})
     X, truth = blobs([0, 7, 26.5, 33.5, 60], 1, [500, 400, 300, 200, 200])
     warm = MergedTCLUST(init=model, random_state=0).fit(X)
-    assert warm.cluster_changes_ == NO_CHANGES | {"split": [{"from": 2, "into": [2, 4]}]}
-    assert numbers(warm, truth) == [0, 1, 2, 4, 3]
-    assert warm.cluster_names_[3] == "Regulars"
+    assert numbers(warm, truth) == [0, 1, 2, 2, 3]
+    assert warm.n_trimmed_ < 16
+    assert warm.cluster_changes_ == NO_CHANGES | {"could_split": [2]}
+    assert decisions(warm._model)["Changes"].endswith(
+        "A gap has opened within 'Regulars' (cluster 2). To split it: `model.split(2)`."
+    )
+    with pytest.warns(UserWarning, match="'Regulars'"):
+        assert numbers(warm.split(2), truth) == [0, 1, 2, 4, 3]
+    warm.save(tmp_path / "model.json")
+    assert daskclust.load(tmp_path / "model.json").cluster_changes_ == warm.cluster_changes_
 
 
-def test_with_no_k_two_clusters_join_when_the_rows_between_them_fit_neither():
-    model, before = first_model(places=(0, 12, 40), scale=None)
+def test_clusters_that_have_grown_together_are_kept_and_their_join_suggested():
+    model, _ = first_model(places=(0, 12, 40), sizes=[500, 400, 300], scale=None)
+    model.rename_clusters({0: "Small", 1: "Large"})
     X, truth = blobs([*np.linspace(0, 12, 8), 40], 1)
     warm = MergedTCLUST(init=model, random_state=0).fit(X)
-    assert warm.cluster_changes_["joined"] == [
-        {"from": sorted(before[:2]), "into": min(before[:2])}
-    ]
-    assert numbers(warm, truth)[:8] == [min(before[:2])] * 8
+    assert numbers(warm, truth) == [0] * 4 + [1] * 4 + [2]
+    assert warm.n_trimmed_ < 36
+    assert warm.cluster_changes_ == NO_CHANGES | {"could_join": [[0, 1]]}
+    assert decisions(warm._model)["Changes"].endswith(
+        "No gap parts 'Small' (cluster 0) and 'Large' (cluster 1) any more. "
+        "To join them: `model.merge([0, 1])`."
+    )
 
 
-@pytest.mark.parametrize(
-    "scale",
-    [None, pytest.param("auto", marks=pytest.mark.xfail(reason="wild values line the noise up"))],
-)
+def test_the_users_edits_last_and_are_not_questioned():
+    places = [0, 10, 20, 30]
+    model, _ = first_model(places=places, sizes=[600, 500, 400, 300], scale=None)
+    model = model.merge([0, 3]).split(1)
+    model.rename_clusters(dict(enumerate("ABCD")))
+    latest = model
+    for month in range(1, 7):
+        X, _ = blobs(places, month, [600, 500, 400, 300])
+        latest = MergedTCLUST(init=latest, random_state=month).fit(X)
+        assert latest.cluster_changes_ == NO_CHANGES
+    assert list(latest.cluster_names_) == list("ABCD")
+    np.testing.assert_array_equal(latest.component_labels_, model.component_labels_)
+    assert (latest.labels_ == model.predict(X)).mean() > 0.95
+
+
+def test_a_new_group_lasts_and_an_emptied_cluster_takes_its_rows_back():
+    model, before = first_model(scale=None)
+    for month, places in enumerate([[10, 20, 60], [10, 20, 60], [0, 10, 20, 60]], 1):
+        X, truth = blobs(places, month)
+        model = MergedTCLUST(init=model, random_state=0).fit(X)
+        assert model.n_clusters_ == 4
+        assert model.n_trimmed_ < 0.02 * len(X)
+    assert numbers(model, truth) == [*before, 3]
+
+
+@pytest.mark.parametrize("settings", [{"n_clusters": 3}, {"min_cluster_size": 200}])
+def test_a_new_group_for_which_there_is_no_room_joins_its_neighbour(settings):
+    model, before = first_model(scale=None, **settings)
+    X, truth = blobs([0, 10, 20, 40], 1, [150, 400, 400, 150])
+    warm = MergedTCLUST(init=model, random_state=0, **settings).fit(X)
+    assert numbers(warm, truth) == [*before, before[2]]
+
+
+def test_customers_who_bought_nothing_keep_their_segment(reference):
+    tables = reference / "labelled" / "tables"
+    december, january = (
+        pd.read_parquet(tables / f"rfm_{month}.parquet")[["recency", "frequency", "monetary"]]
+        for month in ("december", "january")
+    )
+    model = MergedTCLUST(random_state=0).fit(december).cut(4)
+    model.rename_clusters(dict(enumerate("ABCD")))
+    warm = MergedTCLUST(init=model, random_state=0).fit(january)
+    assert list(warm.cluster_names_) == list("ABCD")
+    bought_nothing = december.frequency == january.frequency
+    assert (warm.labels_ == model.labels_)[bought_nothing].mean() > 0.9
+    assert warm.n_trimmed_ < 2 * model.n_trimmed_
+
+
+@pytest.mark.parametrize("scale", [None, "auto"])
 def test_new_noise_is_trimmed_and_changes_no_cluster(scale):
     model, _ = first_model(scale=scale)
     X = np.r_[blobs([0, 10, 20], 1)[0], np.random.default_rng(0).uniform(-100, 100, (200, 2))]

@@ -12,5 +12,6 @@ one_cluster.py  The test of whether there are any clusters.
 consensus.py    The clusters on which several such trees agree.
 segments.py     Compact segments in their place, where those fit the graph.
 components.py   Small Gaussians that cover the clusters, and label all the rows.
+given.py        In a warm start, the given components and their tree, in place of new ones.
 rare_groups.py  Tight groups that the sample lacked.
 """

@@ -64,10 +64,14 @@ class Cover(NamedTuple):
             heappush(largest_first, (-len(staying), label, staying))
             heappush(largest_first, (-len(leaving), new, leaving))
             pairs.append((label, new))
+        return self._replace(labels=labels).with_last_splits(np.array(pairs, int).reshape(-1, 2))
+
+    def with_last_splits(self, pairs: Array) -> Self:
+        """Add splits that cross no gap, and that come after all the others."""
+        count = len(self.pairs) + len(pairs) + 1
         heights = self.heights.max(initial=0) + np.arange(1, len(pairs) + 1) / count
         return self._replace(
-            labels=labels,
-            pairs=np.r_[self.pairs, np.array(pairs, int).reshape(-1, 2)],
+            pairs=np.r_[self.pairs, pairs],
             heights=np.r_[self.heights, heights],
             is_gap=np.r_[self.is_gap, np.zeros(len(pairs), bool)],
         )

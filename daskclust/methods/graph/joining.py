@@ -74,12 +74,17 @@ class _Join(NamedTuple):
 
 
 def join_pieces(
-    graph: Graph, pieces: Array, communities: Array, clusters: Array | None = None
+    graph: Graph,
+    pieces: Array,
+    communities: Array,
+    clusters: Array | None = None,
+    isolated_clusters_first: bool = False,
 ) -> Splits:
     """The tree in which pieces first join within their communities.
 
     `pieces` has each point's piece, and the other two each piece's group. If `clusters` are given,
-    they are one level of the tree.
+    they are one level of the tree. With `isolated_clusters_first`, the splits between clusters that
+    do not touch come before those between the others.
     """
     groups = _Groups(graph, pieces, communities, clusters)
     piece_shares = groups.volumes / groups.total
@@ -87,8 +92,11 @@ def join_pieces(
     columns = np.array(records, float).reshape(len(records), len(_Join._fields)).T
     joins = _Join(*columns)
     isolated = joins.isolated > 0
-    comes_first = isolated if clusters is None else joins.in_one_cluster == 0
-    heights = _heights(joins, comes_first, graph.dimension)
+    is_between_clusters = joins.in_one_cluster == 0
+    tiers = [isolated if clusters is None else is_between_clusters]
+    if isolated_clusters_first:
+        tiers.append(is_between_clusters & isolated)
+    heights = _heights(joins, tiers, graph.dimension)
 
     # Of equally high splits, the later join is the earlier split.
     order = np.lexsort((-np.arange(len(records)), heights))
@@ -198,8 +206,8 @@ class _Groups:
         return np.sqrt(np.einsum("ij,ij->i", steps, steps) * factors).clip(1e-300)
 
 
-def _heights(joins: _Join, comes_first: Array, dimension: float) -> Array:
-    """The height of each join's split. Those that `comes_first` marks lie below all the others."""
+def _heights(joins: _Join, tiers: list[Array], dimension: float) -> Array:
+    """The height of each join's split. Those that a tier marks lie below all the others."""
     isolated = joins.isolated > 0
     # Modularity has put a community together at γ = 1, so it does not split below that.
     is_within = (joins.in_one_community > 0) & ~isolated
@@ -212,9 +220,10 @@ def _heights(joins: _Join, comes_first: Array, dimension: float) -> Array:
         # γ says only how large such groups are, so they go by their distances.
         distances = joins.ward_distance[isolated]
         heights[isolated] = heights[isolated].max() - np.log(distances / distances.min())
-    if comes_first.any() and not comes_first.all():
-        overlap = heights[comes_first].max() - heights[~comes_first].min()
-        heights[comes_first] -= max(overlap + 1e-6, 0)
+    for comes_first in tiers:
+        if comes_first.any() and not comes_first.all():
+            overlap = heights[comes_first].max() - heights[~comes_first].min()
+            heights[comes_first] -= max(overlap + 1e-6, 0)
 
     # No split comes before the one that made its group.
     height_of_group = np.full(len(heights) + 1, -np.inf)

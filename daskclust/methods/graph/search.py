@@ -26,14 +26,15 @@ from daskclust.methods.graph.communities import (
 )
 from daskclust.methods.graph.components import Cover, count_components, fit_components, score_limit
 from daskclust.methods.graph.consensus import Division, agreed_clusters
+from daskclust.methods.graph.given import are_in_earlier_clusters, cover_of_given, moved_centers
 from daskclust.methods.graph.joining import join_pieces
-from daskclust.methods.graph.level import choose_level, level_weights
+from daskclust.methods.graph.level import level_weights
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.one_cluster import has_clusters
 from daskclust.methods.graph.outliers import find_peaks
 from daskclust.methods.graph.points import Points
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
-from daskclust.methods.graph.rare_groups import FAR, FEWEST_POINTS, find_rare_groups
+from daskclust.methods.graph.rare_groups import FEWEST_POINTS, find_rare_groups
 from daskclust.methods.starts.alpha import alpha_with_margin
 from daskclust.methods.starts.given import take_given
 
@@ -92,7 +93,7 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
     if problem.given is None:
         clusters = _find_clusters(data, sample, pieces, problem, rng)
     else:
-        clusters = _keep_clusters(data, sample, problem)
+        clusters = _keep_clusters(data, sample, pieces, problem)
     cover = clusters.cover
     fitted = _fitted(clusters.sample.points, clusters.sample.is_kept, clusters, problem)
     # A new graph that held all the points has seen any rare group already.
@@ -193,30 +194,31 @@ def _cover_of_few_combinations(graph: Graph, problem: GraphProblem) -> Cover:
     return Cover.of(np.arange(n), splits, count, n_common, np.zeros(n))
 
 
-def _keep_clusters(data: FitData, sample: _Sample, problem: GraphProblem) -> _Clusters:
+def _keep_clusters(
+    data: FitData, sample: _Sample, pieces: Pieces, problem: GraphProblem
+) -> _Clusters:
     """The given components with their nearest points, in the clusters that they had."""
     given = take_given(data, problem)
     family = problem.family.as_centers()
     assignment, _ = sample.kept.as_rows().assign(given, family)
-    distances = np.sqrt(-assignment.scores[0])
-    # Points that lie far from every component are no part of the old clusters.
-    is_near = distances <= FAR * max(np.quantile(distances, 0.25), np.median(sample.plain.radii))
-    sample = sample.keeping(is_near)
-    labels = assignment.labels[0, is_near]
+    is_earlier = are_in_earlier_clusters(
+        distances=np.sqrt(-assignment.scores[0]),
+        peaks=find_peaks(sample.graph, pieces.of_point).of_point,
+        usual_radius=float(np.median(sample.plain.radii)),
+    )
+    sample = sample.keeping(is_earlier)
+    labels = assignment.labels[0, is_earlier]
 
     gate = problem.segments
     if gate is not None:
         rows = sample.kept.as_rows()
-        gate = replace(gate, centers=segments.settled_centers(rows, gate.centers, 0.0, family))
+        gate = replace(gate, centers=moved_centers(rows, gate.centers, family))
         by_distance = gate.scorer(family, given, rows.values.dtype)
         labels = by_distance.assign(rows.values).labels[0]
 
-    splits = join_pieces(sample.graph, labels, np.full(given.k, -1), problem.clusters)
-    n_clusters = choose_level([splits], sample.graph.dimension)
-    weights = level_weights(splits, sample.graph.dimension)
-    if problem.clusters is not None:
-        n_clusters = int(problem.clusters.max()) + 1
-    return _Clusters(sample, Cover.of(labels, splits, given.k, n_clusters, weights), gate, given)
+    centers = given.centers[0] / family.scale
+    cover = cover_of_given(sample.graph, labels, centers, problem.clusters)
+    return _Clusters(sample, cover, gate, given)
 
 
 def _result(data: FitData, cover: Cover, fitted: _Fitted, problem: GraphProblem) -> GraphResult:
