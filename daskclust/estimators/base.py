@@ -240,7 +240,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Each cluster's most typical rows, exact over all of `X`, from one pass.
 
         These have the highest scores. For `MergedTCLUST` they lie nearest to the cluster's mean, in
-        its standard deviations.
+        its standard deviations and above all in the columns that set it apart.
 
         Parameters
         ----------

@@ -125,7 +125,7 @@ def _describe(
         overall=figures(sample.values, sample.weights),
         by_cluster={j: figures(part) for j, part in values_of_cluster.items()},
         contrasts=_contrasts(sample),
-        missing={j: 1 - len(part) / n_members[j] for j, part in values_of_cluster.items()},
+        missing={j: 1 - len(part) / n_members.item(j) for j, part in values_of_cluster.items()},
     )
 
 

@@ -109,7 +109,8 @@ def prediction_table(model: Model, digest: Digest) -> list[str]:
     """The lines of a table of the new rows in each cluster, beside its share in the fit."""
     fitted = Sizes.of(model)
     now = Sizes(digest.cluster_sizes, digest.n_trimmed, digest.n_skipped, digest.n_rows)
-    listed = largest_clusters(model, MOST_CLUSTERS)
+    # A cluster that the fit left empty may get new rows.
+    listed = np.sort(np.argsort(-fitted.of_clusters, kind="stable")[:MOST_CLUSTERS])
     names = cluster_names(model)
     with_trimmed = bool(fitted.n_trimmed or now.n_trimmed)
     cells = _size_cells(now, listed, with_trimmed)
@@ -156,8 +157,8 @@ def _cluster_lines(
     cells = _size_cells(sizes, listed, with_trimmed=sizes.n_trimmed > 0 and not sizes.are_weights)
     if stability is not None:
         scores = ["stability", *(hundredths(score) for score in stability[listed])]
-        for line, score in zip(cells, scores, strict=False):
-            line.append(score)
+        for line_cells, score in zip(cells, scores, strict=False):
+            line_cells.append(score)
     heading, *table = _aligned(cells, ["name", *(one_line(cluster.name) for cluster in clusters)])
 
     quotes = {} if digest is None else _quotes(digest)
