@@ -31,6 +31,10 @@ def test_every_number_is_one_of_the_model_that_is_read(shell, groups):
     assert np.bincount(labels).tolist() == result["cluster_sizes"]
     assert labels.groupby(TRUTH).agg(set).tolist() == [{0}, {1}, {2, 3}, {1}, {4}]
 
+    warm = shell.json("fit moved.csv --init edited --no-stability --no-report -o warm")
+    assert warm["cluster_names"] == names
+    assert (pd.read_parquet("warm/labels.parquet")["label"] == labels).mean() > 0.98
+
     shell.ok("update edited moved.csv")
     updated = daskclust.load("edited/model.json")
     assert updated.cluster_names_ == names

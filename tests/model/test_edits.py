@@ -150,3 +150,15 @@ def test_edits_survive_an_update_and_can_follow_one():
     assert model.split(1).cluster_sizes_[[1, 5]].sum() == sizes[1]
     with pytest.warns(DoubtfulResultWarning, match="joined 'Both ends', 'Part'"):
         assert_array_equal(model.cut(5).cluster_sizes_, 2 * np.bincount(TRUTH))
+
+
+@pytest.mark.parametrize("kind", ["groups", "cloud"])
+def test_edits_survive_a_warm_start(kind):
+    model, frame = edited_cloud() if kind == "cloud" else (edited_groups(), rows(1))
+    expected = np.asarray(model.predict(frame, trim=False))
+    warm = MergedTCLUST(init=model, random_state=0).fit(frame + 0.01)
+    assert warm.cluster_names_ == model.cluster_names_
+    assert (warm.predict(frame, trim=False) == expected).mean() > 0.95
+    # The tree still knows the clusters, and the names are still the user's.
+    with pytest.warns(DoubtfulResultWarning, match="joined 'Both"):
+        assert warm.split(0).cluster_names_[4] == "Part"
