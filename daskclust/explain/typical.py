@@ -83,7 +83,8 @@ class Middles:
         if self.n_categories:
             # The codes of missing and unseen values lie beyond those of the levels.
             last = self.level_distances.shape[1] - 1
-            codes = rows[:, -self.n_categories :].astype(int).clip(max=last)
+            # A skipped row has NaN in place of its codes.
+            codes = np.fmin(rows[:, -self.n_categories :], last).astype(int)
             distances += self.level_distances[labels[:, None], codes].sum(axis=1)
         return distances
 
