@@ -99,3 +99,24 @@ def test_predict_reports_on_very_few_rows(shell, table, rows):
     shell.ok("predict out new.csv --report --total b -o new")
     assert "Shares of b" in report_text("new")
     assert "Share in the fit" in report_text("new")
+
+
+def test_a_warm_start_adds_a_new_group_to_an_edited_model(shell, groups):
+    names = shell.json("edit out --merge 0,3 --split 1 --name 0=Both -o edited")["cluster_names"]
+    new_group = np.random.default_rng(1).normal([-60, -60], size=(150, 2))
+    rows = pd.concat([pd.read_csv("rows.csv"), pd.DataFrame(new_group, columns=["a", "b"])])
+    rows.to_csv("more.csv", index=False)
+    warm = shell.json("fit more.csv --init edited --no-stability --no-report -o warm")
+    assert warm["cluster_names"][:5] == names
+    assert warm["cluster_sizes"][::5] == [400, 150]
+
+
+def test_a_report_passes_over_skipped_rows_that_have_a_category(shell):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    rows.loc[100:] += 12
+    rows["kind"] = np.repeat(["x", "y"], 100)
+    rows.loc[0, "a"] = np.nan
+    rows.to_csv("rows.csv", index=False)
+    assert shell.json("fit rows.csv --missing skip --no-stability -o out")["n_skipped"] == 1
+    rows[:1].to_csv("skipped.csv", index=False)
+    assert shell.json("predict out skipped.csv --report --total b -o new")["n_skipped"] == 1
