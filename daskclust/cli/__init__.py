@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from daskclust import __version__
-from daskclust.cli.commands import cut, edit, fit, generate, predict, select, sql, update
+from daskclust.cli.commands import compare, cut, edit, fit, generate, predict, select, sql, update
 from daskclust.cli.display import prepare_stdout
 from daskclust.cli.flags.groups import with_grouped_flags
 from daskclust.cli.stopping import guarded
@@ -25,6 +25,7 @@ COMMANDS: dict[str, ModuleType] = {
     "predict": predict,
     "select": select,
     "update": update,
+    "compare": compare,
     "cut": cut,
     "edit": edit,
     "sql": sql,

@@ -15,6 +15,10 @@ SELECTION = "selection.csv"
 # This table counts a cytometry study's events by file and cluster.
 COUNTS = "counts.csv"
 
+# `compare` writes a row for each key, and one for each pair of an old and a new label.
+MOVES = "moves.csv"
+MOVE_COUNTS = "move_counts.csv"
+
 # These files hold the labels, for each value of --format.
 LABEL_FILES = {
     "parquet": ["labels.parquet"],

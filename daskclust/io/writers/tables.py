@@ -124,6 +124,15 @@ def _without_formulas(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
+def without_apostrophes(texts: pa.Array) -> pa.Array:
+    """The cells of a CSV file that `write_chunks` wrote, with its formulas as they were."""
+    if not pc.any(pc.starts_with(texts, "'")).as_py():
+        return texts
+    rest = pc.utf8_slice_codeunits(texts, 1)
+    was_added = pc.equal(_without_formulas(rest), texts)
+    return pc.if_else(was_added, rest, texts)
+
+
 def _without_empty_parts(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Drop empty parts, whose column types are guesses, unless there is nothing else."""
     any_rows = False
