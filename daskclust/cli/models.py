@@ -2,16 +2,21 @@
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import locket
+
 from daskclust.cli.files import COUNTS, LABEL_FILES, MODEL, REPORT, SELECTION
 from daskclust.cli.flags.values import cluster_names, storage_options
 from daskclust.explain.names import renamed
+from daskclust.io.credentials import printable, redacted
+from daskclust.io.files import naming_errors
 from daskclust.model import saving
 from daskclust.model import storage as model_storage
 from daskclust.model.loading import model_from
@@ -33,16 +38,35 @@ class StoredModel:
     document: dict[str, Any]
 
     def replace_with(self, model: Model, storage: dict[str, Any]) -> None:
-        """Write another model to this file, and keep the fields that are not the model's own."""
+        """Write another model to this file, and keep the fields that are not the model's own.
+
+        It refuses if the file has changed since it was read, as that change would be lost.
+        """
+        _require_loadable(model)
+        options = storage if "://" in self.path else None
+        if model_storage.read(self.path, options) != self.document:
+            raise ValueError(
+                f"{redacted(self.path)!r} was changed by another command while this one ran, "
+                "so nothing was written to it. Run this one again."
+            )
         other_names = self.document.keys() - saving.document(self.model).keys()
         other_fields = {name: self.document[name] for name in sorted(other_names)}
-        saving.save(model, self.path, storage if "://" in self.path else None, other_fields)
+        saving.save(model, self.path, options, other_fields)
+
+
+def _require_loadable(model: Model) -> None:
+    """Raise if the model's file would not open, since it is to replace the only copy."""
+    try:
+        model_from(json.loads(model_storage.as_json(saving.document(model))))
+    except ValueError as error:
+        raise ValueError(
+            f"The new model would not open, so the old one was left as it is. It would say: {error}"
+        ) from None
 
 
 def read_model_file(path: str, storage_option: list[str] | None) -> StoredModel:
     """Read a model's file, or the one in a folder. --storage-option is in force for a URL."""
-    if os.path.isdir(path):
-        path = os.path.join(path, MODEL)
+    path = _file_of(path)
     try:
         storage = storage_options(storage_option) if "://" in path else None
         document = model_storage.read(path, storage)
@@ -52,6 +76,50 @@ def read_model_file(path: str, storage_option: list[str] | None) -> StoredModel:
     except OSError as error:
         # A store's own message may be as bare as "Forbidden".
         raise OSError(f"Cannot read {path!r}: {error.strerror or repr(error)}.") from error
+
+
+@contextmanager
+def locked_model_file(path: str, storage_option: list[str] | None) -> Iterator[StoredModel]:
+    """Read a model in order to replace it. Any other command that does so waits for this block.
+
+    A URL cannot be locked. There, only `replace_with` guards against another writer.
+    """
+    file = os.path.realpath(_file_of(path).removeprefix("file://"))
+    with ExitStack() as stack:
+        if os.path.isfile(file):
+            stack.callback(_acquired_lock(file).release)
+        yield read_model_file(path, storage_option)
+
+
+def _acquired_lock(file: str) -> Any:
+    """The lock on a file, which the system lifts when its process ends, however that happens."""
+    # The model's own file cannot carry the lock, since it is replaced. The lock's file is never
+    # removed, because a process that waits for it would then hold another lock than a newcomer.
+    folder, name = os.path.split(file)
+    lock_path = os.path.join(folder, f".{name}.lock")
+    with naming_errors(lock_path):
+        try:
+            lock = locket.lock_file(lock_path, timeout=0)
+            lock.acquire()
+        except locket.LockError:
+            print(f"Waiting for another update of {printable(file)}.", file=sys.stderr)
+            lock = locket.lock_file(lock_path)
+            lock.acquire()
+    return lock
+
+
+def _file_of(path: str) -> str:
+    """A local folder stands for the model in it."""
+    return os.path.join(path, MODEL) if os.path.isdir(path) else path
+
+
+def weights_column(flag: str | None, model: Model | None) -> str | None:
+    """The column that --weights names, or else the one that the model remembers."""
+    if flag == "none":
+        return None
+    if flag is None and model is not None:
+        return model.schema.weights_column
+    return flag
 
 
 def load_model(path: str, storage_option: list[str] | None) -> Model:

@@ -23,6 +23,7 @@ from daskclust.explain.roles import column_frame
 from daskclust.explain.shift import watched_labels
 from daskclust.explain.summary import html_summary, print_summary
 from daskclust.inputs.predicting import for_each_row, labelling, objective, rows_for
+from daskclust.inputs.remembered import weights_for
 from daskclust.model import saving
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
@@ -68,6 +69,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         init = getattr(self.init, "_model", self.init)
         if hasattr(self.init, "fit"):
             check_is_fitted(self.init)
+        if isinstance(init, Model):
+            sample_weight = weights_for(init.schema, X, sample_weight)
         source = open_rows(X, parameters, init, self.checkpoint)
         with self._progress():
             model = fit(source, parameters, sample_weight, init, self.checkpoint)
@@ -105,6 +108,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if not hasattr(self, "_model"):
             return self.fit(X, y, sample_weight)
         model = self._reader()
+        sample_weight = weights_for(model.schema, X, sample_weight)
         source = rows_for(model, X)
         with self._progress():
             model = updated(model, source, sample_weight)

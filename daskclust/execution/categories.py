@@ -68,20 +68,25 @@ class WithKeys:
     """Makes an array of a DataFrame's numbers, followed by the keys of its `categories`.
 
     The text of those that are `folded` is cleaned first, so that `VA` and `va ` have one key.
+    The `na_values` are missing in the categories, and the `na_numbers` among the numbers.
     """
 
     numbers: Callable[[pd.DataFrame], Array]
     categories: Sequence[Any]
     folded: Collection[Any] = ()
+    na_values: Collection[str] = ()
+    na_numbers: Sequence[float] = ()
 
     def __call__(self, frame: pd.DataFrame) -> Array:
-        numbers = self.numbers(frame)
+        numbers = without_numbers(self.numbers(frame), self.na_numbers)
         n_numbers = numbers.shape[1]
 
         codes = np.empty((len(self.categories), len(frame)), np.int32)
         key_tables = []
         for column, name in enumerate(self.categories):
             codes[column], values = _factorized(frame[name])
+            if self.na_values:
+                codes[column, np.isin(codes[column], self._na_codes(values))] = -1
             if name in self.folded:
                 values = [cleaned(value) for value in values]
             # A missing cell has the code -1, so its key stands just before the column's first.
@@ -94,6 +99,19 @@ class WithKeys:
         # A row with nothing in it is a blank line, which NaN keeps out of the fit.
         rows[_blank_rows(rows[:, :n_numbers], codes)] = np.nan
         return rows
+
+    def _na_codes(self, values: list[Any]) -> list[int]:
+        """The positions of the `na_values` among a category's values."""
+        na_keys = set(map(key_of, self.na_values))
+        return [code for code, value in enumerate(values) if key_of(str(value).strip()) in na_keys]
+
+
+def without_numbers(values: Array, na_numbers: Sequence[float]) -> Array:
+    """The values, with NaN in place of the `na_numbers`. The given array is not changed."""
+    if not na_numbers:
+        return values
+    is_missing = np.isin(values, na_numbers)
+    return np.where(is_missing, np.nan, values) if is_missing.any() else values
 
 
 def _blank_rows(numbers: Array, codes: Array) -> Array:

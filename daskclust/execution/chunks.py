@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.execution.categories import WithKeys
+from daskclust.execution.categories import WithKeys, without_numbers
 from daskclust.kernels.hashing import checksum
 from daskclust.maths.records import Array
 
@@ -165,6 +165,8 @@ class Layout:
         Is applied to each chunk's values, and returns an array with the same rows.
     result_dtype : dtype, optional
         The type of that array, if it is not `dtype`.
+    na_numbers : tuple of float, optional
+        The numbers that stand for a missing cell. They become NaN before the transform.
     """
 
     n_columns: int
@@ -173,6 +175,7 @@ class Layout:
     convert: Callable[[Block], Array] | None = None
     transform: Callable[[Array], Array] | None = None
     result_dtype: DTypeLike | None = None
+    na_numbers: tuple[float, ...] = ()
 
     @property
     def row_dtype(self) -> np.dtype:
@@ -228,7 +231,8 @@ class Layout:
         self, rows: Block, weights: Array | None, row_numbers: Numbering, number: int
     ) -> Chunk:
         numbers = rows if self.convert is None else self.convert(rows)
-        chunk = Chunk(_as_array(numbers, self.dtype), weights, row_numbers, number)
+        values = without_numbers(_as_array(numbers, self.dtype), self.na_numbers)
+        chunk = Chunk(values, weights, row_numbers, number)
         if isinstance(self.convert, WithKeys):
             chunk.stored = rows
         if self.transform is not None:

@@ -15,6 +15,7 @@ from daskclust.execution.passes import PassRunner
 from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import InMemory, Output, Source
 from daskclust.execution.threads import one_blas_thread
+from daskclust.inputs.remembered import with_na_values
 from daskclust.inputs.sources import as_source, is_plain_matrix
 from daskclust.kernels.nearest import NearestCenters
 from daskclust.maths.records import HUGE, Array, trim_budget
@@ -52,7 +53,7 @@ def rows_for(
             f"X has {source.n_numbers} features, but {estimator} is expecting {n_expected} "
             "features as input. Give the columns on which it was fitted."
         )
-    return model.rows_of(source, trim)
+    return model.rows_of(with_na_values(source, schema), trim)
 
 
 def labelling(
@@ -125,7 +126,7 @@ def _nearest_to_one_row(model: Model, X: Any, n: int) -> Ranking | None:
     layout, finder = model.prepared(key, lambda: _for_one_row(model, X))
     if finder is None:
         return None
-    if layout.transform is None:
+    if layout.transform is None and not layout.na_numbers:
         return finder.nearest(X[0], n)
     try:
         (chunk,) = layout.chunks(X, None, Numbering((0,)))

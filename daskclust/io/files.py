@@ -4,9 +4,12 @@ import errno
 import glob
 import os
 import re
+import stat
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -64,7 +67,9 @@ def write_whole(
 ) -> None:
     """Replace a file or an fsspec URL with `content`, whole or not at all.
 
-    A `private` local file can be read only by its owner.
+    A local file keeps its mode and, as far as the user may give them, its owner and group. Behind a
+    symbolic link, the target is replaced. But a `private` file is always a new one, which only its
+    owner can read.
     """
     url = os.fspath(path)
     with naming_errors(url, storage_options):
@@ -72,12 +77,14 @@ def write_whole(
         if fs.isdir(target):
             problem = "this is a folder. Give the name of a file."
             raise IsADirectoryError(f"{display_name(url)}: {problem}")
+        is_local = isinstance(fs, LocalFileSystem)
+        if is_local and not private:
+            target = Path(target).resolve().as_posix()
         folder, slash, name = target.rpartition("/")
         draft = f"{folder}{slash}.{name}.{uuid4().hex[:_TAG_LENGTH]}.part"
         try:
-            if isinstance(fs, LocalFileSystem):
-                _write_to_disk(draft, content, mode=0o600 if private else 0o666)
-                os.replace(draft, target)
+            if is_local:
+                _replace_on_disk(target, draft, content, private)
             else:
                 fs.pipe_file(draft, content)
                 fs.mv(draft, target)
@@ -86,6 +93,27 @@ def write_whole(
             with suppress(Exception):
                 fs.rm_file(draft)
             raise
+
+
+def _replace_on_disk(target: str, draft: str, content: bytes, private: bool) -> None:
+    keeps_access = not private and os.path.exists(target)
+    # Nobody else may read the draft until it has the access of the file that it replaces.
+    _write_to_disk(draft, content, mode=0o600 if private or keeps_access else 0o666)
+    if keeps_access:
+        _copy_access(os.stat(target), draft)
+    os.replace(draft, target)
+
+
+def _copy_access(earlier: os.stat_result, path: str) -> None:
+    """Give a file the group, the owner and the mode of an earlier one."""
+    if sys.platform != "win32":
+        # Users may give a file to their own groups, but only root may give it to another owner.
+        with suppress(OSError):
+            os.chown(path, -1, earlier.st_gid)
+            os.chown(path, earlier.st_uid, -1)
+    # Some file systems have no modes.
+    with suppress(OSError):
+        os.chmod(path, stat.S_IMODE(earlier.st_mode))
 
 
 def _write_to_disk(path: str, content: bytes, mode: int) -> None:

@@ -133,8 +133,19 @@ def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
         vectors=dict(document.get("vectors", {})),
         left_out=dict(document.get("left_out", {})),
         array=document.get("array"),
-        reading=dict(document["reading"]),
+        reading=_reading(document["reading"]),
     )
+
+
+def _reading(stored: Document) -> Document:
+    reading = dict(stored)
+    na_values = reading.get("na_values", [])
+    if not isinstance(na_values, list) or not all(isinstance(text, str) for text in na_values):
+        raise ValueError("the reading's na_values must be a list of text")
+    for name in ("weights", "decimal", "page", "data_set"):
+        if not isinstance(reading.get(name, ""), str):
+            raise ValueError(f"the reading's {name} must be text")
+    return reading
 
 
 def _position(text: str, p: int) -> int:

@@ -65,7 +65,7 @@ class Schema:
     vectors: Mapping[str, int] = field(default_factory=dict)
     # The array that was read, in a file that can hold several.
     array: str | None = None
-    # The reader's choices, which new data must share.
+    # The reader's choices, with which new data is read too.
     reading: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -88,6 +88,16 @@ class Schema:
     def fill_values(self) -> Mapping[int, float]:
         """The values that mark a row to be trimmed."""
         return self.suspected_fills if self.trims_fills else {}
+
+    @property
+    def na_values(self) -> tuple[str, ...]:
+        """The cells that the user declared missing, as text."""
+        return tuple(self.reading.get("na_values", ()))
+
+    @property
+    def weights_column(self) -> str | None:
+        """The column from which the fit took the rows' weights."""
+        return self.reading.get("weights")
 
     @property
     def named_columns(self) -> list[Any]:
@@ -144,21 +154,22 @@ class Schema:
         return family.numeric.reordered(models, self.varying)
 
     def check_reading(self, source: Source) -> None:
-        """Raise if `source` was read with another choice than the model's own data."""
-        for name, choice in self.reading.items():
-            other = source.reading.get(name, choice)
-            if other != choice:
-                raise ValueError(
-                    Message(
-                        "The model was fitted on values read with ",
-                        Parameter(name, choice),
-                        ", and these with ",
-                        Parameter(name, other),
-                        ". Read them with ",
-                        Parameter(name, choice),
-                        ", or fit again.",
-                    )
-                )
+        """Raise if `source` was compensated and the model's own data was not, or the reverse."""
+        fitted = self.reading.get("compensate")
+        new = source.reading.get("compensate")
+        if fitted is None or new is None or fitted == new:
+            return
+        raise ValueError(
+            Message(
+                "The model was fitted on values read with ",
+                Parameter("compensate", fitted),
+                ", and these with ",
+                Parameter("compensate", new),
+                ". Read them with ",
+                Parameter("compensate", fitted),
+                ", or fit again.",
+            )
+        )
 
     def points_of(self, source: Source, missing: str, strict: bool = True) -> Source:
         """`source`, with chunks of points.

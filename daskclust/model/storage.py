@@ -40,9 +40,14 @@ def settings(parameters: Parameters) -> dict[str, Any]:
 def write(
     path: Any, document: dict[str, Any], storage_options: Mapping[str, Any] | None = None
 ) -> None:
-    """Write a document with one field on each line, whole or not at all."""
+    """Write a document, whole or not at all."""
+    write_whole(path, as_json(document), storage_options)
+
+
+def as_json(document: dict[str, Any]) -> bytes:
+    """The content of a document's file, with one field on each line."""
     lines = [b"  %b: %b" % (_encoded(key), _encoded(value)) for key, value in document.items()]
-    write_whole(path, b"{\n%b\n}\n" % b",\n".join(lines), storage_options)
+    return b"{\n%b\n}\n" % b",\n".join(lines)
 
 
 def _encoded(value: Any) -> bytes:

@@ -10,6 +10,7 @@ from daskclust.columns.decide import bare_schema
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
+from daskclust.inputs.remembered import has_weights_column, with_na_values
 from daskclust.inputs.sources import as_source
 from daskclust.maths.records import ModelBatch, Setting
 from daskclust.model.model import Model
@@ -52,6 +53,19 @@ class Job:
 
 def open_rows(X: Any, parameters: Parameters, init: Init = None, checkpoint: Path = None) -> Source:
     """`X` as the source of a fit: its numbers, and the columns that may be categories."""
+    if not isinstance(init, Model):
+        return _open_columns(X, parameters, init, checkpoint)
+    schema = init.schema
+    has_weights = has_weights_column(X, schema)
+    if has_weights:
+        X = X.drop(columns=schema.weights_column)
+    source = with_na_values(_open_columns(X, parameters, init, checkpoint), schema)
+    if has_weights:
+        source.reading = {**source.reading, "weights": schema.weights_column}
+    return source
+
+
+def _open_columns(X: Any, parameters: Parameters, init: Init, checkpoint: Path) -> Source:
     categorical = parameters.categorical
     leaves_out_keys = parameters.scale == "auto" and isinstance(init, str | None)
     names = None

@@ -76,7 +76,9 @@ def unlisted_level(category: Category) -> int:
     return len(category.values) if category.pools_unlisted else UNSEEN
 
 
-def define_level(query: Query, category: Category, position: int) -> str:
+def define_level(
+    query: Query, category: Category, position: int, na_values: tuple[str, ...]
+) -> str:
     """Define the position of a row's level. It is NULL for a missing value."""
     values = category.values + category.pooled
     trims = category.folds_case or spellings.are_cleaned(values)
@@ -86,7 +88,7 @@ def define_level(query: Query, category: Category, position: int) -> str:
         folded = folding.define_folded(query, f"folded{position}", cell.text, targets)
         cell = replace(cell, folded=folded)
 
-    branches = [(_is_missing(cell, values), "NULL")]
+    branches = [(_is_missing(cell, values, na_values), "NULL")]
     for lookup, column_types in _lookups(cell, category).items():
         branches.append((cell.dialect.has_type(cell.stored, column_types), lookup))
     other_type = _refusal(cell, category, "has a type in which the model has no values")
@@ -95,11 +97,11 @@ def define_level(query: Query, category: Category, position: int) -> str:
     return query.define(f"level{position}", level, inputs)
 
 
-def define_flag(query: Query, column: str, suffix: str) -> Flag:
+def define_flag(query: Query, column: str, suffix: str, na_values: tuple[str, ...]) -> Flag:
     """Define a dummy that the fit read as a category. The query's names for it end in `suffix`."""
     cell = _define_cell(query, column, suffix, trims=True)
-    presence = when(_is_missing(cell, [0, 1]), "NULL", 1)
-    return Flag(cell.number, query.define(f"presence{suffix}", presence))
+    presence = when(_is_missing(cell, [0, 1], na_values), "NULL", 1)
+    return Flag(cell.number, query.define(f"presence{suffix}", presence, [cell.text]))
 
 
 def _define_cell(query: Query, name: str, suffix: str, trims: bool) -> Cell:
@@ -114,12 +116,17 @@ def _define_cell(query: Query, name: str, suffix: str, trims: bool) -> Cell:
     return Cell(dialect, stored, text, query.define(f"number{suffix}", as_number))
 
 
-def _is_missing(cell: Cell, values: Sequence[Value]) -> str:
-    is_null = f"{cell.text} IS NULL"
-    if not spellings.are_cleaned(values):
-        return is_null
-    marks = map(cell.dialect.literal, spellings.missing_marks())
-    return f"{is_null} OR {is_in(f'LOWER({cell.text})', marks)}"
+def _is_missing(cell: Cell, values: Sequence[Value], na_values: tuple[str, ...]) -> str:
+    dialect = cell.dialect
+    conditions = [f"{cell.text} IS NULL"]
+    if spellings.are_cleaned(values):
+        marks = map(dialect.literal, spellings.missing_marks())
+        conditions.append(is_in(f"LOWER({cell.text})", marks))
+    if na_values:
+        texts = sorted({text for value in na_values for text in spellings.texts_of(value)})
+        trimmed = dialect.trimmed(cell.text, spellings.WHITESPACE)
+        conditions.append(is_in(trimmed, map(dialect.literal, texts)))
+    return " OR ".join(conditions)
 
 
 def _lookups(cell: Cell, category: Category) -> dict[str, list[ColumnType]]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.inputs.remembered import numbers_among
 from daskclust.maths.records import Array
 from daskclust.model.category import Category
 from daskclust.model.encoding import FARTHEST, WILD, Usual
@@ -128,9 +129,11 @@ def _define_points(query: Query, model: Model) -> list[str]:
 
 
 def _read_values(query: Query, model: Model) -> list[str]:
-    """Each feature as a double."""
+    """Each feature as a double. It is NULL if it is one of the model's `na_values`."""
     dialect = query.dialect
     may_be_boolean = _may_be_boolean(model)
+    # A number that is not finite is missing anyway.
+    na_numbers = sorted(filter(np.isfinite, numbers_among(model.schema.na_values)))
     values = []
     for feature, place in enumerate(_places(model.schema, dialect)):
         cell = query.column(place.column)
@@ -140,7 +143,11 @@ def _read_values(query: Query, model: Model) -> list[str]:
             value = dialect.boolean_as_double(cell)
         else:
             value = dialect.as_double(cell)
-        values.append(query.read(f"value{feature}", value))
+        value = query.read(f"value{feature}", value)
+        if na_numbers:
+            is_missing = is_in(value, map(number, na_numbers))
+            value = query.define(f"known{feature}", when(is_missing, "NULL", value))
+        values.append(value)
     return values
 
 
@@ -265,10 +272,10 @@ def _define_levels(query: Query, schema: Schema, points: list[str]) -> list[Leve
     levels = []
     for position, category in enumerate(schema.categories):
         if category.dummies:
-            levels.append(_define_level_of_dummies(query, category, position, points))
+            levels.append(_define_level_of_dummies(query, schema, position, points))
             continue
         if category.feature is None:
-            level = define_level(query, category, position)
+            level = define_level(query, category, position, schema.na_values)
         else:
             formula = _level_of_point(points[category.feature], category)
             level = query.define(f"level{position}", formula)
@@ -277,13 +284,15 @@ def _define_levels(query: Query, schema: Schema, points: list[str]) -> list[Leve
 
 
 def _define_level_of_dummies(
-    query: Query, category: Category, position: int, points: list[str]
+    query: Query, schema: Schema, position: int, points: list[str]
 ) -> Level:
     """A row has the level of its first true flag. With none, all its flags must be false."""
+    category = schema.categories[position]
     flags = []
     for level, dummy in enumerate(category.dummies):
         if dummy.feature is None:
-            flags.append(define_flag(query, str(dummy.name), f"{position}_{level}"))
+            suffix = f"{position}_{level}"
+            flags.append(define_flag(query, str(dummy.name), suffix, schema.na_values))
         else:
             flags.append(Flag(number=points[dummy.feature], presence=points[dummy.feature]))
     branches = [(f"{flag.number} = 1", level) for level, flag in enumerate(flags)]

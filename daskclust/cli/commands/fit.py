@@ -127,11 +127,9 @@ def run(
     computing: Computing,
 ) -> None:
     """Find clusters; write model.json, the labels and report.html."""
-    _check_flags(settings, search, weights, stability)
-
     from daskclust.cli import display
     from daskclust.cli.job import open_job
-    from daskclust.cli.models import load_model, with_names
+    from daskclust.cli.models import load_model, weights_column, with_names
     from daskclust.cli.opening import InputRequest
     from daskclust.cli.parameters import checked_parameters, with_own_defaults
     from daskclust.cli.results import write_fit
@@ -142,6 +140,8 @@ def run(
     from daskclust.pipeline.job import open_rows
 
     start = load_model(search.start_file, reading.storage_option) if search.start_file else None
+    weights = weights_column(weights, start)
+    _check_flags(settings, search, weights, stability)
     chosen = model_flags.as_parameters()
     chosen |= without_unset({"max_iter": search.max_iter})
     chosen |= settings.as_parameters(start.parameters.restriction if start else None)

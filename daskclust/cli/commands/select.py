@@ -66,7 +66,7 @@ def run(
     """Fit TCLUST over a grid of k, alpha and ratio; write the table, and the best fit's files."""
     from daskclust.cli import display
     from daskclust.cli.job import open_job
-    from daskclust.cli.models import with_names
+    from daskclust.cli.models import weights_column, with_names
     from daskclust.cli.opening import InputRequest
     from daskclust.cli.parameters import DEFAULTS
     from daskclust.cli.results import write_fit
@@ -79,6 +79,7 @@ def run(
     chosen |= grid_flags.as_parameters() | settings.as_parameters()
     categorical = chosen.get("categorical", "auto")
     wanted = list(chosen.get("column_weights", ()))
+    weights = weights_column(weights, None)
     request = InputRequest(inputs, reading, weights=weights, categorical=categorical, wanted=wanted)
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(request, output, computing, files) as job:

@@ -11,11 +11,13 @@ from daskclust.cli.wording import with_commands, with_flags
 from daskclust.io.credentials import printable, redacted
 
 if TYPE_CHECKING:
+    from daskclust.execution.sources import Source
     from daskclust.explain.notes import Note
     from daskclust.model.model import Model
 
 EXAMPLES = ["update out/model.json february.parquet --report changes"]
 
+Force = Annotated[bool, option("Model", "Take the batch in even if it has drifted far.", "--force")]
 ReportFolder = Annotated[
     str | None,
     option("Output", "Write report.html, on what moved, here.", "--report", "-o", metavar="DIR"),
@@ -28,6 +30,7 @@ def run(
     inputs: Inputs,
     missing: Missing = None,
     weights: Weights = None,
+    force: Force = False,
     report: ReportFolder = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -36,10 +39,10 @@ def run(
 ) -> None:
     """Take a new batch of rows into a saved model, without the old rows.
 
-    MODEL is replaced, whole or not at all.
+    MODEL is replaced, whole or not at all. A batch that has drifted far is refused.
     """
     from daskclust.cli import display
-    from daskclust.cli.models import for_new_rows, read_model_file
+    from daskclust.cli.models import for_new_rows, locked_model_file, weights_column
     from daskclust.cli.opening import InputRequest, open_input
     from daskclust.cli.results import write_changes
     from daskclust.explain.digest import digest_of, sample_size
@@ -47,40 +50,64 @@ def run(
     from daskclust.inputs.predicting import rows_for
     from daskclust.pipeline.update import updated
 
-    stored = read_model_file(model_file, reading.storage_option)
-    read_paths = [*inputs, stored.path]
-    all_paths = [*read_paths, report or "", reading.temp_dir or ""]
-    storage = storage_options(reading.storage_option, all_paths)
-    if report:
-        destination = checked_destination(report, [REPORT], read_paths, overwrite, storage)
-
-    request = InputRequest(inputs, reading, stored.model, weights)
-    with open_input(request, computing, storage) as batch:
-        before = for_new_rows(stored.model, missing, batch.source.feature_dim)
-        with display.fitting(verbose=False):
-            rows = rows_for(before, batch.source.data)
-            after = updated(before, rows, batch.weights)
-        notes = update_drift_notes(before, after, rows)
-        # The report needs a pass of its own. So do the notes on a model from before release
-        # 0.3.0, which keeps no reference sample, and any that a wild value may have caused.
-        may_be_wild = bool(notes) and before.schema.wild_values is not None
-        digest = None
-        if report or not after.reference or may_be_wild:
-            digest = digest_of(before, batch.source.data, sample_size(before))
-
-    if digest is not None:
-        notes = digest_drift_notes(before, digest, is_update=True)
-        # The report is written before the model, so that a command which fails can be run again
-        # without counting rows twice.
+    with locked_model_file(model_file, reading.storage_option) as stored:
+        read_paths = [*inputs, stored.path]
+        all_paths = [*read_paths, report or "", reading.temp_dir or ""]
+        storage = storage_options(reading.storage_option, all_paths)
         if report:
-            with destination.publishing([REPORT]) as staging:
-                write_changes(staging, [redacted(path) for path in inputs], before, digest, notes)
+            destination = checked_destination(report, [REPORT], read_paths, overwrite, storage)
 
-    # The way in which this batch was read does not become the model's.
-    after = after.reading(stored.model.parameters.missing, stored.model.parameters.feature_dim)
-    stored.replace_with(after, storage)
+        request = InputRequest(inputs, reading, stored.model, weights_column(weights, stored.model))
+        with open_input(request, computing, storage) as batch:
+            before = for_new_rows(stored.model, missing, batch.source.feature_dim)
+            rows = rows_for(before, batch.source.data)
+            if not force:
+                with display.bar("Checking the batch"):
+                    _refuse_far_drift(before, rows, batch.source.data)
+            with display.fitting(verbose=False):
+                after = updated(before, rows, batch.weights)
+            notes = update_drift_notes(before, after, rows)
+            # The report needs a pass of its own. So do the notes on a model from before release
+            # 0.3.0, which keeps no reference sample, and any that a wild value may have caused.
+            may_be_wild = bool(notes) and before.schema.wild_values is not None
+            digest = None
+            if report or not after.reference or may_be_wild:
+                digest = digest_of(before, batch.source.data, sample_size(before))
+
+        if digest is not None:
+            notes = digest_drift_notes(before, digest, is_update=True)
+            # The report is written before the model, so that a command which fails can be run
+            # again without counting rows twice.
+            if report:
+                input_names = [redacted(path) for path in inputs]
+                with destination.publishing([REPORT]) as staging:
+                    write_changes(staging, input_names, before, digest, notes)
+
+        # The way in which this batch was read does not become the model's.
+        after = after.reading(stored.model.parameters.missing, stored.model.parameters.feature_dim)
+        stored.replace_with(after, storage)
     n_new_rows = after.counts.n_rows - stored.model.counts.n_rows
     _print_update(after, n_new_rows, notes, redacted(stored.path), as_json)
+
+
+def _refuse_far_drift(model: "Model", rows: "Source", data: object) -> None:
+    """Raise, with all that has moved, if the `rows` of `data` have drifted far."""
+    from daskclust.explain.digest import digest_of, sample_size
+    from daskclust.explain.far_drift import far_drift
+    from daskclust.explain.shift import digest_drift_notes
+
+    evidence = far_drift(model, rows)
+    if evidence is None:
+        return
+    digest = digest_of(model, data, sample_size(model))
+    notes = digest_drift_notes(model, digest, is_update=True)
+    sentences = [
+        f"The batch has drifted far, so the model was left as it is: {evidence}",
+        *map(with_flags, notes),
+        "If a code such as -9999 stands for a missing cell, name it in --na-values. "
+        "To take the batch in as it is, pass --force.",
+    ]
+    raise ValueError(" ".join(sentences))
 
 
 def _print_update(

@@ -34,7 +34,10 @@ class Reading:
         list[str] | None, option("Input", "Columns that are no features.", metavar="A,B")
     ] = None
     sep: Annotated[str | None, option("Input", "Text: the separator. Detected by default.")] = None
-    decimal: Annotated[str | None, option("Input", "Text: the decimal mark, '.' or ','.")] = None
+    decimal: Annotated[
+        str | None,
+        option("Input", "Text: the decimal mark, '.' or ','. A model remembers that of its fit."),
+    ] = None
     header: Annotated[
         bool | None,
         option(
@@ -53,7 +56,12 @@ class Reading:
         str | None, option("Input", "Text: such as cp1252, if it is not UTF-8.")
     ] = None
     na_values: Annotated[
-        list[str] | None, option("Input", "More values that mean 'missing'.", metavar="A,B")
+        list[str] | None,
+        option(
+            "Input",
+            "More values that mean 'missing'. A model remembers those of its fit.",
+            metavar="A,B",
+        ),
     ] = None
     variable: Annotated[
         str | None, option("Input", "The array to read; or a TIFF's page or FCS data set, from 1.")

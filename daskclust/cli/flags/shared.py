@@ -22,7 +22,14 @@ Missing = Annotated[
         "By default partial (skip with the cosine), or as the model did.",
     ),
 ]
-Weights = Annotated[str | None, option("Input", "The rows' weights.", metavar="COLUMN")]
+Weights = Annotated[
+    str | None,
+    option(
+        "Input",
+        "The rows' weights. By default the model's column, if any; or none.",
+        metavar="COLUMN",
+    ),
+]
 Json = Annotated[
     bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")
 ]

@@ -49,7 +49,7 @@ class OpenedInput:
     reading : dict
         The choices that changed the values, and that a model must repeat on new data. For FCS
         files that is "compensate": True if a spillover matrix was applied, and False if the raw
-        values were asked for.
+        values were asked for. `remembering.py` has the others.
     samples : list of str
         The name in the index of each FCS file, whether or not it has events.
     categories : list of str

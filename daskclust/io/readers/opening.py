@@ -15,6 +15,7 @@ from daskclust.io.readers.finding.inputs import find_inputs
 from daskclust.io.readers.formats import open_files
 from daskclust.io.readers.opened import OpenedInput, attach_description, total_column
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.remembering import choices_in, with_remembered
 from daskclust.io.readers.wording import listing
 from daskclust.io.temp_folder import TempFolder
 
@@ -99,7 +100,8 @@ def read(
         The encoding of text, if it is not UTF-8.
     na_values : list, optional
         Values that mean "missing", beside those that the format declares. In text, those are empty
-        cells, NA, N/A, NaN, NULL and None. In a packed array, give the stored value.
+        cells, NA, N/A, NaN, NULL and None. In a packed array, give the stored value. A model that
+        is fitted on the result takes them for missing in new data too.
     variable : str or int, optional
         The array or group to read from a Zarr store or an HDF5 or NetCDF file. Of an AnnData, a
         matrix other than X, such as "layers/counts" or "obsm/X_pca". Of a TIFF or FCS file, the
@@ -213,6 +215,7 @@ def _open(
 ) -> OpenedInput:
     if is_table_object(inputs):
         opened = _open_table_object(inputs, options, temp)
+        opened = replace(opened, reading=opened.reading | choices_in(options, None))
     else:
         opened = _open_urls(_as_urls(inputs), options, storage_options, temp)
     if opened.kind == "raster":
@@ -245,9 +248,11 @@ def _open_urls(
     urls: list[str], options: Options, storage_options: Mapping[str, Any] | None, temp: TempFolder
 ) -> OpenedInput:
     inputs = find_inputs(urls, storage_options, options.codec, temp)
+    options = with_remembered(options, inputs.format)
     opened = open_files(inputs, options)
     return replace(
         opened,
+        reading=opened.reading | choices_in(options, inputs.format),
         format=inputs.format,
         inputs=[file.copy_of or file.url for file in inputs.files],
         paths=opened.paths or [file.url for file in inputs.files],

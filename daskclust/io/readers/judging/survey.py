@@ -148,6 +148,15 @@ class TableSurvey:
     def _no_such_columns(
         self, file: Location, absent: list[str], parameter: str, names: list[str]
     ) -> ValueError:
+        weights = self.options.weights
+        if absent == [weights] and weights == self.options.remembered.get("weights"):
+            return refusal(
+                f"{file}: no column {weights!r}, which held the model's weights. Name another in ",
+                Parameter("sample_weight"),
+                ", or count each row once with ",
+                Parameter("sample_weight", None),
+                ".",
+            )
         spellings = {name.lower(): name for name in names}
         similar = get_close_matches(absent[0].lower(), spellings, n=1, cutoff=_LEAST_SIMILARITY)
         advice = f" Did you mean {spellings[similar[0]]!r}?" if similar else self.hint

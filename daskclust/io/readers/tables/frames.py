@@ -60,6 +60,11 @@ def open_pieces(
     has_index = bool(index) or not _are_positions(row_numbers)
     divisions = None if has_index else (*(chunk.start for chunk in chunks), n_rows - 1)
 
+    reading = dict(reading or {})
+    if notation.na_values:
+        # A model is to remember them even if it is fitted on the computed frame.
+        reading["na_values"] = list(notation.na_values)
+
     loader = ChunkLoader(
         numbers=choice.numbers,
         categories=choice.categories,
@@ -68,7 +73,7 @@ def open_pieces(
         index=index,
         na_numbers=notation.na_numbers,
         na_values=notation.na_values,
-        reading=dict(reading or {}),
+        reading=reading,
     )
     kept_types = _kept_as_stored(kept_types, choice)
     data = lazy_frame(loader, chunks, loader(Chunk()), divisions)
