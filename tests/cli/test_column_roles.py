@@ -43,4 +43,4 @@ def test_a_counter_and_a_wild_value_from_the_fit_to_an_update(shell):
     labels = pd.read_parquet("nearest/labels.parquet")["label"]
     assert labels.groupby(group).unique().map(len).tolist() == [1, 1]
     assert labels.nunique() == 2
-    assert "wild value in the column 'noise'" in shell.ok("update out wild.csv")
+    assert "wild value in the column 'noise'" in shell.error("update out wild.csv")
