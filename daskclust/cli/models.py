@@ -16,7 +16,7 @@ from daskclust.cli.files import COUNTS, LABEL_FILES, MODEL, REPORT, SELECTION
 from daskclust.cli.flags.values import cluster_names, storage_options
 from daskclust.explain.names import renamed
 from daskclust.io.credentials import printable, redacted
-from daskclust.io.files import naming_errors
+from daskclust.io.files import naming_errors, read_whole, write_whole
 from daskclust.model import saving
 from daskclust.model import storage as model_storage
 from daskclust.model.loading import model_from
@@ -35,6 +35,7 @@ class StoredModel:
 
     model: Model
     path: str
+    content: bytes
     document: dict[str, Any]
 
     def replace_with(self, model: Model, storage: dict[str, Any]) -> None:
@@ -42,22 +43,26 @@ class StoredModel:
 
         It refuses if the file has changed since it was read, as that change would be lost.
         """
-        _require_loadable(model)
+        other_names = self.document.keys() - saving.document(self.model).keys()
+        document = saving.document(model)
+        for name in sorted(other_names):
+            document.setdefault(name, self.document[name])
+        content = model_storage.as_json(document)
+        _require_loadable(content)
+
         options = storage if "://" in self.path else None
-        if model_storage.read(self.path, options) != self.document:
+        if read_whole(self.path, options) != self.content:
             raise ValueError(
                 f"{redacted(self.path)!r} was changed by another command while this one ran, "
                 "so nothing was written to it. Run this one again."
             )
-        other_names = self.document.keys() - saving.document(self.model).keys()
-        other_fields = {name: self.document[name] for name in sorted(other_names)}
-        saving.save(model, self.path, options, other_fields)
+        write_whole(self.path, content, options)
 
 
-def _require_loadable(model: Model) -> None:
-    """Raise if the model's file would not open, since it is to replace the only copy."""
+def _require_loadable(content: bytes) -> None:
+    """Raise if a model's file would not open, since it is to replace the only copy."""
     try:
-        model_from(json.loads(model_storage.as_json(saving.document(model))))
+        model_from(json.loads(content))
     except ValueError as error:
         raise ValueError(
             f"The new model would not open, so the old one was left as it is. It would say: {error}"
@@ -69,8 +74,9 @@ def read_model_file(path: str, storage_option: list[str] | None) -> StoredModel:
     path = _file_of(path)
     try:
         storage = storage_options(storage_option) if "://" in path else None
-        document = model_storage.read(path, storage)
-        return StoredModel(model_from(document), path, document)
+        content = read_whole(path, storage)
+        document = model_storage.parse(content)
+        return StoredModel(model_from(document), path, content, document)
     except ValueError as error:
         raise ValueError(f"{path!r}: {error}") from None
     except OSError as error:

@@ -71,7 +71,11 @@ def array(name: str, value: Any) -> Array:
 
 def read(path: Any, storage_options: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The document at `path`, if it is a model of a version that this release knows."""
-    content = read_whole(path, storage_options)
+    return parse(read_whole(path, storage_options))
+
+
+def parse(content: bytes) -> dict[str, Any]:
+    """The document in a file's content, as for `read`."""
     try:
         document = json.loads(content)
     except ValueError as error:

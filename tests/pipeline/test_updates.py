@@ -150,9 +150,10 @@ def test_the_command_reads_nothing_twice_for_its_notes(tmp_path, monkeypatch, n_
     pd.concat([TABLE[3000:].assign(a=TABLE["a"] + 30)] * n_copies, ignore_index=True).to_parquet(
         batch
     )
-    monkeypatch.setattr(storage, "read", parse := Mock(wraps=storage.read))
+    monkeypatch.setattr(storage, "parse", parse := Mock(wraps=storage.parse))
     monkeypatch.setattr(graph, "tasks", read := Mock(wraps=graph.tasks))
-    result = json.loads(CliRunner().invoke(app, ["update", str(path), str(batch), "--json"]).stdout)
+    command = ["update", str(path), str(batch), "--force", "--json"]
+    result = json.loads(CliRunner().invoke(app, command).stdout)
     assert (parse.call_count, read.call_count) == (1, result["n_passes"])
     (note,) = result["notes"]
     assert "rows were trimmed" in note and "the column 'a'" in note and "--no-trim" not in note
