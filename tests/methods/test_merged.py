@@ -356,7 +356,7 @@ def test_many_clusters_whether_apart_or_touching():
         (200_000, 1600, "auto", 0.9),
         (1_000_000, 1000, None, 0.9),
         # So few rows leave their column without structure, and its wild values spread them out.
-        (1_000_000, 1000, "auto", 0.7),
+        (1_000_000, 1000, "auto", 0.9),
     ],
 )
 def test_a_rare_group_is_a_cluster(n, n_rare, scale, share_kept):

@@ -22,6 +22,8 @@ from daskclust.methods.starts.seeds import estimate
 POINTS_IN_DIMENSION = 4
 # Its points are only a slice of their cluster, so it gets this many times their variance.
 WIDER = 2.0
+# Rare groups are halved only until they have this many components in all.
+MOST_RARE_COMPONENTS = 16
 
 
 class Cover(NamedTuple):
@@ -49,15 +51,15 @@ class Cover(NamedTuple):
             groups[pieces], pairs, splits.heights[top], is_gap(splits)[top], chosen, level_weights
         )
 
-    def halved(self, points: Array, count: int) -> Self:
-        """Halve the largest component again and again, until there are `count`."""
+    def halved(self, points: Array, count: int, first: int = 0) -> Self:
+        """Halve the largest component from `first` on, again and again, until there are `count`."""
         labels = self.labels.copy()
         largest_first: list[tuple[int, int, Array]] = []
-        for label in range(len(self.pairs) + 1):
+        for label in range(first, len(self.pairs) + 1):
             members = np.flatnonzero(labels == label)
             heappush(largest_first, (-len(members), label, members))
         pairs = []
-        for new in range(len(largest_first), count):
+        for new in range(len(self.pairs) + 1, count):
             _, label, members = heappop(largest_first)
             staying, leaving = _halves(points, members)
             labels[leaving] = new
@@ -112,6 +114,11 @@ def count_components(graph: Graph, n_clusters: int, problem: GraphProblem) -> in
         affordable = int(len(graph) / (POINTS_IN_DIMENSION * graph.dimension))
         count = max(min(count, affordable), n_clusters)
     return min(max(count, problem.n_clusters), len(graph))
+
+
+def count_rare_components(n_points: int, dimension: float) -> int:
+    """The components for the points of all the rare groups."""
+    return min(int(n_points / (POINTS_IN_DIMENSION * dimension)), MOST_RARE_COMPONENTS)
 
 
 @np.errstate(divide="ignore", invalid="ignore")

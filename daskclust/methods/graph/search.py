@@ -24,7 +24,13 @@ from daskclust.methods.graph.communities import (
     of_each,
     without_small,
 )
-from daskclust.methods.graph.components import Cover, count_components, fit_components, score_limit
+from daskclust.methods.graph.components import (
+    Cover,
+    count_components,
+    count_rare_components,
+    fit_components,
+    score_limit,
+)
 from daskclust.methods.graph.consensus import Division, agreed_clusters
 from daskclust.methods.graph.given import are_in_earlier_clusters, cover_of_given, moved_centers
 from daskclust.methods.graph.joining import join_pieces
@@ -34,7 +40,7 @@ from daskclust.methods.graph.one_cluster import has_clusters
 from daskclust.methods.graph.outliers import find_peaks
 from daskclust.methods.graph.points import Points
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
-from daskclust.methods.graph.rare_groups import FEWEST_POINTS, find_rare_groups
+from daskclust.methods.graph.rare_groups import FEWEST_POINTS, RareGroups, find_rare_groups
 from daskclust.methods.starts.alpha import alpha_with_margin
 from daskclust.methods.starts.given import take_given
 
@@ -259,7 +265,7 @@ def _with_rare_groups(
     rare = find_rare_groups(points.take(misfits), sample.kept, sample.plain, problem, rng)
     if rare is None:
         return clusters.cover, fitted
-    cover = clusters.cover.with_groups(rare.groups, clusters.cover.labels[rare.neighbours])
+    cover = _cover_with(rare, clusters, problem)
     # A rare group's points may have passed for outliers in the sample.
     others = np.flatnonzero(
         sample.is_kept | ~np.isin(sample.points.positions, rare.points.positions)
@@ -268,3 +274,15 @@ def _with_rare_groups(
     members = sample.points.take(others).joined(rare.points)
     clusters = clusters._replace(cover=cover, given=fitted.models)
     return cover, _fitted(members, is_kept, clusters, problem)
+
+
+def _cover_with(rare: RareGroups, clusters: _Clusters, problem: GraphProblem) -> Cover:
+    """Add the rare groups, in several components, since a round one would trim a long group."""
+    cover = clusters.cover.with_groups(rare.groups, clusters.cover.labels[rare.neighbours])
+    if problem.is_exact:
+        return cover
+    sample = clusters.sample
+    n_before = len(clusters.cover.pairs) + 1
+    n_rare = count_rare_components(len(rare.points), sample.graph.dimension)
+    coordinates = sample.kept.joined(rare.points).coordinates(problem.family)
+    return cover.halved(coordinates, n_before + n_rare, first=n_before)
