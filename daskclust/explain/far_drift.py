@@ -5,6 +5,7 @@ judged by the rows' distances, since there a single wild row can carry a centre 
 scored, because a sample could miss that one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import log, sqrt
@@ -57,6 +58,7 @@ def _are_below(predictor: Predictor, lowest_kept: float, chunk: Chunk) -> Array:
 
 
 def _great_distances(model: Model, rows: Source) -> str | None:
+    measure: Callable[[Chunk], Array]
     if model.parameters.covariance is None:
         measure = partial(_squared_distances, Predictor.of(model, rows))
         usual = model.figures["inertia"] / model.sizes.sum()
