@@ -195,6 +195,14 @@ class Mixed(Family):
             objective=numbers.objective + self._saved_losses(counts, old, new),
         )
 
+    def constrained(self, models: ModelBatch) -> ModelBatch:
+        """No share is negative, and those of a category add up to 1."""
+        shares = self._shares(models)
+        if not (shares < 0).any():
+            return models
+        shares = shares.clip(0)
+        return _with_shares(self.numeric_models(models), shares / self.levels.totals(shares))
+
     def _saved_losses(self, counts: Array, old: ModelBatch, new: ModelBatch) -> Array:
         """What the new shares add to the objective (m,) of rows with these counts."""
         return (counts * (self.losses(old) - self.losses(new))).sum(axis=(1, 2))

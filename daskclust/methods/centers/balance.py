@@ -2,12 +2,14 @@
 
 Only the centres may change, then. Clusters that are far too large are split, with the centres of
 the smallest. After that, centres move so that the borders of the large clusters shift inwards.
-Copies of one row cannot be parted, so the bound cannot always be kept.
+Borders cannot shift across a gap, so groups that are still too large get the centres that other
+groups can spare. Copies of one row cannot be parted, so the bound cannot always be kept.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
-from daskclust.families.directions import unit_length
 from daskclust.maths.records import Array, sum_by
 from daskclust.methods.centers.partition import Partition, Worth
 
@@ -21,16 +23,62 @@ SHIFTABLE_RATIO = 1.4
 SHIFTS_A_LOOK = 6
 # Shifting ends after this many looks in a row at which the largest cluster has not shrunk by 1%.
 PATIENCE = 6
+# Spare centres are moved in at most this many rounds.
+MOST_SPARE_ROUNDS = 4
+# After such a move, the rows get this many sweeps to spread over their group's centres.
+SPREADING_SWEEPS = 8
+
+# This moves centres to the nearest places that the model allows, such as shares that add up to 1.
+Allowed = Callable[[Array], Array]
 
 
-def balance(partition: Partition, most_size: float) -> None:
+def balance(partition: Partition, most_size: float, allowed: Allowed) -> None:
     """Move the centres until no cluster weighs much more than `most_size`, if that can be done.
 
     Afterwards the centres are no longer the means of their rows.
     """
     _split_large_clusters(partition, most_size)
     partition.recompute_centers()
-    _shrink_large_clusters(partition, most_size)
+    best_size = _shrink_large_clusters(partition, most_size, allowed)
+    best_centers = partition.centers.copy()
+    for _ in range(MOST_SPARE_ROUNDS):
+        if best_size <= most_size * (1 + SLACK) or not _move_spare_centers(partition, most_size):
+            break
+        largest_size = _shrink_large_clusters(partition, most_size, allowed)
+        if largest_size < best_size:
+            best_size = largest_size
+            best_centers = partition.centers.copy()
+    partition.centers[:] = best_centers
+
+
+def _move_spare_centers(partition: Partition, most_size: float) -> bool:
+    """Split the largest clusters with the centres of those whose heirs have room for their rows.
+
+    Returns whether there were any such.
+    """
+    partition.recompute_centers()
+    partition.list_all(thorough=True)
+    partition.sweep()
+    sizes = partition.sizes()
+    is_large = sizes > most_size * (1 + SLACK)
+    worth, sides = partition.appraise(max(int(is_large.sum()), 1), priorities=sizes)
+    is_spare = sizes + sizes[worth.heirs] <= most_size * (1 + SLACK)
+    if not is_spare.any():
+        # The smallest cluster goes all the same, and borders must then shift to make room.
+        is_spare = sizes == sizes.min()
+    # The spare centres that cost least go first, and any split is worth more than they cost.
+    losses = np.where(is_spare, worth.losses, np.inf)
+    gains = np.where(is_large & (worth.gains > 0), worth.losses.max() + sizes, 0.0)
+    # One split may be enough for all the large clusters of a group.
+    n_splits = int(np.ceil((sizes[is_large] - most_size).sum() / most_size))
+    gains[np.argsort(-gains, kind="stable")[n_splits:]] = 0
+    if not partition.relocate(Worth(losses, gains, worth.heirs), sides):
+        return False
+    partition.list_all(thorough=True)
+    for _ in range(SPREADING_SWEEPS):
+        partition.sweep()
+    partition.recompute_centers()
+    return True
 
 
 def _split_large_clusters(partition: Partition, most_size: float) -> None:
@@ -52,8 +100,11 @@ def _split_large_clusters(partition: Partition, most_size: float) -> None:
         partition.sweep()
 
 
-def _shrink_large_clusters(partition: Partition, most_size: float) -> None:
-    """Shift borders while that helps, and keep the centres whose largest cluster was smallest."""
+def _shrink_large_clusters(partition: Partition, most_size: float, allowed: Allowed) -> float:
+    """Shift borders while that helps, and keep the centres whose largest cluster was smallest.
+
+    Returns the size of that cluster.
+    """
     best_centers = partition.centers.copy()
     best_size = np.inf
     idle_looks = 0
@@ -72,8 +123,10 @@ def _shrink_large_clusters(partition: Partition, most_size: float) -> None:
             break
         for _ in range(SHIFTS_A_LOOK):
             _shift_borders(partition, most_size)
+            partition.centers[:, : partition.p] = allowed(partition.centers)
             partition.assign()
     partition.centers[:] = best_centers
+    return float(best_size)
 
 
 def _shift_borders(partition: Partition, most_size: float) -> None:
@@ -89,8 +142,6 @@ def _shift_borders(partition: Partition, most_size: float) -> None:
     pulls = _pulls(partition, rows, points, sizes)
     pushes = _pushes(partition, rows, points)
     partition.centers += pulls / 2 + pushes
-    if partition.spherical:
-        partition.centers[:] = np.nan_to_num(unit_length(partition.centers))
 
 
 def _rows_to_hand_over(partition: Partition, surpluses: Array) -> Array:

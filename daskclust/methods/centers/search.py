@@ -6,6 +6,8 @@ near centres. Clusters that are cheap to lose are moved to split others, as in e
 changes much.
 """
 
+from functools import partial
+
 import numpy as np
 
 from daskclust.engine.data import FitData
@@ -175,9 +177,16 @@ def finished(partition: Partition, coding: Coding, problem: Problem) -> ModelBat
         _converge(partition, tol)
     partition.recompute_centers()
     if problem.size_ratio:
-        balance(partition, most_size=problem.size_ratio * partition.sizes().mean())
+        most_size = problem.size_ratio * partition.sizes().mean()
+        balance(partition, most_size, partial(_allowed_centers, coding, problem))
     centers = coding.decoded(partition.centers)
     return problem.family.constrained(centers_only(centers[None], problem.setting.alpha))
+
+
+def _allowed_centers(coding: Coding, problem: Problem, centers: Array) -> Array:
+    """The nearest centres that the family allows, in the coordinates of the codes."""
+    models = problem.family.constrained(centers_only(coding.decoded(centers)[None]))
+    return coding.coded(models.centers[0])
 
 
 def _converge(partition: Partition, tol: float) -> None:
