@@ -66,6 +66,8 @@ class ScanOptions(NamedTuple):
     missing: str | None
     deviations: bool = False
     seed: int = 0
+    # Whether a column may be empty although every row is then skipped, as in a small batch.
+    may_skip_all: bool = False
 
 
 def scan(
@@ -241,7 +243,7 @@ def _conclude(passes: PassRunner, totals: _Totals, options: ScanOptions) -> Scan
     assert passes.index is not None
     p = len(totals.n_present)
     empty = np.flatnonzero(totals.n_present == 0).tolist()
-    if options.missing == "skip" and 0 < len(empty) < p:
+    if options.missing == "skip" and not options.may_skip_all and 0 < len(empty) < p:
         names = passes.source.names or range(p)
         raise ValueError(
             f"The columns {[names[j] for j in empty[:12]]} hold no value at all, so every row "

@@ -2,10 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.estimators import stream
 from daskclust.execution.sources import Source
 from daskclust.explain import advice, progress
 from daskclust.explain.digest import Digest, digest_of, outliers_of, typical_rows_of
@@ -32,7 +32,6 @@ from daskclust.model.predictor import Predictor
 from daskclust.model.schema import Schema
 from daskclust.pipeline.fit import fit
 from daskclust.pipeline.job import open_rows
-from daskclust.pipeline.update import updated
 from daskclust.sql.labels import to_sql
 
 
@@ -48,6 +47,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     verbose: bool
     labels_: Any
     _model: Model
+    _stream: "stream.Stream"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`, on the active Dask scheduler.
@@ -87,11 +87,16 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take in a new batch of rows, without the old ones. The first call is `fit`.
+        """Take in a new batch of rows, without the old ones.
 
-        The columns, scale and parameters stay those of the first fit. Old rows count only through
-        their sums, so ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` become
-        estimates. ``labels_`` are those of the batch. After an error the estimator is as it was.
+        The first few thousand rows are kept in memory and fitted together. After them, or after
+        `fit`, the columns, scale and parameters are settled. Old rows then count only through their
+        sums, so ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` are estimates.
+        A batch loses its rows that are among the worst share alpha of all the rows so far.
+
+        Small batches are checked at once, and taken in together when the model is next used. A
+        saved or pickled model holds no rows. ``labels_`` are those of the last batch. After an
+        error the estimator is as it was.
 
         Parameters
         ----------
@@ -105,19 +110,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         -------
         self
         """
-        if not hasattr(self, "_model"):
-            return self.fit(X, y, sample_weight)
-        model = self._reader()
-        sample_weight = weights_for(model.schema, X, sample_weight)
-        source = rows_for(model, X)
-        with self._progress():
-            model = updated(model, source, sample_weight)
-        if model.reference is not None:
-            # The estimator may be pickled, and is to hold none of the rows.
-            model = replace(model, reference=replace(model.reference, batch=None))
-        labels = source.apply(labelling(model, source))
-        self._hold(model, None)
-        self.labels_ = labels
+        stream.add_batch(self, X, sample_weight)
         return self
 
     def predict(self, X: Any, trim: bool = True) -> Any:
@@ -388,15 +381,22 @@ class Clusterer(ClusterMixin, BaseEstimator):
             self.labels_ = rows.apply(labelling(model, rows, fitted=True))
         return self
 
+    def _hold_labels(self, label: Callable[[Model], Any]) -> None:
+        """Take on the labels of a batch, which `label` gives under any model of its columns."""
+        self.labels_ = label(self._model)
+
     def _reader(self) -> Model:
         """The model, with the two parameters that say how new rows are read as they stand now."""
         # scikit-learn's check takes as long as labelling a row.
         if not hasattr(self, "_model"):
             check_is_fitted(self)
+        return self._reading(self._model)
+
+    def _reading(self, model: Model) -> Model:
         missing = self.missing
-        if missing == "partial" and self._model.schema.unit_length:
+        if missing == "partial" and model.schema.unit_length:
             missing = "skip"  # A direction needs every cell.
-        return self._model.reading(missing, self.feature_dim)
+        return model.reading(missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:
         given = self.get_params(deep=False)
@@ -420,9 +420,22 @@ class Clusterer(ClusterMixin, BaseEstimator):
         html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
         return {"text/plain": repr(self)} | html
 
+    def __getattr__(self, name: str) -> Any:
+        # While batches wait, the estimator lacks its model and its fitted attributes.
+        if stream.is_fitted_attribute(name):
+            stream.catch_up(self)
+        return object.__getattribute__(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
     def __getstate__(self) -> dict[str, Any]:
-        # Lazy labels would carry their whole source along.
+        is_fitted = hasattr(self, "_model")
         state = dict(super().__getstate__())
+        if is_fitted:
+            # A stored model holds no rows.
+            state.pop("_stream", None)
+        # Lazy labels would carry their whole source along.
         if getattr(state.get("labels_"), "__dask_graph__", lambda: None)() is not None:
             del state["labels_"]
         return state

@@ -1,6 +1,6 @@
 """MergedTCLUST: clusters of any shape, and their number."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -220,6 +220,10 @@ class MergedTCLUST(GaussianClusterer):
         clearness = tree.clearness[np.array(counts) - 1] if tree else []
         chosen = np.equal(counts, self._model.n_clusters)
         return pd.DataFrame({"n_clusters": counts, "clearness": clearness, "chosen": chosen})
+
+    def _hold_labels(self, label: Callable[[Model], Any]) -> None:
+        self.components_._hold_labels(label)
+        self.labels_ = _relabelled(self.components_.labels_, self._model.clusters)
 
     def _hold(self, model: Model, source: Source | None) -> Self:
         super()._hold(model, None)

@@ -44,7 +44,7 @@ class Reference:
     squares : ndarray of shape (n_compared + n_categories,)
         Each column's sum of squared weights, from which its sampling error follows.
     batch : WeightedRows, optional
-        What `with_rows` added last, by which an update's drift is judged. It is never stored.
+        What `with_batch` added last, by which an update's drift is judged. It is never stored.
     """
 
     columns: Array
@@ -77,14 +77,13 @@ class Reference:
         """The histograms of the fitted rows."""
         return Histograms(self.counts, self.squares)
 
-    def with_rows(self, rows: Array, weights: Array) -> Self:
-        """This reference with a further weighted sample. The bins stay as they are."""
-        added = self.histograms_of(rows, weights)
+    def with_batch(self, batch: WeightedRows, added: Histograms) -> Self:
+        """This reference with a further sample, which has the histograms `added` in its bins."""
         return replace(
             self,
             counts=self.counts + added.counts,
             squares=self.squares + added.squares,
-            batch=WeightedRows(rows, weights),
+            batch=batch,
         )
 
     def histograms_of(self, rows: Array, weights: Array) -> Histograms:

@@ -1,157 +1,141 @@
 """A model, taken on to a new batch of rows without the old ones.
 
 The fitting loop runs on the batch together with what stands for the old rows. For TCLUST those
-are its sums, and for the k-means a few groups in each cluster (update_groups.py). A merged model's
-components only follow their rows.
+are its sums (update_sums.py), and for the k-means a few groups in each cluster (update_groups.py).
+A merged model's components only follow their rows. update_cut.py says which rows are trimmed.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.concentration import begin
-from daskclust.engine.data import FitData, scan_rows
-from daskclust.engine.scan import ScanOptions
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
+from daskclust.explain.histograms import even_histograms
 from daskclust.families.segments import Segments
-from daskclust.maths.records import Array, ModelBatch, sum_by
+from daskclust.maths.records import Array, sum_by
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.pipeline.job import Weights
 from daskclust.pipeline.merged import component_means
 from daskclust.pipeline.objective import require_finite
-from daskclust.pipeline.update_groups import update_groups
+from daskclust.pipeline.update_batch import Batch, HeldRows
+from daskclust.pipeline.update_groups import steps_on_points, update_groups
 from daskclust.pipeline.update_steps import BatchSteps, Updated
-
-# If the share alpha of a batch is fewer rows than this, the model's threshold trims it instead.
-FEWEST_TRIMMED = 10
-# This many rows of a batch are added to those with which new rows are compared.
-REFERENCE_ROWS = 2**13
-# At most this many times alpha of all the rows so far are trimmed.
-MOST_TRIMMED = 2.0
+from daskclust.pipeline.update_sums import update_sums
 
 
 def updated(model: Model, source: Source, weights: Weights = None) -> Model:
     """`model` after the rows of `source`, which `rows_for` has made."""
-    _require_sums(model)
+    held = HeldRows.of(source, weights)
+    if held is not None:
+        return updated_in_memory(model, held)
+    require_sums(model)
     passes = PassRunner(source, weights)
     with one_blas_thread():
-        data = scan_rows(passes, ScanOptions(model.parameters.missing))
-        new = _with_batch(model, data) if data.scanned.n_usable else model
-    counts = Counts(
-        n_rows=model.counts.n_rows + data.scanned.n_rows,
-        n_skipped=model.counts.n_skipped + data.scanned.n_skipped,
-        n_iter=new.counts.n_iter,
-        n_passes=passes.n_passes,
-        converged=new is model or new.counts.converged,
-    )
-    new = replace(new, cut=Cut(new.cut.score, new.cut.n_trimmed), counts=counts, findings=())
-    return replace(new, changes=None) if isinstance(new, MergedModel) else new
+        batch = Batch.scanned(passes, model.parameters.missing)
+        new = _with_batch(model, batch)
+    return _with_counts(new, batch, passes.n_passes)
 
 
-def _require_sums(model: Model) -> None:
-    instead = Message(" Fit all the rows with ", Parameter("init"), " set to this model.")
+def updated_in_memory(model: Model, held: HeldRows) -> Model:
+    """`model` after rows that need no scan."""
+    require_sums(model)
+    batch = Batch.of_held(held)
+    with one_blas_thread():
+        new = _with_batch(model, batch)
+    return _with_counts(new, batch, n_passes=1)
+
+
+def require_sums(model: Model) -> None:
+    """Raise a ValueError if the model cannot be updated."""
+    instead = (" Fit all the rows with ", Parameter("init"), " set to this model.")
     if model.parameters.max_size_ratio is not None:
         bound = Parameter("max_size_ratio")
-        raise ValueError(Message("An update could not keep ", bound, ".", instead))
+        raise ValueError(Message("An update could not keep ", bound, ".", *instead))
     sums = model.means if isinstance(model, MergedModel) else model.sums
     if sums is None and model.parameters.covariance is not None:
         complaint = (
             "This model lacks the sums that an update needs, as all do from before release 0.3.0."
         )
-        raise ValueError(Message(complaint, instead))
+        raise ValueError(Message(complaint, *instead))
 
 
-def _with_batch(model: Model, data: FitData) -> Model:
+def _with_counts(model: Model, batch: Batch, n_passes: int) -> Model:
+    """`model` with the batch's rows counted, and without what held only of the fitted rows."""
+    counts = Counts(
+        n_rows=model.counts.n_rows + batch.n_rows,
+        n_skipped=model.counts.n_skipped + batch.n_skipped,
+        n_iter=model.counts.n_iter,
+        n_passes=n_passes,
+        converged=model.counts.converged or not batch.n_usable,
+    )
+    cut = Cut(model.cut.score, model.cut.n_trimmed)
+    model = replace(model, cut=cut, counts=counts, findings=())
+    return replace(model, changes=None) if isinstance(model, MergedModel) else model
+
+
+def _with_batch(model: Model, batch: Batch) -> Model:
     """`model` with all that the batch's usable rows change, except the counts of rows."""
-    model = _with_histograms(model, data)
-    n_rows = data.scanned.n_usable
-    cut = model.cut
-    trimmed_share = cut.n_trimmed / model.counts.n_fitted
-    earlier_weight = model.sizes.sum() / (1 - trimmed_share)
-    batch_share = data.scanned.total / (data.scanned.total + earlier_weight)
+    if not batch.n_usable:
+        return model
+    if model.parameters.covariance is None:
+        steps = steps_on_points(model, batch)
+    else:
+        steps = BatchSteps(model, batch, model.family)
+    if steps.first_cut.share == 1:
+        cut = Cut(steps.first_cut.score, model.cut.n_trimmed + batch.n_usable)
+        return _with_histograms(replace(model, cut=cut), batch)
 
-    alpha = _share_below_threshold(data, model)
-    keeps_threshold = model.parameters.merges or model.alpha * n_rows < FEWEST_TRIMMED
-    if not keeps_threshold:
-        # A whole fit would trim a burst of outliers. But rows that keep coming must be let in.
-        room = (MOST_TRIMMED * model.alpha - trimmed_share * (1 - batch_share)) / batch_share
-        alpha = max(min(alpha, room), model.alpha)
-    if alpha == 1:
-        return replace(model, cut=Cut(cut.score, cut.n_trimmed + n_rows))
-
-    new, run = _update(model, data, replace(model.components, alpha=np.array([alpha])))
-    threshold = cut.score
-    if not keeps_threshold:
-        threshold += batch_share * float(run.evaluation.cut_score[0] - cut.score)
+    new, run, threshold = _update(steps)
     sizes = new.sizes
-    if data.scanned.whole and model.sizes.dtype.kind == "i":
+    if batch.whole and model.sizes.dtype.kind == "i":
         sizes = sizes.round().astype(np.int64)
-    return replace(
+    # The last update follows the run's own steps.
+    n_iter = min(int(run.n_iter[0]) + 1, model.parameters.max_iter)
+    new = replace(
         new.counting_constant_columns(),
         components=replace(new.components, alpha=model.components.alpha),
         sizes=sizes,
-        cut=Cut(threshold, cut.n_trimmed + int(run.evaluation.moments.n_trimmed[0])),
-        counts=new.counts._replace(n_iter=int(run.n_iter[0]), converged=bool(run.converged[0])),
+        cut=Cut(threshold, model.cut.n_trimmed + int(run.evaluation.moments.n_trimmed[0])),
+        counts=new.counts._replace(n_iter=n_iter, converged=bool(run.converged[0])),
     )
+    return _with_histograms(new, batch)
 
 
-def _with_histograms(model: Model, data: FitData) -> Model:
-    if model.reference is None:
+def _with_histograms(model: Model, batch: Batch) -> Model:
+    reference = model.reference
+    if reference is None:
         return model
-    sample = data.pilot.thinned(REFERENCE_ROWS)
-    rows_for_each = 1 / sample.inclusion(sample.chances)
-    return replace(model, reference=model.reference.with_rows(sample.values, rows_for_each))
+    rows, weights = batch.compared
+    if (weights == weights[0]).all():
+        added = even_histograms(reference, rows, weights[0])
+    else:
+        added = reference.histograms_of(rows, weights)
+    return replace(model, reference=reference.with_batch(batch.compared, added))
 
 
-def _share_below_threshold(data: FitData, model: Model) -> float:
-    threshold = model.cut.score
-    if isinstance(model, MergedModel) and model.parameters.alpha == "auto":
-        # Such a fit has no threshold if it met no outliers, so far rows get one here.
-        threshold = model.far_score
-    if threshold == -np.inf:
-        return 0.0
-    rows = data.pilot_rows()
-    scores = model.scorer(rows.values.dtype).assign(rows.values).scores[0]
-    is_below = scores < threshold
-    return 1.0 if is_below.all() else float(rows.weights @ is_below / rows.total)
+def _update(steps: BatchSteps) -> Updated:
+    if isinstance(steps.model, MergedModel):
+        return _follow_rows(steps.model, steps)
+    if steps.model.parameters.covariance is None:
+        return update_groups(steps)
+    return update_sums(steps)
 
 
-def _update(model: Model, data: FitData, start: ModelBatch) -> Updated:
-    if isinstance(model, MergedModel):
-        return _follow_rows(model, data, start)
-    if model.parameters.covariance is None:
-        return update_groups(model, data, start)
-    return _update_sums(model, data, start)
-
-
-def _update_sums(model: Model, data: FitData, start: ModelBatch) -> Updated:
-    family = model.family
-    assert model.sums is not None
-    kept_sums = replace(model.sums, n_trimmed=np.zeros_like(model.sums.n_trimmed))
-    earlier = partial(family.transferred, kept_sums, model.components)
-    steps = BatchSteps(data, earlier, family, model.parameters.max_iter)
-    run = steps.on_whole_batch(steps.converge(start))
-
-    components = family.update(run.models, run.evaluation.moments)
-    sums = family.transferred(run.evaluation.moments, run.models, components)
-    figures = family.figures(sums)
-    model = replace(model, components=components, sums=sums, sizes=sums.sizes[0], figures=figures)
-    return Updated(model, run)
-
-
-def _follow_rows(model: MergedModel, data: FitData, start: ModelBatch) -> Updated:
+def _follow_rows(model: MergedModel, steps: BatchSteps) -> Updated:
     """Move each component as far as the mean of its rows moves.
 
     Steps would move the boundaries that the graph has found.
     """
     family = model.family
+    start = steps.start
+    data = steps.batch.beyond_pilot
     assert model.means is not None
-    run = begin(data.all_rows if data.pilot.level else data.pilot_rows(), start, family)
+    run = begin(steps.batch.rows if data is None else data.all_rows, start, family)
     require_finite(run)
     moments = run.evaluation.moments
 
@@ -174,7 +158,7 @@ def _follow_rows(model: MergedModel, data: FitData, start: ModelBatch) -> Update
         figures={**model.figures, objective: earlier_total + family.figures(moments)[objective]},
         sums=None,
     )
-    return Updated(model, replace(run, converged=np.ones(1, bool)))
+    return Updated(model, replace(run, converged=np.ones(1, bool)), steps.first_cut.score)
 
 
 def _moved_segments(model: MergedModel, moves: Array, sizes: Array) -> Segments | None:

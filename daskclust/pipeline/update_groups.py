@@ -5,12 +5,10 @@ A few groups in each cluster stand for the earlier rows. Unlike sums, they can c
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from daskclust.engine.concentration import Run
-from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.engine.samples.groups import Groups, regrouped
 from daskclust.execution.sources import InMemory
@@ -22,6 +20,7 @@ from daskclust.maths.records import SKIPPED, Array, ModelBatch, Moments
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.pipeline.fit import fit
+from daskclust.pipeline.update_batch import Batch, spread_positions
 from daskclust.pipeline.update_steps import BatchSteps, EarlierMoments, Updated
 
 # A batch whose mean loss is this many times that of the earlier rows is worth a new search.
@@ -32,63 +31,65 @@ SEARCH_STARTS = 8
 WORTH_RENUMBERING = 0.005
 # Beyond so many clusters, matching the old ones to the new takes too long.
 MOST_MATCHED = 4096
+# The groups are formed anew at least whenever the weight of all the rows has grown by this factor.
+REGROUPING_GROWTH = 2
+# For a batch that fits well, they are formed from this many of its rows for each cluster.
+GROUPED_ROWS = 128
 
 
-class _KeptRows(NamedTuple):
-    """The rows of a batch that are not trimmed, each as a group of its own."""
-
-    groups: Groups
-    labels: Array
-    mean_loss: float
-
-
-def update_groups(model: Model, data: FitData, start: ModelBatch) -> Updated:
-    """The model after the batch `data`."""
+def steps_on_points(model: Model, batch: Batch) -> BatchSteps:
+    """Steps on the rows with a column for each level of a category, and with no missing cell."""
     family = model.family if model.family.unit_length else Centers(model.family.scale)
-    data = _as_points(data, model, start)
+    has_categories = bool(model.schema.categories)
+    if has_categories or batch.lacks_cells:
+        scorer = model.scorer(batch.rows.values.dtype)
+        complete = partial(_completed, scorer, model.family, model.components.centers[0])
+        batch = batch.mapped(complete, float if has_categories else None)
+    return BatchSteps(model, batch, family)
+
+
+def update_groups(steps: BatchSteps) -> Updated:
+    """The model after the batch, whose `steps` are those of `steps_on_points`."""
+    model = steps.model
+    family = steps.family
+    start = steps.start
     groups = model.groups or _clusters_as_groups(model)
     inertia = model.figures["inertia"]
     earlier = _moments_of_groups(groups, inertia, start, family)
-    steps = BatchSteps(data, earlier, family, model.parameters.max_iter)
 
-    run = steps.converge(start)
-    kept = _kept_rows(data, run.models, family)
-    fits_poorly = kept.mean_loss > POOR_FIT * inertia / groups.weights.sum()
+    first = steps.begin(start, earlier)
+    run = steps.converge(first, earlier)
+    added = first.evaluation.moments - earlier(start)
+    usual_loss = inertia / groups.weights.sum()
+    fits_poorly = -added.objective[0] > POOR_FIT * usual_loss * added.sizes.sum()
     if fits_poorly and 1 < start.k <= MOST_MATCHED:
-        searched = _searched_centers(groups.joined(kept.groups), start, family, model.counts.n_rows)
-        rival = steps.converge(searched)
-        if rival.objective[0] > run.objective[0] * (1 - WORTH_RENUMBERING):
-            run = rival
-            kept = _kept_rows(data, run.models, family)
+        run = _better_of_search(steps, run, groups, earlier)
+    run, threshold = steps.finished(run, earlier)
 
-    run = steps.on_whole_batch(run)
     moments = run.evaluation.moments
     components = family.update(run.models, moments)
     model = replace(
         model,
         components=components,
-        groups=_regrouped(groups, kept, run, family),
+        groups=_new_groups(steps, run, groups, fits_poorly),
         sizes=moments.sizes[0],
         figures=family.figures(family.transferred(moments, run.models, components)),
         sums=None,
     )
-    return Updated(model, run)
+    return Updated(model, run, threshold)
 
 
-def _as_points(data: FitData, model: Model, start: ModelBatch) -> FitData:
-    """The rows with a column for each level of a category, and with no missing cell."""
-    has_categories = bool(model.schema.categories)
-    if not has_categories and not data.scanned.missing_shares.any():
-        return data
-    scorer = model.family.scorer(start, data.passes.source.layout.row_dtype)
-    complete = partial(_completed, scorer, model.family)
-    return data.mapped(complete, np.zeros(model.family.p), float if has_categories else None)
+def _completed(scorer: Scorer, family: Family, centers: Array, values: Array) -> Array:
+    """Rows in the space of the centres, with their own centre's values in their missing cells.
 
-
-def _completed(scorer: Scorer, family: Family, values: Array) -> Array:
-    """Rows in the space of the centres, with their own centre's values in their missing cells."""
+    A category's unknown value takes its centre's shares, and so does not change them.
+    """
     labels = scorer.assign(values).labels[0]
-    points = np.array(family.embedded(scorer.completed(values, labels.clip(0))))
+    nearest = labels.clip(0)
+    points = np.array(family.embedded(scorer.completed(values, nearest)))
+    p = family.numeric.p
+    is_unknown = (values[:, p:] >= family.p - p)[:, family.categories_of_levels]
+    np.copyto(points[:, p:], centers[nearest, p:], where=is_unknown)
     points[labels == SKIPPED] = np.nan
     return points
 
@@ -121,28 +122,55 @@ def _moments_of_groups(
     return of_rows
 
 
-def _kept_rows(data: FitData, models: ModelBatch, family: Family) -> _KeptRows:
-    batch = data.pilot_rows(models.alpha[0])
-    assignment, (weights,) = batch.assign(models, family)
-    kept = np.flatnonzero(weights > 0)
-    groups = Groups(batch.values.take(kept, axis=0), weights[kept], np.ones(len(kept)))
-    mean_loss = -assignment.scores[0, kept] @ groups.weights / groups.weights.sum()
-    return _KeptRows(groups, assignment.labels[0, kept], float(mean_loss))
+def _better_of_search(steps: BatchSteps, run: Run, groups: Groups, earlier: EarlierMoments) -> Run:
+    """The result of a new search on the groups and the batch, if it is clearly better."""
+    points = groups.joined(_kept_rows(steps, run.models, most=len(steps.batch.rows)))
+    searched = _searched_centers(points, steps.start, steps.family, steps.model.counts.n_rows)
+    rival = steps.converge(steps.begin(searched, earlier), earlier)
+    return rival if rival.objective[0] > run.objective[0] * (1 - WORTH_RENUMBERING) else run
 
 
-def _regrouped(groups: Groups, kept: _KeptRows, run: Run, family: Family) -> Groups:
+def _kept_rows(steps: BatchSteps, models: ModelBatch, most: int) -> Groups:
+    """The untrimmed rows among at most so many of the batch, each as a group of its own."""
+    rows = steps.batch.rows_to_trim(models.alpha[0])
+    weights = rows.assign(models, steps.family)[1][0] if models.alpha[0] else rows.weights
+    sample = spread_positions(len(rows), most)
+    kept = sample[weights[sample] > 0]
+    stands_for = weights[kept] * (len(rows) / len(sample))
+    return Groups(rows.values.take(kept, axis=0), stands_for, np.ones(len(kept)))
+
+
+def _new_groups(steps: BatchSteps, run: Run, groups: Groups, fits_poorly: bool) -> Groups:
     """A bounded number of groups, which stand for the earlier rows and for the batch."""
-    old_labels = family.scorer(run.models, np.float64).assign(groups.means).labels[0]
-    labels = np.r_[old_labels, kept.labels]
-    groups, clusters = regrouped(groups.joined(kept.groups), labels, run.models.k, family.scale)
+    scorer = steps.family.scorer(run.models, np.float64)
+    k = run.models.k
+    weight_before_and_after = [groups.weights.sum(), run.evaluation.moments.mass.sum()]
+    earlier_stage, stage = np.log(weight_before_and_after) // np.log(REGROUPING_GROWTH)
+    # A first step only confirms the update that any batch brings.
+    has_changed = fits_poorly or run.n_iter[0] > 1 or stage > earlier_stage
+    # Rows that are like the earlier ones would only form the same groups again.
+    if not has_changed and steps.model.groups is not None:
+        return _adding_up(groups, scorer.assign(groups.means).labels[0], run)
 
-    # The groups come from the pilot, and are made to add up to the sums of all the rows.
+    most = len(steps.batch.rows) if fits_poorly else GROUPED_ROWS * k
+    points = groups.joined(_kept_rows(steps, run.models, most))
+    labels = scorer.assign(points.means).labels[0]
+    return _adding_up(*regrouped(points, labels, k, steps.family.scale), run)
+
+
+def _adding_up(groups: Groups, clusters: Array, run: Run) -> Groups:
+    """The groups, moved and weighted so that those of each cluster have the sums of its rows."""
     moments = run.evaluation.moments
-    summed = groups.summed(clusters)
+    mass = moments.mass[0]
     true_means = moments.means(run.models.centers)[0]
+    summed = groups.summed(clusters)
     means = groups.means + true_means[clusters] - summed.means[clusters]
-    weights = groups.weights * moments.mass[0, clusters] / summed.weights[clusters]
-    return Groups(means, weights, groups.counts).take(weights > 0)
+    weights = groups.weights * mass[clusters] / summed.weights[clusters]
+    # A cluster whose rows all missed the sample is one group, which is never divided.
+    has_no_group = np.bincount(clusters, minlength=len(mass)) == 0
+    whole_clusters = Groups(true_means, mass, np.ones(len(mass))).take(has_no_group)
+    groups = Groups(means, weights, groups.counts).joined(whole_clusters)
+    return groups.take(groups.weights > 0)
 
 
 def _searched_centers(points: Groups, start: ModelBatch, family: Family, seed: int) -> ModelBatch:

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from daskclust.engine.concentration import Evaluator, Run, converge
-from daskclust.engine.data import FitData
+import numpy as np
+
+from daskclust.engine.concentration import Evaluator, Run, begin, concentrate, mark_converged
 from daskclust.families.base import Family
 from daskclust.maths.records import Array, Evaluation, ModelBatch, Moments
 from daskclust.model.model import Model
 from daskclust.pipeline.objective import require_optimum
+from daskclust.pipeline.update_batch import Batch
+from daskclust.pipeline.update_cut import BatchCut, batch_cut, trims_batches
 
 # Smaller gains only fit the noise of one batch.
 TOL = 1e-4
@@ -19,32 +23,61 @@ EarlierMoments = Callable[[ModelBatch], Moments]
 
 
 class Updated(NamedTuple):
-    """A model after a batch, and the run that led to it."""
+    """A model after a batch, the run that led to it, and its new threshold."""
 
     model: Model
     run: Run
+    threshold: float
 
 
 @dataclass(frozen=True)
 class BatchSteps:
     """Steps on a batch. They are taken on its pilot, and summed up on all of it."""
 
-    data: FitData
-    earlier: EarlierMoments
+    model: Model
+    batch: Batch
     family: Family
-    max_iter: int
 
-    def converge(self, start: ModelBatch) -> Run:
-        rows = _WithEarlierRows(self.data.pilot_rows(start.alpha[0]), self.earlier)
-        return converge(rows, start, self.family, self.max_iter, TOL)
+    @cached_property
+    def first_cut(self) -> BatchCut:
+        """The batch's cut under the model as it was."""
+        return self._cut(self.model.components)
 
-    def on_whole_batch(self, run: Run) -> Run:
-        """`run`, with the sums of the whole batch, if the pilot was only a part of it."""
-        if self.data.pilot.level:
-            rows = _WithEarlierRows(self.data.all_rows, self.earlier)
-            run = replace(run, evaluation=rows.evaluate(run.models, self.family))
+    @cached_property
+    def start(self) -> ModelBatch:
+        """The model's components, which trim the share of the batch that is below `first_cut`."""
+        return replace(self.model.components, alpha=np.array([self.first_cut.share]))
+
+    def begin(self, start: ModelBatch, earlier: EarlierMoments) -> Run:
+        return begin(self._pilot(start, earlier), start, self.family)
+
+    def converge(self, run: Run, earlier: EarlierMoments) -> Run:
+        """Take steps, unless the update that `run` proposes is already too small to check."""
+        run = mark_converged(run, self.family, TOL)
+        rows = self._pilot(run.models, earlier)
+        return concentrate(rows, run, self.family, self.model.parameters.max_iter, TOL)
+
+    def finished(self, run: Run, earlier: EarlierMoments) -> tuple[Run, float]:
+        """`run` with the sums of the whole batch, and the threshold at which that was trimmed."""
+        # Rows that have drawn a cluster to themselves are no longer among the worst.
+        cut = self.first_cut if run.models is self.start else self._cut(run.models)
+        data = self.batch.beyond_pilot
+        if data is not None or cut.share != run.models.alpha[0]:
+            rows = _WithEarlierRows(self.batch.rows if data is None else data.all_rows, earlier)
+            models = replace(run.models, alpha=np.array([cut.share]))
+            run = replace(run, models=models, evaluation=rows.evaluate(models, self.family))
         require_optimum(run, self.family)
-        return run
+        return run, cut.score
+
+    def _cut(self, models: ModelBatch) -> BatchCut:
+        if not trims_batches(self.model):
+            return BatchCut(-np.inf, 0.0)
+        rows = self.batch.rows
+        scores = self.family.scorer(models, rows.values.dtype).assign(rows.values).scores[0]
+        return batch_cut(self.model, scores, rows.weights)
+
+    def _pilot(self, models: ModelBatch, earlier: EarlierMoments) -> Evaluator:
+        return _WithEarlierRows(self.batch.rows_to_trim(models.alpha[0]), earlier)
 
 
 @dataclass(frozen=True)

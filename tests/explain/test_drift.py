@@ -186,9 +186,9 @@ def test_the_reference_takes_more_rows_and_holds_no_value_of_a_row(model):
     reference = model._model.reference
     rows = model.digest(households()).rows
     assert not np.isin(reference.edges, rows).any()
-    assert np.allclose(
-        reference.with_rows(rows, np.full(len(rows), 2.0)).counts, 3 * reference.counts
-    )
+    batch = (rows, np.full(len(rows), 2.0))
+    added = reference.histograms_of(*batch)
+    assert np.allclose(reference.with_batch(batch, added).counts, 3 * reference.counts)
 
 
 def test_a_file_without_a_reference_compares_the_shares_and_a_damaged_one_is_refused(

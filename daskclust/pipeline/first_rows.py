@@ -1,0 +1,167 @@
+"""The first rows of a stream, which are fitted together until there are enough to go on from.
+
+A fit of a few rows chooses its columns, scale and clusters badly, and updates cannot mend that.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from daskclust.engine.scan import ScanOptions, scan
+from daskclust.execution.chunks import Block, is_table
+from daskclust.execution.passes import PassRunner
+from daskclust.execution.sources import InMemory, Source
+from daskclust.explain.names import named
+from daskclust.inputs.predicting import labelling, rows_for
+from daskclust.maths.records import Array
+from daskclust.maths.tree import inherited_numbers
+from daskclust.model.merged import MergedModel
+from daskclust.model.model import Model
+from daskclust.model.parameters import Parameters
+from daskclust.pipeline.fit import fit
+from daskclust.pipeline.given import Init
+from daskclust.pipeline.job import Weights, open_rows
+from daskclust.pipeline.update_batch import ordinary_weights
+
+# From a fit of this many rows, updates end where a fit of all the rows does.
+ENOUGH_ROWS = 2**13
+# Many clusters need this many rows each, if that is more.
+ENOUGH_OF_CLUSTER = 16
+# With fewer rows than this for each cluster, a fit may fail, and so waits until it is asked for.
+FEWEST_OF_CLUSTER = 2
+# A fit with no k is taken to have this many clusters.
+USUAL_CLUSTERS = 8
+# The rows are fitted again once they have grown by this factor, which bounds the cost of all fits.
+REFIT_GROWTH = 1.25
+# A batch of more values than this is not copied.
+MOST_COPIED_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class FirstRows:
+    """Copies of the batches so far, and the request that they are to be fitted by."""
+
+    parameters: Parameters
+    init: Init
+    batches: tuple[Block, ...] = ()
+    weights: tuple[Array, ...] = ()
+    is_weighted: bool = False
+    n_rows: int = 0
+    # The rows of the last fit.
+    n_fitted: int = 0
+
+    def open(self, X: Any) -> Source:
+        """`X`, as a fit reads it."""
+        return open_rows(X, self.parameters, self.init)
+
+    def plus(self, source: Source, weights: Weights) -> Self | None:
+        """These rows and a batch from `open`. It is None if they cannot be joined in memory."""
+        if not isinstance(source, InMemory):
+            return None
+        batch = source.data
+        n_rows = batch.shape[0]
+        if n_rows * source.layout.n_columns > MOST_COPIED_VALUES:
+            return None
+        row_weights = ordinary_weights(weights, n_rows)
+        if row_weights is None or not all(_are_alike(batch, first) for first in self.batches[:1]):
+            return None
+        return replace(
+            self,
+            batches=(*self.batches, batch.copy()),
+            weights=(*self.weights, row_weights),
+            is_weighted=self.is_weighted or weights is not None,
+            n_rows=self.n_rows + n_rows,
+        )
+
+    def check(self, source: Source) -> None:
+        """Raise a ValueError at any value of a batch that a fit would refuse."""
+        scan(PassRunner(source, None), ScanOptions(self.parameters.missing, may_skip_all=True))
+
+    @property
+    def are_too_few(self) -> bool:
+        """Whether a fit might fail for lack of rows."""
+        return self.n_rows < FEWEST_OF_CLUSTER * self._n_clusters
+
+    def are_enough(self, n_rows: int) -> bool:
+        """Whether updates can go on from a fit of so many rows."""
+        return n_rows >= max(ENOUGH_ROWS, ENOUGH_OF_CLUSTER * self._n_clusters)
+
+    @property
+    def need_fit(self) -> bool:
+        """Whether the rows since the last fit are worth another, and not only an update."""
+        return self.n_rows >= REFIT_GROWTH * self.n_fitted or self.are_enough(self.n_rows)
+
+    def after_fit(self) -> Self | None:
+        """What is left to keep once these rows have been fitted."""
+        return None if self.are_enough(self.n_rows) else replace(self, n_fitted=self.n_rows)
+
+    def fitted(self, earlier: Model | None) -> Model:
+        """A fit of all the rows, whose clusters keep the numbers that they had in `earlier`."""
+        X = _joined(self.batches)
+        weights = np.concatenate(self.weights) if self.is_weighted else None
+        model = fit(self.open(X), self.parameters, weights, self.init)
+        # A given start numbers the clusters itself.
+        if earlier is None or not isinstance(self.init, str):
+            return model
+        return _renumbered(model, _numbers_like(earlier, model, X))
+
+    @property
+    def _n_clusters(self) -> int:
+        k = self.parameters.n_clusters
+        return USUAL_CLUSTERS if isinstance(k, str) else k
+
+
+def _are_alike(batch: Block, other: Block) -> bool:
+    if is_table(batch) and is_table(other):
+        return batch.shape[1] == other.shape[1] and set(batch.columns) == set(other.columns)
+    return type(batch) is type(other) and batch.shape[1:] == other.shape[1:]
+
+
+def _joined(batches: tuple[Block, ...]) -> Block:
+    if is_table(batches[0]):
+        import pandas as pd  # The import is slow, and a fit of an array does without it.
+
+        return pd.concat(batches, ignore_index=True)
+    if sparse.issparse(batches[0]):
+        return sparse.vstack(batches, format="csr")
+    if np.ma.isMaskedArray(batches[0]):
+        return np.ma.concatenate(batches)
+    return np.concatenate(batches)
+
+
+def _numbers_like(earlier: Model, model: Model, X: Block) -> Array:
+    """For each cluster, the number of the earlier one with which it shares most of the rows."""
+    old_labels = _nearest_labels(earlier, X)
+    new_labels = _nearest_labels(model, X)
+    has_both = (old_labels >= 0) & (new_labels >= 0)
+    shared = np.zeros((earlier.n_clusters, model.n_clusters))
+    np.add.at(shared, (old_labels[has_both], new_labels[has_both]), 1)
+    return inherited_numbers(shared)
+
+
+def _nearest_labels(model: Model, X: Block) -> Array:
+    source = rows_for(model, X, trim=False)
+    return np.asarray(source.apply(labelling(model, source, trim=False)))
+
+
+def _renumbered(model: Model, numbers: Array) -> Model:
+    """`model`, in which cluster j has the number `numbers[j]`."""
+    if (numbers == np.arange(len(numbers))).all():
+        return model
+    # The fit's findings may name a cluster by its number.
+    model = replace(model, findings=())
+    if isinstance(model, MergedModel):
+        return named(model.with_clusters(numbers[model.clusters]))
+    order = numbers.argsort()
+    assert model.sums is not None
+    model = replace(
+        model,
+        components=model.components.clusters(order[None]),
+        sizes=model.sizes[order],
+        sums=model.sums.clusters(order[None]),
+        described_means=None if model.described_means is None else model.described_means[order],
+        names=(),
+    )
+    return named(model)

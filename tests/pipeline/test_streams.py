@@ -1,0 +1,195 @@
+"""A stream of batches ends where a fit of all its rows does."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
+
+import daskclust
+from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
+
+pytestmark = pytest.mark.filterwarnings("ignore::daskclust.DoubtfulResultWarning")
+
+WITH_K = [KMeans(4, random_state=0), TrimmedKMeans(4, random_state=0), TCLUST(4, random_state=0)]
+MERGED = MergedTCLUST(n_init=2, random_state=0)
+
+
+def blobs(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(4, size=n_rows)
+    return 12 * np.eye(4)[groups] + rng.normal(size=(n_rows, 4)), groups
+
+
+def assert_like_a_whole_fit(model, X):
+    whole = clone(model).fit(X)
+    assert adjusted_rand_score(model.predict(X, trim=False), whole.predict(X, trim=False)) > 0.95
+    assert model.score(X) == pytest.approx(whole.score(X), rel=0.005)
+    assert model.n_rows_ == len(X)
+    whole_share = np.mean(whole.labels_ == -1)
+    assert getattr(model, "n_trimmed_", 0) / len(X) == pytest.approx(whole_share, abs=0.01)
+    assert np.mean(model.predict(X) == -1) == pytest.approx(whole_share, abs=0.01)
+
+
+@pytest.mark.parametrize("estimator", [*WITH_K, MERGED], ids=repr)
+@pytest.mark.parametrize(("seed", "n_batches"), enumerate([3, 30, 300]))
+def test_a_stream_equals_the_whole(estimator, seed, n_batches):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(16, 64, size=n_batches)
+    X, _ = blobs(lengths.sum(), seed)
+    model = clone(estimator)
+    for batch in np.split(X, lengths.cumsum()[:-1]):
+        model.partial_fit(batch)
+        if rng.random() < 0.02:
+            assert len(model.labels_) == len(batch)
+    assert_like_a_whole_fit(model, X)
+
+
+@pytest.mark.parametrize("estimator", WITH_K[1:], ids=repr)
+@pytest.mark.parametrize(("batch_rows", "outlier_share"), [(16, 0), (200, 0.03)])
+def test_trimming_stays_at_alpha_if_each_batch_is_taken_alone(estimator, batch_rows, outlier_share):
+    X, _ = blobs(1000 + 100 * batch_rows)
+    rng = np.random.default_rng(1)
+    is_outlier = rng.random(len(X)) < outlier_share
+    X[is_outlier] = rng.uniform(-100, 100, (is_outlier.sum(), 4))
+    model = clone(estimator).fit(X[:1000])
+    for batch in np.split(X[1000:], 100):
+        assert len(model.partial_fit(batch).labels_) == batch_rows
+    assert_like_a_whole_fit(model, X)
+
+
+def test_a_group_that_comes_in_many_small_batches_is_let_in():
+    X, groups = blobs(4000)
+    model = TrimmedKMeans(4, random_state=0).fit(X[groups < 3])
+    for batch in np.array_split(X[groups == 3], 20):
+        model.partial_fit(batch).predict(batch[:1])
+    assert adjusted_rand_score(groups, model.predict(X, trim=False)) > 0.95
+
+
+def test_sorted_batches_that_are_taken_alone_end_near_a_whole_fit():
+    X, groups = blobs(4000)
+    first, *others = np.split(X[np.argsort(groups)], 20)
+    model = KMeans(4, random_state=0).fit(first)
+    for batch in others:
+        model.partial_fit(batch).predict(batch[:1])
+    assert model.score(X) == pytest.approx(clone(model).fit(X).score(X), rel=0.005)
+
+
+@pytest.mark.parametrize("estimator", [*WITH_K, MERGED], ids=repr)
+def test_a_batch_of_fill_values_is_treated_as_a_whole_fit_treats_it(estimator):
+    X, groups = blobs(2000)
+    X[-200:, 0] = -9999
+    model = clone(estimator).fit(X[:1000]).partial_fit(X[1000:])
+    agreements = [
+        adjusted_rand_score(groups[:1000], fitted.predict(X[:1000], trim=False))
+        for fitted in (model, clone(estimator).fit(X))
+    ]
+    assert agreements[0] == pytest.approx(agreements[1], abs=0.05)
+    assert agreements[0] > 0.6
+
+
+@pytest.mark.parametrize("estimator", [*WITH_K, MERGED], ids=repr)
+def test_numbers_and_names_last_while_the_first_rows_are_fitted_again(estimator):
+    X, groups = blobs(1200)
+    # The order of the clusters' sizes turns round after the first batch.
+    is_early = np.arange(len(X)) < 150 * (4 - groups)
+    model = clone(estimator).partial_fit(X[is_early])
+    labels = model.predict(X, trim=False)
+    np.testing.assert_array_equal(model.partial_fit(X[~is_early]).predict(X, trim=False), labels)
+    np.testing.assert_allclose(model.cluster_centers_[labels], 12 * np.eye(4)[groups], atol=0.5)
+    model.rename_clusters({1: "Regulars"}).partial_fit(X)
+    assert (model.cluster_names_[1], model.n_rows_) == ("Regulars", 2400)
+    np.testing.assert_array_equal(model.predict(X, trim=False), labels)
+
+
+def test_rows_may_come_one_at_a_time():
+    X, groups = blobs(100)
+    model = KMeans(4, random_state=0).partial_fit(X[:1])
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(X[:1] * np.nan)
+    # One array is filled again and again.
+    batch = np.empty((1, 4))
+    for row in X[1:]:
+        batch[0] = row
+        model.partial_fit(batch)
+    assert adjusted_rand_score(groups, model.predict(X)) == 1
+    assert model.n_rows_ == 100
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, sparse.csr_array, da.from_array, np.ndarray.tolist])
+def test_any_kind_of_batch_counts_with_its_weights(kind):
+    X, _ = blobs(90)
+    weights = np.arange(90) % 3
+    model = KMeans(1)
+    for part in np.split(np.arange(90), 3):
+        model.partial_fit(kind(X[part]), sample_weight=weights[part])
+    np.testing.assert_allclose(model.cluster_centers_[0], np.average(X, 0, weights))
+
+
+@pytest.mark.parametrize("begin", ["fit", "partial_fit"])
+def test_waiting_rows_count_in_a_stored_model_that_holds_none(begin, tmp_path):
+    X, _ = blobs(300)
+    model = getattr(KMeans(4, random_state=0), begin)(X[:100])
+    stored = pickle.dumps(model.partial_fit(X[100:200]))
+    assert not any(row.tobytes() in stored for row in X)
+    assert pickle.loads(stored).partial_fit(X[200:]).n_rows_ == 300
+    model.partial_fit(X[200:]).save(tmp_path / "model.json")
+    assert daskclust.load(tmp_path / "model.json").n_rows_ == 300
+
+
+@pytest.mark.parametrize("begin", ["fit", "partial_fit"])
+def test_a_bad_batch_is_refused_at_once_and_loses_no_waiting_row(begin):
+    X, _ = blobs(200)
+    model = getattr(KMeans(4, random_state=0), begin)(X[:100]).partial_fit(X[100:])
+    with pytest.raises(ValueError, match=r"Row 1 .* NaN"):
+        model.partial_fit([[0, 0, 0, 0], [0, np.nan, 0, 0]])
+    with pytest.raises(ValueError, match="has 3 features"):
+        model.partial_fit(X[:, :3])
+    with pytest.raises(ValueError, match="not negative"):
+        model.partial_fit(X, sample_weight=-np.ones(200))
+    assert model.n_rows_ == 200
+    assert model.partial_fit(X).fit(X[:50]).partial_fit(X[:10]).n_rows_ == 60
+
+
+def test_threads_take_the_waiting_rows_in_once():
+    X, _ = blobs(400)
+    model = KMeans(4, random_state=0).fit(X[:200]).partial_fit(X[200:])
+    with ThreadPoolExecutor(4) as pool:
+        counts = list(pool.map(lambda _: model.n_rows_, range(8)))
+    assert counts == [400] * 8
+
+
+def test_an_updated_merged_model_keeps_its_edits_and_can_be_cut():
+    X, _ = blobs(1200)
+    model = clone(MERGED).fit(X[:600]).merge([0, 1])
+    component_labels = model.component_labels_
+    model.partial_fit(X[600:])
+    np.testing.assert_array_equal(model.component_labels_, component_labels)
+    coarse = model.cut(2)
+    np.testing.assert_array_equal(coarse.labels_, coarse.predict(X[600:]))
+
+
+def test_an_unseen_value_does_not_blur_the_shares():
+    X, groups = blobs(800)
+    table = pd.DataFrame(X, columns=list("abcd")).assign(plan=np.array(list("uvwx"))[groups])
+    model = KMeans(4, random_state=0).fit(table)
+    shares = model.category_shares_["plan"]
+    model.partial_fit(table.replace({"plan": {"u": "renamed"}}))
+    np.testing.assert_allclose(model.category_shares_["plan"], shares, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, da.from_array])
+def test_a_batch_that_is_skipped_whole_changes_no_centre(kind):
+    model = KMeans(4, missing="skip", random_state=0).fit(blobs(100)[0])
+    centers = model.cluster_centers_
+    model.partial_fit(kind(np.array([[1, np.nan, 1, 1]])))
+    np.testing.assert_array_equal(model.cluster_centers_, centers)
+    assert (model.n_skipped_, np.asarray(model.labels_).tolist()) == (1, [-2])
