@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,6 @@ from benchmarks.calls.races import (
     tclust_pair,
     true_centers,
 )
-
-# An update sees this many different batches, one after another.
-N_BATCHES = 8
 
 
 def methods(
@@ -52,12 +48,22 @@ def searches(n: int, shape: Shape, n_rows: int) -> tuple[Call, Call | None]:
     return search, partial(index.search, X, n)
 
 
-def updates(shape: Shape, n_rows: int) -> tuple[Call, Call]:
-    ours = deepcopy(kmeans_pair(shape)[0])
+def updates(n_batches: int, reads_each: bool, shape: Shape, n_rows: int) -> tuple[Call, Call]:
+    """A stream of batches into a fitted model. Reading its centres takes in any rows that wait."""
     peer = cluster.MiniBatchKMeans(shape.k, init=true_centers(shape), n_init=1, random_state=0)
     peer.partial_fit(rows(shape, FITTED_ROWS, seed=1))
-    batches = cycle(np.split(rows(shape, N_BATCHES * n_rows), N_BATCHES))
-    return lambda: ours.partial_fit(next(batches)), lambda: peer.partial_fit(next(batches))
+    batches = np.split(rows(shape, n_batches * n_rows), n_batches)
+
+    def stream(fitted: Any) -> list[np.ndarray]:
+        model = deepcopy(fitted)
+        centers = []
+        for batch in batches:
+            model.partial_fit(batch)
+            if reads_each or batch is batches[-1]:
+                centers.append(model.cluster_centers_)
+        return centers
+
+    return partial(stream, kmeans_pair(shape)[0]), partial(stream, peer)
 
 
 def plain_outliers(mixture: Any, X: np.ndarray) -> pd.DataFrame:
@@ -135,8 +141,10 @@ def races() -> Iterator[Race]:
     for n in (1, 10, 256):
         for n_rows in (1, 5000):
             yield Race(f"KMeans.nearest_clusters(n={n})", INDEX, n_rows, partial(searches, n))
-    for n_rows in (32, 1000, 50_000):
-        yield Race("KMeans.partial_fit", TABLE, n_rows, updates)
+    for n_rows, n_batches in ((32, 256), (1000, 64), (10_000, 16), (50_000, 8)):
+        name = f"KMeans.partial_fit, {n_batches} batches"
+        yield Race(name, TABLE, n_rows, partial(updates, n_batches, False))
+        yield Race(f"{name}, read after each", TABLE, n_rows, partial(updates, n_batches, True))
     for estimator, pair in (("TCLUST", tclust_pair), ("MergedTCLUST", merged_pair)):
         for name, peer_name in GAUSSIAN_PEERS.items():
             prepare = partial(methods, pair, name, peer_name)

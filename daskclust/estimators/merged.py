@@ -147,7 +147,7 @@ class MergedTCLUST(GaussianClusterer):
         Returns
         -------
         model : MergedTCLUST
-            Another fitted model. It has ``labels_`` if this one has those of a `fit`.
+            Another fitted model. It has ``labels_`` if this one does.
         """
         check_is_fitted(self)
         cut = cut_at(self._model, n_clusters)
@@ -170,7 +170,7 @@ class MergedTCLUST(GaussianClusterer):
         Returns
         -------
         model : MergedTCLUST
-            Another fitted model. It has ``labels_`` if this one has those of a `fit`.
+            Another fitted model. It has ``labels_`` if this one does.
         """
         check_is_fitted(self)
         split = edited(self._model, splits=[(cluster, n)])
@@ -191,7 +191,7 @@ class MergedTCLUST(GaussianClusterer):
         Returns
         -------
         model : MergedTCLUST
-            Another fitted model. It has ``labels_`` if this one has those of a `fit`.
+            Another fitted model. It has ``labels_`` if this one does.
         """
         check_is_fitted(self)
         if not isinstance(clusters, Iterable):
@@ -203,7 +203,6 @@ class MergedTCLUST(GaussianClusterer):
     def _with_clusters_of(self, edit: Edited) -> Self:
         """An estimator for a model that has the components of this one in other clusters."""
         other = self._holding(edit.model)
-        # After an update, the rows have no component from which to take their new cluster.
         if hasattr(self.components_, "labels_"):
             other.components_.labels_ = self.components_.labels_
             other.labels_ = _relabelled(self.components_.labels_, edit.model.cluster_of_component)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from daskclust.maths.records import Array, sum_by
 
@@ -74,13 +75,17 @@ def _sides(points: Groups, groups: Array) -> Array:
 def _along_long_axes(points: Groups, groups: Array) -> Array:
     """Each point's coordinate along its group's long axis, by power iterations on all at once."""
     coordinates = np.random.default_rng(0).normal(size=len(groups)) / np.sqrt(points.weights)
+    # Making this matrix takes longer than its product, so only its entries change.
+    entries = np.ones(len(groups), points.means.dtype)
+    membership = csc_array((entries, groups, np.arange(len(groups) + 1)))
     for _ in range(AXIS_ITERATIONS):
         coordinates -= _group_means(coordinates, points.weights, groups)
         loadings = points.weights * coordinates
         # Loadings whose sizes add up to 1 keep an axis as short as the points, within float32.
         totals = np.bincount(groups, np.abs(loadings)) + 1e-300
-        axes = sum_by(groups, points.means, weights=loadings / totals[groups])
-        coordinates = np.einsum("ij,ij->i", points.means, axes[groups]).astype(float)
+        membership.data[:] = loadings / totals[groups]
+        axes = membership @ points.means
+        coordinates = np.einsum("ij,ij->i", points.means, axes.take(groups, axis=0)).astype(float)
     return coordinates
 
 
