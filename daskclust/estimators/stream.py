@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from daskclust.estimators.base import Clusterer
 
 # With this many rows, the fixed costs of an update no longer show.
-MOST_WAITING_ROWS = 2**15
+MOST_WAITING_ROWS = 2**17
 
 # Threads that use one estimator must not both take its waiting rows in.
 _CATCHING_UP = RLock()

@@ -4,6 +4,7 @@ A fit of a few rows chooses its columns, scale and clusters badly, and updates c
 """
 
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any, Self
 
 import numpy as np
@@ -105,7 +106,11 @@ class FirstRows:
         # A given start numbers the clusters itself.
         if earlier is None or not isinstance(self.init, str):
             return model
-        return _renumbered(model, _numbers_like(earlier, model, X))
+        numbers = _numbers_like(earlier, model, X)
+        if (numbers == np.arange(len(numbers))).all():
+            return model
+        # The fit's findings may name a cluster by its number.
+        return named(_renumbered(replace(model, findings=()), numbers))
 
     @property
     def _n_clusters(self) -> int:
@@ -146,17 +151,12 @@ def _nearest_labels(model: Model, X: Block) -> Array:
     return np.asarray(source.apply(labelling(model, source, trim=False)))
 
 
+@singledispatch
 def _renumbered(model: Model, numbers: Array) -> Model:
     """`model`, in which cluster j has the number `numbers[j]`."""
-    if (numbers == np.arange(len(numbers))).all():
-        return model
-    # The fit's findings may name a cluster by its number.
-    model = replace(model, findings=())
-    if isinstance(model, MergedModel):
-        return named(model.with_clusters(numbers[model.clusters]))
     order = numbers.argsort()
     assert model.sums is not None
-    model = replace(
+    return replace(
         model,
         components=model.components.clusters(order[None]),
         sizes=model.sizes[order],
@@ -164,4 +164,8 @@ def _renumbered(model: Model, numbers: Array) -> Model:
         described_means=None if model.described_means is None else model.described_means[order],
         names=(),
     )
-    return named(model)
+
+
+@_renumbered.register
+def _merged_renumbered(model: MergedModel, numbers: Array) -> Model:
+    return model.with_clusters(numbers[model.clusters])

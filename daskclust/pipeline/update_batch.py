@@ -69,7 +69,7 @@ def ordinary_weights(weights: Weights, n_rows: int) -> Array | None:
         return np.ones(n_rows)
     if dask.is_dask_collection(weights):
         return None
-    array = np.ma.array(weights, float, copy=True).filled(np.nan)
+    array: Array = np.ma.array(weights, float, copy=True).filled(np.nan)
     if array.shape != (n_rows,) or not ((array >= 0) & (array < LARGEST_ORDINARY)).all():
         return None
     return array

@@ -5,6 +5,7 @@ The share alpha of them lies below it, and they are taken to thin out exponentia
 slope is misjudged, the threshold only follows the batches a little faster or more slowly.
 """
 
+from functools import singledispatch
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,15 +27,14 @@ class BatchCut(NamedTuple):
 
 def trims_batches(model: Model) -> bool:
     """Whether any row of a batch could be trimmed."""
-    return model.cut.score > -np.inf or _keeps_threshold(model)
+    return model.cut.score > -np.inf or _fixed_limit(model) is not None
 
 
 def batch_cut(model: Model, scores: Array, weights: Array) -> BatchCut:
     """The cut of a batch whose rows have these scores, for a model that `trims_batches`."""
-    if _keeps_threshold(model):
-        assert isinstance(model, MergedModel)
-        # Such a fit has no threshold if it met no outliers, but far rows are still left out.
-        return BatchCut(model.cut.score, _share(weights, scores < model.far_score))
+    limit = _fixed_limit(model)
+    if limit is not None:
+        return BatchCut(model.cut.score, _share(weights, scores < limit))
 
     tail = _EarlierTail.of(model)
     budget = tail.weight + model.alpha * weights.sum()
@@ -63,9 +63,16 @@ def mean_kept_score(model: Model) -> float:
     return float(total / model.sizes.sum() - model.offset)
 
 
-def _keeps_threshold(model: Model) -> bool:
-    """A merged model with alpha="auto" trims the rows that lie thinly, whatever their share."""
-    return isinstance(model, MergedModel) and model.parameters.alpha == "auto"
+@singledispatch
+def _fixed_limit(model: Model) -> float | None:
+    """The score below which rows are trimmed whatever their share, if the model has one."""
+    return None
+
+
+@_fixed_limit.register
+def _merged_limit(model: MergedModel) -> float | None:
+    # Such a fit has no threshold if it met no outliers, but far rows are still left out.
+    return model.far_score if model.parameters.alpha == "auto" else None
 
 
 def _share(weights: Array, is_chosen: Array) -> float:
