@@ -139,6 +139,8 @@ def batches(X, k, options):
                 timed(options.threads, model.partial_fit, X[batch])[1]
                 for batch in np.array_split(order, 30)
             )
+            # Reading the centres takes in any rows that still wait.
+            seconds += timed(options.threads, getattr, model, "cluster_centers_")[1]
             results.append(
                 f"{name}, {type(model).__name__}: {seconds:.2f} s, "
                 f"{-model.score(X) / whole.inertia_:.4f} of a whole fit's cost"
