@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -140,7 +140,8 @@ def write_labels(
             sums = _write_on_driver(job, model, rows, labeller, staging, show_done)
     if labeller.counts_by_file:
         _write_counts(sums.by_file, job.source.samples, model.n_clusters, staging)
-    return Labelled(digest_from(model, rows, tallier, sums.tally), sums.totals)
+    digest = digest_from(model, rows, tallier, sums.tally)
+    return Labelled(replace(digest, has_new_rows=not fitted), sums.totals)
 
 
 def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> dict[str, Any]:

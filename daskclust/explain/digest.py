@@ -92,6 +92,8 @@ class Digest:
     label_map : xarray.DataArray or None
         For a raster, the labels of evenly spaced pixels: at most 500 along each of its last two
         dimensions, at the first position along any others.
+    has_new_rows : bool
+        Whether the rows are known to be others than the model was fitted to.
     """
 
     columns: list[str]
@@ -116,6 +118,7 @@ class Digest:
     members: Members
     categories: dict[Any, "pd.DataFrame"]
     label_map: "xr.DataArray | None"
+    has_new_rows: bool = False
 
 
 def sample_size(model: Model) -> int:

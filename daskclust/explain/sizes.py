@@ -30,7 +30,7 @@ class Sizes(NamedTuple):
         counts = model.counts
         are_weights = not sizes_count_rows(model)
         # A digest counts rows alone, so the fitted rows keep the weights that the model has.
-        if digest is None or (are_weights and digest.n_rows == counts.n_fitted):
+        if digest is None or (are_weights and _has_fitted_rows(digest, model)):
             n_trimmed = model.cut.n_trimmed
             return cls(
                 model.cluster_sizes, n_trimmed, counts.n_skipped, counts.n_fitted, are_weights
@@ -58,3 +58,7 @@ def sizes_count_rows(model: Model) -> bool:
     """Whether the model's sizes are numbers of rows. After a fit with weights they are not."""
     n_labelled = model.cluster_sizes.sum() + model.cut.n_trimmed
     return isclose(n_labelled, model.counts.n_fitted, rel_tol=0.001)
+
+
+def _has_fitted_rows(digest: Digest, model: Model) -> bool:
+    return not digest.has_new_rows and digest.n_rows == model.counts.n_fitted
