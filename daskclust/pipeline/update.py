@@ -34,9 +34,12 @@ def updated(model: Model, source: Source, weights: Weights = None) -> Model:
     if held is not None:
         return updated_in_memory(model, held)
     require_sums(model)
+    # A code for a missing answer is no reason to refuse or skip a row. Where there are codes, the
+    # way to rows has already dealt with the cells that were really missing.
+    missing = "partial" if model.schema.missing_codes else model.parameters.missing
     passes = PassRunner(source, weights)
     with one_blas_thread():
-        batch = Batch.scanned(passes, model.parameters.missing)
+        batch = Batch.scanned(passes, missing)
         new = _with_batch(model, batch)
     return _with_counts(new, batch, passes.n_passes)
 

@@ -70,7 +70,8 @@ def assert_loads_alike(model, rows, path):
     return loaded
 
 
-@pytest.mark.parametrize("seed", range(24))
+# Seed 38 bounds the sizes beside a category, and 77 updates a model that has codes for no answer.
+@pytest.mark.parametrize("seed", [*range(24), 38, 77])
 def test_a_saved_model_loads_and_labels_alike(seed, tmp_path):
     rng = np.random.default_rng(seed)
     names = ["kind", "flag", "constant", "noise", "answer", "filled", "sparse"]
