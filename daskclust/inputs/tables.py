@@ -198,7 +198,9 @@ def _candidate_columns(frame: Any) -> list[Any]:
     chosen_columns(frame, None)
     opened = description_of(frame)
     kept = () if opened is None else opened.kept
-    return [name for name in frame.columns if name not in kept]
+    present = set(frame.columns)
+    # A computed frame has lost the reader's description, but a kept vector shows by its parts.
+    return [name for name in frame.columns if name not in kept and f"{name}[0]" not in present]
 
 
 def _columns_holding(frame: Any, names: list[str]) -> list[Any]:

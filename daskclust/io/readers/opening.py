@@ -82,6 +82,7 @@ def read(
     keep : list of str, optional
         A table's key columns, to come first and unchanged. Drop them for `fit`, and name them in
         `label_table`. One that `columns` names too stays among the features, in its stored type.
+        A vector is kept whole, and its parts are features too unless the table has another vector.
     categorical : "auto", list of str or None, default "auto"
         A table's categories, which come after its numbers. "auto" takes the text that has few
         values and is no key or date. A list takes those columns, whatever they hold, and any text

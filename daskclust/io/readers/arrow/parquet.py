@@ -136,10 +136,10 @@ def _read_footers(files: list[Location], options: Options, index: Sequence[str])
     known_widths: dict[str, int] = {}
     for footer in footers:
         known_widths |= footer.vector_widths
-    footers = [footer.with_vectors_split(known_widths) for footer in footers if footer.rows.n_rows]
+    footers = [footer for footer in footers if footer.rows.n_rows]
     if not footers:
         raise ValueError(f"{files[0]}: no rows of data.")
-    return footers
+    return [footer.with_vectors_split(known_widths, options.keep) for footer in footers]
 
 
 def _with_vectors_as_parts(options: Options, widths: Mapping[str, int]) -> Options:
@@ -192,7 +192,21 @@ def _common_type(types: set[pa.DataType]) -> pa.DataType:
         return pa.uint64()
     if all(map(pa.types.is_floating, types)):
         return pa.float64()
+    if all(map(vectors.is_list, types)):
+        return _common_list_type(types)
     return pa.string()
+
+
+def _common_list_type(types: set[pa.DataType]) -> pa.DataType:
+    """Return a type for lists that files store in several ways. A length that all fix stays."""
+    element = _common_type({type_.value_type for type_ in types})
+    if all(map(pa.types.is_fixed_size_list, types)):
+        lengths = {type_.list_size for type_ in types}
+        if len(lengths) == 1:
+            return pa.list_(element, lengths.pop())
+    if any(map(pa.types.is_large_list, types)):
+        return pa.large_list(element)
+    return pa.list_(element)
 
 
 def _index_levels(footers: list[Footer], index: Sequence[str]) -> list[IndexLevel]:

@@ -88,8 +88,8 @@ class Footer:
         stored = set(self.schema.names)
         return tuple(name for name in names if name in stored and self.kind_of(name) == "text")
 
-    def with_vectors_split(self, known_widths: Mapping[str, int]) -> "Footer":
-        """Put each vector's parts in its place in the schema.
+    def with_vectors_split(self, known_widths: Mapping[str, int], keep: Sequence[str]) -> "Footer":
+        """Put each vector's parts in its place in the schema, or after it if it is to be kept.
 
         A file whose first vectors are all null takes their width from the `known_widths` of others.
         """
@@ -100,11 +100,11 @@ class Footer:
         widths |= self.vector_widths
         fields = []
         for field in self.schema:
+            if field.name in keep or field.name not in widths:
+                fields.append(field)
             if field.name in widths:
                 parts = vectors.parts(field.name, widths)
                 fields += [pa.field(part, part_types[field.name]) for part in parts]
-            else:
-                fields.append(field)
         return replace(self, schema=pa.schema(fields, self.schema.metadata), vector_widths=widths)
 
 
@@ -128,12 +128,13 @@ def read_footer(file: Location, options: Options, index: Sequence[str]) -> Foote
         schema = pq.ParquetFile(
             stream, metadata=reader.metadata, coerce_int96_timestamp_unit=rows.int96_unit
         ).schema_arrow
+    widths = _vector_widths(rows, schema, options)
     return Footer(
         rows=rows,
         schema=schema,
         group_rows=group_rows,
-        vector_widths=_vector_widths(rows, schema, options),
-        group_kept_bytes=_group_kept_bytes(rows, group_rows, schema, kept),
+        vector_widths=widths,
+        group_kept_bytes=_group_kept_bytes(rows, group_rows, schema, kept, widths),
         long_integers=_long_integers(reader.metadata, schema, options),
     )
 
@@ -214,7 +215,13 @@ def _vector_widths(rows: ParquetRows, schema: pa.Schema, options: Options) -> di
         return widths
     # Lists of whole numbers are taken for tokens or tags beside an embedding, or with one item.
     embeddings = {name: widths[name] for name in widths if not vectors.may_be_tags(types[name])}
-    return embeddings or {name: width for name, width in widths.items() if width > 1}
+    tokens = {name: width for name, width in widths.items() if width > 1}
+    # A kept embedding is clustered too, unless the table has another.
+    return _without(options.keep, embeddings) or embeddings or _without(options.keep, tokens)
+
+
+def _without(names: Sequence[str], widths: Mapping[str, int]) -> dict[str, int]:
+    return {name: width for name, width in widths.items() if name not in names}
 
 
 def _possible_vectors(schema: pa.Schema, options: Options) -> dict[str, pa.DataType]:
@@ -224,7 +231,7 @@ def _possible_vectors(schema: pa.Schema, options: Options) -> dict[str, pa.DataT
         wanted = {*options.columns, *(name.split("[")[0] for name in options.columns)}
     else:
         wanted = set(schema.names)
-    wanted -= {*options.keep, *options.exclude}
+    wanted -= set(options.exclude)
     return {
         field.name: field.type
         for field in schema
@@ -233,13 +240,28 @@ def _possible_vectors(schema: pa.Schema, options: Options) -> dict[str, pa.DataT
 
 
 def _group_kept_bytes(
-    rows: ParquetRows, group_rows: list[int], schema: pa.Schema, kept: list[str]
+    rows: ParquetRows,
+    group_rows: list[int],
+    schema: pa.Schema,
+    kept: list[str],
+    widths: Mapping[str, int],
 ) -> list[int]:
     """Return the most bytes that a row of the `kept` columns takes, in each row group.
 
-    Text and lists are read to measure them, because the footer understates what repeats.
+    Text and lists are read to measure them, because the footer understates what repeats. Vectors
+    with known `widths` need not be.
     """
-    varying = [name for name in kept if not pa.types.is_primitive(schema.field(name).type)]
+    fixed_bytes = 0
+    varying = []
+    for name in kept:
+        type_ = schema.field(name).type
+        element = vectors.element_type(type_)
+        if element is not None and name in widths:
+            fixed_bytes += widths[name] * element.byte_width
+        elif pa.types.is_primitive(type_):
+            fixed_bytes += 8
+        else:
+            varying.append(name)
     varying_bytes = np.zeros(len(group_rows), int)
     if varying and rows.n_rows:
         group_ends = np.cumsum(group_rows)
@@ -250,5 +272,4 @@ def _group_kept_bytes(
             row_bytes = bytes_per_row([batch], varying)
             varying_bytes[groups] = np.maximum(varying_bytes[groups], row_bytes)
             start += len(batch)
-    fixed_bytes = 8 * (len(kept) - len(varying))
     return (varying_bytes + fixed_bytes).tolist()

@@ -23,13 +23,18 @@ def element_type(type_: pa.DataType) -> pa.DataType | None:
     type_ = getattr(type_, "storage_type", type_)
     if _is_spark(type_):
         return pa.float64()
-    if not (_is_variable_list(type_) or pa.types.is_fixed_size_list(type_)):
+    if not is_list(type_):
         return None
     if pa.types.is_decimal(type_.value_type):
         return pa.float64()
     if _is_plain_number(type_.value_type):
         return type_.value_type
     return None
+
+
+def is_list(type_: pa.DataType) -> bool:
+    """Tell whether the cells are lists, of any length or of a fixed one."""
+    return _is_variable_list(type_) or pa.types.is_fixed_size_list(type_)
 
 
 def may_be_tags(type_: pa.DataType) -> bool:
