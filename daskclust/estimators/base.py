@@ -257,6 +257,32 @@ class Clusterer(ClusterMixin, BaseEstimator):
         check_parameters(n=n)
         return typical_rows_of(self._reader(), X, n, keep)
 
+    def sample_rows(self, X: Any, n: int, keep: Any = (), random_state: Any = None) -> Any:
+        """Draw `n` rows from each cluster, uniformly and without replacement, in one pass.
+
+        A smaller cluster gives all of its rows. Trimmed and skipped rows are never drawn.
+
+        Parameters
+        ----------
+        X : array, DataFrame or xarray object
+        n : int
+        keep : list of str, optional
+            Columns of a DataFrame to carry through in their own types, such as a key or a vector.
+        random_state : int, RandomState or Generator, optional
+            One seed draws the same rows, whatever the chunks of `X`.
+
+        Returns
+        -------
+        rows : pandas.DataFrame
+            The columns are those of `typical_rows`, but a kept vector is not repeated as its parts,
+            and sparse rows come without their values. The rows are by cluster, in the order drawn,
+            so the first few of each are the sample for a smaller `n`.
+        """
+        # The module needs pandas, which is slow to import.
+        from daskclust.pipeline.sample_rows import sample_rows_of
+
+        return sample_rows_of(self._reader(), X, n, keep, random_state)
+
     def rename_clusters(self, names: Mapping[int, str]) -> Self:
         """Give clusters your own names, which `save` stores and a warm start keeps.
 
