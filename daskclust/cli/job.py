@@ -69,6 +69,8 @@ def open_job(
     storage = storage_options(request.reading.storage_option, all_paths)
     # The names are used only after the fit, which a malformed one must not waste.
     cluster_names(output.names)
+    if output.partition:
+        _check_partition(output)
     likely_files = [*LABEL_FILES[output.format or "parquet"], *files]
     destination = checked_destination(
         output.folder, likely_files, read_paths, output.overwrite, storage
@@ -88,6 +90,15 @@ def open_job(
         destination.check(all_files)
         input_names = [redacted(path) for path in request.paths]
         yield Job(source, opened.weights, input_names, destination, output, label_format, all_files)
+
+
+def _check_partition(output: Output) -> None:
+    if output.format not in (None, "parquet"):
+        raise ValueError(f"--partition writes Parquet: leave out --format {output.format}.")
+    if not output.kept:
+        raise ValueError(
+            "--partition sorts the kept columns by cluster, and none is kept: name them in --keep."
+        )
 
 
 def _label_format(source: OpenedInput, output: Output) -> str:

@@ -1,5 +1,6 @@
 """Write the labels in the job's format, and make a digest in the same pass."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from daskclust.explain.digest import Digest, digest_from, sample_size
 from daskclust.explain.tally import Tallier, Tally
 from daskclust.explain.totals import Totaller, Totals
 from daskclust.inputs.predicting import rows_for
+from daskclust.io.readers.tables import vectors
 from daskclust.io.writers import Staging, parts, tables, write_raster
 from daskclust.io.writers.streaming import streamed_keys
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 
 # --with-names adds this column.
 NAME_COLUMN = "cluster_name"
+# Under this key, the metadata of new rows' labels lists the clusters' names, as JSON.
+NAMES_KEY = "daskclust.cluster_names"
 
 # The labels and scores of one block are a frame, or an array with those two fields.
 Labels: TypeAlias = pd.DataFrame | Array
@@ -63,6 +67,7 @@ class _Labeller:
     """
 
     tallier: Tallier
+    keep: Sequence[str]
     counts_by_file: bool
     names: Sequence[str]
     totaller: Totaller | None
@@ -91,7 +96,7 @@ class _Labeller:
         new_columns = ["label", "score"]
         if self.names:
             new_columns.append(NAME_COLUMN)
-        kept = block[list(self.tallier.keep)]
+        kept = block[list(self.keep)]
         kept = kept.rename(columns={name: f"input_{name}" for name in new_columns})
         return _with_names(kept.assign(label=table["label"], score=table["score"]), self.names)
 
@@ -125,23 +130,40 @@ def write_labels(
     data = job.source.with_keys if keep or summed else job.source.data
     rows = rows_for(model, data, keep, fitted, trim)
     sizes = _digest_sizes(job, model, fitted, least_sample)
-    tallier = Tallier.of(model, rows, keep=keep, fitted=fitted, trim=trim, **sizes)
+    # A vector tells a reader of the report nothing, and is slow to turn into text.
+    shown = [name for name in keep if not _is_vector(data.dtypes[name])]
+    tallier = Tallier.of(model, rows, keep=shown, fitted=fitted, trim=trim, **sizes)
     names = model.names if job.output.with_names else ()
     totaller = Totaller.of(model, summed) if summed else None
-    labeller = _Labeller(tallier, COUNTS in job.files, names, totaller)
+    labeller = _Labeller(tallier, keep, COUNTS in job.files, names, totaller)
+    # The labels of a fit lie beside their model, which has the names.
+    metadata = {} if fitted else {NAMES_KEY: json.dumps(model.names)}
 
     n_blocks = len(rows.blocks[0])
     with display.bar("Writing labels", n_blocks, job.output.verbose) as show_done:
-        if _is_large_parquet(job) and parts.workers_can_write(staging):
+        if _suits_parts(job) and parts.workers_can_write(staging):
             sums = parts.write_parts(
-                rows, labeller.label, staging, job.files[0], index=_has_index(job), tick=show_done
+                rows,
+                labeller.label,
+                staging,
+                job.files[0],
+                index=_has_index(job),
+                metadata=metadata,
+                tick=show_done,
             )
         else:
-            sums = _write_on_driver(job, model, rows, labeller, staging, show_done)
+            sums = _write_on_driver(job, model, rows, labeller, staging, metadata, show_done)
     if labeller.counts_by_file:
         _write_counts(sums.by_file, job.source.samples, model.n_clusters, staging)
     digest = digest_from(model, rows, tallier, sums.tally)
     return Labelled(replace(digest, has_new_rows=not fitted), sums.totals)
+
+
+def _is_vector(dtype: object) -> bool:
+    """Whether a kept column holds numbers by the list. Lists that may be tags do not count."""
+    if not isinstance(dtype, pd.ArrowDtype) or vectors.may_be_tags(dtype.pyarrow_dtype):
+        return False
+    return vectors.element_type(dtype.pyarrow_dtype) is not None
 
 
 def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> dict[str, Any]:
@@ -157,9 +179,10 @@ def _digest_sizes(job: Job, model: Model, fitted: bool, least_sample: int) -> di
     return {"n_sample": max(n_sample, least_sample), "n_outliers": 1, "n_described": 0}
 
 
-def _is_large_parquet(job: Job) -> bool:
+def _suits_parts(job: Job) -> bool:
+    """Whether the labels are a large Parquet table in the order of the input."""
     is_large_table = job.source.kind != "raster" and job.source.n_rows >= parts.LEAST_ROWS
-    return job.label_format == "parquet" and is_large_table
+    return job.label_format == "parquet" and is_large_table and not job.output.partition
 
 
 def _has_index(job: Job) -> bool:
@@ -173,6 +196,7 @@ def _write_on_driver(
     rows: Source,
     labeller: _Labeller,
     staging: Staging,
+    metadata: dict[str, str],
     show_done: Callable[[int], None],
 ) -> _Sums:
     """Bring each block's labels here in turn, write them, and add up their sums."""
@@ -189,20 +213,33 @@ def _write_on_driver(
     with streamed_keys(tasks, keys) as results:
         if job.source.kind == "raster":
             raster = rows.apply(labeller.tallier.labelling)
-            _write_tiles(job, model, raster, labels_of(results), staging)
+            _write_tiles(job, model, raster, labels_of(results), staging, metadata)
         else:
-            _write_table(job, labels_of(results), staging)
+            _write_table(job, labels_of(results), staging, metadata)
     assert sums is not None, "every input has a block"
     return sums
 
 
-def _write_table(job: Job, labels: Iterator[Labels], staging: Staging) -> None:
+def _write_table(
+    job: Job, labels: Iterator[Labels], staging: Staging, metadata: dict[str, str]
+) -> None:
+    if job.output.partition:
+        # pyarrow's datasets are slow to import.
+        from daskclust.io.writers.partitions import write_partitions
+
+        write_partitions(labels, staging, job.files[0], _has_index(job), metadata)
+        return
     with staging.open(job.files[0]) as file:
-        tables.write_chunks(labels, file, job.label_format, _has_index(job))
+        tables.write_chunks(labels, file, job.label_format, _has_index(job), metadata)
 
 
 def _write_tiles(
-    job: Job, model: Model, raster: "xr.Dataset", tiles: Iterator[Array], staging: Staging
+    job: Job,
+    model: Model,
+    raster: "xr.Dataset",
+    tiles: Iterator[Array],
+    staging: Staging,
+    metadata: dict[str, str],
 ) -> None:
     """Write a raster's labels. The lazy `raster` only places the tiles, and is never computed."""
     if job.label_format == "geotiff":
@@ -216,7 +253,7 @@ def _write_tiles(
     else:
         names = model.names if job.output.with_names else ()
         strips = _pixels_as_rows(raster["label"], tiles)
-        _write_table(job, (_with_names(strip, names) for strip in strips), staging)
+        _write_table(job, (_with_names(strip, names) for strip in strips), staging, metadata)
 
 
 def _pixels_as_rows(raster: "xr.DataArray", tiles: Iterator[Array]) -> Iterator[pd.DataFrame]:

@@ -68,6 +68,11 @@ class TempFolder:
         self._n_files = 0
         _alive[self._name] = self
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the folder is on a disk of this machine."""
+        return self._folder.is_local
+
     def new_file(self, suffix: str) -> Location:
         """A place to write one more file. The folder lasts as long as that `Location`."""
         if self._n_files == 0:

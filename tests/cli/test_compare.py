@@ -67,6 +67,11 @@ def test_clusters_go_by_their_names_and_text_stays_text(shell, table):
 
     assert "--model" in shell.ok("compare old new --on id")
     assert "0 Mine" in shell.ok("compare old named --on id --model old")
+    for flags in ("", "--partition"):
+        shell.ok(f"predict old new.parquet --keep id --name 0=Ours {flags} --overwrite -o stored")
+        printed = shell.ok("compare old stored --on id")
+        assert "0 Ours" in printed and "New: 0. Left: 3." in printed and "--model" not in printed
+        assert shell.json("compare new stored --on id")["n_stayed"] == 197
     printed = shell.ok("compare old new --on id --model old -o out")
     assert "New: 0. Left: 3." in printed and "1 [red]Rich" in printed and "(trimmed)" in printed
     moves = pd.read_csv("out/moves.csv", dtype=str, keep_default_na=False)

@@ -32,7 +32,7 @@ NamingModel = Annotated[
     str | None,
     option(
         "Input",
-        "The model whose names go with labels that have none, as those of predict.",
+        "The model whose names go with labels that have none, as those of predict in CSV.",
         "--model",
         metavar="MODEL",
     ),
@@ -110,10 +110,11 @@ def run(
 
 
 def _own_names(buckets: "Buckets", storage_option: list[str] | None) -> dict[int, str]:
-    """The names beside the labels, or else those of the model in their folder, if there are any."""
+    """The names beside the labels, or in their metadata, or in the model in their folder."""
+    names = buckets.names or buckets.labels.names_in_metadata()
     model_file = buckets.labels.model_file
-    if buckets.names or model_file is None:
-        return buckets.names
+    if names or model_file is None:
+        return names
     return _names_in_model(model_file.url, storage_option)
 
 

@@ -1,6 +1,8 @@
 """Find the labels that a command wrote, and read them in batches with their keys as text."""
 
 import csv
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from io import TextIOWrapper
@@ -12,13 +14,13 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from daskclust.cli.files import LABEL_FILES, MODEL, RASTER_FORMATS
-from daskclust.cli.labels import NAME_COLUMN
+from daskclust.cli.labels import NAME_COLUMN, NAMES_KEY
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers.wording import listing
+from daskclust.io.writers.partitions import COMMON_METADATA, LABEL
 from daskclust.io.writers.tables import without_apostrophes
 from daskclust.maths.records import SKIPPED
 
-LABEL = "label"
 # Parquet is read this many rows at a time.
 BATCH_ROWS = 2**18
 # CSV is read this many bytes at a time.
@@ -27,6 +29,8 @@ BATCH_BYTES = 2**22
 _CSV_ROW_BYTES = 16
 # The labels have columns of these names, so one that was kept beside them has been renamed.
 _OWN_COLUMNS = (LABEL, "score", NAME_COLUMN)
+# This matches the end of the path of a file that --partition wrote.
+_IN_LABEL_FOLDER = re.compile(rf"/{LABEL}=(-?\d+)/[^/]+$")
 
 
 def key_names(n_keys: int) -> list[str]:
@@ -47,7 +51,7 @@ class StoredLabels:
     Attributes
     ----------
     place : Location
-        The file, or the folder of Parquet parts.
+        The file, or the folder of Parquet parts or of clusters.
     files : list of Location
     keys : list of str
         The columns that together name a row.
@@ -66,6 +70,19 @@ class StoredLabels:
     def estimated_rows(self) -> int:
         """The number of rows in Parquet, and a generous guess for CSV."""
         return sum(map(_estimated_rows, self.files))
+
+    def names_in_metadata(self) -> dict[int, str]:
+        """The clusters' names that `predict` stored in Parquet, if it did."""
+        file = self.files[0]
+        if _is_csv(file):
+            return {}
+        if _label_in_path(file) is not None:
+            file = self.place / COMMON_METADATA
+            if not file.fs.exists(file.path):
+                return {}
+        with file.open() as stream:
+            metadata = pyarrow.parquet.read_schema(stream).metadata or {}
+            return dict(enumerate(json.loads(metadata.get(NAMES_KEY.encode(), "[]"))))
 
     def batches(self) -> Iterator[pa.Table]:
         """The rows, in the columns of `batch_schema`. An empty key is null."""
@@ -156,10 +173,17 @@ def _is_csv(file: Location) -> bool:
     return file.suffix == ".csv"
 
 
+def _label_in_path(file: Location) -> int | None:
+    """The label of all the file's rows, if it lies in the folder of one cluster."""
+    match = _IN_LABEL_FOLDER.search(file.path)
+    return int(match[1]) if match else None
+
+
 def _columns_of(file: Location) -> list[str]:
     if not _is_csv(file):
         with file.open() as stream:
-            return pyarrow.parquet.read_schema(stream).names
+            stored = pyarrow.parquet.read_schema(stream).names
+        return stored if _label_in_path(file) is None else [*stored, LABEL]
     with file.unpacked() as stream:
         return next(csv.reader(TextIOWrapper(stream, "utf-8-sig", newline="")), [])
 
@@ -175,7 +199,13 @@ def _estimated_rows(file: Location) -> int:
 def _parquet_batches(file: Location, columns: list[str]) -> Iterator[pa.RecordBatch]:
     with file.open() as stream:
         parquet = pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
-        yield from parquet.iter_batches(BATCH_ROWS, columns=columns)
+        stored = [name for name in columns if name in parquet.schema_arrow.names]
+        label = _label_in_path(file)
+        for batch in parquet.iter_batches(BATCH_ROWS, columns=stored):
+            if label is None or LABEL in stored:
+                yield batch
+            else:
+                yield batch.append_column(LABEL, pa.repeat(label, len(batch)))
 
 
 def _csv_batches(file: Location, columns: list[str]) -> Iterator[pa.RecordBatch]:

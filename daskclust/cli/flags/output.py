@@ -16,8 +16,13 @@ class Output:
         option("Output", "The folder, or URL, for the result.", "-o", "--output", metavar="DIR"),
     ]
     keep: Annotated[
-        list[str] | None, option("Output", "Key columns to copy beside the labels.", metavar="A,B")
+        list[str] | None,
+        option("Output", "Keys, text or vectors to copy beside the labels.", metavar="A,B"),
     ] = None
+    partition: Annotated[
+        bool,
+        option("Output", "Write the kept columns into a folder for each cluster.", "--partition"),
+    ] = False
     total: Annotated[
         list[str] | None,
         option(

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from daskclust.execution import graph
@@ -23,6 +23,7 @@ class _Writing(NamedTuple):
     folder: Staging
     make: Callable[[Any, int], tuple[Any, Any]]
     with_index: bool
+    metadata: Mapping[str, str] | None
 
 
 def workers_can_write(staging: Staging) -> bool:
@@ -56,6 +57,7 @@ def write_parts(
     name: str,
     *,
     index: bool = False,
+    metadata: Mapping[str, str] | None = None,
     tick: Callable[[int], None] | None = None,
 ) -> Any:
     """Write a file for each block of a source into the folder `name`, named to sort in row order.
@@ -70,6 +72,8 @@ def write_parts(
     name : str
     index : bool, default=False
         As for `write_chunks`.
+    metadata : mapping, optional
+        It is stored once, in the first part.
     tick : callable, optional
         Hears how many parts are done.
 
@@ -82,7 +86,8 @@ def write_parts(
     n_digits = len(str(len(block_jobs)))
     part_names = [f"part-{number:0{n_digits}}.parquet" for number in range(len(block_jobs))]
     jobs = [[*job, part_name] for job, part_name in zip(block_jobs, part_names, strict=True)]
-    summary = graph.run(_write_part, _Writing(folder, make, index), jobs, source_graph, tick)
+    writing = _Writing(folder, make, index, metadata)
+    summary = graph.run(_write_part, writing, jobs, source_graph, tick)
     _keep_exactly(folder, set(part_names), name)
     return summary
 
@@ -90,7 +95,8 @@ def write_parts(
 def _write_part(writing: _Writing, block: Any, number: int, name: str) -> Any:
     table, summary = writing.make(block, number)
     content = io.BytesIO()
-    write_chunks(iter([table]), content, "parquet", writing.with_index)
+    metadata = writing.metadata if number == 0 else None
+    write_chunks(iter([table]), content, "parquet", writing.with_index, metadata)
     # A task may run twice, even at the same time, so each part is replaced whole.
     folder = writing.folder
     if folder.is_local:

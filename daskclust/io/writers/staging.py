@@ -25,13 +25,17 @@ class Staging:
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def has_folders(self) -> bool:
+        """Object stores have none. There, making one would make a bucket of a mistyped name."""
+        return not self.fs.async_impl
+
     def path_of(self, name: str) -> str:
         return posixpath.join(self.path, name)
 
     def make(self) -> None:
         """Make this folder."""
-        # Object stores have no folders. There the call would make a bucket of a mistyped name.
-        if not self.fs.async_impl:
+        if self.has_folders:
             self.fs.makedirs(self.path)
 
     def claimed(self) -> AbstractContextManager[object]:

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import IO, Any
 
@@ -41,19 +41,35 @@ def write_table(
         write_chunks(chunks, file, format)
 
 
-def write_chunks(chunks: Iterator[Any], file: IO[bytes], format: str, index: bool = False) -> None:
+def write_chunks(
+    chunks: Iterator[Any],
+    file: IO[bytes],
+    format: str,
+    index: bool = False,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
     """Write pandas DataFrames or arrays, which are in memory, as `write_table` does.
 
     With `index`, a DataFrame's index is saved: in Parquet so that pandas restores it, and in CSV if
-    it has a name.
+    it has a name. Only Parquet has a place for the `metadata`.
     """
-    parts = _without_empty_parts(_to_arrow(chunk, format, index) for chunk in chunks)
+    parts = arrow_tables(chunks, format, index)
     first = next(parts)
-    schema = _common_schema(first.schema)
+    schema = first.schema.with_metadata({**first.schema.metadata, **(metadata or {})})
     open_writer = {"parquet": _parquet_writer, "csv": _csv_writer}[format]
     with open_writer(file, schema) as writer:
         for part in chain([first], parts):
-            writer.write_table(part.cast(schema))
+            writer.write_table(part)
+
+
+def arrow_tables(chunks: Iterator[Any], format: str, index: bool) -> Iterator[pa.Table]:
+    """The chunks as tables of one schema. The parameters are those of `write_chunks`."""
+    parts = _without_empty_parts(_to_arrow(chunk, format, index) for chunk in chunks)
+    schema = None
+    for part in parts:
+        if schema is None:
+            schema = _common_schema(part.schema)
+        yield part.cast(schema)
 
 
 def _to_arrow(chunk: Any, format: str, index: bool) -> pa.Table:
@@ -158,10 +174,14 @@ def _common_type(data_type: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_null(data_type) else data_type
 
 
-def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pyarrow.parquet.ParquetWriter:
+def dictionary_columns(schema: pa.Schema) -> list[str]:
+    """The columns on which Parquet is to try a dictionary. It then tries none within a list."""
     # Trying a dictionary on real numbers takes most of the time of writing them, and saves nothing.
-    repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    return pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=repetitive)
+    return [field.name for field in schema if not pa.types.is_floating(field.type)]
+
+
+def _parquet_writer(file: IO[bytes], schema: pa.Schema) -> pyarrow.parquet.ParquetWriter:
+    return pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=dictionary_columns(schema))
 
 
 def _csv_writer(file: IO[bytes], schema: pa.Schema) -> pyarrow.csv.CSVWriter:
