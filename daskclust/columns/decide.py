@@ -79,7 +79,9 @@ class _Table:
         self.parameters = parameters
         self.source = data.passes.source
         self.weights = weights_by_name(parameters.column_weights, schema, self.source.categories)
-        self.is_automatic = parameters.scale == "auto" and not schema.unit_length
+        # Directions and rows that stay sparse are vectors, whose columns are taken as they are.
+        is_plain_vector = schema.unit_length or self.source.layout.stays_sparse
+        self.is_automatic = parameters.scale == "auto" and not is_plain_vector
         self.may_guess = self.is_automatic and data.scanned.n_usable >= FEWEST_ROWS
         self._sample: Array | None = None
         self._numbers: Numbers | None = None

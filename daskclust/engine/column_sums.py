@@ -6,9 +6,12 @@ from typing import Self
 import numpy as np
 
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import SparseRows
 
 # This many rows show of nearly every column that it is not constant.
 FIRST_ROWS = 64
+# A sparse column whose variance is below this share of its squared mean is constant.
+CONSTANT_SHARE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,26 @@ class Spread:
         shift = np.einsum("ij,ij->j", cell_weights, steps) / np.where(weight > 0, weight, 1)
         squares = np.einsum("ij,ij->j", cell_weights, (steps - shift) ** 2)
         return cls(weight, origin + shift, squares)
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of_sparse(cls, rows: SparseRows, weights: Array) -> Self | None:
+        """As `of`, for sparse rows. Those that have weight must be complete."""
+        rows = rows[weights > 0]
+        weights = weights[weights > 0]
+        if not len(rows):
+            return None
+        p = rows.n_columns
+        total = weights.sum()
+        cell_weights = np.repeat(weights, rows.lengths)
+        mean = np.bincount(rows.columns, cell_weights * rows.values, p) / total
+        steps = rows.values - mean[rows.columns]
+        of_values = np.bincount(rows.columns, cell_weights * steps**2, p)
+        weight_of_zeros = (total - np.bincount(rows.columns, cell_weights, p)).clip(0)
+        squares = of_values + weight_of_zeros * mean**2
+        # A constant column must have exactly no spread, and not that of its mean's rounding.
+        squares[squares < CONSTANT_SHARE * total * mean**2] = 0
+        return cls(np.full(p, total), mean, squares)
 
     @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: Self) -> Self:

@@ -15,10 +15,11 @@ from daskclust.engine.samples.priority import Pile, Sample
 from daskclust.engine.scan import ScanOptions, ScanResult, scan, usable_weights
 from daskclust.engine.trimming import AllRows
 from daskclust.execution.callbacks import callbacks
-from daskclust.execution.chunks import Chunk
+from daskclust.execution.chunks import ROW_OVERHEAD, Chunk
 from daskclust.execution.passes import PassRunner
 from daskclust.families.base import Family
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import SPARSE
 
 # The pilot holds this share of the rows, within these numbers of rows and this many bytes.
 PILOT_SHARE = 1 / 16
@@ -41,6 +42,13 @@ class PilotSize(NamedTuple):
     least: int = 0
     # The pilot holds every row if there are no more than this.
     all_up_to: int = 0
+    # A pilot of sparse rows may take this many bytes.
+    sparse_bytes: int = PILOT_BYTES
+
+    def of_sparse(self, row_values: int) -> int:
+        """Their centres have so many columns that a search gains from every row that fits."""
+        affordable = self.sparse_bytes // (row_values * SPARSE.itemsize)
+        return max(min(affordable, MOST_PILOT_ROWS), self.least)
 
     def of(self, n_rows: int, p: int) -> int:
         usual = int(np.clip(n_rows * PILOT_SHARE, PILOT_ROWS, MOST_PILOT_ROWS))
@@ -159,13 +167,18 @@ def scan_rows(
 
     scanned = remember("scan", ScanResult, first_pass)
     passes.adopt(scanned.index)
-    pilot_size = size.of(scanned.n_rows, p)
+    is_sparse = passes.source.layout.stays_sparse
+    if is_sparse:
+        passes.row_values = scanned.n_nonzeros // max(scanned.n_rows, 1) + ROW_OVERHEAD
+        pilot_size = size.of_sparse(passes.row_values)
+    else:
+        pilot_size = size.of(scanned.n_rows, p)
 
     def draw() -> Sample:
         return drawn or _draw(passes, scanned, missing, options.seed, pilot_size)
 
     # A pilot that fills a search's memory takes longer to write after each pass than to draw again.
-    is_usual = pilot_size == PilotSize(size.least).of(scanned.n_rows, p)
+    is_usual = not is_sparse and pilot_size == PilotSize(size.least).of(scanned.n_rows, p)
     draw_pilot = partial(remember, "pilot", Sample, draw) if is_usual else draw
     return FitData(passes, scanned, missing, options.seed, pilot_size, draw_pilot)
 

@@ -12,10 +12,11 @@ from daskclust.common.parallel import parallel_map
 from daskclust.engine.concentration import Evaluator, Run
 from daskclust.engine.samples.priority import Sample
 from daskclust.families.base import Family
-from daskclust.families.costs import step_cost
+from daskclust.families.costs import sparse_step_cost, step_cost
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import UNFIT, Array, Evaluation, ModelBatch, Moments, trim_budget
+from daskclust.maths.sparse_rows import Rows, SparseRows, dense
 from daskclust.maths.strides import strided_sample
 
 # At most this many scores, models times rows, are taken at once, so that they stay in cache.
@@ -50,7 +51,7 @@ class InMemoryRows(Evaluator):
         Whether every weight is a whole number.
     """
 
-    values: Array
+    values: Rows
     weights: Array
     row_numbers: Array
     complete: bool
@@ -75,6 +76,10 @@ class InMemoryRows(Evaluator):
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.values, SparseRows)
+
     def has_distinct(self, k: int) -> bool:
         """Whether at least k of the rows differ."""
         # The start of the first column nearly always settles it, and is far quicker to sort.
@@ -87,9 +92,10 @@ class InMemoryRows(Evaluator):
 
     def take(self, positions: Array | slice, weights: Array) -> Self:
         """Some of the rows, with new weights."""
+        values = self.values[positions]
         return replace(
             self,
-            values=np.ascontiguousarray(self.values[positions]),
+            values=values if isinstance(values, SparseRows) else np.ascontiguousarray(values),
             weights=weights,
             row_numbers=self.row_numbers[positions],
             complete=False,
@@ -183,8 +189,9 @@ class InMemoryRows(Evaluator):
         work_on_rows = self.cost(k, family) - step_cost(family, 0, k, self.values.itemsize)
         # Large shapes make a task's sums large, and so ask for more rows.
         shape_factor = max(family.shape_size / family.p, 1) ** 0.5
-        fewest_rows = TASK_ROWS_PER_CENTER * k * shape_factor
-        most = int(min(work_on_rows / TASK_COST, len(self) / fewest_rows, MOST_TASKS))
+        fewest_values = TASK_ROWS_PER_CENTER * k * family.p * shape_factor
+        n_values = self.values.size if self.is_sparse else len(self) * family.p
+        most = int(min(work_on_rows / TASK_COST, n_values / fewest_values, MOST_TASKS))
         return max(most // 2 * 2, 1)
 
     def assign(self, models: ModelBatch, family: Family) -> tuple[Assignment, Array]:
@@ -201,13 +208,15 @@ class InMemoryRows(Evaluator):
         candidates = np.flatnonzero((kept[0] > 0) & (scores < 0))
         worst = candidates[np.argsort(scores[candidates], kind="stable")[:count]]
         scorer = family.scorer(model, self.values.dtype)
-        completed = scorer.completed(self.values[worst], assignment.labels[0, worst])
+        completed = scorer.completed(dense(self.values[worst]), assignment.labels[0, worst])
         return family.embedded(np.unique(completed, axis=0))
 
     # The work that a search has spent
 
     def cost(self, k: int, family: Family) -> float:
         """Roughly the nanoseconds that one model's step takes."""
+        if self.is_sparse:
+            return sparse_step_cost(len(self), self.values.size, k) + step_cost(family, 0, k, 8)
         return step_cost(family, len(self), k, self.values.itemsize)
 
     def charge(self, work: float) -> None:

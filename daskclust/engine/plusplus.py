@@ -24,6 +24,7 @@ from daskclust.execution.passes import PassRunner
 from daskclust.families.centers import Centers
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, centers_only
+from daskclust.maths.sparse_rows import dense
 
 # A pool usually has this many rows.
 POOL_ROWS = 2**15
@@ -208,5 +209,6 @@ def _pick_rows(chunk: Chunk, scorer: Scorer | None, chunks: Array, targets: Arra
     # Rounding may put a target beyond the last row that has any chance.
     last_row = np.searchsorted(cumulative, cumulative[-1])
     picked = np.minimum(np.searchsorted(cumulative, targets[first:stop], "right"), last_row)
+    values = dense(chunk.values[picked])
     weights = chunk.weights_at(picked)
-    return [Pool(chunk.values[picked], chunk.row_numbers[picked], weights, chances[picked])]
+    return [Pool(values, chunk.row_numbers[picked], weights, chances[picked])]

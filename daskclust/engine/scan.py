@@ -16,6 +16,7 @@ from daskclust.execution.graph import add_up
 from daskclust.execution.passes import BLOCK_STRIDE, ChunkIndex, PassRunner
 from daskclust.kernels.missing_cells import count_cells
 from daskclust.maths.records import Array, trim_budget
+from daskclust.maths.sparse_rows import SparseRows
 
 # The square of a weight must not overflow.
 LARGEST_WEIGHT = 1e150
@@ -40,6 +41,8 @@ class ScanResult:
     constants: Array
     # JSON that holds each category's values with their weights, or null if it has too many.
     census: str
+    # The values that sparse chunks hold. This is 0 if the chunks are dense.
+    n_nonzeros: int = 0
 
     @property
     def n_rows(self) -> int:
@@ -76,12 +79,16 @@ def scan(
     """Read every row, and raise a ValueError at the first bad value.
 
     It also draws `sample_rows`, if the blocks' lengths are known and the sample comes out whole.
+    It draws no sparse rows, since only their count of non-zeros tells how many fit in memory.
     """
     source = passes.source
     draw = _plan_draw(passes, options, sample_rows)
-    totals = passes.first_pass(
-        _inspect, options, draw, source.has_blank_rows, source.names, source.categories
-    )
+    if source.layout.stays_sparse:
+        totals = passes.first_pass(_inspect_sparse, options, source.names)
+    else:
+        totals = passes.first_pass(
+            _inspect, options, draw, source.has_blank_rows, source.names, source.categories
+        )
     if totals is None:
         totals = _Totals.of_nothing(source.layout.n_columns)
     sample = None if totals.sample is None else totals.sample.joined()
@@ -158,6 +165,7 @@ class _Totals:
     range: Range | None = None
     census: Census | None = None
     sample: Pile | None = None
+    n_nonzeros: int = 0
 
     @classmethod
     def of_nothing(cls, p: int) -> Self:
@@ -210,6 +218,37 @@ def _inspect(
     )
 
 
+def _inspect_sparse(chunk: Chunk, options: ScanOptions, names: list[str] | None) -> _Totals:
+    rows = chunk.values
+    weights = _checked_weights(chunk) * rows.is_complete
+    if options.missing != "skip":
+        refuse_missing_values(rows, names, options.missing is not None)
+    missing_columns = rows.columns[~np.isfinite(rows.values)]
+    return _Totals(
+        chunk_weights=[float(weights.sum())],
+        n_usable=int(np.count_nonzero(weights)),
+        n_skipped=int(np.count_nonzero(~rows.is_complete)),
+        n_fractional=0 if chunk.weights is None else int(np.count_nonzero(weights % 1)),
+        n_present=len(rows) - np.bincount(missing_columns, minlength=rows.n_columns),
+        missing_weight=np.zeros(rows.n_columns),
+        spread=Spread.of_sparse(rows, weights) if options.deviations else None,
+        n_nonzeros=rows.size,
+    )
+
+
+def refuse_missing_values(
+    rows: SparseRows, names: list[str] | None, has_choice: bool = True
+) -> None:
+    """Raise at the first value of sparse rows that is not finite."""
+    is_finite = np.isfinite(rows.values)
+    if is_finite.all():
+        return
+    held = is_finite.argmin()
+    column = int(rows.columns[held])
+    name = names[column] if names else column
+    raise BadRow(int(rows.rows_at(held)), describe_bad_value(rows.values[held], name, has_choice))
+
+
 def _checked_weights(chunk: Chunk) -> Array:
     weights = chunk.weights_at(np.arange(len(chunk)))
     if chunk.weights is None:
@@ -232,7 +271,7 @@ def _refuse_missing(
     """Raise at the first missing cell, unless its whole row is blank and the source allows that."""
     allowed = present
     if has_blank_rows:
-        allowed = present | np.isnan(chunk.raw).all(axis=1, keepdims=True)
+        allowed = present | np.isnan(chunk.values).all(axis=1, keepdims=True)
     if not allowed.all():
         row, column = divmod(int(allowed.argmin()), present.shape[1])
         name = names[column] if names else column
@@ -262,4 +301,5 @@ def _conclude(passes: PassRunner, totals: _Totals, options: ScanOptions) -> Scan
         missing_shares=totals.missing_weight / (weights.sum() or 1),
         constants=np.full(p, np.nan) if totals.range is None else totals.range.constants(),
         census=json.dumps(census),
+        n_nonzeros=totals.n_nonzeros,
     )

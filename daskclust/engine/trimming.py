@@ -42,6 +42,7 @@ from daskclust.families.base import Family
 from daskclust.kernels.cut import quantile_at
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, Evaluation, ModelBatch
+from daskclust.maths.sparse_rows import SPARSE
 
 # One model's band may take this many bytes. Many that share a pass get about eight times this.
 BAND_BYTES = 2**25
@@ -138,7 +139,8 @@ class AllRows(Evaluator):
     def capacity(self, n_models: int) -> int:
         """The rows that a band or a sample may hold, for each of the models that share a pass."""
         layout = self.passes.source.layout
-        row_bytes = layout.n_columns * layout.dtype.itemsize + ROW_EXTRAS
+        value_dtype = SPARSE if layout.stays_sparse else layout.dtype
+        row_bytes = self.passes.row_values * value_dtype.itemsize + ROW_EXTRAS
         n_shares = max(min(n_models, 4), n_models // 8)
         return max(BAND_BYTES // n_shares // row_bytes, FEWEST_BAND_ROWS)
 

@@ -1,9 +1,10 @@
 """Blocks, which are what a source stores, and the chunks into which they are cut for kernels."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,7 +14,9 @@ from numpy.typing import DTypeLike
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.categories import WithKeys, without_numbers
 from daskclust.kernels.hashing import checksum
+from daskclust.kernels.sparse import sparse_rows
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import SPARSE, Rows, SparseRows
 
 # A pandas DataFrame, a sparse matrix, or an array whose last axis holds the columns.
 Block: TypeAlias = Any
@@ -25,6 +28,11 @@ CHUNK_VALUES = 4_000_000
 # malloc also maps smaller arrays anew, until one as large has been freed. Without this line, the
 # steps of a new process would take a fifth longer.
 np.empty(8 * CHUNK_VALUES, np.uint8)
+
+# A sparse matrix of up to this many columns is as cheap in dense chunks, which every method takes.
+NARROW_COLUMNS = 100
+# What a kernel keeps for each sparse row takes about as much memory as this many non-zeros.
+ROW_OVERHEAD = 4
 
 
 class BadRow(ValueError):
@@ -89,8 +97,8 @@ class Chunk:
 
     Attributes
     ----------
-    values : array of shape (n, p)
-        Contiguous, and float32 or float64.
+    values : array of shape (n, p), or SparseRows
+        An array is contiguous, and float32 or float64.
     weights : array of shape (n,), or None
     row_numbers : Numbering
     number : int
@@ -101,31 +109,31 @@ class Chunk:
         The rows as their table holds them, if it has categories.
     """
 
-    values: Array
+    values: Rows
     weights: Array | None
     row_numbers: Numbering
     number: int = 0
-    untransformed: Array | None = None
+    untransformed: Rows | None = None
     stored: Block = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
-    def raw(self) -> Array:
+    def raw(self) -> Rows:
         """The values as the source holds them, before any transform."""
         return self.values if self.untransformed is None else self.untransformed
 
     @cached_property
     def checksum(self) -> int:
         """The values' checksum. A kernel that reads them anyway may set it, to spare a read."""
-        return checksum(self.values)
+        return _checksum(self.values)
 
     @property
     def fingerprint(self) -> Fingerprint:
         # A transform may round differently on another worker's processor, so the values are
         # checked as they were before it.
-        of_values = self.checksum if self.untransformed is None else checksum(self.untransformed)
+        of_values = self.checksum if self.untransformed is None else _checksum(self.untransformed)
         of_weights = 0 if self.weights is None else checksum(self.weights)
         return Fingerprint(len(self), of_values, of_weights)
 
@@ -135,6 +143,8 @@ class Chunk:
     def usable_weights(self) -> Array:
         """Each row's weight, or 0 where a value is missing."""
         weights = np.ones(len(self)) if self.weights is None else self.weights
+        if isinstance(self.values, SparseRows):
+            return weights * self.values.is_complete
         finite = np.isfinite(self.values)
         if finite.all():
             return weights
@@ -145,6 +155,27 @@ class Chunk:
         if not self.row_numbers.shape:
             return max(-1, min(int(row) - self.row_numbers[0], len(self)))
         return bisect_right(range(len(self)), row, key=self.row_numbers.__getitem__) - 1
+
+
+def _checksum(rows: Rows) -> int:
+    if not isinstance(rows, SparseRows):
+        return checksum(rows)
+    parts = [checksum(array) for array in (rows.values, rows.columns, rows.edges)]
+    return checksum(np.array(parts, np.uint64))
+
+
+def _as_csr(block: Block) -> Any:
+    return block.tocsr()
+
+
+@dataclass(frozen=True)
+class FromSparse:
+    """The `convert` of blocks that hold sparse rows. `matrix_of` gives a block's CSR matrix."""
+
+    matrix_of: Callable[[Block], Any] = _as_csr
+
+    def __call__(self, rows: Block) -> Array:
+        return self.matrix_of(rows).toarray()
 
 
 @dataclass(frozen=True)
@@ -167,6 +198,8 @@ class Layout:
         The type of that array, if it is not `dtype`.
     na_numbers : tuple of float, optional
         The numbers that stand for a missing cell. They become NaN before the transform.
+    stays_sparse : bool
+        Whether the chunks of sparse blocks hold `SparseRows`, which the transform must then take.
     """
 
     n_columns: int
@@ -176,17 +209,32 @@ class Layout:
     transform: Callable[[Array], Array] | None = None
     result_dtype: DTypeLike | None = None
     na_numbers: tuple[float, ...] = ()
+    stays_sparse: bool = False
 
     @property
     def row_dtype(self) -> np.dtype:
         """The type of the values that the kernels get."""
+        if self.stays_sparse:
+            return SPARSE
         if self.transform is None or self.result_dtype is None:
             return self.dtype
         return np.dtype(self.result_dtype)
 
     @property
     def is_sparse(self) -> bool:
-        return self.convert is _dense
+        """Whether the blocks hold sparse rows, whatever the chunks do."""
+        return isinstance(self.convert, FromSparse)
+
+    @property
+    def is_wide_sparse(self) -> bool:
+        """Whether dense chunks would cost far more than the blocks' non-zeros."""
+        return self.is_sparse and self.n_columns > NARROW_COLUMNS
+
+    def values_in(self, block: Block) -> int:
+        """The number of values that the chunks of a block in memory need to hold."""
+        if self.is_wide_sparse:
+            return self._matrix_of(block).nnz + ROW_OVERHEAD * self.length(block)
+        return self.length(block) * self.n_columns
 
     def length(self, block: Block) -> int:
         return int(prod(block.shape[:-1]))
@@ -209,27 +257,52 @@ class Layout:
         if not n_rows:
             return
         rows = self._rows_to_slice(block, n_rows)
-        size = max(CHUNK_VALUES // self.n_columns, 1)
-        for chunk_number, start in enumerate(range(0, n_rows, size), number):
-            part = slice(start, start + size)
+        starts = self._chunk_starts(rows, n_rows)
+        for chunk_number, (start, stop) in enumerate(pairwise([*starts, n_rows]), number):
+            part = slice(start, stop)
             chunk_weights = None if weights is None else weights[part]
             yield self._chunk(rows[part], chunk_weights, row_numbers.after(start), chunk_number)
 
+    def _chunk_starts(self, rows: Any, n_rows: int) -> Sequence[int]:
+        if not self.stays_sparse:
+            return range(0, n_rows, max(CHUNK_VALUES // self.n_columns, 1))
+        if rows.size + ROW_OVERHEAD * n_rows <= CHUNK_VALUES:
+            return [0]
+        values_before = rows.edges[:-1] + ROW_OVERHEAD * np.arange(n_rows)
+        _, starts = np.unique(values_before // CHUNK_VALUES, return_index=True)
+        return starts.tolist()
+
+    def _matrix_of(self, block: Block) -> Any:
+        assert isinstance(self.convert, FromSparse)
+        return self.convert.matrix_of(block)
+
     def _rows_to_slice(self, block: Block, n_rows: int) -> Any:
         """The block as an object whose slices are runs of its rows."""
+        if self.stays_sparse:
+            matrix = self._matrix_of(block)
+            self._check_width(matrix)
+            return sparse_rows(matrix)
         if self.convert is not None:
             return block.iloc if is_table(block) else block.tocsr()
         if self.select is not None and list(block.columns) != self.select:
             block = block[self.select]
+        self._check_width(block)
+        return block.iloc if is_table(block) else block.reshape(n_rows, self.n_columns)
+
+    def _check_width(self, block: Block) -> None:
         if block.shape[-1] != self.n_columns:
             raise ValueError(
                 f"A chunk has {block.shape[-1]} columns, but the data declares {self.n_columns}."
             )
-        return block.iloc if is_table(block) else block.reshape(n_rows, self.n_columns)
 
     def _chunk(
         self, rows: Block, weights: Array | None, row_numbers: Numbering, number: int
     ) -> Chunk:
+        if self.stays_sparse:
+            rows = rows.with_values(without_numbers(rows.values, self.na_numbers))
+            if self.transform is None:
+                return Chunk(rows, weights, row_numbers, number)
+            return Chunk(self.transform(rows), weights, row_numbers, number, untransformed=rows)
         numbers = rows if self.convert is None else self.convert(rows)
         values = without_numbers(_as_array(numbers, self.dtype), self.na_numbers)
         chunk = Chunk(values, weights, row_numbers, number)
@@ -252,8 +325,8 @@ def array_layout(array: Any) -> Layout:
 
 
 def sparse_layout(matrix: Any) -> Layout:
-    """The layout of a sparse matrix, lazy or not, which is made dense a chunk at a time."""
-    return Layout(matrix.shape[1], working_dtype([matrix.dtype]), convert=_dense)
+    """The layout of a sparse matrix, lazy or not, whose chunks are dense until `stays_sparse`."""
+    return Layout(matrix.shape[1], working_dtype([matrix.dtype]), convert=FromSparse())
 
 
 def table_layout(frame: Any, select: list[str] | None = None) -> Layout:
@@ -276,10 +349,6 @@ def working_dtype(dtypes: list[Any]) -> np.dtype:
     plain = [getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes]
     small = all(isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32) for dtype in plain)
     return np.dtype(np.float32 if small else np.float64)
-
-
-def _dense(rows: Block) -> Array:
-    return rows.toarray()
 
 
 def _as_array(data: Any, dtype: np.dtype) -> Array:

@@ -119,6 +119,8 @@ class PassRunner:
         self.source = source
         self.weighted = weights is not None
         self.index: ChunkIndex | None = None
+        # The values that a row holds on average. For sparse rows, the scan puts in their count.
+        self.row_values = source.layout.n_columns
         # The passes so far, by their kind. Runners that are made from this one share the counts.
         self._counts = Counter[str]()
         self._lengths = source.lengths
@@ -273,12 +275,12 @@ class PassRunner:
         layout = self.source.layout
         if self._lengths:
             lengths = self._lengths
-            most_rows = min(TASK_VALUES // layout.n_columns, sum(lengths) // MIN_TASKS)
+            most_rows = min(TASK_VALUES // self.row_values, sum(lengths) // MIN_TASKS)
         else:
             # A block of unknown length may be large, so it gets a task of its own.
             lengths = [1] * len(self._loaders)
             most_rows = 0
-        fewest_rows = result_bytes / (layout.n_columns * layout.dtype.itemsize)
+        fewest_rows = result_bytes / (self.row_values * layout.dtype.itemsize)
 
         groups: list[list[BlockInfo]] = []
         rows_in_group = 0

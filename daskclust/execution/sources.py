@@ -37,6 +37,7 @@ from daskclust.execution.chunks import (
 from daskclust.execution.graph import Blocks, Graph, Job
 from daskclust.execution.memmaps import memmap_loader, whole_memmap
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import Rows, stacked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,6 +176,18 @@ class Source:
         other.layout = replace(self.layout, transform=function, result_dtype=dtype)
         return other
 
+    def staying_sparse(self) -> Self:
+        """A copy of a source of sparse blocks, whose chunks hold `SparseRows`."""
+        other = copy(self)
+        other.layout = replace(self.layout, stays_sparse=True)
+        return other
+
+    def with_blank_rows(self) -> Self:
+        """A copy in which rows with no value at all are skipped."""
+        other = copy(self)
+        other.has_blank_rows = True
+        return other
+
     def numberings(self, lengths: list[int]) -> list[Numbering]:
         """The numbers of the rows of each block, given the blocks' lengths."""
         if self.tiles:
@@ -205,7 +218,7 @@ class InMemory(Source):
     def __init__(self, data: Block, layout: Layout | None = None) -> None:
         self.data = data
         self.layout = layout or array_layout(data)
-        self._edges = _block_edges(data.shape[0], self.layout.n_columns)
+        self._edges = _block_edges(data.shape[0], self.layout.values_in(data))
         self.lengths = [stop - start for start, stop in pairwise(self._edges)]
 
     @property
@@ -236,19 +249,21 @@ class InMemory(Source):
         return list(graph.run(_listed, function, *self.block_jobs()))
 
     def _parts(self) -> list[Block]:
+        if self.n_blocks == 1 and self.is_sparse:
+            return [self.data]  # SciPy would copy the slice.
         rows = self.data.iloc if is_table(self.data) else self.data
         return [rows[start:stop] for start, stop in pairwise(self._edges)]
 
 
-def joined(results: Sequence[Array]) -> Array:
+def joined(results: Sequence[Rows]) -> Rows:
     """The results of consecutive runs of rows, end to end. A single one needs no copy."""
-    return results[0] if len(results) == 1 else np.concatenate(results)
+    return results[0] if len(results) == 1 else stacked(results)
 
 
-def _block_edges(n_rows: int, n_columns: int) -> list[int]:
+def _block_edges(n_rows: int, n_values: int) -> list[int]:
     """The row at which each block begins, and the end of the last. No rows make one empty block."""
-    block_values = max(n_rows * n_columns // MEMORY_BLOCKS, FEWEST_BLOCK_VALUES)
-    block_rows = max(min(block_values, CHUNK_VALUES) // n_columns, 1)
+    block_values = max(n_values // MEMORY_BLOCKS, FEWEST_BLOCK_VALUES)
+    block_rows = max(min(block_values, CHUNK_VALUES) * n_rows // max(n_values, 1), 1)
     return [*range(0, max(n_rows, 1), block_rows), n_rows]
 
 

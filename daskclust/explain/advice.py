@@ -11,6 +11,7 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.explain.column_notes import column_notes
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, quoted_columns
 from daskclust.maths.records import SKIPPED, Array
+from daskclust.maths.sparse_rows import SparseRows
 from daskclust.methods.centers.balance import SLACK
 from daskclust.model.model import Model
 from daskclust.model.saving import fields
@@ -137,7 +138,8 @@ def _unseen_values(model: Model, rows: Array) -> Note | None:
 
 def _deciding_columns(model: Model, points: Array, rows: Array) -> Note | None:
     """Say so if a few columns part the clusters only because their numbers are larger."""
-    if not _units_may_decide(model):
+    # The columns of sparse rows share a unit, and the remedy would leave them as they are.
+    if isinstance(rows, SparseRows) or not _units_may_decide(model):
         return None
     deciding, others = _deciding_and_other_columns(model)
     if len(deciding) > min(MOST_LISTED, len(model.schema.varying) // 2):

@@ -24,6 +24,8 @@ def readable_columns(model: Model) -> list[int]:
     if are_raster_bands:
         return list(range(schema.n_features))
 
+    if schema.names is None and schema.n_features >= NUMBERED_EMBEDDING_WIDTH:
+        return []
     positions_of_stem = defaultdict(list)
     for position, name in enumerate(schema.columns):
         stem = _FINAL_NUMBER.sub(r"#\1", str(name))

@@ -10,6 +10,7 @@ import numpy as np
 from daskclust.execution.chunks import Numbering
 from daskclust.explain.picked import LabelledBlock, as_texts
 from daskclust.maths.records import SKIPPED, TRIMMED, Array
+from daskclust.maths.sparse_rows import SparseRows
 from daskclust.model.category import Category
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ def count_missing_cells(
     untransformed = replace(block.layout, transform=None)
     for chunk in untransformed.chunks(block.data, None, Numbering((0,))):
         features = block.features_of(chunk.values)
+        if isinstance(features, SparseRows):
+            counts += np.bincount(features.columns[~np.isfinite(features.values)], None, n_features)
+            continue
         counts += len(chunk) - np.isfinite(features).sum(axis=0)
         for a, codes in missing_codes.items():
             counts[a] += np.isin(features[:, a], codes).sum()

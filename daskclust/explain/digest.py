@@ -16,6 +16,7 @@ from daskclust.explain.picked import Picked, as_texts
 from daskclust.explain.tally import MOST_DESCRIBED, TYPICAL_ROWS, Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import dense
 from daskclust.model.checks import check_parameters
 from daskclust.model.encoding import without_codes
 from daskclust.model.model import Model
@@ -190,6 +191,7 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
     n_skipped, n_trimmed = tally.label_counts[:2].tolist()
     # The sample is put in the order in which its rows were read.
     sample = tally.sample[np.argsort(tally.sample.row_ids)]
+    values = dense(sample.values)
     outliers = explain_outliers(model, predictor, tally.worst, tally.worst.row_numbers(numberings))
     return Digest(
         columns=schema.columns,
@@ -198,10 +200,10 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         n_trimmed=n_trimmed,
         n_skipped=n_skipped,
         n_missing=tally.n_missing,
-        values=sample.values.astype(float),
-        points=schema.points(sample.values).astype(float),
-        rows=sample.rows,
-        trimmed_values=tally.trimmed.values.astype(float),
+        values=values.astype(float),
+        points=schema.points(values).astype(float),
+        rows=dense(sample.rows),
+        trimmed_values=dense(tally.trimmed.values).astype(float),
         n_unseen=_n_unseen(schema, tally),
         labels=sample.labels,
         scores=sample.scores,
@@ -245,13 +247,13 @@ def _typical_rows(
         {"cluster": best.labels, "row": best.row_numbers(numberings), "score": best.scores}
     )
     shown = pd.DataFrame(best.kept_cells, columns=list(tallier.shown)).infer_objects()
-    features = pd.DataFrame(best.values, columns=schema.columns)
+    features = pd.DataFrame(dense(best.values), columns=schema.columns)
     inputs = shown.join(features.drop(columns=list(tallier.keep), errors="ignore"))
     return results.join(inputs.rename(columns={name: f"input_{name}" for name in results}))
 
 
 def _members(schema: Schema, picked: Picked, kept: Sequence[str]) -> Members:
-    values = without_codes(picked.values, dict(schema.missing_codes))
+    values = without_codes(dense(picked.values), dict(schema.missing_codes))
     return Members(picked.labels, values, _kept_texts(picked, kept))
 
 

@@ -9,6 +9,7 @@ from math import ceil
 import numpy as np
 
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import SparseRows, dense
 from daskclust.model.broadcasting import stop_buffering
 from daskclust.model.reference import N_BINS, Histograms, Reference
 
@@ -38,7 +39,10 @@ def even_histograms(reference: Reference, rows: Array, weight: float) -> Histogr
 def count_reaching(reference: Reference, rows: Array) -> Array:
     """The rows that lie in each bin or a higher one, in the shape (N_BINS, compared numbers)."""
     stop_buffering()
-    numbers = np.ascontiguousarray(rows.T[reference.columns], float)
+    if isinstance(rows, SparseRows):
+        numbers = np.ascontiguousarray(dense(rows[:, reference.columns]).T)
+    else:
+        numbers = np.ascontiguousarray(rows.T[reference.columns], float)
     n_words = ceil(len(rows) / WORD_BITS)
     padded = np.zeros((N_BINS, len(numbers), n_words * WORD_BITS), bool)
     reaches = padded[:, :, : len(rows)]

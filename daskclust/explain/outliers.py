@@ -9,6 +9,7 @@ from daskclust.explain.columns import column_titles, readable_columns
 from daskclust.explain.picked import Picked
 from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import dense
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
 from daskclust.model.schema import Schema
@@ -52,7 +53,8 @@ def explain_outliers(
 ) -> list[Outlier]:
     """Explain each of the `worst` rows, which have these numbers in their source."""
     schema = model.schema
-    points = schema.points(worst.values)
+    values = dense(worst.values)
+    points = schema.points(values)
     rows = worst.rows
     if schema.wild_values:
         # A wild value makes a row far from every cluster, but has no say in which is nearest.
@@ -60,12 +62,13 @@ def explain_outliers(
     components = predictor.assign(rows).labels[0]
     clusters = predictor.clusters_of(components)
     distances, shares = _distances_and_shares(model, points, components)
-    odd_numbers = _odd_numbers(model, worst.values, clusters, shares)
+    odd_numbers = _odd_numbers(model, values, clusters, shares)
     outliers = []
     category_shares = model.category_shares
+    codes = schema.codes(worst.rows)
     for i, cluster in enumerate(clusters):
         cluster_shares = [shares[cluster] for shares in category_shares]
-        reasons = odd_numbers[i] | _rare_values(schema, worst.rows[i], cluster_shares)
+        reasons = odd_numbers[i] | _rare_values(schema, codes[i], cluster_shares)
         outlier = Outlier(
             row=row_numbers[i],
             score=worst.scores[i],
@@ -135,11 +138,11 @@ def _lengths(schema: Schema, values: Array) -> Array:
     return np.linalg.norm(features.astype(float), axis=1)
 
 
-def _rare_values(schema: Schema, row: Array, cluster_shares: list[Array]) -> dict[Any, str]:
+def _rare_values(schema: Schema, codes: Array, cluster_shares: list[Array]) -> dict[Any, str]:
     """A reason for each category in which the row's value is rare in its nearest cluster."""
     if not schema.categories:
         return {}
-    levels = (schema.codes(row[None])[0] - schema.edges[:-1]).astype(int)
+    levels = (codes - schema.edges[:-1]).astype(int)
     reasons = {}
     for c, shares in enumerate(cluster_shares):
         category = schema.categories[c]

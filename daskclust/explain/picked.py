@@ -9,6 +9,7 @@ import numpy as np
 from daskclust.execution.chunks import Block, Layout, Numbering
 from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import Rows, SparseRows, stacked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,7 @@ class Picked:
         The block's number times `BLOCK_STRIDE`, plus the row's position in the block.
     values, rows : ndarray of shape (n, ...)
         The model's features as the data holds them, and the rows as the model scores them.
+        Sparse rows stay so until they are shown.
     labels, scores : ndarray of shape (n,)
     kept_cells : ndarray of shape (n, n_kept_columns)
     """
@@ -41,8 +43,8 @@ class Picked:
     ranks: Array
     ties: Array
     row_ids: Array
-    values: Array
-    rows: Array
+    values: Rows
+    rows: Rows
     labels: Array
     scores: Array
     kept_cells: Array
@@ -51,7 +53,7 @@ class Picked:
         if not len(other.ranks):
             return self
         theirs = other._arrays()
-        joined = {name: np.concatenate([a, theirs[name]]) for name, a in self._arrays().items()}
+        joined = {name: stacked([a, theirs[name]]) for name, a in self._arrays().items()}
         both = type(self)(self.most, **joined)
         return both[_lowest(both.groups, both.ranks, both.ties, self.most)]
 
@@ -133,12 +135,16 @@ class LabelledBlock:
 
     def _values_and_rows(self, taken: Block) -> tuple[Array, Array]:
         # The empty arrays give the results their shapes if no row was taken.
-        values = [np.empty((0, self.layout.n_columns), self.layout.dtype)]
-        rows = [np.empty((0, self.row_width), self.layout.row_dtype)]
+        layout = self.layout
+        values: list[Rows] = [np.empty((0, layout.n_columns), layout.dtype)]
+        rows: list[Rows] = [np.empty((0, self.row_width), layout.row_dtype)]
+        if layout.stays_sparse:
+            values = [SparseRows.of(values[0])]
+            rows = values.copy()
         for chunk in self.layout.chunks(taken, None, Numbering((0,))):
             values.append(chunk.raw)
             rows.append(chunk.values)
-        return self.features_of(np.concatenate(values)), np.concatenate(rows)
+        return self.features_of(stacked(values)), stacked(rows)
 
 
 def as_texts(values: "pd.Series | pd.Index") -> list[str]:

@@ -26,6 +26,7 @@ from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, Array
+from daskclust.maths.sparse_rows import Rows, SparseRows
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
 from daskclust.model.reference import Reference, WeightedRows
@@ -42,13 +43,21 @@ COMPARED_DIMENSIONS = 16
 
 def reference_of(model: Model, sample: Sample) -> Reference:
     """The reference with which new rows will be compared, from a sample of the fitted rows."""
-    is_readable = np.isin(model.schema.varying, readable_columns(model))
-    dimensions = np.flatnonzero(~is_readable)
-    stride = len(dimensions) // (COMPARED_DIMENSIONS + 1) + 1
-    columns = np.union1d(np.flatnonzero(is_readable), dimensions[::stride]).tolist()
+    columns = _compared_columns(model, sample.values).tolist()
     # `predict` takes no weights, so each fitted row counts once here too.
     weights = 1 / sample.inclusion(sample.chances)
     return Reference.of(model.schema, columns, sample.values, weights)
+
+
+def _compared_columns(model: Model, rows: Rows) -> Array:
+    """Of sparse rows the fullest columns; otherwise all that mean something, and a few others."""
+    if isinstance(rows, SparseRows):
+        n_values = np.bincount(rows.columns, minlength=rows.n_columns)
+        return np.sort(np.argsort(-n_values, kind="stable")[:COMPARED_DIMENSIONS])
+    is_readable = np.isin(model.schema.varying, readable_columns(model))
+    dimensions = np.flatnonzero(~is_readable)
+    stride = len(dimensions) // (COMPARED_DIMENSIONS + 1) + 1
+    return np.union1d(np.flatnonzero(is_readable), dimensions[::stride])
 
 
 def watched_labels(model: Model, X: Any, trim: bool) -> Any:

@@ -28,6 +28,10 @@ MOST_DESCRIBED = 500
 MOST_TRIMMED = 500
 # A digest has this many typical rows of each cluster.
 TYPICAL_ROWS = 3
+# A digest's sample is dense. Of sparse rows it has only as many as hold this many values.
+SPARSE_SAMPLE_VALUES = 2**22
+# It may have this many of them, however wide they are.
+FEWEST_SPARSE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -160,6 +164,10 @@ class Tallier:
             described = np.arange(model.n_clusters)
         else:
             described = largest_clusters(model, n_described)
+        if source.layout.stays_sparse:
+            n_sample = min(
+                n_sample, max(SPARSE_SAMPLE_VALUES // model.row_width, FEWEST_SPARSE_ROWS)
+            )
         n_known = model.counts.n_fitted * (1 - model.alpha) if fitted else 0.0
         return cls(
             labelling=labelling(model, source, trim, fitted, with_scores=True),

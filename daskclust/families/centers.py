@@ -10,8 +10,10 @@ from daskclust.kernels.layout import pack_centers
 from daskclust.kernels.missing_cells import CellDistances, PartialScorer
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.screened import ScreenedScorer
+from daskclust.kernels.sparse import SparseScorer
 from daskclust.kernels.tiles import TileScorer
 from daskclust.maths.records import HUGE, Array, ModelBatch, Moments, Setting, centers_only
+from daskclust.maths.sparse_rows import SPARSE
 
 # With fewer centres than this, rounding a row for the byte screen takes longer than it saves.
 SCREENED_CENTERS = 128
@@ -33,6 +35,8 @@ class Centers(NumericFamily):
     # Scores
 
     def scorer(self, models: ModelBatch, dtype: DTypeLike) -> Scorer:
+        if np.dtype(dtype) == SPARSE:
+            return SparseScorer.of(models.centers, self.scale)
         complete = self._complete_scorer(models, dtype)
         if self.missing_shares is None:
             return complete

@@ -88,6 +88,11 @@ def _step_of_mixed(family: Mixed, n: int, k: int, itemsize: int) -> float:
     return of_numbers + n * row + 60_000 + 20 * k * len(family.levels)
 
 
+def sparse_step_cost(n: int, n_nonzeros: int, k: int) -> float:
+    """Roughly the nanoseconds that k-means spends on n sparse rows in a step."""
+    return n * (30 + k) + n_nonzeros * (5 + k / 4)
+
+
 def _missing_cost_of_matrices(family: Matrices, k: int) -> float:
     cells = _missing_cells(family)
     solve = 60 + family.p**2 / 2 + 10 * cells + cells**3 / 6

@@ -10,6 +10,7 @@ import numpy as np
 
 from daskclust.families.centers import Centers
 from daskclust.maths.records import Array, ModelBatch, Moments
+from daskclust.maths.sparse_rows import SparseRows
 
 # A squared length above this has lost nothing to underflow, even in float32.
 LEAST_SAFE_SQUARE = 1e-20
@@ -59,6 +60,21 @@ def unit_length(values: Array) -> Array:
     if not is_safe.all():
         result[~is_safe] = _unit_length_of_extremes(values[~is_safe])
     return result
+
+
+@np.errstate(all="ignore")
+def sparse_unit_length(rows: SparseRows) -> SparseRows:
+    """Divide each finite row by its length. A row of zeros becomes blank."""
+    rows = rows.without_zeros()
+    lengths = rows.lengths[rows.lengths > 0]
+    starts = rows.edges[:-1][rows.lengths > 0]
+    # Dividing by the largest value first brings the squares into range.
+    largest = np.maximum.reduceat(np.abs(rows.values), starts)
+    is_finite = np.isfinite(largest)
+    values = rows.values / np.repeat(np.where(is_finite, largest, 1), lengths)
+    norms = np.sqrt(np.add.reduceat(values**2, starts))
+    values /= np.repeat(np.where(is_finite, norms, 1), lengths)
+    return replace(rows, values=values, are_directions=True)
 
 
 def _unit_length_of_extremes(vectors: Array) -> Array:

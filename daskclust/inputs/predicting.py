@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from daskclust.execution.threads import one_blas_thread
 from daskclust.inputs.remembered import with_na_values
 from daskclust.inputs.sources import as_source, is_plain_matrix
 from daskclust.kernels.nearest import NearestCenters
+from daskclust.kernels.sparse import SparseScorer
 from daskclust.maths.records import HUGE, Array, trim_budget
+from daskclust.maths.sparse_rows import SPARSE
 from daskclust.model.checks import check_parameters
-from daskclust.model.distances import CenterDistances, Ranking
+from daskclust.model.distances import CenterDistances, Distances, Ranking, SparseDistances
 from daskclust.model.model import Model
 from daskclust.model.one_row import OneRowFinder
 from daskclust.model.parameters import METHODS
@@ -88,7 +90,8 @@ def for_each_row(
 def distances(model: Model, X: Any) -> Any:
     """The distance from each row of `X` to each centre."""
     source = rows_for(model, X, trim=False)
-    function = partial(Predictor.of(model, source).distances, centers=_center_distances(model))
+    centers = _center_distances(model, source)
+    function = partial(Predictor.of(model, source).distances, centers=centers)
     return source.apply(row_output(source, function, "distance", float, (model.n_clusters,)))
 
 
@@ -108,7 +111,7 @@ def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
     nearest = partial(
         Predictor.of(model, source).nearest,
         n=n,
-        centers=_center_distances(model),
+        centers=_center_distances(model, source),
         finder=_finder(model, source.layout.row_dtype, n),
     )
     both = source.apply(row_output(source, nearest, "nearest", float, (2 * n,)))
@@ -141,14 +144,16 @@ def _for_one_row(model: Model, X: Array) -> tuple[Layout, OneRowFinder | None]:
     return layout, OneRowFinder.of(model.components.centers[0], model.family.scale)
 
 
-def _center_distances(model: Model) -> CenterDistances:
+def _center_distances(model: Model, source: Source) -> Distances:
+    if source.layout.stays_sparse:
+        return SparseDistances(cast(SparseScorer, model.scorer(SPARSE)))
     return model.prepared("distances", partial(CenterDistances.of, model.family, model.components))
 
 
 def _finder(model: Model, dtype: np.dtype, n: int) -> NearestCenters | None:
     """The screen that finds the n nearest centres, where it applies and is the faster way."""
     # Its sorted lists take some n² moves a row, and a table of all the distances takes k entries.
-    if model.schema.categories or n * n > model.n_clusters:
+    if model.schema.categories or dtype == SPARSE or n * n > model.n_clusters:
         return None
     make = partial(NearestCenters.of, model.components.centers[0], model.family.scale, dtype, n=1)
     # One layout serves every n.

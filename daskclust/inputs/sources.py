@@ -8,11 +8,18 @@ from scipy import sparse
 
 from daskclust.common.dask_internals import empty_block
 from daskclust.common.messages import Message, Parameter
-from daskclust.execution.chunks import sparse_layout, table_layout
+from daskclust.execution.chunks import (
+    NARROW_COLUMNS,
+    FromSparse,
+    Layout,
+    sparse_layout,
+    table_layout,
+    working_dtype,
+)
 from daskclust.execution.sources import DaskArray, DaskFrame, InMemory, Source
 from daskclust.inputs.tables import Request, chosen_columns, frame_source, require_names
 from daskclust.io import nodata
-from daskclust.io.readers.opened import OpenedInput, anndata_matrix, description_of
+from daskclust.io.readers.opened import OpenedInput, anndata_matrix, description_of, sparse_frame_of
 from daskclust.io.readers.opening import is_table_object, packages_of, read, read_with
 from daskclust.io.readers.options import Options
 
@@ -78,6 +85,9 @@ def as_source(
 
     if is_xarray:
         source = _raster_source(X, feature_dim, names)
+    elif _has_wide_sparse_rows(X, categorical):
+        source = _packed_source(X, names)
+        source.lazy = not is_anndata
     elif is_anndata:
         source = _anndata_source(X, names)
     elif _is_frame(X):
@@ -213,6 +223,40 @@ def _anndata_source(frame: Any, names: list[str] | None) -> Source:
     """The lazy frame of an AnnData, whose results are computed at once, as its user expects."""
     source = DaskFrame(frame, table_layout(frame, chosen_columns(frame, names)))
     source.lazy = False
+    return source
+
+
+def _has_wide_sparse_rows(X: Any, categorical: Any) -> bool:
+    """Whether `X` is a reader's frame of a wide sparse matrix, whose columns are all numbers."""
+    if sparse_frame_of(X) is None or (isinstance(categorical, list) and categorical):
+        return False
+    return len(_features_of(X)) > NARROW_COLUMNS
+
+
+def _features_of(frame: Any) -> list[str]:
+    opened = description_of(frame)
+    assert opened is not None and opened.columns is not None
+    return opened.columns
+
+
+def _packed_source(frame: Any, names: list[str] | None) -> Source:
+    """The sparse rows behind a reader's frame, in the same partitions and on the same index."""
+    # This needs pandas, which is slow to import.
+    from daskclust.io.readers.arrays.sparse_frames import Unpacker
+
+    features = _features_of(frame)
+    require_names(features, names)
+    positions = None
+    if names is not None and names != features:
+        position_of = {name: position for position, name in enumerate(features)}
+        positions = np.array([position_of[name] for name in names])
+    packed = sparse_frame_of(frame)
+    dtype = working_dtype([frame.dtypes[features[0]]])
+    names = names or features
+    convert = FromSparse(Unpacker(len(features), positions))
+    source = DaskFrame(packed, Layout(len(names), dtype, convert=convert))
+    source.names = names
+    source.input_names = features
     return source
 
 

@@ -37,6 +37,8 @@ class Budget:
     spilled_rows: int = 0
     # A short search, in rounds of this many starts, comes first. If it suffices, no other follows.
     quick_starts: int = 0
+    # The starts that the search on sparse rows makes, unless `n_starts` is given.
+    sparse_starts: int = 0
 
     def __str__(self) -> str:
         amounts = {name.replace("_", " "): value for name, value in vars(self).items()}

@@ -14,7 +14,9 @@ from daskclust.execution.threads import one_blas_thread
 from daskclust.families.base import Family
 from daskclust.families.mixed import EXTRA_CODES, Mixed
 from daskclust.kernels.missing_cells import count_cells, squares_over_cells
+from daskclust.kernels.sparse import SparseScorer
 from daskclust.maths.records import SKIPPED, Array, ModelBatch
+from daskclust.maths.sparse_rows import Rows
 
 # With fewer columns than this, differences are about as fast as a matrix product.
 PRODUCT_COLUMNS = 32
@@ -144,6 +146,27 @@ class CenterDistances:
         for column in np.nan_to_num(codes).astype(np.intp).T:
             squares += self.loss_of_code[column]
         squares[np.isnan(codes[:, 0])] = np.nan
+
+
+@dataclass(frozen=True)
+class SparseDistances:
+    """The same as `CenterDistances`, for sparse rows."""
+
+    scorer: SparseScorer
+
+    def squares(self, values: Rows) -> Array:
+        return self.scorer.squares(values)
+
+    def nearest(self, values: Rows, n: int) -> Ranking:
+        squares = self.squares(values)
+        labels, least = _least(squares, n + 1)
+        tied = np.flatnonzero((least[:, :-1] == least[:, 1:]).any(axis=1))
+        labels[tied] = squares[tied].argsort(axis=1, kind="stable")[:, : n + 1]
+        labels[np.isnan(least)] = SKIPPED
+        return Ranking(labels[:, :n], least[:, :n])
+
+
+Distances = CenterDistances | SparseDistances
 
 
 def _least(squares: Array, n: int) -> Ranking:

@@ -19,6 +19,7 @@ from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
 from daskclust.model.parameters import METHODS, Parameters
 from daskclust.model.reference import Reference
 from daskclust.model.schema import Schema
+from daskclust.model.sparse import sparse_where_possible
 
 Prepared = TypeVar("Prepared")
 
@@ -179,6 +180,7 @@ class Model:
 
     def rows_of(self, source: Source, trim: bool = True) -> Source:
         """`source`, with chunks of the rows that the model scores."""
+        source = sparse_where_possible(source, self.parameters, self.schema)
         return self.schema.rows_of(
             source, self.parameters.missing, trim and self.parameters.may_trim
         )

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from daskclust.engine.scan import describe_bad_value
+from daskclust.engine.scan import describe_bad_value, refuse_missing_values
 from daskclust.execution.chunks import BadRow, Chunk
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
@@ -22,7 +22,8 @@ from daskclust.maths.records import (
     centers_only,
     sum_by,
 )
-from daskclust.model.distances import CenterDistances
+from daskclust.maths.sparse_rows import SPARSE, SparseRows, are_complete
+from daskclust.model.distances import Distances
 from daskclust.model.model import Model
 
 TABLE = np.dtype([("label", np.int32), ("score", np.float64)])
@@ -149,11 +150,11 @@ class Predictor:
 
     def complete_scores(self, chunk: Chunk) -> Array:
         """The scores as the objective counts them. They are all NaN if any row lacks a cell."""
-        if self.family.missing_shares is not None and not np.isfinite(chunk.values).all():
+        if self.family.missing_shares is not None and not are_complete(chunk.values).all():
             return np.full(len(chunk), np.nan)
         return self.assign(chunk.values).scores[0]
 
-    def distances(self, chunk: Chunk, centers: CenterDistances) -> Array:
+    def distances(self, chunk: Chunk, centers: Distances) -> Array:
         """The distance to every centre, in scaled units; or one minus the cosine."""
         distances = np.empty((len(chunk), self.models.k))
         # Otherwise each strip would set this limit and lift it again.
@@ -164,7 +165,7 @@ class Predictor:
         return distances
 
     def nearest(
-        self, chunk: Chunk, n: int, centers: CenterDistances, finder: NearestCenters | None
+        self, chunk: Chunk, n: int, centers: Distances, finder: NearestCenters | None
     ) -> Array:
         """The labels of the n nearest centres, and beside them their `distances`."""
         values = chunk.values
@@ -225,7 +226,8 @@ class Predictor:
         return replace(self, scorer=self.family.softened().scorer(self.models, self.dtype))
 
     def _strips(self, n_rows: int) -> list[slice]:
-        cached_rows = max(STRIP_VALUES // self.family.p, STRIP_ROWS)
+        row_values = self.models.k if self.dtype == SPARSE else self.family.p
+        cached_rows = max(STRIP_VALUES // row_values, STRIP_ROWS)
         size = max(min(TABLE_VALUES // self.models.k, cached_rows), 1)
         return [slice(start, start + size) for start in range(0, n_rows, size)]
 
@@ -239,6 +241,10 @@ class Predictor:
     def _check(self, values: Array, is_unusable: Any) -> None:
         """Raise at the first unusable row, unless such rows are skipped."""
         if self.skip_missing or not is_unusable.any():
+            return
+        if isinstance(values, SparseRows):
+            # Their blank rows are always skipped.
+            refuse_missing_values(values, self.names)
             return
         if self.skip_blank:
             is_unusable = is_unusable & ~np.isnan(values).all(axis=1)

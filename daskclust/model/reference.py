@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import dense
 from daskclust.model.schema import Schema
 
 # A column of numbers is cut at its deciles.
@@ -91,7 +92,7 @@ class Reference:
         n_number_bins = N_BINS * len(self.columns)
         n_levels = len(self.counts) - n_number_bins
         n_categories = len(self.squares) - len(self.columns)
-        numbers = rows[:, self.columns]
+        numbers = dense(rows[:, self.columns])
         # A code is a position among the levels of all the categories. Missing ones lie beyond.
         codes = rows[:, rows.shape[1] - n_categories :]
 

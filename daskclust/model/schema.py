@@ -12,7 +12,7 @@ from daskclust.execution.chunks import BadRow
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.diagonal import SphericalCovariance
-from daskclust.families.directions import unit_length
+from daskclust.families.directions import sparse_unit_length, unit_length
 from daskclust.families.mixed import Levels, Mixed
 from daskclust.maths.records import Array, ModelBatch
 from daskclust.model.category import Category
@@ -179,9 +179,15 @@ class Schema:
         if source.n_numbers > self.n_features:
             # The fit has read columns that it then left out.
             source = source.transformed(self.selection(source, missing))
+        stays_sparse = source.layout.stays_sparse
         if self.transforms:
-            source = source.transformed(partial(self.transforms, strict=strict))
-        if self.unit_length:
+            transform = self.transforms.of_sparse if stays_sparse else self.transforms
+            source = source.transformed(partial(transform, strict=strict))
+        if self.unit_length and source.is_sparse:
+            # Empty rows are ordinary in such data, as are texts that have only stop words.
+            directions = sparse_unit_length if stays_sparse else partial(_directions, True)
+            source = source.with_blank_rows().transformed(directions)
+        elif self.unit_length:
             source = source.transformed(partial(_directions, missing != "raise"))
         return source
 

@@ -9,6 +9,7 @@ import numpy as np
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import BadRow
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import SparseRows
 
 
 class Function(NamedTuple):
@@ -84,6 +85,27 @@ class Transforms:
             raise BadRow(row, self._complaint(values[row, column], column))
         result[is_refused] = np.nan
         return result
+
+    @np.errstate(all="ignore")
+    def of_sparse(self, rows: SparseRows, strict: bool = True) -> SparseRows:
+        """As a call, for transforms that all `keep_zeros`."""
+        result = rows.values.copy()
+        for text, positions in self.columns.items():
+            function, divisor = _parse(text)
+            is_taken = np.isin(rows.columns, positions)
+            result[is_taken] = function.forward(rows.values[is_taken] / divisor)
+        is_refused = ~np.isfinite(result) & np.isfinite(rows.values)
+        if strict and is_refused.any():
+            held = is_refused.argmax()
+            complaint = self._complaint(rows.values[held], int(rows.columns[held]))
+            raise BadRow(int(rows.rows_at(held)), complaint)
+        result[is_refused] = np.nan
+        return rows.with_values(result)
+
+    @property
+    def keep_zeros(self) -> bool:
+        """Whether every transform leaves 0 as it is, and so a sparse row sparse."""
+        return "log" not in self.columns
 
     @np.errstate(over="ignore")
     def undo(self, values: Array) -> Array:

@@ -12,7 +12,7 @@ from daskclust.engine.data import FitData, PilotSize
 from daskclust.engine.samples.compressed import FEWEST_ROWS, held_rows, search_memory, wanted_rows
 from daskclust.execution.sources import Source
 from daskclust.families.base import Family
-from daskclust.families.costs import search_rows, step_cost
+from daskclust.families.costs import search_rows, sparse_step_cost, step_cost
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.partition import WIDE_COLUMNS
 from daskclust.methods.centers.search import ROUGH_TOL
@@ -58,6 +58,17 @@ SPILLED_TOL = 3e-3
 ALPHA_ROWS = 32
 FEWEST_ALPHA_ROWS = 2**13
 
+# The search on sparse rows holds about this many copies of its pilot, with all that they need.
+SPARSE_PILOT_COPIES = 8
+# Its starts are made on a sample of this many rows for each centre, and on no fewer in all.
+SPARSE_START_ROWS = 256
+FEWEST_SPARSE_START_ROWS = 2**17
+# A start takes about this many sweeps.
+SPARSE_SWEEPS = 20
+# It makes as many starts as this work pays for, and no more than this.
+SPARSE_WORK = 1e9
+MOST_SPARSE_STARTS = 10
+
 # The graph of a fit with no k holds this many rows.
 GRAPH_ROWS = 10_000
 # It is covered by up to this many round components, or by fewer of a costlier shape.
@@ -100,6 +111,8 @@ def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -
     """The rows that the search needs in memory. The scan draws them, so this is decided first."""
     if parameters.merges:
         return PilotSize(max(GRAPH_ROWS, 4 * k))
+    if source.layout.stays_sparse:
+        return PilotSize(FEWEST_ROWS * k, sparse_bytes=search_memory() // SPARSE_PILOT_COPIES)
     # Rows that take a quarter of the search's memory leave room for their compressed copies.
     row_bytes = source.layout.n_columns * source.layout.dtype.itemsize
     affordable = search_memory() // (4 * row_bytes)
@@ -160,6 +173,23 @@ def budget_for_centers(data: FitData, parameters: Parameters, family: Family, k:
         tol = SPILLED_TOL if parameters.tol == "auto" else budget.tol
         budget = replace(budget, spilled_rows=wanted, tol=tol)
     return replace(budget, compressed_rows=held, n_shakes=_n_shakes(budget, held, k, family.p))
+
+
+def budget_for_sparse_rows(data: FitData, parameters: Parameters, k: int) -> Budget:
+    """What the search on sparse rows may spend."""
+    scanned = data.scanned
+    start_rows = max(SPARSE_START_ROWS * k, FEWEST_SPARSE_START_ROWS)
+    n_rows = min(start_rows, data.pilot_size, scanned.n_usable)
+    sweep = sparse_step_cost(n_rows, scanned.n_nonzeros * n_rows // scanned.n_rows, k)
+    n_starts = int(np.clip(SPARSE_WORK / (SPARSE_SWEEPS * sweep), 1, MOST_SPARSE_STARTS))
+    return Budget(
+        SPARSE_WORK,
+        start_rows,
+        start_rows,
+        parameters.n_starts,
+        parameters.tolerance,
+        sparse_starts=n_starts,
+    )
 
 
 def _n_shakes(budget: Budget, n_rows: int, k: int, p: int) -> int:

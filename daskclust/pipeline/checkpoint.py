@@ -59,7 +59,7 @@ ENTRIES: dict[type, dict[str, str]] = {
     ScanResult: {
         **_within("register", "index", _same("blocks", "fingerprints")),
         **_same("chunk_weights", "n_usable", "n_skipped", "whole"),
-        **_same("deviations", "missing_shares", "constants", "census"),
+        **_same("deviations", "missing_shares", "constants", "census", "n_nonzeros"),
     },
     Sample: {
         **_same("values", "weights", "chances", "priorities", "level", "capacity"),
@@ -86,6 +86,9 @@ ENTRIES: dict[type, dict[str, str]] = {
         "reach": "lookahead",
     },
 }
+
+# Older files lack these entries, which then have these values.
+LATER_ENTRIES: dict[str, Array] = {"scan.n_nonzeros": np.array(0)}
 
 
 class Checkpoint:
@@ -173,10 +176,9 @@ class Checkpoint:
         """The record stored under `name`, if there is one."""
         if not any(key.startswith(f"{name}.") for key in self.arrays):
             return None
+        arrays = LATER_ENTRIES | self.arrays
         try:
-            values = {
-                field: self.arrays[f"{name}.{entry}"] for entry, field in ENTRIES[kind].items()
-            }
+            values = {field: arrays[f"{name}.{entry}"] for entry, field in ENTRIES[kind].items()}
         except KeyError as error:
             raise self.refusal(f"is damaged: it lacks {error}") from None
         return _assemble(kind, values)

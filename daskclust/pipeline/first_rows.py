@@ -63,7 +63,7 @@ class FirstRows:
             return None
         batch = source.data
         n_rows = batch.shape[0]
-        if n_rows * source.layout.n_columns > MOST_COPIED_VALUES:
+        if source.layout.values_in(batch) > MOST_COPIED_VALUES:
             return None
         row_weights = ordinary_weights(weights, n_rows)
         if row_weights is None or not all(_are_alike(batch, first) for first in self.batches[:1]):

@@ -16,6 +16,7 @@ from daskclust.maths.records import ModelBatch, Setting
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
+from daskclust.model.sparse import sparse_where_possible
 from daskclust.pipeline.budgets import has_many_centers, most_components
 from daskclust.pipeline.checkpoint import Checkpoint
 from daskclust.pipeline.given import Init, given_start, inherit_columns
@@ -118,6 +119,8 @@ def open_job(
     family = parameters.family(schema.units)
     k = most_components(parameters, family, start) if parameters.merges else parameters.n_clusters
     settings = grid or (parameters.setting(int(k)),)
+    if not grid:
+        source = sparse_where_possible(source, parameters, schema)
     require_memory(k, source, family, has_many_centers(family, k), len(settings))
 
     checkpoint = Checkpoint.of(path, parameters, source, start, weighted=weights is not None)

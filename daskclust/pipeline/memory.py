@@ -26,7 +26,9 @@ def require_memory(
             f"The data has {p:,} columns, and the limit is {MAX_COLUMNS:,}. Is it transposed?"
         )
     n_rows = sum(source.lengths) if source.lengths else np.inf
-    if has_many_centers:
+    if source.layout.stays_sparse:
+        bytes_for = partial(_bytes_for_sparse_rows, k)
+    elif has_many_centers:
         bytes_for = partial(_bytes_for_centers, k, n_rows)
     else:
         bytes_for = partial(_bytes_for_starts, k, n_rows, family, n_models)
@@ -46,6 +48,11 @@ def require_memory(
             _remedies(most_columns, family.shape_size >= p**2, n_models),
         )
     )
+
+
+def _bytes_for_sparse_rows(k: int, p: int) -> float:
+    """The centres and their sums are dense, and a step holds several of each."""
+    return 8 * 10 * k * p
 
 
 def _bytes_for_centers(k: int, n_rows: float, p: int) -> float:

@@ -8,6 +8,7 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.regions import search_by_regions
 from daskclust.methods.centers.search import move_many_centers, search_many_centers
+from daskclust.methods.centers.sparse import search_sparse_rows
 from daskclust.methods.problem import Budget, Problem, Search
 from daskclust.methods.starts.given import (
     draw_exact_seeds,
@@ -29,6 +30,8 @@ EARLY_STEPS = 4
 LATE_TOL_FACTOR = 100
 # A grid takes at most this many steps on all the rows, so that one slow setting cannot hold it up.
 GRID_STEPS = 12
+# These searches end with centres that are the means of their rows.
+UPDATING_SEARCHES = (search_many_centers, move_many_centers, search_by_regions, search_sparse_rows)
 
 
 class Steps(Enum):
@@ -94,11 +97,16 @@ def make_plan(job: Job, table: Table) -> Plan:
     if _follows_textbook(job, problem):
         search = draw_exact_seeds if given is None else take_given
         steps = Steps.BY_PASSES
+    elif job.source.layout.stays_sparse:
+        search = cold_search if given is None else take_given
+        # The centres have so many columns that no sample of a pass is large enough for leaps.
+        steps = Steps.IN_MEMORY if data.is_in_memory else Steps.BY_PASSES
     else:
         search = _search(problem, cold_search, has_many_centers, data.is_in_memory)
         steps = _steps(has_many_centers, data.is_in_memory)
 
-    loosens_tol = parameters.tol == "auto" and steps is Steps.BY_LEAPS
+    steps_are_sparse_passes = search is search_sparse_rows and steps is Steps.BY_PASSES
+    loosens_tol = parameters.tol == "auto" and (steps is Steps.BY_LEAPS or steps_are_sparse_passes)
     plan = Plan(
         search,
         problem,
@@ -108,8 +116,7 @@ def make_plan(job: Job, table: Table) -> Plan:
         max_iter=_max_iter(job, problem, data.is_in_memory),
         late_tol=LATE_TOL_FACTOR * budget.tol if loosens_tol else None,
         is_searched=job.start == "k-means++",
-        ends_with_update=size_ratio is None
-        and search in (search_many_centers, move_many_centers, search_by_regions),
+        ends_with_update=size_ratio is None and search in UPDATING_SEARCHES,
         alpha_is_auto=parameters.alpha == "auto",
         shape_bound_is_auto=parameters.restriction == "deter"
         and parameters.max_shape_ratio == "auto",
@@ -130,6 +137,8 @@ def _cold_search(job: Job, table: Table, has_many_centers: bool) -> tuple[Search
     parameters = job.parameters
     data = table.data
     family = table.family
+    if job.source.layout.stays_sparse:
+        return search_sparse_rows, budgets.budget_for_sparse_rows(data, parameters, job.k)
     if has_many_centers:
         return search_many_centers, budgets.budget_for_centers(data, parameters, family, job.k)
     may_use_centers = family.starts_need_shapes and parameters.n_starts is None

@@ -6,6 +6,7 @@ from daskclust.engine.data import FitData
 from daskclust.families.diagonal import SphericalCovariance
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.search import search_many_centers
+from daskclust.methods.centers.sparse import search_sparse_rows
 from daskclust.methods.problem import Problem, Start
 from daskclust.methods.starts.alpha import estimate_alpha
 from daskclust.methods.starts.many_starts import search_again, search_many_starts
@@ -20,6 +21,8 @@ from daskclust.pipeline.refine import Refinement
 USABLE_SHARE = 0.01
 # A search that only serves to estimate alpha gets this share of a whole search's work.
 ALPHA_EFFORT = 0.4
+# On sparse rows, such a search ends at this tolerance.
+ALPHA_TOL = 1e-3
 # The variances of the round clusters that stand in for those of k-means may differ by this ratio.
 VARIANCE_RATIO = 12.0
 
@@ -92,7 +95,10 @@ def _estimate_alpha(data: FitData, plan: Plan, problem: Problem) -> float:
 
     has_many = budgets.has_many_centers(family, k) or k > MANY_CLUSTERS
     by_distance = not family.scores_are_log_densities
-    if cold_search is search_many_centers and has_many:
+    if cold_search is search_sparse_rows:
+        n_rows = min(budget.start_rows, n_rows)
+        budget = replace(budget, sparse_starts=1, tol=max(budget.tol, ALPHA_TOL))
+    elif cold_search is search_many_centers and has_many:
         n_rows = min(budgets.alpha_rows(k), n_rows)
         budget = replace(budget, compressed_rows=n_rows, n_shakes=0, tol=1.0)
     elif by_distance and k <= MANY_CLUSTERS and family.numeric is family:

@@ -16,6 +16,7 @@ from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import InMemory, Source, joined
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import Rows, SparseRows
 from daskclust.model.reference import WeightedRows
 from daskclust.pipeline.job import Weights
 
@@ -32,7 +33,7 @@ HELD_REFERENCE_ROWS = 2**12
 class HeldRows(NamedTuple):
     """Rows as a model scores them. All their values are finite, and their weights positive."""
 
-    values: Array
+    values: Rows
     weights: Array
 
     @classmethod
@@ -41,7 +42,11 @@ class HeldRows(NamedTuple):
         if not isinstance(source, InMemory):
             return None
         n_rows = source.data.shape[0]
-        if not 0 < n_rows * source.layout.n_columns <= MOST_HELD_VALUES:
+        layout = source.layout
+        n_values = (
+            layout.values_in(source.data) if layout.stays_sparse else n_rows * layout.n_columns
+        )
+        if not 0 < n_values <= MOST_HELD_VALUES:
             return None
         row_weights = ordinary_weights(weights, n_rows)
         if row_weights is None or not row_weights.all():
@@ -51,16 +56,20 @@ class HeldRows(NamedTuple):
         except BadRow:
             return None
         values = joined([chunk.values for chunk in chunks])
-        # One NaN makes both ends NaN, which fails every comparison.
-        if not -LARGEST_ORDINARY < values.min() <= values.max() < LARGEST_ORDINARY:
-            return None
-        return cls(values, row_weights)
+        return cls(values, row_weights) if _are_ordinary(values) else None
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The rows of all the parts, end to end."""
         values = joined([part.values for part in parts])
         return cls(values, joined([part.weights for part in parts]))
+
+
+def _are_ordinary(rows: Rows) -> bool:
+    if isinstance(rows, SparseRows):
+        return not rows.is_blank.any() and _are_ordinary(rows.values)
+    # One NaN makes both ends NaN, which fails every comparison.
+    return bool(-LARGEST_ORDINARY < rows.min(initial=0) <= rows.max(initial=0) < LARGEST_ORDINARY)
 
 
 def ordinary_weights(weights: Weights, n_rows: int) -> Array | None:

@@ -11,12 +11,14 @@ import numpy as np
 from daskclust.engine.concentration import Run
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.engine.samples.groups import Groups, regrouped
+from daskclust.execution.chunks import sparse_layout
 from daskclust.execution.sources import InMemory
 from daskclust.families.base import Family
 from daskclust.families.centers import Centers
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.matching import matched
 from daskclust.maths.records import SKIPPED, Array, ModelBatch, Moments
+from daskclust.maths.sparse_rows import SparseRows
 from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.pipeline.fit import fit
@@ -55,7 +57,8 @@ def update_groups(steps: BatchSteps) -> Updated:
     start = steps.start
     groups = model.groups or _clusters_as_groups(model)
     inertia = model.figures["inertia"]
-    earlier = _moments_of_groups(groups, inertia, start, family)
+    is_sparse = steps.batch.rows.is_sparse
+    earlier = _moments_of_groups(_sparse(groups) if is_sparse else groups, inertia, start, family)
 
     first = steps.begin(start, earlier)
     run = steps.converge(first, earlier)
@@ -71,7 +74,7 @@ def update_groups(steps: BatchSteps) -> Updated:
     model = replace(
         model,
         components=components,
-        groups=_new_groups(steps, run, groups, fits_poorly),
+        groups=_whole_clusters(run) if is_sparse else _new_groups(steps, run, groups, fits_poorly),
         sizes=moments.sizes[0],
         figures=family.figures(family.transferred(moments, run.models, components)),
         sums=None,
@@ -103,6 +106,18 @@ def _clusters_as_groups(model: Model) -> Groups:
     return Groups(means, sizes, sizes * model.n_kept / sizes.sum()).take(sizes > 0)
 
 
+def _sparse(groups: Groups) -> Groups:
+    return groups._replace(means=SparseRows.of(groups.means))
+
+
+def _whole_clusters(run: Run) -> Groups:
+    """One group for each cluster. Dividing them would take dense copies of sparse rows."""
+    moments = run.evaluation.moments
+    mass = moments.mass[0]
+    means = moments.means(run.models.centers)[0]
+    return Groups(means, mass, np.ones(len(mass))).take(mass > 0)
+
+
 def _moments_of_groups(
     groups: Groups, inertia: float, start: ModelBatch, family: Family
 ) -> EarlierMoments:
@@ -125,7 +140,8 @@ def _moments_of_groups(
 def _better_of_search(steps: BatchSteps, run: Run, groups: Groups, earlier: EarlierMoments) -> Run:
     """The result of a new search on the groups and the batch, if it is clearly better."""
     points = groups.joined(_kept_rows(steps, run.models, most=len(steps.batch.rows)))
-    searched = _searched_centers(points, steps.start, steps.family, steps.model.counts.n_rows)
+    search = _searched_sparse_centers if steps.batch.rows.is_sparse else _searched_centers
+    searched = search(points, steps.start, steps.family, steps.model.counts.n_rows)
     rival = steps.converge(steps.begin(searched, earlier), earlier)
     return rival if rival.objective[0] > run.objective[0] * (1 - WORTH_RENUMBERING) else run
 
@@ -184,17 +200,36 @@ def _searched_centers(points: Groups, start: ModelBatch, family: Family, seed: i
     if len(np.unique(projected)) < start.k:
         return start
 
+    new = _fitted_centers(InMemory(scaled), points.weights, start.k, family, seed)
+    old = ((start.centers[0] - origin) / family.scale)[:, counted]
+    centers = start.centers.copy()
+    centers[0][:, counted] = origin[counted] + new[matched(old, new)] * family.scale[counted]
+    return family.constrained(replace(start, centers=centers))
+
+
+def _searched_sparse_centers(
+    points: Groups, start: ModelBatch, family: Family, seed: int
+) -> ModelBatch:
+    """As `_searched_centers`, for sparse points, which are not centred."""
+    rows = points.means
+    scaled = rows.with_values(rows.values / family.scale[rows.columns]).matrix()
+    projected = scaled @ np.random.default_rng(0).normal(size=family.p)
+    if len(np.unique(projected)) < start.k:
+        return start
+    source = InMemory(scaled, sparse_layout(scaled))
+    new = _fitted_centers(source, points.weights, start.k, family, seed)
+    centers = new[matched(start.centers[0] / family.scale, new)] * family.scale
+    return family.constrained(replace(start, centers=centers[None]))
+
+
+def _fitted_centers(source: InMemory, weights: Array, k: int, family: Family, seed: int) -> Array:
     parameters = Parameters.of(
         "kmeans",
-        n_clusters=start.k,
+        n_clusters=k,
         metric="cosine" if family.unit_length else "euclidean",
         n_init=SEARCH_STARTS,
         tol=1e-3,
         missing="skip",
         random_state=seed,
     )
-    new = fit(InMemory(scaled), parameters, points.weights).centers
-    old = ((start.centers[0] - origin) / family.scale)[:, counted]
-    centers = start.centers.copy()
-    centers[0][:, counted] = origin[counted] + new[matched(old, new)] * family.scale[counted]
-    return family.constrained(replace(start, centers=centers))
+    return fit(source, parameters, weights).centers

@@ -48,7 +48,9 @@ def _shifted(start: ModelBatch, earlier: Model, table: Table) -> ModelBatch:
     the mean too. But then the old centres already lie among their rows, and are left there.
     """
     family = table.family
-    if earlier.schema.unit_length or not family.has_numbers:
+    # Neither directions nor rows that are mostly zeros can shift as a whole.
+    is_sparse = table.data.passes.source.layout.stays_sparse
+    if earlier.schema.unit_length or is_sparse or not family.has_numbers:
         return start
     p = family.numeric.p
     rows = InMemoryRows.of(table.data.pilot.thinned(SHIFT_ROWS))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from daskclust.maths.records import Array, sum_by
+from daskclust.maths.sparse_rows import Rows, stacked
 
 # Each cluster is halved this many times, so that it has at most 8 groups.
 HALVINGS = 3
@@ -20,14 +21,14 @@ AXIS_ITERATIONS = 3
 class Groups(NamedTuple):
     """Weighted points. Each is the mean of some rows, whose number is in `counts`."""
 
-    means: Array
+    means: Rows
     weights: Array
     counts: Array
 
     def joined(self, other: "Groups") -> "Groups":
         """These groups, and then the others."""
         return Groups(
-            np.concatenate([self.means, other.means]),
+            stacked([self.means, other.means]),
             np.concatenate([self.weights, other.weights]),
             np.concatenate([self.counts, other.counts]),
         )

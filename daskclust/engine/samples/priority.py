@@ -21,6 +21,7 @@ from daskclust.execution.chunks import Chunk
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array
+from daskclust.maths.sparse_rows import Rows, SparseRows, stacked
 
 # This many iterations bring the level near enough to the one that gives the wanted size.
 LEVEL_ITERATIONS = 16
@@ -35,7 +36,7 @@ class Sample:
     The arrays have one entry a row. `level` is 0 if no row was left out.
     """
 
-    values: Array
+    values: Rows
     weights: Array
     row_numbers: Array
     chances: Array
@@ -66,10 +67,12 @@ class Sample:
             row_numbers = row_numbers[is_drawn]
             chances = chances[is_drawn]
             priorities = priorities[is_drawn]
-        if len(positions) == len(chunk):
-            values = frozen(chunk.values)
-        else:
+        if len(positions) < len(chunk):
             values = chunk.values.take(positions, axis=0)
+        elif isinstance(chunk.values, SparseRows):
+            values = chunk.values
+        else:
+            values = frozen(chunk.values)
         weights = chunk.weights_at(positions)
         return cls(values, weights, row_numbers, chances, priorities, level, capacity)
 
@@ -161,11 +164,11 @@ class Pile:
         return Sample.join(self.parts)
 
 
-def _joined(arrays: list[Array]) -> Array:
+def _joined(arrays: list[Rows]) -> Rows:
     """The arrays end to end. The chunks of a NumPy source already lie so, and need no copy."""
-    if not _are_consecutive_views(arrays):
-        return np.concatenate(arrays)
     first = arrays[0]
+    if isinstance(first, SparseRows) or not _are_consecutive_views(arrays):
+        return stacked(arrays)
     n_rows = sum(len(array) for array in arrays)
     return as_strided(first, (n_rows, *first.shape[1:]), writeable=False)
 

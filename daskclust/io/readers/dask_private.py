@@ -47,6 +47,11 @@ def pandas_attrs(data: Any) -> dict[Any, Any]:
     return getattr(frame, "attrs", {})
 
 
+def name_of(data: Any) -> str:
+    """Return the name by which Dask tells a lazy DataFrame from every other one."""
+    return data._name
+
+
 def lazy_frame(
     loader: Callable[[Any], pd.DataFrame],
     chunks: Sequence[object],

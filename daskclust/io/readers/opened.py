@@ -66,6 +66,9 @@ class OpenedInput:
         Every column of a table in order, with a vector as one column.
     vectors : dict
         The width of each column of lists whose parts are among the features.
+    sparse_frames : dict
+        If the features are stored as a sparse matrix: for `data` and `with_keys`, by their names
+        in Dask, the same rows as `arrays/sparse_frames.py` packs them.
     """
 
     data: Any
@@ -91,6 +94,7 @@ class OpenedInput:
     listed: list[str] = field(default_factory=list)
     stored_columns: list[str] | None = field(default=None, repr=False)
     vectors: dict[str, int] = field(default_factory=dict)
+    sparse_frames: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 def total_column(name: str) -> str:
@@ -118,6 +122,17 @@ def description_of(X: object) -> OpenedInput | None:
     if READING in attrs:
         return OpenedInput(data=None, with_keys=None, kind="table", reading=attrs[READING])
     return None
+
+
+def sparse_frame_of(X: object) -> Any:
+    """Return the packed rows of a frame that a reader made of a sparse matrix, or else None.
+
+    A frame that has been changed since has another name, and so none.
+    """
+    opened = description_of(X)
+    if opened is None or not opened.sparse_frames:
+        return None
+    return opened.sparse_frames.get(dask_private.name_of(X))
 
 
 def anndata_matrix(array: str | None) -> str | None:

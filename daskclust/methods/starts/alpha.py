@@ -122,6 +122,8 @@ def _outlying_share(rows: InMemoryRows, model: ModelBatch, family: Family) -> fl
 
 def _numbers_of(rows: InMemoryRows, p: int) -> InMemoryRows:
     """Return the first p columns, without the rows that lack all of them."""
+    if rows.is_sparse:
+        return rows  # They have only numbers, and lack none.
     numbers = rows.values[:, :p]
     usable = np.flatnonzero(np.isfinite(numbers).any(axis=1))
     return replace(rows, values=numbers).take(usable, rows.weights[usable])

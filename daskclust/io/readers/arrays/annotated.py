@@ -18,12 +18,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from daskclust.common.dask_internals import empty_block
 from daskclust.common.messages import Parameter
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers import sizes
+from daskclust.io.readers.arrays.sparse_frames import packed
 from daskclust.io.readers.arrays.stored import kind_of, na_numbers
 from daskclust.io.readers.arrays.zarr_hdf5 import Node, is_array, open_root, zarr_metadata
-from daskclust.io.readers.dask_private import lazy_frame
+from daskclust.io.readers.dask_private import lazy_frame, name_of
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.opened import OpenedInput, total_column
 from daskclust.io.readers.options import Options, needs
@@ -65,6 +67,7 @@ class _StoredRows:
         The path in it of one dense matrix, or the paths of sparse ones that lie side by side.
     shape, dtype
         Those of the whole matrix.
+    is_sparse : bool
     metadata : Location or None
         In a Zarr store, the file that shows whether the matrix has been rewritten.
     rows : slice
@@ -76,6 +79,7 @@ class _StoredRows:
     paths: tuple[str, ...]
     shape: tuple[int, ...]
     dtype: np.dtype
+    is_sparse: bool
     metadata: Location | None = None
     rows: slice = field(default_factory=lambda: slice(None))
 
@@ -107,36 +111,45 @@ class _Chunk:
 
 @dataclass(frozen=True, repr=False)
 class _ChunkLoader:
-    """Makes a dense frame of a chunk. The `features` are at `positions`, or are all the columns."""
+    """Makes a frame of a chunk. The `features` are at `positions`, or are all the columns.
+
+    The frame has a column for each feature, or with `packs` the sparse rows as lists.
+    """
 
     features: pd.Index
     positions: np.ndarray | None
     dtype: np.dtype
     na_numbers: Sequence[float]
+    packs: bool = False
 
     def __dask_tokenize__(self) -> str:
         # The tokens of the chunks tell one frame from another.
         return "anndata"
 
     def __call__(self, chunk: _Chunk) -> pd.DataFrame:
-        values = self._dense_features(chunk.values)
-        for number in self.na_numbers:
-            values = np.where(values == number, np.nan, values)
-        frame = pd.DataFrame(values, chunk.obs.index, self.features, copy=False)
+        values = self._features(chunk.values)
+        if self.packs:
+            matrix = sparse.csr_array(values, dtype=self.dtype)
+            matrix.data = self._with_nan(matrix.data)
+            frame = packed(matrix, chunk.obs.index)
+        else:
+            cells = np.asarray(values.toarray() if sparse.issparse(values) else values, self.dtype)
+            frame = pd.DataFrame(self._with_nan(cells), chunk.obs.index, self.features, copy=False)
         for position, name in enumerate(chunk.obs):
             frame.insert(position, name, chunk.obs[name].array)
         return frame
 
-    def _dense_features(self, values: Values) -> np.ndarray:
+    def _with_nan(self, values: np.ndarray) -> np.ndarray:
+        for number in self.na_numbers:
+            values = np.where(values == number, np.nan, values)
+        return values
+
+    def _features(self, values: Values) -> Values:
         if isinstance(values, _StoredRows):
             values = values.load()
         if dask.is_dask_collection(values):
             values = values.compute(scheduler="synchronous")
-        if self.positions is not None:
-            values = values[:, self.positions]
-        if sparse.issparse(values):
-            values = values.toarray()
-        return np.asarray(values, self.dtype)
+        return values if self.positions is None else values[:, self.positions]
 
 
 def open_anndata_file(inputs: InputFiles, options: Options) -> OpenedInput:
@@ -226,7 +239,8 @@ def _stored_rows(
     metadata = None
     if format_ == "zarr":
         metadata = zarr_metadata(file / path, getattr(matrix, "group", matrix))
-    return _StoredRows(file, format_, (path,), matrix.shape, matrix.dtype, metadata)
+    is_sparse = getattr(matrix, "format", None) == "csr"
+    return _StoredRows(file, format_, (path,), matrix.shape, matrix.dtype, is_sparse, metadata)
 
 
 def _copied_by_rows(file: Location, matrix: Node, temp: TempFolder) -> _StoredRows:
@@ -247,7 +261,7 @@ def _copied_by_rows(file: Location, matrix: Node, temp: TempFolder) -> _StoredRo
         for start, stop in pairwise(edges):
             paths.append(str(start))
             write_elem(root, str(start), matrix[:, start:stop].tocsr())
-    return _StoredRows(copy, "hdf5", tuple(paths), matrix.shape, matrix.dtype)
+    return _StoredRows(copy, "hdf5", tuple(paths), matrix.shape, matrix.dtype, is_sparse=True)
 
 
 def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options) -> OpenedInput:
@@ -272,6 +286,12 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
     parts = _cut_rows(matrix.values, loader.dtype)
     data = _frame(loader, parts, len(columns), obs, keep=())
     with_keys = _frame(loader, parts, len(columns), obs, keep) if keep else data
+    sparse_frames = {}
+    if _is_sparse(matrix.values) and 0 not in loader.na_numbers:
+        packer = replace(loader, packs=True)
+        sparse_frames[name_of(data)] = _frame(packer, parts, len(columns), obs, keep=())
+        if keep:
+            sparse_frames[name_of(with_keys)] = _frame(packer, parts, len(columns), obs, keep)
     return OpenedInput(
         data=data,
         with_keys=with_keys,
@@ -281,7 +301,14 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
         array=matrix.path,
         has_index=True,
         n_rows=matrix.values.shape[0],
+        sparse_frames=sparse_frames,
     )
+
+
+def _is_sparse(values: Values) -> bool:
+    if isinstance(values, _StoredRows):
+        return values.is_sparse
+    return sparse.issparse(empty_block(values) if dask.is_dask_collection(values) else values)
 
 
 def _check_rows_of_numbers(name: str, matrix: _Matrix) -> None:
