@@ -13,7 +13,7 @@ PACKAGE = Path(daskclust.__file__).parent
 LAYERS = [
     *("common", "columns.by_name", "io"),
     *("maths", "kernels", "families", "execution", "engine", "model"),
-    *("methods", "methods.starts", "methods.centers", "methods.graph"),
+    *("methods", "methods.starts", "methods.centers", "methods.sparse", "methods.graph"),
     *("cluster", "datasets", "io.readers", "inputs", "columns"),
     *("sql", "explain", "io.writers", "plots", "pipeline"),
     *("metrics", "estimators", "report", "cli", "__main__"),

@@ -21,6 +21,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.task_spec import DataNode
 from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, issparse
 
 from daskclust.common.dask_internals import empty_block
 from daskclust.common.parallel import concatenated
@@ -249,10 +250,20 @@ class InMemory(Source):
         return list(graph.run(_listed, function, *self.block_jobs()))
 
     def _parts(self) -> list[Block]:
-        if self.n_blocks == 1 and self.is_sparse:
-            return [self.data]  # SciPy would copy the slice.
+        if issparse(self.data):
+            return [_sparse_view(self.data, start, stop) for start, stop in pairwise(self._edges)]
         rows = self.data.iloc if is_table(self.data) else self.data
         return [rows[start:stop] for start, stop in pairwise(self._edges)]
+
+
+def _sparse_view(matrix: Any, start: int, stop: int) -> csr_array:
+    """Some rows of a CSR matrix that share its values. SciPy's slices and constructor copy them."""
+    edges = matrix.indptr[start : stop + 1]
+    view = csr_array((stop - start, matrix.shape[1]), dtype=matrix.dtype)
+    view.data = matrix.data[edges[0] : edges[-1]]
+    view.indices = matrix.indices[edges[0] : edges[-1]]
+    view.indptr = edges - edges[0]
+    return view
 
 
 def joined(results: Sequence[Rows]) -> Rows:

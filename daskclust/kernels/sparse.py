@@ -11,7 +11,20 @@ import numpy as np
 
 from daskclust.kernels.jit import frozen, inlined, kernel, scratch, zeros
 from daskclust.kernels.scorer import Assignment, RowNumbers, Scorer, as_row_numbers, check_labels
-from daskclust.kernels.simd import SHORT, add_product_to, advance, load_short, store, zero_short
+from daskclust.kernels.simd import (
+    SHORT,
+    add_product_to,
+    advance,
+    fill_short,
+    if_equal,
+    if_less,
+    larger,
+    largest,
+    load_short,
+    smaller,
+    store,
+    zero_short,
+)
 from daskclust.maths.records import NO_ROW, SKIPPED, Array, Moments
 from daskclust.maths.sparse_rows import Rows, SparseRows
 
@@ -73,8 +86,8 @@ class SparseScorer(Scorer):
     centers : ndarray of shape (m, k, p)
     lines : ndarray of shape (m, p, k padded)
         The centres, divided by the square of the scale.
-    center_squares : ndarray of shape (m, k)
-        |c|², in scaled units.
+    center_squares : ndarray of shape (m, k padded)
+        |c|², in scaled units. It is infinite in the padding, which so takes no row.
     column_weights : ndarray of shape (p,)
         One over the square of the scale.
     """
@@ -90,7 +103,7 @@ class SparseScorer(Scorer):
         m, k, p = centers.shape
         column_weights = 1 / scale**2
         lines = zeros((m, p, padded(k)))
-        center_squares = np.empty((m, k))
+        center_squares = np.full((m, padded(k)), np.inf)
         for first in range(0, k, STRIP_CENTERS):
             strip = slice(first, min(first + STRIP_CENTERS, k))
             weighted = centers[:, strip] * column_weights
@@ -167,15 +180,17 @@ class SparseScorer(Scorer):
             frozen(self.lines[model]),
             frozen(self.center_squares[model]),
             frozen(self.column_weights),
+            frozen(np.arange(self.lines.shape[2], dtype=float)),
         )
 
 
 class _Centers(NamedTuple):
-    """One model of a `SparseScorer`."""
+    """One model of a `SparseScorer`, and the numbers of its centres as floats."""
 
     lines: Array
     squares: Array
     column_weights: Array
+    numbers: Array
 
 
 @inlined
@@ -213,6 +228,27 @@ def _squared_distance(row_square: float, loss: float) -> float:
     return 0.0 if square < ROUNDING_SHARE * row_square else square
 
 
+@inlined
+def _two_least_losses(centers: _Centers, products: Array) -> tuple[int, float, float]:
+    """The first centre with the least loss, that loss, and the least of the others.
+
+    Each lane keeps these of its own centres. Losses are negated, as lanes are reduced by `largest`.
+    """
+    best = fill_short(-np.inf)
+    second = fill_short(-np.inf)
+    labels = load_short(centers.numbers, (0,))
+    j = 0
+    while j < len(products):
+        gains = load_short(products, (j,)) * 2.0 - load_short(centers.squares, (j,))
+        second = larger(second, smaller(best, gains))
+        labels = if_less(best, gains, load_short(centers.numbers, (j,)), labels)
+        best = larger(best, gains)
+        j = advance(j, SHORT)
+    top = largest(best)
+    label = -largest(if_equal(best, top, labels * -1.0, -np.inf))
+    return int(label), -top, -largest(if_equal(labels, label, second, best))
+
+
 @kernel
 def _assign(
     rows: Compressed,
@@ -227,14 +263,7 @@ def _assign(
     n_ties = 0
     for i in range(len(labels)):
         fill_products(rows, i, centers.lines, products)
-        label = 0
-        least = np.inf
-        second = np.inf
-        for j in range(len(centers.squares)):
-            loss = centers.squares[j] - 2 * products[j]
-            second = min(second, max(loss, least))
-            label = j if loss < least else label
-            least = min(least, loss)
+        label, least, second = _two_least_losses(centers, products)
         if is_complete[i]:
             labels[i] = label
             scores[i] = -_squared_distance(_row_square(rows, i, centers.column_weights), least)
@@ -252,7 +281,7 @@ def _fill_squares(rows: Compressed, centers: _Centers, products: Array, squares:
     for i in range(len(squares)):
         fill_products(rows, i, centers.lines, products)
         row_square = _row_square(rows, i, centers.column_weights)
-        for j in range(len(centers.squares)):
+        for j in range(squares.shape[1]):
             squares[i, j] = _squared_distance(row_square, centers.squares[j] - 2 * products[j])
 
 

@@ -88,7 +88,9 @@ class SparseRows:
         """Some rows; or, as `rows[:, columns]`, a dense array of fewer than all the columns."""
         if isinstance(which, tuple):
             rows, columns = which
-            return self[rows]._in_columns(np.arange(self.n_columns)[columns])
+            if isinstance(columns, slice):
+                columns = np.arange(*columns.indices(self.n_columns))
+            return self[rows]._in_columns(np.asarray(columns))
         if isinstance(which, slice) and which.step is None:
             start, stop, _ = which.indices(len(self))
             edges = self.edges[start : stop + 1]
@@ -120,7 +122,7 @@ class SparseRows:
     @property
     def is_blank(self) -> Array:
         """Whether each row has no direction."""
-        return (self.lengths == 0) & self.are_directions
+        return self.lengths == 0 if self.are_directions else np.zeros(len(self), bool)
 
     @cached_property
     def is_complete(self) -> Array:
@@ -128,6 +130,12 @@ class SparseRows:
         is_complete = ~self.is_blank
         is_complete[self.rows_at(np.flatnonzero(~np.isfinite(self.values)))] = False
         return is_complete
+
+    @np.errstate(over="ignore")
+    def squares(self) -> Array:
+        """The square of each row's length."""
+        row_of_value = np.repeat(np.arange(len(self)), self.lengths)
+        return np.bincount(row_of_value, self.values**2, len(self)).astype(float, copy=False)
 
     def rows_at(self, held: Array) -> Array:
         """The row of the value at each of these positions."""
@@ -151,9 +159,14 @@ class SparseRows:
         return replace(self, values=self.values[held], columns=self.columns[held], edges=edges)
 
     def _in_columns(self, columns: Array) -> Rows:
-        if np.array_equal(columns, np.arange(self.n_columns)):
+        """The cells in these columns, of which none may come twice."""
+        if columns.size == self.n_columns and (np.diff(columns) == 1).all():
             return self
-        cells = self.matrix()[:, np.atleast_1d(columns)].toarray()
+        places = np.full(self.n_columns, -1, np.int32)
+        places[columns] = np.arange(columns.size).reshape(columns.shape)
+        held = np.flatnonzero(places.take(self.columns) >= 0)
+        cells = np.zeros((len(self), columns.size))
+        cells[self.rows_at(held), places[self.columns[held]]] = self.values[held]
         cells[self.is_blank] = np.nan
         return cells if columns.ndim else cells[:, 0]
 

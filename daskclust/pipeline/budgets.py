@@ -63,8 +63,8 @@ SPARSE_PILOT_COPIES = 8
 # Its starts are made on a sample of this many rows for each centre, and on no fewer in all.
 SPARSE_START_ROWS = 256
 FEWEST_SPARSE_START_ROWS = 2**17
-# A start takes about this many sweeps.
-SPARSE_SWEEPS = 20
+# A start takes about as long as this many steps.
+SPARSE_SWEEPS = 40
 # It makes as many starts as this work pays for, and no more than this.
 SPARSE_WORK = 1e9
 MOST_SPARSE_STARTS = 10

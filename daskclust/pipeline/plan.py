@@ -8,8 +8,8 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.regions import search_by_regions
 from daskclust.methods.centers.search import move_many_centers, search_many_centers
-from daskclust.methods.centers.sparse import search_sparse_rows
 from daskclust.methods.problem import Budget, Problem, Search
+from daskclust.methods.sparse.search import search_sparse_rows
 from daskclust.methods.starts.given import (
     draw_exact_seeds,
     keep_given_clusters,

@@ -6,8 +6,8 @@ from daskclust.engine.data import FitData
 from daskclust.families.diagonal import SphericalCovariance
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.search import search_many_centers
-from daskclust.methods.centers.sparse import search_sparse_rows
 from daskclust.methods.problem import Problem, Start
+from daskclust.methods.sparse.search import search_sparse_rows
 from daskclust.methods.starts.alpha import estimate_alpha
 from daskclust.methods.starts.many_starts import search_again, search_many_starts
 from daskclust.methods.starts.optima import MANY_CLUSTERS, SAMPLE_NOISE
