@@ -12,6 +12,9 @@ MODEL = "model.json"
 REPORT = "report.html"
 SELECTION = "selection.csv"
 
+# `predict` writes this copy of a cut once a text has named its clusters.
+NAMED_MODEL = "named-model.json"
+
 # This table counts a cytometry study's events by file and cluster.
 COUNTS = "counts.csv"
 

@@ -114,6 +114,7 @@ def _reader_options(request: InputRequest) -> dict[str, Any]:
         options["categorical"] = request.categorical
     else:
         options["categorical"] = request.model.schema.other_columns or None
+        options["text"] = request.model.text_column
         options["remembered"] = request.model.schema.reading
     return options
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from daskclust.cli.wording import flag
+from daskclust.explain.columns import NUMBERED_EMBEDDING_WIDTH
+from daskclust.io.readers import OpenedInput
 from daskclust.model.model import Model
 from daskclust.model.parameters import METHODS, Parameters, takes
 from daskclust.pipeline.defaults import usual_method, warm_parameters, with_defaults
@@ -26,16 +28,24 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 def checked_parameters(
-    method: str | None, chosen: Mapping[str, Any], start: Model | None
+    method: str | None, chosen: Mapping[str, Any], start: Model | None, is_vector: bool = False
 ) -> Parameters:
     """The parameters that the flags ask for, with what a warm `start` passes on."""
     if method is None:
-        method = start.parameters.method if start else usual_method(chosen)
+        method = start.parameters.method if start else usual_method(chosen, is_vector)
     _check_method_takes(method, chosen)
     _check_has_k(method, chosen, start)
     if start:
         return warm_parameters(start.parameters, method, chosen)
     return Parameters.of(method, **chosen)
+
+
+def holds_vectors(source: OpenedInput) -> bool:
+    """Whether the rows are a table's column of vectors, or a matrix as wide as an embedding."""
+    if source.kind != "vectors":
+        return False
+    width = len(source.columns) if source.columns else source.data.shape[1]
+    return bool(source.vectors) or width >= NUMBERED_EMBEDDING_WIDTH
 
 
 def with_own_defaults(

@@ -1,10 +1,10 @@
 """Publish the files of a result: labels, model, report and selection table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from daskclust.cli import display
-from daskclust.cli.files import REPORT, SELECTION, model_path_in
+from daskclust.cli.files import NAMED_MODEL, RASTER_FORMATS, REPORT, SELECTION, model_path_in
 from daskclust.cli.job import Job
 from daskclust.cli.labels import write_labels
 from daskclust.cli.models import publishing_model
@@ -12,10 +12,12 @@ from daskclust.cli.wording import with_commands, with_flags
 from daskclust.explain.digest import Digest
 from daskclust.explain.notes import Note
 from daskclust.explain.shift import digest_drift_notes
+from daskclust.explain.topics import fitted_with_topics, with_topics
 from daskclust.explain.totals import Totals
 from daskclust.io.credentials import redacted
 from daskclust.io.writers import Staging
 from daskclust.maths.records import Array
+from daskclust.model import saving
 from daskclust.model.model import Model
 
 if TYPE_CHECKING:
@@ -46,9 +48,16 @@ class WrittenPrediction:
 def write_fit(
     job: Job, model: Model, selection: "Selection | None" = None, with_stability: bool = False
 ) -> WrittenFit:
-    """Publish a fitted model with its labels, and whatever else the job lists, in one pass."""
+    """Publish a fitted model with its labels, and whatever else the job lists.
+
+    That takes one pass, after one more if a text names the clusters.
+    """
     from daskclust.metrics.resampling import rows_needed, stability_of
 
+    if job.source.texts is not None:
+        with display.bar("Naming the topics", verbose=job.output.verbose):
+            model = fitted_with_topics(model, job.source.texts)
+    job = _writing_topics(job, model)
     with publishing_model(model, job.destination, job.files) as staging:
         if selection is not None:
             with staging.open(SELECTION) as file:
@@ -67,6 +76,13 @@ def write_fit(
             with display.bar("Writing the report", verbose=job.output.verbose):
                 _write_report(staging, job, written)
     return written
+
+
+def _writing_topics(job: Job, model: Model) -> Job:
+    """The job, in which names that come from a text stand beside the labels with no flag."""
+    if not any(model.terms.values()) or job.label_format in RASTER_FORMATS:
+        return job
+    return replace(job, output=replace(job.output, with_names=True))
 
 
 def _write_report(staging: Staging, job: Job, fit: WrittenFit) -> None:
@@ -89,10 +105,25 @@ def _write_report(staging: Staging, job: Job, fit: WrittenFit) -> None:
         file.write(page)
 
 
+def name_new_topics(job: Job, model: Model) -> tuple[Job, Model]:
+    """Name the clusters of a cut by the job's text. The job then lists the named model too.
+
+    Other rows would give other names, so only that file can repeat these.
+    """
+    job = replace(job, files=[*job.files, NAMED_MODEL])
+    job.destination.check(job.files)
+    with display.bar("Naming the topics", verbose=job.output.verbose):
+        return job, with_topics(model, job.source.texts)
+
+
 def write_prediction(job: Job, model: Model, model_file: str, trim: bool) -> WrittenPrediction:
     """Publish the labels of new rows and, if the job lists it, a report on them."""
+    job = _writing_topics(job, model)
     with job.destination.publishing(job.files) as staging:
         digest, totals = write_labels(job, model, staging, trim=trim)
+        if NAMED_MODEL in job.files:
+            with staging.local_file(NAMED_MODEL) as path:
+                saving.save(model, path)
         written = WrittenPrediction(model, digest, digest_drift_notes(model, digest), totals)
         if REPORT in job.files:
             with display.bar("Writing the report", verbose=job.output.verbose):

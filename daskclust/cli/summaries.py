@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from daskclust.cli.display import print_json
-from daskclust.cli.files import MODEL, model_path_in
+from daskclust.cli.files import MODEL, NAMED_MODEL, model_path_in
 from daskclust.cli.totals import print_totals
 from daskclust.cli.wording import with_commands, with_flags
 from daskclust.columns.by_name import NAMED_AS_KEY
@@ -18,6 +18,7 @@ from daskclust.explain.columns import shaping_columns, used_columns
 from daskclust.explain.digest import Digest
 from daskclust.explain.notes import counted
 from daskclust.explain.summary import prediction_table, print_summary
+from daskclust.explain.topics import awaits_topics
 from daskclust.explain.totals import totals_fields
 from daskclust.io.credentials import printable, redacted
 from daskclust.model.model import Model
@@ -43,7 +44,7 @@ def print_fit(job: "Job", fit: "WrittenFit") -> None:
         return
     has_names = fit.model.schema.names is not None
     columns = shaping_columns(fit.model) if has_names else None
-    _print_input(job.source, columns, job.left_out(fit.model))
+    _print_input(job.source, columns, _unused_columns(job, fit.model))
     spell = with_commands(model_path_in(job.output.folder))
     print_summary(fit.model, Console(), spell, fit.digest, fit.stability)
     print_totals(fit.model, fit.totals)
@@ -67,6 +68,11 @@ def print_prediction(job: "Job", prediction: "WrittenPrediction") -> None:
     for note in prediction.notes:
         print(printable(with_flags(note)))
     print_totals(model, prediction.totals)
+    if NAMED_MODEL in job.files:
+        print(f"To keep these names for other rows, use {NAMED_MODEL} as the model.")
+    elif awaits_topics(model):
+        column = printable(repr(model.text_column))
+        print(f"Some clusters have no name yet, since the input has no text {column}.")
     _print_written(job.files, redacted(job.output.folder))
 
 
@@ -136,6 +142,12 @@ def _job_fields(job: "Job", left_out: Mapping[str, str]) -> dict[str, Any]:
         "output": redacted(job.output.folder),
         "files": job.files,
     }
+
+
+def _unused_columns(job: "Job", model: Model) -> dict[str, str]:
+    """The columns that were left out, but for the text that has named the clusters."""
+    left_out = job.left_out(model)
+    return {name: reason for name, reason in left_out.items() if name != model.text_column}
 
 
 def _print_input(

@@ -46,6 +46,8 @@ def _as_typed_for_model(model_path: str, parameter: Parameter) -> str:
     value = parameter.value
     if parameter.name == "cut":
         return f"daskclust cut {path} -k {value} -o k{value}"
+    if parameter.name == "name_clusters":
+        return f"daskclust predict {path} INPUT -o named"
     if parameter.name == "merge":
         return f"daskclust edit {path} --merge {','.join(map(str, value))} -o edited"
     if parameter.name == "split":

@@ -22,6 +22,7 @@ from daskclust.explain.names import cluster_names, renamed
 from daskclust.explain.roles import column_frame
 from daskclust.explain.shift import watched_labels
 from daskclust.explain.summary import html_summary, print_summary
+from daskclust.explain.topics import fitted_with_topics, texts_of, with_topics
 from daskclust.inputs.predicting import for_each_row, labelling, objective, rows_for
 from daskclust.inputs.remembered import weights_for
 from daskclust.model import saving
@@ -55,7 +56,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object of shape (n_rows, n_columns)
-            NumPy, pandas or Dask, of any numeric dtype.
+            NumPy, pandas or Dask, of any numeric dtype. If a table has prose beside a vector, its
+            words name the clusters.
         y : None
             Present for scikit-learn's pipelines.
         sample_weight : array of shape (n_rows,), optional
@@ -74,6 +76,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         source = open_rows(X, parameters, init, self.checkpoint)
         with self._progress():
             model = fit(source, parameters, sample_weight, init, self.checkpoint)
+            model = fitted_with_topics(model, texts_of(model, source))
         self._hold(model, source)
         if not model.counts.converged:
             remedy = " steps were not enough to converge. Raise it, or go on from this model with "
@@ -297,6 +300,31 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         check_is_fitted(self)
         self._model = renamed(self._model, names)
+        self.cluster_names_ = cluster_names(self._model)
+        return self
+
+    def name_clusters(self, X: Any) -> Self:
+        """Name clusters by the prose beside a table's vector, as `fit` does, from one pass.
+
+        Use it after a cut or an edit. A cluster that you or a text has named keeps its name.
+
+        Parameters
+        ----------
+        X : DataFrame
+            With the model's vector and a column of text; or what `daskclust.read` returned.
+
+        Returns
+        -------
+        self
+        """
+        model = self._reader()
+        texts = texts_of(model, rows_for(model, X))
+        if texts is None:
+            raise ValueError(
+                "name_clusters needs a table with the model's vector and a column of sentences. "
+                "To give names of your own, use rename_clusters."
+            )
+        self._model = with_topics(model, texts)
         self.cluster_names_ = cluster_names(self._model)
         return self
 

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskclust.estimators.tclust import TCLUST
 from daskclust.explain import advice
+from daskclust.explain.topics import fitted_with_topics, texts_of
 from daskclust.pipeline import selection
 from daskclust.pipeline.job import open_rows
 
@@ -57,4 +58,5 @@ def select(
     advice.warn(advice.notes(chosen.best_))
     if unconverged := chosen.unconverged_warning():
         warnings.warn(unconverged, ConvergenceWarning, stacklevel=2)
-    return replace(chosen, best_=TCLUST._holding(chosen.best_, source))
+    best = fitted_with_topics(chosen.best_, texts_of(chosen.best_, source))
+    return replace(chosen, best_=TCLUST._holding(best, source))

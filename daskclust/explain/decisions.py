@@ -3,13 +3,21 @@
 from daskclust.common.messages import Message, Parameter
 from daskclust.explain.changes import changes_sentence
 from daskclust.explain.influence import n_occupied
-from daskclust.explain.merged import level_sentence
+from daskclust.explain.merged import fine_level_sentence, level_sentence
 from daskclust.explain.notes import listing
 from daskclust.explain.roles import CONSTANT, DESCRIBES, ColumnRole, column_roles
+from daskclust.explain.topics import awaits_topics
 from daskclust.model.model import Model
 
 # The line on the columns names at most this many in each of its lists.
 MOST_NAMED = 4
+
+
+class NamingCall(Parameter):
+    """The part of a message that says how to name topics. The command line spells its own."""
+
+    def __str__(self) -> str:
+        return f"model.{self.name}(X)"
 
 
 def decisions(model: Model) -> dict[str, str]:
@@ -20,7 +28,9 @@ def decisions(model: Model) -> dict[str, str]:
         "Trimming": _trimming(model),
         "Columns": _columns(model),
         "Weights": _equal_weights(model),
+        "Names": _names_from_text(model),
         "Levels": level_sentence(model),
+        "Fine level": fine_level_sentence(model),
     }
     return {topic: sentence for topic, sentence in sentences.items() if sentence is not None}
 
@@ -83,6 +93,19 @@ def _units(model: Model, shaping: list[ColumnRole]) -> str:
 
 def _names(lines: list[ColumnRole]) -> str:
     return listing([line.name for line in lines], MOST_NAMED)
+
+
+def _names_from_text(model: Model) -> str | None:
+    column = model.text_column
+    if awaits_topics(model):
+        return Message(
+            f"To name the new clusters by {column!r}, read the rows again: `",
+            NamingCall("name_clusters"),
+            "`.",
+        )
+    if any(model.terms.values()):
+        return f"The names are the words that set each cluster apart in {column!r}."
+    return None
 
 
 def _equal_weights(model: Model) -> str | None:

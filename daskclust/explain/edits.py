@@ -149,20 +149,24 @@ def _check_one_name_each(merges: Sequence[Sequence[int]], names: Mapping[int, st
 
 
 def _with_names_of(before: Model, after: Model, keeps_generated: bool) -> Edited:
-    """`after` with names. A cluster that has not changed keeps any name that the user gave it."""
+    """`after` with names. An unchanged cluster keeps a name from the user or from its texts."""
     of_user = user_names(before)
     kept = {}
     named_by_user = set()
+    terms = {}
     lost = []
     for j, name in enumerate(cluster_names(before)):
         successor = _same_cluster(before, j, after)
         if successor is None:
             if j in of_user:
                 lost.append(name)
-        elif j in of_user:
+            continue
+        if j in before.terms:
+            terms[successor] = before.terms[j]
+        if j in of_user:
             kept[successor] = name
             named_by_user.add(successor)
-        elif keeps_generated:
+        elif keeps_generated or before.terms.get(j):
             kept[successor] = _renumbered(name, j, successor)
 
     names = generated_names(after)
@@ -171,7 +175,8 @@ def _with_names_of(before: Model, after: Model, keeps_generated: bool) -> Edited
             names[j] = kept[j]
         elif name in kept.values():
             names[j] = numbered(name, j)
-    return Edited(replace(after, names=tuple(names), named_by_user=frozenset(named_by_user)), lost)
+    after = replace(after, names=tuple(names), named_by_user=frozenset(named_by_user), terms=terms)
+    return Edited(after, lost)
 
 
 def _renumbered(generated: str, old: int, new: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.explain.columns import readable_columns
 from daskclust.explain.notes import listing
 from daskclust.maths.records import Array
 from daskclust.maths.tree import Tree
@@ -17,6 +18,8 @@ from daskclust.model.model import Model
 MOST_OTHER_LEVELS = 3
 # The sentence on gaps numbers at most this many clusters of each kind.
 MOST_NUMBERED = 12
+# A fine level is offered only if it has this many times the model's clusters.
+FINER = 2
 
 
 class CutCall(Parameter):
@@ -62,6 +65,21 @@ def level_sentence(model: Model) -> str | None:
         return None
     levels = listing([str(level) for level in others])
     return Message(f"Other clear levels: {levels}. Try `", CutCall("cut", others[0]), "`.")
+
+
+def fine_level_sentence(model: Model) -> str | None:
+    """For an embedding, a level of many small topics. Its clear levels are all coarse."""
+    is_embedding = model.schema.n_features > 0 and not readable_columns(model)
+    if tree_of(model) is None or not is_embedding or model.parameters.n_clusters != "auto":
+        return None
+    most = model.components.k
+    # The root of half the rows is a common rule of thumb, and one digit of it is enough.
+    level = min(int(float(f"{np.sqrt(model.n_kept / 2):.1g}")), most)
+    if level < FINER * model.n_clusters or not _has_no_small_cluster(with_tree(model), level):
+        return None
+    return Message(
+        f"For finer topics, of which there are up to {most}, try `", CutCall("cut", level), "`."
+    )
 
 
 def gaps_sentence(model: Model, is_unstable: Array | None = None) -> str | None:

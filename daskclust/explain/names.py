@@ -22,6 +22,7 @@ def named(model: ModelKind, init: Model | None = None) -> ModelKind:
     if init is not None and keeps_clusters_of(model, init):
         inherited = cluster_names(init)
         model = replace(model, named_by_user=frozenset(user_names(init)))
+        model = replace(model, text_column=init.text_column, terms=init.terms)
     if len(inherited) == model.n_clusters:
         return replace(model, names=tuple(inherited))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskclust.execution.chunks import Block, Layout, Numbering
 from daskclust.execution.passes import BLOCK_STRIDE
+from daskclust.io.readers.judging.prose import LONGEST_TEXT
 from daskclust.maths.records import Array
 from daskclust.maths.sparse_rows import Rows, SparseRows, stacked
 
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
 # One row in this many is sorted, to find a bound on the ranks that spares sorting all of them.
 THINNING = 64
-# The text of a kept value is cut to this many characters.
-LONGEST_TEXT = 500
 
 
 @dataclass(frozen=True)

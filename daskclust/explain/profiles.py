@@ -12,12 +12,9 @@ from daskclust.explain.number_figures import Column
 from daskclust.explain.phrases import plain_name
 from daskclust.explain.sizes import Sizes
 from daskclust.explain.traits import Trait, traits_in_model, traits_in_rows
-from daskclust.explain.words import distinctive_words
+from daskclust.explain.words import kept_terms, name_from
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
-
-# A cluster that has no other name is called by this many of its words.
-NAME_WORDS = 3
 
 
 class Profile(NamedTuple):
@@ -54,16 +51,16 @@ def profiles(
 ) -> list[Profile]:
     """The profile of each cluster that the digest describes, from its rows."""
     names = cluster_names(model)
-    words_of_cluster = distinctive_words(digest)
+    words_of_cluster = model.terms or kept_terms(digest)
     sizes = Sizes.of(model, digest)
     shares = sizes.shares
     why_no_traits = _why_no_traits(model, columns, categories)
     described = []
     for j in np.unique(digest.members.labels).tolist():
         name = names[j]
-        words = words_of_cluster.get(j, [])
+        words = list(words_of_cluster.get(j, ()))
         if words and name == plain_name(j):
-            name = ", ".join(words[:NAME_WORDS])
+            name = name_from(words)
         traits = traits_in_rows(j, columns, categories)
         size = sizes.of_clusters[j]
         described.append(Profile(j, name, size, shares[j], traits, words, why_no_traits))
@@ -76,10 +73,12 @@ def model_profiles(model: Model, clusters: Array) -> list[Profile]:
     sizes = Sizes.of(model)
     shares = sizes.shares
     traits_of_cluster = traits_in_model(model, clusters)
-    return [
-        Profile(j, names[j], sizes.of_clusters[j], shares[j], traits_of_cluster[j], words=[])
-        for j in clusters.tolist()
-    ]
+    described = []
+    for j in clusters.tolist():
+        words = list(model.terms.get(j, ()))
+        size = sizes.of_clusters[j]
+        described.append(Profile(j, names[j], size, shares[j], traits_of_cluster[j], words))
+    return described
 
 
 def _why_no_traits(model: Model, columns: list[Column], categories: list[CategoryShares]) -> str:

@@ -78,7 +78,7 @@ def html_summary(model: Model) -> str:
     rows = "".join(
         f"<tr><td>{cluster.number}</td><td {left}>{escape(cluster.name)}</td>"
         f"<td>{_size_text(cluster.size)}</td><td>{escape(percent(shares[cluster.number]))}</td>"
-        f"<td {left}>{escape(cluster.sentence)}</td></tr>"
+        f"<td {left}>{escape(cluster.sentence or ', '.join(cluster.words))}</td></tr>"
         for cluster in model_profiles(model, listed)
     )
     lines = [_headline(model, sizes)]
@@ -151,7 +151,7 @@ def _cluster_lines(
     """The table, in which each cluster's line is followed by what is said of it."""
     clusters = _listed_profiles(model, listed, digest)
     if len(clusters) > MOST_IN_FULL:
-        clusters = [cluster._replace(traits=cluster.traits[:1]) for cluster in clusters]
+        clusters = [_in_brief(cluster) for cluster in clusters]
     listed = np.array([cluster.number for cluster in clusters], int)
     sizes = Sizes.of(model, digest)
     cells = _size_cells(sizes, listed, with_trimmed=sizes.n_trimmed > 0 and not sizes.are_weights)
@@ -166,6 +166,14 @@ def _cluster_lines(
     for line, cluster in zip(table, clusters, strict=False):
         lines += [line, *_description(cluster, quotes.get(cluster.number), width)]
     return lines + table[len(clusters) :]
+
+
+def _in_brief(cluster: Profile) -> Profile:
+    """The profile with its strongest trait, and without the words that its name begins with."""
+    is_named_by_words = bool(cluster.words) and cluster.name.startswith(cluster.words[0])
+    if is_named_by_words:
+        return cluster._replace(traits=[], words=[], why_no_traits="")
+    return cluster._replace(traits=cluster.traits[:1])
 
 
 def _listed_profiles(model: Model, listed: Array, digest: Digest | None) -> list[Profile]:

@@ -38,12 +38,14 @@ def model_from(document: Document) -> Model:
             model: Model = _merged_model(document, parameters)
         else:
             model = _model(document, parameters, parameters.n_clusters)
+        if "text_column" in document:
+            model = _with_terms(model, document)
     except KeyError as error:
         raise storage.damaged(f"it lacks the field {error}") from None
     except (ValueError, TypeError) as error:
         raise storage.damaged(str(error).rstrip(".")) from None
     if len(model.names) != model.n_clusters:
-        return replace(model, names=(), named_by_user=frozenset())
+        return replace(model, names=(), named_by_user=frozenset(), terms={})
     return model
 
 
@@ -72,7 +74,7 @@ def _model(document: Document, parameters: Parameters, k: int) -> Model:
         seed=None if document.get("random_state") is None else int(document["random_state"]),
         described_means=shown.centers[0][:, list(schema.described)] if schema.described else None,
         reference=_reference(document["reference"], schema) if "reference" in document else None,
-        names=_names(document.get("cluster_names", [])),
+        names=_texts(document.get("cluster_names", []), "cluster_names"),
         named_by_user=None if named_by_user is None else frozenset(map(int, named_by_user)),
     )
 
@@ -257,10 +259,23 @@ def _reference(stored: Document, schema: Schema) -> Reference:
     return Reference(columns.astype(int), edges, counts, squares)
 
 
-def _names(names: object) -> tuple[str, ...]:
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise ValueError("cluster_names must be a list of text")
-    return tuple(names)
+def _texts(stored: object, name: str) -> tuple[str, ...]:
+    if not isinstance(stored, list) or not all(isinstance(text, str) for text in stored):
+        raise ValueError(f"{name} must be a list of text")
+    return tuple(stored)
+
+
+def _with_terms(model: Model, document: Document) -> Model:
+    column = document["text_column"]
+    if not isinstance(column, str):
+        raise ValueError("text_column must be text")
+    stored = document["cluster_words"]
+    if not isinstance(stored, list) or len(stored) != model.n_clusters:
+        raise ValueError("cluster_words must have an entry for each cluster")
+    terms = {
+        j: _texts(words, "cluster_words") for j, words in enumerate(stored) if words is not None
+    }
+    return replace(model, text_column=column, terms=terms)
 
 
 def _clusters(document: Document) -> Array:

@@ -114,7 +114,7 @@ class MergedModel(Model):
             covariance=self.parameters.covariance_kind,
         )
         model = Model(**self.fields())
-        return replace(model, parameters=parameters, names=(), named_by_user=frozenset())
+        return replace(model, parameters=parameters, names=(), named_by_user=frozenset(), terms={})
 
     def at_level(self, n_clusters: int, earlier: Array | None = None) -> Self:
         """This model, with its tree cut into so many clusters, the largest first.
@@ -224,6 +224,7 @@ class MergedModel(Model):
             clusters=clusters.astype(np.int32),
             names=(),
             named_by_user=frozenset(),
+            terms={},
             changes=None,
         )
 

@@ -1,7 +1,7 @@
 """A fitted model. It never changes. `predictor` applies it to rows, and `saving` writes it."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -86,6 +86,11 @@ class Model:
     names: Sequence[str] = ()
     # The clusters whose names the user gave. This is None if a file of format 3 did not say.
     named_by_user: frozenset[int] | None = frozenset()
+    # The column of text from which the clusters were named, if any was.
+    text_column: str | None = None
+    # By cluster, the words and phrases that set its texts apart. A cluster that a cut or an edit
+    # has made is absent until its texts are read.
+    terms: Mapping[int, Sequence[str]] = field(default_factory=dict)
     # The notes for which the fit had evidence in its sample.
     findings: Sequence[Message] = ()
     # As `random_state`, this seed repeats the fit. Older models do not know theirs.
@@ -106,7 +111,7 @@ class Model:
 
     def fields(self) -> dict[str, Any]:
         """The fields that every kind of model has."""
-        return {field.name: getattr(self, field.name) for field in fields(Model)}
+        return {entry.name: getattr(self, entry.name) for entry in fields(Model)}
 
     @property
     def title(self) -> str:

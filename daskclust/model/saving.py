@@ -54,6 +54,10 @@ def fields(model: Model) -> Fields:
         **_column_fields(model),
         "cluster_names": list(model.names),
     }
+    if model.text_column is not None:
+        named["text_column"] = model.text_column
+        terms = [model.terms.get(j) for j in range(model.n_clusters)]
+        named["cluster_words"] = [None if words is None else list(words) for words in terms]
     if model.threshold != model.cut.score:
         named["cut_score"] = model.cut.score
     return named

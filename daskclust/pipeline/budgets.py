@@ -16,6 +16,7 @@ from daskclust.families.costs import search_rows, sparse_step_cost, step_cost
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.partition import WIDE_COLUMNS
 from daskclust.methods.centers.search import ROUGH_TOL
+from daskclust.methods.graph.finer import POINTS_IN_COMPONENT
 from daskclust.methods.problem import Budget
 from daskclust.methods.starts.rounds import SEARCH_WORK
 from daskclust.model.parameters import Parameters
@@ -102,6 +103,14 @@ def most_components(parameters: Parameters, family: Family, start: ModelBatch | 
     return int(np.clip(affordable, FEWEST_COMPONENTS, ROUND_COMPONENTS))
 
 
+def wants_fine_components(source: Source) -> bool:
+    """Whether the rows are an embedding, in which users look for hundreds of topics.
+
+    More components make every pass slower, and a table's columns seldom hold so many clusters.
+    """
+    return source.kind == "vectors" and source.n_numbers >= WIDE_COLUMNS and not source.is_sparse
+
+
 def alpha_rows(k: int) -> int:
     """The rows on which alpha is estimated, with many centres."""
     return max(ALPHA_ROWS * k, FEWEST_ALPHA_ROWS)
@@ -109,13 +118,17 @@ def alpha_rows(k: int) -> int:
 
 def pilot_size(source: Source, parameters: Parameters, family: Family, k: int) -> PilotSize:
     """The rows that the search needs in memory. The scan draws them, so this is decided first."""
-    if parameters.merges:
-        return PilotSize(max(GRAPH_ROWS, 4 * k))
-    if source.layout.stays_sparse:
-        return PilotSize(FEWEST_ROWS * k, sparse_bytes=search_memory() // SPARSE_PILOT_COPIES)
     # Rows that take a quarter of the search's memory leave room for their compressed copies.
     row_bytes = source.layout.n_columns * source.layout.dtype.itemsize
     affordable = search_memory() // (4 * row_bytes)
+    if parameters.merges:
+        least = max(GRAPH_ROWS, 4 * k)
+        if parameters.n_components == "auto" and wants_fine_components(source):
+            # A tenth more makes up for copies and outliers.
+            least = max(least, min(int(1.1 * POINTS_IN_COMPONENT * k), affordable))
+        return PilotSize(least)
+    if source.layout.stays_sparse:
+        return PilotSize(FEWEST_ROWS * k, sparse_bytes=search_memory() // SPARSE_PILOT_COPIES)
     if has_many_centers(family, k):
         least = alpha_rows(k) if parameters.alpha == "auto" else FEWEST_ROWS * k
         return PilotSize(least, all_up_to=affordable)

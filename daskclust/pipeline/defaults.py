@@ -38,12 +38,21 @@ MERGED_ONLY = ("n_components", "min_cluster_size")
 FORMER_COMMAND_DEFAULTS = {"random_state": None, "alpha": 0.05}
 
 
-def usual_method(chosen: Mapping[str, Any]) -> str:
-    """The method for a user who names none: TCLUST for a number of clusters, or else merged."""
+def usual_method(chosen: Mapping[str, Any], is_vector: bool = False) -> str:
+    """The method for a user who names none. It is merged unless there is a number of clusters.
+
+    A number means TCLUST for a table. It means k-means for a vector, whose covariances would be
+    too large to estimate, and with a parameter that TCLUST lacks. An alpha trims the k-means.
+    """
     has_k = chosen.get("n_clusters", "auto") != "auto"
-    if has_k and not any(name in chosen for name in MERGED_ONLY):
-        return "tclust"
-    return "merged"
+    if not has_k or any(name in chosen for name in MERGED_ONLY):
+        return "merged"
+    kmeans = "trimmed-kmeans" if "alpha" in chosen else "kmeans"
+    suits_kmeans = all(takes(kmeans, name) for name in chosen)
+    suits_tclust = all(takes("tclust", name) for name in chosen)
+    if suits_kmeans and (is_vector or not suits_tclust):
+        return kmeans
+    return "tclust"
 
 
 def warm_parameters(earlier: Parameters, method: str, chosen: Mapping[str, Any]) -> Parameters:

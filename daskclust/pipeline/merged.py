@@ -24,7 +24,13 @@ from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.reasons import Reason
 from daskclust.model.schema import Schema
-from daskclust.pipeline.budgets import FEWEST_COMPONENTS, GRAPH_ROWS, MOST_SHARES, most_components
+from daskclust.pipeline.budgets import (
+    FEWEST_COMPONENTS,
+    GRAPH_ROWS,
+    MOST_SHARES,
+    most_components,
+    wants_fine_components,
+)
 from daskclust.pipeline.changes import (
     asks_for_other_clusters,
     changes_since,
@@ -44,7 +50,11 @@ from daskclust.pipeline.warm_start import start_for_rows
 def fit_merged(job: Job, table: Table) -> MergedModel:
     """Find the components and their tree, and count their rows."""
     problem = _pose(job.parameters, table, table.family, _most_components(job, table))
-    problem = replace(problem, given=start_for_rows(job, table))
+    problem = replace(
+        problem,
+        given=start_for_rows(job, table),
+        wants_fine_components=wants_fine_components(job.source),
+    )
     if isinstance(job.earlier, MergedModel):
         problem = replace(
             problem, clusters=job.earlier.clusters, segments=_segments(job.earlier, problem)

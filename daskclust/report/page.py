@@ -152,6 +152,7 @@ def render(
         categories=categories,
         typical_rows=typical_rows(digest, columns),
         text_column=text_column(digest),
+        has_topics=bool(model.terms),
         choice=None if selection is None else _choice(selection, spell),
         doubtful_share=None if digest.factors is None else (digest.factors > DOUBTFUL).mean(),
         missing=_missing_cells(digest),

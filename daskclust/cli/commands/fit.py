@@ -36,7 +36,7 @@ class ModelFlags:
     ] = None
     method: Annotated[
         Literal["merged", "tclust", "trimmed-kmeans", "kmeans"] | None,
-        option("Model", "By default, tclust with -k, and merged without."),
+        option("Model", "By default, merged; with -k, tclust, or k-means on a vector."),
     ] = None
     alpha: Annotated[
         str | None,
@@ -131,7 +131,7 @@ def run(
     from daskclust.cli.job import open_job
     from daskclust.cli.models import load_model, weights_column, with_names
     from daskclust.cli.opening import InputRequest
-    from daskclust.cli.parameters import checked_parameters, with_own_defaults
+    from daskclust.cli.parameters import checked_parameters, holds_vectors, with_own_defaults
     from daskclust.cli.results import write_fit
     from daskclust.cli.summaries import print_fit
     from daskclust.metrics.resampling import is_cheap
@@ -154,6 +154,8 @@ def run(
     files = [MODEL] if no_report else [REPORT, MODEL]
     also_read = [path for path in (search.start_file, search.checkpoint) if path]
     with open_job(request, output, computing, files, also_read) as job:
+        if holds_vectors(job.source):
+            parameters = checked_parameters(model_flags.method, chosen, start, is_vector=True)
         parameters = replace(parameters, feature_dim=job.source.feature_dim)
         parameters = with_own_defaults(
             parameters,

@@ -33,8 +33,9 @@ def run(
     from daskclust.cli.job import open_job
     from daskclust.cli.models import for_new_rows, load_model, with_names
     from daskclust.cli.opening import InputRequest
-    from daskclust.cli.results import write_prediction
+    from daskclust.cli.results import name_new_topics, write_prediction
     from daskclust.cli.summaries import print_prediction
+    from daskclust.explain.topics import awaits_topics
 
     model = load_model(model_file, reading.storage_option)
     model = with_names(model, output.names)
@@ -42,5 +43,7 @@ def run(
     files = [REPORT] if report else []
     with open_job(request, output, computing, files, also_read=[model_file]) as job:
         model = for_new_rows(model, missing, job.source.feature_dim)
+        if awaits_topics(model) and job.source.texts is not None:
+            job, model = name_new_topics(job, model)
         written = write_prediction(job, model, model_file, trim=not no_trim)
     print_prediction(job, written)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # The description is stored under this name.
 _ATTRIBUTE = "_daskclust_opened"
+# A companion is stored under this one.
+_COMPANION = "_daskclust_companion"
 
 
 def attach(description: object, data: Any) -> None:
@@ -37,6 +39,16 @@ def attached_to(data: Any) -> Any:
         if description is not None:
             return description
     return None
+
+
+def attach_companion(companion: object, frame: dd.DataFrame) -> None:
+    """Write something into a Dask DataFrame that the frames made from it do not inherit."""
+    vars(frame.expr)[_COMPANION] = companion
+
+
+def companion_of(frame: dd.DataFrame) -> Any:
+    """Return what `attach_companion` has written into this very frame, or None."""
+    return vars(frame.expr).get(_COMPANION)
 
 
 def pandas_attrs(data: Any) -> dict[Any, Any]:

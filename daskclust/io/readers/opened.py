@@ -1,13 +1,20 @@
 """What a reader found, and how that reaches the estimators with the lazy data."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from daskclust.io.readers import dask_private
 
 # This entry in a pandas frame's `attrs` holds `OpenedInput.reading`. Unlike the whole description,
 # it outlasts `compute`, and most steps after that.
 READING = "daskclust"
+
+
+class Texts(NamedTuple):
+    """A pandas or Dask DataFrame with a table's features, and the name of its column of prose."""
+
+    frame: Any
+    column: str
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class OpenedInput:
     sparse_frames : dict
         If the features are stored as a sparse matrix: for `data` and `with_keys`, by their names
         in Dask, the same rows as `arrays/sparse_frames.py` packs them.
+    texts : Texts or None
+        The same rows with the start of their prose, if a table has that beside a vector.
     """
 
     data: Any
@@ -95,6 +104,7 @@ class OpenedInput:
     stored_columns: list[str] | None = field(default=None, repr=False)
     vectors: dict[str, int] = field(default_factory=dict)
     sparse_frames: dict[str, Any] = field(default_factory=dict, repr=False)
+    texts: Texts | None = field(default=None, repr=False)
 
 
 def total_column(name: str) -> str:
@@ -105,9 +115,21 @@ def total_column(name: str) -> str:
 def attach_description(opened: OpenedInput) -> None:
     """Attach what was found to the lazy data, where `description_of` finds it."""
     # A reference to the data would keep its temporary copy alive, and URLs may hold credentials.
-    description = replace(opened, data=None, with_keys=None, paths=[], inputs=[])
+    description = replace(opened, data=None, with_keys=None, texts=None, paths=[], inputs=[])
     dask_private.attach(description, opened.data)
     dask_private.attach(description, opened.with_keys)
+    if opened.texts is not None:
+        dask_private.attach(description, opened.texts.frame)
+        dask_private.attach_companion(opened.texts, opened.data)
+        dask_private.attach_companion(opened.texts, opened.with_keys)
+
+
+def texts_read_with(frame: Any) -> Texts | None:
+    """Return the prose that a reader found beside a Dask DataFrame's vector.
+
+    A frame that was made from the reader's has none, since it may hold other rows or values.
+    """
+    return dask_private.companion_of(frame)
 
 
 def description_of(X: object) -> OpenedInput | None:

@@ -179,11 +179,12 @@ def open_source(
     inputs, storage_options, temp_dir
         As for `read`.
     **options
-        The other parameters of `read`, and four more. `weights` is a column to read as a feature,
+        The other parameters of `read`, and five more. `weights` is a column to read as a feature,
         whatever it looks like. `wanted` lists columns that are features even if they are named as
         keys. `remembered` is the `reading` of a model's own data, whose choices are then the
         defaults. `total` lists columns to sum, which `with_keys` then holds as floats under their
-        `total_column`, whatever else becomes of them.
+        `total_column`, whatever else becomes of them. `text` is the column to give as `texts`, if
+        the table has it.
 
     Yields
     ------

@@ -13,7 +13,7 @@ from daskclust.io.readers.wording import listing, refusal, repeated, who_asked
 # Each of these parameters takes one value or several.
 _LIST_PARAMETERS = ("columns", "exclude", "keep", "total", "wanted", "na_values", "feature_dim")
 # No format refuses these parameters.
-_ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "wanted", "remembered")
+_ALWAYS_ALLOWED = ("columns", "exclude", "categorical", "weights", "wanted", "text", "remembered")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Options:
     categorical: Literal["auto"] | tuple[str, ...] | None = "auto"
     weights: str | None = None
     wanted: tuple[str, ...] = ()
+    text: str | None = None
     sep: str | None = None
     decimal: str | None = None
     header: bool | None = None

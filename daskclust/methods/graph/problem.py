@@ -19,6 +19,8 @@ class GraphProblem(Problem):
     # Whether the search may choose the components' shape.
     is_round: bool = True
     alpha_is_auto: bool = True
+    # Whether the components are divided further, with the points that the graph does not hold.
+    wants_fine_components: bool = False
     # Whether there are several clusters, if the columns have settled that already.
     has_clusters: bool | None = None
     # The user's weight of each number, if the search may rescale those. Given units are kept.

@@ -32,6 +32,7 @@ from daskclust.methods.graph.components import (
     score_limit,
 )
 from daskclust.methods.graph.consensus import Division, agreed_clusters
+from daskclust.methods.graph.finer import Components, finer_components
 from daskclust.methods.graph.given import are_in_earlier_clusters, cover_of_given, moved_centers
 from daskclust.methods.graph.joining import join_pieces
 from daskclust.methods.graph.level import level_weights
@@ -105,6 +106,11 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
     # A new graph that held all the points has seen any rare group already.
     if len(points) > len(sample.points) or problem.given is not None:
         cover, fitted = _with_rare_groups(points, clusters, fitted, problem, rng)
+    if problem.wants_fine_components and problem.given is None and not problem.is_exact:
+        kept = points.take(np.flatnonzero(~fitted.is_misfit[points.positions]))
+        coarse = Components(cover, fitted.models, fitted.segments)
+        cover, models, gate = finer_components(coarse, kept, sample.plain.dimension, problem)
+        fitted = fitted._replace(models=models, segments=gate)
     return _result(data, cover, fitted, problem)
 
 

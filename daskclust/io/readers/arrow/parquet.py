@@ -18,6 +18,7 @@ from daskclust.io.readers.arrow.parquet_files import Footer, read_footer, saved_
 from daskclust.io.readers.arrow.parquet_rows import ParquetRows
 from daskclust.io.readers.formats import InputFiles
 from daskclust.io.readers.judging.choice import ColumnChoice, choose_columns
+from daskclust.io.readers.judging.prose import JUDGED_CELLS, prose_column
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.tables import vectors
@@ -87,6 +88,9 @@ def open_parquet_table(
     index_levels = _index_levels(footers, index)
     index_columns = [level.column for level in index_levels]
     kept = list(dict.fromkeys([*kept_types, *options.total, *index_columns]))
+    text = _text_beside_vector(footers, choice, options, index_columns)
+    if text is not None and text not in kept:
+        kept.append(text)
     row_feature_bytes = feature_bytes(choice, dtype)
     pieces: list[Piece] = []
     for footer in footers:
@@ -104,8 +108,29 @@ def open_parquet_table(
         index=index_levels,
         row_numbers=_row_numbers(footers, is_one_path),
         reading=reading,
+        text=text,
     )
     return _with_vectors(opened, footers[0], choice, options)
+
+
+def _text_beside_vector(
+    footers: list[Footer], choice: ColumnChoice, options: Options, index: list[str]
+) -> str | None:
+    """Return the column of prose in a table with a vector, judged by the first rows."""
+    first = footers[0]
+    if first.vector_parts.isdisjoint(choice.numbers):
+        return None
+    has_other_use = {*choice.numbers, *index, *options.exclude, *options.listed}
+    has_other_use.update(options.columns or ())
+    names = [options.text] if options.text else first.schema.names
+    for footer in footers:
+        names = [name for name in footer.stored_text(names) if name not in has_other_use]
+    if not names:
+        return None
+    if options.text:
+        return options.text
+    first_rows = replace(first.rows, n_rows=min(first.rows.n_rows, JUDGED_CELLS))
+    return prose_column(pa.Table.from_batches(first_rows.batches(names)).to_pydict())
 
 
 def _with_vectors(

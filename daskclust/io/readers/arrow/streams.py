@@ -130,7 +130,8 @@ def _needed_tables(stream: Stream, asked: set[str], options: Options) -> Iterato
         # The Parquet reader words the error, and one batch shows it which columns there are.
         return islice(filter(len, _tables(stream, all_columns)), 1)
     if options.columns:
-        return _tables(stream, [name for name in all_columns if name in asked] or all_columns)
+        needed = [name for name in all_columns if name in asked or name == options.text]
+        return _tables(stream, needed or all_columns)
     return _tables(stream, all_columns)
 
 

@@ -7,6 +7,7 @@ only in a fit, which sees a sample of all the rows.
 - `column.py` tells numbers, categories and text apart, in one column.
 - `choice.py` applies that, and the rule of `columns/by_name.py`, to the whole table.
 - `frame_text.py` tells categories, dates and free text apart in a DataFrame.
+- `prose.py` finds the text by which the clusters of a vector are named.
 
 Formats add only what their own layout tells them. They pass reasons such as "index" to
 `TableSurvey.add_file`, or set a column's `reason_to_leave_out`.

@@ -39,7 +39,7 @@ def _sample(frame: Any, names: list[Any]) -> dict[Any, pd.Series]:
     """Return cells that are not missing, from all over each column."""
     if not names:
         return {}
-    rows = _spaced_rows(frame[names])
+    rows = spaced_rows(frame[names])
     sample = {name: rows[name].dropna() for name in names}
     unseen = [name for name in names if sample[name].empty]
     for name, cells in present_cells(frame, unseen):
@@ -47,7 +47,8 @@ def _sample(frame: Any, names: list[Any]) -> dict[Any, pd.Series]:
     return sample
 
 
-def _spaced_rows(frame: Any) -> pd.DataFrame:
+def spaced_rows(frame: Any) -> pd.DataFrame:
+    """Return some rows from all over a pandas or Dask DataFrame."""
     if not hasattr(type(frame), "divisions"):
         return _every_nth(frame, _SAMPLE_ROWS)
     spaced = np.linspace(0, frame.npartitions - 1, _SAMPLED_PARTITIONS).round()

@@ -11,7 +11,7 @@ import pyarrow as pa
 from daskclust.io.readers import sizes
 from daskclust.io.readers.dask_private import lazy_frame
 from daskclust.io.readers.judging.choice import ColumnChoice
-from daskclust.io.readers.opened import OpenedInput
+from daskclust.io.readers.opened import OpenedInput, Texts
 from daskclust.io.readers.tables.cells import CATEGORY, Notation
 from daskclust.io.readers.tables.loading import Chunk, ChunkLoader, IndexLevel
 from daskclust.io.readers.tables.pieces import Piece
@@ -30,6 +30,7 @@ def open_pieces(
     index: Sequence[IndexLevel] = (),
     row_numbers: Sequence[range] = (),
     reading: Mapping[str, Any] | None = None,
+    text: str | None = None,
 ) -> OpenedInput:
     """Gather small pieces into chunks, and make a frame of them.
 
@@ -53,6 +54,8 @@ def open_pieces(
         The runs of numbers that label the rows if no columns do. By default, their positions.
     reading : mapping, optional
         As in `OpenedInput`.
+    text : str, optional
+        The column of prose for `OpenedInput.texts`.
     """
     n_rows = _count_rows(pieces)
     groups = _group_pieces(pieces, feature_bytes(choice, dtype))
@@ -77,6 +80,10 @@ def open_pieces(
     )
     kept_types = _kept_as_stored(kept_types, choice)
     data = lazy_frame(loader, chunks, loader(Chunk()), divisions)
+    texts = None
+    if text is not None:
+        text_loader = _loader_with_text(loader, text)
+        texts = Texts(lazy_frame(text_loader, chunks, text_loader(Chunk()), divisions), text)
     with_keys = data
     if kept_types or totals.names:
         loader = replace(loader, kept_types=choice.exact | kept_types, totals=totals)
@@ -95,6 +102,18 @@ def open_pieces(
         reading=loader.reading,
         categories=choice.categories,
         booleans=choice.booleans,
+        texts=texts,
+    )
+
+
+def _loader_with_text(loader: ChunkLoader, text: str) -> ChunkLoader:
+    """Return a loader that adds the start of each text, since the chunks leave no room for all."""
+    return replace(
+        loader,
+        # In a small table, even prose may have passed for a category.
+        categories=[name for name in loader.categories if name != text],
+        kept_types={**loader.kept_types, text: pa.string()},
+        shortened=(text,),
     )
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
+from daskclust.io.readers.judging.prose import LONGEST_TEXT
 from daskclust.io.readers.opened import READING, total_column
 from daskclust.io.readers.tables.cells import CATEGORY, as_category
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, Piece
@@ -88,6 +89,8 @@ class ChunkLoader:
         As in `OpenedInput`.
     totals : TotalColumns
         The columns to sum, which come last.
+    shortened : tuple of str
+        The kept columns of text of which only the start is loaded.
     token : str
         What Dask knows the table by. It is new each time, since files may be rewritten between two
         calls of `read`.
@@ -102,10 +105,12 @@ class ChunkLoader:
     na_values: Sequence[str]
     reading: dict[str, Any]
     totals: TotalColumns = field(default_factory=TotalColumns)
+    shortened: tuple[str, ...] = ()
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __dask_tokenize__(self) -> tuple[str, ...]:
-        return self.token, *self.kept_types, *map(total_column, self.totals.names)
+        totals = map(total_column, self.totals.names)
+        return self.token, repr(self.shortened), *self.kept_types, *totals
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
         cells = self._read(chunk)
@@ -172,7 +177,10 @@ class ChunkLoader:
         for numbers, name in zip(cells.numbers, self.numbers, strict=True):
             numbers[rows] = _as_floats(batch[name], self.dtype)
         for name, type_ in self._stored_types.items():
-            cells.stored[name].append(_column_in_form(batch, name, AS_WRITTEN).cast(type_))
+            column = _column_in_form(batch, name, AS_WRITTEN).cast(type_)
+            if name in self.shortened:
+                column = pc.utf8_slice_codeunits(column, 0, LONGEST_TEXT)
+            cells.stored[name].append(column)
         for name in self.categories:
             column = _column_in_form(batch, name, AS_CATEGORY)
             cells.categories[name].append(as_category(column, self.na_values))
