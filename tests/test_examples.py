@@ -54,5 +54,5 @@ def test_the_landsat_map_has_water_and_vegetation_on_the_scenes_grid(run, refere
 
 def test_the_planted_near_duplicates_are_found(run):
     assert run("near_duplicates").startswith(
-        "100 pairs of near-duplicates, such as [[0, 19900], [1, 19901]"
+        "100 pairs of near-duplicates, such as [(0, 19900), (1, 19901)"
     )
