@@ -268,7 +268,8 @@ class _Table:
         schema = self.schema
         if schema.vectors:
             return np.array([name.rpartition("[")[0] in schema.vectors for name in schema.columns])
-        if self.source.kind == "raster" or self.source.is_sparse or schema.unit_length:
+        is_sparse = self.source.is_sparse or schema.projection is not None
+        if self.source.kind == "raster" or is_sparse or schema.unit_length:
             is_vector = True
         elif not self.is_automatic:
             is_vector = False

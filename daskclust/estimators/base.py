@@ -354,6 +354,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         return cluster_names(self._model)
 
+    @cached_property
+    def cluster_centers_(self) -> Any:
+        """The centres in the data's own columns. Those of a projection are made on first use."""
+        check_is_fitted(self)
+        schema = self._model.schema
+        if schema.projection is None:
+            return schema.untransformed(self._model.centers).copy()
+        return schema.projection.in_columns(self._model.centers)
+
     @property
     def columns_(self) -> Any:
         """What the fit did with each column: a DataFrame, indexed by the input's columns in order.
@@ -428,6 +437,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if input_names:
             self.feature_names_in_ = np.array(input_names, object)
         self.center_columns_ = list(schema.columns)
+        if schema.projection is not None:
+            self.transformed_centers_ = self.cluster_centers_
+            del self.cluster_centers_
+            self.center_columns_ = schema.projection.columns
         self.categories_ = {category.name: category.levels for category in schema.categories}
         self.category_shares_ = _share_tables(model)
         if source is not None:
@@ -508,7 +521,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
 def _n_unnamed_columns(schema: Schema) -> int:
     """The width of an array, or of a table whose columns are only numbered."""
-    return schema.n_features + len(schema.other_columns) + len(schema.left_out)
+    return schema.n_read + len(schema.other_columns) + len(schema.left_out)
 
 
 def _share_tables(model: Model) -> dict[Any, Any]:

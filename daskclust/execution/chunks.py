@@ -282,6 +282,8 @@ class Layout:
             matrix = self._matrix_of(block)
             self._check_width(matrix)
             return sparse_rows(matrix)
+        if self.convert is not None and isinstance(block, np.ndarray):
+            return block.reshape(n_rows, -1)
         if self.convert is not None:
             return block.iloc if is_table(block) else block.tocsr()
         if self.select is not None and list(block.columns) != self.select:

@@ -20,6 +20,8 @@ _FINAL_NUMBER = re.compile(r"\d+(\]?)$")
 def readable_columns(model: Model) -> list[int]:
     """The positions of the features that mean something alone, unlike an embedding's dimensions."""
     schema = model.schema
+    if schema.projection is not None:
+        return []
     are_raster_bands = model.parameters.feature_dim is not None and not schema.unit_length
     if are_raster_bands:
         return list(range(schema.n_features))

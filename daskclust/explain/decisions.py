@@ -5,6 +5,7 @@ from daskclust.explain.changes import changes_sentence
 from daskclust.explain.influence import n_occupied
 from daskclust.explain.merged import fine_level_sentence, level_sentence
 from daskclust.explain.notes import listing
+from daskclust.explain.projected import axes_sentence
 from daskclust.explain.roles import CONSTANT, DESCRIBES, ColumnRole, column_roles
 from daskclust.explain.topics import awaits_topics
 from daskclust.model.model import Model
@@ -57,6 +58,8 @@ def _trimming(model: Model) -> str | None:
 
 def _columns(model: Model) -> str:
     """The gist of the table of columns."""
+    if model.schema.projection is not None:
+        return axes_sentence(model.schema.projection)
     lines = column_roles(model)
     shaping = [line for line in lines if line.shapes_clusters]
     shaping.sort(key=lambda line: -line.influence)

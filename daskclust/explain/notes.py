@@ -22,6 +22,8 @@ class Kind(Enum):
     MOSTLY_SKIPPED = auto()
     UNSEEN_VALUES = auto()
     DECIDING_COLUMNS = auto()
+    UNEVEN_TOTALS = auto()
+    OUTSIDE_AXES = auto()
     UNBALANCED = auto()
     EMPTY_CLUSTERS = auto()
     LOST_NAMES = auto()

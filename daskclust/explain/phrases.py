@@ -18,6 +18,7 @@ from daskclust.explain.influence import (
     largest_clusters,
     pooled_covariance,
 )
+from daskclust.explain.projected import telling_columns
 from daskclust.maths.records import Array, sum_by
 from daskclust.model.category import Category
 from daskclust.model.model import Model
@@ -87,18 +88,27 @@ def numbered(name: str, cluster: int) -> str:
 def generated_names(model: Model) -> list[str]:
     """A distinct name for each cluster, from its most telling columns."""
     clusters = largest_clusters(model, MOST_NAMED)
-    phrases_of = telling_phrases(model, clusters, MOST_PHRASES)
-    phrases_of = {j: phrases for j, phrases in phrases_of.items() if phrases}
-    name_of = {j: ", ".join(phrase.text for phrase in phrases_of[j]) for j in phrases_of}
-    if len(clusters) <= MOST_COMPARED:
-        name_of |= _names_of_alike_clusters(model, phrases_of)
-        name_of |= _faint_names(model, np.setdiff1d(clusters, list(name_of)), clusters)
+    if model.schema.projection is None:
+        name_of = _names_from_phrases(model, clusters)
+    else:
+        columns_of = telling_columns(model, model.schema.projection, clusters)
+        name_of = {j: ", ".join(columns) for j, columns in columns_of.items() if columns}
 
     n_uses = Counter(name_of.values())
     names = [plain_name(j) for j in range(model.n_clusters)]
     for j, name in name_of.items():
         names[j] = name if n_uses[name] == 1 else numbered(name, j)
     return names
+
+
+def _names_from_phrases(model: Model, clusters: Array) -> dict[int, str]:
+    phrases_of = telling_phrases(model, clusters, MOST_PHRASES)
+    phrases_of = {j: phrases for j, phrases in phrases_of.items() if phrases}
+    name_of = {j: ", ".join(phrase.text for phrase in phrases_of[j]) for j in phrases_of}
+    if len(clusters) <= MOST_COMPARED:
+        name_of |= _names_of_alike_clusters(model, phrases_of)
+        name_of |= _faint_names(model, np.setdiff1d(clusters, list(name_of)), clusters)
+    return name_of
 
 
 def telling_phrases(model: Model, clusters: Array, most: int) -> dict[int, list[Phrase]]:

@@ -130,6 +130,8 @@ def _features_by_input_column(model: Model) -> dict[str, list[int]]:
     names = schema.columns
     numbers = sorted({*schema.varying.tolist(), *schema.described, *schema.constants})
     if numbers and _is_one_vector(model):
+        if schema.projection is not None:
+            names = schema.projection.columns
         return {f"{names[0]} to {names[-1]}": numbers}
     features = defaultdict(list)
     for a in numbers:

@@ -40,13 +40,13 @@ def rows_for(
     is_data_array = hasattr(X, "dims") and not hasattr(X, "data_vars")
     feature_dim = model.parameters.feature_dim if is_data_array else None
     read = partial(as_source, X, feature_dim, keep=keep, array=schema.array)
-    n_expected = schema.n_features
+    n_expected = schema.n_read
     if fitted and model.cut.places is not None:
         source = read(names=model.cut.numbers, categorical=list(model.cut.keyed))
         n_expected = len(model.cut.numbers or ()) or n_expected
     else:
         source = read(
-            names=schema.names, categorical=schema.other_columns, folded=schema.folded_columns
+            names=schema.read_names, categorical=schema.other_columns, folded=schema.folded_columns
         )
     schema.check_reading(source)
     if source.n_numbers != n_expected:

@@ -18,6 +18,7 @@ from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.model.old_models import migrated
 from daskclust.model.parameters import Parameters
+from daskclust.model.projection import Projection, keeps_zeros
 from daskclust.model.reasons import Reason
 from daskclust.model.reference import N_BINS, Reference
 from daskclust.model.schema import Schema
@@ -104,11 +105,7 @@ def _merged_model(document: Document, parameters: Parameters) -> MergedModel:
 
 
 def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
-    columns = document["columns"]
-    if columns is not None:
-        distinct = {name for name in columns if isinstance(name, str)}
-        if not isinstance(columns, list) or not len(distinct) == len(columns) == p:
-            raise ValueError(f"columns must hold {p} different names")
+    columns = _column_names(document, "columns", p)
     scale = _array(document, "scale", p)
     if scale is not None and not (scale > 0).all():
         raise ValueError("scale must be positive")
@@ -136,7 +133,33 @@ def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
         left_out=dict(document.get("left_out", {})),
         array=document.get("array"),
         reading=_reading(document["reading"]),
+        projection=_projection(document, p) if "projection_axes" in document else None,
     )
+
+
+def _column_names(document: Document, field: str, p: int) -> list[str] | None:
+    columns = document[field]
+    if columns is not None:
+        distinct = {name for name in columns if isinstance(name, str)}
+        if not isinstance(columns, list) or not len(distinct) == len(columns) == p:
+            raise ValueError(f"{field} must hold {p} different names")
+    return columns
+
+
+def _projection(document: Document, n_axes: int) -> Projection:
+    n_columns = int(_number(document, "projection_n_columns"))
+    used = _array(document, "projection_used", len(document["projection_used"]), dtype=int)
+    if not (np.diff(used, prepend=-1, append=n_columns) > 0).all():
+        raise ValueError(f"projection_used must hold rising positions among {n_columns} columns")
+    transform = document["projection_transform"]
+    if not keeps_zeros(transform):
+        raise ValueError("projection_transform must leave a zero as it is")
+    names = _column_names(document, "projection_names", n_columns)
+    axes = _array(document, "projection_axes", len(used), n_axes)
+    scale = _array(document, "projection_scale", len(used))
+    if not (scale > 0).all():
+        raise ValueError("projection_scale must be positive")
+    return Projection(names, n_columns, used, scale, axes, transform)
 
 
 def _reading(stored: Document) -> Document:

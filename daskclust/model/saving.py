@@ -77,6 +77,10 @@ def document(model: Model) -> Fields:
     if model.schema.unit_length:
         # The components of a cosine model are a TCLUST, which has no such parameter.
         named["unit_length"] = True
+    if model.schema.projection is not None:
+        named |= {
+            f"projection_{name}": part for name, part in vars(model.schema.projection).items()
+        }
     if model.segments is not None:
         named["segment_centers"] = model.segments.centers
         named["segment_of_component"] = model.segments.of_component

@@ -18,6 +18,7 @@ from daskclust.maths.records import Array, ModelBatch
 from daskclust.model.category import Category
 from daskclust.model.encoding import Coder, ToRows, Usual, WildValues, take_columns, without_codes
 from daskclust.model.parameters import Parameters
+from daskclust.model.projection import Projection
 from daskclust.model.reasons import Reason
 from daskclust.model.transforms import Transforms
 
@@ -28,7 +29,8 @@ class Schema:
 
     A source's *values* are its features, which are numbers, and then the keys of any other
     categories. The transforms make *points* of them. A *row* has the features that take part as
-    numbers, and then a code for each category.
+    numbers, and then a code for each category. If there is a projection, the features are the
+    coordinates that it gives, and only it knows the data's own columns.
     """
 
     names: list[str] | None
@@ -67,11 +69,25 @@ class Schema:
     array: str | None = None
     # The reader's choices, with which new data is read too.
     reading: Mapping[str, Any] = field(default_factory=dict)
+    # The axes that stand for the columns of wide sparse rows.
+    projection: Projection | None = None
 
     @cached_property
     def columns(self) -> list[str]:
         """The features' names; x0, x1, ... if they have none."""
+        if self.projection is not None:
+            return [f"axis {i}" for i in range(self.n_features)]
         return self.names or [f"x{i}" for i in range(self.n_features)]
+
+    @property
+    def read_names(self) -> list[str] | None:
+        """The names of the numbers that are read from the data."""
+        return self.names if self.projection is None else self.projection.names
+
+    @property
+    def n_read(self) -> int:
+        """How many numbers are read from the data."""
+        return self.n_features if self.projection is None else self.projection.n_columns
 
     @property
     def other_columns(self) -> list[Any]:
@@ -102,7 +118,7 @@ class Schema:
     @property
     def named_columns(self) -> list[Any]:
         """All that the model reads by name; none if it takes columns by position."""
-        return [] if self.names is None else [*self.names, *self.other_columns]
+        return [] if self.read_names is None else [*self.read_names, *self.other_columns]
 
     @cached_property
     def varying(self) -> Array:
@@ -176,6 +192,9 @@ class Schema:
 
         Unless `strict`, a value that its transform refuses is missing.
         """
+        is_sparse = source.is_sparse
+        if self.projection is not None:
+            source = self.projection.applied_to(source, missing)
         if source.n_numbers > self.n_features:
             # The fit has read columns that it then left out.
             source = source.transformed(self.selection(source, missing))
@@ -183,7 +202,7 @@ class Schema:
         if self.transforms:
             transform = self.transforms.of_sparse if stays_sparse else self.transforms
             source = source.transformed(partial(transform, strict=strict))
-        if self.unit_length and source.is_sparse:
+        if self.unit_length and is_sparse:
             # Empty rows are ordinary in such data, as are texts that have only stop words.
             directions = sparse_unit_length if stays_sparse else partial(_directions, True)
             source = source.with_blank_rows().transformed(directions)

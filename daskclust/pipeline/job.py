@@ -17,11 +17,12 @@ from daskclust.model.model import Model
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
 from daskclust.model.sparse import sparse_where_possible
-from daskclust.pipeline.budgets import has_many_centers, most_components
+from daskclust.pipeline.budgets import most_components
 from daskclust.pipeline.checkpoint import Checkpoint
 from daskclust.pipeline.given import Init, given_start, inherit_columns
 from daskclust.pipeline.memory import require_memory
 from daskclust.pipeline.old_checkpoints import continued_parameters, predates_categories
+from daskclust.pipeline.projecting import Projected, project_if_wide
 
 Path = str | os.PathLike | None
 Weights = Any  # Whatever users may pass as `sample_weight`.
@@ -45,6 +46,8 @@ class Job:
     # Whether an earlier fit has already settled which columns are numbers and which categories.
     inherits_columns: bool
     checkpoint: Checkpoint
+    # What the choice of axes for wide sparse rows has found and cost.
+    projected: Projected
 
     @property
     def k(self) -> int:
@@ -77,6 +80,8 @@ def _open_columns(X: Any, parameters: Parameters, init: Init, checkpoint: Path) 
         if init.schema.left_out or any("[" in name for name in init.schema.names or ()):
             # The model's own columns are taken, whatever stands beside its vectors.
             names = init.schema.names
+    if isinstance(init, Model) and init.schema.projection is not None:
+        names = init.schema.read_names
     if parameters.metric == "cosine":
         categorical = None
     if predates_categories(checkpoint):
@@ -108,12 +113,18 @@ def open_job(
     A `grid` asks for one model of each of its settings, in place of that of `parameters`.
     """
     parameters = continued_parameters(parameters, path)
-    earlier = init if isinstance(init, Model) else None
     inherits_columns = schema is not None
     if schema is None:
-        schema, inherits_columns = inherit_columns(
-            bare_schema(source, parameters), earlier, parameters
+        projected = project_if_wide(
+            source, weights, bare_schema(source, parameters), parameters, init
         )
+    else:
+        projected = Projected(schema, init)
+    schema = projected.schema
+    init = projected.init
+    earlier = init if isinstance(init, Model) else None
+    if not inherits_columns:
+        schema, inherits_columns = inherit_columns(schema, earlier, parameters)
     start = given_start(init, parameters, schema)
 
     family = parameters.family(schema.units)
@@ -121,10 +132,11 @@ def open_job(
     settings = grid or (parameters.setting(int(k)),)
     if not grid:
         source = sparse_where_possible(source, parameters, schema)
-    require_memory(k, source, family, has_many_centers(family, k), len(settings))
+    points = schema.points_of(source, parameters.missing)
+    require_memory(parameters, k, points, family, len(settings))
 
     checkpoint = Checkpoint.of(path, parameters, source, start, weighted=weights is not None)
-    passes = PassRunner(schema.points_of(source, parameters.missing), weights)
+    passes = PassRunner(points, weights)
     with one_blas_thread(), checkpoint.watching(passes):
         yield Job(
             source,
@@ -136,4 +148,5 @@ def open_job(
             schema,
             inherits_columns,
             checkpoint,
+            projected,
         )

@@ -62,7 +62,9 @@ def fit_merged(job: Job, table: Table) -> MergedModel:
     callbacks.get().remark(str(problem))
 
     found = job.checkpoint.stage("start", GraphResult, lambda: search_graph(table.data, problem))
-    return _make_model(job, table, found, _sum_rows(table, found, job.checkpoint))
+    model = _make_model(job, table, found, _sum_rows(table, found, job.checkpoint))
+    counts = model.counts._replace(n_passes=model.counts.n_passes + job.projected.n_passes)
+    return replace(model, counts=counts, findings=[*model.findings, *job.projected.notes])
 
 
 def count_groups(table: Table) -> int:

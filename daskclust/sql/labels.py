@@ -52,6 +52,11 @@ def to_sql(model: Model, table: str, dialect: str, label_column: str) -> str:
     if not isinstance(label_column, str) or not label_column.strip():
         problem = f" must be a name; got {label_column!r}."
         raise ValueError(Message(Parameter("label_column"), problem))
+    if model.schema.projection is not None:
+        raise ValueError(
+            f"The model reads {model.schema.n_read:,} sparse columns, which are too many for a "
+            "query. Label the rows with predict."
+        )
     engine = dialect_named(dialect)
     _require_new_name(model, engine, label_column)
 

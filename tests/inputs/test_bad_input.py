@@ -157,7 +157,7 @@ def test_statistics_that_cannot_fit_in_memory_are_refused_at_once(monkeypatch):
     monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 64 * 2**30)
     with (
         no_computing(),
-        pytest.raises(ValueError, match=r"20,000 columns .* GiB.*at most .*trimmed k-means"),
+        pytest.raises(ValueError, match=r"20,000 columns .* GiB.*trimmed k-means.* at most "),
     ):
         TCLUST().fit(da.zeros((10**6, 20_000)))
 
