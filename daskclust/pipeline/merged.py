@@ -53,7 +53,7 @@ def fit_merged(job: Job, table: Table) -> MergedModel:
     problem = replace(
         problem,
         given=start_for_rows(job, table),
-        wants_fine_components=wants_fine_components(job.source),
+        wants_fine_components=wants_fine_components(job.passes.source),
     )
     if isinstance(job.earlier, MergedModel):
         problem = replace(
