@@ -1,8 +1,7 @@
-"""On each kind of input, a fit's peak memory and a pass's time; and the cost of dense chunks.
+"""On each kind of input, a fit's peak memory and a pass's time.
 
 python -m benchmarks.inputs [--chunks 30] [KIND ...]
 python -m benchmarks.inputs --time [--chunks 30] [KIND ...]
-python -m benchmarks.inputs --sparse
 """
 
 import argparse
@@ -268,28 +267,6 @@ def speed(kinds, n):
         )
 
 
-def sparse_widths(n=20_000, held=30, k=10, steps=5):
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
-
-    rng = np.random.default_rng(0)
-    for width in (100, 100, 300, 1000, 3000, 10_000):  # the first warms both up
-        values = rng.random(n * held, "f4")
-        rows = np.arange(n).repeat(held)
-        columns = rng.integers(0, width, n * held)
-        X = sparse.csr_matrix((values, (rows, columns)), (n, width))
-        times = []
-        for kind, more in ((daskclust.KMeans, {}), (KMeans, {"n_init": 1})):
-            started = time.process_time()
-            with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
-                model = kind(k, init=X[:k].toarray(), max_iter=steps, tol=0, **more).fit(X)
-            times.append((time.process_time() - started) / model.n_iter_)
-        print(
-            f"{width:6,} columns, {held / width:5.1%} filled: "
-            f"{times[0] / times[1]:5.1f} of scikit-learn's time"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -297,15 +274,10 @@ if __name__ == "__main__":
     )
     parser.add_argument("--chunks", type=int, default=30)
     parser.add_argument(
-        "--sparse", action="store_true", help="compare with scikit-learn's sparse k-means"
-    )
-    parser.add_argument(
         "--time", action="store_true", help="compare a pass with each library's own read"
     )
     options = parser.parse_args()
-    if options.sparse:
-        sparse_widths()
-    elif options.time:
+    if options.time:
         speed(options.kinds, options.chunks)
     else:
         memory(options.kinds, options.chunks)

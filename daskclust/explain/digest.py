@@ -16,7 +16,7 @@ from daskclust.explain.picked import Picked, as_texts
 from daskclust.explain.tally import MOST_DESCRIBED, TYPICAL_ROWS, Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.maths.records import Array
-from daskclust.maths.sparse_rows import dense
+from daskclust.maths.sparse_rows import Rows, dense
 from daskclust.model.checks import check_parameters
 from daskclust.model.encoding import without_codes
 from daskclust.model.model import Model
@@ -44,6 +44,13 @@ class Members(NamedTuple):
     labels: Array
     values: Array
     keys: "pd.DataFrame"  # These are the rows' kept columns, as text.
+
+
+class LabelledRows(NamedTuple):
+    """Rows as the model scores them, and their labels."""
+
+    rows: Rows
+    labels: Array
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,9 @@ class Digest:
         dimensions, at the first position along any others.
     has_new_rows : bool
         Whether the rows are known to be others than the model was fitted to.
+    sparse_sample : LabelledRows or None
+        If the rows stay sparse, the whole sample. The arrays above then hold only a part of it,
+        as many rows as have 4 million cells, or 200.
     """
 
     columns: list[str]
@@ -120,6 +130,7 @@ class Digest:
     categories: dict[Any, "pd.DataFrame"]
     label_map: "xr.DataArray | None"
     has_new_rows: bool = False
+    sparse_sample: LabelledRows | None = None
 
 
 def sample_size(model: Model) -> int:
@@ -190,7 +201,10 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
     numberings = source.numberings(tally.lengths)
     n_skipped, n_trimmed = tally.label_counts[:2].tolist()
     # The sample is put in the order in which its rows were read.
-    sample = tally.sample[np.argsort(tally.sample.row_ids)]
+    sample = tally.sample[np.argsort(tally.sample.row_ids[: tallier.n_dense])]
+    sparse_sample = None
+    if source.layout.stays_sparse:
+        sparse_sample = LabelledRows(tally.sample.rows, tally.sample.labels)
     values = dense(sample.values)
     outliers = explain_outliers(model, predictor, tally.worst, tally.worst.row_numbers(numberings))
     return Digest(
@@ -216,6 +230,7 @@ def digest_from(model: Model, source: Source, tallier: Tallier, tally: Tally) ->
         members=_members(schema, tally.members, tallier.keep),
         categories=_category_tables(schema, tallier, tally),
         label_map=_label_map(source, tally),
+        sparse_sample=sparse_sample,
     )
 
 

@@ -105,6 +105,8 @@ class Tallier:
         Those of the schema.
     n_sample, n_outliers, n_typical : int
         The most rows in the sample, among the worst, and among each cluster's best.
+    n_dense : int
+        The most rows of a sample that are shown as an array. Of sparse rows these are fewer.
     keep : tuple of str
         The columns that the user asked to keep.
     shown : tuple of str
@@ -133,6 +135,7 @@ class Tallier:
     n_features: int
     missing_codes: Mapping[int, Sequence[float]]
     n_sample: int
+    n_dense: int
     n_outliers: int
     n_typical: int
     keep: tuple[str, ...]
@@ -164,10 +167,10 @@ class Tallier:
             described = np.arange(model.n_clusters)
         else:
             described = largest_clusters(model, n_described)
+        n_dense = n_sample
         if source.layout.stays_sparse:
-            n_sample = min(
-                n_sample, max(SPARSE_SAMPLE_VALUES // model.row_width, FEWEST_SPARSE_ROWS)
-            )
+            affordable = max(SPARSE_SAMPLE_VALUES // model.row_width, FEWEST_SPARSE_ROWS)
+            n_dense = min(n_sample, affordable)
         n_known = model.counts.n_fitted * (1 - model.alpha) if fitted else 0.0
         return cls(
             labelling=labelling(model, source, trim, fitted, with_scores=True),
@@ -177,6 +180,7 @@ class Tallier:
             n_features=model.schema.n_features,
             missing_codes=model.schema.missing_codes,
             n_sample=n_sample,
+            n_dense=n_dense,
             n_outliers=n_outliers,
             n_typical=n_typical,
             keep=tuple(keep),
@@ -235,7 +239,7 @@ class Tallier:
         return block.pick(Ranking(is_usable & may_be_drawn, draws, self.n_sample))
 
     def _trimmed(self, block: LabelledBlock, draws: Array) -> Picked:
-        most = min(self.n_sample, MOST_TRIMMED)
+        most = min(self.n_dense, MOST_TRIMMED)
         may_be_drawn = draws <= _highest_draw(most, np.array(self.n_known_trimmed))
         return block.pick(Ranking((block.labels == TRIMMED) & may_be_drawn, draws, most))
 
@@ -255,7 +259,7 @@ class Tallier:
         best = Ranking(is_described, ranks, self.n_typical, by_cluster=True)
 
         # The members of all the clusters together are about twice as many as the sample's rows.
-        n_members = 2 * self.n_sample // len(self.described) + 1
+        n_members = 2 * self.n_dense // len(self.described) + 1
         highest_draws = _highest_draw(n_members, self.known_sizes)
         may_be_drawn = draws <= highest_draws.take(block.labels, mode="clip")
         drawn = Ranking(is_described & may_be_drawn, draws, n_members, by_cluster=True)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from daskclust.engine.in_memory import CALL_COST
+from daskclust.execution.chunks import sparse_layout
 from daskclust.execution.sources import InMemory
-from daskclust.explain.digest import Digest, digest_of, sample_size
+from daskclust.explain.digest import Digest, LabelledRows, digest_of, sample_size
 from daskclust.families.costs import step_cost
 from daskclust.inputs.predicting import labelling
 from daskclust.maths.records import UNFIT, Array
+from daskclust.maths.sparse_rows import Rows, SparseRows
 from daskclust.methods.starts.rounds import STEPS_PER_START
 from daskclust.model.category import Category
 from daskclust.model.checks import check_parameters, draw_seed
@@ -102,12 +104,9 @@ def _refit_cost(model: Model) -> float:
 def stability_of(model: Model, digest: Digest, n_refits: int = N_REFITS, seed: int = 0) -> Array:
     """`stability`, from the sample of a digest."""
     schema = _schema_of_rows(model.schema)
-    # Every fit trims the rows that have a fill value, so they are left out.
-    is_usable = (digest.rows != np.float64(UNFIT)).all(axis=1)
-    # The row of a model of categories alone begins with a made-up zero, which is left out too.
-    rows = digest.rows[is_usable, -schema.n_features :]
-    labels = digest.labels[is_usable]
-    parameters = _refit_parameters(model, len(digest.rows), len(rows))
+    rows, labels = digest.sparse_sample or _usable_rows(digest, schema.n_features)
+    n_sampled = len(rows) if digest.sparse_sample else len(digest.rows)
+    parameters = _refit_parameters(model, n_sampled, len(rows))
     n_resampled = _resample_size(model, len(rows))
 
     rng = np.random.default_rng(seed)
@@ -125,6 +124,13 @@ def stability_of(model: Model, digest: Digest, n_refits: int = N_REFITS, seed: i
         totals += _best_matches(old_labels, new_labels[is_compared], model.n_clusters)
         n_scored[np.unique(old_labels)] += 1
     return np.where(n_scored > 0, totals / np.maximum(n_scored, 1), np.nan)
+
+
+def _usable_rows(digest: Digest, n_features: int) -> LabelledRows:
+    # Every fit trims the rows that have a fill value, so they are left out.
+    is_usable = (digest.rows != np.float64(UNFIT)).all(axis=1)
+    # The row of a model of categories alone begins with a made-up zero, which is left out too.
+    return LabelledRows(digest.rows[is_usable, -n_features:], digest.labels[is_usable])
 
 
 def _refit_parameters(model: Model, n_sampled: int, n_usable: int) -> Parameters:
@@ -160,9 +166,12 @@ def _least_share(model: Model) -> float | None:
     return float(min(least / total, np.nextafter(1, 0)))
 
 
-def _refitted_labels(rows: Array, parameters: Parameters, schema: Schema) -> Array | None:
+def _refitted_labels(rows: Rows, parameters: Parameters, schema: Schema) -> Array | None:
     """Fit some rows, and label them with no trimming. The result is None if they cannot be fit."""
-    source = InMemory(rows)
+    if isinstance(rows, SparseRows):
+        source = InMemory(rows.matrix(), sparse_layout(rows.matrix()))
+    else:
+        source = InMemory(rows)
     try:
         model = fit(source, parameters, schema=schema)
     except ValueError:

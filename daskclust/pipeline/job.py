@@ -130,8 +130,7 @@ def open_job(
     family = parameters.family(schema.units)
     k = most_components(parameters, family, start) if parameters.merges else parameters.n_clusters
     settings = grid or (parameters.setting(int(k)),)
-    if not grid:
-        source = sparse_where_possible(source, parameters, schema)
+    source = sparse_where_possible(source, parameters, schema)
     points = schema.points_of(source, parameters.missing)
     require_memory(parameters, k, points, family, len(settings))
 

@@ -105,8 +105,8 @@ def make_plan(job: Job, table: Table) -> Plan:
         search = _search(problem, cold_search, has_many_centers, data.is_in_memory)
         steps = _steps(has_many_centers, data.is_in_memory)
 
-    steps_are_sparse_passes = search is search_sparse_rows and steps is Steps.BY_PASSES
-    loosens_tol = parameters.tol == "auto" and (steps is Steps.BY_LEAPS or steps_are_sparse_passes)
+    are_sparse_passes = search in (search_sparse_rows, take_given) and steps is Steps.BY_PASSES
+    loosens_tol = parameters.tol == "auto" and (steps is Steps.BY_LEAPS or are_sparse_passes)
     plan = Plan(
         search,
         problem,

@@ -17,6 +17,7 @@ from daskclust import TCLUST, KMeans, TrimmedKMeans
 from daskclust.cli import app
 from daskclust.execution import chunks
 from daskclust.maths.sparse_rows import SparseRows, dense
+from daskclust.metrics import stability
 from daskclust.pipeline import budgets
 
 pytestmark = pytest.mark.filterwarnings("ignore::daskclust.DoubtfulResultWarning")
@@ -201,6 +202,26 @@ def test_an_option_that_needs_dense_rows_says_so(options):
     X, _ = documents(n=100)
     with pytest.warns(sparse.SparseEfficiencyWarning, match="needs dense rows"):
         KMeans(2, init=X[:2].toarray(), **options).fit(X)
+
+
+def test_stability_takes_a_whole_sample_of_which_a_digest_shows_a_part():
+    X, _ = documents(p=30_000)
+    model = KMeans(4, metric="cosine", random_state=0).fit(X)
+    digest = model.digest(X)
+    assert (len(digest.values), len(digest.sparse_sample.rows)) == (200, 600)
+    assert_array_equal(digest.labels, model.predict(digest.values))
+    assert stability(model, X, n_refits=2).min() > 0.9
+
+
+def test_far_rows_and_their_weights_do_not_spoil_the_search():
+    X, topics = documents()
+    X.data[X.indptr[:3]] = [1e200, -1e36, 1e9]
+    weights = np.r_[np.ones(300), np.full(300, 1e-3)]
+    model = TrimmedKMeans(4, random_state=0).fit(X, sample_weight=weights)
+    assert (model.labels_[:3] == -1).all()
+    assert adjusted_rand_score(topics[3:], model.predict(X[3:], trim=False)) > 0.98
+    with pytest.raises(ValueError, match="overflow"):
+        KMeans(2, init=X[3:5].toarray()).fit(X)
 
 
 def test_tclust_takes_dense_chunks():
