@@ -91,7 +91,8 @@ class KMeans(_Centers):
     n_clusters : int, default=8
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", rows count by their direction alone, centres have unit length, and one minus
-        the cosine takes the place of the squared distance. A row of zeros counts as missing.
+        the cosine takes the place of the squared distance. A row of zeros counts as missing,
+        and in a sparse matrix is always skipped.
     max_size_ratio : float, optional
         No cluster is to be more than this many times the mean size, give or take 5%. Each row still
         has its nearest centre, so a centre need not be the mean of its rows. A warning says if the
