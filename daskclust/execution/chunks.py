@@ -206,7 +206,7 @@ class Layout:
     dtype: np.dtype
     select: list[str] | None = None
     convert: Callable[[Block], Array] | None = None
-    transform: Callable[[Array], Array] | None = None
+    transform: Callable[[Rows], Rows] | None = None
     result_dtype: DTypeLike | None = None
     na_numbers: tuple[float, ...] = ()
     stays_sparse: bool = False

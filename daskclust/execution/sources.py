@@ -164,7 +164,7 @@ class Source:
         return jobs, self.blocks.graph
 
     def transformed(
-        self, function: Callable[[Array], Array] | None, dtype: DTypeLike | None = None
+        self, function: Callable[[Rows], Rows] | None, dtype: DTypeLike | None = None
     ) -> Self:
         """A copy whose chunks hold `function(values)` of this one's; see `Layout.transform`."""
         if function is None:

@@ -137,7 +137,7 @@ class SparseRows:
         row_of_value = np.repeat(np.arange(len(self)), self.lengths)
         return np.bincount(row_of_value, self.values**2, len(self)).astype(float, copy=False)
 
-    def rows_at(self, held: Array) -> Array:
+    def rows_at(self, held: Array | np.integer) -> Any:
         """The row of the value at each of these positions."""
         return np.searchsorted(self.edges, held, "right") - 1
 
