@@ -19,6 +19,11 @@ _FINAL_NUMBER = re.compile(r"\d+(\]?)$")
 
 def readable_columns(model: Model) -> list[int]:
     """The positions of the features that mean something alone, unlike an embedding's dimensions."""
+    # Sparse data may have a hundred thousand names, which take long to match.
+    return list(model.prepared("readable columns", lambda: _find_readable_columns(model)))
+
+
+def _find_readable_columns(model: Model) -> list[int]:
     schema = model.schema
     if schema.projection is not None:
         return []
