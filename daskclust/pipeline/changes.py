@@ -74,7 +74,7 @@ def unchanged_clusters(model: MergedModel, earlier: Model) -> dict[int, int]:
     """The present number of each earlier cluster that is not gone, split or joined."""
     links = _links(model, earlier)
     is_only_link = (links.sum(axis=0) == 1) & (links.sum(axis=1, keepdims=True) == 1)
-    return dict(np.argwhere(links & is_only_link).tolist())
+    return {int(old): int(new) for old, new in np.argwhere(links & is_only_link)}
 
 
 def lasting_names(model: MergedModel, earlier: Model) -> dict[int, str]:

@@ -62,7 +62,11 @@ def test_scale_and_a_constant_column():
 @pytest.mark.parametrize("n", [2, 4])
 def test_missing_cells_and_rows_far_out(n):
     rows = X.copy()
-    rows[::7, 3], rows[5], rows[6, 0], rows[8] = np.nan, np.nan, np.inf, 1e16 * X[8]
+    rows[::7, 3] = np.nan
+    rows[5] = np.nan
+    rows[6, 0] = np.inf
+    # Any farther out, rounding would decide the order of the centres.
+    rows[8] = 1e12 * X[8]
     model = fitted(missing="skip")
     check(
         model,

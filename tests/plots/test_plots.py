@@ -184,7 +184,8 @@ def test_scores_fall_on_their_side_of_the_cut(kind):
 
 def test_doubtful_rows_are_those_of_the_formula():
     X = blobs(2) / [6, 12] + np.random.default_rng(1).normal(size=(600, 2))
-    model = fitted(TCLUST, 3, X)
+    # These clusters overlap so much that free weights may leave one empty.
+    model = fitted(TCLUST, 3, X, equal_weights=True)
     parts = zip(model.weights_, model.cluster_centers_, model.covariances_, strict=True)
     ranked = np.sort([np.log(w) + multivariate_normal(m, S).logpdf(X) for w, m, S in parts], axis=0)
     factors = np.where(model.labels_ >= 0, ranked[-2] - ranked[-1], ranked[-1] - model.threshold_)
