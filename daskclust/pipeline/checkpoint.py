@@ -151,6 +151,8 @@ class Checkpoint:
             "columns": source.names or source.layout.n_columns,
             "chunks": len(source.blocks[0]),
         }
+        if source.layout.is_wide_sparse:
+            settings["sparse"] = True
         return cls(path, settings, random_state, storage.settings(Parameters.of(parameters.method)))
 
     @contextmanager

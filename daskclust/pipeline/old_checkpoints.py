@@ -68,6 +68,10 @@ class FormerRows(NamedTuple):
         A checksum covers all the columns, so with other columns only the rows can be counted.
         """
         assert passes.index is not None
+        if passes.source.layout.is_wide_sparse:
+            # Those releases made such rows dense, in other chunks and with other checksums.
+            n_rows = passes.index.fingerprints[:, 0].sum()
+            return bool(self.chunks.fingerprints[:, 0].sum() == n_rows)
         if not self.has_columns_of(passes.source):
             n_blocks = passes.source.n_blocks
             return self.chunks.lengths(n_blocks) == passes.index.lengths(n_blocks)
@@ -103,6 +107,8 @@ def migrated_settings(
         # Those releases left out other columns of a table, and refused missing cells by default.
         if _may_be_one_table(stored["columns"], present["columns"]):
             obsolete += ["columns"]
+        if present.get("sparse"):
+            obsolete += ["sparse", "chunks"]
         if stored.get("missing") == "raise":
             obsolete += ["missing"]
     if first_version < 3 and _is_merged(stored):

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cluster_kit import Cue, calm, fail, model, outcome, source
+from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
@@ -417,3 +418,17 @@ def test_the_command_resumes_though_it_now_reads_a_counter_and_takes_missing_cel
     assert resumed.missing == "partial"
     assert resumed.summary()["left_out"] == {"line": "row counter"}
     assert adjusted_rand_score(segments, resumed.predict(table, trim=False)) == 1
+
+
+def test_a_checkpoint_of_format_3_resumes_on_rows_that_now_stay_sparse(tmp_path):
+    """The file is a fit of such rows with these parameters. Never write it anew."""
+    path = shutil.copy(HERE / "stored" / "sparse-version-3.checkpoint", tmp_path)
+    groups = np.arange(90) % 3
+    cells = (np.random.default_rng(0).random((90, 120)) < 0.02) * 1.0
+    cells[np.arange(90), groups] = 8.0
+    rows = csr_array(cells)
+    resumed = TrimmedKMeans(3, alpha=0.05, random_state=0, checkpoint=path)
+    with pytest.raises(ValueError, match="other data"):
+        resumed.fit(rows[:60])
+    for _ in range(2):  # The second time, the file is in the current format.
+        assert adjusted_rand_score(groups, resumed.fit(rows).predict(rows, trim=False)) == 1

@@ -43,6 +43,8 @@ Values = Any
 _MATRIX_GROUPS = ("layers", "obsm")
 # A sparse matrix takes about this many bytes for each value and its index.
 _SPARSE_VALUE_BYTES = 8
+# A row's name, its kept columns and its results take about this many bytes more.
+_ROW_OVERHEAD_BYTES = 512
 
 
 class _Matrix(NamedTuple):
@@ -67,7 +69,8 @@ class _StoredRows:
         The path in it of one dense matrix, or the paths of sparse ones that lie side by side.
     shape, dtype
         Those of the whole matrix.
-    is_sparse : bool
+    n_nonzeros : int or None
+        The values that a sparse matrix stores. It is None for a dense one.
     metadata : Location or None
         In a Zarr store, the file that shows whether the matrix has been rewritten.
     rows : slice
@@ -79,7 +82,7 @@ class _StoredRows:
     paths: tuple[str, ...]
     shape: tuple[int, ...]
     dtype: np.dtype
-    is_sparse: bool
+    n_nonzeros: int | None
     metadata: Location | None = None
     rows: slice = field(default_factory=lambda: slice(None))
 
@@ -240,7 +243,8 @@ def _stored_rows(
     if format_ == "zarr":
         metadata = zarr_metadata(file / path, getattr(matrix, "group", matrix))
     is_sparse = getattr(matrix, "format", None) == "csr"
-    return _StoredRows(file, format_, (path,), matrix.shape, matrix.dtype, is_sparse, metadata)
+    n_nonzeros = matrix.group["data"].shape[0] if is_sparse else None
+    return _StoredRows(file, format_, (path,), matrix.shape, matrix.dtype, n_nonzeros, metadata)
 
 
 def _copied_by_rows(file: Location, matrix: Node, temp: TempFolder) -> _StoredRows:
@@ -261,7 +265,8 @@ def _copied_by_rows(file: Location, matrix: Node, temp: TempFolder) -> _StoredRo
         for start, stop in pairwise(edges):
             paths.append(str(start))
             write_elem(root, str(start), matrix[:, start:stop].tocsr())
-    return _StoredRows(copy, "hdf5", tuple(paths), matrix.shape, matrix.dtype, is_sparse=True)
+    n_nonzeros = matrix.group["data"].shape[0]
+    return _StoredRows(copy, "hdf5", tuple(paths), matrix.shape, matrix.dtype, n_nonzeros)
 
 
 def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options) -> OpenedInput:
@@ -283,12 +288,13 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
         dtype=np.result_type(matrix.values.dtype, np.float32),
         na_numbers=na_numbers(options),
     )
-    parts = _cut_rows(matrix.values, loader.dtype)
+    parts = _cut_rows(matrix.values, len(columns) * loader.dtype.itemsize)
     data = _frame(loader, parts, len(columns), obs, keep=())
     with_keys = _frame(loader, parts, len(columns), obs, keep) if keep else data
     sparse_frames = {}
     if _is_sparse(matrix.values) and 0 not in loader.na_numbers:
         packer = replace(loader, packs=True)
+        parts = _cut_rows(matrix.values, _packed_row_bytes(matrix.values, loader.dtype))
         sparse_frames[name_of(data)] = _frame(packer, parts, len(columns), obs, keep=())
         if keep:
             sparse_frames[name_of(with_keys)] = _frame(packer, parts, len(columns), obs, keep)
@@ -307,7 +313,7 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
 
 def _is_sparse(values: Values) -> bool:
     if isinstance(values, _StoredRows):
-        return values.is_sparse
+        return values.n_nonzeros is not None
     return sparse.issparse(empty_block(values) if dask.is_dask_collection(values) else values)
 
 
@@ -351,12 +357,22 @@ def _check_kept(name: str, keep: Sequence[str], obs: pd.DataFrame, features: lis
         )
 
 
-def _cut_rows(values: Values, dtype: np.dtype) -> list[tuple[slice, Values]]:
-    """Cut a matrix into parts that each fit in a chunk when they are dense, with their rows."""
+def _packed_row_bytes(values: Values, dtype: np.dtype) -> int:
+    """The memory that the usual row of a sparse matrix takes, and at most that of a dense row."""
     n_rows, n_columns = values.shape
+    dense_bytes = n_columns * dtype.itemsize
+    if dask.is_dask_collection(values):
+        return dense_bytes  # Its non-zeros are not known before it is computed.
+    n_nonzeros = values.n_nonzeros if isinstance(values, _StoredRows) else values.nnz
+    return min(_SPARSE_VALUE_BYTES * n_nonzeros // n_rows + _ROW_OVERHEAD_BYTES, dense_bytes)
+
+
+def _cut_rows(values: Values, row_bytes: int) -> list[tuple[slice, Values]]:
+    """Cut a matrix into parts that each fit in a chunk, with their rows."""
+    n_rows = values.shape[0]
     if sparse.issparse(values):
         values = values.tocsr()
-    chunk_rows = max(sizes.CHUNK_BYTES // (n_columns * dtype.itemsize), 1)
+    chunk_rows = max(sizes.CHUNK_BYTES // row_bytes, 1)
     slices = [slice(start, start + chunk_rows) for start in range(0, n_rows, chunk_rows)]
     return [(rows, values[rows]) for rows in slices]
 
