@@ -10,6 +10,7 @@ Modules                                   Job
 `wild`                                    Wild values in the columns that only describe
 `phrases`, `names`                        The clusters' names
 `merged`                                  What is said only of a model that merges components
+`terms`                                   Names for clusters of many counts, such as words
 `projected`                               What is said only of a fit on wide sparse rows
 `changes`                                 What a warm start did with the earlier clusters
 `digest`, `tally`, `picked`, `counting`   One pass that brings back counts and a few rows

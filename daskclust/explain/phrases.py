@@ -18,7 +18,7 @@ from daskclust.explain.influence import (
     largest_clusters,
     pooled_covariance,
 )
-from daskclust.explain.projected import telling_columns
+from daskclust.explain.terms import is_named_by_terms, telling_columns
 from daskclust.maths.records import Array, sum_by
 from daskclust.model.category import Category
 from daskclust.model.model import Model
@@ -88,11 +88,11 @@ def numbered(name: str, cluster: int) -> str:
 def generated_names(model: Model) -> list[str]:
     """A distinct name for each cluster, from its most telling columns."""
     clusters = largest_clusters(model, MOST_NAMED)
-    if model.schema.projection is None:
-        name_of = _names_from_phrases(model, clusters)
-    else:
-        columns_of = telling_columns(model, model.schema.projection, clusters)
+    if is_named_by_terms(model):
+        columns_of = telling_columns(model, clusters)
         name_of = {j: ", ".join(columns) for j, columns in columns_of.items() if columns}
+    else:
+        name_of = _names_from_phrases(model, clusters)
 
     n_uses = Counter(name_of.values())
     names = [plain_name(j) for j in range(model.n_clusters)]

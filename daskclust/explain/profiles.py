@@ -11,6 +11,7 @@ from daskclust.explain.names import cluster_names
 from daskclust.explain.number_figures import Column
 from daskclust.explain.phrases import plain_name
 from daskclust.explain.sizes import Sizes
+from daskclust.explain.terms import is_named_by_terms
 from daskclust.explain.traits import Trait, traits_in_model, traits_in_rows
 from daskclust.explain.words import kept_terms, name_from
 from daskclust.maths.records import Array
@@ -84,6 +85,6 @@ def model_profiles(model: Model, clusters: Array) -> list[Profile]:
 def _why_no_traits(model: Model, columns: list[Column], categories: list[CategoryShares]) -> str:
     if n_occupied(model) == 1:
         return "It is the only one."
-    if columns or categories:
+    if (columns or categories) and not is_named_by_terms(model):
         return "No single column sets it apart."
     return ""

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 
 import dask.dataframe as dd
 import numpy as np
@@ -131,3 +132,13 @@ def test_clusters_that_are_both_high_in_a_column_are_very_and_fairly_so():
     spend = np.repeat([0.0, 20, 30], [2000, 300, 200]) + np.random.default_rng(0).normal(size=2500)
     model = KMeans(3, random_state=0).fit(pd.DataFrame({"spend": spend}))
     assert model.cluster_names_ == ["low spend", "fairly high spend", "very high spend"]
+
+
+def test_clusters_of_many_counts_are_named_by_their_own_columns():
+    rng = np.random.default_rng(0)
+    words = ["".join(letters) for letters in product("abcdefghijk", repeat=3)]
+    counts = (rng.random((200, len(words))) < 0.005) * 1.0
+    counts[:120, 5] = 6
+    counts[120:, 9] = 6
+    model = KMeans(2, random_state=0).fit(pd.DataFrame(counts, columns=words))
+    assert model.cluster_names_ == [words[5], words[9]]
