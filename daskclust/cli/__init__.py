@@ -17,6 +17,7 @@ from daskclust import __version__
 from daskclust.cli.commands import compare, cut, edit, fit, generate, predict, select, sql, update
 from daskclust.cli.display import prepare_stdout
 from daskclust.cli.flags.groups import with_grouped_flags
+from daskclust.cli.help import CommandWithPanels
 from daskclust.cli.stopping import guarded
 
 # The help lists the commands in this order.
@@ -53,8 +54,9 @@ def _before_any_command(version: _Version = False) -> None:
 
 
 def _epilog(examples: list[str]) -> str:
-    lines = [f"daskclust {example}" for example in examples]
-    return "\n\n".join(["Examples:", *lines])
+    lines = [f"  daskclust {example}" for example in examples]
+    # The first line tells Typer not to wrap the paragraph.
+    return "\n".join(["\b", "Examples:", *lines])
 
 
 def _make_app() -> typer.Typer:
@@ -66,10 +68,17 @@ def _make_app() -> typer.Typer:
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name, command in COMMANDS.items():
-        register = app.command(name, epilog=_epilog(command.EXAMPLES), no_args_is_help=True)
+        register = app.command(
+            name,
+            cls=CommandWithPanels,
+            short_help=command.run.__doc__.splitlines()[0],
+            epilog=_epilog(command.EXAMPLES),
+            no_args_is_help=True,
+        )
         register(guarded(with_grouped_flags(command.run)))
     return app
 

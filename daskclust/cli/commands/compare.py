@@ -19,14 +19,21 @@ Old = Annotated[
     str,
     typer.Argument(
         metavar="OLD",
-        help="A folder from fit, select or predict; or its labels.parquet or labels.csv.",
+        help="The earlier labels: a folder or URL from fit, select or predict; or its "
+        "labels.parquet or labels.csv.",
         show_default=False,
     ),
 ]
 New = Annotated[str, typer.Argument(metavar="NEW", help="The later labels.", show_default=False)]
 Keys = Annotated[
     list[str],
-    option("Input", "The kept column that names a row, or several.", "--on", metavar="KEY"),
+    option(
+        "Input",
+        "The column that names a row, or several, as in shop,customer. Both results must "
+        "have kept it with --keep.",
+        "--on",
+        metavar="KEY",
+    ),
 ]
 NamingModel = Annotated[
     str | None,

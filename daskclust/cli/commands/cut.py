@@ -14,7 +14,14 @@ EXAMPLES = ["cut out/model.json -k 12 -o finer"]
 
 NClusters = Annotated[int, option("Model", "The number of clusters.", "-k", "--n-clusters", min=1)]
 Folder = Annotated[
-    str | None, option("Output", "Also write model.json, here.", "-o", "--output", metavar="DIR")
+    str | None,
+    option(
+        "Output",
+        "Write the new model.json into this folder. Without it, the result is only shown.",
+        "-o",
+        "--output",
+        metavar="DIR",
+    ),
 ]
 
 

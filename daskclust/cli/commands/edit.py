@@ -17,13 +17,13 @@ EXAMPLES = [
 
 Merges = Annotated[
     list[str] | None,
-    option("Model", "Make one cluster of these. Repeatable.", "--merge", metavar="A,B"),
+    option("Model", "Make one cluster of these, as in 1,3. Repeatable.", "--merge", metavar="A,B"),
 ]
 Splits = Annotated[
     list[str] | None,
     option(
         "Model",
-        "Divide a cluster in two, or in so many parts. Repeatable.",
+        "Divide a cluster in two, or in more parts, as in 2=3. Repeatable.",
         "--split",
         metavar="NUMBER[=PARTS]",
     ),
@@ -46,7 +46,8 @@ def run(
 ) -> None:
     """Name, merge and split clusters. It reads no data.
 
-    Every number is that of a cluster in MODEL. Merges and splits need a fit with no -k.
+    Every number is that of a cluster in MODEL. Any number of a merge names the whole; that of a
+    split names its largest part. Merges and splits need a fit with no -k, or --method merged.
     """
     if not (merges or splits or names):
         raise ValueError("Say what to change, with --name, --merge or --split.")

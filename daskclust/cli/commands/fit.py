@@ -32,47 +32,77 @@ class ModelFlags:
 
     n_clusters: Annotated[
         str | None,
-        option("Model", "The number of clusters (auto).", "-k", "--n-clusters", metavar="N|auto"),
+        option(
+            "Model",
+            "The number of clusters. By default it is found from the data.",
+            "-k",
+            "--n-clusters",
+            metavar="N|auto",
+        ),
     ] = None
     method: Annotated[
         Literal["merged", "tclust", "trimmed-kmeans", "kmeans"] | None,
-        option("Model", "By default, merged; with -k, tclust, or k-means on a vector."),
+        option(
+            "Model",
+            "With no -k the default is merged, which finds clusters of any shape. With -k it is "
+            "tclust; but kmeans on a vector, on a matrix of 128 columns or more, or with "
+            "--metric or --max-size-ratio. --alpha turns that kmeans into trimmed-kmeans, and a "
+            "flag that only TCLUST takes turns it into tclust. --n-components and "
+            "--min-cluster-size imply merged.",
+            metavar="NAME",
+        ),
     ] = None
     alpha: Annotated[
         str | None,
         option(
             "Model",
-            "The share of rows to trim (auto; 0.05 with --method tclust or trimmed-kmeans).",
+            "The share of rows to trim as outliers. By default it is found from the data; with "
+            "--method tclust or trimmed-kmeans it is 0.05. With -k on a vector, rows are "
+            "trimmed only if this flag is given.",
             metavar="SHARE|auto",
         ),
     ] = None
     n_components: Annotated[
         str | None,
         option(
-            "Model", "Merged: the small pieces that cover the clusters (auto).", metavar="N|auto"
+            "Model",
+            "Merged: the number of small components that cover the clusters. By default it "
+            "grows with the rows.",
+            metavar="N|auto",
         ),
     ] = None
     min_cluster_size: Annotated[
         float | None,
         option(
             "Model",
-            "Merged: a smaller group joins its neighbour. Rows, or a share below 1.",
+            "Merged: the fewest rows that a cluster may have, or below 1 their share. A smaller "
+            "group joins its neighbour.",
             metavar="ROWS|SHARE",
         ),
     ] = None
     metric: Annotated[
         Literal["euclidean", "cosine"] | None,
-        option("Model", "K-means and merged: with cosine, rows count by their direction alone."),
+        option(
+            "Model",
+            "K-means and merged: by default euclidean. With cosine, rows count by their "
+            "direction alone.",
+        ),
     ] = None
     max_size_ratio: Annotated[
         float | None,
         option(
-            "Model", "K-means: the most that a cluster may be of the mean size.", metavar="RATIO"
+            "Model",
+            "K-means: keep every cluster under this many times the mean size.",
+            metavar="RATIO",
         ),
     ] = None
     max_ratio: Annotated[
         float | None,
-        option("Model", "TCLUST: how much the clusters' spreads may differ (12; merged: 10000)."),
+        option(
+            "Model",
+            "TCLUST and merged: the most by which the clusters' variances may differ. By "
+            "default 12; for merged, 10000.",
+        ),
     ] = None
 
     def as_parameters(self) -> dict[str, Any]:
@@ -93,12 +123,16 @@ class ModelFlags:
 class SearchFlags:
     """The flags for the search that `select` lacks."""
 
-    max_iter: Annotated[int | None, option("Search", "Most steps on all the rows.", min=1)] = None
+    max_iter: Annotated[
+        int | None, option("Search", "The most updates on all the rows. By default, 300.", min=1)
+    ] = None
     init: Annotated[
         str | None,
         option(
             "Search",
-            "Go on from this model and its settings; or exact-k-means++, the paper's start.",
+            "Go on from this model. The fit keeps its numbering, columns, method and settings, "
+            "other than those of the search. Or exact-k-means++, the paper's start, with no "
+            "search.",
             metavar="MODEL.json|NAME",
         ),
     ] = None
@@ -126,7 +160,10 @@ def run(
     stability: Stability = None,
     computing: Computing,
 ) -> None:
-    """Find clusters; write model.json, the labels and report.html."""
+    """Find clusters; write model.json, the labels and report.html.
+
+    A flag that the method does not take is an error.
+    """
     from daskclust.cli import display
     from daskclust.cli.job import open_job
     from daskclust.cli.models import load_model, weights_column, with_names

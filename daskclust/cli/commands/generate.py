@@ -28,7 +28,7 @@ DataFile = Annotated[
     str,
     option(
         "Output",
-        "Ending in .parquet, .csv, .npy or .zarr.",
+        "The file to write. Its ending chooses the format: .parquet, .csv, .npy or .zarr.",
         "-o",
         "--output",
         metavar="FILE_OR_URL",
@@ -36,7 +36,12 @@ DataFile = Annotated[
 ]
 TruthFile = Annotated[
     str | None,
-    option("Output", "Also write the true labels, to this other file.", "--truth", metavar="FILE"),
+    option(
+        "Output",
+        "Also write the true labels, with -1 for noise, to this other file.",
+        "--truth",
+        metavar="FILE",
+    ),
 ]
 
 
@@ -54,22 +59,44 @@ class DataFlags:
 
     rows: Annotated[
         int,
-        option("Data", "Such as 1e9 (100,000).", "-n", "--rows", parser=_whole_number, metavar="N"),
+        option(
+            "Data",
+            "The number of rows, such as 1e9. By default, 100,000.",
+            "-n",
+            "--rows",
+            parser=_whole_number,
+            metavar="N",
+        ),
     ] = 100_000
-    features: Annotated[int, option("Data", "Columns (10).", "-p", "--features")] = 10
-    n_clusters: Annotated[int, option("Data", "Clusters (5).", "-k", "--n-clusters")] = 5
-    noise: Annotated[float, option("Data", "The share of rows that are uniform noise (0.05).")] = (
-        0.05
-    )
+    features: Annotated[
+        int,
+        option(
+            "Data", "The number of columns, named x0, x1, ... By default, 10.", "-p", "--features"
+        ),
+    ] = 10
+    n_clusters: Annotated[
+        int, option("Data", "The number of clusters. By default, 5.", "-k", "--n-clusters")
+    ] = 5
+    noise: Annotated[
+        float, option("Data", "The share of rows that are uniform noise. By default, 0.05.")
+    ] = 0.05
     separation: Annotated[
-        float, option("Data", "Distance between the two closest centres (15).")
+        float,
+        option(
+            "Data",
+            "The distance between the two closest centres. By default, 15. The standard "
+            "deviations are 0.6 to 1.5.",
+        ),
     ] = 15.0
     shuffle: Annotated[
         bool, option("Data", "Mix the rows (the default), or store them by cluster.")
     ] = True
-    float32: Annotated[bool, option("Data", "Single precision.", "--float32")] = False
+    float32: Annotated[bool, option("Data", "Write single precision.", "--float32")] = False
     chunk_rows: Annotated[
-        int | None, option("Data", "Rows in a chunk. By default, 32 MiB of them.")
+        int | None,
+        option(
+            "Data", "The rows in a Parquet row group or a Zarr chunk. By default, 32 MiB of them."
+        ),
     ] = None
     seed: Annotated[int | None, option("Data", "The same seed gives the same rows.", min=0)] = None
 

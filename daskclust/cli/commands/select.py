@@ -29,17 +29,25 @@ class GridFlags:
         list[str] | None,
         option(
             "Model",
-            "Numbers of clusters to try, as 2,3,4 or 2-6.",
+            "The numbers of clusters to try, as in 2,3,4 or 2-6. By default, 1-6.",
             "-k",
             "--n-clusters",
             metavar="LIST",
         ),
     ] = None
     alpha: Annotated[
-        list[str] | None, option("Model", "Shares to trim, as 0,0.05.", metavar="LIST")
+        list[str] | None,
+        option(
+            "Model", "The trimmed shares to try. By default, 0,0.05,0.1,0.15,0.2.", metavar="LIST"
+        ),
     ] = None
     max_ratio: Annotated[
-        list[str] | None, option("Model", "Ratios, as 4,16,64.", metavar="LIST")
+        list[str] | None,
+        option(
+            "Model",
+            "The bounds on the clusters' variances to try, as in 4,16,64. By default, 50.",
+            metavar="LIST",
+        ),
     ] = None
 
     def as_parameters(self) -> dict[str, Any]:

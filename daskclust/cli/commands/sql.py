@@ -15,7 +15,9 @@ Table = Annotated[
 Dialect = Annotated[
     str, option("Query", "duckdb (the default), sqlite, postgres, bigquery, snowflake or spark.")
 ]
-LabelColumn = Annotated[str, option("Query", "The new column's name (label).", metavar="NAME")]
+LabelColumn = Annotated[
+    str, option("Query", "The new column's name. By default, label.", metavar="NAME")
+]
 
 
 def run(

@@ -20,7 +20,13 @@ EXAMPLES = ["update out/model.json february.parquet --report changes"]
 Force = Annotated[bool, option("Model", "Take the batch in even if it has drifted far.", "--force")]
 ReportFolder = Annotated[
     str | None,
-    option("Output", "Write report.html, on what moved, here.", "--report", "-o", metavar="DIR"),
+    option(
+        "Output",
+        "Write report.html, on what moved, into this folder. It costs one more pass.",
+        "--report",
+        "-o",
+        metavar="DIR",
+    ),
 ]
 
 

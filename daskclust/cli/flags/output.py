@@ -17,34 +17,62 @@ class Output:
     ]
     keep: Annotated[
         list[str] | None,
-        option("Output", "Keys, text or vectors to copy beside the labels.", metavar="A,B"),
+        option(
+            "Output",
+            "Copy these columns beside the labels, such as a key or a text. They are not "
+            "features unless --columns names them, but a vector still is one. A column called "
+            "label or score becomes input_label or input_score.",
+            metavar="A,B",
+        ),
     ] = None
     partition: Annotated[
         bool,
-        option("Output", "Write the kept columns into a folder for each cluster.", "--partition"),
+        option(
+            "Output",
+            "Write the kept columns into a Parquet folder for each cluster, such as "
+            "labels.parquet/label=3.",
+            "--partition",
+        ),
     ] = False
     total: Annotated[
         list[str] | None,
         option(
             "Output",
-            "Give each cluster's share of this column's sum. Repeatable.",
+            "Give each cluster's share of this column's sum. It takes a numeric column of a "
+            "table, or of an AnnData's obs. Repeatable.",
             metavar="COLUMN",
         ),
     ] = None
     format: Annotated[
         Literal["parquet", "csv", "zarr", "netcdf", "geotiff"] | None,
         option(
-            "Output", "Of the labels. By default, Parquet for a table and a raster for a raster."
+            "Output",
+            "The labels' format: parquet, csv, zarr, netcdf or geotiff. By default a table gets "
+            "Parquet. A raster gets a raster with its coordinates and projection: labels.tif "
+            "and scores.tif for GeoTIFF, labels.nc for NetCDF, and otherwise labels.zarr. As "
+            "Parquet or CSV, a raster has one row for each pixel.",
+            metavar="NAME",
         ),
     ] = None
     names: Names = None
     with_names: Annotated[
-        bool, option("Output", "Write each row's cluster_name beside its label.", "--with-names")
+        bool,
+        option(
+            "Output",
+            "Write each row's cluster_name beside its label. Clusters that a text has named get "
+            "it with no flag.",
+            "--with-names",
+        ),
     ] = False
     overwrite: Overwrite = False
     as_json: Json = False
     verbose: Annotated[
-        bool, option("Output", "Show progress even off a terminal.", "--verbose")
+        bool,
+        option(
+            "Output",
+            "Show a fit's plan, and show progress even when the output is no terminal.",
+            "--verbose",
+        ),
     ] = False
 
     @property

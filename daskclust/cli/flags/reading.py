@@ -11,8 +11,8 @@ Inputs = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT...",
-        help="Files, folders, globs or URLs: Parquet, CSV, JSON Lines, Arrow, Delta, NPY, "
-        "Zarr, HDF5, NetCDF, GeoTIFF, h5ad or FCS.",
+        help="Files, folders, globs or URLs, all of one format: Parquet, CSV, JSON Lines, Arrow, "
+        "Delta, NPY, Zarr, HDF5, NetCDF, GeoTIFF, h5ad or FCS.",
         show_default=False,
     ),
 ]
@@ -26,12 +26,13 @@ class Reading:
         list[str] | None,
         option(
             "Input",
-            "The features. By default, the numbers and categories, but no keys or times.",
+            "The columns to cluster by. By default, the numbers and categories, but no keys or "
+            "times. Put double quotes around a name that has a comma.",
             metavar="A,B",
         ),
     ] = None
     exclude: Annotated[
-        list[str] | None, option("Input", "Columns that are no features.", metavar="A,B")
+        list[str] | None, option("Input", "Leave these columns out of the features.", metavar="A,B")
     ] = None
     sep: Annotated[str | None, option("Input", "Text: the separator. Detected by default.")] = None
     decimal: Annotated[
@@ -59,12 +60,18 @@ class Reading:
         list[str] | None,
         option(
             "Input",
-            "More values that mean 'missing'. A model remembers those of its fit.",
+            "More values that mean 'missing'. A model remembers those of its fit, and these are "
+            "added to them.",
             metavar="A,B",
         ),
     ] = None
     variable: Annotated[
-        str | None, option("Input", "The array to read; or a TIFF's page or FCS data set, from 1.")
+        str | None,
+        option(
+            "Input",
+            "The array to read from a file that has several; or the number of a TIFF's page or "
+            "an FCS data set, from 1.",
+        ),
     ] = None
     feature_dim: Annotated[
         list[str] | None,
@@ -83,7 +90,8 @@ class Reading:
         str | None,
         option(
             "Input",
-            "Where temporary copies go, of text or of rows beyond memory. Workers must see it.",
+            "The folder for temporary copies of text, and of rows that exceed memory. Every "
+            "worker must see it.",
             metavar="DIR_OR_URL",
         ),
     ] = None

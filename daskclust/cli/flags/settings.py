@@ -16,23 +16,30 @@ class Settings:
         Literal["auto", "full", "tied", "diag", "spherical", "lowrank"] | None,
         option(
             "Model",
-            "TCLUST: the kind of covariance (full; merged: auto). "
-            "The last three suit many columns.",
+            "TCLUST and merged: full, tied, diag, spherical or lowrank. The last three suit "
+            "many columns. By default full; for merged, auto, which is round.",
+            metavar="KIND",
         ),
     ] = None
     rank: Annotated[
         int | None,
-        option("Model", "With --covariance lowrank: the long axes of each cluster.", min=1),
+        option(
+            "Model", "With --covariance lowrank: the number of long axes of each cluster.", min=1
+        ),
     ] = None
     restriction: Annotated[
         Literal["eigen", "deter"] | None,
-        option("Model", "TCLUST: bound the ratio of eigenvalues (the default) or of determinants."),
+        option(
+            "Model",
+            "TCLUST: whether --max-ratio bounds the eigenvalues (the default) or the determinants.",
+        ),
     ] = None
     max_shape_ratio: Annotated[
         str | None,
         option(
             "Model",
-            "With --restriction deter: bound on each cluster's own eigenvalue ratio (auto).",
+            "With --restriction deter: the most by which one cluster's own eigenvalues may "
+            "differ. By default auto: 1e10, or 100 if a cluster would lie flat.",
             metavar="RATIO|auto",
         ),
     ] = None
@@ -40,23 +47,36 @@ class Settings:
         bool | None,
         option(
             "Model",
-            "TCLUST: give all clusters the same prior weight.",
+            "TCLUST: give all clusters the same prior weight, or fit the weights. By default "
+            "they are fitted. With no --method, they become equal if that leaves a cluster "
+            "empty.",
             "--equal-weights/--free-weights",
         ),
     ] = None
     assignment: Annotated[
         Literal["hard", "soft"] | None,
-        option("Model", "TCLUST: each row in one cluster (the default), or a mixture."),
+        option(
+            "Model",
+            "TCLUST: put each row in one cluster (hard, the default), or fit a mixture (soft).",
+        ),
     ] = None
     scale: Annotated[
         Literal["auto", "robust", "standard", "none"] | None,
-        option("Model", "Put columns on one scale first. For tables, auto: judge each column."),
+        option(
+            "Model",
+            "How to put the columns on one scale. auto judges each column; robust divides by "
+            "the median absolute deviation, and standard by the standard deviation. By default "
+            "auto; for k-means on arrays, embeddings or bands, none.",
+            metavar="NAME",
+        ),
     ] = None
     transforms: Annotated[
         list[str] | None,
         option(
             "Model",
-            "log, log1p, sqrt, arcsinh or arcsinh:5; of all columns, or as log:a,b. Repeatable.",
+            "Transform columns before they are scaled: log, log1p, sqrt, arcsinh or arcsinh:5. "
+            "Name the columns after the last colon, as in log:a,b. With none named, it applies "
+            "to all. Repeatable.",
             "--transform",
             metavar="NAME[:A,B]",
         ),
@@ -65,7 +85,8 @@ class Settings:
         list[str] | None,
         option(
             "Model",
-            "The columns that are categories. By default, flags and text with few values.",
+            "The columns that are categories. By default auto, which takes yes-or-no columns "
+            "and text with few values.",
             metavar="A,B|auto|none",
         ),
     ] = None
@@ -73,7 +94,9 @@ class Settings:
         list[str] | None,
         option(
             "Model",
-            "How much some columns count, as spend=2,age=0. The others count 1.",
+            "How much some columns count, as in spend=2,age=0. The others count 1. With 0, a "
+            "column only describes the clusters. With more, it is used even if it is named as a "
+            "key or stands beside a vector.",
             metavar="A=W,B=W",
         ),
     ] = None
@@ -88,16 +111,29 @@ class Settings:
     n_init: Annotated[
         int | None,
         option(
-            "Search", "Starts to try; by default it adapts. Merged: trees to compare (4).", min=1
+            "Search",
+            "The number of starts to try. By default, the search goes on while they find better "
+            "optima. For merged, the number of trees to compare: by default, 4 to 24.",
+            min=1,
         ),
     ] = None
     tol: Annotated[
         float | None,
-        option("Search", "Stop at a change this small; 0 waits for a fixed point.", min=0),
+        option(
+            "Search",
+            "Stop when an update would gain no more than this; 0 waits for a fixed point. By "
+            "default 1e-5, or 1e-6 for TCLUST, and 100 times that from the sixth pass.",
+            min=0,
+        ),
     ] = None
     random_state: Annotated[
         int | None,
-        option("Search", "The same seed gives the same result anywhere (0).", "--seed", min=0),
+        option(
+            "Search",
+            "The random seed. By default 0, so the same command gives the same result.",
+            "--seed",
+            min=0,
+        ),
     ] = None
 
     def as_parameters(self, start_restriction: str | None = None) -> dict[str, Any]:

@@ -12,26 +12,32 @@ def option(panel: str | None, help: str, *flags: str, **settings: Any) -> Any:
 
 ModelFile = Annotated[
     str,
-    typer.Argument(metavar="MODEL", help="A model.json from fit or select.", show_default=False),
+    typer.Argument(
+        metavar="MODEL", help="A model.json, or the folder that holds it.", show_default=False
+    ),
 ]
 Missing = Annotated[
     Literal["raise", "skip", "partial"] | None,
     option(
         "Input",
-        "A row with missing cells is an error, is skipped (-2), or uses its other cells. "
-        "By default partial (skip with the cosine), or as the model did.",
+        "What to do with a row that has missing cells. raise stops with an error, skip "
+        "labels it -2, and partial uses its other cells. By default partial; skip with the "
+        "cosine; or what the model did.",
+        metavar="ACTION",
     ),
 ]
 Weights = Annotated[
     str | None,
     option(
         "Input",
-        "The rows' weights. By default the model's column, if any; or none.",
+        "A table's column of row weights. By default, the column that the model was fitted "
+        "with, if any. With none, each row counts once.",
         metavar="COLUMN",
     ),
 ]
 Json = Annotated[
-    bool, option("Output", "Print the result as one JSON object, and nothing else.", "--json")
+    bool,
+    option("Output", "Print the result as one JSON object on stdout, and nothing else.", "--json"),
 ]
 Overwrite = Annotated[bool, option("Output", "Replace an earlier result.", "--overwrite")]
 NoReport = Annotated[bool, option("Output", "Skip report.html.", "--no-report")]
@@ -39,18 +45,26 @@ Stability = Annotated[
     bool | None,
     option(
         "Output",
-        "Score how well each cluster is found again in resampled rows. "
-        "By default, where that adds under about two seconds, or a fifth of the work.",
+        "Score how well each cluster is found again in resampled rows. By default it is "
+        "scored where that adds under about two seconds, or under a fifth of the work; both "
+        "are counted, not timed. It does not go with --weights.",
         "--stability/--no-stability",
     ),
 ]
 Names = Annotated[
     list[str] | None,
-    option("Output", "Your own name for a cluster. Repeatable.", "--name", metavar="NUMBER=NAME"),
+    option(
+        "Output",
+        "Give a cluster your own name, as in 0=Regulars. Repeatable.",
+        "--name",
+        metavar="NUMBER=NAME",
+    ),
 ]
 StorageOption = Annotated[
     list[str] | None,
     option(
-        "Input", "An fsspec option for URLs, such as anon=true. Repeatable.", metavar="KEY=VALUE"
+        "Input",
+        "An fsspec option for every URL of the command, such as anon=true. Repeatable.",
+        metavar="KEY=VALUE",
     ),
 ]
