@@ -38,10 +38,11 @@ def local_cluster(
     Parameters
     ----------
     n_workers : int
+        The number of worker processes.
     memory_limit : str, optional
-        For each worker, such as "2GB". By default they share the machine's memory equally.
+        Each worker's memory, such as "2GB". By default they share the machine's memory equally.
     threads : int, optional
-        For each worker. By default they share the machine's cores equally.
+        Each worker's threads. By default they share the machine's cores equally.
     """
     if memory_limit is not None:
         _check_memory_limit(memory_limit)

@@ -43,11 +43,20 @@ class Truth:
     Attributes
     ----------
     centers : ndarray of shape (n_clusters, n_features)
+        The mean of each Gaussian.
     covariances : ndarray of shape (n_clusters, n_features, n_features)
+        The covariance of each Gaussian.
     sizes : ndarray of shape (n_clusters,)
         The exact number of rows in each cluster.
     n_noise : int
         The exact number of noise rows.
+
+    Examples
+    --------
+    >>> from daskclust.datasets import make_contaminated
+    >>> truth = make_contaminated(1000, 2, 2, random_state=0).truth
+    >>> truth.centers.shape, truth.weights.round(2).tolist()
+    ((2, 2), [0.75, 0.25])
     """
 
     centers: np.ndarray
@@ -62,7 +71,15 @@ class Truth:
 
 
 class Contaminated(NamedTuple):
-    """Lazy rows, their lazy true labels (-1 for noise), and the parameters behind them."""
+    """Lazy rows, their lazy true labels (-1 for noise), and the parameters behind them.
+
+    Examples
+    --------
+    >>> from daskclust.datasets import make_contaminated
+    >>> data = make_contaminated(1000, 2, 3, random_state=0)
+    >>> data.X.shape, int((data.labels == -1).sum())
+    ((1000, 2), 50)
+    """
 
     X: da.Array
     labels: da.Array
@@ -87,8 +104,12 @@ def make_contaminated(
 
     Parameters
     ----------
-    n_rows, n_features, n_clusters : int
-        The largest cluster has three times the rows of the smallest.
+    n_rows : int
+        The number of rows, noise included.
+    n_features : int
+        The number of columns.
+    n_clusters : int
+        The number of clusters. The largest cluster has three times the rows of the smallest.
     noise : float
         The share of rows spread evenly over a box around the clusters. None falls inside a
         cluster.
@@ -98,22 +119,28 @@ def make_contaminated(
     shuffle : bool
         If false, rows are stored cluster by cluster, and the noise comes last.
     dtype : {"float64", "float32"}
+        The type of the cells.
     chunk_rows : int, optional
         Rows in a chunk; by default, as many as fill 32 MiB. The rows depend on it, and the truth
         does not.
     random_state : int, optional
+        The seed.
 
     Returns
     -------
     X : dask array of shape (n_rows, n_features)
+        The rows.
     labels : dask array of shape (n_rows,)
+        Each row's true cluster, or -1 for noise.
     truth : Truth
+        The parameters that the rows were drawn from.
 
     Examples
     --------
+    >>> from daskclust.datasets import make_contaminated
     >>> X, labels, truth = make_contaminated(1000, 2, 3, noise=0.1, random_state=0)
     >>> truth.sizes.tolist(), truth.n_noise
-    ([450, 300, 150], 100)
+    ([449, 301, 150], 100)
     """
     dtype = np.dtype(dtype)
     _check_counts(

@@ -37,7 +37,11 @@ from daskclust.sql.labels import to_sql
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
-    """An estimator whose fitted attributes are copies of its model's."""
+    """The methods that all the estimators share.
+
+    The fitted attributes are copies of a frozen model's. So a parameter that is changed after a fit
+    changes nothing that was fitted. Only `missing` and `feature_dim` apply to new rows.
+    """
 
     _method: ClassVar[str]
 
@@ -61,11 +65,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         y : None
             Present for scikit-learn's pipelines.
         sample_weight : array of shape (n_rows,), optional
-            Not negative. Whole numbers count as repeats.
+            Each row's weight, which must not be negative. Whole numbers count as repeats.
 
         Returns
         -------
-        self
+        self : estimator
+            This estimator.
         """
         parameters = self._parameters()
         init = getattr(self.init, "_model", self.init)
@@ -108,10 +113,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         y : None
             Present for scikit-learn's pipelines.
         sample_weight : array of shape (n_rows,), optional
+            Each row's weight, as for `fit`.
 
         Returns
         -------
-        self
+        self : estimator
+            This estimator.
         """
         stream.add_batch(self, X, sample_weight)
         return self
@@ -129,7 +136,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
             Named columns are matched by name.
         trim : bool, default=True
             If false, every row gets its best cluster, however badly it fits, and whatever it has in
-            the columns that only describe the clusters.
+            the columns that only describe the clusters. `MergedTCLUST` gives a row that is far from
+            every component its nearest cluster.
 
         Returns
         -------
@@ -145,6 +153,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
 
         Returns
         -------
@@ -159,6 +168,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
         fitted : bool, default=False
             `X` holds the very rows and chunks of the fit, so ties at the cut fall as in `labels_`.
         keep : list of str, optional
@@ -188,9 +198,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
         y : None
             Present for scikit-learn's pipelines.
         sample_weight : array of shape (n_rows,), optional
+            Each row's weight, as for `fit`.
 
         Returns
         -------
@@ -205,8 +217,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
-        n_sample, n_outliers : int
-            The most rows of each kind.
+            The rows, with the model's columns.
+        n_sample : int, default=5000
+            The most rows in the sample.
+        n_outliers : int, default=20
+            The number of outliers to list.
         keep : list of str, optional
             Other columns of a DataFrame. They name the outliers, and those with few values profile
             the clusters.
@@ -214,6 +229,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Returns
         -------
         digest : Digest
+            The plots and `write_report` take it in place of `X`.
         """
         return digest_of(self._reader(), X, n_sample, n_outliers, keep)
 
@@ -223,7 +239,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
         n : int, default=20
+            The number of rows to list.
 
         Returns
         -------
@@ -245,6 +263,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
         n : int, default=5
             The most rows of each cluster. Of equally typical rows, the earlier come first.
         keep : list of str, optional
@@ -268,7 +287,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
         n : int
+            The number of rows from each cluster.
         keep : list of str, optional
             Columns of a DataFrame to carry through in their own types, such as a key or a vector.
         random_state : int, RandomState or Generator, optional
@@ -296,7 +317,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
         Returns
         -------
-        self
+        self : estimator
+            This estimator.
         """
         check_is_fitted(self)
         self._model = renamed(self._model, names)
@@ -315,7 +337,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
         Returns
         -------
-        self
+        self : estimator
+            This estimator.
         """
         model = self._reader()
         texts = texts_of(model, rows_for(model, X))
@@ -336,6 +359,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         table : str
             A table or view with the model's columns, such as ``sales.customers``.
         dialect : {"duckdb", "sqlite", "postgres", "bigquery", "snowflake", "spark"}
+            The database that is to run the query. By default it is DuckDB.
         label_column : str, default="label"
             The name of the new column. DuckDB puts ``input_`` before a column of the table that has
             it; the others cannot, so choose one that the table lacks.
@@ -367,20 +391,25 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def columns_(self) -> Any:
         """What the fit did with each column: a DataFrame, indexed by the input's columns in order.
 
-        A vector is one row. The table is made on demand, and has these columns:
+        A vector is one row, and the columns that `read` left out come last. The table is made on
+        demand, and has these fields:
 
-        role
-            "number", "category", "dummy of X" or "vector" if the column shapes the clusters. If
-            not, "describes", "constant" or "left out".
-        reason
-            Why it has that role. A model from release 0.3.0 or earlier does not know.
-        transform, divisor
-            A number is transformed, and then divided. The divisor holds any weight. It is NaN for
-            other roles, and for a vector whose numbers have several.
-        influence
-            Its share of what sets the clusters apart; the shares add up to 1. For k-means that is
-            the squared distance between the centres. For the others it is the log-likelihood that
-            each column, taken alone, gains from the clusters. With one cluster they are equal.
+        - ``role`` is "number", "category", "dummy of X" or "vector" if the column shapes the
+          clusters. If not, it is "describes", "constant" or "left out".
+        - ``reason`` says why. A model from release 0.3.0 or earlier has it only for what was left
+          out.
+        - ``transform`` is a name such as "arcsinh:5", or is empty.
+        - ``divisor`` is what a number is divided by after its transform, and holds any weight. It
+          is NaN for other roles, and for a vector whose numbers have several.
+        - ``influence`` is the column's share of what sets the clusters apart. The shares add up to
+          1, and are 0 unless the column shapes the clusters. With one cluster they are equal.
+
+        For k-means, influence is the share of the sum of squares between the clusters, in the fit's
+        own distance. For the others it is the share of the log-likelihood that each column, taken
+        alone, gains from the clusters. A number gains half the mean log ratio of its overall
+        variance to a cluster's. A category gains its mutual information times its squared weight.
+        Two copies of a column therefore count twice. Beyond 128 numbers or 64 components, the
+        further variances are averages.
         """
         check_is_fitted(self)
         return column_frame(self._model)

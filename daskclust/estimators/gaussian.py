@@ -16,6 +16,7 @@ class GaussianClusterer(Clusterer):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
 
         Returns
         -------
@@ -35,6 +36,7 @@ class GaussianClusterer(Clusterer):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
 
         Returns
         -------
@@ -52,6 +54,7 @@ class GaussianClusterer(Clusterer):
         Parameters
         ----------
         X : array, DataFrame or xarray object
+            The rows, with the model's columns.
 
         Returns
         -------

@@ -30,6 +30,13 @@ def load(path: str | os.PathLike, *, storage_options: dict[str, Any] | None = No
     model : KMeans, TrimmedKMeans, TCLUST or MergedTCLUST
         Fitted, with every attribute but ``labels_``. Its summary lacks the notes that needed a
         sample of the rows.
+
+    Examples
+    --------
+    >>> from daskclust import KMeans, load
+    >>> KMeans(2, random_state=0).fit([[0], [1], [2], [10], [11]]).save("model.json")
+    >>> load("model.json").predict([[3], [9]]).tolist()
+    [0, 1]
     """
     model = model_from(storage.read(path, storage_options))
     return _ESTIMATORS[model.parameters.method]._holding(model)

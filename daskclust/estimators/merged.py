@@ -26,6 +26,9 @@ class MergedTCLUST(GaussianClusterer):
     every row takes the cluster of its best component. Where compact segments fit the graph, that is
     its best component within the nearest segment.
 
+    `TCLUST` and `KMeans` describe the parameters and attributes that are not listed here. `rank`,
+    `restriction`, `max_shape_ratio` and `assignment` apply to the components. There is no `solver`.
+
     Parameters
     ----------
     n_clusters : int or "auto", default="auto"
@@ -34,7 +37,8 @@ class MergedTCLUST(GaussianClusterer):
         and their categories are unrelated. So a skewed cloud is divided; see ``separated_``. A
         number is a cut of the same tree.
     n_components : int or "auto", default="auto"
-        "auto" grows with the number of rows, up to 512 round components or fewer of another shape.
+        The number of components, and so the most clusters that a cut can have. "auto" grows with
+        the number of rows, up to 512 round components or fewer of another shape.
     min_cluster_size : int or float, optional
         The fewest rows, or their least weight, that a cluster may have. Below 1 it is a share of
         all the rows that are not skipped. A smaller group joins its neighbour in the tree. With a
@@ -45,7 +49,7 @@ class MergedTCLUST(GaussianClusterer):
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", rows count by their direction alone.
     covariance : {"auto", "full", "tied", "diag", "spherical", "lowrank"}, default="auto"
-        Of the components. "auto" makes them round, which suits any number of columns.
+        The shape of the components. "auto" makes them round, which suits any number of columns.
     init : "k-means++", array of centres or fitted model
         Centres, or a TCLUST, start the components. From a MergedTCLUST they also stay in their
         clusters, which keep their numbers and names unless `n_clusters` asks for another number of
@@ -57,31 +61,35 @@ class MergedTCLUST(GaussianClusterer):
         The most rounds in which a search joins communities.
     tol : float or "auto", default="auto"
         A point changes its community only if that gains this share of its edges' weight.
-    rank, max_ratio, restriction, max_shape_ratio, assignment
-        As for `TCLUST`, but `max_ratio` is 10,000 by default. They apply to the components.
+    max_ratio : float, default=10000
+        The most by which the components' eigenvalues, or their determinants, may differ.
     equal_weights : bool, default=False
         Give all the components the same weight. TCLUST's "auto" is refused.
     missing : {"partial", "skip", "raise"}, default="partial"
         By default a row counts with the cells that it has, and the summary says how many it lacked.
-    scale, transforms, categorical, column_weights, feature_dim, checkpoint, random_state, verbose
-        As for `KMeans`, but `scale` is "auto" by default.
+    scale : {"auto", None, "robust", "standard"}, default="auto"
+        As for `KMeans`, but with another default.
 
     Attributes
     ----------
     n_clusters_ : int
+        The number of clusters.
     labels_ : array of shape (n_rows,)
         The cluster of each row's best component, the largest cluster being 0; -1 if trimmed, -2 if
         skipped.
     cluster_centers_ : ndarray of shape (n_clusters_, n_columns)
         The mean of each cluster's rows. That of a ring lies outside the cluster.
-    cluster_sizes_, weights_ : ndarray of shape (n_clusters_,)
     separated_ : ndarray of bool, of shape (n_clusters_,)
         Whether a gap parts the cluster from all the others. If not, it is a slice of a cloud. A
         model from release 0.3.0 or earlier lacks this attribute.
-    columns_, center_columns_, n_features_in_, feature_names_in_, random_state_
-        As for `KMeans`.
+    cluster_changes_ : dict
+        After a fit from another MergedTCLUST, the clusters that are ``new`` or ``gone``, and the
+        suggestions ``could_join`` and ``could_split``. If you asked for another number of clusters,
+        it also has those that were ``split``, ``joined`` or, to fill a freed number,
+        ``renumbered``.
     components_ : TCLUST
-        Fitted. ``log_likelihood_`` and the counts of rows, steps and passes are its own.
+        The fitted components. ``log_likelihood_`` and the counts of rows, steps and passes are
+        theirs.
     component_labels_ : ndarray of shape (n_components,)
         The cluster of each component.
     linkage_ : ndarray of shape (n_components - 1, 4)
@@ -163,6 +171,7 @@ class MergedTCLUST(GaussianClusterer):
         Parameters
         ----------
         cluster : int
+            The number of the cluster to divide.
         n : int, default=2
             The number of parts. They are the cluster's top branches in the tree, and each still
             has `min_cluster_size`.

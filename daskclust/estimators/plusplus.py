@@ -36,10 +36,12 @@ def kmeans_plusplus(
         exact; their costs are estimated from tens of thousands of other D² draws, which spares a
         pass for each centre.
     random_state : int, RandomState or Generator, optional
+        The seed.
 
     Returns
     -------
     centers : ndarray of shape (n_clusters, n_columns)
+        The rows that were drawn.
     rows : ndarray of shape (n_clusters,)
         Their row numbers in `X`.
 

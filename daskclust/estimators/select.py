@@ -34,16 +34,24 @@ def select(
     Parameters
     ----------
     X : array, DataFrame or xarray object
-    n_clusters, alpha, max_ratio : list or number
-        The grid.
+        The rows, as for `fit`.
+    n_clusters : list of int or int, default=(1, 2, 3, 4, 5, 6)
+        The numbers of clusters to try.
+    alpha : list of float or float, default=(0, 0.05, 0.1, 0.15, 0.2)
+        The trimmed shares to try.
+    max_ratio : list of float or float, default=(50,)
+        The bounds to try on the ratio of the clusters' eigenvalues or determinants.
     random_state : int, RandomState or Generator, optional
+        The seed.
     sample_weight : array of shape (n_rows,), optional
-    **parameters
+        Each row's weight, as for `fit`.
+    **parameters : dict
         Those of `TCLUST`, for every setting; but not ``init``, ``max_iter`` or ``checkpoint``.
 
     Returns
     -------
     selection : Selection
+        The table of all the settings, and the recommended fit.
     """
     if refused := sorted(_NOT_FOR_A_GRID & set(parameters)):
         raise ValueError(

@@ -11,16 +11,25 @@ class TCLUST(GaussianClusterer):
 
     It is the method of García-Escudero, Gordaliza, Matrán and Mayo-Iscar (2008).
 
+    `KMeans` describes the parameters and attributes that are not listed here. TCLUST has no
+    `metric`, `max_size_ratio` or ``inertia_``. If `init` holds centres, the first assignment is
+    that of trimmed k-means.
+
     Parameters
     ----------
     n_clusters : int, default=3
+        The number of clusters, k.
     alpha : float or "auto", default=0.05
-        The share of rows to trim: exactly ceil(n * alpha) get the label -1. "auto" estimates the
-        share of the rows that belong to no cluster.
+        The share of rows to trim, as for `TrimmedKMeans`.
     covariance : {"full", "tied", "diag", "spherical", "lowrank"}, default="full"
-        A matrix for each cluster; one matrix for all; a variance for each column of a cluster; one
-        variance a cluster; or `rank` long axes a cluster and one variance in all other directions.
-        The last three take time and memory in proportion to the number of columns.
+        The shape that a cluster may have. The last three take time and memory in proportion to the
+        number of columns.
+
+        - "full" gives each cluster its own matrix.
+        - "tied" gives all the clusters the same matrix.
+        - "diag" gives each cluster a variance for each column.
+        - "spherical" gives each cluster one variance.
+        - "lowrank" gives each cluster `rank` long axes, and one variance in all other directions.
     rank : int, optional
         With "lowrank", the dimension of the subspace along which each cluster lies.
     max_ratio : float, default=12.0
@@ -34,7 +43,8 @@ class TCLUST(GaussianClusterer):
         Fix every cluster's weight at 1 / n_clusters. "auto" does so if free weights leave a cluster
         empty.
     assignment : {"hard", "soft"}, default="hard"
-        "soft" is trimmed mixture EM; with alpha=0, a Gaussian mixture.
+        "hard" puts each row in one cluster. "soft" is trimmed mixture EM, which with alpha=0 fits
+        a Gaussian mixture.
     solver : {"exact", "dykstra"}, default="exact"
         The constraint's solver for the steps on all the rows. Both give one answer; Dykstra's is
         slower.
@@ -46,33 +56,31 @@ class TCLUST(GaussianClusterer):
     column_weights : dict, optional
         As for `KMeans`. But a fitted covariance undoes a number's weight, as far as its kind and
         `max_ratio` allow.
-    init, n_init, max_iter, transforms, categorical, missing, feature_dim, checkpoint, random_state,
-    verbose
-        As for `KMeans`. From centres, the first assignment is that of trimmed k-means.
 
     Attributes
     ----------
     weights_ : ndarray of shape (n_clusters,)
+        Each cluster's prior weight. The weights add up to 1.
     covariances_ : ndarray
-        Of shape (n_clusters, n_columns, n_columns) if "full", (n_columns, n_columns) if "tied",
+        The shape is (n_clusters, n_columns, n_columns) if "full", (n_columns, n_columns) if "tied",
         (n_clusters, n_columns) if "diag", and (n_clusters,) if "spherical". The last is in scaled
         units.
     loadings_ : ndarray of shape (n_clusters, rank, n_columns)
+        With "lowrank", each cluster's long axes.
     noise_variances_ : ndarray of shape (n_clusters, n_columns)
-        With "lowrank", these two stand in place of ``covariances_``: cluster j has the covariance
-        ``loadings_[j].T @ loadings_[j] + np.diag(noise_variances_[j])``.
+        With "lowrank", this and ``loadings_`` replace ``covariances_``. The covariance of cluster j
+        is ``loadings_[j].T @ loadings_[j] + np.diag(noise_variances_[j])``.
     log_likelihood_ : float
-        Summed over the kept rows, with all constants, and like the parameters in the data's own
-        units.
+        The sum over the kept rows, with all constants, in the data's own units.
     unconstrained_ratio_ : float
         The ratio that these clusters would have without the constraint. Above `max_ratio`, it
         binds.
     alpha_ : float
         The share that was trimmed.
     n_trimmed_ : int
+        The number of rows labelled -1.
     threshold_ : float
-        The lowest kept score; minus infinity if nothing is trimmed. The other attributes are those
-        of `KMeans`, without ``inertia_``.
+        The lowest kept score; minus infinity if nothing is trimmed.
 
     Examples
     --------

@@ -28,7 +28,22 @@ UNSEEN_SHARE = 0.05
 
 
 class DoubtfulResultWarning(UserWarning):
-    """A fit or a prediction ran as asked, but its result is probably not what was wanted."""
+    """A fit or a prediction ran as asked, but its result is probably not what was wanted.
+
+    Examples
+    --------
+    A scheduled job can turn the warning into an error, so that it stops when the data has moved.
+
+    >>> import warnings
+    >>> import numpy as np
+    >>> from daskclust import DoubtfulResultWarning, TrimmedKMeans
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> model = TrimmedKMeans(2, random_state=0).fit(X)
+    >>> with warnings.catch_warnings(action="error", category=DoubtfulResultWarning):
+    ...     model.predict(X + 10)
+    Traceback (most recent call last):
+    daskclust.explain.advice.DoubtfulResultWarning: ...
+    """
 
 
 def notes(model: Model) -> list[Note]:

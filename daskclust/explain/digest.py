@@ -64,9 +64,13 @@ class Digest:
     n_rows : int
         The rows, without skipped ones, that the sample stands for.
     cluster_sizes : ndarray of shape (n_clusters,)
-    n_trimmed, n_skipped : int
+        The rows of each cluster. Like the next three, it counts all the rows, not the sample.
+    n_trimmed : int
+        The rows labelled -1.
+    n_skipped : int
+        The rows labelled -2.
     n_missing : ndarray of shape (n_columns,)
-        These four count all the rows. The last counts each column's missing cells, codes included.
+        Each column's missing cells, codes included.
     values : ndarray of shape (n_sample, n_columns)
         A uniform sample, as the data holds it.
     points : ndarray of shape (n_sample, n_columns)
@@ -78,8 +82,10 @@ class Digest:
         A uniform sample of up to 500 of the trimmed rows, as the data holds it.
     n_unseen : dict
         For each category that has any, the rows whose value the fit never saw.
-    labels, scores : ndarray of shape (n_sample,)
-        As ``predict`` and ``score_samples`` give them.
+    labels : ndarray of shape (n_sample,)
+        The sample's labels, as ``predict`` gives them.
+    scores : ndarray of shape (n_sample,)
+        The sample's scores, as ``score_samples`` gives them.
     factors : ndarray of shape (n_sample,) or None
         Discriminant factors, for TCLUST.
     outliers : pandas.DataFrame
@@ -90,9 +96,10 @@ class Digest:
         The kept columns of those rows, as text.
     typical : pandas.DataFrame
         As the estimator's ``typical_rows`` gives them, for the 500 largest clusters.
-    best, members : Members
-        The ``labels``, ``values`` and ``keys`` (as text) of those rows, and of a sample of each
-        of those clusters. A missing code is NaN here.
+    best : Members
+        The ``labels``, ``values`` and ``keys`` (as text) of those rows. A missing code is NaN here.
+    members : Members
+        The same for a sample of each of those clusters.
     categories : dict
         For each of the model's categories, and each kept column with few values, a DataFrame that
         counts all the rows by label and value. A missing value is "". The label -2 stands for the
@@ -105,6 +112,14 @@ class Digest:
     sparse_sample : LabelledRows or None
         If the rows stay sparse, the whole sample. The arrays above then hold only a part of it,
         as many rows as have 4 million cells, or 200.
+
+    Examples
+    --------
+    >>> from daskclust import TrimmedKMeans
+    >>> X = [[0], [1], [10], [11], [500]]
+    >>> digest = TrimmedKMeans(2, alpha=0.2, random_state=0).fit(X).digest(X, n_outliers=1)
+    >>> digest.n_trimmed, digest.outliers["row"].tolist()
+    (1, [4])
     """
 
     columns: list[str]

@@ -37,6 +37,7 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
 
     Examples
     --------
+    >>> from daskclust.metrics import adjusted_rand_score
     >>> adjusted_rand_score(["a", "a", "b", "b", "b"], [1, 1, 0, 0, -1])
     1.0
     """

@@ -56,11 +56,14 @@ def stability(model: Any, X: Any, *, n_refits: int = N_REFITS, random_state: Any
 
     Parameters
     ----------
-    model : fitted estimator
+    model : estimator
+        The fitted model.
     X : array, DataFrame or xarray object
         The fitted rows, or others like them. All count equally.
     n_refits : int, default=20
+        The number of resamples.
     random_state : int, RandomState, Generator or None, default=0
+        The seed.
 
     Returns
     -------

@@ -22,6 +22,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, feature_dim: str | None = No
     Parameters
     ----------
     X : array, DataFrame or xarray object
+        The rows.
     labels : array of shape (n_rows,)
         Lazy or not, matched by position. Rows with a negative label are left out.
     feature_dim : str, optional

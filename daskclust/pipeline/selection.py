@@ -50,7 +50,16 @@ class Selection:
     reason_ : str
         Why it was chosen, and what is unclear.
     n_passes_ : int
-        Reads of the data, in all.
+        How often the data was read, for the whole grid.
+
+    Examples
+    --------
+    >>> from daskclust import select
+    >>> from daskclust.datasets import make_contaminated
+    >>> X, _, _ = make_contaminated(500, 2, 2, noise=0.1, random_state=0)
+    >>> selection = select(X, n_clusters=[1, 2, 3], alpha=[0, 0.1], random_state=0)
+    >>> len(selection.table_), selection.best_.n_clusters, selection.best_.alpha
+    (6, 2, 0.1)
     """
 
     table_: "pd.DataFrame"
@@ -65,6 +74,7 @@ class Selection:
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
+            A new figure by default.
 
         Returns
         -------

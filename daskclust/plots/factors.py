@@ -39,7 +39,7 @@ def plot_discriminant_factors(model: Model | Estimator, X: Any, ax: Axes | None 
     Parameters
     ----------
     model : TCLUST
-        Fitted.
+        The fitted model.
     X : array, DataFrame, xarray object or Digest
         Data is read once; ``model.digest(X)`` shares that pass between plots.
     ax : matplotlib.axes.Axes, optional

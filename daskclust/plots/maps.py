@@ -20,7 +20,7 @@ def plot_map(model: Model | Estimator, X: Any, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : estimator
-        Fitted.
+        The fitted model.
     X : xarray object or Digest
         Of a large raster, evenly spaced pixels are drawn: at most 500 along each side.
     ax : matplotlib.axes.Axes, optional

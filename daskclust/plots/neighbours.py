@@ -32,7 +32,7 @@ def plot_neighbours(model: Model | Estimator, X: Any, ax: Axes | None = None) ->
     Parameters
     ----------
     model : estimator
-        Fitted.
+        The fitted model.
     X : array, DataFrame, xarray object or Digest
         Data is read once; ``model.digest(X)`` shares that pass between plots.
     ax : matplotlib.axes.Axes, optional

@@ -57,7 +57,7 @@ def plot_scores(model: Model | Estimator, X: Any, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     model : estimator
-        Fitted.
+        The fitted model.
     X : array, DataFrame, xarray object or Digest
         Data is read once; ``model.digest(X)`` shares that pass between plots.
     ax : matplotlib.axes.Axes, optional

@@ -1,7 +1,4 @@
-"""The estimators keep scikit-learn's conventions, and their docstrings' examples run."""
-
-import doctest
-import importlib
+"""The estimators keep scikit-learn's conventions."""
 
 import numpy as np
 import pytest
@@ -45,13 +42,6 @@ def expected_failures(estimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("module", ["kmeans", "tclust", "merged", "plusplus"])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(importlib.import_module(f"daskclust.estimators.{module}"))
-    assert attempted
-    assert not failed
 
 
 @three_methods

@@ -83,7 +83,7 @@ def read(
         A table's key columns, to come first and unchanged. Drop them for `fit`, and name them in
         `label_table`. One that `columns` names too stays among the features, in its stored type.
         A vector is kept whole, and its parts are features too unless the table has another vector.
-    categorical : "auto", list of str or None, default "auto"
+    categorical : "auto", list of str or None, default="auto"
         A table's categories, which come after its numbers. "auto" takes the text that has few
         values and is no key or date. A list takes those columns, whatever they hold, and any text
         that `columns` names. None takes no text.
@@ -93,9 +93,9 @@ def read(
         The decimal mark in text. Once it is stated, marks between thousands are accepted too.
     header : bool, optional
         Whether text starts with column names. By default the first lines decide.
-    skip_rows : int, default 0
+    skip_rows : int, default=0
         Lines to skip at the top of each text file, such as a title.
-    skip_after_header : int, default 0
+    skip_after_header : int, default=0
         Lines to skip below the column names, such as a row of units.
     encoding : str, optional
         The encoding of text, if it is not UTF-8.
@@ -120,13 +120,18 @@ def read(
 
     Returns
     -------
-    Dask DataFrame, Dask array, xarray.DataArray or xarray.Dataset
+    X : Dask DataFrame, Dask array, xarray.DataArray or xarray.Dataset
         A table's features, on the index that pandas would give them; a plain matrix; or a raster.
 
     Examples
     --------
-    >>> X = daskclust.read("sales/*.parquet", columns=["price", "weight"])  # doctest: +SKIP
-    >>> model = daskclust.TCLUST(3).fit(X)  # doctest: +SKIP
+    >>> import pandas as pd
+    >>> from daskclust import read
+    >>> pd.DataFrame({"price": [3.5, 8.0], "weight": [1.2, 0.4]}).to_csv("sales.csv", index=False)
+    >>> read("sales.csv").compute()
+       price  weight
+    0    3.5     1.2
+    1    8.0     0.4
     """
     options = Options.from_parameters(
         columns=columns,
