@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 PLAIN := tests/pipeline/test_one_pipeline.py tests/io/readers/test_read_parquet.py tests/explain/test_advice.py
 
-.PHONY: demo test test-quick test-newest test-oldest test-arm lint bench
+.PHONY: demo test test-quick test-newest test-oldest test-arm lint docs bench
 
 demo: $(VENV)/plain
 	$(BIN)/daskclust generate --rows 1e7 --features 6 -k 4 --noise 0.05 --seed 1 -o demo/data.parquet --overwrite
@@ -42,6 +42,11 @@ lint: $(VENV)/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# A broken link or anchor is an error.
+docs: $(VENV)/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site
+	@echo "Open site/docs/index.html in a browser."
+
 bench: $(VENV)/bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -53,7 +58,7 @@ $(VENV)/plain: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/test $(VENV)/lint $(VENV)/bench: pyproject.toml | $(BIN)/pip
+$(VENV)/test $(VENV)/lint $(VENV)/docs $(VENV)/bench: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[all]" --group $(@F)
 	@touch $@
 
