@@ -19,6 +19,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "no warm start": {"missing": "partial"},
     # A row needs every cell for its direction.
     "cosine": {"missing": "skip"},
+    # Sparse rows would have to be made dense in order to count by the cells that they have.
+    "sparse": {"missing": "skip"},
     # Free weights may leave a cluster empty, and whoever asks only for k clusters is to get k.
     # A fixed share would trim ordinary rows, such as the best customers, where there is no noise.
     "k and no method": {"equal_weights": "auto", "alpha": "auto"},
@@ -55,6 +57,7 @@ def with_own_defaults(
     is_warm: bool,
     names_method: bool,
     is_table: bool,
+    is_sparse: bool,
 ) -> Parameters:
     """`parameters`, with the `DEFAULTS` of the cases that hold."""
     defaults = dict(DEFAULTS["always"])
@@ -63,6 +66,8 @@ def with_own_defaults(
     defaults |= DEFAULTS["no warm start"]
     if parameters.metric == "cosine":
         defaults |= DEFAULTS["cosine"]
+    if is_sparse:
+        defaults |= DEFAULTS["sparse"]
     if parameters.method == "tclust" and not names_method:
         defaults |= DEFAULTS["k and no method"]
     if is_table:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from daskclust import load
 from daskclust.cli.files import model_path_in
@@ -103,3 +104,16 @@ def test_a_least_size_holds_in_a_fit_and_in_its_warm_start(shell):
     assert load("warm/model.json").min_cluster_size == 150
     assert "--min-cluster-size 400" in shell.error(f"{fit} -k 2 --min-cluster-size 400 -o out")
     assert "no effect" in shell.error(f"{fit} -k 2 --method tclust --min-cluster-size 9 -o out")
+
+
+def test_a_sparse_matrix_stays_sparse_by_default(shell):
+    anndata = pytest.importorskip("anndata")
+    counts = sparse.random(200, 3000, density=0.01, format="csr", dtype="f4", random_state=0)
+    anndata.AnnData(counts).write_h5ad("cells.h5ad")
+    for command in (
+        "fit cells.h5ad -k 3 --n-init 1 --no-stability -o out",
+        "update out cells.h5ad",
+    ):
+        result = shell(command)
+        assert result.exit_code == 0
+        assert "dense" not in result.stderr

@@ -200,6 +200,7 @@ def run(
             is_warm=start is not None,
             names_method=model_flags.method is not None,
             is_table=job.source.kind == "table",
+            is_sparse=bool(job.source.sparse_frames),
         )
         parameters = with_defaults(parameters, former_defaults(search.checkpoint), chosen)
         with display.fitting(output.verbose):

@@ -22,7 +22,7 @@ Missing = Annotated[
         "Input",
         "What to do with a row that has missing cells. raise stops with an error, skip "
         "labels it -2, and partial uses its other cells. By default partial; skip with the "
-        "cosine; or what the model did.",
+        "cosine or sparse rows; or what the model did.",
         metavar="ACTION",
     ),
 ]
