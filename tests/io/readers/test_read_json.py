@@ -73,3 +73,18 @@ def test_another_encoding_is_named_and_then_read(tmp_path):
     assert read(tmp_path / "a.jsonl", encoding="cp1252").compute().to_dict("list") == {
         "größe": [1.5]
     }
+
+
+def test_an_empty_text_among_vectors_is_a_missing_vector(tmp_path):
+    rows = [{"id": i, "v": "" if i == 1 else [i + 0.5, 1.5]} for i in range(3)]
+    (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    values = read(tmp_path / "a.jsonl").compute().to_numpy()
+    np.testing.assert_array_equal(values, [[0.5, 1.5], [np.nan, np.nan], [2.5, 1.5]])
+
+
+@pytest.mark.parametrize("keep", [[], ["v"]])
+def test_a_key_does_not_stand_in_for_vectors_that_cannot_be_read(tmp_path, keep):
+    rows = [{"id": i, "v": f"[{i}.5, 1.5]"} for i in range(3)]
+    (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    with pytest.raises(ValueError, match=r"no column of numbers.*id.*key"):
+        read(tmp_path / "a.jsonl", keep=keep)

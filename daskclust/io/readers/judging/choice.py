@@ -113,7 +113,8 @@ def _without_keys(choice: ColumnChoice, survey: TableSurvey) -> ColumnChoice:
         reason = reason_by_name(name, holds_numbers=name in numbers)
         if reason is not None and not survey.is_required(name):
             keys[name] = reason
-    if set(choice.features) <= {*keys, survey.options.weights}:
+    has_only_keys = set(choice.features) <= {*keys, survey.options.weights}
+    if has_only_keys and not choice.left_out and not survey.kept:
         # With nothing else in the table, they are all that the user can have meant.
         return choice
     reasons = choice.left_out | keys

@@ -107,7 +107,7 @@ def _parse_with_python(file: Location, block: str, lines_above: int) -> pa.Table
     fields = []
     columns = []
     for name in dict.fromkeys(name for row in rows for name in row):
-        values = [row.get(name) for row in rows]
+        values = _without_blank_lists([row.get(name) for row in rows])
         column = _in_one_type(values)
         if column is None:
             column = as_text(values)
@@ -135,6 +135,13 @@ def _objects(file: Location, block: str, lines_above: int) -> list[dict[str, Any
             )
         rows.append(row)
     return rows
+
+
+def _without_blank_lists(values: list[Any]) -> list[Any]:
+    """Among lists an empty text is a missing cell, as tables that were filled with "" have it."""
+    if not any(isinstance(value, list) for value in values):
+        return values
+    return [None if value == "" else value for value in values]
 
 
 def _in_one_type(values: list[Any]) -> pa.Array | None:
