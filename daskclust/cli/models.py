@@ -80,8 +80,7 @@ def read_model_file(path: str, storage_option: list[str] | None) -> StoredModel:
     except ValueError as error:
         raise ValueError(f"{path!r}: {error}") from None
     except OSError as error:
-        # A store's own message may be as bare as "Forbidden".
-        raise OSError(f"Cannot read {path!r}: {error.strerror or repr(error)}.") from error
+        raise OSError(f"Cannot read the model. {error}") from error
 
 
 @contextmanager

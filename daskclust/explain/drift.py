@@ -132,6 +132,14 @@ def drift_notes(model: Model, new: RowCounts, is_update: bool = False) -> list[N
     return [note for note in results if note is not None]
 
 
+def column_sentences(model: Model, new: RowCounts) -> list[str]:
+    """Only the facts on columns that have moved or hold wild values, with no advice."""
+    if new.n_rows < FEWEST_COMPARED:
+        return []
+    facts = [_moved_columns(model, new), _wild_columns(model, new)]
+    return [fact for fact in facts if fact is not None]
+
+
 def _unseen_values(model: Model, new: RowCounts) -> Note | None:
     listed = []
     for category, n_unseen in zip(model.schema.categories, new.n_unseen.tolist(), strict=True):

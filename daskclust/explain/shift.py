@@ -18,7 +18,7 @@ from daskclust.execution.sources import UNSCHEDULED_BLOCKS, InMemory, Output, So
 from daskclust.explain.advice import warn
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.digest import Digest
-from daskclust.explain.drift import FEWEST_COMPARED, RowCounts, drift_notes
+from daskclust.explain.drift import FEWEST_COMPARED, RowCounts, column_sentences, drift_notes
 from daskclust.explain.histograms import even_histograms
 from daskclust.explain.likeness import Likeness
 from daskclust.explain.notes import Note
@@ -103,13 +103,21 @@ def _label_in_memory(
 
 def digest_drift_notes(model: Model, digest: Digest, is_update: bool = False) -> list[Note]:
     """The notes on drift in the rows of `digest`."""
+    return drift_notes(model, _digest_counts(model, digest), is_update)
+
+
+def digest_moved_columns(model: Model, digest: Digest) -> list[str]:
+    """Sentences that name the columns in which the rows of `digest` differ from the fitted ones."""
+    return column_sentences(model, _digest_counts(model, digest))
+
+
+def _digest_counts(model: Model, digest: Digest) -> RowCounts:
     by_label = np.append(digest.n_trimmed, digest.cluster_sizes)
     names = [category.name for category in model.schema.categories]
     n_unseen = np.array([digest.n_unseen.get(name, 0) for name in names])
     n_sample = len(digest.rows)
     sample = WeightedRows(digest.rows, np.full(n_sample, digest.n_rows / max(n_sample, 1)))
-    counts = RowCounts.of(by_label, n_unseen, model.schema, model.reference, sample, digest.points)
-    return drift_notes(model, counts, is_update)
+    return RowCounts.of(by_label, n_unseen, model.schema, model.reference, sample, digest.points)
 
 
 def update_drift_notes(model: Model, updated: Model, source: Source) -> list[Note]:

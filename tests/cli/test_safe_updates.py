@@ -149,6 +149,7 @@ def test_a_far_batch_changes_nothing_unless_it_is_forced(shell, flags, n_wild):
     before = stored()
     error = shell.error("update out wild.csv --report changes")
     assert "drifted far" in error and "--force" in error
+    assert "were trimmed" not in error and len(error) < 400
     assert stored() == before and not Path("changes").exists()
     shell.ok("update out wild.csv --na-values -9999")
     shell.ok("update out wild.csv --force")

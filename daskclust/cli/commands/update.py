@@ -97,21 +97,20 @@ def run(
 
 
 def _refuse_far_drift(model: "Model", rows: "Source", data: object) -> None:
-    """Raise, with all that has moved, if the `rows` of `data` have drifted far."""
+    """Raise, with the columns that have moved, if the `rows` of `data` have drifted far."""
     from daskclust.explain.digest import digest_of, sample_size
     from daskclust.explain.far_drift import far_drift
-    from daskclust.explain.shift import digest_drift_notes
+    from daskclust.explain.shift import digest_moved_columns
 
     evidence = far_drift(model, rows)
     if evidence is None:
         return
     digest = digest_of(model, data, sample_size(model))
-    notes = digest_drift_notes(model, digest, is_update=True)
     sentences = [
         f"The batch has drifted far, so the model was left as it is: {evidence}",
-        *map(with_flags, notes),
-        "If a code such as -9999 stands for a missing cell, name it in --na-values. "
-        "To take the batch in as it is, pass --force.",
+        *digest_moved_columns(model, digest),
+        "Name a code for missing cells with --na-values, follow a real change with "
+        "`fit --init`, or take the batch as it is with --force.",
     ]
     raise ValueError(" ".join(sentences))
 
