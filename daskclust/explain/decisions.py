@@ -3,7 +3,7 @@
 from daskclust.common.messages import Message, Parameter
 from daskclust.explain.changes import changes_sentence
 from daskclust.explain.influence import n_occupied
-from daskclust.explain.merged import fine_level_sentence, level_sentence
+from daskclust.explain.merged import changes_of, fine_level_sentence, level_sentence
 from daskclust.explain.notes import listing
 from daskclust.explain.projected import axes_sentence
 from daskclust.explain.roles import CONSTANT, DESCRIBES, ColumnRole, column_roles
@@ -37,7 +37,8 @@ def decisions(model: Model) -> dict[str, str]:
 
 
 def _number_of_clusters(model: Model) -> str | None:
-    if model.parameters.n_clusters != "auto":
+    # A warm start keeps the number that the earlier model had.
+    if model.parameters.n_clusters != "auto" or changes_of(model) is not None:
         return None
     return "The number of clusters was found from the data."
 

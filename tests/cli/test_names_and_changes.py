@@ -110,5 +110,6 @@ def test_a_warm_start_suggests_a_split_as_a_command(shell):
     shell.ok(f"fit may.csv --method merged -k 2 --scale none --name 0=Regulars {quick} -o may")
     printed = " ".join(shell.ok(f"fit june.csv --init may {quick} -o june").split())
     assert "(cluster 2) is a new group." in printed
+    assert "number of clusters was found" not in printed
     assert "within 'Regulars' (cluster 0)" in printed
     assert "`daskclust edit june --split 0 -o edited`" in printed

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import blobs, each_method, quick, strict
 
 from daskclust import TCLUST, KMeans, TrimmedKMeans, load
+from daskclust.explain.decisions import decisions
 
 pytestmark = strict
 X, CENTERS = blobs(300, gap=6, noise=0.03)
@@ -177,3 +178,22 @@ def test_every_older_file_has_a_table_of_columns(path):
     assert set(table.reason) == {""}
     assert table.influence.min() >= 0
     assert table.influence.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "sentence"),
+    [
+        ({}, "clusters are kept, with their numbers."),
+        ({"gone": [7]}, "clusters, 7 is gone."),
+        ({"joined": [{"from": [0, 2], "into": 0}]}, "0 and 2 are joined as 0."),
+        ({"renumbered": [{"from": 3, "into": 1}]}, "3 is now 1."),
+    ],
+)
+def test_a_warm_start_of_format_version_3_still_tells_its_changes(tmp_path, changes, sentence):
+    stored = {kind: [] for kind in ("new", "gone", "split", "joined", "renumbered")} | changes
+    document = json.loads((STORED / "merged-v3.json").read_text())
+    (tmp_path / "model.json").write_text(json.dumps(document | {"cluster_changes": stored}))
+    load(tmp_path / "model.json").save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert model.cluster_changes_ == stored | {"could_join": [], "could_split": []}
+    assert sentence in decisions(model._model)["Changes"]
