@@ -83,6 +83,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             model = fit(source, parameters, sample_weight, init, self.checkpoint)
             model = fitted_with_topics(model, texts_of(model, source))
         self._hold(model, source)
+        stream.keep_few_rows(self, source, sample_weight)
         if not model.counts.converged:
             remedy = " steps were not enough to converge. Raise it, or go on from this model with "
             message = Message(
@@ -100,6 +101,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         The first few thousand rows are kept in memory and fitted together. After them, or after
         `fit`, the columns, scale and parameters are settled. Old rows then count only through their
         sums, so ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` are estimates.
+        But a TCLUST `fit` of under 16 rows a cluster (128 rows with no k) counts as a first batch.
         A batch loses its rows that are among the worst share alpha of all the rows so far.
 
         Small batches are checked at once, and taken in together when the model is next used. A

@@ -19,11 +19,12 @@ from sklearn.utils.validation import check_is_fitted
 from daskclust.execution.chunks import Chunk, Numbering
 from daskclust.execution.sources import Source
 from daskclust.explain import advice
+from daskclust.explain.notes import Doubt, Kind
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.inputs.remembered import weights_for
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
-from daskclust.pipeline.first_rows import FirstRows
+from daskclust.pipeline.first_rows import FirstRows, rests_on_few_rows
 from daskclust.pipeline.job import Weights
 from daskclust.pipeline.update import require_sums, updated, updated_in_memory
 from daskclust.pipeline.update_batch import MOST_HELD_VALUES, HeldRows
@@ -63,6 +64,8 @@ def add_batch(estimator: Clusterer, X: Any, weights: Weights) -> None:
         return
     model = estimator._reading(stream.model)
     require_sums(model)
+    if stream.first is None and not stream.waiting and rests_on_few_rows(model):
+        advice.warn([_few_rows_doubt(model)], stacklevel=3)
     weights = weights_for(model.schema, X, weights)
     if stream.first is not None:
         X = _readable_twice(X)
@@ -94,6 +97,17 @@ def add_batch(estimator: Clusterer, X: Any, weights: Weights) -> None:
         _hold(estimator, model, first, partial(_labels, source))
 
 
+def keep_few_rows(estimator: Clusterer, source: Source, weights: Weights) -> None:
+    """After a fit of very few rows, keep them as the first of any stream that may follow."""
+    model = estimator._model
+    # A given start or a checkpoint would not belong to a fit of more rows.
+    is_from_scratch = isinstance(estimator.init, str) and estimator.checkpoint is None
+    if is_from_scratch and rests_on_few_rows(model):
+        first = FirstRows(estimator._parameters(), estimator.init).plus(source, weights)
+        if first is not None:
+            estimator._stream = Stream(model, first.after_fit())
+
+
 def is_fitted_attribute(name: str) -> bool:
     """Whether an estimator lacks the attribute of this name while batches wait."""
     return name == "_model" or (name.endswith("_") and not name.startswith("_"))
@@ -115,6 +129,15 @@ def catch_up(estimator: Clusterer) -> None:
             _fit_first_rows(estimator, stream.first, earlier=None)
         except ValueError as error:
             raise NotFittedError(f"The batches so far cannot be fitted yet. {error}") from error
+
+
+def _few_rows_doubt(model: Model) -> Doubt:
+    return Doubt.of(
+        Kind.FEW_ROWS,
+        f"This model rests on only {model.counts.n_fitted:,} rows, which it no longer holds. "
+        "Updates move its clusters, but will not find those that it missed. "
+        "Let a new model see a few thousand rows before it is saved, renamed or edited.",
+    )
 
 
 def _take_in_waiting(estimator: Clusterer, stream: Stream, model: Model) -> None:

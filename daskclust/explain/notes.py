@@ -28,6 +28,7 @@ class Kind(Enum):
     EMPTY_CLUSTERS = auto()
     LOST_NAMES = auto()
     DRIFT = auto()
+    FEW_ROWS = auto()
 
 
 class Note(Message):

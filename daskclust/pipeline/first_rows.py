@@ -15,6 +15,7 @@ from daskclust.execution.chunks import Block, is_table
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import InMemory, Source
 from daskclust.explain.names import named
+from daskclust.explain.topics import fitted_with_topics, texts_of
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.maths.records import Array
 from daskclust.maths.tree import inherited_numbers
@@ -83,11 +84,11 @@ class FirstRows:
     @property
     def are_too_few(self) -> bool:
         """Whether a fit might fail for lack of rows."""
-        return self.n_rows < FEWEST_OF_CLUSTER * self._n_clusters
+        return self.n_rows < FEWEST_OF_CLUSTER * _n_clusters(self.parameters)
 
     def are_enough(self, n_rows: int) -> bool:
         """Whether updates can go on from a fit of so many rows."""
-        return n_rows >= max(ENOUGH_ROWS, ENOUGH_OF_CLUSTER * self._n_clusters)
+        return n_rows >= max(ENOUGH_ROWS, ENOUGH_OF_CLUSTER * _n_clusters(self.parameters))
 
     @property
     def need_fit(self) -> bool:
@@ -102,20 +103,27 @@ class FirstRows:
         """A fit of all the rows, whose clusters keep the numbers that they had in `earlier`."""
         X = _joined(self.batches)
         weights = np.concatenate(self.weights) if self.is_weighted else None
-        model = fit(self.open(X), self.parameters, weights, self.init)
+        source = self.open(X)
+        model = fit(source, self.parameters, weights, self.init)
         # A given start numbers the clusters itself.
-        if earlier is None or not isinstance(self.init, str):
-            return model
-        numbers = _numbers_like(earlier, model, X)
-        if (numbers == np.arange(len(numbers))).all():
-            return model
-        # The fit's findings may name a cluster by its number.
-        return named(_renumbered(replace(model, findings=()), numbers))
+        if earlier is not None and isinstance(self.init, str):
+            model = _numbered_like(earlier, model, X)
+        return fitted_with_topics(model, texts_of(model, source))
 
-    @property
-    def _n_clusters(self) -> int:
-        k = self.parameters.n_clusters
-        return USUAL_CLUSTERS if isinstance(k, str) else k
+
+def rests_on_few_rows(model: Model) -> bool:
+    """Whether the model may have wrong clusters that no update would mend.
+
+    Only the update of a k-means searches again.
+    """
+    if model.parameters.covariance is None:
+        return False
+    return model.counts.n_fitted < ENOUGH_OF_CLUSTER * _n_clusters(model.parameters)
+
+
+def _n_clusters(parameters: Parameters) -> int:
+    k = parameters.n_clusters
+    return USUAL_CLUSTERS if isinstance(k, str) else k
 
 
 def _are_alike(batch: Block, other: Block) -> bool:
@@ -134,6 +142,14 @@ def _joined(batches: tuple[Block, ...]) -> Block:
     if np.ma.isMaskedArray(batches[0]):
         return np.ma.concatenate(batches)
     return np.concatenate(batches)
+
+
+def _numbered_like(earlier: Model, model: Model, X: Block) -> Model:
+    numbers = _numbers_like(earlier, model, X)
+    if (numbers == np.arange(len(numbers))).all():
+        return model
+    # The fit's findings may name a cluster by its number.
+    return named(_renumbered(replace(model, findings=()), numbers))
 
 
 def _numbers_like(earlier: Model, model: Model, X: Block) -> Array:

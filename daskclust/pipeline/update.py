@@ -23,6 +23,7 @@ from daskclust.pipeline.job import Weights
 from daskclust.pipeline.merged import component_means
 from daskclust.pipeline.objective import require_finite
 from daskclust.pipeline.update_batch import Batch, HeldRows
+from daskclust.pipeline.update_cut import alpha_after
 from daskclust.pipeline.update_groups import steps_on_points, update_groups
 from daskclust.pipeline.update_steps import BatchSteps, Updated
 from daskclust.pipeline.update_sums import update_sums
@@ -89,9 +90,11 @@ def _with_batch(model: Model, batch: Batch) -> Model:
         steps = steps_on_points(model, batch)
     else:
         steps = BatchSteps(model, batch, model.family)
+    alpha = np.array([alpha_after(model, steps.first_cut, batch.rows.weights.sum())])
     if steps.first_cut.share == 1:
+        components = replace(model.components, alpha=alpha)
         cut = Cut(steps.first_cut.score, model.cut.n_trimmed + batch.n_usable)
-        return _with_histograms(replace(model, cut=cut), batch)
+        return _with_histograms(replace(model, components=components, cut=cut), batch)
 
     new, run, threshold = _update(steps)
     sizes = new.sizes
@@ -101,7 +104,7 @@ def _with_batch(model: Model, batch: Batch) -> Model:
     n_iter = min(int(run.n_iter[0]) + 1, model.parameters.max_iter)
     new = replace(
         new.counting_constant_columns(),
-        components=replace(new.components, alpha=model.components.alpha),
+        components=replace(new.components, alpha=alpha),
         sizes=sizes,
         cut=Cut(threshold, model.cut.n_trimmed + int(run.evaluation.moments.n_trimmed[0])),
         counts=new.counts._replace(n_iter=n_iter, converged=bool(run.converged[0])),

@@ -56,6 +56,15 @@ def batch_cut(model: Model, scores: Array, weights: Array) -> BatchCut:
     return BatchCut(float(score), _share(weights, is_trimmed))
 
 
+def alpha_after(model: Model, cut: BatchCut, batch_weight: float) -> float:
+    """The model's alpha after a batch. If the data decides it, it is the share trimmed so far."""
+    # A model with no threshold trims no new row, so its alpha stays 0.
+    if _fixed_limit(model) is None or model.cut.score == -np.inf:
+        return model.alpha
+    earlier_weight = model.sizes.sum() / (1 - model.alpha)
+    return float(np.average([model.alpha, cut.share], weights=[earlier_weight, batch_weight]))
+
+
 def mean_kept_score(model: Model) -> float:
     """The mean score of the earlier rows that were kept, without the model's offset."""
     family = model.shown_family

@@ -193,3 +193,29 @@ def test_a_batch_that_is_skipped_whole_changes_no_centre(kind):
     model.partial_fit(kind(np.array([[1, np.nan, 1, 1]])))
     np.testing.assert_array_equal(model.cluster_centers_, centers)
     assert (model.n_skipped_, np.asarray(model.labels_).tolist()) == (1, [-2])
+
+
+@pytest.mark.parametrize("estimator", [WITH_K[2], MERGED], ids=repr)
+def test_a_fit_of_a_few_rows_begins_a_stream_or_says_that_it_cannot(estimator):
+    X, _ = blobs(1000)
+    model = clone(estimator).fit(X[:16])
+    stored = pickle.loads(pickle.dumps(model))
+    for batch in np.array_split(X[16:], 40):
+        model.partial_fit(batch)
+    assert_like_a_whole_fit(model, X)
+    with pytest.warns(daskclust.DoubtfulResultWarning, match="only 16 rows"):
+        stored.partial_fit(X[16:])
+
+
+def test_an_alpha_from_the_data_follows_the_outliers_of_the_stream():
+    X, _ = blobs(3000)
+    far = np.r_[0:600:10, 600:3000:100]
+    X[far] = np.random.default_rng(1).uniform(-100, 100, (len(far), 4))
+    model = clone(MERGED).fit(X[:600])
+    for batch in np.split(X[600:], 4):
+        model.partial_fit(batch).predict(batch[:1])
+    assert model.alpha_ == pytest.approx(model.n_trimmed_ / len(X))
+    # The first fit trimmed over a tenth.
+    assert model.alpha_ == pytest.approx(len(far) / len(X), abs=0.01)
+    model.partial_fit(X[far])
+    assert model.alpha_ == pytest.approx(model.n_trimmed_ / model.n_rows_)
