@@ -68,7 +68,7 @@ def level_sentence(model: Model) -> str | None:
 
 
 def fine_level_sentence(model: Model) -> str | None:
-    """For an embedding, a level of many small topics. Its clear levels are all coarse."""
+    """For an embedding, a level of many small clusters. Its clear levels are all coarse."""
     is_embedding = model.schema.n_features > 0 and not readable_columns(model)
     if tree_of(model) is None or not is_embedding or model.parameters.n_clusters != "auto":
         return None
@@ -77,8 +77,9 @@ def fine_level_sentence(model: Model) -> str | None:
     level = min(int(float(f"{np.sqrt(model.n_kept / 2):.1g}")), most)
     if level < FINER * model.n_clusters or not _has_no_small_cluster(with_tree(model), level):
         return None
+    noun = "clusters" if model.text_column is None else "topics"
     return Message(
-        f"For finer topics, of which there are up to {most}, try `", CutCall("cut", level), "`."
+        f"For finer {noun}, of which there are up to {most}, try `", CutCall("cut", level), "`."
     )
 
 

@@ -122,14 +122,15 @@ def sample_rows_of(
     kept = [keep] if isinstance(keep, str) else list(keep)
     source = rows_for(model, X, kept)
     copied = list(dict.fromkeys([*kept, *model.schema.other_columns]))
+    # Sparse rows would have to be made dense, and their axes are none of the user's columns.
+    is_sparse = source.is_sparse or model.schema.projection is not None
     drawer = _Drawer(
         labelling=labelling(model, source, with_scores=True),
         layout=source.layout,
         n=int(n),
         seed=seed,
         copied=copied,
-        # Sparse rows would have to be made dense.
-        numbers={} if source.is_sparse else _numbers_beside(copied, model.schema.columns),
+        numbers={} if is_sparse else _numbers_beside(copied, model.schema.columns),
     )
     if source.lengths is None:
         return _draw_on_driver(drawer, source).rows

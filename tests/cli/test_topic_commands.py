@@ -51,7 +51,7 @@ def test_predict_names_a_cut_and_keeps_the_users_names(shell, subjects, file):
 
 def test_an_excluded_text_names_nothing_later_either(shell, subjects):
     printed = shell.ok(f"fit t.parquet --exclude text {QUICK} -o out")
-    assert "For finer topics" not in shell.ok("cut out -k 3 -o k3")
+    assert "For finer" not in shell.ok("cut out -k 3 -o k3")
     assert "football" not in printed + shell.ok("predict k3 t.parquet -o new")
     assert "cluster_name" not in pd.read_parquet("new/labels.parquet")
 

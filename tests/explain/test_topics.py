@@ -7,10 +7,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from topic_tables import SUBJECTS, topic_table
 
 import daskclust
 from daskclust import KMeans, MergedTCLUST
+from daskclust.explain.merged import fine_level_sentence
 from daskclust.explain.words import distinctive_terms
 
 
@@ -106,3 +108,18 @@ def test_an_embedding_has_fine_levels_of_even_sizes(monkeypatch):
     assert (pd.crosstab(truth, model.labels_).max(axis=1) > 1950).all()
     sizes = model.cut(40).cluster_sizes_
     assert sizes.max() < 2.5 * sizes.mean()
+
+
+def test_a_stream_keeps_its_topics_while_its_first_rows_are_fitted_again():
+    table, truth = topic_table()
+    model = kmeans().partial_fit(table[:100]).partial_fit(table[100:])
+    assert_named_by_subject(model, table, truth)
+
+
+def test_counts_with_no_text_have_finer_clusters_and_are_drawn_without_their_axes():
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.1, 0.3, (2, 3000))
+    counts = sparse.csr_array(rng.poisson(rates[np.arange(600) % 2]))
+    model = MergedTCLUST(n_init=1, random_state=0).fit(counts)
+    assert fine_level_sentence(model._model).startswith("For finer clusters")
+    assert list(model.sample_rows(counts, 1)) == ["cluster", "row", "score"]
