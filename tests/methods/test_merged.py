@@ -128,6 +128,27 @@ def test_the_papers_noise_is_trimmed(reference):
     assert (labels[~is_noise] == -1).mean() < 0.06
 
 
+@pytest.mark.parametrize("seed", [0, 4, 5])
+def test_noise_by_the_papers_recipe_is_told_from_its_wide_clusters(seed):
+    rng = np.random.default_rng(seed)
+    means = np.array([[0, 8], [8, 0], [-8, -8]])
+    shapes = np.array([np.eye(2), np.diag([45, 30]), [[15, -10], [-10, 15]]])
+    rows = np.concatenate(list(map(rng.multivariate_normal, means, shapes, (360, 720, 720))))
+    noise = rng.uniform(rows.min(axis=0), rows.max(axis=0), (3000, 2))
+    offsets = noise[:, None] - means
+    squares = np.einsum("ija,jab,ijb->ij", offsets, np.linalg.inv(shapes), offsets)
+    labels = merged(np.r_[rows, noise[squares.min(axis=1) > 7.38][:200]]).labels_
+    assert (labels[1800:] == -1).mean() > 0.7
+    assert (labels[:1800] == -1).mean() < 0.08
+
+
+def test_the_tails_of_skewed_clusters_are_no_noise():
+    X = 10 * np.eye(3, 2)[np.arange(6000) % 3] + np.random.default_rng(0).lognormal(
+        0, 0.6, (6000, 2)
+    )
+    assert merged(X).alpha_ < 0.01
+
+
 @pytest.mark.parametrize(("p", "noise"), [(2, 0.25), (2, 0.1), (8, 0.01), (5, 0.0)])
 def test_planted_noise_is_trimmed_and_makes_no_clusters(p, noise):
     X, y, _ = make_contaminated(2000, p, 4, noise=noise, random_state=1)

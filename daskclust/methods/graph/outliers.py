@@ -20,6 +20,8 @@ TAIL = 0.002
 SPREADS = 4.0
 # Even noise is sought only among points as sparse as this share of a Gaussian is.
 NOISE_TAIL = 0.05
+# The middle half of even noise takes half of its range, and that of a diffuse cluster a third.
+EVEN_SHARE = 0.42
 
 
 class Peaks(NamedTuple):
@@ -50,26 +52,50 @@ def _fall_beyond(share: float, dimension: float) -> float:
 
 
 def _is_even_noise(graph: Graph, falls: Array) -> Array:
-    """Which points are an even noise that lies all around the clusters.
+    """Which points are an even noise that lies all around the clusters."""
+    is_in_a_tail = falls > _fall_beyond(NOISE_TAIL, graph.dimension)
+    for limit in _limits_of_noise(graph):
+        is_sparse = graph.sparseness > limit
+        is_noise = is_sparse & is_in_a_tail
+        # If most of the sparse points lie near a peak, they are the body of a wide cluster.
+        if 2 * is_noise.sum() <= is_sparse.sum():
+            continue
+        if _lies_evenly_around(graph.points[is_noise], graph.points[~is_noise]):
+            return is_noise
+    return np.zeros(len(falls), bool)
 
-    In a cluster's tail, ever fewer points have each further fall. Noise makes them more again.
+
+def _limits_of_noise(graph: Graph) -> list[float]:
+    """The levels of sparseness at which noise may begin, the sparsest last.
+
+    In a cluster's tail, ever fewer points have each further level: fewer by the factor e in each
+    step. Even noise has one density everywhere, so it makes them no fewer.
     """
-    none = np.zeros(len(falls), bool)
-    ordered = np.sort(falls)
-    limits = ordered[int((1 - MOST_ALPHA) * len(falls)) + 1 :]
-    limits = limits[limits > _fall_beyond(NOISE_TAIL, graph.dimension)]
-    half_width = np.sqrt(graph.dimension / 2) / 4
-    n_at_limit = ordered.searchsorted(limits + half_width) - ordered.searchsorted(
-        limits - half_width
-    )
-    most_beyond = np.maximum.accumulate(n_at_limit[::-1])[::-1]
-    rises = np.flatnonzero(most_beyond - n_at_limit > 3 * np.sqrt(n_at_limit + most_beyond))
-    if not len(rises):
-        return none
-    is_noise = falls > limits[rises[n_at_limit[rises].argmin()]]
-    low, high = np.quantile(graph.points[is_noise], [0.02, 0.98], axis=0)
-    is_surrounded = (low <= graph.points[~is_noise]) & (graph.points[~is_noise] <= high)
-    return is_noise if is_surrounded.mean(axis=0).min() > 0.8 else none
+    ordered = np.sort(graph.sparseness)
+    levels = ordered[int((1 - MOST_ALPHA) * len(ordered)) + 1 :]
+    step = np.sqrt(graph.dimension / 2)
+    counts = ordered.searchsorted(levels + step / 4) - ordered.searchsorted(levels - step / 4)
+    most_from = np.r_[np.maximum.accumulate(counts[::-1])[::-1], 0]
+    beyond = most_from[levels.searchsorted(levels + step)]
+    in_a_tail = counts / np.e
+    is_sure = beyond - in_a_tail > 3 * np.sqrt(beyond + in_a_tail)
+    holds_up = np.flatnonzero(is_sure & (beyond >= counts))
+
+    # Each stretch of such levels gives one limit, at the level that the fewest points have.
+    limits = []
+    for stretch in np.split(holds_up, np.flatnonzero(np.diff(levels[holds_up]) > step / 2) + 1):
+        if len(stretch):
+            end = levels.searchsorted(levels[stretch[-1]] + step / 2)
+            limits.append(float(levels[stretch[0] + counts[stretch[0] : end].argmin()]))
+    return limits
+
+
+def _lies_evenly_around(noise: Array, others: Array) -> bool:
+    """Whether in each column the noise spans the other points, and is not heaped in its middle."""
+    low, first, third, high = np.quantile(noise, [0.02, 0.25, 0.75, 0.98], axis=0)
+    is_spanned = (low <= others) & (others <= high)
+    is_even = third - first >= EVEN_SHARE * (high - low)
+    return bool(is_spanned.mean(axis=0).min() > 0.8 and is_even.mean() > 0.5)
 
 
 def _peak_of_each_piece(graph: Graph, pieces: Array) -> Array:
