@@ -78,7 +78,8 @@ def _limits_of_noise(graph: Graph) -> list[float]:
     most_from = np.r_[np.maximum.accumulate(counts[::-1])[::-1], 0]
     beyond = most_from[levels.searchsorted(levels + step)]
     in_a_tail = counts / np.e
-    is_sure = beyond - in_a_tail > 3 * np.sqrt(beyond + in_a_tail)
+    # The largest of many counts is tested, so the usual three standard errors would be too few.
+    is_sure = beyond - in_a_tail > 4 * np.sqrt(beyond + in_a_tail)
     holds_up = np.flatnonzero(is_sure & (beyond >= counts))
 
     # Each stretch of such levels gives one limit, at the level that the fewest points have.
