@@ -68,9 +68,10 @@ def test_version(shell):
 def test_every_parameter_has_a_flag_and_every_flag_is_documented():
     names = {*daskclust.TCLUST().get_params(), *inspect.signature(daskclust.read).parameters}
     assert {flag(name) for name in names - {"inputs"}} <= flags("fit")
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    every = set.union(*map(flags, ["fit", "predict", "select", "generate"]))
-    assert [name for name in every if not re.search(rf"{name}(?![\w-])", manual)] == []
+    # The reference is made from the flags' help.
+    for name, command in get_command(app).commands.items():
+        options = [option for option in command.params if option.opts[0].startswith("-")]
+        assert [option.opts for option in options if not option.help] == [], name
 
 
 def test_swissbank_reaches_the_optimum_of_r(shell, reference):
