@@ -364,6 +364,7 @@ def _packed_row_bytes(values: Values, dtype: np.dtype) -> int:
     if dask.is_dask_collection(values):
         return dense_bytes  # Its non-zeros are not known before it is computed.
     n_nonzeros = values.n_nonzeros if isinstance(values, _StoredRows) else values.nnz
+    assert n_nonzeros is not None, "only a sparse matrix is packed"
     return min(_SPARSE_VALUE_BYTES * n_nonzeros // n_rows + _ROW_OVERHEAD_BYTES, dense_bytes)
 
 
