@@ -52,6 +52,9 @@ class Run(Batch):
     converged: Array
     lookahead: Array
 
+    def __len__(self) -> int:
+        return len(self.n_iter)
+
     @property
     def objective(self) -> Array:
         return self.evaluation.objective
@@ -135,7 +138,7 @@ def concentrate(
         # The live models are copied out once, and step together until one of them has ended.
         live = np.flatnonzero(goes_on(run))
         last = run.subset(live)
-        while goes_on(last).all():
+        while np.count_nonzero(goes_on(last)) == len(live):
             new, refilled = concentration_step(rows, last, family, tol)
             if accelerate is not None:
                 new = _accelerated(last, new, family, tol, accelerate, goes_on(new) & ~refilled)
@@ -234,10 +237,10 @@ def _accelerated(
     has_held = new.objective >= last.objective - max(tol, STALLED) * unit
     has_failed = (last.lookahead > 0) & ~has_held
 
-    bold = np.flatnonzero(goes_on & ~has_failed)
+    bold = (goes_on & ~has_failed).nonzero()[0]
     if len(bold):
         new = new.put(bold, accelerate(last.subset(bold), new.subset(bold)))
-    failed = np.flatnonzero(has_failed)
+    failed = has_failed.nonzero()[0]
     if len(failed):
         new = new.put(failed, _with_plain_proposal(last[failed], family))
     return new
@@ -264,12 +267,12 @@ def momentum(family: Family) -> Accelerator:
     def accelerate(last: Run, new: Run) -> Run:
         lookahead = last.lookahead + 1
         now = new.evaluation.moments
-        before = family.transferred(last.evaluation.moments, last.models, new.models)
-        ahead = now.moved(now - before, lookahead / (lookahead + 2))
+        before = family.recentred(last.evaluation.moments, last.models, new.models)
+        ahead = now.beyond(before, lookahead / (lookahead + 2))
 
         # A cluster that is fast losing its rows would be carried to a negative weight.
         keeps_rows = (ahead.mass >= now.mass / 2).all(axis=1)
-        sound = np.flatnonzero(keeps_rows & np.isfinite(ahead.objective))
+        sound = (keeps_rows & np.isfinite(now.objective + before.objective)).nonzero()[0]
         if not len(sound):
             return new
         bold = new.subset(sound)

@@ -14,6 +14,7 @@ from daskclust.engine.samples.priority import Sample
 from daskclust.families.base import Family
 from daskclust.families.costs import sparse_step_cost, step_cost
 from daskclust.kernels.cut import trim
+from daskclust.kernels.jit import frozen
 from daskclust.kernels.scorer import Assignment, Scorer
 from daskclust.maths.records import UNFIT, Array, Evaluation, ModelBatch, Moments, trim_budget
 from daskclust.maths.sparse_rows import Rows, SparseRows, dense
@@ -45,6 +46,8 @@ class InMemoryRows(Evaluator):
         Whether these are all the rows, so that an optimum here is the real one.
     extra_trim
         The weight that is trimmed beyond the share alpha, unless alpha is 0.
+    splits_steps
+        Whether threads may share a long step. Tasks that fill the cores gain nothing by that.
     total, lightest
         The sum of the weights, and the least of them.
     whole
@@ -56,12 +59,14 @@ class InMemoryRows(Evaluator):
     row_numbers: Array
     complete: bool
     extra_trim: float = 0.0
+    splits_steps: bool = True
 
     def __post_init__(self) -> None:
         self.total = self.weights.sum()
         self.lightest = self.weights.min(initial=np.inf)
         self.whole = bool((self.weights == np.floor(self.weights)).all())
         self._points: Array | None = None
+        self._known_budgets: dict[bytes, Array] = {}
         # This is a list and not a sum, so that threads can add to it without a lock.
         self._charges: list[int] = []
 
@@ -123,6 +128,13 @@ class InMemoryRows(Evaluator):
 
     def budgets(self, alpha: Array) -> Array:
         """The weight that models with these shares `alpha` trim."""
+        # A search asks for the same ones at every step.
+        key = alpha.tobytes()
+        if key not in self._known_budgets:
+            self._known_budgets[key] = frozen(self._budgets(alpha))
+        return self._known_budgets[key]
+
+    def _budgets(self, alpha: Array) -> Array:
         if not alpha.any():
             return np.zeros(len(alpha))
         extra = np.where(alpha > 0, self.extra_trim, 0.0)
@@ -143,7 +155,8 @@ class InMemoryRows(Evaluator):
         scorer = family.scorer(models, self.values.dtype)
         budgets = self.budgets(models.alpha)
         slack = SLACK_SHARE * budgets.max() if self.complete and not self.whole else 0.0
-        n_tasks = self._n_tasks(models.k, family) if cost > TASK_COST else 1
+        is_split = self.splits_steps and cost > TASK_COST
+        n_tasks = self._n_tasks(models.k, family) if is_split else 1
 
         models_at_once = max(BATCH_SCORES // len(self), 1)
         if len(models) <= models_at_once:
@@ -158,7 +171,7 @@ class InMemoryRows(Evaluator):
         self, scorer: Scorer, budgets: Array, slack: float = 0.0, n_tasks: int = 1
     ) -> Evaluation:
         """Score and assign the rows, trim the weights `budgets` (m,), and sum the rest."""
-        edges = [len(self) * i // n_tasks for i in range(n_tasks + 1)]
+        edges = [len(self.values) * i // n_tasks for i in range(n_tasks + 1)]
         pieces = [slice(start, stop) for start, stop in pairwise(edges)]
 
         def assign(piece: slice) -> Assignment:

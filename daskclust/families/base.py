@@ -150,6 +150,10 @@ class Family(ABC):
         """The amount of which `tol` is a share, for rows that weigh `weight` in all."""
 
     @abstractmethod
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
+        """As `transferred`, but the objective stays as it is. An update does not read it."""
+
+    @abstractmethod
     def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         """The moments that the same rows would have under `new`, if each stayed in its cluster.
 

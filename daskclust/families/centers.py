@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskclust.families.base import NumericFamily, SearchTuning
+from daskclust.kernels.estimates import cluster_means
 from daskclust.kernels.layout import pack_centers
 from daskclust.kernels.missing_cells import CellDistances, PartialScorer
 from daskclust.kernels.scorer import Scorer
@@ -57,11 +58,10 @@ class Centers(NumericFamily):
 
     # Steps
 
-    # A start may hold a value whose square overflows.
-    @np.errstate(over="ignore", invalid="ignore")
     def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         """Lloyd's step: move each centre to the mean of its rows."""
-        return replace(models, centers=moments.means(models.centers, self._cell_weights(moments)))
+        means = cluster_means(moments, models.centers, self._cell_weights(moments))
+        return replace(models, centers=means)
 
     def _cell_weights(self, moments: Moments) -> Array:
         """The weight behind each coordinate of each centre."""
@@ -86,11 +86,16 @@ class Centers(NumericFamily):
         return np.abs(objective)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         moved = new.centers - old.centers
-        sums = moments.sums - self._cell_weights(moments) * moved
-        saved = (moved * (moments.sums + sums) / self.scale**2).sum(axis=(1, 2))
-        return replace(moments, sums=sums, objective=moments.objective + saved)
+        return replace(moments, sums=moments.sums - self._cell_weights(moments) * moved)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
+        after = self.recentred(moments, old, new)
+        moved = new.centers - old.centers
+        saved = (moved * (moments.sums + after.sums) / self.scale**2).sum(axis=(1, 2))
+        return replace(after, objective=moments.objective + saved)
 
     # Starts and the search
 

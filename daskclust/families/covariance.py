@@ -34,14 +34,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.kernels.estimates import LARGEST_SUMMABLE
 from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, ModelBatch, Moments
 
 # Subtracting the square of a centre's move leaves rounding of up to this share of that square.
 ROUNDING = 1e-15
-# Sums of numbers beyond this might overflow.
-LARGEST_SUMMABLE = 1e290
 
 
 class Spectra(NamedTuple):
@@ -134,8 +133,8 @@ def above_rounding(values: Array, shift: Array) -> Array:
     They come from sums about centres that lie `shift` away from the means. A long shift leaves
     rounding when its square is subtracted, which the next step removes.
     """
-    noise = ROUNDING * (shift**2).sum(axis=2, keepdims=True)
-    return np.maximum(values, without_overflow(noise))
+    noise = ROUNDING * np.vecdot(shift, shift)
+    return np.maximum(values, without_overflow(noise)[:, :, None])
 
 
 def without_overflow(values: Array) -> Array:

@@ -31,7 +31,7 @@ class Directions(Centers):
 
     def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         """Turn each centre to the direction of the mean of its rows."""
-        directions = unit_length(moments.means(models.centers, self._cell_weights(moments)))
+        directions = unit_length(super().update(models, moments).centers)
         # Rows that cancel out are as near to one direction as to any other, so the centre stays.
         return replace(models, centers=np.where(np.isnan(directions), models.centers, directions))
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskclust.common.parallel import each_matrix
-from daskclust.families.covariance import Spectra, above_rounding, without_overflow
+from daskclust.families.covariance import Spectra, above_rounding
 from daskclust.families.matrices import Matrices
+from daskclust.kernels.estimates import spread_of
 from daskclust.maths.records import Array, Moments
 
 
@@ -15,9 +16,9 @@ class FullCovariance(Matrices):
     """See `Covariance` for what each method does."""
 
     def spectra(self, moments: Moments, shapes: Array | None = None) -> Spectra:
-        covariances = without_overflow(self.sample_covariances(moments))
+        shifts, covariances = spread_of(moments, self.scale)
         values, axes = each_matrix(np.linalg.eigh, covariances)
-        return Spectra(above_rounding(values, moments.shift / self.scale), axes)
+        return Spectra(above_rounding(values, shifts), axes)
 
     def shape_parameters(self, k: Array, ratio: Array) -> Array:
         angles = k * self.p * (self.p - 1) / 2

@@ -15,10 +15,11 @@ from numpy.typing import DTypeLike
 from daskclust.common.messages import Message, Parameter
 from daskclust.families.base import NumericFamily, SearchTuning
 from daskclust.families.centers import Centers
+from daskclust.families.constraints import Constraint
 from daskclust.families.covariance import Covariance
+from daskclust.kernels.estimates import cluster_means, mean_divergence
 from daskclust.kernels.missing_cells import PartialScorer
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.constraints import Constraint
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting, centers_only
 from daskclust.maths.splits import split_gain
 
@@ -101,25 +102,30 @@ class Gaussian(Covariance, NumericFamily):
     @np.errstate(over="ignore", invalid="ignore")
     def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         """The constrained M-step: estimate each cluster, and then bound all the eigenvalues."""
-        # A move of the search may leave a model no rows at all. It then keeps its weights.
-        has_rows = moments.mass.any(axis=1, keepdims=True)
-        mass = np.where(has_rows, moments.mass, models.weights)
+        mass = moments.mass
+        if _has_zeros(mass):
+            # A move of the search may leave a model no rows at all. It then keeps its weights.
+            mass = np.where(mass.any(axis=1, keepdims=True), mass, models.weights)
         weights = (models.weights > 0) if self.equal_weights else mass
+        return ModelBatch(
+            alpha=models.alpha,
+            max_ratio=models.max_ratio,
+            weights=weights / weights.sum(axis=1, keepdims=True),
+            centers=cluster_means(moments, models.centers),
+            shapes=self.bounded_shapes(models, moments, mass),
+        )
 
+    def bounded_shapes(self, models: ModelBatch, moments: Moments, mass: Array) -> Array:
+        """The shapes of the M-step, for clusters that weigh `mass`."""
         values, axes = self.spectra(moments, models.shapes)
+        if not _has_zeros(values):
+            return self.compose(self.restrict(values, mass, models.max_ratio), axes)
         # A model with no spread at all has nothing to estimate from. It keeps its shapes, and its
         # eigenvalues only need to be ones that the solver can take.
         is_flat = ~values.any(axis=(1, 2))
         values[is_flat] = 1.0
         shapes = self.compose(self.restrict(values, mass, models.max_ratio), axes)
-        keeps_shapes = is_flat.reshape(-1, *[1] * (shapes.ndim - 1))
-
-        return replace(
-            models,
-            weights=weights / weights.sum(axis=1, keepdims=True),
-            centers=moments.means(models.centers),
-            shapes=np.where(keeps_shapes, models.shapes, shapes),
-        )
+        return np.where(is_flat.reshape(-1, *[1] * (shapes.ndim - 1)), models.shapes, shapes)
 
     def restrict(self, values: Array, sizes: Array, ratio: Array) -> Array:
         """Apply the constraint to eigenvalues (m, k, p) of clusters with these sizes."""
@@ -135,17 +141,19 @@ class Gaussian(Covariance, NumericFamily):
         """The Kullback-Leibler divergence for the average row, to second order."""
         moved = (new.centers - old.centers) / self.scale
         of_densities = self.divergence(old.shapes, new.shapes, moved)
-        of_weights = np.log(new.weights / old.weights) ** 2 / 2
-        gains = np.where(moments.mass > 0, moments.mass * (of_densities + of_weights), 0.0)
-        return gains.sum(axis=1) / moments.mass.sum(axis=1)
+        return mean_divergence(moments.mass, of_densities, old.weights, new.weights)
 
     def objective_unit(self, objective: Array | float, weight: Array | float) -> Array | float:
         return weight
 
     @np.errstate(all="ignore")
-    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         sums = moments.sums - moments.mass[:, :, None] * (new.centers - old.centers)
-        after = replace(moments, sums=sums, scatter=self.recentred_scatter(moments, old, new))
+        return replace(moments, sums=sums, scatter=self.recentred_scatter(moments, old, new))
+
+    @np.errstate(all="ignore")
+    def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
+        after = self.recentred(moments, old, new)
         change = self._likelihood(new, after) - self._likelihood(old, moments)
         return replace(after, objective=moments.objective + change)
 
@@ -206,7 +214,7 @@ class Gaussian(Covariance, NumericFamily):
             # A trial of weight w takes about w from the log-weight of every other row.
             lost = weights[:, 0] * total
         shapes = self.trial_shapes(parent, trials, moments, total)
-        centers = moments.means(trials.centers)
+        centers = cluster_means(moments, trials.centers)
         return replace(trials, weights=weights, centers=centers, shapes=shapes), lost
 
     def trial_shapes(
@@ -267,6 +275,11 @@ class Gaussian(Covariance, NumericFamily):
     def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
         """A constant column makes every unconstrained estimate singular."""
         return {"log_likelihood": figures["log_likelihood"] + added, "unconstrained_ratio": np.inf}
+
+
+def _has_zeros(array: Array) -> bool:
+    """This is several times quicker than `not array.all()`."""
+    return bool(np.count_nonzero(array) < array.size)
 
 
 def _for_each_cluster(shape: Array, models: ModelBatch) -> Array:

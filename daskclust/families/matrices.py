@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskclust.common.parallel import each_matrix
 from daskclust.families.gaussian import Gaussian
+from daskclust.kernels.estimates import spread_of
 from daskclust.kernels.layout import pack_gaussians
 from daskclust.kernels.marginals import Marginals
 from daskclust.kernels.scorer import Scorer
 from daskclust.kernels.tiles import TileScorer
+from daskclust.kernels.whitening import whiteners
 from daskclust.maths.records import Array, ModelBatch, Moments
 
 
@@ -27,13 +28,12 @@ class Matrices(Gaussian):
 
     def sample_covariances(self, moments: Moments) -> Array:
         """The covariance (m, k, p, p) of each cluster's rows about their mean, in scaled units."""
-        about_centers = moments.scatter / (moments.divisor[:, :, None, None] * self.units)
-        shift = moments.shift / self.scale
-        return about_centers - shift[:, :, :, None] * shift[:, :, None, :]
+        return spread_of(moments, self.scale).covariances
 
     def precisions(self, shapes: Array) -> Array:
         """The inverse covariances, in scaled units."""
-        return each_matrix(np.linalg.inv, shapes / self.units)
+        whitener = whiteners(shapes) * self.scale
+        return whitener.mT @ whitener
 
     # What a shape is
 
@@ -53,11 +53,10 @@ class Matrices(Gaussian):
         return np.linalg.eigvalsh(shapes / self.units).clip(0)
 
     def divergence(self, old: Array, new: Array, moved: Array) -> Array:
-        precision = self.precisions(new)
-        of_centers = np.vecdot(moved, (precision @ moved[..., None])[..., 0]) / 2
-        stretch = precision @ ((new - old) / self.units)
-        of_shapes = (stretch * stretch.mT).sum(axis=(2, 3)) / 4
-        return of_centers + of_shapes
+        whitener = whiteners(new)
+        step = (whitener @ (moved * self.scale)[..., None])[..., 0]
+        stretch = (whitener @ (new - old) @ whitener.mT).reshape(*new.shape[:2], -1)
+        return np.vecdot(step, step) / 2 + np.vecdot(stretch, stretch) / 4
 
     # Scores and sums
 

@@ -184,6 +184,12 @@ class Mixed(Family):
         unit = self.objective_unit(moments.objective, moments.sizes.sum(axis=1))
         return of_numbers + np.where(saved > 0, saved / unit, 0.0)
 
+    def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
+        numbers = self.inner.recentred(
+            self.numeric_moments(moments), self.numeric_models(old), self.numeric_models(new)
+        )
+        return replace(numbers, sums=np.concatenate([numbers.sums, self._counts(moments)], axis=2))
+
     def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         numbers = self.inner.transferred(
             self.numeric_moments(moments), self.numeric_models(old), self.numeric_models(new)

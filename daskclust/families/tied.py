@@ -46,6 +46,10 @@ class TiedCovariance(Matrices):
     def restrict(self, values: Array, sizes: Array, ratio: Array) -> Array:
         return super().restrict(values, sizes.sum(axis=1, keepdims=True), ratio)
 
+    def bounded_shapes(self, models: ModelBatch, moments: Moments, mass: Array) -> Array:
+        shared = super().bounded_shapes(models, moments, mass)
+        return shared[:, :1].repeat(models.k, axis=1)
+
     def eigenvalues(self, moments: Moments) -> Array:
         k = moments.mass.shape[1]
         return super().eigenvalues(moments).repeat(k, axis=1)

@@ -18,6 +18,8 @@ A family of clusters offers its models as a `Scorer`, which assigns rows to clus
 `row_groups`                 Rows dealt out by a label, and their results put together again
 `tile_table`, `decide`       From a tile's losses to its labels and shares
 `band`, `cut`, `boundary`    Trimming a chunk; trimming rows in memory; rows near a boundary
+`estimates`, `clipping`      Means and covariances from sums; the constraint on eigenvalues
+`whitening`, `seeding`       Inverse Cholesky factors; greedy k-means++ in memory
 `partition`, `candidates`    The search for many centres
 `graphs`                     The search with no k
 `hashing`                    Checksums, and the random number of a row

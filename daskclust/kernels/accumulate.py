@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskclust.kernels.jit import inlined, inner, kernel, scratch, zeros
-from daskclust.kernels.layout import BLOCK, PackedModels, symmetric
+from daskclust.kernels.layout import BLOCK, PackedModels
 from daskclust.kernels.scorer import RowNumbers, as_row_numbers
 from daskclust.kernels.simd import (
     SHORT,
@@ -79,12 +79,14 @@ class Accumulator(NamedTuple):
         m, k, width = packed.centers.shape
         scatter_width = width if packed.is_gaussian else 0
         n_lists = k + 1 if packed.is_gaussian else 1
+        first_rows = np.empty((m, k), np.int64)
+        first_rows.fill(NO_ROW)
         members = np.empty((n_lists, STRIP + LIST_PADDING), np.uint16)
         # k-means looks a little past the end of its list, for rows to fetch.
         members[0] = 0
         return cls(
             totals=np.zeros((m, k, 4)),
-            first_rows=np.full((m, k), NO_ROW),
+            first_rows=first_rows,
             sums=zeros((m, k, width)),
             scatter=zeros((m, k, scatter_width, scatter_width)),
             members=members,
@@ -99,21 +101,43 @@ class Accumulator(NamedTuple):
     ) -> Moments:
         """The sums so far. `row_numbers` are those of the rows that the kernels saw."""
         m, p = packed.origins.shape
-        sizes, mass, scores, entropy = self.totals.transpose(2, 0, 1).copy()
-        with np.errstate(over="ignore"):
-            objective = scores.sum(axis=1)
+        k = self.totals.shape[1]
+        side = p if packed.is_gaussian else 0
+        sizes = self.totals[:, :, SIZE].copy()
+        objective = np.empty(m)
+        entropy = np.empty(m)
+        scatter = np.empty((m, k, side, side))
+        _finish_sums(self.totals, self.scatter, objective, entropy, scatter)
         return Moments(
             sizes=sizes,
-            mass=mass if packed.soft else sizes,
+            mass=self.totals[:, :, MASS].copy() if packed.soft else sizes,
             objective=objective,
             sums=np.ascontiguousarray(self.sums[:, :, :p]),
-            scatter=symmetric(self.scatter[:, :, :p, :p]),
-            entropy=entropy.sum(axis=1),
+            scatter=scatter,
+            entropy=entropy,
             ties=ties,
             n_trimmed=n_trimmed,
             first=as_row_numbers(self.first_rows, row_numbers),
             missing_part=np.zeros(m),
         )
+
+
+@kernel
+def _finish_sums(
+    totals: Array, lower: Array, objective: Array, entropy: Array, scatter: Array
+) -> None:
+    """Add up the clusters' scores and entropies, and mirror the lower triangles of the scatter."""
+    m, k, side, _ = scatter.shape
+    for model in range(m):
+        objective[model] = 0.0
+        entropy[model] = 0.0
+        for j in range(k):
+            objective[model] += totals[model, j, SCORE]
+            entropy[model] += totals[model, j, ENTROPY]
+            for d in range(side):
+                for e in range(d + 1):
+                    scatter[model, j, d, e] = lower[model, j, d, e]
+                    scatter[model, j, e, d] = lower[model, j, d, e]
 
 
 # k-means

@@ -48,14 +48,13 @@ def trim(scores: Array, weights: Array, budgets: Array, slack: float = 0.0) -> T
         A weight up to this counts as rounding, and leaves no sliver of a row.
     """
     m, n = scores.shape
-    counts = np.zeros(m, np.int64)
-    keeps_every_row = not budgets.any() and not slack and weights.all()
-    if keeps_every_row:
-        last_lowest = n - 1 - scores[:, ::-1].argmin(axis=1)
-        return Trimmed(np.tile(weights, (m, 1)), last_lowest, counts)
-    trimmed = Trimmed(np.empty((m, n)), np.zeros(m, np.int64), counts)
-    pool = np.empty((2, n))
-    _trim(frozen(scores), frozen(weights), frozen(budgets), float(slack), pool, trimmed)
+    trimmed = Trimmed(np.empty((m, n)), np.zeros(m, np.int64), np.zeros(m, np.int64))
+    scores = frozen(scores)
+    weights = frozen(weights)
+    trims_nothing = not slack and not np.count_nonzero(budgets)
+    if trims_nothing and _keep_all(scores, weights, trimmed.kept, trimmed.cuts):
+        return trimmed
+    _trim(scores, weights, frozen(budgets), float(slack), np.empty((2, n)), trimmed)
     return trimmed
 
 
@@ -63,6 +62,21 @@ def quantile_at(values: Array, weights: Array, share: float) -> int:
     """The position of the lowest value that is left once this share of the weight is trimmed."""
     budget = share * weights.sum()
     return int(trim(values[None], weights, np.array([budget])).cuts[0])
+
+
+@kernel
+def _keep_all(scores: Array, weights: Array, kept: Array, cuts: Array) -> bool:
+    """Put each cut at the last of the lowest rows. That fails if one of them weighs nothing."""
+    for model in range(len(scores)):
+        lowest = np.inf
+        for i in range(len(weights)):
+            kept[model, i] = weights[i]
+            if scores[model, i] <= lowest:
+                lowest = scores[model, i]
+                cuts[model] = i
+        if weights[cuts[model]] == 0:
+            return False
+    return True
 
 
 @kernel

@@ -6,6 +6,7 @@ they need no reference counts, whose atomic operations would cost more than a sm
 
 import sys
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from math import prod
 from multiprocessing import parent_process
 from typing import Any, NamedTuple
@@ -67,18 +68,27 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def frozen(array: Array) -> Array:
     """A contiguous, read-only view. Every other layout or flag would be compiled again."""
-    if not (array.flags.c_contiguous and array.flags.aligned):
+    flags = array.flags
+    if not (flags.c_contiguous and flags.aligned):
         array = array.copy()
+    elif not flags.writeable:
+        return array
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
+
+
+def floats(array: Array) -> Array:
+    """As `frozen`, in float64."""
+    return frozen(np.asarray(array, np.float64))
 
 
 def scratch(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
     """Uninitialised memory that starts on a cache line. A vector across two loads half as fast."""
     n_bytes = prod(shape, start=np.dtype(dtype).itemsize)
     raw = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    offset = -raw.ctypes.data % _CACHE_LINE
+    # This finds the address several times faster than `raw.ctypes` does.
+    offset = -addressof(c_char.from_buffer(raw.data)) % _CACHE_LINE
     return np.ndarray(shape, dtype, raw, offset)
 
 

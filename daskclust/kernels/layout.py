@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskclust.common.parallel import each_matrix
-from daskclust.kernels.jit import frozen, scratch
+from daskclust.kernels.jit import floats, frozen, kernel, scratch
 from daskclust.kernels.simd import SHORT, tile_rows
+from daskclust.kernels.whitening import whiteners
 from daskclust.maths.records import Array
 
 # The number of running sums that a kernel keeps in registers.
 BLOCK = 4
+# Each column adds this to minus the log of a standard normal density at its centre.
+HALF_LOG_TWO_PI = float(np.log(2 * np.pi) / 2)
 
 
 class PackedModels(NamedTuple):
@@ -56,58 +58,79 @@ class PackedModels(NamedTuple):
 
     def for_kernels(self) -> "PackedModels":
         """The same models, with arrays of the types that the kernels are compiled for."""
-        return PackedModels(
-            is_gaussian=self.is_gaussian,
-            soft=self.soft,
-            centers=frozen(self.centers),
-            inverse_scale=frozen(self.inverse_scale),
-            origins=frozen(self.origins),
-            factors=frozen(self.factors),
-            constants=frozen(self.constants),
-        )
+        return PackedModels(self.is_gaussian, self.soft, *map(frozen, self[2:]))
 
 
-# A centre may lie at an absurd value, whose square overflows.
-@np.errstate(over="ignore", invalid="ignore")
+# A centre may lie at an absurd value, which overflows float32.
+@np.errstate(over="ignore")
 def pack_centers(centers: Array, scale: Array, dtype: DTypeLike) -> PackedModels:
     """Lay out centres of shape (m, k, p) for rows of `dtype`."""
-    middle = centers.shape[1] // 2
-    origins = np.sort(centers, axis=1)[:, middle].astype(dtype)
-    shifted = (centers - origins[:, None]) / scale
-    squares = (shifted**2).sum(axis=2)
-    return PackedModels(
-        is_gaussian=False,
-        soft=False,
-        centers=padded(centers, SHORT, 0.0),
-        inverse_scale=padded(1 / scale, SHORT, 0.0),
-        origins=origins,
-        factors=in_blocks(-2 * shifted[:, None], dtype),
-        constants=padded(squares, BLOCK, np.inf).astype(dtype),
-    )
+    m, k, p = centers.shape
+    padded_centers = _padded_centers(centers, scale)
+    origins = np.sort(centers, axis=1)[:, k // 2].astype(dtype)
+    n_blocks = round_up(k, BLOCK) // BLOCK
+    factors = np.zeros((m, 1, n_blocks, p, BLOCK), dtype)
+    constants = np.empty((m, n_blocks * BLOCK), dtype)
+    _fill_center_terms(floats(centers), floats(scale), frozen(origins), factors, constants)
+    arrays = (*padded_centers, origins, factors, constants)
+    return PackedModels(False, False, *map(frozen, arrays))
 
 
-# An empty cluster has the weight 0, and a centre may lie at an absurd value.
-@np.errstate(over="ignore", divide="ignore", invalid="ignore")
+@kernel
+def _fill_center_terms(
+    centers: Array, scale: Array, origins: Array, factors: Array, constants: Array
+) -> None:
+    m, k, p = centers.shape
+    for model in range(m):
+        for j in range(k):
+            square = 0.0
+            for d in range(p):
+                shifted = (centers[model, j, d] - origins[model, d]) / scale[d]
+                factors[model, 0, j // BLOCK, d, j % BLOCK] = -2 * shifted
+                square += shifted * shifted
+            constants[model, j] = square
+        for j in range(k, constants.shape[1]):
+            constants[model, j] = np.inf
+
+
 def pack_gaussians(
     weights: Array, centers: Array, covariances: Array, scale: Array, soft: bool
 ) -> PackedModels:
     """Lay out Gaussians with covariances of shape (m, k, p, p)."""
-    m, _, p = centers.shape
-    lower = each_matrix(np.linalg.cholesky, covariances / np.outer(scale, scale))
-    half_log_determinants = np.log(lower.diagonal(axis1=2, axis2=3) * scale).sum(axis=2)
-    constants = half_log_determinants + p / 2 * np.log(2 * np.pi) - np.log(weights)
-    whiteners = np.tril(each_matrix(np.linalg.inv, lower)) * (np.sqrt(0.5) / scale)
-    # With the longest rows first, the last block, which may be part padding, is the cheapest.
-    longest_first = whiteners[:, :, ::-1]
-    return PackedModels(
-        is_gaussian=True,
-        soft=bool(soft),
-        centers=padded(centers, SHORT, 0.0),
-        inverse_scale=padded(1 / scale, SHORT, 0.0),
-        origins=np.zeros((m, p)),
-        factors=in_blocks(longest_first),
-        constants=padded(constants, BLOCK, np.inf),
-    )
+    m, k, p = centers.shape
+    if covariances.shape != (m, k, p, p) or weights.shape != (m, k):
+        raise ValueError(f"Centres of shape {centers.shape} need a weight and a matrix each.")
+    factors = np.zeros((m, k, round_up(p, BLOCK) // BLOCK, p, BLOCK))
+    constants = np.empty((m, round_up(k, BLOCK)))
+    _fill_gaussian_terms(floats(weights), whiteners(covariances), factors, constants)
+    arrays = (*_padded_centers(centers, scale), np.zeros((m, p)), factors, constants)
+    return PackedModels(True, bool(soft), *map(frozen, arrays))
+
+
+@kernel
+def _fill_gaussian_terms(weights: Array, matrices: Array, factors: Array, constants: Array) -> None:
+    m, k, p, _ = matrices.shape
+    for model in range(m):
+        for j in range(k):
+            # An empty cluster has the weight 0, and so an infinite constant.
+            constant = p * HALF_LOG_TWO_PI - np.log(weights[model, j])
+            for i in range(p):
+                constant -= np.log(matrices[model, j, i, i])
+                # The longest rows come first, so the last block, part padding, is the cheapest.
+                place = p - 1 - i
+                for d in range(i + 1):
+                    factor = matrices[model, j, i, d] * np.sqrt(0.5)
+                    factors[model, j, place // BLOCK, d, place % BLOCK] = factor
+            constants[model, j] = constant
+        for j in range(k, constants.shape[1]):
+            constants[model, j] = np.inf
+
+
+def _padded_centers(centers: Array, scale: Array) -> tuple[Array, Array]:
+    """The centres and the inverse scale, in whole short vectors."""
+    if scale.shape != centers.shape[2:]:
+        raise ValueError(f"Centres of shape {centers.shape} need a scale for each column.")
+    return padded(centers, SHORT, 0.0), padded(1 / scale, SHORT, 0.0)
 
 
 def in_blocks(matrices: Array, dtype: DTypeLike = np.float64) -> Array:
@@ -128,7 +151,8 @@ def padded(array: Array, multiple: int, value: float) -> Array:
     length = array.shape[-1]
     result = scratch((*array.shape[:-1], round_up(length, multiple)))
     result[..., :length] = array
-    result[..., length:] = value
+    if length % multiple:
+        result[..., length:] = value
     return result
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from daskclust.kernels.band import BandEdges, Edge, split_at_band, weights_for_kernels
+from daskclust.kernels.jit import frozen, kernel
 from daskclust.maths.records import NO_ROW, Array, Moments
 
 
@@ -162,10 +163,22 @@ def check_labels(labels: Array, kept: Array, k: int) -> None:
 
     Kernels do not check their indices, so every `accumulate` calls this before it calls one.
     """
-    if labels.max(initial=0) >= k:
-        raise ValueError(f"Cannot sum a row with the label {labels.max()} into {k} clusters.")
-    if labels.min(initial=0) < 0 and ((labels < 0) & (kept > 0)).any():
+    lowest, highest = _label_range(frozen(labels.ravel()))
+    if highest >= k:
+        raise ValueError(f"Cannot sum a row with the label {highest} into {k} clusters.")
+    if lowest < 0 and ((labels < 0) & (kept > 0)).any():
         raise ValueError("Cannot sum a row that has a weight, but belongs to no cluster.")
+
+
+@kernel
+def _label_range(labels: Array) -> tuple[int, int]:
+    """The lowest and the highest of the labels and 0."""
+    lowest = np.int32(0)
+    highest = np.int32(0)
+    for i in range(len(labels)):
+        lowest = min(lowest, labels[i])
+        highest = max(highest, labels[i])
+    return int(lowest), int(highest)
 
 
 def as_row_numbers(first_rows: Array, row_numbers: RowNumbers) -> Array:

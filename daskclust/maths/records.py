@@ -25,10 +25,6 @@ UNFIT = 1e308
 # This stands for a loss that has overflowed. Sums of many such losses are still finite.
 HUGE = 1e250
 
-# A mean that lies this far from its centre comes from fill values, or from sums that overflowed.
-LONGEST_SHIFT = 1e-8 * UNFIT
-# If a coordinate shrinks to this share of what it was, all that is left of it is rounding.
-CANCELLED_SHARE = 1e-10
 # Rounding adds at most this share to the product of two floats.
 PRODUCT_ROUNDING = 4 * np.finfo(float).eps
 
@@ -106,6 +102,9 @@ class ModelBatch(Batch):
     weights: Array
     centers: Array
     shapes: Array
+
+    def __len__(self) -> int:
+        return len(self.alpha)
 
     @property
     def k(self) -> int:
@@ -202,19 +201,20 @@ class Moments(Batch):
         }
         return type(self)(**totals, first=first)
 
-    def moved(self, change: Self, factors: Array) -> Self:
-        """These moments with `change` added `factors` (m,) times, in all that an update reads."""
+    def beyond(self, earlier: Self, factors: Array) -> Self:
+        """These moments, moved on by `factors` (m,) times their change since the `earlier` ones.
 
-        def scaled(field: Array) -> Array:
-            return (field.T * factors).T
+        Only the fields that an update reads are moved.
+        """
+
+        def ahead(now: Array, before: Array) -> Array:
+            return now + ((now - before).T * factors).T
 
         return replace(
             self,
-            sizes=self.sizes + scaled(change.sizes),
-            mass=self.mass + scaled(change.mass),
-            objective=self.objective + scaled(change.objective),
-            sums=self.sums + scaled(change.sums),
-            scatter=self.scatter + scaled(change.scatter),
+            mass=ahead(self.mass, earlier.mass),
+            sums=ahead(self.sums, earlier.sums),
+            scatter=ahead(self.scatter, earlier.scatter),
         )
 
     @property
@@ -226,16 +226,6 @@ class Moments(Batch):
     def shift(self) -> Array:
         """The step from each centre to the mean of its rows."""
         return self.sums / self.divisor[:, :, None]
-
-    def means(self, centers: Array, cells: Array | None = None) -> Array:
-        """The mean of each cluster's rows. One that is empty, or overflows, keeps its centre.
-
-        `cells` (m, k, p) is the weight that went into each sum, if that is not the cluster's mass.
-        """
-        shift = self.shift if cells is None else self.sums / np.where(cells > 0, cells, np.inf)
-        means = centers + np.where(np.abs(shift) < LONGEST_SHIFT, shift, 0.0)
-        has_cancelled = np.abs(means) < CANCELLED_SHARE * np.abs(centers)
-        return np.where(has_cancelled, 0.0, means)
 
     def clusters(self, which: Array) -> Self:
         """Reorder clusters, as `ModelBatch.clusters` does."""

@@ -15,6 +15,7 @@ from daskclust.execution.chunks import sparse_layout
 from daskclust.execution.sources import InMemory
 from daskclust.families.base import Family
 from daskclust.families.centers import Centers
+from daskclust.kernels.estimates import cluster_means
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.matching import matched
 from daskclust.maths.records import SKIPPED, Array, ModelBatch, Moments
@@ -114,7 +115,7 @@ def _whole_clusters(run: Run) -> Groups:
     """One group for each cluster. Dividing them would take dense copies of sparse rows."""
     moments = run.evaluation.moments
     mass = moments.mass[0]
-    means = moments.means(run.models.centers)[0]
+    means = cluster_means(moments, run.models.centers)[0]
     return Groups(means, mass, np.ones(len(mass))).take(mass > 0)
 
 
@@ -178,7 +179,7 @@ def _adding_up(groups: Groups, clusters: Array, run: Run) -> Groups:
     """The groups, moved and weighted so that those of each cluster have the sums of its rows."""
     moments = run.evaluation.moments
     mass = moments.mass[0]
-    true_means = moments.means(run.models.centers)[0]
+    true_means = cluster_means(moments, run.models.centers)[0]
     summed = groups.summed(clusters)
     means = groups.means + true_means[clusters] - summed.means[clusters]
     weights = groups.weights * mass[clusters] / summed.weights[clusters]

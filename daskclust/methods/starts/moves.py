@@ -73,7 +73,7 @@ class Mover:
         self.rng = rng
         self.points = standardised(rows.points(family), family.scale)
         # The same optima are the parents in round after round, so their split gains are kept.
-        self._known_split_gains: dict[tuple[int, int], Array] = {}
+        self._known_split_gains: dict[int, Array] = {}
 
     def spawn(self) -> Self:
         """Return a mover for another thread, with random numbers of its own."""
@@ -253,10 +253,8 @@ class Mover:
         split_gains = [np.empty(0)] * len(parents)
         if may_split:
             split_gains = [
-                self._split_gains(labels, weights, scores, parents.k)
-                for labels, weights, scores in zip(
-                    assignment.labels, kept, assignment.scores, strict=True
-                )
+                self._split_gains(parents[i], assignment.labels[i], kept[i], assignment.scores[i])
+                for i in range(len(parents))
             ]
 
         parent_of_start = np.arange(count) % len(parents)
@@ -277,10 +275,10 @@ class Mover:
         ]
         return starts, drafts
 
-    def _split_gains(self, labels: Array, kept: Array, scores: Array, k: int) -> Array:
-        key = (k, hash((labels.tobytes(), kept.tobytes(), scores.tobytes())))
+    def _split_gains(self, parent: ModelBatch, labels: Array, kept: Array, scores: Array) -> Array:
+        key = hash(tuple(field.tobytes() for field in vars(parent).values()))
         if key not in self._known_split_gains:
-            gains = self.family.split_gains(self.points, labels, kept, scores, k)
+            gains = self.family.split_gains(self.points, labels, kept, scores, parent.k)
             self._known_split_gains[key] = gains
         return self._known_split_gains[key]
 

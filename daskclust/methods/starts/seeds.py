@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from daskclust.engine.concentration import converge
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
 from daskclust.kernels.cut import trim
 from daskclust.kernels.scorer import Assignment
+from daskclust.kernels.seeding import Seeding
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting, centers_only
 
 # Seeding costs as much as a hundred steps, so it gets only about this many rows of a large sample.
@@ -37,7 +37,7 @@ def _seeded_starts(
     thinned = rows.take(slice(None, None, stride), rows.weights[::stride].copy())
     thinned = replace(thinned, extra_trim=rows.extra_trim / stride)
 
-    seeds = [seed(thinned, setting.k, setting.alpha, family, rng) for _ in range(count)]
+    seeds = draw_seeds(thinned, setting, family, count, rng)
     rows.charge(thinned.work)
     # Seeds are repeated if the thinned rows have fewer than k distinct ones.
     positions = np.array([np.resize(one_start, setting.k) for one_start in seeds])
@@ -68,51 +68,41 @@ def _random_starts(
     return estimate(rows, models, labels, kept, family)
 
 
-def seed(
-    rows: InMemoryRows, k: int, alpha: float, family: Family, rng: np.random.Generator
-) -> Array:
-    """Choose k rows by a greedy k-means++ that outliers cannot capture, and return their positions.
+def draw_seeds(
+    rows: InMemoryRows, setting: Setting, family: Family, count: int, rng: np.random.Generator
+) -> list[Array]:
+    """Choose k rows by a greedy k-means++ that outliers cannot capture, `count` times over.
 
-    There are fewer if no distinct row is left. D² is capped at its trimming quantile, both in the
-    draw and in judging the trials. An outlier then saves only its own capped cost, where a row of
-    a cluster that has no centre yet saves the whole cluster's.
+    Each result holds their positions, and fewer than k if no distinct row is left. D² is capped at
+    its trimming quantile, both in the draw and in judging the trials. An outlier then saves only
+    its own capped cost, where a row of a cluster that has no centre yet saves the whole cluster's.
     """
+    k = setting.k
     points = standardised(rows.points(family), family.scale)
-    squared_norms = np.einsum("ij,ij->i", points, points)
-    trimmed_weight = rows.budgets(np.array([alpha]))
+    trimmed_weight = rows.budgets(np.array([setting.alpha]))
     n_trials = 2 + int(np.log(k))
-    if alpha > 0:
+    if setting.alpha > 0:
         n_trials += 2
-    rows.charge(k * (len(rows) * (n_trials * 3 + points.shape[1] * 1.5 + 8) + 50_000))
+    rows.charge(count * k * (len(rows) * (n_trials * 3 + points.shape[1] * 1.5 + 8) + 50_000))
+    seeding = Seeding(points, rows.weights, n_trials)
 
-    chosen = [_draw_positions(rows.weights, 1, rng)[0]]
-    squares = cdist(points[chosen], points, "sqeuclidean")[0]  # This is D², to the nearest seed.
-    while len(chosen) < k and squares.any():
-        costs = _capped_at_cut(squares, rows.weights, trimmed_weight) if alpha else squares
-        trials = _draw_positions(rows.weights * costs, n_trials, rng)
-        best = _best_trial(trials, points, squared_norms, costs, rows.weights)
-        chosen.append(best)
-        squares = np.minimum(squares, cdist(points[[best]], points, "sqeuclidean")[0])
-    return np.array(chosen)
+    def one_start() -> Array:
+        chosen = [seeding.begin(rng.random())]
+        while len(chosen) < k:
+            cap = _cap(seeding.squares, rows.weights, trimmed_weight) if setting.alpha else np.inf
+            position = seeding.add(rng.random(n_trials), cap)
+            if position < 0:
+                break
+            chosen.append(position)
+        return np.array(chosen)
+
+    return [one_start() for _ in range(count)]
 
 
-def _capped_at_cut(squares: Array, weights: Array, trimmed_weight: Array) -> Array:
-    """Lower the squares of the trimmed rows to that of the row at the cut, unless that is 0."""
+def _cap(squares: Array, weights: Array, trimmed_weight: Array) -> float:
+    """Return the square of the row at the cut. If that is 0, there is no cap."""
     _, cut_positions, _ = trim(-squares[None], weights, trimmed_weight)
-    cap = squares[cut_positions[0]]
-    return np.minimum(squares, cap) if cap else squares
-
-
-def _best_trial(
-    trials: Array, points: Array, squared_norms: Array, costs: Array, weights: Array
-) -> int:
-    """Return the trial row that would leave the lowest total cost if it became a seed."""
-    # The expanded form |x|² − 2xy + |y|² loses digits, but it is exact enough to rank the trials.
-    squares = -2 * points[trials] @ points.T
-    squares += squared_norms
-    squares += squared_norms[trials, None]
-    new_costs = np.clip(squares, 0, costs, out=squares)
-    return trials[(new_costs @ weights).argmin()]
+    return float(squares[cut_positions[0]]) or np.inf
 
 
 def _draw_positions(chances: Array, count: int, rng: np.random.Generator) -> Array:

@@ -17,7 +17,7 @@ from daskclust.families.base import Family
 from daskclust.families.costs import search_rows
 from daskclust.maths.records import HUGE, Array, ModelBatch, Setting, centers_only
 from daskclust.methods.problem import Problem
-from daskclust.methods.starts.seeds import seed
+from daskclust.methods.starts.seeds import draw_seeds
 
 # A sample gets at least this many badly fitted rows. A cluster of a thousandth of the rows that
 # lies among the trimmed ones then gets some tens.
@@ -51,11 +51,12 @@ class Samples(NamedTuple):
             return self.fine.work
         return self.fine.work + self.rough.work
 
-    def with_own_count(self) -> "Samples":
+    def with_own_count(self, splits_steps: bool = True) -> "Samples":
         """Return the same rows with a count of work of their own, for a task of its own."""
+        fine = replace(self.fine, splits_steps=splits_steps)
         if self.is_single:
-            return Samples.single(replace(self.fine))
-        return Samples(replace(self.rough), replace(self.fine))
+            return Samples.single(fine)
+        return Samples(replace(self.rough, splits_steps=splits_steps), fine)
 
 
 class Strata:
@@ -152,7 +153,7 @@ def _stratify(
     setting = problem.setting
     family = problem.family.for_search()
     few_rows = InMemoryRows.of(data.pilot.thinned(max(SORTING_ROWS, 3 * setting.k)))
-    seeds = seed(few_rows, setting.k, setting.alpha, family, rng)
+    [seeds] = draw_seeds(few_rows, setting, family, 1, rng)
     centers = few_rows.points(family)[seeds].astype(float)
     return Strata(pilot, centers_only(centers[None], setting.alpha), family.as_centers())
 

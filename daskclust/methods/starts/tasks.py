@@ -63,6 +63,7 @@ class _Round(NamedTuple):
     # The best optima so far, which the first round lacks.
     optima: Run | None
     depth: int
+    n_tasks: int
 
 
 class _Played(NamedTuple):
@@ -96,7 +97,7 @@ class _SharedRounds(Rounds):
         for number, rng in enumerate(self.mover.rng.spawn(n_tasks)):
             n_starts = max(len(range(number, count, n_tasks)), FEWEST_STARTS)
             jobs.append([_play_part, n_starts, rng, known if number == 0 else None])
-        this_round = _Round(self.samples, self.setting, self.family, optima, self.depth)
+        this_round = _Round(self.samples, self.setting, self.family, optima, self.depth, n_tasks)
         results: list[_Played] = run_searches(
             this_round, jobs, self._work_of_last_round, suit_threads=True
         )
@@ -109,7 +110,7 @@ def _play_part(
     this_round: _Round, n_starts: int, rng: np.random.Generator, known: ModelBatch | None
 ) -> _Played:
     """One task of a round."""
-    samples = this_round.samples.with_own_count()
+    samples = this_round.samples.with_own_count(splits_steps=this_round.n_tasks < MOST_TASKS)
     part = Rounds(samples, this_round.setting, this_round.family, np.inf, rng, n_starts)
     part.fine_steps = TASK_FINE_STEPS
     if this_round.optima is None:

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from support import assert_same_fit, blobs, r_results, strict
 
 from daskclust import TCLUST
-from daskclust.maths import constraints
-from daskclust.maths.constraints import SOLVERS, SolverWarning, closed_form, determinant, dykstra
+from daskclust.families import constraints
+from daskclust.families.constraints import SOLVERS, SolverWarning, closed_form, determinant, dykstra
 
 pytestmark = strict
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
@@ -89,7 +89,7 @@ def test_dykstra_says_when_it_has_not_converged_and_still_holds_the_ratio(monkey
 
 
 @pytest.mark.filterwarnings(
-    "error::RuntimeWarning", "error::daskclust.maths.constraints.SolverWarning"
+    "error::RuntimeWarning", "error::daskclust.families.constraints.SolverWarning"
 )
 @pytest.mark.parametrize("restriction", ["eigen", "deter"])
 def test_both_solvers_give_one_fit(restriction):

@@ -7,7 +7,8 @@ the eigenvalues e that satisfy the constraint and minimise
     Σ_j n_j Σ_l (log e_jl + d_jl / e_jl)
 
 where n_j is the size of cluster j. A solver takes d (m, k, p), n (m, k) and ratios c (m,), and
-returns e whose largest is at most c times the smallest.
+returns e whose largest is at most c times the smallest. Values that meet the constraint stay as
+they are, and their empty clusters get the mean.
 """
 
 import warnings
@@ -16,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.kernels.clipping import check_ratios, clip_violated
 from daskclust.maths.records import Array
 
 Solver = Callable[[Array, Array, Array], Array]
@@ -97,61 +99,18 @@ def determinant(
 
 def closed_form(values: Array, sizes: Array, ratio: Array) -> Array:
     """Solve exactly, by clipping the eigenvalues to the best range."""
-    return _solve_unless_satisfied(_clipped, values, sizes, ratio)
-
-
-def _clipped(values: Array, sizes: Array, ratio: Array) -> Array:
-    """Clip the values to the best range [t, c t] (Fritz, García-Escudero and Mayo-Iscar 2013)."""
-    floor = _best_floor(values, sizes, ratio)[:, None, None]
-    return np.minimum(np.maximum(values, floor), ratio[:, None, None] * floor)
-
-
-def _best_floor(values: Array, sizes: Array, ratio: Array) -> Array:
-    """The t (m,) that balances what is raised against what is lowered.
-
-        Σ n (t − d)₊ = Σ n (d / c − t)₊
-
-    Both sides are linear between the knots d and d / c. So within the right interval, t is the
-    weighted mean of the knots d below it and the knots d / c above it.
-    """
-    m, k, p = values.shape
-    models = np.arange(m)
-    eigenvalues = values.reshape(m, k * p)
-    knots = np.concatenate([eigenvalues, eigenvalues / ratio[:, None]], axis=1)
-
-    order = knots.argsort(axis=1)
-    knots = knots[models[:, None], order]
-    # Each half of the unsorted knots has p knots of each cluster in turn.
-    knot_sizes = sizes[models[:, None], order // p % k]
-    raised = np.where(order < k * p, knot_sizes, 0.0)
-    lowered = knot_sizes - raised
-
-    weights = _interval_sums(raised, lowered)
-    totals = _interval_sums(raised * knots, lowered * knots)
-    # The right interval is the first whose mean does not lie beyond its upper end.
-    holds_mean = weights * knots[:, 1:] >= totals
-    holds_mean[:, -1] = True
-    interval = holds_mean.argmax(axis=1)
-    weight = weights[models, interval]
-    return totals[models, interval] / np.where(weight > 0, weight, 1)
-
-
-def _interval_sums(below: Array, above: Array) -> Array:
-    """For each interval between two knots, the sum of `below` before it and `above` after it."""
-    # Summing from each end, with no subtraction, keeps a huge value out of the small ones' sums.
-    before = below.cumsum(axis=1)[:, :-1]
-    after = above[:, ::-1].cumsum(axis=1)[:, -2::-1]
-    return before + after
+    checked = check_ratios(values, sizes, ratio)
+    if np.count_nonzero(checked.is_violated):
+        clip_violated(values, sizes, ratio, checked)
+    return checked.values
 
 
 def dykstra(values: Array, sizes: Array, ratio: Array) -> Array:
     """Reach the closed form's answer by Dykstra's projections, as the TCLUST paper does."""
-    return _solve_unless_satisfied(_projected, values, sizes, ratio)
-
-
-def _projected(values: Array, sizes: Array, ratio: Array) -> Array:
-    solved = [_dykstra_one_model(*model) for model in zip(values, sizes, ratio, strict=True)]
-    return np.stack(solved)
+    solved, is_violated = check_ratios(values, sizes, ratio)
+    for model in np.flatnonzero(is_violated):
+        solved[model] = _dykstra_one_model(values[model], sizes[model], ratio[model])
+    return solved
 
 
 class _Pairs(NamedTuple):
@@ -212,19 +171,6 @@ def _sweep(eigenvalues: Array, weights: Array, ratio: float, rounds: list[_Pairs
         moves = np.abs(push / np.minimum(weights[low], weights[high]))
         largest_move = max(largest_move, moves.max(initial=0))
     return largest_move
-
-
-def _solve_unless_satisfied(solve: Solver, values: Array, sizes: Array, ratio: Array) -> Array:
-    """Leave values that meet the constraint as they are, and give their empty clusters the mean."""
-    filled = values
-    if not (sizes > 0).all():
-        has_rows = np.broadcast_to(sizes[:, :, None] > 0, values.shape)
-        mean = values.mean(axis=(1, 2), where=has_rows, keepdims=True)
-        filled = np.where(has_rows, values, mean)
-    is_satisfied = filled.max(axis=(1, 2)) <= ratio * filled.min(axis=(1, 2))
-    if is_satisfied.all():
-        return filled.copy()
-    return np.where(is_satisfied[:, None, None], filled, solve(values, sizes, ratio))
 
 
 SOLVERS: dict[str, Solver] = {"exact": closed_form, "dykstra": dykstra}
