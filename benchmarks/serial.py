@@ -141,7 +141,7 @@ class Clock(Callback):
 
 
 def rows_for_warm_fit(name: str, reference: Path, n_rows: int) -> Any:
-    """Make the rows, and load the kernels. That is done on this thread, and so is not sampled."""
+    """Make the rows, and load the kernels. That is not timed, and its samples are left out."""
     rows = run_path(str(reference / "real" / "real_data.py"))["grown"]("cytof", n_rows)
     with dask.config.set(scheduler="synchronous"):
         FITS[name].fit(rows[:200_000])
@@ -171,6 +171,8 @@ def time_fit(name: str, reference: Path, n_rows: int) -> dict[str, Any]:
 
 def kind_of(stack: str) -> str:
     """The kind of work in which py-spy has found the thread that holds the GIL."""
+    if "rows_for_warm_fit (" in stack:
+        return "warming"
     if ";_search (" in stack:
         return "search"
     if ";_worker (" in stack:
