@@ -1,4 +1,4 @@
-"""Nearest neighbours, and moves of single nodes that raise modularity (Blondel et al. 2008)."""
+"""Neighbours, the graph of groups, and moves that raise modularity (Blondel et al. 2008)."""
 
 import numpy as np
 
@@ -52,6 +52,56 @@ def _insert(point: int, square: float, listed: Array, listed_squares: Array) -> 
         place -= 1
     listed_squares[place] = square
     listed[place] = point
+
+
+@kernel
+def sum_between(
+    graph: Edges,
+    groups: Array,
+    members: tuple[Array, Array],
+    workspace: tuple[Array, Array, Array],
+    result: Edges,
+) -> None:
+    """Sum the weights of the edges from each group to each group. A sum of 0 is left out.
+
+    Parameters
+    ----------
+    graph : Edges
+    groups : ndarray of shape (nodes,)
+        Each node's group.
+    members : tuple of two ndarrays
+        Where each group's nodes begin, and the nodes in the order of their groups.
+    workspace : tuple of three ndarrays of shape (groups,)
+        Zeros, zeros, and integers that are all -1.
+    result : Edges
+        It has room for as many edges as `graph`. Each group's targets come in no order.
+    """
+    starts, targets, weights = graph
+    member_starts, nodes = members
+    of_node, of_group, last_listed_by = workspace
+    new_starts, new_targets, new_weights = result
+    n_edges = 0
+    new_starts[0] = 0
+    for group in range(len(of_group)):
+        n_listed = n_edges
+        for node in nodes[member_starts[group] : member_starts[group + 1]]:
+            # A node's edges are summed first, which rounds as a product of sparse matrices does.
+            for edge in range(starts[node], starts[node + 1]):
+                of_node[groups[targets[edge]]] += weights[edge]
+            for edge in range(starts[node], starts[node + 1]):
+                other = groups[targets[edge]]
+                of_group[other] += of_node[other]
+                of_node[other] = 0
+                new_targets[n_listed] = other
+                n_listed += last_listed_by[other] != group
+                last_listed_by[other] = group
+
+        for other in new_targets[n_edges:n_listed]:
+            new_targets[n_edges] = other
+            new_weights[n_edges] = of_group[other]
+            n_edges += of_group[other] != 0
+            of_group[other] = 0
+        new_starts[group + 1] = n_edges
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from daskclust.kernels.graphs import move_nodes
+from daskclust.kernels.graphs import Edges, move_nodes, sum_between
 from daskclust.maths.records import Array
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.problem import Budget
@@ -76,9 +76,24 @@ def of_each(groups: Array, values: Array) -> Array:
 
 def between(edges: csr_array, groups: Array, count: int = 0) -> csr_array:
     """The graph of the groups, of which there are `count` if the last ones are empty."""
-    n = len(groups)
-    members = csr_array((np.ones(n), groups, np.arange(n + 1)), (n, count or groups.max() + 1))
-    return (members.T @ (edges @ members)).tocsr()
+    groups = groups.astype(np.int64)
+    sizes = np.bincount(groups, minlength=count)
+    k = len(sizes)
+    members = (np.append(0, sizes.cumsum()), groups.argsort(kind="stable"))
+    workspace = (np.zeros(k), np.zeros(k), np.full(k, -1))
+    starts = np.empty(k + 1, np.int64)
+    targets = np.empty(edges.nnz, np.int64)
+    weights = np.empty(edges.nnz)
+    sum_between(_as_lists(edges), groups, members, workspace, (starts, targets, weights))
+    n_links = starts[-1]
+    links = csr_array((weights[:n_links], targets[:n_links], starts), (k, k))
+    links.sort_indices()
+    return links
+
+
+def _as_lists(edges: csr_array) -> Edges:
+    """The edges, in the one set of types for which the kernels are compiled."""
+    return np.asarray(edges.indptr, np.int64), np.asarray(edges.indices, np.int64), edges.data
 
 
 def _louvain(edges: csr_array, within: Array, budget: Budget, rng: np.random.Generator) -> Array:
@@ -109,7 +124,7 @@ def _move_nodes(
     n = len(volumes)
     groups = np.arange(n, dtype=np.int64)
     workspace = (volumes.copy(), np.zeros(n), np.empty(n, np.int64), np.ones(n, bool))
-    lists = (edges.indptr.astype(np.int64), edges.indices.astype(np.int64), edges.data)
+    order = rng.permutation(n)
     # With no tolerance at all, rounding could move a node to and fro for ever.
-    move_nodes(lists, volumes, shares, rng.permutation(n), groups, workspace, max(tol, 1e-9))
+    move_nodes(_as_lists(edges), volumes, shares, order, groups, workspace, max(tol, 1e-9))
     return numbered(groups)

@@ -44,20 +44,27 @@ def agreed_clusters(
         divisions.append(Division.of(graph, find_pieces(graph, budget, rng)))
     n_clusters = choose_level([division.splits for division in divisions], graph.dimension)
     runs = [division.labels(n_clusters) for division in divisions]
-    agreements = [sum(_adjusted_rand_index(own, other) for other in runs) for own in runs]
-    best = int(np.argmax(agreements))
+    best = int(np.argmax(_agreements(runs)))
     return divisions[best].pieces, _voted_labels(runs[best], runs)
 
 
-def _adjusted_rand_index(first: Array, second: Array) -> float:
-    def share_together(labels: Array) -> float:
-        return float(((np.bincount(labels) / len(labels)) ** 2).sum())
+def _agreements(runs: Sequence[Array]) -> Array:
+    """For each run, the sum of its adjusted Rand indices with all the runs."""
+    in_one = np.array([_share_together(labels) for labels in runs])
+    in_both = np.empty((len(runs), len(runs)))
+    for j, other in enumerate(runs):
+        width = other.max() + 1
+        in_both[:, j] = [_share_together(labels * width + other) for labels in runs]
+    by_chance = np.outer(in_one, in_one)
+    at_most = np.add.outer(in_one, in_one) / 2
+    indices = (in_both - by_chance) / np.maximum(at_most - by_chance, 1e-12)
+    # Runs that agree differ only by rounding, so the order of this sum is fixed.
+    return indices.cumsum(axis=1)[:, -1]
 
-    in_first = share_together(first)
-    in_second = share_together(second)
-    in_both = share_together(first * (second.max() + 1) + second)
-    by_chance = in_first * in_second
-    return (in_both - by_chance) / max((in_first + in_second) / 2 - by_chance, 1e-12)
+
+def _share_together(labels: Array) -> float:
+    """The share of all pairs of points that have one label."""
+    return float(((np.bincount(labels) / len(labels)) ** 2).sum())
 
 
 def _voted_labels(labels: Array, runs: Sequence[Array]) -> Array:

@@ -23,6 +23,8 @@ NO_VALLEY = 2.0
 VALLEY_DIMENSIONS = 7.0
 # They show all of it only if the smaller side has this many lists of neighbours.
 VALLEY_LISTS = 150.0
+# The steps between groups' means are taken for about this many values at once, which stay in cache.
+STRIP_VALUES = 2**16
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,11 @@ class _Groups:
         shares = graph.weights / graph.weights.sum()
         self.sizes = np.bincount(pieces, shares, k) + 1e-300
         self.sums = sum_by(pieces, graph.points * shares[:, None], k)
-        self.priorities = np.array([self._priorities_of(a) for a in range(k)])
+        self.means = self.sums / self.sizes[:, None]
+        strip = max(STRIP_VALUES // self.means.size, 1)
+        strips = [self._priorities_of(slice(a, a + strip)) for a in range(0, k, strip)]
+        self.priorities = np.concatenate(strips)
+        np.fill_diagonal(self.priorities, -np.inf)
 
     def join_best(self) -> tuple[float, ...]:
         """Join the pair with the highest priority, and return the fields of its `_Join`."""
@@ -149,18 +155,20 @@ class _Groups:
         self.tables[:, :, a] += self.tables[:, :, b]
         for totals in (self.volumes, self.sparseness, self.sizes, self.sums):
             totals[a] += totals[b]
+        self.means[a] = self.sums[a] / self.sizes[a]
         for groups in (self.communities, self.clusters):
             if groups[a] != groups[b]:
                 groups[a] = -1
         self.is_alive[b] = False
-        self.priorities[a] = self.priorities[:, a] = self._priorities_of(a)
+        self.priorities[a] = self.priorities[:, a] = self._priorities_of(slice(a, a + 1))[0]
+        self.priorities[a, a] = -np.inf
         self.priorities[b] = self.priorities[:, b] = -np.inf
         return record
 
     def _record(self, a: int, b: int) -> tuple[float, ...]:
         valley = np.inf
         if self.links[a, b]:
-            sparser_side = (self.sparseness[[a, b]] / self.volumes[[a, b]]).max()
+            sparser_side = max(self.sparseness[side] / self.volumes[side] for side in (a, b))
             valley = self.sparseness_of_links[a, b] / self.links[a, b] - sparser_side
         is_isolated = not self.mutual_links[a, b]
         return (
@@ -169,7 +177,7 @@ class _Groups:
             self._gammas(a)[b],
             valley,
             is_isolated,
-            self._ward_distances(a, np.array([b]))[0] if is_isolated else 0.0,
+            self._ward_distances(a)[b] if is_isolated else 0.0,
             self.communities[a] == self.communities[b] >= 0,
             self.clusters[a] == self.clusters[b] >= 0,
             2 * self.sizes[a] * self.sizes[b],
@@ -177,33 +185,37 @@ class _Groups:
             min(self.sizes[a], self.sizes[b]) * self.lists_in_graph,
         )
 
-    def _priorities_of(self, a: int) -> Array:
-        """Pairs in one cluster come first, then those that touch, and then those in one community.
+    def _priorities_of(self, groups: slice) -> Array:
+        """The priority of joining each of some `groups` to each group.
 
+        Pairs in one cluster come first, then those that touch, and then those in one community.
         Within each such rank, pairs that touch go by γ, and the others by their distance.
         """
-        touches = self.mutual_links[a] > 0
-        priorities = np.log(self._gammas(a))
-        apart = np.flatnonzero(~touches & self.is_alive)
-        priorities[apart] = -np.log(self._ward_distances(a, apart))
-        in_cluster = (self.clusters == self.clusters[a]) & (self.clusters >= 0)
-        in_community = (self.communities == self.communities[a]) & (self.communities >= 0)
+        touches = self.mutual_links[groups] > 0
+        by_gamma = np.log(self._gammas(groups))
+        by_distance = -np.log(self._ward_distances(groups))
+        in_cluster = _are_together(self.clusters, groups)
+        in_community = _are_together(self.communities, groups)
         ranks = 4 * in_cluster + 2 * touches + (touches & in_community)
         # No logarithm of a float reaches this step between two ranks.
-        priorities += 1e4 * ranks
-        priorities[~self.is_alive] = -np.inf
-        priorities[a] = -np.inf
-        return priorities
+        priorities = np.where(touches, by_gamma, by_distance) + 1e4 * ranks
+        return np.where(self.is_alive, priorities, -np.inf)
 
-    def _gammas(self, a: int) -> Array:
-        return (self.links[a] + 1) * self.total / (self.volumes[a] * self.volumes)
+    def _gammas(self, groups: int | slice) -> Array:
+        """The γ between one or some `groups` and each group."""
+        return (self.links[groups] + 1) * self.total / (self.volumes[groups, None] * self.volumes)
 
-    def _ward_distances(self, a: int, others: Array) -> Array:
-        """The Ward distance from group `a` to each of the `others`."""
-        sizes = self.sizes[others]
-        steps = self.sums[others] / sizes[:, None] - self.sums[a] / self.sizes[a]
-        factors = sizes / (sizes + self.sizes[a]) * self.sizes[a]
-        return np.sqrt(np.einsum("ij,ij->i", steps, steps) * factors).clip(1e-300)
+    def _ward_distances(self, groups: int | slice) -> Array:
+        """The Ward distance from one or some `groups` to each group."""
+        steps = self.means - self.means[groups, None]
+        own_sizes = self.sizes[groups, None]
+        factors = self.sizes / (self.sizes + own_sizes) * own_sizes
+        return np.maximum(np.sqrt(np.einsum("...j,...j->...", steps, steps) * factors), 1e-300)
+
+
+def _are_together(labels: Array, groups: slice) -> Array:
+    """Whether each of some `groups` shares its label with each group. -1 is no label."""
+    return (labels[groups, None] == labels) & (labels >= 0)
 
 
 def _heights(joins: _Join, tiers: list[Array], dimension: float) -> Array:
@@ -230,5 +242,5 @@ def _heights(joins: _Join, tiers: list[Array], dimension: float) -> Array:
     for i in reversed(range(len(heights))):
         a = int(joins.first[i])
         heights[i] = max(heights[i], height_of_group[a])
-        height_of_group[[a, int(joins.second[i])]] = heights[i]
+        height_of_group[a] = height_of_group[int(joins.second[i])] = heights[i]
     return heights
