@@ -105,7 +105,7 @@ def nearest_clusters(model: Model, X: Any, n: int) -> tuple[Any, Any]:
     ranking = _nearest_to_one_row(model, X, n)
     if ranking is not None:
         distances = ranking.squares if model.family.unit_length else np.sqrt(ranking.squares)
-        return ranking.labels.astype(np.int32)[None], distances[None]
+        return ranking.labels, distances
 
     source = rows_for(model, X, trim=False)
     nearest = partial(
@@ -130,13 +130,13 @@ def _nearest_to_one_row(model: Model, X: Any, n: int) -> Ranking | None:
     if finder is None:
         return None
     if layout.transform is None and not layout.na_numbers:
-        return finder.nearest(X[0], n)
+        return finder.nearest(X, n)
     try:
         (chunk,) = layout.chunks(X, None, Numbering((0,)))
     except BadRow:
         # The way for many rows words the error.
         return None
-    return finder.nearest(chunk.values[0], n)
+    return finder.nearest(chunk.values, n)
 
 
 def _for_one_row(model: Model, X: Array) -> tuple[Layout, OneRowFinder | None]:

@@ -8,6 +8,7 @@ A family of clusters offers its models as a `Scorer`, which assigns rows to clus
 `scorer`                     The interface of every scorer
 `tiles`                      k-means and full covariances: `layout`, `assign` and `accumulate`
 `screened`                   k-means with many centres: `nearest`, `screen` and `screen_bounds`
+`one_row`                    The nearest centres of a single row
 `sparse`, `hartigan`         k-means on sparse rows, and the sweeps of its search
 `tables`                     The base class of the scorers in the next four lines
 `tied`, `factors`            One shared covariance; diagonal and low-rank covariances

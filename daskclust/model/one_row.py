@@ -10,8 +10,10 @@ from typing import Self
 
 import numpy as np
 
+from daskclust.kernels.layout import padded
+from daskclust.kernels.one_row import add_products, measure_within
+from daskclust.kernels.simd import SHORT
 from daskclust.maths.records import Array
-from daskclust.model.broadcasting import stop_buffering
 from daskclust.model.distances import Ranking
 
 # One operation in float32 is wrong by less than this share.
@@ -20,8 +22,6 @@ ROUNDING = float(np.finfo(np.float32).eps)
 OTHER_ROUNDINGS = 4
 # A row whose square is above this, in radii, is too far out to be estimated.
 FARTHEST_SQUARE = 1e12
-# For up to this many candidates, buffering takes less time than turning it off.
-MOST_BUFFERED = 64
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class OneRowFinder:
     the *radius*. So float32 can hold them whatever the data's offset and units are.
     """
 
-    centers: Array  # (k, p)
-    inverse_scale: Array | None  # (p,) This is None if every column has the scale 1.
+    centers: Array  # (k, p padded)
+    inverse_scale: Array  # (p padded,)
     origin: Array  # (p,)
-    to_radii: Array  # (p,) A step from the origin is multiplied by this.
-    factors: Array  # (k, p) This is -2 c.
+    units: Array  # (p,) This is the radius, in the units of each column.
+    factors: Array  # (p, k) This is -2 c.
     center_squares: Array  # (k,)
 
     @classmethod
@@ -47,39 +47,36 @@ class OneRowFinder:
         radius = np.linalg.norm((centers - origin) / scale, axis=1).max()
         if not 0 < radius < np.inf:
             return None
-        to_radii = 1 / (scale * radius)
-        points = (centers - origin) * to_radii
-        factors = (-2 * points).astype(np.float32)
-        center_squares = np.vecdot(points, points).astype(np.float32)
-        inverse_scale = None if (scale == 1).all() else 1 / scale
-        return cls(centers, inverse_scale, origin, to_radii, factors, center_squares)
+        units = scale * radius
+        points = (centers - origin) / units
+        return cls(
+            centers=padded(centers, SHORT, 0.0),
+            inverse_scale=padded(1 / scale, SHORT, 0.0),
+            origin=origin,
+            units=units,
+            factors=np.ascontiguousarray(-2 * points.T, np.float32),
+            center_squares=np.vecdot(points, points).astype(np.float32),
+        )
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def nearest(self, row: Array, n: int) -> Ranking | None:
-        """The n nearest centres, and of equals the lowest number.
+    def nearest(self, X: Array, n: int) -> Ranking | None:
+        """The n centres nearest to the row in `X` (1, p), and of equals the lowest number.
 
         The result is None if the row is not finite, or lies too far out.
         """
-        row = row.astype(float)
-        point = (row - self.origin) * self.to_radii
-        square = float(point.dot(point))
+        X = X.astype(float)
+        losses = self.center_squares.copy()
+        square = add_products(X[0], self.origin, self.units, self.factors, losses)
         if not square < FARTHEST_SQUARE:
             return None
-        losses = self.factors.dot(point.astype(np.float32))
-        losses += self.center_squares
         # The terms of a loss add up to at most 1 + 2 |x|, since no centre is longer than 1.
-        error = ROUNDING * (len(row) + OTHER_ROUNDINGS) * (1 + 2 * sqrt(square))
-        (candidates,) = (losses <= _nth_least(losses, n) + 2 * error).nonzero()
+        error = ROUNDING * (X.size + OTHER_ROUNDINGS) * (1 + 2 * sqrt(square))
+        limit = _nth_least(losses, n) + 2 * error
 
-        steps = self.centers.take(candidates, axis=0)
-        if len(candidates) > MOST_BUFFERED:
-            stop_buffering()
-        steps -= row
-        if self.inverse_scale is not None:
-            steps *= self.inverse_scale
-        squares = np.vecdot(steps, steps)
-        order = squares.argsort(kind="stable")[:n]
-        return Ranking(candidates[order], squares[order])
+        labels = np.empty(len(losses), np.int32)
+        squares = np.empty(len(losses))
+        count = measure_within(X, self.centers, self.inverse_scale, losses, limit, labels, squares)
+        order = squares[:count].argsort(kind="stable")[None, :n]
+        return Ranking(labels.take(order), squares.take(order))
 
 
 def _nth_least(values: Array, n: int) -> float:
