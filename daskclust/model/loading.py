@@ -16,7 +16,7 @@ from daskclust.model.category import Category, Column
 from daskclust.model.encoding import Usual
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
-from daskclust.model.old_models import migrated
+from daskclust.model.old_models import former_fields, with_present_parameters
 from daskclust.model.parameters import Parameters
 from daskclust.model.projection import Projection, keeps_zeros
 from daskclust.model.reasons import Reason
@@ -33,8 +33,9 @@ NULLS = {"threshold": -np.inf, "cut_score": -np.inf, "unconstrained_ratio": np.i
 def model_from(document: Document) -> Model:
     """The model in what `storage.read` gives, from this release or an earlier one."""
     try:
-        document = migrated(document)
+        document = with_present_parameters(document)
         parameters = Parameters.of(document["method"], **document["parameters"])
+        document = former_fields(parameters) | document
         if parameters.merges:
             model: Model = _merged_model(document, parameters)
         else:
@@ -51,7 +52,10 @@ def model_from(document: Document) -> Model:
 
 
 def _model(document: Document, parameters: Parameters, k: int) -> Model:
-    p = np.atleast_1d(storage.array("cluster_centers", document["cluster_centers"])).shape[-1]
+    # The centres are read several times, and are decoded once.
+    centers = storage.array("cluster_centers", document["cluster_centers"])
+    document = document | {"cluster_centers": centers}
+    p = np.atleast_1d(centers).shape[-1]
     _array(document, "cluster_centers", k, p)
     schema = _schema(document, parameters, p)
     shown = _shown_components(document, parameters, schema, k)
@@ -274,7 +278,7 @@ def _reference(stored: Document, schema: Schema) -> Reference:
     edges = _array(stored, "edges", n, N_BINS - 1, owner=owner)
     counts = _array(stored, "counts", N_BINS * n + int(schema.edges[-1]), owner=owner)
     squares = _array(stored, "squares", n + len(schema.categories), owner=owner)
-    are_known = np.isin(columns, np.arange(len(schema.varying))).all()
+    are_known = set(columns.tolist()) <= set(range(len(schema.varying)))
     if not are_known or (edges[:, 1:] < edges[:, :-1]).any():
         raise ValueError("the reference must have rising edges, for columns of the model")
     if (counts < 0).any() or (squares < 0).any():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -271,7 +272,7 @@ class Model:
     def _shares_in(self, centers: Array) -> list[Array]:
         """The part of the centres that belongs to each category."""
         levels = centers[:, self.family.numeric.p :]
-        return np.split(levels, self.schema.edges[1:], axis=1)[:-1]
+        return [levels[:, start:stop] for start, stop in pairwise(self.schema.edges)]
 
     @cached_property
     def _prepared(self) -> dict[Hashable, Any]:

@@ -7,8 +7,8 @@ from daskclust.model.parameters import Parameters
 Document = dict[str, Any]
 
 
-def migrated(document: Document) -> Document:
-    """The document, with the fields that its release did not write."""
+def with_present_parameters(document: Document) -> Document:
+    """The document, with parameters that mean now what its own meant in its release."""
     if document["version"] < 3:
         # Those releases knew no categories.
         document = document | {"parameters": {"categorical": None} | document["parameters"]}
@@ -16,12 +16,15 @@ def migrated(document: Document) -> Document:
         # Release 0.3.0 took a solver, which had no effect.
         stored = {name: value for name, value in document["parameters"].items() if name != "solver"}
         document = document | {"parameters": stored}
-    parameters = Parameters.of(document["method"], **document["parameters"])
-    former = {
+    return document
+
+
+def former_fields(parameters: Parameters) -> Document:
+    """What stands for the fields that an earlier release did not write."""
+    return {
         # The first files have these only as parameters.
         "alpha": parameters.alpha,
         "transforms": parameters.transforms,
         # Files with no such field come from releases that never compensated.
         "reading": {"compensate": False},
     }
-    return former | document

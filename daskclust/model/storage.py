@@ -1,8 +1,9 @@
 """model.json: plain JSON with a format version. docs/formats.md describes it."""
 
-import base64
+import binascii
 import json
 from collections.abc import Mapping
+from math import isfinite
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +18,8 @@ VERSION = 4
 # A larger array is stored as bytes: as text it would be twice the size, and ten times as slow.
 LISTED_VALUES = 2**16
 
+_STRICT_JSON = json.JSONEncoder(allow_nan=False)
+
 
 def plain(value: Any) -> Any:
     """A NumPy value as strict JSON, which has no infinity."""
@@ -24,7 +27,7 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if isinstance(value, float) and not np.isfinite(value):
+    if isinstance(value, float) and not isfinite(value):
         return None
     return value
 
@@ -46,24 +49,30 @@ def write(
 
 def as_json(document: dict[str, Any]) -> bytes:
     """The content of a document's file, with one field on each line."""
-    lines = [b"  %b: %b" % (_encoded(key), _encoded(value)) for key, value in document.items()]
-    return b"{\n%b\n}\n" % b",\n".join(lines)
+    # A large array takes megabytes, so the parts are joined only once.
+    parts = []
+    before_field = b"{\n  "
+    for key, value in document.items():
+        parts += [before_field, *_encoded(key), b": ", *_encoded(value)]
+        before_field = b",\n  "
+    return b"".join([*parts, b"\n}\n"])
 
 
-def _encoded(value: Any) -> bytes:
+def _encoded(value: Any) -> list[bytes]:
+    """The JSON of a value, in parts."""
     is_floats = isinstance(value, np.ndarray) and value.dtype.kind == "f"
     if not is_floats or value.size <= LISTED_VALUES:
-        return json.dumps(plain(value), allow_nan=False).encode()
-    content = base64.b64encode(np.ascontiguousarray(value, "<f8").data)
-    return b'{"shape": %b, "float64": "%b"}' % (json.dumps(value.shape).encode(), content)
+        return [_STRICT_JSON.encode(plain(value)).encode()]
+    content = binascii.b2a_base64(np.ascontiguousarray(value, "<f8").data, newline=False)
+    return [b'{"shape": ', *_encoded(value.shape), b', "float64": "', content, b'"}']
 
 
 def array(name: str, value: Any) -> Array:
     """The array that the field `name` holds, as nested lists or as bytes."""
     if not isinstance(value, dict):
-        return np.array(value)
+        return np.asarray(value)
     try:
-        content = base64.b64decode(value["float64"], validate=True)
+        content = binascii.a2b_base64(value["float64"], strict_mode=True)
         return np.frombuffer(content, "<f8").reshape(value["shape"])
     except (KeyError, TypeError, ValueError):
         raise ValueError(f'{name} must hold a "shape", and as many numbers in "float64"') from None
