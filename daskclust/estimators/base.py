@@ -53,6 +53,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     labels_: Any
     _model: Model
     _stream: "stream.Stream"
+    # This makes the labels of the last batch, whose rows it holds until they are first read.
+    _make_labels: Callable[[], Any]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`, on the active Dask scheduler.
@@ -322,8 +324,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self : estimator
             This estimator.
         """
-        check_is_fitted(self)
-        self._model = renamed(self._model, names)
+        self._model = renamed(self._fitted_model(), names)
         self.cluster_names_ = cluster_names(self._model)
         return self
 
@@ -377,17 +378,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
     @cached_property
     def cluster_names_(self) -> list[str]:
         """A name for each cluster. Those of a merged model's components are made on first use."""
-        check_is_fitted(self)
-        return cluster_names(self._model)
+        return cluster_names(self._fitted_model())
 
     @cached_property
     def cluster_centers_(self) -> Any:
         """The centres in the data's own columns. Those of a projection are made on first use."""
-        check_is_fitted(self)
-        schema = self._model.schema
-        if schema.projection is None:
-            return schema.untransformed(self._model.centers).copy()
-        return schema.projection.in_columns(self._model.centers)
+        model = self._fitted_model()
+        if model.schema.projection is None:
+            return model.schema.untransformed(model.centers).copy()
+        return model.schema.projection.in_columns(model.centers)
 
     @property
     def columns_(self) -> Any:
@@ -413,8 +412,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Two copies of a column therefore count twice. Beyond 128 numbers or 64 components, the
         further variances are averages.
         """
-        check_is_fitted(self)
-        return column_frame(self._model)
+        return column_frame(self._fitted_model())
 
     def summary(self) -> dict[str, Any]:
         """The fitted attributes as plain JSON, without the labels, and with notes on what to check.
@@ -424,8 +422,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         summary : dict
             An infinite figure is None.
         """
-        check_is_fitted(self)
-        return advice.summary(self._model)
+        return advice.summary(self._fitted_model())
 
     def save(
         self,
@@ -445,8 +442,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         extra : dict, optional
             Further JSON fields for the file, which `load` passes over.
         """
-        check_is_fitted(self)
-        saving.save(self._model, path, storage_options, extra)
+        saving.save(self._fitted_model(), path, storage_options, extra)
 
     @classmethod
     def _holding(cls, model: Model, source: Source | None = None) -> Self:
@@ -457,6 +453,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Take on a model in place of any other; with the `source` of its fit, its labels too."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
+        vars(self).pop("_make_labels", None)
         self._model = model
         for name, value in saving.attributes(model).items():
             setattr(self, f"{name}_", copy(value))
@@ -479,16 +476,28 @@ class Clusterer(ClusterMixin, BaseEstimator):
             self.labels_ = rows.apply(labelling(model, rows, fitted=True))
         return self
 
-    def _hold_labels(self, label: Callable[[Model], Any]) -> None:
-        """Take on the labels of a batch, which `label` gives under any model of its columns."""
-        self.labels_ = label(self._model)
+    def _defer_labels(self, label: Callable[[Model], Any]) -> None:
+        """Keep the way to a batch's labels, which `label` gives under any model of its columns."""
+        self._make_labels = partial(label, self._model)
 
-    def _reader(self) -> Model:
-        """The model, with the two parameters that say how new rows are read as they stand now."""
+    def _settle_labels(self) -> None:
+        """Make any labels that were deferred, and let go of their rows."""
+        make_labels = vars(self).get("_make_labels")
+        if make_labels is not None:
+            self.labels_ = make_labels()
+            # Another thread may have done the same.
+            vars(self).pop("_make_labels", None)
+
+    def _fitted_model(self) -> Model:
+        """The model, after any batches that wait. Raises a NotFittedError if there is none."""
         # scikit-learn's check takes as long as labelling a row.
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        return self._reading(self._model)
+        return self._model
+
+    def _reader(self) -> Model:
+        """The model, with the two parameters that say how new rows are read as they stand now."""
+        return self._reading(self._fitted_model())
 
     def _reading(self, model: Model) -> Model:
         missing = self.missing
@@ -522,6 +531,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         # While batches wait, the estimator lacks its model and its fitted attributes.
         if stream.is_fitted_attribute(name):
             stream.catch_up(self)
+        if name == "labels_":
+            self._settle_labels()
         return object.__getattribute__(self, name)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -529,9 +540,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         is_fitted = hasattr(self, "_model")
+        # A stored model holds no rows.
+        self._settle_labels()
         state = dict(super().__getstate__())
         if is_fitted:
-            # A stored model holds no rows.
             state.pop("_stream", None)
         # Lazy labels would carry their whole source along.
         if getattr(state.get("labels_"), "__dask_graph__", lambda: None)() is not None:

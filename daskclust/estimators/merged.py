@@ -229,9 +229,11 @@ class MergedTCLUST(GaussianClusterer):
         chosen = np.equal(counts, self._model.n_clusters)
         return pd.DataFrame({"n_clusters": counts, "clearness": clearness, "chosen": chosen})
 
-    def _hold_labels(self, label: Callable[[Model], Any]) -> None:
-        self.components_._hold_labels(label)
-        self.labels_ = _relabelled(self.components_.labels_, self._model.clusters)
+    def _defer_labels(self, label: Callable[[Model], Any]) -> None:
+        components = self.components_
+        clusters = self._model.clusters
+        components._defer_labels(label)
+        self._make_labels = lambda: _relabelled(components.labels_, clusters)
 
     def _hold(self, model: Model, source: Source | None) -> Self:
         super()._hold(model, None)

@@ -2,7 +2,8 @@
 
 An update of a few rows costs almost as much as one of thousands. So a small batch is only checked
 and copied, and the estimator gives up its fitted attributes. Reading any of them takes the waiting
-rows in, and so does a batch that would make them too many.
+rows in, and so does a batch that would make them too many. The last batch is labelled only if
+`labels_` is read.
 """
 
 from __future__ import annotations
@@ -89,12 +90,15 @@ def add_batch(estimator: Clusterer, X: Any, weights: Weights) -> None:
     elif held is not None:
         model = updated_in_memory(model, HeldRows.join([*stream.waiting, held]))
         _hold(estimator, model, first, partial(_labels_of_held, held, source))
+        # These rows are the caller's own, so their labels cannot be left for later.
+        estimator._settle_labels()
     else:
         if stream.waiting:
             model = updated_in_memory(model, HeldRows.join(stream.waiting))
         with estimator._progress():
             model = updated(model, source, weights)
         _hold(estimator, model, first, partial(_labels, source))
+        estimator._settle_labels()
 
 
 def keep_few_rows(estimator: Clusterer, source: Source, weights: Weights) -> None:
@@ -110,7 +114,7 @@ def keep_few_rows(estimator: Clusterer, source: Source, weights: Weights) -> Non
 
 def is_fitted_attribute(name: str) -> bool:
     """Whether an estimator lacks the attribute of this name while batches wait."""
-    return name == "_model" or (name.endswith("_") and not name.startswith("_"))
+    return name in ("_model", "_make_labels") or (name.endswith("_") and not name.startswith("_"))
 
 
 def catch_up(estimator: Clusterer) -> None:
@@ -230,7 +234,7 @@ def _hold(estimator: Clusterer, model: Model, first: FirstRows | None, label: La
         model = replace(model, reference=replace(model.reference, batch=None))
     estimator._hold(model, None)
     estimator._stream = Stream(model, first)
-    estimator._hold_labels(label)
+    estimator._defer_labels(label)
 
 
 def _labels(source: Source, model: Model) -> Any:

@@ -64,6 +64,28 @@ def test_trimming_stays_at_alpha_if_each_batch_is_taken_alone(estimator, batch_r
     assert_like_a_whole_fit(model, X)
 
 
+@pytest.mark.parametrize("estimator", [WITH_K[0], MERGED], ids=repr)
+def test_labels_that_are_read_late_are_those_of_the_last_batch(estimator):
+    X, _ = blobs(1300)
+    model = clone(estimator).fit(X[:1000])
+    for rows in (X[1000:1100], X[1100:]):
+        batch = rows.copy()
+        centers = model.partial_fit(batch).cluster_centers_
+        batch[:] = 0
+    stored = pickle.dumps(model)
+    nearest = ((X[1100:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
+    assert X[-1].tobytes() not in stored
+    np.testing.assert_array_equal(model.labels_, pickle.loads(stored).labels_)
+    assert np.mean(model.labels_ == nearest) > 0.97
+
+
+def test_the_labels_of_a_large_batch_outlast_its_array():
+    X, groups = blobs(140_000)
+    model = KMeans(4, init=12 * np.eye(4)).fit(X[:1000]).partial_fit(X)
+    X[:] = 0
+    np.testing.assert_array_equal(model.labels_, groups)
+
+
 def test_a_group_that_comes_in_many_small_batches_is_let_in():
     X, groups = blobs(4000)
     model = TrimmedKMeans(4, random_state=0).fit(X[groups < 3])
