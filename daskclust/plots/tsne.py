@@ -38,7 +38,7 @@ def layout(points: Array) -> Array:
     incidence = _incidence(tails, heads)
     velocity = np.zeros((n_points, 2))
     for step in range(N_STEPS):
-        pull = _pull(places[tails] - places[heads], incidence)
+        pull = _pull(places.take(tails, axis=0) - places.take(heads, axis=0), incidence)
         push = _push(places)
         exaggeration = EARLY_EXAGGERATION if step < N_STEPS // 3 else LATE_EXAGGERATION
         learning_rate = n_points / exaggeration
@@ -75,7 +75,9 @@ def _incidence(tails: Array, heads: Array) -> sparse.csr_array:
 
 def _pull(edges: Array, incidence: sparse.csr_array) -> Array:
     """The gradient that draws neighbours together. `edges` are the steps between their places."""
-    forces = edges / (1 + (edges**2).sum(axis=1, keepdims=True))
+    # NumPy sums along so short an axis many times more slowly than it adds two columns.
+    squares = edges[:, 0] ** 2 + edges[:, 1] ** 2
+    forces = edges / (1 + squares[:, None])
     return incidence @ forces / (2 * len(edges))
 
 
