@@ -31,6 +31,11 @@ LABEL_FILES = {
     "geotiff": ["labels.tif", "scores.tif"],
 }
 
+# --with-names adds this column to the labels.
+NAME_COLUMN = "cluster_name"
+# Under this key, the metadata of new rows' labels lists the clusters' names, as JSON.
+NAMES_KEY = "daskclust.cluster_names"
+
 # These formats keep a raster's shape. The others have a row for each pixel.
 RASTER_FORMATS = ("zarr", "netcdf", "geotiff")
 

@@ -11,7 +11,7 @@ import pandas as pd
 from dask.array.core import slices_from_chunks
 
 from daskclust.cli import display
-from daskclust.cli.files import COUNTS, LABEL_FILES, RASTER_FORMATS, REPORT
+from daskclust.cli.files import COUNTS, LABEL_FILES, NAME_COLUMN, NAMES_KEY, RASTER_FORMATS, REPORT
 from daskclust.cli.job import Job
 from daskclust.execution import graph
 from daskclust.execution.sources import Source
@@ -29,11 +29,6 @@ from daskclust.model.predictor import TABLE
 
 if TYPE_CHECKING:
     import xarray as xr
-
-# --with-names adds this column.
-NAME_COLUMN = "cluster_name"
-# Under this key, the metadata of new rows' labels lists the clusters' names, as JSON.
-NAMES_KEY = "daskclust.cluster_names"
 
 # The labels and scores of one block are a frame, or an array with those two fields.
 Labels: TypeAlias = pd.DataFrame | Array

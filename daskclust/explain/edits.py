@@ -10,8 +10,8 @@ import numpy as np
 
 from daskclust.explain.merged import with_tree
 from daskclust.explain.names import cluster_names, renamed
-from daskclust.explain.notes import Doubt, Kind, Note, listing
-from daskclust.explain.phrases import generated_names, numbered, plain_name
+from daskclust.explain.notes import Doubt, Kind, Note, listing, plain_name
+from daskclust.explain.phrases import generated_names, numbered
 from daskclust.explain.user_names import user_names
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model

@@ -56,6 +56,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}s" if count > 1 else f"{count:,} {noun}"
 
 
+def plain_name(cluster: int) -> str:
+    """The name of a cluster that nothing sets apart."""
+    return f"cluster {cluster}"
+
+
 def listing(items: Sequence[str], most: int = MOST_LISTED) -> str:
     """Some items in a sentence, such as "a, b, c and 2 more"."""
     listed = list(items[:most])

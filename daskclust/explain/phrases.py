@@ -18,6 +18,7 @@ from daskclust.explain.influence import (
     largest_clusters,
     pooled_covariance,
 )
+from daskclust.explain.notes import plain_name
 from daskclust.explain.terms import is_named_by_terms, telling_columns
 from daskclust.maths.records import Array, sum_by
 from daskclust.model.category import Category
@@ -73,11 +74,6 @@ class _Offer(NamedTuple):
     phrases: list[Phrase]
     choices: Array
     contrasts: Array
-
-
-def plain_name(cluster: int) -> str:
-    """The name of a cluster that nothing sets apart."""
-    return f"cluster {cluster}"
 
 
 def numbered(name: str, cluster: int) -> str:

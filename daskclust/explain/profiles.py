@@ -8,8 +8,8 @@ from daskclust.explain.category_figures import CategoryShares
 from daskclust.explain.digest import Digest
 from daskclust.explain.influence import n_occupied
 from daskclust.explain.names import cluster_names
+from daskclust.explain.notes import plain_name
 from daskclust.explain.number_figures import Column
-from daskclust.explain.phrases import plain_name
 from daskclust.explain.sizes import Sizes
 from daskclust.explain.terms import is_named_by_terms
 from daskclust.explain.traits import Trait, traits_in_model, traits_in_rows

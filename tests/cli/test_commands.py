@@ -51,6 +51,13 @@ def test_a_fit_on_threads_does_not_load_distributed(table):
     assert "distributed" not in modules
 
 
+def test_a_comparison_does_not_load_the_kernels(tmp_path):
+    pd.DataFrame({"id": [1, 2], "label": [0, 1]}).to_csv(tmp_path / "labels.csv", index=False)
+    printed, modules = run_listing_imports(f"compare {tmp_path} {tmp_path} --on id")
+    assert "In both: 2" in printed
+    assert not modules & {"numba", "dask.array"}
+
+
 def test_every_module_of_commands_is_listed():
     folder = Path(daskclust.__file__).parent / "cli" / "commands"
     assert {path.stem for path in folder.glob("[a-z]*.py")} == set(COMMANDS)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskclust.cli.comparing.stored_labels import LABEL, StoredLabels, batch_schema, key_names
-from daskclust.cli.labels import NAME_COLUMN
+from daskclust.cli.files import NAME_COLUMN
 from daskclust.io.locations import Location
 
 # A bucket of the larger table holds about this many rows.

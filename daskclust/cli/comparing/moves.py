@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from daskclust.cli.comparing.buckets import Buckets
 from daskclust.cli.comparing.stored_labels import LABEL
-from daskclust.explain.phrases import plain_name
+from daskclust.explain.notes import plain_name
 from daskclust.maths.records import SKIPPED, TRIMMED
 
 # These are the kinds of `Move.change`.

@@ -13,8 +13,7 @@ from rich.text import Text
 
 from daskclust.cli.comparing.moves import CHANGES, Comparison, MoveCount, name_of
 from daskclust.cli.files import MOVE_COUNTS, MOVES
-from daskclust.explain.notes import counted
-from daskclust.explain.phrases import plain_name
+from daskclust.explain.notes import counted, plain_name
 from daskclust.io.credentials import printable
 from daskclust.io.writers import Staging
 from daskclust.io.writers.tables import write_chunks

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from daskclust.cli.files import LABEL_FILES, MODEL, RASTER_FORMATS
-from daskclust.cli.labels import NAME_COLUMN, NAMES_KEY
+from daskclust.cli.files import LABEL_FILES, MODEL, NAME_COLUMN, NAMES_KEY, RASTER_FORMATS
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers.wording import listing
 from daskclust.io.writers.partitions import COMMON_METADATA, LABEL
