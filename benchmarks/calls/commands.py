@@ -5,10 +5,11 @@ import pickle
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn import cluster, mixture
 
@@ -39,12 +40,45 @@ SAVE = "pickle.dump(model, open('saved.pickle', 'wb'))\n"
 RESULTS = WRITE + SAVE + REPORT
 
 
+def write_data_and_models(shape: Shape, n_rows: int) -> None:
+    """Write the data, and the fitted models of both sides."""
+    pd.DataFrame(rows(shape, n_rows)).add_prefix("c").to_parquet(folder() / "data.parquet")
+    old = pd.DataFrame(rows(shape, FITTED_ROWS, seed=1)).add_prefix("c")
+    kmeans = KMeans(shape.k, random_state=0).fit(old)
+    kmeans.save(folder() / "kmeans.json")
+    TCLUST(shape.k, init=kmeans.cluster_centers_).fit(old).save(folder() / "tclust.json")
+    merged, _ = merged_pair(shape)
+    merged.save(folder() / "merged.json")
+    peers = {
+        "mixture": mixture.GaussianMixture(shape.k, random_state=0).fit(old),
+        "batches": cluster.MiniBatchKMeans(shape.k, random_state=0).partial_fit(old),
+        "tree": (merged.linkage_, merged.components_.cluster_centers_),
+    }
+    for name, peer in peers.items():
+        (folder() / f"{name}.pickle").write_bytes(pickle.dumps(peer))
+
+
+def write_labels(shape: Shape, n_rows: int) -> None:
+    """Label two months of rows by command. A tenth of the keys leave, and as many are new."""
+    write_data_and_models(shape, FITTED_ROWS)
+    for seed, month in enumerate(("december", "january")):
+        table = pd.DataFrame(rows(shape, n_rows, seed)).add_prefix("c")
+        table["id"] = np.random.default_rng(seed).permutation(n_rows) + seed * n_rows // 10
+        table.to_parquet(folder() / "month.parquet")
+        arguments = f"predict kmeans.json month.parquet --keep id -o {month} --overwrite"
+        run_python("-m", "daskclust", *arguments.split())
+
+
 class Command(NamedTuple):
-    """Our arguments, the peer's script, and the sizes. {k}, {p} and {n} are filled in for both."""
+    """Our arguments, the peer's script, the sizes, and what writes the input of both.
+
+    {k}, {p} and {n} are filled in for both.
+    """
 
     arguments: str
     script: str
     sizes: tuple[int, ...]
+    write_inputs: Callable[[Shape, int], None] = write_data_and_models
 
 
 COMMANDS = {
@@ -83,6 +117,16 @@ COMMANDS = {
         READ + "model = pickle.load(open('batches.pickle', 'rb')).partial_fit(X)\n" + SAVE,
         (1000, 1_000_000),
     ),
+    "compare": Command(
+        "compare december january --on id -o moves --overwrite",
+        "import pandas as pd; months = 'december', 'january'\n"
+        "old, new = (pd.read_parquet(f'{{name}}/labels.parquet') for name in months)\n"
+        "both = old[['id', 'label']].merge(new[['id', 'label']], 'outer', on='id')\n"
+        "counts = both.value_counts(['label_x', 'label_y'], dropna=False); print(counts)\n"
+        "both.to_csv('moves.csv', index=False); counts.to_csv('counts.csv')",
+        (1000, 1_000_000),
+        write_labels,
+    ),
     "cut": Command(
         "cut merged.json -k 4 -o cut --overwrite",
         "import pickle, pandas as pd; from scipy.cluster.hierarchy import cut_tree\n"
@@ -106,32 +150,16 @@ COMMANDS = {
 }
 
 
-def write_inputs(shape: Shape, n_rows: int) -> None:
-    """Write the data, and the fitted models of both sides."""
-    pd.DataFrame(rows(shape, n_rows)).add_prefix("c").to_parquet(folder() / "data.parquet")
-    old = pd.DataFrame(rows(shape, FITTED_ROWS, seed=1)).add_prefix("c")
-    kmeans = KMeans(shape.k, random_state=0).fit(old)
-    kmeans.save(folder() / "kmeans.json")
-    TCLUST(shape.k, init=kmeans.cluster_centers_).fit(old).save(folder() / "tclust.json")
-    merged, _ = merged_pair(shape)
-    merged.save(folder() / "merged.json")
-    peers = {
-        "mixture": mixture.GaussianMixture(shape.k, random_state=0).fit(old),
-        "batches": cluster.MiniBatchKMeans(shape.k, random_state=0).partial_fit(old),
-        "tree": (merged.linkage_, merged.components_.cluster_centers_),
-    }
-    for name, peer in peers.items():
-        (folder() / f"{name}.pickle").write_bytes(pickle.dumps(peer))
-
-
 def run_python(*arguments: str) -> None:
     environment = os.environ | ONE_THREAD
+    # pip has compiled the peers' source. Ours must not be compiled anew in each turn either.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     command = [sys.executable, *arguments]
     subprocess.run(command, cwd=folder(), env=environment, check=True, capture_output=True)
 
 
 def processes(command: Command, shape: Shape, n_rows: int) -> tuple[Call, Call]:
-    write_inputs(shape, n_rows)
+    command.write_inputs(shape, n_rows)
     sizes = {"k": shape.k, "p": shape.p, "n": n_rows}
     arguments = shlex.split(command.arguments.format(**sizes))
     ours = partial(run_python, "-m", "daskclust", *arguments)
