@@ -23,6 +23,7 @@ A family of clusters offers its models as a `Scorer`, which assigns rows to clus
 `whitening`, `seeding`       Inverse Cholesky factors; greedy k-means++ in memory
 `partition`, `candidates`    The search for many centres
 `graphs`                     The search with no k
+`bins`                       Histograms of new rows, for the notes on drift
 `hashing`                    Checksums, and the random number of a row
 `simd`, `simd_bytes`         Vector operations, which `simd_ir` helps to write
 `tile_math`                  Operations on a tile that several scorers share

@@ -56,7 +56,7 @@ def test_fresh_rows_seldom_need_the_full_test(monkeypatch):
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 64, 333])
-def test_counting_bits_gives_the_weighted_histograms(n_rows):
+def test_counting_even_rows_gives_the_weighted_histograms(n_rows):
     rng = np.random.default_rng(2)
     table = pd.DataFrame(draw(rng, 300), columns=list("abcd"))
     table["kind"] = rng.choice(list("xyz"), len(table))
@@ -65,6 +65,7 @@ def test_counting_bits_gives_the_weighted_histograms(n_rows):
     rows = np.column_stack([draw(rng, n_rows), rng.integers(5, size=n_rows)])
     rows[::5, 1] = np.nan
     rows[::7, 2] = np.inf
+    rows[::9, 3] = -np.inf
     expected = reference.histograms_of(rows, np.full(n_rows, 3.0))
     for counted, reckoned in zip(even_histograms(reference, rows, 3.0), expected, strict=True):
         assert_allclose(counted, reckoned)
