@@ -5,11 +5,11 @@ A few groups in each cluster stand for the earlier rows. Unlike sums, they can c
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from daskclust.engine.concentration import Run
-from daskclust.engine.in_memory import InMemoryRows
 from daskclust.engine.samples.groups import Groups, regrouped
 from daskclust.execution.chunks import sparse_layout
 from daskclust.execution.sources import InMemory
@@ -59,7 +59,7 @@ def update_groups(steps: BatchSteps) -> Updated:
     groups = model.groups or _clusters_as_groups(model)
     inertia = model.figures["inertia"]
     is_sparse = steps.batch.rows.is_sparse
-    earlier = _moments_of_groups(_sparse(groups) if is_sparse else groups, inertia, start, family)
+    earlier = _EarlierRows(_sparse(groups) if is_sparse else groups, inertia, start, family)
 
     first = steps.begin(start, earlier)
     run = steps.converge(first, earlier)
@@ -75,7 +75,7 @@ def update_groups(steps: BatchSteps) -> Updated:
     model = replace(
         model,
         components=components,
-        groups=_whole_clusters(run) if is_sparse else _new_groups(steps, run, groups, fits_poorly),
+        groups=_whole_clusters(run) if is_sparse else _new_groups(steps, run, earlier, fits_poorly),
         sizes=moments.sizes[0],
         figures=family.figures(family.transferred(moments, run.models, components)),
         sums=None,
@@ -113,29 +113,51 @@ def _sparse(groups: Groups) -> Groups:
 
 def _whole_clusters(run: Run) -> Groups:
     """One group for each cluster. Dividing them would take dense copies of sparse rows."""
-    moments = run.evaluation.moments
-    mass = moments.mass[0]
-    means = cluster_means(moments, run.models.centers)[0]
-    return Groups(means, mass, np.ones(len(mass))).take(mass > 0)
+    clusters = _as_groups(run.evaluation.moments, run.models)
+    return clusters.take(clusters.weights > 0)
 
 
-def _moments_of_groups(
-    groups: Groups, inertia: float, start: ModelBatch, family: Family
-) -> EarlierMoments:
-    """The earlier rows lose what their groups' means lose, and a fixed amount within the groups."""
-    means = InMemoryRows(groups.means, groups.weights, np.arange(len(groups.means)), True)
+def _as_groups(moments: Moments, models: ModelBatch) -> Groups:
+    """The rows of each cluster, even of an empty one, as one group that is never divided."""
+    return Groups(cluster_means(moments, models.centers)[0], moments.mass[0], np.ones(models.k))
 
-    def of_means(models: ModelBatch) -> Moments:
-        return means.evaluate(replace(models, alpha=np.zeros(1)), family).moments
 
-    at_start = of_means(start)
-    within = inertia + at_start.objective
+class _Assigned(NamedTuple):
+    """The cluster of each group under some model, and the moments of the groups' means."""
 
-    def of_rows(models: ModelBatch) -> Moments:
-        moments = at_start if models is start else of_means(models)
-        return replace(moments, objective=moments.objective - within)
+    clusters: Array
+    moments: Moments
 
-    return of_rows
+
+class _EarlierRows:
+    """The earlier rows lose what their groups' means lose, and a fixed amount within the groups.
+
+    Called with a model, it gives their moments. They are never trimmed.
+    """
+
+    def __init__(self, groups: Groups, inertia: float, start: ModelBatch, family: Family) -> None:
+        self.groups = groups
+        self._family = family
+        self._start = start
+        self._at_start = self._assign(start)
+        self._loss_within = inertia + self._at_start.moments.objective
+
+    def __call__(self, models: ModelBatch) -> Moments:
+        moments = self.assigned(models).moments
+        return replace(moments, objective=moments.objective - self._loss_within)
+
+    def assigned(self, models: ModelBatch) -> _Assigned:
+        """The groups under a model. Most updates only ever ask for their start."""
+        return self._at_start if models.centers is self._start.centers else self._assign(models)
+
+    def _assign(self, models: ModelBatch) -> _Assigned:
+        means = self.groups.means
+        scorer = self._family.scorer(models, means.dtype)
+        assignment = scorer.assign(means)
+        kept = self.groups.weights[None]
+        n_trimmed = np.zeros(1, np.int64)
+        moments = scorer.accumulate(means, np.arange(len(means)), assignment, kept, n_trimmed)
+        return _Assigned(assignment.labels[0], moments)
 
 
 def _better_of_search(steps: BatchSteps, run: Run, groups: Groups, earlier: EarlierMoments) -> Run:
@@ -157,9 +179,9 @@ def _kept_rows(steps: BatchSteps, models: ModelBatch, most: int) -> Groups:
     return Groups(rows.values.take(kept, axis=0), stands_for, np.ones(len(kept)))
 
 
-def _new_groups(steps: BatchSteps, run: Run, groups: Groups, fits_poorly: bool) -> Groups:
+def _new_groups(steps: BatchSteps, run: Run, earlier: _EarlierRows, fits_poorly: bool) -> Groups:
     """A bounded number of groups, which stand for the earlier rows and for the batch."""
-    scorer = steps.family.scorer(run.models, np.float64)
+    groups = earlier.groups
     k = run.models.k
     weight_before_and_after = [groups.weights.sum(), run.evaluation.moments.mass.sum()]
     earlier_stage, stage = np.log(weight_before_and_after) // np.log(REGROUPING_GROWTH)
@@ -167,26 +189,27 @@ def _new_groups(steps: BatchSteps, run: Run, groups: Groups, fits_poorly: bool) 
     has_changed = fits_poorly or run.n_iter[0] > 1 or stage > earlier_stage
     # Rows that are like the earlier ones would only form the same groups again.
     if not has_changed and steps.model.groups is not None:
-        return _adding_up(groups, scorer.assign(groups.means).labels[0], run)
+        clusters, moments = earlier.assigned(run.models)
+        return _adding_up(groups, clusters, _as_groups(moments, run.models), run)
 
     most = len(steps.batch.rows) if fits_poorly else GROUPED_ROWS * k
     points = groups.joined(_kept_rows(steps, run.models, most))
-    labels = scorer.assign(points.means).labels[0]
-    return _adding_up(*regrouped(points, labels, k, steps.family.scale), run)
+    labels = steps.family.scorer(run.models, np.float64).assign(points.means).labels[0]
+    groups, clusters = regrouped(points, labels, k, steps.family.scale)
+    return _adding_up(groups, clusters, groups.summed(clusters), run)
 
 
-def _adding_up(groups: Groups, clusters: Array, run: Run) -> Groups:
-    """The groups, moved and weighted so that those of each cluster have the sums of its rows."""
-    moments = run.evaluation.moments
-    mass = moments.mass[0]
-    true_means = cluster_means(moments, run.models.centers)[0]
-    summed = groups.summed(clusters)
-    means = groups.means + true_means[clusters] - summed.means[clusters]
-    weights = groups.weights * mass[clusters] / summed.weights[clusters]
-    # A cluster whose rows all missed the sample is one group, which is never divided.
-    has_no_group = np.bincount(clusters, minlength=len(mass)) == 0
-    whole_clusters = Groups(true_means, mass, np.ones(len(mass))).take(has_no_group)
-    groups = Groups(means, weights, groups.counts).joined(whole_clusters)
+def _adding_up(groups: Groups, clusters: Array, summed: Groups, run: Run) -> Groups:
+    """The groups, moved and weighted so that those of each cluster have the sums of its rows.
+
+    `summed` is what the groups of each cluster add up to now.
+    """
+    whole = _as_groups(run.evaluation.moments, run.models)
+    means = groups.means + whole.means[clusters] - summed.means[clusters]
+    weights = groups.weights * whole.weights[clusters] / summed.weights[clusters]
+    # A cluster whose rows all missed the sample is one group.
+    has_no_group = np.bincount(clusters, minlength=run.models.k) == 0
+    groups = Groups(means, weights, groups.counts).joined(whole.take(has_no_group))
     return groups.take(groups.weights > 0)
 
 
