@@ -453,7 +453,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Take on a model in place of any other; with the `source` of its fit, its labels too."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).pop("_make_labels", None)
+        self.__dict__.pop("_make_labels", None)
         self._model = model
         for name, value in saving.attributes(model).items():
             setattr(self, f"{name}_", copy(value))
@@ -486,7 +486,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if make_labels is not None:
             self.labels_ = make_labels()
             # Another thread may have done the same.
-            vars(self).pop("_make_labels", None)
+            self.__dict__.pop("_make_labels", None)
 
     def _fitted_model(self) -> Model:
         """The model, after any batches that wait. Raises a NotFittedError if there is none."""
