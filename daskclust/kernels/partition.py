@@ -92,7 +92,7 @@ def compress(
 ) -> None:
     """Write `(X[positions] - origin) * multipliers` as codes and factors.
 
-    The rows must be finite. `shifted` is workspace for one of them.
+    The rows must be finite. `shifted` is workspace for a padded row, and must be all zeros.
     """
     p = X.shape[1]
     for place in range(len(positions)):
@@ -112,7 +112,7 @@ def compress(
         peak = max(np.sqrt(largest(peak_squares)), SHORTEST)
         factors[place] = min(peak, LARGEST_VALUE) / LARGEST_CODE
         to_codes = LARGEST_CODE / peak
-        for d in range(0, p, SHORT):
+        for d in range(0, codes.shape[1], SHORT):
             unrounded = load_short(shifted, (d,)) * to_codes
             store(codes, (place, d), (unrounded + ROUNDER) - ROUNDER)
 
@@ -178,7 +178,7 @@ def choose(
     n_due = _list_due_rows(first, stop, labels, drifts, choices, movers)
     n_movers = 0
     for place in range(n_due):
-        i = movers[place, ROW]
+        i = np.uint64(movers[place, ROW])
         upcoming = movers[min(place + ROWS_AHEAD, n_due - 1), ROW]
         prefetch(candidates, (upcoming, 0))
         label = labels[i]
@@ -186,9 +186,7 @@ def choose(
         if label >= 0 and listed[0] != label:
             _bring_to_front(label, listed)
         for rank in range(0, len(listed), BLOCK):
-            _fill_four_squares(
-                codes, i, upcoming, factors[i], centers, listed[rank:], squares[rank:]
-            )
+            _fill_four_squares(codes, i, upcoming, factors[i], centers, listed, rank, squares)
 
         # Lloyd's rule is Hartigan's for a row that has no weight.
         weight = weights[i] if exact_gain else 0.0
@@ -253,18 +251,19 @@ def _bring_to_front(j: int, listed: Array) -> None:
 @inlined
 def _fill_four_squares(
     codes: Array,
-    i: int,
+    i: np.uint64,
     upcoming: int,
     factor: float,
     centers: Array,
     listed: Array,
+    rank: int,
     squares: Array,
 ) -> None:
-    """Fill the squared distances from row i to the first four `listed` centres."""
-    j0 = listed[0]
-    j1 = listed[1]
-    j2 = listed[2]
-    j3 = listed[3]
+    """Fill the squared distances from row i to the four `listed` centres from this rank on."""
+    j0 = listed[rank]
+    j1 = listed[rank + 1]
+    j2 = listed[rank + 2]
+    j3 = listed[rank + 3]
     sum0 = sum1 = sum2 = sum3 = zero_line()
     d = 0
     while d < codes.shape[1]:
@@ -279,10 +278,10 @@ def _fill_four_squares(
         residual = x - load_line(centers, (j3, d))
         sum3 = fma(residual, residual, sum3)
         d = advance(d, LINE)
-    squares[0] = total(sum0)
-    squares[1] = total(sum1)
-    squares[2] = total(sum2)
-    squares[3] = total(sum3)
+    squares[rank] = total(sum0)
+    squares[rank + 1] = total(sum1)
+    squares[rank + 2] = total(sum2)
+    squares[rank + 3] = total(sum3)
 
 
 @inlined
@@ -293,7 +292,7 @@ def _best_to_join(
     best = second = np.int64(listed[0])
     best_cost = second_cost = np.inf
     for rank in range(len(listed)):
-        j = np.int64(listed[rank])
+        j = np.int64(np.uint32(listed[rank]))
         cost = squares[rank] * mass[j] / (mass[j] + weight)
         # A list may name a cluster twice, and it must not become its own second choice.
         is_new = j != best or rank == 0

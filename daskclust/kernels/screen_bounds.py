@@ -99,16 +99,18 @@ def _byte_dots(tile: Array, words: Array, totals: Array, centers: FourCenters) -
         sums3 = start_dots(tile, totals[j3, slab])
         word = slab * SLAB_WORDS
         stop = min((slab + 1) * SLAB_WORDS, words.shape[1])
+        # The tile is indexed past the end of its first row, so that the stride is a constant.
+        offset = word * LANES
         # No slab is empty, so the loop need only test at its end.
         while True:
-            # The tile is indexed past the end of its first row, so that the stride is a constant.
-            rows = load(tile, (0, word * LANES))
+            rows = load(tile, (0, offset))
             column = np.uint64(word)
             sums0 = dot_bytes(rows, words[j0, column], sums0)
             sums1 = dot_bytes(rows, words[j1, column], sums1)
             sums2 = dot_bytes(rows, words[j2, column], sums2)
             sums3 = dot_bytes(rows, words[j3, column], sums3)
             word = advance(word, 1)
+            offset += LANES
             if word >= stop:
                 break
         dots0 = dots0 + finish_dots(sums0)
@@ -161,7 +163,8 @@ def _rank(bound: Vector, center: Vector, workspace: ScreenWorkspace) -> None:
     for rank in range(len(workspace.lowest_bounds)):
         held_bound = load(workspace.lowest_bounds, (rank, 0))
         held_center = load(workspace.lowest_centers, (rank, 0))
-        store(workspace.lowest_bounds, (rank, 0), smaller(bound, held_bound))
+        # Without the 0, LLVM would store only the lanes that change, which is slow on AMD.
+        store(workspace.lowest_bounds, (rank, 0), smaller(bound, held_bound) + 0.0)
         store(workspace.lowest_centers, (rank, 0), if_less(bound, held_bound, center, held_center))
         center = if_less(bound, held_bound, held_center, center)
         bound = if_less(bound, held_bound, held_bound, bound)

@@ -216,12 +216,22 @@ def finish_dots(_: object, sums: VectorType) -> Definition:
     """The sums of `dot_bytes`, as floats."""
 
     def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
-        integers = _as_integers(builder, args[0], 32)
         if BYTE_FORM.in_halves:
-            integers = builder.add(*_halves(builder, integers))
+            integers = _pair_sums(builder, _as_integers(builder, args[0], 16))
+        else:
+            integers = _as_integers(builder, args[0], 32)
         return builder.sitofp(integers, sums.ir)
 
     return sums(sums), emit
+
+
+def _pair_sums(builder: Builder, halves: Value) -> Value:
+    """The int32 sum of each two neighbouring int16, in a form that LLVM makes one instruction."""
+    count = halves.type.count
+    widened = builder.sext(halves, ir.VectorType(INT32, count))
+    even = builder.shuffle_vector(widened, widened, lane_numbers(range(0, count, 2)))
+    odd = builder.shuffle_vector(widened, widened, lane_numbers(range(1, count, 2)))
+    return builder.add(even, odd)
 
 
 @intrinsic

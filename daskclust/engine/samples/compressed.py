@@ -28,7 +28,7 @@ MOST_ROWS = 8192
 # This many rows are enough to choose a `Coding`.
 CODING_ROWS = 256
 # One thread compresses this many rows at a time.
-PIECE_ROWS = 2**16
+PIECE_ROWS = 2**12
 
 
 class Coding(NamedTuple):
@@ -90,12 +90,12 @@ class CompressedRows:
         origin = padded(coding.origin, LINE, 0.0)
         unit = padded(coding.unit, LINE, 0.0)
         values = frozen(values)
-        codes = zeros((len(positions), len(unit)), np.int16)
+        codes = scratch((len(positions), len(unit)), np.int16)
         factors = np.empty(len(positions), np.float32)
 
         def compress_piece(start: int) -> None:
             piece = slice(start, start + PIECE_ROWS)
-            one_row = scratch(unit.shape)
+            one_row = zeros(unit.shape)
             compress(values, positions[piece], origin, unit, one_row, codes[piece], factors[piece])
 
         parallel_map(compress_piece, range(0, len(positions), PIECE_ROWS))
