@@ -119,7 +119,8 @@ class KMeans(_Centers):
         fixed point. With many centres, 1e-3 or more also shortens the search.
 
         "auto" is 1e-5, and looser where a smaller gain would cost passes. It is 1e-3 from the sixth
-        pass on, and 3e-3 for many centres on more rows than the search holds.
+        pass on, and for a long search for over 128 centres in 32 or more columns. It is 3e-3 for
+        many centres on more rows than the search holds.
     scale : {None, "auto", "robust", "standard"}, default=None
         How to put the columns on one scale. `columns_` shows the outcome.
 

@@ -14,7 +14,7 @@ from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.costs import search_rows, sparse_step_cost, step_cost
 from daskclust.maths.records import ModelBatch
-from daskclust.methods.centers.partition import WIDE_COLUMNS
+from daskclust.methods.centers.partition import N_NEARBY, WIDE_COLUMNS
 from daskclust.methods.centers.search import ROUGH_TOL
 from daskclust.methods.graph.finer import POINTS_IN_COMPONENT
 from daskclust.methods.problem import Budget
@@ -186,6 +186,15 @@ def budget_for_centers(data: FitData, parameters: Parameters, family: Family, k:
         tol = SPILLED_TOL if parameters.tol == "auto" else budget.tol
         budget = replace(budget, spilled_rows=wanted, tol=tol)
     return replace(budget, compressed_rows=held, n_shakes=_n_shakes(budget, held, k, family.p))
+
+
+def is_convergence_dear(budget: Budget, k: int, p: int) -> bool:
+    """Whether the last few ten-thousandths of the inertia would cost a third of a long search.
+
+    In wide rows a list of nearby centres misses some, and only more looks at all of them find
+    those. A search that can afford shakes is short, or was asked to be thorough.
+    """
+    return p >= WIDE_COLUMNS and k > N_NEARBY and not budget.n_shakes
 
 
 def budget_for_sparse_rows(data: FitData, parameters: Parameters, k: int) -> Budget:

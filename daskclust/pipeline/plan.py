@@ -1,13 +1,13 @@
 """What a fit decides before it searches. A plan never changes afterwards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.callbacks import callbacks
 from daskclust.maths.records import ModelBatch
 from daskclust.methods.centers.regions import search_by_regions
-from daskclust.methods.centers.search import move_many_centers, search_many_centers
+from daskclust.methods.centers.search import ROUGH_TOL, move_many_centers, search_many_centers
 from daskclust.methods.problem import Budget, Problem, Search
 from daskclust.methods.sparse.search import search_sparse_rows
 from daskclust.methods.starts.given import (
@@ -104,6 +104,10 @@ def make_plan(job: Job, table: Table) -> Plan:
     else:
         search = _search(problem, cold_search, has_many_centers, data.is_in_memory)
         steps = _steps(has_many_centers, data.is_in_memory)
+
+    may_stop_early = parameters.tol == "auto" and search is search_many_centers
+    if may_stop_early and budgets.is_convergence_dear(budget, job.k, table.family.p):
+        problem = replace(problem, budget=replace(budget, tol=ROUGH_TOL))
 
     are_sparse_passes = search in (search_sparse_rows, take_given) and steps is Steps.BY_PASSES
     loosens_tol = parameters.tol == "auto" and (steps is Steps.BY_LEAPS or are_sparse_passes)

@@ -11,6 +11,7 @@ from support import chunked, strict
 
 from daskclust import KMeans, TrimmedKMeans
 from daskclust.engine.band import Splits
+from daskclust.engine.samples.compressed import Coding, CompressedRows
 from daskclust.execution import passes
 from daskclust.methods.centers import drawing, partition, search
 
@@ -150,6 +151,36 @@ def test_more_effort_lowers_the_inertia():
     brief = KMeans(200, n_init=1, random_state=0).fit(rows).inertia_
     long = KMeans(200, n_init=12, random_state=0).fit(rows).inertia_
     assert 1.1 * long > rough > brief > long
+
+
+def test_a_long_search_stops_near_the_converged_inertia():
+    rows = np.random.default_rng(0).standard_t(5, size=(20_000, 32)).astype("f4")
+    default = KMeans(400, n_init=1, random_state=0).fit(rows)
+    converged = KMeans(400, n_init=1, tol=1e-5, random_state=0).fit(rows)
+    assert default.n_iter_ == 1
+    assert default.inertia_ < 1.003 * converged.inertia_
+    for model, tol in (default, 1e-3), (converged, 1e-5):
+        means = pd.DataFrame(rows.astype(float)).groupby(model.labels_).mean().to_numpy()
+        gain = model.cluster_sizes_ @ ((means - model.cluster_centers_) ** 2).sum(axis=1)
+        assert gain <= tol * model.inertia_
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+def test_momentum_leaves_each_cluster_with_the_sum_of_its_rows(spherical):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(6000, 16))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    weights = rng.lognormal(0, 0.7, len(rows))
+    coding = Coding(np.zeros(16), np.ones(16))
+    sample = CompressedRows.of(np.arange(len(rows)), rows, weights, weights, coding, 0.0)
+    divided = partition.Partition(sample, rows[:50], 16, 0.1, spherical, rng)
+    divided.place()
+    first_loss = divided.loss()
+    divided.hasten(max_sweeps=6, own_penalty=0.02)
+
+    sums = pd.DataFrame(rows * weights[:, None]).groupby(divided.labels).sum().drop(-1)
+    assert_allclose(divided.mass[:, None] * divided.centers, sums, atol=2e-3)
+    assert divided.loss() < 0.95 * first_loss
 
 
 def test_no_task_returns_more_bytes_than_it_reads(monkeypatch):

@@ -5,6 +5,9 @@ c and the mass m, and saves w |x − c|² m / (m − w) by leaving it. These exa
 centre follows the row (Hartigan and Wong 1979), so they find moves that Lloyd's steps miss. A sweep
 compares them among each row's candidates, which are a short list of the centres near it.
 
+A list among all the centres costs k products, so most lists are renewed among nearby centres only.
+In wide rows such lists miss some of the best centres, and their rows are called *stale*.
+
 Under trimming, a row whose lowest cost exceeds the cut has no cluster. Rows move before the costs
 of later rows are known, so a sweep uses the cut that the one before it left. The fit's own cut is
 found afterwards, by the exact passes.
@@ -40,6 +43,8 @@ N_NEARBY = 128
 N_GROUPS = 64
 # A group has at most this many centres. Smaller groups would miss fewer, and take longer.
 LARGEST_GROUP = 32
+# This share of the rows is enough to tell how much all the lists miss.
+PROBED_SHARE = 0.02
 # A sweep takes the rows in this many batches, and the centres move after each.
 N_BATCHES = 8
 # It is worth waking a thread for this many multiplications.
@@ -47,8 +52,18 @@ THREAD_WORK = 2**20
 # A centre's move changes a row's margin by at most twice the move times the row's distance, and
 # seldom by more than this many times.
 DRIFT_FACTOR = 1.0
+# Sweeps that need not converge take this factor, and so miss a few moves to pass over many rows.
+HASTY_DRIFT_FACTOR = 0.3
+# In such sweeps, a centre is shown ahead of its mean by this share of its last move.
+MOMENTUM = 0.8
+# A cluster of this many rows gets half that share. The moves of small ones are mostly chance.
+STEADY_ROWS = 40
+# After each of them, the penalty on a row's own cluster is multiplied by this.
+PENALTY_DECAY = 0.7
 # A sweep that is given this in the place of the centres' drifts looks at every row.
 NO_DRIFTS = np.empty(0)
+# A row's cost counts as at least this, where it is divided by.
+LEAST_COST = 1e-30
 # From this many columns, a cluster of few rows fits them far better than it fits rows to come.
 WIDE_COLUMNS = 32
 # So in such columns, the worth of a cluster of one row is multiplied by this.
@@ -100,6 +115,8 @@ class Partition:
     costs, runners_up, margins : (rows,)
         What the last sweep found for each row: what it adds to the inertia, its second choice, and
         how much more that choice or trimming would add.
+    n_stale : int
+        The lists of this many first rows were last made among nearby centres only.
     cut : float
         The cost above which a row is trimmed.
     """
@@ -120,6 +137,7 @@ class Partition:
         self.rng = rng
         self.k = len(centers)
         self.n = 0
+        self.n_stale = 0
         self.cut = np.inf
 
         self.centers = scratch((self.k, sample.codes.shape[1]), np.float32)
@@ -144,15 +162,17 @@ class Partition:
 
     # Figures
 
-    def loss(self) -> float:
-        """Return the inertia that the last sweep saw, with each row left out of its own centre."""
-        capped_costs = np.minimum(self.costs[: self.n], self.cut)
-        return float((self.weights[: self.n] * capped_costs).sum())
+    def loss(self, first: int = 0) -> float:
+        """Return the inertia that the last sweep saw, in the rows from `first`.
+
+        Each row is left out of its own centre.
+        """
+        capped_costs = np.minimum(self.costs[first : self.n], self.cut)
+        return float((self.weights[first : self.n] * capped_costs).sum())
 
     def sizes(self) -> Array:
         """Return the weight of each cluster's rows."""
-        # Adding 1 puts the trimmed rows in the first bin.
-        return np.bincount(self.labels[: self.n] + 1, self.weights[: self.n], self.k + 1)[1:]
+        return self._sum_by_cluster(self.weights[: self.n])
 
     def is_resolved(self) -> bool:
         """Tell whether the codes of nearly all kept rows are fine, beside the size of a cluster."""
@@ -162,12 +182,13 @@ class Partition:
         is_kept = self.labels[: self.n] >= 0
         return bool((is_coarse & is_kept).mean() < COARSE_SHARE)
 
+    def _sum_by_cluster(self, values: Array) -> Array:
+        """Sum a value of each row over the rows of each cluster."""
+        # Adding 1 puts the trimmed rows in the first bin.
+        return np.bincount(self.labels[: self.n] + 1, values, self.k + 1)[1:]
+
     def _kept_rows(self) -> Array:
         return np.flatnonzero(self.labels[: self.n] >= 0)
-
-    def _squared_moves(self, old_centers: Array) -> Array:
-        moves = self.centers - old_centers
-        return np.einsum("ij,ij->i", moves, moves).astype(float)
 
     # Taking in rows
 
@@ -177,7 +198,7 @@ class Partition:
         self.n = n
         self.weights[:n] = self.sample.stand_for(n)
         self.recompute_centers()
-        self.list_all(first_row=n_before)
+        self._list(np.arange(self.k), np.arange(n_before, n), self.n_candidates)
         if self.alpha and n_before == 0:
             # No outlier may enter a centre, so the first sweep needs a cut already.
             self._choose(0, n)
@@ -206,19 +227,41 @@ class Partition:
 
     # Lists of candidates
 
-    def list_all(self, first_row: int = 0, thorough: bool = False) -> None:
-        """List candidates among all the centres, for the rows from `first_row`."""
-        self._list(np.arange(self.k), first_row, self.n_candidates, thorough)
+    def list_all(self, thorough: bool = False) -> None:
+        """List every row's candidates among all the centres."""
+        self._list(np.arange(self.k), np.arange(self.n), self.n_candidates, thorough)
+        self.n_stale = 0
+
+    def list_near_borders(self, n: int) -> None:
+        """List among all the centres, for the half of the first n rows that are nearest a border.
+
+        Most of the rows whose lists lack their best centre are among those.
+        """
+        relative_margins = self.margins[:n] / np.maximum(self.costs[:n], LEAST_COST)
+        rows = np.flatnonzero(relative_margins <= np.median(relative_margins))
+        self._list(np.arange(self.k), rows, self.n_candidates)
+
+    def missed_share(self) -> float:
+        """Estimate the share of the loss that new lists would save, by making the last rows'."""
+        first = self.n - math.ceil(PROBED_SHARE * self.n)
+        loss_before = self._least_loss(first)
+        self._list(np.arange(self.k), np.arange(first, self.n), self.n_candidates)
+        return 1 - self._least_loss(first) / loss_before if loss_before else 0.0
+
+    def _least_loss(self, first: int) -> float:
+        """Return the loss of the rows from `first`, if each took its best candidate."""
+        self._choose(first, self.n)
+        return self.loss(first)
 
     def list_moved(self, old_centers: Array) -> None:
         """Add to the lists from the centres that have moved most. The lists lack few others."""
-        moves = self.mass * self._squared_moves(old_centers)
+        moves = self.mass * _squared_lengths(self.centers - old_centers)
         n_moved = max(self.k // 8, N_GROUPS)
         most_moved = np.argsort(-moves, kind="stable")[:n_moved]
-        self._list(most_moved, first_row=0, n_best=self.n_candidates // 4, thorough=True)
+        self._list(most_moved, np.arange(self.n), n_best=self.n_candidates // 4, thorough=True)
 
-    def _list(self, clusters: Array, first_row: int, n_best: int, thorough: bool) -> None:
-        """Put about the `n_best` nearest of `clusters` on the list of each row from `first_row`.
+    def _list(self, clusters: Array, rows: Array, n_best: int, thorough: bool = False) -> None:
+        """Put about the `n_best` nearest of `clusters` on the list of each of the `rows`.
 
         This is the only place where every row meets every centre. It reads only the codes and the
         centres, and writes only the lists.
@@ -228,13 +271,13 @@ class Partition:
         group_size = _group_size(len(clusters), thorough)
 
         def list_rows(low: int, high: int) -> None:
-            rows = np.arange(first_row + low, first_row + high)
+            some = rows[low:high]
             workspace = screen.workspace(n_best)
             list_among(
-                rows, self._coded_rows, screen.arguments(), group_size, workspace, self.candidates
+                some, self._coded_rows, screen.arguments(), group_size, workspace, self.candidates
             )
 
-        _in_threads(list_rows, self.n - first_row, item_cost=len(clusters) * self.p // 4)
+        _in_threads(list_rows, len(rows), item_cost=len(clusters) * self.p // 4)
 
     def list_nearby(self) -> None:
         """List each row's candidates anew, among the centres that are near its first candidate."""
@@ -244,6 +287,7 @@ class Partition:
         screen = self._screen()
         old_lists = self.candidates[: self.n].copy()
         groups = self._group_rows(old_lists[:, 0].copy())
+        self.n_stale = self.n
 
         def list_clusters(low: int, high: int) -> None:
             # The kernel writes the centres near each cluster into this screen, in turn.
@@ -295,33 +339,56 @@ class Partition:
             self._move(self._choose(first, stop, own_penalty, drifts, exact_gain))
         self._update_cut()
 
-    def settle(
-        self, tol: float, max_sweeps: int, own_penalty: float = 0.0, exact_gain: bool = True
-    ) -> float:
+    def hasten(self, max_sweeps: int, own_penalty: float, tol: float = 0.0) -> None:
+        """Sweep with momentum, until a sweep gains at most the share `tol` of the loss.
+
+        A centre tends to go on as it went in the sweep before, so the rows are shown it further
+        along that way. Sweeps after the first pass over rows with a safe margin.
+        """
+        loss = self.loss() or 1.0
+        leads = np.zeros_like(self.centers)
+        drifts = NO_DRIFTS
+        for _ in range(max_sweeps):
+            old_centers = self.centers.copy()
+            self._sweep_ahead(leads, own_penalty, drifts)
+            moves = self.centers - old_centers
+            if self.mass @ _squared_lengths(moves) <= tol * loss:
+                break
+            momenta = MOMENTUM * self.counts / (self.counts + STEADY_ROWS)
+            new_leads = moves * momenta[:, None].astype(np.float32)
+            drifts = _drifts(_squared_lengths(moves + new_leads - leads), HASTY_DRIFT_FACTOR)
+            leads = new_leads
+            own_penalty *= PENALTY_DECAY
+
+    def _sweep_ahead(self, leads: Array, own_penalty: float, drifts: Array) -> None:
+        """Sweep with the centres displaced by `leads`, and then put them back on their means."""
+        old_mass = self.mass.copy()
+        self.centers += leads
+        self.sweep(own_penalty, drifts)
+        # A lead has added itself times the old mass to the cluster's sum, and moves leave that in.
+        mass_ratios = np.divide(old_mass, self.mass, out=np.ones(self.k), where=self.mass > 0)
+        self.centers -= leads * mass_ratios[:, None].astype(np.float32)
+
+    def settle(self, tol: float, max_sweeps: int, exact_gain: bool = True) -> float:
         """Sweep until a sweep gains at most the share `tol` of the loss. Return the total share.
 
-        Only the first sweep has the penalty, and later ones pass over rows with a safe margin.
-        Without `exact_gain`, only a sweep over every row can be the last.
+        Sweeps after the first pass over rows with a safe margin. Without `exact_gain`, only a sweep
+        over every row can be the last.
         """
         loss = self.loss() or 1.0
         total_gain = 0.0
         drifts = NO_DRIFTS
         for _ in range(max_sweeps):
             old_centers = self.centers.copy()
-            self.sweep(own_penalty, drifts, exact_gain)
-            own_penalty = 0.0
-            squared_moves = self._squared_moves(old_centers)
+            self.sweep(drifts=drifts, exact_gain=exact_gain)
+            squared_moves = _squared_lengths(self.centers - old_centers)
             gain = float((self.mass * squared_moves).sum()) / loss
             total_gain += gain
 
             saw_every_row = not drifts.size
             if gain <= tol and (exact_gain or saw_every_row):
                 break
-            if gain > tol / 2:
-                # A trimmed row may join any cluster, so it gets the typical move.
-                drifts = DRIFT_FACTOR * np.sqrt(np.append(squared_moves, squared_moves.mean()))
-            else:
-                drifts = NO_DRIFTS
+            drifts = _drifts(squared_moves, DRIFT_FACTOR) if gain > tol / 2 else NO_DRIFTS
         return total_gain
 
     def assign(self) -> None:
@@ -390,25 +457,24 @@ class Partition:
         This must follow a sweep over every row. Splits are tried only of the `n_tries` clusters
         with the highest `priorities`, which by default are their inertias.
         """
-        kept = self._kept_rows()
-        labels = self.labels[kept]
-        weights = self.weights[kept]
+        weights = self.weights[: self.n]
         if priorities is None:
-            priorities = np.bincount(labels, weights * self.costs[kept], self.k)
+            priorities = self._sum_by_cluster(weights * self.costs[: self.n])
         gains, sides = self._try_splits(np.argsort(-priorities, kind="stable")[:n_tries])
-        losses = np.bincount(labels, weights * np.maximum(self.margins[kept], 0), self.k)
+        losses = self._sum_by_cluster(weights * np.maximum(self.margins[: self.n], 0))
 
         if self.p >= WIDE_COLUMNS and len(self.sample) >= LONE_ROWS * self.k:
-            n_on_one_side = np.bincount(labels, sides[kept], self.k)
+            n_on_one_side = self._sum_by_cluster(sides)
             n_in_smaller_half = np.minimum(n_on_one_side, self.counts - n_on_one_side)
             gains[n_in_smaller_half == 1] *= LONE_DISCOUNT
             losses[self.counts == 1] *= LONE_DISCOUNT
 
-        # A cluster's heir is the second choice of its last row.
-        runners_up = self.runners_up[kept]
-        heirs = np.arange(self.k)
+        # A cluster's heir is the second choice of its last row. Trimmed rows write the last entry.
+        labels = self.labels[: self.n]
+        runners_up = self.runners_up[: self.n]
+        heirs = np.arange(self.k + 1)
         heirs[labels] = np.where(runners_up >= 0, runners_up, labels)
-        return Worth(losses, gains, heirs), sides
+        return Worth(losses, gains, heirs[: self.k]), sides
 
     def _try_splits(self, clusters: Array) -> tuple[Array, Array]:
         """Return what a split of each of `clusters` would gain (k,), and each row's side (n,)."""
@@ -432,8 +498,8 @@ class Partition:
         """
         twins = worth.twins()
         is_split = twins >= 0
-        kept = self._kept_rows()
-        changing_rows = kept[sides[kept] & is_split[self.labels[kept]]]
+        upper_rows = np.flatnonzero(sides)  # No trimmed row is among them.
+        changing_rows = upper_rows[is_split[self.labels[upper_rows]]]
         old_labels = self.labels[changing_rows]
 
         self._remove_clusters(twins[is_split])
@@ -462,6 +528,15 @@ class Partition:
         members = np.empty(edges[-1], np.int64)
         sort_members(labels, members, edges.copy())
         return members, edges
+
+
+def _squared_lengths(vectors: Array) -> Array:
+    return np.einsum("ij,ij->i", vectors, vectors).astype(float)
+
+
+def _drifts(squared_moves: Array, factor: float) -> Array:
+    """Return the drifts for a sweep. A trimmed row may join any cluster, so it gets the mean."""
+    return factor * np.sqrt(np.append(squared_moves, squared_moves.mean()))
 
 
 def _group_size(n_centers: int, thorough: bool) -> int:

@@ -386,11 +386,7 @@ def _region_problem(
 ) -> Problem:
     """The problem for one region, which has k centres and trims the share alpha of its rows."""
     problem = inputs.problem
-    budget = replace(
-        problem.budget,
-        tol=min(problem.budget.tol, REGION_TOL),
-        n_shakes=max(problem.budget.n_shakes, 1),
-    )
+    budget = replace(problem.budget, tol=min(problem.budget.tol, REGION_TOL))
     size_ratio = None
     if inputs.most_size is not None:
         size_ratio = inputs.most_size / (1 + SLACK) * k / kept_weight

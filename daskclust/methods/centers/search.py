@@ -3,7 +3,7 @@
 Rows move between clusters one by one (Hartigan and Wong 1979), and each tries only a short list of
 near centres. Clusters that are cheap to lose are moved to split others, as in e-means (Bessa et al.
 2026). Most of that is done while a centre has only a few rows, where a move costs little and
-changes much.
+changes much. Centres keep drifting one way for many sweeps, so the sweeps have momentum.
 """
 
 from functools import partial
@@ -29,15 +29,25 @@ PLENTY_ROWS = 100
 # A stage is skipped unless the whole sample has more than this many times its rows.
 LEAST_GROWTH = 1.4
 # At first a row's own cluster counts as dearer by this share. That shakes it out of shallow optima.
-OWN_PENALTY = 0.015
+OWN_PENALTY = 0.025
+# Rows that may already lie near a good optimum get only this penalty.
+GENTLE_PENALTY = 0.0075
+# A relocation is followed by this many sweeps.
+STAGE_SWEEPS = 4
 # Relocations on the whole sample go on while a round of them saves this share of the loss.
 WORTH_A_ROUND = 3e-3
 # They go on for at most this many rounds.
 MOST_ROUNDS = 16
 # The strongest shake adds this share to the gain of every split.
 SHAKE_OPTIMISM = 1.2
-# With a `tol` this loose, the next update gains less than it without a last look at every centre.
+# With a `tol` this loose, most rows need no second look at every centre.
 ROUGH_TOL = 1e-3
+# The rows that do need it take it after at most this many sweeps.
+SWEEPS_BEFORE_LOOK = 2
+# The last sweeps with momentum are at most this many.
+LAST_SWEEPS = 12
+# Those sweeps end once one gains this share of `tol`. Later ones would add up to less than `tol`.
+SWEEP_TOL_SHARE = 0.02
 # While rows converge, their lists take in the centres that have moved at most this many times.
 MOST_LOOKS = 3
 # The rows get at most this many sweeps to settle after each such look.
@@ -120,8 +130,7 @@ def _grow_in_stages(partition: Partition, n_rows: int) -> None:
         partition.sweep(OWN_PENALTY)
         _relocate(partition)
         partition.list_nearby()
-        partition.sweep(OWN_PENALTY)
-        partition.sweep(OWN_PENALTY)
+        partition.hasten(STAGE_SWEEPS, OWN_PENALTY)
         n_rows *= 3 if _has_plenty_of_rows(partition) else 2
     partition.grow(len(partition.sample))
 
@@ -163,18 +172,18 @@ def _shake(partition: Partition, strength: float) -> None:
     optimism = 1 + SHAKE_OPTIMISM * strength
     partition.relocate(worth._replace(gains=optimism * worth.gains), sides)
     partition.list_nearby()
-    for _ in range(3):
-        partition.sweep(OWN_PENALTY)
+    partition.hasten(STAGE_SWEEPS, OWN_PENALTY)
 
 
 def finished(partition: Partition, coding: Coding, problem: Problem) -> ModelBatch:
     """Let the rows settle, enforce any bound on sizes, and return the centres as a model."""
     tol = problem.budget.tol
-    partition.settle(10 * tol, max_sweeps=9, own_penalty=OWN_PENALTY / 2)
     # If the sample lacks some of the rows, the passes must converge anyway.
     has_every_row = not partition.sample.level
     if has_every_row and tol < ROUGH_TOL:
         _converge(partition, tol)
+    else:
+        _settle_roughly(partition, tol)
     partition.recompute_centers()
     if problem.size_ratio:
         most_size = problem.size_ratio * partition.sizes().mean()
@@ -189,11 +198,24 @@ def _allowed_centers(coding: Coding, problem: Problem, centers: Array) -> Array:
     return coding.coded(models.centers[0])
 
 
+def _settle_roughly(partition: Partition, tol: float) -> None:
+    """Take most of what is left to gain, with new lists only for the rows that need them most."""
+    sweep_tol = SWEEP_TOL_SHARE * tol
+    partition.hasten(SWEEPS_BEFORE_LOOK, OWN_PENALTY, sweep_tol)
+    if partition.n_stale:
+        partition.list_near_borders(partition.n_stale)
+    partition.hasten(LAST_SWEEPS, OWN_PENALTY, sweep_tol)
+    if partition.missed_share() > max(tol, ROUGH_TOL):
+        partition.list_near_borders(partition.n)
+        partition.hasten(LAST_SWEEPS // 2, GENTLE_PENALTY, sweep_tol)
+
+
 def _converge(partition: Partition, tol: float) -> None:
     """Go on until a step of the fitting loop would gain well under `tol`.
 
     One pass then confirms the result.
     """
+    partition.hasten(LAST_SWEEPS, GENTLE_PENALTY, 10 * tol)
     partition.list_all(thorough=True)
     listed_centers = partition.centers.copy()
     partition.settle(tol, max_sweeps=6)
