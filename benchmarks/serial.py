@@ -15,14 +15,15 @@ With `--measure`, the fits are timed by the clock instead, on one core and on th
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from bisect import bisect_right, insort
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from heapq import heappop, heappush
 from pathlib import Path
 from runpy import run_path
 from threading import get_ident
@@ -49,15 +50,20 @@ FITS = {
 
 
 class Cores:
-    """Cores, of which the first to be free takes the next piece of work."""
+    """Cores, which take pieces of work in turn."""
 
     def __init__(self, count: int) -> None:
         self._free_at = [0.0] * count
 
     def run(self, seconds: float, ready_at: float = 0.0) -> float:
-        """Return the time at which the work ends."""
-        end = max(heappop(self._free_at), ready_at) + seconds
-        heappush(self._free_at, end)
+        """Return the time at which the work ends.
+
+        Work that waits for its inputs holds no core meanwhile. So it takes the core that was last
+        freed before it is ready, or else the first to be free.
+        """
+        core = max(bisect_right(self._free_at, ready_at) - 1, 0)
+        end = max(self._free_at.pop(core), ready_at) + seconds
+        insort(self._free_at, end)
         return end
 
     @property
@@ -191,11 +197,12 @@ def estimate_gain(name: str, reference: Path, n_rows: int) -> dict[str, float]:
         # py-spy can end with an error when its child exits, so the result's file is the proof.
         subprocess.run([*profiler, "--", *fit], stdout=subprocess.DEVNULL, check=False)
         times = json.loads(result.read_text())
-        stacks = samples.read_text().splitlines()
+        # py-spy reads while the fit runs, so a name may be garbled, and hold a line break.
+        stacks = re.findall(r"(.*?) (\d+)\n", samples.read_text(errors="replace"), re.DOTALL)
 
     n_samples = Counter[str]()
-    for stack in stacks:
-        n_samples[kind_of(stack)] += int(stack.split()[-1])
+    for stack, count in stacks:
+        n_samples[kind_of(stack)] += int(count)
     # Samples go by the clock, which runs on while other programs have the core.
     seconds_a_sample = times["seconds"] / times["wall"] / SAMPLES_PER_SECOND
 
