@@ -156,8 +156,10 @@ def concentration_step(rows: Evaluator, last: Run, family: Family, tol: float) -
     proposal, refilled = m_step(rows, models, evaluation, family)
 
     gain = family.gain(models, proposal, evaluation.moments)
-    has_stalled = (evaluation.objective <= last.objective) & (gain < STALLED)
-    converged = (_is_negligible(gain, tol) | has_stalled) & ~refilled
+    converged = _is_negligible(gain, tol)
+    if tol < STALLED:
+        converged |= (evaluation.objective <= last.objective) & (gain < STALLED)
+    converged[refilled] = False
     no_lookahead = np.zeros(len(gain), np.int64)
     return Run(models, evaluation, proposal, last.n_iter + 1, converged, no_lookahead), refilled
 
@@ -277,6 +279,6 @@ def momentum(family: Family) -> Accelerator:
             return new
         bold = new.subset(sound)
         proposal = family.update(bold.models, ahead.subset(sound))
-        return new.put(sound, replace(bold, proposal=proposal, lookahead=lookahead[sound]))
+        return new.put(sound, bold.replaced(proposal=proposal, lookahead=lookahead[sound]))
 
     return accelerate

@@ -155,8 +155,7 @@ class InMemoryRows(Evaluator):
         scorer = family.scorer(models, self.values.dtype)
         budgets = self.budgets(models.alpha)
         slack = SLACK_SHARE * budgets.max() if self.complete and not self.whole else 0.0
-        is_split = self.splits_steps and cost > TASK_COST
-        n_tasks = self._n_tasks(models.k, family) if is_split else 1
+        n_tasks = self._n_tasks(models.k, family, cost)
 
         models_at_once = max(BATCH_SCORES // len(self), 1)
         if len(models) <= models_at_once:
@@ -171,14 +170,24 @@ class InMemoryRows(Evaluator):
         self, scorer: Scorer, budgets: Array, slack: float = 0.0, n_tasks: int = 1
     ) -> Evaluation:
         """Score and assign the rows, trim the weights `budgets` (m,), and sum the rest."""
-        edges = [len(self.values) * i // n_tasks for i in range(n_tasks + 1)]
-        pieces = [slice(start, stop) for start, stop in pairwise(edges)]
+        if n_tasks > 1:
+            return self._settle_in_pieces(scorer, budgets, slack, n_tasks)
+        assignment = scorer.assign(self.values, shares=True)
+        kept, cuts, n_trimmed = trim(assignment.scores, self.weights, budgets, slack)
+        moments = scorer.accumulate(self.values, self.row_numbers, assignment, kept, n_trimmed)
+        return self._evaluation(moments, assignment.scores, cuts)
+
+    def _settle_in_pieces(
+        self, scorer: Scorer, budgets: Array, slack: float, n_tasks: int
+    ) -> Evaluation:
+        """Threads score and sum pieces of the rows. Only the cut needs them all."""
+        pieces = self._pieces(n_tasks)
 
         def assign(piece: slice) -> Assignment:
             return scorer.assign(self.values[piece], shares=True)
 
         assignments = parallel_map(assign, pieces)
-        scores = _joined_scores(assignments)
+        scores = np.concatenate([assignment.scores for assignment in assignments], axis=1)
         kept, cuts, n_trimmed = trim(scores, self.weights, budgets, slack)
 
         def accumulate(i: int) -> Moments:
@@ -190,16 +199,25 @@ class InMemoryRows(Evaluator):
                 self.values[piece], self.row_numbers[piece], assignments[i], weights, counts
             )
 
+        return self._evaluation(reduce(add, parallel_map(accumulate, range(n_tasks))), scores, cuts)
+
+    def _evaluation(self, moments: Moments, scores: Array, cuts: Array) -> Evaluation:
         return Evaluation(
-            moments=reduce(add, parallel_map(accumulate, range(n_tasks))),
+            moments=moments,
             cut_score=scores[np.arange(len(cuts)), cuts],
             cut_row=self.row_numbers[cuts],
             exact=np.ones(len(cuts), bool),
         )
 
-    def _n_tasks(self, k: int, family: Family) -> int:
-        """The number of pieces of one step: even, or 1. It does not depend on the machine."""
-        work_on_rows = self.cost(k, family) - step_cost(family, 0, k, self.values.itemsize)
+    def _pieces(self, count: int) -> list[slice]:
+        edges = [len(self) * i // count for i in range(count + 1)]
+        return [slice(start, stop) for start, stop in pairwise(edges)]
+
+    def _n_tasks(self, k: int, family: Family, cost: float) -> int:
+        """The pieces of one step of this `cost`: even, or 1. It does not depend on the machine."""
+        if cost <= TASK_COST or not self.splits_steps:
+            return 1
+        work_on_rows = cost - step_cost(family, 0, k, self.values.itemsize)
         # Large shapes make a task's sums large, and so ask for more rows.
         shape_factor = max(family.shape_size / family.p, 1) ** 0.5
         fewest_values = TASK_ROWS_PER_CENTER * k * family.p * shape_factor
@@ -209,8 +227,15 @@ class InMemoryRows(Evaluator):
 
     def assign(self, models: ModelBatch, family: Family) -> tuple[Assignment, Array]:
         """Each row's label, score and margin, and the weight that it keeps."""
-        self.charge(len(models) * self.cost(models.k, family))
-        assignment = family.scorer(models, self.values.dtype).assign(self.values, with_margins=True)
+        cost = self.cost(models.k, family)
+        self.charge(len(models) * cost)
+        scorer = family.scorer(models, self.values.dtype)
+
+        def assign(piece: slice) -> Assignment:
+            return scorer.assign(self.values[piece], with_margins=True)
+
+        pieces = self._pieces(self._n_tasks(models.k, family, cost))
+        assignment = Assignment.join(parallel_map(assign, pieces))
         kept, _, _ = trim(assignment.scores, self.weights, self.budgets(models.alpha))
         return assignment, kept
 
@@ -241,13 +266,6 @@ class InMemoryRows(Evaluator):
     def work(self) -> int:
         """What has been spent on these rows, in the units of `cost`."""
         return sum(self._charges)
-
-
-def _joined_scores(assignments: list[Assignment]) -> Array:
-    """The scores (m, n) of consecutive pieces of the rows. One piece needs no copy."""
-    if len(assignments) == 1:
-        return assignments[0].scores
-    return np.concatenate([assignment.scores for assignment in assignments], axis=1)
 
 
 def _median_of_cells(column: Array) -> float:

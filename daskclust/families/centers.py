@@ -1,6 +1,6 @@
 """k-means and trimmed k-means: a cluster is a centre, and a score is minus a squared distance."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -61,7 +61,7 @@ class Centers(NumericFamily):
     def update(self, models: ModelBatch, moments: Moments) -> ModelBatch:
         """Lloyd's step: move each centre to the mean of its rows."""
         means = cluster_means(moments, models.centers, self._cell_weights(moments))
-        return replace(models, centers=means)
+        return models.replaced(centers=means)
 
     def _cell_weights(self, moments: Moments) -> Array:
         """The weight behind each coordinate of each centre."""
@@ -79,7 +79,8 @@ class Centers(NumericFamily):
     def gain(self, old: ModelBatch, new: ModelBatch, moments: Moments) -> Array:
         """A move to the mean saves the cluster's weight times the square of the move."""
         moved = (new.centers - old.centers) / self.scale
-        saved = (self._cell_weights(moments) * moved**2).sum(axis=(1, 2))
+        weighted = self._cell_weights(moments) * moved
+        saved = np.vecdot(weighted.reshape(len(moved), -1), moved.reshape(len(moved), -1))
         return np.where(saved > 0, saved / np.abs(moments.objective), 0.0)
 
     def objective_unit(self, objective: Array | float, weight: Array | float) -> Array | float:
@@ -88,14 +89,14 @@ class Centers(NumericFamily):
     @np.errstate(over="ignore", invalid="ignore")
     def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         moved = new.centers - old.centers
-        return replace(moments, sums=moments.sums - self._cell_weights(moments) * moved)
+        return moments.replaced(sums=moments.sums - self._cell_weights(moments) * moved)
 
     @np.errstate(over="ignore", invalid="ignore")
     def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         after = self.recentred(moments, old, new)
         moved = new.centers - old.centers
         saved = (moved * (moments.sums + after.sums) / self.scale**2).sum(axis=(1, 2))
-        return replace(after, objective=moments.objective + saved)
+        return after.replaced(objective=moments.objective + saved)
 
     # Starts and the search
 

@@ -107,9 +107,7 @@ class Gaussian(Covariance, NumericFamily):
             # A move of the search may leave a model no rows at all. It then keeps its weights.
             mass = np.where(mass.any(axis=1, keepdims=True), mass, models.weights)
         weights = (models.weights > 0) if self.equal_weights else mass
-        return ModelBatch(
-            alpha=models.alpha,
-            max_ratio=models.max_ratio,
+        return models.replaced(
             weights=weights / weights.sum(axis=1, keepdims=True),
             centers=cluster_means(moments, models.centers),
             shapes=self.bounded_shapes(models, moments, mass),
@@ -149,7 +147,7 @@ class Gaussian(Covariance, NumericFamily):
     @np.errstate(all="ignore")
     def recentred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:
         sums = moments.sums - moments.mass[:, :, None] * (new.centers - old.centers)
-        return replace(moments, sums=sums, scatter=self.recentred_scatter(moments, old, new))
+        return moments.replaced(sums=sums, scatter=self.recentred_scatter(moments, old, new))
 
     @np.errstate(all="ignore")
     def transferred(self, moments: Moments, old: ModelBatch, new: ModelBatch) -> Moments:

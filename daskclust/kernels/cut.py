@@ -9,6 +9,13 @@ from daskclust.maths.records import Array
 
 # The first pivot is the lowest of this many scores, since the cut is usually among the lowest.
 FIRST_DRAWS = 4
+# A sample of about this many rows tells which of many rows are too high to be the cut.
+SAMPLED_ROWS = 512
+# With fewer rows than this, the sample would save nothing.
+FEWEST_ROWS = 4 * SAMPLED_ROWS
+# The sample trims this share of its weight more than the rows do. That is three standard errors or
+# more at a trimmed share up to a tenth, and a miss only costs time.
+SAMPLE_MARGIN = 0.04
 # Pivots are drawn by a Lehmer generator with this seed, so that they are the same in every run.
 PIVOT_SEED = 12345
 # The generator's multiplier.
@@ -87,7 +94,9 @@ def _trim(
     for model in range(len(all_scores)):
         scores = all_scores[model]
         kept = trimmed.kept[model]
-        cut_score, budget = _select(scores, weights, budgets[model] + slack, pool[0], pool[1])
+        budget = budgets[model] + slack
+        n_pooled = _pool_lowest(scores, weights, budget, pool)
+        cut_score, budget = _select(pool[0], pool[1], n_pooled, budget)
 
         count = 0
         for i in range(n):
@@ -112,18 +121,46 @@ def _trim(
 
 
 @inner
+def _pool_lowest(scores: Array, weights: Array, budget: float, pool: Array) -> int:
+    """Fill the pool with the lowest rows, among which is the cut, and return their number."""
+    every_row = np.int64(1)
+    if len(scores) >= FEWEST_ROWS:
+        stride = len(scores) // SAMPLED_ROWS
+        n_pooled, weight = _fill_pool(scores, weights, stride, np.inf, pool)
+        ceiling, _ = _select(pool[0], pool[1], n_pooled, budget / stride + SAMPLE_MARGIN * weight)
+        n_pooled, weight = _fill_pool(scores, weights, every_row, ceiling, pool)
+        if budget < weight:
+            return n_pooled
+    return _fill_pool(scores, weights, every_row, np.inf, pool)[0]
+
+
+@inner
+def _fill_pool(
+    scores: Array, weights: Array, stride: int, ceiling: float, pool: Array
+) -> tuple[int, float]:
+    """Copy the rows at every `stride` that score at most `ceiling`. Returns count and weight."""
+    count = np.uint64(0)
+    for i in range(0, len(scores), stride):
+        score = scores[np.uint64(i)]
+        pool[0, count] = score
+        pool[1, count] = weights[np.uint64(i)]
+        count += np.uint64(not score > ceiling)
+    n_pooled = int(np.int64(count))
+    weight = 0.0
+    for i in range(n_pooled):
+        weight += pool[1, i]
+    return n_pooled, weight
+
+
+@inner
 def _select(
-    scores: Array, weights: Array, budget: float, pool_scores: Array, pool_weights: Array
+    pool_scores: Array, pool_weights: Array, n_pooled: int, budget: float
 ) -> tuple[float, float]:
     """The score at which the budget runs out, and what is left of it for rows with that score.
 
     The pool holds the rows that may still be the cut. Each round draws a pivot from it, and keeps
     only the side of the pivot on which the budget runs out.
     """
-    n_pooled = len(scores)
-    for i in range(n_pooled):
-        pool_scores[i] = scores[i]
-        pool_weights[i] = weights[i]
     state = PIVOT_SEED
     n_draws = FIRST_DRAWS
     while True:

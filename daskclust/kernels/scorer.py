@@ -1,6 +1,7 @@
 """What every scorer offers: a batch of models that can score, assign and sum rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -48,6 +49,19 @@ class Assignment(NamedTuple):
             shares=np.empty((m, n, n_shares)),
             margins=np.empty((m, n if with_margins else 0)),
             ties=np.zeros(m, np.int64),
+        )
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        """What the same models make of consecutive pieces of the rows."""
+        if len(pieces) == 1:
+            return pieces[0]
+        return cls(
+            labels=np.concatenate([piece.labels for piece in pieces], axis=1),
+            scores=np.concatenate([piece.scores for piece in pieces], axis=1),
+            shares=np.concatenate([piece.shares for piece in pieces], axis=1),
+            margins=np.concatenate([piece.margins for piece in pieces], axis=1),
+            ties=np.sum([piece.ties for piece in pieces], axis=0),
         )
 
 

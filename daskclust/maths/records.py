@@ -5,7 +5,7 @@ at once, so that many starts share the interpreter's overhead, and many settings
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +40,12 @@ class Batch:
         """Some of the models. A single number gives a batch of one."""
         index = np.array([which]) if isinstance(which, (int, np.integer)) else which
         return type(self)(*[field[index] for field in vars(self).values()])
+
+    def replaced(self, **fields: "Array | Batch") -> Self:
+        """As `dataclasses.replace`, which takes several times as long. Every step makes several."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **fields)
+        return copy
 
     def subset(self, which: Array) -> Self:
         """The models at the ascending positions `which`. All of them need no copy."""
@@ -113,8 +119,7 @@ class ModelBatch(Batch):
     def clusters(self, which: Array) -> Self:
         """Keep, reorder or repeat clusters: `which` is (m, new k)."""
         models = np.arange(len(self))[:, None]
-        return replace(
-            self,
+        return self.replaced(
             weights=self.weights[models, which],
             centers=self.centers[models, which],
             shapes=self.shapes[models, which],
@@ -210,8 +215,7 @@ class Moments(Batch):
         def ahead(now: Array, before: Array) -> Array:
             return now + ((now - before).T * factors).T
 
-        return replace(
-            self,
+        return self.replaced(
             mass=ahead(self.mass, earlier.mass),
             sums=ahead(self.sums, earlier.sums),
             scatter=ahead(self.scatter, earlier.scatter),
@@ -230,8 +234,7 @@ class Moments(Batch):
     def clusters(self, which: Array) -> Self:
         """Reorder clusters, as `ModelBatch.clusters` does."""
         models = np.arange(len(self))[:, None]
-        return replace(
-            self,
+        return self.replaced(
             sizes=self.sizes[models, which],
             mass=self.mass[models, which],
             sums=self.sums[models, which],

@@ -1,4 +1,4 @@
-"""The kernels of the M-step and of seeding, against plain NumPy."""
+"""The kernels of the M-step, of seeding and of the cut, against plain NumPy."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from daskclust.kernels.clipping import check_ratios
+from daskclust.kernels.cut import SAMPLED_ROWS, trim
 from daskclust.kernels.layout import pack_gaussians
 from daskclust.kernels.seeding import Seeding
 from daskclust.kernels.whitening import whiteners
@@ -61,3 +62,20 @@ def test_seeding_ends_when_every_point_lies_on_a_seed():
     assert seeding.begin(0.9) == 0
     assert seeding.add(np.array([0.5]), np.inf) == 2
     assert seeding.add(np.array([0.5]), np.inf) == -1
+
+
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.6, 0.999])
+@pytest.mark.parametrize("sample_misleads", [False, True])
+def test_many_rows_are_trimmed_as_a_sort_would(share, sample_misleads):
+    rng = np.random.default_rng(0)
+    stride = 10
+    scores = rng.normal(size=stride * SAMPLED_ROWS).round(2)
+    if sample_misleads:
+        scores[::stride] -= 100
+    weights = rng.integers(1, 5, len(scores)).astype(float)
+    budget = np.floor(share * weights.sum())
+    order = np.lexsort((-np.arange(len(scores)), scores))
+    expected = np.clip(weights[order].cumsum() - budget, 0, weights[order])
+    kept, cuts, _ = trim(scores[None], weights, np.array([budget]))
+    assert (kept[0, order] == expected).all()
+    assert cuts[0] == order[expected > 0][0]
