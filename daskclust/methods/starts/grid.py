@@ -17,20 +17,23 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.execution.graph import Earlier
 from daskclust.execution.searches import run_searches
 from daskclust.families.base import Family
+from daskclust.families.costs import FEWEST_SEARCH_ROWS
 from daskclust.maths.records import Array, ModelBatch, Setting
 from daskclust.methods.problem import Budget, Problem
 from daskclust.methods.starts.moves import Mover
 from daskclust.methods.starts.optima import best_distinct, largest_first
 from daskclust.methods.starts.race import polish, race
-from daskclust.methods.starts.rounds import SEARCH_WORK, search_in_rounds
+from daskclust.methods.starts.rounds import SEARCH_WORK, refine_by_shaking, search_in_rounds
 from daskclust.methods.starts.strata import Samples, draw_rough_sample, pilot_for_search
 
 # A cell borrows this many of the best optima of each neighbour.
 N_BORROWED = 2
 # A borrowed optimum that lacks clusters is grown in this many different ways at a time.
-N_GROWN = 4
-# If it lacks just one cluster, trial clusters are drawn for it this many times as well.
-N_TRIAL_DRAWS = 3
+N_GROWN = 8
+# A cell gets at most this share of one search's work, since its neighbours help it.
+CELL_SHARE = 1 / 2
+# A cell's share is never below this.
+LEAST_CELL_SHARE = 1 / 8
 
 
 class _Shared(NamedTuple):
@@ -51,7 +54,7 @@ def search_grid(data: FitData, problem: Problem) -> ModelBatch:
 
     pilot = pilot_for_search(data, problem.setting)
     sample = draw_rough_sample(data, pilot, problem, rng)
-    cell_work = problem.budget.work if sample.complete else problem.budget.work / 2
+    cell_work = _cell_share(len(sample)) * problem.budget.work
     cell_budget = replace(problem.budget, work=cell_work)
     shared = _Shared(Samples.single(sample), pilot, family, cell_budget)
 
@@ -62,6 +65,14 @@ def search_grid(data: FitData, problem: Problem) -> ModelBatch:
     )
     polished = results[-n_cells:]
     return ModelBatch.join([_padded(model, largest_k) for model in polished])
+
+
+def _cell_share(n_rows: int) -> float:
+    """Return what each cell may spend, as a share of the work of a search for one model.
+
+    Fewer rows than a sample has give fewer optima that nearly tie, and get less in proportion.
+    """
+    return max(CELL_SHARE * min(n_rows / FEWEST_SEARCH_ROWS, 1), LEAST_CELL_SHARE)
 
 
 def _jobs(settings: tuple[Setting, ...], rng: np.random.Generator) -> list[list[object]]:
@@ -122,7 +133,13 @@ def _revisit_cell(
     samples = shared.samples.with_own_count()
     borrowed = _borrow_starts(neighbours, setting, Mover(samples.rough, shared.family, rng))
     winners = race(samples, borrowed, shared.family)
-    return best_distinct(Run.join([optima, winners]), N_BORROWED)
+    best = best_distinct(Run.join([optima, winners]), N_BORROWED)
+    if not samples.fine.complete:
+        return best
+    # A cell's short search finds the clusters, but may leave a few rows in the wrong place.
+    work = shared.cell_budget.work / 2
+    shaken = refine_by_shaking(samples.fine, best[0], shared.family, work, rng)
+    return best_distinct(Run.join([best, shaken]), N_BORROWED)
 
 
 def _polish_cell(shared: _Shared, revisited: list[Run]) -> ModelBatch:
@@ -148,7 +165,7 @@ def _adapted(models: ModelBatch, setting: Setting, mover: Mover) -> ModelBatch:
         return mover.shrink(models, models.k - setting.k)
     by_trials = []
     if models.k + 1 == setting.k:
-        by_trials = [mover.add_best_trials(models[0], N_GROWN) for _ in range(N_TRIAL_DRAWS)]
+        by_trials = [mover.add_best_trials(models[0], N_GROWN)]
     while models.k < setting.k:
         # Splits can at most double the clusters at a time.
         models = mover.grow(models, N_GROWN, n_added=min(setting.k - models.k, models.k))

@@ -109,18 +109,26 @@ def is_close(objective: float, optima: Run, rows: InMemoryRows, family: Family) 
     return bool(objective >= best - CLOSE_ENOUGH * family.objective_unit(best, rows.total))
 
 
-@np.errstate(invalid="ignore")
 def count_at_best(run: Run, optima: Run, rows: InMemoryRows, family: Family) -> int:
     """Count the models of `run` that have ended at the best of `optima`.
 
     Hard labels on all the rows reach a fixed point, so there even a slightly lower objective shows
     another optimum.
     """
-    best = optima[0]
     share = LEAST_GAIN if rows.complete and family.is_hard else CLOSE_ENOUGH
-    lowest = best.objective[0] - share * family.objective_unit(best.objective[0], rows.total)
+    return count_near_best(run, optima, rows, family, share)
+
+
+@np.errstate(invalid="ignore")
+def count_near_best(
+    run: Run, optima: Run, rows: InMemoryRows, family: Family, share: float = CLOSE_ENOUGH
+) -> int:
+    """Count the models of `run` that have the best's centres, and its objective to this share."""
+    best = optima.objective[0]
+    lowest = best - share * family.objective_unit(best, rows.total)
     close = run.models.centers[run.objective >= lowest]
-    return sum(not _lies_apart(centers, best.models.centers, rows, family) for centers in close)
+    best_centers = optima.models.centers[:1]
+    return sum(not _lies_apart(centers, best_centers, rows, family) for centers in close)
 
 
 def is_contested(optima: Run, rows: InMemoryRows, family: Family) -> bool:

@@ -26,6 +26,7 @@ from daskclust.methods.starts.optima import (
     SAMPLE_NOISE,
     best_distinct,
     count_at_best,
+    count_near_best,
     elite,
     improves,
     is_close,
@@ -174,18 +175,29 @@ class Rounds:
         """Play rounds while independent starts confirm the best optimum. Tell whether it stood.
 
         Starts that agree may all have missed a rare cluster, so a round of moves must fail to beat
-        them too.
+        them too. If they differ by a few rows, that is all that is left to search.
         """
         rows = self.samples.fine
         fresh = self._finish_fresh_starts(self.round_size)
         if known is not None:
             self._race_challengers(known)
-        while count_at_best(fresh, self.optima, rows, self.family) >= FEWEST_AGREEING:
+        while count_near_best(fresh, self.optima, rows, self.family) >= FEWEST_AGREEING:
             if not self._conclude_round(self.challenge_winners(self.round_size)):
+                if count_at_best(fresh, self.optima, rows, self.family) < FEWEST_AGREEING:
+                    self._shake_while_it_pays()
                 return True
             if not self._has_work_left():
                 break
         return False
+
+    def _shake_while_it_pays(self) -> None:
+        """Search the optima that differ from the best ones by a few rows."""
+        idle_rounds = 0
+        while idle_rounds < PATIENCE and self._has_work_left():
+            if self._race_challengers(self.mover.shake(self._parents(), 2 * self.round_size)):
+                idle_rounds = 0
+            else:
+                idle_rounds += 1
 
     def breathe_while_it_pays(self, known: ModelBatch | None) -> Run:
         """Try fresh starts, and then breathe until the rounds gain too little to matter.
