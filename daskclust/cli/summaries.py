@@ -168,7 +168,9 @@ def _print_input(
 
 
 def _print_label_counts(model: Model, digest: Digest) -> None:
-    skipped = f", and skipped {digest.n_skipped:,} as missing" if digest.n_skipped else ""
+    skipped = ""
+    if digest.n_skipped:
+        skipped = f", and skipped {digest.n_skipped:,} as empty or incomplete"
     print(f"Labelled {counted(digest.n_rows, 'row')}{skipped}.")
     print("", *prediction_table(model, digest), "", sep="\n")
 

@@ -103,8 +103,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
         The first few thousand rows are kept in memory and fitted together. After them, or after
         `fit`, the columns, scale and parameters are settled. Old rows then count only through their
         sums, so ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` are estimates.
-        But a TCLUST `fit` of under 16 rows a cluster (128 rows with no k) counts as a first batch.
-        A batch loses its rows that are among the worst share alpha of all the rows so far.
+        A new row is trimmed if it is among the worst share alpha of all the rows so far.
+
+        A very small `fit` keeps its rows, as the first batch. That is a TCLUST of under 16 rows a
+        cluster, or a fit with no k of under 128 rows.
 
         Small batches are checked at once, and taken in together when the model is next used. A
         saved or pickled model holds no rows. ``labels_`` are those of the last batch. After an

@@ -92,9 +92,13 @@ def _mostly_skipped(model: Model) -> Note | None:
     counts = model.counts
     if model.parameters.missing != "skip" or counts.n_skipped <= counts.n_rows / 2:
         return None
+    fact = f"{counts.n_skipped:,} of the {counts.n_rows:,} rows were skipped. "
+    if model.schema.unit_length:
+        reason = "The cosine cannot use a row of zeros, or one with a missing cell."
+        return Note.of(Kind.MOSTLY_SKIPPED, fact, reason)
     return Note.of(
         Kind.MOSTLY_SKIPPED,
-        f"{counts.n_skipped:,} of the {counts.n_rows:,} rows were skipped. ",
+        fact,
         "If a few columns hold most of the missing values, leave those out, or use ",
         Parameter("missing", "partial"),
         ".",
@@ -110,8 +114,8 @@ def _unbalanced(model: Model) -> Note | None:
         Kind.UNBALANCED,
         f"The largest cluster is {ratio:.3g} times the mean size, which is more than ",
         Parameter("max_size_ratio", bound),
-        ". Raise the bound. No centres can part copies of one row, so remove any duplicates; "
-        "and fit groups alone that lie thousands of times their width apart.",
+        ". Raise the bound. Copies of one row always share a cluster, so remove any duplicates. "
+        "If some groups lie thousands of times their own width apart, fit each by itself.",
     )
 
 

@@ -37,7 +37,7 @@ def _left_out_numbers(model: Model) -> Note | None:
     listed = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
     return Doubt.of(
         Kind.LEFT_OUT_NUMBERS,
-        f"These numbers were left out: {listed}. If one is a measure, keep it with ",
+        f"These columns were left out: {listed}. If one is a measurement, keep it with ",
         Parameter("column_weights", {next(iter(reasons)): 1}),
         ".",
     )

@@ -53,7 +53,8 @@ def rows_outside(held_shares: Array) -> Note | None:
         return None
     return Note.of(
         Kind.OUTSIDE_AXES,
-        f"{share:.0%} of the rows have only columns that the axes hardly hold, such as rare words. "
-        "They gather in mixed clusters, often the largest, whose names say little. "
+        f"{share:.0%} of the rows have only rare columns, such as rare words. A fit with no k sees "
+        "wide rows along a few axes, which hardly hold those columns. "
+        "Such rows gather in mixed clusters, often the largest, whose names say little. "
         "K-means with a k uses every column.",
     )

@@ -133,7 +133,7 @@ def _headline(model: Model, sizes: Sizes) -> str:
     if sizes.n_trimmed:
         parts.append(f"{sizes.n_trimmed:,} trimmed as outliers")
     if sizes.n_skipped:
-        parts.append(f"{sizes.n_skipped:,} skipped as missing")
+        parts.append(f"{sizes.n_skipped:,} skipped as empty or incomplete")
     return f"{counted(sizes.n_rows + sizes.n_skipped, 'row')}: {', '.join(parts)}."
 
 

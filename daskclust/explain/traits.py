@@ -120,9 +120,10 @@ def _phrase_trait(model: Model, cluster: int, phrase: Phrase) -> Trait:
 
 
 def center_label(transform: str | None) -> str:
-    """What a centre is in a column with this transform: a mean that was taken after it."""
+    """The word before a centre, which is a mean that was taken after its column's transform."""
     if transform is None:
         return "mean"
     if transform == "log":
         return "geometric mean"
-    return f"{transform.partition(':')[0]}-scale mean"
+    # These means have no common name. Like a median, they lie among the usual values.
+    return "typically"

@@ -192,3 +192,12 @@ def test_a_fit_that_skips_most_rows_says_so():
     rows[100:, 1] = np.nan
     (note,) = KMeans(3, missing="skip", random_state=0).fit(rows).summary()["notes"]
     assert f"{len(X) - 100:,} of the {len(X):,} rows were skipped" in note
+
+
+def test_under_the_cosine_that_note_names_rows_of_zeros_and_offers_no_partial_rows():
+    rows = X.copy()
+    rows[100:] = 0
+    model = KMeans(3, metric="cosine", missing="skip", random_state=0).fit(rows)
+    (note,) = model.summary()["notes"]
+    assert "row of zeros" in note
+    assert "partial" not in note

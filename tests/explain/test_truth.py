@@ -185,8 +185,8 @@ def mean_after(transform, cells):
     if name == "log":
         return "geometric mean", np.exp(np.log(cells).mean())
     if name == "log1p":
-        return "log1p-scale mean", np.expm1(np.log1p(cells).mean())
-    return "arcsinh-scale mean", divisor * np.sinh(np.arcsinh(cells / divisor).mean())
+        return "typically", np.expm1(np.log1p(cells).mean())
+    return "typically", divisor * np.sinh(np.arcsinh(cells / divisor).mean())
 
 
 def test_each_phrase_of_a_name_holds(fit):

@@ -168,7 +168,7 @@ def test_the_summary_suggests_the_cosine_for_uneven_counts_alone(model):
 def test_the_summary_counts_the_rows_that_the_axes_miss(model):
     rare_words = sparse.block_diag([X, sparse.eye(40)], format="csr")
     (note,) = by_cosine().fit(rare_words).summary()["notes"]
-    assert note.startswith("6% of the rows have only columns that the axes hardly hold")
+    assert note.startswith("6% of the rows have only rare columns")
     assert not model.summary()["notes"]
 
 
