@@ -5,15 +5,23 @@ BIN := $(VENV)/bin
 
 PLAIN := tests/pipeline/test_one_pipeline.py tests/io/readers/test_read_parquet.py tests/explain/test_advice.py
 
-.PHONY: demo test test-quick test-newest test-oldest test-arm lint docs bench
+.PHONY: demo test test-slow test-quick test-newest test-oldest test-arm lint docs bench
 
 demo: $(VENV)/plain
 	$(BIN)/daskclust generate --rows 1e7 --features 6 -k 4 --noise 0.05 --seed 1 -o demo/data.parquet --overwrite
 	$(BIN)/daskclust fit demo/data.parquet --seed 1 -o demo/result --overwrite
 	@echo "Open demo/result/report.html in a browser."
 
+# By default xdist leaves the files with the fewest tests to the end, and those are the longest.
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+# The tests start many processes. With PYTHONDONTWRITEBYTECODE, each would parse the package anew.
 test: $(VENV)/test
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q daskclust
+	$(PYTEST) $(ARGS)
+
+test-slow: $(VENV)/test
+	$(PYTEST) -m slow $(ARGS)
 
 # Every layer, in about a minute once the kernels are compiled.
 QUICK := tests/test_layers.py tests/test_end_to_end.py tests/pipeline/test_one_pipeline.py tests/engine/test_steps.py \
@@ -21,7 +29,7 @@ QUICK := tests/test_layers.py tests/test_end_to_end.py tests/pipeline/test_one_p
 	tests/cli/test_flags.py tests/metrics/test_metrics.py tests/explain/test_advice.py
 
 test-quick: $(VENV)/test
-	$(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
+	$(PYTEST) -q $(QUICK)
 
 # A plain install, with no extras. It gets pandas 3, which the extras hold back on Python 3.11.
 test-newest: $(VENV)-newest/test

@@ -12,7 +12,8 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 
-from daskclust import TCLUST
+# A worker needs no estimator, and would take seconds to import one with scikit-learn.
+import daskclust
 
 N_CHUNKS = 12
 CHUNK_ROWS = 25_000
@@ -29,6 +30,16 @@ def chunk(number):
     rows = rng.normal(size=(CHUNK_ROWS, 3)) + 4 * np.eye(3)[rng.integers(3, size=CHUNK_ROWS)]
     rows[::25] = rng.uniform(-30, 30, (CHUNK_ROWS // 25, 3))
     return rows
+
+
+@cache
+def _cloud(shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def shifted_cloud(shape, number):
+    """A chunk of one of three clusters, which costs only one addition to make."""
+    return _cloud(shape) + (10 * (number % 3) + number / 1000)
 
 
 class Cue:
@@ -72,7 +83,7 @@ def fail(rows):
 def model(**parameters):
     """Soft, and with a fine `tol`, it takes several leaps."""
     settings = {"n_clusters": 3, "assignment": "soft", "n_init": 2, "random_state": 0, "tol": 1e-12}
-    return TCLUST(**settings | parameters)
+    return daskclust.TCLUST(**settings | parameters)
 
 
 def outcome(fitted):

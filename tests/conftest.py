@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from unittest import mock
@@ -5,6 +6,16 @@ from unittest import mock
 import pytest
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+# Idle threads of OpenBLAS and OpenMP then sleep. If they spun, they would slow the other tests.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def pytest_collection_finish():
+    """The libraries and tests stay until the end, so the garbage collector need not visit them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -31,8 +31,8 @@ def empty_folder(tmp_path, monkeypatch):
 def test_generate_fit_and_predict(suffix):
     assert "--alpha" in run("fit --help")
     run(f"generate -n 500 -p 3 -k 2 --seed 0 -o data.{suffix} --truth truth.npy")
-    # A report is slow to draw, and one is enough.
-    report = "" if suffix == "csv" else "--no-report"
+    # A report and its refits are slow, and one is enough.
+    report = "" if suffix == "csv" else "--no-report --no-stability"
     run(f"fit data.{suffix} -k 2 --n-init 8 --seed 0 -o out {report}")
     run(f"predict out/model.json data.{suffix} -o new")
     labels = pd.read_parquet("new/labels.parquet").label

@@ -60,7 +60,9 @@ def test_python_gives_the_same_fit_with_the_commands_defaults(
 ):
     rows = table[["a", "b"]].mul([1, 1e6])
     rows.to_parquet("rows.parquet")
-    result = shell.json(f"fit rows.parquet -k 2 {method} --n-init 2 --no-report -o out")
+    result = shell.json(
+        f"fit rows.parquet -k 2 {method} --n-init 2 --no-report --no-stability -o out"
+    )
     cases = ["always", "no warm start", *cases]
     defaults = {name: value for case in cases for name, value in DEFAULTS[case].items()}
     model = estimator(2, n_init=2, **defaults).fit(rows)
@@ -101,7 +103,8 @@ def test_alpha_auto_and_the_papers_start(shell, table):
 def test_a_transform_is_stored_and_undone(shell, table):
     pd.DataFrame({"price": np.exp(table.a / 10), "b": table.b}).to_parquet("prices.parquet")
     result = shell.json(
-        "fit prices.parquet -k 2 --alpha 0.05 --transform log:price --n-init 2 -o out"
+        "fit prices.parquet -k 2 --alpha 0.05 --transform log:price --n-init 2 -o out",
+        "--no-stability",
     )
     assert stored()["transforms"] == {"price": "log"}
     assert result["cluster_centers"][1][0] == pytest.approx(

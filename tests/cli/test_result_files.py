@@ -20,7 +20,7 @@ rasterio = pytest.importorskip("rasterio")
 flowio = pytest.importorskip("flowio")
 pytest.importorskip("rasterio.shutil")
 
-KMEANS = "-k 2 --method kmeans --n-init 2 --seed 0 --no-report"
+KMEANS = "-k 2 --method kmeans --n-init 2 --seed 0 --no-report --no-stability"
 RIGHT = np.broadcast_to(np.arange(48) >= 32, (40, 48))  # the smaller cluster
 SCENE = (10 + np.random.default_rng(0).integers(0, 5, (3, 40, 48)) + 100 * RIGHT).astype("uint16")
 GRID = {"crs": "EPSG:32633", "transform": rasterio.Affine(30, 0, 500_000, 0, -30, 4_000_000)}

@@ -12,6 +12,8 @@ from daskclust.cli.wording import with_flags
 from daskclust.common.messages import Message, Parameter
 from daskclust.io.credentials import redacted
 
+QUICK = "-k 2 --n-init 2 --no-report --no-stability"
+
 
 @pytest.mark.parametrize(
     ("parameter", "typed"),
@@ -61,19 +63,17 @@ def test_credentials_are_removed(monkeypatch):
 def test_a_column_name_cannot_send_escapes_to_the_terminal(shell, table):
     escapes = {"a": "a\x1b[2J\x07", "id": "\x1b]0;x"}
     table.drop(columns="truth").rename(columns=escapes).to_parquet("odd.parquet")
-    printed = shell.ok("fit odd.parquet -k 2 --n-init 2 --no-report -o out")
+    printed = shell.ok(f"fit odd.parquet {QUICK} -o out")
     assert r"a\x1b[2J" in printed
     assert not {"\x1b", "\x07"} & set(printed)
 
 
-@pytest.mark.parametrize(
-    "command", ["fit towns.parquet -k 2 --n-init 2 --no-report -o out", "sql model --table t"]
-)
+@pytest.mark.parametrize("command", [f"fit towns.parquet {QUICK} -o out", "sql model --table t"])
 def test_a_category_is_printed_on_a_pipe_whose_encoding_lacks_its_letters(shell, table, command):
     # A query spells text in lower case, since the model matches it in any case.
     towns = ["łódź" if cluster == 1 else "Oslo" for cluster in table.truth]
     table[["a", "b"]].assign(town=towns).to_parquet("towns.parquet")
-    shell.ok("fit towns.parquet -k 2 --n-init 2 --no-report -o model")
+    shell.ok(f"fit towns.parquet {QUICK} -o model")
     result = subprocess.run(
         [sys.executable, "-m", "daskclust", *command.split()],
         env=os.environ | {"PYTHONIOENCODING": "cp1252"},

@@ -11,7 +11,7 @@ import pytest
 
 import daskclust
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.by_hand
 
 FIT = """
 import numpy, daskclust

@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 
 import dask
 import dask.array as da
@@ -20,6 +20,7 @@ from cluster_kit import (
     fail,
     model,
     outcome,
+    shifted_cloud,
     source,
     wait_until,
 )
@@ -107,7 +108,7 @@ def test_weights_and_unknown_lengths_give_the_same_bits(client, parameters):
 
 def test_a_fit_of_data_four_times_the_memory_limit(client):
     shape = (2**16, 32)
-    X = source(make=partial(_shifted, shape), n_chunks=180, shape=shape)
+    X = source(make=partial(shifted_cloud, shape), n_chunks=180, shape=shape)
     assert X.nbytes >= 4 * MEMORY_LIMIT
     trimmed = TrimmedKMeans(3, n_init=1, max_iter=1, random_state=0)
     workers = client.run(os.getpid)
@@ -118,16 +119,7 @@ def test_a_fit_of_data_four_times_the_memory_limit(client):
     assert found["n_trimmed"] == len(X) // 20
 
 
-@cache
-def _cloud(shape):
-    return np.random.default_rng(0).normal(size=shape)
-
-
-def _shifted(shape, number):
-    return _cloud(shape) + (10 * (number % 3) + number / 1000)
-
-
-@pytest.mark.parametrize("searched", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("searched", [False, pytest.param(True, marks=pytest.mark.by_hand)])
 def test_six_thousand_clusters_fit_on_a_small_worker(searched):
     X = np.random.default_rng(0).random((250_000, 2))
     start = {} if searched else {"init": X[:6000], "max_iter": 1}
@@ -318,16 +310,24 @@ def test_regions_are_tasks_that_outlive_a_worker(client, tmp_path, monkeypatch):
     assert found.n_passes_ == expected.n_passes_ >= 5
 
 
-def test_workers_share_the_searches_of_a_grid_and_of_one_long_fit(client):
-    rows = np.random.default_rng(0).normal(size=(6000, 24))
+def search_a_grid(rows):
+    return daskclust.select(rows, [2, 3], [0, 0.1], n_init=4, random_state=0).table_.to_csv()
 
-    def fits():
-        grid = daskclust.select(rows[:300, :2], [2, 3], [0, 0.1], n_init=4, random_state=0)
-        return grid.table_.to_csv(), outcome(daskclust.TCLUST(6, random_state=0).fit(rows))
 
+def search_for_one_model(rows):
+    return outcome(daskclust.TCLUST(6, random_state=0).fit(rows))
+
+
+@pytest.mark.parametrize("search", [search_a_grid, search_for_one_model])
+def test_workers_share_a_search(client, monkeypatch, search):
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    # A short search is then divided as a long one is.
+    monkeypatch.setattr("daskclust.methods.starts.tasks.TASK_COST", 0)
+    monkeypatch.setattr("daskclust.pipeline.budgets.QUICK_STARTS", 0)
+    monkeypatch.setattr("daskclust.pipeline.budgets.SEARCH_WORK", 2e8)
     with on_threads():
-        expected = fits()
+        expected = search(rows)
     with get_task_stream(client) as stream:
-        assert fits() == expected
+        assert search(rows) == expected
     # Rows in memory need no pass on the cluster, so these tasks are the searches.
     assert len({task["worker"] for task in stream.data}) == 2

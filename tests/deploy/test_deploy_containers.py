@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pandas as pd
 import psutil
+import pytest
 import yaml
 from recipes import (
     DEPLOY,
@@ -18,6 +19,8 @@ from recipes import (
 from s3_server import s3_server
 
 import daskclust
+
+pytestmark = pytest.mark.slow
 
 N_ROWS = 2000
 

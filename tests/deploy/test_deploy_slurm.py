@@ -48,6 +48,7 @@ def site(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_fit_runs_on_the_jobs_and_cancels_them(site):
     planted_rows(2000).to_csv("points.csv", index=False)
     command = ["fit", "points.csv", "-k", "3", "--json", "--no-report", "-o", "result"]

@@ -24,6 +24,8 @@ from s3_server import s3_server
 
 import daskclust
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 N_ROWS = 400_000
 COPY = "import sys, fsspec.generic; fsspec.generic.rsync(*sys.argv[1:])"

@@ -36,6 +36,7 @@ def run(program, folder):
     return done.stdout.strip()
 
 
+@pytest.mark.slow
 def test_a_fit_goes_on_when_the_disk_is_full(tmp_path):
     assert run(FULL_DISK + FIT, tmp_path) == "[0.5, 10.5]"
     assert list(tmp_path.rglob("*.nbi"))

@@ -109,7 +109,7 @@ def test_narrow_dtypes_do_not_overflow(dtype):
     assert sorted_centers(quick(KMeans, 2).fit(rows)) == [100, 200]
 
 
-@pytest.mark.slow
+@pytest.mark.by_hand
 def test_counts_beyond_int32():
     sizes = ((2**23,) * 256, 1)
     rows = da.concatenate(

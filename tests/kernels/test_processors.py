@@ -64,6 +64,7 @@ def test_two_kinds_of_processor_never_write_the_same_file(tmp_path):
     assert "compiling" not in run(["-c", COUNT], features, NUMBA_CACHE_DIR=str(folder)).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_the_byte_products_is_exact(form):
     if not all(map(PROCESSOR.has, FORMS[form])):
@@ -71,7 +72,7 @@ def test_every_form_of_the_byte_products_is_exact(form):
     run(["-m", "pytest", "-q", str(Path(__file__).with_name("test_byte_products.py"))], FORMS[form])
 
 
-@pytest.mark.slow
+@pytest.mark.by_hand
 def test_a_fit_does_not_depend_on_the_form_of_the_byte_products():
     possible = [features for features in FORMS.values() if all(map(PROCESSOR.has, features))]
     instructions = set()

@@ -1,5 +1,7 @@
 """The share of outliers that `alpha="auto"` finds, and that `select` recommends."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,10 +35,16 @@ def test_the_papers_noise_is_found(m5, scale):
     assert (model.labels_[is_noise] == -1).mean() > 0.5
 
 
+@pytest.mark.slow
 def test_select_does_not_take_patches_of_the_papers_noise_for_clusters(m5):
+    """A patch gains little more than its price, so a search that misses one can tip the choice.
+
+    Two seeds of three must therefore be right. The test stops at the second.
+    """
     X, _ = m5
-    best = select(X, n_init=4, random_state=0).best_
-    assert (best.n_clusters, best.alpha) == (3, 0.1)
+    models = (select(X, n_init=4, random_state=seed).best_ for seed in range(3))
+    right = (model for model in models if (model.n_clusters, model.alpha) == (3, 0.1))
+    assert len(list(islice(right, 2))) == 2
 
 
 def test_select_keeps_a_small_cluster_amid_noise():
@@ -77,6 +85,7 @@ def test_rows_that_have_only_categories_are_not_outliers():
     assert fitted(table, missing="partial").alpha_ < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskclust.DoubtfulResultWarning")
 def test_most_of_the_top_spenders_are_kept(reference):
     table = pd.read_parquet(reference / "labelled/tables/rfm_december.parquet")
@@ -85,6 +94,7 @@ def test_most_of_the_top_spenders_are_kept(reference):
     assert (labels[top_spenders] == -1).mean() < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskclust.DoubtfulResultWarning")
 @pytest.mark.parametrize("name", ["households", "marketing"])
 def test_skewed_tables_keep_their_tails(reference, name):

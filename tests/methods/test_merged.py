@@ -114,6 +114,7 @@ def test_a_skewed_cloud_gets_the_same_compact_segments_from_any_seed():
     assert_array_equal(np.bincount(finer.predict(X) + 1)[1:], finer.cluster_sizes_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rfm_december", "countries", "personality"])
 def test_a_real_table_always_gets_segments(reference, name):
     table = pd.read_parquet(reference / "labelled" / "tables" / f"{name}.parquet")[:5000]
@@ -203,13 +204,20 @@ def test_clusters_are_sums_of_their_components(fitted):
     assert set(model.outliers(X)["cluster"]) <= {0, 1, 2}
 
 
-@pytest.mark.parametrize("k", [1, 2, 3, 5])
-def test_a_given_number_is_a_cut_of_the_tree(k):
+@pytest.fixture(scope="module")
+def one_far_blob():
+    """The fit with no k, its rows and their true labels."""
     X, y = blobs()
     X[y == 2, 2] += 30
+    return merged(X, alpha=0, scale=None), X, y
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 5])
+def test_a_given_number_is_a_cut_of_the_tree(one_far_blob, k):
+    without_k, X, y = one_far_blob
     model = merged(X, k, alpha=0, scale=None)
     assert model.n_clusters_ == len(set(model.labels_)) == k
-    assert_array_equal(merged(X, alpha=0, scale=None).cut(k).labels_, model.labels_)
+    assert_array_equal(without_k.cut(k).labels_, model.labels_)
     assert_array_equal(np.bincount(model.labels_), model.cluster_sizes_)
     assert (
         adjusted_rand_score(fcluster(model.linkage_, k, "maxclust"), model.component_labels_) == 1
@@ -358,6 +366,7 @@ def test_many_clusters_along_one_column_survive_its_scaling():
     assert adjusted_rand_score(y, model.labels_) > 0.9
 
 
+@pytest.mark.slow
 def test_many_clusters_whether_apart_or_touching():
     rng = np.random.default_rng(0)
     assert merged(planted(rng.normal(0, 15, (44, 5)), 5000)[0]).n_clusters_ == 44
@@ -375,9 +384,9 @@ def test_many_clusters_whether_apart_or_touching():
     [
         (200_000, 400, "auto", 0.9),
         (200_000, 1600, "auto", 0.9),
-        (1_000_000, 1000, None, 0.9),
+        pytest.param(1_000_000, 1000, None, 0.9, marks=pytest.mark.slow),
         # So few rows leave their column without structure, and its wild values spread them out.
-        (1_000_000, 1000, "auto", 0.9),
+        pytest.param(1_000_000, 1000, "auto", 0.9, marks=pytest.mark.slow),
     ],
 )
 def test_a_rare_group_is_a_cluster(n, n_rare, scale, share_kept):

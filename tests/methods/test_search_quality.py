@@ -1,6 +1,7 @@
 """The default search, against R's best optima, breathing k-means, and starts at the truth."""
 
 import json
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -45,6 +46,7 @@ def default_objective(case, X, seed):
     return model.fit(X).log_likelihood_
 
 
+@pytest.mark.slow
 def test_default_fits_reach_the_best_that_r_knows(reference):
     reached = []
     for seed, case in enumerate(json.loads((reference / "tclust/cases.json").read_text())):
@@ -61,6 +63,7 @@ def test_default_fits_reach_the_best_that_r_knows(reference):
     assert np.mean(reached) >= 0.9
 
 
+@pytest.mark.slow
 def test_default_kmeans_matches_breathing_kmeans(reference):
     for entry in json.loads((reference / "kmeans/costs.json").read_text()):
         if entry["data"] == "spambase":
@@ -71,6 +74,7 @@ def test_default_kmeans_matches_breathing_kmeans(reference):
         assert cdist(X, centers, "sqeuclidean").min(axis=1).sum() <= 1.005 * entry["bkmeans"], entry
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "p", "k"), [(30_000, 10, 20), (5_000, 50, 6)])
 def test_many_clusters_or_columns_do_as_well_as_a_start_at_the_truth(n, p, k):
     X, centers = planted(n, p, np.linspace(1, 5, k), 0.05, seed=p)
@@ -78,11 +82,27 @@ def test_many_clusters_or_columns_do_as_well_as_a_start_at_the_truth(n, p, k):
     assert TCLUST(k, random_state=0).fit(X).log_likelihood_ >= truth - 1e-6 * abs(truth)
 
 
-def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
+def finds_one_row_in_a_thousand(seeds, **parameters):
+    """Yield, for each seed, whether the fit finds a rare cluster amid ten times as much noise."""
     X, centers = planted(2_000_000, 5, [500, 300, 199, 1], 0.01, seed=3, apart=25)
-    model = TCLUST(4, alpha=0.01, random_state=0).fit(X)
-    assert np.linalg.norm(model.cluster_centers_[-1] - centers[-1]) < 0.3
-    assert 1800 < model.cluster_sizes_[-1] < 2200
+    for seed in seeds:
+        model = TCLUST(4, alpha=0.01, random_state=seed, **parameters).fit(X)
+        miss = np.linalg.norm(model.cluster_centers_[-1] - centers[-1])
+        yield miss < 0.3 and 1800 < model.cluster_sizes_[-1] < 2200
+
+
+def test_a_cluster_of_one_row_in_a_thousand_is_found_amid_noise():
+    assert all(finds_one_row_in_a_thousand(range(2), scale=None))
+
+
+@pytest.mark.slow
+def test_most_seeds_find_that_cluster_in_scaled_columns():
+    """Scaling stretches these clusters beyond `max_ratio`, so halving a large one gains much.
+
+    About one seed in five ends there, at a lower likelihood. The test stops at the fifth success.
+    """
+    successes = filter(None, finds_one_row_in_a_thousand(range(9)))
+    assert len(list(islice(successes, 5))) == 5
 
 
 @pytest.fixture

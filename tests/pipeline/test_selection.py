@@ -32,6 +32,7 @@ def known(reference):
     return {name: (data(result["data"]), result) for name, result in results.items()}
 
 
+@pytest.mark.slow
 def test_curves_are_as_good_as_rs_and_give_three_clusters_on_m5(known):
     X, r = known["ctlcurves"]
     found = select(X, r["k"], r["alpha"], r["restr_fact"], scale=None, random_state=0)
@@ -43,6 +44,7 @@ def test_curves_are_as_good_as_rs_and_give_three_clusters_on_m5(known):
     assert (found.best_.n_clusters, found.best_.alpha, found.clear_) == (3, 0.1, True)
 
 
+@pytest.mark.slow
 def test_criteria_match_rs_where_the_optima_do(known):
     X, r = known["tclust_ic"]
     table = select(X, r["k"], r["alpha"], r["c"], scale=None, random_state=0).table_
@@ -55,7 +57,12 @@ def test_criteria_match_rs_where_the_optima_do(known):
 
 @pytest.mark.parametrize(
     ("n", "p", "k", "noise"),
-    [(2000, 2, 3, 0), (2000, 3, 4, 0.05), (2000, 5, 2, 0.1), (5000, 2, 3, 0.15)],
+    [
+        (2000, 3, 4, 0.05),
+        pytest.param(2000, 2, 3, 0, marks=pytest.mark.slow),
+        pytest.param(2000, 5, 2, 0.1, marks=pytest.mark.slow),
+        pytest.param(5000, 2, 3, 0.15, marks=pytest.mark.slow),
+    ],
 )
 def test_the_planted_k_and_alpha_are_recommended(n, p, k, noise):
     found = select(contaminated(n, p, k, noise), **QUICK)

@@ -256,6 +256,7 @@ def test_the_most_deeply_nested_query_can_be_filtered(database):
     assert [int(label) for (label,) in rows] == model.predict(frame).tolist()
 
 
+@pytest.mark.slow
 def test_a_query_of_over_a_million_characters(database):
     model, frame = with_centers(280, 100)
     assert len(model.to_sql("t", database.dialect)) > 1_000_000

@@ -82,7 +82,9 @@ def model_and_rows(name, seed):
     return model, new_rows(rng, model.missing)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.by_hand) for n in (1, 2, 3))]
+)
 @pytest.mark.parametrize("name", MODELS)
 def test_a_random_table_of_every_role(database, name, seed):
     model, frame = model_and_rows(name, seed)

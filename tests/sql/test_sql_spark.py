@@ -1,4 +1,4 @@
-"""The queries of `to_sql` on Spark. They need pyspark and Java, and run with `pytest -m slow`."""
+"""The queries of `to_sql` on Spark. They need pyspark, Java and `pytest -m by_hand`."""
 
 import pandas as pd
 import pytest
@@ -16,7 +16,7 @@ from sql_models import (
 )
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.by_hand,
     pytest.mark.filterwarnings("ignore::daskclust.DoubtfulResultWarning"),
 ]
 

@@ -27,7 +27,9 @@ def kinds(*values):
     return pd.DataFrame({"kind": np.array(values, object)})
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.by_hand) for n in (1, 2, 3))]
+)
 def test_a_random_table_of_every_column_type(database, seed):
     check_every_column_type(database, seed)
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreference
 
 BANDS = np.random.default_rng(0).integers(1, 200, (3, 20, 30))
 GONE = np.arange(600).reshape(20, 30) % 7 == 0
-FIT = "fit a.tif -k 2 --method kmeans --no-report -o out"
+FIT = "fit a.tif -k 2 --method kmeans --n-init 1 --no-report --no-stability -o out"
 
 
 @pytest.fixture(autouse=True)
