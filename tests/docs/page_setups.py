@@ -104,11 +104,6 @@ def _batches_and_sensors(session):
     session.variables["batches"] = np.array_split(planted(900, 3, 4).to_numpy(), 3)
 
 
-def _corpus(session):
-    Path("corpus").mkdir()
-    sentences().to_parquet("corpus/part.parquet")
-
-
 def _customers(session):
     table = planted(600, 3, 4).reset_index(names="id")
     table.to_csv("customers.csv", index=False)
@@ -131,7 +126,6 @@ def _sparse_rows(session):
 
 def _data_file(session):
     planted(2000, 4, 5).to_parquet("data.parquet")
-    session.variables["dask"] = dask
 
 
 def _saved_model(session):
@@ -148,7 +142,7 @@ BEFORE_PAGE = {
     "docs/cluster.md": _data_file,
     "docs/covariances.md": _estimators,
     "docs/data.md": _customers,
-    "docs/embeddings.md": _corpus,
+    "docs/embeddings.md": wordnet,
     "docs/index.md": _customers_file,
     "docs/merged.md": _sparse_rows,
     "docs/recipes.md": _batches_and_sensors,
