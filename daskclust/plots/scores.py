@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import Locator
 
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
@@ -17,6 +18,10 @@ N_BINS = 60
 ABSURD = 1e6
 # The kept rows' bars have this colour.
 KEPT_COLOR = "#8fb4dc"
+# The score axis has at most this many ticks.
+MOST_TICKS = 6
+# A character of a tick's label is about this wide, as a share of the font's size.
+CHARACTER_WIDTH = 0.7
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,37 @@ class _ScoreScale:
 
     def score(self, position: Any) -> Any:
         return self.best + self.width * np.sinh(position)
+
+
+class _ScoreTicks(Locator):
+    """As many round ticks as have room for their labels.
+
+    They are chosen at each drawing, since only then has the layout fixed the width of the axes.
+    """
+
+    def __init__(self, ax: Axes, scale: _ScoreScale) -> None:
+        self.ax = ax
+        self.scale = scale
+
+    def __call__(self) -> list[float]:
+        low, high = sorted(self.ax.get_xlim())
+        left, right = self.scale.position(np.array([low, high]))
+        # The outer ticks stay inside the ends, so that their labels do not stick out.
+        inset = (right - left) / 16
+        for n_ticks in range(MOST_TICKS, 1, -1):
+            positions = np.linspace(left + inset, right - inset, n_ticks)
+            ticks = style.round_ticks(self.scale.score(positions), low, high)
+            if self._have_room(ticks):
+                break
+        return ticks.tolist()
+
+    def _have_room(self, ticks: Array) -> bool:
+        """Whether each label stands about a character apart from the next."""
+        font_points = self.ax.xaxis.get_major_ticks(1)[0].label1.get_fontproperties().get_size()
+        character_pixels = CHARACTER_WIDTH * font_points * self.ax.figure.dpi / 72
+        widths = character_pixels * np.array([len(_tick_label(tick)) + 1 for tick in ticks])
+        middles = self.ax.get_xaxis_transform().transform(np.c_[ticks, np.zeros_like(ticks)])[:, 0]
+        return bool((np.abs(np.diff(middles)) >= (widths[:-1] + widths[1:]) / 2).all())
 
 
 def plot_scores(model: Model | Estimator, X: Any, ax: Axes | None = None) -> Axes:
@@ -111,10 +147,12 @@ def _draw_bars(ax: Axes, edges: Array, n_kept: Array, n_trimmed: Array) -> None:
 def _set_score_axis(ax: Axes, scale: _ScoreScale, edges: Array, bin_width: float) -> None:
     ax.set_xscale("function", functions=(scale.position, scale.score))
     ax.set_xlim(edges[0], scale.score(bin_width))
-    # Six ticks are spread evenly, from three bins within either end.
-    positions = bin_width * np.linspace(3 - N_BINS, -3, 6)
-    ticks = style.round_ticks(scale.score(positions), edges[0], edges[-1])
-    ax.set_xticks(ticks, [_signed(tick, 6) for tick in ticks])
+    ax.xaxis.set_major_locator(_ScoreTicks(ax, scale))
+    ax.xaxis.set_major_formatter(lambda tick, _: _tick_label(tick))
+
+
+def _tick_label(tick: float) -> str:
+    return _signed(tick, 6)
 
 
 def _signed(value: float, digits: int) -> str:

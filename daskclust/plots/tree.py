@@ -25,6 +25,8 @@ FEWEST_BRANCHES = 30
 FEW_BRANCHES = 60
 # A node above the chosen level spans several clusters. It has this label, and so is grey.
 SEVERAL_CLUSTERS = -1
+# Room for the legend is left above the tree. It is this share of the tree's height.
+HEADROOM = 0.2
 
 
 def plot_tree(model: Model | Estimator, ax: Axes | None = None) -> Axes:
@@ -66,11 +68,11 @@ def plot_tree(model: Model | Estimator, ax: Axes | None = None) -> Axes:
     for level in other_levels:
         _draw_level(ax, bounds, level, "next clearest", ":")
     if is_level or other_levels:
-        ax.legend(
-            loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2, fontsize="small", frameon=False
-        )
+        # The legend is inside the axes, since the title and the remark share the line above them.
+        ax.legend(loc="upper left", fontsize="small", frameon=False, borderpad=0, labelspacing=0.2)
     _tick_clusters(ax, model, np.array(cluster_of_node)[branches])
-    ax.set(xlim=(-1, n_branches), ylim=(bounds[-1], bounds[0]), yticks=[])
+    top = bounds[0] + HEADROOM * (bounds[0] - bounds[-1])
+    ax.set(xlim=(-1, n_branches), ylim=(bounds[-1], top), yticks=[])
     style.name_axes(ax, "cluster", "joined later")
     remarks = []
     if n_branches < n_components:

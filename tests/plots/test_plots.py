@@ -1,6 +1,7 @@
 """What each plot draws, read back from its axes."""
 
 import io
+from itertools import pairwise
 from types import SimpleNamespace
 
 import dask.array as da
@@ -182,6 +183,18 @@ def test_scores_fall_on_their_side_of_the_cut(kind):
     assert "2 rows out of view" in words(ax)
 
 
+@pytest.mark.parametrize(("width", "fewest_ticks"), [(2.5, 2), (4, 3), (9, 6)])
+@pytest.mark.parametrize("unit", [1e-3, 1, 100])
+def test_the_labels_of_scores_do_not_overlap(width, fewest_ticks, unit):
+    X = unit * blobs(2)
+    ax = Figure((width, 3), layout="constrained").add_subplot()
+    plot_scores(fitted(TrimmedKMeans, 3, X), X, ax)
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) >= fewest_ticks
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
 def test_doubtful_rows_are_those_of_the_formula():
     X = blobs(2) / [6, 12] + np.random.default_rng(1).normal(size=(600, 2))
     # These clusters overlap so much that free weights may leave one empty.
@@ -302,6 +315,18 @@ def test_the_trees_lines_cut_it_at_its_two_levels():
     assert words(ax).startswith("0 | 1 | 2 | 3 | all")
     with pytest.raises(TypeError, match="Only MergedTCLUST"):
         plot_tree(fitted(KMeans, 2, X))
+
+
+def test_the_trees_legend_covers_nothing_on_narrow_axes():
+    model = MergedTCLUST(random_state=0).fit(blobs(2, k=4, n=2000))
+    ax = Figure((3, 3), layout="constrained").add_subplot(title="A title")
+    plot_tree(model, ax)
+    ax.figure.draw_without_rendering()
+    legend = ax.get_legend().get_window_extent()
+    assert legend.x1 < ax.bbox.x1
+    assert not any(legend.overlaps(text.get_window_extent()) for text in [ax.title, *ax.texts])
+    corners = np.vstack(ax.collections[0].get_segments())
+    assert ax.transData.transform(corners)[:, 1].max() < legend.y0
 
 
 @pytest.mark.parametrize(
