@@ -6,6 +6,7 @@ FOLDER is where you followed the README and the tutorials on customers and topic
 the report needs Chromium.
 """
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -71,7 +72,8 @@ def outliers(folder: Path) -> None:
     page = (DOCS / "tutorials/outliers.md").read_text()
     variables: dict = {}
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        if "to_csv" not in code:
+        # The tutorial's code writes files, which must not land among the sources.
+        with contextlib.chdir(folder):
             exec(code, variables)
     save(variables["selection"].plot().figure, "outliers-selection")
     figure, axes = plt.subplots(1, 3, figsize=(11, 3.8), sharey=True, layout="constrained")
