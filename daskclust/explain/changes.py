@@ -1,13 +1,13 @@
 """What is said of a warm start: what has become of the clusters of the earlier model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from daskclust.common.messages import Message, Parameter
 from daskclust.explain.merged import changes_of
-from daskclust.explain.notes import listing
+from daskclust.explain.notes import Kind, Note, listing
 from daskclust.model.model import Model
 
 # These changes come only from a user who asks for other clusters than the earlier model has.
@@ -37,6 +37,16 @@ def changes_sentence(model: Model) -> str | None:
         opened = f" A gap has opened within {_titled(model, j)}."
         sentences.append(Message(opened, " To split it: `", call, "`."))
     return Message(*sentences)
+
+
+def refilled_note(earlier: Model, refilled: Sequence[int]) -> Note:
+    """The note on the clusters that a warm start with a given k has filled with other rows."""
+    titles = listing([_titled(earlier, j) for j in refilled])
+    return Note.of(
+        Kind.LOST_NAMES,
+        f"Hardly any rows were left in the earlier model's {titles}. A cluster with such a number "
+        "now holds other rows, and has a new name.",
+    )
 
 
 def _keeps_numbers(model: Model, changes: Mapping[str, Any]) -> bool:

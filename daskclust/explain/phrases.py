@@ -6,6 +6,7 @@ is the difference between the value's two shares.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ from daskclust.model.model import Model
 TELLING = 1 / 3
 # A cluster with nothing so telling is named by a comparative, if it has this contrast in a number.
 FAINT = TELLING / 2
+# An inherited name is given up once one of its phrases has less contrast than this.
+LASTING = TELLING / 4
 # This many of the largest clusters are named. The others go by their numbers.
 MOST_NAMED = 1000
 # A name has at most this many phrases, and one more if another cluster has the same ones.
@@ -73,7 +76,13 @@ class _Offer(NamedTuple):
 
     phrases: list[Phrase]
     choices: Array
-    contrasts: Array
+    # Every phrase's contrast in every cluster, of shape (phrases, clusters).
+    all_contrasts: Array
+
+    @property
+    def contrasts(self) -> Array:
+        """The contrast of the phrase that each cluster gets."""
+        return self.all_contrasts[self.choices, np.arange(len(self.choices))]
 
 
 def numbered(name: str, cluster: int) -> str:
@@ -110,6 +119,34 @@ def _names_from_phrases(model: Model, clusters: Array) -> dict[int, str]:
 def telling_phrases(model: Model, clusters: Array, most: int) -> dict[int, list[Phrase]]:
     """For each of `clusters`, the phrases that best set it apart from all the others."""
     return _phrases_against(model, clusters, largest_clusters(model, MOST_COMPARED), most)
+
+
+def untrue_names(model: Model, names: Mapping[int, str]) -> set[int]:
+    """The clusters whose generated `names` say what is not so in this model.
+
+    A phrase needs far less contrast to stay than to be chosen, so that names do not flicker.
+    """
+    clusters = np.intersect1d(largest_clusters(model, MOST_NAMED), list(names)).astype(int)
+    if not len(clusters) or is_named_by_terms(model):
+        return set()
+    contrasts_of = {}
+    for offer in _offers(model, clusters, largest_clusters(model, MOST_COMPARED)):
+        for phrase, contrasts in zip(offer.phrases, offer.all_contrasts, strict=True):
+            contrasts_of[phrase.text] = contrasts
+
+    untrue = set()
+    for i, j in enumerate(clusters.tolist()):
+        # A comparative is not listed, and so stays. It speaks only of the clusters that are alike.
+        judged = [text for text in _phrase_texts(names[j], j) if text in contrasts_of]
+        if any(contrasts_of[text][i] < LASTING for text in judged):
+            untrue.add(j)
+    return untrue
+
+
+def _phrase_texts(name: str, cluster: int) -> list[str]:
+    """The phrases of a generated name, without their degrees."""
+    parts = name.removesuffix(numbered("", cluster)).split(", ")
+    return [part.removeprefix("very ").removeprefix("fairly ") for part in parts]
 
 
 def strongest(contrasts: Array, most: int, least: float = TELLING) -> list[int]:
@@ -186,13 +223,7 @@ def _phrases_against(
     model: Model, clusters: Array, others: Array, most: int, least: float = TELLING
 ) -> dict[int, list[Phrase]]:
     """For each of `clusters`, the phrases that best set it apart from the `others`."""
-    # Row i holds each other cluster's share of the rows with which the i-th cluster is compared.
-    weights = np.where(clusters[:, None] == others, 0, model.cluster_sizes[others])
-    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
-    offers = [
-        *_offers_of_numbers(model, clusters, others, weights),
-        *_offers_of_categories(model, clusters, others, weights),
-    ]
+    offers = _offers(model, clusters, others)
     contrasts = np.reshape([offer.contrasts for offer in offers], (len(offers), len(clusters)))
     contrasts = np.round(contrasts * CONTRAST_STEPS) / CONTRAST_STEPS
 
@@ -201,6 +232,17 @@ def _phrases_against(
         best = [offers[position] for position in strongest(contrasts[:, i], most, least)]
         phrases_of[j] = [offer.phrases[offer.choices[i]] for offer in best]
     return phrases_of
+
+
+def _offers(model: Model, clusters: Array, others: Array) -> list[_Offer]:
+    """What each column says of `clusters`, if they are compared with the `others`."""
+    # Row i holds each other cluster's share of the rows with which the i-th cluster is compared.
+    weights = np.where(clusters[:, None] == others, 0, model.cluster_sizes[others])
+    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    return [
+        *_offers_of_numbers(model, clusters, others, weights),
+        *_offers_of_categories(model, clusters, others, weights),
+    ]
 
 
 # A centre may lie at an absurd value, and a column may have no spread.
@@ -230,9 +272,10 @@ def _offers_of_numbers(
 
 
 def _best_sides(steps: Array, spreads: Array, weights: Array) -> tuple[Array, Array]:
-    """For each column and cluster, the position in `_SIDES` that says most, and its contrast.
+    """For each column and cluster, the position in `_SIDES` that says most.
 
     `steps` (columns, clusters, others) lead from the other clusters' centres to each cluster's.
+    The second result (columns, sides, clusters) holds the contrasts of all the sides.
     """
     # This is the contrast between two Gaussians that have the same spread.
     pairwise = np.nan_to_num(erf(steps / (2 * spreads[:, None, None])))
@@ -242,7 +285,7 @@ def _best_sides(steps: Array, spreads: Array, weights: Array) -> tuple[Array, Ar
     # A place between other clusters says less than a place at an end, so it counts half.
     in_the_middle = (unsigned - at_an_end) / 2
     sides = np.select([in_the_middle > at_an_end, signed > 0], [0, 1], default=2)
-    return sides, np.maximum(at_an_end, in_the_middle)
+    return sides, np.stack([in_the_middle, signed, -signed], axis=1)
 
 
 def _offers_of_categories(
@@ -261,7 +304,7 @@ def _offers_of_categories(
         # The level that pools the rare values has no phrase.
         gains = (shares[clusters] - weights @ shares[others])[:, : len(phrases)]
         # A value says nothing of the rows in which it is missing.
-        contrasts = gains.max(axis=1) * _known_shares(model, c)[clusters]
+        contrasts = gains.T * _known_shares(model, c)[clusters]
         offers.append(_Offer(phrases, gains.argmax(axis=1), np.where(has_others, contrasts, 0.0)))
     return offers
 

@@ -1,5 +1,6 @@
 """The last stage: a frozen model from the figures of all the rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from daskclust.engine.concentration import Run
 from daskclust.engine.data import FitData
 from daskclust.engine.samples.priority import Sample
 from daskclust.explain import advice
+from daskclust.explain.changes import refilled_note
 from daskclust.explain.names import named
 from daskclust.explain.shift import reference_of
 from daskclust.families.base import Family
@@ -20,6 +22,7 @@ from daskclust.pipeline.job import Job
 from daskclust.pipeline.plan import Steps
 from daskclust.pipeline.refine import Refinement
 from daskclust.pipeline.table import Table
+from daskclust.pipeline.warm_start import refilled_clusters
 
 
 def make_model(job: Job, table: Table, refinement: Refinement, run: Run | None = None) -> Model:
@@ -37,7 +40,10 @@ def make_model(job: Job, table: Table, refinement: Refinement, run: Run | None =
         seed=job.checkpoint.random_state,
         forced_equal_weights=refinement.start.forced_equal_weights,
     )
-    return with_names_and_notes(model, table, job.earlier)
+    refilled = []
+    if job.earlier is not None:
+        refilled = refilled_clusters(table.data, refinement.problem, run.models)
+    return with_names_and_notes(model, table, job.earlier, refilled)
 
 
 def with_weightless_rows(data: FitData, run: Run, family: Family) -> Run:
@@ -92,8 +98,13 @@ def _described_means(model: Model, points: Sample) -> Array:
     return np.where(totals > 0, sums / totals.clip(1e-300), middles)
 
 
-def with_names_and_notes(model: ModelKind, table: Table, earlier: Model | None) -> ModelKind:
-    """`model` with what is said of it: its names, its notes, and its columns' histograms."""
+def with_names_and_notes(
+    model: ModelKind, table: Table, earlier: Model | None, refilled: Sequence[int] = ()
+) -> ModelKind:
+    """`model` with what is said of it: its names, its notes, and its columns' histograms.
+
+    The `refilled` clusters have the numbers of `earlier` ones, but other rows.
+    """
     schema = table.schema
     sample = table.sample
     points = sample.thinned(advice.SAMPLE_ROWS).values[:, : schema.n_features]
@@ -103,7 +114,10 @@ def with_names_and_notes(model: ModelKind, table: Table, earlier: Model | None) 
         sample = replace(sample, values=to_rows(sample.values))
     rows = sample.thinned(advice.SAMPLE_ROWS).values
     model = replace(model, reference=reference_of(model, sample))
-    return replace(named(model, earlier), findings=advice.findings(model, points, rows))
+    findings = advice.findings(model, points, rows)
+    if earlier is not None and refilled:
+        findings.append(refilled_note(earlier, refilled))
+    return replace(named(model, earlier, refilled), findings=findings)
 
 
 def _settled_parameters(parameters: Parameters, start: Start) -> Parameters:

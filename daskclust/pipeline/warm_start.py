@@ -1,19 +1,22 @@
-"""A given start, adapted to the rows of the new fit."""
+"""A given start: how it is adapted to the new rows, and which of its clusters have not lasted."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from daskclust.engine.data import TRIM_SIGMAS
+from daskclust.engine.data import TRIM_SIGMAS, FitData
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.maths.records import Array, ModelBatch, centers_only
+from daskclust.methods.problem import Problem
+from daskclust.methods.starts.given import take_given
 from daskclust.model.model import Model
 from daskclust.model.schema import Schema
+from daskclust.pipeline.changes import GONE_SHARE
 from daskclust.pipeline.job import Job
 from daskclust.pipeline.table import Table
 
-# A shift of all the rows is measured on this many rows of the pilot.
-SHIFT_ROWS = 4096
+# A start is judged on this many rows of the pilot.
+JUDGED_ROWS = 4096
 
 
 def start_for_rows(job: Job, table: Table) -> ModelBatch | None:
@@ -27,6 +30,26 @@ def start_for_rows(job: Job, table: Table) -> ModelBatch | None:
     if job.earlier is None or job.parameters.tol == 0:
         return start
     return _shifted(start, job.earlier, table)
+
+
+def refilled_clusters(data: FitData, problem: Problem, fitted: ModelBatch) -> list[int]:
+    """The clusters of the `fitted` model, of whose rows the given start had hardly any in them.
+
+    With a fixed k, a cluster whose rows have gone moves on to a part of another, or to a new group.
+    """
+    rows = InMemoryRows.of(data.pilot.thinned(JUDGED_ROWS))
+    family = problem.family.hard()
+    start = take_given(data, problem)
+    at_start = family.scorer(start, rows.values.dtype).assign(rows.values)
+    at_end, (kept,) = rows.assign(fitted, family)
+    is_kept = (kept > 0) & (at_end.labels[0] >= 0)
+    before = at_start.labels[0, is_kept]
+    after = at_end.labels[0, is_kept]
+    n_rows = np.bincount(after, minlength=fitted.k)
+    n_stayed = np.bincount(after[before == after], minlength=fitted.k)
+    # Among a few rows of a sample, none may have stayed by chance.
+    is_judged = rows.complete | (GONE_SHARE * n_rows >= 1)
+    return np.flatnonzero(is_judged & (n_stayed < GONE_SHARE * n_rows)).tolist()
 
 
 def _category_shares(k: int, earlier: Model | None, schema: Schema) -> list[Array]:
@@ -53,7 +76,7 @@ def _shifted(start: ModelBatch, earlier: Model, table: Table) -> ModelBatch:
     if earlier.schema.unit_length or is_sparse or not family.has_numbers:
         return start
     p = family.numeric.p
-    rows = InMemoryRows.of(table.data.pilot.thinned(SHIFT_ROWS))
+    rows = InMemoryRows.of(table.data.pilot.thinned(JUDGED_ROWS))
     alpha = max(float(start.alpha[0]), earlier.alpha)
     before, (kept,) = rows.assign(centers_only(start.centers, alpha), family.as_centers())
 

@@ -91,6 +91,35 @@ def test_a_cluster_that_alone_has_moved_far_is_found_again(size):
     assert numbers(TCLUST(3, init=model, random_state=0).fit(X), truth) == before
 
 
+@pytest.mark.parametrize("method", [KMeans, TCLUST])
+def test_a_cluster_that_is_filled_with_other_rows_loses_its_name(method):
+    X, truth = blobs([0, 10, 30])
+    model = method(3, random_state=0).fit(X)
+    first, second, last = numbers(model, truth)
+    model.rename_clusters({first: "first", second: "second", last: "last"})
+    warm = method(3, init=model, random_state=0).fit(blobs([-8, 0, 10], seed=1)[0])
+    assert warm.cluster_names_[second] == "second"
+    assert {"first", "last"} & set(warm.cluster_names_) == {"first"}
+    assert any("'last'" in note for note in warm.summary()["notes"])
+
+
+def test_a_generated_name_lasts_while_it_is_true():
+    def table(middles):
+        X, truth = blobs([0, 30, 60])
+        return pd.DataFrame({"age": X[:, 0], "spend": X[:, 1] + np.array(middles)[truth]}), truth
+
+    before, truth = table([8, 0, 0])
+    model = KMeans(3, scale=None, random_state=0).fit(before)
+    young, _, old = numbers(model, truth)
+    assert "high spend" in model.cluster_names_[young]
+    weaker = KMeans(3, init=model).fit(table([0.6, 0, 0])[0])
+    assert weaker.cluster_names_ == model.cluster_names_
+    model.rename_clusters({old: "high spend"})
+    turned = KMeans(3, init=model).fit(table([-8, 0, -8])[0])
+    assert "high spend" not in turned.cluster_names_[young]
+    assert turned.cluster_names_[old] == "high spend"
+
+
 def test_a_cluster_without_rows_is_gone_and_the_others_keep_their_numbers():
     model, before = first_model()
     X, truth = blobs([10, 20], 1)
