@@ -14,6 +14,7 @@ from daskclust.model.category import Category, Column
 
 # A value in less than this share of the rows is pooled with the other rare ones.
 RARE = 0.005
+# At most this many values have levels of their own.
 MOST_LEVELS = 64
 # A value that fewer rows share might name a person, and is not stored.
 FEWEST_SHARING = 5
@@ -29,45 +30,59 @@ def category_of(column: Column, counts: Counts, is_named: bool) -> Category | No
 
     If the user has named it as one, a small table's values count even where few rows share them.
     """
-    # A column whose values differ only by case, as genotypes do, means that difference.
-    has_text = any(isinstance(value, str) for value, _ in counts)
-    folds_case = has_text and len({key_of(cleaned(value)) for value, _ in counts}) > 1
-    spellings = defaultdict[float, Any](Counter)
-    for value, count in sorted(counts, key=lambda pair: _order(pair[0])):
-        spellings[key_of(cleaned(value) if folds_case else value)][value] += count
-
+    folds_case = _folds_case(counts)
+    spellings = _spellings(counts, folds_case)
     totals = Counter({key: spelled.total() for key, spelled in spellings.items()})
-    least = max(RARE * totals.total(), 0 if is_named else FEWEST_SHARING)
-    common = {key for key, count in totals.most_common(MOST_LEVELS) if count >= least}
-    own = [key for key in spellings if key in common]
-    rare = [key for key in spellings if key not in common]
+    common, rare = _common_and_rare(totals, is_named)
     n_rare = sum(totals[key] for key in rare)
-    if not own or n_rare > totals.total() / 2:
+    if not common or n_rare > totals.total() / 2:
         return None
 
     def shown(key: float) -> Any:
         commonest = spellings[key].most_common(1)[0][0]
         return commonest.strip() if folds_case and isinstance(commonest, str) else commonest
 
-    level_counts = [totals[key] for key in own]
+    level_counts = [totals[key] for key in common]
     if rare:
         level_counts.append(n_rare)
-    level_of = {key: level for level, key in enumerate(own)}
+    level_of = {key: level for level, key in enumerate(common)}
     return Category(
         column.name,
         column.feature,
-        values=[shown(key) for key in own],
+        values=[shown(key) for key in common],
         pooled=[shown(key) for key in rare if totals[key] >= FEWEST_SHARING],
         shares=[count / totals.total() for count in level_counts],
         pools_unlisted=any(totals[key] < FEWEST_SHARING for key in rare),
         folds_case=folds_case,
         spellings={
-            spelling: level_of.get(key, len(own))
+            spelling: level_of.get(key, len(common))
             for key in spellings
             for spelling in spellings[key]
             if folds_case
         },
     )
+
+
+def _folds_case(counts: Counts) -> bool:
+    """Whether values that differ only by their case count as one."""
+    has_text = any(isinstance(value, str) for value, _ in counts)
+    # A column whose values differ only by case, as genotypes do, means that difference.
+    return has_text and len({key_of(cleaned(value)) for value, _ in counts}) > 1
+
+
+def _spellings(counts: Counts, folds_case: bool) -> dict[float, Any]:
+    """For the key of each value, in the order of the values, a `Counter` of its spellings."""
+    spellings = defaultdict[float, Any](Counter)
+    for value, count in sorted(counts, key=lambda pair: _order(pair[0])):
+        spellings[key_of(cleaned(value) if folds_case else value)][value] += count
+    return spellings
+
+
+def _common_and_rare(totals: Counter[float], is_named: bool) -> tuple[list[float], list[float]]:
+    """The keys that get levels of their own, and those that are pooled. Both keep their order."""
+    least = max(RARE * totals.total(), 0 if is_named else FEWEST_SHARING)
+    common = {key for key, count in totals.most_common(MOST_LEVELS) if count >= least}
+    return [key for key in totals if key in common], [key for key in totals if key not in common]
 
 
 def join_dummies(categories: list[Category], keys: Sequence[Array]) -> list[Category]:

@@ -67,15 +67,6 @@ class Profile:
         return deviations[deviations.values > 0].median
 
     @property
-    def spread_of_values(self) -> float:
-        """The robust spread if each value occurred once.
-
-        It does not jump as one value passes half of the rows.
-        """
-        equal_shares = np.full(len(self.values), 1 / len(self.values))
-        return type(self)(self.values, equal_shares).robust_spread
-
-    @property
     def step(self) -> float:
         """The space between its values, if most lie on a grid, as counts do; otherwise 0."""
         spaces = np.diff(self.values)

@@ -40,33 +40,41 @@ def inherit_columns(schema: Schema, earlier: Model | None, parameters: Parameter
     if parameters.transforms is None:
         transforms = {new_position[a]: text for a, text in old.transform_of_column().items()}
         schema = replace(schema, transforms=Transforms.of_positions(transforms, schema.names))
-
-    has_same_transforms = _reordered_transforms(old, order) == schema.transform_of_column()
-    default_scale = Parameters.of(parameters.method).scale
-    asks_for_other_scale = parameters.scale not in (default_scale, earlier.parameters.scale)
-    has_other_weights = parameters.column_weights not in (None, earlier.parameters.column_weights)
-    if has_other_weights:
+    if parameters.column_weights not in (None, earlier.parameters.column_weights):
         return Inheritance(schema, False)
-    if has_same_transforms and not asks_for_other_scale and not schema.unit_length:
+    if _inherits_scale(schema, earlier, parameters, order):
         scale = None if old.scale is None else old.scale[order]
         schema = replace(schema, scale=scale, keeps_scale=True)
-
     if parameters.categorical not in ("auto", earlier.parameters.categorical):
         return Inheritance(schema, False)
+    return Inheritance(_with_kinds_of(old, schema, new_position), True)
+
+
+def _inherits_scale(schema: Schema, earlier: Model, parameters: Parameters, order: Array) -> bool:
+    """Whether the earlier scale still has its meaning, and the user asks for no other."""
+    old_transforms = _reordered_transforms(earlier.schema, order)
+    has_same_transforms = old_transforms == schema.transform_of_column()
+    default_scale = Parameters.of(parameters.method).scale
+    asks_for_other_scale = parameters.scale not in (default_scale, earlier.parameters.scale)
+    return has_same_transforms and not asks_for_other_scale and not schema.unit_length
+
+
+def _with_kinds_of(old: Schema, schema: Schema, new_position: list[int]) -> Schema:
+    """`schema` with the `old` categories and, under the old scale, all else that was decided."""
     schema = replace(
         schema,
         categories=[_moved(category, new_position) for category in old.categories],
         category_unit=old.category_unit,
     )
-    if schema.keeps_scale:
-        # These are in the earlier model's units, and so hold only with its transforms.
-        schema = replace(
-            schema,
-            described={new_position[a]: usual for a, usual in old.described.items()},
-            missing_codes={new_position[a]: codes for a, codes in old.missing_codes.items()},
-            reasons=old.reasons,
-        )
-    return Inheritance(schema, True)
+    if not schema.keeps_scale:
+        return schema
+    # These are in the earlier model's units, and so hold only with its transforms.
+    return replace(
+        schema,
+        described={new_position[a]: usual for a, usual in old.described.items()},
+        missing_codes={new_position[a]: codes for a, codes in old.missing_codes.items()},
+        reasons=old.reasons,
+    )
 
 
 def _moved(category: Category, new_position: list[int]) -> Category:

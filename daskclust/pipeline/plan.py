@@ -93,24 +93,16 @@ def make_plan(job: Job, table: Table) -> Plan:
     given = start_for_rows(job, table)
     problem = Problem(job.settings, table.family, budget, data.seed, given, size_ratio=size_ratio)
 
-    search: Search
-    if _follows_textbook(job, problem):
-        search = draw_exact_seeds if given is None else take_given
-        steps = Steps.BY_PASSES
-    elif job.source.layout.stays_sparse:
-        search = cold_search if given is None else take_given
-        # The centres have so many columns that no sample of a pass is large enough for leaps.
-        steps = Steps.IN_MEMORY if data.is_in_memory else Steps.BY_PASSES
-    else:
-        search = _search(problem, cold_search, has_many_centers, data.is_in_memory)
-        steps = _steps(has_many_centers, data.is_in_memory)
+    search, steps = _search_and_steps(job, table, problem, cold_search, has_many_centers)
+    late_tol = None
+    if parameters.tol == "auto":
+        is_convergence_dear = budgets.is_convergence_dear(budget, job.k, table.family.p)
+        if search is search_many_centers and is_convergence_dear:
+            problem = replace(problem, budget=replace(budget, tol=ROUGH_TOL))
+        if _may_cross_plateaus(search, steps):
+            late_tol = LATE_TOL_FACTOR * budget.tol
 
-    may_stop_early = parameters.tol == "auto" and search is search_many_centers
-    if may_stop_early and budgets.is_convergence_dear(budget, job.k, table.family.p):
-        problem = replace(problem, budget=replace(budget, tol=ROUGH_TOL))
-
-    are_sparse_passes = search in (search_sparse_rows, take_given) and steps is Steps.BY_PASSES
-    loosens_tol = parameters.tol == "auto" and (steps is Steps.BY_LEAPS or are_sparse_passes)
+    bounds_only_volumes = parameters.restriction == "deter"
     plan = Plan(
         search,
         problem,
@@ -118,12 +110,11 @@ def make_plan(job: Job, table: Table) -> Plan:
         pilot_rows=min(data.pilot_size, data.scanned.n_usable),
         steps=steps,
         max_iter=_max_iter(job, problem, data.is_in_memory),
-        late_tol=LATE_TOL_FACTOR * budget.tol if loosens_tol else None,
+        late_tol=late_tol,
         is_searched=job.start == "k-means++",
         ends_with_update=size_ratio is None and search in UPDATING_SEARCHES,
         alpha_is_auto=parameters.alpha == "auto",
-        shape_bound_is_auto=parameters.restriction == "deter"
-        and parameters.max_shape_ratio == "auto",
+        shape_bound_is_auto=bounds_only_volumes and parameters.max_shape_ratio == "auto",
         equal_weights_is_auto=parameters.equal_weights == "auto",
     )
     callbacks.get().remark(str(plan))
@@ -150,6 +141,31 @@ def _cold_search(job: Job, table: Table, has_many_centers: bool) -> tuple[Search
         budget = budgets.budget_for_starts(data, parameters, family.as_centers(), job.k)
         return search_by_centers, budget
     return search_many_starts, budgets.budget_for_starts(data, parameters, family, job.k)
+
+
+def _search_and_steps(
+    job: Job, table: Table, problem: Problem, cold_search: Search, has_many_centers: bool
+) -> tuple[Search, Steps]:
+    """How the start is found, and where the steps from it are taken."""
+    in_memory = table.data.is_in_memory
+    search: Search
+    if _follows_textbook(job, problem):
+        search = draw_exact_seeds if problem.given is None else take_given
+        return search, Steps.BY_PASSES
+    if job.source.layout.stays_sparse:
+        # The centres have so many columns that no sample of a pass is large enough for leaps.
+        steps = Steps.IN_MEMORY if in_memory else Steps.BY_PASSES
+        search = cold_search if problem.given is None else take_given
+        return search, steps
+    search = _search(problem, cold_search, has_many_centers, in_memory)
+    return search, _steps(has_many_centers, in_memory)
+
+
+def _may_cross_plateaus(search: Search, steps: Steps) -> bool:
+    """Whether the fit could spend many passes on tiny gains, as leaps and sparse rows can."""
+    if steps is Steps.BY_PASSES:
+        return search in (search_sparse_rows, take_given)
+    return steps is Steps.BY_LEAPS
 
 
 def _follows_textbook(job: Job, problem: Problem) -> bool:

@@ -10,8 +10,6 @@ from daskclust.engine.data import FitData
 from daskclust.maths.records import Array
 from daskclust.methods.problem import Problem, Search
 
-# This bound leaves room for long clusters, and too little for a flat one to pay for merging two.
-BOUNDED_SHAPE_RATIO = 100.0
 # A value in a smaller share of the rows than this cannot hold a cluster that matters.
 REPEATED_SHARE = 0.03
 # Repeated values are looked for in about this many rows.
