@@ -293,6 +293,16 @@ def sum_by(groups: Array, values: Array, count: int = 0, weights: Array | None =
     return membership @ values
 
 
+def mean_by(groups: Array, values: Array, weights: Array, count: int = 0) -> Array:
+    """The weighted mean of the rows of `values` in each group, numbered as for `sum_by`.
+
+    It is 0 for a group that has no weight.
+    """
+    totals = np.bincount(groups, weights)
+    shares = weights / np.where(totals > 0, totals, 1.0)[groups]
+    return sum_by(groups, np.asarray(values, float), count, shares)
+
+
 def row_hashes(words: Array) -> Array:
     """One number for each row of unsigned 64-bit words. It is the same in every process."""
     draws = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64)

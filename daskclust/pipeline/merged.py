@@ -15,7 +15,7 @@ from daskclust.execution.callbacks import callbacks
 from daskclust.explain.names import renamed
 from daskclust.families.base import Family
 from daskclust.families.segments import Segments
-from daskclust.maths.records import Array, ModelBatch, Moments, sum_by
+from daskclust.maths.records import Array, ModelBatch, Moments, mean_by
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
 from daskclust.methods.graph.search import search_graph
 from daskclust.methods.problem import Budget
@@ -135,9 +135,8 @@ def _segments(earlier: MergedModel, problem: GraphProblem) -> Segments | None:
     if earlier.segments is None or problem.given is None or not problem.family.is_hard:
         return None
     of_component = earlier.segments.of_component
-    weights = earlier.summed.weights[0]
-    sums = sum_by(of_component, problem.given.centers[0] * weights[:, None])
-    return Segments(sums / sum_by(of_component, weights)[:, None], of_component)
+    centers = mean_by(of_component, problem.given.centers[0], earlier.summed.weights[0])
+    return Segments(centers, of_component)
 
 
 def _has_clusters(table: Table) -> bool | None:

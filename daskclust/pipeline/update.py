@@ -16,7 +16,7 @@ from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain.histograms import even_histograms
 from daskclust.families.segments import Segments
-from daskclust.maths.records import Array, sum_by
+from daskclust.maths.records import Array, mean_by
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
 from daskclust.pipeline.job import Weights
@@ -171,7 +171,5 @@ def _moved_segments(model: MergedModel, moves: Array, sizes: Array) -> Segments 
     """Each segment's centre moves as its components do on average."""
     if model.segments is None:
         return None
-    of_component = model.segments.of_component
-    totals = sum_by(of_component, sizes.astype(float)).clip(1e-300)
-    mean_moves = sum_by(of_component, moves * sizes[:, None]) / totals[:, None]
+    mean_moves = mean_by(model.segments.of_component, moves, sizes)
     return replace(model.segments, centers=model.segments.centers + mean_moves)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from daskclust.maths.records import Array, sum_by
+from daskclust.maths.records import Array, mean_by
 from daskclust.maths.sparse_rows import Rows, stacked
 
 # Each cluster is halved this many times, so that it has at most 8 groups.
@@ -39,9 +39,8 @@ class Groups(NamedTuple):
 
     def summed(self, labels: Array) -> "Groups":
         """One group for each label up to the last. An empty one has zeros."""
-        weights = np.bincount(labels, self.weights)
-        means = sum_by(labels, self.means, weights=self.weights / weights[labels])
-        return Groups(means, weights, np.bincount(labels, self.counts))
+        means = mean_by(labels, self.means, self.weights)
+        return Groups(means, np.bincount(labels, self.weights), np.bincount(labels, self.counts))
 
 
 def regrouped(points: Groups, labels: Array, k: int, scale: Array) -> tuple[Groups, Array]:

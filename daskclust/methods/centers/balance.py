@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from daskclust.maths.records import Array, sum_by
+from daskclust.maths.records import Array, mean_by, sum_by
 from daskclust.methods.centers.partition import Partition, Worth
 
 # A size may exceed its bound by this share.
@@ -175,8 +175,7 @@ def _pushes(partition: Partition, rows: Array, points: Array) -> Array:
     centers = partition.centers
     labels = partition.labels[rows]
     weights = partition.weights[rows]
-    shares = weights / np.bincount(labels, weights)[labels]
-    away = sum_by(labels, (centers[labels] - points) * shares[:, None], partition.k)
+    away = mean_by(labels, centers[labels] - points, weights, partition.k)
     if partition.spherical:
         # A step along the centre itself would be undone when it gets unit length again.
         away -= centers * np.einsum("ij,ij->i", away, centers)[:, None]

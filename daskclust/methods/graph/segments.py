@@ -9,7 +9,7 @@ import numpy as np
 from daskclust.engine.concentration import converge
 from daskclust.engine.in_memory import InMemoryRows
 from daskclust.families.base import Family
-from daskclust.maths.records import Array, centers_only, sum_by
+from daskclust.maths.records import Array, centers_only, mean_by
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.graph.points import Points
 
@@ -32,8 +32,7 @@ def compact_centers(graph: Graph, points: Points, labels: Array, family: Family)
 
 def means_of(rows: InMemoryRows, labels: Array, family: Family, count: int = 0) -> Array:
     """The mean of each label's points. It is 0 for one of `count` labels that has none."""
-    sizes = np.bincount(labels, rows.weights)
-    return sum_by(labels, rows.points(family) * (rows.weights / sizes[labels])[:, None], count)
+    return mean_by(labels, rows.points(family), rows.weights, count)
 
 
 def settled_centers(rows: InMemoryRows, centers: Array, alpha: float, family: Family) -> Array:
