@@ -2,7 +2,12 @@
 
 The fitting loop runs on the batch together with what stands for the old rows. For TCLUST those
 are its sums (update_sums.py), and for the k-means a few groups in each cluster (update_groups.py).
-A merged model's components only follow their rows. update_cut.py says which rows are trimmed.
+A merged model's components only follow their rows.
+
+update_batch.py   Reads the new rows.
+update_cut.py     Says which of them are trimmed.
+update_steps.py   Runs the loop on them and the old rows together.
+update_search.py  Searches again, if a k-means fits them poorly.
 """
 
 from dataclasses import replace
@@ -22,7 +27,7 @@ from daskclust.model.model import Counts, Cut, Model
 from daskclust.pipeline.job import Weights
 from daskclust.pipeline.merged import component_means
 from daskclust.pipeline.objective import require_finite
-from daskclust.pipeline.update_batch import Batch, HeldRows
+from daskclust.pipeline.update_batch import HeldRows, RowBatch
 from daskclust.pipeline.update_cut import alpha_after
 from daskclust.pipeline.update_groups import steps_on_points, update_groups
 from daskclust.pipeline.update_steps import BatchSteps, Updated
@@ -40,7 +45,7 @@ def updated(model: Model, source: Source, weights: Weights = None) -> Model:
     missing = "partial" if model.schema.missing_codes else model.parameters.missing
     passes = PassRunner(source, weights)
     with one_blas_thread():
-        batch = Batch.scanned(passes, missing)
+        batch = RowBatch.scanned(passes, missing)
         new = _with_batch(model, batch)
     return _with_counts(new, batch, passes.n_passes)
 
@@ -48,7 +53,7 @@ def updated(model: Model, source: Source, weights: Weights = None) -> Model:
 def updated_in_memory(model: Model, held: HeldRows) -> Model:
     """`model` after rows that need no scan."""
     require_sums(model)
-    batch = Batch.of_held(held)
+    batch = RowBatch.of_held(held)
     with one_blas_thread():
         new = _with_batch(model, batch)
     return _with_counts(new, batch, n_passes=1)
@@ -68,7 +73,7 @@ def require_sums(model: Model) -> None:
         raise ValueError(Message(complaint, *instead))
 
 
-def _with_counts(model: Model, batch: Batch, n_passes: int) -> Model:
+def _with_counts(model: Model, batch: RowBatch, n_passes: int) -> Model:
     """`model` with the batch's rows counted, and without what held only of the fitted rows."""
     counts = Counts(
         n_rows=model.counts.n_rows + batch.n_rows,
@@ -82,7 +87,7 @@ def _with_counts(model: Model, batch: Batch, n_passes: int) -> Model:
     return replace(model, changes=None) if isinstance(model, MergedModel) else model
 
 
-def _with_batch(model: Model, batch: Batch) -> Model:
+def _with_batch(model: Model, batch: RowBatch) -> Model:
     """`model` with all that the batch's usable rows change, except the counts of rows."""
     if not batch.n_usable:
         return model
@@ -112,7 +117,7 @@ def _with_batch(model: Model, batch: Batch) -> Model:
     return _with_histograms(new, batch)
 
 
-def _with_histograms(model: Model, batch: Batch) -> Model:
+def _with_histograms(model: Model, batch: RowBatch) -> Model:
     reference = model.reference
     if reference is None:
         return model

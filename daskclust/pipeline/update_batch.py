@@ -85,7 +85,7 @@ def ordinary_weights(weights: Weights, n_rows: int) -> Array | None:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     """What an update knows of its rows.
 
     Attributes

@@ -11,25 +11,19 @@ import numpy as np
 
 from daskclust.engine.concentration import Run
 from daskclust.engine.samples.groups import Groups, regrouped
-from daskclust.execution.chunks import sparse_layout
-from daskclust.execution.sources import InMemory
 from daskclust.families.base import Family
 from daskclust.families.centers import Centers
 from daskclust.kernels.estimates import cluster_means
 from daskclust.kernels.scorer import Scorer
-from daskclust.maths.matching import matched
 from daskclust.maths.records import SKIPPED, Array, ModelBatch, Moments
 from daskclust.maths.sparse_rows import SparseRows
 from daskclust.model.model import Model
-from daskclust.model.parameters import Parameters
-from daskclust.pipeline.fit import fit
-from daskclust.pipeline.update_batch import Batch, spread_positions
+from daskclust.pipeline.update_batch import RowBatch, spread_positions
+from daskclust.pipeline.update_search import searched_centers
 from daskclust.pipeline.update_steps import BatchSteps, EarlierMoments, Updated
 
 # A batch whose mean loss is this many times that of the earlier rows is worth a new search.
 POOR_FIT = 1.2
-# That search tries this many starts.
-SEARCH_STARTS = 8
 # Its result is taken if it saves this share of the inertia.
 WORTH_RENUMBERING = 0.005
 # Beyond so many clusters, matching the old ones to the new takes too long.
@@ -40,7 +34,7 @@ REGROUPING_GROWTH = 2
 GROUPED_ROWS = 128
 
 
-def steps_on_points(model: Model, batch: Batch) -> BatchSteps:
+def steps_on_points(model: Model, batch: RowBatch) -> BatchSteps:
     """Steps on the rows with a column for each level of a category, and with no missing cell."""
     family = model.family if model.family.unit_length else Centers(model.family.scale)
     has_categories = bool(model.schema.categories)
@@ -163,8 +157,7 @@ class _EarlierRows:
 def _better_of_search(steps: BatchSteps, run: Run, groups: Groups, earlier: EarlierMoments) -> Run:
     """The result of a new search on the groups and the batch, if it is clearly better."""
     points = groups.joined(_kept_rows(steps, run.models, most=len(steps.batch.rows)))
-    search = _searched_sparse_centers if steps.batch.rows.is_sparse else _searched_centers
-    searched = search(points, steps.start, steps.family, steps.model.counts.n_rows)
+    searched = searched_centers(points, steps.start, steps.family, steps.model.counts.n_rows)
     rival = steps.converge(steps.begin(searched, earlier), earlier)
     return rival if rival.objective[0] > run.objective[0] * (1 - WORTH_RENUMBERING) else run
 
@@ -211,49 +204,3 @@ def _adding_up(groups: Groups, clusters: Array, summed: Groups, run: Run) -> Gro
     has_no_group = np.bincount(clusters, minlength=run.models.k) == 0
     groups = Groups(means, weights, groups.counts).joined(whole.take(has_no_group))
     return groups.take(groups.weights > 0)
-
-
-def _searched_centers(points: Groups, start: ModelBatch, family: Family, seed: int) -> ModelBatch:
-    """Centres from a new fit of the points, each with the number of an old one that is near."""
-    origin = np.zeros(family.p)
-    if not family.unit_length:
-        origin = np.average(points.means, 0, points.weights)
-    counted = family.scale < np.inf
-    scaled = ((points.means - origin) / family.scale)[:, counted]
-    projected = scaled @ np.random.default_rng(0).normal(size=scaled.shape[1])
-    if len(np.unique(projected)) < start.k:
-        return start
-
-    new = _fitted_centers(InMemory(scaled), points.weights, start.k, family, seed)
-    old = ((start.centers[0] - origin) / family.scale)[:, counted]
-    centers = start.centers.copy()
-    centers[0][:, counted] = origin[counted] + new[matched(old, new)] * family.scale[counted]
-    return family.constrained(replace(start, centers=centers))
-
-
-def _searched_sparse_centers(
-    points: Groups, start: ModelBatch, family: Family, seed: int
-) -> ModelBatch:
-    """As `_searched_centers`, for sparse points, which are not centred."""
-    rows = points.means
-    scaled = rows.with_values(rows.values / family.scale[rows.columns]).matrix()
-    projected = scaled @ np.random.default_rng(0).normal(size=family.p)
-    if len(np.unique(projected)) < start.k:
-        return start
-    source = InMemory(scaled, sparse_layout(scaled))
-    new = _fitted_centers(source, points.weights, start.k, family, seed)
-    centers = new[matched(start.centers[0] / family.scale, new)] * family.scale
-    return family.constrained(replace(start, centers=centers[None]))
-
-
-def _fitted_centers(source: InMemory, weights: Array, k: int, family: Family, seed: int) -> Array:
-    parameters = Parameters.of(
-        "kmeans",
-        n_clusters=k,
-        metric="cosine" if family.unit_length else "euclidean",
-        n_init=SEARCH_STARTS,
-        tol=1e-3,
-        missing="skip",
-        random_state=seed,
-    )
-    return fit(source, parameters, weights).centers

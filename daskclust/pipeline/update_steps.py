@@ -12,7 +12,7 @@ from daskclust.families.base import Family
 from daskclust.maths.records import Array, Evaluation, ModelBatch, Moments
 from daskclust.model.model import Model
 from daskclust.pipeline.objective import require_optimum
-from daskclust.pipeline.update_batch import Batch
+from daskclust.pipeline.update_batch import RowBatch
 from daskclust.pipeline.update_cut import BatchCut, batch_cut, trims_batches
 
 # Smaller gains only fit the noise of one batch.
@@ -35,7 +35,7 @@ class BatchSteps:
     """Steps on a batch. They are taken on its pilot, and summed up on all of it."""
 
     model: Model
-    batch: Batch
+    batch: RowBatch
     family: Family
 
     @cached_property
