@@ -61,8 +61,8 @@ def fit_merged(job: Job, table: Table) -> MergedModel:
         )
     callbacks.get().remark(str(problem))
 
-    found = job.checkpoint.stage("start", GraphResult, lambda: search_graph(table.data, problem))
-    model = _make_model(job, table, found, _sum_rows(table, found, job.checkpoint))
+    searched = job.checkpoint.stage("start", GraphResult, lambda: search_graph(table.data, problem))
+    model = _make_model(job, table, searched, _sum_rows(table, searched, job.checkpoint))
     counts = model.counts._replace(n_passes=model.counts.n_passes + job.projected.n_passes)
     return replace(model, counts=counts, findings=[*model.findings, *job.projected.notes])
 
@@ -151,14 +151,14 @@ def _has_clusters(table: Table) -> bool | None:
     return None
 
 
-def _sum_rows(table: Table, found: GraphResult, checkpoint: Checkpoint) -> Run:
+def _sum_rows(table: Table, searched: GraphResult, checkpoint: Checkpoint) -> Run:
     """Label, trim and sum all the rows, exactly."""
     data = table.data
-    family = table.family.with_segments(found.segments.unless_empty())
+    family = table.family.with_segments(searched.segments.unless_empty())
 
     def evaluate() -> Run:
         rows = data.pilot_rows() if data.is_in_memory else data.all_rows
-        run = begin(rows, found.models, family)
+        run = begin(rows, searched.models, family)
         require_finite(run)
         return with_exact_figures(data.all_rows, run, family)
 
@@ -169,9 +169,9 @@ def _sum_rows(table: Table, found: GraphResult, checkpoint: Checkpoint) -> Run:
     return replace(run, converged=np.ones(1, bool))
 
 
-def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedModel:
+def _make_model(job: Job, table: Table, searched: GraphResult, run: Run) -> MergedModel:
     parameters = job.parameters
-    family = table.family.with_segments(found.segments.unless_empty())
+    family = table.family.with_segments(searched.segments.unless_empty())
     components = replace(
         model_of_run(table, parameters, family, run), seed=job.checkpoint.random_state
     )
@@ -179,10 +179,10 @@ def _make_model(job: Job, table: Table, found: GraphResult, run: Run) -> MergedM
         **components.fields(),
         clusters=np.arange(run.models.k),
         means=component_means(run.models, run.evaluation.moments, table.family),
-        tree=found.tree,
+        tree=searched.tree,
     )
     earlier = job.earlier
-    model = _with_clusters(model, found.tree.level, earlier)
+    model = _with_clusters(model, searched.tree.level, earlier)
     if earlier is None:
         return with_names_and_notes(model, table, None)
     model = replace(model, changes=_changes(model, earlier, table))

@@ -14,4 +14,5 @@ segments.py     Compact segments in their place, where those fit the graph.
 components.py   Small Gaussians that cover the clusters, and label all the rows.
 given.py        In a warm start, the given components and their tree, in place of new ones.
 rare_groups.py  Tight groups that the sample lacked.
+finer.py        More components for an embedding, from the points that the graph does not hold.
 """

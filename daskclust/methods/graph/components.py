@@ -51,15 +51,19 @@ class Cover(NamedTuple):
             groups[pieces], pairs, splits.heights[top], is_gap(splits)[top], chosen, level_weights
         )
 
+    @property
+    def n_components(self) -> int:
+        return len(self.pairs) + 1
+
     def halved(self, points: Array, count: int, first: int = 0) -> Self:
         """Halve the largest component from `first` on, again and again, until there are `count`."""
         labels = self.labels.copy()
         largest_first: list[tuple[int, int, Array]] = []
-        for label in range(first, len(self.pairs) + 1):
+        for label in range(first, self.n_components):
             members = np.flatnonzero(labels == label)
             heappush(largest_first, (-len(members), label, members))
         pairs = []
-        for new in range(len(self.pairs) + 1, count):
+        for new in range(self.n_components, count):
             _, label, members = heappop(largest_first)
             staying, leaving = _halves(points, members)
             labels[leaving] = new
@@ -70,7 +74,7 @@ class Cover(NamedTuple):
 
     def with_last_splits(self, pairs: Array) -> Self:
         """Add splits that cross no gap, and that come after all the others."""
-        count = len(self.pairs) + len(pairs) + 1
+        count = self.n_components + len(pairs)
         heights = self.heights.max(initial=0) + np.arange(1, len(pairs) + 1) / count
         return self._replace(
             pairs=np.r_[self.pairs, pairs],
@@ -85,11 +89,10 @@ class Cover(NamedTuple):
         """
         place = self.n_clusters - 1
         count = len(neighbours)
-        n_components = len(self.pairs) + 1
-        pairs = np.c_[neighbours, n_components + np.arange(count)]
+        pairs = np.c_[neighbours, self.n_components + np.arange(count)]
         height = self.heights[place - 1] if place else self.heights.min(initial=0) - 1
         return self._replace(
-            labels=np.r_[self.labels, n_components + groups],
+            labels=np.r_[self.labels, self.n_components + groups],
             pairs=np.insert(self.pairs, place, pairs, axis=0),
             heights=np.insert(self.heights, place, np.full(count, height)),
             is_gap=np.insert(self.is_gap, place, np.ones(count, bool)),
@@ -98,7 +101,7 @@ class Cover(NamedTuple):
         )
 
     def tree(self) -> Tree:
-        k = len(self.pairs) + 1
+        k = self.n_components
         weights = np.r_[self.level_weights, np.zeros(k)][:k]
         # SciPy cannot cut a tree between two joins of exactly one height.
         heights = self.heights + 1e-9 * np.arange(k - 1)

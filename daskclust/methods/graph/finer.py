@@ -80,7 +80,7 @@ def _largest_first(cover: Cover) -> Cover:
 
 def _divided_sizes(cover: Cover) -> Array:
     """The number of points in the group that each split divides."""
-    groups = np.arange(len(cover.pairs) + 1)
+    groups = np.arange(cover.n_components)
     group_sizes = np.bincount(cover.labels, minlength=len(groups))
     divided = np.empty(len(cover.pairs), int)
     for i in reversed(range(len(cover.pairs))):

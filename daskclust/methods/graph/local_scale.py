@@ -2,6 +2,9 @@
 
 A column along which many clusters lie in a row has a wide spread. Divided by that, each of those
 clusters is a thin slice, whose points are nearer to the next slice than to most of their own.
+
+This follows the fit's own scaling (columns/scaling.py), and changes only the graph. A *place* is a
+point with its nearest others.
 """
 
 import numpy as np
@@ -26,13 +29,18 @@ def scaled_locally(points: Array, column_weights: Array) -> Array:
     size = min(LISTS_IN_PLACE * list_length(len(points)), len(points) // 8)
     if p < 2 or size <= p:
         return points
-    numbers = points[:, :p] / column_weights
+    spreads = _local_spreads(points[:, :p] / column_weights, size)
+    # Only the part of a spread that lies beyond the factor ALIKE is divided out.
+    divisors = spreads / spreads.clip(1 / ALIKE, ALIKE)
+    scaled = points.copy()
+    scaled[:, :p] /= np.where(divisors > 0, divisors, 1)
+    return scaled
+
+
+def _local_spreads(numbers: Array, size: int) -> Array:
+    """Each column's spread in places of `size` points. The mean of their squares is 1."""
     places, _ = nearest_among(strided_sample(numbers, N_PLACES), numbers, size)
     variances = numbers[places].var(axis=1)
     # Each place has the same say, however sparse it is.
     shares = variances / variances.sum(axis=1, keepdims=True).clip(1e-300)
-    spreads = np.sqrt(p * shares.mean(axis=0))
-    spreads /= spreads.clip(1 / ALIKE, ALIKE)
-    scaled = points.copy()
-    scaled[:, :p] /= np.where(spreads > 0, spreads, 1)
-    return scaled
+    return np.sqrt(numbers.shape[1] * shares.mean(axis=0))

@@ -32,17 +32,19 @@ class Peaks(NamedTuple):
 
 
 def find_peaks(graph: Graph, pieces: Array) -> Peaks:
+    """Lead each of the `pieces` to a peak, and judge its points by their falls from that."""
     peaks = _peak_of_each_piece(graph, pieces)[pieces]
     gaussian_limit = _fall_beyond(TAIL, graph.dimension)
     falls = np.zeros(len(graph))
     is_outlier = np.zeros(len(graph), bool)
     for peak in np.unique(peaks):
         members = peaks == peak
-        own = graph.sparseness[members] - np.median(graph.sparseness[pieces == peak])
+        member_falls = graph.sparseness[members] - np.median(graph.sparseness[pieces == peak])
         # Clusters need not be Gaussian, so the spread of their falls is measured too.
-        middle, upper = np.quantile(own[own <= gaussian_limit], [0.5, 0.84])
-        is_outlier[members] = own > max(gaussian_limit, middle + SPREADS * (upper - middle))
-        falls[members] = own
+        middle, upper = np.quantile(member_falls[member_falls <= gaussian_limit], [0.5, 0.84])
+        limit = max(gaussian_limit, middle + SPREADS * (upper - middle))
+        is_outlier[members] = member_falls > limit
+        falls[members] = member_falls
     return Peaks(numbered(peaks), is_outlier | _is_even_noise(graph, falls))
 
 

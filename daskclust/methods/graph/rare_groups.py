@@ -33,19 +33,19 @@ def find_rare_groups(
     if len(misfits) < FEWEST_POINTS:
         return None
     coordinates = kept.joined(misfits).coordinates(problem.family)
-    own = Graph.of(coordinates[len(kept) :], misfits.weights)
-    peaks = find_peaks(own, find_pieces(own, problem.budget, rng).of_point)
+    misfit_graph = Graph.of(coordinates[len(kept) :], misfits.weights)
+    peaks = find_peaks(misfit_graph, find_pieces(misfit_graph, problem.budget, rng).of_point)
 
     groups = np.full(len(misfits), -1)
     neighbours = []
     counts = np.bincount(peaks.of_point[~peaks.is_outlier], minlength=1)
     for peak in np.flatnonzero(counts >= FEWEST_POINTS):
         is_member = (peaks.of_point == peak) & ~peaks.is_outlier
-        members = own.points[is_member]
+        members = misfit_graph.points[is_member]
         center = members.mean(axis=0)
         extent = np.median(np.linalg.norm(members - center, axis=1))
         nearest, distance = nearest_among(center[None], coordinates[: len(kept)], 1)
-        is_tight = np.median(own.radii[is_member]) < FAR * np.median(graph.radii)
+        is_tight = np.median(misfit_graph.radii[is_member]) < FAR * np.median(graph.radii)
         if is_tight and distance.item() > 2 * extent:
             groups[is_member] = peak
             neighbours.append(nearest.item())

@@ -15,7 +15,6 @@ from daskclust.engine.plusplus import too_few_distinct
 from daskclust.execution.callbacks import callbacks
 from daskclust.families.segments import Segments
 from daskclust.maths.records import Array, ModelBatch
-from daskclust.methods.graph import segments
 from daskclust.methods.graph.categories import across_categories
 from daskclust.methods.graph.communities import (
     Pieces,
@@ -42,8 +41,12 @@ from daskclust.methods.graph.outliers import find_peaks
 from daskclust.methods.graph.points import Points
 from daskclust.methods.graph.problem import GraphProblem, GraphResult
 from daskclust.methods.graph.rare_groups import FEWEST_POINTS, RareGroups, find_rare_groups
+from daskclust.methods.graph.segments import compact_centers, nearest_centers, settled_centers
 from daskclust.methods.starts.alpha import alpha_with_margin
 from daskclust.methods.starts.given import take_given
+
+# The segments' centres settle on this many times the rows that the graph holds.
+SEGMENT_ROWS_FACTOR = 8
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,8 @@ def search_graph(data: FitData, problem: GraphProblem) -> GraphResult:
     if problem.wants_fine_components and problem.given is None and not problem.is_exact:
         kept = points.take(np.flatnonzero(~fitted.is_misfit[points.positions]))
         coarse = Components(cover, fitted.models, fitted.segments)
-        cover, models, gate = finer_components(coarse, kept, sample.plain.dimension, problem)
-        fitted = fitted._replace(models=models, segments=gate)
+        cover, models, segments = finer_components(coarse, kept, sample.plain.dimension, problem)
+        fitted = fitted._replace(models=models, segments=segments)
     return _result(data, cover, fitted, problem)
 
 
@@ -160,30 +163,33 @@ def _find_clusters(
         return _Clusters(sample, cover.halved(graph.points, count), None)
 
     pieces, labels = agreed_clusters(graph, division, problem.budget, rng)
-    centers = None
-    if problem.family.is_hard and not problem.is_exact:
-        centers = segments.compact_centers(graph, sample.kept, labels, problem.family)
+    centers = _segment_centers(data, sample, labels, problem)
     if centers is not None:
-        centers = _centers_of_pilot(data, sample, centers, problem)
-        nearest = segments.nearest_centers(sample.kept.as_rows(), centers, problem.family)
+        nearest = nearest_centers(sample.kept.as_rows(), centers, problem.family)
+        # Every segment needs a component, and so some of the graph's points.
         if len(np.unique(nearest)) == len(centers):
-            labels = nearest
-        else:
-            centers = None
-    cover = _cover_within(graph, pieces, labels, problem)
-    gate = None if centers is None else Segments(centers, of_each(cover.labels, labels))
-    return _Clusters(sample, cover, gate)
+            cover = _cover_within(graph, pieces, nearest, problem)
+            return _Clusters(sample, cover, Segments(centers, of_each(cover.labels, nearest)))
+    return _Clusters(sample, _cover_within(graph, pieces, labels, problem), None)
 
 
-def _centers_of_pilot(
-    data: FitData, sample: _Sample, centers: Array, problem: GraphProblem
-) -> Array:
-    """The segments' centres, after steps on more rows than the graph has."""
+def _segment_centers(
+    data: FitData, sample: _Sample, labels: Array, problem: GraphProblem
+) -> Array | None:
+    """The centres of compact segments, if those may stand in for the clusters `labels`.
+
+    Their last steps are taken on more rows than the graph has.
+    """
+    if not problem.family.is_hard or problem.is_exact:
+        return None
+    centers = compact_centers(sample.graph, sample.kept, labels, problem.family)
+    if centers is None:
+        return None
     alpha = float(np.average(~sample.is_kept, weights=sample.points.weights))
     alpha += 1 - sample.points.usable_share
-    pilot = data.pilot.thinned(8 * problem.budget.start_rows)
+    pilot = data.pilot.thinned(SEGMENT_ROWS_FACTOR * problem.budget.start_rows)
     rows = InMemoryRows.of(pilot, data.trim_margin(alpha))
-    return segments.settled_centers(rows, centers, alpha, problem.family)
+    return settled_centers(rows, centers, alpha, problem.family)
 
 
 def _cover_within(graph: Graph, pieces: Pieces, labels: Array, problem: GraphProblem) -> Cover:
@@ -221,16 +227,16 @@ def _keep_clusters(
     sample = sample.keeping(is_earlier)
     labels = assignment.labels[0, is_earlier]
 
-    gate = problem.segments
-    if gate is not None:
+    segments = problem.segments
+    if segments is not None:
         rows = sample.kept.as_rows()
-        gate = replace(gate, centers=moved_centers(rows, gate.centers, family))
-        by_distance = gate.scorer(family, given, rows.values.dtype)
+        segments = replace(segments, centers=moved_centers(rows, segments.centers, family))
+        by_distance = segments.scorer(family, given, rows.values.dtype)
         labels = by_distance.assign(rows.values).labels[0]
 
     centers = given.centers[0] / family.scale
     cover = cover_of_given(sample.graph, labels, centers, problem.clusters)
-    return _Clusters(sample, cover, gate, given)
+    return _Clusters(sample, cover, segments, given)
 
 
 def _result(data: FitData, cover: Cover, fitted: _Fitted, problem: GraphProblem) -> GraphResult:
@@ -247,15 +253,15 @@ def _fitted(points: Points, is_kept: Array, clusters: _Clusters, problem: GraphP
     kept = points.take(np.flatnonzero(is_kept))
     dimension = clusters.sample.plain.dimension
     models = fit_components(kept, clusters.cover.labels, dimension, problem, clusters.given)
-    gate = clusters.segments
-    if gate is not None:
+    segments = clusters.segments
+    if segments is not None:
         # The component of a rare group is a segment of its own.
-        gate = gate.with_more(models.centers[0, len(gate.of_component) :])
-    family = problem.family.with_segments(gate)
+        segments = segments.with_more(models.centers[0, len(segments.of_component) :])
+    family = problem.family.with_segments(segments)
     limit = score_limit(points, ~is_kept, models, family)
     scorer = family.scorer(models, points.pilot.values.dtype)
     scores = map_rows(lambda rows: scorer.assign(rows).scores[0], points.pilot.values, float)
-    return _Fitted(models, gate, scores < limit)
+    return _Fitted(models, segments, scores < limit)
 
 
 def _with_rare_groups(
@@ -288,7 +294,7 @@ def _cover_with(rare: RareGroups, clusters: _Clusters, problem: GraphProblem) ->
     if problem.is_exact:
         return cover
     sample = clusters.sample
-    n_before = len(clusters.cover.pairs) + 1
+    n_before = clusters.cover.n_components
     n_rare = count_rare_components(len(rare.points), sample.graph.dimension)
     coordinates = sample.kept.joined(rare.points).coordinates(problem.family)
     return cover.halved(coordinates, n_before + n_rare, first=n_before)
