@@ -135,7 +135,7 @@ class FitData:
         none_missing = np.zeros_like(self.scanned.missing_shares)
         if self.scanned.missing_shares.any() or self.has_fill_values:
             data = data.mapped(partial(filled, self.pilot_rows().medians), none_missing)
-        if family is not None and family.numeric is not family:
+        if family is not None and family.has_categories:
             data = data.mapped(family.embedded, none_missing)
         return data
 

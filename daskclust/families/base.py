@@ -229,9 +229,13 @@ class Family(ABC):
     # Rows with categories. The defaults are for rows that have none, and `Mixed` overrides them.
 
     @property
-    def numeric(self) -> Any:
-        """The `NumericFamily` of the numbers. A caller that has fitted TCLUST gets a `Gaussian`."""
-        return self
+    @abstractmethod
+    def numeric(self) -> "NumericFamily":
+        """The family of the numbers alone."""
+
+    @property
+    def has_categories(self) -> bool:
+        return self.numeric is not self
 
     @property
     def categories_of_levels(self) -> Array:
@@ -256,6 +260,10 @@ class NumericFamily(Family):
 
     # These are the keys of `figures`. The first is that of the objective.
     figure_names: ClassVar[tuple[str, ...]]
+
+    @property
+    def numeric(self) -> Self:
+        return self
 
     # One cluster of the first model
 

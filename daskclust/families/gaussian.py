@@ -4,6 +4,7 @@ A row's score in cluster j is log π_j φ(x; μ_j, Σ_j). `Gaussian.update` is t
 What differs between covariances is listed in `covariance.py`.
 """
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import EllipsisType
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskclust.common.messages import Message, Parameter
-from daskclust.families.base import NumericFamily, SearchTuning
+from daskclust.families.base import Family, NumericFamily, SearchTuning
 from daskclust.families.centers import Centers
 from daskclust.families.constraints import Constraint
 from daskclust.families.covariance import Covariance
@@ -229,6 +230,10 @@ class Gaussian(Covariance, NumericFamily):
 
     # Results
 
+    @abstractmethod
+    def covariance(self, models: ModelBatch, j: int, basis: Array | None = None) -> Array:
+        """As for any `NumericFamily`, but every such cluster has one."""
+
     def figures(self, moments: Moments) -> dict[str, float]:
         return {
             "log_likelihood": float(moments.objective[0] - moments.missing_part[0]),
@@ -273,6 +278,13 @@ class Gaussian(Covariance, NumericFamily):
     def widened_figures(self, figures: Mapping[str, float], added: float) -> dict[str, float]:
         """A constant column makes every unconstrained estimate singular."""
         return {"log_likelihood": figures["log_likelihood"] + added, "unconstrained_ratio": np.inf}
+
+
+def gaussian_of(family: Family) -> Gaussian:
+    """The family of the numbers, for a caller that knows the clusters to have covariances."""
+    numeric = family.numeric
+    assert isinstance(numeric, Gaussian)
+    return numeric
 
 
 def _has_zeros(array: Array) -> bool:

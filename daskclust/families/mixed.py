@@ -16,7 +16,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskclust.families.base import Family, SearchTuning
+from daskclust.families.base import Family, NumericFamily, SearchTuning
+from daskclust.families.gaussian import gaussian_of
 from daskclust.kernels.categories import MixedScorer
 from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import Array, ModelBatch, Moments, Setting
@@ -89,8 +90,8 @@ class Mixed(Family):
     # The two parts of rows, models and moments
 
     @property
-    def numeric(self) -> Family:
-        return self.inner
+    def numeric(self) -> NumericFamily:
+        return self.inner.numeric
 
     @property
     def categories_of_levels(self) -> Array:
@@ -261,7 +262,7 @@ class Mixed(Family):
         """TCLUST's count, with every share but the one that each category's others determine."""
         n_levels = np.count_nonzero(self.levels.counted)
         n_categories = len(np.unique(self.levels.category[self.levels.counted]))
-        return self.inner.numeric.free_parameters(k, ratio) + k * (n_levels - n_categories)
+        return gaussian_of(self).free_parameters(k, ratio) + k * (n_levels - n_categories)
 
     # The same family with other options
 

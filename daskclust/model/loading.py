@@ -7,6 +7,7 @@ import numpy as np
 
 from daskclust.engine.samples.groups import Groups
 from daskclust.families.base import Family
+from daskclust.families.gaussian import gaussian_of
 from daskclust.families.segments import Segments
 from daskclust.families.stored import stored_form
 from daskclust.maths.records import NO_ROW, Array, ModelBatch, Moments
@@ -245,7 +246,7 @@ def _sums(document: Document, k: int, family: Family) -> Moments:
         mass=_array(document, "row_mass", 1, k),
         objective=_array(document, "row_objective", 1),
         sums=_array(document, "row_sums", 1, k, family.p),
-        scatter=_array(document, "row_scatter", 1, k, *family.numeric.scatter_shape),
+        scatter=_array(document, "row_scatter", 1, k, *gaussian_of(family).scatter_shape),
         entropy=np.zeros(1),
         ties=np.zeros(1, np.int64),
         n_trimmed=np.zeros(1, np.int64),

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.families.gaussian import gaussian_of
 from daskclust.maths.records import HUGE, Array, ModelBatch, sum_by
 from daskclust.maths.tree import Tree, inherited_numbers
 from daskclust.model.checks import check_parameters
@@ -76,7 +77,7 @@ class MergedModel(Model):
         shares = np.diff(reached, prepend=0) / NEAR_SHARE
         mean_squares = (np.take_along_axis(squares, nearest_first, axis=1) * shares).sum(axis=1)
 
-        numeric = self.family.numeric
+        numeric = gaussian_of(self.family)
         log_determinants = numeric.log_determinants(self.components.shapes)[0]
         usual_variance = np.exp((weights * log_determinants).sum() / numeric.p)
         return mean_squares / (2 * usual_variance)

@@ -13,6 +13,7 @@ from daskclust.execution.sources import Source
 from daskclust.families.base import Family
 from daskclust.families.diagonal import SphericalCovariance
 from daskclust.families.directions import sparse_unit_length, unit_length
+from daskclust.families.gaussian import gaussian_of
 from daskclust.families.mixed import Levels, Mixed
 from daskclust.maths.records import Array, ModelBatch
 from daskclust.model.category import Category
@@ -305,7 +306,7 @@ def _without_numbers(family: Family, parameters: Parameters) -> Family:
     unit = np.array([(2 * np.pi) ** -0.5])
     if parameters.covariance is None:
         return family.with_options(scale=unit)
-    numeric = family.numeric
+    numeric = gaussian_of(family)
     return SphericalCovariance(unit, soft=numeric.soft, equal_weights=numeric.equal_weights)
 
 

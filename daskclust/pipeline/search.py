@@ -101,7 +101,7 @@ def _estimate_alpha(data: FitData, plan: Plan, problem: Problem) -> float:
     elif cold_search is search_many_centers and has_many:
         n_rows = min(budgets.alpha_rows(k), n_rows)
         budget = replace(budget, compressed_rows=n_rows, n_shakes=0, tol=1.0)
-    elif by_distance and k <= MANY_CLUSTERS and family.numeric is family:
+    elif by_distance and k <= MANY_CLUSTERS and not family.has_categories:
         # k-means would sooner halve a large cluster than take in a small one, which would then
         # pass for outliers. Round clusters with variances of their own do not.
         problem = replace(

@@ -11,6 +11,7 @@ import numpy as np
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.concentration import Run
 from daskclust.execution.sources import Source
+from daskclust.families.gaussian import gaussian_of
 from daskclust.maths.records import Array, Setting
 from daskclust.methods.starts.grid import best_allowed_models
 from daskclust.model.checks import check_parameters
@@ -134,7 +135,7 @@ def select(
         family = refinement.family
         run = (
             refinement.run
-            if family.numeric.equal_weights
+            if gaussian_of(family).equal_weights
             else best_allowed_models(refinement.run, grid)
         )
         figures = _figures(run, axes, family)
@@ -181,7 +182,9 @@ def _figures(run: Run, axes: Axes, family: Any) -> "pd.DataFrame":
         log_likelihood=run.objective - moments.missing_part,
         **_criteria(run, family),
         min_weight=[weights[:k].min() for weights, k in weights_and_ks],
-        unconstrained_ratio=family.numeric.unconstrained_ratio(family.numeric_moments(moments)),
+        unconstrained_ratio=gaussian_of(family).unconstrained_ratio(
+            family.numeric_moments(moments)
+        ),
         converged=run.converged,
     )
 
@@ -204,7 +207,7 @@ def _curves(run: Run, axes: Axes, family: Any, count_groups: Callable[[], int]) 
     ks = np.repeat(axes.n_clusters, len(axes.alpha))
     n_parameters = family.free_parameters(ks, run.models.max_ratio)
 
-    variances = family.numeric.eigenvalues(family.numeric_moments(moments))
+    variances = gaussian_of(family).eigenvalues(family.numeric_moments(moments))
     # The floor keeps the logarithm finite for a constant column.
     floor = 1e-9 * variances.max(axis=(1, 2), keepdims=True) + 1e-300
     widest = np.exp(np.log(np.maximum(variances, floor)).mean(axis=2).max(axis=1))

@@ -14,6 +14,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from daskclust.families.base import Family
+from daskclust.families.factors import Factors
+from daskclust.families.gaussian import gaussian_of
 from daskclust.families.mixed import Mixed
 from daskclust.families.segments import Segments
 from daskclust.maths.records import Array, ModelBatch, centers_only
@@ -90,11 +92,11 @@ class Components:
         return -self.family.numeric.peak_scores(self._numeric)[0, self.positions]
 
     def covariance(self, component: int) -> Array:
-        return self.family.numeric.covariance(self._numeric, self.positions[component])
+        return gaussian_of(self.family).covariance(self._numeric, self.positions[component])
 
     def factors(self) -> tuple[Array, Array]:
         """The diagonals of D and the loadings W, for covariances of the form D + WᵀW."""
-        diagonals, loadings = self.family.numeric.parts(self._numeric.shapes)
+        diagonals, loadings = cast(Factors, self.family.numeric).parts(self._numeric.shapes)
         return diagonals[0, self.positions], loadings[0, self.positions]
 
     @cached_property

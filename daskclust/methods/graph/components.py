@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskclust.families.base import Family
+from daskclust.families.gaussian import gaussian_of
 from daskclust.maths.axes import long_axis
 from daskclust.maths.records import HUGE, Array, ModelBatch
 from daskclust.maths.tree import Tree
@@ -144,7 +145,7 @@ def fit_components(
 
     models = family.from_centers(centers[None], problem.setting, rows.points(family))
     models = estimate(rows, models, labels[None].astype(np.int32), rows.weights[None], family)
-    weights = np.ones(k) if family.numeric.equal_weights else sizes.clip(1e-3 * rows.lightest)
+    weights = np.ones(k) if gaussian_of(family).equal_weights else sizes.clip(1e-3 * rows.lightest)
     models = replace(models, weights=weights[None] / weights.sum())
     if problem.is_round and family.has_numbers:
         counts = np.bincount(labels, minlength=k)

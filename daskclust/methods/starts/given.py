@@ -7,6 +7,7 @@ import numpy as np
 from daskclust.engine.concentration import begin, converge
 from daskclust.engine.data import FitData
 from daskclust.engine.in_memory import InMemoryRows
+from daskclust.families.gaussian import gaussian_of
 from daskclust.maths.matching import matched
 from daskclust.maths.records import ModelBatch, centers_only
 from daskclust.methods.problem import Problem
@@ -90,7 +91,7 @@ def _search_to_refill(data: FitData, problem: Problem, start: ModelBatch) -> Mod
     family = problem.family.for_search()
     sample = InMemoryRows.of(data.pilot.thinned(problem.budget.start_rows))
     # A sample may lack a rare cluster by chance, and equal weights do not say which are rare.
-    if family.numeric.equal_weights and not sample.complete:
+    if gaussian_of(family).equal_weights and not sample.complete:
         return None
     is_common = start.weights * len(sample) > 2 * family.fewest_rows
     stepped = converge(sample, start, family, STEPS_PER_START, SAMPLE_NOISE)
