@@ -170,7 +170,7 @@ def test_files_of_format_version_3_still_open_and_take_updates(name):
     assert model.partial_fit(rows).n_rows_ == document["n_rows"] + len(rows)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(STORED.glob("*-v[123].json")), ids=lambda path: path.stem)
 def test_every_older_file_has_a_table_of_columns(path):
     model = load(path)
     table = model.columns_
