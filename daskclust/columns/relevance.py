@@ -3,6 +3,8 @@
 A column that depends on no other, and has no valley, would only add noise to every distance.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from daskclust.maths.records import Array
@@ -33,10 +35,13 @@ def judge(numbers: Array, levels: Array) -> list[Reason]:
     numbers = numbers[:, tested]
     levels = levels[:, tested]
 
-    restates_another = _restates_another(levels)
-    restates = np.r_[np.zeros(len(numbers), bool), restates_another]
+    number_restates = _restates_another(numbers, np.isfinite(numbers), _keep_order_of)
+    category_restates = _restates_another(levels, levels >= 0, _follow_from)
+    restates = np.r_[number_restates, category_restates]
     is_related = np.zeros(n_columns, bool)
-    is_related[~restates] = are_related(numbers, levels[~restates_another], len(tested))
+    is_related[~restates] = are_related(
+        numbers[~number_restates], levels[~category_restates], len(tested)
+    )
 
     reasons = []
     for a in range(n_columns):
@@ -49,27 +54,42 @@ def judge(numbers: Array, levels: Array) -> list[Reason]:
         else:
             reasons.append(Reason.UNRELATED)
     if restates.any() and not any(reason.shapes_clusters for reason in reasons):
-        # Categories that follow from each other are then all the structure that there is.
+        # Columns that follow from each other are then all the structure that there is.
         is_related = are_related(numbers, levels, len(tested))
         return [Reason.RELATED if related else Reason.UNRELATED for related in is_related]
     return reasons
 
 
-def _restates_another(levels: Array) -> Array:
-    """Whether each category follows from another, as a country does from a city.
+def _restates_another(
+    columns: Array, is_known: Array, follow_from: Callable[[Array, Array], Array]
+) -> Array:
+    """Whether each column follows from another, as a country from a city, or a total from a count.
 
-    Of two that follow from each other, the first is kept.
+    Their relation would be no sign of clusters. Of two that follow from each other, the first is
+    kept.
     """
-    p = len(levels)
+    p = len(columns)
     determines = np.zeros((p, p), bool)
     for a in range(p):
         # The first rows rule out nearly every pair.
-        candidates = np.flatnonzero(_follow_from(levels[a, :200], levels[:, :200]))
-        is_known = (levels[a] >= 0) & (levels[candidates] >= 0)
-        candidates = candidates[is_known.mean(axis=1) >= 0.5]
-        determines[a, candidates] = _follow_from(levels[a], levels[candidates])
+        candidates = np.flatnonzero(follow_from(columns[a, :200], columns[:, :200]))
+        candidates = candidates[(is_known[a] & is_known[candidates]).mean(axis=1) >= 0.5]
+        determines[a, candidates] = follow_from(columns[a], columns[candidates])
     comes_first = np.less.outer(np.arange(p), np.arange(p))
     return np.asarray((determines & (~determines.T | comes_first)).any(axis=0))
+
+
+def _keep_order_of(number: Array, others: Array) -> Array:
+    """Whether each of the `others` is a function of `number` that only rises, or only falls."""
+    known = np.flatnonzero(np.isfinite(number))
+    rising = known[number[known].argsort()]
+    is_tie = np.diff(number[rising]) == 0
+    ordered = others[:, rising]
+    # The last value so far stands in for a missing cell, so that the order is checked across it.
+    falls = ordered < np.fmax.accumulate(ordered, axis=1)
+    rises = ordered > np.fmin.accumulate(ordered, axis=1)
+    breaks_tie = (np.abs(np.diff(ordered)) > 0) & is_tie
+    return ~(falls.any(axis=1) & rises.any(axis=1)) & ~breaks_tie.any(axis=1)
 
 
 def _follow_from(column: Array, others: Array) -> Array:

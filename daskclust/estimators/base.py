@@ -411,7 +411,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         own distance. For the others it is the share of the log-likelihood that each column, taken
         alone, gains from the clusters. A number gains half the mean log ratio of its overall
         variance to a cluster's. A category gains its mutual information times its squared weight.
-        Two copies of a column therefore count twice. Beyond 128 numbers or 64 components, the
+        Two closely related columns therefore count twice. Beyond 128 numbers or 64 components, the
         further variances are averages.
         """
         return column_frame(self._fitted_model())

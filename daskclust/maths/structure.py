@@ -85,6 +85,25 @@ def has_valley(column: Array) -> bool:
     return False
 
 
+def chance_of_gap(column: Array) -> float:
+    """The chance that a density with one peak leaves so wide a gap between a number's values.
+
+    Unlike a valley, a gap shows among a dozen rows. With one peak, the density within a gap is at
+    least that on one of its sides. If that side's m values span the length L, then the next one
+    lies as far off as g with a chance of at most (L / (L + g)) ** (m - 1).
+    """
+    values = np.unique(column)
+    if len(values) < 2:
+        return 1.0
+    before = values[:-1]
+    after = values[1:]
+    n_earlier_gaps = np.arange(len(values) - 1)
+    from_left = ((before - values[0]) / (after - values[0])) ** n_earlier_gaps
+    from_right = ((values[-1] - after) / (values[-1] - before)) ** n_earlier_gaps[::-1]
+    chances = np.maximum(from_left, from_right)
+    return float(chances.min() * len(chances))
+
+
 def _bins_of_number(column: Array, n_bins: int) -> Array:
     """Each cell's bin, among ranges of about equal counts. Equal values share a bin."""
     known = np.flatnonzero(np.isfinite(column))

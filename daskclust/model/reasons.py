@@ -36,7 +36,7 @@ _TEXTS = {
     Reason.NONE_BETTER: "no column shows any structure, so all take part",
     Reason.UNTESTED: "was not tested",
     Reason.UNRELATED: "is related to no other column, and has no gap",
-    Reason.RESTATES: "follows from another category",
+    Reason.RESTATES: "follows from another column",
     Reason.WEIGHT_ZERO: "has the weight 0",
     Reason.CONSTANT: "has one value in all or nearly all rows",
 }

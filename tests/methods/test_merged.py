@@ -545,3 +545,11 @@ def test_a_country_that_the_city_determines_makes_no_clusters(typical):
         code=lambda t: "#" + t.city,
     )
     assert adjusted_rand_score(y, MergedTCLUST(random_state=0).fit(table).labels_) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_far_groups_of_a_dozen_rows_are_two_clusters(seed):
+    groups = np.arange(24) % 2
+    rows = np.random.default_rng(seed).normal(size=(24, 2)) + groups[:, None] * [12, 0]
+    labels = MergedTCLUST(random_state=0).fit_predict(rows)
+    assert adjusted_rand_score(groups, labels) == 1

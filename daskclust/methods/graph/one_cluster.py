@@ -1,8 +1,9 @@
 """The test of whether points have any clusters at all.
 
-They have none if their columns are independent and without a valley. Nor have they any if that
-holds along their principal axes and they are symmetric, as one Gaussian or an even box is. Within
-one cluster, categories are independent too. Any other points have structure, and are divided.
+They have some if a column has a gap that is too wide for chance. Otherwise they have none if their
+columns are independent and without a valley. Nor have they any if that holds along their principal
+axes and they are symmetric, as one Gaussian or an even box is. Within one cluster, categories are
+independent too. Any other points have structure, and are divided.
 """
 
 import numpy as np
@@ -10,7 +11,13 @@ from scipy.sparse.linalg import svds
 from scipy.special import chdtrc
 
 from daskclust.maths.records import Array
-from daskclust.maths.structure import ERROR_RATE, TESTED_ROWS, are_related, has_valley
+from daskclust.maths.structure import (
+    ERROR_RATE,
+    TESTED_ROWS,
+    are_related,
+    chance_of_gap,
+    has_valley,
+)
 from daskclust.methods.graph.joining import Splits
 from daskclust.methods.graph.level import choose_level
 from daskclust.methods.graph.neighbours import Graph
@@ -44,6 +51,8 @@ def has_clusters(points: Points, graph: Graph, problem: GraphProblem, splits: Sp
     n_levels = np.count_nonzero(np.isfinite(family.scale[p:]))
     last = graph.points.shape[1] - n_levels
     numbers = graph.points[:TESTED_ROWS][is_complete, last - p : last]
+    if min(map(chance_of_gap, numbers.T)) < ERROR_RATE / p:
+        return True
     if p <= TESTED_AXES and not _have_structure(numbers.T):
         return False
     axes = _along_principal_axes(numbers)
