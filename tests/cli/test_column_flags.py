@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 GROUPS = np.arange(300) % 2
-QUICK = "--n-init 2 --seed 0 --no-report --no-stability -o out"
+QUICK = "--n-init 2 --seed 0 --no-report -o out"
 
 
 @pytest.fixture
