@@ -10,6 +10,8 @@ REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference"
 # Idle threads of OpenBLAS and OpenMP then sleep. If they spun, they would slow the other tests.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# No test reads the profile that Dask's schedulers and workers take a hundred times a second.
+os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
 
 
 def pytest_collection_finish():

@@ -106,6 +106,7 @@ def test_weights_and_unknown_lengths_give_the_same_bits(client, parameters):
     assert fit() == expected
 
 
+@pytest.mark.slow
 def test_a_fit_of_data_four_times_the_memory_limit(client):
     shape = (2**16, 32)
     X = source(make=partial(shifted_cloud, shape), n_chunks=180, shape=shape)
@@ -119,7 +120,10 @@ def test_a_fit_of_data_four_times_the_memory_limit(client):
     assert found["n_trimmed"] == len(X) // 20
 
 
-@pytest.mark.parametrize("searched", [False, pytest.param(True, marks=pytest.mark.by_hand)])
+@pytest.mark.parametrize(
+    "searched",
+    [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=pytest.mark.by_hand)],
+)
 def test_six_thousand_clusters_fit_on_a_small_worker(searched):
     X = np.random.default_rng(0).random((250_000, 2))
     start = {} if searched else {"init": X[:6000], "max_iter": 1}
@@ -271,6 +275,7 @@ def test_changed_data_is_an_error_on_a_cluster_too(client, tmp_path):
         model().fit(source(Cue(tmp_path, 2, np.negative)))
 
 
+@pytest.mark.slow
 def test_fifty_fits_leave_the_scheduler_and_workers_no_larger(client):
     scheduler = client.cluster.scheduler
     models = []

@@ -28,7 +28,8 @@ def planted(n, p, share, sizes=(0.55, 0.43, 0.02)):
 @pytest.mark.parametrize(
     ("method", "n", "p", "share"),
     [
-        *((TCLUST, 5000, 2, share) for share in (0, 0.01, 0.1, 0.25)),
+        (TCLUST, 5000, 2, 0.1),
+        *(pytest.param(TCLUST, 5000, 2, s, marks=pytest.mark.slow) for s in (0, 0.01, 0.25)),
         (TCLUST, 200_000, 5, 0.1),
         (TrimmedKMeans, 5000, 5, 0),
         (TrimmedKMeans, 5000, 5, 0.25),

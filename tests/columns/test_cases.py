@@ -120,6 +120,7 @@ def test_spellings_are_one_value_and_genotypes_three(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_very_many_categories(tmp_path):
     rng = np.random.default_rng(0)
     y = rng.integers(4, size=1000)

@@ -46,7 +46,7 @@ def spelling(table, rng):
     return table.assign(plan=table["plan"].mask(is_shouted, table["plan"].str.upper() + " "))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "model",
     [MergedTCLUST(), TCLUST(3, n_init=8), KMeans(3, n_init=8, scale="auto")],

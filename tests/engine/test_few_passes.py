@@ -146,6 +146,7 @@ def test_a_fit_that_has_not_converged_warns():
         assert not KMeans(3, init=TOUCHING[:3], max_iter=1).fit(TOUCHING[::100]).converged_
 
 
+@pytest.mark.slow
 def test_a_soft_leap_that_follows_its_samples_noise_is_cut_short():
     """With far more components than clusters, any of them can follow the noise at no cost."""
     few = mixture(15, n=20_000)

@@ -116,6 +116,7 @@ def test_a_column_that_arrives_mostly_empty_is_named(column, wrap):
     assert f"90% of the new rows have no value in the column '{column}', against 20% in" in note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "n_fitted"), [(KMeans, 150), (TrimmedKMeans, 2000)])
 def test_fresh_rows_seldom_raise_a_note(kind, n_fitted):
     model = fitted(kind, households(n_fitted))

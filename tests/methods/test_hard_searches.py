@@ -10,6 +10,7 @@ from daskclust import KMeans
 pytestmark = strict
 
 
+@pytest.mark.slow
 @three_methods
 def test_fifty_blobs_stored_in_order_get_a_centre_each_at_every_scale(method):
     rng = np.random.default_rng(0)

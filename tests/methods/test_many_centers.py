@@ -136,6 +136,7 @@ def test_repeated_rows():
         KMeans(K + 1, n_init=1, random_state=0).fit(rows)
 
 
+@pytest.mark.slow
 def test_few_columns_come_near_the_best_lattice():
     """Hexagons are best in the plane. Their mean squared distance is 5 / (18 √3) of their area."""
     rows = np.random.default_rng(0).random((60_000, 2))

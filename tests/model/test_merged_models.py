@@ -75,6 +75,7 @@ def test_a_far_row_takes_the_nearest_cluster_and_not_the_widest(tmp_path):
     assert reloaded(model, tmp_path).predict(far, trim=False).tolist() == [1, 1, 0]
 
 
+@pytest.mark.slow
 def test_a_long_lapsed_customer_is_not_taken_for_an_active_one(reference):
     table = pd.read_parquet(reference / "labelled/tables/rfm_december.parquet")
     table = table[["recency", "frequency", "monetary"]]

@@ -211,6 +211,7 @@ def test_a_new_group_for_which_there_is_no_room_joins_its_neighbour(settings):
     assert numbers(warm, truth) == [*before, before[2]]
 
 
+@pytest.mark.slow
 def test_customers_who_bought_nothing_keep_their_segment(reference):
     tables = reference / "labelled" / "tables"
     december, january = (

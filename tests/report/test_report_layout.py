@@ -96,6 +96,7 @@ def layout_faults(pages, browser, folder):
     return {name: sorted(set(faults)) for name, faults in faults_of_frame.items() if faults}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskclust.DoubtfulResultWarning")
 def test_no_table_overflows_or_collapses(browser, tmp_path):
     random = np.random.default_rng(0)
