@@ -12,6 +12,8 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # No test reads the profile that Dask's schedulers and workers take a hundred times a second.
 os.environ.setdefault("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+# A LocalCluster gives up on a worker whose restart takes 15 s, and the test would wait for ever.
+os.environ.setdefault("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "10 minutes")
 
 
 def pytest_collection_finish():

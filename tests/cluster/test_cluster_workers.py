@@ -37,13 +37,9 @@ on_threads = partial(dask.config.set, scheduler="threads")
 @pytest.fixture(scope="module")
 def cluster():
     calm()  # also compiles the kernels, which takes more memory than to load them
-    with (
-        # A restart may be slow.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, **LOOPBACK
-        ) as cluster,
-    ):
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, **LOOPBACK
+    ) as cluster:
         yield cluster
 
 
