@@ -107,7 +107,7 @@ def test_no_cluster_exceeds_the_size_ratio(k, p, ratio):
 
 def test_duplicates_that_break_the_size_ratio_are_named():
     rows = np.r_[np.zeros((600, 3)), np.random.default_rng(2).normal(size=(400, 3))]
-    with pytest.warns(UserWarning, match="copies of one row"):
+    with pytest.warns(UserWarning, match="Copies of one row"):
         KMeans(10, max_size_ratio=2, random_state=0).fit(rows)
 
 
