@@ -20,12 +20,11 @@ from sklearn.utils.validation import check_is_fitted
 from daskclust.execution.chunks import Chunk, Numbering
 from daskclust.execution.sources import Source
 from daskclust.explain import advice
-from daskclust.explain.notes import Doubt, Kind
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.inputs.remembered import weights_for
 from daskclust.model.model import Model
 from daskclust.model.predictor import Predictor
-from daskclust.pipeline.first_rows import FirstRows, rests_on_few_rows
+from daskclust.pipeline.first_rows import FirstRows, few_rows_doubt, rests_on_few_rows
 from daskclust.pipeline.job import Weights
 from daskclust.pipeline.update import require_sums, updated, updated_in_memory
 from daskclust.pipeline.update_batch import MOST_HELD_VALUES, HeldRows
@@ -66,7 +65,7 @@ def add_batch(estimator: Clusterer, X: Any, weights: Weights) -> None:
     model = estimator._reading(stream.model)
     require_sums(model)
     if stream.first is None and not stream.waiting and rests_on_few_rows(model):
-        advice.warn([_few_rows_doubt(model)], stacklevel=3)
+        advice.warn([few_rows_doubt(model)], stacklevel=3)
     weights = weights_for(model.schema, X, weights)
     if stream.first is not None:
         X = _readable_twice(X)
@@ -133,15 +132,6 @@ def catch_up(estimator: Clusterer) -> None:
             _fit_first_rows(estimator, stream.first, earlier=None)
         except ValueError as error:
             raise NotFittedError(f"The batches so far cannot be fitted yet. {error}") from error
-
-
-def _few_rows_doubt(model: Model) -> Doubt:
-    return Doubt.of(
-        Kind.FEW_ROWS,
-        f"This model rests on only {model.counts.n_fitted:,} rows, which it no longer holds. "
-        "Updates move its clusters, but will not find those that it missed. "
-        "Let a new model see a few thousand rows before it is saved, renamed or edited.",
-    )
 
 
 def _take_in_waiting(estimator: Clusterer, stream: Stream, model: Model) -> None:

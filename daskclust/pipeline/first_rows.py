@@ -15,6 +15,7 @@ from daskclust.execution.chunks import Block, is_table
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import InMemory, Source
 from daskclust.explain.names import named
+from daskclust.explain.notes import Doubt, Kind
 from daskclust.explain.topics import fitted_with_topics, texts_of
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.maths.records import Array
@@ -119,6 +120,16 @@ def rests_on_few_rows(model: Model) -> bool:
     if model.parameters.covariance is None:
         return False
     return model.counts.n_fitted < ENOUGH_OF_CLUSTER * _n_clusters(model.parameters)
+
+
+def few_rows_doubt(model: Model) -> Doubt:
+    """What to say at an update of a model that `rests_on_few_rows`, if those rows are gone."""
+    return Doubt.of(
+        Kind.FEW_ROWS,
+        f"This model rests on only {model.counts.n_fitted:,} rows, which it no longer holds. "
+        "Updates move its clusters, but will not find those that it missed. "
+        "Let a new model see a few thousand rows before it is saved, renamed or edited.",
+    )
 
 
 def _n_clusters(parameters: Parameters) -> int:

@@ -198,3 +198,9 @@ def test_at_a_url_an_update_does_not_replace_what_another_has_written(shell, pla
         slow.replace_with(slow.model, {})
     assert daskclust.load(url).n_rows_ == 600
     fsspec.filesystem("memory").rm(url)
+
+
+def test_an_update_says_that_its_model_rests_on_few_rows(shell):
+    daskclust.TCLUST(2, n_init=2, random_state=0).fit(batch(0, 20)[["a", "b"]]).save("model.json")
+    batch(1).to_csv("new.csv", index=False)
+    assert "rests on only 20 rows" in shell("update model.json new.csv --force").stdout

@@ -54,6 +54,7 @@ def run(
     from daskclust.explain.digest import digest_of, sample_size
     from daskclust.explain.shift import digest_drift_notes, update_drift_notes
     from daskclust.inputs.predicting import rows_for
+    from daskclust.pipeline.first_rows import few_rows_doubt, rests_on_few_rows
     from daskclust.pipeline.update import updated
 
     with locked_model_file(model_file, reading.storage_option) as stored:
@@ -93,6 +94,8 @@ def run(
         after = after.reading(stored.model.parameters.missing, stored.model.parameters.feature_dim)
         stored.replace_with(after, storage)
     n_new_rows = after.counts.n_rows - stored.model.counts.n_rows
+    if rests_on_few_rows(before):
+        notes = [few_rows_doubt(before), *notes]
     _print_update(after, n_new_rows, notes, redacted(stored.path), as_json)
 
 
