@@ -98,6 +98,8 @@ class Source:
         The reader's choices that changed the values.
     has_blank_rows : bool
         Whether rows with no value at all are always skipped: blank lines, or a raster's no-data.
+    made_dense_by : str, or None
+        If the rows are stored sparse but their blocks are dense, the cause, to begin a sentence.
     lengths : list of int, or None
         The lengths of the blocks, if they are known before a pass.
     tiles : list of Numbering, or None
@@ -123,6 +125,7 @@ class Source:
     array_name: str | None = None
     reading: Mapping[str, Any] = {}
     has_blank_rows = False
+    made_dense_by: str | None = None
     lengths: list[int] | None = None
     tiles: list[Numbering] | None = None
     grid: tuple[tuple[int, ...], ...] = ()

@@ -101,6 +101,8 @@ def as_source(
         if not is_xarray and not _is_frame(X):
             # A plain array has no names of its own.
             source.names = opened.columns
+        if opened.sparse_frames and not source.is_sparse:
+            source.made_dense_by = _why_dense(X)
         if is_query:
             source.input_names = opened.stored_columns
     if is_anndata or not _is_frame(X):
@@ -231,6 +233,13 @@ def _has_wide_sparse_rows(X: Any, categorical: Any) -> bool:
     if sparse_frame_of(X) is None or (isinstance(categorical, list) and categorical):
         return False
     return len(_features_of(X)) > NARROW_COLUMNS
+
+
+def _why_dense(frame: Any) -> str:
+    """What keeps the sparse rows behind a reader's frame from being used, if they are wide."""
+    if sparse_frame_of(frame) is None:
+        return "A frame that was changed after it was read"
+    return "A list of categories"
 
 
 def _features_of(frame: Any) -> list[str]:

@@ -5,6 +5,7 @@ import warnings
 from scipy.sparse import SparseEfficiencyWarning
 
 from daskclust.common.messages import Message, Parameter
+from daskclust.execution.chunks import NARROW_COLUMNS
 from daskclust.execution.sources import Source
 from daskclust.model.parameters import Parameters
 from daskclust.model.schema import Schema
@@ -16,17 +17,25 @@ def sparse_where_possible(source: Source, parameters: Parameters, schema: Schema
     It warns if something else stands in the way, since dense chunks take far longer.
     """
     is_kmeans = parameters.covariance is None and not parameters.merges
+    is_wide = source.n_numbers > NARROW_COLUMNS
+    if is_kmeans and is_wide and source.made_dense_by is not None:
+        warn_of_dense_rows(source, source.made_dense_by)
     if not is_kmeans or not source.layout.is_wide_sparse:
         return source
     obstacle = _obstacle(source, parameters, schema)
     if obstacle is None:
         return source.staying_sparse()
+    warn_of_dense_rows(source, obstacle)
+    return source
+
+
+def warn_of_dense_rows(source: Source, obstacle: Parameter | str) -> None:
+    """Say that `obstacle` makes the sparse rows of `source` dense, and what that costs."""
     cost = (
         " needs dense rows, so the sparse ones are made dense a chunk at a time. Each of a row's "
         f"{source.layout.n_columns:,} columns then takes as long as a non-zero would."
     )
-    warnings.warn(SparseEfficiencyWarning(Message(obstacle, cost)), stacklevel=2)
-    return source
+    warnings.warn(SparseEfficiencyWarning(Message(obstacle, cost)), stacklevel=3)
 
 
 def _obstacle(source: Source, parameters: Parameters, schema: Schema) -> Parameter | str | None:

@@ -31,6 +31,7 @@ from daskclust.model.projection import (
     transformed,
 )
 from daskclust.model.schema import Schema
+from daskclust.model.sparse import warn_of_dense_rows
 from daskclust.pipeline.given import Init, given_start
 
 # Sparse rows of up to this many columns are fitted as dense ones are.
@@ -104,7 +105,14 @@ def project_if_wide(
     # A merged model without a projection has its tree in the columns themselves.
     keeps_columns = isinstance(init, Model) and init.parameters.merges
     needs_axes = parameters.merges and is_wide_and_sparse(source)
-    if not needs_axes or keeps_columns or obstacles(parameters):
+    is_wide = source.n_numbers > MOST_PLAIN_COLUMNS
+    if parameters.merges and is_wide and source.made_dense_by is not None:
+        warn_of_dense_rows(source, source.made_dense_by)
+    if not needs_axes or keeps_columns:
+        return Projected(schema, init)
+    barring = obstacles(parameters)
+    if barring:
+        warn_of_dense_rows(source, barring[0])
         return Projected(schema, init)
 
     start = given_start(init, parameters, replace(schema, transforms=None))

@@ -266,3 +266,13 @@ def test_an_anndata_stays_sparse(store, tmp_path, monkeypatch):
     labels = pd.read_parquet(out / "labels.parquet")
     assert adjusted_rand_score(labels.topic, labels.label) > 0.98
     assert (out / "report.html").exists()
+
+
+def test_a_changed_frame_of_sparse_rows_says_that_it_is_dense():
+    anndata = pytest.importorskip("anndata")
+    from daskclust import read
+
+    X, _ = documents(n=100, p=150)
+    frame = read(anndata.AnnData(sparse.csr_matrix(X)))
+    with pytest.warns(sparse.SparseEfficiencyWarning, match="changed after it was read"):
+        KMeans(2, init=X[:2].toarray()).fit(frame.map_partitions(abs))
