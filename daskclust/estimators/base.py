@@ -85,6 +85,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             model = fit(source, parameters, sample_weight, init, self.checkpoint)
             model = fitted_with_topics(model, texts_of(model, source))
         self._hold(model, source)
+        stream.end(self)
         stream.keep_few_rows(self, source, sample_weight)
         if not model.counts.converged:
             remedy = " steps were not enough to converge. Raise it, or go on from this model with "
@@ -530,7 +531,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return {"text/plain": repr(self)} | html
 
     def __getattr__(self, name: str) -> Any:
-        # While batches wait, the estimator lacks its model and its fitted attributes.
+        """Make an attribute that is absent because `partial_fit` has put it off.
+
+        While batches wait, the model and all the fitted attributes are absent. Once the batches
+        have been taken in, `labels_` stays absent until it is first read.
+        """
         if stream.is_fitted_attribute(name):
             stream.catch_up(self)
         if name == "labels_":

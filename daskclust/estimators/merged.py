@@ -80,7 +80,8 @@ class MergedTCLUST(GaussianClusterer):
     cluster_centers_ : ndarray of shape (n_clusters_, n_columns)
         The mean of each cluster's rows. That of a ring lies outside the cluster.
     separated_ : ndarray of bool, of shape (n_clusters_,)
-        Whether a gap parts the cluster from all the others. If not, it is a slice of a cloud. A
+        Whether a gap parts the cluster from all the others. If not, it is a slice of a cloud.
+        Rows that differ in a category lie apart, so the gap may be in the categories alone. A
         model from release 0.3.0 or earlier lacks this attribute.
     cluster_changes_ : dict
         After a fit from another MergedTCLUST, the clusters that are ``new`` or ``gone``, and the

@@ -100,6 +100,11 @@ def add_batch(estimator: Clusterer, X: Any, weights: Weights) -> None:
         estimator._settle_labels()
 
 
+def end(estimator: Clusterer) -> None:
+    """Let go of the rows of an earlier stream, which a new fit has no use for."""
+    vars(estimator).pop("_stream", None)
+
+
 def keep_few_rows(estimator: Clusterer, source: Source, weights: Weights) -> None:
     """After a fit of very few rows, keep them as the first of any stream that may follow."""
     model = estimator._model
