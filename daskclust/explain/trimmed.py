@@ -77,8 +77,7 @@ def _extreme_number(title: str, trimmed: Array, kept: Array) -> _Trait | None:
     if not len(known):
         return None
     n_in_tail = int(TAIL * len(known))
-    low = known[n_in_tail]
-    high = known[-1 - n_in_tail]
+    low, high = _rounded_outwards(float(known[n_in_tail]), float(known[-1 - n_in_tail]))
     n_below = np.count_nonzero(trimmed < low)
     n_above = np.count_nonzero(trimmed > high)
 
@@ -91,6 +90,14 @@ def _extreme_number(title: str, trimmed: Array, kept: Array) -> _Trait | None:
         (n_below + n_above) / len(trimmed),
         ((kept < low) | (kept > high)).mean(),
     )
+
+
+def _rounded_outwards(low: float, high: float) -> tuple[float, float]:
+    """The bounds, widened to round numbers by at most a hundredth of their distance."""
+    if not 0 < high - low < np.inf:
+        return low, high
+    factor = 10 ** (2 - np.floor(np.log10(high - low)))
+    return np.floor(low * factor) / factor, np.ceil(high * factor) / factor
 
 
 def _values(model: Model, digest: Digest) -> list[_Trait]:

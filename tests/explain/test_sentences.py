@@ -82,7 +82,9 @@ def test_the_shares_are_those_of_the_labels(model):
     table = pd.DataFrame(two_groups(), columns=["age", "spend"])
     table.loc[:15, "spend"] = np.geomspace(30, 300, 16)
     sentence = sentence_on_trimmed(model.fit(table), table)
-    pattern = r"Of the trimmed rows, (\d+)% have spend above ([\d.]+) \((\d+)% of the kept rows\)"
+    pattern = (
+        r"Of the trimmed rows, (\d+)% have spend above (\d+\.?\d{0,2}) \((\d+)% of the kept rows\)"
+    )
     of_trimmed, bound, of_kept = map(float, re.match(pattern, sentence).groups())
     is_above = table.spend > bound
     assert of_trimmed == round(100 * is_above[model.labels_ == -1].mean()) >= 70
