@@ -370,6 +370,10 @@ class _Table:
             return reasons
         unrelated = [a for a, reason in enumerate(reasons) if reason is Reason.UNRELATED]
         taken = [a for a in unrelated if a < n_numbers] or unrelated
+        n_numbers_then = n_used_numbers + sum(a < n_numbers for a in taken)
+        if 0 < n_numbers_then < self._fewest_numbers():
+            # A covariance of low rank needs even the numbers that follow from others.
+            taken += [a for a in range(n_numbers) if reasons[a] is Reason.RESTATES]
         if not taken and not any(is_used):
             complaint = " leaves no column to cluster by. Give some column a weight above 0."
             raise ValueError(Message(Parameter("column_weights"), complaint))
