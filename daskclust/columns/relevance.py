@@ -83,12 +83,12 @@ def _keep_order_of(number: Array, others: Array) -> Array:
     """Whether each of the `others` is a function of `number` that only rises, or only falls."""
     known = np.flatnonzero(np.isfinite(number))
     rising = known[number[known].argsort()]
-    is_tie = np.diff(number[rising]) == 0
+    is_tie = number[rising[1:]] == number[rising[:-1]]
     ordered = others[:, rising]
-    # The last value so far stands in for a missing cell, so that the order is checked across it.
+    # Each cell is compared with all the earlier ones, so that a missing cell hides no change.
     falls = ordered < np.fmax.accumulate(ordered, axis=1)
     rises = ordered > np.fmin.accumulate(ordered, axis=1)
-    breaks_tie = (np.abs(np.diff(ordered)) > 0) & is_tie
+    breaks_tie = is_tie & ((ordered[:, 1:] < ordered[:, :-1]) | (ordered[:, 1:] > ordered[:, :-1]))
     return ~(falls.any(axis=1) & rises.any(axis=1)) & ~breaks_tie.any(axis=1)
 
 
