@@ -102,7 +102,7 @@ def add_batch(estimator: Clusterer, X: Any, weights: Weights) -> None:
 
 def end(estimator: Clusterer) -> None:
     """Let go of the rows of an earlier stream, which a new fit has no use for."""
-    vars(estimator).pop("_stream", None)
+    estimator.__dict__.pop("_stream", None)
 
 
 def keep_few_rows(estimator: Clusterer, source: Source, weights: Weights) -> None:
