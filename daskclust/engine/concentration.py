@@ -138,7 +138,7 @@ def concentrate(
         # The live models are copied out once, and step together until one of them has ended.
         live = np.flatnonzero(goes_on(run))
         last = run.subset(live)
-        while np.count_nonzero(goes_on(last)) == len(live):
+        while goes_on(last).all():
             new, refilled = concentration_step(rows, last, family, tol)
             if accelerate is not None:
                 new = _accelerated(last, new, family, tol, accelerate, goes_on(new) & ~refilled)
@@ -156,10 +156,8 @@ def concentration_step(rows: Evaluator, last: Run, family: Family, tol: float) -
     proposal, refilled = m_step(rows, models, evaluation, family)
 
     gain = family.gain(models, proposal, evaluation.moments)
-    converged = _is_negligible(gain, tol)
-    if tol < STALLED:
-        converged |= (evaluation.objective <= last.objective) & (gain < STALLED)
-    converged[refilled] = False
+    has_stalled = (evaluation.objective <= last.objective) & (gain < STALLED)
+    converged = (_is_negligible(gain, tol) | has_stalled) & ~refilled
     no_lookahead = np.zeros(len(gain), np.int64)
     return Run(models, evaluation, proposal, last.n_iter + 1, converged, no_lookahead), refilled
 
@@ -239,10 +237,10 @@ def _accelerated(
     has_held = new.objective >= last.objective - max(tol, STALLED) * unit
     has_failed = (last.lookahead > 0) & ~has_held
 
-    bold = (goes_on & ~has_failed).nonzero()[0]
+    bold = np.flatnonzero(goes_on & ~has_failed)
     if len(bold):
         new = new.put(bold, accelerate(last.subset(bold), new.subset(bold)))
-    failed = has_failed.nonzero()[0]
+    failed = np.flatnonzero(has_failed)
     if len(failed):
         new = new.put(failed, _with_plain_proposal(last[failed], family))
     return new
@@ -274,7 +272,7 @@ def momentum(family: Family) -> Accelerator:
 
         # A cluster that is fast losing its rows would be carried to a negative weight.
         keeps_rows = (ahead.mass >= now.mass / 2).all(axis=1)
-        sound = (keeps_rows & np.isfinite(now.objective + before.objective)).nonzero()[0]
+        sound = np.flatnonzero(keeps_rows & np.isfinite(now.objective + before.objective))
         if not len(sound):
             return new
         bold = new.subset(sound)

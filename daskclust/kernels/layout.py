@@ -133,12 +133,12 @@ def _padded_centers(centers: Array, scale: Array) -> tuple[Array, Array]:
     return padded(centers, SHORT, 0.0), padded(1 / scale, SHORT, 0.0)
 
 
-def in_blocks(matrices: Array, dtype: DTypeLike = np.float64) -> Array:
+def in_blocks(matrices: Array) -> Array:
     """Matrices of shape (..., r, p) as (..., blocks, p, BLOCK), to apply four rows at once."""
     transposed = padded(matrices.mT, BLOCK, 0)
     n_blocks = transposed.shape[-1] // BLOCK
     blocks = transposed.reshape(*transposed.shape[:-1], n_blocks, BLOCK)
-    return np.ascontiguousarray(blocks.swapaxes(-2, -3), dtype)
+    return np.ascontiguousarray(blocks.swapaxes(-2, -3))
 
 
 def tile_for(X: Array) -> Array:

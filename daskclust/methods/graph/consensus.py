@@ -11,7 +11,7 @@ import numpy as np
 from daskclust.maths.records import Array
 from daskclust.methods.graph.communities import Pieces, find_pieces, numbered
 from daskclust.methods.graph.joining import Splits, join_pieces
-from daskclust.methods.graph.level import choose_level
+from daskclust.methods.graph.level import adjusted_rand_indices, choose_level
 from daskclust.methods.graph.neighbours import Graph
 from daskclust.methods.problem import Budget
 
@@ -55,9 +55,7 @@ def _agreements(runs: Sequence[Array]) -> Array:
     for j, other in enumerate(runs):
         width = other.max() + 1
         in_both[:, j] = [_share_together(labels * width + other) for labels in runs]
-    by_chance = np.outer(in_one, in_one)
-    at_most = np.add.outer(in_one, in_one) / 2
-    indices = (in_both - by_chance) / np.maximum(at_most - by_chance, 1e-12)
+    indices = adjusted_rand_indices(in_one, in_both)
     # Runs that agree differ only by rounding, so the order of this sum is fixed.
     return indices.cumsum(axis=1)[:, -1]
 

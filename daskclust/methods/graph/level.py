@@ -60,13 +60,21 @@ def level_weights(splits: Splits, dimension: float) -> Array:
     return lasting + USUAL_WEIGHT * max(dimension - 2, 0) * near_usual
 
 
+def adjusted_rand_indices(together: Array, in_both: Array) -> Array:
+    """The index between each two of some labellings.
+
+    `together` is the share of all pairs of points that have one label in each labelling, and
+    `in_both` is the share that have one label in each two of them.
+    """
+    by_chance = np.outer(together, together)
+    at_most = np.add.outer(together, together) / 2
+    return (in_both - by_chance) / np.maximum(at_most - by_chance, 1e-12)
+
+
 def _agreements(splits: Splits) -> Array:
     """The adjusted Rand index between each two levels."""
     together = 1 - np.r_[0, splits.parted.cumsum()]
-    by_chance = np.outer(together, together)
-    in_both = np.minimum.outer(together, together)
-    at_most = np.add.outer(together, together) / 2
-    return (in_both - by_chance) / np.maximum(at_most - by_chance, 1e-12)
+    return adjusted_rand_indices(together, in_both=np.minimum.outer(together, together))
 
 
 def _splits_at_gaps(splits: Splits) -> int:

@@ -51,9 +51,13 @@ def has_clusters(points: Points, graph: Graph, problem: GraphProblem, splits: Sp
     n_levels = np.count_nonzero(np.isfinite(family.scale[p:]))
     last = graph.points.shape[1] - n_levels
     numbers = graph.points[:TESTED_ROWS][is_complete, last - p : last]
-    if min(map(chance_of_gap, numbers.T)) < ERROR_RATE / p:
+    if _numbers_have_structure(numbers):
         return True
-    if p <= TESTED_AXES and not _have_structure(numbers.T):
+    return any(chance_of_gap(column) < ERROR_RATE / p for column in numbers.T)
+
+
+def _numbers_have_structure(numbers: Array) -> bool:
+    if numbers.shape[1] <= TESTED_AXES and not _have_structure(numbers.T):
         return False
     axes = _along_principal_axes(numbers)
     return _is_skewed(axes) or _have_structure(axes)
