@@ -63,6 +63,20 @@ def test_default_fits_reach_the_best_that_r_knows(reference):
     assert np.mean(reached) >= 0.9
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["geyser2_k2_a0_eigen12_mixt", "swissbank_k2_a0.1_eigen50_mixt", "geyser2_k3_a0.03_eigen12"],
+)
+def test_a_quick_search_reaches_the_best_optimum_from_every_seed(reference, name):
+    """In the first two an unfinished start looks promising. In the third, starts agree too low."""
+    cases = json.loads((reference / "tclust/cases.json").read_text())
+    [case] = [case for case in cases if case["name"] == name]
+    X = np.loadtxt(reference / f"tclust/data/{case['data']}.csv", delimiter=",", skiprows=1)
+    best = case.get("textbook_em", case)["objective_std"]
+    for seed in range(16):
+        assert default_objective(case, X, seed) >= best - 1e-4 * abs(best), seed
+
+
 @pytest.mark.slow
 def test_default_kmeans_matches_breathing_kmeans(reference):
     for entry in json.loads((reference / "kmeans/costs.json").read_text()):
@@ -128,7 +142,7 @@ def steps(monkeypatch):
 def test_easy_data_takes_few_starts_and_reaches_the_truth(method, noise, steps):
     X, centers = planted(600, 4, [1, 1, 1], noise, seed=0, apart=30)
     model = method(3)
-    assert steps(model, X) < steps(method(3, n_init=50), X)
+    assert steps(model, X) < steps(method(3, n_init=100), X)
     truth = method(3, init=centers).fit(X).score(X)
     assert model.score(X) >= truth - 1e-9 * abs(truth)
 

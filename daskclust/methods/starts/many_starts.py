@@ -48,7 +48,7 @@ def search_many_starts(data: FitData, problem: Problem) -> ModelBatch:
     optima = search_in_tasks(samples, setting, family, budget, rng, problem.given)
     polish_work = budget.work if pilot.complete else budget.work * POLISH_SHARE
     if samples.fine is pilot:
-        best = polish_winner(pilot, optima, family, polish_work)
+        best = polish_winner(pilot, optima[:1], family, polish_work)
     else:
         best = polish(pilot, optima.models, family, polish_work)
 

@@ -122,15 +122,14 @@ def polish(rows: InMemoryRows, models: ModelBatch, family: Family, work: float) 
     finalists = most_promising(run, N_FINALISTS, rows, family)
     run = _step(rows, finalists, family, FINALIST_STEPS, tol=0.0)
 
-    return polish_winner(rows, run, family, work)
+    return polish_winner(rows, most_promising(run, 1, rows, family), family, work)
 
 
-def polish_winner(rows: InMemoryRows, run: Run, family: Family, work: float) -> Run:
-    """Take the most promising model of a run on these same rows to its optimum."""
-    affordable_steps = int(work / rows.cost(run.models.k, family))
+def polish_winner(rows: InMemoryRows, winner: Run, family: Family, work: float) -> Run:
+    """Take one model, which has had its last steps on these same rows, to its optimum."""
+    affordable_steps = int(work / rows.cost(winner.models.k, family))
     max_iter = min(max(affordable_steps, 2 * FINALIST_STEPS), MOST_POLISH_STEPS)
     tol = _polish_tol(rows, family)
-    winner = most_promising(run, 1, rows, family)
     # The run may have stopped at a looser tolerance, and its earlier steps were paid for.
     n_iter = np.minimum(winner.n_iter, FINALIST_STEPS)
     winner = replace(winner, n_iter=n_iter, converged=np.zeros(1, bool))

@@ -175,7 +175,7 @@ class Rounds:
         """Play rounds while independent starts confirm the best optimum. Tell whether it stood.
 
         Starts that agree may all have missed a rare cluster, so a round of moves must fail to beat
-        them too. If they differ by a few rows, that is all that is left to search.
+        them too. Hard labels also have optima that differ by a few rows, which few starts reach.
         """
         rows = self.samples.fine
         fresh = self._finish_fresh_starts(self.round_size)
@@ -183,21 +183,19 @@ class Rounds:
             self._race_challengers(known)
         while count_near_best(fresh, self.optima, rows, self.family) >= FEWEST_AGREEING:
             if not self._conclude_round(self.challenge_winners(self.round_size)):
-                if count_at_best(fresh, self.optima, rows, self.family) < FEWEST_AGREEING:
-                    self._shake_while_it_pays()
+                if rows.complete and self.family.is_hard:
+                    self._refine_by_shaking()
                 return True
             if not self._has_work_left():
                 break
         return False
 
-    def _shake_while_it_pays(self) -> None:
-        """Search the optima that differ from the best ones by a few rows."""
-        idle_rounds = 0
-        while idle_rounds < PATIENCE and self._has_work_left():
-            if self._race_challengers(self.mover.shake(self._parents(), 2 * self.round_size)):
-                idle_rounds = 0
-            else:
-                idle_rounds += 1
+    def _refine_by_shaking(self) -> None:
+        work_left = self.work_limit - self.samples.work
+        best = self.optima[:1]
+        self._admit(
+            refine_by_shaking(self.samples.fine, best, self.family, work_left, self.mover.rng)
+        )
 
     def breathe_while_it_pays(self, known: ModelBatch | None) -> Run:
         """Try fresh starts, and then breathe until the rounds gain too little to matter.
