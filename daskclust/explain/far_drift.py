@@ -32,7 +32,7 @@ FEWEST_AVERAGED = 30
 
 def far_drift(model: Model, rows: Source) -> str | None:
     """A sentence on how the `rows`, from `rows_for`, have drifted far; or None if they have not."""
-    # A model with no k leaves far rows out of an update, even if its fit trimmed none.
+    # A model with no k leaves far rows out of an update, even if it has no threshold.
     lowest_kept = max(model.cut.score, model.far_limit)
     if lowest_kept > -np.inf:
         return _many_outliers(model, rows, lowest_kept)

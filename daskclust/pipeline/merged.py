@@ -181,6 +181,8 @@ def _make_model(job: Job, table: Table, searched: GraphResult, run: Run) -> Merg
         means=component_means(run.models, run.evaluation.moments, table.family),
         tree=searched.tree,
     )
+    if parameters.alpha == "auto" and not model.alpha:
+        model = _trimming_far_rows(model, lowest_score=float(run.evaluation.cut_score[0]))
     earlier = job.earlier
     model = _with_clusters(model, searched.tree.level, earlier)
     if earlier is None:
@@ -189,6 +191,11 @@ def _make_model(job: Job, table: Table, searched: GraphResult, run: Run) -> Merg
     model = with_names_and_notes(model, table, earlier)
     # Where the user has asked for other clusters, some of the earlier ones may still be there.
     return renamed(model, lasting_names(model, earlier))
+
+
+def _trimming_far_rows(model: MergedModel, lowest_score: float) -> MergedModel:
+    """Give a fit that found no outliers a threshold below all its rows, to trim far new rows."""
+    return replace(model, cut=model.cut._replace(score=min(model.far_score, lowest_score)))
 
 
 def _changes(model: MergedModel, earlier: Model, table: Table) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def _fixed_limit(model: Model) -> float | None:
 
 @_fixed_limit.register
 def _merged_limit(model: MergedModel) -> float | None:
-    # Such a fit has no threshold if it met no outliers, but far rows are still left out.
+    # A model of format 3 may have no threshold, but far rows are still left out.
     return model.far_score if model.parameters.alpha == "auto" else None
 
 

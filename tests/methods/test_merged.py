@@ -553,3 +553,18 @@ def test_two_far_groups_of_a_dozen_rows_are_two_clusters(seed):
     rows = np.random.default_rng(seed).normal(size=(24, 2)) + groups[:, None] * [12, 0]
     labels = MergedTCLUST(random_state=0).fit_predict(rows)
     assert adjusted_rand_score(groups, labels) == 1
+
+
+def test_a_fit_with_no_outliers_still_trims_a_far_new_row(tmp_path):
+    X, _ = blobs(n=300)
+    model = merged(X)
+    assert model.n_trimmed_ == 0
+    model.save(tmp_path / "model.json")
+    near_and_far = np.array([[12.0, 0, 0], [500, -500, 500]])
+
+    for labeller in model, daskclust.load(tmp_path / "model.json"):
+        assert_array_equal(labeller.predict(X), model.labels_)
+        near, far = labeller.predict(near_and_far)
+        assert near >= 0
+        assert far == -1
+    assert merged(X, alpha=0).predict(near_and_far).min() >= 0
