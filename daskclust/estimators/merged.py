@@ -88,6 +88,8 @@ class MergedTCLUST(GaussianClusterer):
         suggestions ``could_join`` and ``could_split``. If you asked for another number of clusters,
         it also has those that were ``split``, ``joined`` or, to fill a freed number,
         ``renumbered``.
+    threshold_ : float
+        The score below which `predict` calls a row an outlier.
     components_ : TCLUST
         The fitted components. ``log_likelihood_`` and the counts of rows, steps and passes are
         theirs.
