@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from daskclust.execution.chunks import Chunk
+from daskclust.execution.chunks import Chunk, table_layout
 from daskclust.execution.expressions import share_partitions
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import DaskArray, DaskFrame, Source
@@ -17,7 +17,7 @@ from daskclust.inputs.sources import as_source
 from daskclust.maths.records import TRIMMED, Array
 
 
-class LabelledRows:
+class LabelledPasses:
     """`X` and its labels. If lazy labels are computed from `X`, one read of a chunk serves both."""
 
     def __init__(self, X: Any, labels: Any, feature_dim: str | None) -> None:
@@ -87,6 +87,9 @@ def _is_numeric(dtype: np.dtype) -> bool:
 
 def _with_label_column(source: Source, labels: Any) -> Source | None:
     """The source with the labels as one more column, if they come in the same blocks."""
+    if source.layout.convert is not None:
+        # Blocks of vectors or of sparse rows are no plain numbers, beside which labels could stand.
+        return None
     if isinstance(source, DaskFrame):
         return _frame_with_labels(source, labels)
     if isinstance(source, DaskArray):
@@ -100,7 +103,10 @@ def _frame_with_labels(source: DaskFrame, labels: Any) -> Source | None:
     # A name that is longer than any column's cannot clash with one.
     longest = max(len(str(column)) for column in source.frame.columns)
     name = "_" * (longest + 1)
-    return DaskFrame(source.frame.assign(**{name: labels}), None)
+    joined = source.frame.assign(**{name: labels})
+    # The frame may have other columns than its features, such as a key.
+    features = source.layout.select
+    return DaskFrame(joined, table_layout(joined, None if features is None else [*features, name]))
 
 
 def _array_with_labels(source: DaskArray, labels: Any) -> Source | None:

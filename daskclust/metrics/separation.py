@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from daskclust.engine.samples.priority import Sample
 from daskclust.execution.chunks import CHUNK_VALUES, Chunk
 from daskclust.maths.records import Array, sum_by
-from daskclust.metrics.labelled import LabelledRows
+from daskclust.metrics.labelled import LabelledPasses
 from daskclust.model.checks import draw_seed
 
 # The silhouette holds this many MiB of distances in memory at a time.
@@ -32,7 +32,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, feature_dim: str | None = No
     -------
     score : float
     """
-    clusters = _summarise_clusters(LabelledRows(X, labels, feature_dim))
+    clusters = _summarise_clusters(LabelledPasses(X, labels, feature_dim))
     if not clusters.within:
         return 1.0
     n_rows = clusters.sizes.sum()
@@ -56,7 +56,7 @@ def davies_bouldin_score(X: Any, labels: Any, *, feature_dim: str | None = None)
     -------
     score : float
     """
-    rows = LabelledRows(X, labels, feature_dim)
+    rows = LabelledPasses(X, labels, feature_dim)
     clusters = _summarise_clusters(rows)
     spreads = rows.reduce(_distance_sums, clusters) / clusters.sizes
     k = len(clusters.labels)
@@ -104,7 +104,7 @@ def silhouette_score(
     if not isinstance(sample_size, int | np.integer) or sample_size < 3:
         raise ValueError(f"sample_size must be a whole number of at least 3; got {sample_size!r}.")
     seed = draw_seed(random_state)
-    rows = LabelledRows(X, labels, feature_dim)
+    rows = LabelledPasses(X, labels, feature_dim)
     # The first pass checks the labels, and gives the rows the numbers by which they are drawn.
     _summarise_clusters(rows)
     sample = rows.reduce(_sample_chunk, seed, sample_size)
@@ -162,7 +162,7 @@ class _Clusters:
         )
 
 
-def _summarise_clusters(rows: LabelledRows) -> _Clusters:
+def _summarise_clusters(rows: LabelledPasses) -> _Clusters:
     """Make one pass, and refuse labels for which no score is defined."""
     clusters = rows.reduce(_clusters_of_chunk)
     k = 0 if clusters is None else len(clusters.labels)

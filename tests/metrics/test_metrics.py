@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import sparse
 from sklearn import metrics as reference
 
 import daskclust
@@ -110,3 +111,22 @@ def test_the_adjusted_rand_index_of_many_rows_by_hand():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("kind", ["kept key", "text", "vector", "sparse"])
+def test_lazy_labels_are_told_from_whatever_else_the_blocks_hold(name, kind, tmp_path):
+    frame = pd.DataFrame(CLEAN, columns=list("abc"))
+    if kind == "kept key":
+        frame.assign(key=np.arange(600) % 7).to_parquet(tmp_path / "rows.parquet")
+        rows = daskclust.read(tmp_path / "rows.parquet", keep=["key"])
+    elif kind == "text":
+        rows = dd.from_pandas(frame.assign(key=[f"row {i}" for i in range(600)]), 3)
+    elif kind == "vector":
+        pd.DataFrame({"v": list(CLEAN)}).to_parquet(tmp_path / "rows.parquet")
+        rows = daskclust.read(tmp_path / "rows.parquet")
+    else:
+        rows = da.from_array(CLEAN, (200, 3)).map_blocks(sparse.csr_matrix)
+    labels = daskclust.KMeans(3, random_state=0).fit(rows).labels_
+    expected = getattr(reference, name)(CLEAN, labels.compute())
+    assert getattr(metrics, name)(rows, labels) == pytest.approx(expected, rel=1e-9)
