@@ -41,6 +41,7 @@ def bare_schema(source: Source, parameters: Parameters) -> Schema:
         left_out=dict(source.left_out),
         input_names=source.input_names,
         vectors=dict(source.vectors),
+        is_sparse=source.layout.is_wide_sparse,
         array=source.array_name,
         reading=dict(source.reading),
     )

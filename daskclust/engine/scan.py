@@ -53,6 +53,13 @@ class ScanResult:
         return float(self.chunk_weights.sum())
 
     @property
+    def weighted(self) -> bool:
+        """Whether some row has a weight other than 1."""
+        # Positive whole numbers whose mean is 1 are all 1.
+        all_are_one = self.whole and self.total == self.n_usable == self.n_rows - self.n_skipped
+        return not all_are_one
+
+    @property
     def row_weight(self) -> float:
         """The weight of one row: 1 if weights count copies, and otherwise their mean."""
         return 1.0 if self.whole else self.total / self.n_usable

@@ -13,8 +13,6 @@ from daskclust.model.model import Model
 EMBEDDING_WIDTH = 32
 # Columns that are merely numbered, such as x0, x1, ..., are taken to be one only from this many.
 NUMBERED_EMBEDDING_WIDTH = 128
-# Among more columns of counts than this, such as words or genes, a row has only a few.
-MANY_COUNTS = 1024
 # This matches the number that ends a name, and the bracket that may follow it.
 _FINAL_NUMBER = re.compile(r"\d+(\]?)$")
 
@@ -49,13 +47,6 @@ def _find_readable_columns(model: Model) -> list[int]:
     return sorted(readable)
 
 
-def has_many_counts(model: Model) -> bool:
-    """Whether the columns are very many, have names of their own, and seem never to be negative."""
-    if model.schema.categories or model.schema.n_features <= MANY_COUNTS:
-        return False
-    return len(readable_columns(model)) > MANY_COUNTS and bool(model.centers.min() > -1e-9)
-
-
 def column_titles(model: Model) -> list[str]:
     """The features' names, with a word before a bare number, since "high 4" would say nothing."""
     dimension = model.parameters.feature_dim
@@ -77,7 +68,7 @@ def shaping_columns(model: Model) -> list[str]:
 
 def _titles(model: Model, features: Sequence[int]) -> list[str]:
     """The titles of some features, of which the dimensions of an embedding are one item."""
-    if has_many_counts(model):
+    if model.schema.is_sparse and model.schema.projection is None:
         return [f"{len(features):,} columns"]
     all_titles = column_titles(model)
     readable = set(readable_columns(model))

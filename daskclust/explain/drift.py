@@ -13,7 +13,6 @@ from daskclust.common.messages import Message, Parameter
 from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, share_changes
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quoted_columns
-from daskclust.explain.sizes import sizes_count_rows
 from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.maths.records import Array
 from daskclust.model.category import Category
@@ -313,7 +312,7 @@ def _places(model: Model, reference: Reference, moved: list[int]) -> str:
 def _moved_clusters(model: Model, new: RowCounts) -> str | None:
     """Compare the clusters' shares of all the rows, the trimmed ones included."""
     # After a fit with weights the sizes say nothing of rows without weights.
-    if not sizes_count_rows(model) or not new.cluster_sizes.any():
+    if model.counts.weighted or not new.cluster_sizes.any():
         return None
     sizes = model.cluster_sizes
     n_fitted = model.counts.n_fitted

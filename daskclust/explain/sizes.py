@@ -1,6 +1,5 @@
 """The clusters' sizes and shares, as every table shows them."""
 
-from math import isclose
 from typing import NamedTuple, Self
 
 from daskclust.explain.digest import Digest
@@ -28,7 +27,7 @@ class Sizes(NamedTuple):
     def of(cls, model: Model, digest: Digest | None = None) -> Self:
         """Those of the digest's rows, or else of the fitted ones."""
         counts = model.counts
-        are_weights = not sizes_count_rows(model)
+        are_weights = counts.weighted
         # A digest counts rows alone, so the fitted rows keep the weights that the model has.
         if digest is None or (are_weights and _has_fitted_rows(digest, model)):
             n_trimmed = model.cut.n_trimmed
@@ -52,12 +51,6 @@ class Sizes(NamedTuple):
     def unit(self) -> str:
         """The heading of a column of these sizes."""
         return "weight" if self.are_weights else "rows"
-
-
-def sizes_count_rows(model: Model) -> bool:
-    """Whether the model's sizes are numbers of rows. After a fit with weights they are not."""
-    n_labelled = model.cluster_sizes.sum() + model.cut.n_trimmed
-    return isclose(n_labelled, model.counts.n_fitted, rel_tol=0.001)
 
 
 def _has_fitted_rows(digest: Digest, model: Model) -> bool:

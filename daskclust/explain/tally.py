@@ -116,7 +116,8 @@ class Tallier:
     counted_labels : ndarray
         The labels whose rows are counted by the values of the kept columns.
     known_sizes : ndarray of shape (n_clusters,)
-        The rows that each cluster is known to have. They are 0 unless the rows are the fitted ones.
+        The rows that each cluster is known to have. They are 0 unless the rows are the fitted
+        ones, and had no weights.
     n_known_trimmed : int
         Likewise, the rows that are known to be trimmed.
     middles : Middles or None
@@ -171,7 +172,7 @@ class Tallier:
         if source.layout.stays_sparse:
             affordable = max(SPARSE_SAMPLE_VALUES // model.row_width, FEWEST_SPARSE_ROWS)
             n_dense = min(n_sample, affordable)
-        n_known = model.counts.n_fitted * (1 - model.alpha) if fitted else 0.0
+        knows_sizes = fitted and not model.counts.weighted
         return cls(
             labelling=labelling(model, source, trim, fitted, with_scores=True),
             layout=source.layout,
@@ -187,7 +188,7 @@ class Tallier:
             shown=tuple(dict.fromkeys([*keep, *model.schema.other_columns])),
             described=described,
             counted_labels=np.append(largest_clusters(model, MOST_CLUSTERS), TRIMMED),
-            known_sizes=n_known * model.cluster_sizes / model.cluster_sizes.sum(),
+            known_sizes=model.cluster_sizes if knows_sizes else np.zeros(model.n_clusters),
             n_known_trimmed=model.cut.n_trimmed if fitted else 0,
             middles=Middles.of(model) if n_typical and len(described) else None,
             level_edges=model.schema.edges,

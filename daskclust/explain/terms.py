@@ -1,11 +1,11 @@
-"""Names such as "flowers, leaves, shrub", for clusters of rows that count many words or genes.
+"""Names such as "flowers, leaves, shrub", for clusters of sparse rows, as of words or genes.
 
 Most rows of a cluster lack any one such column, so none is "high" in the usual row.
 """
 
 import numpy as np
 
-from daskclust.explain.columns import column_titles, has_many_counts
+from daskclust.explain.columns import column_titles
 from daskclust.maths.records import Array
 from daskclust.model.model import Model
 
@@ -16,7 +16,8 @@ LEAST_OF_FIRST = 0.05
 
 
 def is_named_by_terms(model: Model) -> bool:
-    return model.schema.projection is not None or has_many_counts(model)
+    """Whether the rows are wide and sparse. Only such rows get a projection."""
+    return model.schema.is_sparse or model.schema.projection is not None
 
 
 def telling_columns(model: Model, clusters: Array) -> dict[int, list[str]]:

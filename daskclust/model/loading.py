@@ -17,7 +17,7 @@ from daskclust.model.category import Category, Column
 from daskclust.model.encoding import Usual
 from daskclust.model.merged import MergedModel
 from daskclust.model.model import Counts, Cut, Model
-from daskclust.model.old_models import former_fields, with_present_parameters
+from daskclust.model.old_models import former_fields, seems_weighted, with_present_parameters
 from daskclust.model.parameters import Parameters
 from daskclust.model.projection import Projection, keeps_zeros
 from daskclust.model.reasons import Reason
@@ -66,14 +66,16 @@ def _model(document: Document, parameters: Parameters, k: int) -> Model:
     named_by_user = document.get("named_by_user")
     row_family = schema.family(parameters, None)
     figure_names = parameters.family(schema.units).figure_names
+    sizes = _array(document, "cluster_sizes", k, dtype=None)
+    cut = _cut(document) if parameters.trims else Cut()
     return Model(
         parameters,
         schema,
         _components(shown, schema, parameters, document),
-        sizes=_array(document, "cluster_sizes", k, dtype=None),
+        sizes=sizes,
         figures={name: _number(document, name) for name in figure_names},
-        cut=_cut(document) if parameters.trims else Cut(),
-        counts=Counts(*(_number(document, name) for name in Counts._fields)),
+        cut=cut,
+        counts=_counts(document, sizes, cut),
         sums=_sums(document, k, row_family) if "row_mass" in document else None,
         groups=_groups(document, row_family.p) if "group_weights" in document else None,
         segments=_segments(document, k, row_family.p) if "segment_centers" in document else None,
@@ -136,6 +138,7 @@ def _schema(document: Document, parameters: Parameters, p: int) -> Schema:
         input_names=document.get("input_columns"),
         vectors=dict(document.get("vectors", {})),
         left_out=dict(document.get("left_out", {})),
+        is_sparse=bool(document.get("is_sparse")),
         array=document.get("array"),
         reading=_reading(document["reading"]),
         projection=_projection(document, p) if "projection_axes" in document else None,
@@ -238,6 +241,13 @@ def _components(
 def _cut(document: Document) -> Cut:
     score = _number(document, "cut_score" if "cut_score" in document else "threshold")
     return Cut(score, _number(document, "n_trimmed"))
+
+
+def _counts(document: Document, sizes: Array, cut: Cut) -> Counts:
+    if "weighted" not in document:
+        n_kept = _number(document, "n_rows") - _number(document, "n_skipped") - cut.n_trimmed
+        document = document | {"weighted": seems_weighted(sizes, n_kept)}
+    return Counts(*(_number(document, name) for name in Counts._fields))
 
 
 def _sums(document: Document, k: int, family: Family) -> Moments:

@@ -48,6 +48,8 @@ class Counts(NamedTuple):
     n_iter: int
     n_passes: int
     converged: bool
+    # Whether some row had a weight other than 1. The model's sizes are then no numbers of rows.
+    weighted: bool
 
     @property
     def n_fitted(self) -> int:

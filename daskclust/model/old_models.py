@@ -1,7 +1,9 @@
 """Bring the model files of earlier releases up to the present format."""
 
+from math import isclose
 from typing import Any
 
+from daskclust.maths.records import Array
 from daskclust.model.parameters import Parameters
 
 Document = dict[str, Any]
@@ -28,3 +30,8 @@ def former_fields(parameters: Parameters) -> Document:
         # Files with no such field come from releases that never compensated.
         "reading": {"compensate": False},
     }
+
+
+def seems_weighted(sizes: Array, n_kept: int) -> bool:
+    """Whether a fit had weights, for a file that does not say. Its sizes then count no rows."""
+    return not isclose(sizes.sum(), n_kept, rel_tol=0.001)

@@ -36,6 +36,7 @@ def attributes(model: Model) -> Fields:
         named["transformed_centers"] = model.centers
     named["scale"] = model.schema.scale
     named |= model.counts._asdict()
+    del named["weighted"]
     named["random_state"] = model.seed
     if model.parameters.trims:
         named["alpha"] = model.alpha
@@ -50,6 +51,7 @@ def fields(model: Model) -> Fields:
         "method": model.parameters.method,
         "columns": model.schema.names,
         **attributes(model),
+        "weighted": model.counts.weighted,
         **_component_arrays(model),
         **_column_fields(model),
         "cluster_names": list(model.names),
@@ -113,6 +115,8 @@ def _column_fields(model: Model) -> Fields:
         "array": schema.array,
         "reading": dict(schema.reading),
     }
+    if schema.is_sparse:
+        named["is_sparse"] = True
     if schema.constants:
         named["constant_columns"] = list(schema.constants)
     if schema.described:

@@ -66,6 +66,8 @@ class Schema:
     input_names: Sequence[str] | None = None
     # The length of each column that held lists.
     vectors: Mapping[str, int] = field(default_factory=dict)
+    # Whether the fitted rows were wide and sparse, as counts of words or genes are.
+    is_sparse: bool = False
     # The array that was read, in a file that can hold several.
     array: str | None = None
     # The reader's choices, with which new data is read too.

@@ -153,4 +153,11 @@ def _counts(table: Table, run: Run) -> Counts:
         n_skipped = scanned.n_rows - int(moments.sizes.sum() + moments.n_trimmed[0])
     # Rows in memory are labelled at once, which reads them once more.
     n_passes = passes.n_passes if passes.source.lazy else passes.n_passes + 1
-    return Counts(scanned.n_rows, n_skipped, int(run.n_iter[0]), n_passes, bool(run.converged[0]))
+    return Counts(
+        n_rows=scanned.n_rows,
+        n_skipped=n_skipped,
+        n_iter=int(run.n_iter[0]),
+        n_passes=n_passes,
+        converged=bool(run.converged[0]),
+        weighted=scanned.weighted,
+    )

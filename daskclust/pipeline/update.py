@@ -81,6 +81,7 @@ def _with_counts(model: Model, batch: RowBatch, n_passes: int) -> Model:
         n_iter=model.counts.n_iter,
         n_passes=n_passes,
         converged=model.counts.converged or not batch.n_usable,
+        weighted=model.counts.weighted or batch.weighted,
     )
     cut = Cut(model.cut.score, model.cut.n_trimmed)
     model = replace(model, cut=cut, counts=counts, findings=())

@@ -96,6 +96,8 @@ class RowBatch:
         A sample for the model's histograms, in which the rows' own weights do not count.
     whole
         Whether every weight is a whole number.
+    weighted
+        Whether some row has a weight other than 1.
     lacks_cells
         Whether some usable row has a missing cell.
     beyond_pilot
@@ -108,6 +110,7 @@ class RowBatch:
     n_skipped: int
     n_usable: int
     whole: bool
+    weighted: bool
     lacks_cells: bool = False
     beyond_pilot: FitData | None = None
 
@@ -118,7 +121,16 @@ class RowBatch:
         positions = spread_positions(n_rows, HELD_REFERENCE_ROWS)
         rows_for_each = np.full(len(positions), n_rows / len(positions))
         compared = WeightedRows(held.values.take(positions, axis=0), rows_for_each)
-        return cls(rows, compared, n_rows, n_skipped=0, n_usable=n_rows, whole=rows.whole)
+        weighted = bool((held.weights != 1).any())
+        return cls(
+            rows,
+            compared,
+            n_rows,
+            n_skipped=0,
+            n_usable=n_rows,
+            whole=rows.whole,
+            weighted=weighted,
+        )
 
     @classmethod
     def scanned(cls, passes: PassRunner, missing: str) -> Self:
@@ -139,6 +151,7 @@ class RowBatch:
             scanned.n_skipped,
             scanned.n_usable,
             scanned.whole,
+            scanned.weighted,
             lacks_cells=bool(scanned.missing_shares.any()),
             beyond_pilot=None if rows.complete else data,
         )

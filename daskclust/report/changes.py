@@ -41,7 +41,7 @@ class Change(NamedTuple):
     number: int
     name: str
     size: int
-    before: float
+    before: float  # It is NaN if the fit had weights.
     after: float
     is_resized: bool
     moves: list[Move] | None  # It is None if the cluster has too few new rows to tell.
@@ -50,6 +50,11 @@ class Change(NamedTuple):
     def has_changed(self) -> bool:
         """Whether the cluster's share or any of its columns has changed."""
         return bool(self.is_resized or self.moves)
+
+    @property
+    def share_step(self) -> float:
+        """How far its share has moved, or 0 if that is not known."""
+        return float(np.nan_to_num(abs(self.after - self.before)))
 
 
 class _Part(NamedTuple):
@@ -100,14 +105,16 @@ def compared(model: Model, digest: Digest, notes: Sequence[str]) -> Comparison:
     changes = _cluster_changes(model, digest, numbers)
     if len(changes) > MOST_CLUSTERS:
         # A reader will not look through so many, so those that changed most come first.
-        changes.sort(
-            key=lambda change: (not change.has_changed, -abs(change.after - change.before))
-        )
+        changes.sort(key=lambda change: (not change.has_changed, -change.share_step))
+    overall_moves = None
+    if not model.counts.weighted:
+        # With weights, the fit's overall mean is of another mix of the clusters than its rows have.
+        overall_moves = _moves(model, digest, _all_clusters(model, digest), numbers)
     return Comparison(
         changes=changes,
         most_shown=MOST_CLUSTERS,
         n_changed=sum(change.has_changed for change in changes),
-        overall_moves=_moves(model, digest, _all_clusters(model, digest), numbers),
+        overall_moves=overall_moves,
         trimmed_before=model.cut.n_trimmed / model.counts.n_fitted,
         notes=notes,
     )
@@ -115,10 +122,8 @@ def compared(model: Model, digest: Digest, notes: Sequence[str]) -> Comparison:
 
 def _cluster_changes(model: Model, digest: Digest, numbers: list[int]) -> list[Change]:
     n_new = digest.n_rows
-    fitted = Sizes.of(model)
-    before = fitted.shares
-    if fitted.are_weights:
-        before = before * (1 - fitted.trimmed_share)
+    # A share of the fit's weight cannot be compared with a share of rows.
+    before = np.full(model.n_clusters, np.nan) if model.counts.weighted else Sizes.of(model).shares
     after = digest.cluster_sizes / max(n_new, 1)
     steps = share_changes(SampleShares(before, model.counts.n_fitted), SampleShares(after, n_new))
     is_resized = (steps != 0) & (np.abs(after - before) > SMALLEST_GROWTH * before)

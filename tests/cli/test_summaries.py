@@ -4,6 +4,10 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 FIT = "fit table.csv --no-stability --no-report --overwrite -o out"
 
@@ -39,3 +43,17 @@ def test_a_reader_that_leaves_early_causes_no_error(shell, table):
     os.close(writing_end)
     assert result.stderr == ""
     assert result.returncode == 0
+
+
+def test_a_heavy_cluster_of_few_rows_is_listed_and_has_not_moved(shell):
+    rows = np.random.default_rng(0).normal(size=(60_003, 2))
+    rows[-3:] += 50
+    frame = pd.DataFrame(rows, columns=["a", "b"])
+    frame.assign(w=np.repeat([1, 100_000], [60_000, 3])).to_parquet("heavy.parquet")
+    printed = shell.ok("fit heavy.parquet -k 2 --method kmeans --weights w --no-report -o out")
+    assert re.search(r" 0 +300,000 +83.3% .*\n(.*\n)* +1 +60,000 +16.7% ", printed)
+
+    shell.ok("predict out heavy.parquet -o again --report")
+    page = Path("again/report.html").read_text("utf-8")
+    assert "<b>None of 2 clusters" in page
+    assert " sd)" not in page

@@ -141,6 +141,31 @@ def test_the_rows_of_a_weighted_fit_raise_no_note():
     assert notes(fitted(X=X, sample_weight=X.age.to_numpy() ** 3), X) == []
 
 
+@pytest.mark.parametrize("way", ["fit", "update", "lazy update"])
+def test_weights_of_mean_one_raise_no_note_either(way, tmp_path):
+    group = np.arange(900) % 3
+    X = np.random.default_rng(0).normal(size=(900, 2)) + 9 * group[:, None]
+    weights = np.where(group == 0, 2.5, 0.25)
+    model = KMeans(3, random_state=0)
+    if way == "fit":
+        model.fit(X, sample_weight=weights)
+    else:
+        assert not model.fit(X, sample_weight=np.ones(900)).summary()["weighted"]
+        model.partial_fit(da.from_array(X) if way == "lazy update" else X, sample_weight=weights)
+    model.partial_fit(X[:90]).save(tmp_path / "model.json")
+    assert notes(daskclust.load(tmp_path / "model.json"), X) == []
+
+
+@pytest.mark.parametrize("weight", [1, 3])
+def test_a_file_that_does_not_say_so_is_weighted_if_its_sizes_count_no_rows(weight, tmp_path):
+    path = tmp_path / "model.json"
+    fitted(TrimmedKMeans, sample_weight=np.full(2000, weight)).save(path)
+    stored = json.loads(path.read_text())
+    del stored["weighted"]
+    path.write_text(json.dumps(stored))
+    assert daskclust.load(path).summary()["weighted"] == (weight != 1)
+
+
 def test_a_lazy_result_reads_its_rows_once(model):
     reads = []
 

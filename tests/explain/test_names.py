@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy import sparse
 
 import daskclust
 from daskclust import TCLUST, KMeans, MergedTCLUST, TrimmedKMeans
@@ -134,11 +135,23 @@ def test_clusters_that_are_both_high_in_a_column_are_very_and_fairly_so():
     assert model.cluster_names_ == ["low spend", "fairly high spend", "very high spend"]
 
 
-def test_clusters_of_many_counts_are_named_by_their_own_columns():
-    rng = np.random.default_rng(0)
-    words = ["".join(letters) for letters in product("abcdefghijk", repeat=3)]
-    counts = (rng.random((200, len(words))) < 0.005) * 1.0
+WORDS = ["".join(letters) for letters in product("abcdefghijk", repeat=3)]
+
+
+def test_clusters_of_sparse_rows_are_named_by_their_own_columns(tmp_path):
+    anndata = pytest.importorskip("anndata")
+    counts = (np.random.default_rng(0).random((200, len(WORDS))) < 0.005) * 1.0
     counts[:120, 5] = 6
     counts[120:, 9] = 6
-    model = KMeans(2, random_state=0).fit(pd.DataFrame(counts, columns=words))
-    assert model.cluster_names_ == [words[5], words[9]]
+    rows = anndata.AnnData(sparse.csr_matrix(counts), var=pd.DataFrame(index=WORDS))
+    model = KMeans(2, random_state=0).fit(rows)
+    assert model.cluster_names_ == [WORDS[5], WORDS[9]]
+    model.save(tmp_path / "model.json")
+    assert daskclust.load(tmp_path / "model.json").summary()["is_sparse"]
+
+
+def test_many_positive_measures_are_not_taken_for_counts():
+    measures = np.random.default_rng(0).normal(100, size=(200, len(WORDS)))
+    measures[:120, 5] -= 60
+    model = KMeans(2, random_state=0).fit(pd.DataFrame(measures, columns=WORDS))
+    assert model.cluster_names_[0].startswith(f"low {WORDS[5]}")

@@ -256,7 +256,7 @@ def test_an_anndata_stays_sparse(store, tmp_path, monkeypatch):
     model = KMeans(4, random_state=0).fit(daskclust.read(path))
     assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-12)
     assert model.labels_.compute().index.equals(obs.index)
-    assert all(name.startswith("high ") for name in model.cluster_names_)
+    assert all(set(name.split(", ")) <= set(genes.index) for name in model.cluster_names_)
     assert_array_equal(model.predict(adata[:, ::-1].copy()), expected.labels_)
 
     out = tmp_path / "out"
