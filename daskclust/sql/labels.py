@@ -75,7 +75,8 @@ def to_sql(model: Model, table: str, dialect: str, label_column: str) -> str:
 
 
 def _require_new_name(model: Model, engine: Dialect, label_column: str) -> None:
-    columns = [*columns_read(model.schema, engine), *model.schema.left_out]
+    schema = model.schema
+    columns = [*columns_read(schema, engine), *schema.left_out, *(schema.input_names or ())]
     known_columns = {str(name).lower() for name in columns}
     if engine.unquoted(label_column).lower() in known_columns and not engine.renames_old_label:
         problem = (

@@ -26,7 +26,7 @@ from sql_models import (
 )
 from typer.testing import CliRunner
 
-from daskclust import TCLUST, KMeans, MergedTCLUST, load
+from daskclust import TCLUST, KMeans, MergedTCLUST, load, read
 from daskclust.cli import app
 from daskclust.sql.engines import DIALECTS
 
@@ -270,6 +270,13 @@ def test_models_that_are_too_large_are_refused():
         with_centers(100, 2000)[0].to_sql("t")
     with pytest.raises(ValueError, match=r"too large.*columns in one SELECT"):
         with_centers(1700, 2)[0].to_sql("t", "postgres")
+
+
+def test_the_label_may_not_have_the_name_of_a_kept_column(tmp_path):
+    people(0)[["a", "b"]].assign(label=1).to_parquet(tmp_path / "rows.parquet")
+    model = quick(KMeans).fit(read(tmp_path / "rows.parquet", keep=["label"]))
+    with pytest.raises(ValueError, match=r"named 'label'.*label_column"):
+        model.to_sql("t", "sqlite")
 
 
 def test_bad_arguments_are_refused():
