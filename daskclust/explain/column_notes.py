@@ -1,5 +1,7 @@
 """Notes on what a fit did not take at its face value: missing cells, codes, and whole columns."""
 
+import numpy as np
+
 from daskclust.columns.by_name import NAMED_AS_KEY
 from daskclust.common.messages import Message, Parameter
 from daskclust.explain.notes import Doubt, Kind, Note, counted, listing, quoted_columns
@@ -89,17 +91,24 @@ def _missing_codes(schema: Schema) -> Note | None:
 
 
 def _fill_values(schema: Schema) -> Note | None:
-    if not schema.suspected_fills:
+    fills = schema.suspected_fills
+    if not fills:
         return None
-    names = schema.columns
-    values = list(dict.fromkeys(f"{value:g}" for value in schema.suspected_fills.values()))
+    point = np.zeros(schema.n_features)
+    point[list(fills)] = list(fills.values())
+    values = schema.untransformed(point)[list(fills)].tolist()
+    if fills.keys() & schema.transform_of_column().keys():
+        # Undoing a transform does not give back every digit, so there is no value to paste.
+        texts = list(dict.fromkeys(f"near {value:.4g}" for value in values))
+        na_values = Parameter("na_values")
+    else:
+        texts = list(dict.fromkeys(repr(value).removesuffix(".0") for value in values))
+        na_values = Parameter("na_values", texts if len(texts) > 1 else texts[0])
     fact = (
-        f"The value {' or '.join(values)} repeats far from all others in "
-        f"{quoted_columns([names[a] for a in schema.suspected_fills])}, as a fill value does."
+        f"The value {' or '.join(texts)} repeats far from all others in "
+        f"{quoted_columns([schema.columns[a] for a in fills])}, as a fill value does."
     )
-    remedy = Message(
-        "To take it as missing, read the data with ", Parameter("na_values", values[0]), "."
-    )
+    remedy = Message("To take it as missing, read the data with ", na_values, ".")
     if schema.fill_values:
         return Note.of(Kind.FILL_VALUES, fact, " Those rows are trimmed. ", remedy)
     return Doubt.of(Kind.FILL_VALUES, fact, " The fit cannot trim so many rows. ", remedy)

@@ -1,5 +1,8 @@
 """No one column can wreck a fit: rare flags, noise, long tails and fill values."""
 
+import re
+from ast import literal_eval
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 from support import blobs, chunked, quick, strict
 
-from daskclust import TCLUST, DoubtfulResultWarning, KMeans, load
+from daskclust import TCLUST, DoubtfulResultWarning, KMeans, load, read
 
 pytestmark = strict
 
@@ -91,6 +94,25 @@ def test_rows_with_a_fill_value_are_trimmed_and_named(columns, share, alpha, dty
     assert any("-9999" in note and "na_values" in note for note in model.summary()["notes"])
     with pytest.warns(DoubtfulResultWarning, match="-9999"):
         quick(KMeans, scale="auto").fit(X)
+
+
+@pytest.mark.parametrize("fills", [[-9999999], [-999.9], [-9999999, 1234567.89]])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_offered_na_values_match_the_fill_values(fills, dtype, tmp_path):
+    X = pd.DataFrame(blobs(2000, 2)[0], columns=["a", "b"])
+    X.iloc[:30, : len(fills)] = fills
+    X.astype(dtype).to_parquet(tmp_path / "filled.parquet")
+    notes = TCLUST(3, random_state=0).fit(read(tmp_path / "filled.parquet")).summary()["notes"]
+    offered = literal_eval(re.search(r"na_values=(.*)\.", " ".join(notes)).group(1))
+    cleaned = read(tmp_path / "filled.parquet", na_values=offered).compute()
+    assert cleaned.isna().sum().sum() == 30 * len(fills)
+
+
+def test_a_fill_value_is_named_as_it_was_before_its_transform():
+    X = blobs(2000, 2)[0]
+    X[:30, 0] = 1e36
+    notes = TCLUST(3, transforms="arcsinh", random_state=0).fit(X).summary()["notes"]
+    assert any(note.startswith("The value near 1e+36 repeats") for note in notes)
 
 
 def test_keys_in_a_frame_are_left_out_and_listed():
