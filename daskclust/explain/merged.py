@@ -63,7 +63,7 @@ def level_sentence(model: Model) -> str | None:
     others = other_clear_levels(model, MOST_OTHER_LEVELS)
     if not others:
         return None
-    levels = listing([str(level) for level in others])
+    levels = listing([str(level) for level in sorted(others)])
     return Message(f"Other clear levels: {levels}. Try `", CutCall("cut", others[0]), "`.")
 
 
@@ -116,10 +116,6 @@ def gaps_sentence(model: Model, is_unstable: Array | None = None) -> str | None:
 
 def _numbered(clusters: Array) -> str:
     return listing([str(cluster) for cluster in clusters], MOST_NUMBERED)
-
-
-def _listed(numbers: int | list[int]) -> str:
-    return ", ".join(str(number) for number in np.atleast_1d(numbers))
 
 
 def with_tree(model: Model) -> MergedModel:

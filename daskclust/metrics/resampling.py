@@ -52,7 +52,7 @@ def stability(model: Any, X: Any, *, n_refits: int = N_REFITS, random_state: Any
     One pass draws a sample of about 5,000 rows. Each refit searches afresh on a smaller bootstrap
     resample, with the model's settings and units. A cluster scores the mean Jaccard index of its
     best match (Hennig 2007), among the rows that the model does not trim. Separated clusters score
-    above 0.95; below 0.75, doubt the cluster.
+    above 0.95. Under 0.6, do not rely on the cluster.
 
     Parameters
     ----------
@@ -68,7 +68,7 @@ def stability(model: Any, X: Any, *, n_refits: int = N_REFITS, random_state: Any
     Returns
     -------
     stability : ndarray of shape (n_clusters,)
-        NaN for a cluster with no row in the sample.
+        NaN for a cluster with no row in any resample that has enough distinct rows to be fitted.
     """
     check_parameters(n_refits=n_refits)
     if not hasattr(model, "_reader"):
