@@ -44,7 +44,7 @@ class Outlier(NamedTuple):
             "cluster": self.cluster,
             "distance": self.distance,
             "columns": list(self.reasons),
-            "why": "; ".join(self.reasons.values()),
+            "why": "; ".join(self.reasons.values()) or "no single column explains it",
         }
 
 
@@ -95,7 +95,7 @@ def _odd_numbers(
     centers = model.centers[clusters]
     if schema.unit_length:
         # The centre is shown at the length of the row.
-        lengths = _lengths(schema, values)[:, None]
+        lengths = schema.lengths(values)[:, None]
         points *= lengths
         centers *= lengths
     numbers = schema.untransformed(points)
@@ -128,14 +128,6 @@ def _with_wild_values(
     terms = shares * (distance / size) ** 2
     terms[list(schema.described)] = (wild / size) ** 2
     return size * np.sqrt(terms.sum()), terms / terms.sum()
-
-
-def _lengths(schema: Schema, values: Array) -> Array:
-    """The rows' lengths after their transforms, and before they are brought to unit length."""
-    features = values[:, : schema.n_features]
-    if schema.transforms:
-        features = schema.transforms(features, strict=False)
-    return np.linalg.norm(features.astype(float), axis=1)
 
 
 def _rare_values(schema: Schema, codes: Array, cluster_shares: list[Array]) -> dict[Any, str]:
@@ -179,8 +171,8 @@ def _distances_and_shares(model: Model, points: Array, components: Array) -> tup
     if model.parameters.may_trim and schema.wild_values:
         for i, point in enumerate(points):
             distances[i], shares[i] = _with_wild_values(schema, point, distances[i], shares[i])
-    if schema.unit_length:
-        # The square is one minus the cosine.
+    if model.shown_family.unit_length:
+        # For k-means under the cosine, the square is one minus the cosine.
         distances **= 2
     return distances, shares
 

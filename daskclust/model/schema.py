@@ -268,6 +268,13 @@ class Schema:
             values = self.transforms(values, strict=False)
         return unit_length(values) if self.unit_length else values
 
+    def lengths(self, values: Array) -> Array:
+        """The rows' lengths after their transforms, and before they are brought to unit length."""
+        features = values[:, : self.n_features]
+        if self.transforms:
+            features = self.transforms(features, strict=False)
+        return np.linalg.norm(features.astype(float), axis=1)
+
     def codes(self, rows: Array) -> Array:
         """For each row and category, the position of its value among all the levels.
 

@@ -43,8 +43,8 @@ def as_digest(model: Model, X: Any) -> Digest:
     """`X` if it is a digest, and otherwise a digest of it that holds only what plots need."""
     if not isinstance(X, Digest):
         return digest_of(model, X, n_outliers=1, n_described=0)
-    if len(X.columns) != model.schema.n_features or X.labels.max() >= model.n_clusters:
-        raise ValueError("This digest is of another model. Make one with model.digest(X).")
+    if len(X.columns) != model.schema.n_features or len(X.cluster_sizes) != model.n_clusters:
+        raise ValueError("This digest is of another model or cut. Make one with model.digest(X).")
     return X
 
 

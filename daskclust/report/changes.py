@@ -199,7 +199,11 @@ def _shift_of_mean(model: Model, part: _Part) -> _Shift:
 def _moved_numbers(model: Model, part: _Part, shift: _Shift, numbers: list[int]) -> list[Move]:
     steps = mean_changes(shift.steps[numbers], part.fitted_sizes.sum(), shift.n_known[numbers])
     titles = column_titles(model)
-    before, after = model.schema.untransformed(np.array([part.fitted_center, shift.mean]))
+    centers = np.array([part.fitted_center, shift.mean])
+    if model.schema.unit_length:
+        # Both directions are shown at the length of the new rows, and so in the data's units.
+        centers *= model.schema.lengths(part.new_values).mean()
+    before, after = model.schema.untransformed(centers)
     moves = []
     for a, step in zip(numbers, steps, strict=True):
         if step and shift.n_known[a] >= FEWEST_ROWS:

@@ -15,7 +15,7 @@ from daskclust.explain.category_figures import category_shares
 from daskclust.explain.columns import shaping_columns
 from daskclust.explain.decisions import decisions
 from daskclust.explain.digest import Digest, digest_of, sample_size
-from daskclust.explain.influence import largest_clusters, n_occupied
+from daskclust.explain.influence import n_occupied
 from daskclust.explain.notes import Doubt, Kind, Note
 from daskclust.explain.number_figures import FEW_COLUMNS, MOST_COLUMNS, numeric_columns
 from daskclust.explain.profiles import profiles
@@ -83,6 +83,7 @@ def write_report(
     keep : list of str, optional
         Other columns of a DataFrame. They stand beside the typical rows and the outliers. Those
         with few values profile the clusters, and text gives each cluster its distinctive words.
+        A digest brings those that were kept when it was made.
     inputs : list of str, optional
         The names of the data's files. They are shown as given, so leave out any credentials.
     left_out : dict, optional
@@ -94,12 +95,23 @@ def write_report(
     model = as_model(model)
     if isinstance(X, Digest):
         digest = as_digest(model, X)
+        _require_kept(digest, keep)
     else:
         digest = digest_of(model, X, n_sample=sample_size(model), keep=keep)
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
     if left_out is None:
         left_out = model.schema.left_out
     write_whole(path, render(model, digest, inputs, left_out, selection))
+
+
+def _require_kept(digest: Digest, keep: Iterable[str]) -> None:
+    names = [keep] if isinstance(keep, str) else keep
+    absent = [name for name in names if name not in digest.outlier_keys.columns]
+    if absent:
+        raise ValueError(
+            f"keep names the columns {absent}, which this digest did not keep. "
+            "Make one with model.digest(X, keep=...), or pass the data itself."
+        )
 
 
 # The matrices are small, and threads would only wait for each other.
@@ -123,11 +135,13 @@ def render(
     columns = numeric_columns(model, digest)
     categories = category_shares(digest)
     described = profiles(model, digest, columns, categories)
-    detailed = set(largest_clusters(model, MOST_CLUSTERS).tolist())
-    # A loaded model has no findings, so they are made anew from the digest's sample.
-    # They are about the fitted rows, and new ones have the comparison's notes instead.
-    findings = () if comparison else advice.findings(model, digest.points, digest.rows)
-    notes = advice.notes(replace(model, findings=findings))
+    # Some of the model's largest clusters may have none of these rows, and so no profile.
+    by_size = sorted(described, key=lambda profile: -model.cluster_sizes[profile.number])
+    detailed = {profile.number for profile in by_size[:MOST_CLUSTERS]}
+    if not model.findings and comparison is None:
+        # A loaded model has no findings, so they are made anew from a sample of the fitted rows.
+        model = replace(model, findings=advice.findings(model, digest.points, digest.rows))
+    notes = advice.notes(model)
     remarks = [*decisions(model).values(), *(note for note in notes if not _is_urgent(note))]
     roles = column_roles(model, left_out)
     return fill_template(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from support import blobs, chunked, each_method, quick, strict, three_methods
 
-from daskclust import TCLUST, KMeans
+from daskclust import TCLUST, KMeans, MergedTCLUST
 
 pytestmark = strict
 X, CENTERS = blobs(500, 3, gap=5, noise=0.04)
@@ -102,3 +102,17 @@ def test_a_fit_is_silent_unless_verbose(capsys):
         assert word in captured.err
     for word in ("[bold]a", "b[/]", "25 trimmed", str(quiet.cluster_sizes_[0])):
         assert word in captured.out
+
+
+def test_the_outliers_of_a_merged_cosine_model_have_their_mahalanobis_distances():
+    rows = 5 * np.eye(3)[np.arange(600) % 3] + np.random.default_rng(0).normal(0, 0.3, (600, 3))
+    model = MergedTCLUST(metric="cosine", random_state=0).fit(rows)
+    worst = model.outliers(rows, 3)
+    squares = model.components_.mahalanobis(rows[worst.row])
+    assert_allclose(worst.distance, np.sqrt(squares))
+
+
+def test_an_outlier_of_an_embedding_has_a_reason_but_no_columns():
+    rows = np.random.default_rng(0).normal(size=(100, 200))
+    worst = quick(KMeans).fit(rows).outliers(rows, 1).iloc[0]
+    assert (worst["columns"], worst["why"]) == ([], "no single column explains it")

@@ -230,6 +230,7 @@ def test_a_selection_shows_its_reason_curves_and_table(report, people):
     assert selection.reason_ in page.text
     assert page.tables["selection"][0] == [name.replace("_", " ") for name in selection.table_]
     assert len(page.tables["selection"]) == 7
+    assert re.findall(r'data-label="converged">(.*?)<', page.html) == ["yes"] * 6
     assert re.findall(r'class="chosen"><td .*?>(.*?)</td><td .*?>(.*?)<', page.html) == [
         (str(best.n_clusters), f"{best.alpha:g}")
     ]
@@ -423,3 +424,43 @@ def test_the_rows_of_a_fit_with_no_k_have_not_moved(report, metric):
         np.testing.assert_allclose(
             model.category_shares_["plan"].loc[expected.index], expected, atol=1e-9
         )
+
+
+def test_the_page_has_the_notes_of_the_fit(report, people):
+    remaining = people[:800]
+    model = KMeans(3, init=fitted(KMeans, 3, people, scale="standard")).fit(remaining)
+    lost = [note for note in model.summary()["notes"] if note.startswith("Hardly any rows")]
+    assert lost[0] in report(model, remaining).text
+
+
+def test_rows_that_miss_all_the_largest_clusters_are_described(report):
+    centers = 20.0 * np.column_stack(np.divmod(np.arange(36), 6))
+    group = np.repeat(np.arange(36), [30] * 35 + [12])
+    X = pd.DataFrame(centers[group] + np.random.default_rng(0).normal(size=(len(group), 2)))
+    X = X.set_axis(["a", "b"], axis=1).assign(shop=np.arange(len(group)) % 2)
+    model = KMeans(36, init=centers).fit(X[["a", "b"]])
+    [_, line] = report(model, X[group == 35], keep=["shop"]).tables["clusters"]
+    assert line[0].startswith("35")
+    assert line[1:3] == ["100.0%", "12"]
+
+
+def test_a_digest_must_be_of_this_cut_and_have_the_kept_columns(report, people):
+    model = MergedTCLUST(3, random_state=0).fit(people)
+    named = people.assign(key=[f"person {i}" for i in range(1000)])
+    with pytest.raises(ValueError, match="another model or cut"):
+        report(model, model.cut(2).digest(people))
+    with pytest.raises(ValueError, match=r"\['key'\].*model.digest\(X, keep="):
+        report(model, model.digest(named), keep="key")
+    assert "person " in report(model, model.digest(named, keep="key"), keep=["key"]).text
+
+
+def test_a_move_under_the_cosine_is_in_the_units_of_the_data():
+    group = np.arange(600) % 2
+    noise = np.random.default_rng(0).normal(size=(600, 3))
+    X = pd.DataFrame(np.array([[500, 0, 100], [0, 500, 0]])[group] + noise, columns=list("abc"))
+    model = KMeans(2, metric="cosine", random_state=0).fit(X)
+    # The first group's rows turn, and keep their length.
+    turned = X[group == 0].rename(columns={"a": "c", "c": "a"})
+    page = render_changes(model._model, model.digest(turned), [], []).decode()
+    [move] = re.findall(r"rose from (\S+) to (\S+)", page)
+    assert [float(figure) for figure in move] == pytest.approx([100, 500], abs=1)
