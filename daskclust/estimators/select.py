@@ -58,11 +58,10 @@ def select(
             f"select does not take {refused[0]}: its settings share their starts and passes."
         )
     estimator = TCLUST(random_state=random_state, **parameters)
-    others = estimator._parameters().as_dict()
-    others |= {"n_clusters": n_clusters, "alpha": alpha, "max_ratio": max_ratio}
-    source = open_rows(X, estimator._parameters())
+    shared = estimator._parameters()
+    source = open_rows(X, shared)
     with estimator._progress():
-        chosen = selection.select(source, sample_weight, **others)
+        chosen = selection.select(source, shared, sample_weight, n_clusters, alpha, max_ratio)
     advice.warn(advice.notes(chosen.best_))
     if unconverged := chosen.unconverged_warning():
         warnings.warn(unconverged, ConvergenceWarning, stacklevel=2)

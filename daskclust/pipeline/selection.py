@@ -110,26 +110,26 @@ class Axes(NamedTuple):
 
 def select(
     source: Source,
+    parameters: Parameters,
     weights: Weights = None,
     n_clusters: Any = N_CLUSTERS,
     alpha: Any = ALPHAS,
     max_ratio: Any = RATIOS,
-    **others: Any,
 ) -> Selection:
-    """Fit TCLUST, with the `others` of its parameters, for each setting. `best_` is a `Model`."""
+    """Fit TCLUST with these `parameters`, for each setting of the grid. `best_` is a `Model`."""
     axes = Axes(
         _axis("n_clusters", n_clusters, int),
         _axis("alpha", alpha, float),
         _axis("max_ratio", max_ratio, float),
     )
-    if others.get("equal_weights") == "auto":
+    if parameters.equal_weights == "auto":
         complaint = " would differ between the settings that are compared. Give True or False."
         raise ValueError(Message(Parameter("equal_weights", "auto"), complaint))
     grid = tuple(Setting(*cell) for cell in product(*axes))
     # This is the position in `grid` of each k, alpha and ratio.
     positions = np.arange(len(grid)).reshape([len(axis) for axis in axes])
 
-    with open_job(source, _parameters(grid[-1], others), weights, grid=grid) as job:
+    with open_job(source, _with_setting(parameters, grid[-1]), weights, grid=grid) as job:
         table = choose_columns(job, scan(job))
         refinement = optimize(job, table, make_plan(job, table))
         family = refinement.family
@@ -148,14 +148,14 @@ def select(
 
         # The models of a grid are padded to its largest k.
         unpadded = run[best].clusters(np.arange(grid[best].k)[None])
-        chosen = replace(job, parameters=_parameters(grid[best], others))
+        chosen = replace(job, parameters=_with_setting(parameters, grid[best]))
         model = replace(make_model(chosen, table, refinement, unpadded), selected=True)
     return Selection(figures, model, advice.clear, advice.reason, model.counts.n_passes)
 
 
-def _parameters(setting: Setting, others: dict[str, Any]) -> Parameters:
-    return Parameters.of(
-        "tclust", n_clusters=setting.k, alpha=setting.alpha, max_ratio=setting.max_ratio, **others
+def _with_setting(parameters: Parameters, setting: Setting) -> Parameters:
+    return replace(
+        parameters, n_clusters=setting.k, alpha=setting.alpha, max_ratio=setting.max_ratio
     )
 
 

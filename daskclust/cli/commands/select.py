@@ -1,7 +1,7 @@
 """`daskclust select`."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from daskclust.cli.files import MODEL, REPORT, SELECTION
@@ -16,9 +16,6 @@ EXAMPLES = [
     "select table.csv -o out",
     "select data.parquet -k 2-8 --alpha 0,0.05,0.1 -o out",
 ]
-
-# These parameters decide how the rows are opened, which is the same for the whole grid.
-_FOR_OPENING = ("scale", "categorical", "column_weights", "feature_dim")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,19 +80,20 @@ def run(
     from daskclust.pipeline.job import open_rows
     from daskclust.pipeline.selection import select
 
-    chosen = DEFAULTS["always"] | DEFAULTS["no warm start"]
-    chosen |= grid_flags.as_parameters() | settings.as_parameters()
-    categorical = chosen.get("categorical", "auto")
-    wanted = list(chosen.get("column_weights", ()))
+    axes = grid_flags.as_parameters()
+    chosen = DEFAULTS["always"] | DEFAULTS["no warm start"] | settings.as_parameters()
+    parameters = Parameters.of("tclust", **chosen)
+    wanted = list(parameters.column_weights or ())
     weights = weights_column(weights, None)
-    request = InputRequest(inputs, reading, weights=weights, categorical=categorical, wanted=wanted)
+    request = InputRequest(
+        inputs, reading, weights=weights, categorical=parameters.categorical, wanted=wanted
+    )
     files = [SELECTION, MODEL] if no_report else [SELECTION, REPORT, MODEL]
     with open_job(request, output, computing, files) as job:
-        chosen["feature_dim"] = job.source.feature_dim
-        for_opening = {name: chosen[name] for name in _FOR_OPENING if name in chosen}
+        parameters = replace(parameters, feature_dim=job.source.feature_dim)
         with display.fitting(output.verbose):
-            rows = open_rows(job.source.data, Parameters.of("tclust", **for_opening))
-            selection = select(rows, job.weights, **chosen)
+            rows = open_rows(job.source.data, parameters)
+            selection = select(rows, parameters, job.weights, **axes)
         if unconverged := selection.unconverged_warning():
             warnings.warn(unconverged, stacklevel=1)
         model = with_names(selection.best_, output.names)
