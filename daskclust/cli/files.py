@@ -33,6 +33,8 @@ LABEL_FILES = {
 
 # --with-names adds this column to the labels.
 NAME_COLUMN = "cluster_name"
+# A kept column that has the name of one of the labels' own columns is written under another.
+KEPT_AS = {name: f"input_{name}" for name in ("label", "score", NAME_COLUMN)}
 # Under this key, the metadata of new rows' labels lists the clusters' names, as JSON.
 NAMES_KEY = "daskclust.cluster_names"
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from daskclust.cli.files import COUNTS, LABEL_FILES, RASTER_FORMATS, checked_destination
+from daskclust.cli.files import COUNTS, KEPT_AS, LABEL_FILES, RASTER_FORMATS, checked_destination
 from daskclust.cli.flags.computing import Computing
 from daskclust.cli.flags.output import Output
 from daskclust.cli.flags.values import cluster_names, storage_options
@@ -69,6 +69,7 @@ def open_job(
     storage = storage_options(request.reading.storage_option, all_paths)
     # The names are used only after the fit, which a malformed one must not waste.
     cluster_names(output.names)
+    _check_kept(output.kept)
     if output.partition:
         _check_partition(output)
     likely_files = [*LABEL_FILES[output.format or "parquet"], *files]
@@ -90,6 +91,15 @@ def open_job(
         destination.check(all_files)
         input_names = [redacted(path) for path in request.paths]
         yield Job(source, opened.weights, input_names, destination, output, label_format, all_files)
+
+
+def _check_kept(kept: Sequence[str]) -> None:
+    for name, new_name in KEPT_AS.items():
+        if name in kept and new_name in kept:
+            raise ValueError(
+                f"--keep writes the column {name!r} as {new_name!r}, which is kept too. "
+                "Keep one of them, or rename one in the input."
+            )
 
 
 def _check_partition(output: Output) -> None:

@@ -11,7 +11,15 @@ import pandas as pd
 from dask.array.core import slices_from_chunks
 
 from daskclust.cli import display
-from daskclust.cli.files import COUNTS, LABEL_FILES, NAME_COLUMN, NAMES_KEY, RASTER_FORMATS, REPORT
+from daskclust.cli.files import (
+    COUNTS,
+    KEPT_AS,
+    LABEL_FILES,
+    NAME_COLUMN,
+    NAMES_KEY,
+    RASTER_FORMATS,
+    REPORT,
+)
 from daskclust.cli.job import Job
 from daskclust.execution import graph
 from daskclust.execution.sources import Source
@@ -88,11 +96,7 @@ class _Labeller:
         return _with_names(table, self.names)
 
     def _frame_labels(self, block: pd.DataFrame, table: Array) -> pd.DataFrame:
-        new_columns = ["label", "score"]
-        if self.names:
-            new_columns.append(NAME_COLUMN)
-        kept = block[list(self.keep)]
-        kept = kept.rename(columns={name: f"input_{name}" for name in new_columns})
+        kept = block[list(self.keep)].rename(columns=KEPT_AS)
         return _with_names(kept.assign(label=table["label"], score=table["score"]), self.names)
 
 

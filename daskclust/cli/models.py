@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -21,12 +21,16 @@ from daskclust.model import saving
 from daskclust.model import storage as model_storage
 from daskclust.model.loading import model_from
 from daskclust.model.model import Model
+from daskclust.model.old_models import DROPPED_FIELDS
 
 if TYPE_CHECKING:
     from daskclust.io.writers import Destination, Staging
 
 # Only these may be removed with a model that is replaced, whatever else its file lists.
 _FILES_BESIDE_A_MODEL = {*chain(*LABEL_FILES.values()), COUNTS, REPORT, SELECTION}
+
+# Every report has this in its head.
+_REPORT_MARK = b'<meta name="generator" content="daskclust '
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class StoredModel:
 
         It refuses if the file has changed since it was read, as that change would be lost.
         """
-        other_names = self.document.keys() - saving.document(self.model).keys()
+        own_names = {*saving.document(self.model), *DROPPED_FIELDS}
+        other_names = self.document.keys() - own_names
         document = saving.document(model)
         for name in sorted(other_names):
             document.setdefault(name, self.document[name])
@@ -158,17 +163,28 @@ def with_names(model: Model, pairs: list[str] | None) -> Model:
 
 @contextmanager
 def publishing_model(
-    model: Model, destination: "Destination", files: list[str]
+    model: Model, destination: "Destination", files: list[str], retire: Sequence[str] = ()
 ) -> Iterator["Staging"]:
     """Write the model, and give a staging folder for the other `files`.
 
-    The files that were written with an earlier model in this folder are removed with it.
+    The files that were written with an earlier model in this folder are removed with it, and so are
+    those in `retire`.
     """
-    outdated = _files_of_earlier_model(destination) - set(files)
+    outdated = {*_files_of_earlier_model(destination), *retire} - set(files)
     with destination.publishing(files, retire=sorted(outdated)) as staging:
         with staging.local_file(MODEL) as path:
             saving.save(model, path, extra={"files": files})
         yield staging
+
+
+def holds_report_on_new_rows(destination: "Destination") -> bool:
+    """Whether the folder's report.html is neither a user's own page nor that of its model."""
+    if REPORT in _files_of_earlier_model(destination):
+        return False
+    try:
+        return _REPORT_MARK in destination.read(REPORT)
+    except OSError:
+        return False
 
 
 def _files_of_earlier_model(destination: "Destination") -> set[str]:

@@ -17,10 +17,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "always": {"random_state": 0},
     # Real data has missing cells, and a row can count by the cells that it has.
     "no warm start": {"missing": "partial"},
-    # A row needs every cell for its direction.
-    "cosine": {"missing": "skip"},
-    # Sparse rows would have to be made dense in order to count by the cells that they have.
-    "sparse": {"missing": "skip"},
+    # A direction needs every cell, and sparse rows would have to be made dense.
+    "cosine or sparse": {"missing": "skip"},
     # Free weights may leave a cluster empty, and whoever asks only for k clusters is to get k.
     # A fixed share would trim ordinary rows, such as the best customers, where there is no noise.
     "k and no method": {"equal_weights": "auto", "alpha": "auto"},
@@ -64,10 +62,8 @@ def with_own_defaults(
     if is_warm:
         return with_defaults(parameters, defaults, chosen)
     defaults |= DEFAULTS["no warm start"]
-    if parameters.metric == "cosine":
-        defaults |= DEFAULTS["cosine"]
-    if is_sparse:
-        defaults |= DEFAULTS["sparse"]
+    if parameters.metric == "cosine" or is_sparse:
+        defaults |= DEFAULTS["cosine or sparse"]
     if parameters.method == "tclust" and not names_method:
         defaults |= DEFAULTS["k and no method"]
     if is_table:

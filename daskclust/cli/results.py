@@ -7,7 +7,7 @@ from daskclust.cli import display
 from daskclust.cli.files import NAMED_MODEL, RASTER_FORMATS, REPORT, SELECTION, model_path_in
 from daskclust.cli.job import Job
 from daskclust.cli.labels import write_labels
-from daskclust.cli.models import publishing_model
+from daskclust.cli.models import holds_report_on_new_rows, publishing_model
 from daskclust.cli.wording import with_commands, with_flags
 from daskclust.explain.digest import Digest
 from daskclust.explain.notes import Note
@@ -58,7 +58,7 @@ def write_fit(
         with display.bar("Naming the topics", verbose=job.output.verbose):
             model = fitted_with_topics(model, job.source.texts)
     job = _writing_topics(job, model)
-    with publishing_model(model, job.destination, job.files) as staging:
+    with publishing_model(model, job.destination, job.files, _outdated(job)) as staging:
         if selection is not None:
             with staging.open(SELECTION) as file:
                 file.write(selection.table_.to_csv(index=False).encode())
@@ -76,6 +76,12 @@ def write_fit(
             with display.bar("Writing the report", verbose=job.output.verbose):
                 _write_report(staging, job, written)
     return written
+
+
+def _outdated(job: Job) -> list[str]:
+    """The report of an earlier `predict`, if --overwrite would leave it beside other labels."""
+    may_be_left = job.output.overwrite and REPORT not in job.files
+    return [REPORT] if may_be_left and holds_report_on_new_rows(job.destination) else []
 
 
 def _writing_topics(job: Job, model: Model) -> Job:
@@ -119,7 +125,7 @@ def name_new_topics(job: Job, model: Model) -> tuple[Job, Model]:
 def write_prediction(job: Job, model: Model, model_file: str, trim: bool) -> WrittenPrediction:
     """Publish the labels of new rows and, if the job lists it, a report on them."""
     job = _writing_topics(job, model)
-    with job.destination.publishing(job.files) as staging:
+    with job.destination.publishing(job.files, _outdated(job)) as staging:
         digest, totals = write_labels(job, model, staging, trim=trim)
         if NAMED_MODEL in job.files:
             with staging.local_file(NAMED_MODEL) as path:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -28,10 +29,11 @@ from daskclust.inputs.remembered import weights_for
 from daskclust.model import saving
 from daskclust.model.checks import check_parameters
 from daskclust.model.model import Model
-from daskclust.model.parameters import Parameters, takes
+from daskclust.model.parameters import Parameters, missing_for_directions, takes
 from daskclust.model.predictor import Predictor
 from daskclust.model.schema import Schema
 from daskclust.pipeline.fit import fit
+from daskclust.pipeline.given import Init
 from daskclust.pipeline.job import open_rows
 from daskclust.sql.labels import to_sql
 
@@ -75,9 +77,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             This estimator.
         """
         parameters = self._parameters()
-        init = getattr(self.init, "_model", self.init)
-        if hasattr(self.init, "fit"):
-            check_is_fitted(self.init)
+        init = self._start()
         if isinstance(init, Model):
             sample_weight = weights_for(init.schema, X, sample_weight)
         source = open_rows(X, parameters, init, self.checkpoint)
@@ -503,15 +503,26 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return self._reading(self._fitted_model())
 
     def _reading(self, model: Model) -> Model:
-        missing = self.missing
-        if missing == "partial" and model.schema.unit_length:
-            missing = "skip"  # A direction needs every cell.
+        missing = missing_for_directions(self.missing) if model.schema.unit_length else self.missing
         return model.reading(missing, self.feature_dim)
 
     def _parameters(self) -> Parameters:
         given = self.get_params(deep=False)
         taken = {name: value for name, value in given.items() if takes(self._method, name)}
-        return Parameters.of(self._method, **taken)
+        parameters = Parameters.of(self._method, **taken)
+        earlier = getattr(self.init, "_model", self.init)
+        if not isinstance(earlier, Model) or earlier.schema.unit_length:
+            return parameters
+        # A default cannot be told from a choice, so it gives way to the earlier model's scale.
+        if parameters.metric != "cosine" and parameters.scale == Parameters.of(self._method).scale:
+            return replace(parameters, scale=earlier.parameters.scale)
+        return parameters
+
+    def _start(self) -> Init:
+        """`init`, with one of our estimators as its `Model`."""
+        if hasattr(self.init, "fit"):
+            check_is_fitted(self.init)
+        return getattr(self.init, "_model", self.init)
 
     def _progress(self) -> AbstractContextManager[None]:
         return progress.shown() if self.verbose else nullcontext()

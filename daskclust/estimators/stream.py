@@ -15,7 +15,6 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from daskclust.execution.chunks import Chunk, Numbering
 from daskclust.execution.sources import Source
@@ -166,7 +165,7 @@ def _stream_of(estimator: Clusterer) -> Stream:
 
 
 def _add_before_first_fit(estimator: Clusterer, stream: Stream, X: Any, weights: Weights) -> None:
-    earlier_rows = stream.first or FirstRows(estimator._parameters(), _init_of(estimator))
+    earlier_rows = stream.first or FirstRows(estimator._parameters(), estimator._start())
     if isinstance(earlier_rows.init, Model):
         weights = weights_for(earlier_rows.init.schema, X, weights)
     X = _readable_twice(X)
@@ -190,12 +189,6 @@ def _add_before_first_fit(estimator: Clusterer, stream: Stream, X: Any, weights:
         estimator._stream = Stream(estimator._model, first.after_fit())
     else:
         _fit_first_rows(estimator, first, earlier=None)
-
-
-def _init_of(estimator: Clusterer) -> Any:
-    if hasattr(estimator.init, "fit"):
-        check_is_fitted(estimator.init)
-    return getattr(estimator.init, "_model", estimator.init)
 
 
 def _readable_twice(X: Any) -> Any:

@@ -8,6 +8,9 @@ from daskclust.model.parameters import Parameters
 
 Document = dict[str, Any]
 
+# Earlier formats had these fields, which nothing reads any more.
+DROPPED_FIELDS = ("value_spacings", "column_remarks")
+
 
 def with_present_parameters(document: Document) -> Document:
     """The document, with parameters that mean now what its own meant in its release."""

@@ -126,13 +126,9 @@ class Parameters:
         if np.ndim(given.get("categorical", "auto")) == 1:
             given["categorical"] = [_plain(column) for column in given["categorical"]]
         values = METHODS[method].defaults | given
-        if (
-            method == "merged"
-            and values.get("metric") == "cosine"
-            and values["missing"] == "partial"
-        ):
-            # That is this method's default, but a direction needs every cell.
-            values["missing"] = "skip"
+        if method == "merged" and values.get("metric") == "cosine":
+            # This method's own default would be refused.
+            values["missing"] = missing_for_directions(values["missing"])
         return cls(method, **values)
 
     def __post_init__(self) -> None:
@@ -257,6 +253,11 @@ class Parameters:
 def takes(method: str, name: str) -> bool:
     """Whether a method has this parameter."""
     return name in _SEARCH or name in _COLUMNS or name in METHODS[method].own
+
+
+def missing_for_directions(missing: str) -> str:
+    """What `missing` comes to under the cosine, where a row needs every cell for its direction."""
+    return "skip" if missing == "partial" else missing
 
 
 def _check_counts(n_clusters: Any, n_components: Any) -> None:

@@ -54,9 +54,8 @@ def _inherits_scale(schema: Schema, earlier: Model, parameters: Parameters, orde
     """Whether the earlier scale still has its meaning, and the user asks for no other."""
     old_transforms = _reordered_transforms(earlier.schema, order)
     has_same_transforms = old_transforms == schema.transform_of_column()
-    default_scale = Parameters.of(parameters.method).scale
-    asks_for_other_scale = parameters.scale not in (default_scale, earlier.parameters.scale)
-    return has_same_transforms and not asks_for_other_scale and not schema.unit_length
+    has_same_scale = parameters.scale == earlier.parameters.scale
+    return has_same_transforms and has_same_scale and not schema.unit_length
 
 
 def _with_kinds_of(old: Schema, schema: Schema, new_position: list[int]) -> Schema:
@@ -92,7 +91,7 @@ def given_start(init: Init, parameters: Parameters, schema: Schema) -> ModelBatc
 
     That model has shapes only if they mean the same in the new fit.
     """
-    _check_init(init, parameters)
+    check_init(init, parameters)
     if isinstance(init, str):
         return init
     if isinstance(init, Model):
@@ -103,7 +102,8 @@ def given_start(init: Init, parameters: Parameters, schema: Schema) -> ModelBatc
     return _start_from_centers(centers[:, order], parameters, schema)
 
 
-def _check_init(init: Init, parameters: Parameters) -> None:
+def check_init(init: Init, parameters: Parameters) -> None:
+    """Raise a ValueError if `init` is no start, or does not go with the parameters."""
     name = init if isinstance(init, str) else None
     if callable(init) or name not in (None, *NAMED_STARTS):
         choices = '"k-means++", "exact-k-means++", an array of centres or a fitted model'

@@ -19,6 +19,7 @@ from daskclust.cli.wording import flag
 from daskclust.datasets import make_contaminated
 
 FIT = "fit table.csv -k 2 --alpha 0.05 --n-init 50 --no-stability --no-report"
+QUICK = "fit table.csv -k 2 --n-init 2 --no-stability --no-report"
 
 
 def labels(folder):
@@ -174,6 +175,73 @@ def test_init_goes_on_with_the_settings_of_its_model_unless_flags_differ(shell, 
     shell.ok(f"{FIT} --restriction deter --max-shape-ratio 3 --equal-weights --overwrite -o out")
     assert fitted("fit table.csv --init out --max-shape-ratio 4").equal_weights
     assert not fitted("fit table.csv --init out --restriction eigen --free-weights").equal_weights
+
+
+@pytest.mark.parametrize(
+    ("method", "before", "after"), [("kmeans", "standard", "none"), ("tclust", "none", "auto")]
+)
+def test_a_scale_that_is_the_methods_default_replaces_that_of_init(
+    shell, table, method, before, after
+):
+    table.assign(b=1e6 * table.b).drop(columns="truth").to_csv("table.csv", index=False)
+    first = shell.json(f"{QUICK} --method {method} --scale {before} -o out")
+    cold = shell.json(f"{QUICK} --method {method} --scale {after} -o cold")
+    warm = shell.json(f"fit table.csv --init out --scale {after} --no-report -o warm")
+    assert warm["scale"] == cold["scale"] != first["scale"]
+
+
+def test_a_result_may_lie_beneath_the_folder_that_stands_for_the_model(shell, table):
+    shell.ok(f"{FIT} -o out")
+    shell.ok("predict out table.csv -o out/new")
+    shell.ok("fit table.csv --init out --no-report -o out/next")
+    assert "would change the input" in shell.error("fit table.csv --init out -o out --overwrite")
+
+
+@pytest.mark.parametrize("command", ["predict out table.csv", FIT])
+def test_overwrite_removes_the_report_on_earlier_rows_and_no_other_page(shell, table, command):
+    shell.ok(f"{FIT} -o out")
+    shell.ok("predict out table.csv --report -o new")
+    shell.ok(f"{command} --overwrite -o new")
+    assert not Path("new/report.html").exists()
+    Path("new/report.html").write_text("My own page")
+    shell.ok(f"{command} --overwrite -o new")
+    assert Path("new/report.html").read_text() == "My own page"
+
+
+def test_a_kept_column_is_never_taken_for_one_of_the_labels(shell, table):
+    shell.ok(f"{FIT} --name 0=Regulars -o out")
+    table.assign(cluster_name="mine", label="a", input_label="b").to_csv("more.csv")
+    shell.ok("predict out more.csv --keep id,cluster_name -o new")
+    assert list(labels("new")) == ["id", "input_cluster_name", "label", "score"]
+    assert "Regulars" in shell.ok("compare new new --on id")
+    assert "Keep one" in shell.error("predict out more.csv --keep label,input_label -o other")
+
+
+def test_a_cluster_takes_one_name(shell, table):
+    assert "cluster 0 more than once" in shell.error(f"{FIT} --name 0=A --name 0=B -o out")
+
+
+def test_an_update_counts_skipped_rows_apart(shell, table):
+    shell.ok(f"{FIT} -o out")
+    table.assign(a=np.nan).to_csv("empty.csv")
+    text = shell.ok("update out empty.csv --missing skip")
+    assert re.search("Took 0 rows .* skipped 200", text)
+    assert "No drift" not in text
+
+
+def test_a_model_that_cannot_be_updated_says_so_before_the_input_is_opened(shell, table):
+    shell.ok(f"{QUICK} --max-size-ratio 2 -o out")
+    assert "--max-size-ratio" in shell.error("update out absent.csv")
+
+
+def test_an_update_drops_the_fields_of_an_earlier_format(shell):
+    stored = json.loads((Path(__file__).parents[1] / "model/stored/kmeans-v3.json").read_text())
+    Path("model.json").write_text(json.dumps(stored))
+    pd.DataFrame(stored["test_rows"]).to_csv("rows.csv", index=False)
+    shell.ok("update model.json rows.csv --force")
+    updated = json.loads(Path("model.json").read_text())
+    assert "column_remarks" in stored.keys() - updated.keys()
+    assert updated["test_labels"] == stored["test_labels"]
 
 
 @pytest.mark.parametrize("shape", [(200, 3), (20, 10, 3)])

@@ -19,12 +19,6 @@ EXAMPLES = [
     "fit s3://bucket/data -k 5 --workers 4 --memory-limit 2GB -o out",
 ]
 
-# This is the start of a fit with no --init.
-_USUAL_START = "k-means++"
-
-# Any other value of --init is the path of a model.
-_NAMED_STARTS = (_USUAL_START, "exact-k-means++")
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
@@ -44,11 +38,10 @@ class ModelFlags:
         Literal["merged", "tclust", "trimmed-kmeans", "kmeans"] | None,
         option(
             "Model",
-            "With no -k the default is merged, which finds clusters of any shape. With -k it is "
-            "tclust; but kmeans on a vector, on a matrix of 128 columns or more, or with "
-            "--metric or --max-size-ratio. --alpha turns that kmeans into trimmed-kmeans, and a "
-            "flag that only TCLUST takes turns it into tclust. --n-components and "
-            "--min-cluster-size imply merged.",
+            "merged, tclust, trimmed-kmeans or kmeans. With no -k the default is merged, which "
+            "finds clusters of any shape. With -k it is tclust, or kmeans on a vector or a matrix "
+            "of 128 columns or more. A flag that only another method takes, such as --metric or "
+            "--n-components, chooses that method.",
             metavar="NAME",
         ),
     ] = None
@@ -130,21 +123,16 @@ class SearchFlags:
         str | None,
         option(
             "Search",
-            "Go on from this model. The fit keeps its numbering, columns, method and settings, "
-            "other than those of the search. Or exact-k-means++, the paper's start, with no "
-            "search.",
-            metavar="MODEL.json|NAME",
+            "Go on from this model.json, or from the folder that holds it. The fit keeps its "
+            "numbering, columns and method, and any Model setting that no flag changes. The name "
+            "exact-k-means++ asks for the paper's start, with no search.",
+            metavar="MODEL|NAME",
         ),
     ] = None
     checkpoint: Annotated[
         str | None,
         option("Search", "Save progress here; the same command resumes from it.", metavar="FILE"),
     ] = None
-
-    @property
-    def start_file(self) -> str | None:
-        """The model from which the fit goes on, if there is one."""
-        return None if self.init in _NAMED_STARTS else self.init
 
 
 def run(
@@ -166,7 +154,7 @@ def run(
     """
     from daskclust.cli import display
     from daskclust.cli.job import open_job
-    from daskclust.cli.models import load_model, weights_column, with_names
+    from daskclust.cli.models import read_model_file, weights_column, with_names
     from daskclust.cli.opening import InputRequest
     from daskclust.cli.parameters import checked_parameters, holds_vectors, with_own_defaults
     from daskclust.cli.results import write_fit
@@ -174,22 +162,30 @@ def run(
     from daskclust.metrics.resampling import is_cheap
     from daskclust.pipeline.defaults import former_defaults, with_defaults
     from daskclust.pipeline.fit import fit
+    from daskclust.pipeline.given import NAMED_STARTS, check_init
     from daskclust.pipeline.job import open_rows
 
-    start = load_model(search.start_file, reading.storage_option) if search.start_file else None
+    also_read = [search.checkpoint] if search.checkpoint else []
+    start = None
+    if search.init and search.init not in NAMED_STARTS:
+        stored = read_model_file(search.init, reading.storage_option)
+        also_read.append(stored.path)
+        start = stored.model
+    init = start or search.init or "k-means++"
     weights = weights_column(weights, start)
-    _check_flags(settings, search, weights, stability)
+    if stability and weights:
+        raise ValueError("--stability counts all rows equally, and so does not go with --weights.")
     chosen = model_flags.as_parameters()
     chosen |= without_unset({"max_iter": search.max_iter})
     chosen |= settings.as_parameters(start.parameters.restriction if start else None)
     parameters = checked_parameters(model_flags.method, chosen, start)
+    check_init(init, parameters)
 
     # The cosine takes numbers alone, so the reader is to leave text out.
     categorical = None if parameters.metric == "cosine" else parameters.categorical
     wanted = list(parameters.column_weights or ())
     request = InputRequest(inputs, reading, start, weights, categorical, wanted)
     files = [MODEL] if no_report else [REPORT, MODEL]
-    also_read = [path for path in (search.start_file, search.checkpoint) if path]
     with open_job(request, output, computing, files, also_read) as job:
         if holds_vectors(job.source):
             parameters = checked_parameters(model_flags.method, chosen, start, is_vector=True)
@@ -205,19 +201,9 @@ def run(
         parameters = with_defaults(parameters, former_defaults(search.checkpoint), chosen)
         with display.fitting(output.verbose):
             rows = open_rows(job.source.data, parameters, start, search.checkpoint)
-            init = start or search.init or _USUAL_START
             model = fit(rows, parameters, job.weights, init, search.checkpoint)
         if stability is None:
             stability = not weights and is_cheap(model)
         model = with_names(model, output.names)
         written = write_fit(job, model, with_stability=stability)
     print_fit(job, written)
-
-
-def _check_flags(
-    settings: Settings, search: SearchFlags, weights: str | None, stability: bool | None
-) -> None:
-    if settings.n_init and search.init not in (None, _USUAL_START):
-        raise ValueError("--n-init does not go with --init, which is the only start.")
-    if stability and weights:
-        raise ValueError("--stability counts all rows equally, and so does not go with --weights.")

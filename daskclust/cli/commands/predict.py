@@ -31,17 +31,17 @@ def run(
 ) -> None:
     """Label new rows with a saved model. Columns are matched by name."""
     from daskclust.cli.job import open_job
-    from daskclust.cli.models import for_new_rows, load_model, with_names
+    from daskclust.cli.models import for_new_rows, read_model_file, with_names
     from daskclust.cli.opening import InputRequest
     from daskclust.cli.results import name_new_topics, write_prediction
     from daskclust.cli.summaries import print_prediction
     from daskclust.explain.topics import awaits_topics
 
-    model = load_model(model_file, reading.storage_option)
-    model = with_names(model, output.names)
+    stored = read_model_file(model_file, reading.storage_option)
+    model = with_names(stored.model, output.names)
     request = InputRequest(inputs, reading, model)
     files = [REPORT] if report else []
-    with open_job(request, output, computing, files, also_read=[model_file]) as job:
+    with open_job(request, output, computing, files, also_read=[stored.path]) as job:
         model = for_new_rows(model, missing, job.source.feature_dim)
         if awaits_topics(model) and job.source.texts is not None:
             job, model = name_new_topics(job, model)

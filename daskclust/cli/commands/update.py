@@ -55,9 +55,10 @@ def run(
     from daskclust.explain.shift import digest_drift_notes, update_drift_notes
     from daskclust.inputs.predicting import rows_for
     from daskclust.pipeline.first_rows import few_rows_doubt, rests_on_few_rows
-    from daskclust.pipeline.update import updated
+    from daskclust.pipeline.update import require_sums, updated
 
     with locked_model_file(model_file, reading.storage_option) as stored:
+        require_sums(stored.model)
         read_paths = [*inputs, stored.path]
         all_paths = [*read_paths, report or "", reading.temp_dir or ""]
         storage = storage_options(reading.storage_option, all_paths)
@@ -93,10 +94,9 @@ def run(
         # The way in which this batch was read does not become the model's.
         after = after.reading(stored.model.parameters.missing, stored.model.parameters.feature_dim)
         stored.replace_with(after, storage)
-    n_new_rows = after.counts.n_rows - stored.model.counts.n_rows
     if rests_on_few_rows(before):
         notes = [few_rows_doubt(before), *notes]
-    _print_update(after, n_new_rows, notes, redacted(stored.path), as_json)
+    _print_update(before, after, notes, redacted(stored.path), as_json)
 
 
 def _refuse_far_drift(model: "Model", rows: "Source", data: object) -> None:
@@ -119,21 +119,24 @@ def _refuse_far_drift(model: "Model", rows: "Source", data: object) -> None:
 
 
 def _print_update(
-    model: "Model", n_new_rows: int, notes: list["Note"], path: str, as_json: bool
+    before: "Model", model: "Model", notes: list["Note"], path: str, as_json: bool
 ) -> None:
     from daskclust.cli import display
     from daskclust.explain.advice import summary
     from daskclust.explain.summary import print_summary
 
     if as_json:
-        display.print_json(summary(model) | {"notes": notes, "output": path})
+        display.print_json(summary(model) | {"notes": [*model.findings, *notes], "output": path})
         return
     print_summary(model, spell=with_commands(path))
     for note in notes:
         print(printable(with_flags(note)))
-    if not notes:
+    n_taken = model.counts.n_fitted - before.counts.n_fitted
+    n_skipped = model.counts.n_skipped - before.counts.n_skipped
+    if n_taken and not notes:
         print("No drift was found.")
+    skipped = f", and skipped {n_skipped:,} that could not be used" if n_skipped else ""
     print(
-        f"Took {n_new_rows:,} rows into {printable(path)}. "
+        f"Took {n_taken:,} rows into {printable(path)}{skipped}. "
         "Any labels or report beside it are still the earlier fit's."
     )

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from daskclust.cli.files import LABEL_FILES, MODEL, NAME_COLUMN, NAMES_KEY, RASTER_FORMATS
+from daskclust.cli.files import KEPT_AS, LABEL_FILES, MODEL, NAME_COLUMN, NAMES_KEY, RASTER_FORMATS
 from daskclust.io.locations import Location, locate
 from daskclust.io.readers.wording import listing
 from daskclust.io.writers.partitions import COMMON_METADATA, LABEL
@@ -27,7 +27,6 @@ BATCH_BYTES = 2**22
 # The rows of a CSV file are estimated as if each took this many bytes. A score alone takes more.
 _CSV_ROW_BYTES = 16
 # The labels have columns of these names, so one that was kept beside them has been renamed.
-_OWN_COLUMNS = (LABEL, "score", NAME_COLUMN)
 # This matches the end of the path of a file that --partition wrote.
 _IN_LABEL_FOLDER = re.compile(rf"/{LABEL}=(-?\d+)/[^/]+$")
 
@@ -156,9 +155,9 @@ def _files_of(place: Location) -> list[Location]:
 
 def _stored_key(key: str, columns: list[str], place: Location) -> str:
     """The name under which a key was kept."""
-    if key in _OWN_COLUMNS and f"input_{key}" in columns:
-        return f"input_{key}"
-    kept = [name for name in columns if name not in _OWN_COLUMNS]
+    if KEPT_AS.get(key) in columns:
+        return KEPT_AS[key]
+    kept = [name for name in columns if name not in KEPT_AS]
     if key in kept:
         return key
     others = f"only {listing(kept)}" if kept else "no column"

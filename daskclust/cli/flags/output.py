@@ -19,9 +19,9 @@ class Output:
         list[str] | None,
         option(
             "Output",
-            "Copy these columns beside the labels, such as a key or a text. They are not "
-            "features unless --columns names them, but a vector still is one. A column called "
-            "label or score becomes input_label or input_score.",
+            "Copy these columns beside the labels, such as a key or a text. A kept column is no "
+            "feature, unless it is a vector or --columns names it. One that is called label, "
+            "score or cluster_name gets input_ before its name.",
             metavar="A,B",
         ),
     ] = None

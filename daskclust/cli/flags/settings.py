@@ -31,7 +31,8 @@ class Settings:
         Literal["eigen", "deter"] | None,
         option(
             "Model",
-            "TCLUST: whether --max-ratio bounds the eigenvalues (the default) or the determinants.",
+            "TCLUST and merged: whether --max-ratio bounds the eigenvalues (the default) or the "
+            "determinants.",
         ),
     ] = None
     max_shape_ratio: Annotated[
@@ -47,9 +48,9 @@ class Settings:
         bool | None,
         option(
             "Model",
-            "TCLUST: give all clusters the same prior weight, or fit the weights. By default "
-            "they are fitted. With no --method, they become equal if that leaves a cluster "
-            "empty.",
+            "TCLUST and merged: give all clusters the same prior weight, or fit the weights. By "
+            "default they are fitted; but `fit -k` with no --method makes them equal if a cluster "
+            "would be empty.",
             "--equal-weights/--free-weights",
         ),
     ] = None
@@ -57,7 +58,8 @@ class Settings:
         Literal["hard", "soft"] | None,
         option(
             "Model",
-            "TCLUST: put each row in one cluster (hard, the default), or fit a mixture (soft).",
+            "TCLUST and merged: put each row in one cluster (hard, the default), or fit a mixture "
+            "(soft).",
         ),
     ] = None
     scale: Annotated[
@@ -94,9 +96,9 @@ class Settings:
         list[str] | None,
         option(
             "Model",
-            "How much some columns count, as in spend=2,age=0. The others count 1. With 0, a "
-            "column only describes the clusters. With more, it is used even if it is named as a "
-            "key or stands beside a vector.",
+            "How much some columns count, as in spend=2,age=0. The others count 1. A column of "
+            "weight 0 only describes the clusters. Any other that you name here is used, even if "
+            "it looks like a key or stands beside a vector.",
             metavar="A=W,B=W",
         ),
     ] = None

@@ -21,8 +21,8 @@ Missing = Annotated[
     option(
         "Input",
         "What to do with a row that has missing cells. raise stops with an error, skip "
-        "labels it -2, and partial uses its other cells. By default partial; skip with the "
-        "cosine or sparse rows; or what the model did.",
+        "labels it -2, and partial uses its other cells. A saved model does as its fit did. A "
+        "new fit uses partial, or skip with the cosine or with sparse rows.",
         metavar="ACTION",
     ),
 ]
@@ -46,8 +46,8 @@ Stability = Annotated[
     option(
         "Output",
         "Score how well each cluster is found again in resampled rows. By default it is "
-        "scored where that adds under about two seconds, or under a fifth of the work; both "
-        "are counted, not timed. It does not go with --weights.",
+        "scored if that should add under two seconds, or under a fifth to the work. It does not "
+        "go with --weights.",
         "--stability/--no-stability",
     ),
 ]

@@ -142,11 +142,13 @@ def grid(
 
 def cluster_names(pairs: list[str] | None) -> dict[int, str]:
     """Parse the NUMBER=NAME pairs of --name."""
-    names = {}
+    names: dict[int, str] = {}
     for pair in pairs or ():
         number, _, name = pair.partition("=")
         if not number.strip().isdecimal() or not name.strip():
             advice = 'give a number and a name, such as "0=Bargain hunters".'
             raise typer.BadParameter(advice, param_hint="--name")
+        if int(number) in names:
+            raise ValueError(f"--name names cluster {int(number)} more than once.")
         names[int(number)] = name.strip()
     return names
