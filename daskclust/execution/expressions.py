@@ -22,6 +22,8 @@ from dask.delayed import Delayed
 from dask.task_spec import Task
 from dask.typing import Key
 
+from daskclust.common.frames import is_dask_frame
+
 # After these steps, the order of the rows is not fixed.
 _SHUFFLING = (ShuffleBase, BaseSetIndexSortValues, Merge, ApplyConcatApply)
 
@@ -45,12 +47,13 @@ def keeps_lengths(frame: Any) -> bool:
     steps = [node for node in frame.expr.walk() if node.dependencies()]
     if len({node._name for node in reads}) != 1 or type(reads[0]).__name__ != "FromMap":
         return False
-    return all(node._is_length_preserving for node in steps)
+    # To Dask, a sort preserves the length too, since it means that of the whole frame.
+    return keeps_partitions(frame) and all(node._is_length_preserving for node in steps)
 
 
 def share_partitions(a: Any, b: Any) -> bool:
     """Whether two collections come from one frame, so that their partitions hold the same rows."""
-    return hasattr(a, "divisions") and hasattr(b, "divisions") and are_co_aligned(a.expr, b.expr)
+    return is_dask_frame(a) and is_dask_frame(b) and are_co_aligned(a.expr, b.expr)
 
 
 def unmerged(frame: Any) -> Any:

@@ -24,6 +24,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, issparse
 
 from daskclust.common.dask_internals import empty_block
+from daskclust.common.frames import is_dask_frame
 from daskclust.common.parallel import concatenated
 from daskclust.execution import graph
 from daskclust.execution.chunks import (
@@ -388,6 +389,16 @@ class DaskFrame(Source):
         if lengths is None or len(lengths) != self.n_blocks:
             return False
         return expressions.keeps_lengths(self.frame)
+
+    def shares_partitions_with(self, column: Any) -> bool:
+        """Whether `column` is a Dask Series whose partitions hold the same rows."""
+        from daskclust.execution import expressions
+
+        if not is_dask_frame(column) or column.npartitions != self.n_blocks:
+            return False
+        if column.known_divisions and column.divisions == self.frame.divisions:
+            return True
+        return expressions.share_partitions(self.frame, column)
 
     def apply(self, output: Output, keep: tuple[str, ...] = ()) -> Any:
         result = self._apply_lazily(output, keep)

@@ -7,6 +7,7 @@ import dask
 import numpy as np
 from dask.task_spec import DataNode
 
+from daskclust.common.frames import is_dask_frame
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.graph import Blocks
 from daskclust.execution.sources import DaskFrame, Source, blocks_of_array, blocks_of_frame
@@ -32,10 +33,9 @@ def weight_blocks(
     n_blocks = len(source.blocks.loaders)
     if hasattr(weights, "dims"):
         weights = _on_pixels_of(source, weights)
-    are_frames = isinstance(source, DaskFrame) and _is_dask_series(weights)
-    if are_frames and weights.npartitions == n_blocks:
+    if isinstance(source, DaskFrame) and source.shares_partitions_with(weights):
         return blocks_of_frame(weights)
-    _require_fixed_order(source, name)
+    _require_fixed_order(source, weights, name)
 
     weights = _as_array(weights)
     if np.isnan(weights.size):
@@ -58,20 +58,21 @@ def _on_pixels_of(source: Source, weights: Any) -> Any:
     return weights.reindex_like(like).broadcast_like(like).transpose(*like.dims).data
 
 
-def _is_dask_series(weights: Any) -> bool:
-    return hasattr(weights, "divisions")
+def _require_fixed_order(source: Source, weights: Any, name: str | Parameter) -> None:
+    is_ordered = source.ordered
+    if is_ordered and isinstance(source, DaskFrame) and is_dask_frame(weights):
+        from daskclust.execution.expressions import keeps_order
 
-
-def _require_fixed_order(source: Source, name: str | Parameter) -> None:
-    if not source.ordered:
+        is_ordered = keeps_order(weights)
+    if not is_ordered:
         problem = "The rows of a shuffled, sorted or merged DataFrame have no fixed order. Give "
-        cure = " as a column of that frame, such as frame['weight'], and not as an array."
+        cure = " as a column of that frame, such as frame['weight'], and take X from it too."
         raise ValueError(Message(problem, name, cure))
 
 
 def _as_array(weights: Any) -> Any:
     """A Dask array if the weights are lazy, and otherwise a NumPy array."""
-    if _is_dask_series(weights):
+    if is_dask_frame(weights):
         from daskclust.execution.expressions import unmerged
 
         return unmerged(weights).to_dask_array(lengths=True)

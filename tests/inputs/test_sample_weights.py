@@ -20,7 +20,8 @@ from support import (
     three_methods,
 )
 
-from daskclust import TCLUST, KMeans
+from daskclust import TCLUST, KMeans, read
+from daskclust.io.readers import sizes
 
 pytestmark = strict
 X, CENTERS = blobs(300, gap=5, noise=0.03)
@@ -129,3 +130,29 @@ def test_fit_predict_and_fit_transform_take_weights():
 def test_bad_weights_are_named(weights, message):
     with pytest.raises(ValueError, match=message):
         KMeans(2).fit(chunked(column(0, 1, 10, 11), 2), sample_weight=weights)
+
+
+def test_a_column_in_as_many_partitions_of_other_lengths():
+    frame = dd.from_pandas(pd.DataFrame(X, columns=["a", "b"]), npartitions=3)
+    weights = dd.from_pandas(pd.Series(WEIGHTS), npartitions=1).repartition([0, 10, 20, 299])
+    model = KMeans(1).fit(frame, sample_weight=weights)
+    assert_allclose(model.cluster_centers_[0], np.average(X, axis=0, weights=WEIGHTS))
+
+
+def test_rows_and_weights_must_be_sorted_together():
+    frame = dd.from_pandas(pd.DataFrame(X, columns=["a", "b"]).assign(w=WEIGHTS), npartitions=1)
+    in_order = frame.sort_values("a")
+    for rows, weights in [(in_order, frame.w), (frame, in_order.w)]:
+        with pytest.raises(ValueError, match="no fixed order"):
+            KMeans(1).fit(rows[["a", "b"]], sample_weight=weights)
+    model = KMeans(1).fit(in_order[["a", "b"]], sample_weight=in_order.w)
+    assert_allclose(model.cluster_centers_[0], np.average(X, axis=0, weights=WEIGHTS))
+
+
+def test_a_frame_from_read_may_be_cut_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr(sizes, "CHUNK_BYTES", 1600)
+    pd.DataFrame(X, columns=["a", "b"]).to_parquet(tmp_path / "a.parquet", row_group_size=100)
+    frame = read(tmp_path / "a.parquet")
+    assert frame.npartitions == 3
+    model = KMeans(1).fit(frame.repartition([0, 10, 20, 299]), sample_weight=WEIGHTS)
+    assert_allclose(model.cluster_centers_[0], np.average(X, axis=0, weights=WEIGHTS))
