@@ -1,5 +1,6 @@
 """xarray objects as rows: each pixel is a row, and each band or variable a column."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from daskclust.maths.records import SKIPPED
 
 # With any of these attributes, the stored numbers are not the values.
 _PACKING = {"scale_factor", "add_offset", "_Unsigned"}
+# These attributes hold only for the values that a file stores.
+_IN_STORED_UNITS = ("valid_range", "valid_min", "valid_max", "scale_factor", "add_offset")
 
 
 class _Bands(NamedTuple):
@@ -165,7 +168,7 @@ def _decoded(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataArray
         )
     if not array.chunks:
         array = array.chunk("auto")
-    declared = array.encoding | array.attrs
+    declared = _declared(array)
     stored_dtype = np.dtype(array.encoding.get("dtype", array.dtype))
     marks = nodata.file_marks(file_attrs)
     if _is_from_netcdf(array):
@@ -183,6 +186,28 @@ def _decoded(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataArray
         return array.copy(data=array.data.map_blocks(decoder.mask_decoded, meta=meta))
     decoder = nodata.decoder(array.dtype, declared, marks)
     return array.copy(data=nodata.decoded(array.data, decoder))
+
+
+def _declared(array: xr.DataArray) -> dict[Hashable, Any]:
+    """The array's attributes and encoding, without those that may no longer describe its values.
+
+    Arithmetic keeps the attributes but drops the encoding. A range in kelvins would then mask every
+    pixel in degrees Celsius. Integers count as stored values, since a change of units gives floats.
+    """
+    declared = array.encoding | array.attrs
+    has_file_encoding = "dtype" in array.encoding or "source" in array.encoding
+    if has_file_encoding or array.dtype.kind in "iu":
+        return declared
+    lasting = {name: value for name, value in declared.items() if name not in _IN_STORED_UNITS}
+    if nodata.decoder(array.dtype, lasting) != nodata.decoder(array.dtype, declared):
+        ignored = [name for name in _IN_STORED_UNITS if name in declared]
+        warnings.warn(
+            f"The attributes {ignored} are not applied, since X no longer holds a file's own "
+            "values. Open the file with daskclust.read, which applies them first, or apply them "
+            "yourself and delete them from attrs.",
+            stacklevel=2,
+        )
+    return lasting
 
 
 def _is_from_netcdf(array: xr.DataArray) -> bool:

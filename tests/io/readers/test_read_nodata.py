@@ -162,3 +162,12 @@ def test_quality_flags_are_no_features(tmp_path):
         source = as_source(X)
         assert (source.names, source.left_out) == (["a", "b"], {"qc": "ancillary"})
     assert as_source(read(tmp_path / "a.nc", columns=["a", "qc"])).names == ["a", "qc"]
+
+
+def test_a_range_in_the_stored_units_does_not_mask_converted_values(tmp_path):
+    path = write_netcdf(tmp_path / "a.nc", "f8", {"valid_range": [200.0, 350.0]}, [280, 300, 999])
+    with xr.open_dataarray(path) as kelvins, xr.set_options(keep_attrs=True):
+        np.testing.assert_array_equal(stored_numbers(kelvins[:3]), [280, 300, nan])
+        with pytest.warns(UserWarning, match=r"\['valid_range'\] are not applied"):
+            np.testing.assert_array_equal(stored_numbers(kelvins[:2] - 273), [7, 27])
+    np.testing.assert_array_equal(stored_numbers(read(path) - 273), [7, 27, nan, nan])
