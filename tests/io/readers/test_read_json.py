@@ -88,3 +88,13 @@ def test_a_key_does_not_stand_in_for_vectors_that_cannot_be_read(tmp_path, keep)
     (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     with pytest.raises(ValueError, match=r"no column of numbers.*id.*key"):
         read(tmp_path / "a.jsonl", keep=keep)
+
+
+def test_rows_in_a_json_file_beside_json_lines_are_not_passed_over(write, tmp_path):
+    write([1, 2])
+    (tmp_path / "about.json").write_text(json.dumps({"rows": 2}, indent=2))
+    (tmp_path / "stats2024.json").write_text(json.dumps({"rows": 2}) + "\n")
+    assert len(read(tmp_path)) == 2
+    write([3, 4], "b.json")
+    with pytest.raises(ValueError, match=r"'b\.json' may hold rows"):
+        read(tmp_path)

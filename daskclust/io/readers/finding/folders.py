@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from codecs import BOM_UTF8
 
 from daskclust.io.locations import Location
 from daskclust.io.readers.finding.managed_tables import refuse_table_parts
@@ -128,7 +129,11 @@ def _refuse_strays(folder: Location, files: list[Location], data: list[Location]
     data_paths = {file.path for file in data}
     others = [file for file in files if file.path not in data_paths]
     strays = [
-        file for file in others if _is_packed_table(file, data_paths) or _is_table_part(file, data)
+        file
+        for file in others
+        if _is_packed_table(file, data_paths)
+        or _is_table_part(file, data)
+        or _is_more_json_lines(file, data)
     ]
     if not strays:
         return
@@ -161,13 +166,25 @@ def _is_table_part(file: Location, data: list[Location]) -> bool:
     return words == _header_words(data[0]) and bool(words)
 
 
+def _is_more_json_lines(file: Location, data: list[Location]) -> bool:
+    """Tell whether a file beside JSON Lines has an object on a line of its own, and then more."""
+    if not data or NAME_BY_SUFFIX.get(data[0].suffix) != "json":
+        return False
+    if file.suffix not in (*_VAGUE_SUFFIXES, ".json"):
+        return False
+    line = _first_of_several_lines(file).removeprefix(BOM_UTF8).strip()
+    return line.startswith(b"{") and line.endswith(b"}")
+
+
 def _header_words(file: Location) -> list[bytes]:
     """Return the words of the first line, whatever separates them, if more lines follow."""
+    return re.findall(rb"\w+", _first_of_several_lines(file))
+
+
+def _first_of_several_lines(file: Location) -> bytes:
     with file.unpacked() as stream:
         first_line, _, rest = stream.read(_FIRST_LINE_BYTES).partition(b"\n")
-    if not rest.strip():
-        return []
-    return re.findall(rb"\w+", first_line)
+    return first_line if rest.strip() else b""
 
 
 def _no_data(folder: Location, names: list[str]) -> FileNotFoundError:
