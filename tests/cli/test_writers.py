@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from daskclust.io.writers import Destination, write_raster, write_table
@@ -189,3 +190,9 @@ def test_a_remote_folder_is_replaced_and_protected_too(tmp_path):
     destination.protect([f"{url}/a"])
     with pytest.raises(ValueError, match="would change the input"):
         destination.check(["a"])
+
+
+def test_bytes_that_are_no_text_are_escaped_in_csv():
+    keys = pd.Series([b"plain", b"\xffa", b"=1", None], dtype=pd.ArrowDtype(pa.binary()))
+    table = dd.from_pandas(pd.DataFrame({"key": keys, "label": range(4)}), npartitions=2)
+    assert written(table, "csv").key.fillna("").tolist() == ["plain", r"\xffa", "'=1", ""]

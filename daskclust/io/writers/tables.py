@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import IO, Any
@@ -120,7 +119,9 @@ def _as_csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         column = _as_python_prints(column)
-    if re.search("string|binary", str(column.type)):
+    if "binary" in str(column.type):
+        column = _decoded(column)
+    if "string" in str(column.type):
         return _without_formulas(column.cast(pa.string()))
     return column
 
@@ -129,6 +130,13 @@ def _as_python_prints(column: pa.ChunkedArray) -> pa.Array:
     cells = column.to_pandas() if isinstance(column.type, pa.ExtensionType) else column.to_pylist()
     are_valid = column.is_valid().to_pylist()
     texts = [str(cell) if valid else None for cell, valid in zip(cells, are_valid, strict=True)]
+    return pa.array(texts, pa.string())
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.Array:
+    """Bytes as text. Each byte that is not UTF-8 is escaped, as Python escapes it."""
+    cells = column.to_pylist()
+    texts = [None if cell is None else cell.decode(errors="backslashreplace") for cell in cells]
     return pa.array(texts, pa.string())
 
 
