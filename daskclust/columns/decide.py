@@ -13,9 +13,9 @@ from daskclust.columns.codes import fill_values, missing_codes
 from daskclust.columns.keys import key_reasons
 from daskclust.columns.sample import Numbers, judged_rows
 from daskclust.columns.weights import weights_by_name
+from daskclust.common.limits import MOST_VALUES
 from daskclust.common.messages import Message, Parameter
 from daskclust.engine.data import FitData
-from daskclust.execution.categories import MOST_VALUES
 from daskclust.execution.sources import Source
 from daskclust.maths.profiles import Profile
 from daskclust.maths.records import Array

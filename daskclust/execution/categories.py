@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from daskclust.common.limits import MOST_VALUES
 from daskclust.kernels.categories import interleave
 from daskclust.kernels.jit import frozen
 from daskclust.maths.records import Array
@@ -22,8 +23,6 @@ from daskclust.maths.records import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-# A column with more values than this is an identifier or free text.
-MOST_VALUES = 1000
 # The key of a missing cell. It is finite, since such a cell is no reason to skip its row.
 GAP = -(2.0**70)
 # Below this, a float64 holds every whole number exactly.

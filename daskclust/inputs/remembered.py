@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from daskclust.common.frames import is_frame
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.categories import WithKeys
 from daskclust.execution.sources import Source
@@ -45,8 +46,7 @@ def numbers_among(na_values: tuple[str, ...]) -> tuple[float, ...]:
 def has_weights_column(X: Any, schema: Schema) -> bool:
     """Whether `X` is a DataFrame with the column from which the model's fit took its weights."""
     column = schema.weights_column
-    is_frame = hasattr(type(X), "iloc") and hasattr(type(X), "columns")
-    return column is not None and is_frame and column in X.columns
+    return column is not None and is_frame(X) and column in X.columns
 
 
 def weights_for(schema: Schema, X: Any, sample_weight: Any) -> Any:

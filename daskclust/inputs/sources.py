@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from daskclust.common.dask_internals import empty_block
+from daskclust.common.frames import is_frame
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.chunks import (
     NARROW_COLUMNS,
@@ -83,6 +84,7 @@ def as_source(
         X = _as_frame(X, packages, categorical)
     _require_kept_columns(X, keep)
 
+    opened = description_of(X)
     if is_xarray:
         source = _raster_source(X, feature_dim, names)
     elif _has_wide_sparse_rows(X, categorical):
@@ -90,22 +92,20 @@ def as_source(
         source.lazy = not is_anndata
     elif is_anndata:
         source = _anndata_source(X, names)
-    elif _is_frame(X):
+    elif is_frame(X):
         source = frame_source(X, request)
+    elif opened is not None and opened.columns is not None:
+        source = _named_array_source(X, opened.columns, names)
     else:
         source = _array_source(X, packages)
 
-    opened = description_of(X)
     if opened is not None:
         _add_what_the_reader_found(source, opened)
-        if not is_xarray and not _is_frame(X):
-            # A plain array has no names of its own.
-            source.names = opened.columns
-        if opened.sparse_frames and not source.is_sparse:
-            source.made_dense_by = _why_dense(X)
+        if opened.is_stored_sparse and not source.is_sparse:
+            source.made_dense_by = _why_dense(X, opened)
         if is_query:
             source.input_names = opened.stored_columns
-    if is_anndata or not _is_frame(X):
+    if is_anndata or not is_frame(X):
         source.input_names = source.names
     _require_wanted_columns(source, request)
     return source
@@ -114,11 +114,6 @@ def as_source(
 def _has(X: Any, attribute: str) -> bool:
     """Whether the type of `X` has this attribute. The object might compute it, or find a column."""
     return hasattr(type(X), attribute)
-
-
-def _is_frame(X: Any) -> bool:
-    """Whether `X` is a pandas or Dask DataFrame."""
-    return _has(X, "columns") and _has(X, "iloc")
 
 
 def _is_table_in_memory(X: Any, packages: set[str]) -> bool:
@@ -179,7 +174,7 @@ def _is_series_of_objects(X: Any) -> bool:
 def _require_kept_columns(X: Any, keep: Sequence[str]) -> None:
     if not keep:
         return
-    if not _is_frame(X):
+    if not is_frame(X):
         raise ValueError(Message(Parameter("keep"), " names columns, and so needs a DataFrame."))
     absent = [name for name in keep if name not in X.columns]
     if absent:
@@ -235,8 +230,10 @@ def _has_wide_sparse_rows(X: Any, categorical: Any) -> bool:
     return len(_features_of(X)) > NARROW_COLUMNS
 
 
-def _why_dense(frame: Any) -> str:
+def _why_dense(frame: Any, opened: OpenedInput) -> str:
     """What keeps the sparse rows behind a reader's frame from being used, if they are wide."""
+    if not opened.sparse_frames:
+        return "A zero that stands for a missing cell"
     if sparse_frame_of(frame) is None:
         return "A frame that was changed after it was read"
     return "A list of categories"
@@ -266,6 +263,21 @@ def _packed_source(frame: Any, names: list[str] | None) -> Source:
     source = DaskFrame(packed, Layout(len(names), dtype, convert=convert))
     source.names = names
     source.input_names = features
+    return source
+
+
+def _named_array_source(array: Any, present: list[str], names: list[str] | None) -> Source:
+    """An array whose columns a reader has chosen, and named by their positions in the file.
+
+    A model that knows none of those names takes them by position.
+    """
+    if names is not None and names != present and not set(names).isdisjoint(present):
+        require_names(present, names)
+        position_of = {name: position for position, name in enumerate(present)}
+        array = array[:, [position_of[name] for name in names]]
+        present = names
+    source = DaskArray(array)
+    source.names = present
     return source
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from daskclust.columns.by_name import reason_by_name
+from daskclust.common.frames import is_dask_frame
 from daskclust.common.messages import Message, Parameter
 from daskclust.execution.categories import WithKeys
-from daskclust.execution.chunks import Layout, table_layout, working_dtype
+from daskclust.execution.chunks import NARROW_COLUMNS, Layout, table_layout, working_dtype
 from daskclust.execution.sources import DaskFrame, InMemory, Source
 from daskclust.io.readers.opened import description_of
 
@@ -96,6 +97,8 @@ def frame_source(frame: Any, request: Request) -> Source:
     source.vectors = _vectors(frame, columns)
     source.may_hold_keys = _may_hold_keys(frame, request)
     source.categories = columns.categories
+    if _count_sparse(columns.dtypes.values()) > NARROW_COLUMNS:
+        source.made_dense_by = "A DataFrame, unlike the matrix from its sparse.to_coo(),"
     source.left_out = {
         str(name): columns.left_out[name] for name in candidates if name in columns.left_out
     }
@@ -159,10 +162,6 @@ def _vectors(frame: Any, columns: _Columns) -> dict[Any, int]:
     return whole | columns.widths
 
 
-def _is_lazy(frame: Any) -> bool:
-    return hasattr(type(frame), "divisions")
-
-
 def _are_text(names: Iterable[Any]) -> bool:
     return all(isinstance(name, str) for name in names)
 
@@ -170,8 +169,16 @@ def _are_text(names: Iterable[Any]) -> bool:
 def _is_number(dtype: Any) -> bool:
     from pandas.api.types import is_numeric_dtype
 
-    is_complex_or_object = dtype.kind in "cO"
-    return (is_numeric_dtype(dtype) or dtype.kind == "b") and not is_complex_or_object
+    # Objects are ruled out first, since pandas raises if it is asked about an Arrow tensor.
+    if dtype.kind in "cO":
+        return False
+    return is_numeric_dtype(dtype) or dtype.kind == "b"
+
+
+def _count_sparse(dtypes: Iterable[Any]) -> int:
+    from pandas import SparseDtype
+
+    return sum(isinstance(dtype, SparseDtype) for dtype in dtypes)
 
 
 def _named_categories(frame: Any, categorical: Any, by_model: bool) -> list[Any]:
@@ -200,18 +207,19 @@ def _candidate_columns(frame: Any) -> list[Any]:
     kept = () if opened is None else opened.kept
     present = set(frame.columns)
     # A computed frame has lost the reader's description, but a kept vector shows by its parts.
-    return [name for name in frame.columns if name not in kept and f"{name}[0]" not in present]
+    with_parts = [name for name in present if f"{name}[0]" in present]
+    vectors = [name for name in with_parts if not _is_number(frame.dtypes[name])]
+    return [name for name in frame.columns if name not in kept and name not in vectors]
 
 
 def _columns_holding(frame: Any, names: list[str]) -> list[Any]:
     """The columns that hold the numbers `names`. A number such as emb[0] is in the column emb."""
+    from daskclust.io.readers.tables.vectors import column_holding
+
     if not names:
         return []
     present = set(frame.columns.tolist())
-    columns = []
-    for name in names:
-        vector = name.rpartition("[")[0]
-        columns.append(vector if name not in present and vector in present else name)
+    columns = [column_holding(name, present) for name in names]
     return chosen_columns(frame, list(dict.fromkeys(columns))) or list(frame.columns)
 
 
@@ -236,7 +244,7 @@ def _require_usable(frame: Any, columns: _Columns) -> None:
         f"The columns {names} hold text, dates, lists of several lengths or other things that are "
         f"not numeric. Leave them out with X.drop(columns={names}), or convert them to numbers."
     )
-    if _is_lazy(frame):
+    if is_dask_frame(frame):
         message += (
             ' Dask turns lists into text unless its setting "dataframe.convert-string" is False.'
         )
@@ -244,7 +252,7 @@ def _require_usable(frame: Any, columns: _Columns) -> None:
 
 
 def _source(frame: Any, layout: Layout) -> Source:
-    source = DaskFrame(frame, layout) if _is_lazy(frame) else InMemory(frame, layout)
+    source = DaskFrame(frame, layout) if is_dask_frame(frame) else InMemory(frame, layout)
     source.kind = "table"
     source.names = layout.select
     return source

@@ -19,7 +19,6 @@ from daskclust.io.claims import Claim, remove_abandoned
 from daskclust.io.files import TEMP_SETTING
 from daskclust.io.locations import Location, locate
 
-# The name in Dask's configuration of the folder in which temporary folders are made.
 # A download is copied this many bytes at a time.
 _COPY_BYTES = 2**23
 

@@ -18,7 +18,8 @@ def sparse_where_possible(source: Source, parameters: Parameters, schema: Schema
     """
     is_kmeans = parameters.covariance is None and not parameters.merges
     is_wide = source.n_numbers > NARROW_COLUMNS
-    if is_kmeans and is_wide and source.made_dense_by is not None:
+    takes_sparse_rows = is_kmeans or schema.projection is not None
+    if takes_sparse_rows and is_wide and source.made_dense_by is not None:
         warn_of_dense_rows(source, source.made_dense_by)
     if not is_kmeans or not source.layout.is_wide_sparse:
         return source

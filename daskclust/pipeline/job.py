@@ -91,6 +91,7 @@ def _open_columns(X: Any, parameters: Parameters, init: Init, checkpoint: Path) 
         X,
         parameters.feature_dim,
         names,
+        array=init.schema.array if isinstance(init, Model) else None,
         categorical=categorical,
         guess=leaves_out_keys,
         wanted=list(parameters.column_weights or ()),

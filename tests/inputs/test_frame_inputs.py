@@ -242,3 +242,25 @@ def test_a_missing_value_in_new_rows_is_named(monkeypatch, kind, named, what):
     monkeypatch.setattr("daskclust.execution.chunks.CHUNK_VALUES", 60)
     with pytest.raises(ValueError, match=f"{named}.*NaN"):
         np.asarray(getattr(model, what)(kind(holed)))
+
+
+@both_kinds
+def test_a_number_is_no_vector_although_another_is_named_as_its_part(kind):
+    model = KMeans(1).fit(kind(FRAME.set_axis(["a", "a[0]", "c"], axis=1)))
+    assert_allclose(model.cluster_centers_[0], X.mean(axis=0))
+
+
+def test_a_column_of_arrow_tensors():
+    tensors = pd.arrays.ArrowExtensionArray(pa.FixedShapeTensorArray.from_numpy_ndarray(X))
+    model = KMeans(1).fit(pd.DataFrame({"v": tensors}))
+    assert_allclose(model.cluster_centers_[0], X.mean(axis=0))
+
+
+@both_kinds
+def test_a_word_in_brackets_is_no_list(kind):
+    authors = ["[deleted]", "ann", "[removed]", "bob"] * 100
+    model = KMeans(1).fit(kind(FRAME.assign(author=authors)))
+    assert "author" in model.feature_names_in_
+    assert not model.summary()["left_out"]
+    with pytest.raises(ValueError, match=r"\['v'\] hold text, dates, lists"):
+        KMeans(1).fit(kind(FRAME.assign(v=[str(row) for row in X])))

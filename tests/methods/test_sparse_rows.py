@@ -276,3 +276,29 @@ def test_a_changed_frame_of_sparse_rows_says_that_it_is_dense():
     frame = read(anndata.AnnData(sparse.csr_matrix(X)))
     with pytest.warns(sparse.SparseEfficiencyWarning, match="changed after it was read"):
         KMeans(2, init=X[:2].toarray()).fit(frame.map_partitions(abs))
+
+
+def test_an_anndata_whose_zeros_are_missing_says_that_it_is_dense():
+    anndata = pytest.importorskip("anndata")
+    X, _ = documents(n=100)
+    frame = daskclust.read(anndata.AnnData(sparse.csr_matrix(X)), na_values=[0])
+    with pytest.warns(sparse.SparseEfficiencyWarning, match="zero that stands for a missing"):
+        KMeans(1, missing="partial").fit(frame)
+
+
+def test_a_frame_of_sparse_columns_says_that_it_is_dense():
+    X, _ = documents(n=100)
+    frame = pd.DataFrame(X.toarray()).astype(pd.SparseDtype(float, 0))
+    with pytest.warns(sparse.SparseEfficiencyWarning, match=r"sparse\.to_coo"):
+        model = KMeans(1).fit(frame)
+    assert_allclose(model.cluster_centers_[0], X.mean(axis=0))
+
+
+def test_a_model_with_axes_says_that_a_changed_frame_is_dense():
+    anndata = pytest.importorskip("anndata")
+    X, _ = documents(n=200, p=1100)
+    frame = daskclust.read(anndata.AnnData(sparse.csr_matrix(X)))
+    model = daskclust.MergedTCLUST(random_state=0).fit(frame)
+    with pytest.warns(sparse.SparseEfficiencyWarning, match="changed after it was read"):
+        labels = model.predict(frame.map_partitions(abs))
+    assert_array_equal(labels.compute(), model.predict(X))

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from daskclust.common.frames import is_dask_frame
+
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
@@ -25,7 +27,7 @@ def attach(description: object, data: Any) -> None:
         data.encoding[_ATTRIBUTE] = description
         return
     vars(getattr(data, "expr", data))[_ATTRIBUTE] = description
-    if _is_dask_frame(data):
+    if is_dask_frame(data):
         # `persist` makes a new expression, but keeps this empty frame.
         vars(data._meta)[_ATTRIBUTE] = description
 
@@ -55,7 +57,7 @@ def pandas_attrs(data: Any) -> dict[Any, Any]:
     """Return the `attrs` of a pandas or Dask DataFrame. Anything else has none."""
     if not hasattr(type(data), "iloc"):
         return {}
-    frame = data._meta if _is_dask_frame(data) else data
+    frame = data._meta if is_dask_frame(data) else data
     return getattr(frame, "attrs", {})
 
 
@@ -84,7 +86,7 @@ def lazy_frame(
 
 
 def _possible_holders(data: Any) -> Iterator[object]:
-    if not _is_dask_frame(data):
+    if not is_dask_frame(data):
         yield data
         return
     for expression in data.expr.walk():
@@ -96,7 +98,3 @@ def _possible_holders(data: Any) -> Iterator[object]:
 def _is_xarray(data: object) -> bool:
     # The class is asked, because a frame's columns pass for its attributes.
     return hasattr(type(data), "coords")
-
-
-def _is_dask_frame(data: object) -> bool:
-    return hasattr(type(data), "divisions")

@@ -73,9 +73,11 @@ class OpenedInput:
         Every column of a table in order, with a vector as one column.
     vectors : dict
         The width of each column of lists whose parts are among the features.
+    is_stored_sparse : bool
+        Whether the features are stored as a sparse matrix.
     sparse_frames : dict
-        If the features are stored as a sparse matrix: for `data` and `with_keys`, by their names
-        in Dask, the same rows as `arrays/sparse_frames.py` packs them.
+        If they are, and its zeros are real values: for `data` and `with_keys`, by their names in
+        Dask, the same rows as `arrays/sparse_frames.py` packs them.
     texts : Texts or None
         The same rows with the start of their prose, if a table has that beside a vector.
     """
@@ -103,8 +105,14 @@ class OpenedInput:
     listed: list[str] = field(default_factory=list)
     stored_columns: list[str] | None = field(default=None, repr=False)
     vectors: dict[str, int] = field(default_factory=dict)
+    is_stored_sparse: bool = False
     sparse_frames: dict[str, Any] = field(default_factory=dict, repr=False)
     texts: Texts | None = field(default=None, repr=False)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the input has columns with types of their own, unlike a matrix or a raster."""
+        return bool(self.lengths)
 
 
 def total_column(name: str) -> str:

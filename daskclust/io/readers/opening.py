@@ -16,7 +16,7 @@ from daskclust.io.readers.formats import open_files
 from daskclust.io.readers.opened import OpenedInput, attach_description, total_column
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.remembering import choices_in, with_remembered
-from daskclust.io.readers.wording import listing
+from daskclust.io.readers.wording import listing, refusal
 from daskclust.io.temp_folder import TempFolder
 
 Path = str | os.PathLike[str]
@@ -86,7 +86,7 @@ def read(
     categorical : "auto", list of str or None, default="auto"
         A table's categories, which come after its numbers. "auto" takes the text that has few
         values and is no key or date. A list takes those columns, whatever they hold, and any text
-        that `columns` names. None takes no text.
+        that `columns` names. None takes no text. For an array, give the list to the estimator.
     sep : str, optional
         The separator in text. By default a comma, semicolon, tab or bar is recognised.
     decimal : {".", ","}, optional
@@ -162,6 +162,7 @@ def read_with(
     temp = TempFolder(temp_dir, storage_options)
     try:
         opened = _open(inputs, options, storage_options, temp)
+        _require_table_for_categories(opened, options)
         _warn_of_doubtful_columns(opened.left_out)
     except BaseException:
         temp.close()
@@ -300,8 +301,7 @@ def _with_user_choices(opened: OpenedInput, options: Options) -> OpenedInput:
     """Record which columns the user kept, listed as categories or named."""
     features = opened.columns or []
     categories = set(opened.categories)
-    is_table = bool(opened.lengths)
-    if is_table:
+    if opened.is_table:
         categories.update(options.listed)
     beside = [*options.keep, *map(total_column, options.total)]
     return replace(
@@ -311,6 +311,12 @@ def _with_user_choices(opened: OpenedInput, options: Options) -> OpenedInput:
         named=bool(options.columns),
         listed=[name for name in features if name in options.listed],
     )
+
+
+def _require_table_for_categories(opened: OpenedInput, options: Options) -> None:
+    if options.listed and not opened.is_table:
+        problem = " applies only to a table. For other data, give it to the estimator."
+        raise refusal("read's ", Parameter("categorical"), problem)
 
 
 def _warn_of_doubtful_columns(left_out: Mapping[str, str]) -> None:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import dask
 from dask.core import flatten
 from dask.optimization import cull
-from dask.system import CPU_COUNT
 from dask.typing import Key
 
+from daskclust.common.parallel import n_threads
 from daskclust.execution.graph import Graph
 from daskclust.execution.threads import one_blas_thread
 from daskclust.execution.workers import active_client
@@ -78,15 +78,14 @@ class _Window:
 
 @contextmanager
 def _on_threads(graph: Graph) -> Iterator[_Window]:
-    n_threads = dask.config.get("num_workers", None) or CPU_COUNT
-    pool = ThreadPoolExecutor(n_threads)
+    pool = ThreadPoolExecutor(n_threads())
 
     def submit(key: Key) -> Future[Any]:
         return pool.submit(dask.get, _part_for(key, graph), [key])
 
     with one_blas_thread():
         try:
-            yield _Window(n_threads + 1, submit, Future.result)
+            yield _Window(n_threads() + 1, submit, Future.result)
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -97,8 +96,8 @@ def _on_cluster(graph: Graph, client: Client) -> Iterator[_Window]:
         return client.get(_part_for(key, graph), [key], sync=False)
 
     # Finished chunks wait on the workers, so the window can be wider than the cluster.
-    n_threads = max(sum(client.nthreads().values()), 1)
-    window = _Window(2 * n_threads, submit, client.gather)
+    cluster_threads = max(sum(client.nthreads().values()), 1)
+    window = _Window(2 * cluster_threads, submit, client.gather)
     try:
         yield window
     finally:

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 import zarr
 
-from daskclust import read
+from daskclust import KMeans, read
 from daskclust.io.readers import open_source, sizes
 
 X = np.random.default_rng(0).normal(size=(1000, 3))
@@ -238,3 +238,20 @@ def test_a_missing_package_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ImportError, match=r"extra \[raster\]"):
         read(tmp_path / "rows.h5")
+
+
+def test_chosen_columns_meet_a_model_by_their_names(tmp_path):
+    path = tmp_path / "a.npy"
+    np.save(path, X)
+    model = KMeans(2, init=[[1, -1], [-1, 1]]).fit(read(path, columns=[0, 1]))
+    expected = model.predict(X[:, :2])
+    for columns in ([1, 0], [2, 1, 0]):
+        np.testing.assert_array_equal(model.predict(read(path, columns=columns)), expected)
+    with pytest.raises(ValueError, match=r"lacks the columns \['x0'\]"):
+        model.predict(read(path, columns=[1, 2]))
+
+
+def test_categories_of_an_array_are_named_to_the_estimator(tmp_path):
+    np.save(tmp_path / "a.npy", X)
+    with pytest.raises(ValueError, match="give it to the estimator"):
+        read(tmp_path / "a.npy", categorical=[0])

@@ -115,3 +115,12 @@ def test_files_with_different_values_survive_dask(tmp_path, monkeypatch):
     assert (
         pd.read_parquet(tmp_path / "out").c.tolist() == pd.concat(parts).query("x > 0").c.tolist()
     )
+
+
+@pytest.mark.parametrize("mark", [-9999, -9999.0, "-9.999e3"])
+@pytest.mark.parametrize("categorical", ["auto", ["plan"]])
+def test_a_number_that_is_missing_is_so_in_any_notation(write, mark, categorical):
+    path = write(x=X, plan=["-9999", "-9999.0", "-9.999e3", *PLAN[3:]])
+    plan = read(path, na_values=[mark], categorical=categorical).compute().plan
+    assert plan[:3].isna().all()
+    assert plan[3:].tolist() == PLAN[3:].tolist()

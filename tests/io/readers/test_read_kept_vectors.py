@@ -68,3 +68,9 @@ def test_files_may_store_a_kept_vector_in_several_ways(tmp_path):
     np.testing.assert_array_equal(frame.v.tolist(), np.vstack([ROWS, ROWS / 3]))
     # The computed frame has the vector and its parts, which count once.
     assert KMeans(2, n_init=1).fit(frame).center_columns_ == PARTS
+
+
+def test_the_name_of_a_vector_may_have_brackets(tmp_path):
+    pq.write_table(pa.table({"size[m]": VECTORS["fixed"]}), tmp_path / "in.parquet")
+    found = read(tmp_path / "in.parquet", columns=["size[m][1]"]).compute()
+    assert found["size[m][1]"].tolist() == ROWS[:, 1].tolist()

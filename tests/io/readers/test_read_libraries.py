@@ -448,3 +448,28 @@ def test_an_estimator_imports_none_of_the_optional_libraries():
         "dask.dataframe",
     }
     assert not optional & set(loaded)
+
+
+def test_a_stream_is_never_cut_short_by_an_absent_column():
+    stream = pa.RecordBatchReader.from_batches(TABLE.schema, TABLE.to_batches(10))
+    with pytest.raises(ValueError, match=r"no column 'z', which exclude .* 'a', 'b', 'c'"):
+        read(stream, columns=["a", "z"], exclude=["z"])
+
+    feather.write_feather(TABLE, "1.arrow", chunksize=10)
+    feather.write_feather(TABLE.drop_columns("b"), "2.arrow", chunksize=10)
+    found = read("*.arrow", columns=["a", "b"], exclude=["b"]).compute()
+    assert found.a.tolist() == 2 * X[:, 0].tolist()
+
+
+@pytest.mark.parametrize("table", [lambda: TABLE, parquet])
+def test_exclude_is_checked_beside_columns(table):
+    assert list(read(table(), columns=["a"], exclude=["b"]).columns) == ["a"]
+    with pytest.raises(ValueError, match=r"no column 'B', which exclude .* Did you mean 'b'"):
+        read(table(), columns=["a", "b"], exclude=["B"])
+
+
+@pytest.mark.parametrize("variable", ["layers/shifted", "obsm/shifted"])
+def test_a_warm_start_reads_the_matrix_of_its_model(variable):
+    adata = anndata.AnnData(X + 100, layers={"shifted": X}, obsm={"shifted": X})
+    model = fitted(read(adata, variable=variable))
+    np.testing.assert_allclose(KMeans(2, init=model).fit(adata).cluster_centers_, CENTERS)

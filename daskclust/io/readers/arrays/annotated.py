@@ -307,6 +307,7 @@ def _open_matrix(name: str, matrix: _Matrix, obs: pd.DataFrame, options: Options
         array=matrix.path,
         has_index=True,
         n_rows=matrix.values.shape[0],
+        is_stored_sparse=_is_sparse(matrix.values),
         sparse_frames=sparse_frames,
     )
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from daskclust.common.limits import MOST_VALUES
 from daskclust.io.readers.arrow.parquet_files import Footer, saved_index
 from daskclust.io.readers.arrow.parquet_rows import TEXT_BATCH_ROWS
 from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell
-from daskclust.io.readers.judging.column import MOST_VALUES, Column
+from daskclust.io.readers.judging.column import Column
 from daskclust.io.readers.judging.survey import TableSurvey
 from daskclust.io.readers.options import Options
 from daskclust.io.readers.tables.cells import CATEGORY, Notation

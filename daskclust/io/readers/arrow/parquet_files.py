@@ -226,11 +226,8 @@ def _without(names: Sequence[str], widths: Mapping[str, int]) -> dict[str, int]:
 
 def _possible_vectors(schema: pa.Schema, options: Options) -> dict[str, pa.DataType]:
     """Return the types of the columns that can hold vectors, and that the options leave."""
-    if options.columns:
-        # A name such as emb[0] asks for a part of the column emb.
-        wanted = {*options.columns, *(name.split("[")[0] for name in options.columns)}
-    else:
-        wanted = set(schema.names)
+    stored = set(schema.names)
+    wanted = {vectors.column_holding(name, stored) for name in options.columns or stored}
     wanted -= set(options.exclude)
     return {
         field.name: field.type

@@ -17,6 +17,7 @@ from daskclust.io.readers.arrow.parquet import open_parquet_table, refuse_text_o
 from daskclust.io.readers.arrow.parquet_files import is_64_bit_integer
 from daskclust.io.readers.opened import OpenedInput
 from daskclust.io.readers.options import Options
+from daskclust.io.readers.tables.vectors import column_holding
 from daskclust.io.temp_folder import TempFolder
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def dataset_batches(dataset: Dataset, names: list[str]) -> Iterator[pa.RecordBat
 
 
 def _copy(stream: Stream, options: Options, temp: TempFolder) -> _Copy:
-    asked = _asked_columns(stream, options)
+    asked = _columns_holding(stream, options.named) | set(stream.index)
     row_groups = _row_groups(_needed_tables(stream, asked, options))
     first = next(row_groups, pa.table({}))
     unstorable = _unstorable_columns(first.schema)
@@ -112,25 +113,23 @@ def _copy(stream: Stream, options: Options, temp: TempFolder) -> _Copy:
     return _Copy(replace(file, copy_of=stream.name), unstorable)
 
 
-def _asked_columns(stream: Stream, options: Options) -> set[str]:
-    """Return the columns that are asked for by name. A part such as emb[0] asks for its vector."""
+def _columns_holding(stream: Stream, names: Iterable[str]) -> set[str]:
     present = set(stream.columns)
-    asked = set(stream.index)
-    for name in options.named:
-        vector, _, _ = name.rpartition("[")
-        asked.add(vector if vector and name not in present else name)
-    return asked
+    return {column_holding(name, present) for name in names}
 
 
 def _needed_tables(stream: Stream, asked: set[str], options: Options) -> Iterator[pa.Table]:
     """Return as few of the stream's columns and rows as will do."""
     all_columns = list(stream.columns)
-    absent = asked - set(all_columns) - set(partitions_in(stream.name))
+    required = _columns_holding(stream, options.named - set(options.exclude))
+    absent = required - set(all_columns) - set(partitions_in(stream.name))
     if absent:
         # The Parquet reader words the error, and one batch shows it which columns there are.
         return islice(filter(len, _tables(stream, all_columns)), 1)
-    if options.columns:
-        needed = [name for name in all_columns if name in asked or name == options.text]
+    # The Parquet reader checks `exclude` too, and its error lists the columns that there are.
+    if options.columns and set(options.exclude) <= set(all_columns):
+        mentioned = {*asked, *options.exclude, options.text}
+        needed = [name for name in all_columns if name in mentioned]
         return _tables(stream, needed or all_columns)
     return _tables(stream, all_columns)
 

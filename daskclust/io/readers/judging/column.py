@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from daskclust.common.limits import MOST_VALUES
 from daskclust.common.messages import Parameter
 from daskclust.io.readers.judging.bad_cells import BlockPlace, Cell, not_numbers
 from daskclust.io.readers.tables.cells import (
@@ -23,8 +24,6 @@ from daskclust.io.readers.tables.cells import (
 )
 from daskclust.io.readers.wording import refusal
 
-# Text with more distinct values than this is no category.
-MOST_VALUES = 1000
 # Cells of these kinds are read as numbers.
 _NUMERIC_KINDS = {"number", "infinity", "boolean"}
 # A column that is no column of numbers for one of these reasons may still be a category.
@@ -137,7 +136,7 @@ class Column:
         """While the column may be a category, count the values of some cells and encode them."""
         if not self.may_be_category:
             return None
-        category = as_category(cells, notation.na_values, typed)
+        category = as_category(cells, notation, typed)
         n_known = len(self.counts)
         if not self.is_listed and n_known <= MOST_VALUES:
             self.counts.update(_value_counts(category))

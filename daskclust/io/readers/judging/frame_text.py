@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskclust.io.readers.judging.column import MOST_VALUES
-from daskclust.io.readers.tables.cells import are_dates, are_mostly_numbers
+from daskclust.common.frames import is_dask_frame
+from daskclust.common.limits import MOST_VALUES
+from daskclust.io.readers.tables.cells import are_dates, are_mostly_numbers, are_printed_lists
 from daskclust.io.readers.tables.object_columns import present_cells
 
 # About this many rows tell what a column holds. Free text that they miss is found by a fit's scan.
@@ -49,7 +50,7 @@ def _sample(frame: Any, names: list[Any]) -> dict[Any, pd.Series]:
 
 def spaced_rows(frame: Any) -> pd.DataFrame:
     """Return some rows from all over a pandas or Dask DataFrame."""
-    if not hasattr(type(frame), "divisions"):
+    if not is_dask_frame(frame):
         return _every_nth(frame, _SAMPLE_ROWS)
     spaced = np.linspace(0, frame.npartitions - 1, _SAMPLED_PARTITIONS).round()
     positions = np.unique(spaced).astype(int).tolist()
@@ -79,13 +80,12 @@ def _kind_of_cells(cells: pd.Series) -> str:
     texts = pa.array([str(value).encode(errors="replace") for value in first_values], pa.string())
     if are_dates(texts):
         return "date"
+    if are_printed_lists(texts):
+        return "lists"
     if len(values) <= MOST_VALUES:
         return "category"
     return "numbers as text" if are_mostly_numbers(texts) else "text"
 
 
 def _is_list(cell: object) -> bool:
-    """Tell whether a cell is a list, or a list that has been turned into text."""
-    if isinstance(cell, str):
-        return cell.startswith("[") and cell.endswith("]")
     return not np.isscalar(cell) and hasattr(cell, "__len__")

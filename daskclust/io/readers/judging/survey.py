@@ -107,7 +107,7 @@ class TableSurvey:
 
     def check_excluded(self) -> None:
         """Raise if `exclude` names a column that no file has."""
-        if self.named or not self.n_files:
+        if not self.n_files:
             return
         absent = [name for name in self.options.exclude if name not in self.names]
         if absent:

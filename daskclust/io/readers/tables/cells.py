@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ _FORMATTED = (
 )
 # This matches a list of numbers in brackets.
 _LIST = r"^[\[({]\s*-?\d[-+.\deE]*([,;\s]+-?\d[-+.\deE]*)+,?\s*[\])}]$"
+# This matches digits in square brackets. NumPy prints line breaks, "nan" and "..." among them.
+_PRINTED_LIST = r"(?s)^\[.*\d.*\]$"
 # This matches the open ends and the intervals of a scale: "5+", "<1", "10-19", "3 or more".
 _BOUND = (
     r"(?i)^(\d+ ?\+|[<>≤≥]=? ?\d+|\d+ ?(-|–|to) ?\d+|\d+ ?(or |and )?(more|less|over|under|plus))$"
@@ -68,11 +71,11 @@ class Notation:
     either_mark: bool = False
     na_values: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def na_numbers(self) -> tuple[float, ...]:
         """The numbers among `na_values`. With -999 among them, -999.0 is missing too."""
         cells = pa.array(self.na_values, pa.string())
-        numbers = parse(cells, Notation(either_mark=True)).values.drop_null().to_pylist()
+        numbers = _parse_all(cells, Notation(either_mark=True)).values.drop_null().to_pylist()
         # A float32 column holds the nearest value that it can, which still prints as the number.
         with np.errstate(over="ignore"):
             narrowed = [
@@ -100,8 +103,16 @@ class Parsed(NamedTuple):
 
 def parse(cells: pa.Array, notation: Notation) -> Parsed:
     """Read cells of text as numbers."""
-    if notation.na_values:
-        cells = _without_na_values(cells, notation.na_values)
+    if not notation.na_values:
+        return _parse_all(cells, notation)
+    parsed = _parse_all(_without_texts(cells, notation.na_values), notation)
+    is_missing = _is_among(parsed.values, notation.na_numbers)
+    masks = {kind: pc.and_not(mask, is_missing) for kind, mask in parsed.masks.items()}
+    return Parsed(_null_where(is_missing, parsed.values), _occurring(**masks))
+
+
+def _parse_all(cells: pa.Array, notation: Notation) -> Parsed:
+    """Read cells as numbers, with no regard to the user's missing values."""
     if notation.decimal is not None:
         cells = _without_thousands_marks(cells, notation.decimal)
     if notation.decimal == "," or notation.either_mark:
@@ -156,6 +167,11 @@ def are_mostly_numbers(cells: pa.Array) -> bool:
     return _most_match(cells, _LIKE_A_NUMBER)
 
 
+def are_printed_lists(cells: pa.Array) -> bool:
+    """Tell whether most of these cells are lists of numbers, as Python or NumPy prints them."""
+    return _most_match(cells, _PRINTED_LIST)
+
+
 def are_bounds(cells: pa.Array) -> bool:
     """Tell whether there are cells, and all are such as "5+" or "10-19"."""
     return bool(pc.all(pc.match_substring_regex(cells, _BOUND)).as_py())
@@ -187,9 +203,7 @@ def may_be_rounded(floats: pa.Array) -> bool:
     return largest is not None and largest >= LARGEST_EXACT_INTEGER
 
 
-def as_category(
-    cells: pa.Array, na_values: Sequence[str] = (), typed: bool = True
-) -> pa.DictionaryArray:
+def as_category(cells: pa.Array, notation: Notation, typed: bool = True) -> pa.DictionaryArray:
     """Return cells as a `CATEGORY`.
 
     A `typed` format stores text exactly. In any other, outer spaces are dropped, and cells such as
@@ -201,8 +215,10 @@ def as_category(
     if not typed:
         values = pc.utf8_trim_whitespace(values)
         values = _null_where(pc.is_in(pc.ascii_lower(values), pa.array(MISSING)), values)
-    if na_values:
-        values = _without_na_values(values, na_values)
+    if notation.na_values:
+        values = _without_texts(values, notation.na_values)
+        numbers = _parse_all(values, notation).values
+        values = _null_where(_is_among(numbers, notation.na_numbers), values)
     if values.null_count == 0 and values.equals(cells.dictionary):
         return cells
     return values.dictionary_encode().take(cells.indices)
@@ -237,9 +253,14 @@ def _without_thousands_marks(cells: pa.Array, decimal: str) -> pa.Array:
     return cells
 
 
-def _without_na_values(cells: pa.Array, na_values: Sequence[str]) -> pa.Array:
-    is_missing = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(na_values))
+def _without_texts(cells: pa.Array, texts: Sequence[str]) -> pa.Array:
+    is_missing = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(texts))
     return _null_where(is_missing, cells)
+
+
+def _is_among(values: pa.Array, numbers: Sequence[float]) -> pa.Array:
+    # Arrow's own test tells -0.0 from 0.0.
+    return pa.array(np.isin(values.to_numpy(zero_copy_only=False), numbers))
 
 
 def _null_where(mask: pa.Array, cells: pa.Array) -> pa.Array:

@@ -74,8 +74,7 @@ def open_pieces(
         dtype=dtype,
         kept_types=choice.exact,
         index=index,
-        na_numbers=notation.na_numbers,
-        na_values=notation.na_values,
+        notation=notation,
         reading=reading,
     )
     kept_types = _kept_as_stored(kept_types, choice)

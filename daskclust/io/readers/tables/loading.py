@@ -14,7 +14,7 @@ from dask.dataframe.utils import UNKNOWN_CATEGORIES
 
 from daskclust.io.readers.judging.prose import LONGEST_TEXT
 from daskclust.io.readers.opened import READING, total_column
-from daskclust.io.readers.tables.cells import CATEGORY, as_category
+from daskclust.io.readers.tables.cells import CATEGORY, Notation, as_category
 from daskclust.io.readers.tables.pieces import AS_CATEGORY, AS_WRITTEN, Piece
 from daskclust.io.readers.tables.totals import TotalColumns
 
@@ -83,8 +83,8 @@ class ChunkLoader:
         The columns that keep their stored values, with their types.
     index : sequence of IndexLevel
         The columns that label the rows, if any do.
-    na_numbers, na_values : sequence
-        The user's missing values, for the numbers and for the categories.
+    notation : Notation
+        It holds the user's missing values.
     reading : dict
         As in `OpenedInput`.
     totals : TotalColumns
@@ -101,8 +101,7 @@ class ChunkLoader:
     dtype: np.dtype
     kept_types: Mapping[str, pa.DataType]
     index: Sequence[IndexLevel]
-    na_numbers: Sequence[float]
-    na_values: Sequence[str]
+    notation: Notation
     reading: dict[str, Any]
     totals: TotalColumns = field(default_factory=TotalColumns)
     shortened: tuple[str, ...] = ()
@@ -114,7 +113,7 @@ class ChunkLoader:
 
     def __call__(self, chunk: Chunk) -> pd.DataFrame:
         cells = self._read(chunk)
-        for number in self.na_numbers:
+        for number in self.notation.na_numbers:
             cells.numbers[cells.numbers == number] = np.nan
         stored = {
             name: pa.chunked_array(cells.stored[name], type_)
@@ -183,7 +182,7 @@ class ChunkLoader:
             cells.stored[name].append(column)
         for name in self.categories:
             column = _column_in_form(batch, name, AS_CATEGORY)
-            cells.categories[name].append(as_category(column, self.na_values))
+            cells.categories[name].append(as_category(column, self.notation))
         for name, numbers in cells.totals.items():
             numbers[rows] = self.totals.numbers(name, _column_in_form(batch, name, AS_WRITTEN))
 
@@ -193,7 +192,7 @@ class ChunkLoader:
         for name in self.kept_types:
             column = stored[name]
             if name in self.numbers:
-                if self.na_numbers:
+                if self.notation.na_numbers:
                     # A fit reads this column, and must find the user's values missing in it too.
                     column = pc.if_else(frame[name].isna().to_numpy(), None, column)
                 frame[name] = pd.arrays.ArrowExtensionArray(column)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from daskclust.common.frames import is_dask_frame
 from daskclust.io.readers import sizes
 from daskclust.io.readers.tables import vectors
 
@@ -28,7 +29,7 @@ def inspect(frame: Any, names: Sequence[Any]) -> ObjectNumbers:
     dtypes = {}
     candidates = [name for name in names if _may_hold_numbers(frame.dtypes[name])]
     for name, present in present_cells(frame, candidates):
-        if pd.api.types.infer_dtype(present) in _NUMBER_OBJECTS:
+        if present.dtype == object and pd.api.types.infer_dtype(present) in _NUMBER_OBJECTS:
             dtypes[name] = np.dtype(float)
             continue
         try:
@@ -57,7 +58,7 @@ def with_plain_text(frame: Any) -> Any:
     names = [name for name, dtype in frame.dtypes.items() if _is_indirect_text(dtype)]
     if not names:
         return frame
-    if hasattr(type(frame), "divisions"):
+    if is_dask_frame(frame):
         return frame.map_partitions(_with_plain_text, names)
     return _with_plain_text(frame, names)
 
@@ -103,7 +104,7 @@ def present_cells(frame: Any, names: list[Any]) -> Iterator[tuple[Any, pd.Series
 
 
 def _partitions(frame: Any) -> Iterator[pd.DataFrame]:
-    if hasattr(type(frame), "divisions"):
+    if is_dask_frame(frame):
         for partition in frame.partitions:
             yield partition.compute()
     else:

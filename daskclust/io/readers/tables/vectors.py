@@ -4,7 +4,7 @@ The cells may be lists, Arrow tensors or Spark ML vectors. A vector's *width* is
 its *parts* are the n columns.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +53,13 @@ def parts(name: str, widths: Mapping[str, int]) -> list[str]:
     if name not in widths:
         return [name]
     return [f"{name}[{position}]" for position in range(widths[name])]
+
+
+def column_holding(name: str, columns: Container[str]) -> str:
+    """Return the vector among `columns` of which `name` is a part, or else `name` itself."""
+    vector, _, _ = name.rpartition("[")
+    is_part = name not in columns and vector != "" and vector in columns
+    return vector if is_part else name
 
 
 def as_matrix(name: str, cells: pa.Array, width: int, rows_above: int | None = None) -> np.ndarray:
