@@ -106,6 +106,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         sums, so ``cluster_sizes_``, the objective, ``threshold_`` and ``n_trimmed_`` are estimates.
         A new row is trimmed if it is among the worst share alpha of all the rows so far.
 
+        Rows that have drifted far, as those in other units have, are taken in with a
+        `DoubtfulResultWarning`. There is one too if a settled parameter has been changed.
+
         A very small `fit` keeps its rows, as the first batch. That is a TCLUST of under 16 rows a
         cluster, or a fit with no k of under 128 rows.
 

@@ -40,7 +40,7 @@ def changes_sentence(model: Model) -> str | None:
 
 
 def refilled_note(earlier: Model, refilled: Sequence[int]) -> Note:
-    """The note on the clusters that a warm start with a given k has filled with other rows."""
+    """The note on the clusters that a warm start or an update has filled with other rows."""
     titles = listing([_titled(earlier, j) for j in refilled])
     return Note.of(
         Kind.LOST_NAMES,

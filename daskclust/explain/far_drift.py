@@ -2,7 +2,7 @@
 
 A model that trims is judged by the share of the batch that it would trim. One that does not is
 judged by the rows' distances, since there a single wild row can carry a centre off. Every row is
-scored, because a sample could miss that one.
+scored unless a sample is given, which could miss that one.
 """
 
 from collections.abc import Callable
@@ -14,13 +14,14 @@ from typing import Self
 import numpy as np
 
 from daskclust.execution import graph
-from daskclust.execution.chunks import Block, Chunk
+from daskclust.execution.chunks import Block, Chunk, Numbering
 from daskclust.execution.rowwise import row_output
 from daskclust.execution.sources import Output, Source
 from daskclust.explain.chance import SampleShares, share_changes
 from daskclust.maths.records import HUGE, SKIPPED, Array
+from daskclust.maths.sparse_rows import Rows
 from daskclust.model.model import Model
-from daskclust.model.predictor import Predictor
+from daskclust.model.predictor import AssignmentKind, Predictor
 
 # A batch has drifted far if the share of outliers in it is this much above the fit's.
 FAR_RISE = 0.15
@@ -30,8 +31,11 @@ FAR_FACTOR = 3.0
 FEWEST_AVERAGED = 30
 
 
-def far_drift(model: Model, rows: Source) -> str | None:
-    """A sentence on how the `rows`, from `rows_for`, have drifted far; or None if they have not."""
+def far_drift(model: Model, rows: Source | Rows) -> str | None:
+    """A sentence on how the `rows`, from `rows_for`, have drifted far; or None if they have not.
+
+    They may also be a sample that has been read already, which spares a pass.
+    """
     # A model with no k leaves far rows out of an update, even if it has no threshold.
     lowest_kept = max(model.cut.score, model.far_limit)
     if lowest_kept > -np.inf:
@@ -39,9 +43,15 @@ def far_drift(model: Model, rows: Source) -> str | None:
     return _great_distances(model, rows)
 
 
-def _many_outliers(model: Model, rows: Source, lowest_kept: float) -> str | None:
-    are_outliers = partial(_are_below, Predictor.of(model, rows), lowest_kept)
-    outliers = _total(rows, row_output(rows, are_outliers, "outlier", float))
+def _predictor(model: Model, rows: Source | Rows, assignment: AssignmentKind = None) -> Predictor:
+    if isinstance(rows, Source):
+        return Predictor.of(model, rows, assignment)
+    return Predictor.of_sample(model, rows, assignment)
+
+
+def _many_outliers(model: Model, rows: Source | Rows, lowest_kept: float) -> str | None:
+    are_outliers = partial(_are_below, _predictor(model, rows), lowest_kept)
+    outliers = _total(are_outliers, rows)
     if not outliers.n_rows:
         return None
     before = SampleShares(model.cut.n_trimmed / model.counts.n_fitted, model.counts.n_fitted)
@@ -57,15 +67,15 @@ def _are_below(predictor: Predictor, lowest_kept: float, chunk: Chunk) -> Array:
     return np.where(assignment.labels[0] == SKIPPED, np.nan, assignment.scores[0] < lowest_kept)
 
 
-def _great_distances(model: Model, rows: Source) -> str | None:
+def _great_distances(model: Model, rows: Source | Rows) -> str | None:
     measure: Callable[[Chunk], Array]
     if model.parameters.covariance is None:
-        measure = partial(_squared_distances, Predictor.of(model, rows))
+        measure = partial(_squared_distances, _predictor(model, rows))
         usual = model.figures["inertia"] / model.sizes.sum()
     else:
-        measure = Predictor.of(model, rows, "hard").mahalanobis
+        measure = _predictor(model, rows, "hard").mahalanobis
         usual = _usual_mahalanobis(model)
-    squares = _total(rows, row_output(rows, measure, "square", float))
+    squares = _total(measure, rows)
     n_added = max(FEWEST_AVERAGED - squares.n_rows, 0)
     mean_square = (squares.total + n_added * usual) / (squares.n_rows + n_added)
     # If the fitted rows all lay on their centres, there is no distance with which to compare.
@@ -98,11 +108,17 @@ class _Total:
         return type(self)(self.total + other.total, self.n_rows + other.n_rows)
 
 
-def _total(rows: Source, output: Output) -> _Total:
+def _total(measure: Callable[[Chunk], Array], rows: Source | Rows) -> _Total:
+    if not isinstance(rows, Source):
+        return _total_of(measure(Chunk(rows, None, Numbering((0,)))))
+    output = row_output(rows, measure, "measure", float)
     return graph.run(_total_of_block, output, *rows.block_jobs())
 
 
 def _total_of_block(output: Output, block: Block, number: int) -> _Total:
-    values = output.compute(block, number)
+    return _total_of(output.compute(block, number))
+
+
+def _total_of(values: Array) -> _Total:
     known = values[~np.isnan(values)]
     return _Total(float(known.clip(max=HUGE).sum()), len(known))

@@ -29,6 +29,7 @@ class Kind(Enum):
     LOST_NAMES = auto()
     DRIFT = auto()
     FEW_ROWS = auto()
+    UNUSED_PARAMETERS = auto()
 
 
 class Note(Message):

@@ -22,7 +22,7 @@ from daskclust.maths.records import (
     centers_only,
     sum_by,
 )
-from daskclust.maths.sparse_rows import SPARSE, SparseRows, are_complete
+from daskclust.maths.sparse_rows import SPARSE, Rows, SparseRows, are_complete
 from daskclust.model.distances import Distances
 from daskclust.model.model import Model
 
@@ -81,6 +81,12 @@ class Predictor:
         """
         dtype = source.layout.row_dtype
         options = (dtype, source.has_blank_rows, assignment, trim, fitted)
+        return model.prepared(("predictor", *options), lambda: cls._new(model, *options))
+
+    @classmethod
+    def of_sample(cls, model: Model, rows: Rows, assignment: AssignmentKind = None) -> Self:
+        """For some usable rows that have been read already, perhaps from several sources."""
+        options = (rows.dtype, False, assignment, True, False)
         return model.prepared(("predictor", *options), lambda: cls._new(model, *options))
 
     @classmethod

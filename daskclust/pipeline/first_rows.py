@@ -100,10 +100,14 @@ class FirstRows:
         """What is left to keep once these rows have been fitted."""
         return None if self.are_enough(self.n_rows) else replace(self, n_fitted=self.n_rows)
 
+    def joined(self) -> tuple[Block, Array | None]:
+        """All the rows, and their weights if any batch had some."""
+        weights = np.concatenate(self.weights) if self.is_weighted else None
+        return _joined(self.batches), weights
+
     def fitted(self, earlier: Model | None) -> Model:
         """A fit of all the rows, whose clusters keep the numbers that they had in `earlier`."""
-        X = _joined(self.batches)
-        weights = np.concatenate(self.weights) if self.is_weighted else None
+        X, weights = self.joined()
         source = self.open(X)
         model = fit(source, self.parameters, weights, self.init)
         # A given start numbers the clusters itself.

@@ -10,6 +10,7 @@ update_steps.py   Runs the loop on them and the old rows together.
 update_search.py  Searches again, if a k-means fits them poorly.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,9 @@ from daskclust.engine.concentration import begin
 from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
+from daskclust.explain.changes import refilled_note
 from daskclust.explain.histograms import even_histograms
+from daskclust.explain.names import named
 from daskclust.families.segments import Segments
 from daskclust.maths.records import Array, mean_by
 from daskclust.model.merged import MergedModel
@@ -84,12 +87,14 @@ def _with_counts(model: Model, batch: RowBatch, n_passes: int) -> Model:
         weighted=model.counts.weighted or batch.weighted,
     )
     cut = Cut(model.cut.score, model.cut.n_trimmed)
-    model = replace(model, cut=cut, counts=counts, findings=())
+    model = replace(model, cut=cut, counts=counts)
     return replace(model, changes=None) if isinstance(model, MergedModel) else model
 
 
 def _with_batch(model: Model, batch: RowBatch) -> Model:
     """`model` with all that the batch's usable rows change, except the counts of rows."""
+    # The findings were those of the fit's own sample.
+    model = replace(model, findings=())
     if not batch.n_usable:
         return model
     if model.parameters.covariance is None:
@@ -102,7 +107,7 @@ def _with_batch(model: Model, batch: RowBatch) -> Model:
         cut = Cut(steps.first_cut.score, model.cut.n_trimmed + batch.n_usable)
         return _with_histograms(replace(model, components=components, cut=cut), batch)
 
-    new, run, threshold = _update(steps)
+    new, run, threshold, refilled = _update(steps)
     sizes = new.sizes
     if batch.whole and model.sizes.dtype.kind == "i":
         sizes = sizes.round().astype(np.int64)
@@ -115,7 +120,19 @@ def _with_batch(model: Model, batch: RowBatch) -> Model:
         cut=Cut(threshold, model.cut.n_trimmed + int(run.evaluation.moments.n_trimmed[0])),
         counts=new.counts._replace(n_iter=n_iter, converged=bool(run.converged[0])),
     )
+    if refilled:
+        new = _with_refilled(new, model, refilled)
     return _with_histograms(new, batch)
+
+
+def _with_refilled(model: Model, earlier: Model, refilled: Sequence[int]) -> Model:
+    """`model` without what was said of the rows that have left the `refilled` clusters."""
+    if model.described_means is not None:
+        means = model.described_means.copy()
+        means[list(refilled)] = [usual.middle for usual in model.schema.described.values()]
+        model = replace(model, described_means=means)
+    unnamed = replace(model, names=(), findings=[refilled_note(earlier, refilled)])
+    return named(unnamed, earlier, refilled)
 
 
 def _with_histograms(model: Model, batch: RowBatch) -> Model:

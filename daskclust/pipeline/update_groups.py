@@ -18,6 +18,7 @@ from daskclust.kernels.scorer import Scorer
 from daskclust.maths.records import SKIPPED, Array, ModelBatch, Moments
 from daskclust.maths.sparse_rows import SparseRows
 from daskclust.model.model import Model
+from daskclust.pipeline.changes import GONE_SHARE
 from daskclust.pipeline.update_batch import RowBatch, spread_positions
 from daskclust.pipeline.update_search import searched_centers
 from daskclust.pipeline.update_steps import BatchSteps, EarlierMoments, Updated
@@ -74,7 +75,7 @@ def update_groups(steps: BatchSteps) -> Updated:
         figures=family.figures(family.transferred(moments, run.models, components)),
         sums=None,
     )
-    return Updated(model, run, threshold)
+    return Updated(model, run, threshold, earlier.left_clusters(run.models))
 
 
 def _completed(scorer: Scorer, family: Family, centers: Array, values: Array) -> Array:
@@ -143,6 +144,14 @@ class _EarlierRows:
     def assigned(self, models: ModelBatch) -> _Assigned:
         """The groups under a model. Most updates only ever ask for their start."""
         return self._at_start if models.centers is self._start.centers else self._assign(models)
+
+    def left_clusters(self, models: ModelBatch) -> list[int]:
+        """The clusters in which hardly any of their groups' weight stays under a model."""
+        before = self._at_start.clusters
+        stays = self.assigned(models).clusters == before
+        weights = np.bincount(before, self.groups.weights)
+        staying_weights = np.bincount(before, self.groups.weights * stays)
+        return np.flatnonzero(staying_weights < GONE_SHARE * weights).tolist()
 
     def _assign(self, models: ModelBatch) -> _Assigned:
         means = self.groups.means

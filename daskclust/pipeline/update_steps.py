@@ -1,6 +1,6 @@
 """The fitting loop on a batch of rows together with the sums of the earlier ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from daskclust.pipeline.objective import require_optimum
 from daskclust.pipeline.update_batch import RowBatch
 from daskclust.pipeline.update_cut import BatchCut, batch_cut, trims_batches
 
-# Smaller gains only fit the noise of one batch.
+# This stands for tol="auto". Smaller gains only fit the noise of one batch.
 TOL = 1e-4
 
 # This gives the moments that the earlier rows would have under any model.
@@ -28,6 +28,8 @@ class Updated(NamedTuple):
     model: Model
     run: Run
     threshold: float
+    # The clusters that have lost their earlier rows to others, and now hold new ones.
+    refilled: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,11 @@ class BatchSteps:
 
     def converge(self, run: Run, earlier: EarlierMoments) -> Run:
         """Take steps, unless the update that `run` proposes is already too small to check."""
-        run = mark_converged(run, self.family, TOL)
+        parameters = self.model.parameters
+        tol = TOL if parameters.tol == "auto" else parameters.tol
+        run = mark_converged(run, self.family, tol)
         rows = self._pilot(run.models, earlier)
-        return concentrate(rows, run, self.family, self.model.parameters.max_iter, TOL)
+        return concentrate(rows, run, self.family, parameters.max_iter, tol)
 
     def finished(self, run: Run, earlier: EarlierMoments) -> tuple[Run, float]:
         """`run` with the sums of the whole batch, and the threshold at which that was trimmed."""

@@ -34,26 +34,30 @@ def update_sums(steps: BatchSteps) -> Updated:
     run = steps.converge(first, earlier)
     added = first.evaluation.moments - kept_sums
     expected = added.sizes.sum() * (mean_kept_score(model) - POOR_FIT)
+    refilled = []
     if added.objective[0] < expected and model.components.k > 1:
-        rival, rival_earlier = _with_freed_cluster(steps, kept_sums)
+        heir, freed = _nearest_pair(model)
+        rival, rival_earlier = _with_freed_cluster(steps, kept_sums, freed, heir)
         least_gain = WORTH_RENUMBERING * run.evaluation.moments.sizes.sum()
         # An objective that has overflowed fails this comparison, and so gives way.
         if not rival.objective[0] <= run.objective[0] + least_gain:
             run = rival
             earlier = rival_earlier
+            refilled = [freed]
     run, threshold = steps.finished(run, earlier)
 
     components = family.update(run.models, run.evaluation.moments)
     sums = family.transferred(run.evaluation.moments, run.models, components)
     figures = family.figures(sums)
     model = replace(model, components=components, sums=sums, sizes=sums.sizes[0], figures=figures)
-    return Updated(model, run, threshold)
+    return Updated(model, run, threshold, refilled)
 
 
-def _with_freed_cluster(steps: BatchSteps, sums: Moments) -> tuple[Run, EarlierMoments]:
-    """Join the two nearest clusters, start the freed one on a badly fitted row, and converge."""
+def _with_freed_cluster(
+    steps: BatchSteps, sums: Moments, freed: int, heir: int
+) -> tuple[Run, EarlierMoments]:
+    """Join two clusters, start the freed one on a badly fitted row, and converge."""
     family = steps.family
-    heir, freed = _nearest_pair(steps.model)
     sources = np.arange(steps.start.k)
     sources[freed] = heir
     # While the two have the same parameters, their sums can be added.

@@ -1,6 +1,7 @@
 """A stream of batches ends where a fit of all its rows does."""
 
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
@@ -179,6 +180,88 @@ def test_a_bad_batch_is_refused_at_once_and_loses_no_waiting_row(begin):
         model.partial_fit(X, sample_weight=-np.ones(200))
     assert model.n_rows_ == 200
     assert model.partial_fit(X).fit(X[:50]).partial_fit(X[:10]).n_rows_ == 60
+
+
+@pytest.mark.parametrize("estimator", [*WITH_K, MERGED], ids=repr)
+@pytest.mark.parametrize("kind", [np.asarray, da.from_array])
+@pytest.mark.parametrize("begin", ["fit", "partial_fit"])
+def test_only_a_batch_in_other_units_brings_a_warning(estimator, kind, begin):
+    X, _ = blobs(1200)
+    model = getattr(clone(estimator), begin)(X[:600])
+    with warnings.catch_warnings(action="error"):
+        assert model.partial_fit(kind(X[600:900])).n_rows_ == 900
+    with pytest.warns(daskclust.DoubtfulResultWarning, match="drifted far"):
+        assert model.partial_fit(kind(100 * X[900:])).n_rows_ == 1200
+
+
+def test_the_first_rows_of_a_wide_stream_bring_no_warning_of_drift(recwarn):
+    X = np.random.default_rng(0).normal(size=(192, 10))
+    model = TCLUST(2, n_init=4, random_state=0)
+    for batch in np.split(X, 6):
+        assert model.partial_fit(batch).n_rows_
+    assert not [caught for caught in recwarn if "drifted" in str(caught.message)]
+
+
+@pytest.mark.parametrize("estimator", [KMeans(3, random_state=0), TCLUST(3, random_state=0)])
+def test_a_cluster_that_is_filled_with_other_rows_loses_its_name(estimator):
+    def rows_at(*places):
+        noise = np.random.default_rng(0).normal(size=(300 * len(places), 2))
+        return noise + np.repeat(places, 300)[:, None]
+
+    model = clone(estimator).fit(rows_at(0, 8, 40))
+    near, other, far = model.predict([[0, 0], [8, 8], [40, 40]]).tolist()
+    model.rename_clusters({near: "Near", other: "Other", far: "Far"})
+    labels = model.partial_fit(rows_at(-200, -200)).predict(
+        [[-200, -200], [4, 4], [40, 40]], trim=False
+    )
+    new, joined, same = [model.cluster_names_[label] for label in labels]
+    assert new not in ("Near", "Other", "Far")
+    assert (joined in ("Near", "Other"), same) == (True, "Far")
+    assert any("has a new name" in note for note in model.summary()["notes"])
+
+
+def test_an_update_takes_more_steps_under_a_smaller_tolerance():
+    X = np.random.default_rng(0).uniform(size=(3000, 2))
+    n_steps = []
+    for tol in (0, 0.1):
+        model = KMeans(5, init=X[:5], tol=tol, max_iter=1000).fit(X[:100])
+        n_steps.append(model.partial_fit(X[100:]).n_iter_)
+    assert n_steps[0] > n_steps[1] + 5
+
+
+def test_parameters_may_change_until_the_first_fit_and_then_bring_a_warning():
+    X, _ = blobs(200)
+    model = KMeans(4, random_state=0).partial_fit(X[:3])
+    assert len(model.set_params(n_clusters=2).partial_fit(X[3:]).cluster_centers_) == 2
+    with pytest.warns(daskclust.DoubtfulResultWarning, match="not the new n_clusters"):
+        assert len(model.set_params(n_clusters=3).partial_fit(X).cluster_centers_) == 2
+
+
+def test_a_lazy_batch_may_follow_one_that_was_too_small_to_fit():
+    X, groups = blobs(200)
+    model = KMeans(4, random_state=0).partial_fit(X[:1])
+    with pytest.raises(ValueError, match="earlier batches had 4"):
+        model.partial_fit(da.from_array(X[:, :3]))
+    model.partial_fit(da.from_array(X[1:]))
+    assert adjusted_rand_score(groups[1:], model.labels_.compute()) == 1
+    np.testing.assert_allclose(model.cluster_sizes_ @ model.cluster_centers_, X.sum(axis=0))
+
+
+def test_waiting_rows_outlast_a_wrong_parameter():
+    X, _ = blobs(200)
+    model = KMeans(4, random_state=0).fit(X[:100]).partial_fit(X[100:])
+    with pytest.raises(ValueError, match="missing must be"):
+        model.set_params(missing="drop").predict(X)
+    assert model.set_params(missing="skip").n_rows_ == 200
+
+
+def test_waiting_rows_outlast_a_fit_that_fails():
+    X, _ = blobs(1000)
+    model = TCLUST(2, alpha=0.3, random_state=0).partial_fit(X[:20]).partial_fit(np.ones((100, 4)))
+    with pytest.raises(ValueError, match="lacks the last 100 rows"):
+        model.predict(X)
+    assert model.n_rows_ == 20
+    assert model.partial_fit(X[20:]).n_rows_ == 1100
 
 
 def test_threads_take_the_waiting_rows_in_once():

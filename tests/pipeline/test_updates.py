@@ -155,7 +155,8 @@ def test_the_command_reads_nothing_twice_for_its_notes(tmp_path, monkeypatch, n_
     command = ["update", str(path), str(batch), "--force", "--json"]
     result = json.loads(CliRunner().invoke(app, command).stdout)
     assert (parse.call_count, read.call_count) == (1, result["n_passes"])
-    (note,) = result["notes"]
+    refilled, note = result["notes"]
+    assert "has a new name" in refilled
     assert "rows were trimmed" in note and "the column 'a'" in note and "--no-trim" not in note
     assert "batch" not in json.loads(path.read_text())["reference"]
 
@@ -175,6 +176,7 @@ def test_rows_that_were_taken_in_are_no_longer_drift(recwarn):
 
 
 @pytest.mark.parametrize("estimator", [TrimmedKMeans(6), TCLUST(6), MergedTCLUST()], ids=repr)
+@pytest.mark.filterwarnings("ignore:.*drifted far")
 def test_a_burst_of_outliers_beyond_alpha_moves_nothing(estimator):
     model = estimator.set_params(random_state=0).fit(X[:3000])
     centers, threshold, batch = model.cluster_centers_, model.threshold_, X[3000:3400].copy()
@@ -184,6 +186,7 @@ def test_a_burst_of_outliers_beyond_alpha_moves_nothing(estimator):
     assert model.threshold_ == pytest.approx(threshold, rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*drifted far")
 def test_a_group_that_keeps_coming_is_let_in():
     model = TrimmedKMeans(6, random_state=0).fit(X[GROUPS < 5])
     for batch in np.array_split(X[GROUPS == 5], 4):
