@@ -284,7 +284,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         rows : pandas.DataFrame
             By cluster, the best first: ``cluster``, ``row`` (from 0), ``score``, the kept columns
             and the model's. A column of `X` with one of the first three names gets ``input_``
-            before it.
+            before it. Sparse rows of over 100 columns come without their values.
         """
         check_parameters(n=n)
         return typical_rows_of(self._reader(), X, n, keep)
@@ -308,9 +308,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         Returns
         -------
         rows : pandas.DataFrame
-            The columns are those of `typical_rows`, but a kept vector is not repeated as its parts,
-            and sparse rows come without their values. The rows are by cluster, in the order drawn,
-            so the first few of each are the sample for a smaller `n`.
+            The columns are those of `typical_rows`, but a kept vector is not repeated as its parts.
+            The rows are by cluster, in the order drawn, so the first few of each are the sample for
+            a smaller `n`.
         """
         # The module needs pandas, which is slow to import.
         from daskclust.pipeline.sample_rows import sample_rows_of

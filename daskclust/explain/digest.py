@@ -12,7 +12,7 @@ from daskclust.execution.sources import InMemory, Source
 from daskclust.explain.counting import UNSEEN_COLUMN, level_frame
 from daskclust.explain.label_map import label_map
 from daskclust.explain.outliers import Outlier, explain_outliers
-from daskclust.explain.picked import Picked, as_texts
+from daskclust.explain.picked import Picked, as_texts, shows_features, table_of_rows
 from daskclust.explain.tally import MOST_DESCRIBED, TYPICAL_ROWS, Tallier, Tally
 from daskclust.inputs.predicting import rows_for
 from daskclust.maths.records import Array
@@ -273,13 +273,11 @@ def _typical_rows(
     """Each row's cluster, number and score, its shown columns, and then the other features."""
     import pandas as pd
 
-    results = pd.DataFrame(
-        {"cluster": best.labels, "row": best.row_numbers(numberings), "score": best.scores}
-    )
-    shown = pd.DataFrame(best.kept_cells, columns=list(tallier.shown)).infer_objects()
-    features = pd.DataFrame(dense(best.values), columns=schema.columns)
-    inputs = shown.join(features.drop(columns=list(tallier.keep), errors="ignore"))
-    return results.join(inputs.rename(columns={name: f"input_{name}" for name in results}))
+    inputs = pd.DataFrame(best.kept_cells, columns=list(tallier.shown)).infer_objects()
+    if shows_features(schema, tallier.layout):
+        features = pd.DataFrame(best.values, columns=schema.columns)
+        inputs = inputs.join(features.drop(columns=list(tallier.keep), errors="ignore"))
+    return table_of_rows(best.labels, best.row_numbers(numberings), best.scores, inputs)
 
 
 def _members(schema: Schema, picked: Picked, kept: Sequence[str]) -> Members:

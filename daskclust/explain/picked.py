@@ -11,6 +11,7 @@ from daskclust.execution.passes import BLOCK_STRIDE
 from daskclust.io.readers.judging.prose import LONGEST_TEXT
 from daskclust.maths.records import Array
 from daskclust.maths.sparse_rows import Rows, SparseRows, stacked
+from daskclust.model.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +82,18 @@ class Ranking:
     by_cluster: bool = False  # If true, each cluster has its own `most` rows.
     later_first: bool = False  # If true, a tie goes to the later row.
 
+    def positions(self, groups: Array) -> Array:
+        """The positions of the rows to pick from each of these groups, by group and by rank."""
+        if not self.most:
+            return np.empty(0, int)
+        candidates = _candidates(self.is_eligible, groups, self.ranks, self.most)
+        best = _lowest(groups[candidates], self.ranks[candidates], self.ties(candidates), self.most)
+        return candidates[best]
+
+    def ties(self, positions: Array) -> Array:
+        """Numbers of which the lowest comes first, among rows of one rank."""
+        return -positions if self.later_first else positions
+
 
 # This ranking picks nothing, and costs nothing however long the block is.
 NO_ROWS = Ranking(is_eligible=np.zeros(0, bool), ranks=np.zeros(0), most=0)
@@ -108,14 +121,7 @@ class LabelledBlock:
         """The rows that come first in `ranking`, with their cells in the `kept` columns."""
         ranks = ranking.ranks
         groups = self.labels if ranking.by_cluster else np.zeros(len(ranks), np.int8)
-        tie_sign = -1 if ranking.later_first else 1
-        positions = np.empty(0, int)
-        if ranking.most:
-            candidates = _candidates(ranking.is_eligible, groups, ranks, ranking.most)
-            ties = tie_sign * candidates
-            best = _lowest(groups[candidates], ranks[candidates], ties, ranking.most)
-            positions = candidates[best]
-
+        positions = ranking.positions(groups)
         row_ids = self.first_row_id + positions
         taken = self.layout.take(self.data, positions)
         values, rows = self._values_and_rows(taken)
@@ -123,7 +129,7 @@ class LabelledBlock:
             most=ranking.most,
             groups=groups[positions],
             ranks=ranks[positions],
-            ties=tie_sign * row_ids,
+            ties=ranking.ties(row_ids),
             row_ids=row_ids,
             values=values,
             rows=rows,
@@ -144,6 +150,25 @@ class LabelledBlock:
             values.append(chunk.raw)
             rows.append(chunk.values)
         return self.features_of(stacked(values)), stacked(rows)
+
+
+def shows_features(schema: Schema, layout: Layout) -> bool:
+    """Whether a table of picked rows has the model's numbers.
+
+    Wide sparse rows would have to be made dense, and their axes are none of the user's columns.
+    """
+    return not layout.is_wide_sparse and schema.projection is None
+
+
+def table_of_rows(
+    labels: Array, row_numbers: Array, scores: Array, inputs: "pd.DataFrame"
+) -> "pd.DataFrame":
+    """Each row's cluster, number and score, and then its `inputs`, renamed if they clash."""
+    import pandas as pd
+
+    results = pd.DataFrame({"cluster": labels, "row": row_numbers, "score": scores})
+    inputs = inputs.rename(columns={name: f"input_{name}" for name in results})
+    return pd.concat([results, inputs], axis=1)
 
 
 def as_texts(values: "pd.Series | pd.Index") -> list[str]:

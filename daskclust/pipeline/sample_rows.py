@@ -15,15 +15,13 @@ from dask.dataframe.dispatch import concat
 from daskclust.execution import graph
 from daskclust.execution.chunks import Block, Layout, Numbering
 from daskclust.execution.sources import Output, Source
+from daskclust.explain.picked import Ranking, shows_features, table_of_rows
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.io.writers.streaming import streamed_keys
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import Array
 from daskclust.model.checks import RandomState, check_parameters, draw_seed
 from daskclust.model.model import Model
-
-# The result starts with these columns.
-_OWN_COLUMNS = ("cluster", "row", "score")
 
 
 @dataclass(frozen=True)
@@ -87,17 +85,15 @@ class _Drawer:
 
     def draw(self, labelled: _LabelledBlock, numbering: Numbering) -> _Drawn:
         block, table = labelled
-        candidates = np.flatnonzero(table["label"] >= 0)
-        row_numbers = numbering[candidates]
+        labels = table["label"]
+        row_numbers = numbering[np.arange(len(table))]
         draws = uniform_hash(row_numbers, self.seed)
-        lowest = _lowest(table["label"][candidates], draws, self.n)
+        positions = _lowest(labels, draws, self.n)
 
-        positions = candidates[lowest]
-        own_values = (table["label"][positions], row_numbers[lowest], table["score"][positions])
-        results = pd.DataFrame(dict(zip(_OWN_COLUMNS, own_values, strict=True)))
         inputs = self._inputs(self.layout.take(block, positions), len(positions))
-        inputs = inputs.rename(columns={name: f"input_{name}" for name in _OWN_COLUMNS})
-        return _Drawn(self.n, draws[lowest], pd.concat([results, inputs], axis=1))
+        scores = table["score"][positions]
+        rows = table_of_rows(labels[positions], row_numbers[positions], scores, inputs)
+        return _Drawn(self.n, draws[positions], rows)
 
     def _inputs(self, taken: Block, n_rows: int) -> pd.DataFrame:
         """The copied columns and the numbers of some rows."""
@@ -122,15 +118,16 @@ def sample_rows_of(
     kept = [keep] if isinstance(keep, str) else list(keep)
     source = rows_for(model, X, kept)
     copied = list(dict.fromkeys([*kept, *model.schema.other_columns]))
-    # Sparse rows would have to be made dense, and their axes are none of the user's columns.
-    is_sparse = source.is_sparse or model.schema.projection is not None
+    numbers = {}
+    if shows_features(model.schema, source.layout):
+        numbers = _numbers_beside(copied, model.schema.columns)
     drawer = _Drawer(
         labelling=labelling(model, source, with_scores=True),
         layout=source.layout,
         n=int(n),
         seed=seed,
         copied=copied,
-        numbers={} if is_sparse else _numbers_beside(copied, model.schema.columns),
+        numbers=numbers,
     )
     if source.lengths is None:
         return _draw_on_driver(drawer, source).rows
@@ -167,19 +164,5 @@ def _draw_on_driver(drawer: _Drawer, source: Source) -> _Drawn:
 
 
 def _lowest(labels: Array, draws: Array, n: int) -> Array:
-    """The positions of each label's `n` lowest draws, sorted by label and then by draw."""
-    candidates = _candidates(labels, draws, n)
-    order = candidates[np.lexsort((draws[candidates], labels[candidates]))]
-    sorted_labels = labels[order]
-    places = np.arange(len(order)) - np.searchsorted(sorted_labels, sorted_labels)
-    return order[places < n]
-
-
-def _candidates(labels: Array, draws: Array, n: int) -> Array:
-    """The positions of a few rows, among which are all that `_lowest` seeks. That spares a sort."""
-    sizes = np.bincount(labels)
-    # About twice as many draws as are wanted lie below this, and 20 more to spare for a small n.
-    bounds = (2 * n + 20) / np.maximum(sizes, 1)
-    is_low = draws < bounds[labels]
-    has_too_few = np.bincount(labels[is_low], minlength=len(sizes)) < n
-    return np.flatnonzero(is_low | has_too_few[labels])
+    """The positions of each cluster's `n` lowest draws, sorted by cluster and then by draw."""
+    return Ranking(labels >= 0, draws, n, by_cluster=True).positions(labels)

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 from scipy import sparse, stats
 
-from daskclust import KMeans, TrimmedKMeans
+from daskclust import KMeans, MergedTCLUST, TrimmedKMeans
 
 GROUPS = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [500, 94, 6]))
 X = np.random.default_rng(1).normal(size=(600, 2)) + 30 * GROUPS[:, None]
@@ -46,11 +46,17 @@ def test_the_chunks_and_the_kind_of_input_change_nothing(model):
     expected = model.sample_rows(X, 9, random_state=5)
     unknown_lengths = da.from_array(X, (41, 2))[da.ones(600, dtype=bool, chunks=41)]
     tiles = xr.DataArray(X.reshape(20, 30, 2), dims=["y", "x", "band"]).chunk(y=7, x=11)
-    for rows in (da.from_array(X, (77, 1)), unknown_lengths, tiles):
+    for rows in (da.from_array(X, (77, 1)), unknown_lengths, tiles, sparse.csr_array(X)):
         pd.testing.assert_frame_equal(model.sample_rows(rows, 9, random_state=5), expected)
-    from_sparse = model.sample_rows(sparse.csr_array(X), 9, random_state=5)
-    assert list(from_sparse) == ["cluster", "row", "score"]
-    assert from_sparse.row.tolist() == expected.row.tolist()
+
+
+@pytest.mark.parametrize("estimator", [KMeans(3), MergedTCLUST(n_components=6)])
+def test_wide_sparse_rows_come_without_values_or_axes(estimator):
+    words = sparse.random_array((200, 2000), density=0.02, format="csr", rng=0)
+    labels = estimator.set_params(random_state=0).fit(words).predict(words)
+    for rows in (estimator.sample_rows(words, 2), estimator.typical_rows(words, 2)):
+        assert list(rows) == ["cluster", "row", "score"]
+        assert rows.cluster.tolist() == labels[rows.row].tolist()
 
 
 def test_a_lazy_frame_is_read_once_and_kept_columns_keep_their_types():
