@@ -12,6 +12,7 @@ import numpy as np
 from daskclust.common.messages import Message, Parameter
 from daskclust.explain.chance import SMALLEST_EFFECT, SampleShares, share_changes
 from daskclust.explain.columns import readable_columns
+from daskclust.explain.histograms import histograms_of
 from daskclust.explain.notes import MOST_LISTED, Doubt, Kind, Note, counted, quoted_columns
 from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.maths.records import Array
@@ -70,7 +71,7 @@ class RowCounts:
             rows = unmoved_rows(schema, points, rows)
         if reference is None:
             return cls(by_label, n_unseen, Histograms(np.empty(0), np.empty(0)), n_wild)
-        return cls(by_label, n_unseen, reference.histograms_of(rows, sample.weights), n_wild)
+        return cls(by_label, n_unseen, histograms_of(reference, rows, sample.weights), n_wild)
 
     @classmethod
     def zeros(cls, model: Model, reference: Reference | None) -> Self:

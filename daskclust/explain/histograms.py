@@ -1,7 +1,7 @@
-"""Histograms of rows that weigh the same, as those that `predict` compares with the fitted ones.
+"""Histograms of new rows, which are compared with those of the fitted ones.
 
-They equal those of `Reference.histograms_of`. Without weights, the rows beyond an edge can be
-counted many at a time, which is several times faster.
+They equal those of `Reference.histograms_of`. If the rows weigh the same, those beyond an edge can
+be counted many at a time, which is several times faster.
 """
 
 import numpy as np
@@ -12,8 +12,16 @@ from daskclust.maths.sparse_rows import SparseRows, dense
 from daskclust.model.reference import Histograms, Reference
 
 
+def histograms_of(reference: Reference, rows: Array, weights: Array) -> Histograms:
+    """The histograms of weighted rows, in the bins of `reference`."""
+    heaviest = weights.max(initial=0)
+    if (weights == heaviest).all():
+        return even_histograms(reference, rows, heaviest)
+    return reference.histograms_of(rows, weights)
+
+
 def even_histograms(reference: Reference, rows: Array, weight: float) -> Histograms:
-    """The histograms of rows that each have this weight, in the bins of `reference`."""
+    """The histograms of rows that each have this weight."""
     n_reaching = count_reaching(reference, rows)
     n_known = n_reaching[0]
     counts = n_reaching.copy()

@@ -19,10 +19,8 @@ from daskclust.explain.advice import warn
 from daskclust.explain.columns import readable_columns
 from daskclust.explain.digest import Digest
 from daskclust.explain.drift import FEWEST_COMPARED, RowCounts, column_sentences, drift_notes
-from daskclust.explain.histograms import even_histograms
 from daskclust.explain.likeness import Likeness
 from daskclust.explain.notes import Note
-from daskclust.explain.wild import unmoved_rows, wild_distances
 from daskclust.inputs.predicting import labelling, rows_for
 from daskclust.kernels.hashing import uniform_hash
 from daskclust.maths.records import SKIPPED, Array
@@ -190,14 +188,9 @@ class _Watcher:
         sample = _stratified_sample(len(chunk), self.n_sample, seed)
         positions = sample.positions[labels[sample.positions] != SKIPPED]
         rows = chunk.values if len(positions) == len(chunk) else chunk.values.take(positions, 0)
-        n_wild = self.no_rows.n_wild
-        if self.schema.wild_values:
-            points = self.schema.points(chunk.raw[positions])
-            n_wild = sample.weight * (wild_distances(self.schema, points) > 0).sum(axis=0)
-            # Otherwise every number would seem to have moved.
-            rows = unmoved_rows(self.schema, points, rows)
-        histograms = even_histograms(self.reference, rows, sample.weight)
-        return RowCounts(by_label, n_unseen, histograms, n_wild)
+        weighted = WeightedRows(rows, np.full(len(positions), sample.weight))
+        points = self.schema.points(chunk.raw[positions]) if self.schema.wild_values else None
+        return RowCounts.of(by_label, n_unseen, self.schema, self.reference, weighted, points)
 
 
 class _EvenSample(NamedTuple):

@@ -21,7 +21,7 @@ from daskclust.execution.passes import PassRunner
 from daskclust.execution.sources import Source
 from daskclust.execution.threads import one_blas_thread
 from daskclust.explain.changes import refilled_note
-from daskclust.explain.histograms import even_histograms
+from daskclust.explain.histograms import histograms_of
 from daskclust.explain.names import named
 from daskclust.families.segments import Segments
 from daskclust.maths.records import Array, mean_by
@@ -139,11 +139,7 @@ def _with_histograms(model: Model, batch: RowBatch) -> Model:
     reference = model.reference
     if reference is None:
         return model
-    rows, weights = batch.compared
-    if (weights == weights[0]).all():
-        added = even_histograms(reference, rows, weights[0])
-    else:
-        added = reference.histograms_of(rows, weights)
+    added = histograms_of(reference, *batch.compared)
     return replace(model, reference=reference.with_batch(batch.compared, added))
 
 
