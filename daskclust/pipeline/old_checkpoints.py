@@ -111,6 +111,9 @@ def migrated_settings(
             obsolete += ["sparse", "chunks"]
         if stored.get("missing") == "raise":
             obsolete += ["missing"]
+        # Their warm starts stored the default scale, and not the model's that they used.
+        if stored.get("init") not in (None, "exact-k-means++"):
+            obsolete += ["scale"]
     if first_version < 3 and _is_merged(stored):
         obsolete += COMPONENT_SETTINGS
     return stored | {name: present.get(name) for name in obsolete}

@@ -366,6 +366,14 @@ def test_finished_checkpoints_of_format_3_still_open(tmp_path, name, kind):
     assert kind(random_state=0, checkpoint=path).fit(small()).n_passes_ == 1
 
 
+def test_a_warm_start_of_format_3_resumes_though_it_stored_the_default_scale(tmp_path):
+    """The model is a fit of `small` with scale="standard". Never write the files anew."""
+    start = load(HERE / "stored" / "warm-start-version-3.json")
+    path = shutil.copy(HERE / "stored" / "warm-start-version-3.checkpoint", tmp_path)
+    resumed, whole = (KMeans(3, init=start, checkpoint=each).fit(small()) for each in (path, None))
+    assert np.array_equal(*dask.compute(resumed.labels_, whole.labels_))
+
+
 def shop():
     """A table that stays true to the stored checkpoints, and each row's segment."""
     random = np.random.RandomState(0)
