@@ -14,7 +14,7 @@ import dask
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._expr import Blockwise, Expr, Filter, Partitions, are_co_aligned
 from dask.dataframe.dask_expr._merge import Merge
-from dask.dataframe.dask_expr._reductions import ApplyConcatApply
+from dask.dataframe.dask_expr._reductions import ApplyConcatApply, Reduction
 from dask.dataframe.dask_expr._repartition import Repartition
 from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues, ShuffleBase
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
@@ -33,7 +33,9 @@ _config_lock = Lock()
 
 def keeps_order(frame: Any) -> bool:
     """Whether every query finds the rows in the same order."""
-    return not _contains(frame, _SHUFFLING)
+    steps = (node for node in frame.expr.walk() if isinstance(node, _SHUFFLING))
+    # A summary, such as the means in `X - X.mean()`, moves no rows.
+    return all(isinstance(step, Reduction) and step.npartitions == 1 for step in steps)
 
 
 def keeps_partitions(frame: Any) -> bool:

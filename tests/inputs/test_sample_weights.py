@@ -149,6 +149,13 @@ def test_rows_and_weights_must_be_sorted_together():
     assert_allclose(model.cluster_centers_[0], np.average(X, axis=0, weights=WEIGHTS))
 
 
+def test_a_standardised_frame_keeps_its_order():
+    frame = dd.from_pandas(pd.DataFrame(X, columns=["a", "b"]), npartitions=3)
+    model = KMeans(1).fit((frame - frame.mean()) / frame.std(), sample_weight=WEIGHTS)
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
+    assert_allclose(model.cluster_centers_[0], np.average(standardised, axis=0, weights=WEIGHTS))
+
+
 def test_a_frame_from_read_may_be_cut_anew(tmp_path, monkeypatch):
     monkeypatch.setattr(sizes, "CHUNK_BYTES", 1600)
     pd.DataFrame(X, columns=["a", "b"]).to_parquet(tmp_path / "a.parquet", row_group_size=100)
