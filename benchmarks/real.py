@@ -135,7 +135,6 @@ def peers(lab: Lab) -> Iterator[Row]:
         {"scikit-learn": ("sklearn", contenders.scikit_learn), "faiss": ("faiss", contenders.faiss)}
     )
     for_tclust = {"R": partial(contenders.r_tclust, rscript=lab.rscript)} if lab.rscript else {}
-    lab.run(OURS, 1, contenders.compile_kernels)
     for case in _cases(lab):
         method = case["estimator"]
         k = case["n_clusters"]
@@ -151,7 +150,10 @@ def peers(lab: Lab) -> Iterator[Row]:
             path = _grown(lab, case["data"], R_ROWS)
             np.save(path, np.load(path).astype(float))
         X = np.load(path)
-        ours = lab.run(OURS, 1, partial(contenders.ours, path, k, method=method, scale=None))
+        our_fit = partial(contenders.ours, path, k, method=method, scale=None)
+        # The first fit compiles the kernels that only large data needs.
+        lab.run(OURS, 1, our_fit)
+        ours = lab.run(OURS, 1, our_fit)
         end = objective(X, ours, alpha)
         for name, peer in others.items():
             theirs = lab.run(name, 1, partial(peer, path, k))
