@@ -13,6 +13,7 @@ from typing import Any
 import dask
 from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr._expr import Blockwise, Expr, Filter, Partitions, are_co_aligned
+from dask.dataframe.dask_expr._groupby import GroupByBase
 from dask.dataframe.dask_expr._merge import Merge
 from dask.dataframe.dask_expr._reductions import ApplyConcatApply, Reduction
 from dask.dataframe.dask_expr._repartition import Repartition
@@ -34,8 +35,13 @@ _config_lock = Lock()
 def keeps_order(frame: Any) -> bool:
     """Whether every query finds the rows in the same order."""
     steps = (node for node in frame.expr.walk() if isinstance(node, _SHUFFLING))
-    # A summary, such as the means in `X - X.mean()`, moves no rows.
-    return all(isinstance(step, Reduction) and step.npartitions == 1 for step in steps)
+    return all(_is_summary(step) for step in steps)
+
+
+def _is_summary(step: Expr) -> bool:
+    """Whether a step moves no rows, as the means in `X - X.mean()`. Dask may shuffle groups."""
+    is_grouped = isinstance(step, GroupByBase)
+    return isinstance(step, Reduction) and step.npartitions == 1 and not is_grouped
 
 
 def keeps_partitions(frame: Any) -> bool:
