@@ -36,8 +36,6 @@ class SearchTuning(NamedTuple):
     rival_margin: float
     # If seeds miss rare clusters even without trimming, more of the search looks for them.
     seeds_find_rare_clusters: bool
-    # This many rounds of moves are made even when the budget is spent, as long as they gain.
-    fewest_rounds: int = 0
 
 
 @dataclass(frozen=True)

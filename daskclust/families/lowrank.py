@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskclust.families.base import SearchTuning
 from daskclust.families.covariance import Spectra, above_rounding, without_overflow
 from daskclust.families.factors import Factors, Parts
 from daskclust.maths.records import Array, Moments
@@ -74,12 +73,6 @@ class LowRankCovariance(Factors):
     @property
     def fewest_columns(self) -> int:
         return self.rank + 1
-
-    @property
-    def tuning(self) -> SearchTuning:
-        # On wide rows the budget pays for little but the first starts, and those often merge two
-        # subspaces.
-        return super().tuning._replace(fewest_rounds=5)
 
     # What a shape is
 

@@ -151,13 +151,17 @@ def test_lowrank_finds_subspaces_even_if_they_share_a_centre(spread):
     assert adjusted_rand_score(y, model.labels_) > 0.98
 
 
-def test_lowrank_parts_merged_subspaces_even_when_the_search_has_no_budget(monkeypatch):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "kind", [{"covariance": "lowrank", "rank": 2}, {}], ids=["lowrank", "full"]
+)
+def test_merged_subspaces_are_parted_even_when_the_search_has_no_budget(kind, seed, monkeypatch):
     def without_work(samples, setting, family, budget, *rest):
         return search_in_tasks(samples, setting, family, replace(budget, work=1.0), *rest)
 
     monkeypatch.setattr("daskclust.methods.starts.many_starts.search_in_tasks", without_work)
-    X, y = subspaces(1500, 30, 12, 2, spread=0.7, noise=0)
-    model = TCLUST(12, alpha=0, covariance="lowrank", rank=2, max_ratio=1e4, random_state=0).fit(X)
+    X, y = subspaces(3000, 20, 12, 2, spread=0.7, noise=0)
+    model = TCLUST(12, alpha=0, max_ratio=1e4, random_state=seed, **kind).fit(X)
     assert adjusted_rand_score(y, model.labels_) > 0.98
 
 

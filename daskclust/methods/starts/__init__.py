@@ -9,9 +9,9 @@ starts on small samples of the pilot. `many_starts.py` runs it, in this order:
 4. `optima.py` keeps the best optima that differ from each other.
 5. `moves.py` makes new starts from those, by adding, removing and relocating clusters.
    `trial_clusters.py` finds the best place for an added one.
-6. `rounds.py` repeats 3 to 5 until they stop paying, or the budget is spent. With the rows in
-   memory it first tries a few starts, and stops there if they agree. `tasks.py` shares a long
-   search among several tasks.
+6. `rounds.py` repeats 3 to 5 until they stop paying, with fewer starts once the budget is spent.
+   With the rows in memory it first tries a few starts, and stops there if they agree. `tasks.py`
+   shares a long search among several tasks.
 7. `race.py` polishes the best optimum on the whole pilot.
 
 The other files use those parts for other questions:

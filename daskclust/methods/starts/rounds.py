@@ -1,7 +1,7 @@
 """Rounds of starts on samples in memory: fresh starts first, and then moves from the best optima.
 
 Each round races its starts, and the winners join the optima that are kept. The rounds end when
-several in a row have found nothing better, or when the budget is spent.
+several in a row have found nothing better. Once the budget is spent, a round has only one start.
 
 Most small data needs far fewer starts than the budget pays for. So if the budget allows a quick
 search, that comes first, and the thorough one follows only if its starts disagree.
@@ -144,10 +144,9 @@ class Rounds:
         return self.optima
 
     def go_on_while_they_pay(self, known: ModelBatch | None) -> Run:
-        """Play rounds until the patience or the work runs out."""
+        """Play rounds until the patience runs out, and smaller ones if the work does first."""
         rows = self.samples.fine
         self._race_fresh_starts(self.first_round_size, known)
-        n_rounds = 0
         idle_rounds = 0.0
         patience = PATIENCE
         while idle_rounds < patience and self._has_work_left():
@@ -160,7 +159,6 @@ class Rounds:
                     break
                 # The added clusters may be better than one that the optimum has.
                 swaps = self.mover.shrink(with_more.proposal, 1)
-            n_rounds += 1
             if self._conclude_round(self.challenge_winners(self.round_size, swaps)):
                 # A better optimum is a sign that there are many, so it earns more rounds.
                 idle_rounds = 0.0
@@ -168,7 +166,7 @@ class Rounds:
             else:
                 idle_rounds += self._patience_for_a_round()
         if not self._has_work_left():
-            self._breathe_beyond_budget(self.family.tuning.fewest_rounds - n_rounds)
+            self._breathe_beyond_budget()
         return self.optima
 
     def stop_if_starts_agree(self, known: ModelBatch | None) -> bool:
@@ -273,13 +271,18 @@ class Rounds:
             self.depth = max(self.depth * 2 // 3, 1)
         return has_improved
 
-    def _breathe_beyond_budget(self, n_rounds: int) -> None:
-        """Play the rounds that the family needs and the work did not pay for, with a start each."""
+    def _breathe_beyond_budget(self) -> None:
+        """Go on with one start a round while that gains, for at most k rounds.
+
+        Where steps are costly, the work runs out while whole clusters are still merged.
+        """
         depth = max(self.setting.k // 3, 1)
-        for _ in range(n_rounds):
+        idle_rounds = 0
+        for _ in range(self.setting.k):
             start = self.mover.breathe(self.optima.models[0], 1, depth)
             run = converge(self.samples.fine, start, self.family, max_iter=5, tol=SAMPLE_NOISE)
-            if not self._admit(run):
+            idle_rounds = 0 if self._admit(run) else idle_rounds + 1
+            if idle_rounds >= PATIENCE:
                 break
 
     def _admit(self, run: Run) -> bool:
