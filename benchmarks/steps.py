@@ -24,7 +24,10 @@ Contender = Callable[..., Fit]
 
 
 def two_fits(contender: Contender, path: Path, start: Fit) -> list[Fit]:
-    return [contender(path, len(start.centers), start, steps) for steps in (SHORT, LONG)]
+    fit = partial(contender, path, len(start.centers), start)
+    # A process's first fit can cost as much again as the long one's further steps.
+    fit(SHORT)
+    return [fit(SHORT), fit(LONG)]
 
 
 def step_seconds(rounds: list[list[Fit]]) -> float:
