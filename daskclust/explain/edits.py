@@ -123,6 +123,16 @@ def _check_edits(
 ) -> None:
     clusters = [j for members in merges for j in members]
     clusters += [j for j, _ in splits]
+    _check_cluster_numbers(model, clusters)
+    for members in merges:
+        if len(members) < 2:
+            raise ValueError(f"A merge needs two clusters or more; got {len(members)}.")
+    for _, n_parts in splits:
+        if not _is_whole(n_parts) or n_parts < 2:
+            raise ValueError(f"A split needs a whole number of parts, from 2; got {n_parts!r}.")
+
+
+def _check_cluster_numbers(model: Model, clusters: list[int]) -> None:
     for j in clusters:
         if not _is_whole(j) or not 0 <= j < model.n_clusters:
             last = model.n_clusters - 1
@@ -130,12 +140,6 @@ def _check_edits(
     for j, count in Counter(clusters).items():
         if count > 1:
             raise ValueError(f"Cluster {j} is listed twice. It can be in one merge or one split.")
-    for members in merges:
-        if len(members) < 2:
-            raise ValueError(f"A merge needs two clusters or more; got {len(members)}.")
-    for _, n_parts in splits:
-        if not _is_whole(n_parts) or n_parts < 2:
-            raise ValueError(f"A split needs a whole number of parts, from 2; got {n_parts!r}.")
 
 
 def _is_whole(value: object) -> bool:

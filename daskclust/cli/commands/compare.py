@@ -12,6 +12,7 @@ from daskclust.io.credentials import printable, redacted
 
 if TYPE_CHECKING:
     from daskclust.cli.comparing.buckets import Buckets
+    from daskclust.cli.comparing.moves import Comparison
 
 EXAMPLES = ["compare december january --on customer_id -o moves"]
 
@@ -102,6 +103,15 @@ def run(
         else:
             for _ in comparison.joined():
                 pass  # Joining counts the moves.
+
+    _print_result(comparison, folder, files, as_json)
+
+
+def _print_result(
+    comparison: "Comparison", folder: str | None, files: list[str], as_json: bool
+) -> None:
+    from daskclust.cli import display
+    from daskclust.cli.comparing import results
 
     output = redacted(folder) if folder else None
     if as_json:
