@@ -52,12 +52,12 @@ def tclust(lab: Lab) -> Iterator[Row]:
         else:
             hard += _fit_case(lab, case)
     if hard:
-        kind = "Hard eigenvalue and trimmed k-means cases"
+        kind = "TCLUST with hard labels, and trimmed k-means"
         yield _best_reached(kind, hard, within=1e-6, goal=0.9)
         yield _as_good_as_r(kind, hard)
         yield _slowest(kind, hard, limit=2)
     if others:
-        kind = "Determinant and soft cases"
+        kind = "TCLUST with soft labels or bounded determinants"
         yield _best_reached(kind, others, within=1e-4, goal=1.0)
         yield _slowest(kind, others)
 

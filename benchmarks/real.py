@@ -174,7 +174,7 @@ def workflows(lab: Lab) -> Iterator[Row]:
         return
     study = _loader(lab, "load")("cytof")
     passes = lab.run(OURS, 1, partial(_warm_starts, study, lab.rows(1_000_000)))
-    work = "Warm start on each other cytometry sample, 1,000,000 rows"
+    work = "Warm starts from one cytometry sample on the others, 1,000,000 rows"
     yield Row(work, 1, _span(passes), target="at most 4", met=max(passes) <= 4)
 
     path = _grown(lab, "cytof", 1_000_000)

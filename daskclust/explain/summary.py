@@ -248,7 +248,9 @@ def _caveats(
             lines.append(f"Means and medians are from a sample of {n_sampled:,} rows.")
     unstable = [] if stability is None else [str(j) for j in listed if stability[j] < UNSTABLE]
     if unstable:
-        which = "any of them" if len(unstable) == len(listed) else listing(unstable, len(listed))
+        noun = "cluster" if len(unstable) == 1 else "clusters"
+        by_number = f"{noun} {listing(unstable, len(listed))}"
+        which = "any of them" if len(unstable) == len(listed) else by_number
         lines.append(
             f"A cluster with a stability under {UNSTABLE} is seldom found again: "
             f"do not rely on {which}."

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskclust.explain.chance import SampleShares, share_changes
 from daskclust.explain.columns import column_titles, readable_columns
 from daskclust.explain.digest import Digest
 from daskclust.explain.formats import whole_percent
@@ -101,14 +102,20 @@ def _rounded_outwards(low: float, high: float) -> tuple[float, float]:
 
 
 def _values(model: Model, digest: Digest) -> list[_Trait]:
-    """For each category, the value whose share among the trimmed rows stands out most."""
+    """For each category, the value that stands out most among the trimmed rows, beyond chance."""
+    n_kept = digest.cluster_sizes.sum()
     traits = []
     for category in model.schema.categories:
-        table = digest.categories[category.name]
-        of_trimmed = table.loc[TRIMMED].to_numpy() / digest.n_trimmed
-        of_kept = table.drop(index=TRIMMED).to_numpy().sum(axis=0) / digest.cluster_sizes.sum()
         # The last column counts the missing and unseen values, which trim no row.
-        level = int((of_trimmed - of_kept)[:-1].argmax())
+        table = digest.categories[category.name].iloc[:, :-1]
+        of_trimmed = table.loc[TRIMMED].to_numpy() / digest.n_trimmed
+        of_kept = table.drop(index=TRIMMED).to_numpy().sum(axis=0) / n_kept
+        changes = share_changes(
+            SampleShares(of_kept, n_kept), SampleShares(of_trimmed, digest.n_trimmed)
+        )
+        level = int((of_trimmed - of_kept).argmax())
+        if changes[level] <= 0:
+            continue
         text = f"{category.name} = {category.texts[level]}"
         traits.append(_Trait(text, of_trimmed[level], of_kept[level]))
     return traits

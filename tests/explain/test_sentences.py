@@ -110,6 +110,16 @@ def test_both_sides_of_a_column_and_a_value_of_a_category():
     assert re.search(r"100% have a below -[\d.]+ or above [\d.]+ \(2% of", sentence)
 
 
+def test_a_value_that_a_few_trimmed_rows_share_by_chance_is_not_told():
+    table = pd.DataFrame(two_groups(), columns=["a", "b"])
+    table["city"] = np.resize(["Lima", "Oslo", "Pune", "Rome"], 1000)
+    table.loc[:9, "a"] = np.linspace(100, 200, 10)
+    table.loc[:9, "city"] = ["Lima"] * 6 + ["Oslo", "Oslo", "Pune", "Rome"]
+    model = TrimmedKMeans(2, alpha=0.01, **QUICK).fit(table)
+    sentence = sentence_on_trimmed(model, table)
+    assert "100% have a above" in sentence and "city" not in sentence
+
+
 def test_rows_between_the_clusters_have_no_extreme_column():
     rows = two_groups()
     rows[:20] = np.random.default_rng(1).normal(5, 0.2, (20, 2))
