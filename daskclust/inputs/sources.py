@@ -69,8 +69,9 @@ def as_source(
         return InMemory(X)
     request = Request(names, categorical, guess, tuple(wanted), tuple(folded))
     packages = packages_of(X)
+    is_xarray = "xarray" in packages
     is_anndata = "anndata" in packages and _has(X, "obs")
-    if feature_dim is not None and "xarray" not in packages:
+    if feature_dim is not None and not is_xarray:
         problem = f" is for xarray input, but X is a {type(X).__name__}."
         raise ValueError(Message(Parameter("feature_dim", feature_dim), problem))
 
@@ -83,8 +84,21 @@ def as_source(
         X = _as_frame(X, packages, categorical)
     _require_kept_columns(X, keep)
 
-    source = _source_by_kind(X, request, feature_dim, packages, is_anndata)
     opened = description_of(X)
+    if is_xarray:
+        source = _raster_source(X, feature_dim, names)
+    elif _has_wide_sparse_rows(X, categorical):
+        source = _packed_source(X, names)
+        source.lazy = not is_anndata
+    elif is_anndata:
+        source = _anndata_source(X, names)
+    elif is_frame(X):
+        source = frame_source(X, request)
+    elif opened is not None and opened.columns is not None:
+        source = _named_array_source(X, opened.columns, names)
+    else:
+        source = _array_source(X, packages)
+
     if opened is not None:
         _add_what_the_reader_found(source, opened)
         if opened.is_stored_sparse and not source.is_sparse:
@@ -95,26 +109,6 @@ def as_source(
         source.input_names = source.names
     _require_wanted_columns(source, request)
     return source
-
-
-def _source_by_kind(
-    X: Any, request: Request, feature_dim: Any, packages: set[str], is_anndata: bool
-) -> Source:
-    names = request.names
-    if "xarray" in packages:
-        return _raster_source(X, feature_dim, names)
-    if _has_wide_sparse_rows(X, request.categorical):
-        source = _packed_source(X, names)
-        source.lazy = not is_anndata
-        return source
-    if is_anndata:
-        return _anndata_source(X, names)
-    if is_frame(X):
-        return frame_source(X, request)
-    opened = description_of(X)
-    if opened is not None and opened.columns is not None:
-        return _named_array_source(X, opened.columns, names)
-    return _array_source(X, packages)
 
 
 def _has(X: Any, attribute: str) -> bool:
