@@ -153,14 +153,21 @@ def test_lowrank_finds_subspaces_even_if_they_share_a_centre(spread):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    "kind", [{"covariance": "lowrank", "rank": 2}, {}], ids=["lowrank", "full"]
+    ("n", "p", "kind"),
+    [
+        (1500, 30, {"covariance": "lowrank", "rank": 2}),
+        (3000, 20, {"covariance": "lowrank", "rank": 2}),
+        (3000, 20, {}),
+    ],
 )
-def test_merged_subspaces_are_parted_even_when_the_search_has_no_budget(kind, seed, monkeypatch):
+def test_merged_subspaces_are_parted_even_when_the_search_has_no_budget(
+    n, p, kind, seed, monkeypatch
+):
     def without_work(samples, setting, family, budget, *rest):
         return search_in_tasks(samples, setting, family, replace(budget, work=1.0), *rest)
 
     monkeypatch.setattr("daskclust.methods.starts.many_starts.search_in_tasks", without_work)
-    X, y = subspaces(3000, 20, 12, 2, spread=0.7, noise=0)
+    X, y = subspaces(n, p, 12, 2, spread=0.7, noise=0)
     model = TCLUST(12, alpha=0, max_ratio=1e4, random_state=seed, **kind).fit(X)
     assert adjusted_rand_score(y, model.labels_) > 0.98
 
