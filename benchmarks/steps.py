@@ -25,7 +25,7 @@ Contender = Callable[..., Fit]
 
 def two_fits(contender: Contender, path: Path, start: Fit) -> list[Fit]:
     fit = partial(contender, path, len(start.centers), start)
-    # A process's first fit can cost as much again as the long one's further steps.
+    # A process's first fit is slow. If it were the short one, the steps would seem nearly free.
     fit(SHORT)
     return [fit(SHORT), fit(LONG)]
 

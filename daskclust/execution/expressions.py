@@ -39,7 +39,8 @@ def keeps_order(frame: Any) -> bool:
 
 
 def _is_summary(step: Expr) -> bool:
-    """Whether a step moves no rows, as the means in `X - X.mean()`. Dask may shuffle groups."""
+    """Whether a step is like the means in `X - X.mean()`, which move no rows."""
+    # A grouped summary makes new rows, and Dask may shuffle those.
     is_grouped = isinstance(step, GroupByBase)
     return isinstance(step, Reduction) and step.npartitions == 1 and not is_grouped
 

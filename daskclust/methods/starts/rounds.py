@@ -144,7 +144,7 @@ class Rounds:
         return self.optima
 
     def go_on_while_they_pay(self, known: ModelBatch | None) -> Run:
-        """Play rounds until the patience runs out, and smaller ones if the work does first."""
+        """Play rounds while the patience and the work last, and smaller ones beyond the work."""
         rows = self.samples.fine
         self._race_fresh_starts(self.first_round_size, known)
         idle_rounds = 0.0
